@@ -1,0 +1,1 @@
+"""The four services, and the parts that they share."""

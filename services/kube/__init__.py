@@ -1,0 +1,1 @@
+"""Talking to Kubernetes: a client, list-and-watch, wire structs and quantities."""

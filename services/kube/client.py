@@ -1,0 +1,161 @@
+"""A small Kubernetes client that decodes raw JSON into only the fields that are asked for.
+
+It speaks through a `Transport`, so that a simulation can stand in for the network.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+from services.errors import Unavailable
+from services.kube.objects import Meta, Object, Wire
+
+T = TypeVar("T")
+Query = Mapping[str, str]
+
+REQUEST_TIMEOUT_S = 15
+PAGE_SIZE = 500
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes = b""
+
+
+class Transport(Protocol):
+    """Both calls raise `Unavailable` when the connection fails. The caller sets time limits."""
+
+    async def request(self, method: str, path: str, query: Query, body: bytes | None) -> Response:
+        """Send JSON; the body of a PATCH is a merge patch."""
+
+    async def watch(self, path: str, query: Query, on_line: Callable[[bytes], None]) -> Response:
+        """Hand over each line of a 200 until the server ends it; return any other reply whole."""
+
+
+class Status(Wire):
+    code: int = 0
+    message: str = ""
+
+
+class ApiError(Unavailable):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"the Kubernetes API answered {status}: {message}")
+        self.status = status
+
+
+class NotFound(ApiError):
+    pass
+
+
+class Conflict(ApiError):
+    """A precondition failed, or the name is taken. The write did not land."""
+
+
+class Expired(ApiError):
+    """The resource version is too old to resume from."""
+
+
+class TooManyRequests(ApiError):
+    """Throttled or, for an eviction, refused by a disruption budget."""
+
+
+_ERRORS = {404: NotFound, 409: Conflict, 410: Expired, 429: TooManyRequests}
+
+
+def api_error(status: int, body: bytes | msgspec.Raw) -> ApiError:
+    try:
+        message = decode(body, Status).message
+    except msgspec.DecodeError:
+        message = bytes(body)[:200].decode(errors="replace").strip()
+    return _ERRORS.get(status, ApiError)(status, message)
+
+
+class PageMeta(Wire):
+    resource_version: str = ""
+    next: str = msgspec.field(name="continue", default="")
+
+
+class Page(Wire):
+    metadata: PageMeta
+    items: list[msgspec.Raw] | None = None
+
+
+@cache
+def _decoder(kind: type) -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(kind)
+
+
+def decode(body: bytes | msgspec.Raw, kind: type[T]) -> T:
+    decoded: T = _decoder(kind).decode(body)  # type: ignore[arg-type]
+    return decoded
+
+
+class Kube:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+
+    async def get(self, path: str, kind: type[T]) -> T:
+        return _expect(await self._send("GET", path), kind, path)
+
+    async def find(self, path: str, kind: type[T]) -> T | None:
+        try:
+            return await self.get(path, kind)
+        except NotFound:
+            return None
+
+    async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[Page]:
+        """A consistent list. It names no resource version, so no stale cache can answer it."""
+        asked = {**(query or {}), "limit": str(PAGE_SIZE)}
+        while True:
+            page = _expect(await self._send("GET", path, asked), Page, path)
+            yield page
+            if not page.metadata.next:
+                return
+            asked["continue"] = page.metadata.next
+
+    async def list(self, path: str, kind: type[T], query: Query | None = None) -> list[T]:
+        return [
+            _expect(item, kind, path)
+            async for page in self.pages(path, query)
+            for item in page.items or ()
+        ]
+
+    async def create(self, path: str, body: object) -> Meta:
+        return _expect(await self._send("POST", path, body=body), Object, path).metadata
+
+    async def patch(self, path: str, change: Mapping[str, Any], *, version: str | None) -> Meta:
+        """Merge `change` into an object, unless it has changed since `version` was read."""
+        if version is not None:
+            change = {
+                **change,
+                "metadata": {**change.get("metadata", {}), "resourceVersion": version},
+            }
+        return _expect(await self._send("PATCH", path, body=change), Object, path).metadata
+
+    async def delete(self, path: str, options: Mapping[str, Any] | None = None) -> None:
+        await self._send("DELETE", path, body=options)
+
+    async def _send(
+        self, method: str, path: str, query: Query | None = None, body: object = None
+    ) -> bytes:
+        encoded = None if body is None else msgspec.json.encode(body)
+        try:
+            async with asyncio.timeout(REQUEST_TIMEOUT_S):
+                response = await self.transport.request(method, path, query or {}, encoded)
+        except TimeoutError:
+            raise Unavailable(
+                f"the Kubernetes API did not answer {method} {path} in {REQUEST_TIMEOUT_S} s"
+            ) from None
+        if response.status >= 300:
+            raise api_error(*response)
+        return response.body
+
+
+def _expect(body: bytes | msgspec.Raw, kind: type[T], path: str) -> T:
+    try:
+        return decode(body, kind)
+    except msgspec.DecodeError as error:
+        raise Unavailable(f"the reply to {path} is not what Kubernetes sends: {error}") from None
