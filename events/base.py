@@ -1,0 +1,30 @@
+"""The three kinds of thing in the log. All are stored as JSON, so a new field needs a default."""
+
+from typing import ClassVar
+
+import msgspec
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A plain value. Its defaults are not stored, so they may never change."""
+
+
+class Reason(msgspec.Struct, frozen=True, tag_field="kind"):
+    """Why something was done or not done. Reasons are data; the CLI words them."""
+
+
+class Fact(msgspec.Struct, frozen=True, tag_field="kind"):
+    """An event: something that happened, named in the past tense."""
+
+    skippable: ClassVar[bool] = False
+    """Whether a reader too old to know this kind may pass over it."""
+
+
+class GroupFact(Fact, frozen=True):
+    """An event that changes one group's intent."""
+
+    group: str
+
+
+def kind_of(tagged: Fact | Reason) -> str:
+    return str(tagged.__struct_config__.tag)

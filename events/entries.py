@@ -1,0 +1,94 @@
+"""An event as it stands in the log, and its JSON."""
+
+from datetime import datetime
+from typing import get_args
+
+import msgspec
+
+from events.base import Fact, Value
+from events.intents import LogRewound
+from events.ledger import GroupEvent
+from events.observations import Observation
+from events.settings import SettingsChanged
+from events.verdicts import Verdict
+
+
+class Skipped(Fact, frozen=True, tag="skipped"):
+    """Stands in for an event of a later version that said it was safe to pass over."""
+
+    unknown_kind: str
+
+
+Event = Observation | GroupEvent | Verdict | SettingsChanged | LogRewound | Skipped
+
+KINDS: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
+
+
+class Basis(Value, frozen=True):
+    """What a decision saw. With the log up to `position`, that is enough to make it again."""
+
+    position: int
+    at: datetime
+    logic: int
+
+
+class Entry(msgspec.Struct, frozen=True):
+    position: int
+    token: str
+    """Unique, where a position is not: a restored database gives out positions again."""
+    previous: str
+    at: datetime
+    """By the database's clock."""
+    author: str
+    event: Event
+    basis: Basis | None = None
+    note: str = ""
+    """An operator's own reason."""
+    skippable: bool = False
+
+
+class Decision(msgspec.Struct, frozen=True):
+    events: tuple[Event, ...] = ()
+    wake_at: datetime | None = None
+    """When to decide again, even if nothing happens."""
+
+
+class UnreadableEvent(Exception):
+    pass
+
+
+class _Kind(msgspec.Struct):
+    kind: str
+
+
+_events: "msgspec.json.Decoder[Event]" = msgspec.json.Decoder(Event)
+_entries = msgspec.json.Decoder(Entry)
+encode = msgspec.json.Encoder().encode
+
+
+def decode_entry(data: bytes) -> Entry:
+    try:
+        return _entries.decode(data)
+    except msgspec.DecodeError as error:
+        raise UnreadableEvent(str(error)) from None
+
+
+def decode_event(data: bytes | str, position: int, skippable: bool) -> Event:
+    try:
+        return _events.decode(data)
+    except msgspec.DecodeError as error:
+        kind = _kind_in(data)
+        if skippable and kind not in KINDS:
+            return Skipped(kind)
+        cause = str(error) if kind in KINDS else "the kind is unknown"
+        raise UnreadableEvent(
+            f"The event at position {position}, of kind {kind!r}, cannot be read: {cause}. "
+            "A newer Tidemark may have written it: upgrade this one."
+        ) from None
+
+
+def _kind_in(data: bytes | str) -> str:
+    try:
+        return msgspec.json.decode(data, type=_Kind).kind
+    except msgspec.DecodeError:
+        return ""

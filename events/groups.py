@@ -1,0 +1,98 @@
+"""What providers say of their node groups and machines."""
+
+from datetime import timedelta
+from enum import StrEnum
+
+from events.base import Value
+from events.shapes import Taint
+
+
+class VetoKind(StrEnum):
+    ROLLOUT = "rollout"
+    """Someone else is replacing the group's machines."""
+    PAUSED = "paused"
+    GROW_ONLY = "grow_only"
+    """The provider cannot be told which machine to remove."""
+    PROTECTED = "protected"
+    """This machine is not Tidemark's to remove."""
+    SETTLING = "settling"
+    """The provider has yet to catch up with a change. Ask again in a moment."""
+
+
+class Veto(Value, frozen=True):
+    """Why a provider will not let a machine go now."""
+
+    kind: VetoKind
+    detail: str = ""
+    by: str = ""
+    """The other program at work, if it is known."""
+
+
+class Template(Value, frozen=True):
+    """What a group declares of its next node. `allocatable` lacks what is not declared."""
+
+    allocatable: dict[str, int] = {}
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    revision: str = ""
+    """Changes when new machines would be made differently."""
+
+
+class GroupOptions(Value, frozen=True):
+    """A group's own values for the settings of the same names."""
+
+    scale_down_utilization_threshold: float | None = None
+    scale_down_gpu_utilization_threshold: float | None = None
+    scale_down_unneeded_time: timedelta | None = None
+    scale_down_unready_time: timedelta | None = None
+    max_node_provision_time: timedelta | None = None
+    max_node_startup_time: timedelta | None = None
+    ignore_daemonsets_utilization: bool | None = None
+
+
+class LaunchFailure(Value, frozen=True):
+    """The provider's word that it could not make a machine."""
+
+    id: str
+    message: str
+
+
+class Group(Value, frozen=True):
+    name: str
+    min_size: int
+    max_size: int
+    count: int
+    """How many machines the provider has been asked for."""
+    template: Template = Template()
+    options: GroupOptions = GroupOptions()
+    tags: dict[str, str] = {}
+    """Its annotations or tags that begin with "tidemark.dev/", without that prefix."""
+    zones: tuple[str, ...] = ()
+    """The zones that the provider spreads it over and keeps even, if it does."""
+    vetoes: tuple[Veto, ...] = ()
+    stalled: str = ""
+    """Why a higher count would bring no machine now."""
+    failure: LaunchFailure | None = None
+    """The latest one."""
+
+
+class MachinePhase(StrEnum):
+    COMING = "coming"
+    RUNNING = "running"
+    FAILED = "failed"
+    GOING = "going"
+
+
+class Machine(Value, frozen=True):
+    name: str
+    group: str
+    uid: str = ""
+    """Tells apart two machines that have had one name."""
+    phase: MachinePhase = MachinePhase.RUNNING
+    provider_id: str = ""
+    node: str = ""
+    """Its node's name, if the provider knows it. Otherwise `provider_id` finds the node."""
+    zone: str = ""
+    outdated: bool = False
+    """It was made from something other than the group's current template."""
+    failure: str = ""

@@ -1,0 +1,197 @@
+"""One group's intent, and how each event changes it.
+
+The store runs this same fold inside the append, so SQL cannot disagree with the log.
+"""
+
+from datetime import datetime, timedelta
+from enum import IntEnum
+from typing import TypeVar, assert_never
+
+from msgspec.structs import replace
+
+from events import intents, outcomes
+from events.base import Value
+from events.intents import Claim, ClaimKind, Hold, RemovalRequested
+
+T = TypeVar("T")
+GroupEvent = intents.IntentChange | outcomes.Outcome
+
+REVERSAL_MEMORY = timedelta(hours=1)
+
+
+class Stage(IntEnum):
+    REQUESTED = 0
+    CONFIRMED = 1
+    TAINTED = 2
+    DRAINING = 3
+    DRAINED = 4
+    DELETING = 5
+    DELETED = 6
+
+
+STAGE_AFTER: dict[type, Stage] = {
+    outcomes.RemovalConfirmed: Stage.CONFIRMED,
+    outcomes.NodeTainted: Stage.TAINTED,
+    outcomes.DrainStarted: Stage.DRAINING,
+    outcomes.NodeDrained: Stage.DRAINED,
+    outcomes.DeletionSent: Stage.DELETING,
+    outcomes.MachineDeleted: Stage.DELETED,
+}
+
+
+class Removal(Value, frozen=True):
+    request: RemovalRequested
+    stage: Stage
+    since: datetime
+    """When it reached that stage."""
+
+
+class Write(Value, frozen=True):
+    id: str
+    before: int
+    after: int
+    at: datetime
+    others: tuple[str, ...] = ()
+
+
+class Intent(Value, frozen=True):
+    floor: int
+    count: int
+    """The provider's count, as of the last write that is accounted for."""
+    claims: dict[str, Claim] = {}
+    removals: dict[str, Removal] = {}
+    holds: dict[str, Hold] = {}
+    unsettled: Write | None = None
+    """A write that may or may not have landed. No other is sent meanwhile."""
+    last_write: Write | None = None
+    """The last of Tidemark's own that changed the count, unless someone has written since."""
+    grown_at: datetime | None = None
+    last_writer: str = ""
+    """Who else last changed the count, where the API tells."""
+    reversed_at: tuple[datetime, ...] = ()
+    """When, lately, someone undid a write of Tidemark's."""
+
+    @property
+    def claimed(self) -> int:
+        return sum(claim.size for claim in self.claims.values())
+
+    @property
+    def desired(self) -> int:
+        return self.floor + self.claimed
+
+
+def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Intent | None:
+    if isinstance(event, intents.GroupAdopted):
+        return Intent(floor=event.count, count=event.count, grown_at=at)
+    assert intent is not None, f"{event} reached a group that has no intent"
+    match event:
+        case intents.GroupReleased():
+            return None
+        case intents.FloorRaised(after=floor) | intents.FloorLowered(after=floor):
+            return replace(intent, floor=floor)
+        case intents.ClaimTaken(claim=claim):
+            return replace(intent, claims={**intent.claims, claim.id: claim})
+        case intents.ClaimRenewed(claim=name, until=until):
+            renewed = replace(intent.claims[name], until=until)
+            return replace(intent, claims={**intent.claims, name: renewed})
+        case intents.ClaimEnded(claim=name, unfilled=unfilled):
+            alive = max(0, intent.claims[name].size - unfilled)
+            return replace(intent, floor=intent.floor + alive, claims=_without(intent.claims, name))
+        case intents.HoldPlaced(hold=hold):
+            return replace(intent, holds={**intent.holds, hold.name: hold})
+        case intents.HoldLifted(hold=name):
+            return replace(intent, holds=_without(intent.holds, name))
+        case RemovalRequested():
+            removal = Removal(event, Stage.REQUESTED, at)
+            return replace(intent, removals={**intent.removals, event.id: removal})
+        case outcomes.ResizeSent():
+            return replace(intent, unsettled=Write(event.id, event.before, event.after, at))
+        case outcomes.ResizeSettled(applied=applied):
+            return _settle(intent, applied, at)
+        case outcomes.ForeignWriteSeen():
+            return _absorb(intent, event, at)
+        case (
+            outcomes.RemovalConfirmed()
+            | outcomes.NodeTainted()
+            | outcomes.DrainStarted()
+            | outcomes.NodeDrained()
+        ):
+            return _advance(intent, event, at)
+        case outcomes.DeletionSent():
+            write = Write(event.id, event.before, event.after, at, event.others)
+            return replace(_advance(intent, event, at), unsettled=write)
+        case outcomes.MachineDeleted(lowered=lowered):
+            intent = _settle(_advance(intent, event, at), lowered, at)
+            return _debit(intent, intent.removals[event.id].request.payer) if lowered else intent
+        case outcomes.RemovalFinished() | outcomes.RemovalAborted():
+            if intent.unsettled and intent.unsettled.id == event.id:
+                intent = _settle(intent, False, at)
+            return replace(intent, removals=_without(intent.removals, event.id))
+        case _:
+            assert_never(event)
+
+
+def _advance(intent: Intent, step: outcomes.RemovalStep, at: datetime) -> Intent:
+    removal = replace(intent.removals[step.id], stage=STAGE_AFTER[type(step)], since=at)
+    return replace(intent, removals={**intent.removals, step.id: removal})
+
+
+def _settle(intent: Intent, applied: bool, at: datetime) -> Intent:
+    write = intent.unsettled
+    assert write is not None
+    if not applied:
+        return replace(intent, unsettled=None)
+    return replace(
+        intent,
+        unsettled=None,
+        count=write.after,
+        last_write=Write(write.id, write.before, write.after, at),
+        grown_at=at if write.after > write.before else intent.grown_at,
+    )
+
+
+def _debit(intent: Intent, payer: str) -> Intent:
+    # A claim that has ended left its machines in the floor, which then pays in its place.
+    if payer in intent.claims:
+        return _shrink_claim(intent, payer, 1)
+    return replace(intent, floor=max(0, intent.floor - 1))
+
+
+def _shrink_claim(intent: Intent, name: str, by: int) -> Intent:
+    claim = intent.claims[name]
+    if claim.size <= by:
+        return replace(intent, claims=_without(intent.claims, name))
+    return replace(intent, claims={**intent.claims, name: replace(claim, size=claim.size - by)})
+
+
+def _absorb(intent: Intent, write: outcomes.ForeignWriteSeen, at: datetime) -> Intent:
+    change = write.after - write.before
+    ours, floor = intent.last_write, intent.floor
+    if change > 0:
+        reason = f"raised the count from {write.before} to {write.after}"
+        claim = Claim(write.id, ClaimKind.FOREIGN, change, write.by, reason, write.claim_until)
+        intent = replace(intent, claims={**intent.claims, claim.id: claim}, grown_at=at)
+        undoes = ours is not None and ours.after < ours.before
+    else:
+        intent = _use_up(intent, -change)
+        undoes = ours is not None and ours.after > ours.before and intent.floor < floor
+    reversed_at = tuple(then for then in intent.reversed_at if at - then < REVERSAL_MEMORY)
+    if ours and undoes and not write.drained and at - ours.at < REVERSAL_MEMORY:
+        reversed_at += (at,)
+    return replace(
+        intent, count=write.after, last_write=None, reversed_at=reversed_at, last_writer=write.by
+    )
+
+
+def _use_up(intent: Intent, machines: int) -> Intent:
+    """Others' claims pay first, then the floor. The decider raises that again if demand asks."""
+    for kind in (ClaimKind.FOREIGN, ClaimKind.TOOL):
+        for claim in intent.claims.values():
+            if claim.kind is kind and machines > 0:
+                intent = _shrink_claim(intent, claim.id, machines)
+                machines = max(0, machines - claim.size)
+    return replace(intent, floor=max(0, intent.floor - machines))
+
+
+def _without(items: dict[str, T], name: str) -> dict[str, T]:
+    return {key: item for key, item in items.items() if key != name}

@@ -1,0 +1,196 @@
+"""All that the log says of one cluster. The fold records and never decides."""
+
+import sys
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import force_setattr, replace
+
+from events.base import GroupFact, Value
+from events.cluster import Budget, DaemonSet, Node, Pod
+from events.entries import Entry
+from events.groups import Group, Machine
+from events.indexes import Index, Journal
+from events.intents import LogRewound
+from events.ledger import Intent, Removal, fold_intent
+from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
+from events.settings import Settings, SettingsChanged
+from events.shapes import Shape, Taint
+from events.verdicts import Verdicts
+from events.view import View
+
+
+class NodeLife(Value, frozen=True):
+    seen_at: datetime
+    readiness_since: datetime
+    was_ready: bool
+    birth_taints: tuple[Taint, ...] | None = None
+    """The taints that it registered with, if the watcher saw it register."""
+
+
+class GroupLife(Value, frozen=True):
+    declared_at: datetime | None
+    """When its template last changed, if it has since first sight."""
+    stirred_at: datetime
+    """When a machine of it last came or went, or it last ceased to be stalled."""
+
+
+class State(msgspec.Struct, dict=True):
+    """Tables are in first-seen order, but for `pods`, which is in order of last change."""
+
+    position: int = 0
+    token: str = ""
+    at: datetime | None = None
+    rewound_at: datetime | None = None
+    settings: Settings = msgspec.field(default_factory=Settings)
+    view: View = msgspec.field(default_factory=View)
+    shapes: dict[str, NamedShape] = {}
+    pods: dict[str, Pod] = {}
+    nodes: dict[str, Node] = {}
+    budgets: dict[str, Budget] = {}
+    daemon_sets: dict[str, DaemonSet] = {}
+    groups: dict[str, Group] = {}
+    machines: dict[str, Machine] = {}
+    problems: dict[str, Problem] = {}
+    node_lives: dict[str, NodeLife] = {}
+    group_lives: dict[str, GroupLife] = {}
+    machine_seen_at: dict[str, datetime] = {}
+    intents: dict[str, Intent] = {}
+    verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
+
+    def __post_init__(self) -> None:
+        self.journal = Journal(self.position)
+        self.pods_on: Index[Pod] = Index()
+        """By node name. Those with no node are under ""."""
+        self.machines_in: Index[Machine] = Index()
+        self._nodes_by_id: Index[Node] = Index()
+        self.pods = {pod.name: self._index_pod(pod) for pod in self.pods.values()}
+        for machine in self.machines.values():
+            self.machines_in.add(machine.group, machine.name, machine)
+        for node in self.nodes.values():
+            self._nodes_by_id.add(_short_id(node.provider_id), node.name, node)
+
+    def shape_of(self, pod: Pod) -> Shape:
+        return self.shapes[pod.shape].shape
+
+    def node_of(self, machine: Machine) -> Node | None:
+        if machine.node or not machine.provider_id:
+            return self.nodes.get(machine.node)
+        # Providers spell one id in several ways, but short forms can collide.
+        alike = list(self._nodes_by_id[_short_id(machine.provider_id)].values())
+        exact = [node for node in alike if node.provider_id == machine.provider_id] or alike
+        return exact[0] if len(exact) == 1 else None
+
+    def removals(self) -> list[Removal]:
+        return [removal for intent in self.intents.values() for removal in intent.removals.values()]
+
+    def apply(self, entry: Entry) -> None:
+        event, at = entry.event, entry.at
+        self.position, self.token, self.at = entry.position, entry.token, at
+        match event:
+            case Changes():
+                self._change(event, at)
+            case ViewConfirmed():
+                self.view.confirm(event, at)
+            case WatcherStarted(sources=sources):
+                self.view.sources, self.view.confirmed = sources, {}
+            case SettingsChanged(settings=settings):
+                self.settings = settings
+                self.journal.tables["settings"] = self.position
+            case LogRewound():
+                self.intents, self.rewound_at = {}, at
+                self.view = View(self.view.sources)
+                self.journal.tables["intents"] = self.position
+            case GroupFact():
+                if intent := fold_intent(self.intents.get(event.group), event, at):
+                    self.intents[event.group] = intent
+                else:
+                    del self.intents[event.group]
+                self.journal.tables["intents"] = self.position
+        self.verdicts.apply(event, at)
+
+    def _change(self, changes: Changes[Any], at: datetime) -> None:
+        self.journal.tables[changes.table] = self.position
+        table: dict[str, Any] = getattr(self, changes.table)
+        record = _RECORDERS.get(changes.table)
+        for name in changes.gone:
+            if (old := table.pop(name, None)) and record:
+                record(self, old, None, at)
+        for new in changes.seen:
+            if record:
+                record(self, table.get(new.name), new, at)
+            table[new.name] = new
+
+    def _record_pod(self, old: Pod | None, new: Pod | None, at: datetime) -> None:
+        if old:
+            self.pods.pop(old.name, None)
+            self.pods_on.remove(old.node, old.name)
+            self.journal.touch_node(old.node, self.position)
+        if new:
+            self._index_pod(new)
+            self.journal.touch_node(new.node, self.position)
+
+    def _index_pod(self, pod: Pod) -> Pod:
+        # Thousands of pods repeat these two strings; one copy of each is a third less memory.
+        force_setattr(pod, "node", sys.intern(pod.node))
+        force_setattr(pod, "shape", sys.intern(pod.shape))
+        self.pods_on.add(pod.node, pod.name, pod)
+        return pod
+
+    def _record_node(self, old: Node | None, new: Node | None, at: datetime) -> None:
+        if old:
+            self._nodes_by_id.remove(_short_id(old.provider_id), old.name)
+            self.journal.touch_node(old.name, self.position)
+            if new is None or new.created != old.created:
+                del self.node_lives[old.name]
+        if new is None:
+            return
+        self._nodes_by_id.add(_short_id(new.provider_id), new.name, new)
+        self.journal.touch_node(new.name, self.position)
+        if (life := self.node_lives.get(new.name)) is None:
+            birth_taints = new.taints if self.view.is_fresh(at) else None
+            self.node_lives[new.name] = NodeLife(at, at, new.ready, birth_taints)
+        elif old and old.ready != new.ready:
+            self.node_lives[new.name] = replace(life, readiness_since=at, was_ready=True)
+
+    def _record_machine(self, old: Machine | None, new: Machine | None, at: datetime) -> None:
+        if old and not (new and (new.group, new.uid) == (old.group, old.uid)):
+            self.machines.pop(old.name, None)
+            self.machines_in.remove(old.group, old.name)
+            del self.machine_seen_at[old.name]
+            self._stir(old.group, at)
+        if new:
+            self.machines_in.add(new.group, new.name, new)
+            if new.name not in self.machine_seen_at:
+                self.machine_seen_at[new.name] = at
+                self._stir(new.group, at)
+
+    def _record_group(self, old: Group | None, new: Group | None, at: datetime) -> None:
+        if old and new:
+            if old.template != new.template:
+                self.group_lives[new.name] = replace(self.group_lives[new.name], declared_at=at)
+            if old.stalled and not new.stalled:
+                self._stir(new.name, at)
+        elif new:
+            self.group_lives[new.name] = GroupLife(None, at)
+        elif old:
+            del self.group_lives[old.name]
+
+    def _stir(self, group: str, at: datetime) -> None:
+        if life := self.group_lives.get(group):
+            self.group_lives[group] = replace(life, stirred_at=at)
+
+
+_RECORDERS: dict[str, Any] = {
+    "pods": State._record_pod,
+    "nodes": State._record_node,
+    "machines": State._record_machine,
+    "groups": State._record_group,
+}
+
+
+def _short_id(provider_id: str) -> str:
+    if "virtualmachinescalesets" in provider_id.lower():
+        return provider_id.lower()  # A scale set numbers its machines from 0.
+    return provider_id.rpartition("/")[2]

@@ -1,0 +1,115 @@
+"""What Tidemark asks of a provider.
+
+Any call may raise `Unavailable`, and is then made again, perhaps by another process: a provider
+keeps nothing in memory that a write's safety depends on. Writes to one group never overlap.
+"""
+
+import random
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum
+from typing import NoReturn, Protocol
+
+from events.groups import Group, Machine, Veto
+from events.ledger import Write
+from services.kube.client import Kube
+
+
+class Refused(Exception):
+    """The provider turned a write down, and would again. The write did not land."""
+
+
+class Inventory(Protocol):
+    """Where a provider reports what it sees. Reporting the same thing twice costs nothing."""
+
+    def put(self, group: Group, machines: Sequence[Machine]) -> None:
+        """A group, with all of its machines."""
+
+    def drop(self, group: str) -> None: ...
+
+    def reject(self, group: str, why: str) -> None:
+        """Set a malformed group aside. `why` names the cause and the fix."""
+
+    def keep_only(self, groups: Collection[str]) -> None:
+        """Every group has been reported, and any other is gone."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A group as it is right now, read from the provider and not from a cache."""
+
+    group: Group
+    machines: Sequence[Machine]
+    writer: str = ""
+    """Who else last wrote the count, where the API tells."""
+    version: str = ""
+    """The provider's own precondition for a write that is based on this reading."""
+
+
+class Deletion(Enum):
+    LOWERED = "lowered"
+    """The machine is going, and the count fell by one for it."""
+    REPLACED = "replaced"
+    """The machine is going, and the count did not fall for it."""
+    SPARED = "spared"
+    """Nothing was done, and nothing will be."""
+
+
+class Provider(Protocol):
+    lag_s: float
+    """For how long after a write a reading may still show what was there before."""
+
+    async def watch(self, inventory: Inventory) -> NoReturn:
+        """Report every group, and then each change."""
+
+    def current_at(self) -> float | None:
+        """Up to when, on the event loop's clock, `watch` has reported everything."""
+
+    async def read(self, group: str) -> Reading | None:
+        """None if the group is gone, malformed, or no longer Tidemark's to size."""
+
+    async def veto(self, reading: Reading, machine: Machine) -> Veto | None:
+        """Why this machine may not go now."""
+
+    async def resize(self, reading: Reading, write: Write) -> bool:
+        """Raise the count, or withdraw capacity that is no machine yet.
+
+        False if nothing was written, because the group has changed since `reading` or because a
+        lower count could cost a machine.
+        """
+
+    async def resized(self, group: str, write: Write) -> bool:
+        """Whether a resize whose answer was lost has landed."""
+
+    async def delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
+        """Delete this very machine, and lower the count with it if `write` says so."""
+
+    async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
+        """Settle a `delete` that was cut short: finish it if it began, and never begin it."""
+
+    async def tidy(self, writes: Collection[str]) -> None:
+        """Clear the provider's marks of every write but these."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a provider is made from."""
+
+    workload: Kube
+    """The cluster whose nodes these are."""
+    connect: Callable[[str | None], AbstractAsyncContextManager[Kube]]
+    """Opens another cluster by its kubeconfig or, given None, the one that Tidemark runs in."""
+    now: Callable[[], datetime]
+    rng: random.Random
+    watch_span_s: int
+    """How often `current_at` should move on."""
+    nodes: Sequence[str] = ()
+    discovery: Sequence[str] = ()
+    cloud_config: str | None = None
+    cloud_config_authoritative: bool = False
+
+
+Connect = Callable[[Surroundings], AbstractAsyncContextManager[Provider]]
+"""What a "tidemark.providers" entry point names. It raises `SetupError` for a bad flag."""
