@@ -1,0 +1,1 @@
+"""A real control plane with simulated machines, for the demo and the tests."""

@@ -1,0 +1,23 @@
+"""How slow and how broken a group's machines and controllers are."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    reconcile_lag_s: float = 0.05
+    """From a change to the reconcile that it causes, give or take half."""
+    machine_cache_lag_s: float = 0
+    """How much later the controllers see a change to a Machine than one to a MachineSet."""
+    boot_s: float = 3
+    terminate_s: float = 0.2
+    """From the end of the drain to the deletion of the Node."""
+    drain_retry_s: float = 5
+    never_boots: bool = False
+    """Machines with no Node stay pending, and say nothing."""
+    failure_message: str | None = None
+    """Machines with no Node fail for good, with this message."""
+    preflight_blocked: bool = False
+    """Replicas rise, and no Machine is made."""
+    remediate_after_s: float | None = None
+    """A Machine that has had no Ready node for this long is deleted, with no decrement."""

@@ -1,0 +1,55 @@
+"""The parts of pods and nodes that the sandbox reads."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from services.kube.objects import Condition, Object, Wire
+
+Json = dict[str, Any]
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class PodSpec(Wire):
+    node_name: str = ""
+
+
+class PodStatus(Wire):
+    phase: str = "Pending"
+
+
+class Pod(Object):
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+    @property
+    def is_workload(self) -> bool:
+        """Whether losing its node would interrupt it."""
+        finished = self.status.phase in ("Succeeded", "Failed")
+        return not finished and self.metadata.owner("DaemonSet") is None
+
+
+class NodeSpec(Wire):
+    provider_id: str = msgspec.field(name="providerID", default="")
+    unschedulable: bool = False
+    taints: list[Json] = []
+
+
+class NodeStatus(Wire):
+    conditions: tuple[Condition, ...] = ()
+
+
+class Node(Object):
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+    @property
+    def ready(self) -> bool:
+        return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions)
+
+    def has_taint(self, key: str) -> bool:
+        return any(taint["key"] == key for taint in self.spec.taints)
