@@ -1,0 +1,98 @@
+"""Throwaway PostgreSQL and NATS servers on 127.0.0.1."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import asyncpg
+
+from services.errors import SetupError
+from services.sandbox.processes import HOST, Process, Processes, free_ports
+from services.sandbox.tools import find_tool
+
+
+@dataclass(frozen=True)
+class Postgres:
+    server_url: str
+
+    async def create_database(self) -> str:
+        """The URL of a new, empty database."""
+        name = f"tidemark_{secrets.token_hex(6)}"
+        connection = await asyncpg.connect(f"{self.server_url}/postgres")
+        try:
+            await connection.execute(f"CREATE DATABASE {name}")
+        finally:
+            await connection.close()
+        return f"{self.server_url}/{name}"
+
+
+@contextmanager
+def postgres() -> Iterator[Postgres]:
+    with Processes() as processes:
+        initdb, server = find_tool("initdb"), find_tool("postgres")
+        folder, password = processes.folder, secrets.token_hex(12)
+        (folder / "password").write_text(password)
+        user = _unprivileged(folder)
+        flags = ["--username=tidemark", "--pwfile=password", "--auth=password", "--no-sync"]
+        command: list[str | Path] = [initdb, *flags, "--encoding=UTF8", "--locale=C", "data"]
+        setup = processes.start("initdb", command, **user)
+        if setup.popen.wait() != 0:
+            raise SetupError(f"initdb failed: {setup.last_words()}")
+        [port] = free_ports(1)
+        flags = ["-D", "data", "-h", HOST, "-p", str(port), "-k", "", "-F", "-N", "200"]
+        # SIGKILL would leak its shared memory.
+        running = processes.start("postgres", [server, *flags], stop_signal=signal.SIGQUIT, **user)
+        running.wait_until(lambda: "ready to accept connections" in running.output())
+        yield Postgres(f"postgresql://tidemark:{password}@{HOST}:{port}")
+
+
+def _unprivileged(folder: Path) -> dict[str, Any]:
+    """PostgreSQL refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    import pwd
+
+    nobody = pwd.getpwnam("nobody")
+    for path in (folder, *folder.iterdir()):
+        shutil.chown(path, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+class Nats:
+    """It keeps its URL when it is stopped and started again."""
+
+    def __init__(self, processes: Processes) -> None:
+        self._processes = processes
+        [self._port] = free_ports(1)
+        self.url = f"nats://{HOST}:{self._port}"
+        self._process: Process | None = None
+
+    def start(self) -> None:
+        if self._process is None:
+            flags = ["--addr", HOST, "--port", str(self._port)]
+            self._process = self._processes.start("nats", [find_tool("nats-server"), *flags])
+            self._process.wait_until(self._listens)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.stop()
+            self._process = None
+
+    def _listens(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self._port)) == 0
+
+
+@contextmanager
+def nats() -> Iterator[Nats]:
+    with Processes() as processes:
+        server = Nats(processes)
+        server.start()
+        yield server
