@@ -25,6 +25,7 @@ class Pod(Value, frozen=True, gc=False):
     node: str = ""
     """Where it is bound, or nominated to run."""
     phase: PodPhase = PodPhase.BOUND
+    volume_claims: tuple[str, ...] = ()
 
 
 class Node(Value, frozen=True):

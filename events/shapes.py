@@ -1,10 +1,21 @@
 """A pod's shape: all that bears on scheduling and eviction, less what differs between replicas."""
 
 import hashlib
+from datetime import timedelta
+from enum import StrEnum
 
 import msgspec
 
 from events.base import Value
+
+NODE_NAME = "metadata.name field"
+"""The key by which a requirement means a node's name. No label can be spelled so."""
+
+REPLICA_NAME = "statefulset.kubernetes.io/pod-name"
+REPLICA_INDEX = "apps.kubernetes.io/pod-index"
+JOB_INDEX = "batch.kubernetes.io/job-completion-index"
+REPLICA_LABELS = (REPLICA_NAME, REPLICA_INDEX, JOB_INDEX)
+"""These differ between replicas, so a shape leaves them out."""
 
 
 class Taint(Value, frozen=True):
@@ -27,7 +38,43 @@ class Requirement(Value, frozen=True):
 
 
 Selector = tuple[Requirement, ...]
-"""Matches the labels that meet every requirement."""
+"""Matches the labels that meet every requirement. Where one may be None, that matches nothing."""
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    ip: str = ""
+    """Empty for every address."""
+
+
+class PodTerm(Value, frozen=True):
+    """The pods that a required affinity or anti-affinity is about."""
+
+    topology_key: str
+    selector: Selector | None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+
+
+class Spread(Value, frozen=True):
+    """A topology spread constraint that the scheduler may not break."""
+
+    topology_key: str
+    selector: Selector | None
+    max_skew: int = 1
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+class Unmodelled(StrEnum):
+    """A need that Tidemark cannot simulate. It buys nothing for such a pod, and never moves it."""
+
+    DEVICE_CLAIM = "device_claim"
+    INLINE_DISK = "inline_disk"
+    REPLICA_SELECTOR = "replica_selector"
+    POD_GROUP = "pod_group"
 
 
 class Shape(Value, frozen=True):
@@ -38,8 +85,23 @@ class Shape(Value, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     priority: int = 0
     controller: str = ""
-    """The kind of the pod's controller, if it has one."""
+    """The kind of the pod's controller, if it has one. A mirror pod's is "Node"."""
     grace_seconds: int = 30
+    node_selector: Selector = ()
+    node_terms: tuple[Selector, ...] | None = None
+    """A node must match one of these, if any are asked for."""
+    host_ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    unmodelled: tuple[Unmodelled, ...] = ()
+    daemon_set: str = ""
+    """The name of its DaemonSet, or of the controller that it says is like one."""
+    safe_to_evict: str = ""
+    evict_daemon: bool | None = None
+    local_storage: bool = False
+    """It has data on the node that it has not declared safe to lose."""
+    scale_up_delay: timedelta | None = None
 
     @property
     def name(self) -> str:

@@ -1,0 +1,60 @@
+"""Nodes, from the wire to facts. Nothing that a heartbeat changes is read."""
+
+import msgspec
+
+from events.cluster import Node
+from events.shapes import Taint
+from services.kube.objects import Condition, Object, Wire
+from services.kube.pods import LONG_AGO
+from services.kube.quantities import Quantity, parse_resources
+
+KEPT_ANNOTATIONS = (
+    "tidemark.dev/",
+    "cluster-autoscaler.kubernetes.io/",
+    "delay-deletion.cluster-autoscaler.kubernetes.io/",
+    "aws-eks-asg-rolling-update-handler.twin.sh/",
+)
+
+
+class WireTaint(Wire, omit_defaults=True):
+    """Whole, so that a node's taints can be written back as they were read."""
+
+    key: str
+    value: str = ""
+    effect: str = ""
+    time_added: str | None = None
+
+
+class NodeSpec(Wire):
+    provider_id: str = msgspec.field(default="", name="providerID")
+    taints: tuple[WireTaint, ...] = ()
+    unschedulable: bool = False
+
+
+class NodeStatus(Wire):
+    allocatable: dict[str, Quantity] = {}
+    conditions: tuple[Condition, ...] = ()
+
+
+class WireNode(Object):
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+
+def node_fact(wire: WireNode) -> Node:
+    meta = wire.metadata
+    holding = {each.type for each in wire.status.conditions if each.status == "True"}
+    return Node(
+        name=meta.name,
+        created=meta.creation_timestamp or LONG_AGO,
+        provider_id=wire.spec.provider_id,
+        labels=meta.labels,
+        annotations={
+            key: note for key, note in meta.annotations.items() if key.startswith(KEPT_ANNOTATIONS)
+        },
+        allocatable=parse_resources(wire.status.allocatable),
+        taints=tuple(Taint(each.key, each.value, each.effect) for each in wire.spec.taints),
+        ready="Ready" in holding and holding.isdisjoint(("DiskPressure", "NetworkUnavailable")),
+        cordoned=wire.spec.unschedulable,
+        deleting=meta.deletion_timestamp is not None,
+    )

@@ -1,0 +1,146 @@
+"""The parts of a pod that bear on scheduling and eviction. Env values are never even decoded."""
+
+import msgspec
+
+from services.kube.objects import Condition, Wire
+from services.kube.quantities import Quantity
+from services.kube.selectors import LabelSelector, NodeSelector
+
+
+class Present(Wire):
+    """A field that matters only by being there."""
+
+
+class Resources(Wire):
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+
+class Port(Wire):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Wire):
+    name: str = ""
+    resources: Resources | None = None
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self.restart_policy == "Always"
+
+
+class WireToleration(Wire):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class AffinityTerm(Wire):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+class NodeAffinity(Wire):
+    required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
+
+
+class PodAffinity(Wire):
+    required: tuple[AffinityTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
+
+
+class Affinity(Wire):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class SpreadConstraint(Wire):
+    topology_key: str = ""
+    max_skew: int = 1
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    min_domains: int | None = None
+    node_affinity_policy: str | None = None
+    node_taints_policy: str | None = None
+    match_label_keys: tuple[str, ...] = ()
+
+
+class EmptyDir(Wire):
+    medium: str = ""
+
+
+class ClaimSource(Wire):
+    claim_name: str = ""
+
+
+class PodVolume(Wire):
+    name: str = ""
+    host_path: Present | None = None
+    empty_dir: EmptyDir | None = None
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
+    aws_elastic_block_store: Present | None = None
+    azure_disk: Present | None = None
+    cinder: Present | None = None
+    gce_persistent_disk: Present | None = None
+    iscsi: Present | None = None
+    rbd: Present | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.host_path or (self.empty_dir and self.empty_dir.medium != "Memory"))
+
+    @property
+    def is_inline_disk(self) -> bool:
+        cloud = self.aws_elastic_block_store or self.azure_disk or self.gce_persistent_disk
+        return bool(cloud or self.cinder or self.iscsi or self.rbd)
+
+
+class PodSpec(Wire):
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: dict[str, Quantity] = {}
+    runtime_class_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[WireToleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    host_network: bool = False
+    priority: int = 0
+    termination_grace_period_seconds: int = 30
+    volumes: tuple[PodVolume, ...] = ()
+    resource_claims: tuple[Present, ...] = ()
+    workload_ref: Present | None = None
+    scheduling_group: Present | None = None
+
+
+class ContainerStatus(Wire):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
+
+
+class PodStatus(Wire):
+    phase: str = ""
+    nominated_node_name: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+    def has(self, condition: str, reason: str) -> bool:
+        return any(each.type == condition and each.reason == reason for each in self.conditions)

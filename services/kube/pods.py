@@ -1,0 +1,131 @@
+"""Pods, DaemonSets and disruption budgets, from the wire to facts."""
+
+from datetime import UTC, datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from events.cluster import Budget, DaemonSet, Pod, PodPhase
+from events.shapes import Shape, Toleration
+from services.kube.objects import Meta, Object, Owner, Wire
+from services.kube.pod_specs import PodSpec, PodStatus
+from services.kube.selectors import LabelSelector, label_selector
+from services.kube.shapes import AUTOSCALER, controller_of, shape_of, shared_labels
+
+LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+REMEMBERED_SHAPES = 4096
+
+_DAEMON_TOLERATIONS = tuple(
+    Toleration(f"node.kubernetes.io/{condition}", "Exists", effect=effect)
+    for effect, conditions in (
+        ("NoExecute", ("not-ready", "unreachable")),
+        ("NoSchedule", ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")),
+    )
+    for condition in conditions
+)
+
+
+class WirePod(Object):
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+
+class _DaemonSetSpec(Wire):
+    template: WirePod = msgspec.field(default_factory=WirePod)
+
+
+class WireDaemonSet(Object):
+    spec: _DaemonSetSpec = msgspec.field(default_factory=_DaemonSetSpec)
+
+
+class _BudgetSpec(Wire):
+    selector: LabelSelector | None = None
+
+
+class _BudgetStatus(Wire):
+    disruptions_allowed: int = 0
+    observed_generation: int = 0
+
+
+class WireBudget(Object):
+    spec: _BudgetSpec = msgspec.field(default_factory=_BudgetSpec)
+    status: _BudgetStatus = msgspec.field(default_factory=_BudgetStatus)
+
+
+def pod_fact(wire: WirePod) -> tuple[Pod, Shape] | None:
+    """None for a pod that has finished."""
+    if wire.status.phase in ("Succeeded", "Failed"):
+        return None
+    meta, phase = wire.metadata, _phase(wire)
+    name, shape = _named_shape(wire)
+    node = wire.status.nominated_node_name if phase is PodPhase.NOMINATED else wire.spec.node_name
+    created = meta.creation_timestamp or LONG_AGO
+    return Pod(meta.key, name, created, node, phase, _volume_claims(wire)), shape
+
+
+def daemon_set_fact(wire: WireDaemonSet) -> DaemonSet:
+    template = wire.spec.template
+    owner = Owner("DaemonSet", wire.metadata.name, controller=True)
+    meta = replace(template.metadata, namespace=wire.metadata.namespace, owner_references=(owner,))
+    shape = shape_of(meta, template.spec, PodStatus())
+    tolerations = shape.tolerations + _DAEMON_TOLERATIONS
+    return DaemonSet(wire.metadata.key, replace(shape, tolerations=tolerations))
+
+
+def budget_fact(wire: WireBudget) -> Budget:
+    # The Eviction API refuses everything under a budget whose status is behind its spec.
+    current = wire.status.observed_generation >= wire.metadata.generation
+    allowed = wire.status.disruptions_allowed if current else 0
+    return Budget(wire.metadata.key, label_selector(wire.spec.selector), allowed)
+
+
+def _phase(wire: WirePod) -> PodPhase:
+    if wire.metadata.deletion_timestamp:
+        return PodPhase.TERMINATING
+    if wire.spec.node_name:
+        return PodPhase.BOUND
+    if wire.status.nominated_node_name:
+        return PodPhase.NOMINATED
+    refused = wire.status.has("PodScheduled", "Unschedulable")
+    return PodPhase.UNSCHEDULABLE if refused else PodPhase.WAITING
+
+
+def _volume_claims(wire: WirePod) -> tuple[str, ...]:
+    claims = []
+    for volume in wire.spec.volumes:
+        if source := volume.persistent_volume_claim:
+            claims.append(f"{wire.metadata.namespace}/{source.claim_name}")
+        elif volume.ephemeral:
+            claims.append(f"{wire.metadata.key}-{volume.name}")
+    return tuple(claims)
+
+
+_shapes: dict[bytes, tuple[str, Shape]] = {}
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def _named_shape(wire: WirePod) -> tuple[str, Shape]:
+    """Working a shape out costs ten times as much as recognising a replica of one."""
+    meta, status = wire.metadata, wire.status
+    spec = _shared_spec(meta, wire.spec)
+    notes = [note for note in meta.annotations.items() if note[0].startswith(AUTOSCALER)]
+    sizes = (status.container_statuses, status.init_container_statuses)
+    stuck = status.has("PodResizePending", "Infeasible")
+    key = _encode(
+        (meta.namespace, shared_labels(meta), notes, controller_of(meta), spec, sizes, stuck)
+    )
+    if key not in _shapes:
+        if len(_shapes) >= REMEMBERED_SHAPES:
+            del _shapes[next(iter(_shapes))]
+        shape = shape_of(meta, spec, status)
+        _shapes[key] = shape.name, shape
+    return _shapes[key]
+
+
+def _shared_spec(meta: Meta, spec: PodSpec) -> PodSpec:
+    """The spec, less what differs between replicas."""
+    affinity = spec.affinity
+    if affinity and controller_of(meta)[1]:
+        affinity = replace(affinity, node_affinity=None)  # It names the pod's own node.
+    volumes = tuple(each for each in spec.volumes if each.is_local or each.is_inline_disk)
+    return replace(spec, node_name="", affinity=affinity, volumes=volumes)

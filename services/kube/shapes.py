@@ -1,0 +1,163 @@
+"""From a pod's spec, or a template's, to its shape."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+from events.shapes import (
+    REPLICA_LABELS,
+    HostPort,
+    PodTerm,
+    Requirement,
+    Selector,
+    Shape,
+    Spread,
+    Toleration,
+    Unmodelled,
+)
+from services.durations import parse_duration
+from services.kube.objects import Meta
+from services.kube.pod_specs import (
+    Affinity,
+    NodeAffinity,
+    PodAffinity,
+    PodSpec,
+    PodStatus,
+    SpreadConstraint,
+)
+from services.kube.requests import effective_requests
+from services.kube.selectors import LabelSelector, equalities, label_selector, node_terms
+
+AUTOSCALER = "cluster-autoscaler.kubernetes.io/"
+MIRROR = "kubernetes.io/config.mirror"
+
+
+def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
+    labels = shared_labels(meta)
+    affinity = spec.affinity or Affinity()
+    attracted = _pod_terms(affinity.pod_affinity, meta)
+    repelled = _pod_terms(affinity.pod_anti_affinity, meta)
+    spread = tuple(
+        _spread(constraint, meta)
+        for constraint in spec.topology_spread_constraints
+        if constraint.when_unsatisfiable == "DoNotSchedule"
+    )
+    controller, daemon_set = controller_of(meta)
+    return Shape(
+        namespace=meta.namespace,
+        labels=labels,
+        requests=effective_requests(spec, status),
+        tolerations=tuple(
+            Toleration(each.key, each.operator or "Equal", each.value, each.effect)
+            for each in spec.tolerations
+        ),
+        priority=spec.priority,
+        controller=controller,
+        grace_seconds=spec.termination_grace_period_seconds,
+        node_selector=equalities(spec.node_selector),
+        node_terms=node_terms((affinity.node_affinity or NodeAffinity()).required),
+        host_ports=tuple(_host_ports(spec)),
+        affinity=attracted,
+        anti_affinity=repelled,
+        spread=spread,
+        unmodelled=tuple(_unmodelled(spec, (*attracted, *repelled, *spread))),
+        daemon_set=daemon_set,
+        safe_to_evict=_note(meta, "safe-to-evict"),
+        evict_daemon={"true": True, "false": False}.get(_note(meta, "enable-ds-eviction")),
+        local_storage=_has_local_storage(meta, spec),
+        scale_up_delay=_scale_up_delay(meta),
+    )
+
+
+def shared_labels(meta: Meta) -> dict[str, str]:
+    return {key: value for key, value in meta.labels.items() if key not in REPLICA_LABELS}
+
+
+def controller_of(meta: Meta) -> tuple[str, str]:
+    """The kind of a pod's controller and, if that runs one pod on each node, its name."""
+    if MIRROR in meta.annotations:
+        return "Node", ""
+    kind, name = next(((o.kind, o.name) for o in meta.owner_references if o.controller), ("", ""))
+    if kind == "DaemonSet" or _note(meta, "daemonset-pod") == "true":
+        return kind, f"{meta.namespace}/{name}"
+    return kind, ""
+
+
+def _note(meta: Meta, name: str) -> str:
+    return meta.annotations.get(AUTOSCALER + name, "")[:1000]
+
+
+def _scale_up_delay(meta: Meta) -> timedelta | None:
+    with suppress(ValueError):  # A typing slip must not keep a pod from getting a node.
+        return parse_duration(_note(meta, "pod-scale-up-delay"))
+    return None
+
+
+def _has_local_storage(meta: Meta, spec: PodSpec) -> bool:
+    dispensable = _note(meta, "safe-to-evict-local-volumes").split(",")
+    return any(volume.is_local and volume.name not in dispensable for volume in spec.volumes)
+
+
+def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
+    for container in (
+        *(each for each in spec.init_containers if each.is_sidecar),
+        *spec.containers,
+    ):
+        for port in container.ports:
+            if number := port.host_port or (port.container_port if spec.host_network else 0):
+                ip = "" if port.host_ip == "0.0.0.0" else port.host_ip
+                yield HostPort(number, port.protocol, ip)
+
+
+def _pod_terms(affinity: PodAffinity | None, meta: Meta) -> tuple[PodTerm, ...]:
+    return tuple(
+        PodTerm(
+            term.topology_key,
+            _keyed(
+                term.label_selector, meta.labels, term.match_label_keys, term.mismatch_label_keys
+            ),
+            term.namespaces or (() if term.namespace_selector else (meta.namespace,)),
+            label_selector(term.namespace_selector),
+        )
+        for term in (affinity.required if affinity else ())
+    )
+
+
+def _spread(constraint: SpreadConstraint, meta: Meta) -> Spread:
+    return Spread(
+        constraint.topology_key,
+        _keyed(constraint.label_selector, meta.labels, constraint.match_label_keys, ()),
+        constraint.max_skew,
+        constraint.min_domains or 1,
+        honors_affinity=constraint.node_affinity_policy != "Ignore",
+        honors_taints=constraint.node_taints_policy == "Honor",
+    )
+
+
+def _keyed(
+    wire: LabelSelector | None,
+    labels: Mapping[str, str],
+    alike: tuple[str, ...],
+    unlike: tuple[str, ...],
+) -> Selector | None:
+    """A selector with its label keys merged in, unless the API server has done so already."""
+    if (selector := label_selector(wire)) is None:
+        return None
+    merged = {requirement.key for requirement in selector}
+    return selector + tuple(
+        Requirement(key, operator, (labels[key],))
+        for operator, keys in (("In", alike), ("NotIn", unlike))
+        for key in keys
+        if key in labels and key not in merged
+    )
+
+
+def _unmodelled(spec: PodSpec, rules: tuple[PodTerm | Spread, ...]) -> Iterator[Unmodelled]:
+    if spec.resource_claims:
+        yield Unmodelled.DEVICE_CLAIM
+    if any(volume.is_inline_disk for volume in spec.volumes):
+        yield Unmodelled.INLINE_DISK
+    if any(each.key in REPLICA_LABELS for rule in rules for each in rule.selector or ()):
+        yield Unmodelled.REPLICA_SELECTOR
+    if spec.workload_ref or spec.scheduling_group:
+        yield Unmodelled.POD_GROUP
