@@ -1,5 +1,6 @@
 """The watcher's events: batches of small facts, and its word that they are current."""
 
+from datetime import datetime
 from typing import ClassVar, Generic, TypeVar
 
 from events.base import Fact, Value
@@ -69,9 +70,9 @@ class WatcherStarted(Fact, frozen=True, tag="watcher_started"):
 
 
 class ViewConfirmed(Fact, frozen=True, tag="view_confirmed"):
-    """The log holds all that each of these sources had to tell, up to so long ago."""
+    """The log holds all that each of these sources had to tell, up to these moments."""
 
-    ages_ms: dict[str, int]
+    current_at: dict[str, datetime]
 
 
 Observation = (

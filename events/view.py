@@ -31,9 +31,7 @@ class View(msgspec.Struct):
         return self.synced and self.whole_at is not None and abs(now - self.whole_at) < FRESH_FOR
 
     def confirm(self, event: ViewConfirmed, at: datetime) -> None:
-        self.confirmed = {
-            source: at - timedelta(milliseconds=age) for source, age in event.ages_ms.items()
-        }
+        self.confirmed = event.current_at
         if self.synced:
             whole_at = min(self.confirmed.values())
             if self.whole_at is None or abs(whole_at - self.whole_at) > LONGEST_GAP:

@@ -1,0 +1,1 @@
+"""The log, its SQL projections, leases, checkpoints, and the bus."""

@@ -5,7 +5,7 @@ keeps nothing in memory that a write's safety depends on. Writes to one group ne
 """
 
 import random
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -38,14 +38,25 @@ class Inventory(Protocol):
 
 @dataclass(frozen=True)
 class Reading:
-    """A group as it is right now, read from the provider and not from a cache."""
+    """A group as it is right now, read from the provider and not from a cache.
+
+    A provider may return a subclass that carries its preconditions for a write.
+    """
 
     group: Group
     machines: Sequence[Machine]
     writer: str = ""
     """Who else last wrote the count, where the API tells."""
-    version: str = ""
-    """The provider's own precondition for a write that is based on this reading."""
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What a provider needs to know to steer someone else's roller."""
+
+    count: int
+    """What should remain when foreign rolls have ended."""
+    busy: frozenset[str]
+    """The machines that run pods which would need a new home."""
 
 
 class Deletion(Enum):
@@ -73,7 +84,7 @@ class Provider(Protocol):
     async def veto(self, reading: Reading, machine: Machine) -> Veto | None:
         """Why this machine may not go now."""
 
-    async def resize(self, reading: Reading, write: Write) -> bool:
+    async def resize(self, reading: Reading, write: Write, aim: Aim) -> bool:
         """Raise the count, or withdraw capacity that is no machine yet.
 
         False if nothing was written, because the group has changed since `reading` or because a
@@ -89,8 +100,14 @@ class Provider(Protocol):
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
         """Settle a `delete` that was cut short: finish it if it began, and never begin it."""
 
-    async def tidy(self, writes: Collection[str]) -> None:
-        """Clear the provider's marks of every write but these."""
+    async def steer(self, group: str, aim: Aim) -> None:
+        """Called when the aim or the group changes. With nothing to steer it must cost nothing."""
+
+    async def tidy(self, is_open: Callable[[str], Awaitable[bool]], group: str | None) -> None:
+        """Clear the marks of writes that are over, from one group or from all.
+
+        Ask `is_open` about a write's id after reading its mark, never before.
+        """
 
 
 @dataclass(frozen=True)

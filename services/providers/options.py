@@ -1,0 +1,65 @@
+"""What users write on a group or in a flag, read the same way for every provider."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from events.groups import GroupOptions
+from services.durations import parse_duration
+from services.errors import SetupError
+
+OWN_PREFIX = "tidemark.dev/"
+LARGEST_SIZE = 100_000
+
+
+def parse_size(text: str) -> int:
+    if not re.fullmatch(r"\+?[0-9]{1,6}", text.strip()) or int(text) > LARGEST_SIZE:
+        raise ValueError(f"{text[:40]!r} is not a whole number from 0 to {LARGEST_SIZE}")
+    return int(text)
+
+
+def parse_nodes_flag(text: str) -> tuple[int, int, str]:
+    with suppress(ValueError):
+        least, most, name = text.split(":", 2)
+        if name and parse_size(least) <= parse_size(most):
+            return parse_size(least), parse_size(most), name
+    raise SetupError(f"--nodes={text!r} is not valid. Write MIN:MAX:NAME, with MIN at most MAX.")
+
+
+def own_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    return {
+        key.removeprefix(OWN_PREFIX): value
+        for key, value in sorted(tags.items())
+        if key.startswith(OWN_PREFIX)
+    }
+
+
+def _fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise ValueError(text)
+    return float(text)
+
+
+def _switch(text: str) -> bool:
+    return bool(("false", "true").index(text.strip().lower()))
+
+
+_OPTIONS: dict[str, Callable[[str], Any]] = {
+    "scale_down_utilization_threshold": _fraction,
+    "scale_down_gpu_utilization_threshold": _fraction,
+    "scale_down_unneeded_time": parse_duration,
+    "scale_down_unready_time": parse_duration,
+    "max_node_provision_time": parse_duration,
+    "max_node_startup_time": parse_duration,
+    "ignore_daemonsets_utilization": _switch,
+}
+
+
+def parse_options(written: Mapping[str, str]) -> GroupOptions:
+    """From Cluster Autoscaler's lower-case names. As there, a bad value is ignored."""
+    options = {}
+    for field, parse in _OPTIONS.items():
+        with suppress(KeyError, ValueError):
+            options[field] = parse(written[field.replace("_", "")])
+    return GroupOptions(**options)

@@ -1,0 +1,1 @@
+"""What every service needs: following the log, leading a role, health and metrics."""

@@ -1,0 +1,59 @@
+"""Drives a pure `decide`: on each change of the log, and at the deadline that it names."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import datetime
+from typing import NoReturn
+
+import structlog
+
+from events.entries import Basis, Decision
+from events.intents import FloorRaised
+from events.state import State
+from services.backoff import Backoff
+from services.runtime.alarm import Alarm
+from services.runtime.follower import mark_of
+from services.runtime.leading import Term
+from store.errors import Conflict
+
+SHORTEST_SLEEP_S = 0.005
+LONGEST_SLEEP_S = 60
+"""A step of the database's clock moves every deadline, and no event tells of it."""
+
+logger = structlog.get_logger()
+
+
+async def keep_deciding(
+    term: Term, decide: Callable[[State, datetime], Decision], logic: int
+) -> NoReturn:
+    changed = Alarm()
+    backoff = Backoff(term.rng, first_s=0.01, longest_s=2)
+    with term.follower.listening(lambda _: changed.ring()):
+        while True:
+            now = term.now()
+            decision = decide(term.state, now)
+            try:
+                await _record(term, decision, Basis(term.state.position, now, logic))
+            except Conflict as conflict:
+                logger.debug("deciding again", role=term.lease.role, cause=str(conflict))
+                await backoff.wait()
+                continue
+            backoff.reset()
+            await changed.wait(_seconds_until(decision.wake_at, term.now()))
+            await asyncio.sleep(0)
+
+
+async def _record(term: Term, decision: Decision, basis: Basis) -> None:
+    """Growth goes first and alone, so that no conflict over a removal can hold it up."""
+    seen = mark_of(term.state)
+    growth = [event for event in decision.events if isinstance(event, FloorRaised)]
+    rest = [event for event in decision.events if not isinstance(event, FloorRaised)]
+    for events in (growth, rest):
+        if events:
+            await term.append(*events, seen=seen, basis=basis)
+
+
+def _seconds_until(wake_at: datetime | None, now: datetime) -> float | None:
+    if wake_at is None:
+        return None
+    return min(max((wake_at - now).total_seconds(), SHORTEST_SLEEP_S), LONGEST_SLEEP_S)

@@ -1,0 +1,186 @@
+"""Keeps a process's state at the head of the log: from the bus when it can, from SQL when not."""
+
+import asyncio
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import NoReturn
+
+import structlog
+
+from events.entries import Entry, Skipped, UnreadableEvent
+from events.intents import LogRewound
+from events.state import State
+from services.backoff import Backoff
+from services.runtime.alarm import Alarm
+from store.bus import Bus
+from store.errors import Conflict, DatabaseDown
+from store.heads import Mark
+from store.log import Draft, Log, Signature, Tail
+
+logger = structlog.get_logger()
+
+
+def mark_of(state: State) -> Mark:
+    return Mark(state.position, state.token)
+
+
+class Follower:
+    def __init__(self, log: Log, bus: Bus, rng: random.Random, *, may_write: bool = True) -> None:
+        self.log = log
+        self.state = State()
+        """Changed in place, and replaced when the log turns out to be another than was followed."""
+        self.has_skipped = False
+        self._bus = bus
+        self._rng = rng
+        self._may_write = may_write
+        self._loaded = False
+        self._listeners: list[Callable[[Entry | None], None]] = []
+        self._behind = Alarm()
+        self._reading = asyncio.Lock()
+        self._clock = (datetime.fromtimestamp(0, UTC), 0.0)
+
+    def now(self) -> datetime:
+        """The database's time, so that no two services disagree through their hosts' clocks."""
+        then, ticks = self._clock
+        return then + timedelta(seconds=asyncio.get_running_loop().time() - ticks)
+
+    @contextmanager
+    def listening(self, listener: Callable[[Entry | None], None]) -> Iterator[None]:
+        """Call back after each entry is applied, and with None when the state is replaced."""
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    async def run(self, poll_s: float) -> NoReturn:
+        await self._bus.subscribe(self.log.cluster, self._offer)
+        backoff = Backoff(self._rng, longest_s=2)
+        while True:
+            try:
+                await self.catch_up()
+                backoff.reset()
+                await self._behind.wait(poll_s)
+            except DatabaseDown as error:
+                logger.warning("cannot follow the log", error=str(error))
+                await backoff.wait()
+
+    async def append(self, draft: Draft) -> list[Entry]:
+        """On return, or on a `Conflict`, the state has caught up."""
+        try:
+            entries = await self.log.append(draft)
+        except Conflict:
+            await self.catch_up()
+            raise
+        for entry in entries:
+            self._offer(entry)
+        for entry in entries:
+            await self._bus.publish(self.log.cluster, entry)
+        if not entries or self.state.position < entries[-1].position:
+            await self.catch_up()
+        return entries
+
+    async def catch_up(self) -> None:
+        async with self._reading:
+            if not self._loaded:
+                self._replace(await self._load())
+                self._loaded = True
+            while True:
+                # The bus may move the state on during the read, so judge by where it began.
+                began = mark_of(self.state)
+                tail = await self._tail(began.position)
+                if not _continues(began, tail):
+                    await self._start_over(pruned=_is_cut(began, tail))
+                    continue
+                for entry in tail.entries:
+                    self._offer(entry)
+                if self.state.position >= tail.head.position:
+                    return
+
+    def _offer(self, entry: Entry) -> None:
+        if entry.position <= self.state.position or not self._loaded:
+            return
+        if (entry.position - 1, entry.previous) != mark_of(self.state):
+            self._behind.ring()
+            return
+        self._apply(self.state, [entry])
+        if entry.at > self.now():
+            self._set_clock(entry.at)
+        for listener in self._listeners:
+            listener(entry)
+
+    def _apply(self, state: State, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            state.apply(entry)
+            self.has_skipped |= isinstance(entry.event, Skipped)
+
+    async def _tail(self, after: int) -> Tail:
+        tail = await self.log.tail(after)
+        self._set_clock(tail.now)
+        return tail
+
+    def _set_clock(self, now: datetime) -> None:
+        self._clock = (now, asyncio.get_running_loop().time())
+
+    async def _load(self) -> State:
+        state = await self.log.latest_checkpoint()
+        while True:
+            tail = await self._tail(state.position)
+            if _continues(mark_of(state), tail):
+                self._apply(state, tail.entries)
+                if state.position == tail.head.position:
+                    return state
+                continue
+            stuck_at, state = mark_of(state), await self.log.latest_checkpoint()
+            if _is_cut(stuck_at, tail) and state.position <= stuck_at.position:
+                raise UnreadableEvent(
+                    f"The log has a gap after position {stuck_at.position}, which no checkpoint "
+                    "covers. Restore the database, or start afresh with another --cluster."
+                )
+            if mark_of(state) == stuck_at:
+                raise UnreadableEvent(
+                    f"The checkpoint at position {state.position} is not of this log. "
+                    "Delete that row of the table checkpoints."
+                )
+
+    async def _start_over(self, *, pruned: bool) -> None:
+        lost, state = self.state, await self._load()
+        # Each process notices a rewind, and the first to say so speaks for all.
+        recorded = state.rewound_at and lost.at and state.rewound_at > lost.at
+        if self._may_write and not pruned and not recorded:
+            logger.warning("the database was rewound; every intent is void", lost=lost.position)
+            notice = self.log.draft(
+                [LogRewound(lost.position)], Signature("follower"), mark_of(state)
+            )
+            try:
+                [entry] = await self.log.append(notice)
+            except Conflict:
+                return
+            await self._bus.publish(self.log.cluster, entry)
+            state = await self._load()
+        self._replace(state)
+
+    def _replace(self, state: State) -> None:
+        self.state = state
+        for listener in self._listeners:
+            listener(None)
+
+
+def _continues(mark: Mark, tail: Tail) -> bool:
+    """Whether the tail follows on from the mark, link by link."""
+    if not tail.entries:
+        return tail.head == mark
+    for entry in tail.entries:
+        if (entry.position - 1, entry.previous) != mark:
+            return False
+        mark = Mark(entry.position, entry.token)
+    return True
+
+
+def _is_cut(mark: Mark, tail: Tail) -> bool:
+    """Whether positions are missing, as opposed to holding other events."""
+    if not tail.entries:
+        return tail.head.position > mark.position
+    return tail.entries[-1].position != mark.position + len(tail.entries)

@@ -1,0 +1,137 @@
+"""Leading a role through its lease in SQL.
+
+A service runs for one term, and is cancelled the moment that its lease is in doubt. It keeps
+nothing between terms: the next one starts from the log, in this process or in another.
+"""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NoReturn
+
+import structlog
+
+from events.entries import Basis, Event
+from events.state import State
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.runtime.follower import Follower, mark_of
+from services.runtime.pace import Pace
+from services.runtime.tasks import race
+from store.errors import DatabaseDown, Deposed, Diverged
+from store.heads import Mark
+from store.leases import Lease
+
+RELEASE_TIMEOUT_S = 2
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Term:
+    """What a service has while it leads."""
+
+    follower: Follower
+    state: State
+    lease: Lease
+    pace: Pace
+    rng: random.Random
+
+    def now(self) -> datetime:
+        return self.follower.now()
+
+    def new_id(self) -> str:
+        return self.follower.log.new_token()
+
+    async def append(
+        self, *events: Event, seen: Mark | None = None, basis: Basis | None = None
+    ) -> None:
+        """Return once the events are in the log and in `state`, or raise `Conflict`."""
+        draft = self.follower.log.draft(events, self.lease, seen or mark_of(self.state), basis)
+        backoff = Backoff(self.rng, longest_s=1)
+        while True:
+            try:
+                await self.follower.append(draft)
+                break
+            except DatabaseDown as error:
+                # The lease bounds this loop: it cannot be renewed either.
+                logger.warning("cannot append", role=self.lease.role, error=str(error))
+                await backoff.wait()
+            except Diverged:
+                raise Deposed(self.lease.role) from None
+        if self.follower.state is not self.state:
+            raise Deposed(self.lease.role)
+
+    async def confirm(self) -> None:
+        """Make sure in SQL that this term still stands, and that `state` is at the head."""
+        await self.append()
+
+
+Service = Callable[[Term], Coroutine[Any, Any, object]]
+
+
+async def keep_renewing(renew: Callable[[], Awaitable[None]], since: float, pace: Pace) -> NoReturn:
+    """Renew a lease that was asked for at `since`. Raise `Deposed` before it can have run out."""
+    clock = asyncio.get_running_loop().time
+    safe_s = pace.lease_s * 0.9
+    try:
+        async with asyncio.timeout_at(since + safe_s) as deadline:
+            while True:
+                await asyncio.sleep(pace.renew_s)
+                with suppress(DatabaseDown, Unavailable):
+                    asked = clock()
+                    await renew()
+                    if not deadline.expired():
+                        deadline.reschedule(asked + safe_s)
+    except TimeoutError:
+        raise Deposed("the lease could not be renewed in time") from None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    follower: Follower
+    identity: str
+    pace: Pace
+    rng: random.Random
+
+    async def lead(self, role: str, service: Service, *, alone: bool) -> NoReturn:
+        """Serve whenever this process holds the role's lease.
+
+        A process that is `alone` knows that an earlier holder is dead, and does not wait for it.
+        """
+        log, length = self.follower.log, timedelta(seconds=self.pace.lease_s)
+        while True:
+            try:
+                asked = asyncio.get_running_loop().time()
+                lease = await log.take_lease(role, self.identity, length, by_force=alone)
+                alone = False
+                if lease:
+                    await self._hold(lease, asked, service)
+            except (Deposed, DatabaseDown, Unavailable) as error:
+                logger.warning(
+                    "not leading", role=role, cause=type(error).__name__, error=str(error)
+                )
+            await asyncio.sleep(self.pace.standby_s)
+
+    async def _hold(self, lease: Lease, since: float, service: Service) -> None:
+        log, length = self.follower.log, timedelta(seconds=self.pace.lease_s)
+        try:
+            await race(
+                keep_renewing(lambda: log.extend_lease(lease, length), since, self.pace),
+                self._serve(lease, service),
+            )
+        finally:
+            with suppress(Deposed, DatabaseDown, TimeoutError):
+                async with asyncio.timeout(RELEASE_TIMEOUT_S):
+                    await log.extend_lease(lease, timedelta(0))
+
+    async def _serve(self, lease: Lease, service: Service) -> None:
+        await self.follower.catch_up()
+        logger.info("leading", role=lease.role, epoch=lease.epoch)
+        term = Term(self.follower, self.follower.state, lease, self.pace, self.rng)
+        replaced = asyncio.Event()
+        with self.follower.listening(lambda entry: None if entry else replaced.set()):
+            await race(service(term), replaced.wait())

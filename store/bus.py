@@ -1,0 +1,30 @@
+"""Carries committed entries to followers at once. It may lose, repeat or reorder them."""
+
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from events.entries import Entry
+
+Responder = Callable[[bytes], Awaitable[bytes]]
+
+
+class Bus(Protocol):
+    """No call fails because the bus is down: SQL is the truth, and followers also poll it."""
+
+    async def publish(self, cluster: str, entry: Entry) -> None: ...
+
+    async def subscribe(self, cluster: str, on_entry: Callable[[Entry], None]) -> None: ...
+
+
+class LocalBus:
+    """For services that share a process."""
+
+    def __init__(self) -> None:
+        self._subscribers: dict[str, list[Callable[[Entry], None]]] = {}
+
+    async def publish(self, cluster: str, entry: Entry) -> None:
+        for on_entry in self._subscribers.get(cluster, ()):
+            on_entry(entry)
+
+    async def subscribe(self, cluster: str, on_entry: Callable[[Entry], None]) -> None:
+        self._subscribers.setdefault(cluster, []).append(on_entry)

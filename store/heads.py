@@ -1,0 +1,52 @@
+"""A cluster's head row. Locking it puts the cluster's appends and lease changes in one order."""
+
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from store.tables import events, heads, of_cluster
+
+_READ = sa.select(heads).where(of_cluster(heads))
+_LOCK = _READ.with_for_update()
+_UPDATE = sa.update(heads).where(of_cluster(heads))
+_SUCCESSOR = sa.select(events.c.previous).where(
+    of_cluster(events), events.c.position == sa.bindparam("position")
+)
+
+
+class Mark(NamedTuple):
+    """A place in one particular history."""
+
+    position: int
+    token: str
+
+
+def read(connection: sa.Connection, cluster: str) -> Mark:
+    head = connection.execute(_READ, {"of": cluster}).first()
+    return Mark(head.position, head.token) if head else Mark(0, "")
+
+
+def lock(connection: sa.Connection, cluster: str, new_log_id: str) -> sa.Row[Any]:
+    # A sequence would hand out positions that commit out of order, and a follower would skip one.
+    if head := connection.execute(_LOCK, {"of": cluster}).first():
+        return head
+    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
+    empty = {"position": 0, "token": "", "disrupted_position": 0}
+    connection.execute(
+        dialect.insert(heads).on_conflict_do_nothing(),
+        {"cluster": cluster, "log_id": new_log_id, **empty},
+    )
+    return connection.execute(_LOCK, {"of": cluster}).one()
+
+
+def update(connection: sa.Connection, cluster: str, **values: object) -> None:
+    connection.execute(_UPDATE, {"of": cluster, **values})
+
+
+def leads_to(connection: sa.Connection, cluster: str, mark: Mark, head: Mark) -> bool:
+    """Whether `mark` is in the history that ends at `head`."""
+    if mark.position >= head.position:
+        return mark == head
+    successor = {"of": cluster, "position": mark.position + 1}
+    return bool(connection.execute(_SUCCESSOR, successor).scalar() == mark.token)

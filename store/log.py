@@ -1,0 +1,198 @@
+"""One cluster's log: a gap-free order of events, fenced and conditional."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from events.conditions import disrupts
+from events.entries import Basis, Entry, Event
+from events.intents import RemovalRequested
+from events.state import State
+from store import checkpoints, heads, leases, projections, rows
+from store.database import Database
+from store.errors import Conflict, Diverged, Misconfigured
+from store.heads import Mark
+from store.leases import Lease
+
+PAGE = 200
+
+
+@dataclass(frozen=True)
+class Signature:
+    """Who and why, for an author that needs no lease, such as an operator."""
+
+    who: str
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """Events on their way into the log. Sending one draft again never appends it twice."""
+
+    events: Sequence[Event]
+    tokens: Sequence[str]
+    author: Lease | Signature
+    seen: Mark
+    basis: Basis | None
+
+
+@dataclass(frozen=True)
+class Tail:
+    now: datetime
+    head: Mark
+    entries: Sequence[Entry]
+
+
+class Log:
+    def __init__(self, database: Database, cluster: str, rng: random.Random) -> None:
+        self.database = database
+        self.cluster = cluster
+        self._rng = rng
+
+    def new_token(self) -> str:
+        return f"{self._rng.getrandbits(64):016x}"
+
+    def draft(
+        self,
+        events: Sequence[Event],
+        author: Lease | Signature,
+        seen: Mark,
+        basis: Basis | None = None,
+    ) -> Draft:
+        return Draft(events, [self.new_token() for _ in events], author, seen, basis)
+
+    async def append(self, draft: Draft) -> list[Entry]:
+        """All or nothing. A draft with no events only checks its lease and what it saw."""
+        return await self.database.write(lambda connection: self._append(connection, draft))
+
+    async def tail(self, after: int, most: int = PAGE) -> Tail:
+        def read(connection: sa.Connection) -> Tail:
+            head = heads.read(connection, self.cluster)
+            count = min(most, head.position - after)
+            entries = rows.read(connection, self.cluster, after, count) if count > 0 else []
+            return Tail(self.database.now(connection), head, entries)
+
+        return await self.database.read(read)
+
+    async def bind(self, cluster_uid: str) -> str:
+        """Tie the cluster's name to its kube-system UID, and return the log's own id."""
+
+        def bind(connection: sa.Connection) -> str:
+            head = heads.lock(connection, self.cluster, self.new_token())
+            if head.cluster_uid is None:
+                heads.update(connection, self.cluster, cluster_uid=cluster_uid)
+            elif head.cluster_uid != cluster_uid:
+                raise Misconfigured(
+                    f"In this database, the name {self.cluster!r} belongs to another cluster "
+                    f"(kube-system UID {head.cluster_uid}, not {cluster_uid}). "
+                    "Check --kubeconfig, or choose another --cluster or --database."
+                )
+            return str(head.log_id)
+
+        return await self.database.write(bind)
+
+    async def take_lease(
+        self, role: str, holder: str, length: timedelta, *, by_force: bool = False
+    ) -> Lease | None:
+        def take(connection: sa.Connection) -> Lease | None:
+            heads.lock(connection, self.cluster, self.new_token())
+            now = self.database.now(connection)
+            return leases.take(
+                connection, self.cluster, role, holder, now=now, length=length, by_force=by_force
+            )
+
+        return await self.database.write(take)
+
+    async def extend_lease(self, lease: Lease, length: timedelta) -> None:
+        """A length of zero gives the lease up."""
+        await self.database.write(
+            lambda connection: leases.extend(
+                connection, lease, self.database.now(connection), length
+            )
+        )
+
+    async def leaders(self) -> dict[str, str]:
+        return await self.database.read(
+            lambda connection: leases.leaders(
+                connection, self.cluster, self.database.now(connection)
+            )
+        )
+
+    async def latest_checkpoint(self) -> State:
+        row = await self.database.read(
+            lambda connection: checkpoints.latest(connection, self.cluster)
+        )
+        return checkpoints.unpack(*row) if row else State()
+
+    async def checkpoint_position(self) -> int:
+        return await self.database.read(
+            lambda connection: checkpoints.latest_position(connection, self.cluster)
+        )
+
+    async def save_checkpoint(self, state: State) -> None:
+        mark, packed = Mark(state.position, state.token), checkpoints.pack(state)
+
+        def save(connection: sa.Connection) -> None:
+            if heads.leads_to(connection, self.cluster, mark, heads.read(connection, self.cluster)):
+                now = self.database.now(connection)
+                checkpoints.save(connection, self.cluster, mark.position, now, packed)
+
+        await self.database.write(save)
+
+    async def prune(self, before: datetime) -> None:
+        """In short transactions, so that appends go on between them."""
+        while await self.database.write(
+            lambda connection: checkpoints.prune(connection, self.cluster, before)
+        ):
+            pass
+
+    def _append(self, connection: sa.Connection, draft: Draft) -> list[Entry]:
+        row = heads.lock(connection, self.cluster, self.new_token())
+        head, now = Mark(row.position, row.token), self.database.now(connection)
+        if head != draft.seen:
+            if not heads.leads_to(connection, self.cluster, draft.seen, head):
+                raise Diverged(f"position {draft.seen.position} is not what its reader saw")
+            if landed := self._landed(connection, draft):
+                return landed
+        if isinstance(draft.author, Lease):
+            leases.fence(connection, draft.author, now)
+        if row.disrupted_position > draft.seen.position and _starts_a_removal(draft):
+            raise Conflict("a removal, hold or claim was added after this removal was decided")
+
+        entries = _chain(draft, head, now)
+        if entries:
+            projections.project(connection, self.cluster, entries)
+            rows.insert(connection, self.cluster, entries)
+            disruptions = [entry.position for entry in entries if disrupts(entry.event)]
+            heads.update(
+                connection,
+                self.cluster,
+                position=entries[-1].position,
+                token=entries[-1].token,
+                disrupted_position=max(disruptions, default=row.disrupted_position),
+            )
+        return entries
+
+    def _landed(self, connection: sa.Connection, draft: Draft) -> list[Entry]:
+        """The draft's entries, if an earlier attempt committed and its answer was lost."""
+        if not draft.tokens:
+            return []
+        first = rows.position_of(connection, self.cluster, draft.tokens[0], draft.seen.position)
+        return rows.read(connection, self.cluster, first - 1, len(draft.tokens)) if first else []
+
+
+def _starts_a_removal(draft: Draft) -> bool:
+    return any(isinstance(event, RemovalRequested) for event in draft.events)
+
+
+def _chain(draft: Draft, head: Mark, at: datetime) -> list[Entry]:
+    author = draft.author
+    who, why = (author.role, "") if isinstance(author, Lease) else (author.who, author.why)
+    links = zip(draft.events, draft.tokens, (head.token, *draft.tokens), strict=False)
+    return [
+        Entry(position, token, previous, at, who, event, draft.basis, why, event.skippable)
+        for position, (event, token, previous) in enumerate(links, head.position + 1)
+    ]

@@ -1,0 +1,150 @@
+"""The bus on NATS: each entry goes out as JSON on tidemark.<cluster>.<kind>."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from urllib.parse import urlsplit
+
+import structlog
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.errors import Error as NatsError
+
+from events.base import kind_of
+from events.entries import Entry, UnreadableEvent, decode_entry, encode
+from store.bus import Responder
+from store.errors import Misconfigured
+from store.urls import redact
+
+FIRST_CONNECT_WAIT_S = 2
+SEND_TIMEOUT_S = 0.25
+
+Handler = Callable[[Msg], Awaitable[None]]
+
+logger = structlog.get_logger()
+
+
+def subject(cluster: str, rest: str) -> str:
+    """A dot, a space, * or > in the cluster's name would change the subject's meaning."""
+    escaped = re.sub(rb"[^A-Za-z0-9_-]", lambda match: b"%%%02X" % match[0][0], cluster.encode())
+    return f"tidemark.{escaped.decode()}.{rest}"
+
+
+@asynccontextmanager
+async def open_nats(urls: str) -> AsyncIterator["NatsBus"]:
+    """Connect to one of several servers, named with commas, and keep reconnecting for ever."""
+    bus = NatsBus([_checked(url.strip()) for url in urls.split(",")])
+    connecting = asyncio.create_task(bus.stay_connected())
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(bus.tried.wait(), FIRST_CONNECT_WAIT_S)
+        yield bus
+    finally:
+        connecting.cancel()
+        await asyncio.wait([connecting], timeout=1)
+
+
+def _checked(url: str) -> str:
+    url = url if "://" in url else f"nats://{url}"
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("nats", "tls") and re.fullmatch(r"[\w.:-]+", parts.hostname or ""):
+            return url if parts.port else f"{parts.scheme}://{parts.netloc}:4222"
+    raise Misconfigured("The NATS URL is not valid. Write it as nats://host:4222, or tls://...")
+
+
+class NatsBus:
+    def __init__(self, servers: list[str]) -> None:
+        self.tried = asyncio.Event()
+        self._servers = servers
+        self._client = Client()
+        self._subscriptions: list[tuple[str, str, Handler]] = []
+        self._ready = False
+        self._warned = False
+
+    async def publish(self, cluster: str, entry: Entry) -> None:
+        if self._client.is_connected:
+            with suppress(NatsError, OSError):
+                async with asyncio.timeout(SEND_TIMEOUT_S):
+                    await self._client.publish(
+                        subject(cluster, kind_of(entry.event)), encode(entry)
+                    )
+
+    async def subscribe(self, cluster: str, on_entry: Callable[[Entry], None]) -> None:
+        async def deliver(message: Msg) -> None:
+            # The follower will meet the same entry in SQL, and say there what is wrong with it.
+            with suppress(UnreadableEvent):
+                on_entry(decode_entry(message.data))
+
+        await self._listen(subject(cluster, "*"), "", deliver)
+
+    async def serve(self, cluster: str, name: str, respond: Responder) -> None:
+        """Answer requests on tidemark.<cluster>.request.<name>, one replica for each."""
+
+        async def answer(message: Msg) -> None:
+            reply = await respond(message.data)
+            if message.reply:
+                await message.respond(reply)
+
+        await self._listen(subject(cluster, f"request.{name}"), name, answer)
+
+    async def stay_connected(self) -> None:
+        # The client reconnects by itself, but closes for good on some errors from the server.
+        while True:
+            closed = asyncio.Event()
+            try:
+                await self._connect(closed)
+                await closed.wait()
+            except (NatsError, OSError) as error:
+                await self._on_error(error)
+            finally:
+                self._ready = False
+                with suppress(NatsError, OSError):
+                    await asyncio.wait_for(self._client.close(), SEND_TIMEOUT_S)
+            await asyncio.sleep(1)
+
+    async def _connect(self, closed: asyncio.Event) -> None:
+        async def on_closed() -> None:
+            closed.set()
+
+        self._client = Client()
+        await self._client.connect(
+            self._servers,
+            name="tidemark",
+            no_echo=True,
+            max_reconnect_attempts=-1,
+            reconnect_time_wait=1,
+            ping_interval=5,
+            max_outstanding_pings=2,
+            error_cb=self._on_error,
+            reconnected_cb=self._on_connected,
+            closed_cb=on_closed,
+        )
+        self._ready = True
+        for name, queue, handler in list(self._subscriptions):
+            await self._client.subscribe(name, queue, handler)
+        await self._on_connected()
+
+    async def _listen(self, name: str, queue: str, handler: Handler) -> None:
+        self._subscriptions.append((name, queue, handler))
+        if self._ready:
+            with suppress(NatsError, OSError):
+                await self._client.subscribe(name, queue, handler)
+                await self._client.flush(timeout=1)
+
+    async def _on_connected(self) -> None:
+        if self._warned:
+            logger.info("NATS is back")
+        self._warned = False
+        self.tried.set()
+
+    async def _on_error(self, error: Exception) -> None:
+        if not self._warned:
+            logger.warning(
+                "NATS cannot be used, so services poll SQL until it can. Check --nats.",
+                servers=",".join(map(redact, self._servers)),
+                error=str(error) or "it did not answer",
+            )
+        self._warned = True
+        self.tried.set()

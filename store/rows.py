@@ -1,0 +1,61 @@
+"""Entries to and from rows of the `events` table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from events.base import kind_of
+from events.entries import Basis, Entry, decode_event, encode
+from store.tables import events, of_cluster
+
+_AFTER = sa.and_(of_cluster(events), events.c.position > sa.bindparam("after"))
+_READ = sa.select(events).where(_AFTER).order_by(events.c.position).limit(sa.bindparam("most"))
+_FIND = sa.select(events.c.position).where(_AFTER, events.c.token == sa.bindparam("token"))
+_INSERT = sa.insert(events)
+
+
+def read(connection: sa.Connection, cluster: str, after: int, most: int) -> list[Entry]:
+    rows = connection.execute(_READ, {"of": cluster, "after": after, "most": most}).all()
+    return [_entry(row) for row in rows]
+
+
+def position_of(connection: sa.Connection, cluster: str, token: str, after: int) -> int | None:
+    return connection.execute(_FIND, {"of": cluster, "after": after, "token": token}).scalar()
+
+
+def insert(connection: sa.Connection, cluster: str, entries: Sequence[Entry]) -> None:
+    connection.execute(_INSERT, [_row(cluster, entry) for entry in entries])
+
+
+def _entry(row: sa.Row[Any]) -> Entry:
+    return Entry(
+        row.position,
+        row.token,
+        row.previous,
+        row.at,
+        row.author,
+        decode_event(row.event, row.position, row.skippable),
+        Basis(row.basis_position, row.basis_at, row.basis_logic) if row.basis_at else None,
+        row.note,
+        row.skippable,
+    )
+
+
+def _row(cluster: str, entry: Entry) -> dict[str, object]:
+    basis = entry.basis
+    return {
+        "cluster": cluster,
+        "position": entry.position,
+        "token": entry.token,
+        "previous": entry.previous,
+        "at": entry.at,
+        "author": entry.author,
+        "kind": kind_of(entry.event),
+        "event": encode(entry.event).decode(),
+        "basis_position": basis and basis.position,
+        "basis_at": basis and basis.at,
+        "basis_logic": basis and basis.logic,
+        "note": entry.note,
+        "skippable": entry.skippable,
+    }

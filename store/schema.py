@@ -1,0 +1,53 @@
+"""Making the schema, and checking that this program may use it."""
+
+from importlib.resources import files
+
+import sqlalchemy as sa
+
+from store import tables
+from store.errors import Misconfigured
+
+VERSION = 1
+UPGRADE_LOCK = 0x7469_6465
+
+
+def version(connection: sa.Connection) -> int:
+    """0 for an empty database. Refuses a schema that has left this program behind."""
+    if not sa.inspect(connection).has_table(tables.schema_version.name):
+        return 0
+    found = connection.execute(sa.select(tables.schema_version)).one()
+    if found.oldest_program > VERSION:
+        raise Misconfigured(
+            f"The database has schema {found.version}, which this Tidemark (schema {VERSION}) "
+            "is too old to use. Upgrade Tidemark."
+        )
+    return int(found.version)
+
+
+def upgrade(connection: sa.Connection) -> int:
+    """Bring the schema up to date inside the caller's write transaction."""
+    # Of several that start at once, one migrates and the others then find nothing to do.
+    # On SQLite the write transaction is that lock.
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(UPGRADE_LOCK)))
+    found = version(connection)
+    if found == 0:
+        _refuse_namesakes(connection)
+    if found < VERSION:
+        from alembic import command, config
+
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+        command.upgrade(settings, "head")
+    return version(connection)
+
+
+def _refuse_namesakes(connection: sa.Connection) -> None:
+    ours = {*tables.metadata.tables, "alembic_version"}
+    if taken := sorted(ours.intersection(sa.inspect(connection).get_table_names())):
+        raise Misconfigured(
+            f"The database has another program's tables ({', '.join(taken)}). "
+            "Give Tidemark a database of its own."
+        )
