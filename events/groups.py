@@ -57,6 +57,14 @@ class LaunchFailure(Value, frozen=True):
     message: str
 
 
+class Keeper(Value, frozen=True):
+    """Another roller that keeps returning a group to a count of its own, roll or no roll."""
+
+    name: str
+    count: int | None = None
+    """None if it cannot be read."""
+
+
 class Group(Value, frozen=True):
     name: str
     min_size: int
@@ -74,6 +82,10 @@ class Group(Value, frozen=True):
     """Why a higher count would bring no machine now."""
     failure: LaunchFailure | None = None
     """The latest one."""
+    keeper: Keeper | None = None
+    """Tidemark starts no roll of its own on a group that has one."""
+    shielded: tuple[str, ...] | None = None
+    """The machines that a cut by count would spare, while Tidemark is protecting any."""
 
 
 class MachinePhase(StrEnum):
