@@ -68,7 +68,7 @@ def _merged(manager: Manager, old: list[Json] | None, states: Mapping[str, bool]
                 "type": kind,
                 "status": str(state),
                 "reason": kind if state else f"Not{kind}",
-                "message": "",
+                "message": f"{kind} is {state}",
                 "lastTransitionTime": timestamp(manager.now()),
             }
     return list(merged.values())

@@ -1,0 +1,60 @@
+"""The real `tidemark` command, as child processes that can be killed and started again."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from services.sandbox.processes import Process, Processes
+
+TIDEMARK = (sys.executable, "-m", "services.cli")
+SERVICES = ("watcher", "decider", "roller", "actuator")
+MARKS = ("tidemark.dev/removing", "ToBeDeletedByClusterAutoscaler")
+"""The taints that it puts on a node that it is removing."""
+
+
+def clean_environment() -> dict[str, str]:
+    """Without the variables that could point a sandboxed Tidemark at a real cluster or log."""
+    foreign = ("TIDEMARK_", "KUBECONFIG", "KUBERNETES_", "CAPI_")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    return {**kept, "PYTHONUNBUFFERED": "1"}
+
+
+class Autoscaler:
+    """One process for each of `commands`. Their logs, and a default database, go in `folder`."""
+
+    def __init__(
+        self, processes: Processes, folder: Path, commands: dict[str, Sequence[str]]
+    ) -> None:
+        self.folder = folder
+        self.children: list[Process] = []
+        self.kills = 0
+        self._processes = processes
+        self._commands = commands
+
+    @property
+    def crashed(self) -> Process | None:
+        return next((child for child in self.children if not child.running), None)
+
+    def start(self) -> None:
+        self.children = [
+            self._processes.start(
+                name,
+                command,
+                log=self.folder / f"{name}.log",
+                stop_signal=signal.SIGTERM,
+                cwd=self.folder,
+                env=clean_environment(),
+            )
+            for name, command in self._commands.items()
+        ]
+
+    def kill(self) -> None:
+        self.kills += 1
+        self.stop(signal.SIGKILL)
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> list[int]:
+        """Returns each exit status."""
+        children, self.children = self.children, []
+        return [child.stop(how) for child in children]

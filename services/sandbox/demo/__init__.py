@@ -1,0 +1,1 @@
+"""`tidemark demo`: a story, the show that stages it, and a live view of it."""
