@@ -53,3 +53,25 @@ class Budget(Value, frozen=True):
 class DaemonSet(Value, frozen=True):
     name: str
     shape: Shape
+    unsized: dict[str, int] = {}
+    """For each resource, how many of its containers ask for none, and so get a default."""
+    runtime_class: str = ""
+
+
+class Namespace(Value, frozen=True):
+    name: str
+    labels: dict[str, str] = {}
+
+
+class Surcharge(Value, frozen=True):
+    """What admission adds to pods: a LimitRange's default requests, or a RuntimeClass' overhead."""
+
+    name: str
+    requests: dict[str, int] = {}
+
+
+class Priorities(Value, frozen=True):
+    """The priority expander's ConfigMap: patterns for group names, best tier first."""
+
+    name: str
+    tiers: tuple[tuple[str, ...], ...] = ()

@@ -82,6 +82,8 @@ class Group(Value, frozen=True):
     """Why a higher count would bring no machine now."""
     failure: LaunchFailure | None = None
     """The latest one."""
+    price: float | None = None
+    """Of one machine for an hour, if the provider knows it."""
     keeper: Keeper | None = None
     """Tidemark starts no roll of its own on a group that has one."""
     shielded: tuple[str, ...] | None = None

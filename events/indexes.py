@@ -35,6 +35,8 @@ class Journal:
     def __init__(self, position: int) -> None:
         self.start = position
         """A cache from before this position must be built anew."""
+        self.latest = position
+        """The position of the last event that did more than confirm the view."""
         self.tables: dict[str, int] = {}
         """The position of each table's last change."""
         self._nodes: dict[str, int] = {}

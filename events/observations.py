@@ -4,9 +4,10 @@ from datetime import datetime
 from typing import ClassVar, Generic, TypeVar
 
 from events.base import Fact, Value
-from events.cluster import Budget, DaemonSet, Node, Pod
+from events.cluster import Budget, DaemonSet, Namespace, Node, Pod, Priorities, Surcharge
 from events.groups import Group, Machine
 from events.shapes import Shape
+from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
 
 T = TypeVar("T")
 
@@ -51,6 +52,38 @@ class DaemonSetsChanged(Changes[DaemonSet], frozen=True, tag="daemon_sets_change
     table = "daemon_sets"
 
 
+class NamespacesChanged(Changes[Namespace], frozen=True, tag="namespaces_changed"):
+    table = "namespaces"
+
+
+class VolumeClaimsChanged(Changes[VolumeClaim], frozen=True, tag="volume_claims_changed"):
+    table = "volume_claims"
+
+
+class VolumesChanged(Changes[Volume], frozen=True, tag="volumes_changed"):
+    table = "volumes"
+
+
+class StorageClassesChanged(Changes[StorageClass], frozen=True, tag="storage_classes_changed"):
+    table = "storage_classes"
+
+
+class AttachLimitsChanged(Changes[AttachLimits], frozen=True, tag="attach_limits_changed"):
+    table = "attach_limits"
+
+
+class LimitRangesChanged(Changes[Surcharge], frozen=True, tag="limit_ranges_changed"):
+    table = "limit_ranges"
+
+
+class RuntimeClassesChanged(Changes[Surcharge], frozen=True, tag="runtime_classes_changed"):
+    table = "runtime_classes"
+
+
+class PrioritiesChanged(Changes[Priorities], frozen=True, tag="priorities_changed"):
+    table = "priorities"
+
+
 class GroupsChanged(Changes[Group], frozen=True, tag="groups_changed"):
     table = "groups"
 
@@ -81,6 +114,14 @@ Observation = (
     | NodesChanged
     | BudgetsChanged
     | DaemonSetsChanged
+    | NamespacesChanged
+    | VolumeClaimsChanged
+    | VolumesChanged
+    | StorageClassesChanged
+    | AttachLimitsChanged
+    | LimitRangesChanged
+    | RuntimeClassesChanged
+    | PrioritiesChanged
     | GroupsChanged
     | MachinesChanged
     | ProblemsChanged

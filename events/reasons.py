@@ -1,11 +1,72 @@
 """Why the decider grows a group, removes a machine, or leaves things be."""
 
-from events.base import Reason
+from datetime import datetime
+from enum import StrEnum
+
+from events.base import Reason, Value
+
+
+class Filter(StrEnum):
+    """The scheduler's tests of a node."""
+
+    SELECTOR = "selector"
+    TAINT = "taint"
+    VOLUME = "volume"
+    RESOURCE = "resource"
+    UNDECLARED = "undeclared"
+    """The group has never said how much of the resource its nodes have."""
+    NEIGHBOURS = "neighbours"
+    """Host ports, pod affinity, anti-affinity or topology spread."""
+
+
+class Mismatch(Reason, frozen=True, tag="mismatch"):
+    filter: Filter
+    detail: str = ""
+    """The label, taint or resource."""
+
+
+class Closure(StrEnum):
+    AT_MAXIMUM = "at_maximum"
+    BACKED_OFF = "backed_off"
+    STALLED = "stalled"
+    CONTESTED = "contested"
+    UNHEALTHY = "unhealthy"
+    CLUSTER_UNHEALTHY = "cluster_unhealthy"
+    UNKNOWN_SIZE = "unknown_size"
+    CLUSTER_LIMIT = "cluster_limit"
+    REFUSED = "refused"
+    """The scheduler would not put this shape on a node that the group gave it before."""
+
+
+class Closed(Reason, frozen=True, tag="closed"):
+    """The group takes no demand now."""
+
+    why: Closure
+    detail: str = ""
+
+
+class Outbid(Reason, frozen=True, tag="outbid"):
+    """The group would have done, but the expander chose another."""
+
+
+class Rejection(Value, frozen=True):
+    reason: Mismatch | Closed | Outbid
+    groups: tuple[str, ...]
 
 
 class PodsPending(Reason, frozen=True, tag="pods_pending"):
     pods: dict[str, int]
     """How many of each shape the new machines are for."""
+    awaited: dict[str, int] = {}
+    """How many of each shape the group is now expected to take, on any of its machines."""
+    newest: datetime | None = None
+    """When the newest of those pods was made."""
+
+
+class PassedOver(Reason, frozen=True, tag="passed_over"):
+    """The groups that a decision did not grow. Its first raise carries this for all."""
+
+    rejections: tuple[Rejection, ...]
 
 
 class BelowMinimum(Reason, frozen=True, tag="below_minimum"):
@@ -20,21 +81,82 @@ class TimedOut(Reason, frozen=True, tag="timed_out"):
     """What was asked of the provider has not become a usable node in time."""
 
 
+class LaunchFailed(Reason, frozen=True, tag="launch_failed"):
+    message: str
+
+
+class NodeLost(Reason, frozen=True, tag="node_lost"):
+    """The machine's node was deleted, and has not come back."""
+
+
 class Unneeded(Reason, frozen=True, tag="unneeded"):
     utilization_permille: int
+    since: datetime | None = None
+    ready: bool = True
+    above_maximum: bool = False
 
 
 class Outdated(Reason, frozen=True, tag="outdated"):
     roll: str
 
 
+class Rule(StrEnum):
+    """Why a pod may not be evicted."""
+
+    NOT_SAFE_TO_EVICT = "not_safe_to_evict"
+    AWAITS_COMPLETION = "awaits_completion"
+    NO_CONTROLLER = "no_controller"
+    CUSTOM_CONTROLLER = "custom_controller"
+    SYSTEM_POD = "system_pod"
+    LOCAL_STORAGE = "local_storage"
+    UNMODELLED = "unmodelled"
+    TWO_BUDGETS = "two_budgets"
+
+
 class PodBlocks(Reason, frozen=True, tag="pod_blocks"):
     pod: str
-    rule: str
+    rule: Rule
 
 
-GrowthReason = PodsPending | BelowMinimum | MachinesArrived
-WithdrawalReason = TimedOut
-RemovalReason = Unneeded | TimedOut | Outdated
-Obstacle = PodBlocks
+class BudgetBlocks(Reason, frozen=True, tag="budget_blocks"):
+    pod: str
+    budget: str
+
+
+class NoRoom(Reason, frozen=True, tag="no_room"):
+    """The pod fits on no other node, once every other removal has had its share."""
+
+    pod: str
+
+
+class Need(StrEnum):
+    """Why a node stays, when no pod of its own is the cause."""
+
+    BUSY = "busy"
+    RECEIVES_PODS = "receives_pods"
+    """Pending pods, or those of nodes that are to go, count on its room."""
+    GROUP_MINIMUM = "group_minimum"
+    CLUSTER_MINIMUM = "cluster_minimum"
+    CLAIMED = "claimed"
+    HELD = "held"
+    ZONE_BALANCE = "zone_balance"
+    ANNOTATED = "annotated"
+    BACKED_OFF = "backed_off"
+    UNREADY = "unready"
+    SCALE_DOWN_DISABLED = "scale_down_disabled"
+    CLUSTER_UNHEALTHY = "cluster_unhealthy"
+
+
+class Needed(Reason, frozen=True, tag="needed"):
+    why: Need
+    detail: str = ""
+
+
+Failure = TimedOut | LaunchFailed
+GrowthReason = PodsPending | PassedOver | BelowMinimum | MachinesArrived
+WithdrawalReason = Failure
+RemovalReason = Unneeded | Failure | NodeLost | Outdated
+Obstacle = PodBlocks | BudgetBlocks | NoRoom
 """Why a node's pods cannot all move."""
+Keeper = Obstacle | Needed
+"""What keeps a node."""

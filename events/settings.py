@@ -4,6 +4,7 @@ Each field is also a flag of `tidemark run`. Those that mean what Cluster Autosc
 its names and defaults.
 """
 
+import re
 from datetime import timedelta
 from typing import Annotated
 
@@ -11,6 +12,26 @@ import msgspec
 from msgspec import Meta
 
 from events.base import Fact
+
+EXPANDERS = (
+    "cheapest-mix",
+    "least-waste",
+    "price",
+    "priority",
+    "most-pods",
+    "least-nodes",
+    "random",
+)
+
+_EXPANDER = f"({'|'.join(EXPANDERS)})"
+_RANGE = "(?P<least>[0-9]{1,9}):(?P<most>[0-9]{1,9})"
+_FORMS = {
+    "expander": (f"{_EXPANDER}(,{_EXPANDER})*", f"one or more of {', '.join(EXPANDERS)}"),
+    "group_price": (r".+=[0-9]{1,6}(\.[0-9]+)?", "GROUP=PRICE, such as workers=0.19"),
+    "cores_total": (_RANGE, "MIN:MAX, such as 0:1000"),
+    "memory_total": (_RANGE, "MIN:MAX in GiB, such as 0:4000"),
+    "gpu_total": (f"[^:]+:{_RANGE}", "TYPE:MIN:MAX, such as nvidia.com/gpu:0:16"),
+}
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +66,141 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         timedelta,
         Meta(description="How long machines that someone else added are safe from scale-down."),
     ] = timedelta(minutes=10)
+    max_node_startup_time: Annotated[
+        timedelta, Meta(description="How long a node may take to become ready once it has joined.")
+    ] = timedelta(minutes=15)
+    initial_node_group_backoff_duration: Annotated[
+        timedelta, Meta(description="How long a group takes no demand after a first failure.")
+    ] = timedelta(minutes=5)
+    max_node_group_backoff_duration: Annotated[
+        timedelta, Meta(description="The longest that a failing group takes no demand.")
+    ] = timedelta(minutes=30)
+    node_group_backoff_reset_timeout: Annotated[
+        timedelta, Meta(description="How long after its last failure a group starts afresh.")
+    ] = timedelta(hours=3)
+    ok_total_unready_count: Annotated[
+        int, Meta(ge=0, description="How many nodes may be unready, whatever their share.")
+    ] = 3
+    max_total_unready_percentage: Annotated[
+        float,
+        Meta(ge=0, le=100, description="The share of unready nodes above which scaling halts."),
+    ] = 45.0
+    startup_taint: Annotated[
+        tuple[str, ...], Meta(description="The key of a taint that a node has while it starts.")
+    ] = ()
+    startup_taint_prefix: Annotated[
+        tuple[str, ...], Meta(description="How the keys of such taints begin.")
+    ] = ()
+    status_taint: Annotated[
+        tuple[str, ...],
+        Meta(description="The key of a passing taint that new nodes will not have."),
+    ] = ()
+    expander: Annotated[
+        str, Meta(description=f"How groups are chosen, by commas: {', '.join(EXPANDERS)}.")
+    ] = "cheapest-mix"
+    balance_similar_node_groups: Annotated[
+        bool, Meta(description="Share new nodes among groups that differ only in zone.")
+    ] = False
+    balancing_label: Annotated[
+        tuple[str, ...], Meta(description="Groups are similar if they agree on these labels alone.")
+    ] = ()
+    balancing_ignore_label: Annotated[
+        tuple[str, ...], Meta(description="A label in which similar groups may differ.")
+    ] = ()
+    group_price: Annotated[
+        tuple[str, ...], Meta(description="GROUP=PRICE: what one of its machines costs an hour.")
+    ] = ()
+    price_per_core: Annotated[
+        float, Meta(gt=0, le=1e6, description="An hour of one core, in a group with no price.")
+    ] = 0.032
+    price_per_gib: Annotated[
+        float, Meta(ge=0, le=1e6, description="An hour of one GiB, in a group with no price.")
+    ] = 0.004
+    price_per_gpu: Annotated[
+        float, Meta(ge=0, le=1e6, description="An hour of one GPU, in a group with no price.")
+    ] = 0.7
+    max_nodes_total: Annotated[
+        int, Meta(ge=0, description="The most nodes in the cluster, or 0 for no limit.")
+    ] = 0
+    cores_total: Annotated[str, Meta(description="MIN:MAX cores in the cluster.")] = "0:320000"
+    memory_total: Annotated[str, Meta(description="MIN:MAX GiB of memory in the cluster.")] = (
+        "0:6400000"
+    )
+    gpu_total: Annotated[
+        tuple[str, ...], Meta(description="TYPE:MIN:MAX GPUs of a type in the cluster.")
+    ] = ()
+    new_pod_scale_up_delay: Annotated[
+        timedelta, Meta(description="How old a pod must be to get a node.")
+    ] = timedelta(0)
+    expendable_pods_priority_cutoff: Annotated[
+        int, Meta(description="Pods of lower priority get no node and keep none.")
+    ] = -10
+    scale_down_enabled: Annotated[bool, Meta(description="Remove nodes that are not needed.")] = (
+        True
+    )
+    scale_down_unready_enabled: Annotated[
+        bool, Meta(description="Remove unready nodes that are not needed.")
+    ] = True
+    scale_down_unready_time: Annotated[
+        timedelta,
+        Meta(description="How long an unready node must be unneeded before it is removed."),
+    ] = timedelta(minutes=20)
+    scale_down_utilization_threshold: Annotated[
+        float, Meta(ge=0, le=1, description="The requested share at or below which a node may go.")
+    ] = 0.5
+    scale_down_gpu_utilization_threshold: Annotated[
+        float, Meta(ge=0, le=1, description="The same for a node with GPUs, by its GPUs alone.")
+    ] = 0.5
+    ignore_daemonsets_utilization: Annotated[
+        bool, Meta(description="Leave DaemonSet pods out of a node's utilisation.")
+    ] = False
+    ignore_mirror_pods_utilization: Annotated[
+        bool, Meta(description="Leave mirror pods out of a node's utilisation.")
+    ] = False
+    scale_down_delay_after_delete: Annotated[
+        timedelta, Meta(description="How long scale-down waits after a deletion.")
+    ] = timedelta(0)
+    scale_down_delay_after_failure: Annotated[
+        timedelta, Meta(description="How long scale-down waits after a removal failed.")
+    ] = timedelta(minutes=3)
+    scale_down_delay_type_local: Annotated[
+        bool, Meta(description="Apply the scale-down delays to each group alone.")
+    ] = False
+    unremovable_node_recheck_timeout: Annotated[
+        timedelta, Meta(description="How long a node stays after its removal was given up.")
+    ] = timedelta(minutes=5)
+    skip_nodes_with_system_pods: Annotated[
+        bool, Meta(description="Keep nodes with kube-system pods that have no budget.")
+    ] = True
+    blocking_system_pod_distruption_timeout: Annotated[
+        timedelta, Meta(description="The age at which such a pod stops keeping its node.")
+    ] = timedelta(hours=1)
+    skip_nodes_with_local_storage: Annotated[
+        bool, Meta(description="Keep nodes whose pods use hostPath or emptyDir on disk.")
+    ] = True
+    skip_nodes_with_custom_controller_pods: Annotated[
+        bool, Meta(description="Keep nodes whose pods have a controller of unknown kind.")
+    ] = True
+    max_scale_down_parallelism: Annotated[
+        int, Meta(ge=1, description="The most machines that are being removed at once.")
+    ] = 10
+    max_drain_parallelism: Annotated[
+        int, Meta(ge=1, description="The most nodes that are being drained at once.")
+    ] = 1
+
+    def __post_init__(self) -> None:
+        for name, (pattern, form) in _FORMS.items():
+            value = getattr(self, name)
+            for text in (value,) if isinstance(value, str) else value:
+                if not _has_form(text, pattern):
+                    raise ValueError(f"--{name.replace('_', '-')}={text} should be {form}")
+
+
+def _has_form(text: str, pattern: str) -> bool:
+    if (match := re.fullmatch(pattern, text)) is None:
+        return False
+    bounds = match.groupdict()
+    return not bounds or int(bounds["least"]) <= int(bounds["most"])
 
 
 class SettingsChanged(Fact, frozen=True, tag="settings_changed"):

@@ -8,15 +8,16 @@ import msgspec
 from msgspec.structs import force_setattr, replace
 
 from events.base import GroupFact, Value
-from events.cluster import Budget, DaemonSet, Node, Pod
+from events.cluster import Budget, DaemonSet, Namespace, Node, Pod, Priorities, Surcharge
 from events.entries import Entry
-from events.groups import Group, Machine
+from events.groups import Group, Machine, MachinePhase
 from events.indexes import Index, Journal
 from events.intents import LogRewound
 from events.ledger import Intent, Removal, fold_intent
 from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
 from events.settings import Settings, SettingsChanged
 from events.shapes import Shape, Taint
+from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
 from events.verdicts import Verdicts
 from events.view import View
 
@@ -34,6 +35,8 @@ class GroupLife(Value, frozen=True):
     """When its template last changed, if it has since first sight."""
     stirred_at: datetime
     """When a machine of it last came or went, or it last ceased to be stalled."""
+    resumed_at: datetime | None = None
+    """When it last ceased to be stalled."""
 
 
 class State(msgspec.Struct, dict=True):
@@ -50,12 +53,22 @@ class State(msgspec.Struct, dict=True):
     nodes: dict[str, Node] = {}
     budgets: dict[str, Budget] = {}
     daemon_sets: dict[str, DaemonSet] = {}
+    namespaces: dict[str, Namespace] = {}
+    volume_claims: dict[str, VolumeClaim] = {}
+    volumes: dict[str, Volume] = {}
+    storage_classes: dict[str, StorageClass] = {}
+    attach_limits: dict[str, AttachLimits] = {}
+    limit_ranges: dict[str, Surcharge] = {}
+    runtime_classes: dict[str, Surcharge] = {}
+    priorities: dict[str, Priorities] = {}
     groups: dict[str, Group] = {}
     machines: dict[str, Machine] = {}
     problems: dict[str, Problem] = {}
     node_lives: dict[str, NodeLife] = {}
     group_lives: dict[str, GroupLife] = {}
     machine_seen_at: dict[str, datetime] = {}
+    node_lost_at: dict[str, datetime] = {}
+    """By machine: when its node was last deleted."""
     intents: dict[str, Intent] = {}
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
 
@@ -109,6 +122,8 @@ class State(msgspec.Struct, dict=True):
                     del self.intents[event.group]
                 self.journal.tables["intents"] = self.position
         self.verdicts.apply(event, at)
+        if not isinstance(event, ViewConfirmed):
+            self.journal.latest = self.position
 
     def _change(self, changes: Changes[Any], at: datetime) -> None:
         self.journal.tables[changes.table] = self.position
@@ -139,6 +154,8 @@ class State(msgspec.Struct, dict=True):
         return pod
 
     def _record_node(self, old: Node | None, new: Node | None, at: datetime) -> None:
+        if old and not new:
+            self._bereave(old, at)
         if old:
             self._nodes_by_id.remove(_short_id(old.provider_id), old.name)
             self.journal.touch_node(old.name, self.position)
@@ -154,11 +171,22 @@ class State(msgspec.Struct, dict=True):
         elif old and old.ready != new.ready:
             self.node_lives[new.name] = replace(life, readiness_since=at, was_ready=True)
 
+    def _bereave(self, node: Node, at: datetime) -> None:
+        short_id = _short_id(node.provider_id)
+        for machine in self.machines.values():
+            if machine.node == node.name or (
+                short_id and _short_id(machine.provider_id) == short_id
+            ):
+                self.node_lost_at[machine.name] = at
+
     def _record_machine(self, old: Machine | None, new: Machine | None, at: datetime) -> None:
         if old and not (new and (new.group, new.uid) == (old.group, old.uid)):
             self.machines.pop(old.name, None)
             self.machines_in.remove(old.group, old.name)
             del self.machine_seen_at[old.name]
+            self.node_lost_at.pop(old.name, None)
+            self._stir(old.group, at)
+        elif old and new and new.phase is MachinePhase.GOING and old.phase is not new.phase:
             self._stir(old.group, at)
         if new:
             self.machines_in.add(new.group, new.name, new)
@@ -171,6 +199,7 @@ class State(msgspec.Struct, dict=True):
             if old.template != new.template:
                 self.group_lives[new.name] = replace(self.group_lives[new.name], declared_at=at)
             if old.stalled and not new.stalled:
+                self.group_lives[new.name] = replace(self.group_lives[new.name], resumed_at=at)
                 self._stir(new.name, at)
         elif new:
             self.group_lives[new.name] = GroupLife(None, at)

@@ -1,23 +1,203 @@
-"""What the decider has concluded about nodes, pods and groups. Its timers run from these."""
+"""What the decider has concluded about nodes, pods and groups. Its timers run from these.
 
-from datetime import datetime
+A verdict is logged only when it changes, and stands until the next.
+"""
+
+from datetime import datetime, timedelta
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from events.base import Fact
+from events import intents, observations, outcomes
+from events.base import Fact, GroupFact, Value
+from events.groups import Group, VetoKind
+from events.reasons import (
+    Failure,
+    Keeper,
+    MachinesArrived,
+    Mismatch,
+    PodsPending,
+    Rejection,
+)
+from events.records import BackOff, GroupRecord, Likeness, Promise
+
+_BLANK = GroupRecord()
+
+
+class Kept(Value, frozen=True):
+    reason: Keeper
+    nodes: tuple[str, ...]
 
 
 class NodesJudged(Fact, frozen=True, tag="nodes_judged"):
     unneeded: tuple[str, ...] = ()
+    kept: tuple[Kept, ...] = ()
 
 
-Verdict = NodesJudged
+class Stranded(Value, frozen=True):
+    """Why pending pods get no node."""
+
+    subject: str
+    """The name of their shape or, for a pod with volumes of its own, of the pod."""
+    rejections: tuple[Rejection, ...] = ()
+    unmodelled: str = ""
+    """The need that Tidemark cannot simulate. No group was considered."""
+    volume_claim: str = ""
+    """The claim that no node could give the pod now. No group was considered."""
+
+
+class PodsJudged(Fact, frozen=True, tag="pods_judged"):
+    stranded: tuple[Stranded, ...] = ()
+    relieved: tuple[str, ...] = ()
+
+
+class LikenessLearned(Fact, frozen=True, tag="likeness_learned"):
+    group: str
+    likeness: Likeness
+
+
+class GroupBackedOff(Fact, frozen=True, tag="group_backed_off"):
+    group: str
+    length: timedelta
+    cause: Failure
+    machines: tuple[str, ...] = ()
+    """Those that failed. Each backs its group off once."""
+
+
+class ShapeRefused(Fact, frozen=True, tag="shape_refused"):
+    """A node that was bought for pods of this shape did not take them."""
+
+    group: str
+    shape: str
+    node: str
+    length: timedelta
+    mismatch: Mismatch | None = None
+    """None if Tidemark sees no cause, and the scheduler refuses all the same."""
+
+
+Verdict = NodesJudged | PodsJudged | LikenessLearned | GroupBackedOff | ShapeRefused
+
+
+class MachineRecord(Value, frozen=True):
+    uid: str = ""
+    removal: str = ""
+    """The latest that was requested."""
+    deleted: bool = False
+    aborted_at: datetime | None = None
+    postponed: bool = False
+    """The abort was only for a provider that had yet to catch up."""
 
 
 class Verdicts(msgspec.Struct):
     unneeded_since: dict[str, datetime] = {}
+    kept: dict[str, Keeper] = {}
+    judged_at: datetime | None = None
+    stirred: bool = False
+    """Whether the cluster or an intent has changed since nodes were last judged."""
+    stranded: dict[str, Stranded] = {}
+    groups: dict[str, GroupRecord] = {}
+    machines: dict[str, MachineRecord] = {}
+    failed: dict[str, datetime] = {}
+    """The machines that have backed their group off."""
+
+    def of(self, group: str) -> GroupRecord:
+        return self.groups.get(group, _BLANK)
 
     def apply(self, event: Fact, at: datetime) -> None:
         """Sees every event, and records those that the decider's timers depend on."""
-        if isinstance(event, NodesJudged):
-            self.unneeded_since.update(dict.fromkeys(event.unneeded, at))
+        match event:
+            case observations.Changes():
+                self.stirred = True
+                self._observe(event)
+            case GroupFact():
+                self.stirred = True
+                self._follow_intent(event, at)
+            case NodesJudged():
+                self._judge_nodes(event, at)
+            case PodsJudged():
+                self.stranded.update((each.subject, each) for each in event.stranded)
+                _forget(event.relieved, self.stranded)
+            case LikenessLearned():
+                self._note(event.group, likeness=event.likeness)
+            case GroupBackedOff():
+                back_off = BackOff(at, event.length, event.cause)
+                self._note(event.group, back_off=back_off, withdrawn=False)
+                self._note(event.group, unanswered="", promise=None)
+                self.failed.update(dict.fromkeys(event.machines, at))
+            case ShapeRefused():
+                refusal = {event.shape: BackOff(at, event.length, event.mismatch)}
+                self._note(event.group, refusals=self.of(event.group).refusals | refusal)
+
+    def _judge_nodes(self, event: NodesJudged, at: datetime) -> None:
+        self.judged_at, self.stirred = at, False
+        self.unneeded_since.update(dict.fromkeys(event.unneeded, at))
+        _forget(event.unneeded, self.kept)
+        for kept in event.kept:
+            self.kept.update(dict.fromkeys(kept.nodes, kept.reason))
+            _forget(kept.nodes, self.unneeded_since)
+
+    def _observe(self, changes: observations.Changes[Any]) -> None:
+        match changes:
+            case observations.NodesChanged():
+                _forget(changes.gone, self.unneeded_since, self.kept)
+            case observations.MachinesChanged():
+                _forget(changes.gone, self.machines, self.failed)
+            case observations.GroupsChanged():
+                _forget(changes.gone, self.groups)
+                for group in changes.seen:
+                    self._see_group(group)
+
+    def _see_group(self, group: Group) -> None:
+        known = self.of(group.name).failure_id
+        # A failure that is there at first sight may be days old.
+        if group.failure and known not in (None, group.failure.id):
+            self._note(group.name, unanswered=group.failure.message or "a launch failed")
+        self._note(group.name, failure_id=group.failure.id if group.failure else known or "")
+
+    def _follow_intent(self, event: GroupFact, at: datetime) -> None:
+        match event:
+            case intents.FloorRaised():
+                self._raise(event, at)
+            case intents.FloorLowered():
+                self._note(event.group, withdrawn=True)
+            case intents.ClaimTaken():
+                self._note(event.group, claimed_at=at)
+            case outcomes.ResizeSettled() if event.refusal:
+                self._note(event.group, unanswered=event.refusal)
+            case intents.RemovalRequested():
+                self.machines[event.machine] = MachineRecord(event.machine_uid, event.id)
+            case outcomes.MachineDeleted():
+                self._note(event.group, deleted_at=at)
+                self._note_machine(event.id, deleted=True)
+            case outcomes.RemovalAborted():
+                self._abort(event, at)
+
+    def _raise(self, event: intents.FloorRaised, at: datetime) -> None:
+        for reason in event.reasons:
+            if isinstance(reason, PodsPending):
+                self._note(event.group, promise=Promise(at, reason.awaited, reason.newest or at))
+            if not isinstance(reason, MachinesArrived):
+                self._note(event.group, raised_at=at)
+
+    def _abort(self, event: outcomes.RemovalAborted, at: datetime) -> None:
+        reason = event.reason
+        postponed = isinstance(reason, outcomes.Vetoed) and reason.veto.kind is VetoKind.SETTLING
+        self._note_machine(event.id, aborted_at=at, postponed=postponed)
+        # One group's rollout is no failure, and must not stop the others from shrinking.
+        if not isinstance(reason, outcomes.Vetoed | outcomes.Held):
+            self._note(event.group, aborted_at=at)
+
+    def _note(self, group: str, **changes: object) -> None:
+        self.groups[group] = replace(self.of(group), **changes)
+
+    def _note_machine(self, removal: str, **changes: object) -> None:
+        for name, record in self.machines.items():
+            if record.removal == removal:
+                self.machines[name] = replace(record, **changes)
+
+
+def _forget(names: tuple[str, ...], *tables: dict[str, Any]) -> None:
+    for table in tables:
+        for name in names:
+            table.pop(name, None)

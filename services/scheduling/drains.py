@@ -1,0 +1,159 @@
+"""May these nodes be drained? All are tried together, so no two count on the same room."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+
+from events.cluster import Budget, Pod, PodPhase
+from events.groups import MachinePhase
+from events.reasons import BudgetBlocks, NoRoom, Obstacle, PodBlocks
+from events.shapes import Shape
+from events.state import State
+from services.scheduling.blockers import firm_blocker, soft_blocker
+from services.scheduling.budgets import Allowances
+from services.scheduling.clock import Clock
+from services.scheduling.kinds import Kind
+from services.scheduling.roles import is_expendable
+from services.scheduling.simulation import Simulation, Wants
+from services.scheduling.snapshot import Snapshot
+
+Tenants = list[tuple[Pod, Kind]]
+
+
+def obstacle_to_drain(
+    state: State,
+    node_name: str,
+    pods: Sequence[tuple[Pod, Shape]],
+    now: datetime,
+    *,
+    replacing: bool,
+    snapshot: Snapshot | None = None,
+) -> Obstacle | None:
+    """Why a node with these pods may not be drained, beside every other open removal.
+
+    A caller that asks often should keep a `snapshot`, which is otherwise built each time.
+    """
+    snapshot = (snapshot or Snapshot()).refresh(state)
+    tenants = [(pod, snapshot.kind_of(state, pod, shape)) for pod, shape in pods]
+    guests = [kind for _, kind in tenants]
+    drains = Drains(state, snapshot, Clock(now), sparing=node_name, guests=guests)
+    return drains.add(node_name, replacing=replacing, tenants=tenants)
+
+
+def departing_nodes(state: State) -> list[str]:
+    """The nodes that are being removed, by Tidemark or by anyone else."""
+    going = [each for each in state.machines.values() if each.phase is MachinePhase.GOING]
+    names = [removal.request.node for removal in state.removals()]
+    names += [node.name for node in map(state.node_of, going) if node]
+    return [name for name in dict.fromkeys(names) if name in state.nodes]
+
+
+class Drains:
+    """Starts from the drains that are under way. Each that is added then counts for the next."""
+
+    def __init__(
+        self,
+        state: State,
+        snapshot: Snapshot,
+        clock: Clock,
+        *,
+        sparing: str = "",
+        guests: Collection[Kind] = (),
+        preference: Mapping[str, int] | None = None,
+    ) -> None:
+        """`preference` says which nodes should take pods last: those with the lowest numbers."""
+        self._state, self._snapshot, self._clock = state, snapshot.refresh(state), clock
+        self._allowances = Allowances(state.budgets.values())
+        self.simulation = Simulation(state, snapshot, guests)
+        if preference:
+            self._prefer(preference)
+        if sparing in state.nodes:
+            self.simulation.grid.preference[snapshot.table.row_of[sparing]] = 0
+        departing = [node for node in departing_nodes(state) if node != sparing]
+        self.make_way(departing)
+        for node in departing:
+            self._spend(self._budgeted(self._tenants(node)))
+
+    def add(self, node: str, *, replacing: bool, tenants: Tenants | None = None) -> Obstacle | None:
+        """Count the node as drained too, unless something stands in the way."""
+        tenants = self._tenants(node) if tenants is None else tenants
+        budgeted = self._budgeted(tenants)
+        obstacle = (
+            self._blocker(tenants, replacing)
+            or self._spent_budget(budgeted, replacing)
+            or self._rehouse(node, tenants)
+        )
+        if obstacle is None:
+            self._spend(budgeted)
+        return obstacle
+
+    def make_way(self, nodes: Sequence[str]) -> None:
+        """These nodes go in any case, and their pods take what room they can."""
+        for lifted in [self.simulation.drain(node) for node in nodes]:
+            self.simulation.settle_all(lifted)
+
+    def receives_pods(self, node: str) -> bool:
+        return bool(self.simulation.received.get(self._snapshot.table.row_of[node]))
+
+    def _prefer(self, preference: Mapping[str, int]) -> None:
+        scores, row_of = self.simulation.grid.preference, self._snapshot.table.row_of
+        scores[scores > 0] += max(preference.values())
+        for node, score in preference.items():
+            scores[row_of[node]] = score if scores[row_of[node]] else 0
+
+    def _tenants(self, node: str) -> Tenants:
+        state, kind_of = self._state, self._snapshot.kind_of
+        return [(pod, kind_of(state, pod)) for pod in state.pods_on[node].values()]
+
+    def _blocker(self, tenants: Tenants, replacing: bool) -> PodBlocks | None:
+        settings = self._state.settings
+        for pod, kind in tenants:
+            budgets = len(self._allowances.covering(pod, kind.shape))
+            rule = firm_blocker(kind, budgets, settings)
+            if rule is None and not replacing:
+                rule = soft_blocker(pod, kind, budgets, settings, self._clock)
+            if rule:
+                return PodBlocks(pod.name, rule)
+        return None
+
+    def _budgeted(self, tenants: Tenants) -> dict[Budget, list[Pod]]:
+        budgeted: dict[Budget, list[Pod]] = {}
+        for pod, kind in tenants if self._state.budgets else ():
+            if kind.moves and pod.phase is PodPhase.BOUND:
+                for budget in self._allowances.covering(pod, kind.shape):
+                    budgeted.setdefault(budget, []).append(pod)
+        return budgeted
+
+    def _spent_budget(self, budgeted: dict[Budget, list[Pod]], replacing: bool) -> Obstacle | None:
+        for budget, pods in budgeted.items():
+            # A roll can wait for a budget to recover, but not in a queue behind another drain.
+            can_wait = replacing and self._allowances.is_untouched(budget)
+            if not (can_wait or self._allowances.permit(budget, len(pods))):
+                return BudgetBlocks(pods[0].name, budget.name)
+        return None
+
+    def _spend(self, budgeted: dict[Budget, list[Pod]]) -> None:
+        for budget, pods in budgeted.items():
+            self._allowances.spend(budget, len(pods))
+
+    def _rehouse(self, node: str, tenants: Tenants) -> NoRoom | None:
+        wants: Wants = {}
+        for pod, kind in tenants:
+            if kind.moves and not is_expendable(kind.shape, self._state.settings):
+                if kind.storage.unavailable:
+                    return NoRoom(pod.name)
+                wants[kind] = wants.get(kind, 0) + 1
+        mark = self.simulation.mark()
+        if node in self._snapshot.sites:
+            self.simulation.drain(node)
+        if homeless := self.simulation.settle_all(self._with_guests(node, wants)):
+            self.simulation.roll_back(mark)
+            return NoRoom(next((pod.name for pod, kind in tenants if kind in homeless), ""))
+        return None
+
+    def _with_guests(self, node: str, wants: Wants) -> Wants:
+        """Pods that an earlier drain sent to this node must move on with its own."""
+        row = self._snapshot.table.row_of.get(node, -1)
+        if self.simulation.received.get(row):
+            for kind, pods in self.simulation.send_on(row).items():
+                wants[kind] = wants.get(kind, 0) + pods
+        return wants

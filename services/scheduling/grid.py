@@ -1,0 +1,111 @@
+"""The nodes of one simulation: a row for each real node, and then for each imagined one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from events.cluster import Node
+from services.scheduling.blueprints import Blueprint
+from services.scheduling.matching import HOSTNAME, Placement
+from services.scheduling.sites import amount_of
+from services.scheduling.snapshot import Snapshot
+from services.scheduling.table import Column, Mask, Numbers
+
+
+class Domains:
+    """The values of one topology key, as numbers below `count`. A node without it has 0."""
+
+    def __init__(self, key: str, column: Column, spare: int) -> None:
+        self.codes = _padded(column.codes, spare)
+        self.count = len(column.code_of)
+        self._key, self._real = key, column.code_of
+        self._imagined: dict[str | int | None, int] = {}
+
+    def assign(self, row: int, node: Node) -> None:
+        value = node.labels.get(self._key)
+        if value in self._real:
+            self.codes[row] = self._real[value]
+            return
+        domain = row if self._key == HOSTNAME else value
+        self.codes[row] = self._imagined.setdefault(domain, self.count)
+        self.count = len(self._real) + len(self._imagined)
+
+
+class Grid:
+    """Arrays have room for `spare` imagined nodes, and are copied only when first needed."""
+
+    def __init__(self, snapshot: Snapshot, blueprints: Sequence[Blueprint], spare: int) -> None:
+        self.snapshot = snapshot
+        self.real = len(snapshot.table.nodes)
+        self.imagined: list[tuple[Blueprint, Node]] = []
+        self.preference = _padded(snapshot.fullness(), spare)
+        """Pods go to the highest that fits, and never to a row at 0."""
+        self.standing = np.arange(self.real + spare) < self.real
+        """Whether the node is there to be counted as a topology domain."""
+        self.tainted = np.zeros(self.real + spare, np.bool_)
+        """Whether it is being drained, and so has a taint that the log may not show yet."""
+        self.version = self.taintings = 0
+        """These count the changes to `standing` and to `tainted`."""
+        self._spare = spare
+        self._blueprints = {blueprint: self.real + n for n, blueprint in enumerate(blueprints)}
+        self._origin = np.arange(self.real + spare) * self.standing
+        self._admitted: dict[Placement, Mask] = {}
+        self._free: dict[str, Numbers] = {}
+        self._domains: dict[str, Domains] = {}
+
+    @property
+    def size(self) -> int:
+        return self.real + len(self.imagined)
+
+    def add(self, blueprint: Blueprint, zone: str) -> int:
+        row, node = self.size, blueprint.variants[zone]
+        self.imagined.append((blueprint, node))
+        self._origin[row] = self._blueprints[blueprint]
+        self.preference[row] = 1
+        self.set_standing(row, True)
+        for resource, free in self._free.items():
+            free[row] = amount_of(blueprint.room, resource)
+        for domains in self._domains.values():
+            domains.assign(row, node)
+        return row
+
+    def pop(self) -> None:
+        self.imagined.pop()
+        self.preference[self.size] = 0
+        self.set_standing(self.size, False)
+
+    def set_standing(self, row: int, standing: bool) -> None:
+        self.standing[row] = standing
+        self.version += 1
+
+    def set_tainted(self, row: int, tainted: bool) -> None:
+        self.tainted[row] = tainted
+        self.taintings += 1
+
+    def admits(self, placement: Placement, rows: int | slice | Numbers) -> Mask:
+        if not self._spare:
+            return self.snapshot.table.admits(placement)[rows]
+        if (by_origin := self._admitted.get(placement)) is None:
+            imagined = [blueprint.mismatch(placement) is None for blueprint in self._blueprints]
+            by_origin = np.append(self.snapshot.table.admits(placement), np.array(imagined, bool))
+            self._admitted[placement] = by_origin
+        return by_origin[self._origin[rows]]
+
+    def free(self, resource: str) -> Numbers:
+        if (free := self._free.get(resource)) is None:
+            free = self._free[resource] = _padded(self.snapshot.free(resource), self._spare)
+            for row, (blueprint, _) in enumerate(self.imagined, self.real):
+                free[row] = amount_of(blueprint.room, resource)
+        return free
+
+    def domains(self, key: str) -> Domains:
+        if (domains := self._domains.get(key)) is None:
+            domains = Domains(key, self.snapshot.table.column(key), self._spare)
+            for row, (_, node) in enumerate(self.imagined, self.real):
+                domains.assign(row, node)
+            self._domains[key] = domains
+        return domains
+
+
+def _padded(numbers: Numbers, spare: int) -> Numbers:
+    return np.concatenate((numbers, np.zeros(spare, np.int64))) if spare else numbers.copy()

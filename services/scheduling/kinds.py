@@ -1,0 +1,107 @@
+"""Kinds of pod: all pods of one kind are the same to the scheduler, so only counts matter."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from events.shapes import PodTerm, Selector, Shape, Toleration
+from services.scheduling.matching import Placement, Terms
+from services.scheduling.roles import must_move
+from services.scheduling.volumes import Storage
+
+NO_STORAGE = Storage()
+_TOLERATES_ALL = (Toleration(operator="Exists"),)
+
+Label = tuple[str, str] | None
+"""A label and its value. None files what cannot be found by any one label."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Kind:
+    name: str
+    """Of its shape. Kinds of one shape differ in their volumes, or in whether they are ending."""
+    shape: Shape
+    storage: Storage
+    terminating: bool
+    requests: dict[str, int]
+    """With the pod itself and its attachments, and with nothing that is zero."""
+    placement: Placement
+    moves: bool
+    """Whether it needs a new home when its node goes."""
+
+
+class Catalog:
+    """Makes each kind once, and finds kinds by label. Its order of things decides nothing."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[tuple[str, Storage, bool], Kind] = {}
+        self._placements: dict[object, Placement] = {}
+        self._labelled: defaultdict[Label, list[Kind]] = defaultdict(list)
+        self._repelling: defaultdict[Label, dict[PodTerm, list[Kind]]] = defaultdict(dict)
+        self.with_ports: list[Kind] = []
+
+    def __len__(self) -> int:
+        return len(self._kinds)
+
+    def kind(
+        self, name: str, shape: Shape, storage: Storage = NO_STORAGE, terminating: bool = False
+    ) -> Kind:
+        key = name, storage, terminating
+        if (kind := self._kinds.get(key)) is None:
+            asked = {**shape.requests, "pods": 1, **dict(storage.attachments)}
+            requests = {resource: amount for resource, amount in asked.items() if amount > 0}
+            placement = self._placement(
+                shape.node_selector, shape.node_terms, shape.tolerations, storage.terms
+            )
+            moves = must_move(shape) and not terminating
+            kind = Kind(name, shape, storage, terminating, requests, placement, moves)
+            self._kinds[key] = kind
+            self._file(kind)
+        return kind
+
+    def spread_placement(self, shape: Shape, by_affinity: bool, by_taints: bool) -> Placement:
+        """Admits the nodes that a spread constraint with these policies counts."""
+        selector, terms = (shape.node_selector, shape.node_terms) if by_affinity else ((), None)
+        return self._placement(
+            selector, terms, shape.tolerations if by_taints else _TOLERATES_ALL, ()
+        )
+
+    def maybe_selected(self, selector: Selector | None) -> Iterator[Kind]:
+        for label in _labels_for(selector):
+            yield from self._labelled.get(label, ())
+
+    def maybe_repelling(self, kind: Kind) -> Iterator[tuple[PodTerm, list[Kind]]]:
+        """Anti-affinity terms that may be about this kind, each with the kinds that have it."""
+        if self._repelling:
+            for label in (None, *kind.shape.labels.items()):
+                if terms := self._repelling.get(label):
+                    yield from terms.items()
+
+    def _placement(
+        self,
+        selector: Selector,
+        terms: Terms | None,
+        tolerations: tuple[Toleration, ...],
+        volume_terms: tuple[Terms, ...],
+    ) -> Placement:
+        key = selector, terms, tolerations, volume_terms
+        return self._placements.get(key) or self._placements.setdefault(key, Placement(*key))
+
+    def _file(self, kind: Kind) -> None:
+        for label in (None, *kind.shape.labels.items()):
+            self._labelled[label].append(kind)
+        for term in kind.shape.anti_affinity:
+            for label in _labels_for(term.selector):
+                self._repelling[label].setdefault(term, []).append(kind)
+        if kind.shape.host_ports:
+            self.with_ports.append(kind)
+
+
+def _labels_for(selector: Selector | None) -> Iterable[Label]:
+    """Whatever the selector matches is filed under exactly one of these."""
+    if selector is None:
+        return ()
+    for requirement in selector:
+        if requirement.operator == "In":
+            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
+    return (None,)

@@ -1,0 +1,26 @@
+"""One budget of removals at a time, shared by scale-down and rolls."""
+
+from events.ledger import Stage
+from events.state import State
+from services.scheduling.roles import must_move
+
+
+class Parallelism:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        removals = state.removals()
+        draining = [each.request.node for each in removals if each.stage < Stage.DRAINED]
+        self._removals = state.settings.max_scale_down_parallelism - len(removals)
+        self._drains = state.settings.max_drain_parallelism - sum(map(self._needs_drain, draining))
+
+    def allows(self, node: str) -> bool:
+        """`node` is empty for a machine that has none."""
+        return self._removals > 0 and (self._drains > 0 or not self._needs_drain(node))
+
+    def take(self, node: str) -> None:
+        self._removals -= 1
+        self._drains -= self._needs_drain(node)
+
+    def _needs_drain(self, node: str) -> bool:
+        pods = self._state.pods_on[node].values() if node else ()
+        return any(must_move(self._state.shape_of(pod)) for pod in pods)

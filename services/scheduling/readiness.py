@@ -1,0 +1,87 @@
+"""Whether a node can take pods yet, and which of its taints are only passing."""
+
+from collections.abc import Mapping
+
+from events.cluster import Node
+from events.groups import Group
+from events.settings import Settings
+from events.shapes import Taint
+from events.state import State
+
+GPUS = (
+    "nvidia.com/gpu",
+    "amd.com/gpu",
+    "gpu.intel.com/xe",
+    "habana.ai/gaudi",
+    "microsoft.com/directx",
+)
+GPU_LABELS = (
+    "cluster-api/accelerator",
+    "k8s.amazonaws.com/accelerator",
+    "cloud.google.com/gke-accelerator",
+)
+
+_UNREADY = {
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/network-unavailable",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cluster.x-k8s.io/uninitialized",
+}
+_STARTUP_PREFIXES = (
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+_PASSING_PREFIXES = (
+    "tidemark.dev/",
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/outdated-revision",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "cloud.google.com/impending-node-termination",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "NodeWithImpairedVolumes",
+)
+
+
+def is_usable(state: State, node: Node) -> bool:
+    """Ready, with its start-up taints gone and its GPUs registered."""
+    return is_up(node, state.settings) and not any(
+        lacks_gpus(node, group)
+        and any(state.node_of(each) == node for each in state.machines_in[group.name].values())
+        for group in state.groups.values()
+    )
+
+
+def is_up(node: Node, settings: Settings) -> bool:
+    """Usable, as far as the node alone can tell."""
+    if not node.ready or any(_means_unready(taint, settings) for taint in node.taints):
+        return False
+    return node.labels.keys().isdisjoint(GPU_LABELS) or gpu_of(node.allocatable) is not None
+
+
+def lacks_gpus(node: Node, group: Group) -> bool:
+    return gpu_of(group.template.allocatable) is not None and gpu_of(node.allocatable) is None
+
+
+def gpu_of(resources: Mapping[str, int]) -> str | None:
+    for name in GPUS:
+        if resources.get(name):
+            return name
+    return None
+
+
+def is_lasting(taint: Taint, settings: Settings) -> bool:
+    """Whether a node that has this taint at birth keeps it."""
+    passing = taint.key.startswith(_PASSING_PREFIXES) or taint.key in settings.status_taint
+    return not (passing or _means_unready(taint, settings))
+
+
+def _means_unready(taint: Taint, settings: Settings) -> bool:
+    return (
+        taint.key in _UNREADY
+        or taint.key in settings.startup_taint
+        or taint.key.startswith(_STARTUP_PREFIXES + settings.startup_taint_prefix)
+    )

@@ -1,0 +1,31 @@
+"""What becomes of a pod when its node goes."""
+
+from events.settings import Settings
+from events.shapes import Shape
+
+
+def is_daemon(shape: Shape) -> bool:
+    return bool(shape.daemon_set) or shape.controller == "DaemonSet"
+
+
+def is_mirror(shape: Shape) -> bool:
+    return shape.controller == "Node"
+
+
+def must_move(shape: Shape) -> bool:
+    """Whether the pod needs a new home, and does not just end with its node."""
+    return not (is_daemon(shape) or is_mirror(shape))
+
+
+def is_expendable(shape: Shape, settings: Settings) -> bool:
+    return shape.priority < settings.expendable_pods_priority_cutoff
+
+
+def evict_daemon(shape: Shape, settings: Settings, node_was_empty: bool) -> bool:
+    if not is_daemon(shape):
+        return False
+    if shape.evict_daemon is not None:
+        return shape.evict_daemon
+    if node_was_empty:
+        return settings.daemonset_eviction_for_empty_nodes
+    return settings.daemonset_eviction_for_occupied_nodes

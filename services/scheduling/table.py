@@ -1,0 +1,78 @@
+"""Nodes as rows, so that a pod is tested against all of them at once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from events.cluster import Node
+from events.shapes import Requirement, Taint
+from services.scheduling.matching import (
+    Placement,
+    Terms,
+    barring_taints,
+    label_of,
+    meets,
+    untolerated,
+)
+
+Mask = NDArray[np.bool_]
+Numbers = NDArray[np.int64]
+
+
+class Column(NamedTuple):
+    """One label of every node, as numbers. A node without the label has 0."""
+
+    codes: Numbers
+    code_of: dict[str | None, int]
+
+
+class NodeTable:
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes = nodes
+        self.row_of = {node.name: row for row, node in enumerate(nodes)}
+        self._columns: dict[str, Column] = {}
+        self._admitted: dict[Placement, Mask] = {}
+
+    def column(self, key: str) -> Column:
+        if key not in self._columns:
+            code_of: dict[str | None, int] = {None: 0}
+            codes = [code_of.setdefault(label_of(node, key), len(code_of)) for node in self.nodes]
+            self._columns[key] = Column(np.array(codes, np.int64), code_of)
+        return self._columns[key]
+
+    def admits(self, placement: Placement) -> Mask:
+        if (mask := self._admitted.get(placement)) is None:
+            codes, taint_sets = self._taints
+            tolerated = [untolerated(placement.tolerations, each) is None for each in taint_sets]
+            mask = np.array(tolerated, np.bool_)[codes]
+            for requirement in placement.selector:
+                mask &= self._meeting(requirement)
+            for terms in (placement.terms, *placement.volume_terms):
+                if terms is not None:
+                    mask &= self._matching(terms)
+            self._admitted[placement] = mask
+        return mask
+
+    @cached_property
+    def _taints(self) -> tuple[Numbers, list[tuple[Taint, ...]]]:
+        code_of: dict[tuple[Taint, ...], int] = {}
+        codes = [code_of.setdefault(barring_taints(node), len(code_of)) for node in self.nodes]
+        return np.array(codes, np.int64), list(code_of)
+
+    def _matching(self, terms: Terms) -> Mask:
+        matched = np.zeros(len(self.nodes), np.bool_)
+        for term in terms:
+            matched |= np.all([self._meeting(requirement) for requirement in term], axis=0)
+        return matched
+
+    def _meeting(self, requirement: Requirement) -> Mask:
+        codes, code_of = self.column(requirement.key)
+        if requirement.operator not in ("In", "NotIn"):
+            return np.array([meets(requirement, value) for value in code_of], np.bool_)[codes]
+        # A column of host names has a value for each node, so look up only those that are named.
+        named = np.zeros(len(code_of), np.bool_)
+        named[[code_of[value] for value in requirement.values if value in code_of]] = True
+        return (named if requirement.operator == "In" else ~named)[codes]
