@@ -1,0 +1,55 @@
+"""AWS Auto Scaling groups. The SDK is an extra, so it is imported only on connecting."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.util import find_spec
+
+from services.durations import parse_duration
+from services.errors import SetupError, Unavailable
+from services.providers.aws.api import AUTOSCALING, AwsError
+from services.providers.aws.provider import LAG_S, AwsProvider
+from services.providers.aws.selection import Selection
+from services.providers.protocol import Provider, Surroundings
+
+LAG_VARIABLE = "TIDEMARK_AWS_READ_LAG"
+LAG_RANGE_S = (0.05, 10)
+
+
+@asynccontextmanager
+async def connect(surroundings: Surroundings) -> AsyncIterator[Provider]:
+    Selection.parse(surroundings.nodes, surroundings.discovery)  # A bad flag is told first.
+    lag_s = _lag_s()
+    if surroundings.cloud_config:
+        raise SetupError(
+            "--cloud-config means nothing to the AWS provider. "
+            "Remove it, and set endpoints with AWS_ENDPOINT_URL or AWS_ENDPOINT_URL_<SERVICE>."
+        )
+    if find_spec("aiobotocore") is None:
+        raise SetupError("The AWS SDK is not installed. Install tidemark-autoscaler[aws].")
+    from services.providers.aws.sdk import NoCredentials, open_sdk
+
+    async with open_sdk() as aws:
+        try:
+            await aws.call(AUTOSCALING, "DescribeAutoScalingGroups", {"MaxRecords": 1})
+        except NoCredentials:
+            raise SetupError(
+                "The AWS SDK found no credentials. Give the pod an IAM role, or set AWS_PROFILE."
+            ) from None
+        except Unavailable as error:
+            if not (isinstance(error, AwsError) and error.passing):
+                raise SetupError(
+                    f"{error}. Check the region, the network, the credentials and their policy."
+                ) from None
+        yield AwsProvider(aws, surroundings, lag_s)
+
+
+def _lag_s() -> float:
+    least_s, most_s = LAG_RANGE_S
+    try:
+        lag_s = parse_duration(os.environ.get(LAG_VARIABLE, f"{LAG_S}s")).total_seconds()
+    except ValueError as error:
+        raise SetupError(f"{LAG_VARIABLE} is wrong: {error}.") from None
+    if not least_s <= lag_s <= most_s:
+        raise SetupError(f"{LAG_VARIABLE} must be from {least_s}s to {most_s}s.")
+    return lag_s

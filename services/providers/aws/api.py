@@ -1,0 +1,71 @@
+"""The one seam to AWS: an operation's name and parameters go in, and its reply comes out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+
+from services.errors import Unavailable
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+AUTOSCALING, EC2, EKS = "autoscaling", "ec2", "eks"
+MOST_PAGES = 1000
+
+_THROTTLED = {"Throttling", "ThrottlingException", "RequestLimitExceeded"}
+_DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
+
+
+class Aws(Protocol):
+    async def call(self, service: str, operation: str, params: Mapping[str, Any]) -> Json:
+        """Raises `AwsError` for an error reply, and `Unavailable` for none.
+
+        Anything but a `Describe` is sent at most once.
+        """
+
+
+class AwsError(Unavailable):
+    def __init__(self, operation: str, code: str, message: str, status: int = 400) -> None:
+        super().__init__(f"AWS answered {operation} with {code}{f': {message}' if message else ''}")
+        self.code = code
+        self.message = message
+        self.status = status
+
+    @property
+    def throttled(self) -> bool:
+        return self.code in _THROTTLED
+
+    @property
+    def denied(self) -> bool:
+        return self.code in _DENIED
+
+    @property
+    def passing(self) -> bool:
+        """A write was turned away unread, and may be taken in a moment."""
+        return self.throttled or self.code == "ScalingActivityInProgress"
+
+
+async def list_all(
+    aws: Aws, service: str, operation: str, params: Json, key: str, kind: type[T]
+) -> list[T]:
+    """Every page: even a short or empty one may have another after it."""
+    items: list[T] = []
+    for _ in range(MOST_PAGES):
+        page = await aws.call(service, operation, params)
+        items += [expect(item, kind, operation) for item in page.get(key, ())]
+        if not page.get("NextToken"):
+            return items
+        params = {**params, "NextToken": page["NextToken"]}
+    raise Unavailable(f"the reply to {operation} did not end after {MOST_PAGES} pages")
+
+
+def expect(reply: object, kind: type[T], operation: str) -> T:
+    try:
+        return msgspec.convert(reply, kind)
+    except msgspec.ValidationError as error:
+        raise Unavailable(f"the reply to {operation} is not what AWS sends: {error}") from None
+
+
+def batches(items: Sequence[T], size: int) -> Iterator[list[T]]:
+    return (list(items[start : start + size]) for start in range(0, len(items), size))

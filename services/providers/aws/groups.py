@@ -1,0 +1,112 @@
+"""An Auto Scaling group and its instances, in Tidemark's terms."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from events.groups import Group, Keeper, Machine, MachinePhase, Veto, VetoKind
+from services.providers.aws import shield
+from services.providers.aws.catalogue import Size
+from services.providers.aws.launches import Malformed, Target
+from services.providers.aws.templates import group_options, node_template
+from services.providers.aws.wire import Asg, Instance, Nodegroup
+from services.providers.options import own_tags
+
+ASG_ROLLER = "aws-asg-roller"
+ORIGINAL_DESIRED = f"{ASG_ROLLER}/OriginalDesired"
+
+
+@dataclass(frozen=True)
+class Sighting:
+    asg: Asg
+    target: Target
+
+    @property
+    def keeper(self) -> Keeper | None:
+        text = self.asg.tags.get(ORIGINAL_DESIRED)
+        if text is None:
+            return None
+        return Keeper(ASG_ROLLER, int(text) if text.isascii() and text.isdecimal() else None)
+
+    @property
+    def keeper_rolls(self) -> bool:
+        # It counts terminating instances too, so its roll lasts until the last is unlisted.
+        return bool(self.keeper) and any(map(self.target.differs_from, self.asg.instances))
+
+    @property
+    def vetoes(self) -> tuple[Veto, ...]:
+        """Those that show in the group's own description."""
+        vetoes = []
+        if self.keeper_rolls:
+            detail = f"it has outdated instances and the tag {ORIGINAL_DESIRED}"
+            vetoes.append(Veto(VetoKind.ROLLOUT, detail, ASG_ROLLER))
+        if self.asg.suspends("Terminate"):
+            vetoes.append(Veto(VetoKind.PAUSED, "its Terminate process is suspended"))
+        return tuple(vetoes)
+
+    def group(self, bounds: tuple[int, int], size: Size, nodegroup: Nodegroup | None) -> Group:
+        asg = self.asg
+        _refuse_weights(asg)
+        return Group(
+            asg.name,
+            *bounds,
+            count=asg.desired,
+            template=node_template(asg, size, self.target.revision, nodegroup),
+            options=group_options(asg),
+            tags=own_tags({key: text for key, text in asg.tags.items() if key != shield.MARK}),
+            zones=_balanced_zones(asg),
+            vetoes=self.vetoes,
+            stalled="its Launch process is suspended" if asg.suspends("Launch") else "",
+            keeper=self.keeper,
+            shielded=shield.shielded(asg),
+        )
+
+    def machines(self) -> list[Machine]:
+        return [
+            Machine(
+                instance.id,
+                self.asg.name,
+                phase=_phase(instance),
+                provider_id=f"aws:///{instance.zone}/{instance.id}",
+                zone=instance.zone,
+                outdated=self.target.outdates(instance),
+            )
+            for instance in self.asg.instances
+            if not instance.parked
+        ]
+
+
+def unbalances(asg: Asg, leaving: Instance) -> bool:
+    """Whether AZRebalance would answer this decrement by ending an undrained node elsewhere."""
+    zones = _balanced_zones(asg)
+    if leaving.zone not in zones:
+        return False
+    sizes = Counter(dict.fromkeys(zones, 0))
+    sizes.update(each.zone for each in asg.counted if each.zone in zones)
+    if sizes[leaving.zone] == max(sizes.values()):
+        return False
+    # A launch that is still to come goes to the emptiest zone, and so makes up for this one.
+    return len(asg.counted) >= asg.desired
+
+
+def _balanced_zones(asg: Asg) -> tuple[str, ...]:
+    return asg.zones if len(asg.zones) > 1 and not asg.suspends("AZRebalance") else ()
+
+
+def _phase(instance: Instance) -> MachinePhase:
+    if instance.going:
+        return MachinePhase.GOING
+    return MachinePhase.COMING if instance.state.startswith("Pending") else MachinePhase.RUNNING
+
+
+def _refuse_weights(asg: Asg) -> None:
+    if asg.desired_capacity_type != "units":
+        raise Malformed(
+            f"its desired capacity counts {asg.desired_capacity_type}, not machines. "
+            "Set its desired capacity type to units."
+        )
+    weights = [each.weighted_capacity for each in asg.overrides]
+    if any(weight != "1" for weight in weights + [each.weighted_capacity for each in asg.counted]):
+        raise Malformed(
+            "its instance types have weights, so its desired capacity is no count of machines. "
+            "Remove the weights, or make one group for each size."
+        )

@@ -1,0 +1,110 @@
+"""What a group's description leaves out. Each costs a call per group, so is asked on suspicion."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import structlog
+
+from events.groups import LaunchFailure, Veto, VetoKind
+from services.providers.aws.api import AUTOSCALING, EKS, Aws, AwsError, Json, expect
+from services.providers.aws.wire import Activity, Asg, Nodegroup, Refresh
+
+REFRESHER, EKS_UPDATER = "instance refresh", "EKS"
+REFRESH_RUNS = ("Pending", "InProgress", "Baking", "Cancelling", "RollbackInProgress")
+MOST_PAGES = 5
+LONGEST_MESSAGE = 300
+
+logger = structlog.get_logger()
+
+
+class Managers(NamedTuple):
+    """What AWS's own rollers are doing to a group."""
+
+    vetoes: tuple[Veto, ...] = ()
+    nodegroup: Nodegroup | None = None
+
+
+def nodegroup_key(asg: Asg) -> Json | None:
+    cluster, name = asg.tags.get("eks:cluster-name"), asg.tags.get("eks:nodegroup-name")
+    return {"clusterName": cluster, "nodegroupName": name} if cluster and name else None
+
+
+async def ask_managers(aws: Aws, asg: Asg) -> Managers:
+    refresh = await refresh_veto(aws, asg.name)
+    update = await _ask_eks(aws, key) if (key := nodegroup_key(asg)) else Managers()
+    return Managers((refresh, *update.vetoes) if refresh else update.vetoes, update.nodegroup)
+
+
+async def refresh_veto(aws: Aws, group: str) -> Veto | None:
+    operation = "DescribeInstanceRefreshes"
+    try:
+        newest = await _newest(aws, operation, group, "InstanceRefreshes", 5)
+    except AwsError as error:
+        if not error.denied:
+            raise
+        return _blind(f"{AUTOSCALING}:{operation}")
+    for refresh in (expect(each, Refresh, operation) for each in newest):
+        if refresh.status in REFRESH_RUNS:
+            return Veto(VetoKind.ROLLOUT, f"refresh {refresh.instance_refresh_id} runs", REFRESHER)
+    return None
+
+
+async def launch_failure(aws: Aws, group: str, since: datetime) -> LaunchFailure | None:
+    """The group's latest launch, if that failed and began after `since`."""
+    operation = "DescribeScalingActivities"
+    try:
+        newest = await _newest(aws, operation, group, "Activities", 20)
+    except AwsError as error:
+        if not error.denied:
+            raise
+        logger.warning("failed launches show only as time-outs", group=group, error=str(error))
+        return None
+    launches = [
+        activity
+        for activity in (expect(each, Activity, operation) for each in newest)
+        if activity.description.startswith("Launching") and "into warm" not in activity.description
+    ]
+    # Launches that AWS begins together can end differently, and then it is the failure that counts.
+    last = max(launches, key=lambda each: (each.start_time, _failed(each)), default=None)
+    if last is None or not _failed(last) or last.start_time < since:
+        return None
+    return LaunchFailure(last.activity_id, last.status_message[:LONGEST_MESSAGE])
+
+
+def _failed(activity: Activity) -> bool:
+    return activity.status_code in ("Failed", "Cancelled")
+
+
+async def _newest(aws: Aws, operation: str, group: str, key: str, count: int) -> list[Json]:
+    """AWS lists the newest first, but a page can be short, even empty."""
+    asked: Json = {"AutoScalingGroupName": group, "MaxRecords": count}
+    items: list[Json] = []
+    for _ in range(MOST_PAGES):
+        page = await aws.call(AUTOSCALING, operation, asked)
+        items += page.get(key, ())
+        if len(items) >= count or not page.get("NextToken"):
+            break
+        asked = {**asked, "NextToken": page["NextToken"]}
+    return items
+
+
+async def _ask_eks(aws: Aws, key: Json) -> Managers:
+    operation = "DescribeNodegroup"
+    try:
+        reply = await aws.call(EKS, operation, key)
+    except AwsError as error:
+        if error.code == "ResourceNotFoundException":
+            return Managers()
+        if not error.denied:
+            raise
+        return Managers((_blind(f"{EKS}:{operation}"),))
+    nodegroup = expect(reply.get("nodegroup"), Nodegroup, operation)
+    if nodegroup.status != "UPDATING":
+        return Managers((), nodegroup)
+    detail = f"node group {key['nodegroupName']} is being updated"
+    return Managers((Veto(VetoKind.ROLLOUT, detail, EKS_UPDATER),), nodegroup)
+
+
+def _blind(action: str) -> Veto:
+    # Growth goes on: a missing permission must not keep pods pending.
+    return Veto(VetoKind.PAUSED, f"a roll by AWS could not be seen. Allow {action}")

@@ -1,0 +1,112 @@
+"""What a group launches now, and so which of its instances are outdated."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from services.providers.aws.api import EC2, Aws, batches, list_all
+from services.providers.aws.wire import Asg, Instance, LaunchTemplate, TemplateRef
+
+PAGE = 200
+LATEST, DEFAULT = "$Latest", "$Default"
+
+Templates = Mapping[str, LaunchTemplate]
+"""By name."""
+
+
+class Malformed(Exception):
+    """A group cannot be sized as it is. The message names the cause and the fix."""
+
+
+class Version(NamedTuple):
+    template: str
+    number: int
+    latest: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    version: Version | None
+    """None if the group has a launch configuration instead."""
+    configuration: str = ""
+    by_type: tuple[tuple[str, Version], ...] = ()
+    """The instance types of a mixed group, each with the template that it is made from."""
+
+    @property
+    def revision(self) -> str:
+        versions = [self.version, *(version for _, version in self.by_type)]
+        names = [f"{each.template}:{each.number}" for each in versions if each]
+        return ",".join(dict.fromkeys(names)) or self.configuration
+
+    def outdates(self, instance: Instance) -> bool:
+        if not self.by_type:
+            return self.differs_from(instance)
+        version = dict(self.by_type).get(instance.instance_type)
+        return version is None or not _made_from(instance, version)
+
+    def differs_from(self, instance: Instance) -> bool:
+        """As aws-asg-roller judges it, which knows nothing of overrides."""
+        if self.version is None:
+            return instance.launch_configuration_name != self.configuration
+        return not _made_from(instance, self.version)
+
+
+async def describe_templates(aws: Aws, asgs: Iterable[Asg]) -> Templates:
+    """A new `$Latest` or `$Default` changes nothing in a group's own description."""
+    moving = (ref for asg in asgs for ref in _refs(asg) if ref.version in (LATEST, DEFAULT))
+    found: list[LaunchTemplate] = []
+    for names in batches(sorted({ref.launch_template_name for ref in moving}), PAGE):
+        # A filter, because asking by name fails the whole call if one template is missing.
+        asked = {"Filters": [{"Name": "launch-template-name", "Values": names}], "MaxResults": PAGE}
+        found += await list_all(
+            aws, EC2, "DescribeLaunchTemplates", asked, "LaunchTemplates", LaunchTemplate
+        )
+    return {template.launch_template_name: template for template in found}
+
+
+def target_of(asg: Asg, templates: Templates) -> Target:
+    if asg.template is None:
+        if not asg.launch_configuration_name:
+            raise Malformed("it has no launch template or launch configuration. Give it one.")
+        return Target(None, asg.launch_configuration_name)
+    by_type = tuple(
+        (
+            each.instance_type,
+            _resolve(each.launch_template_specification or asg.template, templates),
+        )
+        for each in asg.overrides
+        if each.instance_type
+    )
+    return Target(_resolve(asg.template, templates), by_type=by_type)
+
+
+def _refs(asg: Asg) -> list[TemplateRef]:
+    refs = [asg.template, *(each.launch_template_specification for each in asg.overrides)]
+    return [ref for ref in refs if ref]
+
+
+def _resolve(ref: TemplateRef, templates: Templates) -> Version:
+    name = ref.launch_template_id or ref.launch_template_name
+    if ref.version.isdecimal():
+        return Version(name, int(ref.version))
+    found = templates.get(ref.launch_template_name)
+    if found is None or ref.launch_template_id not in ("", found.launch_template_id):
+        raise Malformed(
+            f"version {ref.version} of its launch template {ref.launch_template_name or name} "
+            "does not exist. Point the group at one that does."
+        )
+    if ref.version == LATEST:
+        return Version(name, found.latest_version_number, latest=True)
+    return Version(name, found.default_version_number)
+
+
+def _made_from(instance: Instance, version: Version) -> bool:
+    ref = instance.launch_template
+    if ref is None or version.template not in (ref.launch_template_id, ref.launch_template_name):
+        return False
+    if not ref.version.isdecimal():
+        return True  # Its version cannot be told, and a doubt replaces no machine.
+    # An instance can be newer than a stale read of `$Latest`.
+    return (
+        int(ref.version) >= version.number if version.latest else int(ref.version) == version.number
+    )

@@ -1,0 +1,241 @@
+"""Polls all groups at a calm pace, and quickly those that have something in flight."""
+
+import asyncio
+import math
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NoReturn, TypeVar
+
+import structlog
+from msgspec.structs import replace
+
+from events.groups import LaunchFailure
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.providers.aws import inquiries
+from services.providers.aws.api import Aws
+from services.providers.aws.catalogue import Catalogue
+from services.providers.aws.groups import Sighting
+from services.providers.aws.inquiries import Managers
+from services.providers.aws.launches import Malformed, Templates, describe_templates, target_of
+from services.providers.aws.selection import Selection, describe_groups
+from services.providers.aws.wire import Asg, Hardware
+from services.providers.protocol import Inventory
+
+T = TypeVar("T")
+
+CALMEST_S = 10
+IN_FLIGHT_S = 300
+"""A group that has not changed for this long is stuck, not in flight."""
+CLOCK_SLACK = timedelta(minutes=1)
+AT_ONCE = 8
+GROUPS_PER_WORKER = 5
+
+logger = structlog.get_logger()
+
+
+@dataclass
+class _Tracked:
+    seen: Sighting | None = None
+    choices: list[Hardware] = field(default_factory=list)
+    changed_at: float = -math.inf
+    wrote_at: float = -math.inf
+    asked_at: float = -math.inf
+    """When its managers were last asked."""
+    managers: Managers = field(default_factory=Managers)
+    short_since: datetime | None = None
+    failure: LaunchFailure | None = None
+    unreported: bool = True
+
+
+class Poller:
+    def __init__(
+        self,
+        aws: Aws,
+        selection: Selection,
+        catalogue: Catalogue,
+        *,
+        lag_s: float,
+        now: Callable[[], datetime],
+        rng: random.Random,
+    ) -> None:
+        self.current_at: float | None = None
+        self._aws = aws
+        self._selection = selection
+        self._catalogue = catalogue
+        self._lag_s = lag_s
+        self._calm_s = min(CALMEST_S, 2 * lag_s)
+        self._quick_s = self._calm_s / 4
+        self._now = now
+        self._rng = rng
+        self._groups: dict[str, _Tracked] = {}
+        self._written = asyncio.Event()
+
+    def expect_change(self, group: str) -> None:
+        """A hint from a write in this process. Another process's shows at the calm pace."""
+        if tracked := self._groups.get(group):
+            tracked.wrote_at = _clock()
+            self._written.set()
+
+    async def run(self, inventory: Inventory) -> NoReturn:
+        self._groups, self.current_at = {}, None
+        backoff = Backoff(self._rng, self._quick_s, self._calm_s)
+        while True:
+            try:
+                if self.current_at is None or _clock() >= self.current_at + self._calm_s:
+                    await self._poll_all(inventory)
+                elif names := [name for name, each in self._groups.items() if self._due(each)]:
+                    await self._take(inventory, await describe_groups(self._aws, names), False)
+            except Unavailable as error:
+                logger.warning("poll failed", error=str(error))
+                await backoff.wait()
+            else:
+                backoff.reset()
+                await self._rest()
+
+    async def _rest(self) -> None:
+        assert self.current_at is not None
+        calm_at = self.current_at + self._calm_s
+        self._written.clear()
+        if not any(map(self._in_flight, self._groups.values())):
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(calm_at):
+                    await self._written.wait()
+        # The least rest keeps a poll that outlasts its interval from running without pause.
+        await asyncio.sleep(max(self._quick_s / 50, min(self._quick_s, calm_at - _clock())))
+
+    async def _poll_all(self, inventory: Inventory) -> None:
+        began = _clock()
+        asgs = await self._selection.list(self._aws)
+        # A group that is made or deleted between two pages can push another off both.
+        missed = [name for name in self._groups if name not in asgs]
+        for name, asg in (await describe_groups(self._aws, missed)).items():
+            if self._selection.includes(asg):
+                asgs[name] = asg
+        await self._take(inventory, asgs, True)
+        absent = [name for name in self._selection.named if name not in asgs]
+        for name in absent:
+            why = "no such group exists in this account and region. Correct --nodes, or AWS_REGION."
+            inventory.reject(name, _set_aside(name, why))
+        self._groups = {name: self._groups[name] for name in asgs}
+        self.current_at = began
+        inventory.keep_only([*asgs, *absent])
+
+    async def _take(self, inventory: Inventory, asgs: dict[str, Asg], calm: bool) -> None:
+        for name in asgs:
+            self._groups.setdefault(name, _Tracked())
+        fresh = [asg for name, asg in asgs.items() if self._trusts_reads(self._groups[name])]
+        fresh = [asg for asg in fresh if self._selection.includes(asg)]
+        templates = await describe_templates(self._aws, fresh)
+        await _together(lambda asg: self._sight(inventory, asg, templates), fresh)
+        sighted = [each for asg in fresh if (each := self._groups[asg.name]).seen]
+        await self._catalogue.learn(choice for each in sighted for choice in each.choices)
+        # EKS's labels and taints can change with no sign in the group, so each gets a turn.
+        managed = [each for each in sighted if each.managers.nodegroup] if calm else []
+        turn = min(managed, key=lambda each: each.asked_at, default=None)
+        await _together(lambda each: self._report(inventory, each, calm, each is turn), sighted)
+
+    async def _sight(self, inventory: Inventory, asg: Asg, templates: Templates) -> None:
+        tracked = self._groups[asg.name]
+        try:
+            seen = Sighting(asg, target_of(asg, templates))
+            if seen != tracked.seen:
+                tracked.choices = await self._catalogue.choices(asg, seen.target)
+                tracked.changed_at = _clock() if tracked.seen or _stirs(seen) else -math.inf
+                tracked.seen, tracked.unreported = seen, True
+        except Malformed as error:
+            tracked.seen = None
+            inventory.reject(asg.name, _set_aside(asg.name, str(error)))
+
+    async def _report(self, inventory: Inventory, tracked: _Tracked, calm: bool, ask: bool) -> None:
+        seen = tracked.seen
+        assert seen is not None
+        before = (tracked.managers, tracked.failure)
+        if ask or self._suspect(tracked, seen.asg, calm):
+            asked_at = _clock()
+            tracked.managers = await inquiries.ask_managers(self._aws, seen.asg)
+            tracked.asked_at = asked_at
+            tracked.unreported |= tracked.managers != before[0]
+        await self._look_for_failure(tracked, seen.asg)
+        if not tracked.unreported and tracked.failure == before[1]:
+            return
+        tracked.unreported = False
+        size, (vetoes, nodegroup) = self._catalogue.size(tracked.choices), tracked.managers
+        try:
+            group = seen.group(self._selection.bounds(seen.asg), size, nodegroup)
+        except Malformed as error:
+            inventory.reject(seen.asg.name, _set_aside(seen.asg.name, str(error)))
+        else:
+            group = replace(group, vetoes=group.vetoes + vetoes, failure=tracked.failure)
+            inventory.put(group, seen.machines())
+
+    def _suspect(self, tracked: _Tracked, asg: Asg, calm: bool) -> bool:
+        """A refresh shows only by its effects, and its status may lag behind those."""
+        if tracked.asked_at == -math.inf and inquiries.nodegroup_key(asg):
+            return True
+        if tracked.asked_at < tracked.changed_at:
+            return True
+        lagging = tracked.asked_at < tracked.changed_at + self._lag_s
+        return calm and (lagging or bool(tracked.managers.vetoes))
+
+    async def _look_for_failure(self, tracked: _Tracked, asg: Asg) -> None:
+        if len(asg.counted) >= asg.desired or asg.suspends("Launch"):
+            tracked.short_since = None
+            return
+        tracked.short_since = tracked.short_since or self._now()
+        since = tracked.short_since - CLOCK_SLACK
+        failure = await inquiries.launch_failure(self._aws, asg.name, since)
+        tracked.failure = failure or tracked.failure
+
+    def _trusts_reads(self, tracked: _Tracked) -> bool:
+        # Sooner after a change, a stale read could seem to undo it.
+        return tracked.unreported or _clock() >= tracked.changed_at + self._lag_s
+
+    def _in_flight(self, tracked: _Tracked) -> bool:
+        if _clock() < tracked.wrote_at + self._calm_s:
+            return True
+        recent = _clock() < tracked.changed_at + IN_FLIGHT_S
+        return recent and tracked.seen is not None and _unsettled(tracked.seen.asg)
+
+    def _due(self, tracked: _Tracked) -> bool:
+        return self._in_flight(tracked) and self._trusts_reads(tracked)
+
+
+def _unsettled(asg: Asg) -> bool:
+    moving = any(not each.in_service and not each.parked for each in asg.instances)
+    return moving or len(asg.counted) != asg.desired
+
+
+def _stirs(seen: Sighting) -> bool:
+    return _unsettled(seen.asg) or any(map(seen.target.outdates, seen.asg.instances))
+
+
+def _set_aside(group: str, why: str) -> str:
+    return f"Auto Scaling group {group} is not being sized: {why}"
+
+
+async def _together(visit: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
+    """A few at a time. One that fails lets the others finish, so that a retry has less to do."""
+    failures: list[Unavailable] = []
+    pending = iter(items)
+
+    async def work() -> None:
+        for item in pending:
+            try:
+                await visit(item)
+            except Unavailable as error:
+                failures.append(error)
+
+    async with asyncio.TaskGroup() as workers:
+        for _ in range(min(AT_ONCE, len(items) // GROUPS_PER_WORKER)):
+            workers.create_task(work())
+        await work()
+    if failures:
+        raise failures[0]
+
+
+def _clock() -> float:
+    return asyncio.get_running_loop().time()

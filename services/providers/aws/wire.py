@@ -1,0 +1,195 @@
+"""The parts of AWS's replies that Tidemark reads. User data is not among them."""
+
+from datetime import datetime
+from functools import cached_property
+
+import msgspec
+from msgspec import field
+
+
+class Wire(msgspec.Struct, rename="pascal", frozen=True):
+    pass
+
+
+class TemplateRef(Wire, frozen=True):
+    launch_template_id: str = ""
+    launch_template_name: str = ""
+    version: str = "$Default"
+
+
+class Range(Wire, frozen=True):
+    min: int = 0
+
+
+class Requirements(Wire, frozen=True):
+    cores: Range = field(name="VCpuCount", default=Range())
+    memory_mib: Range = field(name="MemoryMiB", default=Range())
+    accelerator_count: Range = Range()
+    accelerator_manufacturers: tuple[str, ...] = ()
+
+
+class Override(Wire, frozen=True):
+    instance_type: str = ""
+    weighted_capacity: str = "1"
+    launch_template_specification: TemplateRef | None = None
+    instance_requirements: Requirements | None = None
+
+
+class MixedTemplate(Wire, frozen=True):
+    launch_template_specification: TemplateRef | None = None
+    overrides: tuple[Override, ...] = ()
+
+
+class MixedPolicy(Wire, frozen=True):
+    launch_template: MixedTemplate = MixedTemplate()
+
+
+class Instance(Wire, frozen=True):
+    id: str = field(name="InstanceId")
+    state: str = field(name="LifecycleState")
+    zone: str = field(name="AvailabilityZone", default="")
+    instance_type: str = ""
+    launch_template: TemplateRef | None = None
+    launch_configuration_name: str = ""
+    protected: bool = field(name="ProtectedFromScaleIn", default=False)
+    weighted_capacity: str = "1"
+
+    @property
+    def in_service(self) -> bool:
+        return self.state == "InService"
+
+    @property
+    def going(self) -> bool:
+        return self.state.startswith(("Terminat", "Detach"))
+
+    @property
+    def parked(self) -> bool:
+        """It stands by, or is in a warm pool: alive, but no part of the desired capacity."""
+        return self.state.endswith("Standby") or self.state.startswith("Warmed")
+
+
+class Tag(Wire, frozen=True):
+    key: str
+    value: str = ""
+
+
+class Process(Wire, frozen=True):
+    process_name: str = ""
+
+
+class Asg(Wire, frozen=True, dict=True):
+    name: str = field(name="AutoScalingGroupName")
+    min_size: int
+    max_size: int
+    desired: int = field(name="DesiredCapacity")
+    desired_capacity_type: str = "units"
+    zones: tuple[str, ...] = field(name="AvailabilityZones", default=())
+    launch_template: TemplateRef | None = None
+    launch_configuration_name: str = ""
+    mixed_instances_policy: MixedPolicy = MixedPolicy()
+    instances: tuple[Instance, ...] = ()
+    suspended_processes: tuple[Process, ...] = ()
+    new_instances_protected_from_scale_in: bool = False
+    tag_list: tuple[Tag, ...] = field(name="Tags", default=())
+    status: str = ""
+    """Set only while the group is being deleted."""
+
+    @cached_property
+    def tags(self) -> dict[str, str]:
+        return dict(sorted((tag.key, tag.value) for tag in self.tag_list))
+
+    @cached_property
+    def counted(self) -> list[Instance]:
+        """What fills the desired capacity. A state that is new to us does, to be safe."""
+        return [each for each in self.instances if not each.going and not each.parked]
+
+    @property
+    def template(self) -> TemplateRef | None:
+        mixed = self.mixed_instances_policy.launch_template
+        return self.launch_template or mixed.launch_template_specification
+
+    @property
+    def overrides(self) -> tuple[Override, ...]:
+        return self.mixed_instances_policy.launch_template.overrides
+
+    def instance(self, name: str) -> Instance | None:
+        return next((each for each in self.instances if each.id == name), None)
+
+    def suspends(self, process: str) -> bool:
+        return Process(process) in self.suspended_processes
+
+
+class Activity(Wire, frozen=True):
+    activity_id: str
+    start_time: datetime
+    status_code: str
+    description: str = ""
+    status_message: str = ""
+
+
+class Refresh(Wire, frozen=True):
+    instance_refresh_id: str = ""
+    status: str = ""
+
+
+class LaunchTemplate(Wire, frozen=True):
+    launch_template_id: str
+    launch_template_name: str
+    default_version_number: int
+    latest_version_number: int
+
+
+class Hardware(Wire, frozen=True):
+    """A launch configuration, or the data of a launch template's version."""
+
+    instance_type: str = ""
+    instance_requirements: Requirements | None = None
+
+
+class TemplateVersion(Wire, frozen=True):
+    launch_template_data: Hardware = Hardware()
+
+
+class Cores(Wire, frozen=True):
+    count: int = field(name="DefaultVCpus", default=0)
+
+
+class Memory(Wire, frozen=True):
+    mib: int = field(name="SizeInMiB", default=0)
+
+
+class Gpu(Wire, frozen=True):
+    manufacturer: str = ""
+    count: int = 0
+
+
+class Gpus(Wire, frozen=True):
+    gpus: tuple[Gpu, ...] = ()
+
+
+class Processor(Wire, frozen=True):
+    supported_architectures: tuple[str, ...] = ()
+
+
+class InstanceType(Wire, frozen=True):
+    instance_type: str
+    cores: Cores = field(name="VCpuInfo", default=Cores())
+    memory_info: Memory = Memory()
+    gpu_info: Gpus = Gpus()
+    processor_info: Processor = Processor()
+
+
+class NodegroupTaint(msgspec.Struct, frozen=True):
+    key: str
+    value: str = ""
+    effect: str = "NO_SCHEDULE"
+
+
+class Nodegroup(msgspec.Struct, frozen=True, rename="camel"):
+    nodegroup_name: str = ""
+    status: str = ""
+    capacity_type: str = ""
+    ami_type: str = ""
+    labels: dict[str, str] = {}
+    taints: tuple[NodegroupTaint, ...] = ()
+    tags: dict[str, str] = {}

@@ -1,0 +1,233 @@
+"""What every provider must do, as tests. Subclass `ProviderContract`, and give it a `rig` fixture.
+
+It needs pytest with pytest-asyncio in auto mode. Run it only on groups that may be destroyed.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Protocol
+
+from events.groups import Group, Machine, MachinePhase, VetoKind
+from events.ledger import Write
+from services.providers.protocol import Aim, Deletion, Provider, Reading
+
+
+class Rig(Protocol):
+    """The provider's outside system, as a test can work it behind the provider's back."""
+
+    settle_s: float
+    """How long it takes to begin acting on a new count."""
+
+    def connect(self) -> AbstractAsyncContextManager[Provider]:
+        """A provider with no memory, as after a restart."""
+
+    async def add_group(self, count: int) -> str:
+        """One of 0 to 10 machines, once `count` of them run. Returns Tidemark's name for it."""
+
+    async def add_malformed_group(self) -> str: ...
+
+    async def set_count(self, group: str, count: int) -> None:
+        """As another program would."""
+
+    async def stop_launches(self, group: str) -> None:
+        """From now on, a higher count brings no machine."""
+
+    async def start_rollout(self, group: str) -> None:
+        """Someone else's, which does not end."""
+
+    def count(self, group: str) -> int: ...
+
+    def alive(self, group: str) -> Collection[str]:
+        """Tidemark's names for the machines that are not going."""
+
+
+@dataclass
+class Seen:
+    """An inventory that keeps what it is told."""
+
+    groups: dict[str, Group] = field(default_factory=dict)
+    machines: dict[str, Sequence[Machine]] = field(default_factory=dict)
+    rejected: dict[str, str] = field(default_factory=dict)
+    whole: bool = False
+
+    def put(self, group: Group, machines: Sequence[Machine]) -> None:
+        self.rejected.pop(group.name, None)
+        self.groups[group.name], self.machines[group.name] = group, machines
+
+    def drop(self, group: str) -> None:
+        for table in (self.groups, self.machines, self.rejected):
+            table.pop(group, None)
+
+    def reject(self, group: str, why: str) -> None:
+        self.drop(group)
+        self.rejected[group] = why
+
+    def keep_only(self, groups: Collection[str]) -> None:
+        for name in [name for name in (*self.groups, *self.rejected) if name not in groups]:
+            self.drop(name)
+        self.whole = True
+
+
+@asynccontextmanager
+async def watching(provider: Provider) -> AsyncIterator[Seen]:
+    seen = Seen()
+    async with asyncio.TaskGroup() as tasks:
+        watch = tasks.create_task(provider.watch(seen))
+        await eventually(lambda: seen.whole)
+        yield seen
+        watch.cancel()
+
+
+async def eventually(condition: Callable[[], object], patience_s: float = 120) -> None:
+    async with asyncio.timeout(patience_s):
+        while not condition():
+            await asyncio.sleep(0.05)
+
+
+def write(before: int, after: int) -> Write:
+    return Write(f"from-{before}-to-{after}", before, after, datetime.now(UTC))
+
+
+async def read(provider: Provider, group: str) -> Reading:
+    """Once stale reads have passed."""
+    await asyncio.sleep(provider.lag_s)
+    reading = await provider.read(group)
+    assert reading is not None
+    return reading
+
+
+class ProviderContract:
+    async def test_a_watch_reports_each_group_with_its_machines_and_then_each_change(
+        self, rig: Rig
+    ) -> None:
+        group = await rig.add_group(2)
+        async with rig.connect() as provider, watching(provider) as seen:
+            found, machines = seen.groups[group], seen.machines[group]
+            assert (found.count, found.min_size, found.max_size, found.vetoes) == (2, 0, 10, ())
+            assert found.template.allocatable["cpu"] > 0
+            assert {machine.name for machine in machines} == set(rig.alive(group))
+            assert all(each.phase is MachinePhase.RUNNING for each in machines)
+            assert all(each.group == group and not each.outdated for each in machines)
+            assert all(each.node or each.provider_id for each in machines)
+            assert provider.current_at() is not None
+
+            await rig.set_count(group, 3)
+            await eventually(lambda: seen.groups[group].count == len(seen.machines[group]) == 3)
+
+    async def test_a_malformed_group_is_set_aside_alone(self, rig: Rig) -> None:
+        bad, good = await rig.add_malformed_group(), await rig.add_group(1)
+        async with rig.connect() as provider, watching(provider) as seen:
+            assert (list(seen.groups), list(seen.rejected)) == ([good], [bad])
+            assert await provider.read(bad) is None
+
+    async def test_a_group_that_does_not_exist_reads_as_none(self, rig: Rig) -> None:
+        group = await rig.add_group(0)
+        async with rig.connect() as provider:
+            assert await provider.read(f"{group}-gone") is None
+
+    async def test_a_group_grows_from_zero_and_a_successor_can_tell(self, rig: Rig) -> None:
+        group = await rig.add_group(0)
+        async with rig.connect() as provider:
+            assert await provider.resize(await read(provider, group), write(0, 2))
+        async with rig.connect() as successor:
+            assert await successor.resized(group, write(0, 2))
+        await eventually(lambda: len(rig.alive(group)) == 2)
+
+    async def test_asking_after_a_resize_that_was_never_sent_sends_none(self, rig: Rig) -> None:
+        group = await rig.add_group(1)
+        async with rig.connect() as provider:
+            assert not await provider.resized(group, write(1, 3))
+        await _stays(rig, group, 1)
+
+    async def test_a_resize_does_not_undo_an_increase_since_its_reading(self, rig: Rig) -> None:
+        group = await rig.add_group(1)
+        async with rig.connect() as provider:
+            reading = await read(provider, group)
+            await rig.set_count(group, 4)
+            await asyncio.sleep(provider.lag_s)
+            assert not await provider.resize(reading, write(1, 2))
+        await _stays(rig, group, 4)
+
+    async def test_a_lower_count_is_refused_where_it_would_cost_a_machine(self, rig: Rig) -> None:
+        group = await rig.add_group(2)
+        machines = set(rig.alive(group))
+        async with rig.connect() as provider:
+            assert not await provider.resize(await read(provider, group), write(2, 1))
+        await _stays(rig, group, 2, machines)
+
+    async def test_capacity_that_never_became_a_machine_is_withdrawn(self, rig: Rig) -> None:
+        group = await rig.add_group(1)
+        machines = set(rig.alive(group))
+        await rig.stop_launches(group)
+        await rig.set_count(group, 3)
+        await asyncio.sleep(rig.settle_s)
+        async with rig.connect() as provider:
+            assert await provider.resize(await read(provider, group), write(3, 1))
+        await _stays(rig, group, 1, machines)
+
+    async def test_the_named_machine_goes_and_the_count_falls_once(self, rig: Rig) -> None:
+        group = await rig.add_group(3)
+        async with rig.connect() as provider:
+            reading = await read(provider, group)
+            first, named, last = reading.machines
+            assert await provider.veto(reading, named) is None
+            assert await provider.delete(reading, named, write(3, 2)) is Deletion.LOWERED
+        async with rig.connect() as successor:
+            again = await successor.deleted(group, named.name, named.uid, write(3, 2))
+        assert again is Deletion.LOWERED
+        await _stays(rig, group, 2, {first.name, last.name})
+
+    async def test_a_machine_that_nobody_pays_for_is_replaced(self, rig: Rig) -> None:
+        group = await rig.add_group(1)
+        async with rig.connect() as provider:
+            reading = await read(provider, group)
+            [old] = reading.machines
+            assert await provider.delete(reading, old, write(1, 1)) is Deletion.REPLACED
+        await eventually(lambda: rig.alive(group) and old.name not in rig.alive(group))
+        await _stays(rig, group, 1)
+
+    async def test_asking_after_a_deletion_that_was_never_sent_sends_none(self, rig: Rig) -> None:
+        group = await rig.add_group(2)
+        machines = set(rig.alive(group))
+        async with rig.connect() as provider:
+            named = (await read(provider, group)).machines[0]
+            outcome = await provider.deleted(group, named.name, named.uid, write(2, 1))
+        assert outcome is Deletion.SPARED
+        await _stays(rig, group, 2, machines)
+
+    async def test_a_foreign_rollout_vetoes_removals_but_not_growth(self, rig: Rig) -> None:
+        group = await rig.add_group(2)
+        async with rig.connect() as provider, watching(provider) as seen:
+            await rig.start_rollout(group)
+            await eventually(lambda: seen.groups[group].vetoes)
+            assert seen.groups[group].vetoes[0].kind is VetoKind.ROLLOUT
+            await asyncio.sleep(rig.settle_s)
+
+            reading = await read(provider, group)
+            veto = await provider.veto(reading, reading.machines[0])
+            assert veto is not None and veto.kind is VetoKind.ROLLOUT
+            assert await provider.resize(reading, write(2, 3))
+        await _stays(rig, group, 3)
+
+    async def test_steering_and_tidying_leave_a_calm_group_alone(self, rig: Rig) -> None:
+        async def is_open(_write: str) -> bool:
+            return False
+
+        group = await rig.add_group(2)
+        machines = set(rig.alive(group))
+        async with rig.connect() as provider:
+            before = await read(provider, group)
+            await provider.steer(before.group, Aim(2, frozenset(machines)))
+            await provider.tidy(is_open, None)
+            assert (await read(provider, group)).group == before.group
+        await _stays(rig, group, 2, machines)
+
+
+async def _stays(rig: Rig, group: str, count: int, machines: set[str] | None = None) -> None:
+    """The group is so once the outside system has had time to do its worst."""
+    await asyncio.sleep(rig.settle_s)
+    assert rig.count(group) == count
+    assert machines is None or set(rig.alive(group)) == machines

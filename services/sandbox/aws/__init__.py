@@ -1,0 +1,18 @@
+"""A stateful fake of Auto Scaling, EC2 and EKS, faithful in the ways that can cost a node.
+
+The core takes dicts and gives dicts, on the event loop's clock. `http` puts it before the SDK.
+"""
+
+from services.sandbox.aws.cloud import Cloud, Weather
+from services.sandbox.aws.model import Behaviour, Cause, CountWrite, Group, Instance, Termination
+
+__all__ = [
+    "Behaviour",
+    "Cause",
+    "Cloud",
+    "CountWrite",
+    "Group",
+    "Instance",
+    "Termination",
+    "Weather",
+]

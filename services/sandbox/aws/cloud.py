@@ -1,0 +1,146 @@
+"""One account in one region: what is in it, who may call it, and how badly it answers."""
+
+import asyncio
+import random
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from services.errors import Unavailable
+from services.kube.client import Kube
+from services.providers.aws.api import AwsError
+from services.sandbox.aws.fleet import Fleet
+from services.sandbox.aws.model import Behaviour, Group, Image, Template
+from services.sandbox.aws.nodes import Nodes
+from services.sandbox.aws.operations import OPERATIONS, Request
+from services.sandbox.wire import Json
+
+TIDEMARK = "tidemark"
+ENABLED = "k8s.io/cluster-autoscaler/enabled"
+DISCOVERY = f"asg:tag={ENABLED}"
+NODE_TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
+
+
+class AnswerLost(Unavailable):
+    """The write was applied."""
+
+
+@dataclass
+class Weather:
+    """What befalls Tidemark's calls. The shares are of all calls, or of all writes."""
+
+    stale_s: float = 0
+    """Each read shows a moment up to this long ago."""
+    always_stale: bool = False
+    throttled: float = 0
+    lost: float = 0
+    ragged: bool = False
+    denied: set[str] = field(default_factory=set)
+
+
+class Cloud:
+    """With no `kube`, instances become no nodes. `pods_on` names a node's undrained pods."""
+
+    def __init__(
+        self,
+        kube: Kube | None = None,
+        *,
+        now: Callable[[], datetime],
+        rng: random.Random,
+        pods_on: Callable[[str], Sequence[str]] = lambda _: (),
+        behaviour: Behaviour | None = None,
+    ) -> None:
+        self.now = now
+        self.rng = rng
+        self.weather = Weather()
+        self.templates: dict[str, Template] = {}
+        self.calls: Counter[str] = Counter()
+        """Tidemark's, by "service:Operation"."""
+        self._behaviour = behaviour or Behaviour()
+        self._nodes = Nodes(kube, now) if kube else None
+        on_node = self._nodes.follow if self._nodes else lambda _: None
+        self.fleet = Fleet(now=now, rng=rng, pods_on=pods_on, on_node=on_node)
+
+    async def run(self) -> None:
+        await (self._nodes.run() if self._nodes else asyncio.Event().wait())
+
+    def add_group(
+        self, name: str, desired: int = 0, instance_type: str = "m5.xlarge", **options: Any
+    ) -> Group:
+        """A full, discoverable group whose tags declare its labels and taints truly."""
+        template = None
+        if configuration := options.get("configuration"):
+            self.fleet.configurations[configuration] = Image(instance_type)
+        else:
+            template = Template(f"lt-{self.rng.getrandbits(68):017x}", name, [Image(instance_type)])
+            self.templates[name] = template
+        group = Group(name, template, desired, **{"behaviour": self._behaviour, **options})
+        group.tags = {ENABLED: "true", **_declarations(group), **group.tags}
+        self.fleet.groups[name] = group
+        self.fleet.populate(group)
+        group.described.set(float("-inf"), group.described.now)
+        return group
+
+    def change(self, group: Group, **fields: Any) -> None:
+        for name, value in fields.items():
+            assert hasattr(group, name), name
+            setattr(group, name, value)
+        self.fleet.changed(group)
+
+    def release(self, group: Group, *, broken: bool = False, default: bool = True) -> int:
+        """Add a version to the group's launch template."""
+        template = group.template
+        assert template is not None
+        template.versions.append(template.versions[-1]._replace(broken=broken))
+        number = len(template.versions)
+        numbers = number if default else template.numbers.now[0], number
+        template.numbers.set(self.fleet.clock(), numbers)
+        self.fleet.changed(group)
+        return number
+
+    def client(self, caller: str = TIDEMARK) -> "Client":
+        return Client(self, caller)
+
+    def serve(self, caller: str, service: str, operation: str, params: Mapping[str, Any]) -> Json:
+        weather = self.weather if caller == TIDEMARK else _FAIR
+        if caller == TIDEMARK:
+            self.calls[f"{service}:{operation}"] += 1
+        if operation in weather.denied:
+            raise AwsError(operation, "AccessDenied", f"{caller} may not do this.", 403)
+        if weather.throttled and self.rng.random() < weather.throttled:
+            code = {"ec2": "RequestLimitExceeded", "eks": "ThrottlingException"}.get(service)
+            raise AwsError(operation, code or "Throttling", "Rate exceeded")
+        age_s = weather.stale_s and weather.stale_s * (weather.always_stale or self.rng.random())
+        as_of, ragged = self.fleet.clock() - age_s, self.rng if weather.ragged else None
+        request = Request(
+            operation, dict(params), caller, self.fleet, self.templates, as_of, ragged
+        )
+        reply = OPERATIONS[service, operation](request)
+        writes = not operation.startswith("Describe")
+        if writes and weather.lost and self.rng.random() < weather.lost:
+            raise AnswerLost(f"AWS did not answer {operation}")
+        return reply
+
+
+_FAIR = Weather()
+
+
+@dataclass(frozen=True)
+class Client:
+    """Stands in for the SDK."""
+
+    cloud: Cloud
+    caller: str
+
+    async def call(self, service: str, operation: str, params: Mapping[str, Any]) -> Json:
+        return self.cloud.serve(self.caller, service, operation, params)
+
+
+def _declarations(group: Group) -> dict[str, str]:
+    labels = {f"{NODE_TEMPLATE}/label/{key}": value for key, value in group.labels.items()}
+    return labels | {
+        f"{NODE_TEMPLATE}/taint/{taint['key']}": f"{taint.get('value', '')}:{taint['effect']}"
+        for taint in group.taints
+    }

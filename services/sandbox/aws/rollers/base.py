@@ -1,0 +1,88 @@
+"""What the rollers share: a group, a cluster, the same API as everyone, and `kubectl drain`."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import ClassVar
+
+import msgspec
+
+from services.kube.client import Kube, NotFound, TooManyRequests
+from services.kube.objects import NODES, PODS, Wire
+from services.kube.quantities import Quantity
+from services.sandbox.aws.cloud import Cloud
+from services.sandbox.aws.model import Group, Instance
+from services.sandbox.wire import Json, Node, Pod, PodSpec
+
+
+class Resources(Wire):
+    requests: dict[str, Quantity] = {}
+
+
+class Container(Wire):
+    resources: Resources = msgspec.field(default_factory=Resources)
+
+
+class SizedSpec(PodSpec):
+    containers: list[Container] = []
+
+
+class SizedPod(Pod):
+    spec: SizedSpec = msgspec.field(default_factory=SizedSpec)
+
+
+@dataclass
+class Roller:
+    name: ClassVar[str]
+
+    cloud: Cloud
+    kube: Kube
+    group: Group
+    pace: float = 1
+    """Multiplies every interval and time limit that the real one has."""
+
+    def outdated(self) -> list[Instance]:
+        """Terminating instances count too."""
+        return [each for each in self.group.instances.values() if self.group.outdates(each)]
+
+    def set_count(self, count: int, *, honor_cooldown: bool = True) -> None:
+        asked = {"DesiredCapacity": count, "HonorCooldown": honor_cooldown}
+        self.call("SetDesiredCapacity", {"AutoScalingGroupName": self.group.name, **asked})
+
+    def terminate(self, instance: Instance, *, decrement: bool) -> None:
+        asked = {"InstanceId": instance.id, "ShouldDecrementDesiredCapacity": decrement}
+        self.call("TerminateInstanceInAutoScalingGroup", asked)
+
+    def call(self, operation: str, params: Json) -> None:
+        self.cloud.serve(self.name, "autoscaling", operation, params)
+
+    async def rest(self, real_s: float) -> None:
+        await asyncio.sleep(real_s * self.pace)
+
+    async def node(self, instance: Instance) -> Node | None:
+        return await self.kube.find(NODES.path(instance.node), Node)
+
+    async def patch(self, instance: Instance, change: Json) -> None:
+        with suppress(NotFound):
+            await self.kube.patch(NODES.path(instance.node), change, version=None)
+
+    async def annotate(self, instance: Instance, key: str, value: str | None) -> None:
+        await self.patch(instance, {"metadata": {"annotations": {key: value}}})
+
+    async def pods(self, instance: Instance) -> list[SizedPod]:
+        on_node = {"fieldSelector": f"spec.nodeName={instance.node}"}
+        return await self.kube.list(PODS.path(), SizedPod, on_node)
+
+    async def drain(self, instance: Instance, limit_s: float) -> bool:
+        await self.patch(instance, {"spec": {"unschedulable": True}})
+        for _ in range(int(limit_s / 5)):
+            pods = [pod.metadata for pod in await self.pods(instance) if pod.is_workload]
+            if not pods:
+                return True
+            for meta in (meta for meta in pods if not meta.deletion_timestamp):
+                named = {"name": meta.name, "namespace": meta.namespace}
+                eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": named}
+                with suppress(NotFound, TooManyRequests):
+                    await self.kube.create(f"{PODS.path(meta.key)}/eviction", eviction)
+            await self.rest(5)
+        return False

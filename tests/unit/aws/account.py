@@ -1,0 +1,79 @@
+"""A fake account with no cluster, and providers for it."""
+
+import asyncio
+import random
+from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
+
+from services.providers.aws.provider import AwsProvider
+from services.providers.protocol import Surroundings
+from services.sandbox.aws import Cause, Cloud
+from services.sandbox.aws.cloud import DISCOVERY
+from services.sandbox.aws.model import NO_CAPACITY, Behaviour
+from services.sandbox.aws.rollers.asg_roller import TAG
+
+NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
+
+
+def now():
+    return NOON + timedelta(seconds=asyncio.get_running_loop().time())
+
+
+def surroundings(nodes=(), discovery=(DISCOVERY,), **others):
+    return Surroundings(None, None, now, random.Random(0), 10, nodes, discovery, **others)
+
+
+class Account(Cloud):
+    def __init__(self, behaviour=None):
+        super().__init__(now=now, rng=random.Random(0), behaviour=behaviour)
+        self.sent = []
+        """Tidemark's writes, in order."""
+        self.before = {}
+        """By operation, what happens once, just before Tidemark's next call of it lands."""
+
+    def provider(self, **flags):
+        return AwsProvider(self.client(), surroundings(**flags))
+
+    def serve(self, caller, service, operation, params):
+        self.before.pop(operation, lambda: None)()
+        if not operation.startswith("Describe"):
+            self.sent.append(operation)
+        return super().serve(caller, service, operation, params)
+
+    def run_out(self, group):
+        self.change(group, behaviour=Behaviour(launch_error=NO_CAPACITY))
+
+    def chosen_by_aws(self):
+        return [each.instance.id for each in self.fleet.terminations if each.cause != Cause.NAMED]
+
+
+class AwsRig:
+    """For the provider contract."""
+
+    def __init__(self, account, settle_s, connect=None):
+        self.settle_s = settle_s
+        self.connect = connect or (lambda: nullcontext(account.provider()))
+        self._account = account
+        self._groups = account.fleet.groups
+
+    async def add_group(self, count):
+        return self._account.add_group(f"group-{len(self._groups)}", count, max_size=10).name
+
+    async def add_malformed_group(self):
+        return self._account.add_group("by-cores", capacity_type="vcpu").name
+
+    async def set_count(self, group, count):
+        self._account.fleet.set_count(self._groups[group], count, "someone")
+
+    async def stop_launches(self, group):
+        self._account.run_out(self._groups[group])
+
+    async def start_rollout(self, group):
+        self._groups[group].tags[TAG] = str(self.count(group))
+        self._account.release(self._groups[group])
+
+    def count(self, group):
+        return self._groups[group].desired
+
+    def alive(self, group):
+        return [instance.id for instance in self._groups[group].counted]

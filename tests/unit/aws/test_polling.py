@@ -1,0 +1,140 @@
+"""What the watch notices, how soon, and at what cost in calls."""
+
+import asyncio
+
+import pytest
+
+from events.groups import MachinePhase, VetoKind
+from services.providers.aws.provider import LAG_S
+from services.providers.contract import eventually, read, watching, write
+from services.sandbox.aws import Behaviour, Cause, Weather
+from services.sandbox.aws.model import NO_CAPACITY
+from services.sandbox.aws.rollers import InstanceRefresh, manage_by_eks
+
+
+async def calls_in_a_minute(account):
+    account.calls.clear()
+    await asyncio.sleep(60)
+    return account.calls.total()
+
+
+async def test_two_hundred_calm_groups_cost_at_most_thirty_calls_a_minute(account):
+    for number in range(200):
+        group = account.add_group(f"group-{number}", 1)
+        if number % 2:
+            manage_by_eks(account, group)
+        account.release(group)
+
+    async with watching(account.provider()):
+        await asyncio.sleep(20)
+        assert await calls_in_a_minute(account) <= 30
+
+
+async def test_polling_is_quick_only_while_something_is_in_flight(account):
+    group = account.add_group("web", 1, behaviour=Behaviour(in_service_s=100))
+    async with watching(account.provider()):
+        calm = await calls_in_a_minute(account)
+        account.fleet.set_count(group, 2, "someone")
+        assert await calls_in_a_minute(account) > 2 * calm
+        await asyncio.sleep(80)
+        assert await calls_in_a_minute(account) <= calm + 2
+
+
+async def test_a_failed_launch_is_reported_within_seconds(account):
+    account.run_out(account.add_group("web"))
+    provider = account.provider()
+    async with watching(provider) as seen:
+        await provider.resize(await read(provider, "web"), write(0, 1))
+        await eventually(lambda: seen.groups["web"].failure, patience_s=10)
+
+    assert seen.groups["web"].failure.message == NO_CAPACITY
+
+
+async def test_a_failure_of_long_ago_is_not_held_against_a_new_launch(account):
+    group = account.add_group("web")
+    account.run_out(group)
+    account.fleet.launch(group)
+    await asyncio.sleep(600)
+    account.change(group, behaviour=Behaviour(react_s=30), desired=1)
+
+    async with watching(account.provider()) as seen:
+        await eventually(lambda: seen.machines["web"])
+
+    assert seen.groups["web"].failure is None
+
+
+async def test_stale_reads_never_bring_a_machine_back(account):
+    group = account.add_group("web", 12, behaviour=Behaviour(unlist_s=6))
+    account.weather = Weather(stale_s=LAG_S)
+    alive = []
+    async with watching(account.provider()) as seen:
+        for instance in group.counted:
+            account.fleet.set_count(group, group.desired - 1, "someone")
+            account.fleet.terminate(instance, Cause.NAMED)
+            for _ in range(4):
+                await asyncio.sleep(1)
+                alive.append(sum(m.phase is MachinePhase.RUNNING for m in seen.machines["web"]))
+
+    assert alive == sorted(alive, reverse=True)
+    assert alive[-1] < 4
+
+
+async def test_the_view_stands_still_under_throttling_and_then_catches_up(account):
+    group, provider = account.add_group("web", 1), account.provider()
+    async with watching(provider) as seen:
+        account.weather.throttled, known_at = 1, provider.current_at()
+        account.fleet.set_count(group, 2, "someone")
+        await asyncio.sleep(120)
+        assert (provider.current_at(), seen.groups["web"].count) == (known_at, 1)
+        assert await calls_in_a_minute(account) <= 12
+
+        account.weather.throttled = 0
+        await eventually(lambda: seen.groups["web"].count == 2)
+
+
+async def test_a_group_that_loses_its_tag_is_dropped(account):
+    group = account.add_group("web")
+    async with watching(account.provider()) as seen:
+        account.change(group, tags={})
+        await eventually(lambda: not seen.groups)
+
+
+async def test_an_instance_refresh_is_a_rollout_until_it_has_baked(account):
+    group = account.add_group("web", 2)
+    account.weather = Weather(stale_s=LAG_S)
+    async with watching(account.provider()) as seen:
+        refresh = asyncio.create_task(InstanceRefresh(account, None, group, bake_s=200).run())
+        await eventually(lambda: seen.groups["web"].vetoes, patience_s=20)
+        while not refresh.done():
+            assert [veto.by for veto in seen.groups["web"].vetoes] == ["instance refresh"]
+            await asyncio.sleep(5)
+        await eventually(lambda: not seen.groups["web"].vetoes)
+
+
+async def test_a_refresh_that_has_changed_nothing_yet_still_vetoes_a_removal(account):
+    group, provider = account.add_group("web", 1), account.provider()
+    reading = await provider.read("web")
+    group.refreshes.set(0, [{"InstanceRefreshId": "r", "Status": "Pending"}])
+
+    assert (await provider.veto(reading, reading.machines[0])).kind is VetoKind.ROLLOUT
+
+
+async def test_an_eks_update_is_a_rollout(account):
+    group = account.add_group("web", 1)
+    manage_by_eks(account, group, status="UPDATING")
+
+    async with watching(account.provider()) as seen:
+        assert [veto.by for veto in seen.groups["web"].vetoes] == ["EKS"]
+
+
+@pytest.mark.parametrize("operation", ["DescribeInstanceRefreshes", "DescribeNodegroup"])
+async def test_a_missing_permission_stops_removals_by_name_and_not_growth(account, operation):
+    manage_by_eks(account, account.add_group("web", 1))
+    account.weather.denied = {operation, "DescribeScalingActivities"}
+    provider = account.provider()
+
+    async with watching(provider) as seen:
+        reading = await provider.read("web")
+        assert operation in (await provider.veto(reading, reading.machines[0])).detail
+        assert await provider.resize(reading, write(1, 2))
+        await eventually(lambda: len(seen.machines["web"]) == 2)
