@@ -1,0 +1,69 @@
+"""Which version of Cluster API the management cluster serves, and where its objects are."""
+
+import os
+from dataclasses import dataclass
+
+from services.errors import SetupError
+from services.kube.client import Kube
+from services.kube.objects import Resource, Wire
+
+DEPLOYMENT, SET, POOL = "MachineDeployment", "MachineSet", "MachinePool"
+MACHINE, CLUSTER = "Machine", "Cluster"
+SCALABLE = (DEPLOYMENT, SET, POOL)
+
+
+class _Version(Wire):
+    version: str = ""
+
+
+class _Group(Wire):
+    preferred_version: _Version
+    versions: tuple[_Version, ...] = ()
+
+
+class _Served(Wire):
+    name: str
+    kind: str = ""
+
+
+class _ServedList(Wire):
+    resources: tuple[_Served, ...] = ()
+
+
+@dataclass(frozen=True)
+class Api:
+    kube: Kube
+    group: str
+    resources: dict[str, Resource]
+
+    def path(self, kind: str, key: str = "") -> str:
+        return self.resources[kind].path(key)
+
+    def key(self, name: str) -> str:
+        """One of Cluster API's own labels or annotations."""
+        return f"{self.group}/{name}"
+
+
+async def discover(kube: Kube) -> Api:
+    group = os.environ.get("CAPI_GROUP") or "cluster.x-k8s.io"
+    resources = await served(kube, group, os.environ.get("CAPI_VERSION"))
+    if MACHINE not in resources or SET not in resources:
+        raise SetupError(
+            f"The management cluster does not serve Machines and MachineSets in {group}. Install "
+            "Cluster API, or name the cluster that has it with --cloud-config=KUBECONFIG."
+        )
+    return Api(kube, group, resources)
+
+
+async def served(kube: Kube, group: str, version: str | None = None) -> dict[str, Resource]:
+    """Each kind of an API group, at the most preferred version that serves it."""
+    if (found := await kube.find(f"/apis/{group}", _Group)) is None:
+        return {}
+    offered = (found.preferred_version, *found.versions)
+    resources: dict[str, Resource] = {}
+    for name in [version] if version else dict.fromkeys(each.version for each in offered):
+        listed = await kube.find(f"/apis/{group}/{name}", _ServedList)
+        for each in listed.resources if listed else ():
+            if "/" not in each.name:
+                resources.setdefault(each.kind, Resource(f"{group}/{name}", each.name))
+    return resources

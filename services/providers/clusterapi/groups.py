@@ -1,0 +1,67 @@
+"""A family of Cluster API objects, as a group and its machines."""
+
+from datetime import datetime
+
+from events.groups import Group, Machine, MachinePhase
+from services.providers.clusterapi import vetoes
+from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.templates import declared
+from services.providers.clusterapi.wire import InfrastructureStatus, WireMachine
+from services.providers.options import own_tags, parse_options
+
+
+def group_of(
+    family: Family, bounds: tuple[int, int], infrastructure: InfrastructureStatus, now: datetime
+) -> Group:
+    """Raises `ValueError` if the group must be set aside."""
+    owner, notes = family.owner, family.owner.metadata.annotations
+    if (outsider := family.api.key("replicas-managed-by")) in notes and notes[outsider] != "false":
+        raise ValueError(f"its annotation {outsider} gives its count to another autoscaler")
+    if owner.spec.replicas is None and family.machines:
+        raise ValueError("it has Machines but no spec.replicas")
+    prefix = family.api.key("autoscaling-options-")
+    return Group(
+        family.name,
+        *bounds,
+        owner.count,
+        template=declared(owner, infrastructure),
+        options=parse_options(
+            {
+                key.removeprefix(prefix): note
+                for key, note in notes.items()
+                if key.startswith(prefix)
+            }
+        ),
+        tags=own_tags(notes),
+        vetoes=tuple(vetoes.vetoes(family, now)),
+        stalled=vetoes.stalled(family),
+    )
+
+
+def machines_of(family: Family) -> list[Machine]:
+    if family.machines:
+        return [_machine(family, wire) for wire in family.machines]
+    # A MachinePool without Machines still tells which instances it has.
+    return [Machine(each, family.name, provider_id=each) for each in family.owner.spec.provider_ids]
+
+
+def _machine(family: Family, wire: WireMachine) -> Machine:
+    status = wire.status
+    return Machine(
+        wire.metadata.key,
+        family.name,
+        wire.metadata.uid,
+        _phase(wire),
+        wire.spec.provider_id,
+        node=status.node_ref.name if status.node_ref else "",
+        outdated=vetoes.is_outdated(family, wire),
+        failure=status.failure[:300],
+    )
+
+
+def _phase(wire: WireMachine) -> MachinePhase:
+    if wire.metadata.deletion_timestamp:
+        return MachinePhase.GOING
+    if wire.status.failure:
+        return MachinePhase.FAILED
+    return MachinePhase.RUNNING if wire.status.node_ref else MachinePhase.COMING

@@ -1,0 +1,70 @@
+"""Infrastructure templates, whose status can say what a machine will have.
+
+Their kinds are not known beforehand, so each is watched once a group refers to it.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.kube.client import Kube
+from services.kube.watch import Cache, Watch
+from services.providers.clusterapi.api import served
+from services.providers.clusterapi.wire import Infrastructure, InfrastructureStatus, Scalable
+from services.providers.protocol import Surroundings
+from services.runtime.tasks import stop
+
+PATIENCE_S = 3
+"""A kind that cannot be read, for want of permission say, leaves its groups to their annotations."""
+LONGEST_RETRY_S = 300
+
+Place = tuple[str, str, str]
+
+
+class Infrastructures:
+    def __init__(self, kube: Kube, around: Surroundings, on_change: Callable[[], None]) -> None:
+        self._kube = kube
+        self._around = around
+        self._on_change = on_change
+        self._caches: dict[Place, Cache[Infrastructure]] = {}
+        self._answered: set[Place] = set()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def status(self, owner: Scalable) -> InfrastructureStatus | None:
+        """None until the kind has been listed, or has been waited for long enough."""
+        reference, namespace = owner.spec.template.spec.infrastructure_ref, owner.metadata.namespace
+        if not reference.group:
+            return InfrastructureStatus()
+        place = (reference.group, reference.kind, namespace)
+        if place not in self._caches:
+            self._caches[place] = Cache(lambda _: self._answer(place))
+            self._tasks.append(asyncio.create_task(self._follow(place)))
+            asyncio.get_running_loop().call_later(PATIENCE_S, self._answer, place)
+        if place not in self._answered:
+            return None
+        found = self._caches[place].items.get(f"{namespace}/{reference.name}")
+        return found.status if found else InfrastructureStatus()
+
+    async def close(self) -> None:
+        await stop(*self._tasks)
+
+    def _answer(self, place: Place) -> None:
+        self._answered.add(place)
+        self._on_change()
+
+    async def _follow(self, place: Place) -> None:
+        group, kind, namespace = place
+        backoff = Backoff(self._around.rng, first_s=1, longest_s=LONGEST_RETRY_S)
+        while True:
+            try:
+                if resource := (await served(self._kube, group)).get(kind):
+                    break
+                self._answer(place)
+            except Unavailable:
+                pass
+            await backoff.wait()
+        path, cache = resource.path(f"{namespace}/"), self._caches[place]
+        await Watch(
+            self._kube, path, Infrastructure, cache, self._around.rng, LONGEST_RETRY_S
+        ).run()

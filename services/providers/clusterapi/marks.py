@@ -1,0 +1,70 @@
+"""The marks that a removal puts on Cluster API's objects, and clearing those left behind."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+from services.kube.client import NotFound
+from services.kube.objects import Meta, Object
+from services.providers.clusterapi.api import DEPLOYMENT, MACHINE, SCALABLE, Api
+
+MARK = "tidemark.dev/removal"
+"""A Machine's finalizer, and the annotation that holds the removal's id there and on its group."""
+LOWERED, KEPT = "lowered", "kept"
+
+IsOpen = Callable[[str], Awaitable[bool]]
+
+
+async def hold(api: Api, machine: Meta, write: str) -> Meta:
+    # A MachinePool's provider picks its own victim, and can be guided only by this annotation.
+    doomed = api.key("delete-machine")
+    marks = {
+        "finalizers": [*_others(machine), MARK],
+        "annotations": {MARK: write, doomed: machine.annotations.get(doomed, write)},
+    }
+    path = api.path(MACHINE, machine.key)
+    return await api.kube.patch(path, {"metadata": marks}, version=machine.resource_version)
+
+
+async def release(api: Api, machine: Meta) -> None:
+    if MARK not in (*machine.finalizers, *machine.annotations):
+        return
+    notes: dict[str, None] = {MARK: None}
+    doomed = api.key("delete-machine")
+    is_ours = machine.annotations.get(doomed) == machine.annotations.get(MARK)
+    if is_ours and not machine.deletion_timestamp:
+        notes[doomed] = None
+    change = {"metadata": {"finalizers": _others(machine), "annotations": notes}}
+    await api.kube.patch(api.path(MACHINE, machine.key), change, version=machine.resource_version)
+
+
+async def tidy_group(api: Api, group: str, is_open: IsOpen) -> None:
+    kind, _, key = group.partition("/")
+    if found := await api.kube.find(api.path(kind, key), Object):
+        await _tidy(api, kind, found.metadata, is_open)
+
+
+async def tidy_all(api: Api, namespaces: Sequence[str], is_open: IsOpen) -> None:
+    for namespace in namespaces:
+        for kind in (MACHINE, *SCALABLE):
+            if kind in api.resources:
+                for each in await api.kube.list(api.path(kind, f"{namespace}/"), Object):
+                    await _tidy(api, kind, each.metadata, is_open)
+
+
+async def _tidy(api: Api, kind: str, meta: Meta, is_open: IsOpen) -> None:
+    is_marked = MARK in meta.annotations or MARK in meta.finalizers
+    # A MachineSet's copy of the annotation comes and goes with its MachineDeployment's.
+    if not is_marked or meta.owner(DEPLOYMENT):
+        return
+    if await is_open(meta.annotations.get(MARK, "").partition(" ")[0]):
+        return
+    with suppress(NotFound):
+        if kind == MACHINE:
+            await release(api, meta)
+        else:
+            change = {"metadata": {"annotations": {MARK: None}}}
+            await api.kube.patch(api.path(kind, meta.key), change, version=meta.resource_version)
+
+
+def _others(machine: Meta) -> list[str]:
+    return [each for each in machine.finalizers if each != MARK]

@@ -1,0 +1,148 @@
+"""Watches the management cluster, and reports each group whenever a part of it changes."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NoReturn
+
+from services.kube.objects import Object
+from services.kube.watch import Cache, Watch
+from services.providers.clusterapi.api import CLUSTER, DEPLOYMENT, MACHINE, POOL, SCALABLE, SET, Api
+from services.providers.clusterapi.family import Family, cluster_name
+from services.providers.clusterapi.groups import group_of, machines_of
+from services.providers.clusterapi.infrastructure import Infrastructures
+from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.vetoes import rollout_due
+from services.providers.clusterapi.wire import Cluster, Scalable, WireMachine
+from services.providers.protocol import Inventory, Surroundings
+from services.runtime.alarm import Alarm
+from services.runtime.tasks import race
+
+LINGER_S = 0.03
+
+_WIRE: dict[str, type[Object]] = {
+    **dict.fromkeys(SCALABLE, Scalable),
+    MACHINE: WireMachine,
+    CLUSTER: Cluster,
+}
+
+
+class Mirror:
+    def __init__(
+        self, api: Api, selection: Selection, around: Surroundings, inventory: Inventory
+    ) -> None:
+        self._api = api
+        self._selection = selection
+        self._now = around.now
+        self._inventory = inventory
+        self._changed = Alarm()
+        self._stale = True
+        self._was_whole = False
+        self._reported: dict[str, object] = {}
+        self._rollouts_due: list[datetime] = []
+        self._infrastructures = Infrastructures(api.kube, around, self._on_change)
+        self._caches: dict[str, list[Cache[Any]]] = defaultdict(list)
+        self._watches: list[Watch[Any]] = []
+        for kind, wire in _WIRE.items():
+            for namespace in selection.namespaces if kind in api.resources else ():
+                self._caches[kind].append(cache := Cache(self._on_change))
+                path = api.path(kind, f"{namespace}/")
+                self._watches.append(
+                    Watch(api.kube, path, wire, cache, around.rng, around.watch_span_s)
+                )
+
+    async def run(self) -> None:
+        try:
+            await race(self._keep_reporting(), *(watch.run() for watch in self._watches))
+        finally:
+            await self._infrastructures.close()
+
+    def current_at(self) -> float | None:
+        if self._stale and not self._report():
+            return None
+        return min(watch.current_at or 0 for watch in self._watches)
+
+    def _on_change(self, _: object = None) -> None:
+        self._stale = True
+        self._changed.ring()
+
+    async def _keep_reporting(self) -> NoReturn:
+        while True:
+            due = min(self._rollouts_due, default=None)
+            await self._changed.wait(due and (due - self._now()).total_seconds())
+            await asyncio.sleep(LINGER_S)
+            self._report()
+
+    def _report(self) -> bool:
+        """False while the first picture is not whole."""
+        if any(watch.current_at is None for watch in self._watches):
+            return False
+        now, reported, self._reported = self._now(), self._reported, {}
+        families = list(self._families())
+        self._rollouts_due = [due for each in families if (due := rollout_due(each)) and due > now]
+        whole = [self._report_group(family, reported.get(family.name), now) for family in families]
+        self._report_absent({family.name for family in families})
+        # Once whole, always: a new group that waits for its template must not blind the others.
+        if not (self._was_whole or all(whole)):
+            return False
+        if not self._was_whole or reported.keys() - self._reported.keys():
+            self._inventory.keep_only(self._reported)
+        self._stale, self._was_whole = False, True
+        return True
+
+    def _report_group(self, family: Family, last: object, now: datetime) -> bool:
+        try:
+            if (bounds := self._selection.bounds(self._api, family)) is None:
+                return True
+            if (infrastructure := self._infrastructures.status(family.owner)) is None:
+                if last:
+                    self._reported[family.name] = last
+                return False
+            due = rollout_due(family)
+            self._reported[family.name] = (family, infrastructure, due and due <= now)
+            if self._reported[family.name] != last:
+                group = group_of(family, bounds, infrastructure, now)
+                self._inventory.put(group, machines_of(family))
+        except ValueError as error:
+            self._reject(family.name, f"{error}. It is left alone until that is mended.")
+        return True
+
+    def _report_absent(self, present: set[str]) -> None:
+        for name in self._selection.listed:
+            if name not in present:
+                self._reject(name, "--nodes names it, but there is no such group. Check the name.")
+        for kind in SCALABLE:
+            for cache in self._caches[kind]:
+                for key, why in cache.rejected.items():
+                    self._reject(f"{kind}/{key}", f"it cannot be read: {why}. Mend that field.")
+
+    def _reject(self, name: str, why: str) -> None:
+        self._reported[name] = why
+        self._inventory.reject(name, why)
+
+    def _families(self) -> Iterator[Family]:
+        children: dict[tuple[str, str, str], list[Any]] = defaultdict(list)
+        for each in (*self._all(SET), *self._all(MACHINE)):
+            for owner in each.metadata.owner_references:
+                children[owner.kind, each.metadata.namespace, owner.name].append(each)
+        clusters = {each.metadata.key: each for each in self._all(CLUSTER)}
+        for kind in (DEPLOYMENT, SET, POOL):
+            for owner in self._all(kind):
+                meta = owner.metadata
+                # A MachineDeployment copies its annotations to its sets, which are no groups.
+                if meta.owner(DEPLOYMENT):
+                    continue
+                sets, machines = [], children[kind, meta.namespace, meta.name]
+                if kind == DEPLOYMENT:
+                    sets = [each for each in machines if isinstance(each, Scalable)]
+                    machines = [
+                        machine
+                        for each in sets
+                        for machine in children[SET, meta.namespace, each.metadata.name]
+                    ]
+                cluster = clusters.get(f"{meta.namespace}/{cluster_name(self._api, owner)}")
+                yield Family(self._api, kind, owner, sets, machines, cluster)
+
+    def _all(self, kind: str) -> Iterator[Any]:
+        return (each for cache in self._caches[kind] for each in cache.items.values())

@@ -1,0 +1,74 @@
+"""Which groups are Tidemark's to size, and within what bounds."""
+
+import re
+from collections.abc import Sequence
+
+from services.errors import SetupError
+from services.providers.clusterapi.api import SCALABLE, Api
+from services.providers.clusterapi.family import Family
+from services.providers.options import parse_nodes_flag, parse_size
+
+_NAME = r"[a-z0-9][a-z0-9.-]*"
+
+
+class Selection:
+    def __init__(self, nodes: Sequence[str], discovery: Sequence[str]) -> None:
+        self.listed = dict(map(_listed, nodes))
+        self._filters = [_filter(spec) for spec in discovery] or ([] if nodes else [{}])
+
+    @property
+    def namespaces(self) -> list[str]:
+        """Those to watch. The empty name stands for all."""
+        named = [each.get("namespace", "") for each in self._filters]
+        named += [name.split("/")[1] for name in self.listed]
+        return [""] if "" in named else list(dict.fromkeys(named))
+
+    def bounds(self, api: Api, family: Family) -> tuple[int, int] | None:
+        """None if the group is not Tidemark's. Raises `ValueError` if its bounds are malformed."""
+        if family.owner.metadata.deletion_timestamp:
+            return None
+        if family.name in self.listed:
+            return self.listed[family.name]
+        facts = family.owner.metadata.labels | {
+            "namespace": family.owner.metadata.namespace,
+            "clusterName": family.cluster_name,
+        }
+        if not any(each.items() <= facts.items() for each in self._filters):
+            return None
+        least, most = (_bound(api, family, end) for end in ("min", "max"))
+        if least > most:
+            raise ValueError(f"its min-size annotation, {least}, is above its max-size, {most}")
+        return (least, most) if most else None
+
+
+def _bound(api: Api, family: Family, end: str) -> int:
+    key = api.key(f"cluster-api-autoscaler-node-group-{end}-size")
+    try:
+        return parse_size(family.owner.metadata.annotations.get(key, "0"))
+    except ValueError as error:
+        raise ValueError(f"in its annotation {key}, {error}") from None
+
+
+def _listed(text: str) -> tuple[str, tuple[int, int]]:
+    least, most, name = parse_nodes_flag(text)
+    kind, _, key = name.partition("/")
+    known = [each for each in SCALABLE if each.lower() == kind.lower()]
+    if not known or not re.fullmatch(f"{_NAME}/{_NAME}", key):
+        raise SetupError(
+            f"--nodes={text!r} names no group. Write MIN:MAX:Kind/namespace/name, "
+            f"where Kind is one of {', '.join(SCALABLE)}."
+        )
+    return f"{known[0]}/{key}", (least, most)
+
+
+def _filter(spec: str) -> dict[str, str]:
+    provider, _, terms = spec.partition(":")
+    pairs = [term.strip().split("=") for term in terms.split(",") if term.strip()]
+    if provider == "clusterapi" and all(len(pair) == 2 and pair[0] for pair in pairs):
+        wanted = {key: value for key, value in pairs}  # noqa: C416
+        if re.fullmatch(_NAME, wanted.get("namespace", "any")):
+            return wanted
+    raise SetupError(
+        f"--node-group-auto-discovery={spec!r} is not valid. "
+        "Write clusterapi:namespace=N,clusterName=C,label=value, with any of those parts."
+    )

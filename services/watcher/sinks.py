@@ -1,0 +1,125 @@
+"""Where watches and providers put what they see."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import structlog
+
+from events.cluster import Pod
+from events.groups import Group, Machine
+from events.observations import NamedShape, Problem
+from services.kube.objects import Object
+from services.kube.pods import WirePod, pod_fact
+from services.watcher.tables import Table
+
+W = TypeVar("W", bound=Object)
+
+logger = structlog.get_logger()
+
+
+@dataclass
+class SourceSink:
+    """One source's table, and its share of the objects that are set aside."""
+
+    source: str
+    table: Table[Any]
+    problems: Table[Problem]
+    on_listed: Callable[[], None]
+
+    def drop(self, key: str) -> None:
+        self.table.drop(key)
+        self._mended(key)
+
+    def reject(self, key: str, why: str) -> None:
+        problem = Problem(f"{self.source}:{key}", why)
+        if (
+            self.problems.pending.get(problem.name, self.problems.logged.get(problem.name))
+            != problem
+        ):
+            logger.warning("set aside", source=self.source, name=key, why=why)
+        self.table.drop(key)
+        self.problems.put(problem)
+
+    def keep_only(self, keys: Collection[str]) -> None:
+        self.table.keep_only(keys)
+        if self.problems.logged or self.problems.pending:
+            self.problems.keep_only({f"{self.source}:{key}" for key in keys}, f"{self.source}:")
+        self.on_listed()
+
+    def _mended(self, key: str) -> None:
+        self.problems.drop(f"{self.source}:{key}")
+
+
+@dataclass
+class ObjectSink(SourceSink, Generic[W]):
+    convert: Callable[[W], Any]
+    """Gives the object's fact, or None if it has nothing to say."""
+
+    def put(self, item: W) -> None:
+        if fact := self.convert(item):
+            self.table.put(fact)
+            self._mended(fact.name)
+        else:
+            self.drop(item.metadata.key)
+
+
+@dataclass
+class Shapes:
+    """Logs a shape before the first pod that has it, and forgets those long out of use."""
+
+    table: Table[NamedShape]
+    pods: Table[Pod]
+    _unused: set[str] = field(default_factory=set)
+
+    def pod_of(self, wire: WirePod) -> Pod | None:
+        if (found := pod_fact(wire)) is None:
+            return None
+        pod, shape = found
+        if pod.shape not in self.table.logged or pod.shape in self.table.pending:
+            self.table.put(NamedShape(pod.shape, shape))
+        self._unused.discard(pod.shape)
+        return pod
+
+    def forget_unused(self) -> None:
+        """Those that no pod has had since the last call."""
+        pods = (*self.pods.logged.values(), *self.pods.pending.values())
+        unused = self.table.logged.keys() - {pod.shape for pod in pods if pod}
+        for name in sorted(unused & self._unused):
+            self.table.drop(name)
+        self._unused = unused
+
+
+@dataclass
+class GroupSink(SourceSink):
+    machines: Table[Machine]
+
+    def put(self, group: Group, machines: Sequence[Machine]) -> None:
+        self.table.put(group)
+        self._mended(group.name)
+        self._replace_machines(group.name, machines)
+
+    def drop(self, key: str) -> None:
+        super().drop(key)
+        self._replace_machines(key, ())
+
+    def reject(self, key: str, why: str) -> None:
+        super().reject(key, why)
+        self._replace_machines(key, ())
+
+    def keep_only(self, keys: Collection[str]) -> None:
+        for machine in self._known().values():
+            if machine and machine.group not in keys:
+                self.machines.drop(machine.name)
+        super().keep_only(keys)
+
+    def _replace_machines(self, group: str, machines: Sequence[Machine]) -> None:
+        names = {machine.name for machine in machines}
+        for name, known in self._known().items():
+            if known and known.group == group and name not in names:
+                self.machines.drop(name)
+        for machine in machines:
+            self.machines.put(machine)
+
+    def _known(self) -> dict[str, Machine | None]:
+        return {**self.machines.logged, **self.machines.pending}

@@ -1,0 +1,74 @@
+"""What the world holds and the log does not yet. Only differences ever become events."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Generic, Protocol, TypeVar
+
+from events.entries import encode
+from events.observations import Changes
+from events.state import State
+
+MOST_ITEMS = 2000
+MOST_BYTES = 512 * 1024
+"""Half of what NATS takes in one message by default."""
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+T = TypeVar("T", bound=Named)
+
+
+class Table(Generic[T]):
+    def __init__(self, kind: type[Changes[T]], state: State, on_change: Callable[[], None]) -> None:
+        self.pending: dict[str, T | None] = {}
+        """None stands for gone. An item stays here until its append has returned."""
+        self._kind = kind
+        self._state = state
+        self._on_change = on_change
+
+    @property
+    def logged(self) -> Mapping[str, T]:
+        table: Mapping[str, T] = getattr(self._state, self._kind.table)
+        return table
+
+    def put(self, fact: T) -> None:
+        self._set(fact.name, fact)
+
+    def drop(self, name: str) -> None:
+        self._set(name, None)
+
+    def keep_only(self, names: Collection[str], prefix: str = "") -> None:
+        for name in [*self.logged, *self.pending]:
+            if name not in names and name.startswith(prefix):
+                self.drop(name)
+
+    def events(self, taken: Mapping[str, T | None]) -> Iterator[Changes[T]]:
+        logged = self.logged
+        differences = [(name, fact) for name, fact in taken.items() if logged.get(name) != fact]
+        for start in range(0, len(differences), MOST_ITEMS):
+            yield from self._fitted(differences[start : start + MOST_ITEMS])
+
+    def settle(self, taken: Mapping[str, T | None]) -> None:
+        self.pending = {
+            name: fact
+            for name, fact in self.pending.items()
+            if name not in taken or taken[name] is not fact
+        }
+
+    def _set(self, name: str, fact: T | None) -> None:
+        if name in self.pending or self.logged.get(name) != fact:
+            self.pending[name] = fact
+            self._on_change()
+
+    def _fitted(self, differences: list[tuple[str, Any]]) -> Iterator[Changes[T]]:
+        event = self._kind(
+            seen=tuple(fact for _, fact in differences if fact),
+            gone=tuple(name for name, fact in differences if not fact),
+        )
+        if (half := len(differences) // 2) and len(encode(event)) > MOST_BYTES:
+            yield from self._fitted(differences[:half])
+            yield from self._fitted(differences[half:])
+        else:
+            yield event
