@@ -12,6 +12,8 @@ Json = dict[str, Any]
 
 AUTOSCALING, EC2, EKS = "autoscaling", "ec2", "eks"
 MOST_PAGES = 1000
+READ_TIMEOUT_S = 20
+WRITE_TIMEOUT_S = 8
 
 _THROTTLED = {"Throttling", "ThrottlingException", "RequestLimitExceeded"}
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}

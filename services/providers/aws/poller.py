@@ -72,6 +72,7 @@ class Poller:
         self._now = now
         self._rng = rng
         self._groups: dict[str, _Tracked] = {}
+        self._next_turn_at = -math.inf
         self._written = asyncio.Event()
 
     def expect_change(self, group: str) -> None:
@@ -133,10 +134,16 @@ class Poller:
         await _together(lambda asg: self._sight(inventory, asg, templates), fresh)
         sighted = [each for asg in fresh if (each := self._groups[asg.name]).seen]
         await self._catalogue.learn(choice for each in sighted for choice in each.choices)
-        # EKS's labels and taints can change with no sign in the group, so each gets a turn.
-        managed = [each for each in sighted if each.managers.nodegroup] if calm else []
-        turn = min(managed, key=lambda each: each.asked_at, default=None)
+        turn = self._take_turn(sighted) if calm else None
         await _together(lambda each: self._report(inventory, each, calm, each is turn), sighted)
+
+    def _take_turn(self, groups: Sequence[_Tracked]) -> _Tracked | None:
+        """EKS's labels and taints can change with no sign in the group, so each gets a turn."""
+        if _clock() < self._next_turn_at:
+            return None
+        self._next_turn_at = _clock() + 2.5 * self._calm_s
+        managed = (each for each in groups if each.managers.nodegroup)
+        return min(managed, key=lambda each: each.asked_at, default=None)
 
     async def _sight(self, inventory: Inventory, asg: Asg, templates: Templates) -> None:
         tracked = self._groups[asg.name]

@@ -7,6 +7,8 @@ is settled by looking again once stale reads have passed.
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn, TypeVar
 
 import structlog
@@ -32,7 +34,15 @@ ATTEMPTS = 4
 LAGS_TO_SETTLE = 3
 """A write that went unanswered may still be on its way, and then has to become visible."""
 
+SEND_WITHIN_S = 10
+"""A process that was frozen for longer may have been replaced, and its write given up."""
+
 logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class TimedReading(Reading):
+    began_at: float = 0
 
 
 class AwsProvider:
@@ -54,6 +64,7 @@ class AwsProvider:
 
     async def read(self, group: str) -> Reading | None:
         """Leaves out what costs a call of its own, so that growth waits on none; `veto` asks."""
+        began_at = _clock()
         if (seen := await self._look(group)) is None:
             return None
         try:
@@ -63,7 +74,7 @@ class AwsProvider:
             described = seen.group(self._selection.bounds(seen.asg), size, None)
         except Malformed:
             return None
-        return Reading(described, seen.machines(), _likely_writer(seen))
+        return TimedReading(described, seen.machines(), _likely_writer(seen), began_at)
 
     async def veto(self, reading: Reading, machine: Machine) -> Veto | None:
         seen = await self._look(reading.group.name)
@@ -73,7 +84,7 @@ class AwsProvider:
         return vetoes[0] if vetoes else _unremovable(seen.asg, machine.name)
 
     async def resize(self, reading: Reading, write: Write) -> bool:
-        return await self._insist(reading, lambda: self._resize(reading.group.name, write), False)
+        return await self._insist(reading, partial(self._resize, reading.group.name, write), False)
 
     async def resized(self, group: str, write: Write) -> bool:
         await asyncio.sleep(LAGS_TO_SETTLE * self.lag_s)
@@ -81,7 +92,10 @@ class AwsProvider:
         return asg is not None and asg.desired == write.after
 
     async def delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
-        return await self._insist(reading, lambda: self._delete(machine, write), Deletion.SPARED)
+        assert isinstance(reading, TimedReading)
+        send_by = reading.began_at + SEND_WITHIN_S
+        attempt = partial(self._delete, machine, write, send_by)
+        return await self._insist(reading, attempt, Deletion.SPARED)
 
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
         await asyncio.sleep(LAGS_TO_SETTLE * self.lag_s)
@@ -102,27 +116,33 @@ class AwsProvider:
         """A write leaves no mark on AWS but scale-in protection, which `steer` lifts."""
 
     async def _resize(self, group: str, write: Write) -> bool:
+        send_by = _clock() + SEND_WITHIN_S
         seen = await self._look(group)
-        if seen is None or seen.asg.desired != write.before:
+        if seen is None or seen.asg.desired != write.before or _clock() > send_by:
             return False
-        if write.after >= write.before:
-            if write.after > seen.asg.max_size:
-                raise Refused(f"{write.after} is above its maximum size, {seen.asg.max_size}")
-            await steering.move_tag(self._aws, seen, write.after)
-            await self._set_count(group, write.after)
-            return True
-        if len(seen.asg.counted) > write.after:
+        if not await self._prepare(seen, write) or _clock() > send_by:
             return False
-        # A launch may succeed just now. AWS then ends one instance, and it must be that one.
-        if not await shield.raise_over(self._aws, seen.asg, {i.id for i in seen.asg.counted}):
-            return False
-        await self._set_count(group, write.after)
-        await self._lower_tag(seen, write.after)
+        asked = {"AutoScalingGroupName": group, "DesiredCapacity": write.after}
+        await self._aws.call(AUTOSCALING, "SetDesiredCapacity", asked | {"HonorCooldown": False})
+        if write.after < write.before:
+            await self._lower_tag(seen, write.after)
         return True
 
-    async def _delete(self, machine: Machine, write: Write) -> Deletion:
+    async def _prepare(self, seen: Sighting, write: Write) -> bool:
+        """Whether the new count can now be written without costing a machine."""
+        asg = seen.asg
+        if write.after < write.before:
+            # A launch may succeed just now. AWS then ends one instance, and it must be that one.
+            working = {each.id for each in asg.counted}
+            return len(working) <= write.after and await shield.raise_over(self._aws, asg, working)
+        if write.after > asg.max_size:
+            raise Refused(f"{write.after} is above its maximum size, {asg.max_size}")
+        await steering.move_tag(self._aws, seen, write.after)
+        return True
+
+    async def _delete(self, machine: Machine, write: Write, send_by: float) -> Deletion:
         seen = await self._look(machine.group)
-        if seen is None or seen.asg.desired != write.before:
+        if seen is None or seen.asg.desired != write.before or _clock() > send_by:
             return Deletion.SPARED
         instance = seen.asg.instance(machine.name)
         if instance is None or seen.vetoes or _unremovable(seen.asg, machine.name):
@@ -156,10 +176,6 @@ class AwsProvider:
             if left:
                 await backoff.wait()
         return unsent
-
-    async def _set_count(self, group: str, count: int) -> None:
-        asked = {"AutoScalingGroupName": group, "DesiredCapacity": count, "HonorCooldown": False}
-        await self._aws.call(AUTOSCALING, "SetDesiredCapacity", asked)
 
     async def _lower_tag(self, seen: Sighting, count: int) -> None:
         # The count has landed, so nothing may now say otherwise. `steer` mends the tag.
@@ -196,3 +212,7 @@ def _likely_writer(seen: Sighting) -> str:
     if keeper and keeper.count is not None and seen.asg.desired == keeper.count + seen.keeper_rolls:
         return keeper.name
     return ""
+
+
+def _clock() -> float:
+    return asyncio.get_running_loop().time()

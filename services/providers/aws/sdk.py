@@ -12,10 +12,17 @@ from aiobotocore.session import AioSession
 from botocore import exceptions, xform_name
 
 from services.errors import SetupError, Unavailable
-from services.providers.aws.api import AUTOSCALING, EC2, EKS, Aws, AwsError, Json
+from services.providers.aws.api import (
+    AUTOSCALING,
+    EC2,
+    EKS,
+    READ_TIMEOUT_S,
+    WRITE_TIMEOUT_S,
+    Aws,
+    AwsError,
+    Json,
+)
 
-READ_TIMEOUT_S = 20
-WRITE_TIMEOUT_S = 8
 LONGEST_MESSAGE = 300
 
 # These replies quote the signed request, session token and all.

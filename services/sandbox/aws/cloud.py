@@ -51,6 +51,7 @@ class Cloud:
         rng: random.Random,
         pods_on: Callable[[str], Sequence[str]] = lambda _: (),
         behaviour: Behaviour | None = None,
+        loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
         self.now = now
         self.rng = rng
@@ -59,9 +60,10 @@ class Cloud:
         self.calls: Counter[str] = Counter()
         """Tidemark's, by "service:Operation"."""
         self._behaviour = behaviour or Behaviour()
-        self._nodes = Nodes(kube, now) if kube else None
+        loop = loop or asyncio.get_running_loop()
+        self._nodes = Nodes(kube, now, loop) if kube else None
         on_node = self._nodes.follow if self._nodes else lambda _: None
-        self.fleet = Fleet(now=now, rng=rng, pods_on=pods_on, on_node=on_node)
+        self.fleet = Fleet(loop, now=now, rng=rng, pods_on=pods_on, on_node=on_node)
 
     async def run(self) -> None:
         await (self._nodes.run() if self._nodes else asyncio.Event().wait())

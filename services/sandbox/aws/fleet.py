@@ -1,7 +1,6 @@
 """Auto Scaling's own work: it converges each group on its count, and keeps the zones even."""
 
 import asyncio
-import contextvars
 import random
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -13,6 +12,7 @@ from services.sandbox.aws.model import Cause, CountWrite, Group, Image, Instance
 class Fleet:
     def __init__(
         self,
+        loop: asyncio.AbstractEventLoop,
         *,
         now: Callable[[], datetime],
         rng: random.Random,
@@ -25,16 +25,14 @@ class Fleet:
         self.writes: list[CountWrite] = []
         self.on_change: list[Callable[[Group], None]] = []
         self.on_termination: list[Callable[[Termination], None]] = []
-        self.clock = asyncio.get_running_loop().time
+        self.clock = loop.time
         self._now = now
         self._rng = rng
         self._pods_on = pods_on
         self._on_node = on_node
         self._last_caller: dict[str, str] = {}
         self._waiting: set[tuple[str, str]] = set()
-        self._loop = asyncio.get_running_loop()
-        # What a call sets off goes on whatever becomes of the caller.
-        self._context = contextvars.copy_context()
+        self._loop = loop
 
     def changed(self, group: Group) -> None:
         """Call this after changing a group in any way."""
@@ -194,7 +192,7 @@ class Fleet:
             if instance.life == life:
                 step(instance)
 
-        self._loop.call_later(delay_s, unless_void, instance.life, context=self._context)
+        self._loop.call_later(delay_s, unless_void, instance.life)
 
     def _once(self, delay_s: float, step: Callable[[Group], None], group: Group) -> None:
         def fall_due() -> None:
@@ -203,7 +201,7 @@ class Fleet:
 
         if (key := (step.__name__, group.name)) not in self._waiting:
             self._waiting.add(key)
-            self._loop.call_later(delay_s, fall_due, context=self._context)
+            self._loop.call_later(delay_s, fall_due)
 
 
 def _zone_sizes(group: Group) -> dict[str, int]:

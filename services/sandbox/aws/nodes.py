@@ -1,5 +1,6 @@
 """The Node that an instance becomes, and its end."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -14,7 +15,10 @@ RESERVED = {"memory": "512Mi"}
 
 
 class Nodes:
-    def __init__(self, kube: Kube, now: Callable[[], datetime]) -> None:
+    def __init__(
+        self, kube: Kube, now: Callable[[], datetime], loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self._loop = loop
         self._kube = kube
         self._now = now
         self._instances: dict[str, Instance] = {}
@@ -26,7 +30,7 @@ class Nodes:
     def follow(self, instance: Instance) -> None:
         """Make its node exist or not, as `instance.joined` says."""
         self._instances[instance.id] = instance
-        self._queue.add(instance.id)
+        self._loop.call_soon(self._queue.add, instance.id)
 
     async def _reconcile(self, key: str) -> None:
         instance = self._instances[key]

@@ -45,6 +45,16 @@ async def test_an_instance_that_is_terminating_already_is_not_paid_for_again(acc
     assert account.sent == []
 
 
+async def test_a_process_that_was_frozen_since_its_reading_terminates_nothing(account):
+    account.add_group("web", 2)
+    provider = account.provider()
+    reading = await provider.read("web")
+    await asyncio.sleep(60)
+
+    assert await provider.delete(reading, reading.machines[0], write(2, 1)) is Deletion.SPARED
+    assert account.sent == []
+
+
 async def test_a_throttled_terminate_is_sent_again_only_after_another_look(account):
     group, provider = account.add_group("web", 2), account.provider()
     reading = await provider.read("web")
