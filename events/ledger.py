@@ -51,7 +51,6 @@ class Write(Value, frozen=True):
     before: int
     after: int
     at: datetime
-    others: tuple[str, ...] = ()
 
 
 class Intent(Value, frozen=True):
@@ -118,7 +117,7 @@ def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Inten
         ):
             return _advance(intent, event, at)
         case outcomes.DeletionSent():
-            write = Write(event.id, event.before, event.after, at, event.others)
+            write = Write(event.id, event.before, event.after, at)
             return replace(_advance(intent, event, at), unsettled=write)
         case outcomes.MachineDeleted(lowered=lowered):
             intent = _settle(_advance(intent, event, at), lowered, at)

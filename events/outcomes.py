@@ -86,8 +86,6 @@ class DeletionSent(RemovalStep, frozen=True, tag="deletion_sent"):
 
     before: int
     after: int
-    others: tuple[str, ...] = ()
-    """The group's other machines that were alive, and should stay so."""
 
 
 class MachineDeleted(RemovalStep, frozen=True, tag="machine_deleted"):

@@ -16,7 +16,7 @@ from services.providers.protocol import Surroundings
 from services.runtime.tasks import stop
 
 PATIENCE_S = 3
-"""A kind that cannot be read, for want of permission say, leaves its groups to their annotations."""
+"""A kind that cannot be read, say for want of permission, leaves groups to their annotations."""
 LONGEST_RETRY_S = 300
 
 Place = tuple[str, str, str]

@@ -70,7 +70,7 @@ class Mirror:
     async def _keep_reporting(self) -> NoReturn:
         while True:
             due = min(self._rollouts_due, default=None)
-            await self._changed.wait(due and (due - self._now()).total_seconds())
+            await self._changed.wait((due - self._now()).total_seconds() if due else None)
             await asyncio.sleep(LINGER_S)
             self._report()
 

@@ -41,7 +41,8 @@ class MachineSpec(Wire):
         bootstrap = (
             f"{config.kind}/{config.name}" if config.name else self.bootstrap.data_secret_name
         )
-        return f"{infrastructure.kind}/{infrastructure.name} {bootstrap} {self.version} {self.failure_domain}"
+        machine = f"{infrastructure.kind}/{infrastructure.name}"
+        return " ".join((machine, bootstrap, self.version, self.failure_domain)).strip()
 
 
 class Conditions(Wire):

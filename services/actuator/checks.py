@@ -1,0 +1,120 @@
+"""What is asked afresh before each step of a removal. Any doubt raises `GiveUp`."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from events.groups import Machine, MachinePhase, Veto, VetoKind
+from events.intents import NOBODY, RemovalRequested
+from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
+from services.actuator import marks
+from services.actuator.tenants import Tenant, read_tenants
+from services.kube.client import Kube
+from services.kube.nodes import WireNode
+from services.kube.objects import NODES
+from services.providers.protocol import Provider, Reading
+from services.runtime.leading import Term
+from services.scheduling import Snapshot, must_move, obstacle_to_drain
+
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
+
+class GiveUp(Exception):
+    def __init__(self, reason: AbortReason) -> None:
+        self.reason = reason
+
+
+class NotYet(GiveUp):
+    """Worth a short wait before giving up."""
+
+
+@dataclass(frozen=True)
+class Checks:
+    term: Term
+    kube: Kube
+    provider: Provider
+    request: RemovalRequested
+    snapshot: Snapshot = field(default_factory=Snapshot)
+
+    def log_permits(self) -> None:
+        state = self.term.state
+        if (intent := state.intents.get(self.request.group)) is None:
+            raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
+        for hold in intent.holds:
+            raise GiveUp(Held(hold))
+        if not state.view.is_fresh(self.term.now()):
+            raise NotYet(Overtaken("the watcher has not confirmed its view lately"))
+
+    async def all_permit(self) -> None:
+        """The provider and then SQL, each asked now."""
+        await self.provider_permits(await self.provider.read(self.request.group))
+        await self.term.confirm()
+        self.log_permits()
+
+    async def provider_permits(self, reading: Reading | None) -> Machine:
+        request = self.request
+        if reading is None:
+            raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
+        wanted = (request.machine, request.machine_uid)
+        machine = next((each for each in reading.machines if (each.name, each.uid) == wanted), None)
+        if machine is None or machine.phase is MachinePhase.GOING:
+            raise GiveUp(Overtaken("the machine is already going"))
+        if machine.node and machine.node != request.node:
+            raise GiveUp(Overtaken(f"the machine has joined the cluster as {machine.node}"))
+        if (
+            request.node
+            and request.payer != NOBODY
+            and reading.group.count <= reading.group.min_size
+        ):
+            raise GiveUp(Overtaken("the group is at its minimum size"))
+        if veto := await self.provider.veto(reading, machine):
+            raise (NotYet if veto.kind is VetoKind.SETTLING else GiveUp)(Vetoed(veto))
+        return machine
+
+    async def node(self, *, marked: bool) -> WireNode:
+        node = await self.kube.find(NODES.path(self.request.node), WireNode)
+        if node is None:
+            raise GiveUp(Overtaken("the node is gone"))
+        if node.metadata.annotations.get(SCALE_DOWN_DISABLED) == "true":
+            raise GiveUp(Vetoed(Veto(VetoKind.PROTECTED, f"the node has {SCALE_DOWN_DISABLED}")))
+        removal = marks.removal_in(node.spec.taints)
+        if marked and removal != self.request.id:
+            raise GiveUp(Overtaken("someone took the removal's taint off the node"))
+        if removal is None and any(each.key == marks.TO_BE_DELETED for each in node.spec.taints):
+            raise GiveUp(Overtaken("another autoscaler is removing the node"))
+        return node
+
+    async def tenants(self) -> list[Tenant]:
+        """The pods on a node that is still marked, if none that must move is new."""
+        _, tenants = await asyncio.gather(
+            self.node(marked=True), read_tenants(self.kube, self.request.node, self.term.now())
+        )
+        for tenant in staying(tenants):
+            if tenant.pod.name not in self.request.pods:
+                raise GiveUp(PodArrived(tenant.pod.name))
+        return tenants
+
+    def may_move(self, tenants: list[Tenant], *, replacing: bool) -> None:
+        pods = [(each.pod, each.shape) for each in staying(tenants)]
+        state, node, now = self.term.state, self.request.node, self.term.now()
+        if pods and (
+            obstacle := obstacle_to_drain(
+                state, node, pods, now, replacing=replacing, snapshot=self.snapshot
+            )
+        ):
+            raise GiveUp(obstacle)
+
+    async def is_empty(self, machine: Machine) -> None:
+        if self.request.node:
+            for tenant in await self.tenants():
+                if must_move(tenant.shape):
+                    raise GiveUp(PodArrived(tenant.pod.name))
+        elif instance := machine.provider_id.rpartition("/")[2]:
+            # A node can register, and take pods, before its provider or the watcher tells of it.
+            for node in await self.kube.list(NODES.path(), WireNode):
+                if node.spec.provider_id.rpartition("/")[2] == instance:
+                    raise GiveUp(Overtaken(f"the machine has joined as {node.metadata.name}"))
+
+
+def staying(tenants: list[Tenant]) -> list[Tenant]:
+    """Those that need a new home and have not been told to leave."""
+    return [each for each in tenants if must_move(each.shape) and not each.is_leaving]

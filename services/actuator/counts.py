@@ -1,0 +1,213 @@
+"""Keeps one group's count at its intent. Its writes are serial, and logged before they are sent."""
+
+import asyncio
+from typing import NoReturn
+
+import structlog
+
+from events.groups import Group, MachinePhase
+from events.intents import ClaimKind, FloorRaised
+from events.ledger import Intent, Write
+from events.outcomes import (
+    ForeignWriteSeen,
+    MachineDeleted,
+    Overtaken,
+    RemovalAborted,
+    ResizeSent,
+    ResizeSettled,
+)
+from events.reasons import MachinesArrived
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.providers.protocol import Aim, Deletion, Provider, Reading, Refused
+from services.runtime.alarm import Alarm
+from services.runtime.leading import Term
+from services.scheduling import must_move
+from services.scheduling.rollers import drained_by_others, is_rolled_by_others
+from store.errors import Conflict
+
+WATCHER_LAG_S = 3
+"""How long a count that differs from the settled one may be only the watcher catching up."""
+STALE_READ_PAUSE_S = 0.5
+
+logger = structlog.get_logger()
+
+
+class Count:
+    def __init__(self, term: Term, provider: Provider, group: str) -> None:
+        self.changed = Alarm()
+        self.turn = asyncio.Lock()
+        """Held for every write to the group."""
+        self._term = term
+        self._provider = provider
+        self._group = group
+        self._explained: tuple[int, float] | None = None
+        """A count that the watcher may go on showing, and until when."""
+        self._steered: tuple[Group, Aim] | None = None
+
+    async def keep(self) -> NoReturn:
+        backoff = Backoff(self._term.rng)
+        while True:
+            try:
+                async with self.turn:
+                    if self._is_off():
+                        await self.reconcile()
+                    await self._steer()
+            except (Unavailable, Refused, Conflict) as error:
+                logger.warning("cannot size a group", group=self._group, error=str(error))
+            else:
+                if not self._is_off():
+                    backoff.reset()
+                    await self.changed.wait(WATCHER_LAG_S if self._is_shown_wrong() else None)
+                    continue
+            await backoff.wait()
+
+    async def reconcile(self) -> Reading | None:
+        """Settle, account for others' writes, and resize. The caller holds `turn`.
+
+        Returns a reading that agrees with the ledger, unless the group is gone.
+        """
+        while intent := self._term.state.intents.get(self._group):
+            if intent.unsettled:
+                await self._settle(intent, intent.unsettled)
+            elif (reading := await self._read(intent)) is None:
+                break
+            elif reading.group.count != intent.count:
+                await self._record_foreign(intent, reading)
+            elif not await self._resize(reading):
+                self._explain()
+                return reading
+        return None
+
+    async def record_deletion(
+        self, write: Write, deletion: Deletion, collateral: tuple[str, ...] = ()
+    ) -> None:
+        if deletion is Deletion.SPARED:
+            reason = Overtaken("the machine or its group changed before it could be deleted")
+            await self._term.append(RemovalAborted(self._group, write.id, reason))
+        else:
+            lowered = deletion is Deletion.LOWERED
+            await self._term.append(MachineDeleted(self._group, write.id, lowered, collateral))
+        self._explain()
+
+    def _is_off(self) -> bool:
+        state = self._term.state
+        intent, group = state.intents.get(self._group), state.groups.get(self._group)
+        if intent is None or intent.unsettled or group is None:
+            return bool(intent and intent.unsettled)
+        shown, until = self._explained or (None, 0)
+        is_lag = group.count == shown and asyncio.get_running_loop().time() < until
+        return _target(intent, group) != intent.count or (self._is_shown_wrong() and not is_lag)
+
+    def _is_shown_wrong(self) -> bool:
+        state = self._term.state
+        intent, group = state.intents.get(self._group), state.groups.get(self._group)
+        return bool(intent and group and group.count != intent.count)
+
+    def _explain(self) -> None:
+        if group := self._term.state.groups.get(self._group):
+            until = asyncio.get_running_loop().time() + WATCHER_LAG_S + self._provider.lag_s
+            self._explained = (group.count, until)
+
+    async def _read(self, intent: Intent) -> Reading | None:
+        """A count that is not the ledger's is believed only once it outlasts stale reads."""
+        clock = asyncio.get_running_loop().time
+        reading, deadline = await self._provider.read(self._group), clock() + self._provider.lag_s
+        while reading and reading.group.count != intent.count and clock() < deadline:
+            await asyncio.sleep(STALE_READ_PAUSE_S)
+            reading = await self._provider.read(self._group)
+        return reading
+
+    async def _settle(self, intent: Intent, write: Write) -> None:
+        if removal := intent.removals.get(write.id):
+            machine, uid = removal.request.machine, removal.request.machine_uid
+            await self.record_deletion(
+                write, await self._provider.deleted(self._group, machine, uid, write)
+            )
+        else:
+            applied = await self._provider.resized(self._group, write)
+            await self._term.append(ResizeSettled(self._group, write.id, applied))
+
+    async def _record_foreign(self, intent: Intent, reading: Reading) -> None:
+        term, before, after = self._term, intent.count, reading.group.count
+        logger.info("someone else set the count", group=self._group, before=before, after=after)
+        until = term.now() + term.state.settings.foreign_claim_grace
+        drained = after < before and drained_by_others(term.state, self._group, reading.machines)
+        await term.append(
+            ForeignWriteSeen(
+                self._group, term.new_id(), before, after, reading.writer, until, drained
+            )
+        )
+
+    async def _resize(self, reading: Reading) -> bool:
+        """Whether anything changed, so that the group must be read again."""
+        intent, count = self._term.state.intents.get(self._group), reading.group.count
+        if intent is None or (target := _target(intent, reading.group)) == count:
+            return False
+        if target > count:
+            return await self._send(reading, target) is not None
+        # A count may fall only past capacity that never became a machine.
+        alive = sum(machine.phase is not MachinePhase.GOING for machine in reading.machines)
+        lowest = max(target, alive, reading.group.min_size)
+        if lowest >= count or intent.holds or not await self._send(reading, lowest):
+            await self._keep_arrivals()
+        return True
+
+    async def _keep_arrivals(self) -> None:
+        intent = self._term.state.intents[self._group]
+        if (surplus := intent.count - intent.desired) > 0:
+            floor = intent.floor
+            await self._term.append(
+                FloorRaised(self._group, floor, floor + surplus, (MachinesArrived(),))
+            )
+
+    async def _send(self, reading: Reading, count: int) -> bool | None:
+        """Whether the write landed, or None if the provider refused it."""
+        term, group = self._term, self._group
+        write = Write(term.new_id(), reading.group.count, count, term.now())
+        await term.append(ResizeSent(group, write.id, write.before, write.after))
+        try:
+            applied = await self._provider.resize(reading, write, self._aim())
+        except Refused as refusal:
+            logger.warning("resize refused", group=group, count=count, why=str(refusal))
+            await term.append(ResizeSettled(group, write.id, False, str(refusal)[:300]))
+            return None
+        await term.append(ResizeSettled(group, write.id, applied))
+        if applied:
+            logger.info("resized", group=group, before=write.before, after=write.after)
+        return applied
+
+    async def _steer(self) -> None:
+        state = self._term.state
+        group, intent = state.groups.get(self._group), state.intents.get(self._group)
+        if group and intent and is_steered(group) and not intent.unsettled:
+            aim = self._aim()
+            if (group, aim) != self._steered:
+                await self._provider.steer(self._group, aim)
+                self._steered = (group, aim)
+
+    def _aim(self) -> Aim:
+        state = self._term.state
+        intent, group = state.intents[self._group], state.groups.get(self._group)
+        if not (group and is_steered(group)):
+            return Aim(intent.desired, frozenset())
+        foreign = [
+            claim.size for claim in intent.claims.values() if claim.kind is ClaimKind.FOREIGN
+        ]
+        busy = frozenset(
+            machine.name
+            for machine in state.machines_in[self._group].values()
+            if (node := state.node_of(machine))
+            and any(must_move(state.shape_of(pod)) for pod in state.pods_on[node.name].values())
+        )
+        surge = sum(foreign) if is_rolled_by_others(state, self._group) else 0
+        return Aim(intent.desired - surge, busy)
+
+
+def is_steered(group: Group) -> bool:
+    return group.keeper is not None or group.shielded is not None
+
+
+def _target(intent: Intent, group: Group) -> int:
+    """The maximum stops growth, but only a removal takes a group back under it."""
+    return min(intent.desired, max(group.max_size, intent.count))

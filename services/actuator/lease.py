@@ -1,0 +1,125 @@
+"""The Kubernetes Lease that a process must hold to write to the world.
+
+It follows client-go's rules, so Tidemark and Cluster Autoscaler can contend for one Lease. Expiry
+goes by how long the record has been seen unchanged, since the holder's clock may be wrong.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NoReturn
+
+import msgspec
+import structlog
+
+from services.errors import Unavailable
+from services.kube.client import Conflict, Kube, NotFound
+from services.kube.objects import LEASES, Object, Wire
+from services.runtime.leading import RELEASE_TIMEOUT_S, keep_renewing
+from services.runtime.pace import Pace
+from services.runtime.tasks import race
+from store.errors import Deposed
+
+logger = structlog.get_logger()
+
+
+class _Spec(Wire):
+    holder_identity: str = ""
+    lease_duration_seconds: int = 15
+    lease_transitions: int = 0
+
+
+class _Lease(Object):
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+@dataclass
+class KubeLease:
+    kube: Kube
+    key: str
+    identity: str
+    now: Callable[[], datetime]
+    pace: Pace
+    dead_self: str | None = None
+    """How the identities of this process's earlier lives end, if they are known to be dead."""
+    _version: str = ""
+    _seen_at: float = 0
+
+    async def lead(self, work: Callable[[], Coroutine[Any, Any, object]]) -> NoReturn:
+        while True:
+            pause_s = self.pace.standby_s
+            try:
+                asked = asyncio.get_running_loop().time()
+                if await self._take():
+                    await self._hold(asked, work)
+            except Conflict:
+                pass
+            except (Deposed, Unavailable) as error:
+                logger.warning("not holding the Lease", lease=self.key, error=str(error))
+                pause_s = self.pace.renew_s
+            await asyncio.sleep(pause_s)
+
+    async def _take(self) -> bool:
+        lease = await self.kube.find(LEASES.path(self.key), _Lease)
+        if lease is None:
+            namespace, _, name = self.key.partition("/")
+            body = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": {"name": name}}
+            made = await self.kube.create(LEASES.path(f"{namespace}/"), body | self._terms(0))
+            self._version = made.resource_version
+        elif self._is_free(lease):
+            await self._write(self._terms(lease.spec.lease_transitions + 1))
+        else:
+            self.dead_self = None
+            return False
+        self.dead_self = None
+        return True
+
+    def _is_free(self, lease: _Lease) -> bool:
+        ticks, holder = asyncio.get_running_loop().time(), lease.spec.holder_identity
+        if lease.metadata.resource_version != self._version:
+            self._version, self._seen_at = lease.metadata.resource_version, ticks
+        is_expired = ticks - self._seen_at > lease.spec.lease_duration_seconds
+        is_dead = bool(self.dead_self and holder.endswith(self.dead_self))
+        return holder in ("", self.identity) or is_expired or is_dead
+
+    async def _hold(self, since: float, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        try:
+            await race(keep_renewing(self._renew, since, self.pace), work())
+        finally:
+            with suppress(Deposed, Unavailable, TimeoutError):
+                async with asyncio.timeout(RELEASE_TIMEOUT_S):
+                    await self._update({"holderIdentity": "", "leaseDurationSeconds": 1})
+
+    async def _renew(self) -> None:
+        await self._update({"renewTime": self._stamp()})
+
+    async def _update(self, spec: dict[str, object]) -> None:
+        try:
+            await self._write({"spec": spec})
+        except (Conflict, NotFound):
+            # An earlier write of this process may have landed with its answer lost.
+            lease = await self.kube.find(LEASES.path(self.key), _Lease)
+            if lease is None or lease.spec.holder_identity != self.identity:
+                raise Deposed("another process holds it") from None
+            self._version = lease.metadata.resource_version
+            await self._write({"spec": spec})
+
+    async def _write(self, change: dict[str, Any]) -> None:
+        written = await self.kube.patch(LEASES.path(self.key), change, version=self._version)
+        self._version, self._seen_at = written.resource_version, asyncio.get_running_loop().time()
+
+    def _terms(self, transitions: int) -> dict[str, Any]:
+        spec = {
+            "holderIdentity": self.identity,
+            "leaseDurationSeconds": math.ceil(self.pace.lease_s),
+            "leaseTransitions": transitions,
+            "acquireTime": self._stamp(),
+            "renewTime": self._stamp(),
+        }
+        return {"spec": spec}
+
+    def _stamp(self) -> str:
+        return self.now().isoformat(timespec="microseconds")

@@ -1,0 +1,208 @@
+"""Removing a machine. Each step is recorded, can be repeated, and starts from the log alone."""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+
+import structlog
+
+from events import outcomes
+from events.base import kind_of
+from events.groups import MachinePhase
+from events.intents import NOBODY
+from events.ledger import Removal, Stage
+from events.outcomes import AbortReason, DrainTimedOut, Overtaken
+from events.reasons import Unneeded
+from services.actuator import marks
+from services.actuator.checks import Checks, GiveUp, NotYet, staying
+from services.actuator.counts import Count
+from services.actuator.tenants import STUCK_AFTER, Tenant, evict
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.providers.protocol import Reading, Refused
+from services.runtime.alarm import Alarm
+from services.scheduling import evict_daemon, must_move
+from store.errors import Conflict
+
+PATIENCE_S = 60
+"""For a step that cannot be taken yet, or whose requests fail."""
+LONGEST_DRAIN_PAUSE_S = 10
+VERIFY_WITHIN = timedelta(minutes=15)
+
+logger = structlog.get_logger()
+
+
+class Remover:
+    def __init__(self, checks: Checks, count: Count) -> None:
+        self.changed = Alarm()
+        self._checks = checks
+        self._count = count
+        self._term, self._kube, self._request = checks.term, checks.kube, checks.request
+        self._key = (checks.request.group, checks.request.id)
+
+    async def run(self) -> None:
+        steps = {
+            Stage.REQUESTED: self._confirm,
+            Stage.CONFIRMED: self._taint,
+            Stage.TAINTED: self._begin_drain,
+            Stage.DRAINING: self._drain,
+            Stage.DRAINED: self._delete,
+            Stage.DELETING: self._learn_outcome,
+            Stage.DELETED: self._verify,
+        }
+        clock, backoff = asyncio.get_running_loop().time, Backoff(self._term.rng, longest_s=5)
+        stuck_since = None
+        while removal := self._removal():
+            try:
+                await steps[removal.stage](removal)
+                stuck_since = None
+                backoff.reset()
+            except (NotYet, Unavailable, Refused, Conflict) as error:
+                stuck_since = stuck_since or clock()
+                if isinstance(error, Refused) or clock() - stuck_since > PATIENCE_S:
+                    reason = (
+                        error.reason if isinstance(error, NotYet) else Overtaken(str(error)[:300])
+                    )
+                    await self._abort(reason)
+                await backoff.wait()
+            except GiveUp as given_up:
+                await self._abort(given_up.reason)
+
+    def _removal(self) -> Removal | None:
+        intent = self._term.state.intents.get(self._request.group)
+        return intent.removals.get(self._request.id) if intent else None
+
+    async def _confirm(self, _: Removal) -> None:
+        self._checks.log_permits()
+        await self._checks.provider_permits(await self._checks.provider.read(self._request.group))
+        await self._term.append(outcomes.RemovalConfirmed(*self._key))
+
+    async def _taint(self, _: Removal) -> None:
+        if self._request.node:
+            node = await self._checks.node(marked=False)
+            # The confirmation may be from before a crash, and a veto comes before any mark.
+            await self._checks.all_permit()
+            cordon = self._term.state.settings.cordon_node_before_terminating
+            await marks.mark(self._kube, node, self._request.id, self._term.now(), cordon=cordon)
+        await self._term.append(outcomes.NodeTainted(*self._key))
+
+    async def _begin_drain(self, removal: Removal) -> None:
+        tenants = []
+        if self._request.node:
+            await self._let_bindings_land(removal)
+            self._checks.log_permits()
+            tenants = await self._checks.tenants()
+            self._checks.may_move(tenants, replacing=not isinstance(self._request.reason, Unneeded))
+        pods = tuple(each.pod.name for each in staying(tenants))
+        await self._term.append(outcomes.DrainStarted(*self._key, pods))
+
+    async def _let_bindings_land(self, removal: Removal) -> None:
+        delay = self._term.state.settings.node_delete_delay_after_taint
+        clock = asyncio.get_running_loop().time
+        left = min(delay, removal.since + delay - self._term.now())
+        deadline = clock() + left.total_seconds()
+        while clock() < deadline:
+            self._checks.log_permits()
+            await self.changed.wait(deadline - clock())
+
+    async def _drain(self, removal: Removal) -> None:
+        if self._request.node:
+            pause = Backoff(self._term.rng, longest_s=LONGEST_DRAIN_PAUSE_S)
+            was_empty = True
+            while movers := [
+                each for each in await self._checks.tenants() if must_move(each.shape)
+            ]:
+                was_empty = False
+                self._checks.log_permits()
+                self._check_deadline(removal, movers)
+                await self._evict(staying(movers))
+                await pause.wait()
+            await self._evict_daemons(was_empty)
+        await self._term.append(outcomes.NodeDrained(*self._key))
+
+    def _check_deadline(self, removal: Removal, movers: list[Tenant]) -> None:
+        settings, spent = self._term.state.settings, self._term.now() - removal.since
+        limit, late = settings.max_pod_eviction_time, staying(movers)
+        if not late:
+            limit += timedelta(seconds=settings.max_graceful_termination_sec) + STUCK_AFTER
+        if limit and spent > limit:
+            raise GiveUp(DrainTimedOut((late or movers)[0].pod.name))
+
+    async def _evict(self, tenants: list[Tenant]) -> None:
+        if not tenants:
+            return
+        # Judged as a roll's drain, which waits for a budget: this one may have spent it itself.
+        self._checks.may_move(tenants, replacing=True)
+        await self._checks.all_permit()
+        for tenant in tenants:
+            self._checks.log_permits()
+            await evict(self._kube, tenant, self._term.state.settings.max_graceful_termination_sec)
+
+    async def _evict_daemons(self, was_empty: bool) -> None:
+        """Last, since the other pods need them, and only to give them notice."""
+        settings, tenants = self._term.state.settings, await self._checks.tenants()
+        daemons = [each for each in tenants if evict_daemon(each.shape, settings, was_empty)]
+        await self._evict([each for each in daemons if not each.is_leaving])
+
+    async def _delete(self, _: Removal) -> None:
+        async with self._count.turn:
+            self._checks.log_permits()
+            reading = await self._count.reconcile()
+            machine = await self._checks.provider_permits(reading)
+            assert reading is not None
+            await self._checks.is_empty(machine)
+            self._checks.log_permits()
+            before = reading.group.count
+            lowers = self._request.payer != NOBODY and before > reading.group.min_size
+            await self._term.append(outcomes.DeletionSent(*self._key, before, before - lowers))
+            write = self._term.state.intents[self._request.group].unsettled
+            assert write is not None
+            try:
+                deletion = await self._checks.provider.delete(reading, machine, write)
+            except Refused as refusal:
+                await self._term.append(
+                    outcomes.RemovalAborted(*self._key, Overtaken(str(refusal)[:300]))
+                )
+                return
+            await self._count.record_deletion(write, deletion, await self._collateral(reading))
+            logger.info("deleted", machine=machine.name, outcome=deletion.value)
+
+    async def _collateral(self, before: Reading) -> tuple[str, ...]:
+        after = None
+        with suppress(Unavailable):
+            after = await self._checks.provider.read(self._request.group)
+        lost = _alive(before) - _alive(after or before) - {self._request.machine}
+        if lost:
+            logger.error("other machines went too", removal=self._request.id, machines=sorted(lost))
+        return tuple(sorted(lost))
+
+    async def _learn_outcome(self, _: Removal) -> None:
+        async with self._count.turn:
+            await self._count.reconcile()
+
+    async def _verify(self, removal: Removal) -> None:
+        deadline = removal.since + VERIFY_WITHIN
+        while self._is_still_there() and (left := deadline - self._term.now()) > timedelta(0):
+            await self.changed.wait(left.total_seconds())
+        await self._term.append(outcomes.RemovalFinished(*self._key, not self._is_still_there()))
+
+    def _is_still_there(self) -> bool:
+        state = self._term.state
+        machine, node = (
+            state.machines.get(self._request.machine),
+            state.nodes.get(self._request.node),
+        )
+        is_listed = machine is not None and machine.uid == self._request.machine_uid
+        return is_listed or (node is not None and marks.removal_in(node.taints) == self._request.id)
+
+    async def _abort(self, reason: AbortReason) -> None:
+        """Logged first: a removal that had lost its taint but not its place would drain on."""
+        removal = self._removal()
+        if removal and removal.stage < Stage.DELETING:
+            logger.info("removal aborted", machine=self._request.machine, why=kind_of(reason))
+            with suppress(Conflict):
+                await self._term.append(outcomes.RemovalAborted(*self._key, reason))
+
+
+def _alive(reading: Reading) -> set[str]:
+    return {each.name for each in reading.machines if each.phase is not MachinePhase.GOING}

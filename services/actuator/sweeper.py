@@ -1,0 +1,111 @@
+"""Clears the marks of removals that are over, whichever process or log began them."""
+
+import asyncio
+from typing import NoReturn
+
+import structlog
+
+from events.cluster import Node
+from events.entries import Entry
+from events.groups import MachinePhase
+from events.observations import NodesChanged
+from events.outcomes import MachineDeleted, RemovalAborted, RemovalFinished
+from services.actuator import marks
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.kube.client import Kube
+from services.providers.protocol import Provider
+from services.runtime.alarm import Alarm
+from services.runtime.leading import Term
+
+logger = structlog.get_logger()
+
+
+class Sweeper:
+    def __init__(self, term: Term, kube: Kube, provider: Provider) -> None:
+        self._term = term
+        self._kube = kube
+        self._provider = provider
+        self._changed = Alarm()
+        self._groups: list[str | None] = []
+        """Those that the provider should tidy. None stands for all."""
+        self._ended: dict[str, str] = {}
+        """Removals' nodes, by id. The watcher may never have seen their marks."""
+        self._nodes_of = {each.request.id: each.request.node for each in term.state.removals()}
+
+    def notice(self, entry: Entry) -> None:
+        self._nodes_of |= {
+            each.request.id: each.request.node for each in self._term.state.removals()
+        }
+        match event := entry.event:
+            case NodesChanged() if any(map(_removal_on, event.seen)):
+                self._changed.ring()
+            case MachineDeleted():
+                self._groups.append(event.group)
+                self._changed.ring()
+            case RemovalAborted() | RemovalFinished():
+                if (node := self._nodes_of.pop(event.id, "")) and isinstance(event, RemovalAborted):
+                    self._ended[event.id] = node
+                self._changed.ring()
+
+    async def run(self) -> NoReturn:
+        clock, backoff = asyncio.get_running_loop().time, Backoff(self._term.rng)
+        due = clock()
+        while True:
+            if clock() >= due:
+                self._groups, due = [None], clock() + self._term.pace.sweep_s
+            if all([await self._sweep_nodes(), await self._sweep_groups()]):
+                backoff.reset()
+                await self._changed.wait(due - clock())
+            else:
+                await backoff.wait()
+
+    async def _sweep_nodes(self) -> bool:
+        marked = {
+            removal: node.name
+            for node in self._term.state.nodes.values()
+            if (removal := _removal_on(node))
+        }
+        all_done = True
+        for removal, node in (marked | self._ended).items():
+            try:
+                if not (self._is_going(node) or await self._is_open(removal)):
+                    await marks.unmark(self._kube, node, removal)
+                self._ended.pop(removal, None)
+            except Unavailable as error:
+                logger.warning("cannot clear a node's marks", node=node, error=str(error))
+                all_done = False
+        return all_done
+
+    async def _sweep_groups(self) -> bool:
+        try:
+            while self._groups:
+                await self._provider.tidy(self._is_unsettled, self._groups[0])
+                del self._groups[0]
+        except Unavailable as error:
+            logger.warning("cannot clear the provider's marks", error=str(error))
+        return not self._groups
+
+    def _is_going(self, name: str) -> bool:
+        """Unmarked, a node that is about to vanish would take new pods."""
+        state = self._term.state
+        going = (each for each in state.machines.values() if each.phase is MachinePhase.GOING)
+        return any(node.name == name for node in map(state.node_of, going) if node)
+
+    async def _is_open(self, removal: str) -> bool:
+        # A deposed leader's state lacks its successor's removals, so only SQL can say no.
+        if removal not in self._open():
+            await self._term.confirm()
+        return removal in self._open()
+
+    def _open(self) -> list[str]:
+        return [each.request.id for each in self._term.state.removals()]
+
+    async def _is_unsettled(self, write: str) -> bool:
+        await self._term.confirm()
+        intents = self._term.state.intents.values()
+        return any(each.unsettled and each.unsettled.id == write for each in intents)
+
+
+def _removal_on(node: Node) -> str | None:
+    return marks.removal_in(node.taints) or node.annotations.get(marks.CORDONED)

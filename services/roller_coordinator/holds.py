@@ -1,0 +1,32 @@
+"""Holding a group's removals while it is paused or someone else rolls it."""
+
+from collections.abc import Iterator
+
+from events.groups import VetoKind
+from events.intents import Hold, HoldLifted, HoldPlaced
+from events.state import State
+from services.scheduling.rollers import RUNAWAY, foreign_rolls
+
+ROLLOUT, RUNAWAY_ROLLER, PAUSED = "rollout", "runaway-roller", "paused"
+
+
+def review_holds(state: State, group: str, *, is_fresh: bool) -> Iterator[HoldPlaced | HoldLifted]:
+    """Any sign places a hold. Lifting one takes a view that is known to be current."""
+    standing, due = state.intents[group].holds, _due(state, group)
+    for name, hold in due.items():
+        if name not in standing:
+            yield HoldPlaced(group, hold)
+    for name in (ROLLOUT, RUNAWAY_ROLLER, PAUSED):
+        if is_fresh and name in standing and name not in due:
+            yield HoldLifted(group, name)
+
+
+def _due(state: State, group: str) -> dict[str, Hold]:
+    due: dict[str, Hold] = {}
+    for roll in foreign_rolls(state, group):
+        name = RUNAWAY_ROLLER if roll.by == RUNAWAY else ROLLOUT
+        due.setdefault(name, Hold(name, f"{roll.by}: {roll.detail}" if roll.by else roll.detail))
+    for veto in state.groups[group].vetoes:
+        if veto.kind is VetoKind.PAUSED:
+            due[PAUSED] = Hold(PAUSED, veto.detail)
+    return due
