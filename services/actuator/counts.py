@@ -6,7 +6,7 @@ from typing import NoReturn
 import structlog
 
 from events.groups import Group, MachinePhase
-from events.intents import ClaimKind, FloorRaised
+from events.intents import FloorRaised
 from events.ledger import Intent, Write
 from events.outcomes import (
     ForeignWriteSeen,
@@ -23,7 +23,7 @@ from services.providers.protocol import Aim, Deletion, Provider, Reading, Refuse
 from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
 from services.scheduling import must_move
-from services.scheduling.rollers import drained_by_others, is_rolled_by_others
+from services.scheduling.rollers import drained_by_others
 from store.errors import Conflict
 
 WATCHER_LAG_S = 3
@@ -43,7 +43,10 @@ class Count:
         self._group = group
         self._explained: tuple[int, float] | None = None
         """A count that the watcher may go on showing, and until when."""
+        self._moved_at = asyncio.get_running_loop().time()
+        """When the ledger's count last changed, or may have."""
         self._steered: tuple[Group, Aim] | None = None
+        """The last that left the provider nothing to do."""
 
     async def keep(self) -> NoReturn:
         backoff = Backoff(self._term.rng)
@@ -52,13 +55,14 @@ class Count:
                 async with self.turn:
                     if self._is_off():
                         await self.reconcile()
-                    await self._steer()
+                    steering = await self._steer()
             except (Unavailable, Refused, Conflict) as error:
                 logger.warning("cannot size a group", group=self._group, error=str(error))
             else:
                 if not self._is_off():
                     backoff.reset()
-                    await self.changed.wait(WATCHER_LAG_S if self._is_shown_wrong() else None)
+                    unsure = steering or self._is_shown_wrong()
+                    await self.changed.wait(WATCHER_LAG_S if unsure else None)
                     continue
             await backoff.wait()
 
@@ -82,6 +86,7 @@ class Count:
     async def record_deletion(
         self, write: Write, deletion: Deletion, collateral: tuple[str, ...] = ()
     ) -> None:
+        self._note_move()
         if deletion is Deletion.SPARED:
             reason = Overtaken("the machine or its group changed before it could be deleted")
             await self._term.append(RemovalAborted(self._group, write.id, reason))
@@ -111,12 +116,15 @@ class Count:
 
     async def _read(self, intent: Intent) -> Reading | None:
         """A count that is not the ledger's is believed only once it outlasts stale reads."""
-        clock = asyncio.get_running_loop().time
-        reading, deadline = await self._provider.read(self._group), clock() + self._provider.lag_s
-        while reading and reading.group.count != intent.count and clock() < deadline:
-            await asyncio.sleep(STALE_READ_PAUSE_S)
+        while True:
+            may_lag = asyncio.get_running_loop().time() < self._moved_at + self._provider.lag_s
             reading = await self._provider.read(self._group)
-        return reading
+            if not (may_lag and reading and reading.group.count != intent.count):
+                return reading
+            await asyncio.sleep(STALE_READ_PAUSE_S)
+
+    def _note_move(self) -> None:
+        self._moved_at = asyncio.get_running_loop().time()
 
     async def _settle(self, intent: Intent, write: Write) -> None:
         if removal := intent.removals.get(write.id):
@@ -126,11 +134,13 @@ class Count:
             )
         else:
             applied = await self._provider.resized(self._group, write)
+            self._note_move()
             await self._term.append(ResizeSettled(self._group, write.id, applied))
 
     async def _record_foreign(self, intent: Intent, reading: Reading) -> None:
         term, before, after = self._term, intent.count, reading.group.count
         logger.info("someone else set the count", group=self._group, before=before, after=after)
+        self._note_move()
         until = term.now() + term.state.settings.foreign_claim_grace
         drained = after < before and drained_by_others(term.state, self._group, reading.machines)
         await term.append(
@@ -150,12 +160,12 @@ class Count:
         alive = sum(machine.phase is not MachinePhase.GOING for machine in reading.machines)
         lowest = max(target, alive, reading.group.min_size)
         if lowest >= count or intent.holds or not await self._send(reading, lowest):
-            await self._keep_arrivals()
+            await self._keep_arrivals(count)
         return True
 
-    async def _keep_arrivals(self) -> None:
+    async def _keep_arrivals(self, machines: int) -> None:
         intent = self._term.state.intents[self._group]
-        if (surplus := intent.count - intent.desired) > 0:
+        if (surplus := machines - intent.desired) > 0:
             floor = intent.floor
             await self._term.append(
                 FloorRaised(self._group, floor, floor + surplus, (MachinesArrived(),))
@@ -167,41 +177,41 @@ class Count:
         write = Write(term.new_id(), reading.group.count, count, term.now())
         await term.append(ResizeSent(group, write.id, write.before, write.after))
         try:
-            applied = await self._provider.resize(reading, write, self._aim())
+            applied = await self._provider.resize(reading, write)
         except Refused as refusal:
             logger.warning("resize refused", group=group, count=count, why=str(refusal))
             await term.append(ResizeSettled(group, write.id, False, str(refusal)[:300]))
             return None
+        self._note_move()
         await term.append(ResizeSettled(group, write.id, applied))
         if applied:
             logger.info("resized", group=group, before=write.before, after=write.after)
         return applied
 
-    async def _steer(self) -> None:
+    async def _steer(self) -> bool:
+        """Whether the provider had something to do, and so should be asked again."""
         state = self._term.state
         group, intent = state.groups.get(self._group), state.intents.get(self._group)
-        if group and intent and is_steered(group) and not intent.unsettled:
-            aim = self._aim()
-            if (group, aim) != self._steered:
-                await self._provider.steer(self._group, aim)
-                self._steered = (group, aim)
+        if not (group and intent and is_steered(group)) or intent.unsettled:
+            return False
+        if group.shielded and group.count == intent.count:
+            # A cut that protection holds off would take a busy machine as soon as that is lifted.
+            await self._keep_arrivals(len(group.shielded))
+        aim = Aim(intent.count, self._busy())
+        if (group, aim) != self._steered and await self._provider.steer(group, aim):
+            return True
+        self._steered = (group, aim)
+        return False
 
-    def _aim(self) -> Aim:
+    def _busy(self) -> frozenset[str]:
         state = self._term.state
-        intent, group = state.intents[self._group], state.groups.get(self._group)
-        if not (group and is_steered(group)):
-            return Aim(intent.desired, frozenset())
-        foreign = [
-            claim.size for claim in intent.claims.values() if claim.kind is ClaimKind.FOREIGN
-        ]
-        busy = frozenset(
+        return frozenset(
             machine.name
             for machine in state.machines_in[self._group].values()
-            if (node := state.node_of(machine))
+            if machine.phase is MachinePhase.RUNNING
+            and (node := state.node_of(machine))
             and any(must_move(state.shape_of(pod)) for pod in state.pods_on[node.name].values())
         )
-        surge = sum(foreign) if is_rolled_by_others(state, self._group) else 0
-        return Aim(intent.desired - surge, busy)
 
 
 def is_steered(group: Group) -> bool:

@@ -220,7 +220,7 @@ class ProviderContract:
         machines = set(rig.alive(group))
         async with rig.connect() as provider:
             before = await read(provider, group)
-            await provider.steer(before.group, Aim(2, frozenset(machines)))
+            assert not await provider.steer(before.group, Aim(2, frozenset(machines)))
             await provider.tidy(is_open, None)
             assert (await read(provider, group)).group == before.group
         await _stays(rig, group, 2, machines)

@@ -54,7 +54,7 @@ class Aim:
     """What a provider needs to know to steer someone else's roller."""
 
     count: int
-    """What should remain when foreign rolls have ended."""
+    """As of the last write that is accounted for. A reading of less may be stale."""
     busy: frozenset[str]
     """The machines that run pods which would need a new home."""
 
@@ -84,7 +84,7 @@ class Provider(Protocol):
     async def veto(self, reading: Reading, machine: Machine) -> Veto | None:
         """Why this machine may not go now."""
 
-    async def resize(self, reading: Reading, write: Write, aim: Aim) -> bool:
+    async def resize(self, reading: Reading, write: Write) -> bool:
         """Raise the count, or withdraw capacity that is no machine yet.
 
         False if nothing was written, because the group has changed since `reading` or because a
@@ -100,8 +100,12 @@ class Provider(Protocol):
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
         """Settle a `delete` that was cut short: finish it if it began, and never begin it."""
 
-    async def steer(self, group: str, aim: Aim) -> None:
-        """Called when the aim or the group changes. With nothing to steer it must cost nothing."""
+    async def steer(self, group: Group, aim: Aim) -> bool:
+        """Keep a group's `keeper` from cutting it by count, and lift protection that is spent.
+
+        `group` is as it was last watched. If that shows nothing to do, this makes no call and
+        returns False; otherwise it is soon asked again.
+        """
 
     async def tidy(self, is_open: Callable[[str], Awaitable[bool]], group: str | None) -> None:
         """Clear the marks of writes that are over, from one group or from all.

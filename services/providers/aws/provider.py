@@ -107,10 +107,13 @@ class AwsProvider:
         fell = asg is not None and write.after < write.before and asg.desired < write.before
         return Deletion.LOWERED if fell else Deletion.REPLACED
 
-    async def steer(self, group: Group, aim: Aim) -> None:
-        if steering.has_work(group, aim) and (seen := await self._look(group.name)):
+    async def steer(self, group: Group, aim: Aim) -> bool:
+        if not steering.has_work(group, aim):
+            return False
+        if seen := await self._look(group.name):
             await steering.steer(self._aws, seen, group, aim)
             self._poller.expect_change(group.name)
+        return True
 
     async def tidy(self, is_open: Callable[[str], Awaitable[bool]], group: str | None) -> None:
         """A write leaves no mark on AWS but scale-in protection, which `steer` lifts."""

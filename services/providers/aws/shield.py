@@ -22,6 +22,10 @@ def shielded(asg: Asg) -> tuple[str, ...] | None:
     return tuple(each.id for each in _ours_to_set(asg) if each.protected)
 
 
+def covers_just(asg: Asg, names: Collection[str]) -> bool:
+    return all(each.protected == (each.id in names) for each in _ours_to_set(asg))
+
+
 async def raise_over(aws: Aws, asg: Asg, names: Collection[str]) -> bool:
     """Protect these instances, and free the rest. False if that cannot be recorded."""
     instances = _ours_to_set(asg)

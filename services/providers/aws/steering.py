@@ -53,7 +53,8 @@ async def steer(aws: Aws, seen: Sighting, group: Group, aim: Aim) -> None:
     if _refreshing(group):
         await shield.lift(aws, asg)  # A refresh that meets protection waits an hour, then fails.
     elif _opted_in(group) and (seen.keeper_rolls or raises):
-        await shield.raise_over(aws, asg, aim.busy)
+        if not shield.covers_just(asg, aim.busy):
+            await shield.raise_over(aws, asg, aim.busy)
     elif asg.desired == aim.count and len(asg.counted) <= asg.desired:
         await shield.lift(aws, asg)  # Only now is no cut waiting for an instance to take.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import NoReturn
 
-from events.groups import Machine, Veto, VetoKind
+from events.groups import Group, Machine, Veto, VetoKind
 from events.ledger import Write
 from services.kube.client import ApiError, Conflict, NotFound
 from services.providers.clusterapi import marks
@@ -72,7 +72,7 @@ class ClusterApi:
             return Veto(VetoKind.PROTECTED, f"Machine {machine.name} has the annotation {paused}")
         return min(reading.group.vetoes, key=lambda v: v.kind is VetoKind.SETTLING, default=None)
 
-    async def resize(self, reading: Reading, write: Write, aim: Aim) -> bool:
+    async def resize(self, reading: Reading, write: Write) -> bool:
         family = _family(reading)
         if write.after > write.before:
             return await self._grow(family, write.after)
@@ -95,8 +95,9 @@ class ClusterApi:
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
         return await self._deletion(group, machine, uid, write).finish()
 
-    async def steer(self, group: str, aim: Aim) -> None:
+    async def steer(self, group: Group, aim: Aim) -> bool:
         """Cluster API's rollouts keep no count of their own, so no group here has a keeper."""
+        return False
 
     async def tidy(self, is_open: marks.IsOpen, group: str | None) -> None:
         if group:
