@@ -142,6 +142,7 @@ class Need(StrEnum):
     ZONE_BALANCE = "zone_balance"
     ANNOTATED = "annotated"
     BACKED_OFF = "backed_off"
+    STARTING = "starting"
     UNREADY = "unready"
     SCALE_DOWN_DISABLED = "scale_down_disabled"
     CLUSTER_UNHEALTHY = "cluster_unhealthy"

@@ -22,6 +22,8 @@ from events.reasons import (
 )
 from events.records import BackOff, GroupRecord, Likeness, Promise
 
+REFUSAL_MEMORY = timedelta(days=1)
+
 _BLANK = GroupRecord()
 
 
@@ -126,8 +128,20 @@ class Verdicts(msgspec.Struct):
                 self._note(event.group, unanswered="", promise=None)
                 self.failed.update(dict.fromkeys(event.machines, at))
             case ShapeRefused():
-                refusal = {event.shape: BackOff(at, event.length, event.mismatch)}
-                self._note(event.group, refusals=self.of(event.group).refusals | refusal)
+                self._refuse(event, at)
+
+    def _refuse(self, event: ShapeRefused, at: datetime) -> None:
+        record = self.of(event.group)
+        refusals = {
+            shape: refusal
+            for shape, refusal in record.refusals.items()
+            if at - refusal.until < REFUSAL_MEMORY
+        }
+        refusals[event.shape] = BackOff(at, event.length, event.mismatch)
+        self._note(event.group, refusals=refusals)
+        if promise := record.promise:
+            pods = {shape: count for shape, count in promise.pods.items() if shape != event.shape}
+            self._note(event.group, promise=replace(promise, pods=pods))
 
     def _judge_nodes(self, event: NodesJudged, at: datetime) -> None:
         self.judged_at, self.stirred = at, False

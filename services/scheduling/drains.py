@@ -59,6 +59,7 @@ class Drains:
         sparing: str = "",
         guests: Collection[Kind] = (),
         preference: Mapping[str, int] | None = None,
+        closed: Collection[str] = (),
     ) -> None:
         """`preference` says which nodes should take pods last: those with the lowest numbers."""
         self._state, self._snapshot, self._clock = state, snapshot.refresh(state), clock
@@ -66,8 +67,8 @@ class Drains:
         self.simulation = Simulation(state, snapshot, guests)
         if preference:
             self._prefer(preference)
-        if sparing in state.nodes:
-            self.simulation.grid.preference[snapshot.table.row_of[sparing]] = 0
+        for node in (sparing, *closed):
+            self.simulation.close(node)
         departing = [node for node in departing_nodes(state) if node != sparing]
         self.make_way(departing)
         for node in departing:

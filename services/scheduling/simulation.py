@@ -58,6 +58,11 @@ class Simulation:
             self._crowds.move(kind, row, 1)
         return row
 
+    def close(self, node: str) -> None:
+        """Place nothing on a node."""
+        if (row := self.snapshot.table.row_of.get(node)) is not None:
+            self.grid.preference[row] = 0
+
     def drain(self, node: str) -> Wants:
         """Taint a node and lift its pods. It still stands, so spread still counts it."""
         row, site = self.snapshot.table.row_of[node], self.snapshot.sites[node]
@@ -146,6 +151,10 @@ class Simulation:
         chosen = slice(self.grid.size) if rows is None else rows
         fitting = self._fitting(kind, list(self.neighbours.gates(kind)), chosen)
         return fitting & (self.grid.preference[chosen] > 0)
+
+    def takes(self, kind: Kind, row: int) -> bool:
+        gates = list(self.neighbours.gates(kind))
+        return bool(self.grid.admits(kind.placement, row)) and self._takes(kind, gates, row)
 
     def capacity(self, kind: Kind, rows: Numbers, most: int) -> int:
         """How many such pods, up to `most`, the rows have room for if no other kind comes."""

@@ -36,7 +36,7 @@ class Snapshot:
         """Those kinds, by DaemonSet."""
         self.down: set[str] = set()
         """The nodes that are not up."""
-        self._with_volumes: set[str] = set()
+        self.with_volumes: set[str] = set()
         self._plain_kinds: dict[str, Kind] = {}
         self._arrays: dict[str, tuple[Numbers, Callable[[Site], int]]] = {}
 
@@ -49,7 +49,7 @@ class Snapshot:
         else:
             touched = list(state.journal.nodes_after(self._position))
             if self._changed(state, *volumes.TABLES):
-                touched = {*touched, *self._with_volumes, *self._with_other_limits(state)}
+                touched = {*touched, *self.with_volumes, *self._with_other_limits(state)}
         if self._position < 0 or self._changed(state, "nodes"):
             self.table, self._arrays = NodeTable(list(state.nodes.values())), {}
         for name in touched:
@@ -118,7 +118,7 @@ class Snapshot:
         used = total_requests(kinds.items())
         if claims:
             used.update(volumes.attachments_of(state, claims))
-            self._with_volumes.add(node.name)
+            self.with_volumes.add(node.name)
         fixtures = tuple(kind for kind in kinds if not kind.moves)
         up = is_up(node, state.settings)
         return Site(node, up, _allocatable(state, node), kinds, used, fixtures)
@@ -135,7 +135,7 @@ class Snapshot:
 
     def _unfile(self, name: str, site: Site) -> None:
         self.down.discard(name)
-        self._with_volumes.discard(name)
+        self.with_volumes.discard(name)
         for kind in site.kinds:
             homes = self.homes[kind]
             del homes[name]

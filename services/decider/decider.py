@@ -1,0 +1,79 @@
+"""One decision: the first of these steps that has anything to say.
+
+Each step may count on the earlier ones having been recorded, since the runtime asks again.
+"""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from events.entries import Decision, Event
+from events.intents import GroupAdopted, GroupReleased
+from events.state import State
+from services.decider.census import Census, CensusTaker
+from services.decider.demand import Demand
+from services.decider.failures import back_offs, remove_duds, withdrawals
+from services.decider.growth import Growth, raise_to_minimums
+from services.decider.offers import Drawings
+from services.decider.refusals import refusals
+from services.decider.shrinkage import shrink
+from services.decider.templates import lessons
+from services.scheduling.clock import Clock, Memo
+
+LOGIC = 1
+"""Raised whenever the same log could lead to a different decision."""
+
+NEEDED_TO_GROW = ("pods", "nodes", "daemon_sets", "groups")
+
+
+class Decider:
+    """Holds only caches, which change its speed and never its answer."""
+
+    def __init__(self) -> None:
+        self._census_taker = CensusTaker()
+        self._drawings = Drawings()
+        self._last: Memo[Sequence[Event]] = Memo()
+
+    def decide(self, state: State, now: datetime) -> Decision:
+        view, clock = state.view, Clock(now)
+        sight = view.is_fresh(now), tuple(view.confirmed), view.unbroken_since
+        events = self._last.get(
+            (state.journal, state.journal.latest, sight),
+            clock,
+            lambda clock: next(filter(None, self._steps(state, clock)), ()),
+        )
+        if events:
+            self._last.forget()  # Their ids come from the log's head, which any event moves.
+        return Decision(tuple(events), clock.wake_at)
+
+    def _steps(self, state: State, clock: Clock) -> Iterator[Sequence[Event]]:
+        if state.view.has("groups"):
+            yield _adoptions(state)
+        if not state.view.has(*NEEDED_TO_GROW):
+            return
+        census = self._census_taker.take(state, clock)
+        demand = Demand(census)
+        yield [*lessons(census), *back_offs(census), *refusals(census, demand)]
+        yield raise_to_minimums(census)
+        growth = Growth(census, demand, self._drawings)
+        yield growth.raises()
+        yield [*growth.verdicts(), *_reductions(census, demand)]
+
+
+def _adoptions(state: State) -> list[Event]:
+    adopted = [
+        GroupAdopted(name, group.count)
+        for name, group in state.groups.items()
+        if name not in state.intents
+    ]
+    released = [
+        GroupReleased(name)
+        for name, intent in state.intents.items()
+        if name not in state.groups and not intent.unsettled
+    ]
+    return [*adopted, *released]
+
+
+def _reductions(census: Census, demand: Demand) -> Sequence[Event]:
+    if not census.state.view.is_fresh(census.clock.now):
+        return ()
+    return withdrawals(census) or remove_duds(census) or shrink(census, demand)

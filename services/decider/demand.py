@@ -1,0 +1,63 @@
+"""The pods that the scheduler has found no node for, and that a node could help."""
+
+from functools import cached_property
+
+from events.cluster import Pod, PodPhase
+from events.verdicts import Stranded
+from services.decider.census import Census
+from services.scheduling.kinds import Kind
+from services.scheduling.roles import is_expendable
+from services.scheduling.simulation import Wants
+
+
+class Demand:
+    def __init__(self, census: Census) -> None:
+        self._census = census
+        self.pods: dict[Kind, list[Pod]] = {}
+        self.hopeless: list[Stranded] = []
+        """Those for which no group is even considered."""
+        pending: dict[Kind, list[Pod]] = {}
+        for pod in census.state.pods_on[""].values():
+            if pod.phase is PodPhase.UNSCHEDULABLE:
+                pending.setdefault(census.snapshot.kind_of(census.state, pod), []).append(pod)
+        for kind, pods in pending.items():
+            if kind.moves and not is_expendable(kind.shape, census.state.settings):
+                self._admit(kind, pods)
+
+    @property
+    def wants(self) -> Wants:
+        return {kind: len(pods) for kind, pods in self.pods.items()}
+
+    def _admit(self, kind: Kind, pods: list[Pod]) -> None:
+        if kind.shape.unmodelled:
+            need = kind.shape.unmodelled[0]
+            self.hopeless += [Stranded(each, unmodelled=need) for each in subjects(pods)]
+        elif claim := kind.storage.unavailable:
+            self.hopeless += [Stranded(each, volume_claim=claim) for each in subjects(pods)]
+        elif ripe := [pod for pod in pods if self._is_old(pod, kind) and self._has_claims(pod)]:
+            self.pods[kind] = ripe
+
+    def _is_old(self, pod: Pod, kind: Kind) -> bool:
+        delay = self._census.state.settings.new_pod_scale_up_delay
+        delay = max(delay, kind.shape.scale_up_delay or delay)
+        return not (delay and self._census.clock.within(delay, pod.created))
+
+    def _has_claims(self, pod: Pod) -> bool:
+        """A claim that only one pod may use at a time is not to be had while another does."""
+        for name in pod.volume_claims:
+            if self._census.state.volume_claims[name].exclusive and name in self._claims_in_use:
+                self.hopeless.append(Stranded(pod.name, volume_claim=name))
+                return False
+        return True
+
+    @cached_property
+    def _claims_in_use(self) -> set[str]:
+        state = self._census.state
+        nodes = self._census.snapshot.with_volumes
+        pods = (pod for node in nodes for pod in state.pods_on[node].values())
+        return {name for pod in pods for name in pod.volume_claims}
+
+
+def subjects(pods: list[Pod]) -> list[str]:
+    """The names under which verdicts on these pods are logged."""
+    return list(dict.fromkeys(pod.name if pod.volume_claims else pod.shape for pod in pods))

@@ -1,0 +1,122 @@
+"""Raises floors: to each group's minimum, and for pods that fit nowhere."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from events.intents import FloorRaised
+from events.reasons import (
+    BelowMinimum,
+    Closed,
+    GrowthReason,
+    Mismatch,
+    Outbid,
+    PassedOver,
+    PodsPending,
+    Rejection,
+)
+from events.verdicts import PodsJudged, Stranded
+from services.decider.census import Census
+from services.decider.closures import is_contested, is_running
+from services.decider.demand import Demand, subjects
+from services.decider.offers import Drawings, Offer
+from services.decider.outlook import Outlook, vacated_nodes
+from services.decider.purchase import Purchase
+from services.scheduling.kinds import Kind
+
+MOST_VERDICTS = 200
+"""In one event, which has to fit a message. The rest follow in the next decision."""
+
+
+def raise_to_minimums(census: Census) -> list[FloorRaised]:
+    raises = []
+    for fleet in census.fleets:
+        group, floor = fleet.group, fleet.intent.floor
+        least = min(group.min_size, group.max_size - fleet.intent.claimed)
+        if floor < least and not (
+            is_running(fleet.record.back_off, census.clock) or is_contested(fleet, census.clock)
+        ):
+            raises.append(FloorRaised(group.name, floor, least, (BelowMinimum(group.min_size),)))
+    return raises
+
+
+class Growth:
+    """One plan for all demand, across all groups."""
+
+    def __init__(self, census: Census, demand: Demand, drawings: Drawings) -> None:
+        self._census, self._demand = census, demand
+        self._purchase: Purchase | None = None
+        vacated = vacated_nodes(census)
+        if demand.pods or not all(census.snapshot.sites[node].is_empty for node in vacated):
+            self._offers = drawings.offers(census)
+            self._outlook = Outlook(census, demand, vacated, self._offers)
+            if self._outlook.wants:
+                self._purchase = Purchase(census, self._outlook.simulation, self._offers)
+                self._purchase.provide(self._outlook.wants)
+
+    def raises(self) -> list[FloorRaised]:
+        if self._purchase is None or not self._purchase.rows:
+            return []
+        new, awaited = self._placed(self._purchase)
+        newest, raises = self._outlook.newest, list[FloorRaised]()
+        for offer in new:
+            reasons: tuple[GrowthReason, ...] = (
+                PodsPending(dict(new[offer]), dict(awaited[offer]), newest),
+                *(() if raises else self._passed_over(self._purchase)),
+            )
+            floor = offer.fleet.intent.floor
+            raises.append(FloorRaised(offer.fleet.name, floor, floor + offer.bought, reasons))
+        return raises
+
+    def verdicts(self) -> list[PodsJudged]:
+        stranded = {each.subject: each for each in (*self._demand.hopeless, *self._stranded())}
+        logged = self._census.state.verdicts.stranded
+        changed = [each for each in stranded.values() if logged.get(each.subject) != each]
+        relieved = tuple(subject for subject in logged if subject not in stranded)
+        return [PodsJudged(tuple(changed[:MOST_VERDICTS]), relieved)] if changed or relieved else []
+
+    def _placed(
+        self, purchase: Purchase
+    ) -> tuple[dict[Offer, Counter[str]], dict[Offer, Counter[str]]]:
+        """For each group that grows, the pods on its new nodes, and those on any of its nodes."""
+        outlook, growing = self._outlook, [offer for offer in self._offers if offer.bought]
+        new = {offer: Counter[str]() for offer in growing}
+        awaited = {offer: Counter[str]() for offer in growing}
+        owners = {row: offer for offer in growing for row in outlook.rows_of(offer).tolist()}
+        for offer in growing:
+            for kind, pods in outlook.promised.get(offer, Counter[Kind]()).items():
+                awaited[offer][kind.name] += pods
+        for kind, row, pods in outlook.simulation.moves[outlook.mark.moves :]:
+            if row in purchase.rows:
+                new[purchase.rows[row]][kind.name] += pods
+            if owner := purchase.rows.get(row) or owners.get(row):
+                awaited[owner][kind.name] += pods
+        return new, {offer: +pods for offer, pods in awaited.items()}
+
+    def _passed_over(self, purchase: Purchase) -> tuple[PassedOver, ...]:
+        kinds = list(self._outlook.wants)
+        rejections = _grouped(
+            (offer, _why_not(purchase, offer, kinds)) for offer in self._offers if not offer.bought
+        )
+        return (PassedOver(rejections),) if rejections else ()
+
+    def _stranded(self) -> Iterable[Stranded]:
+        if (purchase := self._purchase) is None:
+            return
+        for kind in purchase.left:
+            if pods := self._demand.pods.get(kind):
+                reasons = ((offer, purchase.refusal(offer, kind)) for offer in self._offers)
+                rejections = _grouped(reasons)
+                yield from (Stranded(subject, rejections) for subject in subjects(pods))
+
+
+def _why_not(purchase: Purchase, offer: Offer, kinds: list[Kind]) -> Mismatch | Closed | Outbid:
+    if purchase.can_buy(offer) and not all(map(offer.objection, kinds)):
+        return Outbid()
+    return purchase.refusal(offer, kinds[0])
+
+
+def _grouped(reasons: Iterable[tuple[Offer, Mismatch | Closed | Outbid]]) -> tuple[Rejection, ...]:
+    groups: dict[Mismatch | Closed | Outbid, list[str]] = {}
+    for offer, reason in reasons:
+        groups.setdefault(reason, []).append(offer.fleet.name)
+    return tuple(Rejection(reason, tuple(names)) for reason, names in groups.items())

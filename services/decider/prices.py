@@ -1,0 +1,37 @@
+"""What a group's machine costs an hour, in any one currency."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from events.settings import Settings
+from services.decider.fleets import Fleet
+from services.decider.limits import GIB
+from services.scheduling.readiness import GPUS
+
+CHEAPEST = 1e-6
+DEAREST = 1e9
+
+
+def price_of(fleet: Fleet) -> float:
+    """Never zero: even of free machines, fewer are better."""
+    stated = (price for price in _stated_prices(fleet) if 0 <= price <= DEAREST)
+    return max(CHEAPEST, next(stated, worth_of(fleet.capacity, fleet.settings)))
+
+
+def worth_of(resources: Mapping[str, int], settings: Settings) -> float:
+    return (
+        resources.get("cpu", 0) / 1000 * settings.price_per_core
+        + resources.get("memory", 0) / GIB * settings.price_per_gib
+        + sum(resources.get(gpu, 0) for gpu in GPUS) * settings.price_per_gpu
+    )
+
+
+def _stated_prices(fleet: Fleet) -> Iterator[float]:
+    with suppress(KeyError, ValueError):
+        yield float(fleet.group.tags["price"])
+    for text in fleet.settings.group_price:
+        group, _, price = text.rpartition("=")
+        if group == fleet.name:
+            yield float(price)
+    if fleet.group.price is not None:
+        yield fleet.group.price

@@ -1,0 +1,104 @@
+"""No runaway: a shape stops buying in a group whose new node did not take it."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from events.cluster import Node, Pod
+from events.reasons import Filter, Mismatch
+from events.records import BackOff, Promise
+from events.verdicts import ShapeRefused
+from services.decider.census import Census
+from services.decider.closures import is_running, next_length
+from services.decider.demand import Demand
+from services.decider.fleets import Fleet
+from services.decider.likeness import ARRIVAL_GRACE
+from services.scheduling.kinds import Kind
+from services.scheduling.matching import mismatch
+from services.scheduling.simulation import Simulation
+from services.scheduling.sites import Site, amount_of
+
+SCHEDULERS_TIME = timedelta(minutes=1)
+"""The scheduler tries a pod again within ten seconds of a node's arrival."""
+
+
+def refusals(census: Census, demand: Demand) -> Iterator[ShapeRefused]:
+    for fleet in census.fleets if demand.pods else ():
+        if (promise := fleet.record.promise) and (nodes := _newcomers(census, fleet, promise)):
+            waiting = {
+                kind.name: kind
+                for kind, pods in demand.pods.items()
+                if _was_promised(kind, pods, promise)
+            }
+            for kind in waiting.values():
+                yield from _refusal(census, fleet, kind, nodes)
+
+
+def barred_shapes(census: Census, fleet: Fleet) -> set[str]:
+    refused = fleet.record.refusals
+    return {name for name in refused if is_running(_current(census, fleet, name), census.clock)}
+
+
+def _refusal(census: Census, fleet: Fleet, kind: Kind, nodes: list[Node]) -> Iterator[ShapeRefused]:
+    sites = [census.snapshot.sites[node.name] for node in nodes]
+    cause = _mismatch(kind, sites[-1])
+    if cause and all(_mismatch(kind, site) for site in sites):
+        # Pods of one shape differ in their volumes, and this one may be meant for another group.
+        culprit = None if cause.filter is Filter.VOLUME else nodes[-1]
+    else:
+        cause, culprit = None, _shunned(census, kind, nodes)
+    if culprit:
+        length = next_length(_current(census, fleet, kind.name), fleet.settings, census.clock)
+        yield ShapeRefused(fleet.name, kind.name, culprit.name, length, cause)
+
+
+def _newcomers(census: Census, fleet: Fleet, promise: Promise) -> list[Node]:
+    lives = census.state.node_lives
+    declared_at = census.state.group_lives[fleet.name].declared_at
+    if declared_at and declared_at > promise.at:
+        return []
+    return [
+        node
+        for machine, node in fleet.ready
+        if lives[node.name].readiness_since + ARRIVAL_GRACE >= promise.at
+        and lives[node.name].birth_taints is not None
+        and not (machine.outdated or node.cordoned)
+        and _was_made_since(census, machine.name, declared_at)
+    ]
+
+
+def _was_made_since(census: Census, machine: str, moment: datetime | None) -> bool:
+    return moment is None or census.state.machine_seen_at[machine] >= moment
+
+
+def _was_promised(kind: Kind, pods: list[Pod], promise: Promise) -> bool:
+    return kind.name in promise.pods and any(pod.created <= promise.newest for pod in pods)
+
+
+def _current(census: Census, fleet: Fleet, shape: str) -> BackOff | None:
+    """A change of template forgives every refusal before it."""
+    refusal = fleet.record.refusals.get(shape)
+    declared_at = census.state.group_lives[fleet.name].declared_at
+    return None if refusal and declared_at and declared_at > refusal.at else refusal
+
+
+def _mismatch(kind: Kind, site: Site) -> Mismatch | None:
+    """Why the pod would not fit even if it had the node to itself."""
+    if found := mismatch(kind.placement, site.node):
+        return found
+    fixed = site.used_by(lambda fixture: not fixture.terminating)
+    for resource, amount in kind.requests.items():
+        if amount > amount_of(site.allocatable, resource) - fixed.get(resource, 0):
+            return Mismatch(Filter.RESOURCE, resource)
+    return None
+
+
+def _shunned(census: Census, kind: Kind, nodes: list[Node]) -> Node | None:
+    """A node that has had room for the pod for a while, and that the scheduler leaves unused."""
+    lives, clock = census.state.node_lives, census.clock
+    waited = [n for n in nodes if not clock.within(SCHEDULERS_TIME, lives[n.name].readiness_since)]
+    # One that has taken other pods of the shape is only being filled slowly.
+    homes = census.snapshot.homes.get(kind, {})
+    if not waited or any(node.name in homes for node in nodes):
+        return None
+    fits = Simulation(census.state, census.snapshot, (kind,)).fits(kind)
+    return next((node for node in waited if fits[census.snapshot.table.row_of[node.name]]), None)

@@ -1,0 +1,27 @@
+"""Logs what real nodes teach about their groups, so that it outlives them."""
+
+from msgspec.structs import replace
+
+from events.records import Likeness
+from events.verdicts import LikenessLearned
+from services.decider.census import Census
+from services.scheduling.roles import is_mirror
+from services.scheduling.sites import Site
+
+
+def lessons(census: Census) -> list[LikenessLearned]:
+    learned = []
+    for fleet in census.fleets:
+        if fleet.likeness:
+            likeness = _less_mirror_pods(fleet.likeness, census.snapshot.sites[fleet.sample])
+            if likeness != fleet.record.likeness:
+                learned.append(LikenessLearned(fleet.name, likeness))
+    return learned
+
+
+def _less_mirror_pods(likeness: Likeness, site: Site) -> Likeness:
+    """Static pods come with the machine, so what they take is never there to be had."""
+    if not (taken := site.used_by(lambda kind: is_mirror(kind.shape))):
+        return likeness
+    left = {name: max(0, has - taken.get(name, 0)) for name, has in likeness.allocatable.items()}
+    return replace(likeness, allocatable=left)
