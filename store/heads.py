@@ -22,6 +22,10 @@ class Mark(NamedTuple):
     token: str
 
 
+def clusters(connection: sa.Connection) -> list[str]:
+    return list(connection.scalars(sa.select(heads.c.cluster).order_by(heads.c.cluster)))
+
+
 def read(connection: sa.Connection, cluster: str) -> Mark:
     head = connection.execute(_READ, {"of": cluster}).first()
     return Mark(head.position, head.token) if head else Mark(0, "")

@@ -114,6 +114,10 @@ class Log:
             )
         )
 
+    async def clusters(self) -> list[str]:
+        """All that share this database."""
+        return await self.database.read(heads.clusters)
+
     async def leaders(self) -> dict[str, str]:
         return await self.database.read(
             lambda connection: leases.leaders(

@@ -4,7 +4,6 @@ import random
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from enum import StrEnum
 from typing import Any
 
 from events.settings import Settings, SettingsChanged
@@ -14,6 +13,7 @@ from services.actuator.service import Actuator
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
 from services.providers.protocol import Provider
+from services.roles import Role
 from services.runtime.deciding import keep_deciding
 from services.runtime.follower import Follower
 from services.runtime.leading import Candidate, Term
@@ -21,13 +21,6 @@ from services.runtime.pace import Pace
 from services.runtime.tasks import race
 from services.runtime.upkeep import keep_checkpoints
 from services.watcher.service import Watcher
-
-
-class Role(StrEnum):
-    WATCHER = "watcher"
-    DECIDER = "decider"
-    ROLLER = "roller"
-    ACTUATOR = "actuator"
 
 
 @dataclass(frozen=True)
@@ -56,7 +49,7 @@ class Assembly:
 
     async def run(self, roles: Sequence[Role]) -> None:
         """Until cancelled. Raises if the database or the cluster cannot be used at the start."""
-        log_id = await self._bind() if self.world else ""
+        log_id = await self.bind()
         await self.follower.catch_up()
         candidate = Candidate(self.follower, self.identity, self.pace, self.rng)
         services = {
@@ -84,13 +77,15 @@ class Assembly:
         assert self.world is not None
         return self.world
 
-    async def _bind(self) -> str:
-        """Asked again for each term, since the database may have been replaced."""
+    async def bind(self) -> str:
+        """The log's id. Asked again for each term, since the database may have been replaced."""
+        if self.world is None:
+            return ""
         system = await self._world.kube.get(NAMESPACES.path("kube-system"), Object)
         return await self.follower.log.bind(system.metadata.uid)
 
     async def _watch(self, term: Term) -> None:
-        await self._bind()
+        await self.bind()
         watcher = Watcher(term, self._world.kube, self._world.provider)
         await race(watcher.run(), keep_checkpoints(term, self.retention))
 
@@ -103,5 +98,5 @@ class Assembly:
         await keep_deciding(term, roller_coordinator.Roller().decide, roller_coordinator.LOGIC)
 
     async def _act(self, term: Term) -> None:
-        await self._bind()
+        await self.bind()
         await Actuator(term, self._world.kube, self._world.provider).run()

@@ -1,0 +1,44 @@
+"""What `tidemark run` was asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import StrEnum
+
+from events.settings import Settings
+from services.roles import Role
+
+
+class LogFormat(StrEnum):
+    AUTO = "auto"
+    JSON = "json"
+    TEXT = "text"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Launch:
+    roles: Sequence[Role]
+    database: str = field(repr=False)
+    nats: str | None = field(repr=False)
+    cluster: str
+    kubeconfig: str | None
+    cloud_provider: str
+    nodes: Sequence[str]
+    discovery: Sequence[str]
+    cloud_config: str | None
+    cloud_config_authoritative: bool
+    address: str
+    lease: str | None
+    retention: timedelta
+    settings: Settings
+
+    @property
+    def needs_world(self) -> bool:
+        return Role.WATCHER in self.roles or Role.ACTUATOR in self.roles

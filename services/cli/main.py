@@ -1,0 +1,57 @@
+"""The `tidemark` command. Each subcommand imports its heavy parts only when it runs."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated, NoReturn
+
+import typer
+
+from events.entries import UnreadableEvent
+from services.cli import db, demo, events, run, status
+from services.cli.output import printable
+from services.errors import SetupError, Unavailable
+from store.errors import Conflict, DatabaseDown, Misconfigured
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run.run)
+app.command()(status.status)
+app.command()(events.events)
+app.add_typer(db.app, name="db")
+app.add_typer(demo.app, name="demo")
+
+
+@app.callback(invoke_without_command=True)
+def tidemark(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A Kubernetes autoscaler that records why each machine exists before it acts."""
+    if show_version:
+        print(version("tidemark-autoscaler"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main() -> NoReturn:
+    try:
+        arguments = run.spell_out_switches(sys.argv[1:])
+        sys.exit(app(arguments, prog_name="tidemark", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(f"{error.format_message().rstrip('.')}. See --help.", status=2)
+    except (SetupError, Misconfigured, UnreadableEvent, Conflict) as error:
+        _fail(str(error))
+    except DatabaseDown as error:
+        _fail(f"{str(error).rstrip('.')}. Check --database.")
+    except Unavailable as error:
+        _fail(f"{str(error).rstrip('.')}. Check the address and the credentials.")
+    except (KeyboardInterrupt, typer.Abort):
+        sys.exit(130)
+    except BrokenPipeError:
+        os._exit(0)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(f"tidemark: {printable(' '.join(message.split()))}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,58 @@
+"""The flags that several commands share."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from services.durations import parse_duration
+
+T = TypeVar("T")
+
+DEFAULT_DATABASE = "sqlite:///tidemark.db"
+DEFAULT_CLUSTER = "default"
+LONGEST_TEXT = 253
+
+_SWITCH_WORDS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+
+
+def flag(name: str, help: str, **details: Any) -> Any:
+    variable = f"TIDEMARK_{name.upper().replace('-', '_')}"
+    details.setdefault("metavar", "VALUE")
+    return typer.Option(f"--{name}", envvar=variable, help=help, **details)
+
+
+def checked(parse: Callable[[str], T]) -> Callable[[Any], T]:
+    """A parser whose complaint reaches the user. Defaults pass through it, already parsed."""
+
+    def parser(value: Any) -> Any:
+        try:
+            return parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    return parser
+
+
+def parse_switch(text: str) -> bool:
+    if text.strip().lower() not in _SWITCH_WORDS:
+        raise ValueError(f"{text[:40]!r} is neither true nor false")
+    return _SWITCH_WORDS[text.strip().lower()]
+
+
+def parse_text(text: str) -> str:
+    if not (0 < len(text) <= LONGEST_TEXT and text.isprintable()):
+        raise ValueError(f"it must be 1 to {LONGEST_TEXT} printable characters")
+    return text
+
+
+AS_SWITCH: dict[str, Any] = {"parser": checked(parse_switch), "metavar": "true|false"}
+AS_DURATION: dict[str, Any] = {"parser": checked(parse_duration), "metavar": "DURATION"}
+AS_TEXT: dict[str, Any] = {"parser": checked(parse_text), "metavar": "TEXT"}
+
+DatabaseUrl = Annotated[
+    str, flag("database", "sqlite:///FILE, or postgresql://user:password@host/name.", metavar="URL")
+]
+ClusterName = Annotated[str, flag("cluster", "This cluster's name in the database.", **AS_TEXT)]
+NatsUrl = Annotated[str | None, flag("nats", "nats://host:4222; several by commas.", metavar="URL")]
+AsJson = Annotated[bool, flag("json", "Print JSON.", metavar="")]

@@ -1,0 +1,29 @@
+"""Printing. Names and messages come from the cluster, and must stay text on a terminal."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+
+
+def printable(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def say(line: str = "") -> None:
+    print(printable(line), flush=True)
+
+
+def say_json(value: object) -> None:
+    print(msgspec.json.encode(value).decode(), flush=True)
+
+
+def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def moment(at: datetime) -> str:
+    return at.astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")

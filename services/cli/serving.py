@@ -1,0 +1,90 @@
+"""Opens the real database, bus, cluster and provider, and runs the services until told to stop."""
+
+import asyncio
+import gc
+import random
+import signal
+import socket
+from contextlib import AsyncExitStack
+from importlib.metadata import entry_points
+
+import structlog
+
+from services.cli.assembly import Assembly, World
+from services.cli.launch import Launch
+from services.cli.storage import open_bus
+from services.errors import SetupError
+from services.providers.protocol import Connect, Surroundings
+from services.runtime.follower import Follower
+from services.runtime.health import serve_health
+from services.runtime.pace import Pace
+from services.runtime.tasks import race
+from store.database import open_database
+from store.log import Log
+from store.urls import parse_database_url
+
+logger = structlog.get_logger()
+
+
+async def serve(launch: Launch) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    await race(_serve(launch), stopping.wait())
+    logger.info("stopped")
+
+
+async def _serve(launch: Launch) -> None:
+    rng, is_sqlite = random.Random(), parse_database_url(launch.database).is_sqlite
+    connect = _provider(launch.cloud_provider) if launch.needs_world else None
+    async with AsyncExitStack() as stack:
+        bus = await stack.enter_async_context(open_bus(launch.nats))
+        database = await stack.enter_async_context(open_database(launch.database, create=True))
+        follower = Follower(Log(database, launch.cluster, rng), bus, rng)
+        await follower.catch_up()
+        assembly = Assembly(
+            follower,
+            identity=f"{socket.gethostname()}-{follower.log.new_token()[:8]}",
+            rng=rng,
+            world=await _open_world(stack, launch, connect, follower, rng) if connect else None,
+            settings=launch.settings,
+            lease=launch.lease,
+            alone=is_sqlite or launch.lease is None,
+            retention=launch.retention,
+        )
+        address = await stack.enter_async_context(serve_health(launch.address, follower))
+        gc.freeze()  # The libraries' objects stay for good, and need not be searched again.
+        await assembly.bind()
+        logger.info("started", cluster=launch.cluster, database=str(database.url), address=address)
+        await assembly.run(launch.roles)
+
+
+def _provider(name: str) -> Connect:
+    installed = entry_points(group="tidemark.providers")
+    if name not in installed.names:
+        raise SetupError(
+            f"There is no provider {name!r}. "
+            f"Pass --cloud-provider with one of: {', '.join(sorted(installed.names))}."
+        )
+    connect: Connect = installed[name].load()
+    return connect
+
+
+async def _open_world(
+    stack: AsyncExitStack, launch: Launch, connect: Connect, follower: Follower, rng: random.Random
+) -> World:
+    from services.kube import http
+
+    kube = await stack.enter_async_context(http.connect(launch.kubeconfig))
+    surroundings = Surroundings(
+        workload=kube,
+        connect=http.connect,
+        now=follower.now,
+        rng=rng,
+        watch_span_s=Pace().watch_span_s,
+        nodes=launch.nodes,
+        discovery=launch.discovery,
+        cloud_config=launch.cloud_config,
+        cloud_config_authoritative=launch.cloud_config_authoritative,
+    )
+    return World(kube, await stack.enter_async_context(connect(surroundings)))

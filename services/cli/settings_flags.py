@@ -1,0 +1,60 @@
+"""Turns each field of the settings into a flag, so that the two cannot drift apart."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from typing import Annotated, Any, get_args, get_origin
+
+import msgspec
+
+from events.settings import Settings
+from services.cli.options import AS_DURATION, AS_SWITCH, flag
+from services.durations import format_duration
+from services.errors import SetupError
+
+_FIELDS = [each for each in msgspec.structs.fields(Settings) if get_origin(each.type) is Annotated]
+
+SWITCHES = [each.name.replace("_", "-") for each in _FIELDS if get_args(each.type)[0] is bool]
+
+
+def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """The command receives them as its keyword arguments."""
+    signature = inspect.signature(command)
+    own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+    parameters = [*own, *map(_parameter, _FIELDS)]
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
+
+
+def settings_from(flags: Mapping[str, Any]) -> Settings:
+    values = {}
+    for field in _FIELDS:
+        try:
+            given = flags[field.name]
+            values[field.name] = msgspec.convert(() if given is None else given, field.type)
+        except msgspec.ValidationError as error:
+            name = field.name.replace("_", "-")
+            raise SetupError(f"--{name}={given} is out of range. {error}.") from None
+    try:
+        return Settings(**values)
+    except ValueError as error:
+        raise SetupError(f"{error}.") from None
+
+
+def _parameter(field: msgspec.structs.FieldInfo) -> inspect.Parameter:
+    kind, meta = get_args(field.type)
+    default, details = field.default, {}
+    if kind is bool:
+        kind, default, details = str, str(default).lower(), AS_SWITCH
+    elif kind is timedelta:
+        default, details = format_duration(default), AS_DURATION
+    elif get_origin(kind) is tuple:
+        kind, default = list[str] | None, None
+    option = flag(field.name.replace("_", "-"), meta.description, **details)
+    return inspect.Parameter(
+        field.name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=default,
+        annotation=Annotated[kind, option],
+    )

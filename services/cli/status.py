@@ -1,0 +1,146 @@
+"""`tidemark status`."""
+
+import asyncio
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+
+from events.cluster import PodPhase
+from events.intents import Claim, Hold
+from events.state import State
+from services.cli import options
+from services.cli.output import moment, say, say_json, say_table
+from services.cli.wording import word
+from services.roles import Role
+
+
+class RemovalStatus(msgspec.Struct):
+    id: str
+    machine: str
+    node: str
+    stage: str
+
+
+class GroupStatus(msgspec.Struct):
+    name: str
+    min_size: int
+    max_size: int
+    floor: int
+    desired: int
+    count: int
+    ready: int
+    claims: list[Claim]
+    holds: list[Hold]
+    removals: list[RemovalStatus]
+    stalled: str
+    backed_off_until: datetime | None
+
+
+class Status(msgspec.Struct):
+    cluster: str
+    position: int
+    view_confirmed_at: datetime | None
+    view_fresh: bool
+    leaders: dict[str, str]
+    nodes: int
+    unschedulable_pods: int
+    groups: list[GroupStatus]
+    set_aside: dict[str, str]
+
+
+def status(
+    database: options.DatabaseUrl = options.DEFAULT_DATABASE,
+    cluster: options.ClusterName = options.DEFAULT_CLUSTER,
+    nats: options.NatsUrl = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show each group's intent beside what it has, and who leads each service."""
+    from services.cli.storage import follow
+
+    async def read() -> Status:
+        async with follow(database, cluster) as follower:
+            return status_of(cluster, follower.state, await follower.log.leaders(), follower.now())
+
+    (say_json if as_json else _say_status)(asyncio.run(read()))
+
+
+def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime) -> Status:
+    return Status(
+        cluster=cluster,
+        position=state.position,
+        view_confirmed_at=state.view.whole_at,
+        view_fresh=state.view.is_fresh(now),
+        leaders=leaders,
+        nodes=len(state.nodes),
+        unschedulable_pods=sum(pod.phase is PodPhase.UNSCHEDULABLE for pod in state.pods.values()),
+        groups=[_group(state, name, now) for name in sorted(state.intents) if name in state.groups],
+        set_aside={name: problem.message for name, problem in state.problems.items()},
+    )
+
+
+def _group(state: State, name: str, now: datetime) -> GroupStatus:
+    group, intent, back_off = (
+        state.groups[name],
+        state.intents[name],
+        state.verdicts.of(name).back_off,
+    )
+    nodes = map(state.node_of, state.machines_in[name].values())
+    return GroupStatus(
+        name=name,
+        min_size=group.min_size,
+        max_size=group.max_size,
+        floor=intent.floor,
+        desired=intent.desired,
+        count=group.count,
+        ready=sum(node.ready for node in nodes if node),
+        claims=list(intent.claims.values()),
+        holds=list(intent.holds.values()),
+        removals=[
+            RemovalStatus(id, each.request.machine, each.request.node, word(each.stage))
+            for id, each in intent.removals.items()
+        ],
+        stalled=group.stalled,
+        backed_off_until=back_off.until if back_off and back_off.until > now else None,
+    )
+
+
+def _say_status(status: Status) -> None:
+    say(
+        f"Cluster {status.cluster}, at position {status.position}: "
+        f"{status.nodes} nodes, {status.unschedulable_pods} unschedulable pods."
+    )
+    if idle := [role for role in Role if role not in status.leaders]:
+        say(f"Not running: {', '.join(idle)}.")
+    if not status.view_fresh:
+        last = f"since {moment(status.view_confirmed_at)}" if status.view_confirmed_at else "yet"
+        say(f"The watcher has not confirmed its view {last}, so nothing will be removed.")
+    say()
+    if status.groups:
+        say_table(
+            ("GROUP", "MIN", "MAX", "FLOOR", "CLAIMED", "COUNT", "READY"),
+            [
+                (g.name, g.min_size, g.max_size, g.floor, g.desired - g.floor, g.count, g.ready)
+                for g in status.groups
+            ],
+        )
+    else:
+        say("No node groups. Check --nodes, --node-group-auto-discovery and the groups' bounds.")
+    notes = [f"{group.name}: {note}" for group in status.groups for note in _notes(group)]
+    notes += [f"Set aside, {name}: {why}" for name, why in status.set_aside.items()]
+    for line in ["", *notes] if notes else ():
+        say(line)
+
+
+def _notes(group: GroupStatus) -> Iterator[str]:
+    for hold in group.holds:
+        yield f"held ({hold.name}): {hold.detail}"
+    for claim in group.claims:
+        until = f" until {moment(claim.until)}" if claim.until else ""
+        yield f"{claim.size} claimed by {claim.owner or 'another writer'}{until}: {claim.reason}"
+    for removal in group.removals:
+        yield f"removing {removal.node or removal.machine}: {removal.stage}"
+    if group.stalled:
+        yield f"cannot grow: {group.stalled}"
+    if group.backed_off_until:
+        yield f"backed off until {moment(group.backed_off_until)}"
