@@ -1,8 +1,11 @@
 """`tidemark demo`. The sandbox is imported late, so that the other commands start quickly."""
 
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
+
+from services.errors import SetupError
 
 app = typer.Typer()
 
@@ -19,3 +22,13 @@ def demo(context: typer.Context, keep: Keep = False) -> None:
         from services.sandbox.demo import scaling, show
 
         show.perform(scaling.STORY, keep=keep)
+
+
+@app.command()
+def roll(keep: Keep = False) -> None:
+    """Watch Tidemark replace an Auto Scaling group's nodes while demand moves, on a fake AWS."""
+    if find_spec("aiobotocore") is None:
+        raise SetupError("This demo needs the AWS SDK. Install tidemark-autoscaler[aws].")
+    from services.sandbox.demo import rolling, show
+
+    show.perform(rolling.story(), keep=keep)

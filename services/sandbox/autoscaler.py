@@ -25,13 +25,18 @@ class Autoscaler:
     """One process for each of `commands`. Their logs, and a default database, go in `folder`."""
 
     def __init__(
-        self, processes: Processes, folder: Path, commands: dict[str, Sequence[str]]
+        self,
+        processes: Processes,
+        folder: Path,
+        commands: dict[str, Sequence[str]],
+        environment: dict[str, str] | None = None,
     ) -> None:
         self.folder = folder
         self.children: list[Process] = []
         self.kills = 0
         self._processes = processes
         self._commands = commands
+        self._environment = environment or clean_environment()
 
     @property
     def crashed(self) -> Process | None:
@@ -45,7 +50,7 @@ class Autoscaler:
                 log=self.folder / f"{name}.log",
                 stop_signal=signal.SIGTERM,
                 cwd=self.folder,
-                env=clean_environment(),
+                env=self._environment,
             )
             for name, command in self._commands.items()
         ]

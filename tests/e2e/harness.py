@@ -95,8 +95,8 @@ def deleted_by_name(stage):
 
 
 class Tidemark(Autoscaler):
-    def __init__(self, processes, folder, commands, store_flags=()):
-        super().__init__(processes, folder, commands)
+    def __init__(self, processes, folder, commands, store_flags=(), environment=None):
+        super().__init__(processes, folder, commands, environment)
         self.store_flags = store_flags
 
     async def cli(self, *arguments):
@@ -126,6 +126,8 @@ class Launcher:
         self._processes = processes
         self._folder = folder
         self._launched = []
+        self.provider_flags = ["--cloud-provider=clusterapi"]
+        self.environment = None
 
     def embedded(self, *flags, kubeconfig=None):
         flags = [*self._cluster_flags(kubeconfig), "--leader-elect=false", *flags]
@@ -150,15 +152,16 @@ class Launcher:
 
     def _cluster_flags(self, kubeconfig=None):
         stage = self._stage
-        flags = [f"--kubeconfig={kubeconfig or stage.kubeconfig}", "--cloud-provider=clusterapi"]
+        flags = [f"--kubeconfig={kubeconfig or stage.kubeconfig}", *self.provider_flags]
         if stage.management_kubeconfig != stage.kubeconfig:
             flags.append(f"--cloud-config={stage.management_kubeconfig}")
         return [*flags, "--address=127.0.0.1:0"]
 
     def _start(self, commands, store_flags=()):
-        self._launched.append(Tidemark(self._processes, self._folder, commands, store_flags))
-        self._launched[-1].start()
-        return self._launched[-1]
+        tidemark = Tidemark(self._processes, self._folder, commands, store_flags, self.environment)
+        self._launched.append(tidemark)
+        tidemark.start()
+        return tidemark
 
 
 async def empty(stage):

@@ -1,13 +1,17 @@
 """What a story has to work with, and how it says that something must happen."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
+
+from rich.console import RenderableType
 
 from services.errors import SetupError
 from services.sandbox.autoscaler import Autoscaler
 from services.sandbox.stage import Stage, until
 
 PATIENCE_S = 60
+DATABASE = "tidemark.db"
 
 
 @dataclass
@@ -54,3 +58,10 @@ class Story:
     flags: Sequence[str]
     """For `tidemark run`, beside those that name the cluster."""
     tell: Callable[[Scene], Awaitable[None]]
+    provider: Sequence[str] = ("--cloud-provider=clusterapi",)
+    prepare: Callable[[Stage], AbstractAsyncContextManager[dict[str, str] | None]] = lambda _: (
+        nullcontext()
+    )
+    """Sets up what Tidemark needs to start, and may give it an environment."""
+    draw: Callable[[Scene], RenderableType] | None = None
+    """In place of Cluster API's machines."""

@@ -15,14 +15,13 @@ from services.errors import SetupError
 from services.sandbox.autoscaler import TIDEMARK, Autoscaler, clean_environment
 from services.sandbox.clusterapi import Behaviour
 from services.sandbox.control_plane import PROGRAMS, control_plane
-from services.sandbox.demo.scene import Scene, Story
+from services.sandbox.demo.scene import DATABASE, Scene, Story
 from services.sandbox.demo.view import picture
 from services.sandbox.processes import Process, Processes
 from services.sandbox.stage import open_stage
 from services.sandbox.tools import find_tool, require_posix
 
 FOLDER = Path("tidemark-demo")
-DATABASE = "tidemark.db"
 DATABASE_FLAG = f"--database=sqlite:///{FOLDER / DATABASE}"
 FRAME_S = 0.2
 
@@ -48,19 +47,22 @@ async def _play(
         *TIDEMARK,
         "run",
         f"--kubeconfig={kubeconfig}",
-        "--cloud-provider=clusterapi",
+        *story.provider,
         "--address=127.0.0.1:0",
         "--leader-elect=false",
         *story.flags,
     ]
-    tidemark = Autoscaler(processes, folder, {"tidemark": command})
     began = time.monotonic()
 
     def narrate(line: str) -> None:
         if not console.is_terminal:
             console.print(f"{time.monotonic() - began:5.1f} s  {line}", soft_wrap=True)
 
-    async with open_stage(kubeconfig, behaviour=Behaviour(boot_s=2)) as stage:
+    async with (
+        open_stage(kubeconfig, behaviour=Behaviour(boot_s=2)) as stage,
+        story.prepare(stage) as environment,
+    ):
+        tidemark = Autoscaler(processes, folder, {"tidemark": command}, environment)
         await asyncio.to_thread(_create_database, folder)
         tidemark.start()
         scene = Scene(stage, tidemark, narrate)
@@ -82,7 +84,7 @@ async def _tell_live(story: Story, scene: Scene, events: Process, console: Conso
             while not telling.done():
                 await asyncio.wait([telling], timeout=FRAME_S)
                 tail = events.output().splitlines()
-                live.update(picture(scene, tail, console.height), refresh=True)
+                live.update(picture(scene, tail, console.height, story.draw), refresh=True)
     finally:
         telling.cancel()
     telling.result()

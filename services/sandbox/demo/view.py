@@ -1,7 +1,7 @@
 """The live picture: the story so far, every machine, and the tail of Tidemark's log."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rich.console import Group as Stack
 from rich.console import RenderableType
@@ -22,11 +22,14 @@ STYLES = {
     "deleting": "white on red",
 }
 FEWEST_EVENTS = 3
+DRAWN_ROWS = 2
 
 
-def picture(scene: Scene, events: Sequence[str], height: int) -> RenderableType:
+def picture(
+    scene: Scene, events: Sequence[str], height: int, draw: Callable[[Scene], RenderableType] | None
+) -> RenderableType:
     story = _story(scene)
-    groups = len(scene.stage.controllers.manager.deployments.items)
+    groups = DRAWN_ROWS if draw else len(scene.stage.controllers.manager.deployments.items)
     # Three frames, the table's heading, and its footer take the rest.
     room = max(height - len(story.split()) - groups - 11, FEWEST_EVENTS)
     tail = Text("\n", no_wrap=True, overflow="ellipsis").join(map(Text, events[-room:]))
@@ -35,7 +38,9 @@ def picture(scene: Scene, events: Sequence[str], height: int) -> RenderableType:
         state += " again after SIGKILL"
     return Stack(
         Panel(story, title="The story", title_align="left"),
-        Panel(_cluster(scene.stage), title="The cluster", title_align="left"),
+        Panel(
+            draw(scene) if draw else _cluster(scene.stage), title="The cluster", title_align="left"
+        ),
         Panel(tail, title=f"Tidemark's log ({state})", title_align="left"),
     )
 
@@ -58,9 +63,13 @@ def _cluster(stage: Stage) -> RenderableType:
         )
         table.add_row(name, str(group.replicas), Text(" ").join(boxes))
     pending = Text(f"{pods_on['']} pending", "bold yellow" if pods_on[""] else "")
-    legend = (Text.assemble(("  ", style), f" {state}") for state, style in STYLES.items())
     footer = Text.assemble(f"pods: {len(stage.running())} running, ", pending)
-    return Stack(table, footer, Text("  ").join(legend))
+    return Stack(table, footer, legend())
+
+
+def legend() -> Text:
+    keys = (Text.assemble(("  ", style), f" {state}") for state, style in STYLES.items())
+    return Text("  ").join(keys)
 
 
 def _state(stage: Stage, machine: Machine) -> str:

@@ -1,0 +1,1 @@
+"""The simulator's AWS: the sandbox's fake, with faults and a witness."""
