@@ -102,6 +102,8 @@ class Shape(Value, frozen=True):
     local_storage: bool = False
     """It has data on the node that it has not declared safe to lose."""
     scale_up_delay: timedelta | None = None
+    has_volume_claims: bool = False
+    """Which ones differs between replicas, so each pod lists its own."""
 
     @property
     def name(self) -> str:

@@ -43,6 +43,8 @@ class Assembly:
     pace: Pace = field(default_factory=Pace)
     lease: str | None = "kube-system/cluster-autoscaler"
     """The Kubernetes Lease. None if there is no election."""
+    namespace: str = "kube-system"
+    """Where the priority expander's ConfigMap is."""
     alone: bool = False
     """Whether whoever led before on this log is known to be dead."""
     retention: timedelta = timedelta(days=7)
@@ -86,7 +88,7 @@ class Assembly:
 
     async def _watch(self, term: Term) -> None:
         await self.bind()
-        watcher = Watcher(term, self._world.kube, self._world.provider)
+        watcher = Watcher(term, self._world.kube, self._world.provider, self.namespace)
         await race(watcher.run(), keep_checkpoints(term, self.retention))
 
     async def _decide(self, term: Term) -> None:

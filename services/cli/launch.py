@@ -36,6 +36,7 @@ class Launch:
     cloud_config_authoritative: bool
     address: str
     lease: str | None
+    namespace: str
     retention: timedelta
     settings: Settings
 

@@ -63,7 +63,9 @@ def run(
     lease_name: Annotated[
         str, flag("leader-elect-resource-name", "The actuator's Kubernetes Lease.", **AS_TEXT)
     ] = "cluster-autoscaler",
-    namespace: Annotated[str, flag("namespace", "Where that Lease is.", **AS_TEXT)] = "kube-system",
+    namespace: Annotated[
+        str, flag("namespace", "Where that Lease, and the priority ConfigMap, are.", **AS_TEXT)
+    ] = "kube-system",
     retention: Annotated[
         timedelta, flag("retention", "How long observations are kept.", **AS_DURATION)
     ] = "168h",  # type: ignore[assignment]
@@ -89,6 +91,7 @@ def run(
         cloud_config_authoritative=bool(cloud_config_authoritative),
         address=address,
         lease=f"{namespace}/{lease_name}" if leader_elect else None,
+        namespace=namespace,
         retention=retention,
         settings=settings_from(settings),
     )

@@ -50,6 +50,7 @@ async def _serve(launch: Launch) -> None:
             settings=launch.settings,
             lease=launch.lease,
             alone=is_sqlite or launch.lease is None,
+            namespace=launch.namespace,
             retention=launch.retention,
         )
         address = await stack.enter_async_context(serve_health(launch.address, follower))

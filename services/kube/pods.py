@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from events.cluster import Budget, DaemonSet, Pod, PodPhase
 from events.shapes import Shape, Toleration
 from services.kube.objects import Meta, Object, Owner, Wire
-from services.kube.pod_specs import PodSpec, PodStatus
+from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
+from services.kube.requests import unsized
 from services.kube.selectors import LabelSelector, label_selector
 from services.kube.shapes import AUTOSCALER, controller_of, shape_of, shared_labels
 
@@ -23,6 +24,7 @@ _DAEMON_TOLERATIONS = tuple(
     )
     for condition in conditions
 )
+_NO_NETWORK = Toleration("node.kubernetes.io/network-unavailable", "Exists", effect="NoSchedule")
 
 
 class WirePod(Object):
@@ -57,10 +59,11 @@ def pod_fact(wire: WirePod) -> tuple[Pod, Shape] | None:
     if wire.status.phase in ("Succeeded", "Failed"):
         return None
     meta, phase = wire.metadata, _phase(wire)
-    name, shape = _named_shape(wire)
+    claims = _volume_claims(wire)
+    name, shape = _named_shape(wire, bool(claims))
     node = wire.status.nominated_node_name if phase is PodPhase.NOMINATED else wire.spec.node_name
     created = meta.creation_timestamp or LONG_AGO
-    return Pod(meta.key, name, created, node, phase, _volume_claims(wire)), shape
+    return Pod(meta.key, name, created, node, phase, claims), shape
 
 
 def daemon_set_fact(wire: WireDaemonSet) -> DaemonSet:
@@ -69,7 +72,12 @@ def daemon_set_fact(wire: WireDaemonSet) -> DaemonSet:
     meta = replace(template.metadata, namespace=wire.metadata.namespace, owner_references=(owner,))
     shape = shape_of(meta, template.spec, PodStatus())
     tolerations = shape.tolerations + _DAEMON_TOLERATIONS
-    return DaemonSet(wire.metadata.key, replace(shape, tolerations=tolerations))
+    if template.spec.host_network:
+        tolerations += (_NO_NETWORK,)
+    shape = replace(shape, tolerations=tolerations)
+    return DaemonSet(
+        wire.metadata.key, shape, unsized(template.spec), template.spec.runtime_class_name
+    )
 
 
 def budget_fact(wire: WireBudget) -> Budget:
@@ -104,10 +112,10 @@ _shapes: dict[bytes, tuple[str, Shape]] = {}
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def _named_shape(wire: WirePod) -> tuple[str, Shape]:
+def _named_shape(wire: WirePod, has_claims: bool) -> tuple[str, Shape]:
     """Working a shape out costs ten times as much as recognising a replica of one."""
     meta, status = wire.metadata, wire.status
-    spec = _shared_spec(meta, wire.spec)
+    spec = _shared_spec(meta, wire.spec, has_claims)
     notes = [note for note in meta.annotations.items() if note[0].startswith(AUTOSCALER)]
     sizes = (status.container_statuses, status.init_container_statuses)
     stuck = status.has("PodResizePending", "Infeasible")
@@ -122,10 +130,12 @@ def _named_shape(wire: WirePod) -> tuple[str, Shape]:
     return _shapes[key]
 
 
-def _shared_spec(meta: Meta, spec: PodSpec) -> PodSpec:
+def _shared_spec(meta: Meta, spec: PodSpec, has_claims: bool) -> PodSpec:
     """The spec, less what differs between replicas."""
     affinity = spec.affinity
     if affinity and controller_of(meta)[1]:
         affinity = replace(affinity, node_affinity=None)  # It names the pod's own node.
     volumes = tuple(each for each in spec.volumes if each.is_local or each.is_inline_disk)
+    if has_claims:
+        volumes += (PodVolume(persistent_volume_claim=ClaimSource()),)
     return replace(spec, node_name="", affinity=affinity, volumes=volumes)

@@ -15,6 +15,14 @@ def effective_requests(spec: PodSpec, status: PodStatus) -> dict[str, int]:
     return dict(sorted(total.items()))
 
 
+def unsized(spec: PodSpec) -> dict[str, int]:
+    """For each resource that a LimitRange can default, how many running containers ask for none."""
+    running = (*spec.containers, *(each for each in spec.init_containers if each.is_sidecar))
+    asked = [_asked(container) for container in running]
+    defaulted = ("cpu", "memory", "ephemeral-storage")
+    return dict(Counter(name for each in asked for name in defaulted if name not in each))
+
+
 def _of_containers(spec: PodSpec, status: PodStatus) -> Counter[str]:
     held = {
         each.name: each for each in (*status.container_statuses, *status.init_container_statuses)

@@ -66,6 +66,9 @@ def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
         evict_daemon={"true": True, "false": False}.get(_note(meta, "enable-ds-eviction")),
         local_storage=_has_local_storage(meta, spec),
         scale_up_delay=_scale_up_delay(meta),
+        has_volume_claims=any(
+            each.persistent_volume_claim or each.ephemeral for each in spec.volumes
+        ),
     )
 
 

@@ -12,6 +12,8 @@ from services.scheduling.matching import Terms
 ATTACHMENTS = "attachments of "
 """With a driver's name, a resource: each volume takes one, and a node has its CSI limit."""
 
+_NOWHERE: Terms = ()
+
 TABLES = ("volume_claims", "volumes", "storage_classes", "attach_limits")
 
 
@@ -29,6 +31,7 @@ def storage_of(state: State, claims: Iterable[str]) -> Storage:
         claim = state.volume_claims.get(name)
         if claim is None or (reach := _reach(state, claim)) is None:
             unavailable = unavailable or name
+            terms[_NOWHERE] = None
         else:
             terms.update(dict.fromkeys(reach))
     return Storage(tuple(terms), tuple(attachments_of(state, claims).items()), unavailable)

@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
 from events import observations
+from events.entries import Entry
 from events.observations import Changes, ViewConfirmed, WatcherStarted
+from events.settings import SettingsChanged
 from services.kube.client import Kube
 from services.kube.objects import PODS
 from services.kube.pods import WirePod
@@ -16,7 +18,7 @@ from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
 from services.runtime.tasks import race
 from services.watcher.sinks import GroupSink, ObjectSink, Shapes
-from services.watcher.sources import SOURCES, Source
+from services.watcher.sources import SOURCES, Occasional, Source, occasional_sources
 from services.watcher.tables import Table
 
 LINGER_S = 0.02
@@ -24,10 +26,13 @@ LINGER_S = 0.02
 EVENTS_PER_APPEND = 12
 FORGET_SHAPES_S = 3600
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+_NEW_NEEDS = (observations.ShapesChanged, observations.DaemonSetsChanged, SettingsChanged)
 
 
 class Watcher:
-    def __init__(self, term: Term, kube: Kube, provider: Provider) -> None:
+    def __init__(
+        self, term: Term, kube: Kube, provider: Provider, namespace: str = "kube-system"
+    ) -> None:
         self._term = term
         self._kube = kube
         self._provider = provider
@@ -42,6 +47,9 @@ class Watcher:
         self._inventory = GroupSink("groups", groups, self._problems, self._changed.ring, machines)
         for source in SOURCES:
             self._follow(source, self._table(source.changes))
+        self._occasional = [
+            (each, self._table(each.source.changes)) for each in occasional_sources(namespace)
+        ]
         shapes = self._table(observations.ShapesChanged)
         pods = self._table(observations.PodsChanged)
         self._shapes = Shapes(shapes, pods)
@@ -57,6 +65,7 @@ class Watcher:
             self._keep_forgetting(),
             self._provider.watch(self._inventory),
             *(watch.run() for watch in self._watches),
+            *(self._follow_once_needed(*each) for each in self._occasional),
         )
 
     def _table(self, kind: type[Changes[Any]]) -> Table[Any]:
@@ -64,9 +73,31 @@ class Watcher:
         return self._tables[-1]
 
     def _follow(self, source: Source, table: Table[Any]) -> None:
+        watch = self._watch(source, table)
+        self._watches.append(watch)
+        self._current_at[source.changes.table] = lambda: watch.current_at
+
+    async def _follow_once_needed(self, occasional: Occasional, table: Table[Any]) -> NoReturn:
+        stirred = Alarm()
+
+        def notice(entry: Entry | None) -> None:
+            if entry and isinstance(entry.event, _NEW_NEEDS):
+                stirred.ring()
+
+        with self._term.follower.listening(notice):
+            while not occasional.is_needed(self._term.state):
+                await stirred.wait()
+        watch = self._watch(occasional.source, table)
+        if occasional.guards_removals:
+            self._current_at[occasional.source.changes.table] = lambda: watch.current_at
+            await self._term.append(WatcherStarted(tuple(self._current_at)))
+            self._changed.ring()
+        await watch.run()
+
+    def _watch(self, source: Source, table: Table[Any]) -> Watch[Any]:
         name, term = source.changes.table, self._term
         sink = ObjectSink(name, table, self._problems, self._changed.ring, source.convert)
-        watch = Watch(
+        return Watch(
             self._kube,
             source.path,
             source.wire,
@@ -75,8 +106,6 @@ class Watcher:
             term.pace.watch_span_s,
             source.query,
         )
-        self._watches.append(watch)
-        self._current_at[name] = lambda: watch.current_at
 
     async def _keep_logging(self) -> NoReturn:
         clock = asyncio.get_running_loop().time

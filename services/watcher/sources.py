@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from events import observations
 from events.observations import BudgetsChanged, Changes, DaemonSetsChanged, NodesChanged
+from events.state import State
+from services.kube import policies, storage
 from services.kube.client import Query
 from services.kube.nodes import WireNode, node_fact
-from services.kube.objects import BUDGETS, DAEMON_SETS, NODES, Object
+from services.kube.objects import BUDGETS, DAEMON_SETS, NAMESPACES, NODES, Object
 from services.kube.pods import WireBudget, WireDaemonSet, budget_fact, daemon_set_fact
 
 
@@ -27,3 +30,93 @@ SOURCES = (
     Source(BudgetsChanged, BUDGETS.path(), WireBudget, budget_fact),
     Source(NodesChanged, NODES.path(), WireNode, node_fact),
 )
+
+
+@dataclass(frozen=True)
+class Occasional:
+    """A source that is followed, and needs permission, only once the cluster has a use for it."""
+
+    source: Source
+    is_needed: Callable[[State], bool]
+    guards_removals: bool = True
+    """Whether the view is stale without it. The others only refine what is bought."""
+
+
+def occasional_sources(namespace: str) -> list[Occasional]:
+    """`namespace` is where the priority expander's ConfigMap is."""
+    priorities = Source(
+        observations.PrioritiesChanged,
+        policies.CONFIG_MAPS.path(f"{namespace}/"),
+        policies.WireConfigMap,
+        policies.priorities_fact,
+        {"fieldSelector": f"metadata.name={policies.PRIORITIES}"},
+    )
+    return [
+        *(Occasional(source, _has_volume_claims) for source in _STORAGE),
+        Occasional(_NAMESPACES, _selects_namespaces),
+        Occasional(_LIMIT_RANGES, _has_unsized_daemons, guards_removals=False),
+        Occasional(_RUNTIME_CLASSES, _has_daemons_with_runtimes, guards_removals=False),
+        Occasional(priorities, _expands_by_priority, guards_removals=False),
+    ]
+
+
+_STORAGE = (
+    Source(
+        observations.StorageClassesChanged,
+        storage.STORAGE_CLASSES.path(),
+        storage.WireStorageClass,
+        storage.storage_class_fact,
+    ),
+    Source(
+        observations.VolumesChanged, storage.VOLUMES.path(), storage.WireVolume, storage.volume_fact
+    ),
+    Source(
+        observations.VolumeClaimsChanged,
+        storage.VOLUME_CLAIMS.path(),
+        storage.WireVolumeClaim,
+        storage.volume_claim_fact,
+    ),
+    Source(
+        observations.AttachLimitsChanged,
+        storage.CSI_NODES.path(),
+        storage.WireCsiNode,
+        storage.attach_limits_fact,
+    ),
+)
+_NAMESPACES = Source(
+    observations.NamespacesChanged, NAMESPACES.path(), Object, policies.namespace_fact
+)
+_LIMIT_RANGES = Source(
+    observations.LimitRangesChanged,
+    policies.LIMIT_RANGES.path(),
+    policies.WireLimitRange,
+    policies.limit_range_fact,
+)
+_RUNTIME_CLASSES = Source(
+    observations.RuntimeClassesChanged,
+    policies.RUNTIME_CLASSES.path(),
+    policies.WireRuntimeClass,
+    policies.runtime_class_fact,
+)
+
+
+def _has_volume_claims(state: State) -> bool:
+    return any(named.shape.has_volume_claims for named in state.shapes.values())
+
+
+def _selects_namespaces(state: State) -> bool:
+    shapes = (named.shape for named in state.shapes.values())
+    terms = (term for shape in shapes for term in shape.affinity + shape.anti_affinity)
+    return any(term.namespace_selector for term in terms)
+
+
+def _has_unsized_daemons(state: State) -> bool:
+    return any(daemon_set.unsized for daemon_set in state.daemon_sets.values())
+
+
+def _has_daemons_with_runtimes(state: State) -> bool:
+    return any(daemon_set.runtime_class for daemon_set in state.daemon_sets.values())
+
+
+def _expands_by_priority(state: State) -> bool:
+    return "priority" in state.settings.expander.split(",")

@@ -1,0 +1,80 @@
+"""Why a pod gets no node, in words: the cause and, where there is one, the fix."""
+
+from events.reasons import Closed, Closure, Filter, Mismatch, Outbid, Rejection
+from events.shapes import Unmodelled
+from events.verdicts import Stranded
+
+MOST_GROUPS = 3
+
+_UNMODELLED: dict[str, tuple[str, str]] = {
+    Unmodelled.DEVICE_CLAIM: (
+        "a device claim",
+        "Request the device as an extended resource, or raise its group's minimum size.",
+    ),
+    Unmodelled.INLINE_DISK: (
+        "a disk that is named in the pod itself",
+        "Mount it through a PersistentVolumeClaim.",
+    ),
+    Unmodelled.REPLICA_SELECTOR: (
+        "an affinity or spread rule that selects single replicas",
+        "Select by a label that all replicas share.",
+    ),
+    Unmodelled.POD_GROUP: (
+        "scheduling as part of a pod group",
+        "Raise the minimum size of the node group that it should run in.",
+    ),
+}
+_MISMATCHES = {
+    Filter.SELECTOR: "the pod's selector or node affinity is not met (label {})",
+    Filter.TAINT: "the pod does not tolerate the taint {}",
+    Filter.VOLUME: "the pod's volume could be out of reach (label {})",
+    Filter.RESOURCE: "a new node has too little {}",
+    Filter.UNDECLARED: "no {} is declared; if its nodes have some, add that to its capacity "
+    "annotations or tags",
+    Filter.NEIGHBOURS: "host ports, pod affinity or topology spread would keep the pod off",
+}
+_CLOSURES = {
+    Closure.AT_MAXIMUM: "at its maximum size",
+    Closure.BACKED_OFF: "backed off after failing to deliver a machine",
+    Closure.STALLED: "makes no machines now ({})",
+    Closure.CONTESTED: "another writer keeps undoing changes to its size ({})",
+    Closure.UNHEALTHY: "too many of its nodes are unready",
+    Closure.CLUSTER_UNHEALTHY: "too many of the cluster's nodes are unready",
+    Closure.UNKNOWN_SIZE: "its CPU or memory is unknown; declare both in its capacity annotations "
+    "or tags",
+    Closure.CLUSTER_LIMIT: "the cluster's limit on {} is reached",
+    Closure.REFUSED: "the last node that it gave such a pod did not take it, so it is backed off",
+}
+
+
+def explain_stranded(stranded: Stranded) -> str:
+    if stranded.unmodelled:
+        need, fix = _UNMODELLED[stranded.unmodelled]
+        return (
+            f"The pod needs {need}, which Tidemark cannot simulate, so it adds no node for the "
+            f"pod and never evicts it. {fix}"
+        )
+    if stranded.volume_claim:
+        return (
+            f"No new node would help: the volume claim {stranded.volume_claim} is missing, being "
+            "deleted, in use by another pod, or waiting for a volume. Check it with kubectl."
+        )
+    if not stranded.rejections:
+        return "No node group was found. Check --nodes and --node-group-auto-discovery."
+    return f"No group can add a node for the pod. {' '.join(map(_rejection, stranded.rejections))}"
+
+
+def explain_refusal(reason: Mismatch | Closed | Outbid) -> str:
+    match reason:
+        case Mismatch():
+            return _MISMATCHES[reason.filter].format(reason.detail)
+        case Closed():
+            return _CLOSURES[reason.why].format(reason.detail or "unknown")
+        case Outbid():
+            return "another group was a better buy"
+
+
+def _rejection(rejection: Rejection) -> str:
+    named, more = rejection.groups[:MOST_GROUPS], len(rejection.groups) - MOST_GROUPS
+    groups = ", ".join(named) + (f" and {more} more" if more > 0 else "")
+    return f"{groups}: {explain_refusal(rejection.reason)}."

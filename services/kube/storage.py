@@ -1,0 +1,144 @@
+"""Claims, volumes, storage classes and attach limits, from the wire to facts."""
+
+import msgspec
+
+from events.shapes import Requirement, Selector
+from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
+from services.kube.objects import Object, Resource, Wire
+from services.kube.pod_specs import Present
+from services.kube.selectors import Expression, NodeSelector, node_terms
+
+VOLUME_CLAIMS = Resource("v1", "persistentvolumeclaims")
+VOLUMES = Resource("v1", "persistentvolumes")
+STORAGE_CLASSES = Resource("storage.k8s.io/v1", "storageclasses")
+CSI_NODES = Resource("storage.k8s.io/v1", "csinodes")
+
+_DRIVERS = {
+    "kubernetes.io/no-provisioner": "",
+    "kubernetes.io/aws-ebs": "ebs.csi.aws.com",
+    "kubernetes.io/gce-pd": "pd.csi.storage.gke.io",
+    "kubernetes.io/azure-disk": "disk.csi.azure.com",
+    "kubernetes.io/cinder": "cinder.csi.openstack.org",
+}
+"""The CSI drivers that stand in for the old built-in provisioners."""
+
+
+class _ClaimSpec(Wire):
+    volume_name: str = ""
+    storage_class_name: str | None = None
+    access_modes: tuple[str, ...] = ()
+
+
+class WireVolumeClaim(Object):
+    spec: _ClaimSpec = msgspec.field(default_factory=_ClaimSpec)
+
+
+class _Csi(Wire):
+    driver: str = ""
+
+
+class _VolumeAffinity(Wire):
+    required: NodeSelector | None = None
+
+
+class _VolumeSpec(Wire):
+    csi: _Csi | None = None
+    aws_elastic_block_store: Present | None = None
+    gce_persistent_disk: Present | None = None
+    azure_disk: Present | None = None
+    cinder: Present | None = None
+    node_affinity: _VolumeAffinity = msgspec.field(default_factory=_VolumeAffinity)
+
+
+class WireVolume(Object):
+    spec: _VolumeSpec = msgspec.field(default_factory=_VolumeSpec)
+
+
+class _Topology(Wire):
+    match_label_expressions: tuple[Expression, ...] = ()
+
+
+class WireStorageClass(Object):
+    provisioner: str = ""
+    volume_binding_mode: str = "Immediate"
+    allowed_topologies: tuple[_Topology, ...] = ()
+
+
+class _Allocatable(Wire):
+    count: int | None = None
+
+
+class _NodeDriver(Wire):
+    name: str = ""
+    allocatable: _Allocatable = msgspec.field(default_factory=_Allocatable)
+
+
+class _CsiNodeSpec(Wire):
+    drivers: tuple[_NodeDriver, ...] | None = None
+
+
+class WireCsiNode(Object):
+    spec: _CsiNodeSpec = msgspec.field(default_factory=_CsiNodeSpec)
+
+
+def volume_claim_fact(wire: WireVolumeClaim) -> VolumeClaim:
+    meta, spec = wire.metadata, wire.spec
+    is_bound = "pv.kubernetes.io/bind-completed" in meta.annotations
+    storage_class = meta.annotations.get("volume.beta.kubernetes.io/storage-class")
+    # A claim that names its volume waits for that one, whatever its class could make.
+    awaits_volume = spec.volume_name and not is_bound
+    return VolumeClaim(
+        meta.key,
+        volume=spec.volume_name if is_bound else "",
+        storage_class="" if awaits_volume else storage_class or spec.storage_class_name or "",
+        selected_node=meta.annotations.get("volume.kubernetes.io/selected-node", ""),
+        exclusive="ReadWriteOncePod" in spec.access_modes,
+        deleting=meta.deletion_timestamp is not None,
+    )
+
+
+def volume_fact(wire: WireVolume) -> Volume:
+    terms = node_terms(wire.spec.node_affinity.required)
+    if by_labels := _zone_labels(wire.metadata.labels):
+        terms = tuple(term + by_labels for term in (((),) if terms is None else terms))
+    return Volume(wire.metadata.name, _driver_of(wire.spec), terms)
+
+
+def storage_class_fact(wire: WireStorageClass) -> StorageClass:
+    terms = tuple(
+        tuple(expression.fact() for expression in topology.match_label_expressions)
+        for topology in wire.allowed_topologies
+    )
+    return StorageClass(
+        wire.metadata.name,
+        _DRIVERS.get(wire.provisioner, wire.provisioner),
+        wire.volume_binding_mode == "WaitForFirstConsumer",
+        tuple(filter(None, terms)) if terms else None,
+    )
+
+
+def attach_limits_fact(wire: WireCsiNode) -> AttachLimits | None:
+    counts = {driver.name: driver.allocatable.count for driver in wire.spec.drivers or ()}
+    limits = {name: count for name, count in counts.items() if count is not None}
+    return AttachLimits(wire.metadata.name, limits) if limits else None
+
+
+def _driver_of(spec: _VolumeSpec) -> str:
+    built_in = {
+        "aws-ebs": spec.aws_elastic_block_store,
+        "gce-pd": spec.gce_persistent_disk,
+        "azure-disk": spec.azure_disk,
+        "cinder": spec.cinder,
+    }
+    migrated = (_DRIVERS[f"kubernetes.io/{name}"] for name, source in built_in.items() if source)
+    return spec.csi.driver if spec.csi else next(migrated, "")
+
+
+def _zone_labels(labels: dict[str, str]) -> Selector:
+    """Volumes older than node affinity give their zones in labels, joined by two underscores."""
+    return tuple(
+        Requirement(f"topology.kubernetes.io/{place}", "In", tuple(value.split("__")))
+        for place in ("zone", "region")
+        for domain in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
+        if (value := labels.get(f"{domain}/{place}"))
+    )
