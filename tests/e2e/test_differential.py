@@ -1,0 +1,104 @@
+"""Tidemark and the real kube-scheduler must agree on every pod and node of random clusters.
+
+TIDEMARK_TEST_SEEDS=FIRST:END asks for a longer run, or repeats one seed.
+"""
+
+import json
+import os
+
+import pytest
+
+from events.observations import NamedShape
+from services.kube.http import connect
+from services.kube.objects import NODES, PODS, Resource
+from services.kube.pods import WirePod, pod_fact
+from services.sandbox.control_plane import control_plane
+from services.scheduling import Snapshot
+from services.scheduling.simulation import Simulation
+from services.watcher.sources import SOURCES, occasional_sources
+from tests.e2e.differential.clusters import NAMESPACES, RandomCluster
+from tests.e2e.differential.judge import feasible_nodes
+from tests.unit.builders import Cluster
+
+SEEDS = range(*map(int, os.environ.get("TIDEMARK_TEST_SEEDS", "0:10").split(":")))
+
+
+@pytest.fixture(scope="module")
+def bare_kubeconfig():
+    with control_plane(schedules=False) as path:
+        yield path
+
+
+@pytest.fixture
+async def kube(bare_kubeconfig):
+    async with connect(str(bare_kubeconfig)) as kube:
+        await _prepare(kube)
+        yield kube
+        for namespace in NAMESPACES:
+            await kube.delete(PODS.path(f"{namespace}/"), {"gracePeriodSeconds": 0})
+        await kube.delete(NODES.path())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_a_pod_fits_exactly_where_the_real_scheduler_says(bare_kubeconfig, kube, seed):
+    cluster = RandomCluster(seed)
+    await _build(kube, cluster)
+
+    theirs = await feasible_nodes(bare_kubeconfig, kube)
+    ours = _feasible_nodes(await _observe(kube))
+
+    specs = {_key(pod): json.dumps(pod) for pod in cluster.probes}
+    differences = [
+        f"only ours: {ours[pod] - nodes}, only theirs: {nodes - ours[pod]}, for {specs[pod]}"
+        for pod, nodes in theirs.items()
+        if ours[pod] != nodes
+    ]
+    assert not differences, "\n".join(differences)
+    pairs = len(cluster.probes) * len(cluster.nodes)
+    assert 0 < sum(map(len, theirs.values())) < pairs == 500
+
+
+def _feasible_nodes(state):
+    snapshot = Snapshot().refresh(state)
+    kinds = {name: snapshot.kind_of(state, pod) for name, pod in state.pods_on[""].items()}
+    simulation = Simulation(state, snapshot, kinds.values())
+    return {
+        pod: {node for node, fits in zip(state.nodes, simulation.fits(kind), strict=True) if fits}
+        for pod, kind in kinds.items()
+    }
+
+
+async def _observe(kube):
+    paper = Cluster()
+    for source in (*SOURCES, *(each.source for each in occasional_sources("kube-system"))):
+        facts = map(source.convert, await kube.list(source.path, source.wire, source.query))
+        paper.append(source.changes(tuple(filter(None, facts))))
+    for pod, shape in map(pod_fact, await kube.list(PODS.path(), WirePod)):
+        paper.put("shapes", NamedShape(pod.shape, shape))
+        paper.put("pods", pod)
+    return paper.state
+
+
+async def _prepare(kube):
+    if await kube.find("/apis/node.k8s.io/v1/runtimeclasses/heavy", dict):
+        return
+    for name, labels in NAMESPACES.items():
+        await kube.create("/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}})
+    overhead = {"podFixed": {"cpu": "750m", "memory": "1Gi"}}
+    heavy = {"metadata": {"name": "heavy"}, "handler": "heavy", "overhead": overhead}
+    await kube.create("/apis/node.k8s.io/v1/runtimeclasses", heavy)
+
+
+async def _build(kube, cluster):
+    for manifest in cluster.objects:
+        kind, namespace = manifest["kind"].lower(), manifest["metadata"].get("namespace")
+        resource = Resource(manifest["apiVersion"], kind + ("es" if kind.endswith("s") else "s"))
+        await kube.create(resource.path(f"{namespace}/" if namespace else ""), manifest)
+    for pod, status in cluster.resizing:
+        await kube.patch(f"{PODS.path(_key(pod))}/status", {"status": status}, version=None)
+    for pod in cluster.terminating:
+        await kube.delete(PODS.path(_key(pod)))
+
+
+def _key(pod):
+    return "{namespace}/{name}".format(**pod["metadata"])
