@@ -3,9 +3,10 @@
 The conditions are narrow: growth conflicts only with its own group's floor.
 """
 
-from events import intents, outcomes
+from events import intents, outcomes, rolls
 from events.base import Fact
 from events.ledger import STAGE_AFTER, GroupEvent, Intent, Stage
+from events.reasons import Outdated
 
 
 def disrupts(event: Fact) -> bool:
@@ -37,16 +38,30 @@ def objection(intent: Intent | None, event: GroupEvent) -> str | None:
             return f"write {event.id} is already settled"
         case outcomes.RemovalStep():
             return _against_step(intent, event)
+        case rolls.RollStarted() if intent.roll:
+            return "it is already being rolled"
+        case rolls.RollStep() if not intent.roll or intent.roll.start.id != event.id:
+            return f"roll {event.id} has ended"
+        case rolls.RollHalted() if not is_rolling(intent, event.id):
+            return f"roll {event.id} is not running"
     return None
 
 
 def _against_request(intent: Intent, request: intents.RemovalRequested) -> str | None:
     if any(removal.request.machine == request.machine for removal in intent.removals.values()):
         return f"{request.machine} is already being removed"
-    return _against_removing(intent, request.payer)
+    return _against_removing(intent, request)
 
 
-def _against_removing(intent: Intent, payer: str) -> str | None:
+def is_rolling(intent: Intent, roll: str) -> bool:
+    known = intent.roll
+    return known is not None and (known.start.id, known.phase) == (roll, rolls.RollPhase.RUNNING)
+
+
+def _against_removing(intent: Intent, request: intents.RemovalRequested) -> str | None:
+    payer = request.payer
+    if isinstance(request.reason, Outdated) and not is_rolling(intent, request.reason.roll):
+        return f"roll {request.reason.roll} is not running"
     if intent.holds:
         return f"it is held: {', '.join(intent.holds)}"
     if payer != intents.NOBODY and payer not in intent.claims and intent.floor < 1:
@@ -69,9 +84,7 @@ def _against_step(intent: Intent, step: outcomes.RemovalStep) -> str | None:
     if STAGE_AFTER.get(type(step), Stage.DELETED + 1) != removal.stage + 1:
         return f"removal {step.id} is {removal.stage.name.lower()}"
     if isinstance(step, outcomes.RemovalConfirmed | outcomes.DrainStarted):
-        return _against_removing(intent, removal.request.payer)
+        return _against_removing(intent, removal.request)
     if isinstance(step, outcomes.DeletionSent):
-        return _against_removing(intent, removal.request.payer) or _against_write(
-            intent, step.before
-        )
+        return _against_removing(intent, removal.request) or _against_write(intent, step.before)
     return None

@@ -9,6 +9,7 @@ from events.base import Fact, Value
 from events.intents import LogRewound
 from events.ledger import GroupEvent
 from events.observations import Observation
+from events.rolls import PoliciesChanged
 from events.settings import SettingsChanged
 from events.verdicts import Verdict
 
@@ -19,7 +20,9 @@ class Skipped(Fact, frozen=True, tag="skipped"):
     unknown_kind: str
 
 
-Event = Observation | GroupEvent | Verdict | SettingsChanged | LogRewound | Skipped
+Event = (
+    Observation | GroupEvent | Verdict | SettingsChanged | PoliciesChanged | LogRewound | Skipped
+)
 
 KINDS: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
 

@@ -9,12 +9,12 @@ from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
-from events import intents, outcomes
+from events import intents, outcomes, rolls
 from events.base import Value
 from events.intents import Claim, ClaimKind, Hold, RemovalRequested
 
 T = TypeVar("T")
-GroupEvent = intents.IntentChange | outcomes.Outcome
+GroupEvent = intents.IntentChange | outcomes.Outcome | rolls.RollEvent
 
 REVERSAL_MEMORY = timedelta(hours=1)
 
@@ -60,6 +60,8 @@ class Intent(Value, frozen=True):
     claims: dict[str, Claim] = {}
     removals: dict[str, Removal] = {}
     holds: dict[str, Hold] = {}
+    roll: rolls.Roll | None = None
+    aborted_roll: rolls.AbortedRoll | None = None
     unsettled: Write | None = None
     """A write that may or may not have landed. No other is sent meanwhile."""
     last_write: Write | None = None
@@ -83,6 +85,8 @@ def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Inten
     if isinstance(event, intents.GroupAdopted):
         return Intent(floor=event.count, count=event.count, grown_at=at)
     assert intent is not None, f"{event} reached a group that has no intent"
+    if isinstance(event, rolls.RollEvent):
+        return _roll_on(intent, event, at)
     match event:
         case intents.GroupReleased():
             return None
@@ -128,6 +132,13 @@ def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Inten
             return replace(intent, removals=_without(intent.removals, event.id))
         case _:
             assert_never(event)
+
+
+def _roll_on(intent: Intent, event: rolls.RollEvent, at: datetime) -> Intent:
+    if intent.roll and isinstance(event, rolls.RollEnded):
+        aborted = rolls.AbortedRoll(intent.roll.revision, at) if event.aborted else None
+        intent = replace(intent, aborted_roll=aborted)
+    return replace(intent, roll=rolls.fold_roll(intent.roll, event, at))
 
 
 def _advance(intent: Intent, step: outcomes.RemovalStep, at: datetime) -> Intent:

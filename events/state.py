@@ -15,6 +15,7 @@ from events.indexes import Index, Journal
 from events.intents import LogRewound
 from events.ledger import Intent, Removal, fold_intent
 from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
+from events.rolls import Policies, PoliciesChanged
 from events.settings import Settings, SettingsChanged
 from events.shapes import Shape, Taint
 from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
@@ -47,6 +48,7 @@ class State(msgspec.Struct, dict=True):
     at: datetime | None = None
     rewound_at: datetime | None = None
     settings: Settings = msgspec.field(default_factory=Settings)
+    policies: Policies = msgspec.field(default_factory=Policies)
     view: View = msgspec.field(default_factory=View)
     shapes: dict[str, NamedShape] = {}
     pods: dict[str, Pod] = {}
@@ -111,6 +113,8 @@ class State(msgspec.Struct, dict=True):
             case SettingsChanged(settings=settings):
                 self.settings = settings
                 self.journal.tables["settings"] = self.position
+            case PoliciesChanged(policies=policies):
+                self.policies = policies
             case LogRewound():
                 self.intents, self.rewound_at = {}, at
                 self.view = View(self.view.sources)

@@ -1,7 +1,7 @@
 """Carries committed entries to followers at once. It may lose, repeat or reorder them."""
 
 from collections.abc import Awaitable, Callable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from events.entries import Entry
 
@@ -14,6 +14,13 @@ class Bus(Protocol):
     async def publish(self, cluster: str, entry: Entry) -> None: ...
 
     async def subscribe(self, cluster: str, on_entry: Callable[[Entry], None]) -> None: ...
+
+
+@runtime_checkable
+class Switchboard(Protocol):
+    """A bus that other programs can reach."""
+
+    async def serve(self, cluster: str, name: str, respond: Responder) -> None: ...
 
 
 class LocalBus:

@@ -3,9 +3,11 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from events.conditions import is_rolling
 from events.groups import Machine, MachinePhase, Veto, VetoKind
 from events.intents import NOBODY, RemovalRequested
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
+from events.reasons import Outdated
 from services.actuator import marks
 from services.actuator.tenants import Tenant, read_tenants
 from services.kube.client import Kube
@@ -41,6 +43,9 @@ class Checks:
             raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
         for hold in intent.holds:
             raise GiveUp(Held(hold))
+        reason = self.request.reason
+        if isinstance(reason, Outdated) and not is_rolling(intent, reason.roll):
+            raise GiveUp(Held("its roll is not running"))
         if not state.view.is_fresh(self.term.now()):
             raise NotYet(Overtaken("the watcher has not confirmed its view lately"))
 

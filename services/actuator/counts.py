@@ -22,8 +22,8 @@ from services.errors import Unavailable
 from services.providers.protocol import Aim, Deletion, Provider, Reading, Refused
 from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.scheduling import must_move
-from services.scheduling.rollers import drained_by_others
+from services.scheduling import Clock, must_move
+from services.scheduling.rollers import drained_by_others, is_contested
 from store.errors import Conflict
 
 WATCHER_LAG_S = 3
@@ -148,6 +148,8 @@ class Count:
                 self._group, term.new_id(), before, after, reading.writer, until, drained
             )
         )
+        if is_contested(term.state.intents[self._group], Clock(term.now())):
+            logger.error("contested: backing off", group=self._group, writer=reading.writer)
 
     async def _resize(self, reading: Reading) -> bool:
         """Whether anything changed, so that the group must be read again."""

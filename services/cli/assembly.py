@@ -1,11 +1,13 @@
 """Puts services together from parts. A simulation hands in parts of its own."""
 
+import asyncio
 import random
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
+from events.rolls import Policies, PoliciesChanged
 from events.settings import Settings, SettingsChanged
 from services import decider, roller_coordinator
 from services.actuator.lease import KubeLease
@@ -40,6 +42,8 @@ class Assembly:
     world: World | None = None
     settings: Settings = field(default_factory=Settings)
     """The decider logs these, and every service then goes by the log."""
+    policies: Callable[[Policies], Policies] | None = None
+    """Reads the settings file, given its last good version. The roller logs what it says."""
     pace: Pace = field(default_factory=Pace)
     lease: str | None = "kube-system/cluster-autoscaler"
     """The Kubernetes Lease. None if there is no election."""
@@ -97,7 +101,19 @@ class Assembly:
         await keep_deciding(term, decider.Decider().decide, decider.LOGIC)
 
     async def _roll(self, term: Term) -> None:
-        await keep_deciding(term, roller_coordinator.Roller().decide, roller_coordinator.LOGIC)
+        await self._log_policies(term)
+        rolling = keep_deciding(term, roller_coordinator.Roller().decide, roller_coordinator.LOGIC)
+        await (race(rolling, self._keep_policies(term)) if self.policies else rolling)
+
+    async def _keep_policies(self, term: Term) -> None:
+        while True:
+            await asyncio.sleep(self.pace.poll_s)
+            await self._log_policies(term)
+
+    async def _log_policies(self, term: Term) -> None:
+        policies = self.policies(term.state.policies) if self.policies else Policies()
+        if policies != term.state.policies:
+            await term.append(PoliciesChanged(policies))
 
     async def _act(self, term: Term) -> None:
         await self.bind()

@@ -39,6 +39,7 @@ class Launch:
     namespace: str
     retention: timedelta
     settings: Settings
+    config: str | None
 
     @property
     def needs_world(self) -> bool:

@@ -66,6 +66,9 @@ def run(
     namespace: Annotated[
         str, flag("namespace", "Where that Lease, and the priority ConfigMap, are.", **AS_TEXT)
     ] = "kube-system",
+    config: Annotated[
+        str | None, flag("config", "A YAML file of roll policies. Edits take effect as it runs.")
+    ] = None,
     retention: Annotated[
         timedelta, flag("retention", "How long observations are kept.", **AS_DURATION)
     ] = "168h",  # type: ignore[assignment]
@@ -93,6 +96,7 @@ def run(
         lease=f"{namespace}/{lease_name}" if leader_elect else None,
         namespace=namespace,
         retention=retention,
+        config=config,
         settings=settings_from(settings),
     )
     from services.cli.logs import configure_logs

@@ -11,10 +11,14 @@ from importlib.metadata import entry_points
 import structlog
 
 from services.cli.assembly import Assembly, World
+from services.cli.claims_service import serve_claims
+from services.cli.config_file import ConfigFile
 from services.cli.launch import Launch
+from services.cli.metrics import StateCollector
 from services.cli.storage import open_bus
 from services.errors import SetupError
 from services.providers.protocol import Connect, Surroundings
+from services.roles import Role
 from services.runtime.follower import Follower
 from services.runtime.health import serve_health
 from services.runtime.pace import Pace
@@ -42,6 +46,11 @@ async def _serve(launch: Launch) -> None:
         database = await stack.enter_async_context(open_database(launch.database, create=True))
         follower = Follower(Log(database, launch.cluster, rng), bus, rng)
         await follower.catch_up()
+        config = ConfigFile(launch.config) if launch.config else None
+        if Role.ROLLER in launch.roles:
+            if config:
+                config.check(follower.state.policies)
+            await serve_claims(bus, follower)
         assembly = Assembly(
             follower,
             identity=f"{socket.gethostname()}-{follower.log.new_token()[:8]}",
@@ -52,8 +61,11 @@ async def _serve(launch: Launch) -> None:
             alone=is_sqlite or launch.lease is None,
             namespace=launch.namespace,
             retention=launch.retention,
+            policies=config.read if config else None,
         )
-        address = await stack.enter_async_context(serve_health(launch.address, follower))
+        address = await stack.enter_async_context(
+            serve_health(launch.address, StateCollector(follower))
+        )
         gc.freeze()  # The libraries' objects stay for good, and need not be searched again.
         await assembly.bind()
         logger.info("started", cluster=launch.cluster, database=str(database.url), address=address)

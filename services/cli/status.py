@@ -33,6 +33,8 @@ class GroupStatus(msgspec.Struct):
     claims: list[Claim]
     holds: list[Hold]
     removals: list[RemovalStatus]
+    roll: str | None
+    contested_by: str | None
     stalled: str
     backed_off_until: datetime | None
 
@@ -47,6 +49,7 @@ class Status(msgspec.Struct):
     unschedulable_pods: int
     groups: list[GroupStatus]
     set_aside: dict[str, str]
+    config_error: str
 
 
 def status(
@@ -76,10 +79,14 @@ def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime
         unschedulable_pods=sum(pod.phase is PodPhase.UNSCHEDULABLE for pod in state.pods.values()),
         groups=[_group(state, name, now) for name in sorted(state.intents) if name in state.groups],
         set_aside={name: problem.message for name, problem in state.problems.items()},
+        config_error=state.policies.error,
     )
 
 
 def _group(state: State, name: str, now: datetime) -> GroupStatus:
+    from services.scheduling import Clock
+    from services.scheduling.rollers import is_contested
+
     group, intent, back_off = (
         state.groups[name],
         state.intents[name],
@@ -100,6 +107,10 @@ def _group(state: State, name: str, now: datetime) -> GroupStatus:
             RemovalStatus(id, each.request.machine, each.request.node, word(each.stage))
             for id, each in intent.removals.items()
         ],
+        roll=intent.roll.phase if intent.roll else None,
+        contested_by=intent.last_writer or "another writer"
+        if is_contested(intent, Clock(now))
+        else None,
         stalled=group.stalled,
         backed_off_until=back_off.until if back_off and back_off.until > now else None,
     )
@@ -128,6 +139,8 @@ def _say_status(status: Status) -> None:
         say("No node groups. Check --nodes, --node-group-auto-discovery and the groups' bounds.")
     notes = [f"{group.name}: {note}" for group in status.groups for note in _notes(group)]
     notes += [f"Set aside, {name}: {why}" for name, why in status.set_aside.items()]
+    if status.config_error:
+        notes.append(f"The last good settings stand. {status.config_error}")
     for line in ["", *notes] if notes else ():
         say(line)
 
@@ -140,6 +153,10 @@ def _notes(group: GroupStatus) -> Iterator[str]:
         yield f"{claim.size} claimed by {claim.owner or 'another writer'}{until}: {claim.reason}"
     for removal in group.removals:
         yield f"removing {removal.node or removal.machine}: {removal.stage}"
+    if group.roll:
+        yield f"its roll is {group.roll}; see `tidemark roll status`"
+    if group.contested_by:
+        yield f"contested: {group.contested_by} keeps undoing Tidemark's writes, so it backs off"
     if group.stalled:
         yield f"cannot grow: {group.stalled}"
     if group.backed_off_until:

@@ -7,10 +7,10 @@ from events.cluster import Node
 from events.groups import Machine, VetoKind
 from events.reasons import Need, Needed
 from services.decider.census import Census
-from services.decider.closures import is_contested
 from services.decider.fleets import Fleet, Member
 from services.decider.requests import is_backed_off
 from services.scheduling.readiness import gpu_of
+from services.scheduling.rollers import is_contested
 
 DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
@@ -80,7 +80,7 @@ class Shortlist:
         if not self._census.is_healthy:
             return Needed(Need.CLUSTER_UNHEALTHY)
         holds = [*fleet.intent.holds, *(veto.kind.value for veto in fleet.group.vetoes)]
-        holds += ["contested"] if is_contested(fleet, self._census.clock) else []
+        holds += ["contested"] if is_contested(fleet.intent, self._census.clock) else []
         # A provider settles after every write. That delays a removal, but resets no timer.
         return next((Needed(Need.HELD, hold) for hold in holds if hold != VetoKind.SETTLING), None)
 

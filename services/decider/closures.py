@@ -9,10 +9,7 @@ from services.decider.census import Census, is_tolerable
 from services.decider.fleets import Fleet
 from services.decider.likeness import is_sized
 from services.scheduling.clock import Clock
-
-REVERSALS = 3
-CONTEST_WINDOW = timedelta(minutes=30)
-CONTEST_PAUSE = timedelta(minutes=10)
+from services.scheduling.rollers import is_contested
 
 
 def closure(census: Census, fleet: Fleet) -> Closed | None:
@@ -22,19 +19,11 @@ def closure(census: Census, fleet: Fleet) -> Closed | None:
         return Closed(Closure.STALLED, fleet.group.stalled)
     if is_running(fleet.record.back_off, census.clock):
         return Closed(Closure.BACKED_OFF)
-    if is_contested(fleet, census.clock):
+    if is_contested(fleet.intent, census.clock):
         return Closed(Closure.CONTESTED, fleet.intent.last_writer)
     if not is_tolerable(len(fleet.unready), fleet.intent.desired, fleet.settings):
         return Closed(Closure.UNHEALTHY)
     return None if is_sized(fleet.template) else Closed(Closure.UNKNOWN_SIZE)
-
-
-def is_contested(fleet: Fleet, clock: Clock) -> bool:
-    """Whether another writer keeps undoing Tidemark's writes, and did so again just now."""
-    latest = fleet.intent.reversed_at[-REVERSALS:]
-    if len(latest) < REVERSALS or latest[-1] - latest[0] > CONTEST_WINDOW:
-        return False
-    return clock.within(CONTEST_PAUSE, latest[-1])
 
 
 def is_running(back_off: BackOff | None, clock: Clock) -> bool:

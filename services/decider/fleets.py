@@ -50,6 +50,7 @@ class Fleet:
     """Those of `unready` that never were anything else."""
     departing: list[str] = field(default_factory=list)
     """The nodes of machines that are going, or that are to."""
+    due: set[str] = field(default_factory=set)
     likeness: Likeness | None = None
     sample: str = ""
     """A node that `likeness` was seen on."""
@@ -113,7 +114,7 @@ class Fleet:
 
     def is_outdated(self, machine: Machine) -> bool:
         """Whether a roll, Tidemark's or another's, would replace this machine."""
-        return machine.outdated
+        return machine.name in self.due
 
     def option(self, name: str) -> Any:
         own = getattr(self.group.options, name)

@@ -16,12 +16,13 @@ from events.reasons import (
 )
 from events.verdicts import PodsJudged, Stranded
 from services.decider.census import Census
-from services.decider.closures import is_contested, is_running
+from services.decider.closures import is_running
 from services.decider.demand import Demand, subjects
 from services.decider.offers import Drawings, Offer
 from services.decider.outlook import Outlook, vacated_nodes
 from services.decider.purchase import Purchase
 from services.scheduling.kinds import Kind
+from services.scheduling.rollers import is_contested
 
 MOST_VERDICTS = 200
 """In one event, which has to fit a message. The rest follow in the next decision."""
@@ -33,7 +34,8 @@ def raise_to_minimums(census: Census) -> list[FloorRaised]:
         group, floor = fleet.group, fleet.intent.floor
         least = min(group.min_size, group.max_size - fleet.intent.claimed)
         if floor < least and not (
-            is_running(fleet.record.back_off, census.clock) or is_contested(fleet, census.clock)
+            is_running(fleet.record.back_off, census.clock)
+            or is_contested(fleet.intent, census.clock)
         ):
             raises.append(FloorRaised(group.name, floor, least, (BelowMinimum(group.min_size),)))
     return raises

@@ -9,6 +9,7 @@ from services.decider.fleets import Dud, Fleet, Member
 from services.decider.likeness import ARRIVAL_GRACE, is_surprising, observed
 from services.scheduling.clock import Clock
 from services.scheduling.readiness import lacks_gpus
+from services.scheduling.replacement import is_due
 from services.scheduling.snapshot import Snapshot
 
 
@@ -21,6 +22,9 @@ class Muster:
 
     def fleet(self) -> Fleet:
         state, fleet = self._state, self._fleet
+        fleet.due = {
+            name for name, each in state.machines_in[fleet.name].items() if is_due(state, each)
+        }
         removing = {removal.request.machine for removal in fleet.intent.removals.values()}
         for machine in state.machines_in[fleet.name].values():
             node = state.node_of(machine)

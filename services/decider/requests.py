@@ -7,9 +7,9 @@ from events.intents import RemovalRequested
 from events.reasons import RemovalReason
 from events.state import State
 from services.decider.census import Census
-from services.decider.closures import is_contested
 from services.decider.fleets import Fleet
 from services.scheduling.parallelism import Parallelism
+from services.scheduling.rollers import is_contested
 
 POSTPONEMENT = timedelta(seconds=2)
 
@@ -32,7 +32,9 @@ class Requests:
 
 
 def is_free_to_shrink(census: Census, fleet: Fleet) -> bool:
-    return not (fleet.intent.holds or fleet.group.vetoes or is_contested(fleet, census.clock))
+    return not (
+        fleet.intent.holds or fleet.group.vetoes or is_contested(fleet.intent, census.clock)
+    )
 
 
 def is_backed_off(census: Census, machine: Machine, postponed_too: bool = True) -> bool:

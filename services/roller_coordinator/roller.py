@@ -6,17 +6,27 @@ from events.entries import Decision, Event
 from events.state import State
 from services.roller_coordinator.claims import expire_claims
 from services.roller_coordinator.holds import review_holds
-from services.scheduling import Clock
+from services.roller_coordinator.rolling import roll_on
+from services.roller_coordinator.shared import Shared
+from services.scheduling import Clock, Snapshot
 
 LOGIC = 1
 
 
 class Roller:
+    """Holds only a cache, which changes its speed and never a result."""
+
+    def __init__(self) -> None:
+        self._snapshot = Snapshot()
+
     def decide(self, state: State, now: datetime) -> Decision:
-        clock, is_fresh = Clock(now), state.view.is_fresh(now)
+        shared, is_fresh = Shared(state, Clock(now), self._snapshot), state.view.is_fresh(now)
+        groups = [group for group in state.intents if group in state.groups]
         events: list[Event] = []
-        for group in state.intents:
-            if group in state.groups:
-                events += review_holds(state, group, is_fresh=is_fresh)
-                events += expire_claims(state, group, clock)
-        return Decision(tuple(events), clock.wake_at)
+        for group in groups:
+            events += review_holds(state, group, is_fresh=is_fresh)
+            events += expire_claims(state, group, shared.clock)
+        # Holds go alone, so that no conflict over a roll's removal can delay them.
+        if is_fresh and not events:
+            events = [event for group in groups for event in roll_on(shared, group)]
+        return Decision(tuple(events), shared.clock.wake_at)

@@ -10,18 +10,17 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
+from prometheus_client.registry import Collector
 
 from services.errors import SetupError
-from services.runtime.follower import Follower
-from services.runtime.metrics import StateCollector
 
 
 @asynccontextmanager
-async def serve_health(address: str, follower: Follower) -> AsyncIterator[str]:
+async def serve_health(address: str, collector: Collector) -> AsyncIterator[str]:
     """Yields the address that was bound, which tells the port if 0 was asked for."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(StateCollector(follower))
+    registry.register(collector)
 
     async def health(_: web.Request) -> web.Response:
         # A dependency that is down is no reason to be restarted. A stuck loop does not answer.

@@ -87,6 +87,10 @@ class Drains:
             self._spend(budgeted)
         return obstacle
 
+    def firm_obstacle(self, node: str) -> PodBlocks | None:
+        """What would keep the node even from a roll, however much room there were."""
+        return self._blocker(self._tenants(node), replacing=True)
+
     def make_way(self, nodes: Sequence[str]) -> None:
         """These nodes go in any case, and their pods take what room they can."""
         for lifted in [self.simulation.drain(node) for node in nodes]:

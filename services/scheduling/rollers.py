@@ -1,11 +1,14 @@
-"""Telling from the log that someone else is rolling a group."""
+"""Telling from the log that someone else is rolling a group, or fighting over its count."""
 
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
 from events.cluster import Node
 from events.groups import Machine, MachinePhase, Veto, VetoKind
 from events.intents import ClaimKind
+from events.ledger import Intent
 from events.state import State
+from services.scheduling.clock import Clock
 
 HANDLER = "aws-eks-asg-rolling-update-handler"
 STARTED_AT = f"{HANDLER}.twin.sh/started-at"
@@ -13,6 +16,18 @@ DRAINED_AT = f"{HANDLER}.twin.sh/drained-at"
 
 RUNAWAY = "a roller that only adds"
 RUNAWAY_STEPS = 3
+
+REVERSALS = 3
+CONTEST_WINDOW = timedelta(minutes=30)
+CONTEST_PAUSE = timedelta(minutes=10)
+
+
+def is_contested(intent: Intent, clock: Clock) -> bool:
+    """Whether another writer keeps undoing Tidemark's writes, and did so again just now."""
+    latest = intent.reversed_at[-REVERSALS:]
+    if len(latest) < REVERSALS or latest[-1] - latest[0] > CONTEST_WINDOW:
+        return False
+    return clock.within(CONTEST_PAUSE, latest[-1])
 
 
 def foreign_rolls(state: State, group: str) -> Iterator[Veto]:

@@ -1,0 +1,154 @@
+"""Tidemark's own rolls. A roll replaces machines, and never decides the count."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from events.base import Fact, GroupFact, Reason, Value
+from events.reasons import Failure, Obstacle
+
+
+class RollCause(StrEnum):
+    TEMPLATE = "template"
+    AGE = "age"
+    REQUEST = "request"
+
+
+class RollPhase(StrEnum):
+    RUNNING = "running"
+    PAUSED = "paused"
+    HALTED = "halted"
+    """New nodes did not become ready. It goes on when resumed, or when the template changes."""
+
+
+class Delay(StrEnum):
+    HELD = "held"
+    OUTSIDE_WINDOW = "outside_window"
+    AT_MAXIMUM = "at_maximum"
+    ANNOTATED = "annotated"
+    BAD_POLICY = "bad_policy"
+
+
+class Delayed(Reason, frozen=True, tag="delayed"):
+    why: Delay
+    detail: str = ""
+
+
+Hindrance = Delayed | Obstacle
+
+
+class RollStarted(GroupFact, frozen=True, tag="roll_started"):
+    id: str
+    cause: RollCause
+    revision: str
+    """Of the group's template."""
+    created_before: datetime | None = None
+    """For a roll by age: the nodes that it replaces."""
+
+
+class RollStep(GroupFact, frozen=True):
+    id: str
+
+
+class CanaryPassed(RollStep, frozen=True, tag="canary_passed"):
+    node: str
+
+
+class RollRetargeted(RollStep, frozen=True, tag="roll_retargeted"):
+    """The template changed again, or was reverted. It takes a new canary."""
+
+    revision: str
+
+
+class RollHindered(RollStep, frozen=True, tag="roll_hindered"):
+    by: Hindrance | None
+    """None once it is not."""
+
+
+class RollPaused(RollStep, frozen=True, tag="roll_paused"):
+    pass
+
+
+class RollResumed(RollStep, frozen=True, tag="roll_resumed"):
+    pass
+
+
+class RollHalted(RollStep, frozen=True, tag="roll_halted"):
+    cause: Failure
+
+
+class RollEnded(RollStep, frozen=True, tag="roll_ended"):
+    aborted: bool = False
+
+
+RollEvent = (
+    RollStarted
+    | CanaryPassed
+    | RollRetargeted
+    | RollHindered
+    | RollPaused
+    | RollResumed
+    | RollHalted
+    | RollEnded
+)
+
+
+class Roll(Value, frozen=True):
+    start: RollStarted
+    started_at: datetime
+    revision: str
+    trying_since: datetime
+    """When it was last started, resumed or retargeted. Earlier failures do not halt it."""
+    phase: RollPhase = RollPhase.RUNNING
+    proven: bool = False
+    hindrance: Hindrance | None = None
+    failure: Failure | None = None
+
+
+class AbortedRoll(Value, frozen=True):
+    """Remembered, so that the same roll does not start again by itself."""
+
+    revision: str
+    at: datetime
+
+
+class Policies(Value, frozen=True):
+    """The settings file, in the words of a group's tags."""
+
+    defaults: dict[str, str] = {}
+    groups: dict[str, dict[str, str]] = {}
+    """By pattern of group names. Later ones win."""
+    error: str = ""
+    """What is wrong with the file as it now stands. The rest is from its last good version."""
+
+
+class PoliciesChanged(Fact, frozen=True, tag="policies_changed"):
+    policies: Policies
+
+
+def fold_roll(roll: Roll | None, event: RollEvent, at: datetime) -> Roll | None:
+    if isinstance(event, RollStarted):
+        return Roll(event, at, event.revision, at)
+    assert roll is not None
+    match event:
+        case CanaryPassed():
+            return replace(roll, proven=True)
+        case RollRetargeted(revision=revision):
+            phase = RollPhase.RUNNING if roll.phase is RollPhase.HALTED else roll.phase
+            return Roll(roll.start, roll.started_at, revision, at, phase)
+        case RollHindered(by=hindrance):
+            return replace(roll, hindrance=hindrance)
+        case RollPaused():
+            return replace(roll, phase=RollPhase.PAUSED)
+        case RollResumed():
+            return replace(roll, phase=RollPhase.RUNNING, trying_since=at, failure=None)
+        case RollHalted(cause=cause):
+            return replace(
+                roll, phase=RollPhase.HALTED, proven=False, failure=cause, hindrance=None
+            )
+        case RollEnded():
+            return None
+        case _:
+            assert_never(event)

@@ -1,0 +1,102 @@
+"""How far each roll is, and what it waits for."""
+
+from datetime import datetime
+
+import msgspec
+
+from events.ledger import Stage
+from events.rolls import Delay, Delayed, Roll, RollPhase
+from events.state import State
+from services.cli.output import say, say_table
+from services.cli.wording import word
+from services.errors import SetupError
+from services.roller_coordinator.lineup import line_up
+from services.roller_coordinator.policy import policy_of
+from services.roller_coordinator.requests import Declined, find_group
+from services.roller_coordinator.starts import objection_to_rolling
+from services.scheduling import Clock
+
+_DELAYS = {
+    Delay.HELD: "It waits: {}.",
+    Delay.OUTSIDE_WINDOW: "It waits for a maintenance window.",
+    Delay.AT_MAXIMUM: "It cannot surge, and the pods of {} fit nowhere else. Raise the maximum.",
+    Delay.ANNOTATED: "Node {} is annotated scale-down-disabled.",
+    Delay.BAD_POLICY: "It waits until this is mended: {}.",
+}
+
+
+class RollStatus(msgspec.Struct):
+    group: str
+    phase: str
+    """Or "none"."""
+    cause: str | None
+    started_at: datetime | None
+    old: int
+    new: int
+    surge: int
+    note: str
+
+
+def roll_statuses(state: State, only: str | None, now: datetime) -> list[RollStatus]:
+    try:
+        names = (
+            [find_group(state, only)]
+            if only
+            else sorted(state.intents.keys() & state.groups.keys())
+        )
+    except Declined as declined:
+        raise SetupError(str(declined)) from None
+    statuses = [_status(state, name, now) for name in names]
+    return [each for each in statuses if only or each.cause or each.note]
+
+
+def _status(state: State, name: str, now: datetime) -> RollStatus:
+    intent, lineup = state.intents[name], line_up(state, name)
+    roll, leaving = (
+        intent.roll,
+        sum(each.stage < Stage.DELETED for each in intent.removals.values()),
+    )
+    return RollStatus(
+        group=name,
+        phase=roll.phase if roll else "none",
+        cause=roll.start.cause if roll else None,
+        started_at=roll.started_at if roll else None,
+        old=len(lineup.old) + (leaving if roll else 0),
+        new=len(lineup.new),
+        surge=lineup.surge,
+        note=_progress(roll) if roll else _why_none(state, name, bool(lineup.old), now),
+    )
+
+
+def _progress(roll: Roll) -> str:
+    if roll.phase is RollPhase.HALTED:
+        return f"New nodes failed: {word(roll.failure)}. Mend the template, or resume the roll."
+    if isinstance(roll.hindrance, Delayed):
+        return _DELAYS[roll.hindrance.why].format(roll.hindrance.detail)
+    if roll.hindrance:
+        return f"A node cannot be drained: {word(roll.hindrance)}."
+    return "" if roll.proven or roll.phase is RollPhase.PAUSED else "It is trying a canary."
+
+
+def _why_none(state: State, name: str, has_outdated: bool, now: datetime) -> str:
+    try:
+        policy = policy_of(state.groups[name], state.policies)
+    except ValueError as error:
+        return f"It is not rolled until this is mended: {error}."
+    if not has_outdated:
+        return ""
+    if objection := objection_to_rolling(state, name, Clock(now)):
+        return f"Tidemark stands aside: {objection}."
+    if not policy.roll:
+        return "It has outdated machines, and has not opted in with tidemark.dev/roll=true."
+    return "Its roll was aborted." if state.intents[name].aborted_roll else ""
+
+
+def say_rolls(statuses: list[RollStatus]) -> None:
+    if not statuses:
+        say("No group is being rolled.")
+        return
+    say_table(
+        ("GROUP", "PHASE", "CAUSE", "OLD", "NEW", "SURGE", "NOTE"),
+        [(s.group, s.phase, s.cause or "", s.old, s.new, s.surge, s.note) for s in statuses],
+    )

@@ -1,0 +1,149 @@
+"""A running roll's next step: claim surge, wait for the new node, remove an old one by name.
+
+Each claim is for one machine, and ends by paying for one removal.
+"""
+
+from dataclasses import dataclass, field
+
+from events.entries import Event
+from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
+from events.reasons import NoRoom, Outdated
+from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause
+from services.roller_coordinator.halts import give_back
+from services.roller_coordinator.lineup import Lineup, Member
+from services.roller_coordinator.policy import Policy
+from services.roller_coordinator.shared import Shared
+
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+MOST_TRIES = 50
+"""Old nodes whose drain is simulated in one decision."""
+
+
+@dataclass
+class Step:
+    shared: Shared
+    roll: Roll
+    lineup: Lineup
+    policy: Policy
+    events: list[Event] = field(default_factory=list)
+    hindrance: Hindrance | None = None
+
+    def __post_init__(self) -> None:
+        self._state, self._name = self.shared.state, self.roll.start.group
+        self._intent, self._group = self._state.intents[self._name], self._state.groups[self._name]
+        self._claims = list(self.lineup.free_claims)
+        self._surge, self._unavailable = self.policy.allowances(self.lineup.needed)
+        self._headroom = min(self._group.max_size - self._intent.desired, self.shared.headroom)
+        if not self.roll.proven:
+            self._surge, self._unavailable = min(self._surge, 1), 0 if self._surge else 1
+        # At its maximum a group cannot surge, so it makes room first, one node at a time.
+        self._is_cramped = self._headroom <= 0 and not self.lineup.surge
+        if self._is_cramped:
+            self._unavailable = max(self._unavailable, 1)
+
+    def take(self) -> "Step":
+        if not self.roll.proven and (canary := self._canary()):
+            self.events.append(CanaryPassed(self._name, self.roll.start.id, canary))
+            return self
+        movable = [member for member in self.lineup.old if self._is_movable(member)]
+        # Until a canary has passed, nothing goes while one is on trial.
+        if self.roll.proven or not (self._trials() or self.lineup.is_removing):
+            movable = self._remove_from(movable)
+        self._size_surge(len(movable))
+        if self.events or self.lineup.is_removing or self.lineup.unfilled:
+            self.hindrance = None
+        return self
+
+    def _trials(self) -> list[Member]:
+        """The machines that can show that new ones work. After a revert, the first ones do."""
+        if self.roll.start.cause is RollCause.TEMPLATE:
+            return self.lineup.new
+        return [member for member in self.lineup.new if self._came_with_roll(member)]
+
+    def _canary(self) -> str | None:
+        for _, node, is_usable in self._trials():
+            if node and is_usable:
+                ready_since = self._state.node_lives[node.name].readiness_since
+                if not self.shared.clock.within(self.policy.canary_time, ready_since):
+                    return node.name
+        return None
+
+    def _came_with_roll(self, member: Member) -> bool:
+        return self._state.machine_seen_at[member.machine.name] > self.roll.started_at
+
+    def _is_movable(self, member: Member) -> bool:
+        if member.node is None:
+            return True
+        blocker: Hindrance | None = self.shared.drains.firm_obstacle(member.node.name)
+        if member.node.annotations.get(SCALE_DOWN_DISABLED) == "true":
+            blocker = Delayed(Delay.ANNOTATED, member.node.name)
+        self.hindrance = self.hindrance or blocker
+        return blocker is None
+
+    def _counts(self, member: Member) -> bool:
+        """An old node that was broken before the roll is replaced like any, one for one."""
+        return member.is_usable or (member.node is not None and not self._came_with_roll(member))
+
+    def _remove_from(self, movable: list[Member]) -> list[Member]:
+        """Request what may go now, and return the rest."""
+        serving = sum(map(self._counts, self.lineup.old)) + sum(
+            m.is_usable for m in self.lineup.new
+        )
+        spare = serving - (self.lineup.needed - self._unavailable)
+        left = list(movable)
+        passed: list[Member] = []
+        while left and len(passed) < MOST_TRIES and (self.roll.proven or not self.events):
+            member = min(left, key=self._urgency)
+            if self._counts(member) and spare <= 0:
+                break
+            left.remove(member)
+            if self._remove(member):
+                spare -= self._counts(member)
+            else:
+                passed.append(member)
+        return left + passed
+
+    def _urgency(self, member: Member) -> tuple[bool, bool, bool, int]:
+        """Those that serve nothing first, then any from a template that was given up."""
+        fullness = self.lineup.zones[member.machine.zone]
+        return self._counts(member), member.is_usable, not self._came_with_roll(member), -fullness
+
+    def _remove(self, member: Member) -> bool:
+        if not self.shared.may_remove(member):
+            return False
+        if member.node and (obstacle := self.shared.drains.add(member.node.name, replacing=True)):
+            is_for_room = self._is_cramped and isinstance(obstacle, NoRoom)
+            self.hindrance = (
+                Delayed(Delay.AT_MAXIMUM, member.node.name) if is_for_room else obstacle
+            )
+            return False
+        zones, zone = self.lineup.zones, member.machine.zone
+        # A lower count that left the zones uneven would have the provider end some other machine.
+        keeps_even = zone not in zones or zones[zone] == max(zones.values())
+        payer = self._claims.pop() if self._claims and keeps_even else NOBODY
+        if payer != NOBODY and zone in zones:
+            zones[zone] -= 1
+        self.events.append(self.shared.removal(member, payer, Outdated(self.roll.start.id)))
+        return True
+
+    def _size_surge(self, to_replace: int) -> None:
+        if to_replace < len(self._claims):
+            # Claims whose removals are still open may be needed again, should those be given up.
+            if not (self.events or self.lineup.is_removing):
+                self.events += give_back(
+                    self._name, self._claims[to_replace:], self.lineup.unfilled
+                )
+            return
+        wanted = min(
+            self._surge - self.lineup.surge, to_replace - len(self._claims), self._headroom
+        )
+        for _ in range(wanted):
+            self.shared.headroom -= 1
+            claim = Claim(
+                self.shared.new_id("surge"),
+                ClaimKind.ROLL,
+                1,
+                "tidemark",
+                f"roll {self.roll.start.id}",
+            )
+            self.events.append(ClaimTaken(self._name, claim))

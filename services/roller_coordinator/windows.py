@@ -1,0 +1,76 @@
+"""Maintenance windows, such as "Mon-Fri 22:00-06:00 Europe/Berlin"."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from zoneinfo import ZoneInfo
+
+from services.scheduling import Clock
+
+DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+MOST_WINDOWS = 20
+
+_DAY = f"(?:{'|'.join(DAYS)})"
+_SPAN = rf"{_DAY}(?:-{_DAY})?"
+_TIME = r"([01]?[0-9]|2[0-3]|24(?=:00)):([0-5][0-9])"
+# An AWS tag may hold neither a comma nor a semicolon, so a space and a plus serve as well.
+_WINDOW = re.compile(
+    rf"(?:({_SPAN}(?:[, ]+{_SPAN})*) +)?{_TIME} *- *{_TIME}(?: +([A-Za-z][\w/+-]{{0,60}}))?",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class Window:
+    days: frozenset[int]
+    """Those on which it opens."""
+    opens: timedelta
+    closes: timedelta
+    """From midnight of the day that it opened, by the clock on the wall."""
+    zone: tzinfo
+
+    def is_open(self, clock: Clock) -> bool:
+        today = clock.now.astimezone(self.zone).date()
+        days = (today + timedelta(days=ahead) for ahead in range(-1, 8))
+        for day in (day for day in days if day.weekday() in self.days):
+            if not clock.reached(self._at(day, self.opens)):
+                return False
+            if not clock.reached(self._at(day, self.closes)):
+                return True
+        return False
+
+    def _at(self, day: date, offset: timedelta) -> datetime:
+        return (datetime.combine(day, time(), self.zone) + offset).astimezone(UTC)
+
+
+def parse_windows(text: str) -> tuple[Window, ...]:
+    parts = [part.strip() for part in re.split(r";| \+ ", text) if part.strip()]
+    if len(parts) > MOST_WINDOWS:
+        raise ValueError(f"there are more than {MOST_WINDOWS} windows")
+    return tuple(map(_parse_window, parts))
+
+
+def _parse_window(text: str) -> Window:
+    if len(text) > 200 or (match := _WINDOW.fullmatch(text)) is None:
+        raise ValueError(
+            f"{text[:60]!r} is not a window such as 'Mon-Fri 22:00-06:00 Europe/Berlin'"
+        )
+    opens, closes = (timedelta(hours=int(match[n]), minutes=int(match[n + 1])) for n in (2, 4))
+    if closes <= opens:
+        closes += timedelta(days=1)
+    return Window(_parse_days(match[1] or "mon-sun"), opens, closes, _parse_zone(match[6]))
+
+
+def _parse_days(text: str) -> frozenset[int]:
+    days: set[int] = set()
+    for span in re.split("[, ]+", text.lower()):
+        first, last = DAYS.index(span[:3]), DAYS.index(span[-3:])
+        days.update((first + step) % 7 for step in range((last - first) % 7 + 1))
+    return frozenset(days)
+
+
+def _parse_zone(name: str | None) -> tzinfo:
+    try:
+        return ZoneInfo(name) if name and name.upper() != "UTC" else UTC
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone such as Europe/Berlin") from None
