@@ -1,0 +1,166 @@
+"""Carries Tidemark's calls to the fake, and tells the referee what they did.
+
+AWS has no preconditions, so two races are open to any writer: a change that its last look could
+not yet show, and a request that lands long after it was sent. Such a write is counted, and must be
+repaired, but is no violation.
+"""
+
+import asyncio
+from dataclasses import dataclass
+
+from services.errors import Unavailable
+from services.providers.aws.api import READ_TIMEOUT_S, WRITE_TIMEOUT_S
+from services.providers.aws.inquiries import REFRESH_RUNS
+from services.providers.aws.provider import LAG_S
+from services.sandbox.aws import Cause
+from services.sandbox.aws.cloud import TIDEMARK
+from services.sandbox.aws.rollers.asg_roller import TAG
+from tests.sim.checks.referee import NOTICE_S
+from tests.sim.checks.violation import Rule, Violation
+from tests.sim.process import Link, Process
+
+LATE_S = 3
+
+
+@dataclass
+class Sdk:
+    witness: "Witness"
+    process: Process
+
+    async def call(self, service, operation, params):
+        write = "" if operation.startswith("Describe") else operation
+
+        def serve(call):
+            return self.witness.serve(call, service, operation, params)
+
+        try:
+            async with asyncio.timeout(WRITE_TIMEOUT_S if write else READ_TIMEOUT_S):
+                return await self.process.call(self.witness.link, serve, write)
+        except TimeoutError:
+            raise Unavailable(f"AWS did not answer {operation}") from None
+
+
+class Witness:
+    def __init__(self, sim, cloud):
+        self.link = Link("AWS", Unavailable)
+        self._sim, self._cloud, self._referee = sim, cloud, sim.referee
+        self._looks = {}
+        """By process and group: when it last looked, and the oldest moment that that showed."""
+        self._shapes, self._reshaped_at = {}, {}
+        self._vetoed_since = {}
+        self._blamed = {}
+        self._serving = None
+        cloud.fleet.on_change.append(self._changed)
+        cloud.fleet.on_termination.append(self._terminated)
+
+    def serve(self, call, service, operation, params):
+        cloud, now = self._cloud, self._sim.loop.now
+        if not call.write:
+            if len(names := params.get("AutoScalingGroupNames", ())) == 1:
+                self._looks[call.process, names[0]] = now, now - cloud.weather.stale_s
+            return cloud.serve(TIDEMARK, service, operation, params)
+        group = self._group_in(params)
+        before = group and Before(group, self._raced(call, group))
+        self._serving = call.process
+        try:
+            return cloud.serve(TIDEMARK, service, operation, params)
+        finally:
+            self._serving = None
+            if group:
+                self._judge(call, group, before, params)
+
+    def _judge(self, call, group, before, params):
+        referee, named = self._referee, group.instances.get(params.get("InstanceId"))
+        referee.wrote(call, call.write, f"called {call.write} {params}")
+        if before.raced:
+            referee.tally["races with no precondition"] += 1
+            self._blamed[group.name] = None
+            return
+        if named and named in before.counted and not named.counted:
+            referee.machine_deleted(call, group.name, named.node)
+        if group.desired != before.desired:
+            joined = sum(each.joined for each in group.counted) - before.excess
+            bounds = group.min_size, group.max_size
+            referee.count_written(call, group.name, before.desired, group.desired, bounds, joined)
+            if group.desired < before.desired and before.calm:
+                self._blamed[group.name] = call
+        if TAG in group.tags and int(group.tags[TAG]) < min(before.tag, _kept(group)):
+            detail = f"{call.process} set the tag of {group.name} to {group.tags[TAG]}"
+            self._sim.loop.fail(Violation(Rule.COUNT, f"{detail}, under {group.desired} machines"))
+
+    def _raced(self, call, group):
+        if self._sim.loop.now - call.sent_at > LATE_S:
+            return True
+        looked_at, seen_at = self._looks.get((call.process, group.name), (0, 0))
+        prompt = call.process.ran_since(looked_at, call.sent_at) <= NOTICE_S
+        changes = self._reshaped_at.get(group.name, {})
+        return prompt and any(at >= seen_at for by, at in changes.items() if by is not call.process)
+
+    def _changed(self, group):
+        name, now = group.name, self._sim.loop.now
+        shape = group.desired, group.current_version, group.tags.get(TAG), len(_going(group))
+        last = self._shapes.get(name, shape)
+        if shape[:3] != last[:3] or shape[3] > last[3]:
+            self._reshaped_at.setdefault(name, {})[self._serving] = now
+            if self._serving is None and shape[0] != last[0]:
+                self._blamed[name] = None
+        self._shapes[name] = shape
+        if (why := veto_of(group)) is None:
+            self._vetoed_since.pop(name, None)
+            self._referee.veto_is(name, None)
+        elif name not in self._vetoed_since:
+            self._vetoed_since[name] = now
+            self._sim.loop.after(LAG_S, self._veto_shows, name, now, why)
+
+    def _veto_shows(self, name, since, why):
+        if self._vetoed_since.get(name) == since:
+            self._referee.veto_is(name, why)
+
+    def _terminated(self, ended):
+        instance = ended.instance
+        self._sim.trace(f"{instance.id} ends: {ended.cause} {ended.caller} {ended.pods or ''}")
+        if ended.cause not in (Cause.SCALE_IN, Cause.REBALANCE):
+            if self._serving is None:
+                self._blamed[instance.group.name] = None
+        elif call := self._blamed.get(instance.group.name):
+            self._referee.machine_lost(call, instance.node)
+
+    def _group_in(self, params):
+        groups = self._cloud.fleet.groups
+        if name := params.get("InstanceId"):
+            return next((group for group in groups.values() if name in group.instances), None)
+        return groups[params.get("AutoScalingGroupName") or params["Tags"][0]["ResourceId"]]
+
+
+class Before:
+    def __init__(self, group, raced):
+        self.raced = raced
+        self.desired, self.counted = group.desired, group.counted
+        self.tag = int(group.tags.get(TAG, 0))
+        self.excess = max(0, len(self.counted) - self.desired)
+        sizes = [sum(each.zone == zone for each in self.counted) for zone in group.zones]
+        self.calm = not self.excess and max(sizes) - min(sizes) <= 1
+        """AWS had no cause of its own to end an instance."""
+
+
+def veto_of(group):
+    if "Terminate" in group.suspended:
+        return "Terminate is suspended"
+    if _keeper_rolls(group):
+        return "aws-asg-roller rolls"
+    if any(each["Status"] in REFRESH_RUNS for each in group.refreshes.now):
+        return "an instance refresh runs"
+    return "EKS updates" if (group.nodegroup.now or {}).get("status") == "UPDATING" else None
+
+
+def _keeper_rolls(group):
+    return TAG in group.tags and any(map(group.outdates, group.instances.values()))
+
+
+def _kept(group):
+    """The least tag at which aws-asg-roller would cut nothing but its own surge."""
+    return min(group.desired, group.max_size) - _keeper_rolls(group)
+
+
+def _going(group):
+    return [each for each in group.instances.values() if not each.counted]

@@ -1,0 +1,1 @@
+"""What must hold. Checkers watch the simulated world, and never steer it."""

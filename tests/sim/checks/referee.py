@@ -1,0 +1,158 @@
+"""Judges each write that Tidemark makes to the world, as it lands.
+
+No reader can know what happens between its last read and its write. So a fact counts against a
+write only if the process had run for `NOTICE_S` since it, not counting time frozen or kept
+waiting. The measure is time, and not Tidemark's own reads, so that a missing read is caught too.
+"""
+
+from collections import Counter, defaultdict
+from functools import partial
+
+from tests.sim.checks.violation import Rule, Violation
+from tests.sim.kube.pods import is_daemon, is_pinned, node_of, taints_of, workloads_on
+from tests.sim.kube.storage import key_of
+
+NOTICE_S = 1
+
+
+class Referee:
+    def __init__(self, cluster, group_of, trace):
+        self.settings = None
+        """The latest in the log."""
+        self.tally = Counter()
+        self.last_write = (0.0, "")
+        self._storage = cluster.storage
+        self._loop = cluster.loop
+        self._group_of = group_of
+        self._trace = trace
+        self._obstacles = defaultdict(dict)
+        self._logged = defaultdict(list)
+        self._bound_at = {}
+        self._deleted_nodes = set()
+        self._marks = defaultdict(set)
+        self._holder = None
+        self._deposed_at = {}
+        cluster.scheduler.on_bound.append(self._pod_bound)
+        judges = {"nodes": self._node_written, "pods": self._pod_written, "events": self._told}
+        for plural, judge in judges.items():
+            self._storage.listeners[plural].append(partial(self._if_by_tidemark, judge))
+        self._storage.listeners["leases"].append(self._lease_written)
+
+    def veto_is(self, group, why, source="provider"):
+        """Why nothing may be removed from the group now, or None."""
+        if why is None:
+            self._obstacles[group].pop(source, None)
+        else:
+            self._obstacles[group].setdefault(source, (self._loop.now, why))
+
+    def write_logged(self, group, write):
+        self._logged[group].append(write)
+
+    def machine_deleted(self, call, group, node):
+        """Tidemark deleted it by name. Report this before a count that fell with it."""
+        self._disrupts(call, group, "deleted", node)
+        self._deleted_nodes.add(node)
+        for pod in workloads_on(self._storage, node):
+            if not self._marks[node] or self._knew(call, self._bound_at.get(key_of(pod), 0)):
+                self._fail(Rule.DRAINED, f"{call.process} deleted {node} under {key_of(pod)}")
+
+    def machine_lost(self, call, node):
+        """The cloud picked it, to meet a count that Tidemark lowered."""
+        if pods := workloads_on(self._storage, node):
+            self._fail(
+                Rule.DRAINED, f"{call.process}'s decrement cost {node}, under {key_of(pods[0])}"
+            )
+
+    def count_written(self, call, group, before, after, bounds, joined):
+        """`joined` is how many of the group's machines have a node and are not going."""
+        what = f"took {group} from {before} to {after}"
+        self.wrote(call, "raised" if after > before else "lowered", what)
+        what = f"{call.process} {what}"
+        logged = [w for w in self._logged[group] if (w.before, w.after) == (before, after)]
+        if logged:
+            self._logged[group].remove(logged[-1])
+        else:
+            self._fail(Rule.COUNT, f"{what}, which was never logged, or has already landed")
+        if after < min(before, joined):
+            self._fail(Rule.COUNT, f"{what}, while {joined} of its machines have nodes")
+        if after < min(before, bounds[0]) or after > max(before, bounds[1]):
+            self._fail(Rule.LIMITS, f"{what}, outside its bounds {bounds}")
+
+    def wrote(self, call, kind, what):
+        self.tally[kind] += 1
+        self.last_write = (self._loop.now, f"{call.process} {what}")
+        self._trace(self.last_write[1])
+        if call.process is not self._holder and call.sent_at > self._deposed_at.get(
+            call.process, 0
+        ):
+            self._fail(Rule.LEASE, f"{call.process} {what}, while {self._holder} holds the Lease")
+
+    def is_being_removed(self, node):
+        return bool(self._marks[node])
+
+    def marks_left(self):
+        return [
+            f"{mark} on {name}"
+            for name, node in self._storage["nodes"].items()
+            for mark in sorted(self._marks[name] & _marks_of(node))
+        ]
+
+    def _disrupts(self, call, group, verb, what):
+        self.wrote(call, verb, f"{verb} {what}")
+        for since, why in self._obstacles[group].values():
+            if self._knew(call, since):
+                stood_s = self._loop.now - since
+                self._fail(Rule.VETO, f"{call.process} {verb} {what}; for {stood_s:.1f} s {why}")
+
+    def _knew(self, call, since):
+        return call.process.ran_since(since, call.sent_at) > NOTICE_S
+
+    def _if_by_tidemark(self, judge, change):
+        if self._storage.writer:
+            judge(self._storage.writer, change.old, change.new)
+
+    def _node_written(self, call, old, new):
+        node = key_of(old)
+        had, has = _marks_of(old), _marks_of(new or old)
+        if has - had:
+            self._disrupts(call, self._group_of(node), "tainted", node)
+        else:
+            self.wrote(call, "untainted", f"cleared {sorted(had - has)} on {node}")
+        if foreign := had - has - self._marks[node]:
+            self._fail(Rule.MARKS, f"{call.process} took someone else's {min(foreign)} off {node}")
+        self._marks[node] = (self._marks[node] | (has - had)) & has
+
+    def _pod_written(self, call, pod, _new):
+        node = node_of(pod)
+        self._disrupts(call, self._group_of(node), "evicted", f"{key_of(pod)} from {node}")
+        if not self._storage.evicting:
+            self._fail(Rule.LIMITS, f"{call.process} deleted {key_of(pod)}, past any budget")
+        if is_pinned(pod) and not is_daemon(pod):
+            self._fail(Rule.LIMITS, f"{call.process} evicted {key_of(pod)}, which may not move")
+
+    def _told(self, call, _old, event):
+        self.last_write = (self._loop.now, f"{call.process} wrote an Event: {event['reason']}")
+
+    def _pod_bound(self, pod, took_s):
+        self._bound_at[key_of(pod)] = self._loop.now
+        if node_of(pod) in self._deleted_nodes:
+            allowed_s = self.settings.node_delete_delay_after_taint.total_seconds()
+            if took_s < allowed_s - NOTICE_S:
+                self._fail(Rule.DRAINED, f"{node_of(pod)} was deleted as {key_of(pod)} was bound")
+
+    def _lease_written(self, change):
+        holder = self._storage.writer.process if change.new["spec"].get("holderIdentity") else None
+        if holder is not self._holder:
+            self._deposed_at[self._holder] = self._loop.now
+            self._holder = holder
+            self._trace(f"{holder} holds the Kubernetes Lease")
+
+    def _fail(self, rule, detail):
+        self._loop.fail(Violation(rule, detail))
+
+
+def _marks_of(node):
+    meta = node["metadata"]
+    marks = {*meta.get("annotations", ()), *meta.get("labels", ())}
+    marks.update(taint["key"] for taint in taints_of(node))
+    return marks | {"cordon"} if node["spec"].get("unschedulable") else marks

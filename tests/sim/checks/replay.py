@@ -1,0 +1,34 @@
+"""Makes every logged decision again, from a state and a decider that have no history."""
+
+from collections import defaultdict
+
+from events.entries import encode
+from events.intents import FloorRaised
+from events.state import State
+from services.decider import Decider
+from services.roles import Role
+from services.roller_coordinator import Roller
+from store import checkpoints
+from tests.sim.checks.violation import Rule, Violation
+
+DECIDERS = {Role.DECIDER.value: Decider, Role.ROLLER.value: Roller}
+
+
+def check_decisions(entries, after):
+    """Those that were logged after this position."""
+    decisions = defaultdict(list)
+    for entry in entries[after:]:
+        if entry.basis:
+            decisions[entry.basis.position, entry.basis.at, entry.author].append(entry.event)
+    state = State()
+    for (position, now, author), logged in sorted(decisions.items()):
+        for entry in entries[state.position : position]:
+            state.apply(entry)
+        cold = checkpoints.unpack(position, checkpoints.pack(state))
+        again = DECIDERS[author]().decide(cold, now).events
+        # Growth is appended first and alone, and the rest may then meet a conflict or a crash.
+        growth = [event for event in again if isinstance(event, FloorRaised)]
+        rest = [event for event in again if not isinstance(event, FloorRaised)]
+        if encode(logged) not in (encode(growth), encode(growth + rest)):
+            detail = f"at position {position} the {author} logged {logged}, and now says {again}"
+            raise Violation(Rule.REPLAY, detail)

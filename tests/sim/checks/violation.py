@@ -1,0 +1,26 @@
+"""The rules that a run can break."""
+
+from enum import StrEnum
+
+
+class Rule(StrEnum):
+    DRAINED = "no machine with undrained pods is deleted through a write of Tidemark's"
+    COUNT = "a count is written once, as logged, and lowered only with a named machine"
+    VETO = "nothing is tainted, drained or deleted under a known hold or veto"
+    LIMITS = "size limits and disruption budgets hold"
+    MARKS = "an abort undoes its own marks, and no others"
+    FENCED = "an old leader appends nothing"
+    LEASE = "only the holder of the Kubernetes Lease writes to the world"
+    ORDER = "the log has one gap-free order"
+    PROJECTION = "the SQL projections equal the fold of the log"
+    CHECKPOINT = "a checkpoint plus its tail equals the whole fold"
+    REPLAY = "each decision comes out the same again from a cold state"
+    CONVERGES = "when the faults stop, every placeable pod runs and each group reaches its intent"
+    TIDY = "no taint, claim, finalizer or annotation is left over"
+    QUIET = "when the faults stop, writes cease"
+
+
+class Violation(Exception):
+    def __init__(self, rule, detail):
+        super().__init__(f"{detail}\nThe rule: {rule}.")
+        self.rule = rule

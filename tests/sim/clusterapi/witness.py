@@ -1,0 +1,59 @@
+"""Tells the referee what Tidemark's writes to Cluster API did."""
+
+from functools import partial
+
+from services.sandbox.clusterapi import Cause
+from tests.sim.kube.storage import is_deleting
+
+
+class Witness:
+    def __init__(self, storage, referee, group):
+        self._storage = storage
+        self._referee = referee
+        self._group = group
+        self._count = group.count
+        self._blamed = None
+        """Tidemark's last decrement, unless someone has since given cause for a surplus."""
+        for plural in ("machinedeployments", "machinesets", "machinepools", "machines", "clusters"):
+            storage.listeners[plural].append(partial(self._changed, plural))
+        self._update_veto()
+
+    def saw(self, deletion):
+        """The controllers have deleted a machine of their own accord."""
+        ours = deletion.group == self._group.key and deletion.cause is Cause.SURPLUS
+        if ours and self._blamed and deletion.node:
+            self._referee.machine_lost(self._blamed, deletion.node)
+
+    def _changed(self, plural, change):
+        group, call, item = self._group, self._storage.writer, change.old or change.new
+        name = item["metadata"]["name"]
+        if plural == "machines" and group.owns(name):
+            going = not is_deleting(item) and (change.new is None or is_deleting(change.new))
+            if call and going:
+                self._referee.machine_deleted(call, group.name, name)
+            if self._vetoed:
+                self._update_veto()
+        elif plural == "clusters" or name == group.short_name or group.owns(name):
+            self._update_veto()
+            if group.count != self._count:
+                self._count_changed(call, self._count, group.count)
+
+    def _count_changed(self, call, before, after):
+        group, self._count = self._group, after
+        rolling = group.is_rolling()
+        if call:
+            # A rollout's surge stands above the count, and is not the count's to keep.
+            joined = min(before - 1, len(group.nodes())) if rolling else _joined(group)
+            self._referee.count_written(call, group.name, before, after, group.bounds, joined)
+        if after < before:
+            self._blamed = None if rolling else call
+
+    def _update_veto(self):
+        self._vetoed = self._group.veto()
+        self._referee.veto_is(self._group.name, self._vetoed)
+        if self._vetoed and self._group.is_rolling():
+            self._blamed = None
+
+
+def _joined(group):
+    return sum(map(bool, group.nodes()))

@@ -1,0 +1,166 @@
+"""Node groups on Cluster API, and what goes wrong with them."""
+
+from services.providers.clusterapi import connect
+from services.sandbox import manifests
+from services.sandbox.clusterapi import Behaviour, ClusterApi, api
+from tests.sim.cluster import fork
+from tests.sim.clusterapi.objects import NodeGroup
+from tests.sim.clusterapi.witness import Witness
+from tests.sim.kube.storage import is_deleting, key_of
+from tests.sim.world import POOL, GroupView
+
+KINDS = ("Cluster", "MachineDeployment", "MachineSet", "MachinePool", "Machine")
+
+
+class ClusterApiWorld:
+    writes = ("PATCH machinedeployments", "PATCH machines", "DELETE machines")
+
+    def __init__(self, sim):
+        self._sim = sim
+        self._rng = rng = fork(sim.rng)
+        self._storage = sim.cluster.storage
+        self._groups = {}
+        self._witnesses = []
+        self._version = rng.choice(["v1beta1", "v1beta2"])
+        self._usual = Behaviour(reconcile_lag_s=rng.choice([0.05, 1]), boot_s=rng.choice([3, 40]))
+        self._controllers = ClusterApi(
+            sim.cluster.kube,
+            version=self._version,
+            now=sim.cluster.now,
+            rng=fork(rng),
+            behaviour=self._usual,
+            on_deletion=lambda deletion: [witness.saw(deletion) for witness in self._witnesses],
+        )
+        self._install()
+        self.faults = {
+            self.roll_out: 4,
+            self.pause: 2,
+            self.pause_cluster: 1,
+            self.edit_count: 4,
+            self.edit_bounds: 1,
+            self.remediate: 3,
+            self.break_boot: 3,
+            self.lag_machine_cache: 3,
+        }
+
+    def populate(self):
+        rng = self._rng
+        for name in ("red", "green", "blue")[: rng.randint(1, 3)]:
+            kind = rng.choice(["MachineDeployment"] * 6 + ["MachineSet", "MachinePool"])
+            self.add_group(
+                name,
+                kind=kind,
+                count=rng.randint(0, 3),
+                size=(rng.choice([0, 0, 1]), rng.randint(3, 7)),
+                cpu=rng.choice([2, 4]),
+                pool=rng.choice(["general", "general", "batch", "gpu"]),
+                has_machines=kind != "MachinePool" or rng.random() < 0.5,
+            )
+
+    def add_group(
+        self,
+        name,
+        count,
+        size=(0, 6),
+        kind="MachineDeployment",
+        cpu=4,
+        pool="general",
+        has_machines=True,
+    ):
+        group = NodeGroup(self._storage, kind, name, cpu, pool, has_machines)
+        hardware = {"cpu": str(cpu), "labels": {POOL: pool}, "taints": group.taints}
+        common = {"name": name, "version": self._version}
+        self._create(manifests.machine_template(**common, **hardware, pool_machines=has_machines))
+        declared = manifests.capacity_annotations(**hardware)
+        self._create(
+            manifests.node_group(kind, **common, replicas=count, size=size, annotations=declared)
+        )
+        self._groups[group.name] = group
+        self._witnesses.append(Witness(self._storage, self._sim.referee, group))
+        return group.name
+
+    def provider(self, _process):
+        return connect
+
+    def groups(self):
+        return [
+            GroupView(
+                name, g.count, *g.bounds, g.nodes(), g.cpu * 1000, {POOL: g.pool}, g.taints,
+                shrinks=g.has_machines,
+            )
+            for name, g in self._groups.items()
+        ]  # fmt: skip
+
+    def heal(self):
+        # A broken Machine stops a rollout, which stops Tidemark: only a health check helps.
+        for group in self._groups.values():
+            if group.is_rolling():
+                self._controllers.configure(group.key, remediate_after_s=90)
+
+    def leftovers(self):
+        return [
+            f"{mark} on {key}"
+            for kind in KINDS
+            for key, item in self._storage[f"{kind.lower()}s"].items()
+            for field in ("annotations", "finalizers")
+            for mark in item["metadata"].get(field, ())
+            if "tidemark.dev/" in mark.removeprefix("sandbox.tidemark")
+            or mark == api.DELETE_MACHINE
+        ]
+
+    def roll_out(self, name):
+        """A new version or, now and then, a return to one that an old MachineSet has."""
+        group = self._groups[name]
+        if group.kind == "MachineDeployment":
+            version = f"v1.34.{self._rng.randint(0, 3) if group.is_rolling() else self._fresh()}"
+            group.edit(spec={"template": {"spec": {"version": version}}})
+
+    def pause(self, name):
+        def annotate(value):
+            self._groups[name].edit(metadata={"annotations": {api.PAUSED: value}})
+
+        self._sim.during(annotate, "", None)
+
+    def pause_cluster(self, _name):
+        def set_paused(paused):
+            self._storage.patch("clusters", "default/sandbox", {"spec": {"paused": paused}})
+
+        self._sim.during(set_paused, True, False)
+
+    def edit_count(self, name):
+        group = self._groups[name]
+        group.edit(spec={"replicas": max(0, group.count + self._rng.choice([-2, -1, -1, 1, 1, 2]))})
+
+    def edit_bounds(self, name):
+        bounds = {api.MIN_SIZE: self._rng.randint(0, 2), api.MAX_SIZE: self._rng.randint(2, 7)}
+        self._groups[name].edit(metadata={"annotations": {k: str(v) for k, v in bounds.items()}})
+
+    def remediate(self, name):
+        if alive := [m for m in self._groups[name].members("machines") if not is_deleting(m)]:
+            self._sim.loop.spawn(self._controllers.remediate(key_of(self._rng.choice(alive))))
+
+    def break_boot(self, name):
+        ways = {"never_boots": True, "failure_message": "no capacity", "preflight_blocked": True}
+        self._misbehave(name, *self._rng.choice(list(ways.items())))
+
+    def lag_machine_cache(self, name):
+        self._misbehave(name, "machine_cache_lag_s", self._rng.choice([2, 8, 20]))
+
+    def _misbehave(self, name, field, value):
+        def configure(value):
+            self._controllers.configure(self._groups[name].key, **{field: value})
+
+        self._sim.during(configure, value, getattr(self._usual, field), longest_s=600)
+
+    def _fresh(self):
+        return len(self._storage["machinesets"])
+
+    def _install(self):
+        names, kinds = self._controllers.api, self._sim.cluster.server.kinds
+        kinds[names.api_version] = {f"{kind.lower()}s": kind for kind in KINDS}
+        kinds[names.templates.api_version] = {names.templates.plural: api.TEMPLATE_KIND}
+        self._create(manifests.cluster(version=self._version))
+        self._sim.loop.spawn(self._controllers.run())
+
+    def _create(self, manifest):
+        self._storage.create(manifests.resource_of(manifest).plural, manifest)

@@ -1,0 +1,204 @@
+"""The API server's routes: requests and watches, as bytes, over `Storage`."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+
+from services.kube.client import Response
+from tests.sim.kube.budgets import evict
+from tests.sim.kube.selectors import matcher
+from tests.sim.kube.storage import Rejected
+
+BUILT_IN = {
+    "v1": {
+        "pods": "Pod",
+        "nodes": "Node",
+        "namespaces": "Namespace",
+        "events": "Event",
+        "limitranges": "LimitRange",
+        "configmaps": "ConfigMap",
+    },
+    "apps/v1": {"daemonsets": "DaemonSet"},
+    "policy/v1": {"poddisruptionbudgets": "PodDisruptionBudget"},
+    "coordination.k8s.io/v1": {"leases": "Lease"},
+}
+
+
+class Route(NamedTuple):
+    api_version: str
+    namespace: str = ""
+    plural: str = ""
+    name: str = ""
+    subresource: str = ""
+
+    @property
+    def key(self):
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@lru_cache(maxsize=4096)
+def route_of(path):
+    root, *parts = path.strip("/").split("/")
+    length = 1 if root == "api" else 2
+    api_version, rest = "/".join(parts[:length]), parts[length:]
+    if len(rest) > 2 and rest[0] == "namespaces":
+        return Route(api_version, *rest[1:])
+    return Route(api_version, "", *rest)
+
+
+def failure(code, message):
+    return msgspec.json.encode({"kind": "Status", "code": code, "message": message})
+
+
+class ApiServer:
+    def __init__(self, storage, page_size=500):
+        self.storage = storage
+        self.kinds = dict(BUILT_IN)
+        """By API version, then plural."""
+        self._page_size = page_size
+        self._continued = {}
+        storage.create("namespaces", {"metadata": {"name": "kube-system"}})
+
+    def serve(self, writer, method, path, query, body):
+        self.storage.writer = writer
+        try:
+            sent = msgspec.json.decode(body) if body else {}
+            return Response(200, self._route(method, route_of(path), query, sent))
+        except Rejected as rejected:
+            return Response(rejected.code, failure(rejected.code, str(rejected)))
+        finally:
+            self.storage.writer = None
+
+    def _route(self, method, route, query, sent):
+        if not route.plural:
+            return msgspec.json.encode(self._discover(route.api_version))
+        if route.plural not in self.kinds.get(route.api_version, ()):
+            raise Rejected(404, "the server could not find the requested resource")
+        if method != "GET":
+            return msgspec.json.encode(self._write(method, route, sent))
+        if not route.name:
+            return self._list(route, query)
+        self.storage.get(route.plural, route.key)
+        return self.storage.encoded[route.plural][route.key]
+
+    def _write(self, method, route, sent):
+        storage = self.storage
+        match method, route.subresource:
+            case "POST", "eviction":
+                evict(storage, route.key, sent.get("deleteOptions"))
+                return {"kind": "Status", "status": "Success"}
+            case "POST", "":
+                return storage.create(route.plural, self._admit(route, sent))
+            case "PATCH", "":
+                sent.pop("status", None)
+                return storage.patch(route.plural, route.key, sent)
+            case "PATCH", "status":
+                version = {"resourceVersion": sent.get("metadata", {}).get("resourceVersion")}
+                patch = {"metadata": version if version["resourceVersion"] else {}}
+                return storage.patch(route.plural, route.key, patch | {"status": sent["status"]})
+            case "DELETE", "":
+                return storage.delete(route.plural, route.key, sent)
+        raise AssertionError(f"the simulator does not serve {method} {route}")
+
+    def _admit(self, route, sent):
+        # Only a kubelet may give its object a status at birth.
+        if route.plural != "nodes":
+            sent.pop("status", None)
+        if route.namespace:
+            sent["metadata"]["namespace"] = route.namespace
+        kind = self.kinds[route.api_version][route.plural]
+        return {"apiVersion": route.api_version, "kind": kind, **sent}
+
+    def _list(self, route, query):
+        if "continue" in query:
+            version, items = self._continued.pop(query["continue"])
+            if version < self.storage.compacted:
+                raise Rejected(410, "the provided continue parameter is too old")
+        else:
+            matches, encoded = _matcher(route, query), self.storage.encoded[route.plural]
+            table, version = self.storage[route.plural], self.storage.version
+            items = [encoded[key] for key in sorted(table) if matches(table[key])]
+        size, token = min(self._page_size, int(query.get("limit", self._page_size))), ""
+        if len(items) > size:
+            token = str(int(next(reversed(self._continued), 0)) + 1)
+            self._continued[token] = version, items[size:]
+        return b'{"metadata":{"resourceVersion":"%d","continue":"%b"},"items":[%b]}' % (
+            version,
+            token.encode(),
+            b",".join(items[:size]),
+        )
+
+    def _discover(self, name):
+        if name in self.kinds:
+            kinds = self.kinds[name].items()
+            return {"resources": [{"name": plural, "kind": kind} for plural, kind in kinds]}
+        versions = [
+            {"groupVersion": served, "version": served.partition("/")[2]}
+            for served in self.kinds
+            if served.startswith(f"{name}/")
+        ]
+        if not versions:
+            raise Rejected(404, "the server could not find the requested resource")
+        return {"name": name, "versions": versions, "preferredVersion": versions[0]}
+
+
+class Stream:
+    """One open watch. Its lines gather until they are taken."""
+
+    def __init__(self, storage, path, query):
+        route = route_of(path)
+        self._storage = storage
+        self._matches = _matcher(route, query)
+        self._listeners = storage.listeners[route.plural]
+        self._bookmarks = query.get("allowWatchBookmarks") == "true"
+        self._lines, self._waiter, self.open = [], None, True
+        self._listeners.append(self._add)
+        self._timer = storage.loop.after(int(query["timeoutSeconds"]), self._time_out)
+        try:
+            for change in storage.changes_after(route.plural, int(query["resourceVersion"])):
+                self._add(change)
+        except Rejected as rejected:
+            self._push(b"ERROR", failure(rejected.code, str(rejected)))
+            self.close()
+
+    async def take(self):
+        """The lines so far. None are left once the watch has ended."""
+        if self.open and not self._lines:
+            self._waiter = self._storage.loop.create_future()
+            await self._waiter
+        lines, self._lines = self._lines, []
+        return lines
+
+    def close(self):
+        if self.open:
+            self.open = False
+            self._listeners.remove(self._add)
+            self._timer.cancel()
+            self._wake()
+
+    def _time_out(self):
+        if self._bookmarks:
+            self._push(
+                b"BOOKMARK", b'{"metadata":{"resourceVersion":"%d"}}' % self._storage.version
+            )
+        self.close()
+
+    def _add(self, change):
+        was = change.old is not None and self._matches(change.old)
+        if change.new is not None and self._matches(change.new):
+            self._push(b"MODIFIED" if was else b"ADDED", change.encoded)
+        elif was:
+            self._push(b"DELETED", change.encoded)
+
+    def _push(self, kind, encoded):
+        self._lines.append(b'{"type":"%b","object":%b}' % (kind, encoded))
+        self._wake()
+
+    def _wake(self):
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+
+def _matcher(route, query):
+    return matcher(route.namespace, query.get("labelSelector", ""), query.get("fieldSelector", ""))

@@ -1,0 +1,61 @@
+"""Runs seeds on every core, and words what came of each."""
+
+import gc
+import multiprocessing
+import os
+import time
+import traceback
+from collections import Counter, deque
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+from tests.sim.checks.violation import Violation
+from tests.sim.simulation import Simulation
+
+LAST_EVENTS = 40
+
+
+@dataclass(frozen=True)
+class Result:
+    seed: int
+    world: str
+    failure: str
+    events: list[str]
+    digest: str
+    tally: Counter
+    cpu_s: float
+
+    def report(self):
+        command = f"uv run python -m tests.sim --world {self.world} --seed {self.seed}"
+        failure = f"Seed {self.seed} failed: {self.failure}"
+        return "\n".join([*self.events, failure, f"To repeat it: {command}", ""])
+
+
+def run_seed(seed, world="clusterapi", last=LAST_EVENTS):
+    began, failure = time.process_time(), ""
+    with Simulation(seed, world) as sim:
+        try:
+            sim.run()
+        except Violation as violation:
+            failure = str(violation)
+        except Exception as error:
+            failure = f"{error!r}\n{traceback.format_exc(limit=-8)}"
+        events = sim.trace.lines(last) if failure or last is None else []
+        digest = sim.trace.digest()
+    return Result(
+        seed, world, failure, events, digest, sim.referee.tally, time.process_time() - began
+    )
+
+
+def run_seeds(seeds, world="clusterapi", jobs=None):
+    """In order. `seeds` is read only a little ahead, so it may end by the clock."""
+    jobs = jobs or os.cpu_count()
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(jobs, context, initializer=gc.freeze) as pool:
+        running = deque()
+        for seed in seeds:
+            running.append(pool.submit(run_seed, seed, world))
+            if len(running) > jobs * 4:
+                yield running.popleft().result()
+        for future in running:
+            yield future.result()
