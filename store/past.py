@@ -1,0 +1,133 @@
+"""Reading a log's past: how far back it reaches, its state at a position, and what lies between."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from events.entries import Entry, UnreadableEvent
+from events.state import State
+from store import checkpoints, heads, rows, tables
+from store.log import Log
+
+PAGE = 500
+
+
+class BrokenLog(UnreadableEvent):
+    """Events that were asked for are missing, or do not follow one another."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    first: int
+    """The earliest position whose state is known: 0, unless the log was pruned or exported."""
+    head: int
+    first_at: datetime | None
+    head_at: datetime | None
+
+
+async def extent(log: Log) -> Extent:
+    return await log.database.read(lambda connection: _extent(connection, log.cluster))
+
+
+async def state_at(log: Log, position: int) -> State:
+    """The state just after the event at that position, folded from the nearest checkpoint."""
+    row = await log.database.read(lambda connection: _nearest(connection, log.cluster, position))
+    if row is None and (first := (await extent(log)).first) > position:
+        raise BrokenLog(
+            f"Position {position} is no longer kept: this log begins at position {first}. "
+            "Ask for a later moment."
+        )
+    state = checkpoints.unpack(*row) if row else State()
+    async for entry in entries(log, state.position, position, state.token):
+        state.apply(entry)
+    return state
+
+
+async def entries(log: Log, after: int, to: int, token: str | None = None) -> AsyncIterator[Entry]:
+    """Those after `after`, up to and including `to`. The first must follow `token`, if given."""
+    while after < to:
+        page = await _page(log, after, min(PAGE, to - after))
+        if not page:
+            raise BrokenLog(
+                f"The log is cut: it ends at position {after}, but should reach {to}. "
+                f"Only what lies up to position {after} can be read."
+            )
+        for entry in page:
+            _check_link(after, token, entry)
+            after, token = entry.position, entry.token
+            yield entry
+
+
+async def position_at(log: Log, at: datetime) -> int | None:
+    """Of the last event at or before that time. None if the log begins later."""
+
+    def search(connection: sa.Connection) -> int | None:
+        # Times have no index, but they rise with positions.
+        known = _extent(connection, log.cluster)
+        if known.first_at is None or at < known.first_at:
+            return None
+        low, high = known.first, known.head
+        while low < high:
+            middle = (low + high + 1) // 2
+            then = _time_from(connection, log.cluster, middle)
+            low, high = (middle, high) if then and then <= at else (low, middle - 1)
+        return low
+
+    return await log.database.read(search)
+
+
+async def _page(log: Log, after: int, most: int) -> list[Entry]:
+    return await log.database.read(
+        lambda connection: rows.read(connection, log.cluster, after, most)
+    )
+
+
+def _check_link(after: int, token: str | None, entry: Entry) -> None:
+    if entry.position != after + 1:
+        raise BrokenLog(
+            f"The log has a gap: positions {after + 1} to {entry.position - 1} are missing. "
+            "Read what lies before it, or from a checkpoint after it."
+        )
+    if token is not None and entry.previous != token:
+        raise BrokenLog(
+            f"The log is spliced: the event at position {entry.position} does not follow the one "
+            "before it. Read what lies before it, or from a checkpoint after it."
+        )
+
+
+def _nearest(connection: sa.Connection, cluster: str, position: int) -> sa.Row[int, bytes] | None:
+    saved = tables.checkpoints.c
+    query = sa.select(saved.position, saved.state).where(
+        saved.cluster == cluster, saved.position <= position
+    )
+    return connection.execute(query.order_by(saved.position.desc()).limit(1)).first()
+
+
+def _extent(connection: sa.Connection, cluster: str) -> Extent:
+    logged, saved = tables.events.c, tables.checkpoints.c
+    head = heads.read(connection, cluster).position
+    oldest = connection.scalar(
+        sa.select(sa.func.min(logged.position)).where(logged.cluster == cluster)
+    )
+    missing = oldest - 1 if oldest else head
+    # Pruning goes step by step, so some events may remain from before the checkpoint.
+    covering = sa.select(saved.position, saved.at).where(
+        saved.cluster == cluster, saved.position >= missing
+    )
+    base = connection.execute(covering.order_by(saved.position).limit(1)).first()
+    if missing and base:
+        return Extent(
+            base.position, head, base.at, _time_from(connection, cluster, head) or base.at
+        )
+    return Extent(
+        0, head, _time_from(connection, cluster, 1), _time_from(connection, cluster, head)
+    )
+
+
+def _time_from(connection: sa.Connection, cluster: str, position: int) -> datetime | None:
+    logged = tables.events.c
+    query = sa.select(logged.at).where(logged.cluster == cluster, logged.position >= position)
+    at: datetime | None = connection.scalar(query.order_by(logged.position).limit(1))
+    return at
