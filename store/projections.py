@@ -10,6 +10,7 @@ from events.conditions import objection
 from events.entries import Entry, encode
 from events.intents import LogRewound
 from events.ledger import Intent, fold_intent
+from events.state import State
 from store.errors import Conflict
 from store.tables import history, intents, of_cluster
 
@@ -40,6 +41,12 @@ def project(connection: sa.Connection, cluster: str, entries: Sequence[Entry]) -
             rows.append(_history_row(cluster, event.group, entry, after))
     if rows:
         connection.execute(_RECORD, rows)
+
+
+def begin_from(connection: sa.Connection, cluster: str, state: State) -> None:
+    """For a log that is loaded from a checkpoint on, without the events before it."""
+    for group, intent in state.intents.items():
+        _store(connection, cluster, group, None, intent)
 
 
 def _store(

@@ -51,7 +51,12 @@ AS_DURATION: dict[str, Any] = {"parser": checked(parse_duration), "metavar": "DU
 AS_TEXT: dict[str, Any] = {"parser": checked(parse_text), "metavar": "TEXT"}
 
 DatabaseUrl = Annotated[
-    str, flag("database", "sqlite:///FILE, or postgresql://user:password@host/name.", metavar="URL")
+    str,
+    flag(
+        "database",
+        "sqlite:///FILE, postgresql://user:password@host/name, or an export to read.",
+        metavar="URL",
+    ),
 ]
 ClusterName = Annotated[str, flag("cluster", "This cluster's name in the database.", **AS_TEXT)]
 NatsUrl = Annotated[str | None, flag("nats", "nats://host:4222; several by commas.", metavar="URL")]

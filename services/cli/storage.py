@@ -2,14 +2,19 @@
 
 import random
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from pathlib import Path
 
 from services.cli.logs import configure_logs
+from services.cli.options import DEFAULT_CLUSTER
+from services.cli.progress import progress
 from services.errors import SetupError
 from services.runtime.follower import Follower
+from store.archive import is_archive
 from store.bus import Bus, LocalBus
-from store.database import open_database
+from store.database import SqlDatabase, open_database
 from store.log import Log
+from store.transfer import FileCopy, open_file
 
 
 def open_bus(nats: str | None) -> AbstractAsyncContextManager[Bus]:
@@ -21,9 +26,24 @@ def open_bus(nats: str | None) -> AbstractAsyncContextManager[Bus]:
 
 
 @asynccontextmanager
+async def open_storage(database: str) -> AsyncIterator[SqlDatabase]:
+    """A database, or an exported file as a database that cannot be written."""
+    path = Path(database.removeprefix("sqlite:///"))
+    async with AsyncExitStack() as stack:
+        if is_archive(path):
+            with progress("Reading the file") as advance:
+                copy = await stack.enter_async_context(open_file(path, advance))
+            yield copy
+        else:
+            yield await stack.enter_async_context(open_database(database))
+
+
+@asynccontextmanager
 async def open_log(database: str, cluster: str) -> AsyncIterator[Log]:
     configure_logs()
-    async with open_database(database) as opened:
+    async with open_storage(database) as opened:
+        if isinstance(opened, FileCopy) and cluster == DEFAULT_CLUSTER:
+            cluster = opened.header.cluster
         log = Log(opened, cluster, random.Random())
         known = await log.clusters()
         if known and cluster not in known:

@@ -1,0 +1,211 @@
+"""An exported log: one gzipped file of JSON Lines.
+
+A header, the state to start from, one line for each entry, the history rows that the entries
+cannot rebuild, and an end mark. The header promises what follows, so a cut file cannot pass.
+"""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Annotated, Any, TypeVar
+
+import msgspec
+
+from events.entries import Basis, Entry, UnreadableEvent, decode_event, encode
+from events.state import State
+from store.errors import Misconfigured
+from store.heads import Mark
+
+T = TypeVar("T")
+
+FORMAT = "tidemark-export"
+VERSION = 1
+MIB = 2**20
+LONGEST_HEADER = 16 * 1024
+LONGEST_STATE = 256 * MIB
+LONGEST_LINE = 16 * MIB
+MOST_BYTES = 64 * 1024 * MIB
+"""Before compression."""
+
+_GZIP = b"\x1f\x8b"
+_AGAIN = "Copy or export it again."
+
+Position = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+class BadArchive(Misconfigured):
+    pass
+
+
+class _Format(msgspec.Struct, frozen=True):
+    format: str
+    version: int
+
+
+class Header(_Format, frozen=True, kw_only=True):
+    cluster: str
+    after: Position
+    """The position of the starting state."""
+    last: Position
+    until: Time
+    """The file holds all that was logged up to this time."""
+    cluster_uid: str | None = None
+    log_id: str = ""
+    redacted: bool = False
+
+
+class Row(msgspec.Struct, frozen=True):
+    table: str
+    row: dict[str, Any]
+
+
+class _End(msgspec.Struct, frozen=True):
+    end: bool
+
+
+class _Line(msgspec.Struct):
+    """An entry whose event is yet to be read."""
+
+    position: int
+    token: str
+    previous: str
+    at: Time
+    author: str
+    event: msgspec.Raw
+    basis: Basis | None = None
+    note: str = ""
+    skippable: bool = False
+
+
+def write(
+    file: IO[bytes], header: Header, start: State, entries: Iterable[Entry], rows: Iterable[Row]
+) -> None:
+    # No name and no time in gzip's own header: a redacted file must not tell either.
+    with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+        for part in ([header, start], entries, rows, [_End(True)]):
+            for line in part:
+                packed.write(encode(line) + b"\n")
+
+
+def is_archive(path: Path) -> bool:
+    """Whether the file looks like an export, packed or not, rather than a database."""
+    try:
+        with path.open("rb") as file:
+            return file.read(4).removeprefix(codecs.BOM_UTF8).startswith((_GZIP, b"{"))
+    except (OSError, ValueError):
+        return False
+
+
+class Reader:
+    """Read `entries`, then `rows`. Nothing is known to be whole until both have ended."""
+
+    def __init__(self, name: str, file: IO[bytes] | gzip.GzipFile) -> None:
+        self._name, self._file = name, file
+        self._lines = self._bytes = 0
+        self.header = self._header()
+        self.start = self._decode(self._line(LONGEST_STATE), State)
+        if not self.start.position == self.header.after <= self.header.last:
+            raise self.garbled("its starting state is not where its header says")
+
+    def entries(self) -> Iterator[Entry]:
+        mark = Mark(self.start.position, self.start.token)
+        while mark.position < self.header.last:
+            entry = self._entry(mark)
+            if (entry.position - 1, entry.previous) != mark:
+                raise self._gap(mark)
+            mark = Mark(entry.position, entry.token)
+            yield entry
+
+    def rows(self) -> Iterator[Row]:
+        while not _is_end(line := self._line(LONGEST_LINE)):
+            yield self._decode(line, Row)
+        if self._read(LONGEST_LINE).strip():  # Reading on also has gzip check its sum.
+            raise self.garbled("it goes on after its end mark")
+
+    def garbled(self, cause: object) -> BadArchive:
+        return BadArchive(f"{self._name} is garbled at line {self._lines}: {cause}. {_AGAIN}")
+
+    def _header(self) -> Header:
+        line = self._read(LONGEST_HEADER).removeprefix(codecs.BOM_UTF8)
+        try:
+            found = msgspec.json.decode(line, type=_Format)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            found = _Format("", 0)
+        if found.format != FORMAT:
+            raise BadArchive(f"{self._name} is not a Tidemark export. Make one: tidemark export.")
+        if found.version > VERSION:
+            raise BadArchive(
+                f"{self._name} is in export format {found.version}, and this Tidemark reads up "
+                f"to {VERSION}. Upgrade Tidemark."
+            )
+        return self._decode(line, Header)
+
+    def _entry(self, mark: Mark) -> Entry:
+        if _is_end(text := self._line(LONGEST_LINE)):
+            raise self._gap(mark)
+        line = self._decode(text, _Line)
+        try:
+            event = decode_event(bytes(line.event), line.position, line.skippable)
+        except UnreadableEvent as error:
+            raise BadArchive(f"{self._name}, line {self._lines}: {error}") from None
+        return Entry(**{**msgspec.structs.asdict(line), "event": event})
+
+    def _gap(self, mark: Mark) -> BadArchive:
+        return BadArchive(
+            f"{self._name} has a gap after position {mark.position}, at line {self._lines}. "
+            + _AGAIN
+        )
+
+    def _decode(self, line: bytes, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(line, type=kind)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise self.garbled(error) from None
+        except RecursionError:
+            raise self.garbled("its values are nested too deeply") from None
+
+    def _line(self, longest: int) -> bytes:
+        line = self._read(longest)
+        if len(line) > longest or self._bytes > MOST_BYTES:
+            limit = f"{longest // MIB} MiB a line, {MOST_BYTES // MIB // 1024} GiB in all"
+            raise BadArchive(
+                f"{self._name} is too large at line {self._lines} (at most {limit}, unpacked). "
+                "Export a shorter time."
+            )
+        if not (line.endswith(b"\n") or _is_end(line)):
+            raise self._cut()
+        return line
+
+    def _read(self, longest: int) -> bytes:
+        self._lines += 1
+        try:
+            line = self._file.readline(longest + 1)
+        except EOFError:
+            raise self._cut() from None
+        except (OSError, zlib.error) as error:
+            raise self.garbled(error) from None
+        self._bytes += len(line)
+        return line
+
+    def _cut(self) -> BadArchive:
+        return BadArchive(f"{self._name} is cut short at line {self._lines}. {_AGAIN}")
+
+
+def _is_end(line: bytes) -> bool:
+    return len(line) < 32 and b"".join(line.split()) == encode(_End(True))
+
+
+@contextmanager
+def read(path: Path) -> Iterator[Reader]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise BadArchive(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    with file:
+        is_packed = file.peek(2).startswith(_GZIP)
+        yield Reader(str(path), gzip.GzipFile(fileobj=file) if is_packed else file)
