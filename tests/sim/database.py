@@ -12,6 +12,7 @@ from store.errors import DatabaseDown
 from store.log import Draft
 from tests.sim.kube.storage import EPOCH
 from tests.sim.process import Link
+from tests.sim.quick_sql import QuickConnection
 
 
 @cache
@@ -33,6 +34,7 @@ def _copy(raw):
 class DatabaseServer:
     def __init__(self, loop):
         self.raw, self.connection, self.empty = _migrated()
+        self.quick = QuickConnection(self.raw, self.connection.dialect)
         self.link = Link("the database", DatabaseDown)
         self.skew_s = 0.0
         self.on_commit = []
@@ -47,7 +49,7 @@ class DatabaseServer:
     def transact(self, call, work):
         self.raw.execute("BEGIN")
         try:
-            result = work(self.connection)
+            result = work()
         except BaseException:
             self.raw.execute("ROLLBACK")
             raise
@@ -66,19 +68,19 @@ class DatabaseServer:
 
 
 class DatabaseClient:
-    def __init__(self, server, process):
+    def __init__(self, server, process, quick):
+        self._connection = server.quick if quick else server.connection
         self._server = server
         self._process = process
 
     async def read(self, work):
-        server = self._server
-        return await self._process.call(server.link, lambda _: work(server.connection))
+        return await self._process.call(self._server.link, lambda _: work(self._connection))
 
     async def write(self, work):
-        server = self._server
-        return await self._process.call(
-            server.link, lambda call: server.transact(call, work), _describe(work)
-        )
+        def commit(call):
+            return self._server.transact(call, lambda: work(self._connection))
+
+        return await self._process.call(self._server.link, commit, _describe(work))
 
     def now(self, _connection):
         return self._server.now()

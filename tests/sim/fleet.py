@@ -26,7 +26,7 @@ SPLIT = [(role,) for role in Role]
 SPLIT_WITH_STANDBYS = [*SPLIT, (Role.ACTUATOR,), (Role.WATCHER, Role.DECIDER, Role.ROLLER)]
 
 # Polls and renewals are most of a run's cost, and no safety rule may depend on their pace.
-LEISURELY = Pace(poll_s=40, lease_s=90, renew_s=30, standby_s=30, confirm_s=13, watch_span_s=14)
+LEISURELY = Pace(poll_s=60, lease_s=120, renew_s=50, standby_s=40, confirm_s=14, watch_span_s=15)
 START_UP_S = 40
 
 
@@ -35,7 +35,7 @@ class Fleet:
 
     def __init__(self, sim, rng):
         self.layout = rng.choices([EMBEDDED, PAIR, SPLIT, SPLIT_WITH_STANDBYS], [4, 2, 2, 2])[0]
-        self.pace = Pace() if rng.random() < 0.03 else LEISURELY
+        self.pace = Pace() if rng.random() < 0.01 else LEISURELY
         self.settings = _settings(rng)
         self.policies = None
         self._sim = sim
@@ -90,7 +90,8 @@ class Fleet:
     async def _serve(self, process):
         sim, rng, embedded = self._sim, process.rng, self.layout is EMBEDDED
         bus = LocalBus() if embedded else BusClient(sim.broker, process)
-        follower = Follower(Log(DatabaseClient(sim.database, process), "sim", rng), bus, rng)
+        database = DatabaseClient(sim.database, process, quick=self.pace is LEISURELY)
+        follower = Follower(Log(database, "sim", rng), bus, rng)
         await follower.catch_up()
 
         def assemble(world):

@@ -8,6 +8,7 @@ from unittest import mock
 import structlog
 
 from services.runtime import upkeep
+from tests.sim.aws.world import AwsWorld
 from tests.sim.bus import Broker
 from tests.sim.checks.auditor import Auditor
 from tests.sim.checks.convergence import check_convergence
@@ -22,7 +23,7 @@ from tests.sim.process import Traps
 from tests.sim.storm import Storm
 from tests.sim.trace import Trace
 
-WORLDS = {"clusterapi": ClusterApiWorld}
+WORLDS = {"clusterapi": ClusterApiWorld, "aws": AwsWorld}
 
 STORM_S = 1800
 HOUR_S = 3600

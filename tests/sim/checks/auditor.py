@@ -33,6 +33,7 @@ class Auditor:
         self._referee = referee
         self._trace = trace
         self._holders = {}
+        self._by_token = {}
         self._held = set()
         self._checkpoint = None
         self._restored = None
@@ -68,7 +69,7 @@ class Auditor:
             self._follow(entry)
         if any(isinstance(entry.event, GroupFact | LogRewound) for entry in entries):
             self._compare_intents()
-        if not entries:
+        if "checkpoint" in call.write:
             self._notice_checkpoint()
 
     def _follow(self, entry):
@@ -76,6 +77,7 @@ class Auditor:
         if (entry.position - 1, entry.previous) != (state.position, state.token):
             raise Violation(Rule.ORDER, f"{entry} does not follow position {state.position}")
         self.entries.append(entry)
+        self._by_token[entry.token] = entry
         self.appended_at[type(event)] = self._loop.now
         state.apply(entry)
         if self._restored:
@@ -120,9 +122,14 @@ class Auditor:
 
     def _rewound(self):
         self.finish()
-        [position] = self._sql("SELECT coalesce(max(position), 0) FROM heads").fetchone()
-        del self.entries[position:]
-        self._replayed = position
+        # The backup may be of a history that an earlier rewind left behind.
+        [token] = self._sql("SELECT max(token) FROM heads").fetchone()
+        self.entries = []
+        while token:
+            self.entries.append(self._by_token[token])
+            token = self.entries[-1].previous
+        self.entries.reverse()
+        self._replayed = len(self.entries)
         self.state, self._checkpoint, self._restored = State(), None, None
         for entry in self.entries:
             self.state.apply(entry)

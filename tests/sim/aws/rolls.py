@@ -1,0 +1,161 @@
+"""Who rolls each group, what sets them off, and the people and tools that join in."""
+
+import random
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+from events.rolls import RollPhase
+from services.cli.commands import submit
+from services.roller_coordinator import requests
+from services.runtime.follower import Follower
+from services.sandbox.aws import Cause
+from services.sandbox.aws.rollers import (
+    AsgRoller,
+    InstanceRefresh,
+    NodegroupUpdate,
+    RollingUpdateHandler,
+    manage_by_eks,
+)
+from store.bus import LocalBus
+from store.errors import Conflict, DatabaseDown
+from store.log import Log, Signature
+from tests.sim.database import DatabaseClient
+from tests.sim.process import Process, Traps
+
+OWN, NOBODY, RUNAWAY = "Tidemark", "nobody", "aws-asg-roller without its tag"
+TAGGED, HANDLER, EKS = AsgRoller.name, RollingUpdateHandler.name, NodegroupUpdate.name
+KINDS = (OWN, OWN, OWN, NOBODY, TAGGED, TAGGED, RUNAWAY, HANDLER, EKS)
+
+AGE = "tidemark.dev/max-node-age"
+RESCUE_S = 500
+"""How long after the storm a foreign roll may be stuck before a person finishes it."""
+
+
+class Rolls:
+    def __init__(self, sim, cloud, rng):
+        self._sim, self._cloud, self._rng = sim, cloud, rng
+        self._groups = cloud.fleet.groups
+        self._kinds = {}
+        self._rollers = {}
+        self._updates = {}
+        self.faults = {
+            self.release: 8,
+            self.release_broken: 1,
+            self.revert: 1,
+            self.refresh: 1,
+            self.command_roll: 3,
+            self.claim: 2,
+        }
+
+    def install(self, group, kind):
+        rng, around = self._rng, (self._cloud, self._sim.cluster.kube, group)
+        self._kinds[group.name] = kind
+        if kind == OWN:
+            policy = {
+                "roll": "true",
+                "max-surge": rng.choice(["1", "1", "2", "0"]),
+                "max-unavailable": rng.choice(["0", "0", "1"]),
+                "max-node-age": rng.choice(["0", "0", "15m"]),
+                "canary-time": rng.choice(["0s", "20s"]),
+                "ready-timeout": "150s",
+            }
+            group.tags = {f"tidemark.dev/{key}": text for key, text in policy.items()} | group.tags
+        elif kind in (TAGGED, RUNAWAY):
+            protects = rng.choice(["true", "false"])
+            group.tags = {"tidemark.dev/protect-busy-nodes": protects} | group.tags
+            self._run(AsgRoller(*around, tagged=kind == TAGGED))
+        elif kind == HANDLER:
+            self._run(RollingUpdateHandler(*around))
+        elif kind == EKS:
+            manage_by_eks(self._cloud, group)
+        self._cloud.change(group)
+
+    def release(self, name):
+        group = self._groups[name]
+        if self._kinds.get(name) == EKS:
+            self._update(NodegroupUpdate(self._cloud, self._sim.cluster.kube, group))
+        else:
+            self._cloud.release(group)
+            self._cloud.change(
+                group, version="$Latest" if group.version.isdecimal() else group.version
+            )
+
+    def release_broken(self, name):
+        if self._kinds[name] != EKS:
+            self._cloud.release(self._groups[name], broken=True)
+
+    def revert(self, name):
+        group = self._groups[name]
+        self._cloud.change(group, version=str(max(1, group.current_version - 1)))
+
+    def refresh(self, name, **options):
+        options.setdefault("launch_first", self._rng.random() < 0.5)
+        self._update(InstanceRefresh(self._cloud, None, self._groups[name], **options))
+
+    def command_roll(self, name):
+        action = self._rng.choice(["start", "start", "pause", "resume", "abort"])
+        self.ask(name, requests.ROLL_REQUESTS[action])
+
+    def claim(self, name):
+        length = timedelta(seconds=self._rng.choice([20, 200]))
+        take = partial(requests.take_claim, extra=self._rng.randint(1, 2), length=length, reason="")
+        self.ask(
+            name, partial(self._rng.choice([take, take, requests.release_claim]), owner="tool")
+        )
+
+    def ask(self, name, request):
+        """As `tidemark roll` and `tidemark claim` do."""
+        sim, seed = self._sim, self._rng.getrandbits(64)
+        database = DatabaseClient(sim.database, Process("operator", (), sim.loop, Traps(), seed))
+        rng = random.Random(seed)
+
+        async def run():
+            with suppress(requests.Declined, Conflict, DatabaseDown):
+                follower = Follower(Log(database, "sim", rng), LocalBus(), rng)
+                await submit(follower, name, request, Signature("operator"))
+
+        sim.loop.spawn(run())
+
+    def heal(self):
+        for name, group in self._groups.items():
+            group.tags.pop(AGE, None)
+            if group.template.versions[group.current_version - 1].broken:
+                self._cloud.release(group)
+                group.version = "$Latest"
+            if self._kinds.get(name) == RUNAWAY:
+                self._rollers[name].tagged = True
+            self._cloud.change(group)
+            self._sim.loop.after(RESCUE_S, self._rescue, group)
+
+    def unfinished(self):
+        """Tidemark's rolls that have neither ended nor said what they wait for."""
+        left = []
+        for name, intent in self._sim.auditor.state.intents.items():
+            group = self._groups[name]
+            if intent.roll and not intent.roll.hindrance:
+                left.append(f"the roll of {name}, {intent.roll}")
+            rolls = self._kinds.get(name) == OWN and not (intent.roll or intent.aborted_roll)
+            if rolls and any(map(group.outdates, group.counted)):
+                left.append(f"an outdated instance in {name}")
+        return left
+
+    def _rescue(self, group):
+        intent = self._sim.auditor.state.intents.get(group.name)
+        if intent and intent.roll and intent.roll.phase is not RollPhase.RUNNING:
+            self.ask(group.name, requests.resume_roll)
+        if group.name in self._rollers:
+            for instance in filter(group.outdates, group.counted + group.warm):
+                if instance in group.warm:
+                    group.warm.remove(instance)
+                else:
+                    self._cloud.fleet.terminate(instance, Cause.NAMED, "a person")
+
+    def _run(self, roller):
+        self._rollers[roller.group.name] = roller
+        self._sim.loop.spawn(roller.run())
+
+    def _update(self, roller):
+        name = roller.group.name
+        if name not in self._updates or self._updates[name].done():
+            self._updates[name] = self._sim.loop.spawn(roller.run())
