@@ -18,6 +18,8 @@ def clean_environment() -> dict[str, str]:
     """Without the variables that could point a sandboxed Tidemark at a real cluster or log."""
     foreign = ("TIDEMARK_", "KUBECONFIG", "KUBERNETES_", "CAPI_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+    # It is started again and again, and compiling it each time would take most of that.
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)
     return {**kept, "PYTHONUNBUFFERED": "1"}
 
 

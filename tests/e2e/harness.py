@@ -6,6 +6,7 @@ import signal
 import subprocess
 from contextlib import suppress
 
+from services.errors import Unavailable
 from services.kube.client import NotFound
 from services.kube.http import connect
 from services.kube.objects import BUDGETS, DAEMON_SETS, LEASES, NODES, PODS, Object, Resource
@@ -113,11 +114,24 @@ class Tidemark(Autoscaler):
 
     async def logged(self, kind, **fields):
         """Waits for such an event, and returns the first."""
+        command = [*TIDEMARK, "events", "--json", "--follow", *self.store_flags]
+        options = {"cwd": self.folder, "env": clean_environment(), "limit": 2**21}
+        wanted = {"kind": kind, **fields}.items()
         async with asyncio.timeout(PATIENCE_S):
-            while not (found := await self.events(kind, **fields)):
-                assert not self.crashed
-                await asyncio.sleep(0.1)
-        return found[0]
+            # It ends at once while the log is yet to be made.
+            while not self.crashed:
+                tail = await asyncio.create_subprocess_exec(
+                    *command, stdout=subprocess.PIPE, **options
+                )
+                try:
+                    async for line in tail.stdout:
+                        if wanted <= (event := json.loads(line)["event"]).items():
+                            return event
+                finally:
+                    with suppress(ProcessLookupError):
+                        tail.kill()
+                    await tail.communicate()
+        raise AssertionError(self.crashed.last_words())
 
 
 class Launcher:
@@ -187,7 +201,9 @@ async def empty(stage):
         # A controller that has yet to see its object go may make one more pod.
         while any([await kube.list(each.path("default/"), Object) for each in namespaced]):
             for each in namespaced:
-                await kube.delete(each.path("default/"), at_once)
+                # On a busy computer, hundreds of pods outlast one request.
+                with suppress(Unavailable):
+                    await kube.delete(each.path("default/"), at_once)
         await kube.delete(NODES.path())
         for lease in await kube.list(LEASES.path(), Object):
             if "tidemark" in lease.metadata.name:

@@ -1,0 +1,121 @@
+"""The demo runs from an installed copy, and leaves nothing behind."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from services.sandbox.autoscaler import TIDEMARK, clean_environment
+
+CHECKOUT = Path(__file__).parents[2]
+ENDING = "each by name and none with a pod on it"
+
+
+@contextmanager
+def demo(command, folder, **streams):
+    """In a session of its own, by which everything that it starts can be told."""
+    (folder / "scratch").mkdir()
+    environment = {**clean_environment(), "TMPDIR": str(folder / "scratch"), "TERM": "xterm"}
+    environment |= {"COLUMNS": "120", "LINES": "40"}
+    if cache := os.environ.get("TIDEMARK_CACHE_DIR"):
+        environment["TIDEMARK_CACHE_DIR"] = cache
+    options = {"cwd": folder, "env": environment, "start_new_session": True}
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, **options, **streams) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def survivors(process):
+    listing = subprocess.check_output(["ps", "-A", "-o", "pid=,stat="], text=True)
+    found = []
+    for pid, state in map(str.split, listing.splitlines()):
+        with suppress(ProcessLookupError, PermissionError):
+            if not state.startswith("Z") and os.getsid(int(pid)) == process.pid:
+                found.append(pid)
+    return found
+
+
+def install(source, folder):
+    folder.mkdir()
+    environment = folder / "venv"
+    subprocess.run(["uv", "venv", "-q", "--python", sys.executable, environment], check=True)
+    command = ["uv", "pip", "install", "-q", "--compile-bytecode", "--python", environment, source]
+    subprocess.run(command, check=True, cwd=folder)
+    return environment / "bin/tidemark"
+
+
+def watch_on_a_terminal(tidemark, folder):
+    ours, theirs = pty.openpty()
+    with demo([tidemark, "demo"], folder, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
+            while chunk := terminal.read(65536):
+                shown += chunk
+        assert process.wait() == 0, shown[-3000:].decode(errors="replace")
+        assert survivors(process) == []
+    return shown.decode()
+
+
+def keep_then_interrupt(tidemark, folder):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with demo([tidemark, "demo", "--keep"], folder, **pipes) as process:
+        told = ""
+        while "KUBECONFIG=" not in told:
+            line = process.stdout.readline()
+            assert line, told
+            told += line
+        assert Path(told.rpartition("KUBECONFIG=")[2].strip()).is_file()
+        assert len(survivors(process)) > 5
+        process.send_signal(signal.SIGINT)
+        told += process.communicate(timeout=30)[0]
+        assert survivors(process) == []
+    return told
+
+
+def test_a_wheel_and_the_git_url_each_run_the_demo_outside_the_checkout(tmp_path):
+    subprocess.run(["uv", "build", "-q", "--wheel", "-o", tmp_path, CHECKOUT], check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    from_wheel = install(wheel, tmp_path / "wheel")
+    from_git = install(f"git+{CHECKOUT.as_uri()}", tmp_path / "git")
+
+    with ThreadPoolExecutor() as threads:
+        shown = threads.submit(watch_on_a_terminal, from_wheel, tmp_path / "wheel")
+        told = threads.submit(keep_then_interrupt, from_git, tmp_path / "git")
+
+    assert ENDING in shown.result()
+    assert "The cluster" in shown.result()
+    assert ENDING in told.result()
+    assert "Traceback" not in told.result()
+    for tidemark, folder in ((from_wheel, tmp_path / "wheel"), (from_git, tmp_path / "git")):
+        assert list((folder / "scratch").iterdir()) == []
+        command = [tidemark, "events", "--json", "--database=sqlite:///tidemark-demo/tidemark.db"]
+        assert "machine_deleted" in subprocess.check_output(command, cwd=folder, text=True)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "sigkill"])
+def test_a_demo_that_is_cut_short_fails_and_leaves_nothing_behind(tmp_path, how):
+    with demo([*TIDEMARK, "demo"], tmp_path, stdout=subprocess.DEVNULL) as process:
+        wait_for(lambda: len(survivors(process)) >= 4)
+
+        process.send_signal(how)
+
+        assert process.wait(timeout=30) != 0
+        wait_for(lambda: not survivors(process))
+        assert list((tmp_path / "scratch").iterdir()) == []
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
