@@ -63,7 +63,10 @@ def _nodes(state: State, machines: Sequence[Machine]) -> list[Node]:
 
 
 def _added_singly(state: State, group: str) -> bool:
-    claims = state.intents[group].claims.values() if group in state.intents else ()
+    # The claim keeps this true once the roller has reached the maximum and fallen silent.
+    intent = state.intents.get(group)
     return (
-        sum(each.kind is ClaimKind.FOREIGN and each.size == 1 for each in claims) >= RUNAWAY_STEPS
+        intent is not None
+        and len(intent.nudged_at) >= RUNAWAY_STEPS
+        and any(each.kind is ClaimKind.FOREIGN for each in intent.claims.values())
     )
