@@ -18,7 +18,7 @@ from services.sandbox.stage import POOL_LABEL
 from tests.e2e.harness import HASTY, eventually, leftovers
 from tests.sim.aws.fights import reversed_twice
 
-ROLL = {"tidemark.dev/roll": "true"}
+ROLL = {"tidemark.dev/roll": "true", "tidemark.dev/canary-time": "0s"}
 
 
 @pytest.fixture

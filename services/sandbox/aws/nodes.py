@@ -44,6 +44,7 @@ class Nodes:
             "node.kubernetes.io/instance-type": instance.type,
             "topology.kubernetes.io/region": REGION,
             "topology.kubernetes.io/zone": instance.zone,
+            "topology.ebs.csi.aws.com/zone": instance.zone,
         }
         await register_node(
             self._kube,

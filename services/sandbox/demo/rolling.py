@@ -19,6 +19,7 @@ from services.sandbox.demo.view import STYLES, legend
 from services.sandbox.stage import Stage
 
 SIZES = "SELECT floor, claimed, count FROM history WHERE group_name = 'web' ORDER BY position"
+POLICY = {"tidemark.dev/roll": "true", "tidemark.dev/canary-time": "2s"}
 WIDEST = 64
 BARS = " ▁▂▃▄▅▆▇█"
 TALLEST = 11
@@ -37,7 +38,7 @@ class Roll:
     @asynccontextmanager
     async def prepare(self, stage: Stage) -> AsyncIterator[dict[str, str]]:
         async with open_account(stage, replace(QUICK, join_s=3)) as self._account:
-            self._shop = Shop(self._account, 6, tags={"tidemark.dev/roll": "true"})
+            self._shop = Shop(self._account, 6, tags=dict(POLICY))
             yield self._account.environment
 
     async def tell(self, scene: Scene) -> None:

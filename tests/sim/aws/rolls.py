@@ -107,7 +107,8 @@ class Rolls:
     def ask(self, name, request):
         """As `tidemark roll` and `tidemark claim` do."""
         sim, seed = self._sim, self._rng.getrandbits(64)
-        database = DatabaseClient(sim.database, Process("operator", (), sim.loop, Traps(), seed))
+        operator = Process("operator", (), sim.loop, Traps(), seed)
+        database = DatabaseClient(sim.database, operator, quick=True)
         rng = random.Random(seed)
 
         async def run():

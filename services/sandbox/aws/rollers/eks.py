@@ -18,6 +18,7 @@ LIMIT_S = 900
 def manage_by_eks(cloud: Cloud, group: Group, **described: object) -> None:
     nodegroup = {"clusterName": CLUSTER, "nodegroupName": group.name, "status": "ACTIVE"}
     group.nodegroup.set(float("-inf"), nodegroup | described)
+    group.labels = group.labels | {"eks.amazonaws.com/nodegroup": group.name}
     tags = {"eks:cluster-name": CLUSTER, "eks:nodegroup-name": group.name}
     cloud.change(group, tags=group.tags | tags, version=str(group.current_version))
 

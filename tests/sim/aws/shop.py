@@ -1,0 +1,85 @@
+"""A directed run: one group, and a workload each of whose pods needs a node of it."""
+
+from contextlib import contextmanager
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from services.sandbox.aws.gauge import Gauge
+from tests.sim.kube.pods import is_serving, node_of
+from tests.sim.simulation import Simulation
+
+PATIENCE_S = 3600
+
+
+class Shop:
+    def __init__(self, sim, pods, roller, **options):
+        self.sim, self.cloud, self.storage = sim, sim.world.cloud, sim.cluster.storage
+        self.group = sim.world.add_group("web", pods, roller, **options)
+        self.gauge = Gauge(pods)
+        sim.demand.add("shop", pods, cpu="3")
+        for plural in ("pods", "nodes"):
+            self.storage.listeners[plural].append(self._measure)
+
+    @property
+    def running(self):
+        return sum(map(is_serving, self.storage["pods"].values()))
+
+    @property
+    def outdated(self):
+        return sum(map(self.group.outdates, self.group.instances.values()))
+
+    @property
+    def intent(self):
+        return self.sim.auditor.state.intents.get("web")
+
+    def events(self, kind):
+        return [entry.event for entry in self.sim.auditor.entries if isinstance(entry.event, kind)]
+
+    def undrained(self):
+        return [(each.cause, each.caller) for each in self.cloud.fleet.terminations if each.pods]
+
+    def scale(self, pods):
+        self.gauge.demand = pods
+        self.sim.demand.scale("shop", pods)
+
+    def rests_at(self, count):
+        return self.running == self.group.desired == len(self.group.instances) == count
+
+    def wait(self, seconds):
+        self.sim.loop.run_until(self.sim.loop.now + seconds)
+
+    def until(self, condition, step_s=1, patience_s=PATIENCE_S):
+        deadline = self.sim.loop.now + patience_s
+        while not condition():
+            assert self.sim.loop.now < deadline, "\n".join(self.sim.trace.lines(40))
+            self.wait(step_s)
+
+    def settle(self):
+        """Every check of a random run's end."""
+        self.sim.calm_at = self.sim.loop.now
+        self.sim.settle(until=self.sim.loop.now + 450)
+
+    def _measure(self, _change):
+        serving = {node_of(pod) for pod in self.storage["pods"].values() if is_serving(pod)}
+        nodes = self.storage["nodes"].items()
+        usable = [n for n, node in nodes if n in serving or not node["spec"].get("taints")]
+        self.gauge.observe(len(serving), len(usable))
+
+
+@contextmanager
+def open_shop(roller, *, pods=6, seed=0, layout=None, settings=None, pace=None, **options):
+    """With an empty `layout`, no Tidemark runs."""
+    with Simulation(seed, "aws") as sim:
+        sim.calm_at = float("inf")
+        shop = Shop(sim, pods, roller, **options)
+        fleet = sim.fleet
+        fleet.layout = fleet.layout if layout is None else layout
+        fleet.pace = pace or fleet.pace
+        unneeded = {"scale_down_unneeded_time": timedelta(minutes=1)}
+        fleet.settings = replace(fleet.settings, **unneeded | (settings or {}))
+        shop.until(lambda: shop.rests_at(pods))
+        fleet.start()
+        shop.until(lambda: shop.intent or not fleet.layout)
+        shop.wait(30)
+        yield shop
