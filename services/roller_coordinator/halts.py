@@ -18,8 +18,7 @@ def failure_of(shared: Shared, roll: Roll, lineup: Lineup, policy: Policy) -> Fa
     if back_off and back_off.at > roll.trying_since and isinstance(back_off.cause, Failure):
         return back_off.cause
     for member in _newcomers(shared, roll, lineup):
-        tried = state.machine_seen_at[member.machine.name] >= roll.trying_since
-        if tried and (failure := _failure(shared, member, policy)):
+        if failure := _failure(shared, member, policy):
             return failure
     record = state.verdicts.of(group)
     asked_at = max(filter(None, (roll.trying_since, record.claimed_at, record.deleted_at)))

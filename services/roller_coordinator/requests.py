@@ -87,7 +87,7 @@ def take_claim(
         return renew_claim(state, group, now, owner=owner, length=length)
     if not 0 < extra <= most - intent.desired:
         raise Declined(
-            f"{group} has room for {max(0, most - intent.desired)} more under its maximum of {most}. "
+            f"{group} has room for {max(0, most - intent.desired)} more, up to its maximum. "
             "Claim at least 1 and no more than that, or raise the maximum."
         )
     claim = Claim(claim_id(owner), ClaimKind.TOOL, extra, owner, reason, _end(now, length))
@@ -110,7 +110,7 @@ def _claim_of(state: State, group: str, owner: str) -> Claim:
 
 def _end(now: datetime, length: timedelta) -> datetime:
     if not timedelta(0) < length <= LONGEST_CLAIM:
-        raise Declined("A claim lasts more than 0s and at most 24h. Renew it to keep it longer.")
+        raise Declined("A claim lasts more than 0s and at most 24h.")
     return now + length
 
 

@@ -1,0 +1,69 @@
+import pytest
+
+from events.rolls import Policies
+from services.cli.config_file import ConfigFile, parse_config
+from services.errors import SetupError
+
+CLEAN = """\
+defaults:
+  max-node-age: 30d
+groups:
+  "workers-*":
+    roll: true
+    maintenance-windows:
+      - 22:00-23:00
+      - Sat 1:00-2:00
+"""
+READ = Policies(
+    {"max-node-age": "30d"},
+    {"workers-*": {"roll": "true", "maintenance-windows": "22:00-23:00; Sat 1:00-2:00"}},
+)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n\r\n").encode(),
+        f"---\n# mine\n{CLEAN}---\n".encode(),
+        CLEAN.replace("true", "Yes").replace("max-node-age", "Max_Node_Age").encode(),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(saved):
+    assert parse_config(saved) == READ
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("defaults: {max-surg: 1}", "defaults.max-surg is no key .* did you mean max-surge"),
+        ("groups: {a: {max-surge: lots}}", "groups.a.max-surge: 'lots' is neither"),
+        ("defaults: {roll: true, roll: false}", "roll twice"),
+        ("defaults: [roll]", "defaults should be lines"),
+        ("defaults:\n\troll: true", "line 2 is not valid YAML"),
+        ("[" * 5000, "nested too deeply"),
+        ("#" * 300_000, "more than 256 KiB"),
+    ],
+    ids=range(7),
+)
+def test_a_mistake_is_named(text, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        parse_config(text.encode())
+
+
+def test_a_bad_edit_keeps_the_last_good_settings_and_only_a_first_start_is_refused(tmp_path):
+    path = tmp_path / "tidemark.yaml"
+    path.write_text(CLEAN)
+    config = ConfigFile(str(path))
+    good = config.read(Policies())
+    path.write_text("defaults: {roll: maybe}")
+
+    kept = config.read(good)
+
+    assert (kept.defaults, kept.groups) == (READ.defaults, READ.groups)
+    assert "defaults.roll" in kept.error
+    config.check(kept)
+    with pytest.raises(SetupError, match=r"defaults\.roll"):
+        config.check(Policies())

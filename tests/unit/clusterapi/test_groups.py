@@ -1,0 +1,176 @@
+import msgspec
+import pytest
+
+from events.groups import MachinePhase, VetoKind
+from events.shapes import Taint
+from services.errors import SetupError
+from services.providers.clusterapi.api import Api
+from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.groups import group_of, machines_of
+from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.wire import Cluster, InfrastructureStatus, Scalable, WireMachine
+from tests.unit.builders import GIB, NOON
+
+API = Api(None, "cluster.x-k8s.io", {})
+CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
+SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-{}-size"
+REVISION = "machinedeployment.clusters.x-k8s.io/revision"
+EARLIER, LATER = "2030-01-01T11:00:00Z", "2030-01-01T13:00:00Z"
+
+
+def scalable(name="workers", notes=None, version="v1", status=None, labels=None, **spec):
+    meta = {
+        "name": name,
+        "namespace": "ns",
+        "generation": 2,
+        "creationTimestamp": "2029-01-01T00:00:00Z",
+    }
+    template = {"spec": {"version": version}, "metadata": {"labels": spec.pop("node_labels", {})}}
+    body = {
+        "metadata": meta | {"annotations": notes or {}, "labels": labels or {}},
+        "spec": {"replicas": 0, "clusterName": "prod", "template": template, **spec},
+        "status": {"observedGeneration": 2, **(status or {})},
+    }
+    return msgspec.convert(body, Scalable)
+
+
+def family(*, old=None, cluster=None, machines=(), kind="MachineDeployment", **owner):
+    sets = [scalable("new", {REVISION: "10"}), scalable("old", {REVISION: "9"}, **(old or {}))]
+    cluster = msgspec.convert({"spec": cluster or {}}, Cluster)
+    wires = [msgspec.convert(each, WireMachine) for each in machines]
+    return Family(
+        API, kind, scalable(**owner), sets if kind == "MachineDeployment" else [], wires, cluster
+    )
+
+
+def group(infrastructure=None, **fields):
+    status = msgspec.convert(infrastructure or {}, InfrastructureStatus)
+    return group_of(family(**fields), (0, 9), status, NOON)
+
+
+ROLLING = [{"type": "RollingOut", "status": "True"}]
+PINNED = {"topology": {"workers": {"machineDeployments": [{"name": "w", "replicas": 3}]}}}
+IN_OLD_SET = {
+    "metadata": {
+        "deletionTimestamp": EARLIER,
+        "ownerReferences": [{"kind": "MachineSet", "name": "old"}],
+    }
+}
+
+
+@pytest.mark.parametrize(
+    ("fields", "veto", "stalled"),
+    [
+        ({}, None, False),
+        ({"version": "v2"}, VetoKind.ROLLOUT, False),
+        ({"old": {"replicas": 1}}, VetoKind.ROLLOUT, False),
+        ({"old": {"status": {"replicas": 1}}}, VetoKind.ROLLOUT, False),
+        ({"machines": [IN_OLD_SET]}, VetoKind.ROLLOUT, False),
+        ({"rolloutAfter": EARLIER}, VetoKind.ROLLOUT, False),
+        ({"rollout": {"after": EARLIER}}, VetoKind.ROLLOUT, False),
+        ({"rollout": {"after": LATER}}, None, False),
+        ({"status": {"conditions": ROLLING}}, VetoKind.ROLLOUT, False),
+        ({"status": {"v1beta2": {"conditions": ROLLING}}}, VetoKind.ROLLOUT, False),
+        ({"status": {"observedGeneration": 1}}, VetoKind.SETTLING, False),
+        ({"replicas": 1}, VetoKind.SETTLING, False),
+        ({"paused": True}, VetoKind.PAUSED, False),
+        ({"notes": {"cluster.x-k8s.io/paused": ""}}, VetoKind.PAUSED, True),
+        ({"cluster": {"paused": True}}, VetoKind.PAUSED, True),
+        ({"kind": "MachinePool", "replicas": 2}, VetoKind.GROW_ONLY, False),
+        (
+            {"cluster": PINNED, "labels": {"topology.cluster.x-k8s.io/deployment-name": "w"}},
+            *(VetoKind.GROW_ONLY, True),
+        ),
+    ],
+)
+def test_what_vetoes_a_removal_and_what_stalls_growth(fields, veto, stalled):
+    found = group(**fields)
+
+    assert [each.kind for each in found.vetoes] == ([veto] if veto else [])
+    assert bool(found.stalled) is stalled
+
+
+def test_annotations_outrank_the_templates_status_and_the_reserve_comes_off():
+    notes = {
+        f"{CAPACITY}cpu": "8",
+        f"{CAPACITY}gpu-type": "nvidia.com/gpu",
+        f"{CAPACITY}gpu-count": "2",
+        "tidemark.dev/reserved": "cpu=100m, memory=1Gi",
+    }
+    found = group({"capacity": {"cpu": "4", "memory": "16Gi", "pods": 9}}, notes=notes)
+
+    expected = {"cpu": 7900, "memory": 15 * GIB, "pods": 110, "nvidia.com/gpu": 2}
+    assert found.template.allocatable == expected
+
+
+def test_a_template_has_only_the_labels_and_taints_that_its_node_will_keep():
+    taints = "gpu=yes:NoSchedule,node.cluster.x-k8s.io/uninitialized:NoSchedule"
+    template = group(
+        {"nodeInfo": {"architecture": "arm64"}},
+        notes={f"{CAPACITY}labels": "pool=a", f"{CAPACITY}taints": taints},
+        node_labels={"x.node.cluster.x-k8s.io/a": "1", "notnode.cluster.x-k8s.io/b": "2"},
+    ).template
+
+    assert template.taints == (Taint("gpu", "yes"),)
+    assert template.labels == {
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "arm64",
+        "x.node.cluster.x-k8s.io/a": "1",
+        "pool": "a",
+    }
+
+
+@pytest.mark.parametrize(
+    ("key", "text"), [("cpu", "many"), ("memory", "-1Gi"), ("labels", "a"), ("taints", "a=b")]
+)
+def test_a_malformed_annotation_is_named(key, text):
+    with pytest.raises(ValueError, match=CAPACITY + key):
+        group(notes={CAPACITY + key: text})
+
+
+@pytest.mark.parametrize(
+    ("wire", "phase"),
+    [
+        ({}, MachinePhase.COMING),
+        ({"status": {"nodeRef": {"name": "n"}}}, MachinePhase.RUNNING),
+        ({"status": {"failureMessage": "no"}}, MachinePhase.FAILED),
+        ({"status": {"deprecated": {"v1beta1": {"failureMessage": "no"}}}}, MachinePhase.FAILED),
+        (IN_OLD_SET, MachinePhase.GOING),
+    ],
+)
+def test_a_machines_phase_is_read_in_either_version(wire, phase):
+    assert [each.phase for each in machines_of(family(machines=[wire]))] == [phase]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "discovery", "bounds"),
+    [
+        ([], [], (0, 5)),
+        ([], ["clusterapi:namespace=ns,clusterName=prod,tier=web"], (0, 5)),
+        ([], ["clusterapi:namespace=ns,tier=db"], None),
+        ([], ["clusterapi:namespace=other", "clusterapi:clusterName=prod"], (0, 5)),
+        (["2:3:MachineDeployment/ns/workers"], [], (2, 3)),
+        (["2:3:MachineDeployment/ns/other"], [], None),
+    ],
+)
+def test_groups_are_discovered_or_listed(nodes, discovery, bounds):
+    found = family(notes={SIZE.format("max"): "5"}, labels={"tier": "web"})
+
+    assert Selection(nodes, discovery).bounds(API, found) == bounds
+
+
+@pytest.mark.parametrize(("least", "most"), [("x", "5"), ("-1", "5"), ("6", "5"), ("0", "2.5")])
+def test_malformed_bounds_set_a_group_aside(least, most):
+    found = family(notes={SIZE.format("min"): least, SIZE.format("max"): most})
+
+    with pytest.raises(ValueError, match="-size"):
+        Selection([], []).bounds(API, found)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "discovery"),
+    [(["1:2"], []), (["3:2:MachineSet/a/b"], []), (["1:2:workers"], []), ([], ["asg:tag=a"])],
+)
+def test_a_malformed_flag_is_refused(nodes, discovery):
+    with pytest.raises(SetupError, match="Write"):
+        Selection(nodes, discovery)

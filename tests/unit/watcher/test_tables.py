@@ -1,0 +1,44 @@
+from events.entries import encode
+from events.observations import Problem, ProblemsChanged
+from services.watcher.tables import Table
+from tests.unit.builders import Cluster
+
+
+def table_of(*logged):
+    cluster = Cluster()
+    cluster.append(ProblemsChanged(logged))
+    return cluster, Table(ProblemsChanged, cluster.state, lambda: None)
+
+
+def test_after_a_restart_only_what_differs_is_logged():
+    _, table = table_of(Problem("same", "1"), Problem("changed", "1"), Problem("gone", "1"))
+    table.put(Problem("same", "1"))
+    table.put(Problem("changed", "2"))
+    table.keep_only({"same", "changed"})
+
+    assert list(table.events(table.pending)) == [
+        ProblemsChanged((Problem("changed", "2"),), ("gone",))
+    ]
+
+
+def test_a_change_that_is_undone_while_its_append_is_in_flight_is_logged_too():
+    cluster, table = table_of(Problem("a", "1"))
+    table.put(Problem("a", "2"))
+    taken = dict(table.pending)
+    in_flight = list(table.events(taken))
+    table.put(Problem("a", "1"))
+    cluster.append(*in_flight)
+    table.settle(taken)
+
+    assert list(table.events(table.pending)) == [ProblemsChanged((Problem("a", "1"),))]
+
+
+def test_every_batch_fits_a_nats_message():
+    _, table = table_of()
+    for number in range(300):
+        table.put(Problem(str(number), "x" * 10_000))
+
+    events = list(table.events(table.pending))
+
+    assert max(len(encode(each)) for each in events) < 2**20
+    assert sum(len(each.seen) for each in events) == 300
