@@ -84,7 +84,7 @@ class State(msgspec.Struct, dict=True):
         for machine in self.machines.values():
             self.machines_in.add(machine.group, machine.name, machine)
         for node in self.nodes.values():
-            self._nodes_by_id.add(_short_id(node.provider_id), node.name, node)
+            self._nodes_by_id.add(short_id(node.provider_id), node.name, node)
 
     def shape_of(self, pod: Pod) -> Shape:
         return self.shapes[pod.shape].shape
@@ -93,7 +93,7 @@ class State(msgspec.Struct, dict=True):
         if machine.node or not machine.provider_id:
             return self.nodes.get(machine.node)
         # Providers spell one id in several ways, but short forms can collide.
-        alike = list(self._nodes_by_id[_short_id(machine.provider_id)].values())
+        alike = list(self._nodes_by_id[short_id(machine.provider_id)].values())
         exact = [node for node in alike if node.provider_id == machine.provider_id] or alike
         return exact[0] if len(exact) == 1 else None
 
@@ -161,13 +161,13 @@ class State(msgspec.Struct, dict=True):
         if old and not new:
             self._bereave(old, at)
         if old:
-            self._nodes_by_id.remove(_short_id(old.provider_id), old.name)
+            self._nodes_by_id.remove(short_id(old.provider_id), old.name)
             self.journal.touch_node(old.name, self.position)
             if new is None or new.created != old.created:
                 del self.node_lives[old.name]
         if new is None:
             return
-        self._nodes_by_id.add(_short_id(new.provider_id), new.name, new)
+        self._nodes_by_id.add(short_id(new.provider_id), new.name, new)
         self.journal.touch_node(new.name, self.position)
         if (life := self.node_lives.get(new.name)) is None:
             birth_taints = new.taints if self.view.is_fresh(at) else None
@@ -176,10 +176,10 @@ class State(msgspec.Struct, dict=True):
             self.node_lives[new.name] = replace(life, readiness_since=at, was_ready=True)
 
     def _bereave(self, node: Node, at: datetime) -> None:
-        short_id = _short_id(node.provider_id)
+        instance = short_id(node.provider_id)
         for machine in self.machines.values():
             if machine.node == node.name or (
-                short_id and _short_id(machine.provider_id) == short_id
+                instance and short_id(machine.provider_id) == instance
             ):
                 self.node_lost_at[machine.name] = at
 
@@ -223,7 +223,7 @@ _RECORDERS: dict[str, Any] = {
 }
 
 
-def _short_id(provider_id: str) -> str:
+def short_id(provider_id: str) -> str:
     if "virtualmachinescalesets" in provider_id.lower():
         return provider_id.lower()  # A scale set numbers its machines from 0.
     return provider_id.rpartition("/")[2]

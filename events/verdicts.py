@@ -59,6 +59,13 @@ class LikenessLearned(Fact, frozen=True, tag="likeness_learned"):
     likeness: Likeness
 
 
+class GroupPriced(Fact, frozen=True, tag="group_priced"):
+    """What the decider takes one of the group's machines to cost an hour, from now on."""
+
+    group: str
+    price: float
+
+
 class GroupBackedOff(Fact, frozen=True, tag="group_backed_off"):
     group: str
     length: timedelta
@@ -78,7 +85,7 @@ class ShapeRefused(Fact, frozen=True, tag="shape_refused"):
     """None if Tidemark sees no cause, and the scheduler refuses all the same."""
 
 
-Verdict = NodesJudged | PodsJudged | LikenessLearned | GroupBackedOff | ShapeRefused
+Verdict = NodesJudged | PodsJudged | LikenessLearned | GroupPriced | GroupBackedOff | ShapeRefused
 
 
 class MachineRecord(Value, frozen=True):
@@ -122,6 +129,8 @@ class Verdicts(msgspec.Struct):
                 _forget(event.relieved, self.stranded)
             case LikenessLearned():
                 self._note(event.group, likeness=event.likeness)
+            case GroupPriced():
+                self._note(event.group, price=event.price)
             case GroupBackedOff():
                 back_off = BackOff(at, event.length, event.cause)
                 self._note(event.group, back_off=back_off, withdrawn=False)

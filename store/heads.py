@@ -36,7 +36,7 @@ def lock(connection: sa.Connection, cluster: str, new_log_id: str) -> sa.Row[Any
     if head := connection.execute(_LOCK, {"of": cluster}).first():
         return head
     dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
-    empty = {"position": 0, "token": "", "disrupted_position": 0}
+    empty = {"position": 0, "token": "", "disrupted_position": 0, "pods_wait": False}
     connection.execute(
         dialect.insert(heads).on_conflict_do_nothing(),
         {"cluster": cluster, "log_id": new_log_id, **empty},

@@ -168,7 +168,7 @@ class Log:
 
         entries = _chain(draft, head, now)
         if entries:
-            projections.project(connection, self.cluster, entries)
+            projections.project(connection, self.cluster, entries, row.pods_wait)
             rows.insert(connection, self.cluster, entries)
             disruptions = [entry.position for entry in entries if disrupts(entry.event)]
             heads.update(

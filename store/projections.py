@@ -1,6 +1,7 @@
-"""The `intents` and `history` tables, written in the same transaction as the events."""
+"""Intents and history, written in the same transaction as the events."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 import msgspec
 import sqlalchemy as sa
@@ -9,9 +10,14 @@ from events.base import GroupFact, kind_of
 from events.conditions import objection
 from events.entries import Entry, encode
 from events.intents import LogRewound
-from events.ledger import Intent, fold_intent
+from events.ledger import GroupEvent, Intent, fold_intent
+from events.observations import MachinesChanged, NodesChanged, PodsChanged
+from events.outcomes import MachineDeleted
 from events.state import State
+from events.verdicts import GroupPriced, NodesJudged
 from store.errors import Conflict
+from store.history import machines, nodes, seeds, spans, waits
+from store.history.causes import UNNAMED, Cause, cause_of, storable
 from store.tables import history, intents, of_cluster
 
 _OF_GROUP = sa.and_(of_cluster(intents), intents.c.group_name == sa.bindparam("of_group"))
@@ -22,48 +28,87 @@ _VOID = sa.delete(intents).where(of_cluster(intents))
 _INSERT = sa.insert(intents)
 _RECORD = sa.insert(history)
 
+_NO_CAUSE = Cause("", "", "")
 _decode = msgspec.json.Decoder(Intent).decode
 
 
-def project(connection: sa.Connection, cluster: str, entries: Sequence[Entry]) -> None:
-    rows = []
+def project(
+    connection: sa.Connection, cluster: str, entries: Sequence[Entry], pods_wait: bool | None = None
+) -> None:
+    """`pods_wait` is the head row's, if the caller has read it. It only saves statements."""
+    rows, may_join = [], False
     for entry in entries:
-        event = entry.event
-        if isinstance(event, LogRewound):
-            connection.execute(_VOID, {"of": cluster})
-        elif isinstance(event, GroupFact):
-            stored = connection.execute(_READ, {"of": cluster, "of_group": event.group}).scalar()
-            before = _decode(stored) if stored else None
-            if why := objection(before, event):
-                raise Conflict(f"{kind_of(event)} is refused for {event.group}: {why}")
-            after = fold_intent(before, event, entry.at)
-            _store(connection, cluster, event.group, before, after)
-            rows.append(_history_row(cluster, event.group, entry, after))
+        match event := entry.event:
+            case PodsChanged():
+                pods_wait = waits.observe(connection, cluster, entry, event, pods_wait)
+            case GroupFact():
+                rows.append(_change_intent(connection, cluster, entry, event))
+            case MachinesChanged():
+                machines.observe(connection, cluster, entry, event)
+                may_join |= bool(event.seen)
+            case NodesChanged():
+                nodes.observe(connection, cluster, event, entry.at)
+                may_join |= bool(event.seen)
+            case NodesJudged():
+                nodes.judge(connection, cluster, event, entry.at)
+            case GroupPriced():
+                machines.reprice(connection, cluster, event, entry.at)
+            case LogRewound():
+                connection.execute(_VOID, {"of": cluster})
+                spans.end_all(connection, cluster, entry.at)
     if rows:
         connection.execute(_RECORD, rows)
+    if may_join:
+        machines.join_nodes(connection, cluster)
 
 
 def begin_from(connection: sa.Connection, cluster: str, state: State) -> None:
-    """For a log that is loaded from a checkpoint on, without the events before it."""
+    """For a log that starts in mid-history: whatever stands in the state counts from its time."""
+    project(connection, cluster, seeds.entries_of(state))
     for group, intent in state.intents.items():
-        _store(connection, cluster, group, None, intent)
+        _store(connection, cluster, group, None, intent, state.at)
+        spans.Spans(connection, cluster, group, seeds.entry_of(state)).follow(None, intent)
+
+
+def _change_intent(
+    connection: sa.Connection, cluster: str, entry: Entry, event: GroupEvent
+) -> dict[str, object]:
+    stored = connection.execute(_READ, {"of": cluster, "of_group": event.group}).scalar()
+    before = _decode(stored) if stored else None
+    if why := objection(before, event):
+        raise Conflict(f"{kind_of(event)} is refused for {event.group}: {why}")
+    after = fold_intent(before, event, entry.at)
+    _store(connection, cluster, event.group, before, after, entry.at)
+    spans.Spans(connection, cluster, event.group, entry).follow(before, after)
+    if before and isinstance(event, MachineDeleted):
+        machines.blame(connection, cluster, before.removals[event.id].request)
+    return _history_row(cluster, event.group, entry, before, after)
 
 
 def _store(
-    connection: sa.Connection, cluster: str, group: str, before: Intent | None, after: Intent | None
+    connection: sa.Connection,
+    cluster: str,
+    group: str,
+    before: Intent | None,
+    after: Intent | None,
+    at: datetime | None,
 ) -> None:
     key = {"of": cluster, "of_group": group}
     if after is None:
         connection.execute(_DELETE, key)
         return
-    row = {**_sizes(after), "intent": encode(after).decode()}
+    row = {**_sizes(after), **_parts(after), "intent": encode(after).decode(), "changed_at": at}
     if before:
         connection.execute(_UPDATE, key | row)
     else:
         connection.execute(_INSERT, {"cluster": cluster, "group_name": group, **row})
 
 
-def _history_row(cluster: str, group: str, entry: Entry, after: Intent | None) -> dict[str, object]:
+def _history_row(
+    cluster: str, group: str, entry: Entry, before: Intent | None, after: Intent | None
+) -> dict[str, object]:
+    cause = cause_of(entry, before, after)
+    who, reason, why = map(storable, cause or _NO_CAUSE)
     return {
         "cluster": cluster,
         "position": entry.position,
@@ -74,8 +119,23 @@ def _history_row(cluster: str, group: str, entry: Entry, after: Intent | None) -
         "event": encode(entry.event).decode(),
         "note": entry.note,
         **_sizes(after),
+        "desired_before": before and before.desired,
+        "count_before": before and before.count,
+        "who": cause and (who or UNNAMED),
+        "reason": reason,
+        "why": why,
     }
 
 
 def _sizes(intent: Intent | None) -> dict[str, int | None]:
     return {size: getattr(intent, size, None) for size in ("floor", "claimed", "desired", "count")}
+
+
+def _parts(intent: Intent) -> dict[str, object]:
+    claims = (f"{claim.owner or UNNAMED}: {claim.size}" for claim in intent.claims.values())
+    return {
+        "claims": storable(", ".join(claims)),
+        "holds": storable(", ".join(intent.holds)),
+        "removals": len(intent.removals),
+        "roll": intent.roll and intent.roll.phase.value,
+    }

@@ -1,4 +1,4 @@
-"""The tables as the code sees them. Only the migrations create them."""
+"""The tables as the code sees them. Only the migrations create them, with indexes and views."""
 
 from datetime import UTC, datetime
 
@@ -39,6 +39,7 @@ heads = sa.Table(
     sa.Column("position", sa.BigInteger, nullable=False),
     sa.Column("token", sa.Text, nullable=False),
     sa.Column("disrupted_position", sa.BigInteger, nullable=False),
+    sa.Column("pods_wait", sa.Boolean),
 )
 
 events = sa.Table(
@@ -69,6 +70,11 @@ intents = sa.Table(
     sa.Column("desired", sa.Integer, nullable=False),
     sa.Column("count", sa.Integer, nullable=False),
     sa.Column("intent", Json, nullable=False),
+    sa.Column("claims", sa.Text),
+    sa.Column("holds", sa.Text),
+    sa.Column("removals", sa.Integer),
+    sa.Column("roll", sa.Text),
+    sa.Column("changed_at", Moment),
 )
 
 history = sa.Table(
@@ -86,7 +92,89 @@ history = sa.Table(
     sa.Column("count", sa.Integer),
     sa.Column("event", Json, nullable=False),
     sa.Column("note", sa.Text, nullable=False),
-    sa.Index("history_by_group", "cluster", "group_name", "at"),
+    sa.Column("desired_before", sa.Integer),
+    sa.Column("count_before", sa.Integer),
+    # Only a step in the group's size has these.
+    sa.Column("who", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("why", sa.Text),
+)
+
+spans = sa.Table(
+    "spans",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("position", sa.BigInteger, primary_key=True),
+    sa.Column("group_name", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("note", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("replaced", sa.Integer, nullable=False),
+    sa.Column("started_at", Moment, nullable=False),
+    sa.Column("ended_at", Moment),
+    sa.Column("why", sa.Text),
+)
+
+prices = sa.Table(
+    "prices",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("group_name", sa.Text, primary_key=True),
+    sa.Column("price", sa.Double, nullable=False),
+)
+
+machine_lives = sa.Table(
+    "machine_lives",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("machine", sa.Text, primary_key=True),
+    sa.Column("position", sa.BigInteger, primary_key=True),
+    sa.Column("uid", sa.Text, nullable=False),
+    sa.Column("group_name", sa.Text, nullable=False),
+    sa.Column("found", sa.Boolean, nullable=False),
+    sa.Column("seen_at", Moment, nullable=False),
+    # It has cost `accrued` up to `priced_at`, and `price` an hour since.
+    sa.Column("accrued", sa.Double, nullable=False),
+    sa.Column("priced_at", Moment, nullable=False),
+    sa.Column("price", sa.Double),
+    sa.Column("node", sa.Text),
+    sa.Column("instance", sa.Text),
+    sa.Column("zone", sa.Text),
+    sa.Column("ready_at", Moment),
+    sa.Column("gone_at", Moment),
+    sa.Column("removed_by", sa.Text),
+    sa.Column("reason", sa.Text),
+    sa.Column("why", sa.Text),
+)
+
+node_standings = sa.Table(
+    "node_standings",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("node", sa.Text, primary_key=True),
+    sa.Column("instance", sa.Text),
+    sa.Column("ready_at", Moment),
+    sa.Column("reason", sa.Text),
+    sa.Column("pod", sa.Text),
+    sa.Column("budget", sa.Text),
+    sa.Column("detail", sa.Text),
+    sa.Column("since", Moment),
+)
+
+waits = sa.Table(
+    "waits",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("position", sa.BigInteger, primary_key=True),
+    sa.Column("pod", sa.Text, primary_key=True),
+    sa.Column("namespace", sa.Text, nullable=False),
+    sa.Column("shape", sa.Text, nullable=False),
+    sa.Column("created_at", Moment, nullable=False),
+    sa.Column("started_at", Moment, nullable=False),
+    sa.Column("ended_at", Moment),
+    sa.Column("node", sa.Text),
 )
 
 leases = sa.Table(

@@ -14,6 +14,7 @@ from services.decider.demand import Demand
 from services.decider.failures import back_offs, remove_duds, withdrawals
 from services.decider.growth import Growth, raise_to_minimums
 from services.decider.offers import Drawings
+from services.decider.prices import price_changes
 from services.decider.refusals import refusals
 from services.decider.shrinkage import shrink
 from services.decider.templates import lessons
@@ -57,6 +58,7 @@ class Decider:
         growth = Growth(census, demand, self._drawings)
         yield growth.raises()
         yield [*growth.verdicts(), *_reductions(census, demand)]
+        yield price_changes(census.fleets)
 
 
 def _adoptions(state: State) -> list[Event]:

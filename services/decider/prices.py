@@ -1,9 +1,10 @@
 """What a group's machine costs an hour, in any one currency."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from events.settings import Settings
+from events.verdicts import GroupPriced
 from services.decider.fleets import Fleet
 from services.decider.limits import GIB
 from services.scheduling.readiness import GPUS
@@ -16,6 +17,12 @@ def price_of(fleet: Fleet) -> float:
     """Never zero: even of free machines, fewer are better."""
     stated = (price for price in _stated_prices(fleet) if 0 <= price <= DEAREST)
     return max(CHEAPEST, next(stated, worth_of(fleet.capacity, fleet.settings)))
+
+
+def price_changes(fleets: Iterable[Fleet]) -> list[GroupPriced]:
+    """Logged so that SQL can tell what each machine has cost."""
+    prices = ((fleet, round(price_of(fleet), 6)) for fleet in fleets)
+    return [GroupPriced(fleet.name, new) for fleet, new in prices if new != fleet.record.price]
 
 
 def worth_of(resources: Mapping[str, int], settings: Settings) -> float:

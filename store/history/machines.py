@@ -1,0 +1,135 @@
+"""Each machine's life, and what it has cost."""
+
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from events.entries import Entry
+from events.groups import Machine
+from events.intents import RemovalRequested
+from events.observations import MachinesChanged
+from events.state import short_id
+from events.verdicts import GroupPriced
+from store.history.causes import removal_cause, storable
+from store.history.names import among_names, names
+from store.tables import intents, node_standings, of_cluster, prices
+from store.tables import machine_lives as lives
+
+HOUR = timedelta(hours=1)
+
+_GROUP, _NAME = sa.bindparam("of_group", type_=sa.Text), sa.bindparam("of_name", type_=sa.Text)
+_ALIVE = sa.and_(of_cluster(lives), lives.c.gone_at.is_(None))
+_FIND = sa.select(
+    lives.c.machine, lives.c.group_name, lives.c.uid, lives.c.node, lives.c.instance, lives.c.zone
+).where(_ALIVE, among_names(lives.c.machine))
+_UPDATE = sa.update(lives).where(_ALIVE, lives.c.machine == _NAME)
+
+_PRICED = sa.and_(of_cluster(prices), prices.c.group_name == _GROUP)
+_INSERT = sa.insert(lives).values(
+    price=sa.select(prices.c.price).where(_PRICED).scalar_subquery(),
+    found=~sa.exists().where(of_cluster(intents), intents.c.group_name == _GROUP),
+)
+_ACCOUNTS = sa.select(lives.c.machine, lives.c.price, lives.c.priced_at, lives.c.accrued).where(
+    _ALIVE, lives.c.group_name == _GROUP
+)
+
+# The watcher may see a machine go before the actuator has recorded the deletion.
+_earlier = lives.alias()
+_LATEST = sa.select(sa.func.max(_earlier.c.position)).where(
+    _earlier.c.cluster == sa.bindparam("of"), _earlier.c.machine == _NAME
+)
+_BLAME = sa.update(lives).where(
+    of_cluster(lives), lives.c.machine == _NAME, lives.c.position == _LATEST.scalar_subquery()
+)
+
+_twin = node_standings.alias()
+_NODE = sa.func.coalesce(
+    lives.c.node,
+    sa.select(_twin.c.node)
+    .where(_twin.c.cluster == lives.c.cluster, _twin.c.instance == lives.c.instance)
+    .limit(1)
+    .correlate(lives)
+    .scalar_subquery(),
+)
+_READY_AT = sa.select(node_standings.c.ready_at).where(
+    node_standings.c.cluster == lives.c.cluster, node_standings.c.node == _NODE
+)
+_JOIN = (
+    sa.update(lives)
+    .where(_ALIVE, lives.c.ready_at.is_(None))
+    .values(node=_NODE, ready_at=_READY_AT.scalar_subquery())
+)
+
+
+def observe(connection: sa.Connection, cluster: str, entry: Entry, event: MachinesChanged) -> None:
+    seen = names(machine.name for machine in event.seen)
+    rows = connection.execute(_FIND, {"of": cluster, **seen}) if event.seen else ()
+    known = {row.machine: row for row in rows}
+    ended, changed, born = list(event.gone), [], []
+    for machine in event.seen:
+        row, facts = known.get(machine.name), _facts(machine)
+        if row and (row.group_name, row.uid) == (machine.group, machine.uid):
+            old = {name: getattr(row, name) for name in facts}
+            if (new := {name: facts[name] or old[name] for name in facts}) != old:
+                changed.append({"of": cluster, "of_name": machine.name, **new})
+        else:
+            ended += [machine.name] if row else []
+            born.append(_birth(cluster, entry, machine) | facts)
+    deaths = [{"of": cluster, "of_name": name, "gone_at": entry.at} for name in ended]
+    for statement, batch in ((_UPDATE, deaths), (_UPDATE, changed), (_INSERT, born)):
+        if batch:
+            connection.execute(statement, batch)
+
+
+def join_nodes(connection: sa.Connection, cluster: str) -> None:
+    """Give machines their nodes, whichever of the two was seen first."""
+    connection.execute(_JOIN, {"of": cluster})
+
+
+def blame(connection: sa.Connection, cluster: str, request: RemovalRequested) -> None:
+    who, reason, why = removal_cause(request)
+    cause = {"removed_by": who, "reason": reason, "why": storable(why)}
+    connection.execute(_BLAME, {"of": cluster, "of_name": request.machine, **cause})
+
+
+def reprice(connection: sa.Connection, cluster: str, event: GroupPriced, at: datetime) -> None:
+    """Settle what living machines have cost so far. A first price counts from their start."""
+    group = {"of": cluster, "of_group": event.group}
+    connection.execute(sa.delete(prices).where(_PRICED), group)
+    row = {"cluster": cluster, "group_name": event.group, "price": event.price}
+    connection.execute(sa.insert(prices), row)
+    accounts = [
+        {
+            "of": cluster,
+            "of_name": machine,
+            "price": event.price,
+            "priced_at": since if price is None else at,
+            "accrued": accrued + (price or 0) * ((at - since) / HOUR),
+        }
+        for machine, price, since, accrued in connection.execute(_ACCOUNTS, group)
+    ]
+    if accounts:
+        connection.execute(_UPDATE, accounts)
+
+
+def _facts(machine: Machine) -> dict[str, str | None]:
+    return {
+        "node": storable(machine.node),
+        "instance": storable(short_id(machine.provider_id)),
+        "zone": storable(machine.zone),
+    }
+
+
+def _birth(cluster: str, entry: Entry, machine: Machine) -> dict[str, object]:
+    return {
+        "of": cluster,
+        "of_group": machine.group,
+        "cluster": cluster,
+        "machine": machine.name,
+        "position": entry.position,
+        "uid": machine.uid,
+        "group_name": machine.group,
+        "seen_at": entry.at,
+        "priced_at": entry.at,
+        "accrued": 0.0,
+    }
