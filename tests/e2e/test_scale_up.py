@@ -4,7 +4,15 @@ import pytest
 
 from services.sandbox import manifests
 from services.sandbox.clusterapi.api import MAX_SIZE, PAUSED
-from tests.e2e.harness import HASTY, add_running_group, deleted_by_name, eventually, leftovers, work
+from tests.e2e.harness import (
+    HASTY,
+    add_running_group,
+    deleted_by_name,
+    eventually,
+    names,
+    record_marks,
+    work,
+)
 
 
 async def test_400_pods_for_ten_empty_groups_get_exactly_100_nodes(stage, distributed):
@@ -115,6 +123,7 @@ async def test_demand_goes_round_a_paused_group_whose_idle_nodes_stay(stage, emb
     await add_running_group(stage, "idle", 1, cpu="1", size=(0, 1))
     await stage.create(manifests.deployment("app", 3, cpu="4"))
     await eventually(lambda: len(stage.running("app")) == 2)
+    marked = record_marks(stage)
 
     embedded(*HASTY)
 
@@ -123,7 +132,7 @@ async def test_demand_goes_round_a_paused_group_whose_idle_nodes_stay(stage, emb
     await stage.scale(manifests.deployment("app"), 0)
     await eventually(lambda: not stage.nodes("idle") and not stage.nodes("spare"))
     assert stage.replicas("paused") == 2
-    assert leftovers(stage) == []
+    assert marked.isdisjoint(names(stage.nodes("paused")))
 
     await stage.patch(paused, {"metadata": {"annotations": {PAUSED: None}}})
     await eventually(lambda: not stage.machines())
