@@ -9,7 +9,7 @@ from events.intents import NOBODY, RemovalRequested
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
 from events.reasons import Outdated
 from services.actuator import marks
-from services.actuator.tenants import Tenant, read_tenants
+from services.actuator.tenants import Register, Tenant
 from services.kube.client import Kube
 from services.kube.nodes import WireNode
 from services.kube.objects import NODES
@@ -36,6 +36,7 @@ class Checks:
     provider: Provider
     request: RemovalRequested
     snapshot: Snapshot = field(default_factory=Snapshot)
+    register: Register = field(default_factory=Register)
 
     def log_permits(self) -> None:
         state = self.term.state
@@ -91,7 +92,7 @@ class Checks:
     async def tenants(self) -> list[Tenant]:
         """The pods on a node that is still marked, if none that must move is new."""
         _, tenants = await asyncio.gather(
-            self.node(marked=True), read_tenants(self.kube, self.request.node, self.term.now())
+            self.node(marked=True), self.register.read(self.kube, self.request.node)
         )
         for tenant in staying(tenants):
             if tenant.pod.name not in self.request.pods:

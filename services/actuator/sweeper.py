@@ -7,7 +7,7 @@ import structlog
 
 from events.cluster import Node
 from events.entries import Entry
-from events.groups import MachinePhase
+from events.groups import Machine, MachinePhase
 from events.observations import NodesChanged
 from events.outcomes import MachineDeleted, RemovalAborted, RemovalFinished
 from services.actuator import marks
@@ -69,7 +69,7 @@ class Sweeper:
         all_done = True
         for removal, node in (marked | self._ended).items():
             try:
-                if not (self._is_going(node) or await self._is_open(removal)):
+                if await self._is_orphaned(node, removal):
                     await marks.unmark(self._kube, node, removal)
                 self._ended.pop(removal, None)
             except Unavailable as error:
@@ -86,11 +86,29 @@ class Sweeper:
             logger.warning("cannot clear the provider's marks", error=str(error))
         return not self._groups
 
-    def _is_going(self, name: str) -> bool:
-        """Unmarked, a node that is about to vanish would take new pods."""
+    async def _is_orphaned(self, node: str, removal: str) -> bool:
+        """Not if its machine is going: unmarked, a node that is about to vanish takes new pods."""
+        machine = self._machine_of(node)
+        if (machine and machine.phase is MachinePhase.GOING) or await self._is_open(removal):
+            return False
+        if removal in self._ended:
+            return True
+        # A log that was lost or rewound may not know yet that this removal deleted its machine.
+        if not self._term.state.view.has("groups"):
+            raise Unavailable("the watcher has yet to list the machines")
+        machine = self._machine_of(node)
+        if machine is None or (reading := await self._provider.read(machine.group)) is None:
+            return True
+        return (machine.name, MachinePhase.GOING) not in (
+            (m.name, m.phase) for m in reading.machines
+        )
+
+    def _machine_of(self, name: str) -> Machine | None:
         state = self._term.state
-        going = (each for each in state.machines.values() if each.phase is MachinePhase.GOING)
-        return any(node.name == name for node in map(state.node_of, going) if node)
+        for machine in state.machines.values():
+            if (node := state.node_of(machine)) and node.name == name:
+                return machine
+        return None
 
     async def _is_open(self, removal: str) -> bool:
         # A deposed leader's state lacks its successor's removals, so only SQL can say no.

@@ -1,8 +1,9 @@
 """A node's pods as the API has them right now, and evicting them."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from events.cluster import Pod
 from events.shapes import Shape
@@ -25,18 +26,30 @@ class Tenant:
         return self.meta.deletion_timestamp is not None
 
 
-async def read_tenants(kube: Kube, node: str, now: datetime) -> list[Tenant]:
-    listed = await kube.list(PODS.path(), WirePod, {"fieldSelector": f"spec.nodeName={node}"})
-    return [
-        Tenant(*found, wire.metadata)
-        for wire in listed
-        if (found := pod_fact(wire)) and not _is_stuck(wire.metadata, now)
-    ]
+class Register:
+    """Reads one node's pods, and times those that are leaving.
 
+    A pod's deletion time is by the API server's clock. Were that behind Tidemark's, a pod that had
+    only begun to stop would look stuck, and its machine would be deleted under it.
+    """
 
-def _is_stuck(pod: Meta, now: datetime) -> bool:
-    # The API server sets this time to the end of the grace period.
-    return pod.deletion_timestamp is not None and now > pod.deletion_timestamp + STUCK_AFTER
+    def __init__(self) -> None:
+        self._leaving_since: dict[str, float] = {}
+
+    async def read(self, kube: Kube, node: str) -> list[Tenant]:
+        listed = await kube.list(PODS.path(), WirePod, {"fieldSelector": f"spec.nodeName={node}"})
+        return [
+            Tenant(*found, wire.metadata)
+            for wire in listed
+            if (found := pod_fact(wire)) and not self._is_stuck(wire.metadata)
+        ]
+
+    def _is_stuck(self, pod: Meta) -> bool:
+        if pod.deletion_timestamp is None:
+            return False
+        ticks = asyncio.get_running_loop().time()
+        leaving_s = ticks - self._leaving_since.setdefault(pod.uid, ticks)
+        return leaving_s > (pod.deletion_grace_period_seconds or 0) + STUCK_AFTER.total_seconds()
 
 
 async def evict(kube: Kube, tenant: Tenant, longest_grace_s: int) -> None:

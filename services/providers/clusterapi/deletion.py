@@ -22,6 +22,7 @@ from services.kube.objects import Meta
 from services.providers.clusterapi.api import MACHINE, Api
 from services.providers.clusterapi.family import Family, read_family
 from services.providers.clusterapi.marks import KEPT, LOWERED, MARK, hold, release
+from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.vetoes import vetoes
 from services.providers.clusterapi.wire import WireMachine
 from services.providers.protocol import Deletion
@@ -34,6 +35,7 @@ MOST_TRIES = 8
 class MachineDeletion:
     api: Api
     now: Callable[[], datetime]
+    selection: Selection
     group: str
     name: str
     uid: str
@@ -102,6 +104,7 @@ class MachineDeletion:
             and self._is_calm(family)
             and family.owner.count == self.write.before
             and len(family.alive) <= self.write.after
+            and self._is_within_bounds(family)
         )
         return (self.write.after, LOWERED) if is_safe else (family.owner.count, KEPT)
 
@@ -135,6 +138,13 @@ class MachineDeletion:
             or machine.status.phase == "Deleting"
             or machine.metadata.finalizers == (MARK,)
         )
+
+    def _is_within_bounds(self, family: Family) -> bool:
+        """Bounds are annotations, so an edit of them leaves the generation as it was."""
+        with suppress(ValueError):
+            if bounds := self.selection.bounds(self.api, family):
+                return bounds[0] <= self.write.after
+        return False
 
     def _is_calm(self, family: Family) -> bool:
         return all(veto.kind is VetoKind.SETTLING for veto in vetoes(family, self.now()))

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from services.kube.client import NotFound
 from services.kube.objects import Meta, Object
-from services.providers.clusterapi.api import DEPLOYMENT, MACHINE, SCALABLE, Api
+from services.providers.clusterapi.api import MACHINE, SCALABLE, Api
 
 MARK = "tidemark.dev/removal"
 """A Machine's finalizer, and the annotation that holds the removal's id there and on its group."""
@@ -52,9 +52,8 @@ async def tidy_all(api: Api, namespaces: Sequence[str], is_open: IsOpen) -> None
 
 
 async def _tidy(api: Api, kind: str, meta: Meta, is_open: IsOpen) -> None:
-    is_marked = MARK in meta.annotations or MARK in meta.finalizers
-    # A MachineSet's copy of the annotation comes and goes with its MachineDeployment's.
-    if not is_marked or meta.owner(DEPLOYMENT):
+    # A MachineSet has a copy of its MachineDeployment's mark, and keeps it once it is superseded.
+    if MARK not in (*meta.annotations, *meta.finalizers):
         return
     if await is_open(meta.annotations.get(MARK, "").partition(" ")[0]):
         return

@@ -106,7 +106,8 @@ class ClusterApi:
             await marks.tidy_all(self._api, self._selection.namespaces, is_open)
 
     def _deletion(self, group: str, machine: str, uid: str, write: Write) -> MachineDeletion:
-        return MachineDeletion(self._api, self._around.now, group, machine, uid, write)
+        now = self._around.now
+        return MachineDeletion(self._api, now, self._selection, group, machine, uid, write)
 
     def _goes_first(self, machine: WireMachine) -> bool:
         """Whether a set would delete this Machine before one that it made a moment ago."""
