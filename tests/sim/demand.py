@@ -11,6 +11,7 @@ DAEMON_MILLICORES = 100
 
 class Demand:
     def __init__(self, cluster, rng):
+        self._cluster = cluster
         self._storage = cluster.storage
         self._rng = rng
 
@@ -46,6 +47,12 @@ class Demand:
 
     def scale(self, name, replicas):
         self._storage.patch("replicasets", f"default/{name}", {"spec": {"replicas": replicas}})
+
+    def bind_new_pod(self, name, node, after_s):
+        """One more replica, for which the scheduler has already chosen this node."""
+        owner = self._storage["replicasets"][f"default/{name}"]
+        self.scale(name, owner["spec"]["replicas"] + 1)
+        self._cluster.scheduler.assume(self._cluster.controllers.create_pod(owner), node, after_s)
 
     def shift(self):
         app = self._rng.choice(list(self._storage["replicasets"].values()))

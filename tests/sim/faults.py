@@ -121,16 +121,15 @@ class SystemFaults:
 
     def land_pod(self, group):
         """A pod that was scheduled just before its node was tainted."""
-        nodes, cluster = self._storage["nodes"], self._sim.cluster
+        nodes = self._storage["nodes"]
         marked = [n for n in self._nodes_of(group) if self._sim.referee.is_being_removed(n)]
         owners = list(self._storage["replicasets"].values())
         for node in marked[:1]:
             owner = self._rng.choice(owners)
             lasting = [taint for taint in taints_of(nodes[node]) if "/" not in taint["key"]]
             if accepts(nodes[node]["metadata"]["labels"], lasting, owner["spec"]["template"]):
-                self._sim.demand.scale(owner["metadata"]["name"], owner["spec"]["replicas"] + 1)
-                pod = cluster.controllers.create_pod(owner)
-                cluster.scheduler.assume(pod, node, self._rng.choice([0.01, 2, 6, 12]))
+                after_s = self._rng.choice([0.01, 2, 6, 12])
+                self._sim.demand.bind_new_pod(owner["metadata"]["name"], node, after_s)
 
     def kill_node(self, group):
         if nodes := self._nodes_of(group):

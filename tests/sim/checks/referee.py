@@ -27,6 +27,7 @@ class Referee:
         self._trace = trace
         self._obstacles = defaultdict(dict)
         self._logged = defaultdict(list)
+        self._last_decrement = {}
         self._bound_at = {}
         self._deleted_nodes = set()
         self._marks = defaultdict(set)
@@ -46,7 +47,7 @@ class Referee:
             self._obstacles[group].setdefault(source, (self._loop.now, why))
 
     def write_logged(self, group, write):
-        self._logged[group].append(write)
+        self._logged[group].append((write.before, write.after))
 
     def machine_deleted(self, call, group, node):
         """Tidemark deleted it by name. Report this before a count that fell with it."""
@@ -68,14 +69,17 @@ class Referee:
         what = f"took {group} from {before} to {after}"
         self.wrote(call, "raised" if after > before else "lowered", what)
         what = f"{call.process} {what}"
-        logged = [w for w in self._logged[group] if (w.before, w.after) == (before, after)]
-        if logged:
-            self._logged[group].remove(logged[-1])
-        else:
+        # A decrement that the cloud has not acted on may be put back.
+        puts_back = self._last_decrement.pop(group, None) == (after, before)
+        if (before, after) in self._logged[group]:
+            self._logged[group].remove((before, after))
+        elif not puts_back:
             self._fail(Rule.COUNT, f"{what}, which was never logged, or has already landed")
+        if after < before:
+            self._last_decrement[group] = (before, after)
         if after < min(before, joined):
             self._fail(Rule.COUNT, f"{what}, while {joined} of its machines have nodes")
-        if after < min(before, bounds[0]) or after > max(before, bounds[1]):
+        if after < min(before, bounds[0]) or after > max(before + puts_back, bounds[1]):
             self._fail(Rule.LIMITS, f"{what}, outside its bounds {bounds}")
 
     def wrote(self, call, kind, what):

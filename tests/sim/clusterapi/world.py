@@ -143,12 +143,15 @@ class ClusterApiWorld:
         ways = {"never_boots": True, "failure_message": "no capacity", "preflight_blocked": True}
         self._misbehave(name, *self._rng.choice(list(ways.items())))
 
+    def configure(self, name, **behaviour):
+        self._controllers.configure(self._groups[name].key, **behaviour)
+
     def lag_machine_cache(self, name):
         self._misbehave(name, "machine_cache_lag_s", self._rng.choice([2, 8, 20]))
 
     def _misbehave(self, name, field, value):
         def configure(value):
-            self._controllers.configure(self._groups[name].key, **{field: value})
+            self.configure(name, **{field: value})
 
         self._sim.during(configure, value, getattr(self._usual, field), longest_s=600)
 

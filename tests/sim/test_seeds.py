@@ -1,0 +1,43 @@
+"""Many seeds of a virtual hour each. `TIDEMARK_TEST_SEEDS=A:B` chooses others."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.sim.__main__ import seed_range
+from tests.sim.runner import run_seed, run_seeds
+from tests.sim.simulation import WORLDS
+
+SEEDS = seed_range(os.environ.get("TIDEMARK_TEST_SEEDS", "0:200"))
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.timeout(1800)
+def test_no_seed_breaks_a_rule():
+    results = list(run_seeds(SEEDS))
+
+    failures = [result.report() for result in results if result.failure]
+    assert not failures, "\n".join(failures[:3])
+    # A Tidemark that did nothing, or a storm that never came, would break few rules.
+    seen = sum((result.tally for result in results), Counter())
+    for deed in ("raised", "lowered", "evicted", "deleted", "checkpoints", "kill"):
+        assert seen[deed] >= len(SEEDS) // 2, seen
+
+
+@pytest.mark.parametrize("world", WORLDS)
+def test_a_seed_repeats_in_another_process_whatever_its_hash_seed(world):
+    program = f"from tests.sim.runner import run_seed; print(run_seed(3, {world!r}).digest)"
+
+    digests = {
+        subprocess.check_output(
+            [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": salt}, cwd=ROOT
+        )
+        for salt in ("1", "2")
+    }
+
+    assert run_seed(2, world).digest != (digest := run_seed(3, world).digest)
+    assert digests == {f"{digest}\n".encode()}
