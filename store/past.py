@@ -41,8 +41,19 @@ async def state_at(log: Log, position: int) -> State:
         )
     state = checkpoints.unpack(*row) if row else State()
     async for entry in entries(log, state.position, position, state.token):
-        state.apply(entry)
+        fold(state, entry)
     return state
+
+
+def fold(state: State, entry: Entry) -> None:
+    """The store refuses an event that does not fit, but a file can be edited."""
+    try:
+        state.apply(entry)
+    except (AssertionError, KeyError):
+        raise BrokenLog(
+            f"The event at position {entry.position} refers to something that the events before "
+            "it do not have. If the log was edited, use the original."
+        ) from None
 
 
 async def entries(log: Log, after: int, to: int, token: str | None = None) -> AsyncIterator[Entry]:

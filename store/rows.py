@@ -20,6 +20,15 @@ def read(connection: sa.Connection, cluster: str, after: int, most: int) -> list
     return [_entry(row) for row in rows]
 
 
+def read_decided(
+    connection: sa.Connection, cluster: str, author: str, after: int, most: int
+) -> list[Entry]:
+    """Only the entries of one author's decisions."""
+    decided = _READ.where(events.c.author == author, events.c.basis_at.is_not(None))
+    rows = connection.execute(decided, {"of": cluster, "after": after, "most": most}).all()
+    return [_entry(row) for row in rows]
+
+
 def position_of(connection: sa.Connection, cluster: str, token: str, after: int) -> int | None:
     return connection.execute(_FIND, {"of": cluster, "after": after, "token": token}).scalar()
 

@@ -50,6 +50,13 @@ class ConfigFile:
         return self._parsed[1]
 
 
+def read_config(path: str) -> Policies:
+    """Once, for a command that has no last good settings to fall back on."""
+    file = ConfigFile(path)
+    file.check(Policies())
+    return file.read(Policies())
+
+
 def parse_config(data: bytes) -> Policies:
     sections = _mapping(_document(data), "the file")
     for name in sections:

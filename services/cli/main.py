@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from events.entries import UnreadableEvent
-from services.cli import claim, db, demo, events, roll, run, status
+from services.cli import claim, db, demo, events, export, plan, replay, roll, run, status, why
 from services.cli.output import printable
 from services.errors import SetupError, Unavailable
 from store.errors import Conflict, DatabaseDown, Misconfigured
@@ -17,7 +17,12 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command()(run.run)
 app.command()(status.status)
 app.command()(events.events)
+app.command()(why.why)
+app.command()(replay.replay)
 app.command()(claim.claim)
+app.command()(plan.plan)
+app.command()(export.export)
+app.command("import")(export.import_)
 app.add_typer(roll.app, name="roll")
 app.add_typer(db.app, name="db")
 app.add_typer(demo.app, name="demo")

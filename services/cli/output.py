@@ -1,9 +1,10 @@
 """Printing. Names and messages come from the cluster, and must stay text on a terminal."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 import msgspec
+
+from services.moments import moment as moment
 
 
 def printable(text: str) -> str:
@@ -23,7 +24,3 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def moment(at: datetime) -> str:
-    return at.astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")

@@ -45,6 +45,31 @@ _CLOSURES = {
     Closure.CLUSTER_LIMIT: "the cluster's limit on {} is reached",
     Closure.REFUSED: "the last node that it gave such a pod did not take it, so it is backed off",
 }
+_FIXES: dict[str, str] = {
+    Filter.SELECTOR: "Correct the pod's selector, or give a group the label {detail} to match.",
+    Filter.TAINT: "Give the pod a toleration for {detail}, or add a group without that taint.",
+    Filter.VOLUME: "Add a group in the zone of the pod's volume.",
+    Filter.RESOURCE: "Lower the pod's request for {detail}, or add a group of larger machines.",
+    Filter.UNDECLARED: "Declare {detail} on a group whose nodes have it.",
+    Filter.NEIGHBOURS: "Loosen the pod's affinity or spread, or add a group in another zone.",
+    Closure.AT_MAXIMUM: "Raise the maximum size of {group}.",
+    Closure.BACKED_OFF: "Find out at the provider why {group} fails. Tidemark will try it again.",
+    Closure.STALLED: "Let {group} make machines again ({detail}).",
+    Closure.CONTESTED: "Stop the other writer from setting the size of {group}.",
+    Closure.UNHEALTHY: "Repair or delete the unready nodes of {group}.",
+    Closure.CLUSTER_UNHEALTHY: "Find out why so many nodes are unready: `kubectl get nodes`.",
+    Closure.UNKNOWN_SIZE: "Declare the CPU and memory of {group}.",
+    Closure.CLUSTER_LIMIT: "Raise the limit on {detail}: --max-nodes-total, --cores-total, "
+    "--memory-total or --gpu-total.",
+    Closure.REFUSED: "Compare the labels and taints that {group} declares with its real nodes.",
+}
+
+
+def fix_for(reason: Mismatch | Closed | Outbid, group: str) -> str:
+    if isinstance(reason, Outbid):
+        return ""
+    fix = _FIXES.get(reason.filter if isinstance(reason, Mismatch) else reason.why, "")
+    return fix.format(group=group, detail=reason.detail)
 
 
 def explain_stranded(stranded: Stranded) -> str:

@@ -1,0 +1,67 @@
+"""`tidemark why`."""
+
+import asyncio
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from services.cli import options
+from services.cli.options import AS_TEXT
+from services.cli.output import moment, say, say_json
+from services.cli.times import AS_WHEN, EXAMPLES, When, resolve
+
+if TYPE_CHECKING:
+    from services.history.why import Answer
+
+
+class Subject(StrEnum):
+    POD = "pod"
+    NODE = "node"
+    GROUP = "group"
+
+
+Name = Annotated[
+    str,
+    typer.Argument(
+        help="The whole name, or its last part if that is unique.",
+        parser=AS_TEXT["parser"],
+        metavar="NAME",
+    ),
+]
+At = Annotated[When | None, typer.Option("--at", help=f"Such as {EXAMPLES}.", **AS_WHEN)]
+Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="A pod's.", **AS_TEXT)]
+
+
+def why(
+    subject: Annotated[Subject, typer.Argument(metavar="pod|node|group", case_sensitive=False)],
+    name: Name,
+    at: At = None,
+    namespace: Namespace = None,
+    database: options.DatabaseUrl = options.DEFAULT_DATABASE,
+    cluster: options.ClusterName = options.DEFAULT_CLUSTER,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say why a pod is pending, a node stays or went, or a group has its size."""
+    from services.cli.storage import open_log
+    from services.history import why as asking
+
+    ask = {"pod": asking.why_pod, "node": asking.why_node, "group": asking.why_group}[subject]
+    name = name.removeprefix(f"{subject}/") if subject is Subject.NODE or namespace else name
+    name = (
+        f"{namespace}/{name}" if namespace and subject is Subject.POD and "/" not in name else name
+    )
+
+    async def answer() -> "Answer":
+        async with open_log(database, cluster) as log:
+            position = await resolve(log, at) if at and at.position is not None else None
+            return await ask(await asking.inquire(log, at.at if at else None, position), name)
+
+    (say_json if as_json else _say_answer)(asyncio.run(answer()))
+
+
+def _say_answer(answer: "Answer") -> None:
+    say(f"As of {moment(answer.at)}{f', position {answer.position}' if answer.position else ''}:")
+    for sentence in answer.sentences:
+        say(sentence)
+    say(f"Next: {answer.next_step or 'Nothing needs doing.'}")

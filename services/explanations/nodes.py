@@ -1,0 +1,147 @@
+"""Why a node stays or goes, in words. Each cause is a clause that can follow "because"."""
+
+from typing import NamedTuple
+
+from events import outcomes, reasons
+from events.base import Reason, kind_of
+from events.reasons import Need, Rule
+
+
+class Explanation(NamedTuple):
+    cause: str
+    fix: str = ""
+    """Empty if it passes by itself, or is as it should be."""
+
+
+_SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_ALLOW = f"If the pod can bear eviction, annotate it {_SAFE}=true."
+
+_RULES = {
+    Rule.NOT_SAFE_TO_EVICT: (
+        "is annotated as not safe to evict",
+        f"Wait for the pod to end, or remove its annotation {_SAFE}=false.",
+    ),
+    Rule.AWAITS_COMPLETION: (
+        "is annotated to be left until it completes",
+        "Wait for the pod to end, or delete it.",
+    ),
+    Rule.NO_CONTROLLER: ("has no controller, so nothing would make it again", _ALLOW),
+    Rule.CUSTOM_CONTROLLER: ("has a controller of a kind that Tidemark does not know", _ALLOW),
+    Rule.SYSTEM_POD: (
+        "is a recent kube-system pod with no PodDisruptionBudget",
+        "Give it a budget, or wait for --blocking-system-pod-distruption-timeout to pass.",
+    ),
+    Rule.LOCAL_STORAGE: ("keeps data on the node, in a hostPath or an emptyDir", _ALLOW),
+    Rule.UNMODELLED: (
+        "has a need that Tidemark cannot simulate, so it is never evicted",
+        "Move the pod yourself, or wait for it to end.",
+    ),
+    Rule.TWO_BUDGETS: (
+        "is under more than one PodDisruptionBudget, and Kubernetes evicts no such pod",
+        "Narrow the budgets' selectors so that only one matches.",
+    ),
+}
+_NEEDS = {
+    Need.BUSY: (
+        "its pods request more of it than the scale-down threshold",
+        "To let fuller nodes go, raise --scale-down-utilization-threshold.",
+    ),
+    Need.RECEIVES_PODS: ("pending pods, or those of nodes that are to go, need its room", ""),
+    Need.GROUP_MINIMUM: ("its group is at its minimum size", "To let it go, lower that minimum."),
+    Need.CLUSTER_MINIMUM: (
+        "the cluster is at its minimum of {}",
+        "Lower the minimum in --cores-total, --memory-total or --gpu-total.",
+    ),
+    Need.CLAIMED: (
+        "a claim holds it on top of what demand needs",
+        "Wait for the claim to end; `tidemark status` shows when.",
+    ),
+    Need.HELD: (
+        "its group is held ({}), and nothing is removed from a held group",
+        "Wait for the hold to lift; `tidemark status` shows what placed it.",
+    ),
+    Need.ZONE_BALANCE: (
+        "its group's zones would become uneven, and the provider would end machines to even them",
+        "Free a node in a zone that has more, or use one group for each zone.",
+    ),
+    Need.ANNOTATED: (
+        "it is annotated scale-down-disabled",
+        "Remove the annotation cluster-autoscaler.kubernetes.io/scale-down-disabled.",
+    ),
+    Need.BACKED_OFF: ("a removal of it was given up a short while ago", ""),
+    Need.STARTING: ("it is still starting", ""),
+    Need.UNREADY: (
+        "it is not ready, and --scale-down-unready-enabled is false",
+        "Repair the node, delete its machine, or turn that flag on.",
+    ),
+    Need.SCALE_DOWN_DISABLED: ("scale-down is turned off", "Pass --scale-down-enabled=true."),
+    Need.CLUSTER_UNHEALTHY: (
+        "so many of the cluster's nodes are unready that scaling has halted",
+        "Find out why with `kubectl get nodes`; the limit is --max-total-unready-percentage.",
+    ),
+}
+
+
+def explain_keeper(keeper: reasons.Keeper) -> Explanation:
+    match keeper:
+        case reasons.PodBlocks(pod=pod, rule=rule) if rule in _RULES:
+            return Explanation(f"pod {pod} {_RULES[rule][0]}", _RULES[rule][1])
+        case reasons.BudgetBlocks(pod=pod, budget=budget):
+            namespace, _, name = budget.partition("/")
+            return Explanation(
+                f"the PodDisruptionBudget {budget} has no eviction to spare for pod {pod}",
+                f"See `kubectl -n {namespace} describe pdb {name}`: "
+                "mend its unready pods, add a replica, or loosen it.",
+            )
+        case reasons.NoRoom(pod=pod):
+            return Explanation(
+                f"pod {pod} fits on no other node that stays",
+                "To let the node go, lower that pod's requests or loosen its placement rules.",
+            )
+        case reasons.Needed(why=why, detail=detail) if why in _NEEDS:
+            return Explanation(_NEEDS[why][0].format(detail), _NEEDS[why][1])
+    return Explanation(_by_name(keeper))
+
+
+def explain_removal(reason: reasons.RemovalReason) -> str:
+    match reason:
+        case reasons.Unneeded(above_maximum=True):
+            return "its group was above its maximum size"
+        case reasons.Unneeded(ready=False):
+            return "it was unready, and no pod needed it"
+        case reasons.Unneeded(utilization_permille=permille):
+            return f"it was unneeded, with {permille / 10:.0f}% of it requested"
+        case reasons.Outdated():
+            return "it was outdated, and a roll replaces such machines"
+        case reasons.NodeLost():
+            return "its node was deleted and did not come back"
+        case reasons.TimedOut() | reasons.LaunchFailed():
+            return explain_failure(reason)
+    return _by_name(reason)
+
+
+def explain_failure(failure: reasons.Failure) -> str:
+    if isinstance(failure, reasons.LaunchFailed):
+        return f"the provider could not make a machine ({failure.message.rstrip('. ')})"
+    return "a machine did not become a ready node in time"
+
+
+def explain_abort(reason: outcomes.AbortReason) -> str:
+    match reason:
+        case outcomes.Vetoed(veto=veto):
+            return f"the provider objected ({veto.detail or veto.kind.replace('_', ' ')})"
+        case outcomes.Held(hold=hold):
+            return f"its group was put on hold ({hold})"
+        case outcomes.PodArrived(pod=pod):
+            return f"pod {pod} arrived on it"
+        case outcomes.DrainTimedOut(pod=pod):
+            return f"pod {pod} could not be evicted in time"
+        case outcomes.Overtaken(detail=detail):
+            return detail.rstrip(". ")
+        case reasons.PodBlocks() | reasons.BudgetBlocks() | reasons.NoRoom():
+            return explain_keeper(reason).cause
+    return _by_name(reason)
+
+
+def _by_name(reason: Reason) -> str:
+    return f"of the reason that `tidemark events` shows as {kind_of(reason)}"

@@ -1,0 +1,8 @@
+"""Why a pod, a node or a group is as it is: a few sentences, and the next step."""
+
+from services.history.why.groups import why_group
+from services.history.why.inquiry import Answer, Inquiry, inquire
+from services.history.why.nodes import why_node
+from services.history.why.pods import why_pod
+
+__all__ = ["Answer", "Inquiry", "inquire", "why_group", "why_node", "why_pod"]

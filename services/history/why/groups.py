@@ -1,0 +1,115 @@
+"""`why group`: its floor, claims and holds, and who last changed its size."""
+
+from typing import Any
+
+from events.groups import VetoKind
+from events.reasons import Closed, Closure, LaunchFailed, TimedOut
+from events.state import State
+from services.explanations import explain_failure, fix_for
+from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.phrases import counted, deadline, listed
+from services.history.why.records import the_one
+from services.history.why.writers import say_writers
+from services.scheduling import Clock
+from services.scheduling.rollers import is_contested
+
+
+def option(state: State, group: str, name: str) -> Any:
+    """A setting, or the group's own value for it."""
+    own = getattr(state.groups[group].options, name) if group in state.groups else None
+    return getattr(state.settings, name) if own is None else own
+
+
+async def why_group(inquiry: Inquiry, name: str) -> Answer:
+    state = inquiry.state
+    whole = the_one(name, list(state.groups)) or await inquiry.records.find_group(name)
+    if whole is None:
+        raise inquiry.unknown("group", name, state.groups)
+    answer = inquiry.answer("group", whole)
+    if whole in state.intents and whole in state.groups:
+        answer.status = "sized"
+        _say_size(state, whole, answer)
+        _say_troubles(inquiry, whole, answer)
+        say_claims(inquiry, whole, answer)
+        say_holds(inquiry, whole, answer)
+        _say_work(state, whole, answer)
+    elif state.position:
+        answer.status = "not_sized"
+        answer.say(f"Tidemark does not size {whole} at this moment.")
+        answer.advise("If it should, check --nodes and --node-group-auto-discovery.")
+    else:
+        answer.status = "unknown"
+    await say_writers(inquiry, whole, answer)
+    return answer
+
+
+def _say_size(state: State, name: str, answer: Answer) -> None:
+    group, intent = state.groups[name], state.intents[name]
+    ready = sum(n.ready for n in map(state.node_of, state.machines_in[name].values()) if n)
+    answer.say(
+        f"Group {name} should have {counted(intent.desired, 'machine')}: a floor of {intent.floor} "
+        f"for demand, and {intent.claimed} claimed. The provider's count is {group.count}, with "
+        f"{ready} ready. Its bounds are {group.min_size} to {group.max_size}.",
+        intent,
+    )
+
+
+def say_claims(inquiry: Inquiry, name: str, answer: Answer) -> None:
+    intent = inquiry.state.intents.get(name)
+    for claim in intent.claims.values() if intent else ():
+        end = deadline(claim.until, inquiry.now) if claim.until else "its roll ends"
+        answer.say(
+            f"{counted(claim.size, 'machine')} claimed by {claim.owner or 'another writer'}, "
+            f"until {end}: {claim.reason.rstrip('.')}."
+        )
+
+
+def say_holds(inquiry: Inquiry, name: str, answer: Answer) -> None:
+    intent, group = inquiry.state.intents.get(name), inquiry.state.groups.get(name)
+    vetoes = [v for v in group.vetoes if v.kind is not VetoKind.SETTLING] if group else []
+    holds = {veto.kind.value: veto.detail for veto in vetoes}
+    holds |= {hold.name: hold.detail for hold in intent.holds.values()} if intent else {}
+    for hold, detail in holds.items():
+        answer.say(f"Hold {hold}{detail and f' ({detail})'}: the group can grow, but not shrink.")
+        if hold == VetoKind.ROLLOUT:
+            answer.advise("Let the rollout finish, or mend it. The hold then lifts by itself.")
+        elif hold == VetoKind.PAUSED:
+            answer.advise("Unpause the group at its provider.")
+
+
+def _say_troubles(inquiry: Inquiry, name: str, answer: Answer) -> None:
+    state, now = inquiry.state, inquiry.now
+    group, intent = state.groups[name], state.intents[name]
+    if is_contested(intent, Clock(now)):
+        writer = intent.last_writer or "Another writer"
+        answer.say(f"{writer} keeps undoing Tidemark's writes, so Tidemark has backed off.")
+        answer.advise(fix_for(Closed(Closure.CONTESTED), name))
+    if group.stalled:
+        answer.say(f"It makes no machines now ({group.stalled}).")
+        answer.advise(fix_for(Closed(Closure.STALLED, group.stalled), name))
+    if (back_off := state.verdicts.of(name).back_off) and back_off.until > now:
+        failure = back_off.cause
+        cause = explain_failure(failure) if isinstance(failure, TimedOut | LaunchFailed) else ""
+        until = deadline(back_off.until, now)
+        answer.say(f"It takes no demand until {until}{cause and f', because {cause}'}.", back_off)
+        answer.advise(fix_for(Closed(Closure.BACKED_OFF), name))
+    rejections = [each for why in state.verdicts.stranded.values() for each in why.rejections]
+    if any(
+        each.reason == Closed(Closure.AT_MAXIMUM) and name in each.groups for each in rejections
+    ):
+        answer.say("It is at its maximum, and pods are pending that it could take.")
+        answer.advise(fix_for(Closed(Closure.AT_MAXIMUM), name))
+
+
+def _say_work(state: State, name: str, answer: Answer) -> None:
+    intent = state.intents[name]
+    if intent.roll:
+        answer.say(f"Tidemark is replacing its machines. The roll is {intent.roll.phase}.")
+        answer.advise(f"See how far it is with `tidemark roll status {name}`.")
+    if going := [each.request.node or each.request.machine for each in intent.removals.values()]:
+        answer.say(f"Being removed: {listed(going)}.")
+    nodes = [node.name for node in map(state.node_of, state.machines_in[name].values()) if node]
+    idle = [node for node in nodes if node in state.verdicts.unneeded_since and node not in going]
+    if idle:
+        answer.say(f"Unneeded, and waiting to go: {listed(idle)}.")
+        answer.advise(f"See until when with `tidemark why node {idle[0]}`.")

@@ -1,0 +1,113 @@
+"""The moment that a question is about, and the form of its answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import get_close_matches
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from events.state import State
+from services.errors import SetupError
+from services.history.why.records import Records
+from services.moments import moment
+from store import past
+from store.log import Log
+
+NAMES_TO_COMPARE = 2000
+
+
+class Answer(msgspec.Struct):
+    kind: str
+    name: str
+    at: datetime
+    position: int | None
+    """None if the moment is before the log begins."""
+    status: str = ""
+    sentences: list[str] = []
+    next_step: str = ""
+    """Empty if there is nothing to do."""
+    facts: list[Any] = []
+    """The reasons and events that the sentences were made from, as the log has them."""
+
+    def say(self, sentence: str, *facts: object) -> None:
+        self.sentences.append(sentence)
+        self.facts += facts
+
+    def advise(self, step: str) -> None:
+        """The first advice stands."""
+        self.next_step = self.next_step or step
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    state: State
+    """Empty if the moment is before the log begins."""
+    now: datetime
+    records: Records
+    known: past.Extent
+    caveat: str = ""
+
+    def answer(self, kind: str, name: str) -> Answer:
+        answer = Answer(kind, name, self.now, self.state.position or None)
+        if self.caveat:
+            answer.say(self.caveat)
+        return answer
+
+    def unknown(self, kind: str, name: str, names: Iterable[str]) -> SetupError:
+        close = get_close_matches(name, list(islice(names, NAMES_TO_COMPARE)), n=1, cutoff=0.8)
+        fix = f"Did you mean {close[0]}?" if close else "Check the name, --cluster and --at."
+        if self.known.first and self.known.first_at:
+            fix = f"Observations before {moment(self.known.first_at)} are no longer kept. {fix}"
+        return SetupError(f"The log knows of no {kind} {name!r} by {moment(self.now)}. {fix}")
+
+
+async def inquire(log: Log, at: datetime | None = None, position: int | None = None) -> Inquiry:
+    """About a time, a position or, with neither, the present."""
+    known = await past.extent(log)
+    if known.head_at is None:
+        raise SetupError("The log is empty. Start `tidemark run`, or name another --database.")
+    if at:
+        position = await past.position_at(log, at)
+        if position is None:
+            return _from_history(Records(log, known.first, at), at, known)
+    if position is None:
+        position, at = known.head, (await log.tail(known.head, most=0)).now
+    state = await past.state_at(log, position)
+    last_at = state.at or known.first_at or known.head_at
+    now, caveat = at or last_at, ""
+    if not state.view.is_fresh(now):
+        now, caveat = _when_last_known(state, last_at, now, is_head=state.position == known.head)
+    return Inquiry(state, now, Records(log, state.position), known, caveat)
+
+
+def _from_history(records: Records, at: datetime, known: past.Extent) -> Inquiry:
+    assert known.first_at is not None
+    if not known.first:
+        raise SetupError(
+            f"{moment(at)} is before this log begins, at {moment(known.first_at)}. "
+            "Ask for a later moment."
+        )
+    caveat = (
+        f"Observations before {moment(known.first_at)} are no longer kept, "
+        "so this comes from the scaling history alone."
+    )
+    return Inquiry(State(), at, records, known, caveat)
+
+
+def _when_last_known(
+    state: State, last_at: datetime, now: datetime, *, is_head: bool
+) -> tuple[datetime, str]:
+    if state.view.is_fresh(last_at):
+        cause = "this is a copy, or Tidemark has stopped" if is_head else "Tidemark was not running"
+        return (
+            last_at,
+            f"Nothing was logged after {moment(last_at)}: {cause}. This is how it stood.",
+        )
+    since = f"since {moment(state.view.whole_at)}" if state.view.whole_at else "yet"
+    return now, (
+        f"The watcher has not confirmed its view {since}, so this may be out of date "
+        "and nothing is removed."
+    )

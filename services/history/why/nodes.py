@@ -1,0 +1,148 @@
+"""`why node`: what keeps it, or when it will go."""
+
+from msgspec.structs import replace
+
+from events.cluster import Node
+from events.groups import Machine, MachinePhase
+from events.ledger import Removal, Stage
+from events.outcomes import RemovalAborted
+from events.reasons import Keeper, Need, Needed
+from events.state import State
+from services.explanations import explain_abort, explain_keeper, explain_removal
+from services.history.why.departures import explain_gone
+from services.history.why.groups import option, say_claims, say_holds
+from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.origins import say_origin
+from services.history.why.phrases import deadline, listed, span
+from services.history.why.records import the_one
+from services.history.why.timers import say_unneeded
+from services.moments import moment
+from services.scheduling import Snapshot, must_move
+from services.scheduling.readiness import gpu_of
+
+_STAGES = {
+    Stage.REQUESTED: "The actuator has yet to begin",
+    Stage.CONFIRMED: "It is about to be tainted",
+    Stage.TAINTED: "It is tainted, and about to be drained",
+    Stage.DRAINING: "It is being drained",
+    Stage.DRAINED: "It is drained, and about to be deleted",
+    Stage.DELETING: "The provider has been asked to delete it",
+    Stage.DELETED: "The provider is deleting it",
+}
+
+
+async def why_node(inquiry: Inquiry, name: str) -> Answer:
+    """A machine's name will do as well."""
+    node, machine = _find(inquiry.state, name)
+    answer = inquiry.answer("node", node.name if node else name)
+    if machine:
+        await _say_standing(inquiry, node, machine, answer)
+        await say_origin(inquiry, inquiry.state, machine, answer)
+    elif node:
+        answer.status = "unmanaged"
+        answer.say(f"Node {name} is in no group that Tidemark sizes, so it never removes it.")
+        answer.advise("If it should be, check --nodes and --node-group-auto-discovery.")
+    else:
+        await explain_gone(inquiry, name, answer)
+    return answer
+
+
+def _find(state: State, name: str) -> tuple[Node | None, Machine | None]:
+    if node := state.nodes.get(name):
+        return node, next((m for m in state.machines.values() if state.node_of(m) is node), None)
+    if whole := the_one(name, list(state.machines)):
+        return state.node_of(state.machines[whole]), state.machines[whole]
+    return None, None
+
+
+async def _say_standing(
+    inquiry: Inquiry, node: Node | None, machine: Machine, answer: Answer
+) -> None:
+    state = inquiry.state
+    subject = f"{f'Node {node.name}' if node else f'Machine {machine.name}'}, of {machine.group},"
+    removals = [each for each in state.removals() if each.request.machine == machine.name]
+    if removals:
+        _say_removal(inquiry, subject, removals[0], answer)
+    elif machine.phase is MachinePhase.GOING or (node and node.deleting):
+        answer.status = "going"
+        record = state.verdicts.machines.get(machine.name)
+        by = "as Tidemark asked" if record and record.deleted else "and not at Tidemark's request"
+        answer.say(f"{subject} is being deleted, {by}.")
+    elif node is None:
+        _say_unjoined(inquiry, subject, machine, answer)
+    elif keeper := state.verdicts.kept.get(node.name):
+        await _say_kept(inquiry, subject, node, machine, keeper, answer)
+    elif since := state.verdicts.unneeded_since.get(node.name):
+        say_unneeded(inquiry, subject, node, machine, since, answer)
+    else:
+        answer.status = "undecided"
+        answer.say(f"{subject} has not been judged for scale-down yet.")
+        answer.advise("If that lasts, see in `tidemark status` whether the decider is running.")
+
+
+def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answer) -> None:
+    state, request = inquiry.state, removal.request
+    answer.status = "removing"
+    answer.say(f"{subject} is being removed, because {explain_removal(request.reason)}.", request)
+    answer.say(f"{_STAGES[removal.stage]}, for {span(inquiry.now - removal.since)} now.")
+    pods = state.pods_on[request.node].values() if request.node else ()
+    if left := [pod.name for pod in pods if must_move(state.shape_of(pod))]:
+        answer.say(f"Still on it: {listed(left)}.")
+    if removal.stage is Stage.REQUESTED:
+        answer.advise("If that lasts, see in `tidemark status` whether the actuator is running.")
+
+
+def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answer) -> None:
+    state = inquiry.state
+    lost_at = state.node_lost_at.get(machine.name)
+    answer.status = "no_node"
+    if machine.phase is MachinePhase.FAILED:
+        answer.say(f"{subject} has failed: {machine.failure.rstrip('.') or 'no cause is given'}.")
+        answer.advise("Mend the cause at the provider. Tidemark removes the machine.")
+        return
+    what = f"lost its node at {moment(lost_at)}" if lost_at else "has not joined the cluster yet"
+    since = lost_at or state.machine_seen_at[machine.name]
+    limit = since + option(state, machine.group, "max_node_provision_time")
+    answer.say(f"{subject} {what}. Tidemark gives it until {deadline(limit, inquiry.now)}.")
+    answer.advise("If it is slow, read the machine's boot log at the provider.")
+
+
+async def _say_kept(
+    inquiry: Inquiry, subject: str, node: Node, machine: Machine, keeper: Keeper, answer: Answer
+) -> None:
+    state, (cause, fix) = inquiry.state, explain_keeper(keeper)
+    answer.status = "kept"
+    answer.say(f"{subject} stays, because {cause}.", keeper)
+    match keeper:
+        case Needed(why=Need.BUSY):
+            answer.say(_load(state, node, machine.group))
+        case Needed(why=Need.GROUP_MINIMUM) if group := state.groups.get(machine.group):
+            answer.say(f"That minimum is {group.min_size}.")
+        case Needed(why=Need.HELD):
+            say_holds(inquiry, machine.group, answer)
+        case Needed(why=Need.CLAIMED):
+            say_claims(inquiry, machine.group, answer)
+        case Needed(why=Need.BACKED_OFF):
+            await _say_abort(inquiry, machine, answer)
+    answer.advise(fix)
+
+
+def _load(state: State, node: Node, group: str) -> str:
+    from_daemons = option(state, group, "ignore_daemonsets_utilization")
+    pods = {name: replace(pod, volume_claims=()) for name, pod in state.pods_on[node.name].items()}
+    # A snapshot of the whole cluster would cost more than all the rest of the answer.
+    alone = State(settings=state.settings, shapes=state.shapes, nodes={node.name: node}, pods=pods)
+    site = Snapshot().refresh(alone).sites[node.name]
+    share = site.utilization(from_daemons, state.settings.ignore_mirror_pods_utilization)
+    gpu = "gpu_" if gpu_of(node.allocatable) else ""
+    threshold = option(state, group, f"scale_down_{gpu}utilization_threshold")
+    return f"They request {share:.0%}, and the threshold is {threshold:.0%}."
+
+
+async def _say_abort(inquiry: Inquiry, machine: Machine, answer: Answer) -> None:
+    known = inquiry.state.verdicts.machines.get(machine.name)
+    if known and (abort := await inquiry.records.last([RemovalAborted], known.removal)):
+        retry_at = abort.at + inquiry.state.settings.unremovable_node_recheck_timeout
+        cause = explain_abort(abort.event.reason)
+        answer.say(f"That was at {moment(abort.at)}, because {cause}.", abort.event)
+        answer.advise(f"Wait. Tidemark looks at it again at {deadline(retry_at, inquiry.now)}.")

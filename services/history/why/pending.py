@@ -1,0 +1,136 @@
+"""`why pod`, for one that the scheduler has failed to place."""
+
+from datetime import timedelta
+
+from events.cluster import Pod
+from events.groups import MachinePhase
+from events.intents import FloorRaised
+from events.reasons import (
+    PassedOver,
+)
+from events.records import Promise
+from events.state import State
+from events.verdicts import PodsJudged, Stranded
+from services.decider import Decider
+from services.explanations import explain_stranded, fix_for
+from services.history.why.groups import option
+from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.phrases import counted, deadline, listed, span
+from services.history.why.rejections import distance, say_rejections
+from services.moments import moment
+from services.scheduling import is_usable, must_move
+from services.scheduling.roles import is_expendable
+
+RAISES_AT_ONCE = 100
+
+
+async def explain_pending(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
+    state, now = inquiry.state, inquiry.now
+    shape, settings = state.shape_of(pod), state.settings
+    answer.say(f"Pod {pod.name} is pending, {span(now - pod.created)} after it was made.")
+    delay = max(settings.new_pod_scale_up_delay, shape.scale_up_delay or timedelta(0))
+    if not must_move(shape):
+        answer.say("It belongs to one particular node, so a new node would not help.")
+        answer.advise("Make room on its node, or give it a higher priority.")
+    elif is_expendable(shape, settings):
+        cutoff = settings.expendable_pods_priority_cutoff
+        answer.say(f"Its priority, {shape.priority}, is below {cutoff}, so it gets no new node.")
+        answer.advise("Raise its priority, or lower --expendable-pods-priority-cutoff.")
+    elif delay and now < pod.created + delay:
+        answer.status = "delayed"
+        answer.say(f"Its scale-up delay runs until {deadline(pod.created + delay, now)}.")
+    else:
+        await _say_verdict(inquiry, pod, answer)
+
+
+async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
+    state = inquiry.state
+    stranded = state.verdicts.stranded.get(pod.name if pod.volume_claims else pod.shape)
+    promises = {
+        name: promise
+        for name in state.groups
+        if (promise := state.verdicts.of(name).promise)
+        and pod.shape in promise.pods
+        and pod.created <= promise.newest
+        and _on_the_way(state, name)
+    }
+    for group, promise in promises.items():
+        _say_promise(inquiry, group, promise, answer)
+    if stranded:
+        _say_stranded(inquiry, pod, stranded, answer, for_some=bool(promises))
+    elif promises:
+        await _say_passed_over(inquiry, pod, next(iter(promises.values())), answer)
+    else:
+        _say_undecided(inquiry, answer)
+
+
+def _on_the_way(state: State, group: str) -> list[str]:
+    machines = [m for m in state.machines_in[group].values() if m.phase is not MachinePhase.GOING]
+    steps = [
+        f"{machine.name} ({'starting' if node else 'not yet joined'})"
+        for machine in machines
+        if machine.phase is not MachinePhase.FAILED
+        and not ((node := state.node_of(machine)) and is_usable(state, node))
+    ]
+    unborn = state.intents[group].desired - len(machines) if group in state.intents else 0
+    return [*steps, f"{counted(unborn, 'machine')} not yet made"] if unborn > 0 else steps
+
+
+def _say_promise(inquiry: Inquiry, group: str, promise: Promise, answer: Answer) -> None:
+    state = inquiry.state
+    limit = promise.at + option(state, group, "max_node_provision_time")
+    answer.status = "machine_coming"
+    answer.say(
+        f"Tidemark grew {group} for it at {moment(promise.at)}. "
+        f"On the way: {listed(_on_the_way(state, group))}.",
+        promise,
+    )
+    answer.advise(
+        f"Wait. If no node has joined by {deadline(limit, inquiry.now)}, "
+        "Tidemark backs the group off and tries the others."
+    )
+
+
+async def _say_passed_over(inquiry: Inquiry, pod: Pod, promise: Promise, answer: Answer) -> None:
+    for record in await inquiry.records.latest([FloorRaised], RAISES_AT_ONCE):
+        for reason in record.event.reasons if record.at == promise.at else ():
+            if isinstance(reason, PassedOver):
+                answer.say("That decision passed over these groups:", reason)
+                say_rejections(inquiry, pod, reason.rejections, answer)
+
+
+def _say_stranded(
+    inquiry: Inquiry, pod: Pod, stranded: Stranded, answer: Answer, *, for_some: bool
+) -> None:
+    answer.status, answer.next_step = "stranded", ""
+    if not stranded.rejections:
+        cause, _, fix = explain_stranded(stranded).rpartition(". ")
+        answer.say(f"{cause}.", stranded)
+        answer.advise(fix)
+        return
+    whom = "the rest of the pods like it, and it may be one" if for_some else "it"
+    answer.say(f"No group can add a node for {whom}:", stranded)
+    say_rejections(inquiry, pod, stranded.rejections, answer)
+    nearest = min(stranded.rejections, key=lambda each: distance(each.reason))
+    answer.advise(fix_for(nearest.reason, nearest.groups[0]))
+
+
+def _say_undecided(inquiry: Inquiry, answer: Answer) -> None:
+    state = inquiry.state
+    due = Decider().decide(state, inquiry.now).events
+    if not state.view.synced or any(isinstance(e, FloorRaised | PodsJudged) for e in due):
+        answer.status = "undecided"
+        answer.say("Tidemark has not yet decided what to do for it.")
+        answer.advise("If that lasts, see in `tidemark status` whether the decider is running.")
+    elif coming := [step for group in state.groups for step in _on_the_way(state, group)]:
+        answer.status = "machine_coming"
+        answer.say(f"It needs no more than the room there is or is on the way: {listed(coming)}.")
+        answer.advise("Wait for those machines to join.")
+    else:
+        namespace, _, name = answer.name.partition("/")
+        answer.status = "fits"
+        answer.say("As Tidemark sees it, it fits on a node that is there, so none is added.")
+        answer.advise(
+            "The scheduler should place it within seconds. If not, read its objection with "
+            f"`kubectl -n {namespace} describe pod {name}`."
+        )

@@ -1,0 +1,99 @@
+"""`why pod`: where it runs, or what became of it."""
+
+from events.cluster import Pod, PodPhase
+from events.intents import RemovalRequested
+from events.observations import PodsChanged
+from events.outcomes import DrainStarted
+from events.state import State
+from services.explanations import explain_keeper, explain_removal
+from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.pending import explain_pending
+from services.history.why.phrases import author
+from services.history.why.records import Record, is_called, the_one
+from services.moments import moment
+
+
+async def why_pod(inquiry: Inquiry, name: str) -> Answer:
+    state = inquiry.state
+    if (whole := the_one(name, list(state.pods))) is None:
+        return await _gone(inquiry, name)
+    pod, answer = state.pods[whole], inquiry.answer("pod", whole)
+    answer.status = pod.phase.value
+    match pod.phase:
+        case PodPhase.UNSCHEDULABLE:
+            await explain_pending(inquiry, pod, answer)
+        case PodPhase.WAITING:
+            answer.say(
+                f"Pod {whole} has a scheduling gate, or the scheduler has yet to look at it. "
+                "Tidemark adds nodes only for pods that the scheduler has failed to place."
+            )
+            answer.advise("If this lasts, check its schedulingGates and its schedulerName.")
+        case PodPhase.NOMINATED:
+            answer.say(
+                f"The scheduler is making room for pod {whole} on node {pod.node}, "
+                "so it needs no new node."
+            )
+        case PodPhase.TERMINATING:
+            answer.say(f"Pod {whole} is shutting down{pod.node and f' on node {pod.node}'}.")
+            await _say_eviction(inquiry, await _drain_of(inquiry, whole, pod), answer)
+        case PodPhase.BOUND:
+            _say_running(state, pod, answer)
+    return answer
+
+
+def _say_running(state: State, pod: Pod, answer: Answer) -> None:
+    answer.say(f"Pod {pod.name} has its node, {pod.node}, so it waits for nothing from Tidemark.")
+    for removal in state.removals():
+        if removal.request.node == pod.node:
+            cause = explain_removal(removal.request.reason)
+            answer.say(f"That node is being removed, because {cause}.", removal.request)
+            answer.advise(f"Follow the removal with `tidemark why node {pod.node}`.")
+            return
+    if (keeper := state.verdicts.kept.get(pod.node)) and getattr(keeper, "pod", "") == pod.name:
+        cause, fix = explain_keeper(keeper)
+        answer.say(f"It keeps that node from being removed: {cause}.", keeper)
+        answer.advise(fix)
+
+
+async def _gone(inquiry: Inquiry, name: str) -> Answer:
+    def named(pods: tuple[str, ...]) -> str | None:
+        return next((pod for pod in pods if is_called(pod, name)), None)
+
+    end = await inquiry.records.last([PodsChanged], name, lambda e: named(e.gone), observed=True)
+    whole = named(end.event.gone) if end else None
+    drain = await _drain_of(inquiry, whole or name, None)
+    if (whole := whole or (drain and named(drain.event.pods))) is None:
+        raise inquiry.unknown("pod", name, inquiry.state.pods)
+    answer = inquiry.answer("pod", whole)
+    answer.status = "gone"
+    if end:
+        answer.say(f"Pod {whole} finished or was deleted at {moment(end.at)}.")
+        answer.advise(f"To see it just before, add --at {end.position - 1}.")
+    else:
+        answer.say(f"Only a drain's record of pod {whole} remains.")
+    await _say_eviction(inquiry, drain, answer)
+    return answer
+
+
+async def _drain_of(inquiry: Inquiry, name: str, pod: Pod | None) -> Record | None:
+    drain = await inquiry.records.last(
+        [DrainStarted], name, lambda event: any(is_called(each, name) for each in event.pods)
+    )
+    # A StatefulSet's pod has had its name before.
+    return None if drain and pod and drain.at < pod.created else drain
+
+
+async def _say_eviction(inquiry: Inquiry, drain: Record | None, answer: Answer) -> None:
+    if drain is None:
+        answer.say("Tidemark did not evict it.")
+    elif request := await inquiry.records.last(
+        [RemovalRequested], drain.event.id, lambda event: event.id == drain.event.id
+    ):
+        answer.say(
+            f"It was on node {request.event.node} when Tidemark began to drain that, at "
+            f"{moment(drain.at)}. {author(request)} wanted the node gone, because "
+            f"{explain_removal(request.event.reason)}.",
+            request.event,
+        )
+    else:
+        answer.say(f"Tidemark began to drain its node at {moment(drain.at)}.", drain.event)

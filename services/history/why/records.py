@@ -1,0 +1,94 @@
+"""Looks up what a state no longer holds: in the history, and in the observations that remain."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from events.base import Fact
+from events.entries import decode_event, encode
+from services.errors import SetupError
+from store.log import Log
+from store.tables import events, history
+
+CANDIDATES = 50
+"""Of the rows whose text has a name, how many are read to find one that is about it."""
+
+
+class Record(NamedTuple):
+    position: int
+    at: datetime
+    author: str
+    note: str
+    event: Any
+    desired: int | None = None
+
+
+@dataclass(frozen=True)
+class Records:
+    log: Log
+    position: int
+    at: datetime | None = None
+    """A second bound, for a moment whose position is no longer known."""
+
+    async def latest(
+        self,
+        kinds: Sequence[type[Fact]],
+        most: int,
+        *,
+        group: str | None = None,
+        naming: str | None = None,
+        table: sa.Table = history,
+    ) -> list[Record]:
+        """Latest first. With `naming`, only events in which some text ends with that."""
+        row = table.c
+        query = sa.select(row.position, row.at, row.author, row.note, row.event).where(
+            *self._bounds(table), row.kind.in_([kind.__struct_config__.tag for kind in kinds])
+        )
+        if table is history:
+            query = query.add_columns(row.desired)
+        if group is not None:
+            query = query.where(row.group_name == group)
+        if naming is not None:
+            text = encode(naming).decode()[1:]
+            query = query.where(sa.cast(row.event, sa.Text).contains(text, autoescape=True))
+        rows = await self._read(query.order_by(row.position.desc()).limit(most))
+        return [Record(*r[:4], decode_event(r.event, r.position, True), *r[5:]) for r in rows]
+
+    async def last(
+        self,
+        kinds: Sequence[type[Fact]],
+        naming: str,
+        is_it: Callable[[Any], object] = lambda event: True,
+        *,
+        observed: bool = False,
+    ) -> Record | None:
+        table = events if observed else history
+        found = await self.latest(kinds, CANDIDATES, naming=naming, table=table)
+        return next((record for record in found if is_it(record.event)), None)
+
+    async def find_group(self, name: str) -> str | None:
+        """Among all that the log has ever had."""
+        query = sa.select(history.c.group_name).where(history.c.cluster == self.log.cluster)
+        return the_one(name, [row.group_name for row in await self._read(query.distinct())])
+
+    def _bounds(self, table: sa.Table) -> list[sa.ColumnElement[bool]]:
+        bounds = [table.c.cluster == self.log.cluster, table.c.position <= self.position]
+        return [*bounds, table.c.at <= self.at] if self.at else bounds
+
+    async def _read(self, query: sa.Select[*tuple[Any, ...]]) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+        return await self.log.database.read(lambda connection: connection.execute(query).all())
+
+
+def is_called(whole: str, name: str) -> bool:
+    return whole == name or whole.endswith(f"/{name}")
+
+
+def the_one(name: str, known: Sequence[str]) -> str | None:
+    """By its whole name, or by the end of it if only one has that."""
+    found = [name] if name in known else sorted(each for each in known if is_called(each, name))
+    if len(found) > 1:
+        raise SetupError(f"{name!r} could be {' or '.join(found[:5])}. Write the whole name.")
+    return found[0] if found else None
