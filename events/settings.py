@@ -132,6 +132,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     new_pod_scale_up_delay: Annotated[
         timedelta, Meta(description="How old a pod must be to get a node.")
     ] = timedelta(0)
+    scale_up_batch_time: Annotated[
+        timedelta,
+        Meta(description="How long a burst of pods may gather, where machine types can be chosen."),
+    ] = timedelta(seconds=5)
     expendable_pods_priority_cutoff: Annotated[
         int, Meta(description="Pods of lower priority get no node and keep none.")
     ] = -10

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from events import intents, observations, outcomes
 from events.base import Fact, GroupFact, Value
+from events.cluster import PodPhase
 from events.groups import Group, VetoKind
 from events.reasons import (
     Failure,
@@ -104,6 +105,8 @@ class Verdicts(msgspec.Struct):
     judged_at: datetime | None = None
     stirred: bool = False
     """Whether the cluster or an intent has changed since nodes were last judged."""
+    pended_at: datetime | None = None
+    """When the scheduler last gave up on a pod."""
     stranded: dict[str, Stranded] = {}
     groups: dict[str, GroupRecord] = {}
     machines: dict[str, MachineRecord] = {}
@@ -118,7 +121,7 @@ class Verdicts(msgspec.Struct):
         match event:
             case observations.Changes():
                 self.stirred = True
-                self._observe(event)
+                self._observe(event, at)
             case GroupFact():
                 self.stirred = True
                 self._follow_intent(event, at)
@@ -160,8 +163,11 @@ class Verdicts(msgspec.Struct):
             self.kept.update(dict.fromkeys(kept.nodes, kept.reason))
             _forget(kept.nodes, self.unneeded_since)
 
-    def _observe(self, changes: observations.Changes[Any]) -> None:
+    def _observe(self, changes: observations.Changes[Any], at: datetime) -> None:
         match changes:
+            case observations.PodsChanged():
+                if any(pod.phase is PodPhase.UNSCHEDULABLE for pod in changes.seen):
+                    self.pended_at = at
             case observations.NodesChanged():
                 _forget(changes.gone, self.unneeded_since, self.kept)
             case observations.MachinesChanged():

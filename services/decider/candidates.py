@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from events.cluster import Node
+from events.cluster import SCALE_DOWN_DISABLED, Node
 from events.groups import Machine, VetoKind
 from events.reasons import Need, Needed
 from services.decider.census import Census
@@ -11,8 +11,6 @@ from services.decider.fleets import Fleet, Member
 from services.decider.requests import is_backed_off
 from services.scheduling.readiness import gpu_of
 from services.scheduling.rollers import is_contested
-
-DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 _BUSY = Needed(Need.BUSY)
 _ANY_TIME = datetime.min.replace(tzinfo=UTC)
@@ -85,7 +83,7 @@ class Shortlist:
         return next((Needed(Need.HELD, hold) for hold in holds if hold != VetoKind.SETTLING), None)
 
     def _need_for(self, candidate: Candidate) -> Needed | None:
-        if candidate.node.annotations.get(DISABLED) == "true":
+        if candidate.node.annotations.get(SCALE_DOWN_DISABLED) == "true":
             return Needed(Need.ANNOTATED)
         if not (candidate.is_ready or candidate.fleet.settings.scale_down_unready_enabled):
             return Needed(Need.UNREADY)

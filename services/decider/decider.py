@@ -56,6 +56,8 @@ class Decider:
         yield [*lessons(census), *back_offs(census), *refusals(census, demand)]
         yield raise_to_minimums(census)
         growth = Growth(census, demand, self._drawings)
+        if growth.is_gathering:
+            return
         yield growth.raises()
         yield [*growth.verdicts(), *_reductions(census, demand)]
         yield price_changes(census.fleets)
@@ -70,7 +72,8 @@ def _adoptions(state: State) -> list[Event]:
     released = [
         GroupReleased(name)
         for name, intent in state.intents.items()
-        if name not in state.groups and not intent.unsettled
+        # A group that is only set aside keeps its claims, and its paused or aborted roll.
+        if not (name in state.groups or f"groups:{name}" in state.problems or intent.unsettled)
     ]
     return [*adopted, *released]
 

@@ -65,7 +65,7 @@ class Expanders:
 
     def _bid(self, offer: Offer, wants: Wants, leeway: Leeway) -> Bid:
         nodes, pods = 0, Wants()
-        for lot in lots_for(wants, [offer], leeway, self._state.settings, passes=1):
+        for lot in lots_for(wants, [offer], leeway, self._state.settings, thorough=False):
             nodes += lot.times
             for kind, count in lot.pods.items():
                 pods[kind] = pods.get(kind, 0) + count * lot.times

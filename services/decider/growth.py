@@ -1,7 +1,7 @@
 """Raises floors: to each group's minimum, and for pods that fit nowhere."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from events.intents import FloorRaised
 from events.reasons import (
@@ -15,6 +15,7 @@ from events.reasons import (
     Rejection,
 )
 from events.verdicts import PodsJudged, Stranded
+from services.decider.bursts import is_gathering
 from services.decider.census import Census
 from services.decider.closures import is_running
 from services.decider.demand import Demand, subjects
@@ -47,13 +48,16 @@ class Growth:
     def __init__(self, census: Census, demand: Demand, drawings: Drawings) -> None:
         self._census, self._demand = census, demand
         self._purchase: Purchase | None = None
+        self.is_gathering = False
         vacated = vacated_nodes(census)
         if demand.pods or not all(census.snapshot.sites[node].is_empty for node in vacated):
             self._offers = drawings.offers(census)
             self._outlook = Outlook(census, demand, vacated, self._offers)
-            if self._outlook.wants:
+            unmet = self._outlook.wants
+            self.is_gathering = is_gathering(census, self._offers, demand.wants, unmet)
+            if unmet and not self.is_gathering:
                 self._purchase = Purchase(census, self._outlook.simulation, self._offers)
-                self._purchase.provide(self._outlook.wants)
+                self._purchase.provide(unmet)
 
     def raises(self) -> list[FloorRaised]:
         if self._purchase is None or not self._purchase.rows:
@@ -68,6 +72,11 @@ class Growth:
             floor = offer.fleet.intent.floor
             raises.append(FloorRaised(offer.fleet.name, floor, floor + offer.bought, reasons))
         return raises
+
+    @property
+    def left(self) -> Mapping[Kind, int]:
+        """How many pods of each kind no group takes."""
+        return self._purchase.left if self._purchase else {}
 
     def verdicts(self) -> list[PodsJudged]:
         stranded = {each.subject: each for each in (*self._demand.hopeless, *self._stranded())}

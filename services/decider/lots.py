@@ -6,8 +6,9 @@ import numpy as np
 
 from events.settings import Settings
 from services.decider.limits import Leeway
+from services.decider.market import Market, Reals
 from services.decider.offers import Offer
-from services.decider.packing import PASSES, Market, Reals, cheapest_mix
+from services.decider.packing import cheapest_mix
 from services.decider.prices import worth_of
 from services.scheduling.simulation import Wants
 from services.scheduling.sites import amount_of
@@ -24,7 +25,7 @@ class Lot(NamedTuple):
 
 
 def lots_for(
-    wants: Wants, offers: list[Offer], leeway: Leeway, settings: Settings, passes: int = PASSES
+    wants: Wants, offers: list[Offer], leeway: Leeway, settings: Settings, thorough: bool = True
 ) -> list[Lot]:
     classes = alike(wants, offers)
     firsts = [same[0] for same in classes]
@@ -46,7 +47,7 @@ def lots_for(
     counts = np.array([wants[kind] for kind in kinds], np.float64)
     return [
         Lot(classes[seller], {kinds[n]: int(pods[n]) for n in np.flatnonzero(pods)}, times)
-        for seller, pods, times in cheapest_mix(market, counts, passes)
+        for seller, pods, times in cheapest_mix(market, counts, thorough)
     ]
 
 

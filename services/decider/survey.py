@@ -1,13 +1,26 @@
 """Finds every node that the cluster could do without, all at the same time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from datetime import timedelta
 
-from events.reasons import Keeper, Need, Needed
+from events.reasons import BudgetBlocks, Keeper, Need, Needed, NoRoom
 from services.decider.candidates import Candidate, Shortlist
 from services.decider.census import Census
 from services.decider.demand import Demand
+from services.decider.fleets import Fleet
 from services.decider.quotas import UNEVEN, Quotas
 from services.scheduling.drains import Drains
+
+SECOND_THOUGHTS = timedelta(seconds=10)
+
+_RECEIVES = Needed(Need.RECEIVES_PODS)
+_CONTENDED = (
+    Need.RECEIVES_PODS,
+    Need.ZONE_BALANCE,
+    Need.GROUP_MINIMUM,
+    Need.CLUSTER_MINIMUM,
+    Need.BUSY,
+)
 
 
 class Trial:
@@ -43,31 +56,52 @@ class Trial:
 
 class Survey:
     def __init__(self, census: Census, demand: Demand) -> None:
-        shortlist = Shortlist(census)
+        self._census, shortlist = census, Shortlist(census)
         self.on_loan = shortlist.on_loan
         self.kept: dict[str, Keeper] = dict(shortlist.kept)
         self.unneeded: list[Candidate] = []
-        if waiting := shortlist.candidates:
-            names = [candidate.node.name for candidate in waiting]
-            trial = Trial(census, demand, self.on_loan, last_resorts=names)
-            # A zone's turn can come once another has shrunk.
-            while len(deferred := list(self._try(trial, waiting))) < len(waiting):
-                waiting = deferred
+        if candidates := shortlist.candidates:
+            names = [candidate.node.name for candidate in candidates]
+            self._trial = Trial(census, demand, self.on_loan, last_resorts=names)
+            self._try_all(candidates)
 
-    def _try(self, trial: Trial, candidates: list[Candidate]) -> Iterator[Candidate]:
+    def _try_all(self, candidates: list[Candidate]) -> None:
+        uneven: dict[Fleet, list[Candidate]] = {}
         for candidate in candidates:
-            name = candidate.node.name
-            keeper = _RECEIVES if trial.receives_pods(candidate) else trial.remove(candidate)
-            if keeper is None:
-                self.kept.pop(name, None)
-                self.unneeded.append(candidate)
-            else:
-                self.kept[name] = keeper
-            if keeper == UNEVEN:
-                yield candidate
+            if keeper := _just_lost_out(self._census, candidate):
+                self.kept[candidate.node.name] = keeper
+            elif (keeper := self._try(candidate)) == UNEVEN:
+                uneven.setdefault(candidate.fleet, []).append(candidate)
+            elif keeper is None and (waiting := uneven.get(candidate.fleet)):
+                self._retry(waiting)
+
+    def _retry(self, waiting: list[Candidate]) -> None:
+        """A zone's turn can come once another has shrunk."""
+        while turn := next((each for each in waiting if self._try(each) != UNEVEN), None):
+            waiting.remove(turn)
+
+    def _try(self, candidate: Candidate) -> Keeper | None:
+        trial, name = self._trial, candidate.node.name
+        keeper = _RECEIVES if trial.receives_pods(candidate) else trial.remove(candidate)
+        if keeper is None:
+            self.kept.pop(name, None)
+            self.unneeded.append(candidate)
+        else:
+            self.kept[name] = keeper
+        return keeper
 
 
-_RECEIVES = Needed(Need.RECEIVES_PODS)
+def _just_lost_out(census: Census, candidate: Candidate) -> Keeper | None:
+    """Verdicts reorder the candidates, which could overturn those verdicts again without end.
+
+    So a node that lost out to others is tried again only after a change, or after a pause.
+    """
+    logged = census.state.verdicts
+    keeper = None if logged.stirred else logged.kept.get(candidate.node.name)
+    contended = isinstance(keeper, NoRoom | BudgetBlocks) or (
+        isinstance(keeper, Needed) and keeper.why in _CONTENDED
+    )
+    return keeper if contended and census.clock.within(SECOND_THOUGHTS, logged.judged_at) else None
 
 
 def _unusable(census: Census) -> list[str]:

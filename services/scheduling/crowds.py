@@ -19,15 +19,13 @@ class Crowds:
     ) -> None:
         self._snapshot, self._catalog = snapshot, snapshot.catalog
         self._namespaces, self._guests = namespaces, guests
-        self._moved: defaultdict[Kind, Crowd] = defaultdict(dict)
+        self._moved: defaultdict[Kind, list[tuple[int, int]]] = defaultdict(list)
         self._crowds: dict[Hashable, Crowd] = {}
         self._crowds_of: defaultdict[Kind, list[Crowd]] = defaultdict(list)
         self._repelling: dict[Kind, list[tuple[PodTerm, list[Kind]]]] = {}
-        self._known_kinds = len(self._catalog)
 
     def move(self, kind: Kind, row: int, count: int) -> None:
-        self._notice_new_kinds()
-        _add(self._moved[kind], row, count)
+        self._moved[kind].append((row, count))
         for crowd in self._crowds_of.get(kind, ()):
             _add(crowd, row, count)
 
@@ -74,7 +72,6 @@ class Crowds:
 
     def repelling(self, kind: Kind) -> list[tuple[PodTerm, list[Kind]]]:
         """Other pods' anti-affinity to this kind, each term with the kinds that have it."""
-        self._notice_new_kinds()
         if (found := self._repelling.get(kind)) is None:
             found = self._repelling[kind] = [
                 (term, owners)
@@ -91,7 +88,6 @@ class Crowds:
         return kind in self._snapshot.homes or kind in self._guests
 
     def _crowd(self, key: Hashable, members: Callable[[], Iterable[Kind]]) -> Crowd:
-        self._notice_new_kinds()
         if (crowd := self._crowds.get(key)) is None:
             crowd = self._crowds[key] = {}
             row_of = self._snapshot.table.row_of
@@ -99,15 +95,9 @@ class Crowds:
                 self._crowds_of[kind].append(crowd)
                 for node, count in self._snapshot.homes.get(kind, {}).items():
                     _add(crowd, row_of[node], count)
-                for row, count in self._moved.get(kind, {}).items():
+                for row, count in self._moved.get(kind, ()):
                     _add(crowd, row, count)
         return crowd
-
-    def _notice_new_kinds(self) -> None:
-        if self._known_kinds != len(self._catalog):
-            self._known_kinds = len(self._catalog)
-            for cache in (self._crowds, self._crowds_of, self._repelling):
-                cache.clear()
 
 
 def _add(crowd: Crowd, row: int, count: int) -> None:

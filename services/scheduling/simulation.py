@@ -12,6 +12,7 @@ from services.scheduling.grid import Grid
 from services.scheduling.kinds import Kind
 from services.scheduling.matching import Placement
 from services.scheduling.neighbours import Gate, Neighbours
+from services.scheduling.profiles import Profiles
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Mask, Numbers
 
@@ -40,7 +41,7 @@ class Simulation:
         blueprints: Sequence[Blueprint] = (),
         spare: int = 0,
     ) -> None:
-        """`guests` are the kinds that may be placed although no node has one yet."""
+        """`guests` must hold every kind that will be placed and that no node has yet."""
         self.snapshot = snapshot
         self.grid = Grid(snapshot, blueprints, spare)
         self.moves: list[Move] = []
@@ -49,6 +50,7 @@ class Simulation:
         daemons = (kind for blueprint in blueprints for kind in blueprint.daemons)
         self._crowds = Crowds(snapshot, state.namespaces, {*guests, *daemons})
         self.neighbours = Neighbours(self.grid, self._crowds)
+        self._profiles = Profiles(self.grid, self.neighbours)
         self._drains: list[tuple[int, int, Wants]] = []
         self._last_row: dict[Placement, int] = {}
 
@@ -126,13 +128,11 @@ class Simulation:
                 return left
 
     def hardest_first(self, kind: Kind) -> tuple[int, bool, int, int]:
-        requests = kind.requests
-        free = not self.neighbours.matter_to(kind)
-        return -kind.shape.priority, free, -requests.get("cpu", 0), -requests.get("memory", 0)
+        return self._profiles[kind].order
 
     def settle(self, kind: Kind, pods: int, rows: Numbers | None = None) -> int:
         """Place pods of one kind, on any rows or on the given ones. Returns how many are left."""
-        particular = self.neighbours.matter_to(kind)
+        particular = self._profiles[kind].is_particular
         while pods:
             gates = list(self.neighbours.gates(kind)) if particular else []
             if (row := self._find(kind, gates, rows)) is None:
@@ -187,20 +187,18 @@ class Simulation:
         return mask
 
     def _takes(self, kind: Kind, gates: list[Gate], row: int) -> bool:
-        for resource, amount in kind.requests.items():
-            if self.grid.free(resource).item(row) < amount:
+        for free, amount in self._profiles[kind].draws:
+            if free[row] < amount:
                 return False
         if gates and not all(gate.open[gate.codes[row]] for gate in gates):
             return False
         return bool(self.grid.preference.item(row))
 
     def _holds(self, kind: Kind, row: int) -> int:
-        requests = kind.requests.items()
-        return min(self.grid.free(resource).item(row) // amount for resource, amount in requests)
+        return min(free[row] // amount for free, amount in self._profiles[kind].draws)
 
     def _shift(self, kind: Kind, row: int, pods: int) -> None:
-        for resource, amount in kind.requests.items():
-            free = self.grid.free(resource)
-            free[row] = free.item(row) - amount * pods
+        for free, amount in self._profiles[kind].draws:
+            free[row] -= amount * pods
         self.received[row] = self.received.get(row, 0) + pods
         self._crowds.move(kind, row, pods)

@@ -1,0 +1,213 @@
+import pytest
+from msgspec.structs import replace
+
+from events.groups import LaunchFailure, MachinePhase, Veto, VetoKind
+from events.intents import FLOOR, NOBODY, FloorLowered, FloorRaised, RemovalRequested
+from events.reasons import Filter, MachinesArrived, Mismatch, NodeLost, TimedOut
+from events.shapes import Taint
+from events.verdicts import GroupBackedOff, ShapeRefused
+from tests.unit.builders import Cluster, minutes, of_kind, resources, seconds, selector, shape
+
+
+def grown_with_a_fallback(**fields):
+    cluster = Cluster()
+    cluster.group("a", price=1, **fields)
+    cluster.group("b", price=2)
+    cluster.pods()
+    assert cluster.floors() == {"a": 1, "b": 0}
+    return cluster
+
+
+@pytest.mark.parametrize(
+    "fail",
+    [
+        lambda cluster: cluster.resize(refusal="quota"),
+        lambda cluster: cluster.change("groups", "a", failure=LaunchFailure("1", "no capacity")),
+        lambda cluster: cluster.wait(minutes(15)),
+    ],
+)
+def test_a_failure_moves_demand_and_withdraws_what_never_came(fail):
+    cluster = grown_with_a_fallback()
+    fail(cluster)
+
+    assert cluster.floors() == {"a": 0, "b": 1}
+
+
+def test_a_failure_from_before_first_sight_backs_nothing_off():
+    grown_with_a_fallback(failure=LaunchFailure("old", "no capacity"))
+
+
+def test_a_failed_machine_is_removed_by_name_and_its_demand_moves():
+    cluster = grown_with_a_fallback()
+    machine = cluster.machine(phase=MachinePhase.FAILED)
+
+    [request] = of_kind(cluster.settle(), RemovalRequested)
+    assert (request.machine, request.node, request.payer) == (machine, "", FLOOR)
+    assert cluster.floors()["b"] == 1
+
+
+def test_at_the_minimum_a_failed_machine_is_replaced_only_after_the_back_off():
+    cluster = Cluster()
+    cluster.group(min_size=1, count=1)
+    cluster.machine(phase=MachinePhase.FAILED)
+
+    assert of_kind(cluster.wait(minutes(4)), RemovalRequested) == []
+    assert [each.payer for each in of_kind(cluster.wait(minutes(1)), RemovalRequested)] == [NOBODY]
+
+
+def test_the_back_off_doubles_up_to_its_cap():
+    cluster = Cluster(check_cold=False)
+    cluster.group()
+    cluster.pods()
+
+    lengths = [each.length for each in of_kind(cluster.wait(minutes(145)), GroupBackedOff)]
+    assert lengths == [minutes(each) for each in (5, 10, 20, 30, 30)]
+
+
+def test_nothing_times_out_on_a_stale_view():
+    cluster = grown_with_a_fallback()
+    cluster.machine()
+    cluster.now += minutes(60)
+
+    assert cluster.settle() == []
+
+
+def test_a_stalled_group_runs_no_timer_and_its_demand_goes_elsewhere():
+    cluster = grown_with_a_fallback()
+    cluster.change("groups", "a", stalled="paused")
+    assert cluster.floors() == {"a": 1, "b": 1}
+    cluster.join(cluster.machine("b"))
+    cluster.drop("pods", *cluster.state.pods)
+    said = cluster.wait(minutes(60))
+    cluster.change("groups", "a", stalled="")
+
+    assert of_kind(said + cluster.wait(minutes(14)), GroupBackedOff) == []
+
+
+def test_nothing_is_withdrawn_under_a_veto():
+    cluster = grown_with_a_fallback(vetoes=(Veto(VetoKind.ROLLOUT),))
+    cluster.resize(refusal="quota")
+
+    assert cluster.floors() == {"a": 1, "b": 1}
+
+
+def test_a_withdrawal_that_the_actuator_undid_is_not_asked_for_again():
+    cluster = grown_with_a_fallback()
+    cluster.wait(minutes(15))
+    cluster.append(FloorRaised("a", 0, 1, (MachinesArrived(),)))
+
+    assert of_kind(cluster.wait(minutes(4)), FloorLowered) == []
+
+
+def test_an_old_machine_whose_node_vanishes_gets_the_whole_wait_before_it_goes():
+    cluster = Cluster(scale_down_enabled=False)
+    [node] = cluster.group(nodes=1)
+    cluster.wait(minutes(20))
+    cluster.drop("nodes", node)
+
+    assert cluster.wait(minutes(14)) == []
+    assert [each.reason for each in cluster.wait(minutes(1))] == [NodeLost()]
+
+
+def test_a_machine_that_never_joined_stays_while_a_busy_node_could_be_its_own():
+    cluster = Cluster()
+    cluster.group(count=1)
+    cluster.machine()
+    pods = cluster.pods(on=cluster.node("with-no-provider-id"))
+    assert of_kind(cluster.wait(minutes(16)), RemovalRequested) == []
+
+    cluster.drop("pods", *pods)
+    assert [each.reason for each in of_kind(cluster.settle(), RemovalRequested)] == [TimedOut()]
+
+
+def test_a_cluster_with_most_nodes_unready_neither_grows_nor_shrinks():
+    cluster = Cluster()
+    for node in cluster.group(nodes=6)[:4]:
+        cluster.change("nodes", node, ready=False)
+    cluster.group("b")
+    cluster.pods(shape(node_selector=selector(group="b")))
+
+    assert of_kind(cluster.wait(minutes(25)), (FloorRaised, RemovalRequested)) == []
+
+
+def remembering(**node):
+    """A group at zero that once had such a node."""
+    cluster = Cluster()
+    cluster.group()
+    name = cluster.join(cluster.machine(), **node)
+    cluster.change("nodes", name, taints=(*node.get("taints", ()), Taint("by-hand")))
+    cluster.wait(seconds(30))
+    cluster.drop("machines", name)
+    cluster.drop("nodes", name)
+    return cluster
+
+
+def test_a_real_node_corrects_the_declaration_even_after_it_has_gone():
+    cluster = remembering(allocatable=resources(3.9, 15, pods=110))
+    cluster.pods(count=12)
+
+    assert cluster.floors() == {"a": 4}
+
+
+def test_a_changed_declaration_outranks_memory():
+    cluster = remembering(allocatable=resources(2, 15, pods=110))
+    cluster.change(
+        "groups", "a", template=replace(cluster.state.groups["a"].template, revision="2")
+    )
+    cluster.pods(count=12)
+
+    assert cluster.floors() == {"a": 3}
+
+
+def test_a_taint_that_nodes_are_born_with_is_remembered():
+    cluster = remembering(taints=(Taint("dedicated"),))
+    cluster.pods()
+
+    assert cluster.floors() == {"a": 0}
+
+
+def refused_for_a_missing_label():
+    cluster = Cluster()
+    cluster.group(labels={"disk": "ssd"})
+    cluster.pods(shape(node_selector=selector(disk="ssd")))
+    cluster.settle()
+    cluster.join(cluster.machine(), labels={"group": "a"})
+    return cluster, cluster.wait(minutes(4))
+
+
+def test_a_shape_stops_buying_where_its_new_node_was_not_as_declared():
+    cluster, said = refused_for_a_missing_label()
+
+    assert [each.mismatch for each in of_kind(said, ShapeRefused)] == [
+        Mismatch(Filter.SELECTOR, "disk")
+    ]
+    assert cluster.floors() == {"a": 1}
+
+
+def test_a_refused_shape_tries_one_node_again_after_a_doubling_wait():
+    cluster, _ = refused_for_a_missing_label()
+    assert len(of_kind(cluster.wait(minutes(2)), FloorRaised)) == 1
+    cluster.join(cluster.machine(), labels={"group": "a"})
+
+    assert [each.length for each in of_kind(cluster.settle(), ShapeRefused)] == [minutes(10)]
+
+
+def test_a_new_template_forgives_a_refusal():
+    cluster, _ = refused_for_a_missing_label()
+    cluster.change(
+        "groups", "a", template=replace(cluster.state.groups["a"].template, revision="2")
+    )
+
+    assert cluster.floors() == {"a": 2}
+
+
+def test_a_shape_stops_buying_when_the_scheduler_shuns_its_node_for_no_known_reason():
+    cluster = Cluster()
+    cluster.group()
+    cluster.pods(shape(4))
+    cluster.settle()
+    node = cluster.join(cluster.machine())
+    assert [each.node for each in of_kind(cluster.wait(minutes(1)), ShapeRefused)] == [node]
+
+    cluster.pods(on=node)
+    assert cluster.floors() == {"a": 1}

@@ -1,0 +1,164 @@
+import pytest
+
+from events.cluster import Budget, Pod
+from events.intents import FLOOR
+from events.reasons import BudgetBlocks, NoRoom, PodBlocks, Rule, Unneeded
+from events.settings import Settings
+from events.shapes import REPLICA_NAME, Taint, Unmodelled
+from events.storage import AttachLimits, Volume, VolumeClaim
+from services.scheduling import evict_daemon, is_usable, obstacle_to_drain
+from tests.unit.builders import HOST, Cluster, minutes, near, resources, selector, shape, spread
+
+
+def obstacle(cluster, node, replacing=False):
+    state = cluster.state
+    pods = [(pod, state.shape_of(pod)) for pod in state.pods_on[node].values()]
+    return obstacle_to_drain(state, node, pods, cluster.now, replacing=replacing)
+
+
+def two_nodes():
+    cluster = Cluster()
+    return cluster, *cluster.group(nodes=2)
+
+
+@pytest.mark.parametrize(
+    ("fields", "rule", "stops_a_roll"),
+    [
+        ({}, None, False),
+        ({"controller": "Node"}, None, False),
+        ({"controller": "DaemonSet", "local_storage": True}, None, False),
+        ({"controller": "", "safe_to_evict": "true", "local_storage": True}, None, False),
+        ({"controller": "", "priority": -11}, None, False),
+        ({"safe_to_evict": "false"}, Rule.NOT_SAFE_TO_EVICT, True),
+        ({"safe_to_evict": "false", "priority": -11}, Rule.NOT_SAFE_TO_EVICT, True),
+        ({"safe_to_evict": "on-completion"}, Rule.AWAITS_COMPLETION, True),
+        ({"controller": ""}, Rule.NO_CONTROLLER, True),
+        (
+            {"unmodelled": (Unmodelled.DEVICE_CLAIM,), "safe_to_evict": "true"},
+            Rule.UNMODELLED,
+            True,
+        ),
+        ({"controller": "Rollout"}, Rule.CUSTOM_CONTROLLER, False),
+        ({"namespace": "kube-system"}, Rule.SYSTEM_POD, False),
+        ({"local_storage": True}, Rule.LOCAL_STORAGE, False),
+    ],
+)
+def test_which_pods_keep_their_node(fields, rule, stops_a_roll):
+    cluster, node, _ = two_nodes()
+    [pod] = cluster.pods(shape(**fields), on=node)
+
+    assert obstacle(cluster, node) == (rule and PodBlocks(pod, rule))
+    assert bool(obstacle(cluster, node, replacing=True)) == stops_a_roll
+
+
+def test_a_system_pod_stops_blocking_once_it_is_an_hour_old():
+    cluster, node, _ = two_nodes()
+    cluster.pods(shape(namespace="kube-system"), on=node)
+    cluster.now += minutes(60)
+
+    assert obstacle(cluster, node) is None
+
+
+def test_a_spent_budget_stops_scale_down_even_for_a_safe_pod_but_a_roll_may_wait():
+    cluster, node, _ = two_nodes()
+    [pod] = cluster.pods(shape(safe_to_evict="true"), on=node)
+    cluster.budget(0, app="web")
+
+    assert obstacle(cluster, node) == BudgetBlocks(pod, "default/budget")
+    assert obstacle(cluster, node, replacing=True) is None
+
+
+def test_a_pod_under_two_budgets_can_never_be_evicted():
+    cluster, node, _ = two_nodes()
+    [pod] = cluster.pods(on=node)
+    cluster.budget(9, "default/one", app="web")
+    cluster.budget(9, "default/all")
+
+    assert obstacle(cluster, node, replacing=True) == PodBlocks(pod, Rule.TWO_BUDGETS)
+
+
+def test_a_budget_may_select_one_replica_of_a_stateful_set():
+    cluster, node, _ = two_nodes()
+    _, second = cluster.pods(shape(controller="StatefulSet"), 2, on=node)
+    one_replica = selector(**{REPLICA_NAME: second.removeprefix("default/")})
+    cluster.put("budgets", Budget("default/leader", one_replica, 0))
+
+    assert obstacle(cluster, node) == BudgetBlocks(second, "default/leader")
+
+
+def test_a_pod_that_the_log_has_not_seen_yet_needs_room_too():
+    cluster, node, other = two_nodes()
+    cluster.pods(shape(3), on=other)
+    late = shape(2, app="late")
+    pods = [(Pod("default/late", late.name, cluster.now, node), late)]
+
+    found = obstacle_to_drain(cluster.state, node, pods, cluster.now, replacing=False)
+    assert found == NoRoom("default/late")
+
+
+def test_other_open_removals_have_first_call_on_the_room():
+    cluster, node, other = two_nodes()
+    cluster.node("spare")
+    [pod] = cluster.pods(shape(3), on=node)
+    cluster.pods(shape(3), on=other)
+    assert obstacle(cluster, node) is None
+
+    cluster.request_removal(other, FLOOR, Unneeded(0))
+    assert obstacle(cluster, node) == NoRoom(pod)
+
+
+@pytest.mark.parametrize(("honors_taints", "is_stuck"), [(False, True), (True, False)])
+def test_a_draining_node_still_counts_as_an_empty_domain(honors_taints, is_stuck):
+    cluster, *nodes = two_nodes()
+    for node in nodes:
+        cluster.pods(shape(spread=spread(HOST, "web", honors_taints=honors_taints)), on=node)
+
+    assert bool(obstacle(cluster, nodes[0])) == is_stuck
+
+
+def test_pods_that_seek_each_other_move_together():
+    cluster, node, _ = two_nodes()
+    cluster.pods(shape(2, affinity=near(HOST, app="cache")), on=node)
+    cluster.pods(shape(app="cache"), on=node)
+
+    assert obstacle(cluster, node) is None
+
+
+def test_a_pod_cannot_move_to_a_node_that_has_no_attachment_left():
+    cluster, node, other = two_nodes()
+    for name, home in (("one", node), ("two", other)):
+        cluster.put("volumes", Volume(name, "csi"))
+        cluster.put("volume_claims", VolumeClaim(f"default/{name}", name))
+        cluster.pods(on=home, volume_claims=(f"default/{name}",))
+    assert obstacle(cluster, node) is None
+
+    cluster.put("attach_limits", AttachLimits(other, {"csi": 1}))
+    assert isinstance(obstacle(cluster, node), NoRoom)
+
+
+@pytest.mark.parametrize(
+    ("fields", "usable"),
+    [
+        ({}, True),
+        ({"taints": (Taint("dedicated"),)}, True),
+        ({"ready": False}, False),
+        ({"taints": (Taint("cni"),)}, False),
+        ({"allocatable": resources(4, 16)}, False),
+    ],
+)
+def test_a_node_is_usable_once_it_is_ready_untainted_and_has_its_gpus(fields, usable):
+    cluster = Cluster(startup_taint=("cni",))
+    cluster.group(extra={"nvidia.com/gpu": 1})
+    node = cluster.join(cluster.machine(), **fields)
+
+    assert is_usable(cluster.state, cluster.state.nodes[node]) == usable
+
+
+@pytest.mark.parametrize(
+    ("asks", "node_was_empty", "evicted"),
+    [(None, True, False), (None, False, True), (True, True, True), (False, False, False)],
+)
+def test_a_daemons_annotation_outranks_the_eviction_flags(asks, node_was_empty, evicted):
+    daemon = shape(controller="DaemonSet", evict_daemon=asks)
+
+    assert evict_daemon(daemon, Settings(), node_was_empty) == evicted
