@@ -26,8 +26,12 @@ def clusters(connection: sa.Connection) -> list[str]:
     return list(connection.scalars(sa.select(heads.c.cluster).order_by(heads.c.cluster)))
 
 
+def row(connection: sa.Connection, cluster: str) -> sa.Row[Any] | None:
+    return connection.execute(_READ, {"of": cluster}).first()
+
+
 def read(connection: sa.Connection, cluster: str) -> Mark:
-    head = connection.execute(_READ, {"of": cluster}).first()
+    head = row(connection, cluster)
     return Mark(head.position, head.token) if head else Mark(0, "")
 
 

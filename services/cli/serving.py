@@ -6,7 +6,6 @@ import random
 import signal
 import socket
 from contextlib import AsyncExitStack
-from importlib.metadata import entry_points
 
 import structlog
 
@@ -15,8 +14,8 @@ from services.cli.claims_service import serve_claims
 from services.cli.config_file import ConfigFile
 from services.cli.launch import Launch
 from services.cli.metrics import StateCollector
+from services.cli.providers import installed_provider
 from services.cli.storage import open_bus
-from services.errors import SetupError
 from services.providers.protocol import Connect, Surroundings
 from services.roles import Role
 from services.runtime.follower import Follower
@@ -40,7 +39,7 @@ async def serve(launch: Launch) -> None:
 
 async def _serve(launch: Launch) -> None:
     rng, is_sqlite = random.Random(), parse_database_url(launch.database).is_sqlite
-    connect = _provider(launch.cloud_provider) if launch.needs_world else None
+    connect = installed_provider(launch.cloud_provider) if launch.needs_world else None
     async with AsyncExitStack() as stack:
         bus = await stack.enter_async_context(open_bus(launch.nats))
         database = await stack.enter_async_context(open_database(launch.database, create=True))
@@ -70,17 +69,6 @@ async def _serve(launch: Launch) -> None:
         await assembly.bind()
         logger.info("started", cluster=launch.cluster, database=str(database.url), address=address)
         await assembly.run(launch.roles)
-
-
-def _provider(name: str) -> Connect:
-    installed = entry_points(group="tidemark.providers")
-    if name not in installed.names:
-        raise SetupError(
-            f"There is no provider {name!r}. "
-            f"Pass --cloud-provider with one of: {', '.join(sorted(installed.names))}."
-        )
-    connect: Connect = installed[name].load()
-    return connect
 
 
 async def _open_world(

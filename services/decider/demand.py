@@ -1,5 +1,6 @@
 """The pods that the scheduler has found no node for, and that a node could help."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 from events.cluster import Pod, PodPhase
@@ -17,9 +18,8 @@ class Demand:
         self.hopeless: list[Stranded] = []
         """Those for which no group is even considered."""
         pending: dict[Kind, list[Pod]] = {}
-        for pod in census.state.pods_on[""].values():
-            if pod.phase is PodPhase.UNSCHEDULABLE:
-                pending.setdefault(census.snapshot.kind_of(census.state, pod), []).append(pod)
+        for pod in _homeless(census.state.pods_on[""].values()):
+            pending.setdefault(census.snapshot.kind_of(census.state, pod), []).append(pod)
         for kind, pods in pending.items():
             if kind.moves and not is_expendable(kind.shape, census.state.settings):
                 self._admit(kind, pods)
@@ -56,6 +56,17 @@ class Demand:
         nodes = self._census.snapshot.with_volumes
         pods = (pod for node in nodes for pod in state.pods_on[node].values())
         return {name for pod in pods for name in pod.volume_claims}
+
+
+def _homeless(unbound: Collection[Pod]) -> list[Pod]:
+    """The scheduler refuses a burst pod by pod. Once it has refused one, its twins count too."""
+    refused = {pod.shape for pod in unbound if pod.phase is PodPhase.UNSCHEDULABLE}
+    return [
+        pod
+        for pod in unbound
+        if pod.phase is PodPhase.UNSCHEDULABLE
+        or (pod.phase is PodPhase.WAITING and pod.shape in refused and not pod.volume_claims)
+    ]
 
 
 def subjects(pods: list[Pod]) -> list[str]:

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 Reals = NDArray[np.float64]
 
+_TASTES = np.array([0, 0.03, 0.3, 3])
+"""A charge for each pod placed. The higher it is, the more a filling prefers large pods."""
+
 
 class Market(NamedTuple):
     needs: Reals
@@ -32,17 +35,31 @@ class Batch(NamedTuple):
 
 
 def fill(room: Reals, needs: Reals, wanted: Reals, values: Reals) -> Reals:
-    """One node of each seller, filled with what gives most value for the room that is left."""
-    free, left, sellers = room.copy(), wanted.copy(), np.arange(room.shape[1])
+    """One node of each seller: the most valuable of several greedy fillings."""
+    sellers, tastes = len(wanted), _TASTES if len(values) > 1 else _TASTES[:1]
+    tries = _greedily(
+        np.tile(room, len(tastes)),
+        needs,
+        np.tile(wanted, (len(tastes), 1)),
+        values,
+        np.repeat(tastes, sellers)[:, None],
+    ).reshape(len(tastes), sellers, -1)
+    best: Reals = tries[(tries * values).sum(axis=2).argmax(axis=0), np.arange(sellers)]
+    return best
+
+
+def _greedily(room: Reals, needs: Reals, wanted: Reals, values: Reals, tastes: Reals) -> Reals:
+    """Each node takes, in turn, whatever gives most value for the room that is left."""
+    free, left, nodes = room.copy(), wanted.copy(), np.arange(len(wanted))
     while True:
         shares = needs[:, None, :] / np.maximum(free, 0.5)[:, :, None]
         largest = shares.max(axis=0)
-        scores = values / shares.sum(axis=0) * ((largest <= 1) & (left > 0))
+        scores = values / (shares.sum(axis=0) + tastes) * ((largest <= 1) & (left > 0))
         chosen = scores.argmax(axis=1)
-        fitting = scores[sellers, chosen] > 0
+        fitting = scores[nodes, chosen] > 0
         if not fitting.any():
             return wanted - left
-        half_of_room = np.maximum(1, 0.5 // largest[sellers, chosen])
-        pods = np.minimum(half_of_room, left[sellers, chosen]) * fitting
-        left[sellers, chosen] -= pods
+        half_of_room = np.maximum(1, 0.5 // largest[nodes, chosen])
+        pods = np.minimum(half_of_room, left[nodes, chosen]) * fitting
+        left[nodes, chosen] -= pods
         free -= needs[:, chosen] * pods

@@ -80,12 +80,16 @@ def policy_of(group: Group, policies: Policies) -> Policy:
     """Raises `ValueError`, naming the tag, if one is malformed."""
     written = dict(policies.defaults)
     for pattern, entry in policies.groups.items():
-        if fnmatchcase(group.name, pattern) or fnmatchcase(group.name, f"*/{pattern}"):
+        if applies_to(pattern, group.name):
             written |= entry
     try:
         return parse_policy(written | group.tags)
     except ValueError as error:
         raise ValueError(f"tidemark.dev/{error}") from None
+
+
+def applies_to(pattern: str, group: str) -> bool:
+    return fnmatchcase(group, pattern) or fnmatchcase(group, f"*/{pattern}")
 
 
 def parse_policy(written: Mapping[str, str]) -> Policy:

@@ -44,8 +44,12 @@ class Api:
         return f"{self.group}/{name}"
 
 
+def group_name() -> str:
+    return os.environ.get("CAPI_GROUP") or "cluster.x-k8s.io"
+
+
 async def discover(kube: Kube) -> Api:
-    group = os.environ.get("CAPI_GROUP") or "cluster.x-k8s.io"
+    group = group_name()
     resources = await served(kube, group, os.environ.get("CAPI_VERSION"))
     if MACHINE not in resources or SET not in resources:
         raise SetupError(

@@ -310,3 +310,14 @@ def test_a_hold_never_blocks_growth():
     cluster.pods()
 
     assert cluster.floors() == {"a": 1}
+
+
+@pytest.mark.parametrize(("phase", "floor"), [(PodPhase.WAITING, 3), (PodPhase.GATED, 1)])
+def test_a_refused_pods_twins_count_before_the_scheduler_gets_to_them(phase, floor):
+    cluster = Cluster()
+    cluster.group()
+    cluster.pods(count=1)
+    cluster.pods(count=11, phase=phase)
+    cluster.pods(shape(app="other"), count=8, phase=phase)
+
+    assert cluster.floors() == {"a": floor}

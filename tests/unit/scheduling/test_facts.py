@@ -59,7 +59,7 @@ def test_env_values_and_foreign_annotations_never_reach_a_fact():
 @pytest.mark.parametrize(
     ("status", "phase"),
     [
-        ({"conditions": [{"type": "PodScheduled", "reason": "SchedulingGated"}]}, PodPhase.WAITING),
+        ({"conditions": [{"type": "PodScheduled", "reason": "SchedulingGated"}]}, PodPhase.GATED),
         (
             {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable"}]},
             PodPhase.UNSCHEDULABLE,

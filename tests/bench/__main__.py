@@ -1,0 +1,34 @@
+"""Runs the benchmarks and prints one table. Exits with 1 if a target is missed."""
+
+import argparse
+import asyncio
+import sys
+
+from tests.bench import burst, cost, decisions, optimum, process, reaction, rig
+from tests.bench.figures import report
+
+
+def _on_a_real_control_plane():
+    options = rig.parser("").parse_args([], argparse.Namespace(samples=15, seed=0))
+    met = [asyncio.run(each.benchmark(options)) for each in (reaction, burst)]
+    return met, asyncio.run(cost.measure(options))
+
+
+PARTS = {"decisions": decisions.figures, "optimum": optimum.figures, "process": process.figures}
+
+
+def main():
+    everything = [*PARTS, "cluster"]
+    parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
+    parser.add_argument("--only", action="append", choices=everything, help="Repeats.")
+    chosen = parser.parse_args().only or everything
+    figures = [figure for name in chosen if name in PARTS for figure in PARTS[name]()]
+    met = []
+    if "cluster" in chosen:
+        met, in_the_end = _on_a_real_control_plane()
+        figures.append(in_the_end)
+    return report(figures) and all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(not main())

@@ -1,0 +1,77 @@
+"""`tidemark plan` on a real control plane: it only reads, and it foretells what `run` does."""
+
+import asyncio
+import json
+import subprocess
+
+import pytest
+import yaml
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from services.kube.objects import NODES, PODS
+from services.sandbox.autoscaler import TIDEMARK, clean_environment
+from tests.e2e.harness import add_running_group, eventually, work
+
+WORKERS = "MachineDeployment/default/workers"
+
+
+async def plan(*arguments, stdin=b""):
+    command = [*TIDEMARK, "plan", "--json", *arguments]
+    options = {"input": stdin, "env": clean_environment(), "capture_output": True}
+    done = await asyncio.to_thread(subprocess.run, command, **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+async def dump(stage):
+    """The API server's own lists, one after another."""
+    resources = (NODES, PODS, stage.api.deployments, stage.api.sets, stage.api.machines)
+    lists = [await stage.workload.get(each.path(), dict) for each in resources]
+    return "\n".join(map(json.dumps, lists))
+
+
+@pytest.fixture
+async def witness(stage, tmp_path):
+    """A kubeconfig that leads to the cluster through a relay, and the methods that it relayed."""
+    methods = []
+
+    async def relay(request):
+        methods.append(request.method)
+        if request.path.endswith("/limitranges"):
+            return web.json_response({"message": "forbidden"}, status=403)
+        sent = request.method, request.path, dict(request.query), await request.read() or None
+        status, body = await stage.workload.transport.request(*sent)
+        return web.Response(status=status, body=body)
+
+    async with RawTestServer(relay, host="127.0.0.1") as server:
+        config = json.loads(stage.kubeconfig.read_text())
+        config["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{server.port}"}
+        (kubeconfig := tmp_path / "kubeconfig").write_text(json.dumps(config))
+        yield kubeconfig, methods
+
+
+async def test_a_plan_only_reads_and_run_then_buys_what_it_said(stage, witness, embedded, tmp_path):
+    await add_running_group(stage, "workers", 1)
+    await stage.create(web_app := work("web", 1, "workers", cpu="3"))
+    await eventually(lambda: stage.running("web"))
+    api = work("api", 5, "workers", cpu="1")
+    wanted = [work("web", 2, "workers", cpu="3"), api, work("lost", 1, "nowhere")]
+    (manifests := tmp_path / "new.yaml").write_text(yaml.safe_dump_all(wanted))
+    kubeconfig, methods = witness
+
+    live = await plan(f"--kubeconfig={kubeconfig}", str(manifests), "--leader-elect=false")
+    dumped = await plan("-", str(manifests), stdin=(await dump(stage)).encode("utf-16"))
+
+    assert set(methods) == {"GET"}
+    assert "does not let you list limitranges" in live.pop("notes")[0]
+    assert dumped.pop("notes") == []
+    assert live == dumped
+    assert (live["grow"], list(live["unplaceable"])) == ({WORKERS: 2}, ["default/lost-0"])
+
+    await stage.scale(web_app, 2)
+    await stage.create(api)
+    await eventually(lambda: len(stage.pods("web")) + len(stage.pods("api")) == 7)
+    embedded()
+    await eventually(lambda: len(stage.running("web")) + len(stage.running("api")) == 7)
+    assert stage.replicas("workers") == 1 + live["grow"][WORKERS]
