@@ -6,12 +6,15 @@ from enum import StrEnum
 from events.base import Value
 from events.shapes import Selector, Shape, Taint
 
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+
 
 class PodPhase(StrEnum):
     """Pods that have finished are not logged at all."""
 
+    GATED = "gated"
     WAITING = "waiting"
-    """Gated, or not yet judged by the scheduler."""
+    """Not yet judged by the scheduler."""
     UNSCHEDULABLE = "unschedulable"
     NOMINATED = "nominated"
     BOUND = "bound"

@@ -91,13 +91,13 @@ class DeletionSent(RemovalStep, frozen=True, tag="deletion_sent"):
 class MachineDeleted(RemovalStep, frozen=True, tag="machine_deleted"):
     lowered: bool
     """Whether the count fell with it. Only then is the payer debited."""
-    collateral: tuple[str, ...] = ()
-    """Other machines that began to go at the same moment."""
 
 
 class RemovalFinished(RemovalStep, frozen=True, tag="removal_finished"):
     verified: bool = True
     """False if the provider still listed the machine when the wait ran out."""
+    collateral: tuple[str, ...] = ()
+    """Other machines that began to go at the same moment."""
 
 
 class RemovalAborted(RemovalStep, frozen=True, tag="removal_aborted"):

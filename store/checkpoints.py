@@ -18,6 +18,7 @@ _LATEST = (
     .order_by(checkpoints.c.position.desc())
     .limit(1)
 )
+_LATEST_AGE = _LATEST.with_only_columns(checkpoints.c.position, checkpoints.c.at)
 
 
 def pack(state: State) -> bytes:
@@ -38,9 +39,9 @@ def latest(connection: sa.Connection, cluster: str) -> sa.Row[int, bytes] | None
     return connection.execute(_LATEST, {"of": cluster}).first()
 
 
-def latest_position(connection: sa.Connection, cluster: str) -> int:
-    position = _LATEST.with_only_columns(checkpoints.c.position)
-    return connection.execute(position, {"of": cluster}).scalar() or 0
+def latest_age(connection: sa.Connection, cluster: str) -> tuple[int, datetime | None]:
+    row = connection.execute(_LATEST_AGE, {"of": cluster}).first()
+    return (row.position, row.at) if row else (0, None)
 
 
 def save(

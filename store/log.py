@@ -1,5 +1,6 @@
 """One cluster's log: a gap-free order of events, fenced and conditional."""
 
+import asyncio
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from store.heads import Mark
 from store.leases import Lease
 
 PAGE = 200
+PRUNE_PAUSE_S = 0.02
 
 
 @dataclass(frozen=True)
@@ -131,9 +133,10 @@ class Log:
         )
         return checkpoints.unpack(*row) if row else State()
 
-    async def checkpoint_position(self) -> int:
+    async def checkpoint_age(self) -> tuple[int, datetime | None]:
+        """The latest one's position and time."""
         return await self.database.read(
-            lambda connection: checkpoints.latest_position(connection, self.cluster)
+            lambda connection: checkpoints.latest_age(connection, self.cluster)
         )
 
     async def save_checkpoint(self, state: State) -> None:
@@ -151,7 +154,8 @@ class Log:
         while await self.database.write(
             lambda connection: checkpoints.prune(connection, self.cluster, before)
         ):
-            pass
+            # SQLite has no queue: a writer in another process gets in only if it finds a gap.
+            await asyncio.sleep(PRUNE_PAUSE_S)
 
     def _append(self, connection: sa.Connection, draft: Draft) -> list[Entry]:
         row = heads.lock(connection, self.cluster, self.new_token())

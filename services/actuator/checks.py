@@ -3,11 +3,13 @@
 import asyncio
 from dataclasses import dataclass, field
 
+from events.cluster import SCALE_DOWN_DISABLED
 from events.conditions import is_rolling
 from events.groups import Machine, MachinePhase, Veto, VetoKind
 from events.intents import NOBODY, RemovalRequested
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
 from events.reasons import Outdated
+from events.state import short_id
 from services.actuator import marks
 from services.actuator.tenants import Register, Tenant
 from services.kube.client import Kube
@@ -16,8 +18,6 @@ from services.kube.objects import NODES
 from services.providers.protocol import Provider, Reading
 from services.runtime.leading import Term
 from services.scheduling import Snapshot, must_move, obstacle_to_drain
-
-SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 
 class GiveUp(Exception):
@@ -85,7 +85,8 @@ class Checks:
         removal = marks.removal_in(node.spec.taints)
         if marked and removal != self.request.id:
             raise GiveUp(Overtaken("someone took the removal's taint off the node"))
-        if removal is None and any(each.key == marks.TO_BE_DELETED for each in node.spec.taints):
+        is_ours = marks.owner_of(node.spec.taints, node.metadata.annotations)
+        if not is_ours and any(each.key == marks.TO_BE_DELETED for each in node.spec.taints):
             raise GiveUp(Overtaken("another autoscaler is removing the node"))
         return node
 
@@ -114,10 +115,10 @@ class Checks:
             for tenant in await self.tenants():
                 if must_move(tenant.shape):
                     raise GiveUp(PodArrived(tenant.pod.name))
-        elif instance := machine.provider_id.rpartition("/")[2]:
+        elif instance := short_id(machine.provider_id):
             # A node can register, and take pods, before its provider or the watcher tells of it.
             for node in await self.kube.list(NODES.path(), WireNode):
-                if node.spec.provider_id.rpartition("/")[2] == instance:
+                if short_id(node.spec.provider_id) == instance:
                     raise GiveUp(Overtaken(f"the machine has joined as {node.metadata.name}"))
 
 

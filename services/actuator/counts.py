@@ -5,16 +5,16 @@ from typing import NoReturn
 
 import structlog
 
-from events.groups import Group, MachinePhase
+from events.groups import Group, MachinePhase, Veto, VetoKind
 from events.intents import FloorRaised
 from events.ledger import Intent, Write
 from events.outcomes import (
     ForeignWriteSeen,
     MachineDeleted,
-    Overtaken,
     RemovalAborted,
     ResizeSent,
     ResizeSettled,
+    Vetoed,
 )
 from events.reasons import MachinesArrived
 from services.backoff import Backoff
@@ -83,16 +83,15 @@ class Count:
                 return reading
         return None
 
-    async def record_deletion(
-        self, write: Write, deletion: Deletion, collateral: tuple[str, ...] = ()
-    ) -> None:
+    async def record_deletion(self, write: Write, deletion: Deletion) -> None:
         self._note_move()
         if deletion is Deletion.SPARED:
-            reason = Overtaken("the machine or its group changed before it could be deleted")
+            detail = "the machine or its group changed before it could be deleted"
+            reason = Vetoed(Veto(VetoKind.SETTLING, detail))
             await self._term.append(RemovalAborted(self._group, write.id, reason))
         else:
             lowered = deletion is Deletion.LOWERED
-            await self._term.append(MachineDeleted(self._group, write.id, lowered, collateral))
+            await self._term.append(MachineDeleted(self._group, write.id, lowered))
         self._explain()
 
     def _is_off(self) -> bool:
@@ -148,7 +147,7 @@ class Count:
                 self._group, term.new_id(), before, after, reading.writer, until, drained
             )
         )
-        if is_contested(term.state.intents[self._group], Clock(term.now())):
+        if is_contested(term.state.intents.get(self._group, intent), Clock(term.now())):
             logger.error("contested: backing off", group=self._group, writer=reading.writer)
 
     async def _resize(self, reading: Reading) -> bool:
@@ -166,8 +165,8 @@ class Count:
         return True
 
     async def _keep_arrivals(self, machines: int) -> None:
-        intent = self._term.state.intents[self._group]
-        if (surplus := machines - intent.desired) > 0:
+        intent = self._term.state.intents.get(self._group)
+        if intent and (surplus := machines - intent.desired) > 0:
             floor = intent.floor
             await self._term.append(
                 FloorRaised(self._group, floor, floor + surplus, (MachinesArrived(),))

@@ -1,6 +1,6 @@
 """The marks that a removal puts on a node. Each can be told from anyone else's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -13,12 +13,19 @@ REMOVING = "tidemark.dev/removing"
 """A taint, whose value is the removal's id."""
 TO_BE_DELETED = "ToBeDeletedByClusterAutoscaler"
 """Load balancers and kube-proxy know this taint, and take the node out of service for it."""
+REMOVAL = "tidemark.dev/removal"
+"""An annotation with the id, which still tells whose the rest are if that taint is taken off."""
 CORDONED = "tidemark.dev/cordoned"
-"""An annotation with the removal's id, if the cordon is that removal's own."""
+"""An annotation, there if the cordon is the removal's own."""
 
 
 def removal_in(taints: Iterable[Taint | WireTaint]) -> str | None:
     return next((taint.value for taint in taints if taint.key == REMOVING), None)
+
+
+def owner_of(taints: Iterable[Taint | WireTaint], annotations: Mapping[str, str]) -> str | None:
+    """The removal whose marks a node bears, even if only some are left."""
+    return removal_in(taints) or annotations.get(REMOVAL) or annotations.get(CORDONED)
 
 
 async def mark(kube: Kube, node: WireNode, removal: str, now: datetime, *, cordon: bool) -> None:
@@ -27,27 +34,22 @@ async def mark(kube: Kube, node: WireNode, removal: str, now: datetime, *, cordo
         WireTaint(REMOVING, removal, "NoSchedule"),
         WireTaint(TO_BE_DELETED, str(int(now.timestamp())), "NoSchedule"),
     ]
-    change: dict[str, Any] = {"spec": {"taints": [*_others(node), *ours]}}
+    spec: dict[str, Any] = {"taints": [*_others(node), *ours]}
+    notes = {REMOVAL: removal}
     if CORDONED in node.metadata.annotations or (cordon and not node.spec.unschedulable):
-        change["spec"]["unschedulable"] = True
-        change["metadata"] = {"annotations": {CORDONED: removal}}
-    await _patch(kube, node, change)
+        spec["unschedulable"], notes[CORDONED] = True, removal
+    await _patch(kube, node, {"metadata": {"annotations": notes}, "spec": spec})
 
 
 async def unmark(kube: Kube, name: str, removal: str) -> None:
     node = await kube.find(NODES.path(name), WireNode)
-    if node is None or removal not in (
-        removal_in(node.spec.taints),
-        node.metadata.annotations.get(CORDONED),
-    ):
+    if node is None or owner_of(node.spec.taints, node.metadata.annotations) != removal:
         return
-    change: dict[str, Any] = {"spec": {}}
-    if removal_in(node.spec.taints) == removal:
-        change["spec"]["taints"] = _others(node) or None
-    if node.metadata.annotations.get(CORDONED) == removal:
-        change["spec"]["unschedulable"] = None
-        change["metadata"] = {"annotations": {CORDONED: None}}
-    await _patch(kube, node, change)
+    spec: dict[str, Any] = {"taints": _others(node) or None}
+    if CORDONED in node.metadata.annotations:
+        spec["unschedulable"] = None
+    notes = dict.fromkeys((REMOVAL, CORDONED))
+    await _patch(kube, node, {"metadata": {"annotations": notes}, "spec": spec})
 
 
 def _others(node: WireNode) -> list[WireTaint]:

@@ -8,18 +8,18 @@ import structlog
 
 from events import outcomes
 from events.base import kind_of
-from events.groups import MachinePhase
 from events.intents import NOBODY
 from events.ledger import Removal, Stage
 from events.outcomes import AbortReason, DrainTimedOut, Overtaken
 from events.reasons import Unneeded
 from services.actuator import marks
+from services.actuator.aftermath import Aftermath
 from services.actuator.checks import Checks, GiveUp, NotYet, staying
 from services.actuator.counts import Count
 from services.actuator.tenants import STUCK_AFTER, Tenant, evict
 from services.backoff import Backoff
 from services.errors import Unavailable
-from services.providers.protocol import Reading, Refused
+from services.providers.protocol import Refused
 from services.runtime.alarm import Alarm
 from services.scheduling import evict_daemon, must_move
 from store.errors import Conflict
@@ -27,7 +27,6 @@ from store.errors import Conflict
 PATIENCE_S = 60
 """For a step that cannot be taken yet, or whose requests fail."""
 LONGEST_DRAIN_PAUSE_S = 10
-VERIFY_WITHIN = timedelta(minutes=15)
 
 logger = structlog.get_logger()
 
@@ -39,6 +38,8 @@ class Remover:
         self._count = count
         self._term, self._kube, self._request = checks.term, checks.kube, checks.request
         self._key = (checks.request.group, checks.request.id)
+        self._aftermath = Aftermath(checks, self.changed)
+        self._stuck_since: float | None = None
 
     async def run(self) -> None:
         steps = {
@@ -51,15 +52,14 @@ class Remover:
             Stage.DELETED: self._verify,
         }
         clock, backoff = asyncio.get_running_loop().time, Backoff(self._term.rng, longest_s=5)
-        stuck_since = None
         while removal := self._removal():
             try:
                 await steps[removal.stage](removal)
-                stuck_since = None
+                self._stuck_since = None
                 backoff.reset()
             except (NotYet, Unavailable, Refused, Conflict) as error:
-                stuck_since = stuck_since or clock()
-                if isinstance(error, Refused) or clock() - stuck_since > PATIENCE_S:
+                self._stuck_since = self._stuck_since or clock()
+                if isinstance(error, Refused) or clock() - self._stuck_since > PATIENCE_S:
                     reason = (
                         error.reason if isinstance(error, NotYet) else Overtaken(str(error)[:300])
                     )
@@ -116,6 +116,7 @@ class Remover:
                 self._checks.log_permits()
                 self._check_deadline(removal, movers)
                 await self._evict(staying(movers))
+                self._stuck_since = None
                 await pause.wait()
             await self._evict_daemons(was_empty)
         await self._term.append(outcomes.NodeDrained(*self._key))
@@ -152,6 +153,7 @@ class Remover:
             assert reading is not None
             await self._checks.is_empty(machine)
             self._checks.log_permits()
+            self._aftermath.expect(reading.machines)
             before = reading.group.count
             lowers = self._request.payer != NOBODY and before > reading.group.min_size
             await self._term.append(outcomes.DeletionSent(*self._key, before, before - lowers))
@@ -164,36 +166,15 @@ class Remover:
                     outcomes.RemovalAborted(*self._key, Overtaken(str(refusal)[:300]))
                 )
                 return
-            await self._count.record_deletion(write, deletion, await self._collateral(reading))
+            await self._count.record_deletion(write, deletion)
             logger.info("deleted", machine=machine.name, outcome=deletion.value)
-
-    async def _collateral(self, before: Reading) -> tuple[str, ...]:
-        after = None
-        with suppress(Unavailable):
-            after = await self._checks.provider.read(self._request.group)
-        lost = _alive(before) - _alive(after or before) - {self._request.machine}
-        if lost:
-            logger.error("other machines went too", removal=self._request.id, machines=sorted(lost))
-        return tuple(sorted(lost))
 
     async def _learn_outcome(self, _: Removal) -> None:
         async with self._count.turn:
             await self._count.reconcile()
 
     async def _verify(self, removal: Removal) -> None:
-        deadline = removal.since + VERIFY_WITHIN
-        while self._is_still_there() and (left := deadline - self._term.now()) > timedelta(0):
-            await self.changed.wait(left.total_seconds())
-        await self._term.append(outcomes.RemovalFinished(*self._key, not self._is_still_there()))
-
-    def _is_still_there(self) -> bool:
-        state = self._term.state
-        machine, node = (
-            state.machines.get(self._request.machine),
-            state.nodes.get(self._request.node),
-        )
-        is_listed = machine is not None and machine.uid == self._request.machine_uid
-        return is_listed or (node is not None and marks.removal_in(node.taints) == self._request.id)
+        await self._term.append(await self._aftermath.verify(removal))
 
     async def _abort(self, reason: AbortReason) -> None:
         """Logged first: a removal that had lost its taint but not its place would drain on."""
@@ -202,7 +183,3 @@ class Remover:
             logger.info("removal aborted", machine=self._request.machine, why=kind_of(reason))
             with suppress(Conflict):
                 await self._term.append(outcomes.RemovalAborted(*self._key, reason))
-
-
-def _alive(reading: Reading) -> set[str]:
-    return {each.name for each in reading.machines if each.phase is not MachinePhase.GOING}

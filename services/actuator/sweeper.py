@@ -126,4 +126,4 @@ class Sweeper:
 
 
 def _removal_on(node: Node) -> str | None:
-    return marks.removal_in(node.taints) or node.annotations.get(marks.CORDONED)
+    return marks.owner_of(node.taints, node.annotations)

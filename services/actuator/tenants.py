@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from events.cluster import Pod
 from events.shapes import Shape
+from services.errors import Unavailable
 from services.kube.client import Conflict, Kube, NotFound, TooManyRequests
 from services.kube.objects import PODS, Meta
 from services.kube.pods import WirePod, pod_fact
@@ -38,11 +39,7 @@ class Register:
 
     async def read(self, kube: Kube, node: str) -> list[Tenant]:
         listed = await kube.list(PODS.path(), WirePod, {"fieldSelector": f"spec.nodeName={node}"})
-        return [
-            Tenant(*found, wire.metadata)
-            for wire in listed
-            if (found := pod_fact(wire)) and not self._is_stuck(wire.metadata)
-        ]
+        return [each for each in map(_tenant, listed) if each and not self._is_stuck(each.meta)]
 
     def _is_stuck(self, pod: Meta) -> bool:
         if pod.deletion_timestamp is None:
@@ -50,6 +47,14 @@ class Register:
         ticks = asyncio.get_running_loop().time()
         leaving_s = ticks - self._leaving_since.setdefault(pod.uid, ticks)
         return leaving_s > (pod.deletion_grace_period_seconds or 0) + STUCK_AFTER.total_seconds()
+
+
+def _tenant(wire: WirePod) -> Tenant | None:
+    try:
+        found = pod_fact(wire)
+    except ValueError as error:
+        raise Unavailable(f"pod {wire.metadata.key} cannot be read: {error}") from None
+    return Tenant(*found, wire.metadata) if found else None
 
 
 async def evict(kube: Kube, tenant: Tenant, longest_grace_s: int) -> None:

@@ -54,6 +54,10 @@ class Conflict(ApiError):
     """A precondition failed, or the name is taken. The write did not land."""
 
 
+class Denied(ApiError):
+    """By RBAC, validation or a webhook. The write did not land, and would not if sent again."""
+
+
 class Expired(ApiError):
     """The resource version is too old to resume from."""
 
@@ -62,7 +66,15 @@ class TooManyRequests(ApiError):
     """Throttled or, for an eviction, refused by a disruption budget."""
 
 
-_ERRORS = {404: NotFound, 409: Conflict, 410: Expired, 429: TooManyRequests}
+_ERRORS = {
+    400: Denied,
+    403: Denied,
+    404: NotFound,
+    409: Conflict,
+    410: Expired,
+    422: Denied,
+    429: TooManyRequests,
+}
 
 
 def api_error(status: int, body: bytes | msgspec.Raw) -> ApiError:

@@ -52,8 +52,10 @@ async def _load(kubeconfig: str | None) -> Configuration:
         async with asyncio.timeout(CREDENTIALS_TIMEOUT_S):
             await config.load_kube_config(kubeconfig, None, loaded, persist_config=False)
     except Exception as error:  # The loader lets anything out of a malformed file.
-        # A parser's message quotes the line at fault, which may hold a token.
+        # A parser quotes the line at fault, and a plugin's output follows its exit status.
+        # Either may hold a token.
         cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else str(error)
+        cause = cause.partition(". ")[0] if cause.startswith("exec:") else cause
         raise SetupError(
             f"The kubeconfig {kubeconfig} cannot be used: {cause or 'its plugin did not answer'}. "
             "Check it with kubectl."

@@ -94,6 +94,8 @@ def _phase(wire: WirePod) -> PodPhase:
         return PodPhase.BOUND
     if wire.status.nominated_node_name:
         return PodPhase.NOMINATED
+    if wire.status.has("PodScheduled", "SchedulingGated"):
+        return PodPhase.GATED
     refused = wire.status.has("PodScheduled", "Unschedulable")
     return PodPhase.UNSCHEDULABLE if refused else PodPhase.WAITING
 

@@ -90,7 +90,7 @@ class Watch(Generic[T]):
 
     async def _watch(self) -> None:
         clock = asyncio.get_running_loop().time
-        began = clock()
+        began, resumed_from = clock(), self._version
         query = {
             **self.query,
             "watch": "true",
@@ -106,9 +106,10 @@ class Watch(Generic[T]):
         if response.status != 200:
             raise api_error(*response)
         # A server that sheds a slow watcher also ends it cleanly, but early.
-        if clock() - began < self.span_s * 0.9:
+        if clock() - began >= self.span_s * 0.9:
+            self.current_at = min(clock(), began + self.span_s)
+        elif self._version == resumed_from:
             raise Unavailable("the server ended the watch early")
-        self.current_at = min(clock(), began + self.span_s)
 
     def _on_line(self, line: bytes) -> None:
         try:

@@ -1,16 +1,29 @@
 """Ending other people's claims. Their machines move into the floor, and may then go as any."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from events.intents import ClaimEnded, ClaimKind
 from events.state import State
 from services.scheduling import Clock
-from services.scheduling.rollers import is_rolled_by_others
+from services.scheduling.rollers import RUNAWAY, foreign_rolls
+
+RUNAWAY_SILENCE = timedelta(minutes=30)
 
 
 def expire_claims(state: State, group: str, clock: Clock) -> Iterator[ClaimEnded]:
     for claim in state.intents[group].claims.values():
         if claim.until is None or not clock.reached(claim.until):
             continue
-        if claim.kind is ClaimKind.TOOL or not is_rolled_by_others(state, group):
+        if claim.kind is ClaimKind.TOOL or not _is_still_rolled(state, group, clock):
             yield ClaimEnded(group, claim.id)
+
+
+def _is_still_rolled(state: State, group: str, clock: Clock) -> bool:
+    rollers = {roll.by for roll in foreign_rolls(state, group)}
+    if rollers != {RUNAWAY}:
+        return bool(rollers)
+    # A runaway falls silent only at the maximum. Below it, silence means that it was none.
+    intent = state.intents[group]
+    is_at_maximum = intent.count >= state.groups[group].max_size
+    return is_at_maximum or clock.within(RUNAWAY_SILENCE, intent.nudged_at[-1])

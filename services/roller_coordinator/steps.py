@@ -5,6 +5,7 @@ Each claim is for one machine, and ends by paying for one removal.
 
 from dataclasses import dataclass, field
 
+from events.cluster import SCALE_DOWN_DISABLED
 from events.entries import Event
 from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
 from events.reasons import NoRoom, Outdated
@@ -14,7 +15,6 @@ from services.roller_coordinator.lineup import Lineup, Member
 from services.roller_coordinator.policy import Policy
 from services.roller_coordinator.shared import Shared
 
-SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 MOST_TRIES = 50
 """Old nodes whose drain is simulated in one decision."""
 

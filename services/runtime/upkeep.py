@@ -13,27 +13,38 @@ from store.errors import DatabaseDown
 FEWEST_CHANGES = 2000
 ENTRY_WEIGHT = 5
 """Reading an entry costs about as much as folding this many changes."""
+CHECKPOINTS_A_RETENTION = 4
+"""At least. Only a checkpoint lets events go, and a calm cluster would seldom earn one."""
+SHORTEST_ROUND_S, LONGEST_ROUND_S = 0.1, 600
 
 
 async def keep_checkpoints(term: Term, retention: timedelta) -> NoReturn:
     """One when the tail would take longer to fold than the state to load, so cost stays linear."""
     log, state, due = term.follower.log, term.state, Alarm()
-    weight = (state.position - await log.checkpoint_position()) * ENTRY_WEIGHT
+    spacing = retention / CHECKPOINTS_A_RETENTION
+    saved_position, saved_at = await log.checkpoint_age()
+    weight = (state.position - saved_position) * ENTRY_WEIGHT
+
+    def is_heavy() -> bool:
+        return weight >= FEWEST_CHANGES + len(state.pods)
 
     def weigh(entry: Entry | None) -> None:
         nonlocal weight
         weight += ENTRY_WEIGHT
         if entry and isinstance(entry.event, Changes):
             weight += len(entry.event.seen) + len(entry.event.gone)
-        if weight >= FEWEST_CHANGES + len(state.pods) and state.view.synced:
-            weight = 0
+        if is_heavy() and state.view.synced:
             due.ring()
 
     with term.follower.listening(weigh):
         while True:
-            await due.wait()
-            # A state that passed over a newer version's events must not become that version's.
-            if not term.follower.has_skipped:
-                with suppress(DatabaseDown):
-                    await log.save_checkpoint(state)
-                    await log.prune(term.now() - retention)
+            await due.wait(min(max(spacing.total_seconds(), SHORTEST_ROUND_S), LONGEST_ROUND_S))
+            now = term.now()
+            is_old = saved_at is None or now - saved_at >= spacing
+            with suppress(DatabaseDown):
+                if weight and state.view.synced and (is_old or is_heavy()):
+                    weight, saved_at = 0, now
+                    # A state that passed over a newer version's events must not become its own.
+                    if not term.follower.has_skipped:
+                        await log.save_checkpoint(state)
+                await log.prune(now - retention)

@@ -1,9 +1,11 @@
 """Follows every source, logs what differs from the log, and confirms that nothing else does."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from typing import Any, NoReturn
+
+from msgspec.structs import replace
 
 from events import observations
 from events.entries import Entry
@@ -132,7 +134,8 @@ class Watcher:
     async def _log_changes(self, *then: ViewConfirmed) -> None:
         batch = [(table, dict(table.pending)) for table in self._tables if table.pending]
         events: list[Any] = [event for table, taken in batch for event in table.events(taken)]
-        events += then
+        # A problem is lifted only after its object is back, or a follower would think it gone.
+        events = [*_split_off_mended(events), *then]
         for start in range(0, len(events), EVENTS_PER_APPEND):
             await self._term.append(*events[start : start + EVENTS_PER_APPEND])
         for table, taken in batch:
@@ -142,3 +145,10 @@ class Watcher:
         while True:
             await asyncio.sleep(FORGET_SHAPES_S)
             self._shapes.forget_unused()
+
+
+def _split_off_mended(events: list[Any]) -> Iterator[Any]:
+    problems = [each for each in events if isinstance(each, observations.ProblemsChanged)]
+    yield from (replace(each, gone=()) for each in problems if each.seen)
+    yield from (each for each in events if not isinstance(each, observations.ProblemsChanged))
+    yield from (replace(each, seen=()) for each in problems if each.gone)

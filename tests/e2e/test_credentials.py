@@ -97,3 +97,14 @@ async def test_a_malformed_kubeconfig_does_not_leak_its_token(tmp_path):
         await http.connect(str(tmp_path / "kubeconfig")).__aenter__()
 
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_failing_plugins_output_is_not_repeated(tmp_path):
+    failing = {"command": "sh", "args": ["-c", "echo hunter2 >&2; exit 3"], "apiVersion": "v1"}
+
+    with pytest.raises(SetupError, match="returned 3") as refusal:
+        await http.connect(
+            kubeconfig(tmp_path, "http://127.0.0.1:1", {"exec": failing})
+        ).__aenter__()
+
+    assert "hunter2" not in str(refusal.value)

@@ -142,3 +142,12 @@ def a_pinned_pod_lands_after_the_taint(scene):
 
 def demand_rises(scene):
     scene.at("after", "removal_finished", lambda _: scene.sim.demand.scale("big", 4))
+
+
+def a_person_takes_one_of_the_taints_off(scene):
+    def untaint():
+        taints = scene.storage["nodes"][scene.idle]["spec"]["taints"]
+        kept = [each for each in taints if each["key"] != "tidemark.dev/removing"]
+        scene.storage.patch("nodes", scene.idle, {"spec": {"taints": kept}})
+
+    scene.at("after", "node_tainted", lambda _: untaint())

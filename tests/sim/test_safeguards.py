@@ -146,7 +146,10 @@ SAFEGUARDS = {
         scenes.demand_rises, Rule.CONVERGES, [(Count, "_is_off", always(False))]
     ),
 }
-SCENES = list(dict.fromkeys(safeguard.scene for safeguard in SAFEGUARDS.values()))
+SCENES = [
+    *dict.fromkeys(safeguard.scene for safeguard in SAFEGUARDS.values()),
+    scenes.a_person_takes_one_of_the_taints_off,
+]
 
 
 @pytest.mark.parametrize("scene", SCENES, ids=lambda scene: scene.__name__)

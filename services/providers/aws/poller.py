@@ -16,7 +16,7 @@ from events.groups import LaunchFailure
 from services.backoff import Backoff
 from services.errors import Unavailable
 from services.providers.aws import inquiries
-from services.providers.aws.api import Aws
+from services.providers.aws.api import Aws, AwsError
 from services.providers.aws.catalogue import Catalogue
 from services.providers.aws.groups import Sighting
 from services.providers.aws.inquiries import Managers
@@ -39,6 +39,7 @@ logger = structlog.get_logger()
 
 @dataclass
 class _Tracked:
+    name: str
     seen: Sighting | None = None
     choices: list[Hardware] = field(default_factory=list)
     changed_at: float = -math.inf
@@ -127,15 +128,33 @@ class Poller:
 
     async def _take(self, inventory: Inventory, asgs: dict[str, Asg], calm: bool) -> None:
         for name in asgs:
-            self._groups.setdefault(name, _Tracked())
+            self._groups.setdefault(name, _Tracked(name))
         fresh = [asg for name, asg in asgs.items() if self._trusts_reads(self._groups[name])]
         fresh = [asg for asg in fresh if self._selection.includes(asg)]
         templates = await describe_templates(self._aws, fresh)
-        await _together(lambda asg: self._sight(inventory, asg, templates), fresh)
+        await _together(
+            lambda asg: self._alone(inventory, asg.name, self._sight(inventory, asg, templates)),
+            fresh,
+        )
         sighted = [each for asg in fresh if (each := self._groups[asg.name]).seen]
         await self._catalogue.learn(choice for each in sighted for choice in each.choices)
         turn = self._take_turn(sighted) if calm else None
-        await _together(lambda each: self._report(inventory, each, calm, each is turn), sighted)
+        await _together(
+            lambda each: self._alone(
+                inventory, each.name, self._report(inventory, each, calm, each is turn)
+            ),
+            sighted,
+        )
+
+    async def _alone(self, inventory: Inventory, group: str, visit: Awaitable[None]) -> None:
+        """A call that AWS will go on refusing sets its own group aside, and no other."""
+        try:
+            await visit
+        except AwsError as error:
+            if error.throttled or error.status >= 500:
+                raise
+            self._groups[group].seen = None
+            inventory.reject(group, _set_aside(group, f"{error}. Check the IAM policy."))
 
     def _take_turn(self, groups: Sequence[_Tracked]) -> _Tracked | None:
         """EKS's labels and taints can change with no sign in the group, so each gets a turn."""

@@ -14,10 +14,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+import structlog
+
 from events.groups import VetoKind
 from events.ledger import Write
 from services.errors import Unavailable
-from services.kube.client import Conflict, NotFound
+from services.kube.client import Conflict, Denied, NotFound
 from services.kube.objects import Meta
 from services.providers.clusterapi.api import MACHINE, Api
 from services.providers.clusterapi.family import Family, read_family
@@ -29,6 +31,8 @@ from services.providers.protocol import Deletion
 
 CONTROLLERS_PATIENCE_S = 10
 MOST_TRIES = 8
+
+logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,8 @@ class MachineDeletion:
     async def _spare(self, machine: Meta) -> None:
         # Either write changes the Machine's version, so a frozen leader's late one cannot land.
         if MARK not in machine.annotations:
-            machine = await hold(self.api, machine, self.write.id)
+            with suppress(Denied):  # And so would that leader's be.
+                machine = await hold(self.api, machine, self.write.id)
         await release(self.api, machine)
 
     async def _lower(self) -> bool:
@@ -93,8 +98,7 @@ class MachineDeletion:
         family = await self._await(lambda family: not self._is_unseen(family))
         if family and self._is_unseen(family) and family.owner.count == self.write.after:
             # Seen later, the lower count would cost another Machine, or this one's replacement.
-            await self._write(family, self.write.before, KEPT)
-            return False
+            return not await self._write(family, self.write.before, KEPT)
         return family is not None and self._outcome(family) == LOWERED
 
     def _verdict(self, family: Family) -> tuple[int, str]:
@@ -108,15 +112,20 @@ class MachineDeletion:
         )
         return (self.write.after, LOWERED) if is_safe else (family.owner.count, KEPT)
 
-    async def _write(self, family: Family, count: int, outcome: str) -> None:
+    async def _write(self, family: Family, count: int, outcome: str) -> bool:
         """The id goes in the same update as the count, so a lost answer never lowers it twice."""
         change = {
             "metadata": {"annotations": {MARK: f"{self.write.id} {outcome}"}},
             "spec": {"replicas": count},
         }
-        await self.api.kube.patch(
-            family.path, change, version=family.owner.metadata.resource_version
-        )
+        try:
+            await self.api.kube.patch(
+                family.path, change, version=family.owner.metadata.resource_version
+            )
+        except Denied as denial:
+            logger.warning("the count stays", group=self.group, why=str(denial))
+            return False
+        return True
 
     def _outcome(self, family: Family) -> str:
         write, _, outcome = family.owner.metadata.annotations.get(MARK, "").partition(" ")

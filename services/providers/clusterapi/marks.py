@@ -1,11 +1,13 @@
 """The marks that a removal puts on Cluster API's objects, and clearing those left behind."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from services.kube.client import NotFound
 from services.kube.objects import Meta, Object
-from services.providers.clusterapi.api import MACHINE, SCALABLE, Api
+from services.providers.clusterapi.api import DEPLOYMENT, MACHINE, SCALABLE, Api
+from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.wire import Scalable
 
 MARK = "tidemark.dev/removal"
 """A Machine's finalizer, and the annotation that holds the removal's id there and on its group."""
@@ -43,12 +45,20 @@ async def tidy_group(api: Api, group: str, is_open: IsOpen) -> None:
         await _tidy(api, kind, found.metadata, is_open)
 
 
-async def tidy_all(api: Api, namespaces: Sequence[str], is_open: IsOpen) -> None:
-    for namespace in namespaces:
-        for kind in (MACHINE, *SCALABLE):
-            if kind in api.resources:
-                for each in await api.kube.list(api.path(kind, f"{namespace}/"), Object):
-                    await _tidy(api, kind, each.metadata, is_open)
+async def tidy_all(api: Api, selection: Selection, is_open: IsOpen) -> None:
+    """Another cluster's Tidemark may share the namespace, and its groups' marks are its own."""
+    for namespace in selection.namespaces:
+        foreign: set[tuple[str, str]] = set()
+        for kind in (each for each in (*SCALABLE, MACHINE) if each in api.resources):
+            for each in await api.kube.list(api.path(kind, f"{namespace}/"), Scalable):
+                meta = each.metadata
+                owners = {(by.kind, f"{meta.namespace}/{by.name}") for by in meta.owner_references}
+                is_group = kind != MACHINE and not meta.owner(DEPLOYMENT)
+                is_ours = selection.covers(api, kind, each) if is_group else not owners & foreign
+                if not is_ours:
+                    foreign.add((kind, meta.key))
+                else:
+                    await _tidy(api, kind, meta, is_open)
 
 
 async def _tidy(api: Api, kind: str, meta: Meta, is_open: IsOpen) -> None:

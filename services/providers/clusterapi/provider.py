@@ -3,12 +3,11 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from http import HTTPStatus
 from typing import NoReturn
 
 from events.groups import Group, Machine, Veto, VetoKind
 from events.ledger import Write
-from services.kube.client import ApiError, Conflict, NotFound
+from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import marks
 from services.providers.clusterapi.api import Api, discover
 from services.providers.clusterapi.deletion import MachineDeletion
@@ -20,7 +19,6 @@ from services.providers.clusterapi.wire import InfrastructureStatus, Scalable, W
 from services.providers.protocol import Aim, Deletion, Inventory, Reading, Refused, Surroundings
 
 MOST_TRIES = 5
-REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 @asynccontextmanager
@@ -89,7 +87,11 @@ class ClusterApi:
 
     async def delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
         deletion = self._deletion(reading.group.name, machine.name, machine.uid, write)
-        await deletion.begin(_family(reading))
+        try:
+            await deletion.begin(_family(reading))
+        except Denied as denial:
+            if await deletion.finish() is Deletion.SPARED:
+                raise Refused(str(denial)) from None
         return await deletion.finish()
 
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
@@ -103,7 +105,7 @@ class ClusterApi:
         if group:
             await marks.tidy_group(self._api, group, is_open)
         else:
-            await marks.tidy_all(self._api, self._selection.namespaces, is_open)
+            await marks.tidy_all(self._api, self._selection, is_open)
 
     def _deletion(self, group: str, machine: str, uid: str, write: Write) -> MachineDeletion:
         now = self._around.now
@@ -135,10 +137,8 @@ class ClusterApi:
             await self._api.kube.patch(path, change, version=read.metadata.resource_version)
         except (Conflict, NotFound):
             return False
-        except ApiError as error:
-            if error.status in REFUSALS:
-                raise Refused(str(error)) from None
-            raise
+        except Denied as denial:
+            raise Refused(str(denial)) from None
         return True
 
 

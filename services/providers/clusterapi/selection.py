@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from services.errors import SetupError
 from services.providers.clusterapi.api import SCALABLE, Api
-from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.family import Family, cluster_name
+from services.providers.clusterapi.wire import Scalable
 from services.providers.options import parse_nodes_flag, parse_size
 
 _NAME = r"[a-z0-9][a-z0-9.-]*"
@@ -23,17 +24,20 @@ class Selection:
         named += [name.split("/")[1] for name in self.listed]
         return [""] if "" in named else list(dict.fromkeys(named))
 
+    def covers(self, api: Api, kind: str, owner: Scalable) -> bool:
+        """Whether the flags take this group in, whatever its annotations say."""
+        meta = owner.metadata
+        facts = meta.labels | {"namespace": meta.namespace, "clusterName": cluster_name(api, owner)}
+        is_found = any(each.items() <= facts.items() for each in self._filters)
+        return is_found or f"{kind}/{meta.key}" in self.listed
+
     def bounds(self, api: Api, family: Family) -> tuple[int, int] | None:
         """None if the group is not Tidemark's. Raises `ValueError` if its bounds are malformed."""
         if family.owner.metadata.deletion_timestamp:
             return None
         if family.name in self.listed:
             return self.listed[family.name]
-        facts = family.owner.metadata.labels | {
-            "namespace": family.owner.metadata.namespace,
-            "clusterName": family.cluster_name,
-        }
-        if not any(each.items() <= facts.items() for each in self._filters):
+        if not self.covers(api, family.kind, family.owner):
             return None
         least, most = (_bound(api, family, end) for end in ("min", "max"))
         if least > most:

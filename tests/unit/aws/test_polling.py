@@ -138,3 +138,17 @@ async def test_a_missing_permission_stops_removals_by_name_and_not_growth(accoun
         assert operation in (await provider.veto(reading, reading.machines[0])).detail
         assert await provider.resize(reading, write(1, 2))
         await eventually(lambda: len(seen.machines["web"]) == 2)
+
+
+async def test_a_call_that_is_denied_for_one_group_blinds_no_other(account):
+    account.add_group("calm", 1)
+    provider = account.provider()
+
+    async with watching(provider) as seen:
+        await asyncio.sleep(30)
+        account.weather = Weather(denied={"DescribeLaunchTemplateVersions"})
+        account.add_group("new", 1)
+        await asyncio.sleep(60)
+        assert provider.current_at() > asyncio.get_running_loop().time() - 20
+
+    assert list(seen.groups) == ["calm"]

@@ -3,6 +3,7 @@
 import pytest
 
 from events.groups import Veto, VetoKind
+from events.observations import Problem
 from events.outcomes import ForeignWriteSeen
 from services.roller_coordinator import requests
 from services.scheduling.rollers import STARTED_AT
@@ -94,3 +95,25 @@ def test_a_tools_claim_is_taken_once_and_expires_unless_renewed():
 def test_a_claim_has_limits(terms, why):
     with pytest.raises(requests.Declined, match=why):
         claim(Rolled(max_size=5), **terms)
+
+
+@pytest.mark.parametrize(("max_size", "holds"), [(100, []), (6, ["runaway-roller"])])
+def test_a_runaway_that_falls_silent_below_the_maximum_was_none(max_size, holds):
+    cluster = Rolled(roll="false", max_size=max_size)
+    cluster.set_template("v2")
+    for _ in range(3):
+        add_one(cluster)
+    cluster.think()
+    cluster.now += minutes(30)
+
+    assert list(cluster.run(seconds(1)).intent.holds) == holds
+
+
+def test_a_group_that_is_set_aside_keeps_its_claims():
+    cluster = Rolled()
+    claim(cluster)
+    cluster.put("problems", Problem("groups:a", "a typo"))
+    cluster.drop("groups", "a")
+    cluster.think()
+
+    assert cluster.intent.claimed == 2
