@@ -9,11 +9,10 @@ import sys
 from datetime import timedelta
 
 from services.providers.aws.provider import LAG_S
-from services.runtime.pace import Pace
 from services.sandbox.aws import Behaviour
 from tests.sim.aws.rolls import OWN
 from tests.sim.aws.shop import open_shop
-from tests.sim.fleet import EMBEDDED
+from tests.sim.fleet import EMBEDDED, LEISURELY
 
 NODES, CANARY_S, TAINT_S, STOP_S = 100, 60, 5, 1
 MACHINE = Behaviour(react_s=2, join_s=90, unlist_s=60)
@@ -27,7 +26,7 @@ def measure(surge):
         "node_delete_delay_after_taint": timedelta(seconds=TAINT_S),
         "max_drain_parallelism": surge,
     }
-    options = {"tags": tags, "max_size": 2 * NODES, "behaviour": MACHINE, "pace": Pace()}
+    options = {"tags": tags, "max_size": 2 * NODES, "behaviour": MACHINE, "pace": LEISURELY}
     with open_shop(OWN, pods=NODES, layout=EMBEDDED, settings=settings, **options) as shop:
         shop.cloud.weather.stale_s = LAG_S
         shop.cloud.release(shop.group)

@@ -1,6 +1,8 @@
 """The one seam to AWS: an operation's name and parameters go in, and its reply comes out."""
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -71,3 +73,20 @@ def expect(reply: object, kind: type[T], operation: str) -> T:
 
 def batches(items: Sequence[T], size: int) -> Iterator[list[T]]:
     return (list(items[start : start + size]) for start in range(0, len(items), size))
+
+
+class TooLate(Unavailable):
+    """The write was not sent."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Sends nothing after `deadline`, on the event loop's clock."""
+
+    aws: Aws
+    deadline: float
+
+    async def call(self, service: str, operation: str, params: Mapping[str, Any]) -> Json:
+        if asyncio.get_running_loop().time() > self.deadline:
+            raise TooLate(f"{operation} was not sent, since the look before it has grown old")
+        return await self.aws.call(service, operation, params)

@@ -1,4 +1,4 @@
-"""Writes to Auto Scaling groups, which have no compare-and-swap and no idempotency token.
+"""The provider for Auto Scaling groups, which have no compare-and-swap or idempotency token.
 
 So each write is sent at most once, straight after a look at the group, and an answer that is lost
 is settled by looking again once stale reads have passed.
@@ -6,7 +6,6 @@ is settled by looking again once stale reads have passed.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn, TypeVar
@@ -16,11 +15,10 @@ import structlog
 from events.groups import Group, Machine, Veto, VetoKind
 from events.ledger import Write
 from services.backoff import Backoff
-from services.errors import Unavailable
-from services.providers.aws import inquiries, shield, steering
-from services.providers.aws.api import AUTOSCALING, Aws, AwsError
+from services.providers.aws import inquiries, steering, writes
+from services.providers.aws.api import Aws, AwsError, Prompt, TooLate
 from services.providers.aws.catalogue import Catalogue
-from services.providers.aws.groups import Sighting, unbalances
+from services.providers.aws.groups import Sighting
 from services.providers.aws.launches import Malformed, describe_templates, target_of
 from services.providers.aws.poller import Poller
 from services.providers.aws.selection import Selection, describe_groups
@@ -30,7 +28,9 @@ from services.providers.protocol import Aim, Deletion, Inventory, Reading, Refus
 T = TypeVar("T")
 
 LAG_S = 5.0
-ATTEMPTS = 4
+STILL_NEW = 0.1
+"""The share of the lag for which a reading serves as the look before a write."""
+ATTEMPTS = 3
 LAGS_TO_SETTLE = 3
 """A write that went unanswered may still be on its way, and then has to become visible."""
 
@@ -40,9 +40,10 @@ SEND_WITHIN_S = 10
 logger = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class TimedReading(Reading):
-    began_at: float = 0
+@dataclass(frozen=True, kw_only=True)
+class AwsReading(Reading):
+    seen: Sighting
+    began_at: float
 
 
 class AwsProvider:
@@ -74,17 +75,19 @@ class AwsProvider:
             described = seen.group(self._selection.bounds(seen.asg), size, None)
         except Malformed:
             return None
-        return TimedReading(described, seen.machines(), _likely_writer(seen), began_at)
+        return AwsReading(
+            described, seen.machines(), _likely_writer(seen), seen=seen, began_at=began_at
+        )
 
     async def veto(self, reading: Reading, machine: Machine) -> Veto | None:
-        seen = await self._look(reading.group.name)
+        seen = await self._renew(reading)
         if seen is None:
             return Veto(VetoKind.SETTLING, "its group can no longer be read")
         vetoes = seen.vetoes or (await inquiries.ask_managers(self._aws, seen.asg)).vetoes
         return vetoes[0] if vetoes else _unremovable(seen.asg, machine.name)
 
     async def resize(self, reading: Reading, write: Write) -> bool:
-        return await self._insist(reading, partial(self._resize, reading.group.name, write), False)
+        return await self._insist(reading, partial(self._resize, reading, write), False)
 
     async def resized(self, group: str, write: Write) -> bool:
         await asyncio.sleep(LAGS_TO_SETTLE * self.lag_s)
@@ -92,9 +95,7 @@ class AwsProvider:
         return asg is not None and asg.desired == write.after
 
     async def delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
-        assert isinstance(reading, TimedReading)
-        send_by = reading.began_at + SEND_WITHIN_S
-        attempt = partial(self._delete, machine, write, send_by)
+        attempt = partial(self._delete, reading, machine, write)
         return await self._insist(reading, attempt, Deletion.SPARED)
 
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
@@ -110,66 +111,45 @@ class AwsProvider:
     async def steer(self, group: Group, aim: Aim) -> bool:
         if not steering.has_work(group, aim):
             return False
+        aws = self._prompt(_clock())
         if seen := await self._look(group.name):
-            await steering.steer(self._aws, seen, group, aim)
+            await steering.steer(aws, seen, group, aim)
             self._poller.expect_change(group.name)
         return True
 
     async def tidy(self, is_open: Callable[[str], Awaitable[bool]], group: str | None) -> None:
         """A write leaves no mark on AWS but scale-in protection, which `steer` lifts."""
 
-    async def _resize(self, group: str, write: Write) -> bool:
-        send_by = _clock() + SEND_WITHIN_S
-        seen = await self._look(group)
-        if seen is None or seen.asg.desired != write.before or _clock() > send_by:
+    async def _resize(self, reading: Reading, write: Write) -> bool:
+        aws, seen = self._prompt(_clock()), await self._renew(reading)
+        if seen is None or seen.asg.desired != write.before:
             return False
-        if not await self._prepare(seen, write) or _clock() > send_by:
-            return False
-        asked = {"AutoScalingGroupName": group, "DesiredCapacity": write.after}
-        await self._aws.call(AUTOSCALING, "SetDesiredCapacity", asked | {"HonorCooldown": False})
-        if write.after < write.before:
-            await self._lower_tag(seen, write.after)
-        return True
+        return await (writes.grow if write.after >= write.before else writes.withdraw)(
+            aws, seen, write.after
+        )
 
-    async def _prepare(self, seen: Sighting, write: Write) -> bool:
-        """Whether the new count can now be written without costing a machine."""
-        asg = seen.asg
-        if write.after < write.before:
-            # A launch may succeed just now. AWS then ends one instance, and it must be that one.
-            working = {each.id for each in asg.counted}
-            return len(working) <= write.after and await shield.raise_over(self._aws, asg, working)
-        if write.after > asg.max_size:
-            raise Refused(f"{write.after} is above its maximum size, {asg.max_size}")
-        await steering.move_tag(self._aws, seen, write.after)
-        return True
-
-    async def _delete(self, machine: Machine, write: Write, send_by: float) -> Deletion:
-        seen = await self._look(machine.group)
-        if seen is None or seen.asg.desired != write.before or _clock() > send_by:
+    async def _delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
+        # Timed from the reading, since it was then that the node was known to be empty.
+        aws, seen = self._prompt(_own(reading).began_at), await self._renew(reading)
+        if seen is None or seen.asg.desired != write.before:
             return Deletion.SPARED
         instance = seen.asg.instance(machine.name)
         if instance is None or seen.vetoes or _unremovable(seen.asg, machine.name):
             return Deletion.SPARED
-        lower = write.after < write.before and not unbalances(seen.asg, instance)
-        asked = {"InstanceId": machine.name, "ShouldDecrementDesiredCapacity": lower}
-        try:
-            await self._aws.call(AUTOSCALING, "TerminateInstanceInAutoScalingGroup", asked)
-        except AwsError as error:
-            if "No managed instance found" not in error.message:
-                raise
-            return Deletion.SPARED
-        if not lower:
-            return Deletion.REPLACED
-        await self._lower_tag(seen, write.after)
-        return Deletion.LOWERED
+        return await writes.terminate(aws, seen, instance, lower=write.after < write.before)
+
+    def _prompt(self, looked_at: float) -> Aws:
+        return Prompt(self._aws, looked_at + SEND_WITHIN_S)
 
     async def _insist(self, reading: Reading, attempt: Callable[[], Awaitable[T]], unsent: T) -> T:
         """Try again, from the look on, only while AWS says that it did nothing."""
-        backoff = Backoff(self._rng, self.lag_s / 10)
+        backoff = Backoff(self._rng, self.lag_s / 2)
         self._poller.expect_change(reading.group.name)
         for left in reversed(range(ATTEMPTS)):
             try:
                 return await attempt()
+            except TooLate:
+                break
             except AwsError as error:
                 if error.denied or error.code == "ValidationError":
                     raise Refused(str(error)) from None
@@ -180,13 +160,14 @@ class AwsProvider:
                 await backoff.wait()
         return unsent
 
-    async def _lower_tag(self, seen: Sighting, count: int) -> None:
-        # The count has landed, so nothing may now say otherwise. `steer` mends the tag.
-        with suppress(Unavailable):
-            await steering.move_tag(self._aws, seen, count)
-
     async def _describe(self, group: str) -> Asg | None:
         return (await describe_groups(self._aws, [group])).get(group)
+
+    async def _renew(self, reading: Reading) -> Sighting | None:
+        """So soon after a reading, another is as likely to be staler as it is to be fresher."""
+        if _clock() < _own(reading).began_at + self.lag_s * STILL_NEW:
+            return _own(reading).seen
+        return await self._look(reading.group.name)
 
     async def _look(self, group: str) -> Sighting | None:
         asg = await self._describe(group)
@@ -196,6 +177,11 @@ class AwsProvider:
             return Sighting(asg, target_of(asg, await describe_templates(self._aws, [asg])))
         except Malformed:
             return None
+
+
+def _own(reading: Reading) -> AwsReading:
+    assert isinstance(reading, AwsReading)
+    return reading
 
 
 def _unremovable(asg: Asg, machine: str) -> Veto | None:

@@ -1,5 +1,6 @@
 """Which groups are found, and what is said of them."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -207,6 +208,7 @@ async def test_each_lifecycle_state_has_a_phase_and_says_whether_it_may_go(
     before = await provider.read("web")
     group.counted[0].state = state
     account.change(group)
+    await asyncio.sleep(1)
 
     assert [each.phase for each in (await provider.read("web")).machines] == phases
     found = await provider.veto(before, before.machines[0])

@@ -40,6 +40,7 @@ async def test_an_instance_that_is_terminating_already_is_not_paid_for_again(acc
     group, provider = account.add_group("web", 2), account.provider()
     reading = await provider.read("web")
     account.fleet.terminate(group.instances[reading.machines[0].name], Cause.LOST)
+    await asyncio.sleep(1)
 
     assert await provider.delete(reading, reading.machines[0], write(2, 1)) is Deletion.SPARED
     assert account.sent == []

@@ -1,0 +1,55 @@
+"""The three ways in which a count is changed, each in the order that costs no machine."""
+
+from contextlib import suppress
+
+from services.errors import Unavailable
+from services.providers.aws import shield
+from services.providers.aws.api import AUTOSCALING, Aws, AwsError
+from services.providers.aws.groups import Sighting, unbalances
+from services.providers.aws.steering import move_tag
+from services.providers.aws.wire import Instance
+from services.providers.protocol import Deletion, Refused
+
+
+async def grow(aws: Aws, seen: Sighting, count: int) -> bool:
+    if count > seen.asg.max_size:
+        raise Refused(f"{count} is above its maximum size, {seen.asg.max_size}")
+    await move_tag(aws, seen, count)
+    await _set_count(aws, seen, count)
+    return True
+
+
+async def withdraw(aws: Aws, seen: Sighting, count: int) -> bool:
+    working = {each.id for each in seen.asg.counted}
+    # A launch may succeed just now. AWS then ends one instance, and it must be that one.
+    if len(working) > count or not await shield.raise_over(aws, seen.asg, working):
+        return False
+    await _set_count(aws, seen, count)
+    await _lower_tag(aws, seen, count)
+    return True
+
+
+async def terminate(aws: Aws, seen: Sighting, instance: Instance, *, lower: bool) -> Deletion:
+    lower = lower and not unbalances(seen.asg, instance)
+    asked = {"InstanceId": instance.id, "ShouldDecrementDesiredCapacity": lower}
+    try:
+        await aws.call(AUTOSCALING, "TerminateInstanceInAutoScalingGroup", asked)
+    except AwsError as error:
+        if "No managed instance found" not in error.message:
+            raise
+        return Deletion.SPARED
+    if not lower:
+        return Deletion.REPLACED
+    await _lower_tag(aws, seen, seen.asg.desired - 1)
+    return Deletion.LOWERED
+
+
+async def _set_count(aws: Aws, seen: Sighting, count: int) -> None:
+    asked = {"AutoScalingGroupName": seen.asg.name, "DesiredCapacity": count}
+    await aws.call(AUTOSCALING, "SetDesiredCapacity", asked | {"HonorCooldown": False})
+
+
+async def _lower_tag(aws: Aws, seen: Sighting, count: int) -> None:
+    # The count has landed, so nothing may now say otherwise. Steering mends the tag.
+    with suppress(Unavailable):
+        await move_tag(aws, seen, count)
