@@ -8,7 +8,22 @@ from typing import Annotated, NoReturn
 import typer
 
 from events.entries import UnreadableEvent
-from services.cli import claim, db, demo, events, export, plan, replay, roll, run, status, why
+from services.cli import (
+    claim,
+    db,
+    demo,
+    events,
+    export,
+    history,
+    plan,
+    replay,
+    roll,
+    run,
+    sql,
+    status,
+    web,
+    why,
+)
 from services.cli.output import printable
 from services.errors import SetupError, Unavailable
 from store.errors import Conflict, DatabaseDown, Misconfigured
@@ -17,6 +32,9 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command()(run.run)
 app.command()(status.status)
 app.command()(events.events)
+app.command()(history.history)
+app.command()(sql.sql)
+app.command()(web.web)
 app.command()(why.why)
 app.command()(replay.replay)
 app.command()(claim.claim)

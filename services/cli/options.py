@@ -59,6 +59,7 @@ DatabaseUrl = Annotated[
     ),
 ]
 ClusterName = Annotated[str, flag("cluster", "This cluster's name in the database.", **AS_TEXT)]
+AllClusters = Annotated[bool, flag("all-clusters", "Every cluster in the database.", metavar="")]
 NatsUrl = Annotated[str | None, flag("nats", "nats://host:4222; several by commas.", metavar="URL")]
 AsJson = Annotated[bool, flag("json", "Print JSON.", metavar="")]
 Why = Annotated[str | None, flag("why", "Your reason, for the log.", **AS_TEXT)]

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -13,6 +14,9 @@ from services.cli import options
 from services.cli.output import moment, say, say_json, say_table
 from services.cli.wording import word
 from services.roles import Role
+
+if TYPE_CHECKING:
+    from services.runtime.follower import Follower
 
 
 class RemovalStatus(msgspec.Struct):
@@ -56,16 +60,27 @@ def status(
     database: options.DatabaseUrl = options.DEFAULT_DATABASE,
     cluster: options.ClusterName = options.DEFAULT_CLUSTER,
     nats: options.NatsUrl = None,
+    all_clusters: options.AllClusters = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Show each group's intent beside what it has, and who leads each service."""
-    from services.cli.storage import follow
+    from services.cli.storage import follow, follow_each
 
-    async def read() -> Status:
+    async def read(follower: "Follower") -> Status:
+        log = follower.log
+        return status_of(log.cluster, follower.state, await log.leaders(), follower.now())
+
+    async def read_one() -> Status:
         async with follow(database, cluster) as follower:
-            return status_of(cluster, follower.state, await follower.log.leaders(), follower.now())
+            return await read(follower)
 
-    (say_json if as_json else _say_status)(asyncio.run(read()))
+    async def read_all() -> list[Status]:
+        return [await read(follower) async for follower in follow_each(database)]
+
+    if all_clusters:
+        (say_json if as_json else _say_statuses)(asyncio.run(read_all()))
+    else:
+        (say_json if as_json else _say_status)(asyncio.run(read_one()))
 
 
 def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime) -> Status:
@@ -114,6 +129,13 @@ def _group(state: State, name: str, now: datetime) -> GroupStatus:
         stalled=group.stalled,
         backed_off_until=back_off.until if back_off and back_off.until > now else None,
     )
+
+
+def _say_statuses(statuses: list[Status]) -> None:
+    for status in statuses:
+        _say_status(status)
+        say()
+    say(f"{len(statuses)} {'cluster' if len(statuses) == 1 else 'clusters'} in this database.")
 
 
 def _say_status(status: Status) -> None:

@@ -10,6 +10,7 @@ from services.cli.options import DEFAULT_CLUSTER
 from services.cli.progress import progress
 from services.errors import SetupError
 from services.runtime.follower import Follower
+from store import heads
 from store.archive import is_archive
 from store.bus import Bus, LocalBus
 from store.database import SqlDatabase, open_database
@@ -46,12 +47,36 @@ async def open_log(database: str, cluster: str) -> AsyncIterator[Log]:
             cluster = opened.header.cluster
         log = Log(opened, cluster, random.Random())
         known = await log.clusters()
-        if known and cluster not in known:
-            raise SetupError(
-                f"The database has no cluster {cluster!r}. "
-                f"Pass --cluster with one of: {', '.join(known)}."
-            )
+        _require(cluster, known)
         yield log
+
+
+async def cluster_meant(database: SqlDatabase, cluster: str) -> str:
+    """For commands that see every cluster: left unnamed, it is "default", or else the first."""
+    known = await database.read(heads.clusters)
+    if known and cluster == DEFAULT_CLUSTER and cluster not in known:
+        return known[0]
+    _require(cluster, known)
+    return cluster
+
+
+def _require(cluster: str, known: list[str]) -> None:
+    if known and cluster not in known:
+        raise SetupError(
+            f"The database has no cluster {cluster!r}. "
+            f"Pass --cluster with one of: {', '.join(known)}."
+        )
+
+
+async def follow_each(database: str) -> AsyncIterator[Follower]:
+    """A follower that has caught up for each cluster in turn, so that one state is held at once."""
+    configure_logs()
+    async with open_storage(database) as opened:
+        for cluster in await opened.read(heads.clusters):
+            log = Log(opened, cluster, random.Random())
+            follower = Follower(log, LocalBus(), random.Random(), may_write=False)
+            await follower.catch_up()
+            yield follower
 
 
 @asynccontextmanager

@@ -33,6 +33,12 @@ async def serve_health(address: str, collector: Collector) -> AsyncIterator[str]
 
     app = web.Application()
     app.add_routes([web.get("/health-check", health), web.get("/metrics", metrics)])
+    async with serve_app(address, app) as bound:
+        yield bound
+
+
+@asynccontextmanager
+async def serve_app(address: str, app: web.Application) -> AsyncIterator[str]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
     await runner.setup()
     try:

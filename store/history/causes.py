@@ -34,9 +34,10 @@ def cause_of(entry: Entry, before: Intent | None, after: Intent | None) -> Cause
             return Cause(entry.author, *_growth(event))
         case intents.FloorLowered(reason=failure):
             return Cause(entry.author, kind_of(failure), f"withdrawn: {_failure(failure)}")
+        case intents.ClaimTaken(claim=claim) if claim.kind is intents.ClaimKind.ROLL:
+            return Cause(entry.author, "roll_claim", "surge, to replace outdated machines")
         case intents.ClaimTaken(claim=claim):
-            who = claim.owner if claim.kind is intents.ClaimKind.TOOL else entry.author
-            return Cause(who, f"{claim.kind}_claim", claim.reason)
+            return Cause(claim.owner, f"{claim.kind}_claim", claim.reason)
         case intents.ClaimEnded() if before:
             return Cause(entry.author, "claim_ended", _claim_end(before.claims[event.claim], event))
         case outcomes.ForeignWriteSeen() if after:

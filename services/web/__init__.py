@@ -1,0 +1,1 @@
+"""A read-only page that draws each group's history."""

@@ -1,0 +1,41 @@
+"""Reading the steps in groups' sizes: the rows of the view `scaling_history`."""
+
+from datetime import datetime
+
+import msgspec
+import sqlalchemy as sa
+
+from store.tables import history
+
+_ROW = history.c
+STEPS = sa.select(
+    *(_ROW.cluster, _ROW.position, _ROW.at, _ROW.group_name, _ROW.desired_before, _ROW.desired),
+    *(_ROW.floor, _ROW.claimed, _ROW.who, _ROW.reason, _ROW.why, sa.func.nullif(_ROW.note, "")),
+).where(_ROW.who.is_not(None))
+
+
+class Step(msgspec.Struct):
+    cluster: str
+    position: int
+    at: datetime
+    group_name: str
+    from_size: int | None
+    to_size: int | None
+    floor: int | None
+    claimed: int | None
+    who: str
+    reason: str
+    why: str | None
+    note: str | None
+
+
+def latest(connection: sa.Connection, most: int, *where: sa.ColumnElement[bool]) -> list[Step]:
+    """The last `most` that meet the conditions, oldest first."""
+    query = STEPS.where(*where).order_by(_ROW.at.desc(), _ROW.position.desc()).limit(most)
+    return [Step(*row) for row in reversed(connection.execute(query).all())]
+
+
+def groups(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[str]:
+    """Every group that there has been."""
+    query = sa.select(_ROW.group_name).where(*where).distinct().order_by(_ROW.group_name)
+    return list(connection.scalars(query))
