@@ -9,6 +9,7 @@ from events.entries import Entry
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
 from services.actuator.checks import Checks
 from services.actuator.counts import Count, is_steered
+from services.actuator.crier import Crier
 from services.actuator.herald import Herald
 from services.actuator.removal import Remover
 from services.actuator.sweeper import Sweeper
@@ -27,6 +28,7 @@ class Actuator:
         self._provider = provider
         self._sweeper = Sweeper(term, kube, provider)
         self._herald = Herald(term, kube)
+        self._crier = Crier(term, kube)
         self._snapshot = Snapshot()
         self._counts: dict[str, Count] = {}
         self._removers: dict[str, Remover] = {}
@@ -36,7 +38,9 @@ class Actuator:
     async def run(self) -> None:
         try:
             with self._term.follower.listening(self._notice):
-                await race(self._supervise(), self._sweeper.run(), self._herald.run())
+                await race(
+                    self._supervise(), self._sweeper.run(), self._herald.run(), self._crier.run()
+                )
         finally:
             await stop(*self._tasks.values())
 
@@ -75,6 +79,7 @@ class Actuator:
             return
         self._sweeper.notice(entry)
         self._herald.notice(entry)
+        self._crier.notice(entry)
         groups: list[str] = []
         match event := entry.event:
             case GroupFact():

@@ -44,7 +44,7 @@ _RULES = {
 _NEEDS = {
     Need.BUSY: (
         "its pods request more of it than the scale-down threshold",
-        "To let fuller nodes go, raise --scale-down-utilization-threshold.",
+        "If its pods would fit elsewhere, raise --scale-down-utilization-threshold.",
     ),
     Need.RECEIVES_PODS: ("pending pods, or those of nodes that are to go, need its room", ""),
     Need.GROUP_MINIMUM: ("its group is at its minimum size", "To let it go, lower that minimum."),

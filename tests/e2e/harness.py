@@ -14,6 +14,7 @@ from services.sandbox import manifests
 from services.sandbox.autoscaler import MARKS, SERVICES, TIDEMARK, Autoscaler, clean_environment
 from services.sandbox.clusterapi import Cause
 from services.sandbox.stage import POOL_LABEL, until
+from tests.e2e.replays import replay_logs
 
 PATIENCE_S = 45
 HASTY = (
@@ -163,6 +164,7 @@ class Launcher:
         for log in sorted(self._folder.glob("*.log")):
             print(f"--- {log.name}", *log.read_text().splitlines()[-60:], sep="\n")
         assert not crashed
+        replay_logs(self._folder, [each.store_flags for each in self._launched])
 
     def _cluster_flags(self, kubeconfig=None):
         stage = self._stage

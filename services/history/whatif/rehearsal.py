@@ -69,7 +69,7 @@ class Rehearsal:
         while self._starts and state.pods.get(self._starts[0].pod.name) == self._starts[0].pod:
             seated.append(self._starts.popleft())
         self._scheduler.start(seated, in_place=True)
-        passing = (PodPhase.WAITING, PodPhase.NOMINATED, PodPhase.TERMINATING)
+        passing = (PodPhase.GATED, PodPhase.WAITING, PodPhase.NOMINATED, PodPhase.TERMINATING)
         self._scheduler.unseat(pod.name for pod in state.pods.values() if pod.phase in passing)
         self._cloud.take_over()
         self._surround(GroupsChanged(tuple(state.groups.values())))

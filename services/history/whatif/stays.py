@@ -38,7 +38,9 @@ class Stays:
         for pod in changes.seen:
             if pod.phase is PodPhase.TERMINATING:
                 self._end(pod.name, at)
-            elif pod.phase is not PodPhase.WAITING and must_move(self._state.shape_of(pod)):
+            elif pod.phase not in (PodPhase.GATED, PodPhase.WAITING) and must_move(
+                self._state.shape_of(pod)
+            ):
                 self._see(pod, at)
 
     def evict(self, pods: Iterable[str], at: datetime) -> None:

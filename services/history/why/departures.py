@@ -1,106 +1,81 @@
 """`why node`, for one that is gone: who removed it, and why."""
 
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 
-from events import intents, outcomes
-from events.groups import Machine
-from events.observations import MachinesChanged, NodesChanged
-from events.state import State
+from events.intents import RemovalRequested
+from events.observations import NodesChanged
+from events.outcomes import DeletionSent, ForeignWriteSeen, MachineDeleted, RemovalAborted
 from services.explanations import explain_abort, explain_removal
 from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.origins import NOTICED_WITHIN, RECENT, rollout_at, say_origin
+from services.history.why.origins import NOTICED_WITHIN, RECENT, rollout_at
 from services.history.why.phrases import author, deed
-from services.history.why.records import Record, Records, is_called
+from services.history.why.records import Life, Record
 from services.moments import moment
-from store import past
 
 GOES_WITHIN = timedelta(minutes=15)
 """How long after a lower count its machine can still be there."""
 
 
-async def explain_gone(inquiry: Inquiry, name: str, answer: Answer) -> None:
-    records = inquiry.records
-    request = await records.last(
-        [intents.RemovalRequested], name, lambda e: e.node == name or is_called(e.machine, name)
+async def explain_gone(inquiry: Inquiry, life: Life, answer: Answer) -> None:
+    """Also for a moment of which no state is kept, when the machine may yet have been there."""
+    gone_at = life.gone_at if life.gone_at and life.gone_at <= inquiry.now else None
+    name = f"Node {life.node}" if life.node else f"Machine {life.machine}"
+    subject = f"{name}, of {life.group_name},"
+    answer.status = "gone" if gone_at else "unknown"
+    answer.say(
+        f"{subject} went at {moment(gone_at)}." if gone_at else f"{subject} was still there."
     )
-    end = await records.last([NodesChanged], name, lambda e: name in e.gone, observed=True)
-    end = end or await records.last(
-        [MachinesChanged], name, lambda e: any(is_called(m, name) for m in e.gone), observed=True
-    )
-    if not (request or end):
+    request, outcome = await _last_removal(inquiry, life)
+    if request:
+        answer.say(
+            f"{author(request)} asked for its removal at {moment(request.at)}, "
+            f"because {explain_removal(request.event.reason)}.",
+            request.event,
+        )
+    if outcome and isinstance(outcome.event, RemovalAborted):
+        cause = explain_abort(outcome.event.reason)
+        answer.say(f"That was given up at {moment(outcome.at)}, because {cause}.", outcome.event)
+    if gone_at and not (outcome and isinstance(outcome.event, DeletionSent)):
+        answer.say("Tidemark did not delete it.")
+        await _say_suspect(inquiry, life, gone_at, answer)
+
+
+async def explain_outsider(inquiry: Inquiry, name: str, answer: Answer) -> None:
+    end = await inquiry.records.last([NodesChanged], name, lambda e: name in e.gone, observed=True)
+    if end is None:
         raise inquiry.unknown("node", name, inquiry.state.nodes)
     answer.status = "gone"
-    outcome = request and await records.last(
-        [outcomes.MachineDeleted, outcomes.RemovalAborted],
-        request.event.id,
-        lambda event: event.id == request.event.id,
+    answer.say(f"Node {name} went at {moment(end.at)}.")
+    answer.say("It was in no group that Tidemark sizes, and Tidemark did not delete it.")
+
+
+async def _last_removal(inquiry: Inquiry, life: Life) -> tuple[Record | None, Record | None]:
+    records = inquiry.records
+    request = await records.last(
+        [RemovalRequested], life.machine, lambda event: event.machine == life.machine
     )
-    state, machine = await _last_seen(inquiry, name, request, end, outcome)
-    if request and outcome and isinstance(outcome.event, outcomes.MachineDeleted):
-        _say_removed(name, request, outcome, answer)
-    elif end:
-        answer.say(f"Node {name} went at {moment(end.at)}. Tidemark did not ask for that.")
-        await _say_suspect(inquiry, machine, end, answer)
-    elif request:
-        _say_attempt(name, request, outcome, answer)
-    if machine:
-        await say_origin(inquiry, state, machine, answer)
+    if request is None or request.at < life.seen_at:
+        return None, None
+    name = request.event.id
+    return request, await records.last([DeletionSent, RemovalAborted], name, lambda e: e.id == name)
 
 
-async def _last_seen(
-    inquiry: Inquiry, name: str, request: Record | None, end: Record | None, outcome: Record | None
-) -> tuple[State, Machine | None]:
-    """The state in which it was last whole, if that is still kept."""
-    last = request if outcome and isinstance(outcome.event, outcomes.MachineDeleted) else end
-    if last is None or last.position <= inquiry.known.first:
-        return inquiry.state, None
-    state = await past.state_at(inquiry.records.log, last.position - 1)
-    for machine in state.machines.values():
-        if is_called(machine.name, name) or (
-            (node := state.node_of(machine)) and node.name == name
-        ):
-            return state, machine
-    return state, None
-
-
-def _say_removed(name: str, request: Record, deletion: Record, answer: Answer) -> None:
-    event = request.event
-    answer.say(
-        f"Node {name}, of {event.group}, was deleted at {moment(deletion.at)}. {author(request)} "
-        f"asked for that at {moment(request.at)}, because {explain_removal(event.reason)}.",
-        event,
-    )
-
-
-def _say_attempt(name: str, request: Record, abort: Record | None, answer: Answer) -> None:
-    answer.status = "unknown"
-    cause = explain_removal(request.event.reason)
-    answer.say(
-        f"{author(request)} asked to remove node {name} at {moment(request.at)}, because {cause}.",
-        request.event,
-    )
-    if abort:
-        cause = explain_abort(abort.event.reason)
-        answer.say(f"That was given up at {moment(abort.at)}, because {cause}.", abort.event)
-    answer.say("The log holds nothing later about it.")
-
-
-async def _say_suspect(
-    inquiry: Inquiry, machine: Machine | None, end: Record, answer: Answer
-) -> None:
-    records = Records(inquiry.records.log, inquiry.records.position, end.at + NOTICED_WITHIN)
-    kinds = [outcomes.ForeignWriteSeen, outcomes.MachineDeleted]
-    for record in await records.latest(kinds, RECENT, group=machine.group) if machine else ():
+async def _say_suspect(inquiry: Inquiry, life: Life, gone_at: datetime, answer: Answer) -> None:
+    records = replace(inquiry.records, at=gone_at + NOTICED_WITHIN)
+    kinds = [ForeignWriteSeen, MachineDeleted]
+    for record in await records.latest(kinds, RECENT, group=life.group_name):
         event = record.event
-        if machine and machine.name in getattr(event, "collateral", ()):
-            answer.say("The provider took it along with a machine that Tidemark deleted.", event)
-            return
-        is_cut = isinstance(event, outcomes.ForeignWriteSeen) and event.after < event.before
-        if is_cut and end.at - record.at <= GOES_WITHIN:
+        if isinstance(event, MachineDeleted):
+            if life.machine in event.collateral:
+                answer.say("The provider took it along with one that Tidemark did delete.", event)
+                return
+        elif event.after < event.before and gone_at - record.at <= GOES_WITHIN:
             answer.say(f"At {moment(record.at)}, {deed(inquiry.state, record)}.", event)
             return
-    if machine and (rollout := await rollout_at(records, machine.group, end.at)):
-        detail = rollout.event.hold.detail
-        answer.say(f"A rollout was replacing its group's machines ({detail}).", rollout.event)
+    # A rollout's last machine can outlast its hold.
+    rollout = await rollout_at(records, life.group_name, gone_at)
+    if rollout := rollout or await rollout_at(records, life.group_name, gone_at - NOTICED_WITHIN):
+        answer.say(f"A rollout was replacing its group's machines ({rollout.event.hold.detail}).")
     else:
         answer.advise("Look in the provider's own log: an interruption, a health check, a person.")

@@ -9,7 +9,7 @@ from events.outcomes import RemovalAborted
 from events.reasons import Keeper, Need, Needed
 from events.state import State
 from services.explanations import explain_abort, explain_keeper, explain_removal
-from services.history.why.departures import explain_gone
+from services.history.why.departures import explain_gone, explain_outsider
 from services.history.why.groups import option, say_claims, say_holds
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.origins import say_origin
@@ -34,16 +34,23 @@ _STAGES = {
 async def why_node(inquiry: Inquiry, name: str) -> Answer:
     """A machine's name will do as well."""
     node, machine = _find(inquiry.state, name)
-    answer = inquiry.answer("node", node.name if node else name)
+    life = await inquiry.records.life(machine.name if machine else name)
+    answer = inquiry.answer("node", node.name if node else (life and life.node) or name)
     if machine:
         await _say_standing(inquiry, node, machine, answer)
-        await say_origin(inquiry, inquiry.state, machine, answer)
+    elif node and life and life.group_name in inquiry.state.groups:
+        await explain_gone(inquiry, life, answer)
+        answer.say("Its Node object is still there. The cloud's controller normally deletes it.")
     elif node:
         answer.status = "unmanaged"
         answer.say(f"Node {name} is in no group that Tidemark sizes, so it never removes it.")
         answer.advise("If it should be, check --nodes and --node-group-auto-discovery.")
+    elif life:
+        await explain_gone(inquiry, life, answer)
     else:
-        await explain_gone(inquiry, name, answer)
+        await explain_outsider(inquiry, name, answer)
+    if life:
+        await say_origin(inquiry, life, answer)
     return answer
 
 
@@ -84,7 +91,7 @@ def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answe
     state, request = inquiry.state, removal.request
     answer.status = "removing"
     answer.say(f"{subject} is being removed, because {explain_removal(request.reason)}.", request)
-    answer.say(f"{_STAGES[removal.stage]}, for {span(inquiry.now - removal.since)} now.")
+    answer.say(f"{_STAGES[removal.stage]} ({span(inquiry.now - removal.since)} so far).")
     pods = state.pods_on[request.node].values() if request.node else ()
     if left := [pod.name for pod in pods if must_move(state.shape_of(pod))]:
         answer.say(f"Still on it: {listed(left)}.")

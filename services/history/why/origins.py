@@ -3,12 +3,10 @@
 from datetime import datetime, timedelta
 
 from events import intents, outcomes
-from events.groups import Machine
-from events.state import State
 from services.history.why.groups import option
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deed
-from services.history.why.records import Record, Records
+from services.history.why.records import Life, Record, Records
 from services.moments import moment
 from services.roller_coordinator.holds import ROLLOUT
 
@@ -18,7 +16,6 @@ HELD_WITHIN = timedelta(seconds=1)
 RECENT = 200
 
 _GROWTH = (
-    intents.GroupAdopted,
     intents.FloorRaised,
     intents.ClaimTaken,
     intents.RemovalRequested,
@@ -26,33 +23,44 @@ _GROWTH = (
 )
 
 
-async def say_origin(inquiry: Inquiry, state: State, machine: Machine, answer: Answer) -> None:
-    """Providers do not say which request a machine answers, so this goes by order in time."""
-    seen_at = state.machine_seen_at[machine.name]
-    records = Records(inquiry.records.log, inquiry.records.position, seen_at + NOTICED_WITHIN)
-    found = await records.latest(_GROWTH, RECENT, group=machine.group)
-    growth = [record for record in found if _adds_machines(record.event)]
-    limit = seen_at - option(state, machine.group, "max_node_provision_time")
-    recent = [r for r in growth if limit <= r.at <= seen_at and not _is_adoption(r)]
-    rollout = await rollout_at(records, machine.group, seen_at)
-    before = [record for record in recent if not _was_filled(state, machine, record)]
-    if rollout:
-        # A rollout takes old machines away, which makes an earlier request look unfilled.
-        before = [record for record in before if record.at >= rollout.at]
-    late = [r for r in reversed(growth) if _is_foreign(r) and r.at > seen_at]
-    adoption = next(filter(_is_adoption, growth), None)
-    if adoption and seen_at <= adoption.at:
-        answer.say(f"It was there when Tidemark began to size its group, at {moment(adoption.at)}.")
-    elif cause := next(iter(before + late), None):
-        answer.say(f"It was made at {moment(seen_at)}, after {deed(state, cause)}.", cause.event)
+async def say_origin(inquiry: Inquiry, life: Life, answer: Answer) -> None:
+    when = moment(life.seen_at)
+    records = Records(inquiry.records.log, inquiry.known.head, life.seen_at + NOTICED_WITHIN)
+    rollout = await rollout_at(records, life.group_name, life.seen_at)
+    if life.found:
+        answer.say(f"It was already there when Tidemark first saw its group, at {when}.")
+    elif cause := await _cause(inquiry, records, life, rollout):
+        answer.say(f"It was made at {when}, after {deed(inquiry.state, cause)}.", cause.event)
     elif rollout:
-        detail = rollout.event.hold.detail
-        answer.say(f"It was made at {moment(seen_at)}, in a rollout ({detail}).", rollout.event)
+        answer.say(f"It was made at {when}, in a rollout ({rollout.event.hold.detail}).")
     else:
         answer.say(
-            f"It was first seen at {moment(seen_at)}, when the history shows no request for a "
-            "machine. A provider makes such machines to replace ones that failed."
+            f"It was first seen at {when}, and this history has no request for it. "
+            "The provider may have made it to replace a machine that failed."
         )
+
+
+async def _cause(
+    inquiry: Inquiry, records: Records, life: Life, rollout: Record | None
+) -> Record | None:
+    """Providers do not say which request a machine answers, so the first asked is first served."""
+    found = await records.latest(_GROWTH, RECENT, group=life.group_name)
+    growth = [record for record in found if _adds_machines(record.event)]
+    earliest = life.seen_at - option(inquiry.state, life.group_name, "max_node_provision_time")
+    # A rollout takes old machines away, which makes an earlier request look unfilled.
+    earliest = max(earliest, rollout.at) if rollout else earliest
+    elders, cause = await records.elders(life), None
+    for record in (each for each in growth if earliest <= each.at <= life.seen_at):
+        desired = record.desired or 0
+        if isinstance(record.event, intents.RemovalRequested):
+            return cause or record
+        if desired <= elders or (cause and desired >= (cause.desired or 0)):
+            break
+        cause = record
+    late = [
+        r for r in growth if r.at > life.seen_at and isinstance(r.event, outcomes.ForeignWriteSeen)
+    ]
+    return cause or (late[-1] if late else None)
 
 
 async def rollout_at(records: Records, group: str, at: datetime) -> Record | None:
@@ -72,20 +80,3 @@ def _adds_machines(event: object) -> bool:
     if isinstance(event, outcomes.ForeignWriteSeen):
         return event.after > event.before
     return not isinstance(event, intents.RemovalRequested) or event.payer == intents.NOBODY
-
-
-def _is_adoption(record: Record) -> bool:
-    return isinstance(record.event, intents.GroupAdopted)
-
-
-def _is_foreign(record: Record) -> bool:
-    return isinstance(record.event, outcomes.ForeignWriteSeen)
-
-
-def _was_filled(state: State, machine: Machine, record: Record) -> bool:
-    """Whether the group had all that it wanted before this machine came."""
-    seen_at = state.machine_seen_at
-    names = state.machines_in[machine.group]
-    earlier = sum(seen_at[name] < seen_at[machine.name] for name in names)
-    is_replacement = isinstance(record.event, intents.RemovalRequested)
-    return not is_replacement and earlier >= (record.desired or 0)

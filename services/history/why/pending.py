@@ -4,13 +4,13 @@ from datetime import timedelta
 
 from events.cluster import Pod
 from events.groups import MachinePhase
-from events.intents import FloorRaised
+from events.intents import FloorRaised, RemovalRequested
 from events.reasons import (
     PassedOver,
 )
 from events.records import Promise
 from events.state import State
-from events.verdicts import PodsJudged, Stranded
+from events.verdicts import NodesJudged, Stranded
 from services.decider import Decider
 from services.explanations import explain_stranded, fix_for
 from services.history.why.groups import option
@@ -22,6 +22,8 @@ from services.scheduling import is_usable, must_move
 from services.scheduling.roles import is_expendable
 
 RAISES_AT_ONCE = 100
+_LAST_STEP = (NodesJudged, RemovalRequested)
+"""The decider says these only once it has dealt with all demand."""
 
 
 async def explain_pending(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
@@ -118,7 +120,7 @@ def _say_stranded(
 def _say_undecided(inquiry: Inquiry, answer: Answer) -> None:
     state = inquiry.state
     due = Decider().decide(state, inquiry.now).events
-    if not state.view.synced or any(isinstance(e, FloorRaised | PodsJudged) for e in due):
+    if not state.view.synced or not all(isinstance(e, _LAST_STEP) for e in due):
         answer.status = "undecided"
         answer.say("Tidemark has not yet decided what to do for it.")
         answer.advise("If that lasts, see in `tidemark status` whether the decider is running.")

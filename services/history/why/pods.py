@@ -8,8 +8,8 @@ from events.state import State
 from services.explanations import explain_keeper, explain_removal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.pending import explain_pending
-from services.history.why.phrases import author
-from services.history.why.records import Record, is_called, the_one
+from services.history.why.phrases import author, span
+from services.history.why.records import Record, Wait, is_called, the_one
 from services.moments import moment
 
 
@@ -22,7 +22,7 @@ async def why_pod(inquiry: Inquiry, name: str) -> Answer:
     match pod.phase:
         case PodPhase.UNSCHEDULABLE:
             await explain_pending(inquiry, pod, answer)
-        case PodPhase.WAITING:
+        case PodPhase.GATED | PodPhase.WAITING:
             answer.say(
                 f"Pod {whole} has a scheduling gate, or the scheduler has yet to look at it. "
                 "Tidemark adds nodes only for pods that the scheduler has failed to place."
@@ -62,17 +62,32 @@ async def _gone(inquiry: Inquiry, name: str) -> Answer:
     end = await inquiry.records.last([PodsChanged], name, lambda e: named(e.gone), observed=True)
     whole = named(end.event.gone) if end else None
     drain = await _drain_of(inquiry, whole or name, None)
-    if (whole := whole or (drain and named(drain.event.pods))) is None:
+    wait = await inquiry.records.wait(whole or name)
+    whole = whole or (named(drain.event.pods) if drain else wait.pod if wait else None)
+    if whole is None:
         raise inquiry.unknown("pod", name, inquiry.state.pods)
     answer = inquiry.answer("pod", whole)
     answer.status = "gone"
     if end:
         answer.say(f"Pod {whole} finished or was deleted at {moment(end.at)}.")
         answer.advise(f"To see it just before, add --at {end.position - 1}.")
+    elif inquiry.state.position:
+        answer.say(f"Pod {whole} is gone, and its observations are no longer kept.")
     else:
-        answer.say(f"Only a drain's record of pod {whole} remains.")
+        answer.status = "unknown"
+    if wait:
+        _say_wait(inquiry, wait, answer)
     await _say_eviction(inquiry, drain, answer)
     return answer
+
+
+def _say_wait(inquiry: Inquiry, wait: Wait, answer: Answer) -> None:
+    if wait.ended_at is None or wait.ended_at > inquiry.now:
+        answer.say(f"It had been pending since {moment(wait.started_at)}.")
+        return
+    end = f"got node {wait.node}" if wait.node else "went without a node"
+    length = span(wait.ended_at - wait.started_at)
+    answer.say(f"It was pending for {length} from {moment(wait.started_at)}, and then {end}.")
 
 
 async def _drain_of(inquiry: Inquiry, name: str, pod: Pod | None) -> Record | None:

@@ -11,7 +11,7 @@ from events.base import Fact
 from events.entries import decode_event, encode
 from services.errors import SetupError
 from store.log import Log
-from store.tables import events, history
+from store.tables import events, history, machine_lives, waits
 
 CANDIDATES = 50
 """Of the rows whose text has a name, how many are read to find one that is about it."""
@@ -24,6 +24,24 @@ class Record(NamedTuple):
     note: str
     event: Any
     desired: int | None = None
+
+
+class Life(NamedTuple):
+    """A row of `machine_lives`. Its end can be later than the moment that is asked about."""
+
+    machine: str
+    group_name: str
+    node: str | None
+    found: bool
+    seen_at: datetime
+    gone_at: datetime | None
+
+
+class Wait(NamedTuple):
+    pod: str
+    started_at: datetime
+    ended_at: datetime | None
+    node: str | None
 
 
 @dataclass(frozen=True)
@@ -69,17 +87,50 @@ class Records:
         found = await self.latest(kinds, CANDIDATES, naming=naming, table=table)
         return next((record for record in found if is_it(record.event)), None)
 
+    async def life(self, name: str) -> Life | None:
+        """Of the latest machine that had this name, or a node of this name."""
+        row = machine_lives.c
+        is_it = sa.or_(row.node == name, _is_called(row.machine, name))
+        query = sa.select(*(row[field] for field in Life._fields)).where(is_it)
+        query = query.where(*self._bounds(machine_lives, "seen_at")).order_by(row.position.desc())
+        return next((Life(*each) for each in await self._read(query.limit(1))), None)
+
+    async def elders(self, life: Life) -> int:
+        """How many machines its group had when this one came."""
+        row = machine_lives.c
+        query = sa.select(sa.func.count()).where(
+            row.cluster == self.log.cluster,
+            row.group_name == life.group_name,
+            sa.or_(row.gone_at.is_(None), row.gone_at > life.seen_at),
+            sa.or_(
+                row.seen_at < life.seen_at,
+                sa.and_(row.seen_at == life.seen_at, row.machine < life.machine),
+            ),
+        )
+        return int((await self._read(query))[0][0])
+
+    async def wait(self, name: str) -> Wait | None:
+        """The latest of a pod."""
+        row = waits.c
+        query = sa.select(*(row[field] for field in Wait._fields)).where(_is_called(row.pod, name))
+        query = query.where(*self._bounds(waits, "started_at")).order_by(row.position.desc())
+        return next((Wait(*each) for each in await self._read(query.limit(1))), None)
+
     async def find_group(self, name: str) -> str | None:
         """Among all that the log has ever had."""
         query = sa.select(history.c.group_name).where(history.c.cluster == self.log.cluster)
         return the_one(name, [row.group_name for row in await self._read(query.distinct())])
 
-    def _bounds(self, table: sa.Table) -> list[sa.ColumnElement[bool]]:
+    def _bounds(self, table: sa.Table, time: str = "at") -> list[sa.ColumnElement[bool]]:
         bounds = [table.c.cluster == self.log.cluster, table.c.position <= self.position]
-        return [*bounds, table.c.at <= self.at] if self.at else bounds
+        return [*bounds, table.c[time] <= self.at] if self.at else bounds
 
     async def _read(self, query: sa.Select[*tuple[Any, ...]]) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         return await self.log.database.read(lambda connection: connection.execute(query).all())
+
+
+def _is_called(column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
+    return sa.or_(column == name, column.endswith(f"/{name}", autoescape=True))
 
 
 def is_called(whole: str, name: str) -> bool:

@@ -1,0 +1,119 @@
+"""Tells nodes why they stay or go, in Kubernetes Events, without flooding."""
+
+import asyncio
+from datetime import datetime, timedelta
+from typing import NoReturn
+
+import structlog
+
+from events.entries import Entry
+from events.outcomes import NodeTainted, RemovalAborted
+from events.reasons import Need, Needed
+from events.state import State
+from events.verdicts import NodesJudged
+from services.actuator.notices import Notice, post
+from services.errors import Unavailable
+from services.explanations import explain_abort, explain_keeper, explain_removal
+from services.kube.client import Kube
+from services.runtime.alarm import Alarm
+from services.runtime.leading import Term
+
+PAUSE_S = 1
+"""Between two Events."""
+LINGER_S = 2
+"""A verdict that passes sooner is not worth telling."""
+RETRY_S = 30
+QUIET = timedelta(minutes=10)
+"""After a node is told what keeps it. Its verdict can change with every pod that comes or goes."""
+
+_ORDINARY = (
+    Need.BUSY,
+    Need.RECEIVES_PODS,
+    Need.STARTING,
+    Need.BACKED_OFF,
+    Need.SCALE_DOWN_DISABLED,
+)
+
+logger = structlog.get_logger()
+
+
+class Crier:
+    def __init__(self, term: Term, kube: Kube) -> None:
+        self._term = term
+        self._kube = kube
+        self._changed = Alarm()
+        self._news: dict[str, Notice] = {}
+        """By node: the latest of its removal. These go first."""
+        self._told: dict[str, tuple[Notice, datetime]] = {}
+
+    def notice(self, entry: Entry) -> None:
+        match event := entry.event:
+            case NodeTainted():
+                request = self._term.state.intents[event.group].removals[event.id].request
+                cause = explain_removal(request.reason)
+                message = f"Tidemark is removing the node, because {cause}."
+                if request.node:
+                    self._news[request.node] = Notice("ScaleDown", message, occasion=event.id)
+            case RemovalAborted() if node := _node_of(self._term.state, event.id):
+                message = (
+                    f"Tidemark gave up removing the node, because {explain_abort(event.reason)}."
+                )
+                self._news[node] = Notice("ScaleDownFailed", message, occasion=event.id)
+            case NodesJudged():
+                pass
+            case _:
+                return
+        self._changed.ring()
+
+    async def run(self) -> NoReturn:
+        while True:
+            try:
+                await asyncio.sleep(LINGER_S)
+                await self._changed.wait(await self._tell_all())
+            except Unavailable as error:
+                logger.warning("cannot tell a node why it stays or goes", error=str(error))
+                await asyncio.sleep(RETRY_S)
+
+    async def _tell_all(self) -> float | None:
+        """Returns how many seconds until a node that was passed over may be told."""
+        state, waits = self._term.state, []
+        self._told = {node: told for node, told in self._told.items() if node in state.nodes}
+        await self._tell_news()
+        for node in list(state.verdicts.kept):
+            notice, told = _kept(state, node), self._told.get(node)
+            if notice is None or (told and told[0] == notice):
+                continue
+            if told and (left := told[1] + QUIET - self._term.now()) > timedelta(0):
+                waits.append(left.total_seconds())
+            else:
+                self._told[node] = notice, self._term.now()
+                await self._tell(node, notice)
+                await self._tell_news()
+        return min(waits, default=None)
+
+    async def _tell_news(self) -> None:
+        while self._news:
+            node = next(iter(self._news))
+            await self._tell(node, self._news.pop(node))
+
+    async def _tell(self, node: str, notice: Notice) -> None:
+        # The kubelet too gives the name as the UID, and that is how `kubectl describe` finds them.
+        subject = {"kind": "Node", "name": node, "uid": node}
+        await post(self._kube, subject, notice, self._term.now())
+        await asyncio.sleep(PAUSE_S)
+
+
+def _kept(state: State, node: str) -> Notice | None:
+    keeper = state.verdicts.kept.get(node)
+    if keeper is None or (isinstance(keeper, Needed) and keeper.why in _ORDINARY):
+        return None
+    cause, fix = explain_keeper(keeper)
+    return Notice("ScaleDownBlocked", f"The node stays, because {cause}. {fix}".rstrip())
+
+
+def _node_of(state: State, removal: str) -> str | None:
+    for name, record in state.verdicts.machines.items():
+        if record.removal == removal and not record.postponed and name in state.machines:
+            node = state.node_of(state.machines[name])
+            return node.name if node else None
+    return None

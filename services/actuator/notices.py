@@ -1,0 +1,40 @@
+"""Writing one Kubernetes Event."""
+
+import hashlib
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from services.kube.client import Conflict, Kube
+from services.kube.objects import Resource
+
+EVENTS = Resource("v1", "events")
+LONGEST_MESSAGE = 1000
+
+
+class Notice(NamedTuple):
+    reason: str
+    message: str
+    occasion: str = ""
+    """Tells apart two times that the same thing happened."""
+
+
+async def post(kube: Kube, subject: dict[str, str], notice: Notice, now: datetime) -> None:
+    """The Event is named by what it says, so that after a restart it is not said twice."""
+    said = f"{subject['uid']} {notice.message}{notice.occasion}"
+    stamp = now.strftime("%Y-%m-%dT%H:%M:%SZ")
+    event = {
+        "metadata": {
+            "name": f"tidemark.{hashlib.blake2b(said.encode(), digest_size=8).hexdigest()}"
+        },
+        "involvedObject": {"apiVersion": "v1", **subject},
+        "type": "Normal",
+        "reason": notice.reason,
+        "message": notice.message[:LONGEST_MESSAGE],
+        "source": {"component": "tidemark"},
+        "firstTimestamp": stamp,
+        "lastTimestamp": stamp,
+        "count": 1,
+    }
+    with suppress(Conflict):
+        await kube.create(EVENTS.path(f"{subject.get('namespace', 'default')}/"), event)
