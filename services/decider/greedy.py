@@ -1,7 +1,5 @@
 """One pass of packing: buy whichever node holds the most value for its price, again and again."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,16 +23,15 @@ class Pass:
         self._stale = np.ones(len(market.prices), np.bool_)
         self.fills = 0
 
-    def run(self, opening: Sequence[Batch] = ()) -> list[Batch]:
-        """It first buys as much of `opening` as pods, stock and limits allow."""
-        plan = [batch for batch in map(self._buy, opening) if batch.times]
+    def run(self) -> list[Batch]:
+        plan: list[Batch] = []
         endings: list[list[Batch]] = []
         while self._left.any():
             if last := self._one_for_all():
                 endings.append([*plan, last])
             if (seller := self._best_seller()) is None:
                 break
-            plan.append(self._buy_run_of(seller))
+            plan.append(self._buy(seller))
         return min([*endings, plan], key=lambda each: demerit(self._market, each))
 
     def _one_for_all(self) -> Batch | None:
@@ -67,17 +64,11 @@ class Pass:
         self._stale[sellers] = False
         self.fills += 1
 
-    def _buy_run_of(self, seller: int) -> Batch:
+    def _buy(self, seller: int) -> Batch:
         pods = self._fillings[seller].copy()
+        repeats = (self._left[pods > 0] // pods[pods > 0]).min()
         # The last of a run is weighed again, since something else may then make a better ending.
-        return self._buy(Batch(seller, pods, max(1, self._repeats(pods) - 1)))
-
-    def _repeats(self, pods: Reals) -> int:
-        return int((self._left[pods > 0] // pods[pods > 0]).min())
-
-    def _buy(self, batch: Batch) -> Batch:
-        seller, pods, times = batch
-        times = int(min(times, self._repeats(pods), self._available()[seller]))
+        times = int(min(max(1, repeats - 1), self._available()[seller]))
         self._left -= pods * times
         self._stock[seller] -= times
         self._leeway = self._leeway - self._market.footprints[:, seller] * times

@@ -2,23 +2,22 @@
 
 Each pod has a value, the share of a node's price that it can be expected to cost. Pods that a
 pass left on badly filled nodes are valued higher in the next, which then places them while it has
-more choice. Later passes open with the whole nodes of the fractional optimum. The best plan wins.
+more choice. The best plan wins.
 
 Steps bound the search, never time, so that replay repeats it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import count, islice
 
 import numpy as np
 
 from services.decider.greedy import Pass, demerit
 from services.decider.market import Batch, Market, Reals
-from services.decider.relaxation import Relaxation
 
 PASSES = 8
 FILLS = 200
 """After so many fillings no further pass begins."""
-FEWEST_NODES_TO_RELAX = 6
 MOST_KINDS_TO_REFINE = 64
 """With more, one pass has choice enough to fill nodes well."""
 SLACK = 0.1
@@ -31,29 +30,18 @@ def cheapest_mix(market: Market, counts: Reals, thorough: bool) -> list[Batch]:
     values, is_mixed = _first_values(market), len(counts) > 1
     usual_pod = (values * counts).sum() / counts.sum()
     market = market._replace(prices=market.prices + usual_pod * (SLACK if is_mixed else TIE_BREAK))
-    first = Pass(market, counts, values).run()
-    nodes = sum(batch.times for batch in first)
-    if not (thorough and 1 < len(counts) <= MOST_KINDS_TO_REFINE and nodes > 1):
-        return first
-    opening: list[Batch] = []
-    if nodes >= FEWEST_NODES_TO_RELAX:
-        relaxation = Relaxation(market, counts)
-        opening = relaxation.whole_batches()
-        values = np.maximum(relaxation.values(), values / 10)
-    else:
-        values = _corrected(market, counts, values, first, 0)
-    plans = (first, *_passes(market, counts, values, opening))
+    refine = thorough and 1 < len(counts) <= MOST_KINDS_TO_REFINE
+    plans = islice(_passes(market, counts, values), PASSES if refine else 1)
     return min(plans, key=lambda plan: demerit(market, plan))
 
 
-def _passes(
-    market: Market, counts: Reals, values: Reals, opening: Sequence[Batch]
-) -> Iterator[list[Batch]]:
+def _passes(market: Market, counts: Reals, values: Reals) -> Iterator[list[Batch]]:
     fills = 0
-    for number in range(PASSES):
+    for number in count():
         attempt = Pass(market, counts, values)
-        yield (plan := attempt.run(opening))
-        if (fills := fills + attempt.fills) > FILLS:
+        yield (plan := attempt.run())
+        fills += attempt.fills
+        if fills > FILLS or sum(batch.times for batch in plan) <= 1:
             return
         values = _corrected(market, counts, values, plan, number)
 
