@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from events.rolls import Policies
 from services.errors import SetupError
 from services.roller_coordinator.policy import KEYS, parse_policy
+from services.yaml_errors import explain_yaml_error
 
 MOST_BYTES = 256 * 1024
 DEEPEST = 4
@@ -32,9 +33,15 @@ class ConfigFile:
 
     def read(self, logged: Policies) -> Policies:
         loaded = self._load()
+        # An editor empties a file before it writes, and a roll must not lose its window meanwhile.
+        if self._is_empty() and (logged.defaults or logged.groups):
+            loaded = Policies(error=f"{self._path} is empty; to have no policies, write {{}}.")
         if loaded.error and loaded.error != logged.error:
             logger.error("keeping the last good settings", error=loaded.error)
         return replace(logged, error=loaded.error) if loaded.error else loaded
+
+    def _is_empty(self) -> bool:
+        return self._parsed is not None and not self._parsed[0]
 
     def _load(self) -> Policies:
         try:
@@ -82,8 +89,8 @@ def _document(data: bytes) -> yaml.Node | None:
                 raise ValueError("its values are nested too deeply")
         documents = [each for each in yaml.compose_all(data) if each.value != ""]
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ValueError(f"line {line} is not valid YAML: {error.problem}") from None
+        line, cause = explain_yaml_error(error, data.decode(errors="replace"))
+        raise ValueError(f"line {line} is not valid YAML: {cause}") from None
     except yaml.YAMLError:
         raise ValueError("the bytes are not text; save it as UTF-8") from None
     if len(documents) > 1:

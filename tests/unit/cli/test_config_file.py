@@ -42,7 +42,7 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         ("groups: {a: {max-surge: lots}}", "groups.a.max-surge: 'lots' is neither"),
         ("defaults: {roll: true, roll: false}", "roll twice"),
         ("defaults: [roll]", "defaults should be lines"),
-        ("defaults:\n\troll: true", "line 2 is not valid YAML"),
+        ("defaults:\n\troll: true", "line 2 is not valid YAML: it has a tab"),
         ("[" * 5000, "nested too deeply"),
         ("#" * 300_000, "more than 256 KiB"),
     ],
@@ -67,3 +67,14 @@ def test_a_bad_edit_keeps_the_last_good_settings_and_only_a_first_start_is_refus
     config.check(kept)
     with pytest.raises(SetupError, match=r"defaults\.roll"):
         config.check(Policies())
+
+
+def test_a_file_that_is_caught_empty_in_mid_save_keeps_the_last_good_settings(tmp_path):
+    (path := tmp_path / "tidemark.yaml").write_text("")
+    config = ConfigFile(str(path))
+
+    assert config.read(Policies()) == Policies()
+    assert config.read(READ).groups == READ.groups
+
+    path.write_text("{}")
+    assert config.read(READ) == Policies()

@@ -219,6 +219,7 @@ async def test_bad_objects_are_named_and_the_rest_is_planned():
         group("broken", size=(5, 1)),
         {"kind": "Pod"},
         "words",
+        pod("shouted", namespace="DEFAULT"),
     ]
 
     made = await plan(bad, group(), pod("good"), plain("Service", "web"))
@@ -231,5 +232,6 @@ async def test_bad_objects_are_named_and_the_rest_is_planned():
         "groups:MachineDeployment/default/broken",
         "dump, object 6",
         "dump, object 7",
+        "dump, object 8",
     }
     assert made.notes == ["These play no part: 1 Service."]

@@ -19,6 +19,7 @@ FORMS = {
     "documents with no ---": "".join(map(yaml.safe_dump, OBJECTS)).encode(),
     "JSON values in a row": "\n".join(map(json.dumps, OBJECTS)).encode(),
     "a bare array": json.dumps(OBJECTS).encode(),
+    "counts written as 1.0": JSON.replace('"replicas": 1', '"replicas": 1.0').encode(),
     "a BOM": JSON.encode("utf-8-sig"),
     "CRLF": YAML.replace("\n", "\r\n").encode(),
     "UTF-16": YAML.replace("\n", "\r\n").encode("utf-16"),
@@ -33,6 +34,8 @@ REFUSED = {
     "nested more than 100 deep": b"a: " + b"[" * 101 + b"]" * 101,
     "nested more deeply": b"[" * 100_000,
     "not valid YAML at line 2": b"kind: Pod\n\tspec: {}",
+    "at line 1: it is a code fence": b"```yaml\nkind: Pod\n```",
+    "at line 1: it has a no-break space": "kind:\xa0Pod\nspec: {}".encode(),
     "not valid JSON at line": JSON[:-200].encode(),
     "cut short": YAML[: YAML.index("- apiVersion: v1\n  kind: Pod")].encode(),
     "render it first": b"kind: Pod\nname: {{ .Values.name }}",
@@ -43,7 +46,9 @@ REFUSED = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_objects(form):
-    assert parse_objects(FORMS[form]) == OBJECTS
+    assert json.dumps(parse_objects(FORMS[form]), sort_keys=True) == json.dumps(
+        OBJECTS, sort_keys=True
+    )
 
 
 @pytest.mark.parametrize("cause", REFUSED)
