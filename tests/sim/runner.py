@@ -5,8 +5,8 @@ import multiprocessing
 import os
 import time
 import traceback
-from collections import Counter, deque
-from concurrent.futures import ProcessPoolExecutor
+from collections import Counter
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from dataclasses import dataclass
 
 from tests.sim.checks.violation import Violation
@@ -48,14 +48,14 @@ def run_seed(seed, world="clusterapi", last=LAST_EVENTS):
 
 
 def run_seeds(seeds, world="clusterapi", jobs=None):
-    """In order. `seeds` is read only a little ahead, so it may end by the clock."""
+    """As they finish. `seeds` is read only a little ahead, so it may end by the clock."""
     jobs = jobs or os.cpu_count()
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(jobs, context, initializer=gc.freeze) as pool:
-        running = deque()
+        running = set()
         for seed in seeds:
-            running.append(pool.submit(run_seed, seed, world))
-            if len(running) > jobs * 4:
-                yield running.popleft().result()
-        for future in running:
-            yield future.result()
+            running.add(pool.submit(run_seed, seed, world))
+            if len(running) > jobs:
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                yield from (future.result() for future in done)
+        yield from (future.result() for future in running)
