@@ -102,6 +102,7 @@ class Shape(Value, frozen=True):
     local_storage: bool = False
     """It has data on the node that it has not declared safe to lose."""
     scale_up_delay: timedelta | None = None
+    preempts: bool = True
     has_volume_claims: bool = False
     """Which ones differs between replicas, so each pod lists its own."""
 

@@ -29,6 +29,8 @@ class NodeLife(Value, frozen=True):
     was_ready: bool
     birth_taints: tuple[Taint, ...] | None = None
     """The taints that it registered with, if the watcher saw it register."""
+    relapsed_at: datetime | None = None
+    """When it last gained a taint or lost a resource."""
 
 
 class GroupLife(Value, frozen=True):
@@ -174,6 +176,8 @@ class State(msgspec.Struct, dict=True):
             self.node_lives[new.name] = NodeLife(at, at, new.ready, birth_taints)
         elif old and old.ready != new.ready:
             self.node_lives[new.name] = replace(life, readiness_since=at, was_ready=True)
+        elif old and _has_relapsed(old, new):
+            self.node_lives[new.name] = replace(life, relapsed_at=at)
 
     def _bereave(self, node: Node, at: datetime) -> None:
         instance = short_id(node.provider_id)
@@ -221,6 +225,11 @@ _RECORDERS: dict[str, Any] = {
     "machines": State._record_machine,
     "groups": State._record_group,
 }
+
+
+def _has_relapsed(old: Node, new: Node) -> bool:
+    lost = any(amount and not new.allocatable.get(name) for name, amount in old.allocatable.items())
+    return lost or any(taint not in old.taints for taint in new.taints)
 
 
 def short_id(provider_id: str) -> str:

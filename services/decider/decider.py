@@ -5,6 +5,7 @@ Each step may count on the earlier ones having been recorded, since the runtime 
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 
 from events.entries import Decision, Event
 from events.intents import GroupAdopted, GroupReleased
@@ -14,6 +15,7 @@ from services.decider.demand import Demand
 from services.decider.failures import back_offs, remove_duds, withdrawals
 from services.decider.growth import Growth, raise_to_minimums
 from services.decider.offers import Drawings
+from services.decider.outlook import vacated_nodes, with_displaced
 from services.decider.prices import price_changes
 from services.decider.refusals import refusals
 from services.decider.shrinkage import shrink
@@ -36,7 +38,7 @@ class Decider:
 
     def decide(self, state: State, now: datetime) -> Decision:
         view, clock = state.view, Clock(now)
-        sight = view.is_fresh(now), tuple(view.confirmed), view.unbroken_since
+        sight = view.is_fresh(now) or view.whole_at, tuple(view.confirmed), view.unbroken_since
         events = self._last.get(
             (state.journal, state.journal.latest, sight),
             clock,
@@ -53,7 +55,8 @@ class Decider:
             return
         census = self._census_taker.take(state, clock)
         demand = Demand(census)
-        yield [*lessons(census), *back_offs(census), *refusals(census, demand)]
+        homeless = partial(with_displaced, census, demand, vacated_nodes(census))
+        yield [*lessons(census), *back_offs(census), *refusals(census, demand, homeless)]
         yield raise_to_minimums(census)
         growth = Growth(census, demand, self._drawings)
         if growth.is_gathering:

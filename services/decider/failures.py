@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from events.intents import FLOOR, NOBODY, FloorLowered, RemovalRequested
 from events.reasons import Failure, LaunchFailed, Mismatch, NodeLost, TimedOut
-from events.state import State
+from events.state import State, short_id
 from events.verdicts import GroupBackedOff
 from services.decider.census import Census
 from services.decider.closures import is_running, next_length
@@ -77,9 +77,9 @@ def _may_have_a_node(census: Census, dud: Dud) -> bool:
         return True
     if dud.machine.node and state.pods_on[dud.machine.node]:
         return True
-    short_id = dud.machine.provider_id.rpartition("/")[2]
+    instance = short_id(dud.machine.provider_id)
     return any(
-        state.nodes[name].provider_id.rpartition("/")[2] in ("", short_id)
+        short_id(state.nodes[name].provider_id) in ("", instance)
         and state.node_lives[name].seen_at >= state.machine_seen_at[dud.machine.name]
         and not census.snapshot.sites[name].is_empty
         for name in census.outsiders.names

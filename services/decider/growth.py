@@ -19,6 +19,7 @@ from services.decider.bursts import is_gathering
 from services.decider.census import Census
 from services.decider.closures import is_running
 from services.decider.demand import Demand, subjects
+from services.decider.limits import Leeway
 from services.decider.offers import Drawings, Offer
 from services.decider.outlook import Outlook, vacated_nodes
 from services.decider.purchase import Purchase
@@ -30,7 +31,7 @@ MOST_VERDICTS = 200
 
 
 def raise_to_minimums(census: Census) -> list[FloorRaised]:
-    raises = []
+    raises, leeway = [], None
     for fleet in census.fleets:
         group, floor = fleet.group, fleet.intent.floor
         least = min(group.min_size, group.max_size - fleet.intent.claimed)
@@ -38,7 +39,14 @@ def raise_to_minimums(census: Census) -> list[FloorRaised]:
             is_running(fleet.record.back_off, census.clock)
             or is_contested(fleet.intent, census.clock)
         ):
-            raises.append(FloorRaised(group.name, floor, least, (BelowMinimum(group.min_size),)))
+            leeway = leeway or Leeway.upward(census.state.settings, census.totals())
+            while floor < least and not leeway.exceeded_by(fleet.footprint):
+                leeway.take(fleet.footprint)
+                floor += 1
+            if floor > (before := fleet.intent.floor):
+                raises.append(
+                    FloorRaised(group.name, before, floor, (BelowMinimum(group.min_size),))
+                )
     return raises
 
 

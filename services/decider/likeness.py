@@ -74,8 +74,11 @@ def observed(
 
 def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> Likeness:
     first = nodes[0]
+    # A node that has lost a device says nothing of the next one.
     allocatable = {
-        resource: min(node.allocatable.get(resource, 0) for node in nodes)
+        resource: (max if "/" in resource else min)(
+            node.allocatable.get(resource, 0) for node in nodes
+        )
         for resource in first.allocatable
     }
     shared = set(first.labels.items()).intersection(*(node.labels.items() for node in nodes))

@@ -57,7 +57,8 @@ class Muster:
             fleet.starting.append(member)
             return
         fleet.unready.append(member)
-        if never_worked and life.readiness_since - node.created < startup_time:
+        down_since = max(life.readiness_since, life.relapsed_at or life.readiness_since)
+        if never_worked and down_since - node.created < startup_time:
             fleet.stillborn.append(member.machine)
 
     def _sort_unjoined(self, machine: Machine) -> None:

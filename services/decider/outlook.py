@@ -6,6 +6,7 @@ from datetime import datetime
 import numpy as np
 
 from events.cluster import Pod
+from events.groups import Machine
 from events.records import Promise
 from services.decider.census import Census
 from services.decider.demand import Demand
@@ -42,7 +43,7 @@ class Outlook:
         self, census: Census, demand: Demand, vacated: list[str], offers: list[Offer]
     ) -> None:
         self._census, self._offers = census, offers
-        self.pods = _with_displaced(census, demand, vacated)
+        self.pods = with_displaced(census, demand, vacated)
         self.wants: Wants = {kind: len(pods) for kind, pods in self.pods.items()}
         upcoming = {offer: _upcoming_zones(census, offer.fleet) for offer in offers}
         spare = sum(map(len, upcoming.values())) + _most_to_buy(offers, self.wants)
@@ -131,7 +132,7 @@ class Outlook:
                 self.simulation.settle(kind, pods, rows[offer])
 
 
-def _with_displaced(census: Census, demand: Demand, vacated: list[str]) -> dict[Kind, list[Pod]]:
+def with_displaced(census: Census, demand: Demand, vacated: list[str]) -> dict[Kind, list[Pod]]:
     state, snapshot = census.state, census.snapshot
     pods = {kind: list(pending) for kind, pending in demand.pods.items()}
     for node in vacated:
@@ -146,11 +147,19 @@ def _with_displaced(census: Census, demand: Demand, vacated: list[str]) -> dict[
 def _upcoming_zones(census: Census, fleet: Fleet) -> list[str | None]:
     """One for each machine on its way: its zone, or None if that is not settled."""
     zones: list[str | None] = [member.zone for member in fleet.starting]
-    zones += [machine.zone for machine in fleet.coming]
+    zones += [machine.zone for machine in fleet.coming if _is_expected(census, fleet, machine)]
     if (unborn := max(0, fleet.unfilled) + fleet.replacements) and is_delivering(census, fleet):
         # A count typed with too many zeros must not be imagined node by node.
         zones += [None] * min(unborn, MOST_IMAGINED)
     return zones
+
+
+def _is_expected(census: Census, fleet: Fleet, machine: Machine) -> bool:
+    """A stalled group's machines never time out, but demand must not wait for them for ever."""
+    since = census.state.machine_seen_at[machine.name]
+    return not fleet.group.stalled or census.clock.within(
+        fleet.option("max_node_provision_time"), since
+    )
 
 
 def _most_to_buy(offers: list[Offer], wants: Wants) -> int:

@@ -1,6 +1,6 @@
 """No runaway: a shape stops buying in a group whose new node did not take it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 
 from events.cluster import Node, Pod
@@ -12,6 +12,7 @@ from services.decider.closures import is_running, next_length
 from services.decider.demand import Demand
 from services.decider.fleets import Fleet
 from services.decider.likeness import ARRIVAL_GRACE
+from services.scheduling.blueprints import Blueprint
 from services.scheduling.kinds import Kind
 from services.scheduling.matching import mismatch
 from services.scheduling.simulation import Simulation
@@ -21,16 +22,20 @@ SCHEDULERS_TIME = timedelta(minutes=1)
 """The scheduler tries a pod again within ten seconds of a node's arrival."""
 
 
-def refusals(census: Census, demand: Demand) -> Iterator[ShapeRefused]:
-    for fleet in census.fleets if demand.pods else ():
-        if (promise := fleet.record.promise) and (nodes := _newcomers(census, fleet, promise)):
-            waiting = {
-                kind.name: kind
-                for kind, pods in demand.pods.items()
-                if _was_promised(kind, pods, promise)
-            }
-            for kind in waiting.values():
-                yield from _refusal(census, fleet, kind, nodes)
+def refusals(
+    census: Census, demand: Demand, with_displaced: Callable[[], Mapping[Kind, list[Pod]]]
+) -> Iterator[ShapeRefused]:
+    """Nodes are also bought for pods that still run on a node which is to go."""
+    promised = [(fleet, each) for fleet in census.fleets if (each := fleet.record.promise)]
+    homeless = with_displaced() if promised else {}
+    for fleet, promise in promised if homeless else ():
+        nodes = _newcomers(census, fleet, promise)
+        refused: dict[str, ShapeRefused] = {}
+        for kind, pods in homeless.items() if nodes else ():
+            is_open = kind.name not in refused and _was_promised(kind, pods, promise)
+            if is_open and (refusal := _refusal(census, demand, fleet, kind, nodes)):
+                refused[kind.name] = refusal
+        yield from refused.values()
 
 
 def barred_shapes(census: Census, fleet: Fleet) -> set[str]:
@@ -38,17 +43,29 @@ def barred_shapes(census: Census, fleet: Fleet) -> set[str]:
     return {name for name in refused if is_running(_current(census, fleet, name), census.clock)}
 
 
-def _refusal(census: Census, fleet: Fleet, kind: Kind, nodes: list[Node]) -> Iterator[ShapeRefused]:
+def _refusal(
+    census: Census, demand: Demand, fleet: Fleet, kind: Kind, nodes: list[Node]
+) -> ShapeRefused | None:
     sites = [census.snapshot.sites[node.name] for node in nodes]
-    cause = _mismatch(kind, sites[-1])
+    cause, culprit = _mismatch(kind, sites[-1]), None
     if cause and all(_mismatch(kind, site) for site in sites):
         # Pods of one shape differ in their volumes, and this one may be meant for another group.
-        culprit = None if cause.filter is Filter.VOLUME else nodes[-1]
-    else:
+        culprit = (
+            nodes[-1] if cause.filter is not Filter.VOLUME or _seems_apt(fleet, kind) else None
+        )
+    elif kind in demand.pods:
         cause, culprit = None, _shunned(census, kind, nodes)
-    if culprit:
-        length = next_length(_current(census, fleet, kind.name), fleet.settings, census.clock)
-        yield ShapeRefused(fleet.name, kind.name, culprit.name, length, cause)
+        if not culprit and (culprit := _fenced_off(census, demand, kind, nodes)):
+            cause = Mismatch(Filter.NEIGHBOURS)
+    if culprit is None:
+        return None
+    length = next_length(_current(census, fleet, kind.name), fleet.settings, census.clock)
+    return ShapeRefused(fleet.name, kind.name, culprit.name, length, cause)
+
+
+def _seems_apt(fleet: Fleet, kind: Kind) -> bool:
+    template = fleet.template
+    return not Blueprint({}, template.labels, (), template.zones, ()).mismatch(kind.placement)
 
 
 def _newcomers(census: Census, fleet: Fleet, promise: Promise) -> list[Node]:
@@ -102,3 +119,17 @@ def _shunned(census: Census, kind: Kind, nodes: list[Node]) -> Node | None:
         return None
     fits = Simulation(census.state, census.snapshot, (kind,)).fits(kind)
     return next((node for node in waited if fits[census.snapshot.table.row_of[node.name]]), None)
+
+
+def _fenced_off(census: Census, demand: Demand, kind: Kind, nodes: list[Node]) -> Node | None:
+    """An empty node that other pods keep this one out of, now that all that was bought is there."""
+    sites, row_of = census.snapshot.sites, census.snapshot.table.row_of
+    empty = [n for n in nodes if sites[n.name].is_empty and not _mismatch(kind, sites[n.name])]
+    if not empty or any(
+        each.coming or each.starting or each.unfilled > 0 for each in census.fleets
+    ):
+        return None
+    simulation = Simulation(census.state, census.snapshot, demand.wants)
+    if not simulation.neighbours.matter_to(kind) or kind not in simulation.settle_all(demand.wants):
+        return None
+    return next((node for node in empty if not simulation.received.get(row_of[node.name])), None)

@@ -7,16 +7,23 @@ from events.verdicts import LikenessLearned
 from services.decider.census import Census
 from services.scheduling.roles import is_mirror
 from services.scheduling.sites import Site
+from services.scheduling.volumes import ATTACHMENTS
 
 
 def lessons(census: Census) -> list[LikenessLearned]:
     learned = []
     for fleet in census.fleets:
         if fleet.likeness:
-            likeness = _less_mirror_pods(fleet.likeness, census.snapshot.sites[fleet.sample])
+            sample = census.snapshot.sites[fleet.sample]
+            likeness = _less_mirror_pods(_with_attach_limits(fleet.likeness, sample), sample)
             if likeness != fleet.record.likeness:
                 learned.append(LikenessLearned(fleet.name, likeness))
     return learned
+
+
+def _with_attach_limits(likeness: Likeness, site: Site) -> Likeness:
+    limits = {name: most for name, most in site.allocatable.items() if name.startswith(ATTACHMENTS)}
+    return replace(likeness, allocatable=likeness.allocatable | limits) if limits else likeness
 
 
 def _less_mirror_pods(likeness: Likeness, site: Site) -> Likeness:

@@ -122,6 +122,7 @@ class PodSpec(Wire):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False
     priority: int = 0
+    preemption_policy: str = ""
     termination_grace_period_seconds: int = 30
     volumes: tuple[PodVolume, ...] = ()
     resource_claims: tuple[Present, ...] = ()

@@ -52,6 +52,7 @@ def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
             for each in spec.tolerations
         ),
         priority=spec.priority,
+        preempts=spec.preemption_policy != "Never",
         controller=controller,
         grace_seconds=spec.termination_grace_period_seconds,
         node_selector=equalities(spec.node_selector),

@@ -19,12 +19,12 @@ def firm_blocker(kind: Kind, budgets: int, settings: Settings) -> Rule | None:
         return None
     if budgets > 1:
         return Rule.TWO_BUDGETS  # The Eviction API refuses such a pod, whatever they allow.
+    if shape.unmodelled:
+        return Rule.UNMODELLED
     if is_expendable(shape, settings):
         return None
     if shape.safe_to_evict == "on-completion":
         return Rule.AWAITS_COMPLETION
-    if shape.unmodelled:
-        return Rule.UNMODELLED
     return None if shape.controller or shape.safe_to_evict == "true" else Rule.NO_CONTROLLER
 
 

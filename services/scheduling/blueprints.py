@@ -27,7 +27,7 @@ class Blueprint:
         self.labels = labels
         self.taints = taints
         self.variants = {
-            zone: Node(_UNNAMED, _UNBORN, labels=_labels_in(zone, labels), taints=taints)
+            zone: Node(_UNNAMED, _UNBORN, labels=_labels_in(zone, zones, labels), taints=taints)
             for zone in zones or ("",)
         }
         """The node as it would be in each zone that the provider may choose."""
@@ -68,5 +68,12 @@ class Blueprint:
         return any(mismatch(daemon.placement, node) is None for node in self.variants.values())
 
 
-def _labels_in(zone: str, labels: Mapping[str, str]) -> dict[str, str]:
+def _labels_in(zone: str, zones: Sequence[str], labels: Mapping[str, str]) -> dict[str, str]:
+    if len(zones) > 1:
+        # Storage drivers repeat the zone under keys of their own, and AWS also gives it an id.
+        labels = {
+            key: zone if value in zones else value
+            for key, value in labels.items()
+            if not key.endswith("/zone-id")
+        }
     return {**labels, HOSTNAME: _UNNAMED, **({ZONE: zone} if zone else {})}

@@ -12,6 +12,7 @@ from services.scheduling.blockers import firm_blocker, soft_blocker
 from services.scheduling.budgets import Allowances
 from services.scheduling.clock import Clock
 from services.scheduling.kinds import Kind
+from services.scheduling.matching import matches
 from services.scheduling.roles import is_expendable
 from services.scheduling.simulation import Simulation, Wants
 from services.scheduling.snapshot import Snapshot
@@ -132,9 +133,22 @@ class Drains:
         for budget, pods in budgeted.items():
             # A roll can wait for a budget to recover, but not in a queue behind another drain.
             can_wait = replacing and self._allowances.is_untouched(budget)
-            if not (can_wait or self._allowances.permit(budget, len(pods))):
+            is_stuck = len(pods) > budget.allowed and self._cling_together(pods)
+            if is_stuck or not (can_wait or self._allowances.permit(budget, len(pods))):
                 return BudgetBlocks(pods[0].name, budget.name)
         return None
+
+    def _cling_together(self, pods: list[Pod]) -> bool:
+        """Evicted in turns, the first could only rejoin the rest on the node that is draining."""
+        shapes = [
+            self._state.shapes[pod.shape].shape for pod in pods if pod.shape in self._state.shapes
+        ]
+        return any(
+            matches(term.selector, other.labels)
+            for index, shape in enumerate(shapes)
+            for term in shape.affinity
+            for other in (*shapes[:index], *shapes[index + 1 :])
+        )
 
     def _spend(self, budgeted: dict[Budget, list[Pod]]) -> None:
         for budget, pods in budgeted.items():

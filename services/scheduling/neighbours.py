@@ -1,6 +1,6 @@
 """The scheduler's tests that depend on other pods: ports, affinity, anti-affinity and spread."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ class Neighbours:
     def matter_to(self, kind: Kind) -> bool:
         shape = kind.shape
         own = shape.host_ports or shape.affinity or shape.anti_affinity or shape.spread
-        return bool(own or self._crowds.repelling(kind))
+        return bool(own or self._crowds.repelling(kind) or self._squatted(shape))
 
     def most_on_a_node(self, kind: Kind) -> int | None:
         """How many of a kind its own rules let onto one new node, if they set a bound."""
@@ -42,9 +42,11 @@ class Neighbours:
 
     def gates(self, kind: Kind) -> Iterator[Gate]:
         shape, crowds = kind.shape, self._crowds
-        if shape.host_ports:
+        if shape.host_ports or self._squatted(shape):
+            row_of = self._grid.snapshot.table.row_of
             vacant = np.ones(len(self._rows), np.bool_)
             vacant[list(crowds.clashing(shape.host_ports))] = False
+            vacant[[row_of[node] for node in self._squatted(shape)]] = False
             yield Gate(self._rows, vacant)
         for term in shape.anti_affinity:
             yield self._away_from(crowds.selected((term,)), term.topology_key)
@@ -54,6 +56,10 @@ class Neighbours:
             yield from self._affinity(shape)
         for spread in shape.spread:
             yield self._spread(shape, spread)
+
+    def _squatted(self, shape: Shape) -> Collection[str]:
+        """The room of expendable pods counts as free, but not to a pod that preempts none."""
+        return () if shape.preempts else self._grid.snapshot.with_expendables
 
     def _away_from(self, crowd: Crowd, key: str) -> Gate:
         codes, occupied = self._occupied(crowd, key)

@@ -37,6 +37,7 @@ class Snapshot:
         self.down: set[str] = set()
         """The nodes that are not up."""
         self.with_volumes: set[str] = set()
+        self.with_expendables: set[str] = set()
         self._plain_kinds: dict[str, Kind] = {}
         self._arrays: dict[str, tuple[Numbers, Callable[[Site], int]]] = {}
 
@@ -115,6 +116,8 @@ class Snapshot:
             if not is_expendable(kind.shape, state.settings):
                 kinds[kind] = kinds.get(kind, 0) + 1
                 claims += pod.volume_claims
+            elif kind.moves:
+                self.with_expendables.add(node.name)
         used = total_requests(kinds.items())
         if claims:
             used.update(volumes.attachments_of(state, claims))
@@ -136,6 +139,7 @@ class Snapshot:
     def _unfile(self, name: str, site: Site) -> None:
         self.down.discard(name)
         self.with_volumes.discard(name)
+        self.with_expendables.discard(name)
         for kind in site.kinds:
             homes = self.homes[kind]
             del homes[name]
