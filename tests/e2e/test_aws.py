@@ -19,6 +19,11 @@ from tests.e2e.harness import HASTY, eventually, leftovers
 from tests.sim.aws.fights import reversed_twice
 
 ROLL = {"tidemark.dev/roll": "true", "tidemark.dev/canary-time": "0s"}
+SHORT_MEMORY = (
+    "--foreign-claim-grace=1s",
+    "--unremovable-node-recheck-timeout=1s",
+    "--scale-down-delay-after-failure=1s",
+)
 
 
 @pytest.fixture
@@ -32,7 +37,7 @@ async def open_shop(account, start, pods=6, **options):
     shop = Shop(account, pods, **options)
     await shop.open()
     await eventually(lambda: shop.rests_at(pods))
-    tidemark = start(*HASTY, "--foreign-claim-grace=1s")
+    tidemark = start(*HASTY, *SHORT_MEMORY)
     await eventually(lambda: account.cloud.calls["ec2:DescribeInstanceTypes"])
     await tidemark.logged("group_adopted")
     return shop, tidemark

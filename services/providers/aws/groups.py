@@ -82,10 +82,10 @@ def unbalances(asg: Asg, leaving: Instance) -> bool:
         return False
     sizes = Counter(dict.fromkeys(zones, 0))
     sizes.update(each.zone for each in asg.counted if each.zone in zones)
-    if sizes[leaving.zone] == max(sizes.values()):
-        return False
-    # A launch that is still to come goes to the emptiest zone, and so makes up for this one.
-    return len(asg.counted) >= asg.desired
+    # A launch that does not show yet may have happened. On a tie, suppose in another zone.
+    for _ in range(asg.desired - len(asg.counted)):
+        sizes[min(zones, key=lambda zone: (sizes[zone], zone == leaving.zone))] += 1
+    return sizes[leaving.zone] < max(sizes.values())
 
 
 def _balanced_zones(asg: Asg) -> tuple[str, ...]:

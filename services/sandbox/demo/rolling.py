@@ -106,6 +106,8 @@ def story() -> Story:
     hasty = (
         "--scale-down-unneeded-time=3s",
         "--scale-down-delay-after-add=0s",
+        "--scale-down-delay-after-failure=2s",
+        "--unremovable-node-recheck-timeout=2s",
         "--node-delete-delay-after-taint=1s",
     )
     return Story(hasty, roll.tell, provider=FLAGS, prepare=roll.prepare, draw=roll.draw)

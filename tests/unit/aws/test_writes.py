@@ -110,6 +110,19 @@ async def test_a_decrement_that_would_set_off_a_rebalance_becomes_a_replacement(
     assert (group.desired, account.chosen_by_aws()) == (3, [])
 
 
+async def test_a_launch_that_does_not_show_yet_counts_toward_the_zones_balance(account):
+    group, provider = account.add_group("web", 4, zones=ZONES[:2]), account.provider()
+    account.fleet.set_count(group, 5, "someone")
+    reading = await provider.read("web")
+    account.fleet.launch(group)
+    machine = next(each for each in reading.machines if each.zone == ZONES[1])
+
+    await provider.delete(reading, machine, write(5, 4))
+    await asyncio.sleep(600)
+
+    assert account.chosen_by_aws() == []
+
+
 async def short_group(account, **options):
     group = account.add_group("web", 2, policy="OldestInstance", **options)
     account.run_out(group)
