@@ -36,7 +36,7 @@ def project(
     connection: sa.Connection, cluster: str, entries: Sequence[Entry], pods_wait: bool | None = None
 ) -> None:
     """`pods_wait` is the head row's, if the caller has read it. It only saves statements."""
-    rows, may_join = [], False
+    rows = []
     for entry in entries:
         match event := entry.event:
             case PodsChanged():
@@ -45,10 +45,8 @@ def project(
                 rows.append(_change_intent(connection, cluster, entry, event))
             case MachinesChanged():
                 machines.observe(connection, cluster, entry, event)
-                may_join |= bool(event.seen)
             case NodesChanged():
                 nodes.observe(connection, cluster, event, entry.at)
-                may_join |= bool(event.seen)
             case NodesJudged():
                 nodes.judge(connection, cluster, event, entry.at)
             case GroupPriced():
@@ -56,10 +54,10 @@ def project(
             case LogRewound():
                 connection.execute(_VOID, {"of": cluster})
                 spans.end_all(connection, cluster, entry.at)
+        if isinstance(event, MachinesChanged | NodesChanged) and event.seen:
+            machines.join_nodes(connection, cluster)
     if rows:
         connection.execute(_RECORD, rows)
-    if may_join:
-        machines.join_nodes(connection, cluster)
 
 
 def begin_from(connection: sa.Connection, cluster: str, state: State) -> None:

@@ -15,6 +15,8 @@ from store.tables import history, waits
 MOST_SHAPES = 8
 LOOK_BACK = 5000
 """Rows. A step's pods began to wait, and its removal was requested, not long before it."""
+AFTERMATH = timedelta(minutes=30)
+"""A removal is verified after its step."""
 
 
 def reasons_for(connection: sa.Connection, cluster: str, position: int) -> list[str] | None:
@@ -52,7 +54,9 @@ def _example(connection: sa.Connection, cluster: str, position: int, shape: str)
         .limit(LOOK_BACK)
         .subquery()
     )
-    return connection.scalar(sa.select(recent.c.pod).where(recent.c.shape == shape).limit(1))
+    alike = sa.select(recent.c.pod).where(recent.c.shape == shape)
+    pod: str | None = connection.scalar(alike.limit(1))
+    return pod
 
 
 def _story(
@@ -62,7 +66,8 @@ def _story(
     row = history.c
     query = (
         sa.select(row.at, row.event)
-        .where(row.cluster == step.cluster, row.group_name == step.group_name, row.at <= step.at)
+        .where(row.cluster == step.cluster, row.group_name == step.group_name)
+        .where(row.at <= step.at + AFTERMATH)
         .order_by(row.at.desc())
         .limit(LOOK_BACK)
     )

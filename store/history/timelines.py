@@ -51,7 +51,8 @@ class Window(msgspec.Struct):
 
 def first_time(connection: sa.Connection, cluster: str) -> datetime | None:
     query = sa.select(history.c.at).where(history.c.cluster == cluster)
-    return connection.scalar(query.order_by(history.c.position).limit(1))
+    at: datetime | None = connection.scalar(query.order_by(history.c.position).limit(1))
+    return at
 
 
 def read(connection: sa.Connection, cluster: str, start: datetime, end: datetime) -> Window:

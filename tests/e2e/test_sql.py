@@ -1,0 +1,281 @@
+"""The views, the cookbook and the commands that read them, on SQLite and on PostgreSQL."""
+
+import asyncio
+import csv
+import io
+import json
+import re
+import subprocess
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+from typer.testing import CliRunner
+
+from events.intents import GroupReleased, Hold, HoldPlaced, LogRewound
+from events.observations import PodsChanged, ViewConfirmed
+from services.cli.main import app
+from services.errors import SetupError
+from services.sandbox.autoscaler import TIDEMARK, clean_environment
+from store.database import open_database
+from store.errors import Misconfigured
+from store.queries import ask
+from tests.e2e.cookbook import MANUAL, RECIPES
+from tests.e2e.story import HOSTILE, WORKERS, Scribe, pods, tell
+from tests.unit.builders import NOON, minutes
+
+ANSWERS = {
+    "Who shrank which group, and by how much?": [
+        ("default", WORKERS, "argocd", "foreign_decrease", 2, "2030-01-01T13:50:00Z"),
+        ("default", WORKERS, "decider", "unneeded", 1, "2030-01-01T12:40:00Z"),
+        ("default", WORKERS, "roller", "outdated", 1, "2030-01-01T13:30:00Z"),
+    ],
+    "How large did each group get, day by day?": [
+        ("default", WORKERS, "2030-01-01", 5, 7),
+        ("default", "gpu", "2030-01-01", 1, 1),
+        ("staging", "spot", "2030-01-01", 1, 1),
+    ],
+    "Which groups are not at rest?": [("default", "gpu", 1, 1, None, "rollout", None)],
+    "What have each group's machines cost?": [
+        ("default", WORKERS, 5, 12.8, 6.42),
+        ("default", "gpu", 1, 4, 8),  # Two hours at 3, and two at 1.
+        ("staging", "spot", 1, 0, 0),
+    ],
+    "How long do new machines take to be ready?": [("default", WORKERS, 3, 180, 240)],
+    "Which machines were bought, and given back within the hour?": [
+        ("default", WORKERS, "d", "2030-01-01T12:10:00Z", 30)
+    ],
+    "Why do machines go?": [("decider", "unneeded", 1), ("roller", "outdated", 1)],
+    "Whose pods wait longest for a node?": [("default", "shop", 2, 180, 240)],
+    "Which pods are waiting now?": [("default", "ml/train-0", "2030-01-01T15:20:00Z", 40)],
+    "How did the last rolls go?": [
+        ("default", "gpu", "foreign", "eks: update", "running", None, 60),
+        ("default", WORKERS, "request", "operator:alice", "finished", 1, 30),
+    ],
+    "Who else writes our groups' counts, and does it fight Tidemark?": [
+        ("default", WORKERS, HOSTILE, 1, 1),
+        ("default", WORKERS, "argocd", 1, 0),
+    ],
+    "What blocks scale-down, and what does that cost a day?": [
+        ("default", "budget_blocks", "shop/web", 2, 24),
+        ("default", "held", "rollout", 1, 24),
+    ],
+}
+FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def url(request, tmp_path_factory):
+    async def make():
+        if request.param == "sqlite":
+            url = f"sqlite:///{tmp_path_factory.mktemp('a #log')}/log.db"
+        else:
+            url = await server.create_database()
+        async with open_database(url, create=True, upgrade=True) as database:
+            await tell(database)
+        return url
+
+    server = request.param == "postgresql" and request.getfixturevalue("postgres_server")
+    return asyncio.run(make())
+
+
+@pytest.fixture
+def tidemark(url):
+    def run(*arguments, stdin=None):
+        command = [*arguments, f"--database={url}"]
+        done = CliRunner().invoke(
+            app, command, input=stdin, env={"TZ": "UTC"}, catch_exceptions=False
+        )
+        assert done.exit_code == 0, done.output
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def answer(tidemark):
+    def run(query, *flags):
+        return [tuple(row.values()) for row in json.loads(tidemark("sql", query, "--json", *flags))]
+
+    return run
+
+
+@pytest.mark.parametrize("question", {**RECIPES, **ANSWERS})
+def test_the_cookbook_answers(question, answer):
+    assert answer(RECIPES[question]) == ANSWERS[question]
+
+
+def test_the_views_have_the_columns_that_the_manual_names(tidemark):
+    sections = re.findall(r"^### (\w+)\n(.+?)(?=^#)", MANUAL, re.S | re.M)
+    documented = {
+        view: {"cluster", *re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]+)", text, re.M)))}
+        for view, text in sections
+    }
+
+    listed = json.loads(tidemark("sql", "--json"))
+
+    assert {view: set(columns) for view, columns in listed.items()} == documented
+
+
+def test_flags_fill_parameters_but_not_text_that_looks_like_one(answer):
+    query = """SELECT why, ':since' FROM scaling_history -- :until
+        WHERE cluster = :cluster AND at BETWEEN :since AND :until"""
+    bounds = ("--since=2030-01-01T14:10+02:00", "--until=2030-01-01T12:30Z")
+
+    assert answer(query, *bounds) == [("3 pods needed room", ":since")]
+    assert answer("SELECT :cluster, :since", "--cluster=staging", "--since=2") == [
+        ("staging", "2030-01-01T12:30:00Z")
+    ]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM history",
+        "/* SELECT */ DROP VIEW rolls",
+        "WITH x AS (SELECT 1) DELETE FROM history",
+        "WITH x AS (DELETE FROM history RETURNING 1) SELECT * FROM x",
+        "SELECT 1; COMMIT; DELETE FROM history",
+        "SELECT * INTO copied FROM history",
+        "EXPLAIN ANALYZE DELETE FROM history",
+        "VACUUM INTO '{file}'",
+        "ATTACH '{file}' AS other",
+        "COPY history TO '{file}'",
+    ],
+)
+def test_a_statement_that_would_write_is_refused(statement, answer, tmp_path):
+    before = answer("SELECT count(*) FROM history")
+
+    with pytest.raises(Misconfigured):
+        answer(statement.format(file=tmp_path / "written"))
+
+    assert answer("SELECT count(*) FROM history") == before
+    assert not (tmp_path / "written").exists()
+
+
+def test_a_query_that_never_ends_is_stopped(answer):
+    with pytest.raises(Misconfigured, match="raise --timeout"):
+        answer(FOREVER.format("count(*)"), "--timeout=50ms")
+
+
+def test_a_table_ends_where_its_rows_would_not(tidemark):
+    lines = tidemark("sql", FOREVER.format("i")).splitlines()
+
+    assert lines[-2:] == [
+        "10000",
+        "Only the first 10,000 rows are shown. For all, pass --format csv.",
+    ]
+
+
+def test_in_csv_text_stays_text_and_numbers_stay_numbers(tidemark):
+    query = """SELECT who AS "@who", from_count - to_count AS fall, at, ' -1,"x"' AS odd
+        FROM foreign_writes WHERE to_count = 5"""
+
+    text = tidemark("sql", "-", "--format=csv", stdin=query.encode("utf-16"))
+
+    assert list(csv.reader(io.StringIO(text))) == [
+        ["'@who", "fall", "at", "odd"],
+        [f"'{HOSTILE}", "-2", "2030-01-01T13:40:00Z", '\' -1,"x"'],
+    ]
+
+
+def test_history_tells_who_took_a_group_from_what_to_what(tidemark):
+    table = tidemark("history", "workers", "--since=2030-01-01T12:05Z", "--until=2030-01-01T13:00Z")
+
+    assert [re.split(r"\s{2,}", line)[3:] for line in table.splitlines()] == [
+        ["FROM", "TO", "WHO", "WHY"],
+        ["2", "4", "decider", "3 pods needed room"],
+        ["4", "3", "decider", "node-d was unneeded, at 12% used"],
+        ["3", "4", "roller", "surge, to replace outdated machines"],
+    ]
+
+
+def test_history_in_json_is_the_end_of_the_view(tidemark):
+    view = tidemark("sql", "SELECT * FROM scaling_history ORDER BY at, position", "--json")
+
+    latest = tidemark("history", "--all-clusters", "--limit=6", "--json")
+
+    assert json.loads(latest) == json.loads(view)[-6:]
+    assert {step["cluster"] for step in json.loads(latest)} == {"default", "staging"}
+
+
+def test_history_names_the_groups_when_it_has_none_of_that_name(tidemark):
+    with pytest.raises(SetupError, match=f"No group 'spot'.*It has {WORKERS}, gpu"):
+        tidemark("history", "spot")
+
+
+def test_status_covers_all_clusters(tidemark):
+    statuses = json.loads(tidemark("status", "--all-clusters", "--json"))
+
+    assert {each["cluster"]: each["nodes"] for each in statuses} == {"default": 4, "staging": 1}
+
+
+def test_an_exported_file_gives_the_same_answers_and_a_mistake_one_line(tidemark, tmp_path):
+    def sql(query):
+        command = [*TIDEMARK, "sql", query, "--json", f"--database={file}"]
+        return subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+
+    tidemark("export", str(file := tmp_path / "log.jsonl.gz"))
+    query = "SELECT * FROM machine_lifetimes WHERE cluster = :cluster ORDER BY machine"
+    expected = json.loads(tidemark("sql", query, "--json"))
+
+    assert json.loads(sql(query).stdout) == [pytest.approx(row) for row in expected]
+    refused = sql("SELECT nothing_much FROM rolls")
+    assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (1, "", 1)
+    assert "nothing_much" in refused.stderr
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+async def empty(request, tmp_path, postgres_server):
+    is_sqlite = request.param == "sqlite"
+    url = f"sqlite:///{tmp_path}/log.db" if is_sqlite else await postgres_server.create_database()
+    async with open_database(url, create=True, upgrade=True) as database:
+        yield database
+
+
+async def rows(database, query):
+    pages = ask(database.url, query, {}, timedelta(minutes=1))
+    return [tuple(row) async for page in pages for row in page.rows]
+
+
+async def test_a_pod_that_is_made_again_under_its_name_waits_anew(empty):
+    scribe = Scribe(empty)
+    await scribe.see(pods("db/pg-0"), pods("db/pg-0"))
+    await scribe.at(1).see(pods("db/pg-0", created=NOON + minutes(1)))
+    await scribe.at(4).see(pods("db/pg-0", on="n", created=NOON + minutes(1)))
+
+    waits = await rows(empty, "SELECT outcome, seconds FROM pod_waits ORDER BY started_at")
+
+    assert waits == [("gone", 60), ("scheduled", 180)]
+
+
+async def test_pods_cost_no_statement_while_none_waits(empty):
+    async def statements(*events):
+        said = []
+
+        def listen(_connection, _cursor, statement, *_):
+            said.append(statement)
+
+        sa.event.listen(sa.Engine, "before_cursor_execute", listen)
+        await scribe.see(*events)
+        sa.event.remove(sa.Engine, "before_cursor_execute", listen)
+        return len(said)
+
+    scribe = Scribe(empty)
+    await scribe.see(pods("a/waits"))
+    bare = await statements(ViewConfirmed({}))
+
+    assert await statements(pods("a/runs", on="n")) == bare + 1
+    await scribe.see(PodsChanged(gone=("a/waits",)))
+    assert await statements(pods("a/runs", on="m"), PodsChanged(gone=("a/runs",))) == bare
+
+
+@pytest.mark.parametrize("end", [GroupReleased("a"), LogRewound(9)])
+async def test_a_hold_ends_with_its_intent_whatever_its_text(empty, end):
+    scribe = Scribe(empty)
+    await scribe.found("a", price=1)
+    await scribe.say("roller", HoldPlaced("a", Hold("paused", "nul\0" + "x" * 9000)))
+    await scribe.at(2).say("decider", end)
+    await scribe.at(9).see(ViewConfirmed({}))
+
+    assert await rows(empty, "SELECT substr(why, 1, 4), seconds FROM holds") == [("nulx", 120)]

@@ -1,0 +1,15 @@
+from events.verdicts import GroupPriced
+from tests.unit.builders import Cluster, of_kind
+
+
+def test_a_price_is_logged_once_and_again_when_it_changes():
+    cluster = Cluster()
+    cluster.group("a", nodes=1, price=0.25)
+
+    assert of_kind(cluster.settle(), GroupPriced) == [GroupPriced("a", 0.25)]
+
+    cluster.pods()
+    assert of_kind(cluster.settle(), GroupPriced) == []
+
+    cluster.change("groups", "a", tags={"price": "0.1"})
+    assert of_kind(cluster.settle(), GroupPriced) == [GroupPriced("a", 0.1)]
