@@ -77,7 +77,7 @@ function drawHeader() {
   $("cluster").value = cluster;
   document.title = `${cluster} · Tidemark`;
   $("state").className = is_live ? "live" : "";
-  $("state").textContent = `${is_live ? "Live" : "Not running"}, at position ${position.toLocaleString()}`;
+  $("state").textContent = `${is_live ? "Live," : "The log ends"} at position ${position.toLocaleString()}`;
   for (const button of $("spans").children) {
     const isChosen = !view().has("end") && button.dataset.span === (view().get("span") ?? DEFAULT_SPAN);
     button.setAttribute("aria-pressed", isChosen);
