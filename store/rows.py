@@ -10,7 +10,11 @@ from events.entries import Basis, Entry, decode_event, encode
 from store.tables import events, of_cluster
 
 _AFTER = sa.and_(of_cluster(events), events.c.position > sa.bindparam("after"))
-_READ = sa.select(events).where(_AFTER).order_by(events.c.position).limit(sa.bindparam("most"))
+_COLUMNS = events.c[
+    "position", "token", "previous", "at", "author", "event",
+    "basis_position", "basis_at", "basis_logic", "note", "skippable",
+]  # fmt: skip
+_READ = sa.select(*_COLUMNS).where(_AFTER).order_by(events.c.position).limit(sa.bindparam("most"))
 _FIND = sa.select(events.c.position).where(_AFTER, events.c.token == sa.bindparam("token"))
 _INSERT = sa.insert(events)
 
@@ -37,18 +41,12 @@ def insert(connection: sa.Connection, cluster: str, entries: Sequence[Entry]) ->
     connection.execute(_INSERT, [_row(cluster, entry) for entry in entries])
 
 
-def _entry(row: sa.Row[Any]) -> Entry:
-    return Entry(
-        row.position,
-        row.token,
-        row.previous,
-        row.at,
-        row.author,
-        decode_event(row.event, row.position, row.skippable),
-        Basis(row.basis_position, row.basis_at, row.basis_logic) if row.basis_at else None,
-        row.note,
-        row.skippable,
-    )
+def _entry(row: sa.Row[*tuple[Any, ...]]) -> Entry:
+    # Unpacked, since looking up a row's columns by name costs more than decoding a small event.
+    position, token, previous, at, author, event, saw, saw_at, logic, note, skippable = row
+    basis = Basis(saw, saw_at, logic) if saw_at else None
+    decoded = decode_event(event, position, skippable)
+    return Entry(position, token, previous, at, author, decoded, basis, note, skippable)
 
 
 def _row(cluster: str, entry: Entry) -> dict[str, object]:

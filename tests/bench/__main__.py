@@ -4,17 +4,23 @@ import argparse
 import asyncio
 import sys
 
-from tests.bench import burst, cost, decisions, optimum, process, reaction, rig
+from tests.bench import burst, cookbook, cost, decisions, history, optimum, process, reaction, rig
 from tests.bench.figures import report
 
 
 def _on_a_real_control_plane():
-    options = rig.parser("").parse_args([], argparse.Namespace(samples=15, seed=0))
+    options = rig.parser("").parse_args([], argparse.Namespace(samples=15, seed=0, arriving=False))
     met = [asyncio.run(each.benchmark(options)) for each in (reaction, burst)]
     return met, asyncio.run(cost.measure(options))
 
 
-PARTS = {"decisions": decisions.figures, "optimum": optimum.figures, "process": process.figures}
+PARTS = {
+    "cookbook": cookbook.figures,
+    "decisions": decisions.figures,
+    "optimum": optimum.figures,
+    "history": history.figures,
+    "process": process.figures,
+}
 
 
 def main():

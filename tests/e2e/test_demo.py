@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
+from tests.e2e.replays import replay_logs
 
 CHECKOUT = Path(__file__).parents[2]
 ENDING = "each by name and none with a pod on it"
@@ -100,6 +101,7 @@ def test_a_wheel_and_the_git_url_each_run_the_demo_outside_the_checkout(tmp_path
         assert list((folder / "scratch").iterdir()) == []
         command = [tidemark, "events", "--json", "--database=sqlite:///tidemark-demo/tidemark.db"]
         assert "machine_deleted" in subprocess.check_output(command, cwd=folder, text=True)
+        replay_logs(folder / "tidemark-demo")
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "sigkill"])

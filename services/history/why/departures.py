@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from events.intents import RemovalRequested
 from events.observations import NodesChanged
-from events.outcomes import DeletionSent, ForeignWriteSeen, MachineDeleted, RemovalAborted
+from events.outcomes import DeletionSent, ForeignWriteSeen, RemovalAborted, RemovalFinished
 from services.explanations import explain_abort, explain_removal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.origins import NOTICED_WITHIN, RECENT, rollout_at
@@ -63,10 +63,10 @@ async def _last_removal(inquiry: Inquiry, life: Life) -> tuple[Record | None, Re
 
 async def _say_suspect(inquiry: Inquiry, life: Life, gone_at: datetime, answer: Answer) -> None:
     records = replace(inquiry.records, at=gone_at + NOTICED_WITHIN)
-    kinds = [ForeignWriteSeen, MachineDeleted]
+    kinds = (ForeignWriteSeen, RemovalFinished)
     for record in await records.latest(kinds, RECENT, group=life.group_name):
         event = record.event
-        if isinstance(event, MachineDeleted):
+        if isinstance(event, RemovalFinished):
             if life.machine in event.collateral:
                 answer.say("The provider took it along with one that Tidemark did delete.", event)
                 return

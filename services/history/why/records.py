@@ -65,15 +65,17 @@ class Records:
         query = sa.select(row.position, row.at, row.author, row.note, row.event).where(
             *self._bounds(table), row.kind.in_([kind.__struct_config__.tag for kind in kinds])
         )
-        if table is history:
-            query = query.add_columns(row.desired)
+        query = query.add_columns(row.desired if table is history else sa.null())
         if group is not None:
             query = query.where(row.group_name == group)
         if naming is not None:
             text = encode(naming).decode()[1:]
             query = query.where(sa.cast(row.event, sa.Text).contains(text, autoescape=True))
         rows = await self._read(query.order_by(row.position.desc()).limit(most))
-        return [Record(*r[:4], decode_event(r.event, r.position, True), *r[5:]) for r in rows]
+        return [
+            Record(position, at, author, note, decode_event(event, position, True), desired)
+            for position, at, author, note, event, desired in rows
+        ]
 
     async def last(
         self,

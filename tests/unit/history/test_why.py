@@ -3,7 +3,17 @@ import pytest
 from events import outcomes
 from events.groups import LaunchFailure
 from events.intents import Claim, ClaimKind, ClaimTaken, Hold, HoldPlaced
-from events.reasons import Closed, Closure, Filter, Mismatch, Need, Needed, PodBlocks, Rule
+from events.reasons import (
+    Closed,
+    Closure,
+    Filter,
+    Mismatch,
+    Need,
+    Needed,
+    PodBlocks,
+    Rule,
+    Unneeded,
+)
 from events.shapes import Taint
 from services.errors import SetupError
 from services.explanations import explain_keeper, fix_for
@@ -169,6 +179,18 @@ async def test_a_node_that_someone_else_took_names_the_other_writer():
 
     assert "Tidemark did not delete it" in said
     assert "terraform, not Tidemark, lowered the count from 2 to 1" in said
+
+
+async def test_a_node_that_the_provider_took_along_with_another_says_so():
+    cluster = Diary()
+    meant, bystander = cluster.group("a", 2)
+    request = cluster.request_removal(meant, "floor", Unneeded(0))
+    cluster.delete(request)
+    cluster.append(outcomes.RemovalFinished("a", request.id, collateral=(bystander,)))
+    for table in ("nodes", "machines"):
+        cluster.drop(table, meant, bystander)
+
+    assert "took it along" in (await ask(cluster, why_node, bystander))[1]
 
 
 async def test_an_earlier_moment_is_answered_as_it_stood_even_once_it_is_pruned():
