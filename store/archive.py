@@ -7,7 +7,7 @@ cannot rebuild, and an end mark. The header promises what follows, so a cut file
 import codecs
 import gzip
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -82,14 +82,19 @@ class _Line(msgspec.Struct):
     skippable: bool = False
 
 
-def write(
-    file: IO[bytes], header: Header, start: State, entries: Iterable[Entry], rows: Iterable[Row]
-) -> None:
+@contextmanager
+def write(file: IO[bytes], header: Header, start: State) -> Iterator[Callable[[object], object]]:
+    """Gives a function to call with each entry, and then with each row."""
     # No name and no time in gzip's own header: a redacted file must not tell either.
     with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
-        for part in ([header, start], entries, rows, [_End(True)]):
-            for line in part:
-                packed.write(encode(line) + b"\n")
+
+        def put(line: object) -> int:
+            return packed.write(encode(line) + b"\n")
+
+        put(header)
+        put(start)
+        yield put
+        put(_End(True))
 
 
 def is_archive(path: Path) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
-from store import schema
+from store import archive, schema
 from store.errors import DatabaseDown, Misconfigured
 from store.urls import DatabaseUrl, parse_database_url
 
@@ -166,6 +166,8 @@ async def open_database(
         raise Misconfigured(
             f"There is no database at {url}. Name one with --database, or start `tidemark run`."
         )
+    if url.is_sqlite and archive.is_archive(Path(url.target)):
+        raise Misconfigured(f"{url} is an exported file. Load it with `tidemark import` first.")
     database = SqlDatabase(url)
     try:
         if await database.read(schema.version) < schema.VERSION:

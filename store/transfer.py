@@ -28,11 +28,11 @@ BATCH = 200
 CHECKPOINT_EVERY = 50_000
 """Changes. Looking at any moment of the loaded log then folds no more than about this many."""
 
-_LOG_ITSELF = ("schema_version", "heads", "events", "intents", "leases", "checkpoints")
+_LOG_ITSELF = ("schema_version", "heads", "events", "leases", "checkpoints")
 
 
 def history_tables() -> dict[str, sa.Table]:
-    """Those that outlive pruning, and so can hold more than the remaining events tell."""
+    """The projections. They outlive pruning, and so can hold more than the events still tell."""
     return {name: each for name, each in tables.metadata.tables.items() if name not in _LOG_ITSELF}
 
 
@@ -60,8 +60,16 @@ def load(connection: sa.Connection, cluster: str, file: Reader, on_progress: OnP
         _load_rows(connection, cluster, file)
     except (Conflict, LookupError, AssertionError, ValueError, TypeError, OverflowError) as error:
         raise file.garbled(f"what comes up to there does not add up ({error})") from None
-    ends = {"position": state.position, "token": state.token, "disrupted_position": disrupted}
-    heads.update(connection, cluster, cluster_uid=header.cluster_uid, log_id=header.log_id, **ends)
+    heads.update(
+        connection,
+        cluster,
+        cluster_uid=header.cluster_uid,
+        log_id=header.log_id,
+        position=state.position,
+        token=state.token,
+        disrupted_position=disrupted,
+        pods_wait=None,
+    )
 
 
 def _begin(connection: sa.Connection, cluster: str, state: State) -> None:

@@ -11,14 +11,15 @@ from aiohttp.test_utils import RawTestServer
 
 from services.kube.objects import NODES, PODS
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
+from services.sandbox.aws.stage import FLAGS, Shop, open_account
 from tests.e2e.harness import add_running_group, eventually, work
 
 WORKERS = "MachineDeployment/default/workers"
 
 
-async def plan(*arguments, stdin=b""):
+async def plan(*arguments, stdin=b"", environment=None):
     command = [*TIDEMARK, "plan", "--json", *arguments]
-    options = {"input": stdin, "env": clean_environment(), "capture_output": True}
+    options = {"input": stdin, "env": environment or clean_environment(), "capture_output": True}
     done = await asyncio.to_thread(subprocess.run, command, **options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -75,3 +76,19 @@ async def test_a_plan_only_reads_and_run_then_buys_what_it_said(stage, witness, 
     embedded()
     await eventually(lambda: len(stage.running("web")) + len(stage.running("api")) == 7)
     assert stage.replicas("workers") == 1 + live["grow"][WORKERS]
+
+
+async def test_a_plan_reads_the_groups_of_aws_and_changes_none(stage):
+    async with open_account(stage) as account:
+        shop = Shop(account, 1)
+        await shop.open()
+        await eventually(lambda: shop.rests_at(1))
+        more = json.dumps(work("shop", 3, "web", cpu="3")).encode()
+
+        flags = [f"--kubeconfig={stage.kubeconfig}", *FLAGS]
+        made = await plan(*flags, "-", stdin=more, environment=account.environment)
+
+    assert made["grow"] == {"web": 2}
+    assert all(
+        call.partition(":")[2].startswith(("Describe", "List")) for call in account.cloud.calls
+    )

@@ -90,6 +90,32 @@ async def test_a_pod_that_was_resized_in_admission_is_judged_by_its_replica_set(
     assert (await plan(two_full_nodes(), dumped)).workloads == {}
 
 
+async def test_requests_that_admission_gave_a_pod_are_no_change_of_template():
+    unsized = deployment("web", 2)
+    del containers(unsized)[0]["resources"]
+
+    assert (await plan(two_full_nodes(), unsized)).workloads == {}
+
+
+async def test_pods_with_no_template_hash_are_found_by_the_selector():
+    pods = running("web", "workers-0", labels={"pod-template-hash": "other"})
+
+    assert (await plan(group(nodes=1), pods, deployment("web", 1, cpu="3"))).workloads == {}
+
+
+async def test_a_stateful_set_adds_and_drops_replicas_at_its_end():
+    pods = [
+        owned(pod(f"db-{n}", cpu="3", nodeName=f"workers-{n}"), "StatefulSet", "db") for n in (1, 0)
+    ]
+
+    def scaled(replicas):
+        database = workload("StatefulSet", "db", {"replicas": replicas}, cpu="3")
+        return plan(group(nodes=2, size=(0, 2)), pods, database)
+
+    assert (await scaled(1)).remove == ["workers-1"]
+    assert list((await scaled(3)).unplaceable) == ["default/db-2"]
+
+
 async def test_a_canarys_pods_are_not_counted_as_the_main_deployments():
     canary = running("web-canary", "workers-0", labels={"app": "web"})
 

@@ -1,0 +1,1 @@
+"""A stretch of the log as one file that replays alone, with or without its names."""

@@ -1,0 +1,112 @@
+"""Writes a stretch of the log, and the state that it starts from, as an archive."""
+
+from collections.abc import AsyncIterator, Iterator
+from datetime import datetime
+from tempfile import TemporaryFile
+from typing import IO, Any
+
+import msgspec
+import sqlalchemy as sa
+
+from events.entries import Entry, Skipped, UnreadableEvent, encode
+from services.history.export.redaction import Redaction, Survey
+from store import archive, heads, past, transfer
+from store.log import Log
+
+REDACTED = "redacted"
+
+
+async def export(
+    log: Log,
+    file: IO[bytes],
+    after: int | None = None,
+    last: int | None = None,
+    *,
+    redact: bool = False,
+    on_progress: transfer.OnProgress = lambda done, total: None,
+) -> archive.Header:
+    """With no range and no redaction the file is the whole history, pruned part included."""
+    first = (await past.extent(log)).first
+    with_rows = bool(first) and after is None and last is None and not redact
+    after = first if after is None else after
+    with TemporaryFile() as rows:
+        head, now = await log.database.read(
+            lambda connection: _snapshot(connection, log, rows if with_rows else None)
+        )
+        last, until = (head.position, now) if last is None else await _end(log, last, now)
+        start = await past.state_at(log, after)
+        header = _header(log.cluster, head, after, last, until, redact=redact)
+
+        def stretch() -> AsyncIterator[Entry]:
+            return _entries(log, header, start.token, on_progress)
+
+        hide = Redaction(await Survey.of(start, stretch())) if redact else None
+        with archive.write(file, header, hide.state(start) if hide else start) as put:
+            async for entry in stretch():
+                put(hide.entry(entry) if hide else entry)
+            for row in _lines(rows):
+                put(row)
+    return header
+
+
+def _snapshot(
+    connection: sa.Connection, log: Log, rows: IO[bytes] | None
+) -> tuple[sa.Row[Any], datetime]:
+    """The rows must be those of this very head, although Tidemark goes on appending."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    head = heads.row(connection, log.cluster)
+    if head is None or not head.position:
+        raise past.BrokenLog("The log is empty, so there is nothing to export. Check --database.")
+    now = log.database.now(connection)
+    if rows:
+        rows.writelines(
+            encode(row) + b"\n" for row in transfer.history_rows(connection, log.cluster)
+        )
+    return head, now
+
+
+async def _end(log: Log, last: int, now: datetime) -> tuple[int, datetime]:
+    """A range ends with a whole decision: half of one would replay as a difference."""
+    if not (entries := (await log.tail(max(0, last - 1), most=1)).entries):
+        return last, now
+    end = entries[0]
+    while end.basis and (following := (await log.tail(end.position, most=1)).entries):
+        if (following[0].author, following[0].basis) != (end.author, end.basis):
+            break
+        end = following[0]
+    return end.position, end.at
+
+
+def _header(
+    cluster: str, head: sa.Row[Any], after: int, last: int, until: datetime, *, redact: bool
+) -> archive.Header:
+    return archive.Header(
+        archive.FORMAT,
+        archive.VERSION,
+        cluster=REDACTED if redact else cluster,
+        after=after,
+        last=last,
+        until=until,
+        cluster_uid=None if redact else head.cluster_uid,
+        log_id=REDACTED if redact else head.log_id,
+        redacted=redact,
+    )
+
+
+async def _entries(
+    log: Log, header: archive.Header, token: str, on_progress: transfer.OnProgress
+) -> AsyncIterator[Entry]:
+    async for entry in past.entries(log, header.after, header.last, token):
+        if isinstance(entry.event, Skipped):
+            raise UnreadableEvent(
+                f"The event at position {entry.position} is of a kind that this Tidemark does "
+                f"not know, {entry.event.unknown_kind!r}, and would be lost. Upgrade Tidemark."
+            )
+        on_progress(entry.position - header.after, header.last - header.after)
+        yield entry
+
+
+def _lines(file: IO[bytes]) -> Iterator[msgspec.Raw]:
+    file.seek(0)
+    return (msgspec.Raw(line.rstrip()) for line in file)

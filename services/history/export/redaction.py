@@ -1,0 +1,135 @@
+"""Hides the names in a state and its entries, and keeps every decision the same.
+
+Each text is hidden unless something here says otherwise, so a new field is safe from the start.
+A pattern would not match a pseudonym, so it becomes the list of what it matched.
+"""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from events.cluster import Node, Priorities
+from events.entries import Entry
+from events.groups import Group
+from events.observations import GroupsChanged, NodesChanged
+from events.rolls import Policies
+from events.settings import Settings
+from events.state import State
+from services.history.export.pseudonyms import Pseudonyms
+from services.roller_coordinator.policy import KEYS, applies_to
+
+_SETTINGS_WITHOUT_NAMES = ("expander", "cores_total", "memory_total")
+
+
+@dataclass
+class Survey:
+    """All that a pattern could be matched against, at any time."""
+
+    groups: dict[str, None] = field(default_factory=dict)
+    taints: dict[str, None] = field(default_factory=dict)
+
+    @classmethod
+    async def of(cls, start: State, entries: AsyncIterator[Entry]) -> "Survey":
+        survey = cls()
+        survey._see(start.groups.values(), start.nodes.values())
+        async for entry in entries:
+            if isinstance(entry.event, GroupsChanged):
+                survey._see(entry.event.seen, ())
+            elif isinstance(entry.event, NodesChanged):
+                survey._see((), entry.event.seen)
+        return survey
+
+    def _see(self, groups: Iterable[Group], nodes: Iterable[Node]) -> None:
+        for group in groups:
+            self.groups[group.name] = None
+            self.taints.update((taint.key, None) for taint in group.template.taints)
+        self.taints.update((taint.key, None) for node in nodes for taint in node.taints)
+
+
+class Redaction:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._text = Pseudonyms().text
+        self._by_type: dict[type, Callable[[Any], Any]] = {
+            str: self._text,  # Not its subclasses, which are enums.
+            tuple: lambda items: tuple(map(self._any, items)),
+            list: lambda items: list(map(self._any, items)),
+            dict: lambda items: {self._any(key): self._any(each) for key, each in items.items()},
+            Settings: self._settings,
+            Policies: self._policies,
+            Priorities: self._priorities,
+            Group: lambda group: replace(self._struct(group), tags=self._tags(group.tags)),
+        }
+
+    def state(self, state: State) -> State:
+        hidden: State = self._struct(state)
+        return hidden
+
+    def entry(self, entry: Entry) -> Entry:
+        hidden: Entry = self._struct(replace(entry, note=""))
+        return hidden
+
+    def _any(self, value: Any) -> Any:
+        if hide := self._by_type.get(type(value)):
+            return hide(value)
+        return self._struct(value) if isinstance(value, msgspec.Struct) else value
+
+    def _struct(self, value: Any) -> Any:
+        fields = msgspec.structs.asdict(value)
+        return type(value)(**{name: self._any(each) for name, each in fields.items()})
+
+    def _settings(self, settings: Settings) -> Settings:
+        prefixes = settings.startup_taint_prefix
+        startup = (key for key in self._survey.taints if key.startswith(prefixes))
+        fields = msgspec.structs.asdict(settings) | {
+            "startup_taint": (*settings.startup_taint, *startup),
+            "startup_taint_prefix": (),
+        }
+        hidden = {name: self._any(each) for name, each in fields.items()}
+        hidden |= {name: fields[name] for name in _SETTINGS_WITHOUT_NAMES}
+        hidden["group_price"] = self._before("=", 1, settings.group_price)
+        hidden["gpu_total"] = self._before(":", 2, settings.gpu_total)
+        return Settings(**hidden)
+
+    def _before(self, separator: str, numbers: int, texts: Iterable[str]) -> tuple[str, ...]:
+        """Hide only the name that comes before a few numbers."""
+        split = (text.rsplit(separator, numbers) for text in texts)
+        return tuple(separator.join((self._text(name), *rest)) for name, *rest in split)
+
+    def _policies(self, policies: Policies) -> Policies:
+        groups: dict[str, dict[str, str]] = {}
+        for group in self._survey.groups:
+            for pattern, entry in policies.groups.items():
+                if applies_to(pattern, group):
+                    groups.setdefault(self._text(group), {}).update(self._tags(entry))
+        return Policies(self._tags(policies.defaults), groups, self._text(policies.error))
+
+    def _priorities(self, priorities: Priorities) -> Priorities:
+        tiers = tuple(
+            tuple(
+                f"^{re.escape(self._text(group))}$"
+                for group in self._survey.groups
+                if any(re.search(pattern, group) for pattern in tier)
+            )
+            for tier in priorities.tiers
+        )
+        return Priorities(self._text(priorities.name), tiers)
+
+    def _tags(self, tags: Mapping[str, str]) -> dict[str, str]:
+        """A valid value is a number, a duration or a time of day, and names nothing."""
+        return {
+            self._text(key): value if _is_valid(key, value) else self._text(value)
+            for key, value in tags.items()
+        }
+
+
+def _is_valid(key: str, value: str) -> bool:
+    try:
+        {**KEYS, "price": float}[key](value.strip())
+    except (KeyError, ValueError):
+        return False
+    return True

@@ -1,0 +1,127 @@
+"""A plan as it is shown: what is bought and removed, what that costs, and what gets no node."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from events.cluster import PodPhase
+from events.entries import Event
+from events.intents import FloorRaised, RemovalRequested
+from events.reasons import Keeper
+from services.decider.census import Census, CensusTaker
+from services.decider.demand import Demand
+from services.decider.growth import Growth
+from services.decider.offers import Drawings
+from services.decider.prices import price_of, worth_of
+from services.explanations import explain_stranded
+from services.history.plan.deploy import Change
+from services.history.plan.rehearsal import Rehearsal
+from services.scheduling.clock import Clock
+from services.scheduling.roles import is_expendable, must_move
+
+HOURS_A_MONTH = 730
+
+
+class GroupPlan(msgspec.Struct, frozen=True):
+    before: int
+    after: int
+    price_per_hour: float
+    """Of one machine."""
+    price_is_estimated: bool
+
+
+class Cost(msgspec.Struct, frozen=True):
+    """By the hour, and of the groups that Tidemark sizes."""
+
+    before: float
+    after: float
+    change: float
+    change_per_month: float
+
+
+class Plan(msgspec.Struct, frozen=True):
+    grow: dict[str, int]
+    remove: list[str]
+    unplaceable: dict[str, str]
+    cost: Cost
+    groups: dict[str, GroupPlan]
+    workloads: dict[str, Change]
+    kept: dict[str, Keeper]
+    set_aside: dict[str, str]
+    notes: list[str]
+
+
+def plan_of(
+    rehearsal: Rehearsal, said: Sequence[Event], workloads: dict[str, Change], notes: list[str]
+) -> Plan:
+    state, grow = rehearsal.state, Counter[str]()
+    for event in said:
+        if isinstance(event, FloorRaised):
+            grow[event.group] += event.after - event.before
+    census = CensusTaker().take(state, Clock(rehearsal.now))
+    groups = dict(_groups(census))
+    return Plan(
+        grow=dict(grow),
+        remove=[each.node or each.machine for each in said if isinstance(each, RemovalRequested)],
+        unplaceable=dict(_unplaceable(census)),
+        cost=_cost(list(groups.values())),
+        groups=groups,
+        workloads=workloads,
+        kept=state.verdicts.kept,
+        set_aside={name: problem.message for name, problem in state.problems.items()},
+        notes=[*notes, *_doubts(census)],
+    )
+
+
+def _groups(census: Census) -> Iterator[tuple[str, GroupPlan]]:
+    for fleet in census.fleets:
+        price = price_of(fleet)
+        is_estimated = price == worth_of(fleet.capacity, fleet.settings)
+        after = fleet.lasting_floor
+        yield fleet.name, GroupPlan(fleet.group.count, after, round(price, 6), is_estimated)
+
+
+def _cost(groups: list[GroupPlan]) -> Cost:
+    before = sum(each.before * each.price_per_hour for each in groups)
+    after = sum(each.after * each.price_per_hour for each in groups)
+    change = after - before
+    return Cost(
+        *(round(float(each), 6) for each in (before, after, change, change * HOURS_A_MONTH))
+    )
+
+
+def _unplaceable(census: Census) -> Iterator[tuple[str, str]]:
+    state, demand = census.state, Demand(census)
+    left = Growth(census, demand, Drawings()).left
+    # A verdict is on a whole shape. Where only some of its pods go without, say it of the last.
+    placed = {
+        pod.name
+        for kind, pods in demand.pods.items()
+        for pod in pods[: max(0, len(pods) - left.get(kind, 0))]
+    }
+    reasons = {name: explain_stranded(each) for name, each in state.verdicts.stranded.items()}
+    for pod in state.pods_on[""].values():
+        why = reasons.get(pod.name if pod.volume_claims else pod.shape)
+        if why and pod.phase is PodPhase.UNSCHEDULABLE and pod.name not in placed:
+            yield pod.name, why
+
+
+def _doubts(census: Census) -> Iterator[str]:
+    state = census.state
+    if not census.fleets:
+        yield (
+            "No node group was found. Give its MachineDeployment, MachineSet or MachinePool, with "
+            "the min-size and max-size annotations or with --nodes."
+        )
+    if state.nodes and not any(pod.node for pod in state.pods.values()):
+        yield "No pod is running, so every node is empty. Did you leave out `kubectl get pods -A`?"
+    for fleet in census.fleets:
+        if unseen := max(0, fleet.group.count - len(state.machines_in[fleet.name])):
+            yield f"{fleet.name} has no Machine for {unseen} of its replicas. They count as coming."
+    pending = [state.shape_of(pod) for pod in state.pods_on[""].values()]
+    if spare := sum(must_move(each) and is_expendable(each, state.settings) for each in pending):
+        yield f"Nothing is bought for pods below --expendable-pods-priority-cutoff: here, {spare}."
+    claims = (name for pod in state.pods.values() for name in pod.volume_claims)
+    if any(name not in state.volume_claims for name in claims):
+        yield "Pods whose claims are not given cannot move. Add `kubectl get pvc,pv,sc -A`."
