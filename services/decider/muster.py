@@ -28,8 +28,11 @@ class Muster:
         removing = {removal.request.machine for removal in fleet.intent.removals.values()}
         for machine in state.machines_in[fleet.name].values():
             node = state.node_of(machine)
-            if machine.name in removing or self._is_going(machine) or (node and node.deleting):
+            if machine.name in removing or self._is_going(machine):
                 fleet.departing += [node.name] if node else []
+            elif node and node.deleting:
+                fleet.departing.append(node.name)
+                fleet.lost.append(machine)
             elif node:
                 self._sort_joined(Member(machine, node))
             else:

@@ -68,7 +68,7 @@ class Purchase:
         left = {}
         for kind, pods in wants.items():
             suitable = [offer for offer in self._offers if not offer.objection(kind)]
-            most = self._simulation.neighbours.most_on_a_node(kind)
+            most = self._simulation.neighbours.likely_on_a_node(kind)
             while (pods := self._simulation.settle(kind, pods)) and self._buy_for(
                 kind, self._expanders.ranked(suitable, kind, min(pods, most or pods))
             ):

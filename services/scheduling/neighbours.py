@@ -31,14 +31,16 @@ class Neighbours:
         own = shape.host_ports or shape.affinity or shape.anti_affinity or shape.spread
         return bool(own or self._crowds.repelling(kind) or self._squatted(shape))
 
-    def most_on_a_node(self, kind: Kind) -> int | None:
-        """How many of a kind its own rules let onto one new node, if they set a bound."""
+    def keeps_apart(self, kind: Kind) -> bool:
+        """Whether no two pods of a kind can share a node."""
         shape = kind.shape
         apart = any(self._crowds.selects(term, shape) for term in shape.anti_affinity)
-        if apart or shape.host_ports:
-            return 1
-        skews = [spread.max_skew for spread in shape.spread if spread.topology_key == HOSTNAME]
-        return min(skews, default=None)
+        return apart or bool(shape.host_ports)
+
+    def likely_on_a_node(self, kind: Kind) -> int | None:
+        """How many of a kind its own rules will probably let onto one new node, if they care."""
+        skews = [each.max_skew for each in kind.shape.spread if each.topology_key == HOSTNAME]
+        return 1 if self.keeps_apart(kind) else min(skews, default=None)
 
     def gates(self, kind: Kind) -> Iterator[Gate]:
         shape, crowds = kind.shape, self._crowds

@@ -158,7 +158,7 @@ class Simulation:
 
     def capacity(self, kind: Kind, rows: Numbers, most: int) -> int:
         """How many such pods, up to `most`, the rows have room for if no other kind comes."""
-        room = np.full(len(rows), min(most, self.neighbours.most_on_a_node(kind) or most))
+        room = np.full(len(rows), 1 if self.neighbours.keeps_apart(kind) else most)
         for resource, amount in kind.requests.items():
             np.minimum(room, self.grid.free(resource)[rows] // amount, out=room)
         usable = self.grid.admits(kind.placement, rows) & (self.grid.preference[rows] > 0)

@@ -42,11 +42,11 @@ class Snapshot:
         self._arrays: dict[str, tuple[Numbers, Callable[[Site], int]]] = {}
 
     def refresh(self, state: State) -> "Snapshot":
+        if state.journal is self._journal and self._position >= state.journal.latest:
+            return self  # Kinds that were handed out since stay valid.
         if self._is_lost(state):
             self._reset(state.journal)
             touched: Iterable[str] = state.nodes
-        elif self._position >= state.journal.latest:
-            return self
         else:
             touched = list(state.journal.nodes_after(self._position))
             if self._changed(state, *volumes.TABLES):

@@ -109,6 +109,15 @@ def test_an_old_machine_whose_node_vanishes_gets_the_whole_wait_before_it_goes()
     assert [each.reason for each in cluster.wait(minutes(1))] == [NodeLost()]
 
 
+def test_a_node_that_is_being_deleted_is_no_missing_machine():
+    cluster = Cluster(scale_down_enabled=False)
+    [node] = cluster.group(nodes=1)
+    cluster.wait(minutes(20))
+    cluster.change("nodes", node, deleting=True)
+
+    assert of_kind(cluster.settle(), (GroupBackedOff, FloorLowered)) == []
+
+
 def test_a_machine_that_never_joined_stays_while_a_busy_node_could_be_its_own():
     cluster = Cluster()
     cluster.group(count=1)

@@ -100,6 +100,7 @@ def test_a_pod_waits_out_the_longer_of_its_own_delay_and_the_flag():
     ("pod_shape", "group", "reason"),
     [
         (shape(5), {}, Mismatch(Filter.RESOURCE, "cpu")),
+        (shape(1, 2**40), {}, Mismatch(Filter.RESOURCE, "memory")),
         (
             shape(extra={"ephemeral-storage": 1}),
             {},

@@ -46,8 +46,8 @@ def shapes_of(work):
     ]
 
 
-@seeded
-@given(machine_types, workloads(RULES[:4]), st.randoms(use_true_random=False))
+@settings(seeded, max_examples=15)
+@given(machine_types, workloads(RULES), st.randoms(use_true_random=False))
 def test_the_same_pods_never_buy_twice_in_whatever_order_their_machines_show_up(types, work, rng):
     cluster = cluster_of(types, check_cold=False)
     for each in shapes_of(work):
