@@ -217,7 +217,8 @@ class RandomCluster:
         ]
 
     def _claim(self, name, namespace, bound):
-        if namespace in self._shared_claims and self._chance(0.3):
+        # Only running pods share: a newcomer's volume always counts as one more attachment.
+        if bound and namespace in self._shared_claims and self._chance(0.5):
             return self._shared_claims[namespace]
         size, modes = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"]}
         metadata = {"name": name, "namespace": namespace}
