@@ -52,8 +52,8 @@ def first_views(dialect: str) -> dict[str, str]:
             FROM machine_lives t""",
         "pod_waits": f"""
             SELECT cluster, namespace, pod, shape, started_at, ended_at,
-                {lasted("started_at", "ended_at")} AS seconds,
-                CASE WHEN ended_at IS NULL THEN 'waiting' WHEN node IS NULL THEN 'gone'
+                coalesce(seconds, {lasted("started_at", "NULL")}) AS seconds,
+                CASE WHEN seconds IS NULL THEN 'waiting' WHEN node IS NULL THEN 'gone'
                     ELSE 'scheduled' END AS outcome, node
             FROM waits t""",
         "rolls": f"""

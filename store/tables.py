@@ -174,6 +174,10 @@ waits = sa.Table(
     sa.Column("created_at", Moment, nullable=False),
     sa.Column("started_at", Moment, nullable=False),
     sa.Column("ended_at", Moment),
+    # Stored, since working it out for a year's waits takes seconds.
+    sa.Column(
+        "seconds", sa.Double().with_variant(sa.Numeric(14, 3, asdecimal=False), "postgresql")
+    ),
     sa.Column("node", sa.Text),
 )
 

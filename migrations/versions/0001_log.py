@@ -130,6 +130,7 @@ def create_lives() -> None:
         {**by_position, "pod": sa.Text},
         {**texts("namespace shape"), **moments("created_at started_at")},
         ended_at=MOMENT,
+        seconds=sa.Double().with_variant(sa.Numeric(14, 3), "postgresql"),
         node=sa.Text,
     )
 
@@ -146,3 +147,4 @@ def create_indexes() -> None:
     index("nodes_by_instance", "node_standings", "cluster instance")
     index("open_waits", "waits", "cluster pod", "ended_at IS NULL")
     index("waits_by_time", "waits", "started_at")
+    index("waits_by_namespace", "waits", "cluster namespace started_at seconds node")

@@ -4,7 +4,7 @@ This is the hot path. The head row, which the append has read anyway, says wheth
 so that a batch of pods costs no statement while none does.
 """
 
-from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,11 +15,14 @@ from store.history.names import among_names, names
 from store.tables import heads, of_cluster, waits
 
 _OPEN = sa.and_(of_cluster(waits), waits.c.ended_at.is_(None))
-_FIND = sa.select(waits.c.pod, waits.c.created_at).where(_OPEN, among_names(waits.c.pod))
+_FIND = sa.select(waits.c.pod, waits.c.created_at, waits.c.started_at).where(
+    _OPEN, among_names(waits.c.pod)
+)
 _END = sa.update(waits).where(_OPEN, waits.c.pod == sa.bindparam("of_name"))
 _INSERT = sa.insert(waits)
 _FLAG = sa.update(heads).where(of_cluster(heads)).values(pods_wait=sa.exists().where(_OPEN))
 
+Wait = sa.Row[Any]
 _OVER = (PodPhase.BOUND, PodPhase.TERMINATING)
 
 
@@ -30,8 +33,7 @@ def observe(
     refused = [pod for pod in event.seen if pod.phase is PodPhase.UNSCHEDULABLE]
     waiting = {} if any_wait is False else _waiting(connection, cluster, event)
     if ends := _ends(event, waiting) if waiting else {}:
-        ended = {"of": cluster, "ended_at": entry.at}
-        connection.execute(_END, [{**ended, "of_name": pod, "node": ends[pod]} for pod in ends])
+        connection.execute(_END, [_end(cluster, entry, waiting[pod], ends[pod]) for pod in ends])
     if begun := [pod for pod in refused if pod.name in ends or pod.name not in waiting]:
         connection.execute(_INSERT, [_start(cluster, entry, pod) for pod in begun])
     if ends or (begun and not any_wait):
@@ -40,23 +42,28 @@ def observe(
     return any_wait
 
 
-def _waiting(connection: sa.Connection, cluster: str, event: PodsChanged) -> dict[str, datetime]:
-    """When each of the batch's pods that wait was made."""
+def _waiting(connection: sa.Connection, cluster: str, event: PodsChanged) -> dict[str, Wait]:
     batch = names([*event.gone, *(pod.name for pod in event.seen)])
-    return {row[0]: row[1] for row in connection.execute(_FIND, {"of": cluster, **batch})}
+    return {row.pod: row for row in connection.execute(_FIND, {"of": cluster, **batch})}
 
 
-def _ends(event: PodsChanged, waiting: dict[str, datetime]) -> dict[str, str | None]:
+def _ends(event: PodsChanged, waiting: dict[str, Wait]) -> dict[str, str | None]:
     """The node that each wait ended on, or None if its pod went without one."""
     ends: dict[str, str | None] = {name: None for name in event.gone if name in waiting}
     for pod in event.seen:
         if pod.name not in waiting:
             continue
-        if pod.created != waiting[pod.name]:
+        if pod.created != waiting[pod.name].created_at:
             ends[pod.name] = None  # A StatefulSet has made another pod of the same name.
         elif pod.phase in _OVER:
             ends[pod.name] = pod.node or None
     return ends
+
+
+def _end(cluster: str, entry: Entry, wait: Wait, node: str | None) -> dict[str, object]:
+    seconds = round(max(0.0, (entry.at - wait.started_at).total_seconds()), 3)
+    key = {"of": cluster, "of_name": wait.pod}
+    return {**key, "ended_at": entry.at, "seconds": seconds, "node": node}
 
 
 def _start(cluster: str, entry: Entry, pod: Pod) -> dict[str, object]:
