@@ -19,6 +19,7 @@ class Storm:
         # A seed that lacks some faults lets the others go further than they would in a crowd.
         share = rng.choice([0.3, 0.6, 1])
         every = self._of_process | self._of_call | of_group
+        sim.referee.tally.update({fault.__name__: 0 for fault in every})
         self._weights = {fault: w for fault, w in every.items() if rng.random() < share} or every
         self._writes = (*APPENDS, *WRITES, *(REMOVAL_STEPS + tuple(sim.world.writes)) * 3)
 
@@ -47,6 +48,7 @@ class Storm:
         def spring(call):
             if fault in self._of_call:
                 self._sim.trace(f"{fault.__name__}: {call.write} by {call.process}")
+                self._sim.referee.tally[fault.__name__] += 1
                 fault(call)
             else:
                 self._strike(fault, call.process, f", {when} {call.write}")

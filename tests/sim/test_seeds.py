@@ -23,7 +23,10 @@ def test_no_seed_breaks_a_rule():
     failures = [result.report() for result in results if result.failure]
     assert not failures, "\n".join(failures[:3])
     # A Tidemark that did nothing, or a storm that never came, would break few rules.
-    seen = sum((result.tally for result in results), Counter())
+    seen = Counter()
+    for result in results:
+        seen.update(result.tally)
+    assert all(seen.values()), seen
     for deed in ("raised", "lowered", "evicted", "deleted", "checkpoints", "kill"):
         assert seen[deed] >= len(SEEDS) // 2, seen
 

@@ -1,5 +1,7 @@
 """What must be so once the faults have stopped for long enough."""
 
+from math import inf
+
 from events.observations import ViewConfirmed
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.demand import DAEMON_MILLICORES
@@ -15,9 +17,13 @@ def check_convergence(sim):
 
 def _faults(sim):
     groups = sim.world.groups()
-    yield from ((Rule.CONVERGES, why) for why in _stranded_pods(sim.cluster.storage, groups))
+    has_room = sum(group.count for group in groups) < (sim.fleet.settings.max_nodes_total or inf)
+    if has_room:
+        yield from ((Rule.CONVERGES, why) for why in _stranded_pods(sim.cluster.storage, groups))
     for group in groups:
         intent = sim.auditor.state.intents.get(group.name)
+        if has_room and group.count < group.min_size:
+            yield Rule.CONVERGES, f"{group.name} is below its minimum of {group.min_size}"
         yield from ((Rule.CONVERGES, why) for why in _unmet(sim.cluster.storage, group, intent))
     yield from ((Rule.TIDY, f"{mark} is left over") for mark in _leftovers(sim))
     yield from ((Rule.QUIET, why) for why in _noise(sim))
@@ -38,8 +44,6 @@ def _unmet(storage, group, intent):
         return
     if not intent.desired == group.count == len(group.nodes):
         yield f"{group.name} should have {intent.desired}, not {group.count}: {group.nodes}"
-    if group.count < group.min_size:
-        yield f"{group.name} is below its minimum of {group.min_size}"
     if group.shrinks and group.count > group.min_size:
         for node in group.nodes:
             if not node or not workloads_on(storage, node):

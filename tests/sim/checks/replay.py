@@ -9,6 +9,7 @@ from services.decider import Decider
 from services.roles import Role
 from services.roller_coordinator import Roller
 from store import checkpoints
+from tests.sim.checks.allowances import check_allowances
 from tests.sim.checks.violation import Rule, Violation
 
 DECIDERS = {Role.DECIDER.value: Decider, Role.ROLLER.value: Roller}
@@ -32,3 +33,4 @@ def check_decisions(entries, after):
         if encode(logged) not in (encode(growth), encode(growth + rest)):
             detail = f"at position {position} the {author} logged {logged}, and now says {again}"
             raise Violation(Rule.REPLAY, detail)
+        check_allowances(state, logged)

@@ -12,6 +12,8 @@ class Witness:
         self._referee = referee
         self._group = group
         self._count = group.count
+        self._may_decrement = False
+        """Whether Tidemark has deleted a machine since it last lowered the count."""
         self._blamed = None
         """Tidemark's last decrement, unless someone has since given cause for a surplus."""
         for plural in ("machinedeployments", "machinesets", "machinepools", "machines", "clusters"):
@@ -30,6 +32,7 @@ class Witness:
         if plural == "machines" and group.owns(name):
             going = not is_deleting(item) and (change.new is None or is_deleting(change.new))
             if call and going:
+                self._may_decrement = True
                 self._referee.machine_deleted(call, group.name, name)
             if self._vetoed:
                 self._update_veto()
@@ -43,7 +46,9 @@ class Witness:
         rolling = group.is_rolling()
         if call:
             # A rollout's surge stands above the count, and is not the count's to keep.
-            joined = min(before - 1, len(group.nodes())) if rolling else _joined(group)
+            kept = before - self._may_decrement
+            joined = min(kept, _joined(group)) if rolling else _joined(group)
+            self._may_decrement &= after >= before
             self._referee.count_written(call, group.name, before, after, group.bounds, joined)
         if after < before:
             self._blamed = None if rolling else call

@@ -1,12 +1,16 @@
 """Node groups on Cluster API, and what goes wrong with them."""
 
+from msgspec.structs import replace
+
 from services.providers.clusterapi import connect
+from services.roller_coordinator.requests import abort_roll
 from services.sandbox import manifests
 from services.sandbox.clusterapi import Behaviour, ClusterApi, api
 from tests.sim.cluster import fork
 from tests.sim.clusterapi.objects import NodeGroup
 from tests.sim.clusterapi.witness import Witness
 from tests.sim.kube.storage import is_deleting, key_of
+from tests.sim.people import Operator
 from tests.sim.world import POOL, GroupView
 
 KINDS = ("Cluster", "MachineDeployment", "MachineSet", "MachinePool", "Machine")
@@ -32,6 +36,7 @@ class ClusterApiWorld:
             on_deletion=lambda deletion: [witness.saw(deletion) for witness in self._witnesses],
         )
         self._install()
+        self._operator = Operator(sim, fork(rng))
         self.faults = {
             self.roll_out: 4,
             self.pause: 2,
@@ -41,9 +46,13 @@ class ClusterApiWorld:
             self.remediate: 3,
             self.break_boot: 3,
             self.lag_machine_cache: 3,
+            self._operator.command_roll: 3,
+            self._operator.claim: 1,
         }
 
     def populate(self):
+        fleet = self._sim.fleet
+        fleet.settings = replace(fleet.settings, max_nodes_total=self._rng.choice([0, 0, 0, 6]))
         rng = self._rng
         for name in ("red", "green", "blue")[: rng.randint(1, 3)]:
             kind = rng.choice(["MachineDeployment"] * 6 + ["MachineSet", "MachinePool"])
@@ -92,8 +101,10 @@ class ClusterApiWorld:
         ]  # fmt: skip
 
     def heal(self):
-        # A broken Machine stops a rollout, which stops Tidemark: only a health check helps.
         for group in self._groups.values():
+            # A roll of Tidemark's that is paused, or waits for a pinned pod, rightly never ends.
+            self._sim.loop.after(300, self._operator.ask, group.name, abort_roll)
+            # A broken Machine stops a rollout, which stops Tidemark: only a health check helps.
             if group.is_rolling():
                 self._controllers.configure(group.key, remediate_after_s=90)
 
