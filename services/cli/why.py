@@ -34,7 +34,7 @@ Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="A pod'
 
 
 def why(
-    subject: Annotated[Subject, typer.Argument(metavar="pod|node|group", case_sensitive=False)],
+    subject: Annotated[Subject, typer.Argument(help="What NAME is.", case_sensitive=False)],
     name: Name,
     at: At = None,
     namespace: Namespace = None,

@@ -28,7 +28,7 @@ async def say_origin(inquiry: Inquiry, life: Life, answer: Answer) -> None:
     records = Records(inquiry.records.log, inquiry.known.head, life.seen_at + NOTICED_WITHIN)
     rollout = await rollout_at(records, life.group_name, life.seen_at)
     if life.found:
-        answer.say(f"It was already there when Tidemark first saw its group, at {when}.")
+        answer.say(f"It was already there at {when}, when the history of its group begins.")
     elif cause := await _cause(inquiry, records, life, rollout):
         answer.say(f"It was made at {when}, after {deed(inquiry.state, cause)}.", cause.event)
     elif rollout:

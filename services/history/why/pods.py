@@ -22,12 +22,15 @@ async def why_pod(inquiry: Inquiry, name: str) -> Answer:
     match pod.phase:
         case PodPhase.UNSCHEDULABLE:
             await explain_pending(inquiry, pod, answer)
-        case PodPhase.GATED | PodPhase.WAITING:
+        case PodPhase.GATED:
+            answer.say(f"Pod {whole} has a scheduling gate, and gets no node until that is lifted.")
+            answer.advise("See its spec.schedulingGates for whose gate it is.")
+        case PodPhase.WAITING:
             answer.say(
-                f"Pod {whole} has a scheduling gate, or the scheduler has yet to look at it. "
-                "Tidemark adds nodes only for pods that the scheduler has failed to place."
+                f"The scheduler has yet to look at pod {whole}. "
+                "Tidemark adds a node only once the scheduler has failed to place such a pod."
             )
-            answer.advise("If this lasts, check its schedulingGates and its schedulerName.")
+            answer.advise("If this lasts, check that the scheduler in its schedulerName runs.")
         case PodPhase.NOMINATED:
             answer.say(
                 f"The scheduler is making room for pod {whole} on node {pod.node}, "

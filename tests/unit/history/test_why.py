@@ -1,6 +1,7 @@
 import pytest
 
 from events import outcomes
+from events.cluster import PodPhase
 from events.groups import LaunchFailure
 from events.intents import Claim, ClaimKind, ClaimTaken, Hold, HoldPlaced
 from events.reasons import (
@@ -77,6 +78,14 @@ async def test_a_pod_for_which_no_group_is_asked_hears_why_not(pod_shape, words)
     [pod] = cluster.pods(pod_shape)
 
     assert words in (await ask(cluster, why_pod, pod))[1]
+
+
+@pytest.mark.parametrize("phase", PodPhase)
+async def test_a_pod_in_any_phase_gets_an_answer(phase):
+    cluster = Diary()
+    [pod] = cluster.pods(on=cluster.group("a", 1)[0], phase=phase)
+
+    assert pod in (await ask(cluster, why_pod, pod))[1]
 
 
 async def test_a_pod_that_the_decider_has_not_seen_is_not_said_to_fit():
