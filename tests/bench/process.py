@@ -39,6 +39,7 @@ def figures():
         Figure("ten times the cluster: memory", large["memory"] / small["memory"], "times", 12),
         Figure("CPU over a calm 1,000-node cluster", medium["calm"], "% of a core", 1),
         Figure("first start at 5,000 nodes, until every node is judged", large["start"], "CPU-s"),
+        Figure("restart at that size, until all pods are listed again", large["relist"], "CPU-s"),
     ]
 
 
@@ -62,6 +63,7 @@ async def measure(nodes):
             if nodes == 5000:
                 found["rate"] = await _changes_a_cpu_second(server, fleet, accounts)
                 found["peak"] = accounts.mib("VmHWM")
+                found["relist"] = await _restart_cpu_s(server, tidemark)
             tidemark.stop()
     return found
 
@@ -103,6 +105,14 @@ async def _changes_a_cpu_second(server, fleet, accounts):
     server.pod_changes.put_nowait([(b"ADDED", pending_pod(1, 0, cores=30))])
     await asyncio.wait_for(server.resized.wait(), PATIENCE_S)
     return CHANGES / (accounts.cpu_s() - before)
+
+
+async def _restart_cpu_s(server, tidemark):
+    tidemark.kill()
+    server.listed.clear()
+    tidemark.start()
+    await asyncio.wait_for(server.listed.wait(), PATIENCE_S)
+    return Accounts(tidemark.children[0].popen.pid).cpu_s()
 
 
 def _replacements(fleet, pods):

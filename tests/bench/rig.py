@@ -45,7 +45,7 @@ def run(benchmark, options):
 
 
 @asynccontextmanager
-async def rig(options, groups, boot_s):
+async def rig(options, groups, boot_s, prepare=None):
     """Yields the stage and a way to wait, once the autoscaler has shown that it is at work."""
     behaviour = Behaviour(boot_s=boot_s)
     with control_plane() as kubeconfig, Processes() as processes:
@@ -64,6 +64,8 @@ async def rig(options, groups, boot_s):
 
             for group in (*groups, "warm-up"):
                 await stage.add_group(group, size=(0, 100))
+            if prepare:
+                await prepare(stage)
             autoscaler.start()
             await stage.create(manifests.pod("warm-up", node_selector={POOL_LABEL: "warm-up"}))
             await wait(lambda: stage.running("warm-up"))

@@ -17,6 +17,7 @@ KINDS = ("Machine", "MachineSet", "MachineDeployment", "Cluster")
 class Server:
     def __init__(self, fleet):
         self.resized = asyncio.Event()
+        self.listed = asyncio.Event()
         self.pod_changes = asyncio.Queue()
         """Iterables of an event's type and its pod."""
         self._fleet = fleet
@@ -77,6 +78,8 @@ class Server:
         return web.Response(body=b'{"metadata":%b,"items":[%b]}' % (encode(meta), items))
 
     async def _watch(self, request, plural):
+        if plural == "pods":
+            self.listed.set()
         response = web.StreamResponse()
         await response.prepare(request)
         end = asyncio.get_running_loop().time() + int(request.query["timeoutSeconds"])
