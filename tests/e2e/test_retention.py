@@ -1,6 +1,7 @@
 """Old events go, even from a calm log; history stays, and what remains replays."""
 
 import asyncio
+import json
 import random
 from datetime import timedelta
 
@@ -23,7 +24,7 @@ from store.bus import LocalBus
 from store.database import open_database
 from store.history import steps
 from store.log import Log, Signature
-from tests.e2e.harness import eventually
+from tests.e2e.harness import PATIENCE_S, eventually
 from tests.e2e.story import Scribe, tell
 from tests.unit.builders import NOON, SOURCES, minutes, resources, shape
 
@@ -122,3 +123,18 @@ async def test_appends_go_on_while_a_long_log_is_pruned(database, monkeypatch):
     await pruning
     assert any(1 < position <= 200 for position in oldest)
     assert (await past.extent(scribe.log)).first == 200
+
+
+async def test_a_running_tidemark_forgets_its_first_events_and_not_its_history(stage, embedded):
+    await stage.add_group("workers")
+    tidemark = embedded("--retention=2s")
+    await eventually((tidemark.folder / "tidemark.db").exists)
+    adopted = (
+        "SELECT position FROM scaling_history WHERE position NOT IN (SELECT position FROM events)"
+    )
+
+    async with asyncio.timeout(PATIENCE_S):
+        while not json.loads(await tidemark.cli("sql", adopted, "--json")):
+            assert not tidemark.crashed
+
+    assert "first sight" in await tidemark.cli("history", "workers")
