@@ -19,6 +19,17 @@ _LATEST = (
     .limit(1)
 )
 _LATEST_AGE = _LATEST.with_only_columns(checkpoints.c.position, checkpoints.c.at)
+_POSITION = sa.bindparam("of_position")
+_INSERT = sa.insert(checkpoints)
+_DELETE = sa.delete(checkpoints).where(of_cluster(checkpoints), checkpoints.c.position == _POSITION)
+_DELETE_OLDER = sa.delete(checkpoints).where(
+    of_cluster(checkpoints), checkpoints.c.position < _POSITION
+)
+_BASE = sa.select(sa.func.max(checkpoints.c.position).label("base")).where(
+    of_cluster(checkpoints), checkpoints.c.at < sa.bindparam("before")
+)
+_FIRST_EVENT = sa.select(sa.func.min(events.c.position).label("first")).where(of_cluster(events))
+_PRUNE = sa.delete(events).where(of_cluster(events), events.c.position <= _POSITION)
 
 
 def pack(state: State) -> bytes:
@@ -47,20 +58,17 @@ def latest_age(connection: sa.Connection, cluster: str) -> tuple[int, datetime |
 def save(
     connection: sa.Connection, cluster: str, position: int, at: datetime, packed: bytes
 ) -> None:
-    key = sa.and_(checkpoints.c.cluster == cluster, checkpoints.c.position == position)
-    connection.execute(sa.delete(checkpoints).where(key))
+    connection.execute(_DELETE, {"of": cluster, "of_position": position})
     row = {"cluster": cluster, "position": position, "at": at, "state": packed}
-    connection.execute(sa.insert(checkpoints), row)
+    connection.execute(_INSERT, row)
 
 
 def prune(connection: sa.Connection, cluster: str, before: datetime) -> int:
     """Delete a few of the events that a checkpoint older than `before` covers, oldest first."""
-    ours, old = checkpoints.c.cluster == cluster, checkpoints.c.at < before
-    base = connection.scalar(sa.select(sa.func.max(checkpoints.c.position)).where(ours, old))
+    base = connection.execute(_BASE, {"of": cluster, "before": before}).scalar()
     if base is None:
         return 0
-    connection.execute(sa.delete(checkpoints).where(ours, checkpoints.c.position < base))
-    logged = events.c.cluster == cluster
-    first = connection.scalar(sa.select(sa.func.min(events.c.position)).where(logged)) or 0
-    covered = events.c.position <= min(base, first + PRUNE_STEP - 1)
-    return connection.execute(sa.delete(events).where(logged, covered)).rowcount
+    connection.execute(_DELETE_OLDER, {"of": cluster, "of_position": base})
+    first = connection.execute(_FIRST_EVENT, {"of": cluster}).scalar() or 0
+    last = min(base, first + PRUNE_STEP - 1)
+    return connection.execute(_PRUNE, {"of": cluster, "of_position": last}).rowcount
