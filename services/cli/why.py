@@ -1,6 +1,9 @@
 """`tidemark why`."""
 
 import asyncio
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,6 +36,17 @@ At = Annotated[When | None, typer.Option("--at", help=f"Such as {EXAMPLES}.", **
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="A pod's.", **AS_TEXT)]
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Nearly all that is loaded lives until exit. Searching it for cycles is a fifth of the run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def why(
     subject: Annotated[Subject, typer.Argument(help="What NAME is.", case_sensitive=False)],
     name: Name,
@@ -43,8 +57,9 @@ def why(
     as_json: options.AsJson = False,
 ) -> None:
     """Say why a pod is pending, a node stays or went, or a group has its size."""
-    from services.cli.storage import open_log
-    from services.history import why as asking
+    with _uncollected():
+        from services.cli.storage import open_log
+        from services.history import why as asking
 
     ask = {"pod": asking.why_pod, "node": asking.why_node, "group": asking.why_group}[subject]
     name = name.removeprefix(f"{subject}/") if subject is Subject.NODE or namespace else name
@@ -57,7 +72,8 @@ def why(
             position = await resolve(log, at) if at and at.position is not None else None
             return await ask(await asking.inquire(log, at.at if at else None, position), name)
 
-    (say_json if as_json else _say_answer)(asyncio.run(answer()))
+    with _uncollected():
+        (say_json if as_json else _say_answer)(asyncio.run(answer()))
 
 
 def _say_answer(answer: "Answer") -> None:
