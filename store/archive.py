@@ -6,9 +6,10 @@ cannot rebuild, and an end mark. The header promises what follows, so a cut file
 
 import codecs
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Annotated, Any, TypeVar
@@ -104,6 +105,16 @@ def is_archive(path: Path) -> bool:
             return file.read(4).removeprefix(codecs.BOM_UTF8).startswith((_GZIP, b"{"))
     except (OSError, ValueError):
         return False
+
+
+def is_export(path: Path) -> bool:
+    """Whether it says that it is one, and so may be replaced by another."""
+    with suppress(OSError, EOFError, zlib.error), path.open("rb") as file:
+        text = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
+        return (
+            re.match(rb'.{0,3}\{\s*"format":\s*"%b"' % FORMAT.encode(), text.read(100)) is not None
+        )
+    return False
 
 
 class Reader:

@@ -19,7 +19,7 @@ _LATEST = (
     .limit(1)
 )
 _LATEST_AGE = _LATEST.with_only_columns(checkpoints.c.position, checkpoints.c.at)
-_POSITION = sa.bindparam("of_position")
+_POSITION = sa.bindparam("of_position", type_=sa.BigInteger)
 _INSERT = sa.insert(checkpoints)
 _DELETE = sa.delete(checkpoints).where(of_cluster(checkpoints), checkpoints.c.position == _POSITION)
 _DELETE_OLDER = sa.delete(checkpoints).where(

@@ -175,6 +175,8 @@ async def open_database(
                 raise Misconfigured(
                     f"The database {url} lacks this version's schema. Run `tidemark db upgrade`."
                 )
+            if not (create or upgrade) and await database.read(schema.is_foreign):
+                raise Misconfigured(f"{url} is not a Tidemark database. Check --database.")
             await database.write(schema.upgrade)
         if url.is_sqlite and create:
             _use_wal(url.target)

@@ -20,7 +20,9 @@ Cell = None | bool | int | float | str | datetime
 Parameters = Mapping[str, str | datetime]
 
 _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|$)"
-_LEAD = re.compile(rf"(?:[\s(]|{_COMMENT})*+(\w*)", re.S)
+# Only comments that both databases end in the same place: PostgreSQL nests them, and ends -- at CR.
+_PLAIN_COMMENT = r"--[^\r\n]*(?:\r?\n|$)|/\*(?:(?!/\*).)*?\*/"
+_LEAD = re.compile(rf"(?:[\s(]|{_PLAIN_COMMENT})*+(\w*)", re.S)
 _PARAMETER = re.compile(rf"""'[^']*'|"[^"]*"|{_COMMENT}|::|:([a-z]+)\b""", re.S)
 _READING = ("select", "with", "values", "table", "explain")
 _SQLITE_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}", re.A)

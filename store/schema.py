@@ -24,6 +24,10 @@ def version(connection: sa.Connection) -> int:
     return int(found.version)
 
 
+def is_foreign(connection: sa.Connection) -> bool:
+    return not version(connection) and bool(sa.inspect(connection).get_table_names())
+
+
 def upgrade(connection: sa.Connection) -> int:
     """Bring the schema up to date inside the caller's write transaction."""
     # Of several that start at once, one migrates and the others then find nothing to do.

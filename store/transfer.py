@@ -60,6 +60,8 @@ def load(connection: sa.Connection, cluster: str, file: Reader, on_progress: OnP
         _load_rows(connection, cluster, file)
     except (Conflict, LookupError, AssertionError, ValueError, TypeError, OverflowError) as error:
         raise file.garbled(f"what comes up to there does not add up ({error})") from None
+    except (sa.exc.IntegrityError, sa.exc.DataError):
+        raise file.garbled("a row up to there is repeated or out of range") from None
     heads.update(
         connection,
         cluster,

@@ -7,9 +7,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-import msgspec
-
-from services.cli.output import moment, printable, say, say_table
+from services.cli.output import json_text, moment, printable, say, say_table
 
 if TYPE_CHECKING:
     from store.queries import Cell, Page
@@ -55,7 +53,7 @@ async def _json(pages: AsyncIterator["Page"]) -> None:
     async for page in pages:
         keys = _distinct(page.columns)
         for row in page.rows:
-            text = msgspec.json.encode(dict(zip(keys, row, strict=True))).decode()
+            text = json_text(dict(zip(keys, row, strict=True)))
             sys.stdout.write(separator + text)
             separator = ",\n"
     print("[]" if separator == "[" else "]")

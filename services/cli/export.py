@@ -84,7 +84,7 @@ def import_(
 @contextmanager
 def _opened(name: str) -> Iterator[IO[bytes]]:
     """The file appears only once it is whole, and only its owner may read it."""
-    from store.archive import is_archive
+    from store.archive import is_export
 
     if name == "-":
         if sys.stdout.isatty():
@@ -93,7 +93,7 @@ def _opened(name: str) -> Iterator[IO[bytes]]:
         return
     path = Path(name)
     try:
-        if path.exists() and not (path.is_file() and (is_archive(path) or not path.stat().st_size)):
+        if path.exists() and not (path.is_file() and (is_export(path) or not path.stat().st_size)):
             raise SetupError(f"{name} exists and is not an export. Choose another name.")
         with NamedTemporaryFile(dir=path.parent, prefix=".tidemark-", delete=False) as file:
             try:

@@ -1,10 +1,13 @@
 """Printing. Names and messages come from the cluster, and must stay text on a terminal."""
 
+import re
 from collections.abc import Sequence
 
 import msgspec
 
 from services.moments import moment as moment
+
+_UPPER_CONTROLS = re.compile(r"[\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
@@ -16,7 +19,13 @@ def say(line: str = "") -> None:
 
 
 def say_json(value: object) -> None:
-    print(msgspec.json.encode(value).decode(), flush=True)
+    print(json_text(value), flush=True)
+
+
+def json_text(value: object) -> str:
+    """JSON escapes the lower control characters itself, but not the upper ones."""
+    text = msgspec.json.encode(value).decode()
+    return _UPPER_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

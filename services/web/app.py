@@ -18,6 +18,7 @@ from store.database import Database
 from store.errors import DatabaseDown
 from store.history import timelines
 from store.log import Log
+from store.transfer import FileCopy
 
 LIVE_WITHIN = timedelta(seconds=30)
 """A watcher confirms its view more often than this."""
@@ -61,6 +62,7 @@ class Api:
         log = self._log(request, clusters)
         known, now = await past.extent(log), await self._database.read(self._database.now)
         is_live = known.head_at is not None and timedelta(0) < now - known.head_at < LIVE_WITHIN
+        is_live &= not isinstance(self._database, FileCopy)
         end = _time(request, "end") or (now if is_live else known.head_at or now)
         span = timedelta(seconds=_number(request, "span") or DEFAULT_SPAN_S)
 

@@ -35,15 +35,15 @@ class Checker:
         if self.next:
             self._other_logic = self.next.basis.logic != self._logic
 
-    def compare(self, state: State, logged: Logged, head: int) -> Difference | None:
+    def compare(self, state: State, logged: Logged) -> Difference | None:
         basis, said = logged.basis, [entry.event for entry in logged.entries]
         self._looked_at, self._due = basis.at, None
         events = self._decide(state, basis.at).events
         # Growth is appended first. If that is refused nothing is logged, and if the rest is
-        # refused the growth stands alone. Only an export can end in the middle of an append.
+        # refused the growth stands alone.
         growth: list[Event] = [event for event in events if isinstance(event, FloorRaised)]
         whole = growth + [event for event in events if not isinstance(event, FloorRaised)]
-        if not _same(said, whole[: len(said)] if logged.entries[-1].position == head else whole):
+        if not _same(said, whole):
             if not _same(said, growth):
                 position = logged.entries[0].position
                 return Difference(

@@ -71,7 +71,7 @@ class _Run:
 
     async def _check(self, checker: Checker, state: State) -> None:
         while (logged := checker.next) and logged.basis.position <= state.position:
-            if difference := checker.compare(state, logged, self._head):
+            if difference := checker.compare(state, logged):
                 await self._rule_out_a_gap(difference, logged.entries[-1].position)
                 self._report.differences.append(difference)
             await checker.advance()

@@ -36,7 +36,9 @@ async def explain_gone(inquiry: Inquiry, life: Life, answer: Answer) -> None:
     if outcome and isinstance(outcome.event, RemovalAborted):
         cause = explain_abort(outcome.event.reason)
         answer.say(f"That was given up at {moment(outcome.at)}, because {cause}.", outcome.event)
-    if gone_at and not (outcome and isinstance(outcome.event, DeletionSent)):
+    if gone_at and request is None and life.removed_by:
+        answer.say(f"Tidemark ({life.removed_by}) removed it, on a request before this log.")
+    elif gone_at and not (outcome and isinstance(outcome.event, DeletionSent)):
         answer.say("Tidemark did not delete it.")
         await _say_suspect(inquiry, life, gone_at, answer)
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from events.cluster import Pod
-from events.groups import MachinePhase
+from events.groups import Machine, MachinePhase
 from events.intents import FloorRaised, RemovalRequested
 from events.reasons import (
     PassedOver,
@@ -12,13 +12,15 @@ from events.records import Promise
 from events.state import State
 from events.verdicts import NodesJudged, Stranded
 from services.decider import Decider
+from services.decider.likeness import expected
 from services.explanations import explain_stranded, fix_for
 from services.history.why.groups import option
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import counted, deadline, listed, span
 from services.history.why.rejections import distance, say_rejections
 from services.moments import moment
-from services.scheduling import is_usable, must_move
+from services.scheduling import Snapshot, is_usable, must_move
+from services.scheduling.blueprints import Blueprint
 from services.scheduling.roles import is_expendable
 
 RAISES_AT_ONCE = 100
@@ -63,7 +65,7 @@ async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     elif promises:
         await _say_passed_over(inquiry, pod, next(iter(promises.values())), answer)
     else:
-        _say_undecided(inquiry, answer)
+        _say_undecided(inquiry, pod, answer)
 
 
 def _on_the_way(state: State, group: str) -> list[str]:
@@ -72,10 +74,25 @@ def _on_the_way(state: State, group: str) -> list[str]:
         f"{machine.name} ({'starting' if node else 'not yet joined'})"
         for machine in machines
         if machine.phase is not MachinePhase.FAILED
+        and not _has_broken_down(state, machine)
         and not ((node := state.node_of(machine)) and is_usable(state, node))
     ]
     unborn = state.intents[group].desired - len(machines) if group in state.intents else 0
     return [*steps, f"{counted(unborn, 'machine')} not yet made"] if unborn > 0 else steps
+
+
+def _has_broken_down(state: State, machine: Machine) -> bool:
+    node = state.node_of(machine)
+    if node is None or node.ready:
+        return False
+    life = state.node_lives[node.name]
+    return life.was_ready or life.seen_at - node.created > state.settings.max_node_startup_time
+
+
+def _could_take(state: State, group: str, pod: Pod) -> bool:
+    like = expected(state.groups[group], state.verdicts.of(group).likeness)
+    blueprint = Blueprint(like.allocatable, like.labels, like.taints, like.zones, ())
+    return blueprint.mismatch(Snapshot().kind_of(state, pod).placement) is None
 
 
 def _say_promise(inquiry: Inquiry, group: str, promise: Promise, answer: Answer) -> None:
@@ -117,14 +134,19 @@ def _say_stranded(
     answer.advise(fix_for(nearest.reason, nearest.groups[0]))
 
 
-def _say_undecided(inquiry: Inquiry, answer: Answer) -> None:
+def _say_undecided(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     state = inquiry.state
     due = Decider().decide(state, inquiry.now).events
     if not state.view.synced or not all(isinstance(e, _LAST_STEP) for e in due):
         answer.status = "undecided"
         answer.say("Tidemark has not yet decided what to do for it.")
         answer.advise("If that lasts, see in `tidemark status` whether the decider is running.")
-    elif coming := [step for group in state.groups for step in _on_the_way(state, group)]:
+    elif coming := [
+        step
+        for group in state.groups
+        if _could_take(state, group, pod)
+        for step in _on_the_way(state, group)
+    ]:
         answer.status = "machine_coming"
         answer.say(f"It needs no more than the room there is or is on the way: {listed(coming)}.")
         answer.advise("Wait for those machines to join.")

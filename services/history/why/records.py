@@ -35,6 +35,7 @@ class Life(NamedTuple):
     found: bool
     seen_at: datetime
     gone_at: datetime | None
+    removed_by: str | None
 
 
 class Wait(NamedTuple):

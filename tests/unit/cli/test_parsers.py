@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from services.cli.output import printable
+from services.cli.output import json_text, printable
 from services.durations import format_duration, parse_duration
 from services.kube.quantities import parse_resources
 from store.errors import Misconfigured
+from store.queries import ask
 from store.urls import parse_database_url, redact
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None)
@@ -93,3 +94,15 @@ def test_a_printed_url_has_no_secret(url):
 
 def test_a_name_cannot_drive_the_terminal():
     assert printable("a\x1b[2J\n\N{SNOWMAN}") == "a\\x1b[2J\\n\N{SNOWMAN}"
+
+
+def test_nor_can_it_as_json():
+    assert json_text("a\x9b\x1b") == '"a\\u009b\\u001b"'
+
+
+@pytest.mark.parametrize(
+    "query", ["/* /* */ select */ COPY (SELECT 1) TO STDOUT", "-- x\rCOPY (\nSELECT 1) TO STDOUT"]
+)
+def test_no_comment_passes_a_command_off_as_a_query(query):
+    with pytest.raises(Misconfigured, match="Only a query"):
+        ask(parse_database_url("unused.db"), query, {}, timedelta(seconds=1))
