@@ -151,3 +151,9 @@ def a_person_takes_one_of_the_taints_off(scene):
         scene.storage.patch("nodes", scene.idle, {"spec": {"taints": kept}})
 
     scene.at("after", "node_tainted", lambda _: untaint())
+
+
+def the_maximum_falls_as_the_count_is_raised(scene):
+    bounds = {"annotations": {api.MAX_SIZE: "4"}}
+    scene.later(1, scene.sim.demand.scale, "big", 5)
+    scene.at("before", "PATCH machinedeployments", lambda _: scene.edit_group(metadata=bounds))

@@ -42,6 +42,11 @@ async def delete_instead_of_evicting(kube, tenant, _grace_s):
     await kube.delete(PODS.path(tenant.meta.key))
 
 
+async def grow_whatever_changed(provider, family, count):
+    await provider._api.kube.patch(family.path, {"spec": {"replicas": count}}, version=None)
+    return True
+
+
 async def unmark_and_uncordon(kube, name, removal_id):
     await _unmark(kube, name, removal_id)
     await kube.patch(NODES.path(name), {"spec": {"unschedulable": None}}, version=None)
@@ -117,6 +122,11 @@ SAFEGUARDS = {
         scenes.the_minimum_rises_at_the_point_of_no_return,
         Rule.LIMITS,
         [(MachineDeletion, "_is_within_bounds", always(True))],
+    ),
+    "the last look at the maximum": Safeguard(
+        scenes.the_maximum_falls_as_the_count_is_raised,
+        Rule.LIMITS,
+        [(ClusterApi, "_grow", grow_whatever_changed)],
     ),
     "the Eviction API": Safeguard(
         scenes.a_calm_removal, Rule.LIMITS, [(removal, "evict", delete_instead_of_evicting)]

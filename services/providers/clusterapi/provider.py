@@ -121,10 +121,13 @@ class ClusterApi:
         return status.node_ref is not None and (is_unhealthy or is_doomed or bool(status.failure))
 
     async def _grow(self, family: Family, count: int) -> bool:
-        """A busy group's status changes all the time. Only a change of its spec stops growth."""
+        """A busy group's status changes all the time. Only a new spec or bounds stop growth."""
         owner: Scalable | None = family.owner
+        read = family.owner.metadata
         for _ in range(MOST_TRIES):
-            if owner is None or owner.metadata.generation != family.owner.metadata.generation:
+            if owner is None or owner.metadata.generation != read.generation:
+                break
+            if owner.metadata.annotations != read.annotations:
                 break
             if await self._set_count(family.path, owner, count):
                 return True

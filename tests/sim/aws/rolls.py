@@ -1,14 +1,7 @@
 """Who rolls each group, what sets them off, and the people and tools that join in."""
 
-import random
-from contextlib import suppress
-from datetime import timedelta
-from functools import partial
-
 from events.rolls import RollPhase
-from services.cli.commands import submit
 from services.roller_coordinator import requests
-from services.runtime.follower import Follower
 from services.sandbox.aws import Cause
 from services.sandbox.aws.rollers import (
     AsgRoller,
@@ -17,11 +10,7 @@ from services.sandbox.aws.rollers import (
     RollingUpdateHandler,
     manage_by_eks,
 )
-from store.bus import LocalBus
-from store.errors import Conflict, DatabaseDown
-from store.log import Log, Signature
-from tests.sim.database import DatabaseClient
-from tests.sim.process import Process, Traps
+from tests.sim.people import Operator
 
 OWN, NOBODY, RUNAWAY = "Tidemark", "nobody", "aws-asg-roller without its tag"
 TAGGED, HANDLER, EKS = AsgRoller.name, RollingUpdateHandler.name, NodegroupUpdate.name
@@ -39,13 +28,15 @@ class Rolls:
         self._kinds = {}
         self._rollers = {}
         self._updates = {}
+        operator = Operator(sim, rng)
+        self.ask = operator.ask
         self.faults = {
             self.release: 8,
             self.release_broken: 1,
             self.revert: 1,
             self.refresh: 1,
-            self.command_roll: 3,
-            self.claim: 2,
+            operator.command_roll: 3,
+            operator.claim: 2,
         }
 
     def install(self, group, kind):
@@ -92,31 +83,6 @@ class Rolls:
     def refresh(self, name, **options):
         options.setdefault("launch_first", self._rng.random() < 0.5)
         self._update(InstanceRefresh(self._cloud, None, self._groups[name], **options))
-
-    def command_roll(self, name):
-        action = self._rng.choice(["start", "start", "pause", "resume", "abort"])
-        self.ask(name, requests.ROLL_REQUESTS[action])
-
-    def claim(self, name):
-        length = timedelta(seconds=self._rng.choice([20, 200]))
-        take = partial(requests.take_claim, extra=self._rng.randint(1, 2), length=length, reason="")
-        self.ask(
-            name, partial(self._rng.choice([take, take, requests.release_claim]), owner="tool")
-        )
-
-    def ask(self, name, request):
-        """As `tidemark roll` and `tidemark claim` do."""
-        sim, seed = self._sim, self._rng.getrandbits(64)
-        operator = Process("operator", (), sim.loop, Traps(), seed)
-        database = DatabaseClient(sim.database, operator, quick=True)
-        rng = random.Random(seed)
-
-        async def run():
-            with suppress(requests.Declined, Conflict, DatabaseDown):
-                follower = Follower(Log(database, "sim", rng), LocalBus(), rng)
-                await submit(follower, name, request, Signature("operator"))
-
-        sim.loop.spawn(run())
 
     def heal(self):
         for name, group in self._groups.items():
