@@ -10,6 +10,8 @@ from tests.sim.kube.pods import is_serving, node_of
 from tests.sim.simulation import Simulation
 
 PATIENCE_S = 3600
+SETTLE_S = 960
+"""A node's last Event may be held back for ten minutes, and the quiet only begins after it."""
 
 
 class Shop:
@@ -58,7 +60,7 @@ class Shop:
     def settle(self):
         """Every check of a random run's end."""
         self.sim.calm_at = self.sim.loop.now
-        self.sim.settle(until=self.sim.loop.now + 450)
+        self.sim.settle(until=self.sim.loop.now + SETTLE_S)
 
     def _measure(self, _change):
         serving = {node_of(pod) for pod in self.storage["pods"].values() if is_serving(pod)}
