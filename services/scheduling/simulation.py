@@ -20,10 +20,8 @@ Wants = dict[Kind, int]
 """How many pods of each kind have no place yet."""
 
 
-class Move(NamedTuple):
-    kind: Kind
-    row: int
-    pods: int
+Move = tuple[Kind, int, int]
+"""A kind, a row, and how many pods went there."""
 
 
 class Mark(NamedTuple):
@@ -90,9 +88,9 @@ class Simulation:
     def send_on(self, row: int) -> Wants:
         """Lift the pods that were placed on a row."""
         placed: Wants = {}
-        for move in self.moves:
-            if move.row == row:
-                placed[move.kind] = placed.get(move.kind, 0) + move.pods
+        for kind, target, pods in self.moves:
+            if target == row:
+                placed[kind] = placed.get(kind, 0) + pods
         for kind, pods in placed.items():
             self.put(kind, row, -pods)
         return placed
@@ -143,7 +141,7 @@ class Simulation:
         return pods
 
     def put(self, kind: Kind, row: int, pods: int) -> None:
-        self.moves.append(Move(kind, row, pods))
+        self.moves.append((kind, row, pods))
         self._shift(kind, row, pods)
 
     def fits(self, kind: Kind, rows: Numbers | None = None) -> Mask:
