@@ -49,10 +49,15 @@ class Step:
         # Until a canary has passed, nothing goes while one is on trial.
         if self.roll.proven or not (self._trials() or self.lineup.is_removing):
             movable = self._remove_from(movable)
-        self._size_surge(len(movable))
+        self._size_surge(0 if self._is_crowded_out() else len(movable))
         if self.events or self.lineup.is_removing or self.lineup.unfilled:
             self.hindrance = None
         return self
+
+    def _is_crowded_out(self) -> bool:
+        """Demand has taken the surge, and at the maximum the floor cannot rise to make room."""
+        is_full = isinstance(self.hindrance, NoRoom) and self._headroom <= 0
+        return is_full and not self.lineup.unfilled and all(m.is_usable for m in self.lineup.new)
 
     def _trials(self) -> list[Member]:
         """The machines that can show that new ones work. After a revert, the first ones do."""

@@ -7,7 +7,7 @@ import pytest
 
 from events.intents import FloorRaised, HoldPlaced
 from events.outcomes import ForeignWriteSeen
-from events.rolls import RollHalted, RollStarted
+from events.rolls import Delay, RollHalted, RollStarted
 from services.roles import Role
 from services.roller_coordinator import requests
 from services.runtime.pace import Pace
@@ -110,6 +110,18 @@ def test_demand_that_lands_on_the_surge_node_and_never_pends_keeps_its_room(roll
         shop.settle()
         assert (shop.rests_at(7), shop.undrained()) == (True, [])
         assert roller != OWN or shop.gauge.worst_dip == 0
+
+
+def test_surge_that_demand_takes_at_the_maximum_joins_the_floor_and_the_roll_says_why_it_waits():
+    tags = ONE_BY_ONE | {"tidemark.dev/canary-time": "1m"}
+    with open_shop(OWN, tags=tags, max_size=7) as shop:
+        shop.cloud.release(shop.group)
+        shop.until(lambda: len(shop.storage["nodes"]) == 7)
+        shop.scale(7)
+        shop.wait(200)
+
+        assert (shop.intent.floor, shop.intent.claims, shop.running) == (7, {}, 7)
+        assert shop.intent.roll.hindrance.why is Delay.AT_MAXIMUM
 
 
 def test_a_broken_template_halts_the_roll_and_a_mended_one_finishes_it():
