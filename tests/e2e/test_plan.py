@@ -56,7 +56,7 @@ async def test_a_plan_only_reads_and_run_then_buys_what_it_said(stage, witness, 
     await add_running_group(stage, "workers", 1)
     await stage.create(web_app := work("web", 1, "workers", cpu="3"))
     await eventually(lambda: stage.running("web"))
-    api = work("api", 5, "workers", cpu="1")
+    api = work("api", 1, "workers", cpu="2")  # No two share a node, however they are scheduled.
     wanted = [work("web", 2, "workers", cpu="3"), api, work("lost", 1, "nowhere")]
     (manifests := tmp_path / "new.yaml").write_text(yaml.safe_dump_all(wanted))
     kubeconfig, methods = witness
@@ -72,9 +72,9 @@ async def test_a_plan_only_reads_and_run_then_buys_what_it_said(stage, witness, 
 
     await stage.scale(web_app, 2)
     await stage.create(api)
-    await eventually(lambda: len(stage.pods("web")) + len(stage.pods("api")) == 7)
+    await eventually(lambda: len(stage.pods("web")) + len(stage.pods("api")) == 3)
     embedded()
-    await eventually(lambda: len(stage.running("web")) + len(stage.running("api")) == 7)
+    await eventually(lambda: len(stage.running("web")) + len(stage.running("api")) == 3)
     assert stage.replicas("workers") == 1 + live["grow"][WORKERS]
 
 
