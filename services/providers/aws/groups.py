@@ -77,15 +77,25 @@ class Sighting:
 
 def unbalances(asg: Asg, leaving: Instance) -> bool:
     """Whether AZRebalance would answer this decrement by ending an undrained node elsewhere."""
+    # A launch that does not show yet may have happened. On a tie, suppose in another zone.
+    sizes = _filled(asg, asg.desired, last=leaving.zone)
+    return leaving.zone in sizes and sizes[leaving.zone] < max(sizes.values())
+
+
+def is_uneven_at(asg: Asg, count: int) -> bool:
+    """Whether so low a count leaves no launch with which to even the zones."""
+    sizes = _filled(asg, count).values()
+    return bool(sizes) and max(sizes) - min(sizes) > 1
+
+
+def _filled(asg: Asg, count: int, last: str = "") -> Counter[str]:
+    """The zones that AWS keeps even, once it has launched up to `count`."""
     zones = _balanced_zones(asg)
-    if leaving.zone not in zones:
-        return False
     sizes = Counter(dict.fromkeys(zones, 0))
     sizes.update(each.zone for each in asg.counted if each.zone in zones)
-    # A launch that does not show yet may have happened. On a tie, suppose in another zone.
-    for _ in range(asg.desired - len(asg.counted)):
-        sizes[min(zones, key=lambda zone: (sizes[zone], zone == leaving.zone))] += 1
-    return sizes[leaving.zone] < max(sizes.values())
+    for _ in range(count - len(asg.counted) if zones else 0):
+        sizes[min(zones, key=lambda zone: (sizes[zone], zone == last))] += 1
+    return sizes
 
 
 def _balanced_zones(asg: Asg) -> tuple[str, ...]:

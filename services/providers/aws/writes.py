@@ -5,7 +5,7 @@ from contextlib import suppress
 from services.errors import Unavailable
 from services.providers.aws import shield
 from services.providers.aws.api import AUTOSCALING, Aws, AwsError
-from services.providers.aws.groups import Sighting, unbalances
+from services.providers.aws.groups import Sighting, is_uneven_at, unbalances
 from services.providers.aws.steering import move_tag
 from services.providers.aws.wire import Instance
 from services.providers.protocol import Deletion, Refused
@@ -21,8 +21,10 @@ async def grow(aws: Aws, seen: Sighting, count: int) -> bool:
 
 async def withdraw(aws: Aws, seen: Sighting, count: int) -> bool:
     working = {each.id for each in seen.asg.counted}
+    if len(working) > count or is_uneven_at(seen.asg, count):
+        return False
     # A launch may succeed just now. AWS then ends one instance, and it must be that one.
-    if len(working) > count or not await shield.raise_over(aws, seen.asg, working):
+    if not await shield.raise_over(aws, seen.asg, working):
         return False
     await _set_count(aws, seen, count)
     await _lower_tag(aws, seen, count)

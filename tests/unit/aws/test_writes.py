@@ -123,6 +123,15 @@ async def test_a_launch_that_does_not_show_yet_counts_toward_the_zones_balance(a
     assert account.chosen_by_aws() == []
 
 
+async def test_the_launch_that_would_refill_an_emptied_zone_is_not_withdrawn(account):
+    group, provider = account.add_group("web", 3, zones=ZONES[:2]), account.provider()
+    account.run_out(group)
+    account.fleet.terminate(next(i for i in group.counted if i.zone == ZONES[1]), Cause.NAMED)
+
+    assert not await provider.resize(await provider.read("web"), write(3, 2))
+    assert group.desired == 3
+
+
 async def short_group(account, **options):
     group = account.add_group("web", 2, policy="OldestInstance", **options)
     account.run_out(group)
