@@ -13,6 +13,7 @@ class PodPhase(StrEnum):
     """Pods that have finished are not logged at all."""
 
     GATED = "gated"
+    """Held back by a scheduling gate, or left to another scheduler."""
     WAITING = "waiting"
     """Not yet judged by the scheduler."""
     UNSCHEDULABLE = "unschedulable"

@@ -71,7 +71,10 @@ class SqlDatabase:
     async def close(self) -> None:
         if self._running:
             await asyncio.wait(self._running, timeout=CONNECT_TIMEOUT_S)
-        await self._engine.dispose()
+        if isinstance(self._engine, sa.Engine):
+            self._engine.dispose()
+        else:
+            await self._engine.dispose()
 
     async def _to_the_end(self, transaction: Awaitable[T]) -> T:
         """A cancelled caller must not strand a connection in mid-transaction, with its locks."""
@@ -87,10 +90,10 @@ class SqlDatabase:
 
     async def _run(self, work: Work[T], *, writing: bool) -> T:
         try:
+            if isinstance(self._engine, sa.Engine):
+                return await asyncio.to_thread(_on_sqlite, self._engine, work, writing)
             async with self._engine.begin() as connection:
-                if self.url.is_sqlite:
-                    await connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
-                elif writing:
+                if writing:
                     await connection.execute(_GUARDS)
                 return await connection.run_sync(work)
         except Exception as error:
@@ -105,13 +108,20 @@ def _is_from_the_driver(error: Exception) -> bool:
     return isinstance(error, known) or type(error).__module__.startswith("asyncpg")
 
 
-def _sqlite_engine(url: DatabaseUrl) -> AsyncEngine:
-    engine = create_async_engine(
-        sa.URL.create("sqlite+aiosqlite", database=url.target),
+def _on_sqlite(engine: sa.Engine, work: Work[T], writing: bool) -> T:
+    """One trip to a thread, where aiosqlite makes several for each statement."""
+    with engine.begin() as connection:
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+        return work(connection)
+
+
+def _sqlite_engine(url: DatabaseUrl) -> sa.Engine:
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=url.target),
         connect_args={"timeout": BUSY_TIMEOUT_S, "isolation_level": None},
     )
 
-    @sa.event.listens_for(engine.sync_engine, "connect")
+    @sa.event.listens_for(engine, "connect")
     def make_durable(connection: Any, _: object) -> None:
         connection.cursor().execute("PRAGMA synchronous = FULL")
 

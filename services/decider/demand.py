@@ -10,6 +10,8 @@ from services.scheduling.kinds import Kind
 from services.scheduling.roles import is_expendable
 from services.scheduling.simulation import Wants
 
+REFUSALS_OF_A_BURST = 10
+
 
 class Demand:
     def __init__(self, census: Census) -> None:
@@ -59,14 +61,18 @@ class Demand:
 
 
 def _homeless(unbound: Collection[Pod]) -> list[Pod]:
-    """The scheduler refuses a burst pod by pod. Once it has refused one, its twins count too."""
-    refused = {pod.shape for pod in unbound if pod.phase is PodPhase.UNSCHEDULABLE}
-    return [
-        pod
-        for pod in unbound
-        if pod.phase is PodPhase.UNSCHEDULABLE
-        or (pod.phase is PodPhase.WAITING and pod.shape in refused and not pod.volume_claims)
-    ]
+    """The scheduler refuses a burst pod by pod, which takes it seconds that need not be lost.
+
+    Once it has refused one pod, that pod's twins count. Once it has refused many, its queue does.
+    """
+    refused = [pod.shape for pod in unbound if pod.phase is PodPhase.UNSCHEDULABLE]
+    shapes, is_burst = set(refused), len(refused) >= REFUSALS_OF_A_BURST
+
+    def is_next(pod: Pod) -> bool:
+        is_queued = pod.phase is PodPhase.WAITING and not pod.volume_claims
+        return is_queued and (is_burst or pod.shape in shapes)
+
+    return [pod for pod in unbound if pod.phase is PodPhase.UNSCHEDULABLE or is_next(pod)]
 
 
 def subjects(pods: list[Pod]) -> list[str]:

@@ -111,6 +111,7 @@ class PodVolume(Wire):
 
 class PodSpec(Wire):
     node_name: str = ""
+    scheduler_name: str = "default-scheduler"
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     resources: Resources | None = None

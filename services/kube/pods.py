@@ -94,10 +94,11 @@ def _phase(wire: WirePod) -> PodPhase:
         return PodPhase.BOUND
     if wire.status.nominated_node_name:
         return PodPhase.NOMINATED
-    if wire.status.has("PodScheduled", "SchedulingGated"):
-        return PodPhase.GATED
-    refused = wire.status.has("PodScheduled", "Unschedulable")
-    return PodPhase.UNSCHEDULABLE if refused else PodPhase.WAITING
+    if wire.status.has("PodScheduled", "Unschedulable"):
+        return PodPhase.UNSCHEDULABLE
+    is_gated = wire.status.has("PodScheduled", "SchedulingGated")
+    is_queued = wire.spec.scheduler_name == "default-scheduler" and not is_gated
+    return PodPhase.WAITING if is_queued else PodPhase.GATED
 
 
 def _volume_claims(wire: WirePod) -> tuple[str, ...]:

@@ -144,7 +144,7 @@ def _record(picture: Picture, wire: PlannedPod, now: datetime) -> None:
     if (found := pod_fact(wire)) is None:
         return
     pod, shape = found
-    if pod.phase is PodPhase.WAITING and not wire.spec.scheduling_gates:
+    if pod.phase in (PodPhase.WAITING, PodPhase.GATED) and not wire.spec.scheduling_gates:
         pod = replace(pod, phase=PodPhase.UNSCHEDULABLE)
     if pod.phase is PodPhase.UNSCHEDULABLE:
         pod = replace(pod, created=LONG_AGO)  # So that no scale-up delay holds it back.

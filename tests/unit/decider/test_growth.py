@@ -322,3 +322,13 @@ def test_a_refused_pods_twins_count_before_the_scheduler_gets_to_them(phase, flo
     cluster.pods(shape(app="other"), count=8, phase=phase)
 
     assert cluster.floors() == {"a": floor}
+
+
+@pytest.mark.parametrize(("refused", "floor"), [(9, 3), (10, 5)])
+def test_in_a_burst_the_schedulers_whole_queue_counts(refused, floor):
+    cluster = Cluster()
+    cluster.group()
+    cluster.pods(count=refused)
+    cluster.pods(shape(app="other"), count=8, phase=PodPhase.WAITING)
+
+    assert cluster.floors() == {"a": floor}
