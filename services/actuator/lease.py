@@ -18,9 +18,8 @@ import structlog
 from services.errors import Unavailable
 from services.kube.client import Conflict, Kube, NotFound
 from services.kube.objects import LEASES, Object, Wire
-from services.runtime.leading import RELEASE_TIMEOUT_S, keep_renewing
+from services.runtime.leading import RELEASE_TIMEOUT_S, while_leased
 from services.runtime.pace import Pace
-from services.runtime.tasks import race
 from store.errors import Deposed
 
 logger = structlog.get_logger()
@@ -87,7 +86,7 @@ class KubeLease:
 
     async def _hold(self, since: float, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
         try:
-            await race(keep_renewing(self._renew, since, self.pace), work())
+            await while_leased(work, self._renew, since, self.pace)
         finally:
             with suppress(Deposed, Unavailable, TimeoutError):
                 async with asyncio.timeout(RELEASE_TIMEOUT_S):

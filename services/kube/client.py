@@ -12,6 +12,7 @@ import msgspec
 
 from services.errors import Unavailable
 from services.kube.objects import Meta, Object, Wire
+from services.tenure import check_tenure
 
 T = TypeVar("T")
 Query = Mapping[str, str]
@@ -153,6 +154,8 @@ class Kube:
     async def _send(
         self, method: str, path: str, query: Query | None = None, body: object = None
     ) -> bytes:
+        if method != "GET":
+            check_tenure()
         encoded = None if body is None else msgspec.json.encode(body)
         try:
             async with asyncio.timeout(REQUEST_TIMEOUT_S):

@@ -21,11 +21,13 @@ from services.errors import Unavailable
 from services.runtime.follower import Follower, mark_of
 from services.runtime.pace import Pace
 from services.runtime.tasks import race
+from services.tenure import Tenure
 from store.errors import DatabaseDown, Deposed, Diverged
 from store.heads import Mark
 from store.leases import Lease
 
 RELEASE_TIMEOUT_S = 2
+SAFE_SHARE = 0.9
 
 logger = structlog.get_logger()
 
@@ -73,19 +75,30 @@ class Term:
 Service = Callable[[Term], Coroutine[Any, Any, object]]
 
 
-async def keep_renewing(renew: Callable[[], Awaitable[None]], since: float, pace: Pace) -> NoReturn:
+async def while_leased(
+    work: Callable[[], Awaitable[object]],
+    renew: Callable[[], Awaitable[None]],
+    since: float,
+    pace: Pace,
+) -> None:
     """Renew a lease that was asked for at `since`. Raise `Deposed` before it can have run out."""
-    clock = asyncio.get_running_loop().time
-    safe_s = pace.lease_s * 0.9
+    tenure = Tenure(since + pace.lease_s * SAFE_SHARE)
+    await race(_keep_renewing(renew, tenure, pace), tenure.cover(work))
+
+
+async def _keep_renewing(
+    renew: Callable[[], Awaitable[None]], tenure: Tenure, pace: Pace
+) -> NoReturn:
     try:
-        async with asyncio.timeout_at(since + safe_s) as deadline:
+        async with asyncio.timeout_at(tenure.until) as deadline:
             while True:
                 await asyncio.sleep(pace.renew_s)
                 with suppress(DatabaseDown, Unavailable):
-                    asked = clock()
+                    asked = asyncio.get_running_loop().time()
                     await renew()
                     if not deadline.expired():
-                        deadline.reschedule(asked + safe_s)
+                        tenure.until = asked + pace.lease_s * SAFE_SHARE
+                        deadline.reschedule(tenure.until)
     except TimeoutError:
         raise Deposed("the lease could not be renewed in time") from None
 
@@ -119,9 +132,11 @@ class Candidate:
     async def _hold(self, lease: Lease, since: float, service: Service) -> None:
         log, length = self.follower.log, timedelta(seconds=self.pace.lease_s)
         try:
-            await race(
-                keep_renewing(lambda: log.extend_lease(lease, length), since, self.pace),
-                self._serve(lease, service),
+            await while_leased(
+                lambda: self._serve(lease, service),
+                lambda: log.extend_lease(lease, length),
+                since,
+                self.pace,
             )
         finally:
             with suppress(Deposed, DatabaseDown, TimeoutError):

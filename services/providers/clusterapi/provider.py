@@ -9,7 +9,7 @@ from events.groups import Group, Machine, Veto, VetoKind
 from events.ledger import Write
 from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import marks
-from services.providers.clusterapi.api import Api, discover
+from services.providers.clusterapi.api import POOL, Api, discover
 from services.providers.clusterapi.deletion import MachineDeletion
 from services.providers.clusterapi.family import Family, read_family
 from services.providers.clusterapi.groups import group_of, machines_of
@@ -74,8 +74,10 @@ class ClusterApi:
         family = _family(reading)
         if write.after > write.before:
             return await self._grow(family, write.after)
+        # A pool's provider may be launching a machine right now, and would then pick any victim.
         is_safe = (
-            not reading.group.vetoes
+            family.kind != POOL
+            and not reading.group.vetoes
             and len(family.alive) <= write.after
             and not any(map(self._goes_first, family.alive))
         )
