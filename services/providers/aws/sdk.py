@@ -22,6 +22,7 @@ from services.providers.aws.api import (
     AwsError,
     Json,
 )
+from services.tenure import check_tenure
 
 LONGEST_MESSAGE = 300
 
@@ -41,6 +42,8 @@ class Sdk:
     async def call(self, service: str, operation: str, params: Mapping[str, Any]) -> Json:
         reads = operation.startswith("Describe")
         assert reads or service == AUTOSCALING
+        if not reads:
+            check_tenure()
         client = self._readers[service] if reads else self._writer
         try:
             async with asyncio.timeout(READ_TIMEOUT_S if reads else WRITE_TIMEOUT_S):
