@@ -85,8 +85,6 @@ def _removal(story: list[tuple[datetime, Event]], deleted_at: datetime) -> Itera
             yield f"From decision to deletion took {_lasted(at, deleted_at)}."
         elif isinstance(event, outcomes.DrainStarted):
             yield f"Evicted: {', '.join(event.pods)}." if event.pods else "No pod had to move."
-        elif isinstance(event, outcomes.RemovalFinished) and event.collateral:
-            yield f"These went with it: {', '.join(event.collateral)}."
 
 
 def _claims(event: Event) -> Iterator[str]:
