@@ -19,6 +19,14 @@ CHECKOUT = Path(__file__).parents[2]
 ENDING = "each by name and none with a pod on it"
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_works():
+    """A shell has its background jobs ignore SIGINT, and their children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @contextmanager
 def demo(command, folder, **streams):
     """In a session of its own, by which everything that it starts can be told."""
