@@ -9,9 +9,11 @@ from events.base import Fact, Value
 from events.intents import LogRewound
 from events.ledger import GroupEvent
 from events.observations import Observation
+from events.orders import Order
 from events.rolls import PoliciesChanged
 from events.settings import SettingsChanged
 from events.verdicts import Verdict
+from events.workloads import WorkloadEvent
 
 
 class Skipped(Fact, frozen=True, tag="skipped"):
@@ -21,7 +23,15 @@ class Skipped(Fact, frozen=True, tag="skipped"):
 
 
 Event = (
-    Observation | GroupEvent | Verdict | SettingsChanged | PoliciesChanged | LogRewound | Skipped
+    Observation
+    | GroupEvent
+    | Verdict
+    | Order
+    | WorkloadEvent
+    | SettingsChanged
+    | PoliciesChanged
+    | LogRewound
+    | Skipped
 )
 
 KINDS: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in get_args(Event)}

@@ -63,6 +63,20 @@ class PodsPending(Reason, frozen=True, tag="pods_pending"):
     """When the newest of those pods was made."""
 
 
+class Foresight(StrEnum):
+    WAKE = "wake"
+    HEADROOM = "headroom"
+
+
+class PodsExpected(Reason, frozen=True, tag="pods_expected"):
+    """Pods that do not exist yet."""
+
+    why: Foresight
+    subject: str
+    """The workload that is waking, or the group whose headroom they stand for."""
+    pods: int
+
+
 class PassedOver(Reason, frozen=True, tag="passed_over"):
     """The groups that a decision did not grow. Its first raise carries this for all."""
 

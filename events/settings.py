@@ -192,6 +192,19 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         int, Meta(ge=1, description="The most nodes that are being drained at once.")
     ] = 1
 
+    max_nodes_per_scaleup: Annotated[
+        int, Meta(ge=1, description="The most nodes that one decision buys.")
+    ] = 1000
+    max_autoprovisioned_node_group_count: Annotated[
+        int, Meta(ge=0, description="The most groups that Tidemark may have created.")
+    ] = 15
+    metric_poll_interval: Annotated[
+        timedelta, Meta(description="How often a sleeping workload's metrics are read.")
+    ] = timedelta(seconds=2)
+    metric_requests_per_second: Annotated[
+        int, Meta(ge=1, description="The most metric requests; past it, the interval stretches.")
+    ] = 200
+
     def __post_init__(self) -> None:
         for name, (pattern, form) in _FORMS.items():
             value = getattr(self, name)

@@ -15,12 +15,14 @@ from events.indexes import Index, Journal
 from events.intents import LogRewound
 from events.ledger import Intent, Removal, fold_intent
 from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
+from events.orders import Orders
 from events.rolls import Policies, PoliciesChanged
 from events.settings import Settings, SettingsChanged
 from events.shapes import Shape, Taint
 from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
 from events.verdicts import Verdicts
 from events.view import View
+from events.workloads import Workloads
 
 
 class NodeLife(Value, frozen=True):
@@ -75,6 +77,8 @@ class State(msgspec.Struct, dict=True):
     """By machine: when its node was last deleted."""
     intents: dict[str, Intent] = {}
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
+    orders: Orders = msgspec.field(default_factory=Orders)
+    workloads: Workloads = msgspec.field(default_factory=Workloads)
 
     def __post_init__(self) -> None:
         self.journal = Journal(self.position)
@@ -127,7 +131,8 @@ class State(msgspec.Struct, dict=True):
                 else:
                     del self.intents[event.group]
                 self.journal.tables["intents"] = self.position
-        self.verdicts.apply(event, at)
+        for part in (self.verdicts, self.orders, self.workloads):
+            part.apply(event, at)
         if not isinstance(event, ViewConfirmed):
             self.journal.latest = self.position
 

@@ -11,8 +11,10 @@ from services.actuator.checks import Checks
 from services.actuator.counts import Count, is_steered
 from services.actuator.crier import Crier
 from services.actuator.herald import Herald
+from services.actuator.provisioner import keep_groups
 from services.actuator.removal import Remover
 from services.actuator.sweeper import Sweeper
+from services.actuator.workloads import keep_workloads
 from services.kube.client import Kube
 from services.providers.protocol import Provider
 from services.runtime.alarm import Alarm
@@ -22,10 +24,13 @@ from services.scheduling import Snapshot
 
 
 class Actuator:
-    def __init__(self, term: Term, kube: Kube, provider: Provider) -> None:
+    def __init__(
+        self, term: Term, kube: Kube, provider: Provider, namespace: str = "kube-system"
+    ) -> None:
         self._term = term
         self._kube = kube
         self._provider = provider
+        self._namespace = namespace
         self._sweeper = Sweeper(term, kube, provider)
         self._herald = Herald(term, kube)
         self._crier = Crier(term, kube)
@@ -39,7 +44,12 @@ class Actuator:
         try:
             with self._term.follower.listening(self._notice):
                 await race(
-                    self._supervise(), self._sweeper.run(), self._herald.run(), self._crier.run()
+                    self._supervise(),
+                    self._sweeper.run(),
+                    self._herald.run(),
+                    self._crier.run(),
+                    keep_workloads(self._term, self._kube),
+                    keep_groups(self._term, self._provider),
                 )
         finally:
             await stop(*self._tasks.values())

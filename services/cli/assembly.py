@@ -12,6 +12,7 @@ from events.settings import Settings, SettingsChanged
 from services import decider, roller_coordinator
 from services.actuator.lease import KubeLease
 from services.actuator.service import Actuator
+from services.actuator.shadow import Shadow
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
 from services.providers.protocol import Provider
@@ -52,6 +53,8 @@ class Assembly:
     alone: bool = False
     """Whether whoever led before on this log is known to be dead."""
     retention: timedelta = timedelta(days=7)
+    shadow: bool = False
+    """Whether to decide and record only, with no Lease and no write to the world."""
 
     async def run(self, roles: Sequence[Role]) -> None:
         """Until cancelled. Raises if the database or the cluster cannot be used at the start."""
@@ -66,7 +69,7 @@ class Assembly:
         }
 
         def lead(role: Role) -> Coroutine[Any, Any, object]:
-            if role is not Role.ACTUATOR or self.lease is None:
+            if role is not Role.ACTUATOR or self.lease is None or self.shadow:
                 return candidate.lead(role.value, services[role], alone=self.alone)
             # Whoever held the Lease before has stopped, so its lease in SQL need not run out too.
             lease = self._kube_lease(self.lease, log_id)
@@ -117,4 +120,7 @@ class Assembly:
 
     async def _act(self, term: Term) -> None:
         await self.bind()
-        await Actuator(term, self._world.kube, self._world.provider).run()
+        if self.shadow:
+            await Shadow(term).run()
+        else:
+            await Actuator(term, self._world.kube, self._world.provider, self.namespace).run()

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from events.rolls import Policies
 from services.errors import SetupError
-from services.roller_coordinator.policy import KEYS, parse_policy
+from services.policies import KEYS, SCHEMAS
+from services.switches import parse_switch
 from services.yaml_errors import explain_yaml_error
 
 MOST_BYTES = 256 * 1024
 DEEPEST = 4
 SECTIONS = ("defaults", "groups")
+_LISTS = ("maintenance-windows",)
 _SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 logger = structlog.get_logger()
@@ -123,13 +125,15 @@ def _policy(node: yaml.Node | None, where: str) -> dict[str, str]:
     written = {}
     for key, value in _mapping(node, where).items():
         _check_key(key, tuple(KEYS), f"{where}.")
-        is_list = key == "maintenance-windows" and isinstance(value, yaml.SequenceNode)
+        is_list = key in _LISTS and isinstance(value, yaml.SequenceNode)
         text = "; ".join(
             _text(each, f"{where}.{key}") for each in (value.value if is_list else [value])
         )
-        written[key] = _SWITCHES.get(text.lower(), text.lower()) if key == "roll" else text
+        is_switch = KEYS[key] is parse_switch
+        written[key] = _SWITCHES.get(text.lower(), text.lower()) if is_switch else text
     try:
-        parse_policy(written)
+        for schema in SCHEMAS:
+            schema.parse(written)
     except ValueError as error:
         raise ValueError(f"{where}.{error}") from None
     return written

@@ -40,6 +40,7 @@ class Launch:
     retention: timedelta
     settings: Settings
     config: str | None
+    shadow: bool = False
 
     @property
     def needs_world(self) -> bool:

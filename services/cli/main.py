@@ -12,13 +12,18 @@ from services.cli import (
     claim,
     db,
     demo,
+    doctor,
     events,
     export,
     history,
+    orders,
     plan,
+    release,
     replay,
     roll,
     run,
+    savings,
+    shadow,
     sql,
     status,
     web,
@@ -41,6 +46,13 @@ app.command()(claim.claim)
 app.command()(plan.plan)
 app.command()(export.export)
 app.command("import")(export.import_)
+app.command()(savings.savings)
+app.command()(doctor.doctor)
+app.command()(orders.pause)
+app.command()(orders.resume)
+app.command()(orders.scale)
+app.command()(release.release)
+app.add_typer(shadow.app, name="shadow")
 app.add_typer(roll.app, name="roll")
 app.add_typer(db.app, name="db")
 app.add_typer(demo.app, name="demo")

@@ -6,14 +6,13 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from services.durations import parse_duration
+from services.switches import parse_switch
 
 T = TypeVar("T")
 
 DEFAULT_DATABASE = "sqlite:///tidemark.db"
 DEFAULT_CLUSTER = "default"
 LONGEST_TEXT = 253
-
-_SWITCH_WORDS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 def flag(name: str, help: str, **details: Any) -> Any:
@@ -32,12 +31,6 @@ def checked(parse: Callable[[str], T]) -> Callable[[Any], T]:
             raise typer.BadParameter(str(error)) from None
 
     return parser
-
-
-def parse_switch(text: str) -> bool:
-    if text.strip().lower() not in _SWITCH_WORDS:
-        raise ValueError(f"{text[:40]!r} is neither true nor false")
-    return _SWITCH_WORDS[text.strip().lower()]
 
 
 def parse_text(text: str) -> str:

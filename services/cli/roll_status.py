@@ -10,8 +10,8 @@ from events.state import State
 from services.cli.output import say, say_table
 from services.cli.wording import word
 from services.errors import SetupError
+from services.policies.rolls import ROLLS
 from services.roller_coordinator.lineup import line_up
-from services.roller_coordinator.policy import policy_of
 from services.roller_coordinator.requests import Declined, find_group
 from services.roller_coordinator.starts import objection_to_rolling
 from services.scheduling import Clock
@@ -80,7 +80,7 @@ def _progress(roll: Roll) -> str:
 
 def _why_none(state: State, name: str, has_outdated: bool, now: datetime) -> str:
     try:
-        policy = policy_of(state.groups[name], state.policies)
+        policy = ROLLS.of(state.groups[name], state.policies)
     except ValueError as error:
         return f"It is not rolled until this is mended: {error}."
     if not has_outdated:

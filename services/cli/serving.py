@@ -60,6 +60,7 @@ async def _serve(launch: Launch) -> None:
             alone=is_sqlite or launch.lease is None,
             namespace=launch.namespace,
             retention=launch.retention,
+            shadow=launch.shadow,
             policies=config.read if config else None,
         )
         address = await stack.enter_async_context(

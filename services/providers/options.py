@@ -8,6 +8,7 @@ from typing import Any
 from events.groups import GroupOptions
 from services.durations import parse_duration
 from services.errors import SetupError
+from services.switches import parse_switch
 
 OWN_PREFIX = "tidemark.dev/"
 LARGEST_SIZE = 100_000
@@ -41,10 +42,6 @@ def _fraction(text: str) -> float:
     return float(text)
 
 
-def _switch(text: str) -> bool:
-    return bool(("false", "true").index(text.strip().lower()))
-
-
 _OPTIONS: dict[str, Callable[[str], Any]] = {
     "scale_down_utilization_threshold": _fraction,
     "scale_down_gpu_utilization_threshold": _fraction,
@@ -52,7 +49,7 @@ _OPTIONS: dict[str, Callable[[str], Any]] = {
     "scale_down_unready_time": parse_duration,
     "max_node_provision_time": parse_duration,
     "max_node_startup_time": parse_duration,
-    "ignore_daemonsets_utilization": _switch,
+    "ignore_daemonsets_utilization": parse_switch,
 }
 
 

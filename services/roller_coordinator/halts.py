@@ -7,12 +7,12 @@ from events.groups import MachinePhase
 from events.intents import ClaimEnded
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.rolls import Roll
+from services.policies.rolls import RollPolicy
 from services.roller_coordinator.lineup import Lineup, Member
-from services.roller_coordinator.policy import Policy
 from services.roller_coordinator.shared import Shared
 
 
-def failure_of(shared: Shared, roll: Roll, lineup: Lineup, policy: Policy) -> Failure | None:
+def failure_of(shared: Shared, roll: Roll, lineup: Lineup, policy: RollPolicy) -> Failure | None:
     state, group = shared.state, roll.start.group
     back_off = state.verdicts.of(group).back_off
     if back_off and back_off.at > roll.trying_since and isinstance(back_off.cause, Failure):
@@ -28,7 +28,7 @@ def failure_of(shared: Shared, roll: Roll, lineup: Lineup, policy: Policy) -> Fa
     )
 
 
-def clear_up(shared: Shared, roll: Roll, lineup: Lineup, policy: Policy) -> Iterator[Event]:
+def clear_up(shared: Shared, roll: Roll, lineup: Lineup, policy: RollPolicy) -> Iterator[Event]:
     """Spend the halted roll's claims on its failed machines, and give back the rest."""
     claims = list(lineup.free_claims)
     for member in _newcomers(shared, roll, lineup):
@@ -60,7 +60,7 @@ def _newcomers(shared: Shared, roll: Roll, lineup: Lineup) -> list[Member]:
     ]
 
 
-def _failure(shared: Shared, member: Member, policy: Policy) -> Failure | None:
+def _failure(shared: Shared, member: Member, policy: RollPolicy) -> Failure | None:
     machine, state = member.machine, shared.state
     if machine.phase is MachinePhase.FAILED:
         return LaunchFailed(machine.failure or "the machine failed")

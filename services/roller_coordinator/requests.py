@@ -7,7 +7,7 @@ from events.entries import Event
 from events.intents import Claim, ClaimEnded, ClaimKind, ClaimRenewed, ClaimTaken
 from events.rolls import Roll, RollCause, RollEnded, RollPaused, RollPhase, RollResumed, RollStarted
 from events.state import State
-from services.roller_coordinator.policy import policy_of
+from services.policies.rolls import ROLLS
 from services.roller_coordinator.starts import objection_to_rolling
 from services.scheduling import Clock
 
@@ -35,7 +35,7 @@ def start_roll(state: State, group: str, now: datetime) -> RollStarted:
     if objection := objection_to_rolling(state, group, Clock(now)):
         raise Declined(f"{group} cannot be rolled now: {objection}.")
     try:
-        policy_of(state.groups[group], state.policies)
+        ROLLS.of(state.groups[group], state.policies)
     except ValueError as error:
         raise Declined(f"{group} cannot be rolled until this is mended: {error}.") from None
     revision = state.groups[group].template.revision

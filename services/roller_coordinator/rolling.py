@@ -17,9 +17,9 @@ from events.rolls import (
     RollPhase,
     RollRetargeted,
 )
+from services.policies.rolls import ROLLS, RollPolicy
 from services.roller_coordinator.halts import clear_up, failure_of, give_back
 from services.roller_coordinator.lineup import Lineup, line_up
-from services.roller_coordinator.policy import Policy, policy_of
 from services.roller_coordinator.shared import Shared
 from services.roller_coordinator.starts import due_roll, objection_to_rolling
 from services.roller_coordinator.steps import Step
@@ -29,7 +29,7 @@ def roll_on(shared: Shared, name: str) -> Iterator[Event]:
     state = shared.state
     intent, group = state.intents[name], state.groups[name]
     try:
-        policy = policy_of(group, state.policies)
+        policy = ROLLS.of(group, state.policies)
     except ValueError as error:
         yield from _stand_by(
             intent.roll, line_up(state, name), name, Delayed(Delay.BAD_POLICY, str(error))
@@ -45,7 +45,7 @@ def roll_on(shared: Shared, name: str) -> Iterator[Event]:
             yield started
 
 
-def _continue(shared: Shared, roll: Roll, lineup: Lineup, policy: Policy) -> Iterator[Event]:
+def _continue(shared: Shared, roll: Roll, lineup: Lineup, policy: RollPolicy) -> Iterator[Event]:
     name, roll_id = roll.start.group, roll.start.id
     group = shared.state.groups[name]
     objection = objection_to_rolling(shared.state, name, shared.clock)
@@ -74,7 +74,7 @@ def _continue(shared: Shared, roll: Roll, lineup: Lineup, policy: Policy) -> Ite
         yield from _report(roll, step.hindrance)
 
 
-def _is_withdrawn(roll: Roll, policy: Policy) -> bool:
+def _is_withdrawn(roll: Roll, policy: RollPolicy) -> bool:
     """Whether the group has since opted out of what started its roll."""
     if roll.start.cause is RollCause.TEMPLATE:
         return not policy.roll

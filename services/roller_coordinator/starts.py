@@ -5,7 +5,7 @@ from datetime import timedelta
 from events.groups import MachinePhase, VetoKind
 from events.rolls import RollCause, RollStarted
 from events.state import State
-from services.roller_coordinator.policy import Policy
+from services.policies.rolls import RollPolicy
 from services.scheduling import Clock
 from services.scheduling.rollers import is_contested, is_rolled_by_others
 
@@ -28,7 +28,7 @@ def objection_to_rolling(state: State, name: str, clock: Clock) -> str | None:
 
 
 def due_roll(
-    state: State, name: str, policy: Policy, clock: Clock, roll_id: str
+    state: State, name: str, policy: RollPolicy, clock: Clock, roll_id: str
 ) -> RollStarted | None:
     revision, aborted = state.groups[name].template.revision, state.intents[name].aborted_roll
     alive = [

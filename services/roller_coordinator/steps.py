@@ -10,9 +10,9 @@ from events.entries import Event
 from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
 from events.reasons import NoRoom, Outdated
 from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause
+from services.policies.rolls import RollPolicy
 from services.roller_coordinator.halts import give_back
 from services.roller_coordinator.lineup import Lineup, Member
-from services.roller_coordinator.policy import Policy
 from services.roller_coordinator.shared import Shared
 
 MOST_TRIES = 50
@@ -24,7 +24,7 @@ class Step:
     shared: Shared
     roll: Roll
     lineup: Lineup
-    policy: Policy
+    policy: RollPolicy
     events: list[Event] = field(default_factory=list)
     hindrance: Hindrance | None = None
 

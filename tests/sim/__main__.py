@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 from services.durations import parse_duration
+from tests.sim.features import FEATURES
 from tests.sim.runner import run_seed, run_seeds
 from tests.sim.simulation import WORLDS
 
@@ -17,10 +18,11 @@ PROGRESS_EVERY = 100
 def main():
     options = _parser().parse_args()
     if options.seed is not None:
-        results = [run_seed(options.seed, options.world, last=None if options.trace else 40)]
+        last = None if options.trace else 40
+        results = [run_seed(options.seed, options.world, last, options.features)]
     else:
         seeds = options.seeds or _seeds_for(options.duration.total_seconds())
-        results = run_seeds(seeds, options.world, options.jobs)
+        results = run_seeds(seeds, options.world, options.jobs, options.features)
     return _summarise(results)
 
 
@@ -31,6 +33,9 @@ def _parser():
     which.add_argument("--seeds", type=seed_range, metavar="A:B", help="from A up to, not with, B")
     which.add_argument("--for", type=parse_duration, dest="duration", help="new seeds, as in 10m")
     parser.add_argument("--world", choices=WORLDS, default="clusterapi", help="the kind of cloud")
+    parser.add_argument(
+        "--features", type=feature_names, help=f"all, or some of {','.join(FEATURES)}"
+    )
     parser.add_argument("--jobs", type=int, help="processes to use; by default one for each core")
     parser.add_argument("--trace", action="store_true", help="with --seed, print all that happened")
     return parser
@@ -41,6 +46,13 @@ def seed_range(text):
     if first >= end:
         raise ValueError(text)
     return range(first, end)
+
+
+def feature_names(text):
+    names = tuple(FEATURES) if text == "all" else tuple(filter(None, text.split(",")))
+    if not set(names) <= FEATURES.keys():
+        raise ValueError(text)
+    return names
 
 
 def _seeds_for(seconds):

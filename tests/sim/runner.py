@@ -24,16 +24,19 @@ class Result:
     digest: str
     tally: Counter
     cpu_s: float
+    features: tuple | None
 
     def report(self):
         command = f"uv run python -m tests.sim --world {self.world} --seed {self.seed}"
+        if self.features is not None:
+            command += f" --features={','.join(self.features)}"
         failure = f"Seed {self.seed} failed: {self.failure}"
         return "\n".join([*self.events, failure, f"To repeat it: {command}", ""])
 
 
-def run_seed(seed, world="clusterapi", last=LAST_EVENTS):
+def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None):
     began, failure = time.process_time(), ""
-    with Simulation(seed, world) as sim:
+    with Simulation(seed, world, features) as sim:
         try:
             sim.run()
         except Violation as violation:
@@ -43,18 +46,25 @@ def run_seed(seed, world="clusterapi", last=LAST_EVENTS):
         events = sim.trace.lines(last) if failure or last is None else []
         digest = sim.trace.digest()
     return Result(
-        seed, world, failure, events, digest, sim.referee.tally, time.process_time() - began
+        seed,
+        world,
+        failure,
+        events,
+        digest,
+        sim.referee.tally,
+        time.process_time() - began,
+        features,
     )
 
 
-def run_seeds(seeds, world="clusterapi", jobs=None):
+def run_seeds(seeds, world="clusterapi", jobs=None, features=None):
     """As they finish. `seeds` is read only a little ahead, so it may end by the clock."""
     jobs = jobs or os.cpu_count()
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(jobs, context, initializer=gc.freeze) as pool:
         running = set()
         for seed in seeds:
-            running.add(pool.submit(run_seed, seed, world))
+            running.add(pool.submit(run_seed, seed, world, features=features))
             if len(running) > jobs:
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in done)

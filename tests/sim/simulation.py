@@ -17,6 +17,7 @@ from tests.sim.cluster import Cluster, fork
 from tests.sim.clusterapi.world import ClusterApiWorld
 from tests.sim.database import DatabaseServer
 from tests.sim.demand import Demand
+from tests.sim.features import choose_features
 from tests.sim.fleet import Fleet
 from tests.sim.loop import OWNER, VirtualLoop
 from tests.sim.process import Traps
@@ -32,7 +33,8 @@ HOUR_S = 3600
 class Simulation:
     """Use it as a context manager, and one at a time: runs share a database connection."""
 
-    def __init__(self, seed, world="clusterapi"):
+    def __init__(self, seed, world="clusterapi", features=None):
+        """`features` names those that `run` switches on. None leaves it to the seed."""
         self.rng = rng = random.Random(seed)
         self.calm_at = STORM_S
         self.loop = VirtualLoop()
@@ -44,8 +46,11 @@ class Simulation:
         self.referee = Referee(self.cluster, self._group_of, self.trace)
         self.auditor = Auditor(self.loop, self.database, self.referee, self.trace)
         self.demand = Demand(self.cluster, fork(rng))
+        self.world_name = world
         self.world = WORLDS[world](self)
         self.fleet = Fleet(self, fork(rng))
+        self.features = []
+        self._wanted = features
         self._durations = fork(rng)
         self._exits = ExitStack()
         self._warned = {}
@@ -68,6 +73,7 @@ class Simulation:
         """Half an hour of faults, then half an hour in which to recover and fall quiet."""
         self.world.populate()
         self.demand.populate(self.world.groups())
+        self.features = choose_features(self, self._wanted)
         self.fleet.start()
         Storm(self).begin()
         self.loop.run_until(self.calm_at)
@@ -77,7 +83,8 @@ class Simulation:
         self.trace("the faults stop")
         self.traps.clear()
         self.demand.loosen_budgets()
-        self.loop.after(0, self.world.heal)
+        for part in (self.world, *self.features):
+            self.loop.after(0, part.heal)
         self.loop.run_until(until)
         self.auditor.finish()
         check_convergence(self)

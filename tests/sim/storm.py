@@ -16,12 +16,15 @@ class Storm:
         self._of_process = ProcessFaults(sim, fork(rng)).weights
         self._of_call = CallFaults(sim, fork(rng)).weights
         of_group = SystemFaults(sim, fork(rng)).weights | dict(sim.world.faults)
+        for feature in sim.features:
+            of_group |= feature.faults
         # A seed that lacks some faults lets the others go further than they would in a crowd.
         share = rng.choice([0.3, 0.6, 1])
         every = self._of_process | self._of_call | of_group
         sim.referee.tally.update({fault.__name__: 0 for fault in every})
         self._weights = {fault: w for fault, w in every.items() if rng.random() < share} or every
-        self._writes = (*APPENDS, *WRITES, *(REMOVAL_STEPS + tuple(sim.world.writes)) * 3)
+        own = [write for part in (sim.world, *sim.features) for write in part.writes]
+        self._writes = (*APPENDS, *WRITES, *(*REMOVAL_STEPS, *own) * 3)
 
     def begin(self):
         self._repeat(self._rng.choice([45, 90]), lambda: self._sim.trace(self._sim.demand.shift()))

@@ -20,7 +20,8 @@ from events.rolls import Policies
 from events.settings import Settings
 from events.state import State
 from services.history.export.pseudonyms import Pseudonyms
-from services.roller_coordinator.policy import KEYS, applies_to
+from services.policies import KEYS
+from services.policies.schema import applies_to
 
 _SETTINGS_WITHOUT_NAMES = ("expander", "cores_total", "memory_total")
 

@@ -25,6 +25,8 @@ def _faults(sim):
         if has_room and group.count < group.min_size:
             yield Rule.CONVERGES, f"{group.name} is below its minimum of {group.min_size}"
         yield from ((Rule.CONVERGES, why) for why in _unmet(sim.cluster.storage, group, intent))
+    for feature in sim.features:
+        yield from feature.unmet()
     yield from ((Rule.TIDY, f"{mark} is left over") for mark in _leftovers(sim))
     yield from ((Rule.QUIET, why) for why in _noise(sim))
 

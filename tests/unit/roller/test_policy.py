@@ -4,8 +4,8 @@ import pytest
 
 from events.groups import Group
 from events.rolls import Policies
-from services.roller_coordinator.policy import parse_policy, policy_of
-from services.roller_coordinator.windows import parse_windows
+from services.policies.rolls import ROLLS
+from services.policies.windows import parse_windows
 from services.scheduling import Clock
 
 
@@ -37,7 +37,7 @@ def test_a_window_knows_when_it_next_opens_or_closes(window, now, is_open, next_
     ],
 )
 def test_allowances_round_as_a_deployments_do(written, size, allowances):
-    assert parse_policy(written).allowances(size) == allowances
+    assert ROLLS.parse(written).allowances(size) == allowances
 
 
 def test_a_tag_outranks_an_entry_which_outranks_the_defaults():
@@ -47,7 +47,7 @@ def test_a_tag_outranks_an_entry_which_outranks_the_defaults():
     )
     group = Group("MachineDeployment/default/workers", 0, 9, 0, tags={"max-surge": "3"})
 
-    policy = policy_of(group, policies)
+    policy = ROLLS.of(group, policies)
 
     assert (policy.roll, policy.allowances(9)) == (True, (3, 2))
 
@@ -67,4 +67,4 @@ def test_a_tag_outranks_an_entry_which_outranks_the_defaults():
 )
 def test_a_malformed_tag_is_named(key, text):
     with pytest.raises(ValueError, match=f"^tidemark.dev/{key}: "):
-        policy_of(Group("a", 0, 9, 0, tags={key: text}), Policies())
+        ROLLS.of(Group("a", 0, 9, 0, tags={key: text}), Policies())

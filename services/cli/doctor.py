@@ -1,0 +1,5 @@
+"""`tidemark doctor`."""
+
+
+def doctor() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`tidemark release`."""
+
+
+def release() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`tidemark savings`."""
+
+
+def savings() -> None:
+    raise NotImplementedError

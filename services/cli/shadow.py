@@ -1,0 +1,5 @@
+"""`tidemark shadow`."""
+
+import typer
+
+app = typer.Typer(rich_markup_mode=None)

@@ -1,0 +1,21 @@
+"""What a group can opt in to, by its tags or through the settings file. No I/O."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from events.state import State
+from services.policies.rolls import ROLLS
+from services.policies.schema import Schema
+
+SCHEMAS: tuple[Schema[Any], ...] = (ROLLS,)
+KEYS = {key: parse for schema in SCHEMAS for key, parse in schema.keys.items()}
+
+
+def policy_errors(state: State) -> Iterator[tuple[str, str]]:
+    """Each group that has a malformed tag, with what is wrong."""
+    for group in state.groups.values():
+        for schema in SCHEMAS:
+            try:
+                schema.of(group, state.policies)
+            except ValueError as error:
+                yield group.name, str(error)

@@ -1,0 +1,54 @@
+"""A group's policy: the settings file's defaults, then its entries, then the group's own tags."""
+
+from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+from events.groups import Group
+from events.rolls import Policies
+
+T = TypeVar("T")
+
+
+class Schema(Generic[T]):
+    """The keys of one feature. Each fills the field of its name, with `_` for `-`."""
+
+    def __init__(self, policy: Callable[..., T], keys: dict[str, Callable[[str], Any]]) -> None:
+        self.keys = keys
+        self._policy = policy
+        self._parse = lru_cache(maxsize=1024)(self._parse_afresh)
+
+    def of(self, group: Group, policies: Policies) -> T:
+        """Raises `ValueError`, naming the tag, if one is malformed."""
+        written = dict(policies.defaults)
+        for pattern, entry in policies.groups.items():
+            if applies_to(pattern, group.name):
+                written |= entry
+        try:
+            return self.parse(written | group.tags)
+        except ValueError as error:
+            raise ValueError(f"tidemark.dev/{error}") from None
+
+    def or_default(self, group: Group, policies: Policies) -> T:
+        """A malformed tag switches its feature off for that group. `policy_errors` tells of it."""
+        try:
+            return self.of(group, policies)
+        except ValueError:
+            return self.parse({})
+
+    def parse(self, written: Mapping[str, str]) -> T:
+        return self._parse(tuple(item for item in written.items() if item[0] in self.keys))
+
+    def _parse_afresh(self, written: tuple[tuple[str, str], ...]) -> T:
+        values = {}
+        for key, text in written:
+            try:
+                values[key.replace("-", "_")] = self.keys[key](text.strip())
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from None
+        return self._policy(**values)
+
+
+def applies_to(pattern: str, group: str) -> bool:
+    return fnmatchcase(group, pattern) or fnmatchcase(group, f"*/{pattern}")

@@ -1,0 +1,28 @@
+"""A seed switches on a few features, so that each also meets the faults without the others."""
+
+from tests.sim.cluster import fork
+from tests.sim.features.moves import Moves
+from tests.sim.features.orders import Orders
+from tests.sim.features.provisioning import Provisioning
+from tests.sim.features.spare import Spare
+from tests.sim.features.workloads import Workloads
+
+FEATURES = {
+    "orders": Orders,
+    "workloads": Workloads,
+    "moves": Moves,
+    "provisioning": Provisioning,
+    "spare": Spare,
+}
+SHARE = 0.2
+
+
+def choose_features(sim, wanted):
+    rng = fork(sim.rng)
+    draws = {name: (rng.random() < SHARE, fork(rng)) for name in FEATURES}
+    return [
+        FEATURES[name](sim, own_rng)
+        for name, (is_drawn, own_rng) in draws.items()
+        if (is_drawn if wanted is None else name in wanted)
+        and sim.world_name in FEATURES[name].worlds
+    ]

@@ -1,0 +1,22 @@
+"""What the simulation asks of a feature that users opt in to."""
+
+
+class Feature:
+    """Made after the world and the workloads, and before Tidemark starts: it opts in then."""
+
+    worlds = ("clusterapi", "aws")
+    writes = ()
+    """The kinds of write that it adds, for traps to be set on."""
+
+    def __init__(self, sim, rng):
+        self.sim = sim
+        self.rng = rng
+        self.faults = {}
+        """Each is called with the name of a group, and has this weight."""
+
+    def heal(self):
+        """Undo whatever would keep even a flawless autoscaler from converging."""
+
+    def unmet(self):
+        """A rule and a detail for each thing that should be so at the end, and is not."""
+        return ()

@@ -1,0 +1,5 @@
+from tests.sim.features.feature import Feature
+
+
+class Spare(Feature):
+    pass
