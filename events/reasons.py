@@ -63,18 +63,15 @@ class PodsPending(Reason, frozen=True, tag="pods_pending"):
     """When the newest of those pods was made."""
 
 
-class Foresight(StrEnum):
-    WAKE = "wake"
-    HEADROOM = "headroom"
-
-
 class PodsExpected(Reason, frozen=True, tag="pods_expected"):
-    """Pods that do not exist yet."""
+    """A workload is waking, and its pods do not exist yet."""
 
-    why: Foresight
-    subject: str
-    """The workload that is waking, or the group whose headroom they stand for."""
+    workload: str
     pods: int
+
+
+class HeadroomShort(Reason, frozen=True, tag="headroom_short"):
+    nodes: int
 
 
 class PassedOver(Reason, frozen=True, tag="passed_over"):
@@ -83,8 +80,16 @@ class PassedOver(Reason, frozen=True, tag="passed_over"):
     rejections: tuple[Rejection, ...]
 
 
+class Bound(StrEnum):
+    GROUP = "group"
+    SCHEDULE = "schedule"
+    ORDER = "order"
+    """An operator's "at least"."""
+
+
 class BelowMinimum(Reason, frozen=True, tag="below_minimum"):
     min_size: int
+    set_by: Bound = Bound.GROUP
 
 
 class MachinesArrived(Reason, frozen=True, tag="machines_arrived"):
@@ -150,6 +155,9 @@ class Need(StrEnum):
     RECEIVES_PODS = "receives_pods"
     """Pending pods, or those of nodes that are to go, count on its room."""
     GROUP_MINIMUM = "group_minimum"
+    SCHEDULED = "scheduled"
+    ORDERED = "ordered"
+    HEADROOM = "headroom"
     CLUSTER_MINIMUM = "cluster_minimum"
     CLAIMED = "claimed"
     HELD = "held"
@@ -168,7 +176,9 @@ class Needed(Reason, frozen=True, tag="needed"):
 
 
 Failure = TimedOut | LaunchFailed
-GrowthReason = PodsPending | PassedOver | BelowMinimum | MachinesArrived
+GrowthReason = (
+    PodsPending | PodsExpected | HeadroomShort | PassedOver | BelowMinimum | MachinesArrived
+)
 WithdrawalReason = Failure
 RemovalReason = Unneeded | Failure | NodeLost | Outdated
 Obstacle = PodBlocks | BudgetBlocks | NoRoom

@@ -41,6 +41,7 @@ class Promise(Value, frozen=True):
 class GroupRecord(Value, frozen=True):
     likeness: Likeness | None = None
     price: float | None = None
+    boot_time: timedelta | None = None
     promise: Promise | None = None
     back_off: BackOff | None = None
     withdrawn: bool = False

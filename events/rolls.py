@@ -27,6 +27,7 @@ class Delay(StrEnum):
     HELD = "held"
     OUTSIDE_WINDOW = "outside_window"
     AT_MAXIMUM = "at_maximum"
+    BOOTING = "booting"
     ANNOTATED = "annotated"
     BAD_POLICY = "bad_policy"
 

@@ -67,6 +67,13 @@ class GroupPriced(Fact, frozen=True, tag="group_priced"):
     price: float
 
 
+class BootTimed(Fact, frozen=True, tag="boot_timed"):
+    """How long the group's machines take to become nodes, and so how early its schedules start."""
+
+    group: str
+    length: timedelta
+
+
 class GroupBackedOff(Fact, frozen=True, tag="group_backed_off"):
     group: str
     length: timedelta
@@ -86,7 +93,15 @@ class ShapeRefused(Fact, frozen=True, tag="shape_refused"):
     """None if Tidemark sees no cause, and the scheduler refuses all the same."""
 
 
-Verdict = NodesJudged | PodsJudged | LikenessLearned | GroupPriced | GroupBackedOff | ShapeRefused
+Verdict = (
+    NodesJudged
+    | PodsJudged
+    | LikenessLearned
+    | GroupPriced
+    | BootTimed
+    | GroupBackedOff
+    | ShapeRefused
+)
 
 
 class MachineRecord(Value, frozen=True):
@@ -134,6 +149,8 @@ class Verdicts(msgspec.Struct):
                 self._note(event.group, likeness=event.likeness)
             case GroupPriced():
                 self._note(event.group, price=event.price)
+            case BootTimed():
+                self._note(event.group, boot_time=event.length)
             case GroupBackedOff():
                 back_off = BackOff(at, event.length, event.cause)
                 self._note(event.group, back_off=back_off, withdrawn=False)

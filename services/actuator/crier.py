@@ -29,6 +29,9 @@ QUIET = timedelta(minutes=10)
 _ORDINARY = (
     Need.BUSY,
     Need.RECEIVES_PODS,
+    Need.SCHEDULED,
+    Need.ORDERED,
+    Need.HEADROOM,
     Need.STARTING,
     Need.BACKED_OFF,
     Need.SCALE_DOWN_DISABLED,

@@ -17,7 +17,7 @@ from services.yaml_errors import explain_yaml_error
 MOST_BYTES = 256 * 1024
 DEEPEST = 4
 SECTIONS = ("defaults", "groups")
-_LISTS = ("maintenance-windows",)
+_LISTS = ("maintenance-windows", "schedules")
 _SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 logger = structlog.get_logger()

@@ -20,6 +20,7 @@ _DELAYS = {
     Delay.HELD: "It waits: {}.",
     Delay.OUTSIDE_WINDOW: "It waits for a maintenance window.",
     Delay.AT_MAXIMUM: "It cannot surge, and the pods of {} fit nowhere else. Raise the maximum.",
+    Delay.BOOTING: "It waits for {}, which is outdated already, to join or to fail.",
     Delay.ANNOTATED: "Node {} is annotated scale-down-disabled.",
     Delay.BAD_POLICY: "It waits until this is mended: {}.",
 }

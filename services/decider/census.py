@@ -88,7 +88,8 @@ class CensusTaker:
 
 def _own_facts(state: State, group: Group) -> object:
     name = group.name
-    return group, state.group_lives[name], state.intents[name], state.verdicts.of(name)
+    bounds = state.policies, state.orders.minimums.get(name)
+    return group, bounds, state.group_lives[name], state.intents[name], state.verdicts.of(name)
 
 
 def _outsiders(state: State, fleets: list[Fleet]) -> Outsiders:

@@ -10,10 +10,12 @@ from functools import partial
 from events.entries import Decision, Event
 from events.intents import GroupAdopted, GroupReleased
 from events.state import State
+from services.decider import workloads
 from services.decider.census import Census, CensusTaker
 from services.decider.demand import Demand
 from services.decider.failures import back_offs, remove_duds, withdrawals
 from services.decider.growth import Growth, raise_to_minimums
+from services.decider.minimums import boot_times
 from services.decider.offers import Drawings
 from services.decider.outlook import vacated_nodes, with_displaced
 from services.decider.prices import price_changes
@@ -51,19 +53,23 @@ class Decider:
     def _steps(self, state: State, clock: Clock) -> Iterator[Sequence[Event]]:
         if state.view.has("groups"):
             yield _adoptions(state)
+        wakes = workloads.wakes(state, clock)
         if not state.view.has(*NEEDED_TO_GROW):
+            yield wakes or workloads.sleeps(state, clock)
             return
         census = self._census_taker.take(state, clock)
-        demand = Demand(census)
+        demand = Demand(census, workloads.waking_pods(state, clock, wakes))
         homeless = partial(with_displaced, census, demand, vacated_nodes(census))
         yield [*lessons(census), *back_offs(census), *refusals(census, demand, homeless)]
         yield raise_to_minimums(census)
         growth = Growth(census, demand, self._drawings)
+        yield [*growth.raises(), *wakes]
+        yield workloads.sleeps(state, clock)
         if growth.is_gathering:
             return
-        yield growth.raises()
+        yield growth.raises_for_headroom()
         yield [*growth.verdicts(), *_reductions(census, demand)]
-        yield price_changes(census.fleets)
+        yield [*price_changes(census.fleets), *boot_times(state, census.fleets)]
 
 
 def _adoptions(state: State) -> list[Event]:

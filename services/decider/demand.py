@@ -1,11 +1,13 @@
 """The pods that the scheduler has found no node for, and that a node could help."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from events.cluster import Pod, PodPhase
+from events.reasons import PodsExpected
 from events.verdicts import Stranded
 from services.decider.census import Census
+from services.decider.expected import Expected
 from services.scheduling.kinds import Kind
 from services.scheduling.roles import is_expendable
 from services.scheduling.simulation import Wants
@@ -14,7 +16,7 @@ REFUSALS_OF_A_BURST = 10
 
 
 class Demand:
-    def __init__(self, census: Census) -> None:
+    def __init__(self, census: Census, expected: Sequence[Expected] = ()) -> None:
         self._census = census
         self.pods: dict[Kind, list[Pod]] = {}
         self.hopeless: list[Stranded] = []
@@ -25,10 +27,21 @@ class Demand:
         for kind, pods in pending.items():
             if kind.moves and not is_expendable(kind.shape, census.state.settings):
                 self._admit(kind, pods)
+        self.expected: dict[Kind, list[PodsExpected]] = {}
+        for reason, shape in expected:
+            if reason.pods > 0 and not (
+                shape.unmodelled or is_expendable(shape, census.state.settings)
+            ):
+                self.expected.setdefault(
+                    census.snapshot.catalog.kind(shape.name, shape), []
+                ).append(reason)
 
     @property
     def wants(self) -> Wants:
-        return {kind: len(pods) for kind, pods in self.pods.items()}
+        wants = {kind: len(pods) for kind, pods in self.pods.items()}
+        for kind, reasons in self.expected.items():
+            wants[kind] = wants.get(kind, 0) + sum(reason.pods for reason in reasons)
+        return wants
 
     def _admit(self, kind: Kind, pods: list[Pod]) -> None:
         if kind.shape.unmodelled:

@@ -40,7 +40,7 @@ def withdrawals(census: Census) -> list[FloorLowered]:
             continue
         # What is missing may be a claim's, and taking that from the floor would cost a real node.
         missing = fleet.unfilled - fleet.intent.claimed
-        amount = min(missing, fleet.lasting_floor - fleet.group.min_size)
+        amount = min(missing, fleet.lasting_floor - fleet.minimum.min_size)
         if amount > 0 and is_free_to_shrink(census, fleet):
             assert back_off.cause is not None and not isinstance(back_off.cause, Mismatch)
             events.append(FloorLowered(fleet.name, floor, floor - amount, back_off.cause))
@@ -59,7 +59,7 @@ def remove_duds(census: Census) -> list[RemovalRequested]:
 
 def _remove_duds_of(census: Census, fleet: Fleet, requests: Requests) -> None:
     duds = [dud for dud in fleet.duds if not _may_have_a_node(census, dud)]
-    spare = min(fleet.lasting_floor - fleet.group.min_size, len(duds) - fleet.on_loan)
+    spare = min(fleet.lasting_floor - fleet.minimum.min_size, len(duds) - fleet.on_loan)
     for machine, reason in duds:
         if is_backed_off(census, machine) or not requests.parallelism.allows(""):
             continue

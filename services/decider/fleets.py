@@ -9,7 +9,7 @@ from events.cluster import Node
 from events.groups import Group, Machine
 from events.intents import FLOOR, NOBODY
 from events.ledger import Intent, Removal, Stage
-from events.reasons import Failure, NodeLost
+from events.reasons import BelowMinimum, Failure, NodeLost
 from events.records import GroupRecord, Likeness
 from events.settings import Settings
 from services.decider.likeness import expected
@@ -51,6 +51,8 @@ class Fleet:
     departing: list[str] = field(default_factory=list)
     """The nodes of machines that are going, or that are to."""
     due: set[str] = field(default_factory=set)
+    minimum: BelowMinimum = field(default_factory=lambda: BelowMinimum(0))
+    """The highest of the bounds that now stand under its floor."""
     likeness: Likeness | None = None
     sample: str = ""
     """A node that `likeness` was seen on."""

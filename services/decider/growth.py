@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from events.intents import FloorRaised
 from events.reasons import (
-    BelowMinimum,
     Closed,
     GrowthReason,
+    HeadroomShort,
     Mismatch,
     Outbid,
     PassedOver,
@@ -19,6 +19,7 @@ from services.decider.bursts import is_gathering
 from services.decider.census import Census
 from services.decider.closures import is_running
 from services.decider.demand import Demand, subjects
+from services.decider.headroom import measures_of, nodes_short, open_rows
 from services.decider.limits import Leeway
 from services.decider.offers import Drawings, Offer
 from services.decider.outlook import Outlook, vacated_nodes
@@ -33,20 +34,15 @@ MOST_VERDICTS = 200
 def raise_to_minimums(census: Census) -> list[FloorRaised]:
     raises, leeway = [], None
     for fleet in census.fleets:
-        group, floor = fleet.group, fleet.intent.floor
-        least = min(group.min_size, group.max_size - fleet.intent.claimed)
+        floor = fleet.intent.floor
+        least = min(fleet.minimum.min_size, fleet.group.max_size - fleet.intent.claimed)
         if floor < least and not (
             is_running(fleet.record.back_off, census.clock)
             or is_contested(fleet.intent, census.clock)
         ):
             leeway = leeway or Leeway.upward(census.state.settings, census.totals())
-            while floor < least and not leeway.exceeded_by(fleet.footprint):
-                leeway.take(fleet.footprint)
-                floor += 1
-            if floor > (before := fleet.intent.floor):
-                raises.append(
-                    FloorRaised(group.name, before, floor, (BelowMinimum(group.min_size),))
-                )
+            if bought := leeway.take_up_to(fleet.footprint, least - floor):
+                raises.append(FloorRaised(fleet.name, floor, floor + bought, (fleet.minimum,)))
     return raises
 
 
@@ -58,7 +54,14 @@ class Growth:
         self._purchase: Purchase | None = None
         self.is_gathering = False
         vacated = vacated_nodes(census)
-        if demand.pods or not all(census.snapshot.sites[node].is_empty for node in vacated):
+        self._headroom = {
+            fleet: each for fleet in census.fleets if (each := measures_of(census.state, fleet))
+        }
+        if (
+            demand.wants
+            or self._headroom
+            or not all(census.snapshot.sites[node].is_empty for node in vacated)
+        ):
             self._offers = drawings.offers(census)
             self._outlook = Outlook(census, demand, vacated, self._offers)
             unmet = self._outlook.wants
@@ -74,11 +77,27 @@ class Growth:
         newest, raises = self._outlook.newest, list[FloorRaised]()
         for offer in new:
             reasons: tuple[GrowthReason, ...] = (
+                *self._expected_among(new[offer]),
                 PodsPending(dict(new[offer]), dict(awaited[offer]), newest),
                 *(() if raises else self._passed_over(self._purchase)),
             )
             floor = offer.fleet.intent.floor
             raises.append(FloorRaised(offer.fleet.name, floor, floor + offer.bought, reasons))
+        return raises
+
+    def raises_for_headroom(self) -> list[FloorRaised]:
+        """Asked once no pod needs a raise, so that at a limit pods come first."""
+        if not self._headroom:
+            return []
+        census, grid, raises = self._census, self._outlook.simulation.grid, []
+        leeway = Leeway.upward(census.state.settings, census.totals())
+        for offer in self._offers:
+            if measures := self._headroom.get(fleet := offer.fleet):
+                rows = open_rows(grid, self._outlook.rows_of(offer).tolist())
+                short = nodes_short(measures, grid, rows, offer.blueprint.room)
+                if bought := leeway.take_up_to(fleet.footprint, min(short, offer.stock)):
+                    floor, why = fleet.intent.floor, HeadroomShort(short)
+                    raises.append(FloorRaised(fleet.name, floor, floor + bought, (why,)))
         return raises
 
     @property
@@ -92,6 +111,10 @@ class Growth:
         changed = [each for each in stranded.values() if logged.get(each.subject) != each]
         relieved = tuple(subject for subject in logged if subject not in stranded)
         return [PodsJudged(tuple(changed[:MOST_VERDICTS]), relieved)] if changed or relieved else []
+
+    def _expected_among(self, shapes: Counter[str]) -> list[GrowthReason]:
+        expected = self._demand.expected.items()
+        return [reason for kind, reasons in expected if kind.name in shapes for reason in reasons]
 
     def _placed(
         self, purchase: Purchase

@@ -63,6 +63,11 @@ class Leeway:
         for name in self.left:
             self.left[name] -= node.get(name, 0) * count
 
+    def take_up_to(self, node: Mapping[str, int], most: int) -> int:
+        fitting = [max(0, left) // node[name] for name, left in self.left.items() if node.get(name)]
+        self.take(node, count := max(0, min([most, *fitting])))
+        return count
+
 
 def _parse(text: str, unit: int) -> Bounds:
     least, most = text.split(":")

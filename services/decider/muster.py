@@ -7,6 +7,7 @@ from events.reasons import LaunchFailed, NodeLost, TimedOut
 from events.state import State
 from services.decider.fleets import Dud, Fleet, Member
 from services.decider.likeness import ARRIVAL_GRACE, is_surprising, observed
+from services.decider.minimums import minimum_of
 from services.scheduling.clock import Clock
 from services.scheduling.readiness import lacks_gpus
 from services.scheduling.replacement import is_due
@@ -37,6 +38,7 @@ class Muster:
                 self._sort_joined(Member(machine, node))
             else:
                 self._sort_unjoined(machine)
+        fleet.minimum = minimum_of(state, fleet, self._clock)
         fleet.likeness, fleet.sample = observed(state, fleet.group, fleet.template, fleet.ready)
         return fleet
 

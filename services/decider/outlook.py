@@ -1,7 +1,7 @@
 """The cluster as it will be once all that is under way has happened."""
 
 from collections import Counter
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from services.scheduling.simulation import Simulation, Wants
 from services.scheduling.table import Numbers
 
 MOST_IMAGINED = 20_000
+TO_APPEAR = timedelta(minutes=2)
+"""What is bought for expected pods also covers the real ones, if they come within this."""
+_ANY_TIME = datetime.min.replace(tzinfo=UTC)
 
 
 def vacated_nodes(census: Census) -> list[str]:
@@ -43,6 +46,7 @@ class Outlook:
         self, census: Census, demand: Demand, vacated: list[str], offers: list[Offer]
     ) -> None:
         self._census, self._offers = census, offers
+        self._awaits_pods = bool(demand.expected)
         self.pods = with_displaced(census, demand, vacated)
         self.wants: Wants = {kind: len(pods) for kind, pods in self.pods.items()}
         upcoming = {offer: _upcoming_zones(census, offer.fleet) for offer in offers}
@@ -64,7 +68,9 @@ class Outlook:
 
     @property
     def newest(self) -> datetime:
-        return max(pod.created for pods in self.pods.values() for pod in pods)
+        if self._awaits_pods:
+            return self._census.clock.now + TO_APPEAR
+        return max((pod.created for pods in self.pods.values() for pod in pods), default=_ANY_TIME)
 
     def rows_of(self, offer: Offer) -> Numbers:
         row_of = self._census.snapshot.table.row_of
@@ -135,6 +141,9 @@ class Outlook:
 def with_displaced(census: Census, demand: Demand, vacated: list[str]) -> dict[Kind, list[Pod]]:
     state, snapshot = census.state, census.snapshot
     pods = {kind: list(pending) for kind, pending in demand.pods.items()}
+    for kind, reasons in demand.expected.items():
+        unborn = Pod("", kind.name, _ANY_TIME)
+        pods.setdefault(kind, []).extend([unborn] * sum(reason.pods for reason in reasons))
     for node in vacated:
         for pod in state.pods_on[node].values():
             kind = snapshot.kind_of(state, pod)

@@ -20,6 +20,9 @@ class Purchase:
         self._simulation, self._offers = simulation, offers
         self._settings = census.state.settings
         self._leeway = Leeway.upward(self._settings, census.totals())
+        self._leeway.left["nodes"] = min(
+            self._leeway.left["nodes"], self._settings.max_nodes_per_scaleup
+        )
         self._expanders = Expanders(census.state, offers)
         self._twins = Twins(self._settings, offers)
         self.rows: dict[int, Offer] = {}

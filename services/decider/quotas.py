@@ -2,13 +2,18 @@
 
 from collections import Counter
 
-from events.reasons import Need, Needed
+from events.reasons import Bound, Need, Needed
 from services.decider.candidates import Candidate
 from services.decider.census import Census
 from services.decider.fleets import Fleet
 from services.decider.limits import Leeway
 
 UNEVEN = Needed(Need.ZONE_BALANCE)
+MINIMUMS = {
+    Bound.GROUP: Need.GROUP_MINIMUM,
+    Bound.SCHEDULE: Need.SCHEDULED,
+    Bound.ORDER: Need.ORDERED,
+}
 
 
 class Quotas:
@@ -24,8 +29,8 @@ class Quotas:
         size = fleet.lasting_floor - self._taken[fleet]
         if candidate.is_busy and size <= fleet.group.max_size:
             return Needed(Need.BUSY)
-        if size - _not_yet_nodes(fleet) <= fleet.group.min_size:
-            return Needed(Need.GROUP_MINIMUM)
+        if size - _not_yet_nodes(fleet) <= fleet.minimum.min_size:
+            return Needed(MINIMUMS[fleet.minimum.set_by])
         if limit := self._leeway.exceeded_by(fleet.footprint):
             return Needed(Need.CLUSTER_MINIMUM, limit)
         return UNEVEN if self._would_unbalance(candidate) else None

@@ -8,7 +8,8 @@ from services.decider.candidates import Candidate, Shortlist
 from services.decider.census import Census
 from services.decider.demand import Demand
 from services.decider.fleets import Fleet
-from services.decider.quotas import UNEVEN, Quotas
+from services.decider.quotas import MINIMUMS, UNEVEN, Quotas
+from services.decider.reserves import Reserves
 from services.scheduling.drains import Drains
 
 SECOND_THOUGHTS = timedelta(seconds=10)
@@ -17,7 +18,8 @@ _RECEIVES = Needed(Need.RECEIVES_PODS)
 _CONTENDED = (
     Need.RECEIVES_PODS,
     Need.ZONE_BALANCE,
-    Need.GROUP_MINIMUM,
+    *MINIMUMS.values(),
+    Need.HEADROOM,
     Need.CLUSTER_MINIMUM,
     Need.BUSY,
 )
@@ -34,23 +36,28 @@ class Trial:
             census.state,
             census.snapshot,
             census.clock,
-            guests=demand.pods,
+            guests=demand.wants,
             preference={node: rank for rank, node in enumerate(last_resorts, 1)},
             closed=_unusable(census),
         )
         self._drains.make_way([node for fleet in census.fleets for node in fleet.departing])
         self._drains.make_way(on_loan)
         self._drains.simulation.settle_all(demand.wants)
+        self._reserves = Reserves(census, self._drains.simulation.grid)
 
     def receives_pods(self, candidate: Candidate) -> bool:
         return self._drains.receives_pods(candidate.node.name)
 
     def remove(self, candidate: Candidate) -> Keeper | None:
-        keeper = self._quotas.objection(candidate) or self._drains.add(
-            candidate.node.name, replacing=False
+        node = candidate.node.name
+        keeper = (
+            self._quotas.objection(candidate)
+            or self._reserves.objection(node)
+            or self._drains.add(node, replacing=False)
         )
         if keeper is None:
             self._quotas.take(candidate)
+            self._reserves.take(node)
         return keeper
 
 

@@ -48,6 +48,18 @@ _NEEDS = {
     ),
     Need.RECEIVES_PODS: ("pending pods, or those of nodes that are to go, need its room", ""),
     Need.GROUP_MINIMUM: ("its group is at its minimum size", "To let it go, lower that minimum."),
+    Need.SCHEDULED: (
+        "a schedule holds its group at this size, or is about to",
+        "Wait for the schedule to end, or change the group's `schedules`.",
+    ),
+    Need.ORDERED: (
+        "an operator asked for its group to be at least this large",
+        "Wait for that to end, or end it with `tidemark scale GROUP --at-least 0`.",
+    ),
+    Need.HEADROOM: (
+        "{} keeps room free, and its going could leave too little",
+        "To let it go, lower that group's `headroom`.",
+    ),
     Need.CLUSTER_MINIMUM: (
         "the cluster is at its minimum of {}",
         "Lower the minimum in --cores-total, --memory-total or --gpu-total.",

@@ -6,8 +6,9 @@ from typing import Any
 from events.state import State
 from services.policies.rolls import ROLLS
 from services.policies.schema import Schema
+from services.policies.spare import SPARE
 
-SCHEMAS: tuple[Schema[Any], ...] = (ROLLS,)
+SCHEMAS: tuple[Schema[Any], ...] = (ROLLS, SPARE)
 KEYS = {key: parse for schema in SCHEMAS for key, parse in schema.keys.items()}
 
 

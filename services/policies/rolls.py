@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from services.durations import parse_duration
 from services.policies.schema import Schema
-from services.policies.shares import Share, parse_share
+from services.policies.values import Share, parse_share
 from services.policies.windows import Window, parse_windows
 from services.switches import parse_switch
 

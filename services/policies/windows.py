@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from zoneinfo import ZoneInfo
 
+from services.policies.values import ZONE_NAME, entries_of, parse_zone
 from services.scheduling import Clock
 
 DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -13,9 +13,9 @@ MOST_WINDOWS = 20
 _DAY = f"(?:{'|'.join(DAYS)})"
 _SPAN = rf"{_DAY}(?:-{_DAY})?"
 _TIME = r"([01]?[0-9]|2[0-3]|24(?=:00)):([0-5][0-9])"
-# An AWS tag may hold neither a comma nor a semicolon, so a space and a plus serve as well.
+# An AWS tag may hold no comma, so a space serves as well.
 _WINDOW = re.compile(
-    rf"(?:({_SPAN}(?:[, ]+{_SPAN})*) +)?{_TIME} *- *{_TIME}(?: +([A-Za-z][\w/+-]{{0,60}}))?",
+    rf"(?:({_SPAN}(?:[, ]+{_SPAN})*) +)?{_TIME} *- *{_TIME}(?: +({ZONE_NAME}))?",
     re.IGNORECASE | re.ASCII,
 )
 
@@ -44,10 +44,7 @@ class Window:
 
 
 def parse_windows(text: str) -> tuple[Window, ...]:
-    parts = [part.strip() for part in re.split(r";| \+ ", text) if part.strip()]
-    if len(parts) > MOST_WINDOWS:
-        raise ValueError(f"there are more than {MOST_WINDOWS} windows")
-    return tuple(map(_parse_window, parts))
+    return tuple(map(_parse_window, entries_of(text, MOST_WINDOWS)))
 
 
 def _parse_window(text: str) -> Window:
@@ -58,7 +55,7 @@ def _parse_window(text: str) -> Window:
     opens, closes = (timedelta(hours=int(match[n]), minutes=int(match[n + 1])) for n in (2, 4))
     if closes <= opens:
         closes += timedelta(days=1)
-    return Window(_parse_days(match[1] or "mon-sun"), opens, closes, _parse_zone(match[6]))
+    return Window(_parse_days(match[1] or "mon-sun"), opens, closes, parse_zone(match[6]))
 
 
 def _parse_days(text: str) -> frozenset[int]:
@@ -67,10 +64,3 @@ def _parse_days(text: str) -> frozenset[int]:
         first, last = DAYS.index(span[:3]), DAYS.index(span[-3:])
         days.update((first + step) % 7 for step in range((last - first) % 7 + 1))
     return frozenset(days)
-
-
-def _parse_zone(name: str | None) -> tzinfo:
-    try:
-        return ZoneInfo(name) if name and name.upper() != "UTC" else UTC
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"{name!r} is not a time zone such as Europe/Berlin") from None

@@ -18,7 +18,7 @@ def failure_of(shared: Shared, roll: Roll, lineup: Lineup, policy: RollPolicy) -
     if back_off and back_off.at > roll.trying_since and isinstance(back_off.cause, Failure):
         return back_off.cause
     for member in _newcomers(shared, roll, lineup):
-        if failure := _failure(shared, member, policy):
+        if failure := failure_of_machine(shared, member, policy):
             return failure
     record = state.verdicts.of(group)
     asked_at = max(filter(None, (roll.trying_since, record.claimed_at, record.deleted_at)))
@@ -35,7 +35,7 @@ def clear_up(shared: Shared, roll: Roll, lineup: Lineup, policy: RollPolicy) -> 
         if not claims:
             return
         # A machine that may yet become ready, or cannot go just now, keeps its claim.
-        claim, failure = claims.pop(), _failure(shared, member, policy)
+        claim, failure = claims.pop(), failure_of_machine(shared, member, policy)
         if failure is None or not shared.may_remove(member):
             continue
         if member.node and shared.drains.add(member.node.name, replacing=True):
@@ -60,7 +60,7 @@ def _newcomers(shared: Shared, roll: Roll, lineup: Lineup) -> list[Member]:
     ]
 
 
-def _failure(shared: Shared, member: Member, policy: RollPolicy) -> Failure | None:
+def failure_of_machine(shared: Shared, member: Member, policy: RollPolicy) -> Failure | None:
     machine, state = member.machine, shared.state
     if machine.phase is MachinePhase.FAILED:
         return LaunchFailed(machine.failure or "the machine failed")

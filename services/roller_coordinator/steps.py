@@ -11,7 +11,7 @@ from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
 from events.reasons import NoRoom, Outdated
 from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause
 from services.policies.rolls import RollPolicy
-from services.roller_coordinator.halts import give_back
+from services.roller_coordinator.halts import failure_of_machine, give_back
 from services.roller_coordinator.lineup import Lineup, Member
 from services.roller_coordinator.shared import Shared
 
@@ -77,13 +77,18 @@ class Step:
         return self._state.machine_seen_at[member.machine.name] > self.roll.started_at
 
     def _is_movable(self, member: Member) -> bool:
-        if member.node is None:
-            return True
-        blocker: Hindrance | None = self.shared.drains.firm_obstacle(member.node.name)
-        if member.node.annotations.get(SCALE_DOWN_DISABLED) == "true":
-            blocker = Delayed(Delay.ANNOTATED, member.node.name)
+        blocker = self._blocker(member)
         self.hindrance = self.hindrance or blocker
         return blocker is None
+
+    def _blocker(self, member: Member) -> Hindrance | None:
+        if member.node is None:
+            # It has no node to taint, and one that came after the last check would end undrained.
+            has_failed = failure_of_machine(self.shared, member, self.policy)
+            return None if has_failed else Delayed(Delay.BOOTING, member.machine.name)
+        if member.node.annotations.get(SCALE_DOWN_DISABLED) == "true":
+            return Delayed(Delay.ANNOTATED, member.node.name)
+        return self.shared.drains.firm_obstacle(member.node.name)
 
     def _counts(self, member: Member) -> bool:
         """An old node that was broken before the roll is replaced like any, one for one."""

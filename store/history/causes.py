@@ -70,6 +70,14 @@ def _growth(event: intents.FloorRaised) -> tuple[str, str]:
             case reasons.PodsPending(pods=pods):
                 count = sum(pods.values())
                 return kind_of(reason), f"{count} {'pod' if count == 1 else 'pods'} needed room"
+            case reasons.PodsExpected(workload=workload):
+                return kind_of(reason), f"{workload} was waking"
+            case reasons.HeadroomShort():
+                return kind_of(reason), "too little room was free"
+            case reasons.BelowMinimum(min_size=size, set_by=reasons.Bound.SCHEDULE):
+                return "scheduled", f"a schedule asked for {size}"
+            case reasons.BelowMinimum(min_size=size, set_by=reasons.Bound.ORDER):
+                return "ordered", f"an operator asked for at least {size}"
             case reasons.BelowMinimum(min_size=size):
                 return kind_of(reason), f"below its minimum of {size}"
             case reasons.MachinesArrived():

@@ -14,6 +14,12 @@ from services.roles import Role
 
 MOST_NAMES = 3
 
+_BOUNDS = {
+    reasons.Bound.GROUP: "the group's",
+    reasons.Bound.SCHEDULE: "a schedule's",
+    reasons.Bound.ORDER: "an operator's",
+}
+
 
 def counted(number: int, thing: str) -> str:
     return f"{number} {thing}{'' if number == 1 else 's'}"
@@ -72,8 +78,12 @@ def purpose(state: State, growth: Sequence[reasons.GrowthReason]) -> str:
                 known = (_workload(state, shape) for shape in pods if shape in state.shapes)
                 which = f" ({listed(names)})" if (names := list(dict.fromkeys(known))) else ""
                 parts.append(f"for {counted(sum(pods.values()), 'pod')} with no room{which}")
-            case reasons.BelowMinimum(min_size=least):
-                parts.append(f"to reach the group's minimum of {least}")
+            case reasons.PodsExpected(workload=workload):
+                parts.append(f"as {workload} woke")
+            case reasons.HeadroomShort():
+                parts.append("to keep the group's headroom free")
+            case reasons.BelowMinimum(min_size=least, set_by=bound):
+                parts.append(f"to reach {_BOUNDS[bound]} minimum of {least}")
             case reasons.MachinesArrived():
                 parts.append("because machines that had been given up arrived after all")
             case _ if not isinstance(reason, reasons.PassedOver):

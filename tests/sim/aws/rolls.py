@@ -93,7 +93,8 @@ class Rolls:
             if self._kinds.get(name) == RUNAWAY:
                 self._rollers[name].tagged = True
             self._cloud.change(group)
-            self._sim.loop.after(RESCUE_S, self._rescue, group)
+            for turn in (1, 2):
+                self._sim.loop.after(turn * RESCUE_S, self._rescue, group)
 
     def unfinished(self):
         """Tidemark's rolls that have neither ended nor said what they wait for."""

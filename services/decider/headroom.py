@@ -1,0 +1,91 @@
+"""Room that a group keeps free, counted and never occupied, so that it takes no placeholder pods.
+
+Growth and scale-down go by one measure, or each would undo the other.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from events.state import State
+from services.decider.fleets import Fleet
+from services.policies.spare import SPARE, SparePods, SpareShare, SpareTwins
+from services.scheduling.grid import Grid
+from services.scheduling.readiness import gpu_of
+from services.scheduling.table import Numbers
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Room, in whole pods of some size or, if `percent` is set, in hundredths of one resource."""
+
+    requests: Mapping[str, int]
+    wanted: int = 0
+    percent: int = 0
+
+    def of_rows(self, grid: Grid, rows: Numbers) -> Numbers:
+        """What each node adds to the surplus."""
+        free = {name: grid.free(name)[rows] for name in self.requests}
+        if not self.percent:
+            return reduce(np.minimum, (free[name] // each for name, each in self.requests.items()))
+        [(name, left)] = free.items()
+        owed = [_whole(grid, row, name) * self.percent // 100 for row in rows.tolist()]
+        return left - np.array(owed, np.int64)
+
+    def of_new_node(self, room: Mapping[str, int]) -> int:
+        least = min(room.get(name, 0) // amount for name, amount in self.requests.items())
+        return least * (100 - self.percent) // 100
+
+    def taken_by(self, requests: Mapping[str, int]) -> int:
+        """The most that one pod can take, wherever the scheduler puts it."""
+        return max(-(-requests.get(name, 0) // amount) for name, amount in self.requests.items())
+
+
+def _whole(grid: Grid, row: int, resource: str) -> int:
+    """What a node has for pods other than its DaemonSets'."""
+    if row >= grid.real:
+        return grid.imagined[row - grid.real][0].room.get(resource, 0)
+    site = grid.snapshot.sites[grid.snapshot.table.nodes[row].name]
+    fixed = site.used_by(lambda kind: not kind.terminating)
+    return max(0, site.allocatable.get(resource, 0) - fixed.get(resource, 0))
+
+
+def measures_of(state: State, fleet: Fleet) -> list[Measure]:
+    match headroom := SPARE.or_default(fleet.group, state.policies).headroom:
+        case SpareShare(percent=percent) if percent:
+            gpu = gpu_of(fleet.template.allocatable)
+            return [
+                Measure({name: 1}, 0, percent) for name in ([gpu] if gpu else ("cpu", "memory"))
+            ]
+        case SparePods(pods=pods, requests=requests) if pods:
+            return [Measure({**requests, "pods": 1}, pods)]
+        case SpareTwins(pods=pods) if pods and (requests := _largest(state, headroom)):
+            return [Measure({**requests, "pods": 1}, pods)]
+    return []
+
+
+def _largest(state: State, twins: SpareTwins) -> dict[str, int]:
+    largest: dict[str, int] = {}
+    for named in state.shapes.values():
+        shape = named.shape
+        if shape.namespace == twins.namespace and shape.labels.get(twins.label) == twins.value:
+            largest |= {k: n for k, n in shape.requests.items() if n > largest.get(k, 0)}
+    return largest
+
+
+def open_rows(grid: Grid, rows: Sequence[int]) -> Numbers:
+    nodes = grid.snapshot.table.nodes
+    usable = (row for row in rows if row >= grid.real or not nodes[row].cordoned)
+    return np.array([row for row in usable if grid.preference[row]], np.int64)
+
+
+def nodes_short(measures: list[Measure], grid: Grid, rows: Numbers, room: Mapping[str, int]) -> int:
+    """How many more nodes it takes. None, if a new one would not help."""
+    short = 0
+    for measure in measures:
+        if (gain := measure.of_new_node(room)) > 0:
+            lacking = measure.wanted - int(measure.of_rows(grid, rows).sum())
+            short = max(short, -(-lacking // gain))
+    return short
