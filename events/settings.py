@@ -25,11 +25,13 @@ EXPANDERS = (
 
 _EXPANDER = f"({'|'.join(EXPANDERS)})"
 _RANGE = "(?P<least>[0-9]{1,9}):(?P<most>[0-9]{1,9})"
+_TIER = "-?[0-9]{1,10}:[0-9]{1,9}"
 _FORMS = {
     "expander": (f"{_EXPANDER}(,{_EXPANDER})*", f"one or more of {', '.join(EXPANDERS)}"),
     "group_price": (r".+=[0-9]{1,6}(\.[0-9]+)?", "GROUP=PRICE, such as workers=0.19"),
     "cores_total": (_RANGE, "MIN:MAX, such as 0:1000"),
     "memory_total": (_RANGE, "MIN:MAX in GiB, such as 0:4000"),
+    "drain_priority_config": (f"({_TIER}(,{_TIER})*)?", "PRIORITY:SECONDS, such as 1000:120,0:60"),
     "gpu_total": (f"[^:]+:{_RANGE}", "TYPE:MIN:MAX, such as nvidia.com/gpu:0:16"),
 }
 
@@ -191,7 +193,25 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_drain_parallelism: Annotated[
         int, Meta(ge=1, description="The most nodes that are being drained at once.")
     ] = 1
-
+    drain_priority_config: Annotated[
+        str,
+        Meta(description="PRIORITY:SECONDS, by commas: evict lower pods first, with that grace."),
+    ] = ""
+    node_deletion_delay_timeout: Annotated[
+        timedelta, Meta(description="How long a delay-deletion annotation holds a drained node.")
+    ] = timedelta(minutes=2)
+    enforce_node_group_min_size: Annotated[
+        bool, Meta(description="Grow a group that is below its minimum size.")
+    ] = True
+    scale_up_from_zero: Annotated[
+        bool, Meta(description="Scale even while the cluster has no ready node.")
+    ] = True
+    max_free_difference_ratio: Annotated[
+        float, Meta(ge=0, le=1, description="By how much similar groups' free room may differ.")
+    ] = 0.05
+    shadow: Annotated[
+        bool, Meta(description="Decide and record beside another autoscaler, and write nothing.")
+    ] = False
     max_nodes_per_scaleup: Annotated[
         int, Meta(ge=1, description="The most nodes that one decision buys.")
     ] = 1000

@@ -13,6 +13,7 @@ from services.actuator.crier import Crier
 from services.actuator.herald import Herald
 from services.actuator.provisioner import keep_groups
 from services.actuator.removal import Remover
+from services.actuator.reports import Reports
 from services.actuator.sweeper import Sweeper
 from services.actuator.workloads import keep_workloads
 from services.kube.client import Kube
@@ -25,7 +26,12 @@ from services.scheduling import Snapshot
 
 class Actuator:
     def __init__(
-        self, term: Term, kube: Kube, provider: Provider, namespace: str = "kube-system"
+        self,
+        term: Term,
+        kube: Kube,
+        provider: Provider,
+        namespace: str = "kube-system",
+        reports: Reports | None = None,
     ) -> None:
         self._term = term
         self._kube = kube

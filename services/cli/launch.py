@@ -6,6 +6,7 @@ from datetime import timedelta
 from enum import StrEnum
 
 from events.settings import Settings
+from services.actuator.reports import Reports
 from services.roles import Role
 
 
@@ -40,7 +41,15 @@ class Launch:
     retention: timedelta
     settings: Settings
     config: str | None
-    shadow: bool = False
+    reports: Reports = field(default_factory=Reports)
+    max_inactivity: timedelta = timedelta(minutes=10)
+    lease_duration: timedelta = timedelta(seconds=8)
+    renew_deadline: timedelta | None = None
+    retry_period: timedelta = timedelta(seconds=2)
+
+    @property
+    def shadow(self) -> bool:
+        return self.settings.shadow
 
     @property
     def needs_world(self) -> bool:
