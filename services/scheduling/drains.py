@@ -65,6 +65,8 @@ class Drains:
         """`preference` says which nodes should take pods last: those with the lowest numbers."""
         self._state, self._snapshot, self._clock = state, snapshot.refresh(state), clock
         self._allowances = Allowances(state.budgets.values())
+        self._harmless: set[Kind] = set()
+        """Kinds with no rule and no budget, as most are, whose pods need no second look."""
         self.simulation = Simulation(state, snapshot, guests)
         if preference:
             self._prefer(preference)
@@ -78,9 +80,11 @@ class Drains:
     def add(self, node: str, *, replacing: bool, tenants: Tenants | None = None) -> Obstacle | None:
         """Count the node as drained too, unless something stands in the way."""
         tenants = self._tenants(node) if tenants is None else tenants
-        budgeted = self._budgeted(tenants)
+        doubtful = [each for each in tenants if each[1] not in self._harmless]
+        self._harmless.update(kind for pod, kind in doubtful if self._is_harmless(pod, kind))
+        budgeted = self._budgeted(doubtful)
         obstacle = (
-            self._blocker(tenants, replacing)
+            self._blocker(doubtful, replacing)
             or self._spent_budget(budgeted, replacing)
             or self._rehouse(node, tenants)
         )
@@ -109,6 +113,17 @@ class Drains:
     def _tenants(self, node: str) -> Tenants:
         state, kind_of = self._state, self._snapshot.kind_of
         return [(pod, kind_of(state, pod)) for pod in state.pods_on[node].values()]
+
+    def _is_harmless(self, pod: Pod, kind: Kind) -> bool:
+        # Budgets can single out a StatefulSet's pods, and a system pod's rule goes by its age.
+        if kind.shape.controller == "StatefulSet" or (
+            kind.moves and kind.shape.namespace == "kube-system"
+        ):
+            return False
+        return not (
+            self._allowances.covering(pod, kind.shape)
+            or self._blocker([(pod, kind)], replacing=False)
+        )
 
     def _blocker(self, tenants: Tenants, replacing: bool) -> PodBlocks | None:
         settings = self._state.settings

@@ -44,6 +44,7 @@ class Grid:
         """Whether the node is there to be counted as a topology domain."""
         self.tainted = np.zeros(self.real + spare, np.bool_)
         """Whether it is being drained, and so has a taint that the log may not show yet."""
+        self.size = self.real
         self.version = self.taintings = 0
         """These count the changes to `standing` and to `tainted`."""
         self._spare = spare
@@ -53,13 +54,10 @@ class Grid:
         self._free: dict[str, Numbers] = {}
         self._domains: dict[str, Domains] = {}
 
-    @property
-    def size(self) -> int:
-        return self.real + len(self.imagined)
-
     def add(self, blueprint: Blueprint, zone: str) -> int:
         row, node = self.size, blueprint.variants[zone]
         self.imagined.append((blueprint, node))
+        self.size += 1
         self._origin[row] = self._blueprints[blueprint]
         self.preference[row] = 1
         self.set_standing(row, True)
@@ -71,6 +69,7 @@ class Grid:
 
     def pop(self) -> None:
         self.imagined.pop()
+        self.size -= 1
         self.preference[self.size] = 0
         self.set_standing(self.size, False)
 

@@ -10,9 +10,9 @@ from services.scheduling.blueprints import Blueprint
 from services.scheduling.crowds import Crowds
 from services.scheduling.grid import Grid
 from services.scheduling.kinds import Kind
-from services.scheduling.matching import Placement
-from services.scheduling.neighbours import Gate, Neighbours
+from services.scheduling.neighbours import Neighbours
 from services.scheduling.profiles import Profiles
+from services.scheduling.search import Search
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Mask, Numbers
 
@@ -28,6 +28,7 @@ class Mark(NamedTuple):
     moves: int
     size: int
     drains: int
+    searches: int
 
 
 class Simulation:
@@ -50,7 +51,7 @@ class Simulation:
         self.neighbours = Neighbours(self.grid, self._crowds)
         self._profiles = Profiles(self.grid, self.neighbours)
         self._drains: list[tuple[int, int, Wants]] = []
-        self._last_row: dict[Placement, int] = {}
+        self._search = Search(self.grid)
 
     def add_node(self, blueprint: Blueprint, zone: str) -> int:
         row = self.grid.add(blueprint, zone)
@@ -96,7 +97,7 @@ class Simulation:
         return placed
 
     def mark(self) -> Mark:
-        return Mark(len(self.moves), self.grid.size, len(self._drains))
+        return Mark(len(self.moves), self.grid.size, len(self._drains), self._search.mark())
 
     def roll_back(self, mark: Mark) -> None:
         while len(self.moves) > mark.moves:
@@ -112,7 +113,7 @@ class Simulation:
             self.grid.set_tainted(row, False)
             for kind, count in lifted.items():
                 self._crowds.move(kind, row, count)
-        self._last_row.clear()
+        self._search.roll_back(mark.searches)
 
     def settle_all(self, wants: Mapping[Kind, int]) -> Wants:
         """Place what can be placed, and return the rest."""
@@ -130,10 +131,16 @@ class Simulation:
 
     def settle(self, kind: Kind, pods: int, rows: Numbers | None = None) -> int:
         """Place pods of one kind, on any rows or on the given ones. Returns how many are left."""
-        particular = self._profiles[kind].is_particular
+        profile, search = self._profiles[kind], self._search
+        particular = profile.is_particular
         while pods:
             gates = list(self.neighbours.gates(kind)) if particular else []
-            if (row := self._find(kind, gates, rows)) is None:
+            row = (
+                search.first(kind, profile, gates)
+                if rows is None
+                else search.best_of(kind, gates, rows)
+            )
+            if row is None:
                 break
             placed = 1 if particular or pods == 1 else min(pods, self._holds(kind, row))
             self.put(kind, row, placed)
@@ -147,12 +154,12 @@ class Simulation:
     def fits(self, kind: Kind, rows: Numbers | None = None) -> Mask:
         """Where one more such pod could go."""
         chosen = slice(self.grid.size) if rows is None else rows
-        fitting = self._fitting(kind, list(self.neighbours.gates(kind)), chosen)
-        return fitting & (self.grid.preference[chosen] > 0)
+        return self._search.fitting(kind, list(self.neighbours.gates(kind)), chosen)
 
     def takes(self, kind: Kind, row: int) -> bool:
-        gates = list(self.neighbours.gates(kind))
-        return bool(self.grid.admits(kind.placement, row)) and self._takes(kind, gates, row)
+        return self._search.takes(
+            kind, self._profiles[kind], list(self.neighbours.gates(kind)), row
+        )
 
     def capacity(self, kind: Kind, rows: Numbers, most: int) -> int:
         """How many such pods, up to `most`, the rows have room for if no other kind comes."""
@@ -161,36 +168,6 @@ class Simulation:
             np.minimum(room, self.grid.free(resource)[rows] // amount, out=room)
         usable = self.grid.admits(kind.placement, rows) & (self.grid.preference[rows] > 0)
         return min(most, int(room[usable].sum()))
-
-    def _find(self, kind: Kind, gates: list[Gate], rows: Numbers | None) -> int | None:
-        # The node that took the last pod often takes the next, and one row is quick to test.
-        last = self._last_row.get(kind.placement) if rows is None else None
-        if last is not None and self._takes(kind, gates, last):
-            return last
-        chosen = slice(self.grid.size) if rows is None else rows
-        scores = self.grid.preference[chosen] * self._fitting(kind, gates, chosen)
-        if not len(scores) or not scores[best := int(scores.argmax())]:
-            return None
-        if rows is not None:
-            return int(rows[best])
-        self._last_row[kind.placement] = best
-        return best
-
-    def _fitting(self, kind: Kind, gates: list[Gate], rows: slice | Numbers) -> Mask:
-        mask = self.grid.admits(kind.placement, rows)
-        for resource, amount in kind.requests.items():
-            mask = mask & (self.grid.free(resource)[rows] >= amount)
-        for gate in gates:
-            mask &= gate.open[gate.codes[rows]]
-        return mask
-
-    def _takes(self, kind: Kind, gates: list[Gate], row: int) -> bool:
-        for free, amount in self._profiles[kind].draws:
-            if free[row] < amount:
-                return False
-        if gates and not all(gate.open[gate.codes[row]] for gate in gates):
-            return False
-        return bool(self.grid.preference.item(row))
 
     def _holds(self, kind: Kind, row: int) -> int:
         return min(free[row] // amount for free, amount in self._profiles[kind].draws)

@@ -19,6 +19,7 @@ from services.kube.pods import (
     daemon_set_fact,
     pod_fact,
 )
+from services.memory import ease_collector
 from services.scheduling import Snapshot
 from store import checkpoints
 from tests.bench.figures import Figure
@@ -29,6 +30,7 @@ REPEATS = 5
 
 
 def figures():
+    ease_collector()  # As `tidemark run` does.
     large, small = measure(5000), measure(500)
     return [
         Figure("5,000 nodes, 150,000 pods: decide for one new pod", large["one"] * 1e3, "ms", 20),
@@ -53,7 +55,7 @@ def measure(nodes):
         "survey": _median(_survey, cluster),
         "found": len(cluster.state.verdicts.unneeded_since),
     }
-    found["restart"] = _restart(cluster)
+    found["restart"] = _median(_restart, cluster)
     fill_up(cluster)
     found["one"] = _median(_one_pod, cluster)
     found["burst"] = _median(_burst, cluster)
@@ -114,8 +116,9 @@ def _survey(cluster, _):
     return spent
 
 
-def _restart(cluster):
+def _restart(cluster, _):
     packed = checkpoints.pack(cluster.state)
+    gc.collect()
     began = time.process_time()
     Decider().decide(checkpoints.unpack(0, packed), cluster.now + seconds(11))
     return time.process_time() - began

@@ -1,0 +1,92 @@
+"""Finds the most preferred row that a pod fits, without looking at full rows again and again."""
+
+from functools import cached_property
+
+import numpy as np
+
+from services.scheduling.grid import Grid
+from services.scheduling.kinds import Kind
+from services.scheduling.neighbours import Gate
+from services.scheduling.profiles import Bookmark, Profile
+from services.scheduling.table import Mask, Numbers
+
+STROLL = 24
+"""So many rows are quicker to try one by one than as an array."""
+
+
+class Search:
+    """Room only shrinks, but for a rollback. So a row that is too full for a size stays so."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self._preference = grid, grid.preference.data
+        self._trail: list[tuple[Bookmark, int]] = []
+
+    @cached_property
+    def _order(self) -> Numbers:
+        """Real rows by preference, then imagined ones as they come."""
+        real, rows = self._grid.real, len(self._grid.preference)
+        best_first = np.argsort(-self._grid.preference[:real], kind="stable")
+        return np.concatenate((best_first, np.arange(real, rows)))
+
+    @cached_property
+    def _rows(self) -> list[int]:
+        return list(self._order.tolist())
+
+    def mark(self) -> int:
+        return len(self._trail)
+
+    def roll_back(self, mark: int) -> None:
+        while len(self._trail) > mark:
+            bookmark, place = self._trail.pop()
+            bookmark.place = place
+
+    def first(self, kind: Kind, profile: Profile, gates: list[Gate]) -> int | None:
+        bookmark = profile.bookmark
+        place = self._next(kind, profile, bookmark.place, [])
+        if place != bookmark.place:
+            self._trail.append((bookmark, bookmark.place))
+            bookmark.place = place
+        if gates:
+            place = self._next(kind, profile, place, gates)
+        return self._rows[place] if place < self._grid.size else None
+
+    def best_of(self, kind: Kind, gates: list[Gate], rows: Numbers) -> int | None:
+        scores = self._grid.preference[rows] * self.fitting(kind, gates, rows)
+        return int(rows[scores.argmax()]) if scores.any() else None
+
+    def takes(self, kind: Kind, profile: Profile, gates: list[Gate], row: int) -> bool:
+        has_room = all(free[row] >= amount for free, amount in profile.draws)
+        return has_room and self._is_open(kind, gates, row)
+
+    def fitting(self, kind: Kind, gates: list[Gate], rows: slice | Numbers) -> Mask:
+        grid = self._grid
+        mask = grid.admits(kind.placement, rows) & (grid.preference[rows] > 0)
+        for resource, amount in kind.requests.items():
+            mask &= grid.free(resource)[rows] >= amount
+        for gate in gates:
+            mask &= gate.open[gate.codes[rows]]
+        return mask
+
+    def _next(self, kind: Kind, profile: Profile, start: int, gates: list[Gate]) -> int:
+        """The first place in the order, from `start` on, that takes the pod; or the end."""
+        rows, draws, end = self._rows, profile.draws, self._grid.size
+        stop = min(end, start + STROLL)
+        for place in range(start, stop):
+            row = rows[place]
+            for free, amount in draws:
+                if free[row] < amount:
+                    break
+            else:
+                if self._is_open(kind, gates, row):
+                    return place
+        while stop < end:
+            start, stop = stop, min(end, stop + 16 * (stop - start))
+            if (fits := self.fitting(kind, gates, self._order[start:stop])).any():
+                return start + int(fits.argmax())
+        return end
+
+    def _is_open(self, kind: Kind, gates: list[Gate], row: int) -> bool:
+        for codes, is_open in gates:
+            if not is_open[codes[row]]:
+                return False
+        return bool(self._preference[row] and self._grid.admits(kind.placement, row))
