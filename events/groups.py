@@ -65,6 +65,13 @@ class Keeper(Value, frozen=True):
     """None if it cannot be read."""
 
 
+class Origin(Value, frozen=True):
+    """What Tidemark made a group from. The provider keeps this, so that it outlives the log."""
+
+    base: str
+    machine_type: str
+
+
 class Group(Value, frozen=True):
     name: str
     min_size: int
@@ -88,6 +95,10 @@ class Group(Value, frozen=True):
     """Tidemark starts no roll of its own on a group that has one."""
     shielded: tuple[str, ...] | None = None
     """The machines that a cut by count would spare, while Tidemark is protecting any."""
+    catalogue: tuple["Group", ...] = ()
+    """The groups that could be made from this one, each as it would be at birth."""
+    origin: Origin | None = None
+    """None unless Tidemark created it. No other group is ever deleted."""
 
 
 class MachinePhase(StrEnum):

@@ -1,0 +1,161 @@
+"""Groups that Tidemark creates and deletes. The decider asks, and the actuator answers.
+
+A group's name follows from its base and machine type, so asking twice never makes two.
+"""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+import msgspec
+from msgspec.structs import replace
+
+from events.base import Fact, Reason, Value
+from events.groups import Origin
+from events.intents import GroupAdopted, LogRewound
+from events.reasons import Failure
+from events.records import BackOff, Likeness
+
+MOST_REMEMBERED = 500
+
+
+class NothingFits(Reason, frozen=True, tag="nothing_fits"):
+    """No group that exists can add a node for some of the pods."""
+
+
+class ClearlyCheaper(Reason, frozen=True, tag="clearly_cheaper"):
+    cost: float
+    """Of the new group's machines, for an hour."""
+    instead_of: float
+
+
+class GroupCreationRequested(Fact, frozen=True, tag="group_creation_requested"):
+    """It is created empty, and then grows as any other does."""
+
+    group: str
+    origin: Origin
+    max_size: int
+    pods: dict[str, int]
+    """How many of each shape it is meant for."""
+    reason: NothingFits | ClearlyCheaper
+
+
+class GroupCreated(Fact, frozen=True, tag="group_created"):
+    group: str
+
+
+class GroupCreationRefused(Fact, frozen=True, tag="group_creation_refused"):
+    group: str
+    message: str
+
+
+class GroupCreationBackedOff(Fact, frozen=True, tag="group_creation_backed_off"):
+    group: str
+    length: timedelta
+    cause: Failure
+
+
+class GroupDeletionRequested(Fact, frozen=True, tag="group_deletion_requested"):
+    """What was learned of the group is kept, or a bad machine type would soon be tried afresh."""
+
+    group: str
+    empty_since: datetime
+    makes_way: bool = False
+    """It goes early, because pods need a new group and the cap allows no more."""
+    likeness: Likeness | None = None
+    back_off: BackOff | None = None
+
+
+class GroupDeleted(Fact, frozen=True, tag="group_deleted"):
+    group: str
+
+
+class GroupSpared(Fact, frozen=True, tag="group_spared"):
+    group: str
+    detail: str
+
+
+ProvisioningEvent = (
+    GroupCreationRequested
+    | GroupCreated
+    | GroupCreationRefused
+    | GroupCreationBackedOff
+    | GroupDeletionRequested
+    | GroupDeleted
+    | GroupSpared
+)
+
+
+class Step(StrEnum):
+    AT_REST = "at_rest"
+    CREATING = "creating"
+    CREATED = "created"
+    """The decider has yet to see it."""
+    REFUSED = "refused"
+    """No back-off has answered that yet."""
+    DELETING = "deleting"
+    DELETED = "deleted"
+
+
+UNDER_WAY = (Step.CREATING, Step.CREATED)
+
+
+class Career(Value, frozen=True):
+    """What has become of one group that Tidemark may create."""
+
+    step: Step
+    since: datetime
+    creation: GroupCreationRequested | None = None
+    requested_at: datetime | None = None
+    deletion: GroupDeletionRequested | None = None
+    detail: str = ""
+    """Why its creation was refused, or why it was spared."""
+    likeness: Likeness | None = None
+    back_off: BackOff | None = None
+    """Of its creation or, from before it was deleted, of its machines."""
+    failed_to_create: bool = False
+
+
+class Provisioning(msgspec.Struct):
+    careers: dict[str, Career] = {}
+    """By group, in order of last change."""
+
+    def at(self, *steps: Step) -> dict[str, Career]:
+        return {name: each for name, each in self.careers.items() if each.step in steps}
+
+    def apply(self, event: Fact, at: datetime) -> None:
+        if isinstance(event, LogRewound):
+            for name in self.at(*UNDER_WAY, Step.DELETING):
+                self._move(name, Step.AT_REST, at)
+        elif isinstance(event, GroupAdopted) and event.group in self.careers:
+            self._move(event.group, Step.AT_REST, at, detail="", failed_to_create=False)
+        elif isinstance(event, ProvisioningEvent):
+            self._follow(event, at)
+
+    def _follow(self, event: ProvisioningEvent, at: datetime) -> None:
+        name = event.group
+        step = self.careers[name].step if name in self.careers else Step.AT_REST
+        # An answer can come after its question has been overtaken, and then changes nothing.
+        match event:
+            case GroupCreationRequested():
+                self._move(name, Step.CREATING, at, creation=event, requested_at=at, deletion=None)
+            case GroupCreated() if step is Step.CREATING:
+                self._move(name, Step.CREATED, at)
+            case GroupCreationRefused() if step is Step.CREATING:
+                self._move(name, Step.REFUSED, at, detail=event.message)
+            case GroupCreationBackedOff():
+                back_off = BackOff(at, event.length, event.cause)
+                self._move(name, Step.AT_REST, at, back_off=back_off, failed_to_create=True)
+            case GroupDeletionRequested(likeness=likeness, back_off=kept):
+                self._move(
+                    name, Step.DELETING, at, deletion=event, likeness=likeness, back_off=kept
+                )
+            case GroupDeleted() if step is Step.DELETING:
+                self._move(name, Step.DELETED, at)
+            case GroupSpared() if step is Step.DELETING:
+                self._move(name, Step.AT_REST, at, detail=event.detail)
+
+    def _move(self, name: str, step: Step, at: datetime, **changes: object) -> None:
+        career = self.careers.pop(name, Career(step, at))
+        self.careers[name] = replace(career, step=step, since=at, **changes)
+        if len(self.careers) > MOST_REMEMBERED:
+            del self.careers[next(iter(self.at(Step.AT_REST, Step.DELETED) or self.careers))]

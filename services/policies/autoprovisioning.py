@@ -1,0 +1,51 @@
+"""Whether new groups may be made from a group's catalogue, and on what terms."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+
+from services.durations import parse_duration
+from services.policies.schema import Schema
+from services.policies.values import parse_share
+from services.switches import parse_switch
+
+SHORTEST_EMPTY_TIME = timedelta(seconds=1)
+
+
+@dataclass(frozen=True)
+class AutoprovisioningPolicy:
+    autoprovision: bool = False
+    autoprovision_max_size: int | None = None
+    """Of each new group. None stands for the base's own."""
+    autoprovision_min_saving: int = 20
+    """In percent. At 100, no group is created only to save money."""
+    autoprovision_empty_time: timedelta = timedelta(minutes=10)
+
+
+def _parse_size(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,5}", text) or not int(text):
+        raise ValueError(f"{text[:40]!r} is not a whole number from 1 to 99999")
+    return int(text)
+
+
+def _parse_saving(text: str) -> int:
+    if not (text.endswith(("%", "percent")) and (percent := parse_share(text).amount)):
+        raise ValueError(f"{text[:40]!r} is not a share from 1% to 100%")
+    return percent
+
+
+def _parse_empty_time(text: str) -> timedelta:
+    if (length := parse_duration(text)) < SHORTEST_EMPTY_TIME:
+        raise ValueError(f"{text[:40]!r} would delete a group before it could grow; try 10m")
+    return length
+
+
+AUTOPROVISIONING = Schema(
+    AutoprovisioningPolicy,
+    {
+        "autoprovision": parse_switch,
+        "autoprovision-max-size": _parse_size,
+        "autoprovision-min-saving": _parse_saving,
+        "autoprovision-empty-time": _parse_empty_time,
+    },
+)
