@@ -6,6 +6,7 @@ can run the same functions with no thread and no socket.
 
 import asyncio
 import sqlite3
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime
@@ -50,6 +51,8 @@ class Database(Protocol):
 class SqlDatabase:
     def __init__(self, url: DatabaseUrl) -> None:
         self.url = url
+        self.is_up = False
+        """Whether the last transaction got an answer."""
         self._engine = _sqlite_engine(url) if url.is_sqlite else _postgres_engine(url)
         # SQLite makes a second writer sleep and poll. Within a process, a queue is quicker.
         self._turn = asyncio.Lock() if url.is_sqlite else nullcontext()
@@ -90,17 +93,23 @@ class SqlDatabase:
 
     async def _run(self, work: Work[T], *, writing: bool) -> T:
         try:
-            if isinstance(self._engine, sa.Engine):
-                return await asyncio.to_thread(_on_sqlite, self._engine, work, writing)
-            async with self._engine.begin() as connection:
-                if writing:
-                    await connection.execute(_GUARDS)
-                return await connection.run_sync(work)
+            result = await self._transact(work, writing)
         except Exception as error:
             if not _is_from_the_driver(error):
                 raise
+            self.is_up = False
             cause = " ".join(str(getattr(error, "orig", error)).split()) or "it did not answer"
             raise DatabaseDown(f"the database {self.url} cannot be used: {cause}") from None
+        self.is_up = True
+        return result
+
+    async def _transact(self, work: Work[T], writing: bool) -> T:
+        if isinstance(self._engine, sa.Engine):
+            return await asyncio.to_thread(_on_sqlite, self._engine, work, writing)
+        async with self._engine.begin() as connection:
+            if writing:
+                await connection.execute(_GUARDS)
+            return await connection.run_sync(work)
 
 
 def _is_from_the_driver(error: Exception) -> bool:
@@ -137,7 +146,17 @@ def _postgres_engine(url: DatabaseUrl) -> AsyncEngine:
             return await asyncpg.connect(
                 url.target, timeout=CONNECT_TIMEOUT_S, command_timeout=STATEMENT_TIMEOUT_S
             )
-        except ValueError:
+        except ssl.SSLCertVerificationError:
+            raise  # It is a ValueError too, but the fault may be the server's, and may pass.
+        except (FileNotFoundError, PermissionError) as error:
+            hint = "Check the files that sslrootcert, sslcert and sslkey name, and the host"
+            raise OSError(f"{error.strerror}. {hint}") from None
+        except ValueError as error:
+            if "root certificate" in str(error):
+                raise Misconfigured(
+                    f"The certificate of the database {url} cannot be verified without its "
+                    "authority's. Name that file with sslrootcert in the URL, or PGSSLROOTCERT."
+                ) from None
             raise Misconfigured(
                 f"The database URL {url} has a bad host, port or parameter. "
                 "Write it as postgresql://user:password@host:5432/name, percent-encoded."

@@ -1,10 +1,10 @@
 """The bus on NATS: each entry goes out as JSON on tidemark.<cluster>.<kind>."""
 
 import asyncio
+import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from urllib.parse import urlsplit
 
 import structlog
 from nats.aio.client import Client
@@ -14,8 +14,7 @@ from nats.errors import Error as NatsError
 from events.base import kind_of
 from events.entries import Entry, UnreadableEvent, decode_entry, encode
 from store.bus import Responder
-from store.errors import Misconfigured
-from store.urls import redact
+from store.nats_access import NatsAccess
 
 FIRST_CONNECT_WAIT_S = 2
 SEND_TIMEOUT_S = 0.25
@@ -34,7 +33,7 @@ def subject(cluster: str, rest: str) -> str:
 @asynccontextmanager
 async def open_nats(urls: str) -> AsyncIterator["NatsBus"]:
     """Connect to one of several servers, named with commas, and keep reconnecting for ever."""
-    bus = NatsBus([_checked(url.strip()) for url in urls.split(",")])
+    bus = NatsBus(NatsAccess(urls, os.environ))
     connecting = asyncio.create_task(bus.stay_connected())
     try:
         with suppress(TimeoutError):
@@ -45,23 +44,18 @@ async def open_nats(urls: str) -> AsyncIterator["NatsBus"]:
         await asyncio.wait([connecting], timeout=1)
 
 
-def _checked(url: str) -> str:
-    url = url if "://" in url else f"nats://{url}"
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme in ("nats", "tls") and re.fullmatch(r"[\w.:-]+", parts.hostname or ""):
-            return url if parts.port else f"{parts.scheme}://{parts.netloc}:4222"
-    raise Misconfigured("The NATS URL is not valid. Write it as nats://host:4222, or tls://...")
-
-
 class NatsBus:
-    def __init__(self, servers: list[str]) -> None:
+    def __init__(self, access: NatsAccess) -> None:
         self.tried = asyncio.Event()
-        self._servers = servers
+        self._access = access
         self._client = Client()
         self._subscriptions: list[tuple[str, str, Handler]] = []
         self._ready = False
         self._warned = False
+
+    @property
+    def is_connected(self) -> bool:
+        return self._client.is_connected
 
     async def publish(self, cluster: str, entry: Entry) -> None:
         if self._client.is_connected:
@@ -110,7 +104,7 @@ class NatsBus:
 
         self._client = Client()
         await self._client.connect(
-            self._servers,
+            **self._access.options,
             name="tidemark",
             no_echo=True,
             max_reconnect_attempts=-1,
@@ -143,8 +137,9 @@ class NatsBus:
         if not self._warned:
             logger.warning(
                 "NATS cannot be used, so services poll SQL until it can. Check --nats.",
-                servers=",".join(map(redact, self._servers)),
+                servers=",".join(self._access.servers),
                 error=str(error) or "it did not answer",
             )
         self._warned = True
+        self._access.reload()
         self.tried.set()

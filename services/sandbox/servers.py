@@ -5,7 +5,7 @@ import secrets
 import shutil
 import signal
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +34,8 @@ class Postgres:
 
 
 @contextmanager
-def postgres() -> Iterator[Postgres]:
+def postgres(files: Mapping[str, str] | None = None) -> Iterator[Postgres]:
+    """`files` go into its data folder, by name: pg_hba.conf, say, or a certificate."""
     with Processes() as processes:
         initdb, server = find_tool("initdb"), find_tool("postgres")
         folder, password = processes.folder, secrets.token_hex(12)
@@ -45,6 +46,10 @@ def postgres() -> Iterator[Postgres]:
         setup = processes.start("initdb", command, **user)
         if setup.popen.wait() != 0:
             raise SetupError(f"initdb failed: {setup.last_words()}")
+        for name, text in (files or {}).items():
+            (path := folder / "data" / name).write_text(text)
+            path.chmod(0o600)
+            os.chown(path, user.get("user", -1), user.get("group", -1))
         [port] = free_ports(1)
         flags = ["-D", "data", "-h", HOST, "-p", str(port), "-k", "", "-F", "-N", "200"]
         # SIGKILL would leak its shared memory.
@@ -68,15 +73,16 @@ def _unprivileged(folder: Path) -> dict[str, Any]:
 class Nats:
     """It keeps its URL when it is stopped and started again."""
 
-    def __init__(self, processes: Processes) -> None:
+    def __init__(self, processes: Processes, *flags: str) -> None:
         self._processes = processes
+        self._flags = flags
         [self._port] = free_ports(1)
         self.url = f"nats://{HOST}:{self._port}"
         self._process: Process | None = None
 
     def start(self) -> None:
         if self._process is None:
-            flags = ["--addr", HOST, "--port", str(self._port)]
+            flags = ["--addr", HOST, "--port", str(self._port), *self._flags]
             self._process = self._processes.start("nats", [find_tool("nats-server"), *flags])
             self._process.wait_until(self._listens)
 
@@ -91,8 +97,8 @@ class Nats:
 
 
 @contextmanager
-def nats() -> Iterator[Nats]:
+def nats(*flags: str) -> Iterator[Nats]:
     with Processes() as processes:
-        server = Nats(processes)
+        server = Nats(processes, *flags)
         server.start()
         yield server

@@ -20,9 +20,19 @@ CONDA_PACKAGES = {
     "kube-controller-manager": "kubernetes-server 1.34.*",
     "kubectl": "kubernetes-client 1.34.*",
     "helm": "kubernetes-helm",
+    "docker-compose": "docker-compose >=2",
+    "uv": "uv",
     "postgres": "postgresql >=15",
     "initdb": "postgresql >=15",
+    "psql": "postgresql >=15",
+    "pg_dump": "postgresql >=15",
+    "pg_restore": "postgresql >=15",
 }
+DEBIAN_PACKAGES = {
+    "nats-server": ("usr/sbin", ("nats-server",)),
+    "promtool": ("usr/bin", ("promtool", "prometheus")),
+}
+"""What conda-forge lacks: its folder, and the package that holds it, newest release first."""
 SYSTEM_FOLDERS = ("/usr/sbin", "/usr/local/sbin")
 """Debian puts nats-server here, which is not on an ordinary user's PATH."""
 
@@ -31,8 +41,9 @@ def find_tool(name: str) -> Path:
     search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), *SYSTEM_FOLDERS])
     if found := shutil.which(name, path=search_path):
         return Path(found)
-    if name == "nats-server":
-        return _installed(name, _unpack_debian_nats) / "usr/sbin" / name
+    if name in DEBIAN_PACKAGES:
+        folder, packages = DEBIAN_PACKAGES[name]
+        return _installed(name, lambda to: _unpack_debian(name, packages, to)) / folder / name
     spec = CONDA_PACKAGES[name]
     return _installed(spec.split()[0], lambda prefix: _install_conda(spec, prefix)) / "bin" / name
 
@@ -113,17 +124,20 @@ def _programs(spec: str) -> str:
     return ", ".join(name for name, package in CONDA_PACKAGES.items() if package == spec)
 
 
-def _unpack_debian_nats(prefix: Path) -> None:
+def _unpack_debian(program: str, packages: Sequence[str], prefix: Path) -> None:
     """Unpacked, not installed: that needs no root, and starts no service."""
+
+    def download() -> bool:
+        return any(_succeeds(["apt-get", "download", each], prefix) for each in packages)
+
     prefix.mkdir()
-    download = ["apt-get", "download", "nats-server"]
-    if not _succeeds(download, prefix) and _succeeds(["apt-get", "update"], prefix):
-        _succeeds(download, prefix)
+    if not download() and _succeeds(["apt-get", "update"], prefix):
+        download()
     package = next(prefix.glob("*.deb"), None)
     if package is None or not _succeeds(["dpkg-deb", "--extract", str(package), "."], prefix):
         raise SetupError(
-            "nats-server is not on PATH, and apt could not fetch it. "
-            "Install it with your system's package manager, such as: brew install nats-server"
+            f"{program} is not on PATH, and apt could not fetch it. "
+            f"Install it with your system's package manager, such as: brew install {packages[-1]}"
         )
     package.unlink()
 
