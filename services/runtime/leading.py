@@ -18,6 +18,7 @@ from events.entries import Basis, Event
 from events.state import State
 from services.backoff import Backoff
 from services.errors import Unavailable
+from services.runtime.alarm import Alarm
 from services.runtime.follower import Follower, mark_of
 from services.runtime.pace import Pace
 from services.runtime.tasks import race
@@ -70,6 +71,13 @@ class Term:
     async def confirm(self) -> None:
         """Make sure in SQL that this term still stands, and that `state` is at the head."""
         await self.append()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """Wait for a condition on `state`."""
+        met = Alarm()
+        with self.follower.listening(lambda _: met.ring() if condition() else None):
+            while not condition():
+                await met.wait()
 
 
 Service = Callable[[Term], Coroutine[Any, Any, object]]

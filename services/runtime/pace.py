@@ -15,3 +15,5 @@ class Pace:
     watch_span_s: int = 8
     sweep_s: float = 600
     """Between searches for marks that no operation owns."""
+    outage_s: float = 30
+    """For how long SQL may be down before Tidemark goes on growing without it."""
