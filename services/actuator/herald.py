@@ -11,7 +11,7 @@ from events.cluster import Pod, PodPhase
 from events.entries import Entry
 from events.observations import PodsChanged
 from events.verdicts import PodsJudged, Stranded
-from services.actuator.notices import Notice, post
+from services.actuator.notices import Notice, post, subject_of
 from services.errors import Unavailable
 from services.explanations import explain_stranded
 from services.kube.client import Kube
@@ -73,11 +73,5 @@ class Herald:
     async def _tell(self, pod: Pod, message: str) -> None:
         # `kubectl describe` finds Events by the pod's UID, which the log does not keep.
         if found := await self._kube.find(PODS.path(pod.name), Object):
-            meta = found.metadata
-            subject = {
-                "kind": "Pod",
-                "name": meta.name,
-                "namespace": meta.namespace,
-                "uid": meta.uid,
-            }
+            subject = subject_of("Pod", found.metadata)
             await post(self._kube, subject, Notice("NotTriggerScaleUp", message), self._term.now())

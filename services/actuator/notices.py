@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from services.kube.client import Conflict, Kube
-from services.kube.objects import Resource
+from services.kube.objects import Meta, Resource
 
 EVENTS = Resource("v1", "events")
 LONGEST_MESSAGE = 1000
@@ -17,6 +17,16 @@ class Notice(NamedTuple):
     message: str
     occasion: str = ""
     """Tells apart two times that the same thing happened."""
+    is_warning: bool = False
+
+
+def subject_of(kind: str, meta: Meta) -> dict[str, str]:
+    return {"kind": kind, "name": meta.name, "namespace": meta.namespace, "uid": meta.uid}
+
+
+def node_subject(name: str) -> dict[str, str]:
+    """The kubelet too gives the name as the UID, and that is how `kubectl describe` finds them."""
+    return {"kind": "Node", "name": name, "uid": name}
 
 
 async def post(kube: Kube, subject: dict[str, str], notice: Notice, now: datetime) -> None:
@@ -28,7 +38,7 @@ async def post(kube: Kube, subject: dict[str, str], notice: Notice, now: datetim
             "name": f"tidemark.{hashlib.blake2b(said.encode(), digest_size=8).hexdigest()}"
         },
         "involvedObject": {"apiVersion": "v1", **subject},
-        "type": "Normal",
+        "type": "Warning" if notice.is_warning else "Normal",
         "reason": notice.reason,
         "message": notice.message[:LONGEST_MESSAGE],
         "source": {"component": "tidemark"},

@@ -29,11 +29,18 @@ from services.cli import (
     web,
     why,
 )
+from services.cli.go_flags import translate
+from services.cli.launch_flags import SWITCHES
 from services.cli.output import printable
 from services.errors import SetupError, Unavailable
 from store.errors import Conflict, DatabaseDown, Misconfigured
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 app.command()(run.run)
 app.command()(status.status)
 app.command()(events.events)
@@ -71,10 +78,19 @@ def tidemark(
         print(context.get_help())
 
 
+def command_line(arguments: list[str]) -> list[str]:
+    """Flags with no command are Cluster Autoscaler's way to say `run`."""
+    first = arguments[0] if arguments else ""
+    if first.startswith("-") and first not in ("--help", "-h", "--version"):
+        arguments, first = ["run", *arguments], "run"
+    if first in ("run", "doctor", "plan"):
+        return [first, *translate(arguments[1:], SWITCHES)]
+    return arguments
+
+
 def main() -> NoReturn:
     try:
-        arguments = run.spell_out_switches(sys.argv[1:])
-        sys.exit(app(arguments, prog_name="tidemark", standalone_mode=False))
+        sys.exit(app(command_line(sys.argv[1:]), prog_name="tidemark", standalone_mode=False))
     except typer.TyperException as error:
         _fail(f"{error.format_message().rstrip('.')}. See --help.", status=2)
     except (SetupError, Misconfigured, UnreadableEvent, Conflict) as error:

@@ -1,10 +1,12 @@
 """The flags that several commands share."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from services.cli.launch import LogFormat, LogLevel
 from services.durations import parse_duration
 from services.switches import parse_switch
 
@@ -39,6 +41,13 @@ def parse_text(text: str) -> str:
     return text
 
 
+def parse_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,240}[a-z0-9])?", text):
+        raise ValueError("it must be a Kubernetes name: lower-case letters, digits, - and .")
+    return text
+
+
+AS_NAME: dict[str, Any] = {"parser": checked(parse_name), "metavar": "NAME"}
 AS_SWITCH: dict[str, Any] = {"parser": checked(parse_switch), "metavar": "true|false"}
 AS_DURATION: dict[str, Any] = {"parser": checked(parse_duration), "metavar": "DURATION"}
 AS_TEXT: dict[str, Any] = {"parser": checked(parse_text), "metavar": "TEXT"}
@@ -55,4 +64,8 @@ ClusterName = Annotated[str, flag("cluster", "This cluster's name in the databas
 AllClusters = Annotated[bool, flag("all-clusters", "Every cluster in the database.", metavar="")]
 NatsUrl = Annotated[str | None, flag("nats", "nats://host:4222; several by commas.", metavar="URL")]
 AsJson = Annotated[bool, flag("json", "Print JSON.", metavar="")]
+LogFormatFlag = Annotated[LogFormat, flag("log-format", "json, text, or auto: text on a terminal.")]
+LogLevelFlag = Annotated[LogLevel, flag("log-level", "debug, info, warning or error.")]
+Needless = Annotated[list[str] | None, typer.Option("--needless", hidden=True)]
+"""Those of Cluster Autoscaler's flags that were dropped from the command line."""
 Why = Annotated[str | None, flag("why", "Your reason, for the log.", **AS_TEXT)]

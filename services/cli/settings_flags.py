@@ -1,7 +1,7 @@
 """Turns each field of the settings into a flag, so that the two cannot drift apart."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, get_args, get_origin
 
@@ -14,17 +14,9 @@ from services.errors import SetupError
 
 _FIELDS = [each for each in msgspec.structs.fields(Settings) if get_origin(each.type) is Annotated]
 
-SWITCHES = [each.name.replace("_", "-") for each in _FIELDS if get_args(each.type)[0] is bool]
-
-
-def with_settings_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """The command receives them as its keyword arguments."""
-    signature = inspect.signature(command)
-    own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
-    parameters = [*own, *map(_parameter, _FIELDS)]
-    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
-    return command
+SETTINGS_SWITCHES = [
+    each.name.replace("_", "-") for each in _FIELDS if get_args(each.type)[0] is bool
+]
 
 
 def settings_from(flags: Mapping[str, Any]) -> Settings:
@@ -58,3 +50,6 @@ def _parameter(field: msgspec.structs.FieldInfo) -> inspect.Parameter:
         default=default,
         annotation=Annotated[kind, option],
     )
+
+
+SETTINGS_FLAGS = [_parameter(each) for each in _FIELDS]

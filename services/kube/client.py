@@ -139,14 +139,24 @@ class Kube:
     async def create(self, path: str, body: object) -> Meta:
         return _expect(await self._send("POST", path, body=body), Object, path).metadata
 
-    async def patch(self, path: str, change: Mapping[str, Any], *, version: str | None) -> Meta:
-        """Merge `change` into an object, unless it has changed since `version` was read."""
+    async def patch(
+        self, path: str, change: Mapping[str, Any], *, version: str | None, manager: str = ""
+    ) -> Meta:
+        """Merge `change` into an object, unless it has changed since `version` was read.
+
+        `manager` names the writer in the object's managedFields.
+        """
         if version is not None:
             change = {
                 **change,
                 "metadata": {**change.get("metadata", {}), "resourceVersion": version},
             }
-        return _expect(await self._send("PATCH", path, body=change), Object, path).metadata
+        query = {"fieldManager": manager} if manager else None
+        return _expect(await self._send("PATCH", path, query, change), Object, path).metadata
+
+    async def ask(self, path: str, question: object, kind: type[T]) -> T:
+        """A review, which is sent as a create and stores nothing."""
+        return _expect(await self._send("POST", path, body=question), kind, path)
 
     async def delete(self, path: str, options: Mapping[str, Any] | None = None) -> None:
         await self._send("DELETE", path, body=options)
