@@ -121,3 +121,5 @@ class Machine(Value, frozen=True):
     outdated: bool = False
     """It was made from something other than the group's current template."""
     failure: str = ""
+    notice: str = ""
+    """The provider's word that it is about to take the machine away."""

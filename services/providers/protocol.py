@@ -10,9 +10,9 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
-from typing import NoReturn, Protocol
+from typing import NoReturn, Protocol, runtime_checkable
 
-from events.groups import Group, Machine, Veto
+from events.groups import Group, Machine, Origin, Veto
 from events.ledger import Write
 from services.kube.client import Kube
 
@@ -111,6 +111,26 @@ class Provider(Protocol):
         """Clear the marks of writes that are over, from one group or from all.
 
         Ask `is_open` about a write's id after reading its mark, never before.
+        """
+
+
+@runtime_checkable
+class CreatesGroups(Protocol):
+    """Optional. Such a provider also reports each base's `catalogue` and each heir's `origin`.
+
+    Both calls are simply made again when their answer is lost.
+    """
+
+    async def create_group(self, origin: Origin, max_size: int, most: int) -> None:
+        """Make the empty group that the base's catalogue has for `origin`, unless it exists.
+
+        Raises `Refused` if it cannot be made, or if `most` groups have been created already.
+        """
+
+    async def delete_group(self, group: str, is_wanted: Callable[[], Awaitable[bool]]) -> None:
+        """Return once it is going or gone. Ask `is_wanted` last of all, before the write.
+
+        Raises `Refused` unless it has an `origin`, and is empty even as the write lands.
         """
 
 

@@ -1,10 +1,13 @@
 """A family of Cluster API objects, as a group and its machines."""
 
+from collections.abc import Mapping
 from datetime import datetime
 
-from events.groups import Group, Machine, MachinePhase
+from events.groups import Group, GroupOptions, Machine, MachinePhase
 from services.providers.clusterapi import vetoes
+from services.providers.clusterapi.api import Api
 from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.lineage import origin_of
 from services.providers.clusterapi.templates import declared
 from services.providers.clusterapi.wire import InfrastructureStatus, WireMachine
 from services.providers.options import own_tags, parse_options
@@ -19,22 +22,23 @@ def group_of(
         raise ValueError(f"its annotation {outsider} gives its count to another autoscaler")
     if owner.spec.replicas is None and family.machines:
         raise ValueError("it has Machines but no spec.replicas")
-    prefix = family.api.key("autoscaling-options-")
     return Group(
         family.name,
         *bounds,
         owner.count,
         template=declared(owner, infrastructure),
-        options=parse_options(
-            {
-                key.removeprefix(prefix): note
-                for key, note in notes.items()
-                if key.startswith(prefix)
-            }
-        ),
+        options=options_of(family.api, notes),
         tags=own_tags(notes),
         vetoes=tuple(vetoes.vetoes(family, now)),
         stalled=vetoes.stalled(family),
+        origin=origin_of(family.kind, owner.metadata),
+    )
+
+
+def options_of(api: Api, notes: Mapping[str, str]) -> GroupOptions:
+    prefix = api.key("autoscaling-options-")
+    return parse_options(
+        {key.removeprefix(prefix): note for key, note in notes.items() if key.startswith(prefix)}
     )
 
 

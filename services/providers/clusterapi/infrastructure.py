@@ -4,7 +4,7 @@ Their kinds are not known beforehand, so each is watched once a group refers to 
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from services.backoff import Backoff
 from services.errors import Unavailable
@@ -45,6 +45,12 @@ class Infrastructures:
             return None
         found = self._caches[place].items.get(f"{namespace}/{reference.name}")
         return found.status if found else InfrastructureStatus()
+
+    def peers(self, owner: Scalable) -> Iterable[Infrastructure]:
+        """Every template of the kind and the namespace that its own has."""
+        reference = owner.spec.template.spec.infrastructure_ref
+        cache = self._caches.get((reference.group, reference.kind, owner.metadata.namespace))
+        return cache.items.values() if cache else ()
 
     async def close(self) -> None:
         await stop(*self._tasks)

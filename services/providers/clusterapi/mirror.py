@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NoReturn
 
+from msgspec.structs import replace
+
+from events.groups import Group
 from services.kube.objects import Object
 from services.kube.watch import Cache, Watch
 from services.providers.clusterapi.api import CLUSTER, DEPLOYMENT, MACHINE, POOL, SCALABLE, SET, Api
+from services.providers.clusterapi.catalogue import Catalogue, catalogue_of, offered_to
 from services.providers.clusterapi.family import Family, cluster_name
 from services.providers.clusterapi.groups import group_of, machines_of
 from services.providers.clusterapi.infrastructure import Infrastructures
@@ -40,6 +44,7 @@ class Mirror:
         self._stale = True
         self._was_whole = False
         self._reported: dict[str, object] = {}
+        self._catalogues: dict[str, tuple[object, Catalogue]] = {}
         self._rollouts_due: list[datetime] = []
         self._infrastructures = Infrastructures(api.kube, around, self._on_change)
         self._caches: dict[str, list[Cache[Any]]] = defaultdict(list)
@@ -100,13 +105,26 @@ class Mirror:
                     self._reported[family.name] = last
                 return False
             due = rollout_due(family)
-            self._reported[family.name] = (family, infrastructure, due and due <= now)
+            catalogue = self._catalogue(family, max_size=bounds[1])
+            self._reported[family.name] = (family, infrastructure, catalogue, due and due <= now)
             if self._reported[family.name] != last:
                 group = group_of(family, bounds, infrastructure, now)
-                self._inventory.put(group, machines_of(family))
+                self._inventory.put(replace(group, catalogue=catalogue), machines_of(family))
         except ValueError as error:
             self._reject(family.name, f"{error}. It is left alone until that is mended.")
         return True
+
+    def _catalogue(self, family: Family, max_size: int) -> tuple[Group, ...]:
+        base = family.owner
+        if not (offered := offered_to(family, self._infrastructures.peers(base))):
+            return ()
+        basis = base.spec, base.metadata.labels, base.metadata.annotations, offered
+        if (known := self._catalogues.get(family.name)) is None or known[0] != basis:
+            catalogue = catalogue_of(self._api, self._selection, base, offered, max_size)
+            known = self._catalogues[family.name] = basis, catalogue
+        for template, why in known[1].rejected.items():
+            self._reject(template, why)
+        return tuple(known[1].groups)
 
     def _report_absent(self, present: set[str]) -> None:
         for name in self._selection.listed:

@@ -1,15 +1,16 @@
 """The provider protocol, on a management cluster."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from events.groups import Group, Machine, Veto, VetoKind
+from events.groups import Group, Machine, Origin, Veto, VetoKind
 from events.ledger import Write
 from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import marks
 from services.providers.clusterapi.api import POOL, Api, discover
+from services.providers.clusterapi.creation import Creation
 from services.providers.clusterapi.deletion import MachineDeletion
 from services.providers.clusterapi.family import Family, read_family
 from services.providers.clusterapi.groups import group_of, machines_of
@@ -108,6 +109,12 @@ class ClusterApi:
             await marks.tidy_group(self._api, group, is_open)
         else:
             await marks.tidy_all(self._api, self._selection, is_open)
+
+    async def create_group(self, origin: Origin, max_size: int, most: int) -> None:
+        await Creation(self._api, self._selection).create(origin, max_size, most)
+
+    async def delete_group(self, group: str, is_wanted: Callable[[], Awaitable[bool]]) -> None:
+        await Creation(self._api, self._selection).delete(group, self._around.now(), is_wanted)
 
     def _deletion(self, group: str, machine: str, uid: str, write: Write) -> MachineDeletion:
         now = self._around.now

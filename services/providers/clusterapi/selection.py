@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from services.errors import SetupError
 from services.providers.clusterapi.api import SCALABLE, Api
 from services.providers.clusterapi.family import Family, cluster_name
+from services.providers.clusterapi.lineage import origin_of, withheld_labels
 from services.providers.clusterapi.wire import Scalable
 from services.providers.options import parse_nodes_flag, parse_size
 
@@ -26,10 +27,20 @@ class Selection:
 
     def covers(self, api: Api, kind: str, owner: Scalable) -> bool:
         """Whether the flags take this group in, whatever its annotations say."""
-        meta = owner.metadata
-        facts = meta.labels | {"namespace": meta.namespace, "clusterName": cluster_name(api, owner)}
-        is_found = any(each.items() <= facts.items() for each in self._filters)
-        return is_found or f"{kind}/{meta.key}" in self.listed
+        meta, origin = owner.metadata, origin_of(kind, owner.metadata)
+        if f"{kind}/{meta.key}" in self.listed or (origin and origin.base in self.listed):
+            return True
+        return bool(self._matching(api, owner, withheld_labels(meta) if origin else {}))
+
+    def labels_asked_of(self, api: Api, owner: Scalable) -> dict[str, str]:
+        """Those by which the flags find this group."""
+        asked = {key for each in self._matching(api, owner, {}) for key in each}
+        return {key: value for key, value in owner.metadata.labels.items() if key in asked}
+
+    def _matching(self, api: Api, owner: Scalable, more: dict[str, str]) -> list[dict[str, str]]:
+        place = {"namespace": owner.metadata.namespace, "clusterName": cluster_name(api, owner)}
+        facts = more | owner.metadata.labels | place
+        return [each for each in self._filters if each.items() <= facts.items()]
 
     def bounds(self, api: Api, family: Family) -> tuple[int, int] | None:
         """None if the group is not Tidemark's. Raises `ValueError` if its bounds are malformed."""
@@ -45,8 +56,12 @@ class Selection:
         return (least, most) if most else None
 
 
+def bound_key(api: Api, end: str) -> str:
+    return api.key(f"cluster-api-autoscaler-node-group-{end}-size")
+
+
 def _bound(api: Api, family: Family, end: str) -> int:
-    key = api.key(f"cluster-api-autoscaler-node-group-{end}-size")
+    key = bound_key(api, end)
     try:
         return parse_size(family.owner.metadata.annotations.get(key, "0"))
     except ValueError as error:

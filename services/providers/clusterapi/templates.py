@@ -70,11 +70,11 @@ def _labels(owner: Scalable, infrastructure: InfrastructureStatus) -> dict[str, 
         "kubernetes.io/arch": info.architecture or default_arch,
     }
     return labels | {
-        key: value for key, value in template.metadata.labels.items() if _is_synced(key)
+        key: value for key, value in template.metadata.labels.items() if is_synced(key)
     }
 
 
-def _is_synced(label: str) -> bool:
+def is_synced(label: str) -> bool:
     """Whether Cluster API copies this label of a Machine to its node."""
     domain = label.partition("/")[0]
     return domain == "node-role.kubernetes.io" or any(

@@ -13,8 +13,8 @@ from services.providers.clusterapi.wire import WireMachine
 
 
 def vetoes(family: Family, now: datetime) -> Iterator[Veto]:
-    if frozen := _frozen(family):
-        yield Veto(VetoKind.PAUSED, frozen)
+    if cause := frozen(family):
+        yield Veto(VetoKind.PAUSED, cause)
     elif family.owner.spec.paused:
         yield Veto(VetoKind.PAUSED, "its spec.paused is true")
     if rollout := _rollout(family, now):
@@ -28,7 +28,7 @@ def vetoes(family: Family, now: datetime) -> Iterator[Veto]:
 
 
 def stalled(family: Family) -> str:
-    return _frozen(family) or _pinned(family)
+    return frozen(family) or _pinned(family)
 
 
 def rollout_due(family: Family) -> datetime | None:
@@ -45,7 +45,7 @@ def is_outdated(family: Family, machine: WireMachine) -> bool:
     )
 
 
-def _frozen(family: Family) -> str:
+def frozen(family: Family) -> str:
     paused = family.api.key("paused")
     if family.cluster and family.cluster.spec.paused:
         return f"Cluster {family.cluster.metadata.name} is paused"

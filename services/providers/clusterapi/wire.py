@@ -1,5 +1,6 @@
 """Cluster API's objects on the wire. Each struct reads both versions' spellings."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -8,6 +9,13 @@ from msgspec import field
 from services.kube.nodes import WireTaint
 from services.kube.objects import Condition, Meta, Object, Wire
 from services.kube.quantities import Quantity
+
+_STOCK_OUT = re.compile(
+    "Insufficient(Instance)?Capacity|do not have sufficient|UnfulfillableCapacity"
+    "|SpotMaxPriceTooLow|MaxSpotInstanceCountExceeded|VcpuLimitExceeded|AllocationFailed"
+    "|SkuNotAvailable|Overconstrained(Zonal)?AllocationRequest|ZONE_RESOURCE_POOL_EXHAUSTED"
+    "|QUOTA_EXCEEDED"
+)
 
 
 class Reference(Wire):
@@ -45,8 +53,12 @@ class MachineSpec(Wire):
         return " ".join((machine, bootstrap, self.version, self.failure_domain)).strip()
 
 
+class ToldCondition(Condition):
+    message: str = ""
+
+
 class Conditions(Wire):
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[ToldCondition, ...] = ()
     failure_message: str = ""
 
 
@@ -69,7 +81,16 @@ class MachineStatus(Status):
 
     @property
     def failure(self) -> str:
-        return self.failure_message or self.deprecated.v1beta1.failure_message
+        return self.failure_message or self.deprecated.v1beta1.failure_message or self._stock_out()
+
+    def _stock_out(self) -> str:
+        """Newer providers set no failure, and try for ever. Only a condition tells."""
+        for each in () if self.node_ref else (*self.conditions, *self.v1beta2.conditions):
+            is_failing = (each.type, each.status) == ("InfrastructureReady", "False")
+            # Only the code: the rest of the message changes with each attempt.
+            if is_failing and (code := _STOCK_OUT.search(f"{each.reason} {each.message}")):
+                return f"no capacity: {code[0]}"
+        return ""
 
 
 class WireMachine(Object):

@@ -1,0 +1,123 @@
+"""Creates and deletes whole MachineDeployments, on fresh reads alone."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from events.groups import Origin
+from services.errors import Unavailable
+from services.kube.client import Conflict, Denied, NotFound
+from services.providers.clusterapi import vetoes
+from services.providers.clusterapi.api import DEPLOYMENT, Api, served
+from services.providers.clusterapi.catalogue import offered_to
+from services.providers.clusterapi.family import Family, read_family
+from services.providers.clusterapi.heredity import CATALOGUE, Heir
+from services.providers.clusterapi.lineage import origin_of
+from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.wire import Infrastructure, Scalable
+from services.providers.protocol import Refused
+
+
+@dataclass(frozen=True)
+class Creation:
+    api: Api
+    selection: Selection
+
+    async def create(self, origin: Origin, max_size: int, most: int) -> None:
+        try:
+            heir, spec = await self._heir(origin)
+            if not await self._exists(heir, most):
+                place = self.api.path(DEPLOYMENT, f"{heir.base.metadata.namespace}/")
+                await self.api.kube.create(place, heir.manifest(spec, max_size))
+        except Denied as denial:
+            raise Refused(str(denial)) from None
+
+    async def delete(
+        self, group: str, now: datetime, is_wanted: Callable[[], Awaitable[bool]]
+    ) -> None:
+        family = await read_family(self.api, group)
+        if family is None or family.owner.metadata.deletion_timestamp:
+            return
+        if objection := self._objection(family, now):
+            raise Refused(objection)
+        if not await is_wanted():
+            raise Refused("it is needed again, or removals have been halted")
+        # The version covers its count, its bounds and, through its status, its Machines.
+        meta = family.owner.metadata
+        unchanged = {"uid": meta.uid, "resourceVersion": meta.resource_version}
+        try:
+            await self.api.kube.delete(family.path, {"preconditions": unchanged})
+        except NotFound:
+            pass
+        except Conflict:
+            raise Refused("it changed just as it was to be deleted") from None
+        except Denied as denial:
+            raise Refused(str(denial)) from None
+
+    def _objection(self, family: Family, now: datetime) -> str:
+        if origin_of(family.kind, family.owner.metadata) is None:
+            return "Tidemark did not create it"
+        if (bounds := self._bounds(family)) is None:
+            return "it is no longer Tidemark's to size"
+        if bounds[0]:
+            return f"it has a minimum size of {bounds[0]}"
+        counted = (each.count or each.status.replicas for each in (family.owner, *family.sets))
+        if family.machines or any(counted):
+            return "it has machines, or has been asked for some"
+        return next((veto.detail for veto in vetoes.vetoes(family, now)), "")
+
+    def _bounds(self, family: Family) -> tuple[int, int] | None:
+        try:
+            return self.selection.bounds(self.api, family)
+        except ValueError:
+            return None
+
+    async def _heir(self, origin: Origin) -> tuple[Heir, dict[str, Any]]:
+        family = await read_family(self.api, origin.base)
+        if family is None or self._bounds(family) is None:
+            raise Refused(f"its base, {origin.base}, is gone or is no longer Tidemark's to size")
+        if frozen := vetoes.frozen(family):
+            raise Refused(frozen)
+        template = await self._template(family, origin.machine_type)
+        whole = await self.api.kube.get(family.path, dict[str, Any])
+        base = msgspec.convert(whole, Scalable)
+        if base.metadata.generation != family.owner.metadata.generation:
+            raise Unavailable(f"{origin.base} changed while it was being read")
+        return Heir(self.api, self.selection, base, template.metadata), whole["spec"]
+
+    async def _template(self, family: Family, name: str) -> Infrastructure:
+        reference = family.owner.spec.template.spec.infrastructure_ref
+        resource = (await served(self.api.kube, reference.group)).get(reference.kind)
+        key = f"{family.owner.metadata.namespace}/{name}"
+        found = await self.api.kube.find(resource.path(key), Infrastructure) if resource else None
+        if found is None or not offered_to(family, [found]):
+            raise Refused(f"{reference.kind} {key} is gone, or has lost its label {CATALOGUE}")
+        return found
+
+    async def _exists(self, heir: Heir, most: int) -> bool:
+        """The cap is counted here too: the log knows nothing of groups that it has yet to see."""
+        everyone = [
+            each
+            for namespace in self.selection.namespaces
+            for each in await self.api.kube.list(
+                self.api.path(DEPLOYMENT, f"{namespace}/"), Scalable
+            )
+        ]
+        ours = [each.metadata for each in everyone if self._is_ours(each)]
+        key = f"{heir.base.metadata.namespace}/{heir.name}"
+        if namesake := next((each.metadata for each in everyone if each.metadata.key == key), None):
+            if namesake.deletion_timestamp:
+                raise Unavailable(f"the last {DEPLOYMENT} {key} is still being deleted")
+            if namesake not in ours:
+                raise Refused(f"{DEPLOYMENT} {key} exists, and is not Tidemark's")
+            return True
+        if sum(not each.deletion_timestamp for each in ours) >= most:
+            raise Refused(f"--max-autoprovisioned-node-group-count allows only {most}")
+        return False
+
+    def _is_ours(self, owner: Scalable) -> bool:
+        is_created = origin_of(DEPLOYMENT, owner.metadata) is not None
+        return is_created and self.selection.covers(self.api, DEPLOYMENT, owner)
