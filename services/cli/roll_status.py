@@ -21,7 +21,7 @@ _DELAYS = {
     Delay.OUTSIDE_WINDOW: "It waits for a maintenance window.",
     Delay.AT_MAXIMUM: "It cannot surge, and the pods of {} fit nowhere else. Raise the maximum.",
     Delay.BOOTING: "It waits for {}, which is outdated already, to join or to fail.",
-    Delay.ANNOTATED: "Node {} is annotated scale-down-disabled.",
+    Delay.ANNOTATED: "Node {} is annotated scale-down-disabled or do-not-disrupt.",
     Delay.BAD_POLICY: "It waits until this is mended: {}.",
 }
 

@@ -7,8 +7,7 @@ from services.decider.offers import Offer
 from services.scheduling.simulation import Wants
 from services.scheduling.sites import amount_of, total_requests
 
-TOLERANCE = 0.05
-"""By how much similar groups' resources, and their prices, may differ."""
+PRICE_TOLERANCE = 0.05
 
 _PLACE_LABELS = {
     "topology.kubernetes.io/zone",
@@ -55,8 +54,8 @@ class Twins:
             return False
         if self._settings.balancing_label:
             return True
-        return _close(one.price, other.price) and _all_close(
-            one.blueprint.room, other.blueprint.room
+        return _close(one.price, other.price, PRICE_TOLERANCE) and _all_close(
+            one.blueprint.room, other.blueprint.room, self._settings.max_free_difference_ratio
         )
 
     def _labels(self, offer: Offer) -> dict[str, str]:
@@ -66,9 +65,9 @@ class Twins:
         return {key: labels[key] for key in compared if key in labels}
 
 
-def _all_close(one: Mapping[str, int], other: Mapping[str, int]) -> bool:
-    return all(_close(one.get(name, 0), other.get(name, 0)) for name in {*one, *other})
+def _all_close(one: Mapping[str, int], other: Mapping[str, int], tolerance: float) -> bool:
+    return all(_close(one.get(name, 0), other.get(name, 0), tolerance) for name in {*one, *other})
 
 
-def _close(one: float, other: float) -> bool:
-    return abs(one - other) <= TOLERANCE * max(one, other)
+def _close(one: float, other: float, tolerance: float) -> bool:
+    return abs(one - other) <= tolerance * max(one, other)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from events.intents import FloorRaised
 from events.reasons import (
+    Bound,
     Closed,
     GrowthReason,
     HeadroomShort,
@@ -36,9 +37,16 @@ def raise_to_minimums(census: Census) -> list[FloorRaised]:
     for fleet in census.fleets:
         floor = fleet.intent.floor
         least = min(fleet.minimum.min_size, fleet.group.max_size - fleet.intent.claimed)
-        if floor < least and not (
-            is_running(fleet.record.back_off, census.clock)
-            or is_contested(fleet.intent, census.clock)
+        is_enforced = (
+            fleet.settings.enforce_node_group_min_size or fleet.minimum.set_by is not Bound.GROUP
+        )
+        if (
+            floor < least
+            and is_enforced
+            and not (
+                is_running(fleet.record.back_off, census.clock)
+                or is_contested(fleet.intent, census.clock)
+            )
         ):
             leeway = leeway or Leeway.upward(census.state.settings, census.totals())
             if bought := leeway.take_up_to(fleet.footprint, least - floor):

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from events.state import State
+from services.policies.autoprovisioning import AUTOPROVISIONING
 from services.policies.rolls import ROLLS
 from services.policies.schema import Schema
 from services.policies.spare import SPARE
+from services.policies.thrift import MOVES, REPAIRS
 
-SCHEMAS: tuple[Schema[Any], ...] = (ROLLS, SPARE)
+SCHEMAS: tuple[Schema[Any], ...] = (ROLLS, SPARE, MOVES, REPAIRS, AUTOPROVISIONING)
 KEYS = {key: parse for schema in SCHEMAS for key, parse in schema.keys.items()}
 
 

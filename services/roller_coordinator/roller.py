@@ -27,6 +27,7 @@ class Roller:
             events += review_holds(state, group, is_fresh=is_fresh)
             events += expire_claims(state, group, shared.clock)
         # Holds go alone, so that no conflict over a roll's removal can delay them.
-        if is_fresh and not events:
+        # A shadow's surge would never come.
+        if is_fresh and not (events or state.settings.shadow):
             events = [event for group in groups for event in roll_on(shared, group)]
         return Decision(tuple(events), shared.clock.wake_at)

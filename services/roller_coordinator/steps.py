@@ -5,7 +5,7 @@ Each claim is for one machine, and ends by paying for one removal.
 
 from dataclasses import dataclass, field
 
-from events.cluster import SCALE_DOWN_DISABLED
+from events.cluster import protection_of
 from events.entries import Event
 from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
 from events.reasons import NoRoom, Outdated
@@ -86,7 +86,7 @@ class Step:
             # It has no node to taint, and one that came after the last check would end undrained.
             has_failed = failure_of_machine(self.shared, member, self.policy)
             return None if has_failed else Delayed(Delay.BOOTING, member.machine.name)
-        if member.node.annotations.get(SCALE_DOWN_DISABLED) == "true":
+        if protection_of(member.node.annotations):
             return Delayed(Delay.ANNOTATED, member.node.name)
         return self.shared.drains.firm_obstacle(member.node.name)
 

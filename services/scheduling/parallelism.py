@@ -8,7 +8,7 @@ from services.scheduling.roles import must_move
 class Parallelism:
     def __init__(self, state: State) -> None:
         self._state = state
-        removals = state.removals()
+        removals = [] if state.settings.shadow else state.removals()  # A shadow's never end.
         draining = [each.request.node for each in removals if each.stage < Stage.DRAINED]
         self._removals = state.settings.max_scale_down_parallelism - len(removals)
         self._drains = state.settings.max_drain_parallelism - sum(map(self._needs_drain, draining))

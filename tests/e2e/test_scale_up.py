@@ -178,3 +178,16 @@ async def test_scaling_goes_on_while_nats_is_stopped(stage, distributed, nats_se
 
     await stage.scale(app, 1)
     await eventually(lambda: stage.running("app"))
+
+
+async def test_a_shape_that_the_scheduler_keeps_off_its_new_node_buys_no_more(stage, embedded):
+    undeclared = [{"key": "dedicated", "value": "others", "effect": "NoSchedule"}]
+    await stage.add_group("liar", hardware={"taints": undeclared})
+    await stage.create(work("app", 1, "liar"))
+    tidemark = embedded()
+
+    refusal = await tidemark.logged("shape_refused")
+    await tidemark.logged("pods_judged")
+
+    assert refusal["mismatch"]["detail"].startswith("dedicated")
+    assert (stage.replicas("liar"), stage.running("app")) == (1, [])

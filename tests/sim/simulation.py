@@ -28,6 +28,7 @@ WORLDS = {"clusterapi": ClusterApiWorld, "aws": AwsWorld}
 
 STORM_S = 1800
 HOUR_S = 3600
+AFTERMATH_S = 1300
 
 
 class Simulation:
@@ -50,6 +51,7 @@ class Simulation:
         self.world = WORLDS[world](self)
         self.fleet = Fleet(self, fork(rng))
         self.features = []
+        self._ends_at = HOUR_S
         self._wanted = features
         self._durations = fork(rng)
         self._exits = ExitStack()
@@ -85,9 +87,15 @@ class Simulation:
         self.demand.loosen_budgets()
         for part in (self.world, *self.features):
             self.loop.after(0, part.heal)
-        self.loop.run_until(until)
+        self._ends_at = until
+        while (until := self._ends_at) > self.loop.now:
+            self.loop.run_until(until)
         self.auditor.finish()
         check_convergence(self)
+
+    def allow_time(self):
+        """A person has stepped in after the storm, so what follows needs its own time to settle."""
+        self._ends_at = max(self._ends_at, self.loop.now + AFTERMATH_S)
 
     def within_storm(self, seconds):
         return max(0, min(seconds, self.calm_at - self.loop.now))

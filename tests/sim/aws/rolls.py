@@ -93,7 +93,7 @@ class Rolls:
             if self._kinds.get(name) == RUNAWAY:
                 self._rollers[name].tagged = True
             self._cloud.change(group)
-            for turn in (1, 2):
+            for turn in (1, 2, 3):
                 self._sim.loop.after(turn * RESCUE_S, self._rescue, group)
 
     def unfinished(self):
@@ -112,6 +112,7 @@ class Rolls:
         intent = self._sim.auditor.state.intents.get(group.name)
         if intent and intent.roll and intent.roll.phase is not RollPhase.RUNNING:
             self.ask(group.name, requests.resume_roll)
+            self._sim.allow_time()
         if group.name in self._rollers:
             for instance in filter(group.outdates, group.counted + group.warm):
                 if instance in group.warm:

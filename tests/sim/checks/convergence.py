@@ -24,7 +24,7 @@ def _faults(sim):
         intent = sim.auditor.state.intents.get(group.name)
         if has_room and group.count < group.min_size:
             yield Rule.CONVERGES, f"{group.name} is below its minimum of {group.min_size}"
-        yield from ((Rule.CONVERGES, why) for why in _unmet(sim.cluster.storage, group, intent))
+        yield from ((Rule.CONVERGES, why) for why in _unmet(sim, group, intent))
     for feature in sim.features:
         yield from feature.unmet()
     yield from ((Rule.TIDY, f"{mark} is left over") for mark in _leftovers(sim))
@@ -40,7 +40,7 @@ def _stranded_pods(storage, groups):
                 yield f"{key} does not run, though {group.name} could grow for it"
 
 
-def _unmet(storage, group, intent):
+def _unmet(sim, group, intent):
     if intent is None:
         yield f"{group.name} has no intent"
         return
@@ -48,7 +48,8 @@ def _unmet(storage, group, intent):
         yield f"{group.name} should have {intent.desired}, not {group.count}: {group.nodes}"
     if group.shrinks and group.count > group.min_size:
         for node in group.nodes:
-            if not node or not workloads_on(storage, node):
+            is_spare = node and any(each.keeps_empty(group, node) for each in sim.features)
+            if not (is_spare or (node and workloads_on(sim.cluster.storage, node))):
                 yield f"{group.name} keeps {node or 'a machine with no node'}, which runs nothing"
 
 

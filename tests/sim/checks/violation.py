@@ -15,6 +15,8 @@ class Rule(StrEnum):
     PROJECTION = "the SQL projections equal the fold of the log"
     CHECKPOINT = "a checkpoint plus its tail equals the whole fold"
     REPLAY = "each decision comes out the same again from a cold state"
+    CALM = "a move buys before it drains, saves money, and undoes no recent move"
+    REPAIR = "a dead or interrupted node is replaced, and a ready one is never taken for dead"
     CONVERGES = "when the faults stop, every placeable pod runs and each group reaches its intent"
     TIDY = "no taint, claim, finalizer or annotation is left over"
     QUIET = "when the faults stop, writes cease"

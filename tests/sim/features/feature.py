@@ -17,6 +17,10 @@ class Feature:
     def heal(self):
         """Undo whatever would keep even a flawless autoscaler from converging."""
 
+    def keeps_empty(self, group, node):
+        """Whether this node, which runs nothing at the end, is rightly still there."""
+        return False
+
     def unmet(self):
         """A rule and a detail for each thing that should be so at the end, and is not."""
         return ()

@@ -150,3 +150,18 @@ def test_nothing_is_rolled_on_a_stale_view():
     cluster.now += seconds(31)
 
     assert cluster.roller.decide(cluster.state, cluster.now).events == ()
+
+
+def test_an_outdated_machine_that_is_still_booting_is_left_until_it_joins_or_fails():
+    cluster = outdated(ready_timeout="10m").run(minutes(3))
+    cluster.boots = False
+    cluster.set_template("v3")
+    cluster.run(minutes(1))
+    [booting] = [name for name, machine in cluster.state.machines.items() if not machine.node]
+
+    cluster.set_template("v2")
+    cluster.run(minutes(5))
+    assert booting not in cluster.gone
+
+    cluster.run(minutes(7))
+    assert booting in cluster.gone
