@@ -1,6 +1,7 @@
 """Removing a machine. Each step is recorded, can be repeated, and starts from the log alone."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -11,28 +12,32 @@ from events.base import kind_of
 from events.intents import NOBODY
 from events.ledger import Removal, Stage
 from events.outcomes import AbortReason, DrainTimedOut, Overtaken
-from events.reasons import Unneeded
+from events.reasons import Moved, Unneeded
 from services.actuator import marks
 from services.actuator.aftermath import Aftermath
 from services.actuator.checks import Checks, GiveUp, NotYet, staying
 from services.actuator.counts import Count
+from services.actuator.drain_order import DrainOrder
 from services.actuator.tenants import STUCK_AFTER, Tenant, evict
 from services.backoff import Backoff
 from services.errors import Unavailable
+from services.kube.objects import Meta
 from services.providers.protocol import Refused
 from services.runtime.alarm import Alarm
-from services.scheduling import evict_daemon, must_move
+from services.scheduling import Clock, evict_daemon, must_move
 from store.errors import Conflict
 
 PATIENCE_S = 60
 """For a step that cannot be taken yet, or whose requests fail."""
 LONGEST_DRAIN_PAUSE_S = 10
+DELAY_DELETION = "delay-deletion.cluster-autoscaler.kubernetes.io/"
 
 logger = structlog.get_logger()
 
 
 class Remover:
-    def __init__(self, checks: Checks, count: Count) -> None:
+    def __init__(self, checks: Checks, count: Count, on_evicted: Callable[[Meta], None]) -> None:
+        self._on_evicted = on_evicted
         self.changed = Alarm()
         self._checks = checks
         self._count = count
@@ -92,7 +97,8 @@ class Remover:
             await self._let_bindings_land(removal)
             self._checks.log_permits()
             tenants = await self._checks.tenants()
-            self._checks.may_move(tenants, replacing=not isinstance(self._request.reason, Unneeded))
+            saves_money = isinstance(self._request.reason, Unneeded | Moved)
+            self._checks.may_move(tenants, replacing=not saves_money)
         pods = tuple(each.pod.name for each in staying(tenants))
         await self._term.append(outcomes.DrainStarted(*self._key, pods))
 
@@ -114,6 +120,7 @@ class Remover:
             ]:
                 was_empty = False
                 self._checks.log_permits()
+                movers = DrainOrder(self._term.state.settings).first(movers)
                 self._check_deadline(removal, movers)
                 await self._evict(staying(movers))
                 self._stuck_since = None
@@ -124,9 +131,11 @@ class Remover:
     def _check_deadline(self, removal: Removal, movers: list[Tenant]) -> None:
         settings, spent = self._term.state.settings, self._term.now() - removal.since
         limit, late = settings.max_pod_eviction_time, staying(movers)
+        order = DrainOrder(settings)
         if not late:
-            limit += timedelta(seconds=settings.max_graceful_termination_sec) + STUCK_AFTER
-        if limit and spent > limit:
+            limit += timedelta(seconds=order.grace_s(movers[0])) + STUCK_AFTER
+        spare_s = (settings.max_pod_eviction_time + STUCK_AFTER).total_seconds()
+        if limit and spent > limit + timedelta(seconds=order.seconds_before(movers[0], spare_s)):
             raise GiveUp(DrainTimedOut((late or movers)[0].pod.name))
 
     async def _evict(self, tenants: list[Tenant]) -> None:
@@ -135,9 +144,11 @@ class Remover:
         # Judged as a roll's drain, which waits for a budget: this one may have spent it itself.
         self._checks.may_move(tenants, replacing=True)
         await self._checks.all_permit()
+        order = DrainOrder(self._term.state.settings)
         for tenant in tenants:
             self._checks.log_permits()
-            await evict(self._kube, tenant, self._term.state.settings.max_graceful_termination_sec)
+            if await evict(self._kube, tenant, order.grace_s(tenant)):
+                self._on_evicted(tenant.meta)
 
     async def _evict_daemons(self, was_empty: bool) -> None:
         """Last, since the other pods need them, and only to give them notice."""
@@ -145,7 +156,22 @@ class Remover:
         daemons = [each for each in tenants if evict_daemon(each.shape, settings, was_empty)]
         await self._evict([each for each in daemons if not each.is_leaving])
 
-    async def _delete(self, _: Removal) -> None:
+    async def _wait_while_delayed(self, removal: Removal) -> None:
+        """An agent may ask for time to finish with a node, for example to ship its logs."""
+        timeout, pause = (
+            self._term.state.settings.node_deletion_delay_timeout,
+            Backoff(self._term.rng, longest_s=5),
+        )
+        while self._request.node and Clock(self._term.now()).within(timeout, removal.since):
+            self._checks.log_permits()
+            node = await self._checks.node(marked=True)
+            if not any(key.startswith(DELAY_DELETION) for key in node.metadata.annotations):
+                return
+            self._stuck_since = None
+            await pause.wait()
+
+    async def _delete(self, removal: Removal) -> None:
+        await self._wait_while_delayed(removal)
         async with self._count.turn:
             self._checks.log_permits()
             reading = await self._count.reconcile()

@@ -10,5 +10,5 @@ AUTOSCALER_STATUS = "cluster-autoscaler-status"
 class Reports:
     status_map: str = ""
     """The name of the status ConfigMap, which also gets the groups' Events. Empty for none."""
-    tells_pods: bool = False
-    """Whether pods get an Event when a node is bought for them, or they are evicted."""
+    bulletins: bool = False
+    """Whether each purchase, eviction and back-off is told in an Event."""

@@ -7,16 +7,21 @@ from typing import Any, NoReturn
 from events.base import GroupFact
 from events.entries import Entry
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
+from services.actuator.bulletin import Bulletin
 from services.actuator.checks import Checks
 from services.actuator.counts import Count, is_steered
 from services.actuator.crier import Crier
+from services.actuator.heir import Heir
 from services.actuator.herald import Herald
+from services.actuator.pauses import unless_hands_off
 from services.actuator.provisioner import keep_groups
 from services.actuator.removal import Remover
 from services.actuator.reports import Reports
+from services.actuator.status import StatusKeeper
 from services.actuator.sweeper import Sweeper
 from services.actuator.workloads import keep_workloads
 from services.kube.client import Kube
+from services.kube.objects import Meta
 from services.providers.protocol import Provider
 from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
@@ -40,6 +45,13 @@ class Actuator:
         self._sweeper = Sweeper(term, kube, provider)
         self._herald = Herald(term, kube)
         self._crier = Crier(term, kube)
+        self._heir = Heir(term, kube, provider, namespace)
+        reports = reports or Reports()
+        status = (
+            StatusKeeper(term, kube, namespace, reports.status_map) if reports.status_map else None
+        )
+        self._bulletin = Bulletin(term, kube, status) if reports.bulletins else None
+        self._reporters = [each for each in (status, self._bulletin) if each]
         self._snapshot = Snapshot()
         self._counts: dict[str, Count] = {}
         self._removers: dict[str, Remover] = {}
@@ -49,16 +61,21 @@ class Actuator:
     async def run(self) -> None:
         try:
             with self._term.follower.listening(self._notice):
-                await race(
-                    self._supervise(),
-                    self._sweeper.run(),
-                    self._herald.run(),
-                    self._crier.run(),
-                    keep_workloads(self._term, self._kube),
-                    keep_groups(self._term, self._provider),
-                )
+                the_rest = unless_hands_off(self._term, self._run_the_rest)
+                await race(self._supervise(), self._sweeper.run(), the_rest)
         finally:
             await stop(*self._tasks.values())
+
+    async def _run_the_rest(self) -> None:
+        """The writers that do not wind down by themselves when told to keep their hands off."""
+        await race(
+            self._herald.run(),
+            self._crier.run(),
+            self._heir.run(),
+            *(each.run() for each in self._reporters),
+            keep_workloads(self._term, self._kube),
+            keep_groups(self._term, self._provider),
+        )
 
     async def _supervise(self) -> NoReturn:
         while True:
@@ -72,9 +89,13 @@ class Actuator:
                         checks = Checks(
                             self._term, self._kube, self._provider, removal.request, self._snapshot
                         )
-                        remover = self._removers[name] = Remover(checks, count)
+                        remover = self._removers[name] = Remover(checks, count, self._evicted)
                         self._start(remover, remover.run())
             await self._changed.wait()
+
+    def _evicted(self, pod: Meta) -> None:
+        if self._bulletin:
+            self._bulletin.evicted(pod)
 
     def _start(self, owner: object, work: Coroutine[Any, Any, object]) -> None:
         self._tasks[owner] = asyncio.create_task(work)
@@ -93,9 +114,8 @@ class Actuator:
     def _notice(self, entry: Entry | None) -> None:
         if entry is None:
             return
-        self._sweeper.notice(entry)
-        self._herald.notice(entry)
-        self._crier.notice(entry)
+        for part in (self._sweeper, self._herald, self._crier, self._heir, *self._reporters):
+            part.notice(entry)
         groups: list[str] = []
         match event := entry.event:
             case GroupFact():

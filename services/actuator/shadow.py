@@ -1,13 +1,77 @@
-"""Stands in for the actuator, and writes nothing."""
+"""Stands in for the actuator. It has no client, so it cannot write to the world.
 
-import asyncio
+A shadow's purchases and removals stay in its intents as wishes. When the real count moves, or a
+wish is overtaken, the group is adopted anew at the count that it has, and the decider wishes again
+for whatever it still wants. No write is ever logged, so none can be undone or contested.
+"""
 
+from datetime import timedelta
+from typing import NoReturn
+
+from events.entries import Event
+from events.groups import MachinePhase
+from events.intents import GroupAdopted, GroupReleased, RemovalRequested
+from events.ledger import Intent
+from events.state import State
+from services.backoff import Backoff
+from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
+from services.scheduling import Clock, must_move
+from store.errors import Conflict
+
+SHORTEST_WISH = timedelta(seconds=10)
+"""A purchase can be for pods that do not pend yet, and must not be made anew without end."""
+LONGEST_WISH = timedelta(minutes=30)
 
 
 class Shadow:
     def __init__(self, term: Term) -> None:
         self._term = term
 
-    async def run(self) -> None:
-        await asyncio.Event().wait()
+    async def run(self) -> NoReturn:
+        term, changed, backoff = self._term, Alarm(), Backoff(self._term.rng, longest_s=2)
+        with term.follower.listening(lambda _: changed.ring()):
+            while True:
+                try:
+                    if events := follow(term.state, Clock(term.now())):
+                        await term.append(*events)
+                    backoff.reset()
+                except Conflict:
+                    await backoff.wait()
+                await changed.wait()
+
+
+def follow(state: State, clock: Clock) -> list[Event]:
+    intents = {name: each for name, each in state.intents.items() if name in state.groups}
+    moved = {name for name, each in intents.items() if each.count != state.groups[name].count}
+    has_grown = any(state.groups[name].count > intents[name].count for name in moved)
+    events: list[Event] = []
+    for name, intent in intents.items():
+        # The other autoscaler may have met the same demand from another group.
+        lapsed = intent.floor > intent.count and (has_grown or _has_lapsed(state, name, clock))
+        if name in moved or lapsed or _is_any_overtaken(state, intent):
+            events += [GroupReleased(name), GroupAdopted(name, state.groups[name].count)]
+    return events
+
+
+def _has_lapsed(state: State, group: str, clock: Clock) -> bool:
+    """A purchase for pods lasts while any of them waits. Any other is asked again now and then."""
+    record = state.verdicts.of(group)
+    if record.promise and record.promise.at == record.raised_at:
+        is_awaited = any(pod.shape in record.promise.pods for pod in state.pods_on[""].values())
+        return not (is_awaited or clock.within(SHORTEST_WISH, record.raised_at))
+    return not clock.within(LONGEST_WISH, record.raised_at)
+
+
+def _is_any_overtaken(state: State, intent: Intent) -> bool:
+    return any(_is_overtaken(state, removal.request) for removal in intent.removals.values())
+
+
+def _is_overtaken(state: State, request: RemovalRequested) -> bool:
+    machine = state.machines.get(request.machine)
+    if machine is None or machine.phase is MachinePhase.GOING:
+        return True
+    if not request.node:
+        return state.node_of(machine) is not None
+    pods = state.pods_on[request.node].values()
+    return any(pod.name not in request.pods and must_move(state.shape_of(pod)) for pod in pods)

@@ -57,8 +57,8 @@ def _tenant(wire: WirePod) -> Tenant | None:
     return Tenant(*found, wire.metadata) if found else None
 
 
-async def evict(kube: Kube, tenant: Tenant, longest_grace_s: int) -> None:
-    """Ask once. Whether it worked shows in the next read."""
+async def evict(kube: Kube, tenant: Tenant, longest_grace_s: int) -> bool:
+    """Ask once, and say whether the server agreed. Only the next read shows that it worked."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
@@ -71,3 +71,5 @@ async def evict(kube: Kube, tenant: Tenant, longest_grace_s: int) -> None:
     }
     with suppress(TooManyRequests, NotFound, Conflict):
         await kube.create(f"{PODS.path(tenant.meta.key)}/eviction", eviction)
+        return True
+    return False

@@ -43,6 +43,7 @@ class Launch:
     config: str | None
     reports: Reports = field(default_factory=Reports)
     max_inactivity: timedelta = timedelta(minutes=10)
+    grow_only_after: timedelta = timedelta(seconds=30)
     lease_duration: timedelta = timedelta(seconds=8)
     renew_deadline: timedelta | None = None
     retry_period: timedelta = timedelta(seconds=2)

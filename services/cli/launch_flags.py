@@ -11,7 +11,7 @@ import typer
 from services.actuator.reports import AUTOSCALER_LEASE, Reports
 from services.cli import options
 from services.cli.launch import Launch
-from services.cli.options import AS_DURATION, AS_NAME, AS_SWITCH, flag
+from services.cli.options import AS_DURATION, AS_NAME, AS_SPAN, AS_SWITCH, flag
 from services.cli.settings_flags import SETTINGS_FLAGS, SETTINGS_SWITCHES, settings_from
 from services.cli.shadow_log import log_name
 from services.durations import format_duration
@@ -87,7 +87,7 @@ def launch_from(
     ] = "2s",  # type: ignore[assignment]
     max_inactivity: Annotated[
         timedelta,
-        flag("max-inactivity", "How long a service may be stuck and count as live.", **AS_DURATION),
+        flag("max-inactivity", "How long a service may be stuck and count as live.", **AS_SPAN),
     ] = "10m",  # type: ignore[assignment]
     namespace: Annotated[
         str, flag("namespace", "Where the Lease and the ConfigMaps are.", **AS_NAME)
@@ -102,6 +102,14 @@ def launch_from(
     config: Annotated[
         str | None, flag("config", "A YAML file of group policies. Edits take effect as it runs.")
     ] = None,
+    grow_only_after: Annotated[
+        timedelta,
+        flag(
+            "grow-only-after",
+            "For how long the database may be down before Tidemark goes on growing without it.",
+            **AS_SPAN,
+        ),
+    ] = "30s",  # type: ignore[assignment]
     retention: Annotated[
         timedelta, flag("retention", "How long observations are kept.", **AS_DURATION)
     ] = "168h",  # type: ignore[assignment]
@@ -126,7 +134,8 @@ def launch_from(
         retention=retention,
         config=config,
         settings=chosen,
-        reports=Reports(status_map, tells_pods=True),
+        reports=Reports(status_map, bulletins=True),
+        grow_only_after=grow_only_after,
         max_inactivity=max_inactivity,
         lease_duration=_lease_length(lease_duration, renew_deadline, retry_period),
         renew_deadline=renew_deadline,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -47,6 +48,13 @@ def parse_name(text: str) -> str:
     return text
 
 
+def parse_span(text: str) -> timedelta:
+    if not (span := parse_duration(text)):
+        raise ValueError("it must be above zero")
+    return span
+
+
+AS_SPAN: dict[str, Any] = {"parser": checked(parse_span), "metavar": "DURATION"}
 AS_NAME: dict[str, Any] = {"parser": checked(parse_name), "metavar": "NAME"}
 AS_SWITCH: dict[str, Any] = {"parser": checked(parse_switch), "metavar": "true|false"}
 AS_DURATION: dict[str, Any] = {"parser": checked(parse_duration), "metavar": "DURATION"}

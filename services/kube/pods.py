@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
-from events.cluster import Budget, DaemonSet, Pod, PodPhase
+from events.cluster import DO_NOT_DISRUPT, Budget, DaemonSet, Pod, PodPhase
 from events.shapes import Shape, Toleration
 from services.kube.objects import Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
@@ -16,6 +16,7 @@ from services.kube.shapes import AUTOSCALER, controller_of, shape_of, shared_lab
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 REMEMBERED_SHAPES = 4096
 
+_NOTED = (AUTOSCALER, DO_NOT_DISRUPT)
 _DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{condition}", "Exists", effect=effect)
     for effect, conditions in (
@@ -119,7 +120,7 @@ def _named_shape(wire: WirePod, has_claims: bool) -> tuple[str, Shape]:
     """Working a shape out costs ten times as much as recognising a replica of one."""
     meta, status = wire.metadata, wire.status
     spec = _shared_spec(meta, wire.spec, has_claims)
-    notes = [note for note in meta.annotations.items() if note[0].startswith(AUTOSCALER)]
+    notes = [note for note in meta.annotations.items() if note[0].startswith(_NOTED)]
     sizes = (status.container_statuses, status.init_container_statuses)
     stuck = status.has("PodResizePending", "Infeasible")
     key = _encode(

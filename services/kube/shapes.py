@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
 
+from events.cluster import DO_NOT_DISRUPT
 from events.shapes import (
     REPLICA_LABELS,
     HostPort,
@@ -63,7 +64,7 @@ def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
         spread=spread,
         unmodelled=tuple(_unmodelled(spec, (*attracted, *repelled, *spread))),
         daemon_set=daemon_set,
-        safe_to_evict=_note(meta, "safe-to-evict"),
+        safe_to_evict="false" if _is_undisruptable(meta) else _note(meta, "safe-to-evict"),
         evict_daemon={"true": True, "false": False}.get(_note(meta, "enable-ds-eviction")),
         local_storage=_has_local_storage(meta, spec),
         scale_up_delay=_scale_up_delay(meta),
@@ -89,6 +90,11 @@ def controller_of(meta: Meta) -> tuple[str, str]:
 
 def _note(meta: Meta, name: str) -> str:
     return meta.annotations.get(AUTOSCALER + name, "")[:1000]
+
+
+def _is_undisruptable(meta: Meta) -> bool:
+    """Karpenter's value may also be a duration, which here protects the pod for its whole life."""
+    return meta.annotations.get(DO_NOT_DISRUPT, "false") not in ("", "false")
 
 
 def _scale_up_delay(meta: Meta) -> timedelta | None:

@@ -1,0 +1,151 @@
+"""Clears the marks that a Cluster Autoscaler left on the groups that are now Tidemark's."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any, NoReturn, Protocol, runtime_checkable
+
+import msgspec
+import structlog
+
+from events.cluster import Node
+from events.entries import Entry
+from events.groups import Machine, MachinePhase, VetoKind
+from events.intents import GroupAdopted
+from events.observations import NodesChanged, ViewConfirmed
+from services.actuator import marks
+from services.actuator.notices import Notice, node_subject, post
+from services.actuator.rivals import Rival, find_rival
+from services.errors import Unavailable
+from services.kube.client import Kube
+from services.kube.nodes import WireNode, node_fact
+from services.kube.objects import NODES, Meta, Wire
+from services.providers.protocol import Provider, Reading
+from services.runtime.alarm import Alarm
+from services.runtime.leading import Term
+
+CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
+TAINTS = (marks.TO_BE_DELETED, CANDIDATE)
+LONGEST_REMOVAL = timedelta(minutes=20)
+"""By Cluster Autoscaler's defaults, with time to spare. An older taint is no removal under way."""
+
+logger = structlog.get_logger()
+
+
+@runtime_checkable
+class Pardons(Protocol):
+    """A provider on whose machines Cluster Autoscaler leaves a mark too."""
+
+    async def pardon(self, reading: Reading, machine: Machine) -> None: ...
+
+
+class _Fields(Wire):
+    spec: dict[str, Any] = msgspec.field(default={}, name="f:spec")
+
+
+class _Manager(Wire):
+    manager: str = ""
+    fields: _Fields = msgspec.field(default_factory=_Fields, name="fieldsV1")
+
+
+class _ManagedMeta(Meta):
+    managed_fields: tuple[_Manager, ...] = ()
+
+
+class _ManagedNode(WireNode):
+    metadata: _ManagedMeta = msgspec.field(default_factory=_ManagedMeta)
+
+
+class Heir:
+    def __init__(self, term: Term, kube: Kube, provider: Provider, namespace: str) -> None:
+        self._term, self._kube, self._provider, self._namespace = term, kube, provider, namespace
+        self._changed = Alarm()
+        self._sees_marks = False
+
+    def notice(self, entry: Entry) -> None:
+        if isinstance(entry.event, NodesChanged):
+            self._sees_marks |= any(map(_taints_on, entry.event.seen))
+        elif self._sees_marks and isinstance(entry.event, ViewConfirmed | GroupAdopted):
+            self._changed.ring()
+
+    async def run(self) -> NoReturn:
+        while True:
+            self._sees_marks = any(map(_taints_on, self._term.state.nodes.values()))
+            try:
+                await self._clear_all()
+            except Unavailable as error:
+                logger.warning("cannot look for a Cluster Autoscaler", error=str(error))
+            await self._changed.wait()
+
+    async def _clear_all(self) -> None:
+        state, now = self._term.state, self._term.now()
+        marked = [
+            (machine, node)
+            for machine in (state.machines.values() if self._sees_marks else ())
+            if machine.group in state.intents and machine.phase is not MachinePhase.GOING
+            if (node := state.node_of(machine)) and _taints_on(node)
+        ]
+        if not (marked and state.view.is_fresh(now)):
+            return
+        rival = await find_rival(self._kube, self._namespace, now)
+        for machine, node in marked:
+            if not rival.may_size(machine.group) and self._is_abandoned(node, rival):
+                try:
+                    await self._clear(machine, node)
+                except Unavailable as error:
+                    logger.warning("cannot clear a node's marks", node=node.name, error=str(error))
+
+    def _is_abandoned(self, node: Node, rival: Rival) -> bool:
+        """An autoscaler that shows in no Lease and no status may still be draining the node."""
+        if (life := self._term.state.node_lives.get(node.name)) is None:
+            return False
+        seen_at = life.relapsed_at or life.seen_at
+        marked_at = max(min(_time_in(value) or seen_at, seen_at) for value in _taints_on(node))
+        if rival.succeeded_at and marked_at <= rival.succeeded_at:
+            return True
+        return self._term.now() - marked_at > LONGEST_REMOVAL
+
+    async def _clear(self, machine: Machine, judged: Node) -> None:
+        node = await self._kube.find(NODES.path(judged.name), _ManagedNode)
+        if node is None or _taints_on(node_fact(node)) != _taints_on(judged):
+            return
+        reading = await self._provider.read(machine.group)
+        if reading is None or not _stays(reading, machine):
+            return
+        if isinstance(self._provider, Pardons):
+            await self._provider.pardon(reading, machine)
+        change, version = {"spec": self._unmarked(node)}, node.metadata.resource_version
+        await self._kube.patch(NODES.path(judged.name), change, version=version)
+        logger.info("cleared Cluster Autoscaler's marks", node=judged.name)
+        message = "Tidemark cleared the marks that Cluster Autoscaler left on the node."
+        notice = Notice("ClusterAutoscalerCleanup", message, version)
+        await post(self._kube, node_subject(judged.name), notice, self._term.now())
+
+    def _unmarked(self, node: _ManagedNode) -> dict[str, Any]:
+        others = [taint for taint in node.spec.taints if taint.key not in TAINTS]
+        was_going = any(taint.key == marks.TO_BE_DELETED for taint in node.spec.taints)
+        cordoners = [
+            each.manager
+            for each in node.metadata.managed_fields
+            if "f:unschedulable" in each.fields.spec
+        ]
+        is_its_cordon = was_going and all("autoscaler" in name for name in cordoners)
+        return {"taints": others or None} | ({"unschedulable": None} if is_its_cordon else {})
+
+
+def _taints_on(node: Node) -> list[str]:
+    """Their values. Tidemark's own removals use one of the two keys as well."""
+    values = [taint.value for taint in node.taints if taint.key in TAINTS]
+    return [] if values and marks.owner_of(node.taints, node.annotations) else values
+
+
+def _time_in(value: str) -> datetime | None:
+    with suppress(ValueError, OverflowError, OSError):
+        return datetime.fromtimestamp(int(value), UTC)
+    return None
+
+
+def _stays(reading: Reading, machine: Machine) -> bool:
+    """Not if the count has been lowered for it: unmarked, it would take pods and then vanish."""
+    alive = [each.name for each in reading.machines if each.phase is not MachinePhase.GOING]
+    is_settling = any(veto.kind is VetoKind.SETTLING for veto in reading.group.vetoes)
+    return machine.name in alive and len(alive) <= reading.group.count and not is_settling
