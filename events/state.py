@@ -16,13 +16,15 @@ from events.intents import LogRewound
 from events.ledger import Intent, Removal, fold_intent
 from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
 from events.orders import Orders
+from events.provisioning import Provisioning
 from events.rolls import Policies, PoliciesChanged
 from events.settings import Settings, SettingsChanged
 from events.shapes import Shape, Taint
 from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
 from events.verdicts import Verdicts
 from events.view import View
-from events.workloads import Workloads
+from events.workload_lives import Lives
+from events.workloads import Readings, Workload
 
 
 class NodeLife(Value, frozen=True):
@@ -78,7 +80,10 @@ class State(msgspec.Struct, dict=True):
     intents: dict[str, Intent] = {}
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
     orders: Orders = msgspec.field(default_factory=Orders)
-    workloads: Workloads = msgspec.field(default_factory=Workloads)
+    workloads: dict[str, Workload] = {}
+    readings: dict[str, Readings] = {}
+    workload_lives: Lives = msgspec.field(default_factory=Lives)
+    provisioning: Provisioning = msgspec.field(default_factory=Provisioning)
 
     def __post_init__(self) -> None:
         self.journal = Journal(self.position)
@@ -131,8 +136,9 @@ class State(msgspec.Struct, dict=True):
                 else:
                     del self.intents[event.group]
                 self.journal.tables["intents"] = self.position
-        for part in (self.verdicts, self.orders, self.workloads):
+        for part in (self.verdicts, self.orders, self.provisioning):
             part.apply(event, at)
+        self.workload_lives.apply(event, self.workloads, at)
         if not isinstance(event, ViewConfirmed):
             self.journal.latest = self.position
 
@@ -219,6 +225,13 @@ class State(msgspec.Struct, dict=True):
         elif old:
             del self.group_lives[old.name]
 
+    def _record_workload(self, old: Workload | None, new: Workload | None, at: datetime) -> None:
+        self.workload_lives.see(old, new, self.readings.get(new.name) if new else None, at)
+
+    def _record_readings(self, old: Readings | None, new: Readings | None, at: datetime) -> None:
+        if (either := new or old) and (workload := self.workloads.get(either.name)):
+            self.workload_lives.read(workload, new, at)
+
     def _stir(self, group: str, at: datetime) -> None:
         if life := self.group_lives.get(group):
             self.group_lives[group] = replace(life, stirred_at=at)
@@ -229,6 +242,8 @@ _RECORDERS: dict[str, Any] = {
     "nodes": State._record_node,
     "machines": State._record_machine,
     "groups": State._record_group,
+    "workloads": State._record_workload,
+    "readings": State._record_readings,
 }
 
 

@@ -48,6 +48,7 @@ class Survey:
         for group in groups:
             self.groups[group.name] = None
             self.taints.update((taint.key, None) for taint in group.template.taints)
+            self._see(group.catalogue, ())
         self.taints.update((taint.key, None) for node in nodes for taint in node.taints)
 
 

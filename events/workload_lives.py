@@ -1,0 +1,164 @@
+"""What the log remembers of each workload: its timers, and the request that is open.
+
+Where a workload stands is always what the watcher saw. A request ends when that changes.
+"""
+
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from events import workloads as told
+from events.base import Fact, Value
+from events.intents import LogRewound
+from events.workloads import Phase, Readings, SleepRequested, WakeRequested, Workload
+
+RESETS_OF_A_FIGHT = 3
+RESET_MEMORY = timedelta(hours=3)
+TRUCE = timedelta(hours=1)
+
+
+class Resets(Value, frozen=True):
+    """Sleeps that one writer has undone, each soon after the last."""
+
+    by: str
+    count: int
+    at: datetime
+
+
+class Life(Value, frozen=True):
+    since: datetime
+    """When it entered its phase, or was first seen."""
+    stirred_at: datetime
+    """No idleness counts from before this: first sight, a wake, or a sleep that was given up."""
+    idle_since: datetime | None = None
+    lost_since: datetime | None = None
+    is_active: bool = False
+    request: SleepRequested | WakeRequested | None = None
+    requested_at: datetime | None = None
+    settled_at: datetime | None = None
+    """When the actuator ended a request, while the watcher has shown nothing of it."""
+    refused: str = ""
+    """What the API said to the last write, if it refused it."""
+    wake: WakeRequested | None = None
+    """The one that ends the latest sleep."""
+    expects_pods: bool = False
+    pod_price: float | None = None
+    sleep: told.WorkloadSlept | None = None
+    """The one whose end is yet to be recorded."""
+    resets: Resets | None = None
+    sleeps: int = 0
+    wakes: int = 0
+
+    @property
+    def contested_until(self) -> datetime | None:
+        resets = self.resets
+        return resets.at + TRUCE if resets and resets.count >= RESETS_OF_A_FIGHT else None
+
+
+class Lives(msgspec.Struct):
+    of: dict[str, Life] = {}
+    """One outlasts its workload until the end of its sleep is recorded."""
+
+    def see(
+        self, old: Workload | None, new: Workload | None, readings: Readings | None, at: datetime
+    ) -> None:
+        if new:
+            life = self.of.get(new.name) or Life(at, at)
+            life = _moved(life, old, new, at) if old else replace(life, since=at, stirred_at=at)
+            self.of[new.name] = _read(life, new, readings, at)
+        elif old and (life := self.of[old.name]).sleep:
+            self.of[old.name] = Life(at, at, wake=life.wake, sleep=life.sleep)
+        elif old:
+            del self.of[old.name]
+
+    def read(self, workload: Workload, readings: Readings | None, at: datetime) -> None:
+        self.of[workload.name] = _read(self.of[workload.name], workload, readings, at)
+
+    def apply(self, event: Fact, workloads: dict[str, Workload], at: datetime) -> None:
+        if isinstance(event, LogRewound):
+            self.of = {k: replace(v, request=None, stirred_at=at) for k, v in self.of.items()}
+        elif isinstance(event, told.WorkloadFact) and (life := self.of.get(event.workload)):
+            if workload := workloads.get(event.workload):
+                self.of[event.workload] = _follow(life, workload, event, at)
+            elif isinstance(event, told.WorkloadWoke):
+                del self.of[event.workload]
+
+
+def _moved(life: Life, old: Workload, new: Workload, at: datetime) -> Life:
+    if old.rules != new.rules:
+        life = _ruled(life, old, new, at)
+    if old.phase is new.phase:
+        return life
+    life = replace(life, since=at, request=None, settled_at=None, refused="")
+    if new.is_sleeping:
+        return replace(life, wake=None, expects_pods=False)
+    is_undone = old.phase is Phase.ASLEEP and new.phase is Phase.AWAKE and not life.wake
+    if is_undone and new.marked and new.writer == told.HPA_CONTROLLER:
+        return life  # It sent a count that it had worked out before the sleep.
+    if is_undone and not new.marked:
+        life = _reset(life, new, new.writer, at)
+    return replace(life, stirred_at=at)
+
+
+def _ruled(life: Life, old: Workload, new: Workload, at: datetime) -> Life:
+    if new.is_paused and isinstance(life.request, WakeRequested):
+        life = replace(life, request=None, wake=None, expects_pods=False, refused="")
+    elif isinstance(life.request, SleepRequested):
+        life = replace(life, request=None)
+    same_signal = old.rules and new.rules and old.rules.metrics == new.rules.metrics
+    return life if same_signal else replace(life, stirred_at=at)
+
+
+def _read(life: Life, workload: Workload, readings: Readings | None, at: datetime) -> Life:
+    metrics = workload.rules.metrics if workload.rules else ()
+    values, losses = (readings.values, readings.losses) if readings else ({}, {})
+    known = [each for each in metrics if each.label in values]
+    is_active = any(each.is_active(values[each.label]) for each in known)
+    is_idle = bool(metrics) and len(known) == len(metrics) and not is_active
+    is_lost = any(each.label in losses for each in metrics)
+    return replace(
+        life,
+        is_active=is_active,
+        idle_since=(life.idle_since or at) if is_idle else None,
+        lost_since=(life.lost_since or at) if is_lost else None,
+        request=life.request if is_idle or isinstance(life.request, WakeRequested) else None,
+    )
+
+
+def _follow(life: Life, workload: Workload, event: told.WorkloadFact, at: datetime) -> Life:
+    match event:
+        case SleepRequested() if workload.phase is Phase.AWAKE and life.idle_since:
+            return replace(life, request=event, requested_at=at, pod_price=event.pod_price)
+        case WakeRequested() if workload.phase is Phase.ASLEEP and not workload.is_paused:
+            return replace(life, request=event, requested_at=at, wake=event, expects_pods=True)
+        case told.WorkloadScaled() if _is_open(life, event.replicas):
+            return replace(life, request=None, settled_at=at, refused="")
+        case told.ScaleAbandoned() if _is_open(life, event.replicas):
+            return replace(life, request=None, settled_at=at, stirred_at=at)
+        case told.ScaleRefused() if _is_open(life, event.replicas):
+            life = replace(life, refused=event.detail)
+            return life if event.replicas else replace(life, request=None, settled_at=at)
+        case told.SleepOverridden():
+            return _reset(replace(life, request=None, settled_at=None), workload, event.by, at)
+        case told.WorkloadSlept():
+            return replace(life, sleep=event, sleeps=life.sleeps + 1)
+        case told.WorkloadWoke():
+            return replace(life, sleep=None, wakes=life.wakes + 1)
+        case told.WakeFinished():
+            return replace(life, expects_pods=False)
+    return life
+
+
+def _is_open(life: Life, replicas: int) -> bool:
+    """The watcher can be quicker than the actuator's own report."""
+    return isinstance(life.request, WakeRequested if replicas else SleepRequested)
+
+
+def _reset(life: Life, workload: Workload, by: str, at: datetime) -> Life:
+    if by in (told.TIDEMARK, told.HPA_CONTROLLER):
+        return life
+    memory = RESET_MEMORY + (workload.rules.idle_time if workload.rules else timedelta(0))
+    last = life.resets
+    count = last.count + 1 if last and last.by == by and at - last.at < memory else 1
+    return replace(life, resets=Resets(by, count, at), stirred_at=at)
