@@ -51,6 +51,7 @@ class MinimumOrdered(Fact, frozen=True, tag="minimum_ordered"):
     until: datetime
     who: str = ""
     why: str = ""
+    since: datetime | None = None
 
 
 class OutageBegan(Fact, frozen=True, tag="outage_began"):
@@ -80,10 +81,13 @@ class Orders(msgspec.Struct):
 
     def pause_on(self, group: Group | None = None) -> Pause | None:
         """The strongest that covers this group or, given none, the whole cluster."""
+        return max(self.pauses_on(group), key=lambda pause: pause.hands_off, default=None)
+
+    def pauses_on(self, group: Group | None = None) -> list[Pause]:
         pauses = [self.pauses.get(CLUSTER), self.annotated, _OUTAGE if self.grow_only else None]
         if group:
             pauses += [self.pauses.get(group.name), read_pause(group.tags.get(PAUSED))]
-        return max(filter(None, pauses), key=lambda pause: pause.hands_off, default=None)
+        return [pause for pause in pauses if pause]
 
     def is_hands_off(self, group: Group | None = None) -> bool:
         pause = self.pause_on(group)

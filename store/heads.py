@@ -56,5 +56,15 @@ def leads_to(connection: sa.Connection, cluster: str, mark: Mark, head: Mark) ->
     """Whether `mark` is in the history that ends at `head`."""
     if mark.position >= head.position:
         return mark == head
-    successor = {"of": cluster, "position": mark.position + 1}
-    return bool(connection.execute(_SUCCESSOR, successor).scalar() == mark.token)
+    return _token_at(connection, cluster, mark.position) == mark.token
+
+
+def passed(connection: sa.Connection, cluster: str, mark: Mark) -> bool:
+    head = read(connection, cluster)
+    if mark.position >= head.position:
+        return mark == head
+    return _token_at(connection, cluster, mark.position) in (mark.token, None)
+
+
+def _token_at(connection: sa.Connection, cluster: str, position: int) -> str | None:
+    return connection.execute(_SUCCESSOR, {"of": cluster, "position": position + 1}).scalar()

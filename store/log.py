@@ -79,6 +79,21 @@ class Log:
 
         return await self.database.read(read)
 
+    async def holds(self, mark: Mark) -> bool:
+        """Whether the log passed through this place. One that has been pruned is believed."""
+        return await self.database.read(
+            lambda connection: heads.passed(connection, self.cluster, mark)
+        )
+
+    async def probe(self) -> None:
+        """A write that changes nothing."""
+
+        def probe(connection: sa.Connection) -> None:
+            head = heads.lock(connection, self.cluster, self.new_token())
+            heads.update(connection, self.cluster, position=head.position)
+
+        await self.database.write(probe)
+
     async def bind(self, cluster_uid: str) -> str:
         """Tie the cluster's name to its kube-system UID, and return the log's own id."""
 

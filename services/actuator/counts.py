@@ -16,12 +16,13 @@ from events.outcomes import (
     ResizeSettled,
     Vetoed,
 )
-from events.reasons import MachinesArrived
+from events.reasons import GrownInOutage, MachinesArrived
 from services.backoff import Backoff
 from services.errors import Unavailable
 from services.providers.protocol import Aim, Deletion, Provider, Reading, Refused
 from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
+from services.runtime.tasks import race
 from services.scheduling import Clock, must_move
 from services.scheduling.rollers import drained_by_others, is_contested
 from store.errors import Conflict
@@ -52,19 +53,35 @@ class Count:
         backoff = Backoff(self._term.rng)
         while True:
             try:
-                async with self.turn:
-                    if self._is_off():
-                        await self.reconcile()
-                    steering = await self._steer()
+                steering = await self._take_turn()
             except (Unavailable, Refused, Conflict) as error:
                 logger.warning("cannot size a group", group=self._group, error=str(error))
             else:
                 if not self._is_off():
                     backoff.reset()
                     unsure = steering or self._is_shown_wrong()
-                    await self.changed.wait(WATCHER_LAG_S if unsure else None)
+                    await self._rest(WATCHER_LAG_S if unsure else None)
                     continue
             await backoff.wait()
+
+    async def _take_turn(self) -> bool:
+        with self._term.follower.vitals.expecting(f"sizing {self._group}"):
+            async with self.turn:
+                if self._is_off():
+                    await self.reconcile()
+                return await self._steer()
+
+    async def _rest(self, timeout_s: float | None) -> None:
+        if self._is_hands_off():
+            await race(
+                self.changed.wait(timeout_s), self._term.until(lambda: not self._is_hands_off())
+            )
+        else:
+            await self.changed.wait(timeout_s)
+
+    def _is_hands_off(self) -> bool:
+        state = self._term.state
+        return state.orders.is_hands_off(state.groups.get(self._group))
 
     async def reconcile(self) -> Reading | None:
         """Settle, account for others' writes, and resize. The caller holds `turn`.
@@ -77,7 +94,7 @@ class Count:
             elif (reading := await self._read(intent)) is None:
                 break
             elif reading.group.count != intent.count:
-                await self._record_foreign(intent, reading)
+                await self._account_for(intent, reading)
             elif not await self._resize(reading):
                 self._explain()
                 return reading
@@ -101,7 +118,14 @@ class Count:
             return bool(intent and intent.unsettled)
         shown, until = self._explained or (None, 0)
         is_lag = group.count == shown and asyncio.get_running_loop().time() < until
-        return _target(intent, group) != intent.count or (self._is_shown_wrong() and not is_lag)
+        is_wrong = self._is_shown_wrong() and not is_lag
+        return self._target(intent, group) != intent.count or is_wrong
+
+    def _target(self, intent: Intent, group: Group) -> int:
+        """The maximum stops growth, but only a removal takes a group back under it."""
+        if self._term.state.orders.is_hands_off(group):
+            return intent.count
+        return min(intent.desired, max(group.max_size, intent.count))
 
     def _is_shown_wrong(self) -> bool:
         state = self._term.state
@@ -136,6 +160,24 @@ class Count:
             self._note_move()
             await self._term.append(ResizeSettled(self._group, write.id, applied))
 
+    async def _account_for(self, intent: Intent, reading: Reading) -> None:
+        grown_to = min(reading.group.count, self._term.state.orders.grown.get(self._group, 0))
+        if grown_to > intent.count:
+            await self._record_outage_growth(intent, grown_to)
+        else:
+            await self._record_foreign(intent, reading)
+
+    async def _record_outage_growth(self, intent: Intent, count: int) -> None:
+        """Tidemark's own write, logged late. The decider may have asked for as much by now."""
+        group, write, floor = self._group, self._term.new_id(), count - intent.claimed
+        raised = [FloorRaised(group, intent.floor, floor, (GrownInOutage(),))]
+        self._note_move()
+        await self._term.append(
+            *(raised if floor > intent.floor else ()),
+            ResizeSent(group, write, intent.count, count),
+            ResizeSettled(group, write, True),
+        )
+
     async def _record_foreign(self, intent: Intent, reading: Reading) -> None:
         term, before, after = self._term, intent.count, reading.group.count
         logger.info("someone else set the count", group=self._group, before=before, after=after)
@@ -153,7 +195,7 @@ class Count:
     async def _resize(self, reading: Reading) -> bool:
         """Whether anything changed, so that the group must be read again."""
         intent, count = self._term.state.intents.get(self._group), reading.group.count
-        if intent is None or (target := _target(intent, reading.group)) == count:
+        if intent is None or (target := self._target(intent, reading.group)) == count:
             return False
         if target > count:
             return await self._send(reading, target) is not None
@@ -178,7 +220,8 @@ class Count:
         write = Write(term.new_id(), reading.group.count, count, term.now())
         await term.append(ResizeSent(group, write.id, write.before, write.after))
         try:
-            applied = await self._provider.resize(reading, write)
+            # That append caught up with the log, which may have had a pause in it.
+            applied = not self._is_hands_off() and await self._provider.resize(reading, write)
         except Refused as refusal:
             logger.warning("resize refused", group=group, count=count, why=str(refusal))
             await term.append(ResizeSettled(group, write.id, False, str(refusal)[:300]))
@@ -193,7 +236,7 @@ class Count:
         """Whether the provider had something to do, and so should be asked again."""
         state = self._term.state
         group, intent = state.groups.get(self._group), state.intents.get(self._group)
-        if not (group and intent and is_steered(group)) or intent.unsettled:
+        if not (group and intent and is_steered(group)) or intent.unsettled or self._is_hands_off():
             return False
         if group.shielded and group.count == intent.count:
             # A cut that protection holds off would take a busy machine as soon as that is lifted.
@@ -217,8 +260,3 @@ class Count:
 
 def is_steered(group: Group) -> bool:
     return group.keeper is not None or group.shielded is not None
-
-
-def _target(intent: Intent, group: Group) -> int:
-    """The maximum stops growth, but only a removal takes a group back under it."""
-    return min(intent.desired, max(group.max_size, intent.count))

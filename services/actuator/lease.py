@@ -22,6 +22,8 @@ from services.runtime.leading import RELEASE_TIMEOUT_S, while_leased
 from services.runtime.pace import Pace
 from store.errors import Deposed
 
+LOOK_AGAIN_S = 0.5
+
 logger = structlog.get_logger()
 
 
@@ -33,6 +35,21 @@ class _Spec(Wire):
 
 class _Lease(Object):
     spec: _Spec = msgspec.field(default_factory=_Spec)
+
+
+async def living_tidemark(kube: Kube, key: str) -> str | None:
+    """The Tidemark that holds a Lease, if it is seen to renew it before that runs out."""
+    first = await kube.find(LEASES.path(key), _Lease)
+    if first is None or "@" not in first.spec.holder_identity:
+        return None
+    for _ in range(math.ceil(first.spec.lease_duration_seconds / LOOK_AGAIN_S) + 1):
+        await asyncio.sleep(LOOK_AGAIN_S)
+        lease = await kube.find(LEASES.path(key), _Lease)
+        if lease is None or "@" not in lease.spec.holder_identity:
+            break
+        if lease.metadata.resource_version != first.metadata.resource_version:
+            return lease.spec.holder_identity
+    return None
 
 
 @dataclass

@@ -3,27 +3,35 @@
 import asyncio
 import random
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 from events.rolls import Policies, PoliciesChanged
 from events.settings import Settings, SettingsChanged
 from services import decider, roller_coordinator
 from services.actuator.lease import KubeLease
+from services.actuator.memoirist import Memoirist, memory_key
+from services.actuator.pauses import keep_annotation_logged, log_annotation
+from services.actuator.reports import Reports
 from services.actuator.service import Actuator
 from services.actuator.shadow import Shadow
+from services.cli.lifeboat import Lifeboat
+from services.cli.shadow_log import check_mode
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
 from services.providers.protocol import Provider
 from services.roles import Role
 from services.runtime.deciding import keep_deciding
 from services.runtime.follower import Follower
-from services.runtime.leading import Candidate, Term
+from services.runtime.leading import Candidate, Service, Term
 from services.runtime.pace import Pace
 from services.runtime.tasks import race
-from services.runtime.upkeep import keep_checkpoints
+from services.runtime.upkeep import expecting_confirmations, keep_checkpoints
 from services.watcher.service import Watcher
+from store.errors import DatabaseDown
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class World:
 
     kube: Kube
     provider: Provider
+    open_provider: Callable[[], AbstractAsyncContextManager[Provider]]
+    """Opens another like it."""
 
 
 @dataclass(frozen=True)
@@ -49,36 +59,71 @@ class Assembly:
     lease: str | None = "kube-system/cluster-autoscaler"
     """The Kubernetes Lease. None if there is no election."""
     namespace: str = "kube-system"
-    """Where the priority expander's ConfigMap is."""
+    """Where the priority expander's ConfigMap is, and Tidemark's memory."""
     alone: bool = False
     """Whether whoever led before on this log is known to be dead."""
     retention: timedelta = timedelta(days=7)
-    shadow: bool = False
-    """Whether to decide and record only, with no Lease and no write to the world."""
+    reports: Reports = field(default_factory=Reports)
 
     async def run(self, roles: Sequence[Role]) -> None:
-        """Until cancelled. Raises if the database or the cluster cannot be used at the start."""
-        log_id = await self.bind()
-        await self.follower.catch_up()
-        candidate = Candidate(self.follower, self.identity, self.pace, self.rng)
-        services = {
-            Role.WATCHER: self._watch,
-            Role.DECIDER: self._decide,
-            Role.ROLLER: self._roll,
-            Role.ACTUATOR: self._act,
-        }
+        """Until cancelled. Raises if the cluster cannot be used at the start."""
+        log_id = await self.look_at_the_log()
+        services = {Role.WATCHER: self._watch, Role.DECIDER: self._decide, Role.ROLLER: self._roll}
 
         def lead(role: Role) -> Coroutine[Any, Any, object]:
-            if role is not Role.ACTUATOR or self.lease is None or self.shadow:
-                return candidate.lead(role.value, services[role], alone=self.alone)
+            if role is not Role.ACTUATOR:
+                return self._lead(role, services[role], alone=self.alone)
+            if self.settings.shadow:
+                return self._lead(role, self._shadow, alone=self.alone)
+            if self.lease is None:
+                return self._write_to_the_world(alone=self.alone)
             # Whoever held the Lease before has stopped, so its lease in SQL need not run out too.
             lease = self._kube_lease(self.lease, log_id)
-            return lease.lead(lambda: candidate.lead(role.value, self._act, alone=True))
+            return lease.lead(lambda: self._write_to_the_world(alone=True))
 
         await race(self.follower.run(self.pace.poll_s), *map(lead, roles))
 
+    async def look_at_the_log(self) -> str:
+        """Refuse one that is not for this process, and return its id: none while SQL is down."""
+        with suppress(DatabaseDown):
+            log_id = await self._bind()
+            await self.follower.catch_up()
+            self._check_mode()
+            return log_id
+        return ""
+
+    async def _lead(self, role: Role, service: Service, *, alone: bool) -> NoReturn:
+        async def checked(term: Term) -> None:
+            # For each term, since the database may have been down at the start, or replaced since.
+            self._check_mode()
+            if role in (Role.WATCHER, Role.ACTUATOR):
+                await self._bind()
+            await service(term)
+
+        candidate = Candidate(self.follower, self.identity, self.pace, self.rng)
+        await candidate.lead(role.value, checked, alone=alone)
+
+    async def _write_to_the_world(self, *, alone: bool) -> NoReturn:
+        world = self._world
+        memoirist = Memoirist(world.kube, memory_key(self.namespace, self.lease))
+        lifeboat = Lifeboat(
+            self.follower,
+            memoirist,
+            world.kube,
+            world.open_provider,
+            self.namespace,
+            self.settings,
+            self.pace,
+            self.rng,
+        )
+        act = partial(self._act, memoirist)
+        await lifeboat.back_up(lambda: self._lead(Role.ACTUATOR, act, alone=alone))
+
     def _kube_lease(self, key: str, log_id: str) -> KubeLease:
-        identity, dead_self = f"{self.identity}@{log_id}", f"@{log_id}" if self.alone else None
+        identity, dead_self = (
+            f"{self.identity}@{log_id}",
+            f"@{log_id}" if self.alone and log_id else None,
+        )
         return KubeLease(self._world.kube, key, identity, self.follower.now, self.pace, dead_self)
 
     @property
@@ -86,17 +131,19 @@ class Assembly:
         assert self.world is not None
         return self.world
 
-    async def bind(self) -> str:
-        """The log's id. Asked again for each term, since the database may have been replaced."""
+    def _check_mode(self) -> None:
+        check_mode(self.follower.state, self.follower.log.cluster, shadow=self.settings.shadow)
+
+    async def _bind(self) -> str:
         if self.world is None:
             return ""
         system = await self._world.kube.get(NAMESPACES.path("kube-system"), Object)
         return await self.follower.log.bind(system.metadata.uid)
 
     async def _watch(self, term: Term) -> None:
-        await self.bind()
         watcher = Watcher(term, self._world.kube, self._world.provider, self.namespace)
-        await race(watcher.run(), keep_checkpoints(term, self.retention))
+        with expecting_confirmations(term):
+            await race(watcher.run(), keep_checkpoints(term, self.retention))
 
     async def _decide(self, term: Term) -> None:
         if term.state.settings != self.settings:
@@ -118,9 +165,15 @@ class Assembly:
         if policies != term.state.policies:
             await term.append(PoliciesChanged(policies))
 
-    async def _act(self, term: Term) -> None:
-        await self.bind()
-        if self.shadow:
-            await Shadow(term).run()
-        else:
-            await Actuator(term, self._world.kube, self._world.provider, self.namespace).run()
+    async def _act(self, memoirist: Memoirist, term: Term) -> None:
+        kube, provider = self._world.kube, self._world.provider
+        await memoirist.recover(term, provider.lag_s)
+        await log_annotation(term, kube)
+        await race(
+            Actuator(term, kube, provider, self.namespace, self.reports).run(),
+            keep_annotation_logged(term, kube),
+            memoirist.keep(term),
+        )
+
+    async def _shadow(self, term: Term) -> None:
+        await race(Shadow(term).run(), keep_annotation_logged(term, self._world.kube))

@@ -16,19 +16,23 @@ from store.errors import Conflict
 from store.log import Signature
 
 Ask = Callable[[State, str, datetime], Event]
+Find = Callable[[State, str], str]
 
 
-async def submit(follower: Follower, group: str, ask: Ask, signature: Signature) -> Entry:
+async def submit(
+    follower: Follower, group: str, ask: Ask, signature: Signature, find: Find = find_group
+) -> Entry:
     """Raises `Declined`. After a conflict, the second look gives the reason in plain words."""
     await follower.catch_up()
+    group = find(follower.state, group)
     with suppress(Conflict):
         return await _append(follower, group, ask, signature)
-    return await _append(follower, group, ask, signature)
+    return await _append(follower, find(follower.state, group), ask, signature)
 
 
 async def _append(follower: Follower, group: str, ask: Ask, signature: Signature) -> Entry:
     state = follower.state
-    event = ask(state, find_group(state, group), follower.now())
+    event = ask(state, group, follower.now())
     [entry] = await follower.append(follower.log.draft([event], signature, mark_of(state)))
     return entry
 
@@ -36,7 +40,7 @@ async def _append(follower: Follower, group: str, ask: Ask, signature: Signature
 def command(database: str, cluster: str, nats: str | None, group: str, ask: Ask, why: str) -> Entry:
     async def run() -> Entry:
         async with follow(database, cluster, nats) as follower:
-            return await submit(follower, group, ask, Signature(f"operator:{_user()}", why))
+            return await submit(follower, group, ask, Signature(operator(), why))
 
     try:
         return asyncio.run(run())
@@ -44,8 +48,8 @@ def command(database: str, cluster: str, nats: str | None, group: str, ask: Ask,
         raise SetupError(str(declined)) from None
 
 
-def _user() -> str:
+def operator() -> str:
     try:
-        return getpass.getuser()
+        return f"operator:{getpass.getuser()}"
     except (KeyError, OSError):  # A container's user often has no name.
-        return "unknown"
+        return "operator:unknown"

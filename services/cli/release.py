@@ -1,5 +1,107 @@
 """`tidemark release`."""
 
+import asyncio
+import random
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
 
-def release() -> None:
-    raise NotImplementedError
+from services.cli.options import AS_SWITCH, AS_TEXT, flag
+from services.cli.output import say
+from services.errors import SetupError
+
+if TYPE_CHECKING:
+    from services.actuator.release import Release
+    from services.kube.client import Kube
+
+
+def release(
+    kubeconfig: Annotated[str | None, flag("kubeconfig", "As for `run`.")] = None,
+    cloud_provider: Annotated[str, flag("cloud-provider", "As for `run`.")] = "clusterapi",
+    nodes: Annotated[list[str] | None, flag("nodes", "As for `run`.")] = None,
+    discovery: Annotated[
+        list[str] | None, flag("node-group-auto-discovery", "As for `run`.")
+    ] = None,
+    cloud_config: Annotated[str | None, flag("cloud-config", "As for `run`.")] = None,
+    cloud_config_authoritative: Annotated[
+        str, flag("clusterapi-cloud-config-authoritative", "As for `run`.", **AS_SWITCH)
+    ] = "false",
+    namespace: Annotated[str, flag("namespace", "As for `run`.", **AS_TEXT)] = "kube-system",
+    lease_name: Annotated[
+        str, flag("leader-elect-resource-name", "As for `run`.", **AS_TEXT)
+    ] = "cluster-autoscaler",
+    status_map: Annotated[
+        str, flag("status-config-map-name", "As for `run`.", **AS_TEXT)
+    ] = "cluster-autoscaler-status",
+    force: Annotated[
+        bool, flag("force", "Go on though a Tidemark holds the Lease.", metavar="")
+    ] = False,
+) -> None:
+    """Remove every mark that Tidemark made, and wake what it put to sleep. Stop it first."""
+    from services.actuator.release import Release
+    from services.cli.logs import configure_logs
+    from services.cli.providers import installed_provider
+    from services.kube import http
+    from services.providers.protocol import Surroundings
+    from services.runtime.pace import Pace
+
+    async def run() -> Release:
+        connect, lease = installed_provider(cloud_provider), f"{namespace}/{lease_name}"
+        async with http.connect(kubeconfig) as kube:
+            await _require_stopped(kube, lease, force)
+            around = Surroundings(
+                kube,
+                http.connect,
+                lambda: datetime.now(UTC),
+                random.Random(),
+                Pace().watch_span_s,
+                nodes or (),
+                discovery or (),
+                cloud_config,
+                bool(cloud_config_authoritative),
+            )
+            async with connect(around) as provider:
+                outcome = Release(kube, provider)
+                await outcome.run()
+            await _release_the_rest(outcome, namespace, lease, status_map)
+            return outcome
+
+    configure_logs()
+    outcome = asyncio.run(run())
+    for line in (*outcome.done, *outcome.failed):
+        say(line)
+    if outcome.failed:
+        raise SetupError("Some marks are left. Mend what is named above, and run this again.")
+    say("Tidemark can be uninstalled.")
+
+
+async def _require_stopped(kube: "Kube", lease: str, force: bool) -> None:
+    from services.actuator.lease import living_tidemark
+
+    if (holder := await living_tidemark(kube, lease)) and not force:
+        raise SetupError(
+            f"A Tidemark ({holder}) holds the Lease {lease}, and would make new marks. "
+            "Stop every replica of its actuator first, or pass --force."
+        )
+    if holder:
+        say(f"Warning: a Tidemark ({holder}) is running, and may make new marks.")
+
+
+async def _release_the_rest(outcome: "Release", namespace: str, lease: str, status: str) -> None:
+    from services.actuator.memoirist import memory_key
+    from services.actuator.status import delete_status
+    from services.actuator.workloads.release import wake_all
+    from services.kube.client import NotFound
+    from services.kube.policies import CONFIG_MAPS
+
+    kube = outcome.kube
+    workloads = await wake_all(kube)
+    outcome.done += workloads.woken
+    outcome.failed += workloads.failed
+
+    async def delete_config_maps() -> None:
+        await delete_status(kube, namespace, status)
+        with suppress(NotFound):
+            await kube.delete(CONFIG_MAPS.path(memory_key(namespace, lease)))
+
+    await outcome.attempt("Tidemark's ConfigMaps", delete_config_maps())

@@ -1,11 +1,13 @@
 """Opens the real database, bus, cluster and provider, and runs the services until told to stop."""
 
 import asyncio
-import gc
+import math
 import random
 import signal
 import socket
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from datetime import UTC, datetime
+from functools import partial
 
 import structlog
 
@@ -16,15 +18,20 @@ from services.cli.launch import Launch
 from services.cli.metrics import StateCollector
 from services.cli.providers import installed_provider
 from services.cli.storage import open_bus
+from services.memory import ease_collector
 from services.providers.protocol import Connect, Surroundings
 from services.roles import Role
 from services.runtime.follower import Follower
 from services.runtime.health import serve_health
 from services.runtime.pace import Pace
 from services.runtime.tasks import race
-from store.database import open_database
+from store.errors import DatabaseDown
 from store.log import Log
+from store.patient import SILENCE_S, open_patiently
 from store.urls import parse_database_url
+
+LEAST_INACTIVITY_S = 3 * SILENCE_S
+"""Any less, and waiting for a silent dependency would look like being stuck."""
 
 logger = structlog.get_logger()
 
@@ -42,9 +49,11 @@ async def _serve(launch: Launch) -> None:
     connect = installed_provider(launch.cloud_provider) if launch.needs_world else None
     async with AsyncExitStack() as stack:
         bus = await stack.enter_async_context(open_bus(launch.nats))
-        database = await stack.enter_async_context(open_database(launch.database, create=True))
+        database = await stack.enter_async_context(open_patiently(launch.database))
         follower = Follower(Log(database, launch.cluster, rng), bus, rng)
-        await follower.catch_up()
+        follower.set_clock(datetime.now(UTC))
+        with suppress(DatabaseDown):
+            await follower.catch_up()
         config = ConfigFile(launch.config) if launch.config else None
         if Role.ROLLER in launch.roles:
             if config:
@@ -60,16 +69,29 @@ async def _serve(launch: Launch) -> None:
             alone=is_sqlite or launch.lease is None,
             namespace=launch.namespace,
             retention=launch.retention,
-            shadow=launch.shadow,
+            reports=launch.reports,
+            pace=_pace(launch),
             policies=config.read if config else None,
         )
+        patience_s = max(launch.max_inactivity.total_seconds(), LEAST_INACTIVITY_S)
+        stuck = partial(follower.vitals.stuck, patience_s)
         address = await stack.enter_async_context(
-            serve_health(launch.address, StateCollector(follower))
+            serve_health(launch.address, StateCollector(follower), stuck)
         )
-        gc.freeze()  # The libraries' objects stay for good, and need not be searched again.
-        await assembly.bind()
+        ease_collector()
+        await assembly.look_at_the_log()
         logger.info("started", cluster=launch.cluster, database=str(database.url), address=address)
         await assembly.run(launch.roles)
+
+
+def _pace(launch: Launch) -> Pace:
+    deadline = launch.renew_deadline
+    return Pace(
+        lease_s=launch.lease_duration.total_seconds(),
+        renew_s=launch.retry_period.total_seconds(),
+        renew_deadline_s=deadline.total_seconds() if deadline else math.inf,
+        outage_s=launch.grow_only_after.total_seconds(),
+    )
 
 
 async def _open_world(
@@ -89,4 +111,5 @@ async def _open_world(
         cloud_config=launch.cloud_config,
         cloud_config_authoritative=launch.cloud_config_authoritative,
     )
-    return World(kube, await stack.enter_async_context(connect(surroundings)))
+    open_provider = partial(connect, surroundings)
+    return World(kube, await stack.enter_async_context(open_provider()), open_provider)

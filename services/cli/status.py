@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from events.cluster import PodPhase
 from events.intents import Claim, Hold
+from events.orders import HANDS_OFF, PAUSED, MinimumOrdered, Pause
 from events.state import State
 from services.cli import options
 from services.cli.output import moment, say, say_json, say_table
@@ -17,6 +18,8 @@ from services.roles import Role
 
 if TYPE_CHECKING:
     from services.runtime.follower import Follower
+
+NEWS = timedelta(days=1)
 
 
 class RemovalStatus(msgspec.Struct):
@@ -41,6 +44,9 @@ class GroupStatus(msgspec.Struct):
     contested_by: str | None
     stalled: str
     backed_off_until: datetime | None
+    pauses: list[Pause]
+    """Its own. The cluster's cover it too."""
+    ordered: MinimumOrdered | None
 
 
 class Status(msgspec.Struct):
@@ -54,6 +60,9 @@ class Status(msgspec.Struct):
     groups: list[GroupStatus]
     set_aside: dict[str, str]
     config_error: str
+    pauses: list[Pause]
+    policy_errors: list[tuple[str, str]]
+    rewound_at: datetime | None
 
 
 def status(
@@ -84,6 +93,8 @@ def status(
 
 
 def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime) -> Status:
+    from services.policies import policy_errors
+
     return Status(
         cluster=cluster,
         position=state.position,
@@ -95,6 +106,9 @@ def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime
         groups=[_group(state, name, now) for name in sorted(state.intents) if name in state.groups],
         set_aside={name: problem.message for name, problem in state.problems.items()},
         config_error=state.policies.error,
+        pauses=state.orders.pauses_on(),
+        policy_errors=list(policy_errors(state)),
+        rewound_at=state.rewound_at if state.rewound_at and now - state.rewound_at < NEWS else None,
     )
 
 
@@ -108,6 +122,7 @@ def _group(state: State, name: str, now: datetime) -> GroupStatus:
         state.verdicts.of(name).back_off,
     )
     nodes = map(state.node_of, state.machines_in[name].values())
+    order = state.orders.minimums.get(name)
     return GroupStatus(
         name=name,
         min_size=group.min_size,
@@ -128,6 +143,8 @@ def _group(state: State, name: str, now: datetime) -> GroupStatus:
         else None,
         stalled=group.stalled,
         backed_off_until=back_off.until if back_off and back_off.until > now else None,
+        pauses=state.orders.pauses_on(group)[len(state.orders.pauses_on()) :],
+        ordered=order if order and order.at_least and order.until > now else None,
     )
 
 
@@ -143,6 +160,10 @@ def _say_status(status: Status) -> None:
         f"Cluster {status.cluster}, at position {status.position}: "
         f"{status.nodes} nodes, {status.unschedulable_pods} unschedulable pods."
     )
+    for pause in status.pauses:
+        say(f"The whole cluster is {_paused(pause)}")
+    if status.rewound_at:
+        say(f"At {moment(status.rewound_at)} the database was found restored or emptied.")
     if idle := [role for role in Role if role not in status.leaders]:
         say(f"Not running: {', '.join(idle)}.")
     if not status.view_fresh:
@@ -159,17 +180,29 @@ def _say_status(status: Status) -> None:
         )
     else:
         say("No node groups. Check --nodes, --node-group-auto-discovery and the groups' bounds.")
-    notes = [f"{group.name}: {note}" for group in status.groups for note in _notes(group)]
+    notes = [f"{group.name}: {note}" for group in status.groups for note in _notes(group, status)]
     notes += [f"Set aside, {name}: {why}" for name, why in status.set_aside.items()]
+    notes += [f"{group}: ignoring {error}" for group, error in status.policy_errors]
     if status.config_error:
         notes.append(f"The last good settings stand. {status.config_error}")
     for line in ["", *notes] if notes else ():
         say(line)
 
 
-def _notes(group: GroupStatus) -> Iterator[str]:
+def _paused(pause: Pause) -> str:
+    since = f" since {moment(pause.since)}" if pause.since else ""
+    how = "paused, hands off," if pause.hands_off else "paused"
+    return f"{how} by {pause.who}{since}" + (f": {pause.why}" if pause.why else "")
+
+
+def _notes(group: GroupStatus, status: Status) -> Iterator[str]:
+    yield from map(_paused, group.pauses)
+    if order := group.ordered:
+        why = f": {order.why}" if order.why else ""
+        yield f"at least {order.at_least} until {moment(order.until)}, ordered by {order.who}{why}"
     for hold in group.holds:
-        yield f"held ({hold.name}): {hold.detail}"
+        if not (hold.name in (PAUSED, HANDS_OFF) and (group.pauses or status.pauses)):
+            yield f"held ({hold.name}): {hold.detail}"
     for claim in group.claims:
         until = f" until {moment(claim.until)}" if claim.until else ""
         yield f"{claim.size} claimed by {claim.owner or 'another writer'}{until}: {claim.reason}"

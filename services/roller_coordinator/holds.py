@@ -4,20 +4,24 @@ from collections.abc import Iterator
 
 from events.groups import VetoKind
 from events.intents import Hold, HoldLifted, HoldPlaced
+from events.orders import HANDS_OFF, PAUSED
 from events.state import State
 from services.scheduling.rollers import RUNAWAY, foreign_rolls
 
-ROLLOUT, RUNAWAY_ROLLER, PAUSED = "rollout", "runaway-roller", "paused"
+ROLLOUT, RUNAWAY_ROLLER = "rollout", "runaway-roller"
 
 
 def review_holds(state: State, group: str, *, is_fresh: bool) -> Iterator[HoldPlaced | HoldLifted]:
     """Any sign places a hold. Lifting one takes a view that is known to be current."""
     standing, due = state.intents[group].holds, _due(state, group)
     for name, hold in due.items():
-        if name not in standing:
+        # A pause's hold also says who and why, which may change while it stands.
+        if name not in standing or (name in (PAUSED, HANDS_OFF) and standing[name] != hold):
             yield HoldPlaced(group, hold)
-    for name in (ROLLOUT, RUNAWAY_ROLLER, PAUSED):
-        if is_fresh and name in standing and name not in due:
+    for name in (ROLLOUT, RUNAWAY_ROLLER, PAUSED, HANDS_OFF):
+        # Hands-off keeps the group from growing, which must not wait for a fresh view.
+        may_lift = is_fresh or name == HANDS_OFF
+        if may_lift and name in standing and name not in due:
             yield HoldLifted(group, name)
 
 
@@ -29,4 +33,7 @@ def _due(state: State, group: str) -> dict[str, Hold]:
     for veto in state.groups[group].vetoes:
         if veto.kind is VetoKind.PAUSED:
             due[PAUSED] = Hold(PAUSED, veto.detail)
+    if pause := state.orders.pause_on(state.groups[group]):
+        name = HANDS_OFF if pause.hands_off else PAUSED
+        due[name] = Hold(name, f"paused by {pause.who}" + (f": {pause.why}" if pause.why else ""))
     return due

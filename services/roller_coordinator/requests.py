@@ -1,6 +1,6 @@
 """What operators and cooperating tools ask for, as events. `Declined` says why not, and the fix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 
 from events.entries import Event
@@ -18,9 +18,9 @@ class Declined(Exception):
     pass
 
 
-def find_group(state: State, name: str) -> str:
+def find_group(state: State, name: str, also: Iterable[str] = ()) -> str:
     """By its whole name, or by the end of it if only one has that."""
-    known = [group for group in state.intents if group in state.groups]
+    known = dict.fromkeys([*(group for group in state.intents if group in state.groups), *also])
     found = [name] if name in known else [each for each in known if each.endswith(f"/{name}")]
     if len(found) == 1:
         return found[0]

@@ -33,7 +33,8 @@ async def keep_deciding(
             now = term.now()
             decision = decide(term.state, now)
             try:
-                await _record(term, decision, Basis(term.state.position, now, logic))
+                with term.follower.vitals.expecting(f"the {term.lease.role}'s decision"):
+                    await _record(term, decision, Basis(term.state.position, now, logic))
             except Conflict as conflict:
                 logger.debug("deciding again", role=term.lease.role, cause=str(conflict))
                 await backoff.wait()

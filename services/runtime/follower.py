@@ -1,6 +1,7 @@
 """Keeps a process's state at the head of the log: from the bus when it can, from SQL when not."""
 
 import asyncio
+import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from events.intents import LogRewound
 from events.state import State
 from services.backoff import Backoff
 from services.runtime.alarm import Alarm
+from services.runtime.vitals import Vitals
 from store.bus import Bus
 from store.errors import Conflict, DatabaseDown
 from store.heads import Mark
@@ -32,10 +34,17 @@ class Follower:
         self.state = State()
         """Changed in place, and replaced when the log turns out to be another than was followed."""
         self.has_skipped = False
-        self._bus = bus
+        self.bus = bus
+        self.vitals = Vitals()
+        self.leading: set[str] = set()
+        """The roles that this process leads now."""
+        self.growing_only = False
+        """Whether this process is standing in for the log, which is down."""
+        self.wrote_at = -math.inf
+        """When, on the event loop's clock, SQL last took a lease or a probe from this process."""
         self._rng = rng
         self._may_write = may_write
-        self._loaded = False
+        self.is_loaded = False
         self._listeners: list[Callable[[Entry | None], None]] = []
         self._behind = Alarm()
         self._reading = asyncio.Lock()
@@ -45,6 +54,9 @@ class Follower:
         """The database's time, so that no two services disagree through their hosts' clocks."""
         then, ticks = self._clock
         return then + timedelta(seconds=asyncio.get_running_loop().time() - ticks)
+
+    def note_write(self) -> None:
+        self.wrote_at = asyncio.get_running_loop().time()
 
     @contextmanager
     def listening(self, listener: Callable[[Entry | None], None]) -> Iterator[None]:
@@ -56,16 +68,21 @@ class Follower:
             self._listeners.remove(listener)
 
     async def run(self, poll_s: float) -> NoReturn:
-        await self._bus.subscribe(self.log.cluster, self._offer)
+        await self.bus.subscribe(self.log.cluster, self._offer)
         backoff = Backoff(self._rng, longest_s=2)
-        while True:
-            try:
-                await self.catch_up()
-                backoff.reset()
-                await self._behind.wait(poll_s)
-            except DatabaseDown as error:
-                logger.warning("cannot follow the log", error=str(error))
-                await backoff.wait()
+        complaint = ""
+        with self.vitals.expecting("following the log") as moved:
+            while True:
+                moved()
+                try:
+                    await self.catch_up()
+                    backoff.reset()
+                    complaint = ""
+                    await self._behind.wait(poll_s)
+                except DatabaseDown as error:
+                    if complaint != (complaint := str(error)):
+                        logger.warning("cannot follow the log. Check --database.", error=complaint)
+                    await backoff.wait()
 
     async def append(self, draft: Draft) -> list[Entry]:
         """On return, or on a `Conflict`, the state has caught up."""
@@ -77,16 +94,16 @@ class Follower:
         for entry in entries:
             self._offer(entry)
         for entry in entries:
-            await self._bus.publish(self.log.cluster, entry)
+            await self.bus.publish(self.log.cluster, entry)
         if not entries or self.state.position < entries[-1].position:
             await self.catch_up()
         return entries
 
     async def catch_up(self) -> None:
         async with self._reading:
-            if not self._loaded:
+            if not self.is_loaded:
                 self._replace(await self._load())
-                self._loaded = True
+                self.is_loaded = True
             while True:
                 # The bus may move the state on during the read, so judge by where it began.
                 began = mark_of(self.state)
@@ -100,14 +117,14 @@ class Follower:
                     return
 
     def _offer(self, entry: Entry) -> None:
-        if entry.position <= self.state.position or not self._loaded:
+        if entry.position <= self.state.position or not self.is_loaded:
             return
         if (entry.position - 1, entry.previous) != mark_of(self.state):
             self._behind.ring()
             return
         self._apply(self.state, [entry])
         if entry.at > self.now():
-            self._set_clock(entry.at)
+            self.set_clock(entry.at)
         for listener in self._listeners:
             listener(entry)
 
@@ -118,10 +135,11 @@ class Follower:
 
     async def _tail(self, after: int) -> Tail:
         tail = await self.log.tail(after)
-        self._set_clock(tail.now)
+        self.set_clock(tail.now)
         return tail
 
-    def _set_clock(self, now: datetime) -> None:
+    def set_clock(self, now: datetime) -> None:
+        """Each read of SQL sets it. Until the first, the host's time must do."""
         self._clock = (now, asyncio.get_running_loop().time())
 
     async def _load(self) -> State:
@@ -158,7 +176,7 @@ class Follower:
                 [entry] = await self.log.append(notice)
             except Conflict:
                 return
-            await self._bus.publish(self.log.cluster, entry)
+            await self.bus.publish(self.log.cluster, entry)
             state = await self._load()
         self._replace(state)
 

@@ -1,6 +1,6 @@
 """Serves /health-check and /metrics."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -16,14 +16,18 @@ from services.errors import SetupError
 
 
 @asynccontextmanager
-async def serve_health(address: str, collector: Collector) -> AsyncIterator[str]:
+async def serve_health(
+    address: str, collector: Collector, stuck: Callable[[], Sequence[str]]
+) -> AsyncIterator[str]:
     """Yields the address that was bound, which tells the port if 0 was asked for."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(collector)
 
     async def health(_: web.Request) -> web.Response:
-        # A dependency that is down is no reason to be restarted. A stuck loop does not answer.
+        # A dependency that is down is no reason to be restarted. A blocked process does not answer.
+        if work := stuck():
+            return web.Response(status=500, text=f"Stuck: {'; '.join(work)}")
         return web.Response(text="OK")
 
     async def metrics(_: web.Request) -> web.Response:

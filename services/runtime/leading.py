@@ -28,7 +28,6 @@ from store.heads import Mark
 from store.leases import Lease
 
 RELEASE_TIMEOUT_S = 2
-SAFE_SHARE = 0.9
 
 logger = structlog.get_logger()
 
@@ -90,7 +89,7 @@ async def while_leased(
     pace: Pace,
 ) -> None:
     """Renew a lease that was asked for at `since`. Raise `Deposed` before it can have run out."""
-    tenure = Tenure(since + pace.lease_s * SAFE_SHARE)
+    tenure = Tenure(since + pace.tenure_s)
     await race(_keep_renewing(renew, tenure, pace), tenure.cover(work))
 
 
@@ -105,7 +104,7 @@ async def _keep_renewing(
                     asked = asyncio.get_running_loop().time()
                     await renew()
                     if not deadline.expired():
-                        tenure.until = asked + pace.lease_s * SAFE_SHARE
+                        tenure.until = asked + pace.tenure_s
                         deadline.reschedule(tenure.until)
     except TimeoutError:
         raise Deposed("the lease could not be renewed in time") from None
@@ -124,28 +123,30 @@ class Candidate:
         A process that is `alone` knows that an earlier holder is dead, and does not wait for it.
         """
         log, length = self.follower.log, timedelta(seconds=self.pace.lease_s)
+        complaint = ""
         while True:
             try:
                 asked = asyncio.get_running_loop().time()
                 lease = await log.take_lease(role, self.identity, length, by_force=alone)
-                alone = False
+                alone, complaint = False, ""
                 if lease:
+                    self.follower.note_write()
                     await self._hold(lease, asked, service)
             except (Deposed, DatabaseDown, Unavailable) as error:
-                logger.warning(
-                    "not leading", role=role, cause=type(error).__name__, error=str(error)
-                )
+                if complaint != (complaint := str(error)):
+                    cause = type(error).__name__
+                    logger.warning("not leading", role=role, cause=cause, error=complaint)
             await asyncio.sleep(self.pace.standby_s)
 
     async def _hold(self, lease: Lease, since: float, service: Service) -> None:
         log, length = self.follower.log, timedelta(seconds=self.pace.lease_s)
+
+        async def renew() -> None:
+            await log.extend_lease(lease, length)
+            self.follower.note_write()
+
         try:
-            await while_leased(
-                lambda: self._serve(lease, service),
-                lambda: log.extend_lease(lease, length),
-                since,
-                self.pace,
-            )
+            await while_leased(lambda: self._serve(lease, service), renew, since, self.pace)
         finally:
             with suppress(Deposed, DatabaseDown, TimeoutError):
                 async with asyncio.timeout(RELEASE_TIMEOUT_S):
@@ -156,5 +157,9 @@ class Candidate:
         logger.info("leading", role=lease.role, epoch=lease.epoch)
         term = Term(self.follower, self.follower.state, lease, self.pace, self.rng)
         replaced = asyncio.Event()
-        with self.follower.listening(lambda entry: None if entry else replaced.set()):
-            await race(service(term), replaced.wait())
+        self.follower.leading.add(lease.role)
+        try:
+            with self.follower.listening(lambda entry: None if entry else replaced.set()):
+                await race(service(term), replaced.wait())
+        finally:
+            self.follower.leading.discard(lease.role)

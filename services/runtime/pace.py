@@ -1,6 +1,9 @@
 """How often the services do what they do unprompted."""
 
+import math
 from dataclasses import dataclass
+
+SAFE_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -9,6 +12,8 @@ class Pace:
     """Between looks at the log's head. A lost message costs at most this."""
     lease_s: float = 8
     renew_s: float = 2
+    renew_deadline_s: float = math.inf
+    """A leader that has not renewed for this long stops, even with much of its lease left."""
     standby_s: float = 0.5
     """Between a standby's tries for a lease."""
     confirm_s: float = 10
@@ -17,3 +22,8 @@ class Pace:
     """Between searches for marks that no operation owns."""
     outage_s: float = 30
     """For how long SQL may be down before Tidemark goes on growing without it."""
+
+    @property
+    def tenure_s(self) -> float:
+        """For how long after asking for a lease its holder may act."""
+        return min(self.lease_s * SAFE_SHARE, self.renew_deadline_s)

@@ -1,11 +1,12 @@
-"""Writes checkpoints, and prunes the events that old ones cover."""
+"""What runs beside the watcher: checkpoints, pruning, and a check that it is not stuck."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import NoReturn
 
 from events.entries import Entry
-from events.observations import Changes
+from events.observations import Changes, ViewConfirmed
 from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
 from store.errors import DatabaseDown
@@ -16,6 +17,18 @@ ENTRY_WEIGHT = 5
 CHECKPOINTS_A_RETENTION = 4
 """At least. Only a checkpoint lets events go, and a calm cluster would seldom earn one."""
 SHORTEST_ROUND_S, LONGEST_ROUND_S = 0.1, 600
+
+
+@contextmanager
+def expecting_confirmations(term: Term) -> Iterator[None]:
+    """A watcher reports on its view every few seconds, even if it can see nothing."""
+
+    def notice(entry: Entry | None) -> None:
+        if entry and isinstance(entry.event, ViewConfirmed):
+            moved()
+
+    with term.follower.vitals.expecting("watching") as moved, term.follower.listening(notice):
+        yield
 
 
 async def keep_checkpoints(term: Term, retention: timedelta) -> NoReturn:

@@ -9,7 +9,17 @@ from contextlib import suppress
 from services.errors import Unavailable
 from services.kube.client import NotFound
 from services.kube.http import connect
-from services.kube.objects import BUDGETS, DAEMON_SETS, LEASES, NODES, PODS, Object, Resource
+from services.kube.objects import (
+    BUDGETS,
+    DAEMON_SETS,
+    LEASES,
+    NAMESPACES,
+    NODES,
+    PODS,
+    Object,
+    Resource,
+)
+from services.kube.policies import CONFIG_MAPS
 from services.sandbox import manifests
 from services.sandbox.autoscaler import MARKS, SERVICES, TIDEMARK, Autoscaler, clean_environment
 from services.sandbox.clusterapi import Cause
@@ -207,6 +217,11 @@ async def empty(stage):
                 with suppress(Unavailable):
                     await kube.delete(each.path("default/"), at_once)
         await kube.delete(NODES.path())
+        for kept in await kube.list(CONFIG_MAPS.path("kube-system/"), Object):
+            if kept.metadata.name.startswith("tidemark-memory"):
+                await kube.delete(CONFIG_MAPS.path(kept.metadata.key))
+        unpaused = {"metadata": {"annotations": {"tidemark.dev/paused": None}}}
+        await kube.patch(NAMESPACES.path("kube-system"), unpaused, version=None)
         for lease in await kube.list(LEASES.path(), Object):
             if "tidemark" in lease.metadata.name:
                 await kube.delete(LEASES.path(lease.metadata.key))

@@ -1,5 +1,7 @@
 """What can go wrong in any world. Each fault befalls one process, or one group."""
 
+from functools import partial
+
 from events.entries import KINDS
 from events.ledger import GroupEvent
 from tests.sim.kube.pods import accepts, taints_of
@@ -8,6 +10,11 @@ WATCHED = ("pods", "nodes", "machines", "machinesets", "machinedeployments")
 APPENDS = tuple(tag for tag, kind in KINDS.items() if issubclass(kind, GroupEvent))
 WRITES = ("PATCH nodes", "POST eviction", "PATCH leases", "_changed", "take_lease", "checkpoint")
 """With the appends and a world's own, every kind of write that Tidemark makes."""
+
+
+def set_database_down(sim, down):
+    sim.database.link.down = down
+    sim.referee.database_is(down)
 
 
 class ProcessFaults:
@@ -95,7 +102,8 @@ class SystemFaults:
         self._storage.compact()
 
     def cut_database(self, _group):
-        self._set(self._sim.database.link, "down", True)
+        """For longer than most faults, so that the grow-only mode often begins."""
+        self._sim.during(partial(set_database_down, self._sim), True, False, longest_s=600)
 
     def spoil_database(self, _group):
         self._set(self._sim.database.link, *self._rng.choice([("loss", 0.3), ("slow_s", 2)]))

@@ -2,8 +2,10 @@
 
 import itertools
 from datetime import timedelta
+from functools import partial
 
 from events.settings import Settings
+from services.actuator.reports import Reports
 from services.cli.assembly import Assembly, World
 from services.errors import SetupError, Unavailable
 from services.kube.client import Kube
@@ -12,7 +14,6 @@ from services.roles import Role
 from services.runtime.follower import Follower
 from services.runtime.pace import Pace
 from store.bus import LocalBus
-from store.errors import DatabaseDown
 from store.log import Log
 from tests.sim.bus import BusClient
 from tests.sim.database import DatabaseClient
@@ -26,7 +27,9 @@ SPLIT = [(role,) for role in Role]
 SPLIT_WITH_STANDBYS = [*SPLIT, (Role.ACTUATOR,), (Role.WATCHER, Role.DECIDER, Role.ROLLER)]
 
 # Polls and renewals are most of a run's cost, and no safety rule may depend on their pace.
-LEISURELY = Pace(poll_s=60, lease_s=120, renew_s=50, standby_s=40, confirm_s=14, watch_span_s=15)
+LEISURELY = Pace(
+    poll_s=60, lease_s=120, renew_s=50, standby_s=40, confirm_s=14, watch_span_s=15, outage_s=51
+)
 START_UP_S = 40
 
 
@@ -38,6 +41,7 @@ class Fleet:
         self.pace = Pace() if rng.random() < 0.01 else LEISURELY
         self.settings = _settings(rng)
         self.policies = None
+        self.reports = Reports()
         self._sim = sim
         self._rng = rng
         self._numbers = itertools.count(1)
@@ -81,8 +85,8 @@ class Fleet:
         born = process.loop.now
         try:
             await self._serve(process)
-        except (Unavailable, DatabaseDown, SetupError) as error:
-            # It may refuse to start without its database or cluster, but must outlive their loss.
+        except (Unavailable, SetupError) as error:
+            # It may refuse to start without its cluster, but must outlive its loss.
             if process.ran_since(born, process.loop.now) > START_UP_S:
                 raise
             self._sim.trace(f"{process} cannot start: {error}")
@@ -92,20 +96,23 @@ class Fleet:
         bus = LocalBus() if embedded else BusClient(sim.broker, process)
         database = DatabaseClient(sim.database, process, quick=self.pace is LEISURELY)
         follower = Follower(Log(database, "sim", rng), bus, rng)
-        await follower.catch_up()
+        follower.set_clock(sim.cluster.now())
+
+        process.follower = follower
 
         def assemble(world):
             return Assembly(
                 follower, process.name, rng, world, self.settings, self.policies, self.pace,
-                alone=embedded, retention=timedelta(minutes=10),
+                alone=embedded, retention=timedelta(minutes=10), reports=self.reports,
             )  # fmt: skip
 
         if not {Role.WATCHER, Role.ACTUATOR} & set(process.services):
             return await assemble(None).run(process.services)
         kube = Kube(FaultyTransport(sim.cluster.network, process))
         around = Surroundings(kube, None, follower.now, rng, self.pace.watch_span_s)
-        async with sim.world.provider(process)(around) as provider:
-            return await assemble(World(kube, provider)).run(process.services)
+        open_provider = partial(sim.world.provider(process), around)
+        async with open_provider() as provider:
+            return await assemble(World(kube, provider, open_provider)).run(process.services)
 
 
 def _settings(rng):

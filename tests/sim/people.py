@@ -30,7 +30,7 @@ class Operator:
         request = self._rng.choice([take, take, requests.release_claim])
         self.ask(group, partial(request, owner="tool"))
 
-    def ask(self, group, request):
+    def ask(self, group, request, find=requests.find_group):
         """As `tidemark roll` and `tidemark claim` do."""
         sim, seed = self._sim, self._rng.getrandbits(64)
         process = Process("operator", (), sim.loop, Traps(), seed)
@@ -40,6 +40,6 @@ class Operator:
         async def run():
             with suppress(requests.Declined, Conflict, DatabaseDown):
                 follower = Follower(Log(database, "sim", rng), LocalBus(), rng)
-                await submit(follower, group, request, Signature("operator"))
+                await submit(follower, group, request, Signature("operator"), find)
 
         sim.loop.spawn(run())

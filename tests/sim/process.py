@@ -28,6 +28,8 @@ class Call:
     sent_at: float
     delay_s: float = 0
     answer_lost: bool = False
+    in_outage: bool = False
+    """Whether its sender had given SQL up for lost."""
 
 
 @dataclass(eq=False)
@@ -58,6 +60,7 @@ class Process:
         self.alive = True
         self.frozen_until = 0.0
         self.main = None
+        self.follower = None
         self._traps = traps
         self._luck = random.Random(seed + 1)
         self._stalls = []
@@ -100,6 +103,7 @@ class Process:
     async def call(self, link, action, write=""):
         """Have the world run `action(call)`. Once sent it lands, whatever becomes of the sender."""
         call = Call(self, write, self.loop.now)
+        call.in_outage = bool(self.follower and self.follower.growing_only)
         if write and self.alive and self._traps:
             self._traps.spring("before", call)
             if self.frozen:

@@ -13,6 +13,8 @@ from tests.sim.kube.pods import is_daemon, is_pinned, node_of, taints_of, worklo
 from tests.sim.kube.storage import key_of
 
 NOTICE_S = 1
+RETRYING_S = 30
+"""A write that was decided in good time may be retried for this long."""
 
 
 class Referee:
@@ -26,6 +28,8 @@ class Referee:
         self._group_of = group_of
         self._trace = trace
         self._obstacles = defaultdict(dict)
+        self._hands_off = defaultdict(dict)
+        self._database_down_at = None
         self._logged = defaultdict(list)
         self._last_decrement = {}
         self._bound_at = {}
@@ -45,6 +49,15 @@ class Referee:
             self._obstacles[group].pop(source, None)
         else:
             self._obstacles[group].setdefault(source, (self._loop.now, why))
+
+    def hands_off_is(self, group, standing, source):
+        if standing:
+            self._hands_off[group].setdefault(source, self._loop.now)
+        else:
+            self._hands_off[group].pop(source, None)
+
+    def database_is(self, down):
+        self._database_down_at = (self._database_down_at or self._loop.now) if down else None
 
     def write_logged(self, group, write):
         self._logged[group].append((write.before, write.after))
@@ -71,10 +84,23 @@ class Referee:
         what = f"{call.process} {what}"
         # A decrement that the cloud has not acted on may be put back.
         puts_back = self._last_decrement.pop(group, None) == (after, before)
-        if (before, after) in self._logged[group]:
+        if call.in_outage:
+            self.tally["raised in an outage"] += 1
+            if after < before:
+                self._fail(Rule.VETO, f"{what}, with no database")
+        elif (before, after) in self._logged[group]:
             self._logged[group].remove((before, after))
         elif not puts_back:
             self._fail(Rule.COUNT, f"{what}, which was never logged, or has already landed")
+        for source, since in self._hands_off[group].items():
+            # An outage may have kept a command from it.
+            is_cut_off = call.in_outage and "command" in source
+            if (
+                after > before + puts_back
+                and not is_cut_off
+                and self._knew(call, since + RETRYING_S)
+            ):
+                self._fail(Rule.VETO, f"{what}, though it is hands-off by the {source}")
         if after < before:
             self._last_decrement[group] = (before, after)
         if after < min(before, joined):
@@ -103,6 +129,9 @@ class Referee:
 
     def _disrupts(self, call, group, verb, what):
         self.wrote(call, verb, f"{verb} {what}")
+        down_at = self._database_down_at
+        if call.in_outage or (down_at and self._knew(call, down_at + RETRYING_S)):
+            self._fail(Rule.VETO, f"{call.process} {verb} {what}, with no database")
         for since, why in self._obstacles[group].values():
             if self._knew(call, since):
                 stood_s = self._loop.now - since

@@ -1,5 +1,93 @@
+"""Operators pause and resume, by command and by annotation, and order minimums."""
+
+import json
+from datetime import timedelta
+from functools import partial
+
+from events.orders import CLUSTER
+from services.roller_coordinator import orders
 from tests.sim.features.feature import Feature
+from tests.sim.people import Operator
+
+ANNOTATION = "tidemark.dev/paused"
+MEMORY = "kube-system/tidemark-memory"
+RESUMES_AFTER_S = (5, 150, 300, 450)
+"""A pause that a rewind took may come back from the memory, once an actuator leads again."""
 
 
 class Orders(Feature):
-    pass
+    writes = ("configmaps",)
+
+    def __init__(self, sim, rng):
+        super().__init__(sim, rng)
+        self._operator = Operator(sim, rng)
+        self._storage = sim.cluster.storage
+        self._ordered = {}
+        """The pauses that operators may count on, and whether each is hands-off."""
+        self._logged = {}
+        self.faults = {self.order_pause: 3, self.annotate: 3, self.order_minimum: 2}
+        sim.database.on_commit.append(self._committed)
+        sim.database.on_restore.append(self._restored)
+
+    def order_pause(self, group):
+        scope, hands_off = self.rng.choice([group, CLUSTER]), self.rng.random() < 0.3
+        self.sim.during(lambda on: self.command(scope, on, hands_off), True, False, longest_s=600)
+
+    def annotate(self, group):
+        on_group = self.sim.world_name == "clusterapi" and self.rng.random() < 0.5
+        text = self.rng.choice(["true", "true: an incident", "yes", "hands-off"])
+        self.sim.during(partial(self.write, group if on_group else CLUSTER), text, None, 600)
+
+    def order_minimum(self, group):
+        self.scale(group, self.rng.randint(0, 4), self.rng.choice([30, 200]))
+
+    def command(self, scope, paused, hands_off=False):
+        pause = partial(orders.pause, who="operator", why="", hands_off=hands_off)
+        self._operator.ask(scope, pause if paused else orders.resume, orders.find_scope)
+
+    def scale(self, group, at_least, seconds):
+        order = {"at_least": at_least, "length": timedelta(seconds=seconds), "who": "", "why": ""}
+        self._operator.ask(group, partial(orders.order_minimum, **order))
+
+    def write(self, scope, text):
+        kind, _, key = (scope or "Namespace/kube-system").partition("/")
+        change = {"metadata": {"annotations": {ANNOTATION: text}}}
+        self._storage.patch(f"{kind.lower()}s", key, change)
+        # The cluster's is polled, so only the group's can be known before every raise.
+        self._tell_referee(scope, "annotation", text, hands_off=scope and text == "hands-off")
+
+    def heal(self):
+        def resume_all():
+            for scope in self._logged:
+                self.command(scope, paused=False)
+
+        for after_s in RESUMES_AFTER_S:
+            self.sim.loop.after(after_s, resume_all)
+
+    def _committed(self, _call):
+        before, self._logged = self._logged, self._pauses_in_log()
+        if before != self._logged:
+            kept = {scope: how for scope, how in self._ordered.items() if scope not in before}
+            self._count_on(kept | self._logged)
+
+    def _restored(self):
+        memory = self._storage["configmaps"].get(MEMORY, {"data": {"memory.json": "{}"}})
+        remembered = json.loads(memory["data"]["memory.json"]).get("pauses", {})
+        self._logged = self._pauses_in_log()
+        survivors = [each for each in self._ordered if each in remembered]
+        self._count_on(dict.fromkeys(survivors, False))
+
+    def _pauses_in_log(self):
+        pauses = self.sim.auditor.state.orders.pauses
+        return {scope: pause.hands_off for scope, pause in pauses.items()}
+
+    def _count_on(self, ordered):
+        for scope in self._ordered | ordered:
+            self._tell_referee(scope, "command", scope in ordered, ordered.get(scope))
+        self._ordered = ordered
+
+    def _tell_referee(self, scope, means, paused, hands_off):
+        referee, source = self.sim.referee, f"{means} on {scope or 'the cluster'}"
+        for group in [scope] if scope else [each.name for each in self.sim.world.groups()]:
+            referee.veto_is(group, f"it is paused by the {source}" if paused else None, source)
+            referee.hands_off_is(group, hands_off, source)

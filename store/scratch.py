@@ -1,0 +1,56 @@
+"""A database in memory, for a log that will be thrown away. It needs no disk and no thread."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
+
+import sqlalchemy as sa
+
+from store import schema
+from store.database import T, Work
+
+
+class ScratchDatabase:
+    def __init__(self, connection: sa.Connection, now: Callable[[], datetime]) -> None:
+        self._connection = connection
+        self._now = now
+
+    async def read(self, work: Work[T]) -> T:
+        await asyncio.sleep(0)  # Or a busy writer would keep the leases from being renewed.
+        with self._connection.begin():
+            return work(self._connection)
+
+    write = read
+
+    def now(self, connection: sa.Connection) -> datetime:
+        return self._now()
+
+
+@contextmanager
+def scratch_database(now: Callable[[], datetime]) -> Iterator[ScratchDatabase]:
+    with _engine().connect() as connection:
+        _driver(connection).deserialize(_migrated())
+        yield ScratchDatabase(connection, now)
+
+
+@cache
+def _engine() -> sa.Engine:
+    """Each of its connections is a database of its own."""
+    return sa.create_engine("sqlite://", poolclass=sa.NullPool)
+
+
+@cache
+def _migrated() -> bytes:
+    with _engine().connect() as connection:
+        schema.upgrade(connection)
+        connection.commit()
+        return _driver(connection).serialize()
+
+
+def _driver(connection: sa.Connection) -> sqlite3.Connection:
+    driver = connection.connection.driver_connection
+    assert isinstance(driver, sqlite3.Connection)
+    return driver
