@@ -1,0 +1,125 @@
+{{/* What `kubectl exec ... tidemark status` and `doctor` need too is given as variables. */}}
+
+{{- define "tidemark.variable" -}}
+- {name: {{ first . }}, value: {{ last . | quote }}}
+{{- end -}}
+
+{{- define "tidemark.secretVariable" -}}
+- name: {{ first . }}
+  valueFrom: {secretKeyRef: {{ toJson (last .) }}}
+{{- end -}}
+
+{{- define "tidemark.databaseEnv" -}}
+{{- $name := include "tidemark.name" . -}}
+{{- $database := .Values.database -}}
+{{- if eq .Values.mode "single" }}
+{{ include "tidemark.variable" (list "TIDEMARK_DATABASE" "sqlite:////var/lib/tidemark/tidemark.db") }}
+{{- else if $database.bundled.enabled }}
+{{ include "tidemark.variable" (list "TIDEMARK_DATABASE" (printf "postgresql://tidemark@%s-postgresql:5432/tidemark" $name)) }}
+{{ include "tidemark.secretVariable" (list "PGPASSWORD" (dict "name" (print $name "-postgresql") "key" "password")) }}
+{{- else }}
+{{- if $database.urlSecret.name }}
+{{ include "tidemark.secretVariable" (list "TIDEMARK_DATABASE" $database.urlSecret) }}
+{{- else }}
+{{ include "tidemark.variable" (list "TIDEMARK_DATABASE" $database.url) }}
+{{- end }}
+{{- if $database.passwordSecret.name }}
+{{ include "tidemark.secretVariable" (list "PGPASSWORD" $database.passwordSecret) }}
+{{- end }}
+{{ include "tidemark.variable" (list "PGSSLMODE" $database.tls.mode) }}
+{{- if $database.tls.caSecret.name }}
+{{ include "tidemark.variable" (list "PGSSLROOTCERT" "/etc/tidemark/database-ca/ca.crt") }}
+{{- else if hasPrefix "verify" $database.tls.mode }}
+{{ include "tidemark.variable" (list "PGSSLROOTCERT" "/etc/ssl/certs/ca-certificates.crt") }}
+{{- end }}
+{{- if $database.tls.clientSecret }}
+{{ include "tidemark.variable" (list "PGSSLCERT" "/etc/tidemark/database-client/tls.crt") }}
+{{ include "tidemark.variable" (list "PGSSLKEY" "/etc/tidemark/database-client/tls.key") }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tidemark.natsEnv" -}}
+{{- $name := include "tidemark.name" . -}}
+{{- $nats := .Values.nats -}}
+{{- if $nats.bundled.enabled }}
+{{ include "tidemark.variable" (list "TIDEMARK_NATS" (printf "nats://%s-nats:4222" $name)) }}
+{{ include "tidemark.variable" (list "TIDEMARK_NATS_USER" "tidemark") }}
+{{ include "tidemark.secretVariable" (list "TIDEMARK_NATS_PASSWORD" (dict "name" (print $name "-nats") "key" "password")) }}
+{{- else if $nats.url }}
+{{ include "tidemark.variable" (list "TIDEMARK_NATS" $nats.url) }}
+{{- if $nats.user }}
+{{ include "tidemark.variable" (list "TIDEMARK_NATS_USER" $nats.user) }}
+{{ include "tidemark.secretVariable" (list "TIDEMARK_NATS_PASSWORD" $nats.passwordSecret) }}
+{{- end }}
+{{- if $nats.tokenSecret.name }}
+{{ include "tidemark.secretVariable" (list "TIDEMARK_NATS_TOKEN" $nats.tokenSecret) }}
+{{- end }}
+{{- if $nats.tls.caSecret.name }}
+{{ include "tidemark.variable" (list "TIDEMARK_NATS_CA" "/etc/tidemark/nats-ca/ca.crt") }}
+{{- end }}
+{{- if $nats.tls.clientSecret }}
+{{ include "tidemark.variable" (list "TIDEMARK_NATS_CERT" "/etc/tidemark/nats-client/tls.crt") }}
+{{ include "tidemark.variable" (list "TIDEMARK_NATS_KEY" "/etc/tidemark/nats-client/tls.key") }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tidemark.worldEnv" -}}
+{{- $capi := .Values.clusterAPI -}}
+{{- if $capi.workloadKubeconfig.secret }}
+{{ include "tidemark.variable" (list "TIDEMARK_KUBECONFIG" "/etc/tidemark/workload/kubeconfig") }}
+{{- end }}
+{{- if $capi.managementKubeconfig.secret }}
+{{ include "tidemark.variable" (list "TIDEMARK_CLOUD_CONFIG" "/etc/tidemark/management/kubeconfig") }}
+{{- else if and $capi.workloadKubeconfig.secret (eq .Values.cloudProvider "clusterapi") }}
+{{ include "tidemark.variable" (list "TIDEMARK_CLUSTERAPI_CLOUD_CONFIG_AUTHORITATIVE" "true") }}
+{{- end }}
+{{- if eq .Values.cloudProvider "aws" }}
+{{ include "tidemark.variable" (list "AWS_REGION" .Values.aws.region) }}
+{{- else if eq .Values.cloudProvider "clusterapi" }}
+{{ include "tidemark.variable" (list "CAPI_GROUP" $capi.group) }}
+{{- end }}
+{{- end -}}
+
+{{- define "tidemark.discovery" -}}
+{{- $capi := .Values.clusterAPI -}}
+{{- $aws := .Values.aws -}}
+{{- if eq .Values.cloudProvider "aws" }}
+{{- if $aws.tags }}
+- {{ print "--node-group-auto-discovery=asg:tag=" (join "," $aws.tags) | quote }}
+{{- else if $aws.clusterName }}
+- {{ print "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/" $aws.clusterName | quote }}
+{{- end }}
+{{- else if eq .Values.cloudProvider "clusterapi" }}
+{{- $terms := list }}
+{{- with $capi.clusterName }}{{ $terms = append $terms (print "clusterName=" .) }}{{ end }}
+{{- range $key, $value := $capi.labels }}{{ $terms = append $terms (print $key "=" $value) }}{{ end }}
+{{- /* With groups named and no filter, `namespaces` only narrows the rights. */}}
+{{- if or $terms (and $capi.namespaces (not .Values.nodeGroups)) }}
+{{- range $capi.namespaces | default (list "") }}
+- {{ print "--node-group-auto-discovery=clusterapi:" (join "," (ternary $terms (prepend $terms (print "namespace=" .)) (empty .))) | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* The same for every service: the actuator stands in for the others while SQL is down. */}}
+{{- define "tidemark.flags" -}}
+- {{ print "--cloud-provider=" .Values.cloudProvider | quote }}
+- {{ print "--namespace=" .Values.lease.namespace | quote }}
+- {{ print "--leader-elect-resource-name=" .Values.lease.name | quote }}
+- --config=/etc/tidemark/settings/settings.yaml
+{{- if .Values.shadow }}
+- --shadow
+{{- end }}
+{{- include "tidemark.discovery" . }}
+{{- range .Values.nodeGroups }}
+- {{ printf "--nodes=%d:%d:%s" (int .min) (int .max) .name | quote }}
+{{- end }}
+{{- range $flag, $given := .Values.extraArgs }}
+{{- range $value := ternary $given (list $given) (kindIs "slice" $given) }}
+- {{ printf "--%s=%s" $flag (ternary $value (toJson $value) (kindIs "string" $value)) | quote }}
+{{- end }}
+{{- end }}
+{{- end -}}

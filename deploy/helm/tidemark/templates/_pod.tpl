@@ -1,0 +1,101 @@
+{{/* What every pod has, so that each meets the restricted Pod Security Standard. */}}
+{{- define "tidemark.podCommon" -}}
+{{- $root := first . -}}
+{{- $pods := index . 1 -}}
+enableServiceLinks: false {{- /* A Service's TIDEMARK_* variables would be read as flags. */}}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+  {{- range $key, $value := $pods.securityContext }}
+  {{ $key }}: {{ toJson $value }}
+  {{- end }}
+{{- with $root.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $key := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $pods $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tidemark.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{- define "tidemark.container" -}}
+{{- $image := .Values.image -}}
+name: tidemark
+{{- if $image.digest }}
+image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
+{{- else }}
+image: {{ printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+command: [tidemark]
+terminationMessagePolicy: FallbackToLogsOnError
+{{ include "tidemark.containerSecurity" . }}
+{{- end -}}
+
+{{/* The Secrets that a component has as files: each folder under /etc/tidemark, and its Secret. */}}
+{{- define "tidemark.secretFolders" -}}
+{{- $values := (first .).Values -}}
+{{- $component := index . 1 -}}
+{{- $folders := dict -}}
+{{- range $store := ternary (list "database") (list "database" "nats") (eq $component "migrate") -}}
+{{- with get $values $store -}}
+{{- if and (eq $values.mode "split") (not .bundled.enabled) -}}
+{{- if .tls.caSecret.name -}}
+{{- $_ := set $folders (print $store "-ca") (dict "secret" .tls.caSecret.name "keys" (dict .tls.caSecret.key "ca.crt")) -}}
+{{- end -}}
+{{- if .tls.clientSecret -}}
+{{- $_ := set $folders (print $store "-client") (dict "secret" .tls.clientSecret "keys" (dict "tls.crt" "tls.crt" "tls.key" "tls.key")) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- if include "tidemark.needsWorld" $component -}}
+{{- range $cluster := list "workload" "management" -}}
+{{- with get $values.clusterAPI (print $cluster "Kubeconfig") -}}
+{{- if .secret -}}
+{{- $secret := ternary (.watcherSecret | default .secret) .secret (or (eq $component "watcher") $values.shadow) -}}
+{{- $_ := set $folders $cluster (dict "secret" $secret "keys" (dict .key "kubeconfig")) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- toYaml $folders -}}
+{{- end -}}
+
+{{- define "tidemark.volumes" -}}
+- {name: tmp, emptyDir: {sizeLimit: 1Gi}}
+{{- range $folder, $source := include "tidemark.secretFolders" . | fromYaml }}
+- name: {{ $folder }}
+  secret:
+    secretName: {{ quote $source.secret }}
+    defaultMode: 288 {{- /* 0440 */}}
+    items:
+      {{- range $key, $path := $source.keys }}
+      - {key: {{ quote $key }}, path: {{ $path }}}
+      {{- end }}
+{{- end }}
+{{- range (include "tidemark.pods" . | fromYaml).volumes }}
+- {{ toJson . }}
+{{- end }}
+{{- end -}}
+
+{{- define "tidemark.volumeMounts" -}}
+- {name: tmp, mountPath: /tmp}
+{{- range $folder, $_ := include "tidemark.secretFolders" . | fromYaml }}
+- {name: {{ $folder }}, mountPath: /etc/tidemark/{{ $folder }}, readOnly: true}
+{{- end }}
+{{- range (include "tidemark.pods" . | fromYaml).volumeMounts }}
+- {{ toJson . }}
+{{- end }}
+{{- end -}}

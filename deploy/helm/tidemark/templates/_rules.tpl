@@ -1,0 +1,74 @@
+{{/* Each is a list of RBAC rules. Only the actuator is given those that end in "Writes". */}}
+
+{{- define "tidemark.clusterReads" -}}
+- apiGroups: [""]
+  resources: [pods, nodes, namespaces, persistentvolumes, persistentvolumeclaims, limitranges]
+  verbs: [get, list, watch]
+- {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
+- {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+{{- if .Values.workloads.enabled }}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [get, list, watch]}
+- {apiGroups: [external.metrics.k8s.io, custom.metrics.k8s.io], resources: ["*"], verbs: [get, list]}
+{{- range .Values.workloads.customResources }}
+- {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}], verbs: [get, list, watch]}
+- {apiGroups: [{{ quote .apiGroup }}], resources: ["{{ .resource }}/scale"], verbs: [get]}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tidemark.clusterWrites" -}}
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+{{- if .Values.workloads.enabled }}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers/status], verbs: [patch]}
+- {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [patch]}
+{{- range .Values.workloads.customResources }}
+- {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}, "{{ .resource }}/scale"], verbs: [patch]}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "tidemark.leaseReads" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-autoscaler-priority-expander]
+  verbs: [get, list, watch]
+{{- /* These two show whether a Cluster Autoscaler is at work. */}}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [get]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [get]}
+{{- end -}}
+
+{{- define "tidemark.leaseWrites" -}}
+{{- $lease := .Values.lease.name -}}
+{{- $status := get .Values.extraArgs "status-config-map-name" | default (print $lease "-status") -}}
+{{- $memory := ternary "tidemark-memory" (print "tidemark-memory-" $lease) (eq $lease "cluster-autoscaler") -}}
+{{- /* RBAC cannot narrow a create to a name. */ -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $lease }}], verbs: [get, patch]}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: {{ toJson (list $status $memory) }}, verbs: [get, patch]}
+{{- end -}}
+
+{{- define "tidemark.groupsReads" -}}
+{{- $capi := .Values.clusterAPI -}}
+- apiGroups: [{{ quote $capi.group }}]
+  resources: [clusters, machinedeployments, machinesets, machinepools, machines]
+  verbs: [get, list, watch]
+{{- if and $capi.infrastructure.apiGroups $capi.infrastructure.resources }}
+- apiGroups: {{ toJson $capi.infrastructure.apiGroups }}
+  resources: {{ toJson $capi.infrastructure.resources }}
+  verbs: [get, list, watch]
+{{- end }}
+{{- end -}}
+
+{{- define "tidemark.groupsWrites" -}}
+{{- $capi := .Values.clusterAPI -}}
+- {apiGroups: [{{ quote $capi.group }}], resources: [machinedeployments, machinesets, machinepools], verbs: [patch]}
+- {apiGroups: [{{ quote $capi.group }}], resources: [machines], verbs: [patch, delete]}
+{{- if $capi.autoprovisioning }}
+- {apiGroups: [{{ quote $capi.group }}], resources: [machinedeployments], verbs: [create, delete]}
+{{- end }}
+{{- end -}}

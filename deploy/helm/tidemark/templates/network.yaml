@@ -1,0 +1,61 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- $policy := .Values.networkPolicy }}
+{{- $split := eq .Values.mode "split" }}
+{{- $services := include "tidemark.services" . | splitList " " }}
+{{- $bundled := dict }}
+{{- if .Values.database.bundled.enabled }}{{ $_ := set $bundled "postgresql" 5432 }}{{ end }}
+{{- if .Values.nats.bundled.enabled }}{{ $_ := set $bundled "nats" 4222 }}{{ end }}
+{{- range $component := ternary (append $services "migrate") $services $split }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "tidemark.metadata" (list $ $component) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "tidemark.selector" (list $ $component) | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  {{- if and $policy.metricsFrom (ne $component "migrate") }}
+  ingress:
+    - from: {{ toJson $policy.metricsFrom }}
+      ports: [{port: 8085}]
+  {{- end }}
+  egress:
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    {{- range $store, $port := $bundled }}
+    - to:
+        - podSelector:
+            matchLabels: {{- include "tidemark.selector" (list $ $store) | nindent 14 }}
+      ports: [{port: {{ $port }}}]
+    {{- end }}
+    {{- if and $split (lt (len $bundled) 2) }}
+    {{- range $policy.storeEgress }}
+    - {{ toJson . }}
+    {{- end }}
+    {{- end }}
+    {{- if include "tidemark.needsWorld" $component }}
+    {{- range $policy.worldEgress }}
+    - {{ toJson . }}
+    {{- end }}
+    {{- if eq $.Values.cloudProvider "aws" }}
+    {{- /* EKS Pod Identity's agent. */}}
+    - to: [{ipBlock: {cidr: 169.254.170.23/32}}]
+      ports: [{port: 80}]
+    {{- end }}
+    {{- end }}
+{{- end }}
+{{- range $store, $port := $bundled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "tidemark.metadata" (list $ $store) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "tidemark.selector" (list $ $store) | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {{- include "tidemark.selector" (list $ "") | nindent 14 }}
+      ports: [{port: {{ $port }}}]
+{{- end }}
+{{- end }}

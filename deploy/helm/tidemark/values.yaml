@@ -1,0 +1,161 @@
+# docs/deploy.md has examples. values.schema.json refuses a key that is not here.
+
+# single: one pod, on SQLite with a volume. split: four Deployments, on PostgreSQL and NATS.
+mode: single
+# Decide and record, but write nothing: no role gets a verb that writes.
+shadow: false
+# This cluster's name in the database and in NATS subjects.
+cluster: default
+
+image:
+  # Required: where you pushed the image that deploy/Dockerfile builds.
+  repository: ""
+  # The chart's appVersion if empty. A digest outranks it.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# clusterapi, aws, or another provider that your image has.
+cloudProvider: clusterapi
+# Groups by name: [{name: workers, min: 0, max: 10}]
+nodeGroups: []
+
+clusterAPI:
+  # Where the groups are. With none, rights cover every namespace.
+  namespaces: []
+  # Only this Cluster's groups, and only those with these labels.
+  clusterName: ""
+  labels: {}
+  group: cluster.x-k8s.io
+  # What may be read to learn a node's size from zero.
+  infrastructure:
+    apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: ["*"]
+  # Lets the actuator create and delete MachineDeployments, for groups that opt in.
+  autoprovisioning: false
+  # For a cluster other than the one that this runs in. The watcher uses `secret` too, unless
+  # `watcherSecret` gives it read-only credentials of its own.
+  workloadKubeconfig: {secret: "", watcherSecret: "", key: value}
+  managementKubeconfig: {secret: "", watcherSecret: "", key: value}
+
+aws:
+  region: ""
+  # Finds groups with the tags k8s.io/cluster-autoscaler/enabled and k8s.io/cluster-autoscaler/NAME.
+  clusterName: ""
+  # Instead of those two: KEY or KEY=VALUE.
+  tags: []
+  # IAM roles for service accounts. deploy/iam/policy.json is the actuator's policy, and its
+  # statements that only read are the watcher's.
+  actuatorRoleArn: ""
+  watcherRoleArn: ""
+
+# Scaling workloads to zero. Without these rights, nodes are still scaled.
+workloads:
+  enabled: true
+  # Targets beside Deployments, StatefulSets and ReplicaSets: [{apiGroup: G, resource: plural}]
+  customResources: []
+
+# The actuator's Lease. By default it is Cluster Autoscaler's own, so the two never act together.
+lease:
+  namespace: kube-system
+  name: cluster-autoscaler
+
+# Flags of `tidemark run`, without their dashes. A list repeats its flag.
+extraArgs: {}
+# The settings file, as a map or as text. A change takes effect with no restart. Helm sorts a
+# map's keys, so use text where the order of group patterns matters.
+settings:
+
+# In single mode.
+persistence:
+  size: 10Gi
+  storageClass: ""
+  existingClaim: ""
+
+# In split mode: `url`, `urlSecret` or `bundled`.
+database:
+  # postgresql://user@host:5432/name, with no password.
+  url: ""
+  urlSecret: {name: "", key: url}
+  passwordSecret: {name: "", key: password}
+  tls:
+    # libpq's sslmode. One in the URL outranks it.
+    mode: verify-full
+    # The system's authorities if empty.
+    caSecret: {name: "", key: ca.crt}
+    # A Secret with tls.crt and tls.key.
+    clientSecret: ""
+  # For a trial: one pod, with no TLS and no backup.
+  bundled: {enabled: false, image: "postgres:17-alpine", size: 10Gi, storageClass: ""}
+
+# In split mode: `url` or `bundled`.
+nats:
+  # tls://host:4222, or nats://. Several by commas.
+  url: ""
+  user: ""
+  passwordSecret: {name: "", key: password}
+  tokenSecret: {name: "", key: token}
+  tls:
+    caSecret: {name: "", key: ca.crt}
+    clientSecret: ""
+  bundled: {enabled: false, image: "nats:2.11-alpine"}
+
+migration:
+  enabled: true
+  # How long each try waits for the database.
+  wait: 10m
+
+# For every service.
+pods:
+  # In split mode. One leads, and the others stand by.
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  priorityClassName: system-cluster-critical
+  nodeSelector: {}
+  tolerations: [{key: CriticalAddonsOnly, operator: Exists}]
+  affinity: {}
+  # Replaces the default, which prefers different nodes and zones.
+  topologySpreadConstraints: []
+  labels: {}
+  annotations: {}
+  serviceAccountAnnotations: {}
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  # Set these to null where the platform picks them, as OpenShift does.
+  securityContext: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
+
+# Any key of `pods`, for one service. It replaces that key. The single pod takes the actuator's.
+services:
+  watcher: {}
+  decider: {}
+  roller: {}
+  actuator: {}
+
+rbac:
+  create: true
+
+podDisruptionBudget:
+  enabled: true
+
+networkPolicy:
+  enabled: true
+  # Who may scrape. Any pod of the cluster by default.
+  metricsFrom: [{namespaceSelector: {}}]
+  # PostgreSQL and NATS of your own.
+  storeEgress:
+    - ports: [{port: 5432}, {port: 6432}, {port: 4222}]
+  # API servers and the cloud. The decider and the roller get none of this.
+  worldEgress:
+    - ports: [{port: 443}, {port: 6443}, {port: 8443}]
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: {enabled: false, interval: 30s, labels: {}}
+  prometheusRule: {enabled: false, labels: {}}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: {enabled: false, labels: {grafana_dashboard: "1"}}
