@@ -68,6 +68,10 @@ class RollHindered(RollStep, frozen=True, tag="roll_hindered"):
     """None once it is not."""
 
 
+class RollCrowdedOut(RollStep, frozen=True, tag="roll_crowded_out"):
+    """Its surge took the group to its maximum, and still left no room for an old node's pods."""
+
+
 class RollPaused(RollStep, frozen=True, tag="roll_paused"):
     pass
 
@@ -89,6 +93,7 @@ RollEvent = (
     | CanaryPassed
     | RollRetargeted
     | RollHindered
+    | RollCrowdedOut
     | RollPaused
     | RollResumed
     | RollHalted
@@ -106,6 +111,7 @@ class Roll(Value, frozen=True):
     proven: bool = False
     hindrance: Hindrance | None = None
     failure: Failure | None = None
+    crowded_out_at: datetime | None = None
 
 
 class AbortedRoll(Value, frozen=True):
@@ -141,10 +147,14 @@ def fold_roll(roll: Roll | None, event: RollEvent, at: datetime) -> Roll | None:
             return Roll(roll.start, roll.started_at, revision, at, phase)
         case RollHindered(by=hindrance):
             return replace(roll, hindrance=hindrance)
+        case RollCrowdedOut():
+            return replace(roll, crowded_out_at=at)
         case RollPaused():
             return replace(roll, phase=RollPhase.PAUSED)
         case RollResumed():
-            return replace(roll, phase=RollPhase.RUNNING, trying_since=at, failure=None)
+            return replace(
+                roll, phase=RollPhase.RUNNING, trying_since=at, failure=None, crowded_out_at=None
+            )
         case RollHalted(cause=cause):
             return replace(
                 roll, phase=RollPhase.HALTED, proven=False, failure=cause, hindrance=None

@@ -5,12 +5,14 @@ from functools import cached_property
 
 from events.cluster import Pod, PodPhase
 from events.reasons import PodsExpected
+from events.shapes import Shape
 from events.verdicts import Stranded
 from services.decider.census import Census
 from services.decider.expected import Expected
 from services.scheduling.kinds import Kind
 from services.scheduling.roles import is_expendable
 from services.scheduling.simulation import Wants
+from services.scheduling.volumes import storage_of
 
 REFUSALS_OF_A_BURST = 10
 
@@ -22,19 +24,14 @@ class Demand:
         self.hopeless: list[Stranded] = []
         """Those for which no group is even considered."""
         pending: dict[Kind, list[Pod]] = {}
-        for pod in _homeless(census.state.pods_on[""].values()):
+        for pod in homeless(census.state.pods_on[""].values()):
             pending.setdefault(census.snapshot.kind_of(census.state, pod), []).append(pod)
         for kind, pods in pending.items():
             if kind.moves and not is_expendable(kind.shape, census.state.settings):
                 self._admit(kind, pods)
         self.expected: dict[Kind, list[PodsExpected]] = {}
-        for reason, shape in expected:
-            if reason.pods > 0 and not (
-                shape.unmodelled or is_expendable(shape, census.state.settings)
-            ):
-                self.expected.setdefault(
-                    census.snapshot.catalog.kind(shape.name, shape), []
-                ).append(reason)
+        for each in expected:
+            self._expect(*each)
 
     @property
     def wants(self) -> Wants:
@@ -51,6 +48,15 @@ class Demand:
             self.hopeless += [Stranded(each, volume_claim=claim) for each in subjects(pods)]
         elif ripe := [pod for pod in pods if self._is_old(pod, kind) and self._has_claims(pod)]:
             self.pods[kind] = ripe
+
+    def _expect(
+        self, reason: PodsExpected, shape: Shape, name: str, claims: tuple[str, ...]
+    ) -> None:
+        state, catalog = self._census.state, self._census.snapshot.catalog
+        storage = storage_of(state, claims)
+        is_hopeless = shape.unmodelled or storage.unavailable
+        if reason.pods > 0 and not (is_hopeless or is_expendable(shape, state.settings)):
+            self.expected.setdefault(catalog.kind(name, shape, storage), []).append(reason)
 
     def _is_old(self, pod: Pod, kind: Kind) -> bool:
         delay = self._census.state.settings.new_pod_scale_up_delay
@@ -73,7 +79,7 @@ class Demand:
         return {name for pod in pods for name in pod.volume_claims}
 
 
-def _homeless(unbound: Collection[Pod]) -> list[Pod]:
+def homeless(unbound: Collection[Pod]) -> list[Pod]:
     """The scheduler refuses a burst pod by pod, which takes it seconds that need not be lost.
 
     Once it has refused one pod, that pod's twins count. Once it has refused many, its queue does.

@@ -10,3 +10,6 @@ class Expected(NamedTuple):
     reason: PodsExpected
     """Says how many, and for what."""
     shape: Shape
+    name: str
+    """Of the shape, as logged: a redacted log hides names, and would hash differently."""
+    volume_claims: tuple[str, ...] = ()

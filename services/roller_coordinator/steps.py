@@ -4,12 +4,13 @@ Each claim is for one machine, and ends by paying for one removal.
 """
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from events.cluster import protection_of
 from events.entries import Event
 from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
 from events.reasons import NoRoom, Outdated
-from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause
+from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause, RollCrowdedOut
 from services.policies.rolls import RollPolicy
 from services.roller_coordinator.halts import failure_of_machine, give_back
 from services.roller_coordinator.lineup import Lineup, Member
@@ -17,6 +18,8 @@ from services.roller_coordinator.shared import Shared
 
 MOST_TRIES = 50
 """Old nodes whose drain is simulated in one decision."""
+CROWDED_RESPITE = timedelta(hours=1)
+"""Before a surge that did not suffice is bought again. Scale-down gives it back each time."""
 
 
 @dataclass
@@ -34,6 +37,10 @@ class Step:
         self._claims = list(self.lineup.free_claims)
         self._surge, self._unavailable = self.policy.allowances(self.lineup.needed)
         self._headroom = min(self._group.max_size - self._intent.desired, self.shared.headroom)
+        if self._headroom == 1 and self.shared.clock.within(
+            CROWDED_RESPITE, self.roll.crowded_out_at
+        ):
+            self._headroom = 0
         if not self.roll.proven:
             self._surge, self._unavailable = min(self._surge, 1), 0 if self._surge else 1
         # At its maximum a group cannot surge, so it makes room first, one node at a time.
@@ -49,7 +56,10 @@ class Step:
         # Until a canary has passed, nothing goes while one is on trial.
         if self.roll.proven or not (self._trials() or self.lineup.is_removing):
             movable = self._remove_from(movable)
-        self._size_surge(0 if self._is_crowded_out() else len(movable))
+        is_crowded_out, said = self._is_crowded_out(), len(self.events)
+        self._size_surge(0 if is_crowded_out else len(movable))
+        if is_crowded_out and len(self.events) > said:
+            self.events.append(RollCrowdedOut(self._name, self.roll.start.id))
         if self.events or self.lineup.is_removing or self.lineup.unfilled:
             self.hindrance = None
         return self

@@ -69,7 +69,7 @@ class Drains:
         """Kinds with no rule and no budget, as most are, whose pods need no second look."""
         self.simulation = Simulation(state, snapshot, guests)
         if preference:
-            self._prefer(preference)
+            self.simulation.grid.prefer_last(preference)
         for node in (sparing, *closed):
             self.simulation.close(node)
         departing = [node for node in departing_nodes(state) if node != sparing]
@@ -103,12 +103,6 @@ class Drains:
 
     def receives_pods(self, node: str) -> bool:
         return bool(self.simulation.received.get(self._snapshot.table.row_of[node]))
-
-    def _prefer(self, preference: Mapping[str, int]) -> None:
-        scores, row_of = self.simulation.grid.preference, self._snapshot.table.row_of
-        scores[scores > 0] += max(preference.values())
-        for node, score in preference.items():
-            scores[row_of[node]] = score if scores[row_of[node]] else 0
 
     def _tenants(self, node: str) -> Tenants:
         state, kind_of = self._state, self._snapshot.kind_of

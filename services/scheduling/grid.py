@@ -1,6 +1,6 @@
 """The nodes of one simulation: a row for each real node, and then for each imagined one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Grid:
         self.imagined: list[tuple[Blueprint, Node]] = []
         self.preference = _padded(snapshot.fullness(), spare)
         """Pods go to the highest that fits, and never to a row at 0."""
+        self.ranks = snapshot.fullness()
+        """The real rows' preferences before any was closed, so that a failed try sways no other."""
         self.standing = np.arange(self.real + spare) < self.real
         """Whether the node is there to be counted as a topology domain."""
         self.tainted = np.zeros(self.real + spare, np.bool_)
@@ -72,6 +74,14 @@ class Grid:
         self.size -= 1
         self.preference[self.size] = 0
         self.set_standing(self.size, False)
+
+    def prefer_last(self, places: Mapping[str, int]) -> None:
+        """These nodes take pods after all others, and the lower its number, the later."""
+        scores, row_of = self.preference, self.snapshot.table.row_of
+        scores[scores > 0] += max(places.values())
+        for node, place in places.items():
+            scores[row_of[node]] = place if scores[row_of[node]] else 0
+        self.ranks = scores.copy()
 
     def set_standing(self, row: int, standing: bool) -> None:
         self.standing[row] = standing

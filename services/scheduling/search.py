@@ -23,9 +23,9 @@ class Search:
 
     @cached_property
     def _order(self) -> Numbers:
-        """Real rows by preference, then imagined ones as they come."""
+        """Real rows by rank, then imagined ones as they come."""
         real, rows = self._grid.real, len(self._grid.preference)
-        best_first = np.argsort(-self._grid.preference[:real], kind="stable")
+        best_first = np.argsort(-self._grid.ranks[:real], kind="stable")
         return np.concatenate((best_first, np.arange(real, rows)))
 
     @cached_property

@@ -17,6 +17,7 @@ from events.state import State
 from services.decider import Decider
 from services.decider.decider import NEEDED_TO_GROW
 from services.errors import SetupError
+from services.history.paper_groups import provisioned
 from services.history.plan.picture import Picture
 from services.roller_coordinator.holds import review_holds
 from services.scheduling.readiness import is_lasting
@@ -61,6 +62,7 @@ class Rehearsal:
             decision = decider.decide(self.state, self.now)
             if decision.events:
                 self._append(*decision.events)
+                self._append(*provisioned(self.state))
                 said += decision.events
             elif self._is_resting(decision.wake_at):
                 self.now += REST

@@ -98,7 +98,8 @@ class Witness:
 
     def _changed(self, group):
         name, now = group.name, self._sim.loop.now
-        shape = group.desired, group.current_version, group.tags.get(TAG), len(_going(group))
+        recipe = group.current_version, len(group.refreshes.now)
+        shape = group.desired, recipe, group.tags.get(TAG), len(_going(group))
         last = self._shapes.get(name, shape)
         if shape[:3] != last[:3] or shape[3] > last[3]:
             self._reshaped_at.setdefault(name, {})[self._serving] = now

@@ -195,7 +195,7 @@ def test_a_malformed_tag_is_named_and_stops_nothing_else(key, text, complaint):
 def test_expected_pods_get_nodes_and_are_not_bought_for_again_when_they_come(monkeypatch):
     cluster, reason = Cluster(), PodsExpected("default/worker", 5)
     cluster.group()
-    expected = [Expected(reason, shape(2))]
+    expected = [Expected(reason, shape(2), shape(2).name)]
     monkeypatch.setattr(workloads, "waking_pods", lambda *_: expected)
 
     [raised] = of_kind(cluster.settle(), FloorRaised)

@@ -1,8 +1,8 @@
 import pytest
 
 from events.groups import Keeper, Veto, VetoKind
-from events.intents import ClaimTaken, RemovalRequested
-from events.reasons import PodBlocks, Rule
+from events.intents import FLOOR, ClaimTaken, RemovalRequested
+from events.reasons import PodBlocks, Rule, Unneeded
 from events.rolls import Delay, Delayed, RollPhase
 from services.roller_coordinator import requests
 from tests.unit.builders import minutes, of_kind, seconds, shape
@@ -165,3 +165,16 @@ def test_an_outdated_machine_that_is_still_booting_is_left_until_it_joins_or_fai
 
     cluster.run(minutes(7))
     assert booting in cluster.gone
+
+
+def test_a_surge_that_made_no_room_at_the_maximum_is_not_bought_again_for_an_hour():
+    cluster = Rolled(nodes=2, max_size=3)
+    for node in cluster.old:
+        cluster.pods(shape(cpu=3), on=node)
+    cluster.set_template("v2")
+    [useless] = cluster.run().state.nodes.keys() - cluster.old
+    cluster.request_removal(useless, FLOOR, Unneeded(0))
+
+    assert cluster.run(minutes(50)).intent.desired == 2
+    assert cluster.intent.roll.hindrance.why is Delay.AT_MAXIMUM
+    assert cluster.run(minutes(10)).intent.desired == 3
