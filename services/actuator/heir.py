@@ -82,6 +82,7 @@ class Heir:
             (machine, node)
             for machine in (state.machines.values() if self._sees_marks else ())
             if machine.group in state.intents and machine.phase is not MachinePhase.GOING
+            if not state.orders.is_hands_off(state.groups.get(machine.group))
             if (node := state.node_of(machine)) and _taints_on(node)
         ]
         if not (marked and state.view.is_fresh(now)):

@@ -74,7 +74,7 @@ class Actuator:
             self._heir.run(),
             *(each.run() for each in self._reporters),
             keep_workloads(self._term, self._kube),
-            keep_groups(self._term, self._provider),
+            keep_groups(self._term, self._provider, self._kube),
         )
 
     async def _supervise(self) -> NoReturn:

@@ -1,0 +1,1 @@
+"""The checks of `tidemark doctor`. None of them writes."""
