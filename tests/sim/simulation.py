@@ -94,7 +94,7 @@ class Simulation:
         check_convergence(self)
 
     def allow_time(self):
-        """A person has stepped in after the storm, so what follows needs its own time to settle."""
+        """Something that outlasted the storm needs its own time to settle."""
         self._ends_at = max(self._ends_at, self.loop.now + AFTERMATH_S)
 
     def within_storm(self, seconds):

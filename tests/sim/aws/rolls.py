@@ -2,6 +2,7 @@
 
 from events.rolls import RollPhase
 from services.roller_coordinator import requests
+from services.roller_coordinator.holds import RUNAWAY_ROLLER
 from services.sandbox.aws import Cause
 from services.sandbox.aws.rollers import (
     AsgRoller,
@@ -113,6 +114,8 @@ class Rolls:
         if intent and intent.roll and intent.roll.phase is not RollPhase.RUNNING:
             self.ask(group.name, requests.resume_roll)
             self._sim.allow_time()
+        if intent and RUNAWAY_ROLLER in intent.holds:
+            self._sim.allow_time()  # A person's edits can earn this hold, which lasts half an hour.
         if group.name in self._rollers:
             for instance in filter(group.outdates, group.counted + group.warm):
                 if instance in group.warm:
