@@ -112,11 +112,22 @@ class Tidemark(Autoscaler):
         self.store_flags = store_flags
 
     async def cli(self, *arguments):
-        command = [*TIDEMARK, *arguments, *self.store_flags]
-        options = {"cwd": self.folder, "env": clean_environment(), "text": True}
-        done = await asyncio.to_thread(subprocess.run, command, capture_output=True, **options)
+        done = await self.attempt(*arguments, *self.store_flags)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    async def attempt(self, *arguments):
+        options = {"cwd": self.folder, "env": clean_environment(), "text": True}
+        command = [*TIDEMARK, *arguments]
+        return await asyncio.to_thread(subprocess.run, command, capture_output=True, **options)
+
+    def said(self, event, **fields):
+        """The lines of its processes' own logs that tell of this."""
+        lines = (line for child in self.children for line in child.output().splitlines())
+        records = (json.loads(line) for line in lines if line.endswith("}"))
+        return [
+            each for each in records if event in each["event"] and fields.items() <= each.items()
+        ]
 
     async def events(self, kind, **fields):
         entries = map(json.loads, (await self.cli("events", "--json")).splitlines())
@@ -166,6 +177,12 @@ class Launcher:
         subprocess.run([*TIDEMARK, "db", "upgrade", *store], check=True, env=clean_environment())
         flags = [*self._cluster_flags(), *store, f"--nats={nats}", *flags]
         return self._start({name: [*TIDEMARK, "run", name, *flags] for name in SERVICES}, store)
+
+    def replica(self, name, database, *flags, cluster="default", kubeconfig=None):
+        """All four services in one process, on a database that others may share."""
+        store = [f"--database={database}", f"--cluster={cluster}"]
+        command = [*TIDEMARK, "run", *self._cluster_flags(kubeconfig), *store, *flags]
+        return self._start({name: command}, store)
 
     def close(self):
         crashed = [each.crashed.name for each in self._launched if each.crashed]
