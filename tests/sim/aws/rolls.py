@@ -115,7 +115,9 @@ class Rolls:
             self.ask(group.name, requests.resume_roll)
             self._sim.allow_time()
         if intent and RUNAWAY_ROLLER in intent.holds:
-            self._sim.allow_time()  # A person's edits can earn this hold, which lasts half an hour.
+            # A person's edits can earn this hold. Below the maximum it ends after half an hour.
+            self._cloud.change(group, max_size=max(group.max_size, group.desired + 1))
+            self._sim.allow_time()
         if group.name in self._rollers:
             for instance in filter(group.outdates, group.counted + group.warm):
                 if instance in group.warm:
