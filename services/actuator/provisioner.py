@@ -1,10 +1,105 @@
-"""Creates and deletes the groups that the decider asks for."""
+"""Creates and deletes the groups that the decider asks for. Its request is the logged intent."""
 
-import asyncio
+from functools import partial
+from typing import NoReturn
 
-from services.providers.protocol import Provider
+import structlog
+
+from events.entries import Entry
+from events.orders import PAUSED, read_pause
+from events.provisioning import (
+    GroupCreated,
+    GroupCreationRefused,
+    GroupCreationRequested,
+    GroupDeleted,
+    GroupDeletionRequested,
+    GroupSpared,
+    Step,
+)
+from services.actuator.pauses import standing_pause
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.kube.client import Kube
+from services.providers.protocol import CreatesGroups, Provider, Refused
+from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
+from services.scheduling import Clock
+from services.scheduling.vacancy import may_be_deleted
+from store.errors import Conflict
+
+LONGEST_MESSAGE = 300
+
+logger = structlog.get_logger()
 
 
-async def keep_groups(term: Term, provider: Provider) -> None:
-    await asyncio.Event().wait()
+async def keep_groups(term: Term, provider: Provider, kube: Kube) -> NoReturn:
+    asked, backoff = Alarm(), Backoff(term.rng, longest_s=5)
+
+    def notice(entry: Entry | None) -> None:
+        if entry and isinstance(entry.event, GroupCreationRequested | GroupDeletionRequested):
+            asked.ring()
+
+    with term.follower.listening(notice):
+        while True:
+            # Pods wait for a creation, so those go first.
+            for step in (Step.CREATING, Step.DELETING):
+                for group in term.state.provisioning.at(step):
+                    await _answer(term, provider, kube, group)
+            if term.state.provisioning.at(Step.CREATING, Step.DELETING):
+                await backoff.wait()
+            else:
+                backoff.reset()
+                await asked.wait()
+
+
+async def _answer(term: Term, provider: Provider, kube: Kube, group: str) -> None:
+    try:
+        await term.confirm()
+        career = term.state.provisioning.careers.get(group)
+        if career and career.creation and career.step is Step.CREATING:
+            await term.append(await _create(term, provider, career.creation))
+        elif career and career.step is Step.DELETING:
+            await term.append(await _delete(term, provider, kube, group))
+    except (Unavailable, Conflict) as error:
+        logger.warning("cannot create or delete a group", group=group, error=str(error))
+
+
+async def _create(
+    term: Term, provider: Provider, request: GroupCreationRequested
+) -> GroupCreated | GroupCreationRefused:
+    most = term.state.settings.max_autoprovisioned_node_group_count
+    try:
+        if term.state.orders.is_hands_off(term.state.groups.get(request.origin.base)):
+            raise Refused("its base is paused, hands-off")
+        await _able(provider).create_group(request.origin, request.max_size, most)
+    except Refused as refusal:
+        logger.warning("creation refused", group=request.group, why=str(refusal))
+        return GroupCreationRefused(request.group, str(refusal)[:LONGEST_MESSAGE])
+    logger.info("created a group", group=request.group, base=request.origin.base)
+    return GroupCreated(request.group)
+
+
+async def _delete(
+    term: Term, provider: Provider, kube: Kube, group: str
+) -> GroupDeleted | GroupSpared:
+    try:
+        await _able(provider).delete_group(group, partial(_is_wanted, term, kube, group))
+    except Refused as refusal:
+        logger.info("spared a group", group=group, why=str(refusal))
+        return GroupSpared(group, str(refusal)[:LONGEST_MESSAGE])
+    logger.info("deleted a group", group=group)
+    return GroupDeleted(group)
+
+
+async def _is_wanted(term: Term, kube: Kube, group: str, tags: dict[str, str]) -> bool:
+    if read_pause(tags.get(PAUSED)) or await standing_pause(term, kube):
+        return False
+    await term.confirm()
+    is_asked = group in term.state.provisioning.at(Step.DELETING)
+    return is_asked and may_be_deleted(term.state, group, Clock(term.now()))
+
+
+def _able(provider: Provider) -> CreatesGroups:
+    if not isinstance(provider, CreatesGroups):
+        raise Refused("this provider cannot create or delete groups")
+    return provider

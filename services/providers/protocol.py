@@ -114,6 +114,10 @@ class Provider(Protocol):
         """
 
 
+IsWanted = Callable[[dict[str, str]], Awaitable[bool]]
+"""Whether a deletion should still go ahead, given the group's `tags` as just read."""
+
+
 @runtime_checkable
 class CreatesGroups(Protocol):
     """Optional. Such a provider also reports each base's `catalogue` and each heir's `origin`.
@@ -127,7 +131,7 @@ class CreatesGroups(Protocol):
         Raises `Refused` if it cannot be made, or if `most` groups have been created already.
         """
 
-    async def delete_group(self, group: str, is_wanted: Callable[[], Awaitable[bool]]) -> None:
+    async def delete_group(self, group: str, is_wanted: IsWanted) -> None:
         """Return once it is going or gone. Ask `is_wanted` last of all, before the write.
 
         Raises `Refused` unless it has an `origin`, and is empty even as the write lands.

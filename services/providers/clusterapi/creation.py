@@ -1,6 +1,5 @@
 """Creates and deletes whole MachineDeployments, on fresh reads alone."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -18,7 +17,8 @@ from services.providers.clusterapi.heredity import CATALOGUE, Heir
 from services.providers.clusterapi.lineage import origin_of
 from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.wire import Infrastructure, Scalable
-from services.providers.protocol import Refused
+from services.providers.options import own_tags
+from services.providers.protocol import IsWanted, Refused
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,13 @@ class Creation:
         except Denied as denial:
             raise Refused(str(denial)) from None
 
-    async def delete(
-        self, group: str, now: datetime, is_wanted: Callable[[], Awaitable[bool]]
-    ) -> None:
+    async def delete(self, group: str, now: datetime, is_wanted: IsWanted) -> None:
         family = await read_family(self.api, group)
         if family is None or family.owner.metadata.deletion_timestamp:
             return
         if objection := self._objection(family, now):
             raise Refused(objection)
-        if not await is_wanted():
+        if not await is_wanted(own_tags(family.owner.metadata.annotations)):
             raise Refused("it is needed again, or removals have been halted")
         # The version covers its count, its bounds and, through its status, its Machines.
         meta = family.owner.metadata

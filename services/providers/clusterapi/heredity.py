@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from events.orders import PAUSED
 from services.kube.objects import Meta
 from services.providers.clusterapi import lineage
 from services.providers.clusterapi.api import DEPLOYMENT, Api
@@ -43,7 +44,7 @@ _TRACKING = (
     "kapp.k14s.io/",
 )
 _OF_THE_BASE_ALONE = (
-    *(f"{OWN_PREFIX}{key}" for key in ("autoprovision", "headroom", "schedules")),
+    *(f"{OWN_PREFIX}{key}" for key in ("autoprovision", "headroom", "schedules", PAUSED)),
     *(CATALOGUE, PRICE, MARK),
 )
 _OF_THE_HARDWARE = (

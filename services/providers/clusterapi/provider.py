@@ -1,6 +1,7 @@
 """The provider protocol, on a management cluster."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+import re
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -9,7 +10,7 @@ from events.groups import Group, Machine, Origin, Veto, VetoKind
 from events.ledger import Write
 from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import marks
-from services.providers.clusterapi.api import POOL, Api, discover
+from services.providers.clusterapi.api import MACHINE, POOL, Api, discover
 from services.providers.clusterapi.creation import Creation
 from services.providers.clusterapi.deletion import MachineDeletion
 from services.providers.clusterapi.family import Family, read_family
@@ -17,9 +18,20 @@ from services.providers.clusterapi.groups import group_of, machines_of
 from services.providers.clusterapi.mirror import Mirror
 from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.wire import InfrastructureStatus, Scalable, WireMachine
-from services.providers.protocol import Aim, Deletion, Inventory, Reading, Refused, Surroundings
+from services.providers.protocol import (
+    Aim,
+    Deletion,
+    Inventory,
+    IsWanted,
+    Reading,
+    Refused,
+    Surroundings,
+)
 
 MOST_TRIES = 5
+
+_GO_TIME = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ [+-]\d{4} ")
+"""Cluster Autoscaler's value for the annotation. A person's is left alone."""
 
 
 @asynccontextmanager
@@ -110,10 +122,18 @@ class ClusterApi:
         else:
             await marks.tidy_all(self._api, self._selection, is_open)
 
+    async def pardon(self, reading: Reading, machine: Machine) -> None:
+        """Take off the mark that Cluster Autoscaler put on a Machine that it never deleted."""
+        found, doomed = _family(reading).machine(machine.name), self._api.key("delete-machine")
+        if found and _GO_TIME.match(found.metadata.annotations.get(doomed, "")):
+            meta, change = found.metadata, {"metadata": {"annotations": {doomed: None}}}
+            path = self._api.path(MACHINE, meta.key)
+            await self._api.kube.patch(path, change, version=meta.resource_version)
+
     async def create_group(self, origin: Origin, max_size: int, most: int) -> None:
         await Creation(self._api, self._selection).create(origin, max_size, most)
 
-    async def delete_group(self, group: str, is_wanted: Callable[[], Awaitable[bool]]) -> None:
+    async def delete_group(self, group: str, is_wanted: IsWanted) -> None:
         await Creation(self._api, self._selection).delete(group, self._around.now(), is_wanted)
 
     def _deletion(self, group: str, machine: str, uid: str, write: Write) -> MachineDeletion:

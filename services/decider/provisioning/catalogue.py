@@ -1,0 +1,63 @@
+"""The groups that do not exist, as fleets that a purchase can be tried on."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from events.groups import Group, VetoKind
+from events.ledger import Intent
+from events.provisioning import UNDER_WAY
+from events.records import GroupRecord
+from events.state import State
+from services.decider.fleets import Fleet
+from services.policies.autoprovisioning import AUTOPROVISIONING, AutoprovisioningPolicy
+
+_EMPTY = Intent(floor=0, count=0)
+
+
+def bases(state: State) -> list[Group]:
+    """Those that have a catalogue, and have opted in."""
+    offering = (group for group in state.groups.values() if group.catalogue)
+    return [group for group in offering if policy_of(state, group).autoprovision]
+
+
+def policy_of(state: State, group: Group) -> AutoprovisioningPolicy:
+    """A group that Tidemark creates goes by its base's policy, for as long as that is there."""
+    base = state.groups.get(group.origin.base) if group.origin else None
+    return AUTOPROVISIONING.or_default(base or group, state.policies)
+
+
+def obstacle(state: State, base: Group) -> str:
+    """Why nothing can be made from this base now."""
+    if state.settings.shadow:
+        return "Tidemark runs as a shadow"
+    if state.orders.grow_only:
+        return "the database is down"
+    if state.orders.is_hands_off(base):
+        return "it is paused, hands-off"
+    return next((veto.detail for veto in base.vetoes if veto.kind is VetoKind.PAUSED), "")
+
+
+def unborn(state: State, base: Group) -> Iterator[Fleet]:
+    max_size = policy_of(state, base).autoprovision_max_size or base.max_size
+    for group in base.catalogue:
+        if not (group.name in state.intents or f"groups:{group.name}" in state.problems):
+            # Headroom that the settings file gives every group is no reason to make one.
+            imagined = replace(group, max_size=max_size, tags=group.tags | {"headroom": "0"})
+            yield Fleet(imagined, _EMPTY, _record(state, group.name), state.settings)
+
+
+def places_left(state: State) -> int:
+    """How many more groups the cap allows. One that is set aside still counts."""
+    offered = (each.name for base in state.groups.values() for each in base.catalogue)
+    taken = {
+        *(name for name, group in state.groups.items() if group.origin),
+        *(name for name in offered if f"groups:{name}" in state.problems),
+        *state.provisioning.at(*UNDER_WAY),
+    }
+    return state.settings.max_autoprovisioned_node_group_count - len(taken)
+
+
+def _record(state: State, name: str) -> GroupRecord:
+    career = state.provisioning.careers.get(name)
+    return GroupRecord(career.likeness, back_off=career.back_off) if career else GroupRecord()

@@ -1,0 +1,172 @@
+"""What `why` says of groups that Tidemark creates, and of pods that a catalogue could serve."""
+
+from events.cluster import Pod
+from events.groups import Group
+from events.provisioning import UNDER_WAY, Career, ClearlyCheaper, GroupCreationRequested, Step
+from events.reasons import Closed, Closure, LaunchFailed, Mismatch, TimedOut
+from events.state import State
+from services.decider.census import CensusTaker
+from services.decider.offers import Drawings, Offer
+from services.decider.provisioning.catalogue import (
+    bases,
+    obstacle,
+    places_left,
+    policy_of,
+    unborn,
+)
+from services.decider.provisioning.planner import PATIENCE
+from services.decider.provisioning.upkeep import empty_since
+from services.explanations import explain_failure, explain_refusal
+from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.phrases import counted, deadline, listed, span
+from services.moments import moment
+from services.scheduling import Clock
+from services.scheduling.vacancy import is_vacant, may_be_deleted
+
+_CAP = "--max-autoprovisioned-node-group-count"
+
+
+def say_creation_for(inquiry: Inquiry, pod: Pod, answer: Answer) -> bool:
+    """Whether the pod waits for a group that is being created."""
+    for career in inquiry.state.provisioning.at(*UNDER_WAY).values():
+        request, at = career.creation, career.requested_at
+        if request and at and pod.shape in request.pods and inquiry.now < at + PATIENCE:
+            answer.status = "group_coming"
+            answer.say(f"Tidemark is creating {request.group} for it, {_why(request)}.", request)
+            until = deadline(at + PATIENCE, inquiry.now)
+            answer.advise(f"Wait. If it is not there by {until}, Tidemark tries the other groups.")
+            return True
+    return False
+
+
+def say_catalogues(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
+    """Why no group is created for a pod that is stranded."""
+    state = inquiry.state
+    for base in bases(state):
+        census = CensusTaker().take(state, Clock(inquiry.now))
+        census.fleets = list(unborn(state, base))
+        kind = census.snapshot.kind_of(state, pod)
+        answers = {offer: offer.objection(kind) for offer in Drawings().offers(census)}
+        if answers:
+            cause, fix = _why_none(inquiry, base, answers)
+            answer.say(f"No group is created from {base.name}: {cause}.")
+            answer.advise(fix)
+
+
+def _why_none(
+    inquiry: Inquiry, base: Group, answers: dict[Offer, Closed | Mismatch | None]
+) -> tuple[str, str]:
+    state = inquiry.state
+    apt = [offer for offer, why in answers.items() if not isinstance(why, Mismatch)]
+    if not apt:
+        causes = [
+            f"{_type_of(o.fleet.group)}: {explain_refusal(w)}" for o, w in answers.items() if w
+        ]
+        return f"no machine type of its catalogue suits the pod ({listed(causes)})", ""
+    if cause := obstacle(state, base):
+        return cause, ""
+    if hanging := list(state.provisioning.at(*UNDER_WAY)):
+        return f"the creation of {listed(hanging)} has yet to finish", "See the actuator's log."
+    if all(answers[offer] == Closed(Closure.BACKED_OFF) for offer in apt):
+        name = apt[0].fleet.name
+        rest = _rest(inquiry, state.provisioning.careers[name])
+        return f"{_type_of(apt[0].fleet.group)} would suit the pod, but {rest}", "Mend that cause."
+    if places_left(state) <= 0:
+        most = counted(state.settings.max_autoprovisioned_node_group_count, "group")
+        return f"Tidemark may create only {most}", f"Raise {_CAP}."
+    return "the cluster's limits, or the pod's neighbours, rule out a new node", ""
+
+
+def say_provisioning(inquiry: Inquiry, name: str, answer: Answer) -> None:
+    """Of a base, or of a group that was or was to be created."""
+    state, career = inquiry.state, inquiry.state.provisioning.careers.get(name)
+    group = state.groups.get(name)
+    if group and group.catalogue:
+        _say_catalogue(state, group, answer)
+    if career and career.creation and career.requested_at:
+        request, at = career.creation, moment(career.requested_at)
+        pods = counted(sum(request.pods.values()), "pod")
+        answer.say(f"At {at} Tidemark chose to create it for {pods}, {_why(request)}.", request)
+    if group and group.origin:
+        _say_heir(inquiry, group, career, answer)
+    elif career and not group:
+        _say_absent(inquiry, career, answer)
+
+
+def _say_catalogue(state: State, base: Group, answer: Answer) -> None:
+    types = listed([_type_of(each) for each in base.catalogue])
+    if not policy_of(state, base).autoprovision:
+        answer.say(f"It has a catalogue ({types}), but has not opted in to autoprovisioning.")
+        answer.advise("To have groups made from it, annotate it tidemark.dev/autoprovision=true.")
+    elif cause := obstacle(state, base):
+        answer.say(f"No group is created from its catalogue ({types}) now: {cause}.")
+    else:
+        left = max(0, places_left(state))
+        answer.say(
+            f"Groups may be created from its catalogue ({types}). {_CAP} allows {left} more."
+        )
+
+
+def _say_heir(inquiry: Inquiry, group: Group, career: Career | None, answer: Answer) -> None:
+    state, origin = inquiry.state, group.origin
+    assert origin is not None
+    answer.say(f"It was made from {origin.base}, with the machine type {origin.machine_type}.")
+    catalogue = state.groups[origin.base].catalogue if origin.base in state.groups else ()
+    if any(
+        e.name == group.name and e.template.revision != group.template.revision for e in catalogue
+    ):
+        answer.say(
+            "Its version or bootstrap config differs from its base's, which it does not follow."
+        )
+        answer.advise("Upgrade it as you did its base.")
+    if not is_vacant(state, group.name):
+        return
+    due = empty_since(state, group.name) + policy_of(state, group).autoprovision_empty_time
+    if may_be_deleted(state, group.name, Clock(inquiry.now)):
+        answer.say(
+            f"It is empty, and is deleted if it stays so until {deadline(due, inquiry.now)}."
+        )
+    else:
+        answer.say("It is empty, but is not deleted while removals are halted or it is spoken for.")
+    if career and career.deletion and career.step is Step.AT_REST and career.detail:
+        answer.say(f"At {moment(career.since)} its deletion was given up: {career.detail}.")
+
+
+def _say_absent(inquiry: Inquiry, career: Career, answer: Answer) -> None:
+    if career.step in UNDER_WAY:
+        answer.status, answer.next_step = "being_created", "Wait for it to appear."
+    elif (request := career.deletion) and career.step in (Step.DELETING, Step.DELETED):
+        answer.status, answer.next_step = "deleted", ""
+        way = ", and pods needed its place under the cap" if request.makes_way else ""
+        stood = span(career.since - request.empty_since)
+        answer.say(
+            f"Tidemark deleted it at {moment(career.since)}: it had stood empty for {stood}{way}.",
+            request,
+        )
+    elif career.failed_to_create:
+        answer.status, answer.next_step = "not_created", "Mend that cause."
+    if rest := _rest(inquiry, career):
+        answer.say(f"{rest[0].upper()}{rest[1:]}.", career.back_off)
+
+
+def _rest(inquiry: Inquiry, career: Career) -> str:
+    if (back_off := career.back_off) is None or back_off.until <= inquiry.now:
+        return ""
+    match failure := back_off.cause:
+        case LaunchFailed(message=message) if career.failed_to_create:
+            cause = f"its creation was refused ({message.rstrip('. ')})"
+        case LaunchFailed() | TimedOut() if not career.failed_to_create:
+            cause = explain_failure(failure)
+        case _:
+            cause = "it did not appear in time"
+    return f"it is not tried again until {deadline(back_off.until, inquiry.now)}, because {cause}"
+
+
+def _why(request: GroupCreationRequested) -> str:
+    if isinstance(reason := request.reason, ClearlyCheaper):
+        return f"as its machines cost {reason.cost:g} an hour, and others {reason.instead_of:g}"
+    return "as no other group could add a node"
+
+
+def _type_of(group: Group) -> str:
+    return group.origin.machine_type if group.origin else group.name
