@@ -1,0 +1,110 @@
+"""The one thing that each machine is put down to: what `why node` would say of it."""
+
+from typing import NamedTuple
+
+from events.base import kind_of
+from events.reasons import BudgetBlocks, Keeper, Need, Needed, NoRoom, PodBlocks
+from events.state import State
+from services.decider.fleets import Fleet
+from services.explanations import explain_keeper
+from services.history.savings.items import Item
+from services.moments import moment
+from services.policies.thrift import MOVES
+
+_APP_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "job-name")
+_OF_THE_CLUSTER = (
+    Need.RECEIVES_PODS,
+    Need.CLUSTER_MINIMUM,
+    Need.SCALE_DOWN_DISABLED,
+    Need.CLUSTER_UNHEALTHY,
+)
+
+
+class Cause(NamedTuple):
+    kind: str
+    subject: str
+    why: str
+    fix: str = ""
+    detail: str = ""
+    """Tells apart two causes of one kind and subject."""
+    pod: str = ""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.kind, self.subject, self.detail
+
+
+_UNMANAGED = Cause(
+    "unmanaged",
+    "",
+    "they are in no group that Tidemark sizes",
+    "If it should size them, check --nodes and --node-group-auto-discovery.",
+)
+
+
+def cause_of(state: State, item: Item) -> Cause:
+    if (fleet := item.fleet) is None:
+        return _UNMANAGED
+    if item.node is None:
+        return Cause("no_node", fleet.name, "they are machines with no node: coming, going or lost")
+    if item.name in fleet.departing:
+        return Cause("leaving", fleet.name, "they are being removed")
+    if item.name in state.verdicts.unneeded_since:
+        fix = "To have them go sooner, lower --scale-down-unneeded-time."
+        return Cause("unneeded", fleet.name, "they are unneeded, and waiting to go", fix)
+    if keeper := state.verdicts.kept.get(item.name):
+        return _kept_by(state, keeper, fleet, item.name)
+    return Cause("unjudged", fleet.name, "Tidemark has yet to judge them")
+
+
+def _kept_by(state: State, keeper: Keeper, fleet: Fleet, node: str) -> Cause:
+    why, fix = explain_keeper(keeper)
+    match keeper:
+        case PodBlocks(pod=pod, rule=rule):
+            return Cause("pod", _workload(state, pod), why, fix, rule.value, pod)
+        case NoRoom(pod=pod):
+            return Cause("no_room", _workload(state, pod), why, fix, pod=pod)
+        case BudgetBlocks(pod=pod, budget=budget):
+            return Cause("budget", budget, why, fix, pod=pod)
+        case Needed(why=need, detail=detail):
+            cause = Cause(need.value, _subject(keeper, fleet, node), why, fix, detail)
+            return _in_detail(state, need, fleet, cause)
+    return Cause(kind_of(keeper), fleet.name, why, fix)
+
+
+def _subject(keeper: Needed, fleet: Fleet, node: str) -> str:
+    if keeper.why in _OF_THE_CLUSTER:
+        return ""
+    return {Need.ANNOTATED: node, Need.HEADROOM: keeper.detail}.get(keeper.why, fleet.name)
+
+
+def _in_detail(state: State, need: Need, fleet: Fleet, cause: Cause) -> Cause:
+    least = fleet.minimum.min_size
+    match need:
+        case Need.GROUP_MINIMUM:
+            why = f"the group's minimum size is {fleet.group.min_size}"
+            return cause._replace(why=why, fix="Lower that minimum.")
+        case Need.SCHEDULED:
+            return cause._replace(why=f"a schedule holds the group at {least}")
+        case Need.ORDERED if order := state.orders.minimums.get(fleet.name):
+            who, until = order.who or "an operator", moment(order.until)
+            why = f"{who} asked for at least {order.at_least} until {until}"
+            return cause._replace(why=why, fix=cause.fix.replace("GROUP", fleet.name))
+        case Need.CLAIMED if claims := fleet.intent.claims.values():
+            owners = ", ".join(
+                f"{each.size} by {each.owner or 'another writer'}" for each in claims
+            )
+            return cause._replace(why=f"machines are claimed on top of demand ({owners})")
+        case Need.BUSY:
+            is_on = MOVES.or_default(fleet.group, state.policies).consolidate
+            fix = "" if is_on else "Opt in to consolidation: tidemark.dev/consolidate=true."
+            return cause._replace(why="they are above the scale-down threshold", fix=fix)
+    return cause
+
+
+def _workload(state: State, name: str) -> str:
+    """Replicas that keep several nodes are mended in one place."""
+    if (pod := state.pods.get(name)) is None or not (shape := state.shape_of(pod)).controller:
+        return name
+    app = next((shape.labels[key] for key in _APP_LABELS if key in shape.labels), None)
+    return f"{shape.namespace}/{app}" if app else name

@@ -1,0 +1,114 @@
+"""The report. Each machine is in exactly one finding and one group, so both add up to the total."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+
+from services.decider.census import CensusTaker
+from services.errors import SetupError
+from services.history.savings.causes import Cause, cause_of
+from services.history.savings.consolidation import freed_by_consolidation
+from services.history.savings.items import PLACES, Item, items_of
+from services.history.why.inquiry import Inquiry
+from services.moments import moment
+from services.scheduling import Clock
+
+
+class Bill(msgspec.Struct, frozen=True):
+    """By the hour."""
+
+    machines: int
+    cost: float
+    idle: float
+    is_estimated: bool
+    """Whether any of its prices comes from a machine's size."""
+
+
+class Finding(msgspec.Struct, frozen=True):
+    kind: str
+    subject: str
+    why: str
+    fix: str
+    bill: Bill
+    nodes: list[str]
+    pods: list[str]
+
+
+class Consolidation(msgspec.Struct, frozen=True):
+    """These nodes are in the findings too: it is another view of them, and no further part."""
+
+    nodes: list[str]
+    groups: list[str]
+    saving: float
+
+
+class Savings(msgspec.Struct, frozen=True):
+    at: datetime
+    position: int
+    caveat: str
+    total: Bill
+    groups: dict[str, Bill]
+    """The nodes of no group are under ""."""
+    findings: list[Finding]
+    """The most idle money first."""
+    consolidation: Consolidation
+
+
+def savings_of(inquiry: Inquiry) -> Savings:
+    state = inquiry.state
+    _require_a_view(inquiry)
+    census = CensusTaker().take(state, Clock(inquiry.now))
+    items = list(items_of(census))
+    by_group: dict[str, list[Item]] = defaultdict(list)
+    by_cause: dict[object, list[tuple[Cause, Item]]] = defaultdict(list)
+    for item in items:
+        by_group[item.fleet.name if item.fleet else ""].append(item)
+        by_cause[(cause := cause_of(state, item)).key].append((cause, item))
+    groups = sorted(
+        ((name, _bill(its)) for name, its in by_group.items()), key=lambda g: -g[1].cost
+    )
+    findings = sorted(map(_finding, by_cause.values()), key=lambda f: (-f.bill.idle, -f.bill.cost))
+    freed = set(freed_by_consolidation(census))
+    return Savings(
+        inquiry.now,
+        state.position,
+        inquiry.caveat,
+        _bill(items),
+        dict(groups),
+        findings,
+        _consolidation([item for item in items if item.node and item.name in freed]),
+    )
+
+
+def _require_a_view(inquiry: Inquiry) -> None:
+    if not inquiry.state.position and inquiry.known.first_at:
+        raise SetupError(
+            f"Nodes and pods before {moment(inquiry.known.first_at)} are no longer kept. Ask for "
+            "a later moment, or see what machines cost then with `tidemark sql`."
+        )
+    if not (inquiry.state.view.whole_at or inquiry.state.nodes):
+        raise SetupError(
+            f"By {moment(inquiry.now)} the watcher had not listed the cluster. "
+            "Wait for it, or ask for a later moment."
+        )
+
+
+def _bill(items: Sequence[Item]) -> Bill:
+    cost, idle = sum(item.cost for item in items), sum(item.idle for item in items)
+    is_estimated = any(item.is_estimated for item in items)
+    return Bill(len(items), round(float(cost), PLACES), round(float(idle), PLACES), is_estimated)
+
+
+def _finding(alike: list[tuple[Cause, Item]]) -> Finding:
+    alike = sorted(alike, key=lambda each: -each[1].idle)
+    first, items = alike[0][0], [item for _, item in alike]
+    pods = [cause.pod for cause, _ in alike if cause.pod]
+    names = [item.name for item in items]
+    return Finding(first.kind, first.subject, first.why, first.fix, _bill(items), names, pods)
+
+
+def _consolidation(items: list[Item]) -> Consolidation:
+    groups = dict.fromkeys(item.fleet.name for item in items if item.fleet)
+    return Consolidation([item.name for item in items], list(groups), _bill(items).cost)
