@@ -121,7 +121,7 @@ class Workload(Value, frozen=True):
     """The best guess at its next pods."""
     volume_claims: tuple[str, ...] = ()
     replica_claims: tuple[str, ...] = ()
-    """How the names of each replica's own claims begin. They end in its index."""
+    """The claims that a replica with the index 0 has of its own."""
     first_index: int = 0
 
     @property

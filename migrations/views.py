@@ -33,6 +33,7 @@ def first_views(dialect: str) -> dict[str, str]:
         return sql.seconds(start, f"coalesce({end}, ({last}), {sql.now})")
 
     cost = f"accrued + price * {lasted('priced_at', 'gone_at')} / 3600"
+    slept = f"{lasted('slept_at', 'woke_at')} / 3600"
     return {
         "scaling_history": """
             SELECT cluster, position, at, group_name, desired_before AS from_size,
@@ -76,4 +77,9 @@ def first_views(dialect: str) -> dict[str, str]:
             FROM node_standings n LEFT JOIN machine_lives m
                 ON m.cluster = n.cluster AND m.node = n.node AND m.gone_at IS NULL
             WHERE n.reason IS NOT NULL""",
+        "workload_sleeps": f"""
+            SELECT cluster, namespace, workload, who, slept_at, woke_at, {slept} AS hours,
+                replicas, {sql.number("hourly_saving")} AS hourly_saving,
+                {sql.number(f"hourly_saving * {slept}")} AS saved, woke_to, reason, detail
+            FROM sleeps t""",
     }

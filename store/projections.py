@@ -15,8 +15,9 @@ from events.observations import MachinesChanged, NodesChanged, PodsChanged
 from events.outcomes import MachineDeleted
 from events.state import State
 from events.verdicts import GroupPriced, NodesJudged
+from events.workloads import WorkloadSlept, WorkloadWoke
 from store.errors import Conflict
-from store.history import machines, nodes, seeds, spans, waits
+from store.history import machines, nodes, seeds, sleeps, spans, waits
 from store.history.causes import UNNAMED, Cause, cause_of, storable
 from store.tables import history, intents, of_cluster
 
@@ -51,6 +52,10 @@ def project(
                 nodes.judge(connection, cluster, event, entry.at)
             case GroupPriced():
                 machines.reprice(connection, cluster, event, entry.at)
+            case WorkloadSlept():
+                sleeps.begin(connection, cluster, entry, event)
+            case WorkloadWoke():
+                sleeps.end(connection, cluster, entry, event)
             case LogRewound():
                 connection.execute(_VOID, {"of": cluster})
                 spans.end_all(connection, cluster, entry.at)

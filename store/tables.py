@@ -181,6 +181,23 @@ waits = sa.Table(
     sa.Column("node", sa.Text),
 )
 
+sleeps = sa.Table(
+    "sleeps",
+    metadata,
+    sa.Column("cluster", sa.Text, primary_key=True),
+    sa.Column("position", sa.BigInteger, primary_key=True),
+    sa.Column("workload", sa.Text, primary_key=True),
+    sa.Column("namespace", sa.Text),
+    sa.Column("who", sa.Text, nullable=False),
+    sa.Column("replicas", sa.Integer, nullable=False),
+    sa.Column("hourly_saving", sa.Double, nullable=False),
+    sa.Column("slept_at", Moment, nullable=False),
+    sa.Column("woke_at", Moment),
+    sa.Column("woke_to", sa.Integer),
+    sa.Column("reason", sa.Text),
+    sa.Column("detail", sa.Text),
+)
+
 leases = sa.Table(
     "leases",
     metadata,

@@ -133,6 +133,14 @@ def create_lives() -> None:
         seconds=sa.Double().with_variant(sa.Numeric(14, 3), "postgresql"),
         node=sa.Text,
     )
+    create(
+        "sleeps",
+        {**by_position, "workload": sa.Text},
+        {"who": sa.Text, "replicas": sa.Integer, "hourly_saving": sa.Double, "slept_at": MOMENT},
+        woke_at=MOMENT,
+        woke_to=sa.Integer,
+        **texts("namespace reason detail"),
+    )
 
 
 def create_indexes() -> None:
@@ -145,6 +153,8 @@ def create_indexes() -> None:
     index("booting_machines", "machine_lives", "cluster ready_at", "gone_at IS NULL")
     index("machines_by_end", "machine_lives", "gone_at", "gone_at IS NOT NULL")
     index("nodes_by_instance", "node_standings", "cluster instance")
+    index("sleeps_by_workload", "sleeps", "cluster workload position")
+    index("open_sleeps", "sleeps", "cluster workload", "woke_at IS NULL")
     index("open_waits", "waits", "cluster pod", "ended_at IS NULL")
     index("waits_by_time", "waits", "started_at")
     index("waits_by_namespace", "waits", "cluster namespace started_at seconds node")

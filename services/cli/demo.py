@@ -32,3 +32,11 @@ def roll(keep: Keep = False) -> None:
     from services.sandbox.demo import rolling, show
 
     show.perform(rolling.story(), keep=keep)
+
+
+@app.command()
+def zero(keep: Keep = False) -> None:
+    """Watch a queue worker and its nodes go to zero, and come back together when work arrives."""
+    from services.sandbox.demo import show, sleeping
+
+    show.perform(sleeping.story(), keep=keep)

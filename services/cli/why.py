@@ -22,6 +22,7 @@ class Subject(StrEnum):
     POD = "pod"
     NODE = "node"
     GROUP = "group"
+    WORKLOAD = "workload"
 
 
 Name = Annotated[
@@ -33,7 +34,9 @@ Name = Annotated[
     ),
 ]
 At = Annotated[When | None, typer.Option("--at", help=f"Such as {EXAMPLES}.", **AS_WHEN)]
-Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="A pod's.", **AS_TEXT)]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="A pod's or a workload's.", **AS_TEXT)
+]
 
 
 @contextmanager
@@ -56,16 +59,23 @@ def why(
     cluster: options.ClusterName = options.DEFAULT_CLUSTER,
     as_json: options.AsJson = False,
 ) -> None:
-    """Say why a pod is pending, a node stays or went, or a group has its size."""
+    """Say why a pod is pending, a node stays or went, a group has its size or a workload sleeps."""
     with _uncollected():
         from services.cli.storage import open_log
         from services.history import why as asking
+        from services.history.why.workloads import why_workload
 
-    ask = {"pod": asking.why_pod, "node": asking.why_node, "group": asking.why_group}[subject]
+    ask = {
+        "pod": asking.why_pod,
+        "node": asking.why_node,
+        "group": asking.why_group,
+        "workload": why_workload,
+    }[subject]
     name = name.removeprefix(f"{subject}/") if subject is Subject.NODE or namespace else name
-    name = (
-        f"{namespace}/{name}" if namespace and subject is Subject.POD and "/" not in name else name
-    )
+    if namespace and subject is Subject.WORKLOAD:
+        name = _in_namespace(name, namespace)
+    elif namespace and subject is Subject.POD and "/" not in name:
+        name = f"{namespace}/{name}"
 
     async def answer() -> "Answer":
         async with open_log(database, cluster) as log:
@@ -74,6 +84,12 @@ def why(
 
     with _uncollected():
         (say_json if as_json else _say_answer)(asyncio.run(answer()))
+
+
+def _in_namespace(name: str, namespace: str) -> str:
+    """Of "name", or of "kind/name" as kubectl has it."""
+    *kind, last = name.split("/")
+    return name if namespace in kind else "/".join((*kind, namespace, last))
 
 
 def _say_answer(answer: "Answer") -> None:

@@ -6,7 +6,7 @@ few seconds. A clean end proves that nothing was missed, and an overdue one is a
 
 import asyncio
 import random
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Generic, NoReturn, Protocol, TypeVar
 
@@ -62,6 +62,8 @@ class Watch(Generic[T]):
     rng: random.Random
     span_s: int
     query: Query = field(default_factory=dict)
+    on_failure: Callable[[Unavailable], Awaitable[None]] | None = None
+    """In place of a warning. The next attempt waits for it."""
     current_at: float | None = field(default=None, init=False)
     """The latest moment, on the event loop's clock, up to which the sink has every change."""
     _version: str = field(default="", init=False)
@@ -76,8 +78,15 @@ class Watch(Generic[T]):
                 self._version = ""
                 await backoff.wait()
             except Unavailable as error:
-                logger.warning("watch failed", path=self.path, error=str(error))
+                if self.on_failure:
+                    await self.on_failure(error)
+                else:
+                    logger.warning("watch failed", path=self.path, error=str(error))
                 await backoff.wait()
+
+    def start_over(self) -> None:
+        """Have the next attempt list everything again."""
+        self._version = ""
 
     async def _list(self) -> None:
         began = asyncio.get_running_loop().time()

@@ -13,11 +13,17 @@ from services.sandbox.processes import HOST, Processes, free_ports
 from services.sandbox.tools import find_tool
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
-CONTROLLERS = "deployment,replicaset,disruption,daemonset,podgc"
+CONTROLLERS = (
+    "deployment,replicaset,disruption,daemonset,podgc,statefulset,horizontalpodautoscaling"
+)
+QUICK_HPA = (
+    "--horizontal-pod-autoscaler-sync-period=2s",
+    "--horizontal-pod-autoscaler-downscale-stabilization=2s",
+)
 
 
 @contextmanager
-def control_plane(*, schedules: bool = True) -> Iterator[Path]:
+def control_plane(*, schedules: bool = True, feature_gates: str = "") -> Iterator[Path]:
     """Yields an administrator's kubeconfig. A management cluster has no use for `schedules`."""
     with Processes() as processes:
         etcd, apiserver, scheduler, controller_manager = map(find_tool, PROGRAMS)
@@ -25,7 +31,10 @@ def control_plane(*, schedules: bool = True) -> Iterator[Path]:
         token = secrets.token_hex(16)
         processes.start("etcd", [etcd, *_etcd_flags(client_port, peer_port)])
         _write_credentials(processes.folder, token)
-        server = processes.start("kube-apiserver", [apiserver, *_api_flags(client_port, port)])
+        server = processes.start(
+            "kube-apiserver",
+            [apiserver, *_api_flags(client_port, port), f"--feature-gates={feature_gates}"],
+        )
         server.wait_until(lambda: _answers(port, token, "/readyz"))
         server.wait_until(lambda: _answers(port, token, "/api/v1/namespaces/default"))
         kubeconfig = _write_kubeconfig(processes.folder, port, token)
@@ -40,9 +49,15 @@ def control_plane(*, schedules: bool = True) -> Iterator[Path]:
             processes.start("kube-scheduler", [scheduler, *flags])
             processes.start(
                 "kube-controller-manager",
-                [controller_manager, *flags, f"--controllers={CONTROLLERS}"],
+                [controller_manager, *flags, f"--controllers={CONTROLLERS}", *QUICK_HPA],
             )
         yield kubeconfig
+
+
+def serving_certificate(kubeconfig: Path) -> tuple[Path, Path]:
+    """The API server's own, with its key. An aggregated API on the same host can borrow it."""
+    folder = kubeconfig.parent / "certificates"
+    return folder / "apiserver.crt", folder / "apiserver.key"
 
 
 def _etcd_flags(client_port: int, peer_port: int) -> list[str]:

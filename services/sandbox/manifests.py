@@ -169,6 +169,49 @@ def deployment(name: str, replicas: int = 1, **pod_options: Any) -> Json:
     return _workload("Deployment", name, {"replicas": replicas}, pod_options)
 
 
+def stateful_set(name: str, replicas: int = 1, **pod_options: Any) -> Json:
+    return _workload("StatefulSet", name, {"replicas": replicas, "serviceName": name}, pod_options)
+
+
+def hpa(target: Json, *metrics: Json, size: tuple[int, int] = (1, 10), **choices: str) -> Json:
+    """One that opts in to scaling to zero. `choices` are further annotations, as `idle_time`."""
+    meta, notes = target["metadata"], {"scale_to_zero": "true", **choices}
+    spec = {
+        "scaleTargetRef": _reference(target),
+        "minReplicas": size[0],
+        "maxReplicas": size[1],
+        "metrics": list(metrics),
+        "behavior": {"scaleDown": {"stabilizationWindowSeconds": 2}},
+    }
+    annotations = {f"tidemark.dev/{key.replace('_', '-')}": text for key, text in notes.items()}
+    kind = "HorizontalPodAutoscaler"
+    return _object("autoscaling/v2", kind, meta["name"], meta["namespace"], spec, None, annotations)
+
+
+def metric(
+    name: str, *, of: Json | None = None, average: str = "10", value: str = "", **labels: str
+) -> Json:
+    """An External metric or, if it is `of` something, an Object one."""
+    identifier = {"name": name, **({"selector": {"matchLabels": labels}} if labels else {})}
+    target = (
+        {"type": "Value", "value": value}
+        if value
+        else {"type": "AverageValue", "averageValue": average}
+    )
+    source = {"metric": identifier, "target": target}
+    if of:
+        return {"type": "Object", "object": {**source, "describedObject": _reference(of)}}
+    return {"type": "External", "external": source}
+
+
+def _reference(item: Json) -> Json:
+    return {
+        "apiVersion": item["apiVersion"],
+        "kind": item["kind"],
+        "name": item["metadata"]["name"],
+    }
+
+
 def daemon_set(name: str, *, cpu: str = "100m", **pod_options: Any) -> Json:
     options = {"cpu": cpu, "tolerations": [{"operator": "Exists"}], **pod_options}
     return _workload("DaemonSet", name, {}, options)

@@ -11,6 +11,7 @@ from events import observations
 from events.entries import Entry
 from events.observations import Changes, ViewConfirmed, WatcherStarted
 from events.settings import SettingsChanged
+from events.workloads import ReadingsChanged, WorkloadsChanged
 from services.kube.client import Kube
 from services.kube.objects import PODS
 from services.kube.pods import WirePod
@@ -22,13 +23,19 @@ from services.runtime.tasks import race
 from services.watcher.sinks import GroupSink, ObjectSink, Shapes
 from services.watcher.sources import SOURCES, Occasional, Source, occasional_sources
 from services.watcher.tables import Table
+from services.watcher.workloads import watch_workloads
 
 LINGER_S = 0.02
 """A burst of changes makes one batch, and so one decision."""
 EVENTS_PER_APPEND = 12
 FORGET_SHAPES_S = 3600
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
-_NEW_NEEDS = (observations.ShapesChanged, observations.DaemonSetsChanged, SettingsChanged)
+_NEW_NEEDS = (
+    observations.ShapesChanged,
+    observations.DaemonSetsChanged,
+    WorkloadsChanged,
+    SettingsChanged,
+)
 
 
 class Watcher:
@@ -52,6 +59,7 @@ class Watcher:
         self._occasional = [
             (each, self._table(each.source.changes)) for each in occasional_sources(namespace)
         ]
+        self._workloads = self._table(WorkloadsChanged), self._table(ReadingsChanged)
         shapes = self._table(observations.ShapesChanged)
         pods = self._table(observations.PodsChanged)
         self._shapes = Shapes(shapes, pods)
@@ -66,6 +74,7 @@ class Watcher:
             self._keep_logging(),
             self._keep_forgetting(),
             self._provider.watch(self._inventory),
+            watch_workloads(self._term, self._kube, *self._workloads),
             *(watch.run() for watch in self._watches),
             *(self._follow_once_needed(*each) for each in self._occasional),
         )

@@ -101,7 +101,10 @@ _RUNTIME_CLASSES = Source(
 
 
 def _has_volume_claims(state: State) -> bool:
-    return any(named.shape.has_volume_claims for named in state.shapes.values())
+    workloads = state.workloads.values()
+    return any(named.shape.has_volume_claims for named in state.shapes.values()) or any(
+        each.volume_claims or each.replica_claims for each in workloads
+    )
 
 
 def _selects_namespaces(state: State) -> bool:

@@ -1,4 +1,4 @@
-"""A state as the events that would put its machines, nodes, prices and waits into history."""
+"""A state as the events that would put all that stands in it into history."""
 
 from collections.abc import Iterator
 
@@ -25,6 +25,7 @@ def _events(state: State) -> Iterator[Event]:
             yield GroupPriced(group, record.price)
     waiting = tuple(pod for pod in state.pods.values() if pod.phase is PodPhase.UNSCHEDULABLE)
     yield PodsChanged(waiting)
+    yield from (life.sleep for life in state.workload_lives.of.values() if life.sleep)
     yield MachinesChanged(tuple(state.machines.values()))
     yield NodesChanged(tuple(state.nodes.values()))
     kept = tuple(Kept(keeper, (node,)) for node, keeper in verdicts.kept.items())

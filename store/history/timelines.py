@@ -1,4 +1,4 @@
-"""Each group's sizes, machines, rolls and holds over a stretch of time."""
+"""Each group's sizes, machines, rolls and holds, and workloads' sleeps, over a stretch of time."""
 
 from collections import Counter
 from datetime import datetime
@@ -7,7 +7,8 @@ from itertools import accumulate
 import msgspec
 import sqlalchemy as sa
 
-from store.history import steps
+from store.history import sleeps, steps
+from store.history.sleeps import Sleep
 from store.history.steps import Step
 from store.tables import history, intents, machine_lives, prices, spans
 
@@ -47,6 +48,7 @@ class Window(msgspec.Struct):
     is_cut: bool
     """Whether it starts later than was asked, because it held too many steps."""
     groups: list[Timeline]
+    sleeps: list[Sleep]
 
 
 def first_time(connection: sa.Connection, cluster: str) -> datetime | None:
@@ -68,7 +70,9 @@ def read(connection: sa.Connection, cluster: str, start: datetime, end: datetime
     groups = {name: _at_start(connection, cluster, name, start) for name in names}
     for step in found:
         groups[step.group_name].steps.append(step)
-    window = Window(start, end, is_cut, list(groups.values()))
+    window = Window(
+        start, end, is_cut, list(groups.values()), sleeps.between(connection, cluster, start, end)
+    )
     _add_prices(connection, cluster, groups)
     _add_spans(connection, cluster, window, groups)
     _add_machines(connection, cluster, window, groups)

@@ -16,7 +16,13 @@ from importlib.resources.abc import Traversable
 
 from events.state import short_id
 
-LOGIC = ("events", "services.scheduling", "services.decider", "services.roller_coordinator")
+LOGIC = (
+    "events",
+    "services.scheduling",
+    "services.decider",
+    "services.decider.workloads",
+    "services.roller_coordinator",
+)
 FOR_THE_READER = {
     "services": ("roles.py",),
     "services.kube": ("pods.py", "requests.py", "shapes.py"),

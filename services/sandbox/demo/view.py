@@ -39,7 +39,9 @@ def picture(
     return Stack(
         Panel(story, title="The story", title_align="left"),
         Panel(
-            draw(scene) if draw else _cluster(scene.stage), title="The cluster", title_align="left"
+            draw(scene) if draw else cluster_of(scene.stage),
+            title="The cluster",
+            title_align="left",
         ),
         Panel(tail, title=f"Tidemark's log ({state})", title_align="left"),
     )
@@ -52,7 +54,7 @@ def _story(scene: Scene) -> Text:
     return Text("\n").join(lines)
 
 
-def _cluster(stage: Stage) -> RenderableType:
+def cluster_of(stage: Stage) -> RenderableType:
     pods_on = Counter(pod.spec.node_name for pod in stage.pods() if pod.is_workload)
     table = Table("group", "replicas", "machines, with the pods on each", box=None, pad_edge=False)
     for group in stage.controllers.manager.deployments.items.values():

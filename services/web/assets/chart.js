@@ -2,7 +2,8 @@
 
 import { moment, svg } from "./dom.js";
 
-const [LEFT, RIGHT, LANE, AXIS] = [34, 12, 22, 24];
+export const [LEFT, RIGHT] = [34, 12];
+const [LANE, AXIS] = [22, 24];
 const [SECOND, MINUTE, HOUR, DAY] = [1e3, 6e4, 36e5, 864e5];
 const TICKS = [
   ...[1, 2, 5, 10, 30].map((n) => n * SECOND),
@@ -93,7 +94,7 @@ function levelsUpTo(most) {
   return Array.from({ length: Math.ceil(most / gap) + 1 }, (_, i) => i * gap);
 }
 
-function ticks(start, end, width) {
+export function ticks(start, end, width) {
   const gap = TICKS.find((each) => (end - start) / each <= width / 100) ?? 365 * DAY;
   const offset = new Date(start).getTimezoneOffset() * MINUTE;
   const found = [];

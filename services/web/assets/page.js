@@ -3,6 +3,7 @@
 import { chart } from "./chart.js";
 import { hint, spanDetail, stepDetail } from "./detail.js";
 import { html, moment } from "./dom.js";
+import { sleepCard, sleepDetail } from "./sleeps.js";
 
 const POLL_MS = 1000;
 const REST_PER_WORK = 10; // A large window is asked for less often, to spare the database.
@@ -52,14 +53,17 @@ async function reasonsOfChosen() {
 
 function draw() {
   if (!overview) return;
-  const { groups, is_cut, start } = overview.window;
-  const shown = groups.filter((group) => group.name.toLowerCase().includes($("filter").value.toLowerCase()));
+  const { groups, sleeps, is_cut, start } = overview.window;
+  const isWanted = (name) => name.toLowerCase().includes($("filter").value.toLowerCase());
+  const shown = groups.filter((group) => isWanted(group.name));
+  const slept = sleeps.filter((sleep) => isWanted(sleep.workload));
   const focused = document.activeElement?.dataset?.position;
   drawHeader();
-  $("notice").textContent = !shown.length
+  $("notice").textContent = !shown.length && !slept.length
     ? `No node group ${groups.length ? "has that in its name" : "is in the log yet"}.`
     : is_cut ? `Too many steps to draw: this begins at ${moment(start)}.` : "";
   $("groups").replaceChildren(...shown.map((group) => card(group, shown.length)));
+  if (slept.length) $("groups").append(sleepCard(slept, frame()));
   replaceIfChanged($("detail"), detail(groups));
   if (focused) document.querySelector(`[data-position="${focused}"]`)?.focus({ preventScroll: true });
 }
@@ -84,18 +88,24 @@ function drawHeader() {
   }
 }
 
+function frame() {
+  return {
+    start: +new Date(overview.window.start),
+    end: +new Date(overview.window.end),
+    width: $("groups").clientWidth - CARD_PADDING,
+    chosen: Number(view().get("step")),
+    choose: (step) => go({ step }),
+  };
+}
+
 function card(group, among) {
   const last = group.steps.at(-1) ?? group;
   const machines = group.machines.at(-1)[1];
   const figures = { floor: last.floor ?? 0, claimed: last.claimed ?? 0, machines };
   if (group.price !== null) figures["an hour"] = (group.price * machines).toFixed(2);
   const picture = chart(group, {
-    start: +new Date(overview.window.start),
-    end: +new Date(overview.window.end),
-    width: $("groups").clientWidth - CARD_PADDING,
+    ...frame(),
     height: among === 1 ? 300 : 150,
-    chosen: Number(view().get("step")),
-    choose: (step) => go({ step }),
     zoom: (from, to) => go({ end: (to / 1000).toFixed(3), span: Math.max((to - from) / 1000, 0.1).toFixed(3) }),
   });
   const numbers = Object.entries(figures).map(([name, n]) => html("span", {}, html("b", {}, n), ` ${name}`));
@@ -109,7 +119,8 @@ function detail(groups) {
     if (step) return stepDetail(step, told.reasons);
     if (span) return spanDetail(span, group);
   }
-  return hint();
+  const sleep = overview.window.sleeps.find(isChosen);
+  return sleep ? sleepDetail(sleep, overview.window.end) : hint();
 }
 
 $("spans").onclick = ({ target }) => target.dataset.span && go({ span: target.dataset.span, end: null });

@@ -20,6 +20,7 @@ BUILT_IN = {
         "configmaps": "ConfigMap",
     },
     "apps/v1": {"daemonsets": "DaemonSet"},
+    "autoscaling/v2": {"horizontalpodautoscalers": "HorizontalPodAutoscaler"},
     "policy/v1": {"poddisruptionbudgets": "PodDisruptionBudget"},
     "coordination.k8s.io/v1": {"leases": "Lease"},
 }
@@ -130,6 +131,9 @@ class ApiServer:
         )
 
     def _discover(self, name):
+        if not name:
+            groups = dict.fromkeys(each.partition("/")[0] for each in self.kinds if "/" in each)
+            return {"groups": [self._discover(group) for group in groups]}
         if name in self.kinds:
             kinds = self.kinds[name].items()
             return {"resources": [{"name": plural, "kind": kind} for plural, kind in kinds]}

@@ -1,0 +1,39 @@
+"""Reads again, just before a sleep, all that it was decided on."""
+
+import asyncio
+
+from events.workloads import Loss, Phase, Rules, Workload
+from services.actuator.pauses import standing_pause
+from services.kube.client import Kube
+from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
+from services.kube.workloads.metrics import Meters, Question, judge
+from services.kube.workloads.targets import Target
+from services.runtime.leading import Term
+
+
+async def objection(
+    term: Term, kube: Kube, meters: Meters, workload: Workload, target: Target
+) -> str | None:
+    rules, namespace = workload.rules, workload.target.namespace
+    is_same = (workload.phase, workload.replicas) == (Phase.AWAKE, target.replicas)
+    if not (is_same and rules and rules.are_ours) or target.is_marked:
+        return "its count has changed"
+    wire = await kube.find(HPAS.path(f"{namespace}/{rules.hpa}"), WireHpa)
+    hpa = read_hpa(wire) if wire else None
+    if not hpa or (hpa.target, hpa.rules) != (workload.target, rules) or rules.paused:
+        return "its HPA has changed"
+    if await standing_pause(term, kube):
+        return "the cluster is paused"
+    return await _busy(term, meters, namespace, rules)
+
+
+async def _busy(term: Term, meters: Meters, namespace: str, rules: Rules) -> str | None:
+    questions = (Question.of(namespace, metric) for metric in rules.metrics)
+    answers = await asyncio.gather(*map(meters.read, questions))
+    for metric, answer in zip(rules.metrics, answers, strict=True):
+        value = judge(answer, rules.max_age, term.now())
+        if isinstance(value, Loss):
+            return f"{metric.label} cannot be read"
+        if metric.is_active(value):
+            return f"{metric.label} is active"
+    return None

@@ -1,0 +1,153 @@
+"""Carries out each workload's open request, and clears the marks of sleeps that are over."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NoReturn
+
+import structlog
+
+from events import workloads as told
+from events.entries import Entry
+from events.workloads import Phase, SleepRequested, WakeRequested, Workload
+from services.actuator.workloads import writes
+from services.actuator.workloads.last_look import objection
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.kube.client import Conflict, Denied, Kube
+from services.kube.workloads.kinds import Kinds
+from services.kube.workloads.marks import Mark
+from services.kube.workloads.metrics import Meters
+from services.kube.workloads.targets import Target, read_target
+from services.runtime.leading import Term
+from services.runtime.troupe import Troupe
+
+WAKES_AT_ONCE = 12
+SLEEPS_AT_ONCE = 4
+LONGEST_DETAIL = 300
+
+Step = Callable[[], Awaitable[told.WorkloadEvent | None]]
+
+logger = structlog.get_logger()
+
+
+class Mover:
+    """One task for each workload that has work, so its writes are serial and hold up no other's."""
+
+    def __init__(self, term: Term, kube: Kube, kinds: Kinds) -> None:
+        self._term = term
+        self._kube = kube
+        self._kinds = kinds
+        self._meters = Meters(kube, kinds)
+        self._troupe = Troupe()
+        self._waking = asyncio.Semaphore(WAKES_AT_ONCE)
+        self._sleeping = asyncio.Semaphore(SLEEPS_AT_ONCE)
+        self._unseen: set[str] = set()
+        """Those whose marks have not been looked at since they last changed."""
+
+    async def run(self) -> NoReturn:
+        with self._term.follower.listening(self._notice):
+            for name in self._term.state.workloads:
+                self._attend(name)
+            await self._troupe.run()
+
+    def _notice(self, entry: Entry | None) -> None:
+        match entry and entry.event:
+            case told.WorkloadsChanged(seen=seen):
+                for workload in seen:
+                    self._attend(workload.name)
+            case SleepRequested(workload=name) | WakeRequested(workload=name):
+                self._attend(name)
+
+    def _attend(self, name: str) -> None:
+        self._unseen.add(name)
+        if self._next_step(name):
+            self._troupe.start_once(name, partial(self._work, name))
+        else:
+            self._unseen.discard(name)
+
+    def _next_step(self, name: str) -> Step | None:
+        state = self._term.state
+        if (workload := state.workloads.get(name)) is None:
+            return None
+        match request := state.workload_lives.of[name].request:
+            case WakeRequested():
+                return partial(self._wake, workload, request)
+            case SleepRequested():
+                return partial(self._sleep, workload, request)
+        is_left_over = workload.marked and workload.phase is not Phase.ASLEEP
+        return partial(self._tidy, workload) if is_left_over and name in self._unseen else None
+
+    async def _work(self, name: str) -> None:
+        backoff = Backoff(self._term.rng, first_s=0.05)
+        while step := self._next_step(name):
+            self._unseen.discard(name)
+            try:
+                if outcome := await step():
+                    await self._term.append(outcome)
+            except Unavailable as error:
+                self._unseen.add(name)
+                if isinstance(error, Denied):
+                    await self._report(name, error)
+                if not isinstance(error, Conflict):
+                    logger.warning("cannot scale a workload", workload=name, error=str(error))
+                await backoff.wait()
+        self._unseen.discard(name)
+
+    async def _report(self, name: str, error: Denied) -> None:
+        life = self._term.state.workload_lives.of.get(name)
+        if life and life.request:
+            replicas = life.request.replicas if isinstance(life.request, WakeRequested) else 0
+            if not (replicas and life.refused):
+                await self._term.append(
+                    told.ScaleRefused(name, replicas, str(error)[:LONGEST_DETAIL])
+                )
+
+    async def _wake(self, workload: Workload, request: WakeRequested) -> told.WorkloadEvent | None:
+        async with self._waking:
+            target = await self._read(workload)
+            if not self._stands(request):
+                return None
+            if target and target.is_asleep:
+                await writes.wake(self._kube, target, request.replicas)
+            elif not (target and target.replicas and target.writer == told.TIDEMARK):
+                return told.ScaleAbandoned(workload.name, request.replicas, "it is not asleep")
+        return told.WorkloadScaled(workload.name, request.replicas)
+
+    async def _sleep(
+        self, workload: Workload, request: SleepRequested
+    ) -> told.WorkloadEvent | None:
+        async with self._sleeping:
+            await self._term.confirm()
+            if (target := await self._read(workload)) is None:
+                return told.ScaleAbandoned(workload.name, 0, "it is gone")
+            if not target.is_asleep:
+                if why := await objection(self._term, self._kube, self._meters, workload, target):
+                    return told.ScaleAbandoned(workload.name, 0, why)
+                if not self._stands(request):
+                    return None
+                await writes.put_to_sleep(self._kube, target, self._mark(workload, target, request))
+        return told.WorkloadScaled(workload.name, 0)
+
+    async def _tidy(self, workload: Workload) -> told.WorkloadEvent | None:
+        """Left on, the mark would make a person's next zero look like Tidemark's."""
+        async with self._waking:
+            target = await self._read(workload)
+            if target is None or target.is_asleep or not target.is_marked:
+                return None
+            await writes.unmark(self._kube, target)
+        if target.replicas and target.is_overridden:
+            return told.SleepOverridden(workload.name, target.writer, target.replicas)
+        return None
+
+    def _mark(self, workload: Workload, target: Target, request: SleepRequested) -> Mark:
+        least, template = workload.rules.min_replicas if workload.rules else 1, target.template
+        return Mark(self._term.now(), least, request.pod, template.name if template else "")
+
+    def _stands(self, request: SleepRequested | WakeRequested) -> bool:
+        life = self._term.state.workload_lives.of.get(request.workload)
+        return life is not None and life.request == request
+
+    async def _read(self, workload: Workload) -> Target | None:
+        served = await self._kinds.find(workload.target)
+        return await read_target(self._kube, served, workload.target) if served else None

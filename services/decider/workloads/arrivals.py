@@ -1,0 +1,96 @@
+"""The pods of a wake, from the decision until the scheduler has judged each of them.
+
+They are counted by the target's selector, since real pods seldom have the template's very shape.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from events.cluster import Pod, PodPhase
+from events.entries import Event
+from events.observations import NamedShape
+from events.reasons import PodsExpected
+from events.state import State
+from events.workload_lives import Life
+from events.workloads import Phase, WakeFinished, WakeRequested, Workload
+from services.decider.demand import homeless
+from services.decider.expected import Expected
+from services.decider.workloads.members import Members
+from services.scheduling.clock import Clock
+
+MOST_WITH_OWN_CLAIMS = 1000
+
+
+def waking_pods(state: State, clock: Clock, wakes: Sequence[Event]) -> list[Expected]:
+    """The pods of these wakes, and of earlier ones, that have yet to appear."""
+    open_wakes = {
+        name: life.wake
+        for name, life in state.workload_lives.of.items()
+        if life.expects_pods and life.wake and _is_patient(state, life, clock)
+    }
+    open_wakes |= {each.workload: each for each in wakes if isinstance(each, WakeRequested)}
+    arrivals = _Arrivals(state)
+    return [each for wake in open_wakes.values() for each in arrivals.expected(wake)]
+
+
+def finished_wakes(state: State, clock: Clock) -> Iterator[WakeFinished]:
+    arrivals = _Arrivals(state)
+    for name, life in state.workload_lives.of.items():
+        if life.expects_pods and life.wake:
+            missing = arrivals.missing(life.wake)
+            is_written = state.workloads[name].phase is not Phase.ASLEEP
+            if (is_written and not missing) or not _is_patient(state, life, clock):
+                yield WakeFinished(name, missing)
+
+
+def _is_patient(state: State, life: Life, clock: Clock) -> bool:
+    """A StatefulSet makes its second pod only once the first has a node and runs."""
+    return clock.within(state.settings.max_node_provision_time, life.requested_at)
+
+
+class _Arrivals:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._members = Members(state)
+
+    def missing(self, wake: WakeRequested) -> int:
+        workload = self._state.workloads[wake.workload]
+        return max(0, _wanted(workload, wake) - len(self._arrived(workload)))
+
+    def expected(self, wake: WakeRequested) -> Iterator[Expected]:
+        workload, missing = self._state.workloads[wake.workload], self.missing(wake)
+        if not (missing and (pod := self._next_pod(workload, wake))):
+            return
+        if not workload.replica_claims:
+            reason = PodsExpected(workload.name, missing)
+            yield Expected(reason, pod.shape, pod.name, workload.volume_claims)
+            return
+        for claims in list(self._claims_to_come(workload, wake))[:missing]:
+            yield Expected(PodsExpected(workload.name, 1), pod.shape, pod.name, claims)
+
+    def _next_pod(self, workload: Workload, wake: WakeRequested) -> NamedShape | None:
+        """One that was made since the wake shows what the rest will be like."""
+        pods = () if workload.phase is Phase.ASLEEP else self._members.of(workload)
+        newest = max(pods, key=lambda pod: pod.created, default=None)
+        return self._state.shapes[newest.shape] if newest else wake.pod
+
+    def _claims_to_come(self, workload: Workload, wake: WakeRequested) -> Iterator[tuple[str, ...]]:
+        taken = {claim for pod in self._arrived(workload) for claim in pod.volume_claims}
+        for index in range(min(_wanted(workload, wake), MOST_WITH_OWN_CLAIMS)):
+            own = [f"{each[:-1]}{workload.first_index + index}" for each in workload.replica_claims]
+            if taken.isdisjoint(own):
+                yield (*own, *workload.volume_claims)
+
+    def _arrived(self, workload: Workload) -> list[Pod]:
+        pods = self._members.of(workload)
+        return [p for p in pods if p.phase is not PodPhase.WAITING or p.name in self._in_demand]
+
+    @cached_property
+    def _in_demand(self) -> set[str]:
+        return {pod.name for pod in homeless(self._state.pods_on[""].values())}
+
+
+def _wanted(workload: Workload, wake: WakeRequested) -> int:
+    """The HPA may have lowered the count since."""
+    is_written = workload.phase is not Phase.ASLEEP
+    return min(wake.replicas, workload.replicas) if is_written else wake.replicas

@@ -1,0 +1,54 @@
+"""Wakes what Tidemark put to sleep, and nothing else."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from events import workloads as told
+from events.entries import Event
+from events.state import State
+from events.workload_lives import Life
+from events.workloads import Phase, Readings, Rules, WakeReason, WakeRequested, Workload
+from services.scheduling.clock import Clock
+
+SETTLING = timedelta(seconds=30)
+"""How long the watcher gets to show what became of a request, before it is made again."""
+MOST_AT_ONCE = 200
+
+
+def wakes(state: State, clock: Clock) -> Sequence[Event]:
+    """They go in one decision with the machines that they need."""
+    if not state.workloads or state.orders.is_hands_off():
+        return ()
+    lives = state.workload_lives.of
+    asleep = (each for each in state.workloads.values() if each.phase is Phase.ASLEEP)
+    due = (_wake(state, each, lives[each.name], clock) for each in asleep)
+    return [wake for wake in due if wake][:MOST_AT_ONCE]
+
+
+def _wake(state: State, workload: Workload, life: Life, clock: Clock) -> WakeRequested | None:
+    rules = workload.rules
+    if rules and (rules.paused or (rules.are_ours and not (life.is_active or life.lost_since))):
+        return None
+    if life.request or clock.within(SETTLING, life.settled_at):
+        return None
+    if rules is None:
+        return WakeRequested(workload.name, workload.fallback, (told.OptedOut(),), workload.pod)
+    readings = state.readings.get(workload.name) or Readings(workload.name)
+    if reasons := _reasons(rules, readings, life, clock):
+        return WakeRequested(workload.name, rules.size_for(readings.values), reasons, workload.pod)
+    return None
+
+
+def _reasons(rules: Rules, readings: Readings, life: Life, clock: Clock) -> tuple[WakeReason, ...]:
+    if not rules.are_ours:
+        return (told.StoodAside(rules.refusal),)
+    values, patience = readings.values, rules.wake_after_loss
+    active = {
+        each.label: told.MetricActive(each.label, values[each.label], each.activation_milli)
+        for each in rules.metrics
+        if each.is_active(values.get(each.label, 0))
+    }
+    # An unreadable queue may be full, and doubt resolves upward.
+    if not active and life.lost_since and patience and clock.reached(life.lost_since + patience):
+        return tuple(told.MetricLost(*each, life.lost_since) for each in readings.losses.items())
+    return tuple(active.values())

@@ -1,0 +1,160 @@
+"""Where a workload stands, and why it slept or woke, in words."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, assert_never
+
+from events import workloads as told
+from events.state import State
+from events.workload_lives import Life
+from events.workloads import Loss, Outage, Phase, Refusal, Rules, Unfit, WakeReason, Workload
+from services.durations import format_duration
+from services.scheduling.clock import Clock
+
+OPT_OUT = "remove the annotation tidemark.dev/scale-to-zero"
+
+_UNFIT = {
+    Unfit.NO_SIGNAL: (
+        "its only metrics ({detail}) have no value without pods",
+        f"Add an Object or External metric, or {OPT_OUT}.",
+    ),
+    Unfit.BAD_METRIC: ("a metric cannot be asked for: {detail}", "Mend the HPA's metrics."),
+    Unfit.BAD_ANNOTATION: ("it has a bad annotation, {detail}", "Mend or remove it."),
+    Unfit.SHARED: ("the HPA {detail} has the same target", "Keep one of the two."),
+    Unfit.NO_TARGET: ("its target does not exist", "Create it, or mend scaleTargetRef."),
+    Unfit.NO_SCALE: (
+        "the cluster serves no such kind with a scale subresource",
+        "Check the kind and apiVersion in scaleTargetRef.",
+    ),
+    Unfit.NO_SELECTOR: (
+        "its target's scale subresource gives no selector, without which the HPA cannot take over",
+        "Set labelSelectorPath in the CustomResourceDefinition.",
+    ),
+    Unfit.FORBIDDEN: (
+        "Tidemark may not read its target",
+        "Grant get, list, watch and patch on that kind, and get and patch on its scale.",
+    ),
+}
+
+
+class Standing(NamedTuple):
+    """As the HPA's condition has it. It names no moment, so it changes only when the facts do."""
+
+    reason: str
+    situation: str
+    fix: str = ""
+    is_trouble: bool = False
+
+    @property
+    def message(self) -> str:
+        return f"{self.situation} {self.fix}".rstrip()
+
+
+def standing_of(state: State, workload: Workload, clock: Clock) -> Standing:
+    rules, life, name = workload.rules, state.workload_lives.of[workload.name], workload.name
+    if life.refused:
+        verb = "wake" if workload.phase is Phase.ASLEEP else "sleep"
+        fix = "Check Tidemark's RBAC and the cluster's admission policies."
+        return Standing("WriteRefused", f"{name} cannot {verb}: {life.refused}.", fix, True)
+    if rules is None:
+        return Standing("OptedOut", f"No HPA lets {name} sleep any more.")
+    if rules.refusal:
+        cause, fix = explain_unfit(rules.refusal)
+        hpa = f"{workload.target.namespace}/{rules.hpa}"
+        meanwhile = " It stays awake." if workload.phase is Phase.AWAKE else ""
+        return Standing(
+            "Refused", f"HPA {hpa} cannot scale to zero: {cause}.{meanwhile}", fix, True
+        )
+    return _left_alone(workload, rules) or _kept(state, workload, rules, life, clock)
+
+
+def _left_alone(workload: Workload, rules: Rules) -> Standing | None:
+    name = workload.name
+    if workload.phase is Phase.OFF:
+        situation = (
+            f"{name} was set to zero by {workload.writer or 'someone else'}, so it stays there."
+        )
+        return Standing("SetToZero", situation, "Scale it up to let it sleep and wake.")
+    if rules.paused:
+        situation = f"{name} is paused: Tidemark neither wakes it nor puts it to sleep."
+        return Standing("Paused", situation, "Remove the annotation tidemark.dev/paused to go on.")
+    if not rules.are_ours:
+        return Standing(
+            "LeftToHPA", f"The HPA scales {name} to zero itself. Tidemark only records."
+        )
+    return None
+
+
+def _kept(state: State, workload: Workload, rules: Rules, life: Life, clock: Clock) -> Standing:
+    name, is_asleep = workload.name, workload.phase is Phase.ASLEEP
+    if life.lost_since:
+        losses = state.readings[name].losses.items()
+        causes = "; ".join(f"{label} {explain_loss(loss)}" for label, loss in losses)
+        meanwhile = _while_blind(rules) if is_asleep else "does not sleep meanwhile"
+        fix = "Check the metric's name and selector, and the adapter that serves it."
+        return Standing("MetricLost", f"The metric {causes}. {name} {meanwhile}.", fix, True)
+    if is_asleep:
+        return Standing("Asleep", f"{name} is asleep, and wakes when a metric is active.")
+    if life.resets and life.contested_until and not clock.reached(life.contested_until):
+        return Standing(
+            "Contested",
+            f"{life.resets.by or 'Another writer'} has undone {life.resets.count} sleeps of "
+            f"{name}, so Tidemark leaves it awake for an hour.",
+            "Take spec.replicas out of its manifest, or have that tool ignore the field.",
+            True,
+        )
+    idle = format_duration(rules.idle_time)
+    return Standing("Awake", f"{name} is awake, and sleeps once its metrics are idle for {idle}.")
+
+
+def _while_blind(rules: Rules) -> str:
+    if rules.wake_after_loss is None:
+        return "stays asleep, as its annotation asks"
+    return f"is asleep, and wakes once that has lasted {format_duration(rules.wake_after_loss)}"
+
+
+def explain_unfit(refusal: Refusal) -> tuple[str, str]:
+    cause, fix = _UNFIT[refusal.why]
+    return cause.format(detail=refusal.detail), fix
+
+
+def explain_loss(loss: Loss) -> str:
+    what = {Outage.FAILED: "cannot be read", Outage.EMPTY: "has no value", Outage.STALE: "is stale"}
+    return what[loss.why] + (f" ({loss.detail})" if loss.detail else "")
+
+
+def amount(milli: int) -> str:
+    return f"{milli // 1000}.{milli % 1000:03}".rstrip("0").rstrip(".")
+
+
+def explain_sleep(sleep: told.WorkloadSlept) -> str:
+    return (
+        "was scaled to zero by its HPA" if sleep.by_hpa else "went to sleep, with its metrics idle"
+    )
+
+
+def explain_wake(reasons: Sequence[WakeReason]) -> str:
+    return " and ".join(map(_wake_reason, reasons))
+
+
+def _wake_reason(reason: WakeReason) -> str:
+    match reason:
+        case told.MetricActive():
+            value, threshold = amount(reason.value_milli), amount(reason.activation_milli)
+            return f"{reason.metric} was {value}, above {threshold}"
+        case told.MetricLost():
+            return f"{reason.metric} {explain_loss(reason.loss)}, and there may be work"
+        case told.OptedOut():
+            return "its HPA was deleted or opted out"
+        case told.StoodAside(refusal=refusal):
+            cause = explain_unfit(refusal)[0] if refusal else "its minimum is now 0"
+            return f"Tidemark is leaving it to its HPA: {cause}"
+        case told.ScaledUp(by=by):
+            known = {
+                told.HPA_CONTROLLER: "its HPA scaled it up",
+                told.TIDEMARK: "Tidemark woke it outside this log",
+            }
+            return known.get(by) or f"{by or 'someone else'} scaled it up"
+        case told.LostSight():
+            return "it was deleted, or is no longer Tidemark's to wake"
+        case _:
+            assert_never(reason)

@@ -1,0 +1,124 @@
+"""`why workload`: why it is asleep or awake, what would change that, and its last sleep."""
+
+import sqlalchemy as sa
+
+from events.state import State
+from events.workload_lives import Life
+from events.workloads import Phase, Readings, SleepRequested, WakeRequested, Workload
+from services.decider.workloads.sleeping import idle_since, sleeps_at
+from services.explanations.workloads import amount, explain_wake, standing_of
+from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.phrases import counted, deadline, span
+from services.history.why.records import is_called, the_one
+from services.moments import moment
+from services.scheduling import Clock
+from store import tables
+from store.history import sleeps
+
+OPT_IN = 'Annotate its HPA with tidemark.dev/scale-to-zero: "true" to let it sleep.'
+HOUR_S = 3600
+
+
+async def why_workload(inquiry: Inquiry, name: str) -> Answer:
+    state = inquiry.state
+    whole = _named(state, name) or the_one(name, await _ever_asleep(inquiry))
+    if whole is None:
+        error = inquiry.unknown("workload", name, state.workloads)
+        raise type(error)(f"{error} It knows only those whose HPA has opted in.")
+    answer = inquiry.answer("workload", whole)
+    if workload := state.workloads.get(whole):
+        _say_standing(inquiry, workload, answer)
+    elif state.position:
+        answer.status = "not_followed"
+        answer.say(f"No HPA lets {whole} sleep at this moment.")
+        answer.advise(OPT_IN)
+    else:
+        answer.status = "unknown"
+    await _say_last_sleep(inquiry, whole, answer)
+    return answer
+
+
+def _named(state: State, name: str) -> str | None:
+    """By its target's name, in which the kind may have any case, or else by its HPA's."""
+    workloads = state.workloads.values()
+    spelled = [each.name for each in workloads if each.name.lower() == name.lower()]
+    by_hpa = {f"{w.target.namespace}/{w.rules.hpa}": w.name for w in workloads if w.rules}
+    hpas = [each for each in by_hpa if is_called(each, name)]
+    found = the_one(spelled[0] if len(spelled) == 1 else name, list(state.workloads))
+    return found or by_hpa.get(the_one(name, hpas) or "")
+
+
+async def _ever_asleep(inquiry: Inquiry) -> list[str]:
+    log, row = inquiry.records.log, tables.sleeps.c
+    query = sa.select(row.workload).where(row.cluster == log.cluster, row.slept_at <= inquiry.now)
+    return await log.database.read(lambda sql: list(sql.scalars(query.distinct())))
+
+
+def _say_standing(inquiry: Inquiry, workload: Workload, answer: Answer) -> None:
+    state, life = inquiry.state, inquiry.state.workload_lives.of[workload.name]
+    standing = standing_of(state, workload, Clock(inquiry.now))
+    is_paused = workload.is_paused and workload.phase is Phase.ASLEEP
+    answer.status = "paused" if is_paused else workload.phase.value
+    answer.say(standing.situation, workload)
+    answer.advise(standing.fix)
+    _say_metrics(state, workload, answer)
+    if isinstance(request := life.request, WakeRequested):
+        size, cause = counted(request.replicas, "replica"), explain_wake(request.reasons)
+        answer.say(f"It is to wake to {size}, because {cause}.", request)
+        answer.advise("If this lasts, check that the actuator runs, and read its log.")
+    elif isinstance(request, SleepRequested):
+        answer.say("It is being put to sleep.", request)
+    elif workload.phase is Phase.AWAKE:
+        _say_next_sleep(inquiry, workload, life, answer)
+    elif workload.phase is Phase.ASLEEP and not is_paused:
+        _say_next_wake(inquiry, workload, life, answer)
+
+
+def _say_metrics(state: State, workload: Workload, answer: Answer) -> None:
+    readings = state.readings.get(workload.name) or Readings(workload.name)
+    is_polled = workload.phase in (Phase.AWAKE, Phase.ASLEEP)
+    for metric in workload.rules.metrics if workload.rules and is_polled else ():
+        if (value := readings.values.get(metric.label)) is not None:
+            verdict = "active: above" if metric.is_active(value) else "idle: not above"
+            threshold, logged = amount(metric.activation_milli), amount(value)
+            answer.say(f"{metric.label} is {verdict} {threshold} (last logged as {logged}).")
+    answer.facts.append(readings)
+
+
+def _say_next_sleep(inquiry: Inquiry, workload: Workload, life: Life, answer: Answer) -> None:
+    state, rules = inquiry.state, workload.rules
+    if life.wake:
+        answer.say(f"It was woken because {explain_wake(life.wake.reasons)}.", life.wake)
+    if life.expects_pods:
+        answer.say("Room is kept for those of its pods that have yet to appear.")
+    if rules and (at := sleeps_at(state, workload, life)) and (since := idle_since(state, life)):
+        answer.say(f"Idle since {moment(since)}, it may sleep from {deadline(at, inquiry.now)}.")
+        if workload.replicas > rules.min_replicas and rules.window > rules.idle_time:
+            answer.say("It may sleep sooner, once the HPA has scaled it down to its minimum.")
+        if pause := state.orders.pause_on():
+            answer.say(f"Nothing sleeps while the cluster is paused, by {pause.who}.", pause)
+            answer.advise("Lift the pause, which `tidemark status` shows.")
+
+
+def _say_next_wake(inquiry: Inquiry, workload: Workload, life: Life, answer: Answer) -> None:
+    if inquiry.state.orders.is_hands_off():
+        answer.say("Nothing wakes while the cluster is paused hands-off.")
+        answer.advise("Lift the pause, which `tidemark status` shows.")
+    elif life.lost_since and workload.rules and (patience := workload.rules.wake_after_loss):
+        at = deadline(life.lost_since + patience, inquiry.now)
+        answer.say(f"Blind since {moment(life.lost_since)}, Tidemark wakes it at {at}.")
+
+
+async def _say_last_sleep(inquiry: Inquiry, name: str, answer: Answer) -> None:
+    log, row, now = inquiry.records.log, tables.sleeps.c, inquiry.now
+    where = row.cluster == log.cluster, row.workload == name, row.slept_at <= now
+    for sleep in await log.database.read(lambda sql: sleeps.latest(sql, 1, *where)):
+        ended = sleep.woke_at if sleep.woke_at and sleep.woke_at <= now else None
+        length = (ended or now) - sleep.slept_at
+        saved = f"about {sleep.hourly_saving * length.total_seconds() / HOUR_S:.2f}"
+        began = f"{moment(sleep.slept_at)}, for {span(length)}"
+        if ended is None:
+            answer.say(f"It has slept since {began}, which has saved {saved}.", sleep)
+        else:
+            how = ": ".join(filter(None, ((sleep.reason or "").replace("_", " "), sleep.detail)))
+            answer.say(f"It last slept from {began}, which saved {saved} ({how}).", sleep)

@@ -1,0 +1,58 @@
+"""The mark of a sleep, which is on the target so that it outlives the log and the HPA.
+
+The label says that the target is asleep, and lets it be found. The annotation only adds detail:
+a Deployment copies annotations to its ReplicaSets, and a rollback copies them back.
+"""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from events.base import Value
+from events.shapes import Shape
+from services.kube.objects import Meta
+from services.kube.quantities import LARGEST
+
+LABEL = "tidemark.dev/asleep"
+NOTE = "tidemark.dev/sleep"
+LONGEST_NOTE = 16_000
+MOST_REPLICAS = 2**31 - 1
+
+UNMARKED: dict[str, Any] = {"labels": {LABEL: None}, "annotations": {NOTE: None}}
+
+
+class Mark(Value, frozen=True):
+    since: datetime | None = None
+    replicas: int = 1
+    """What to wake it to without its HPA."""
+    pod: Shape | None = None
+    """One that really ran, with all that admission added."""
+    template: str = ""
+    """The hash of the template's shape at the time."""
+
+
+def marked(mark: Mark) -> dict[str, Any]:
+    """A change of metadata."""
+    if len(note := msgspec.json.encode(mark)) > LONGEST_NOTE:
+        note = msgspec.json.encode(replace(mark, pod=None))
+    return {"labels": {LABEL: "true"}, "annotations": {NOTE: note.decode()}}
+
+
+def read_mark(meta: Meta) -> Mark:
+    """Anyone may have edited it, and a spoilt note must not keep its target asleep."""
+    try:
+        mark = msgspec.json.decode(meta.annotations.get(NOTE, "")[:LONGEST_NOTE], type=Mark)
+    except msgspec.DecodeError:
+        return Mark()
+    replicas = mark.replicas if 0 < mark.replicas <= MOST_REPLICAS else 1
+    return replace(mark, replicas=replicas, pod=mark.pod and plausible(mark.pod, meta.namespace))
+
+
+def plausible(pod: Shape, namespace: str) -> Shape | None:
+    """For a shape that the API server has not validated as a pod's."""
+    numbers = [*pod.requests.values(), pod.grace_seconds, abs(pod.priority)]
+    positive = [n for each in pod.spread for n in (each.max_skew, each.min_domains)]
+    is_sound = all(0 <= n <= LARGEST for n in numbers) and all(0 < n < 2**31 for n in positive)
+    return pod if is_sound and pod.namespace == namespace else None

@@ -1,0 +1,198 @@
+"""Reading an HPA's target: its count, who wrote that, and the pods that it would make."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from events.observations import NamedShape
+from events.shapes import Selector, Shape
+from events.workloads import TIDEMARK, Phase, Ref, Workload
+from services.kube.client import Kube, decode
+from services.kube.objects import Meta, Object, Owner, Wire
+from services.kube.pod_specs import PodStatus, Present
+from services.kube.pods import LONG_AGO, WirePod
+from services.kube.selectors import LabelSelector, label_selector
+from services.kube.shapes import shape_of
+from services.kube.workloads.hpas import Hpa
+from services.kube.workloads.kinds import Served
+from services.kube.workloads.marks import LABEL, plausible, read_mark
+from services.kube.workloads.selector_text import parse_selector
+
+
+class _SpecFields(Wire):
+    replicas: Present | None = msgspec.field(name="f:replicas", default=None)
+
+
+class _Fields(Wire):
+    spec: _SpecFields | None = msgspec.field(name="f:spec", default=None)
+
+
+class _Manager(Wire):
+    manager: str = ""
+    subresource: str = ""
+    time: datetime = LONG_AGO
+    fields: _Fields = msgspec.field(name="fieldsV1", default_factory=_Fields)
+
+    @property
+    def owns_count(self) -> bool:
+        return self.subresource == "scale" or bool(self.fields.spec and self.fields.spec.replicas)
+
+
+class _Meta(Meta):
+    managed_fields: tuple[_Manager, ...] = ()
+
+
+class _Ordinals(Wire):
+    start: int = 0
+
+
+class _Spec(Wire):
+    replicas: int = 0
+    selector: LabelSelector | None = None
+
+
+class _Pods(Wire):
+    template: WirePod | None = None
+    volume_claim_templates: tuple[Object, ...] = ()
+    ordinals: _Ordinals = msgspec.field(default_factory=_Ordinals)
+
+
+class _Target(Wire):
+    metadata: _Meta
+    spec: msgspec.Raw = msgspec.Raw(b"{}")
+    """A custom resource's can be anything."""
+
+
+class _ScaleStatus(Wire):
+    selector: str = ""
+
+
+class Scale(Object):
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _ScaleStatus = msgspec.field(default_factory=_ScaleStatus)
+
+
+@dataclass(frozen=True)
+class Target:
+    ref: Ref
+    served: Served
+    meta: _Meta
+    replicas: int
+    selector: Selector | None
+    pods: _Pods
+
+    @property
+    def path(self) -> str:
+        return self.served.path(self.ref)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Its count is known to be `spec.replicas`, so it can be written with the mark."""
+        return self.ref.group == "apps"
+
+    @property
+    def is_marked(self) -> bool:
+        return LABEL in self.meta.labels
+
+    @property
+    def is_asleep(self) -> bool:
+        """Who owns the count tells more than the label, where the API records it.
+
+        Someone may have scaled it up and back down while Tidemark was away, or dropped the label.
+        """
+        ours = [each for each in self.meta.managed_fields if each.manager == TIDEMARK]
+        if self.is_built_in and ours:
+            return not self.replicas and any(each.owns_count for each in ours)
+        return not self.replicas and self.is_marked
+
+    @property
+    def writer(self) -> str:
+        return last.manager[:128] if (last := self._last_write) else ""
+
+    @property
+    def is_overridden(self) -> bool:
+        """Whether its count was written after the mark, and not just never lowered."""
+        marks = (each.time for each in self.meta.managed_fields if each.manager == TIDEMARK)
+        last = self._last_write
+        return last is None or (
+            last.manager != TIDEMARK and last.time >= max(marks, default=last.time)
+        )
+
+    @property
+    def _last_write(self) -> _Manager | None:
+        managers = [each for each in self.meta.managed_fields if each.owns_count]
+        if self.replicas and not (managers or self.is_built_in):
+            managers = [each for each in self.meta.managed_fields if each.fields.spec]
+        return max(managers, key=lambda each: each.time, default=None)
+
+    @property
+    def template(self) -> Shape | None:
+        if not ((pod := self.pods.template) and pod.spec.containers):
+            return None
+        owner = Owner(
+            "ReplicaSet" if self.ref.kind == "Deployment" else self.ref.kind, "", "", True
+        )
+        meta = replace(pod.metadata, namespace=self.ref.namespace, owner_references=(owner,))
+        with suppress(ValueError):
+            return plausible(shape_of(meta, pod.spec, PodStatus()), self.ref.namespace)
+        return None
+
+
+async def read_target(kube: Kube, served: Served, ref: Ref) -> Target | None:
+    """Count and metadata are of one version of the object."""
+    while (wire := await kube.find(served.path(ref), _Target)) is not None:
+        meta, pods = wire.metadata, _pods(wire.spec)
+        if meta.deletion_timestamp:
+            break
+        if ref.group == "apps":
+            spec = decode(wire.spec, _Spec)
+            return Target(ref, served, meta, spec.replicas, label_selector(spec.selector), pods)
+        scale = await kube.get(f"{served.path(ref)}/scale", Scale)
+        if scale.metadata.resource_version == meta.resource_version:
+            selector = parse_selector(scale.status.selector)
+            return Target(ref, served, meta, scale.spec.replicas, selector, pods)
+    return None
+
+
+def _pods(spec: msgspec.Raw) -> _Pods:
+    with suppress(msgspec.DecodeError):
+        return decode(spec, _Pods)
+    return _Pods()
+
+
+def workload_fact(target: Target, hpa: Hpa | None) -> Workload:
+    mark, template = read_mark(target.meta), target.template
+    is_remembered = target.is_asleep and (template is None or template.name == mark.template)
+    pod = (mark.pod if is_remembered else None) or template
+    inside = f"{target.ref.namespace}/"
+    volumes = target.pods.template.spec.volumes if target.pods.template else ()
+    claims = (each.persistent_volume_claim for each in volumes)
+    return Workload(
+        target.ref.whole,
+        target.ref,
+        hpa.rules if hpa else None,
+        _phase(target, hpa),
+        target.replicas,
+        target.is_marked,
+        mark.replicas if target.is_asleep else 1,
+        target.writer,
+        target.selector,
+        pod=NamedShape(pod.name, pod) if pod else None,
+        volume_claims=tuple(inside + each.claim_name for each in claims if each),
+        replica_claims=tuple(
+            f"{inside}{each.metadata.name}-{target.ref.name}-0"
+            for each in target.pods.volume_claim_templates
+        ),
+        first_index=target.pods.ordinals.start,
+    )
+
+
+def _phase(target: Target, hpa: Hpa | None) -> Phase:
+    if target.replicas:
+        return Phase.AWAKE
+    if target.is_asleep:
+        return Phase.ASLEEP
+    return Phase.IDLED if hpa and hpa.owns_zero else Phase.OFF

@@ -1,0 +1,137 @@
+"""Polls the metrics of the log's workloads, and logs the answers that could move one."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from events.entries import Entry
+from events.settings import SettingsChanged
+from events.workloads import Loss, Phase, Readings, Workload, WorkloadsChanged
+from services.kube.workloads.metrics import Meters, Question, Sample, judge
+from services.kube.workloads.polling import interval_s, questions_of, stretch
+from services.runtime.alarm import Alarm
+from services.runtime.leading import Term
+from services.runtime.troupe import Troupe
+from services.watcher.tables import Table
+
+# Together well under the client's 100 connections, which watches and leases need too.
+QUICK_LANES = 48
+SLOW_LANES = 16
+SLOW_S = 1
+
+
+@dataclass
+class _Poll:
+    askers: dict[str, float] = field(default_factory=dict)
+    """The workloads that share it, each with the interval that it wants."""
+    interval_s: float = 0
+    answer: Sample | Loss | None = None
+    is_slow: bool = False
+    changed: Alarm = field(default_factory=Alarm)
+
+
+class Poller:
+    def __init__(self, term: Term, meters: Meters, table: Table[Readings]) -> None:
+        self._term = term
+        self._meters = meters
+        self._table = table
+        self._polls: dict[Question, _Poll] = {}
+        self._asked: dict[str, list[Question]] = {}
+        self._wanted_per_s = 0.0
+        self._next_slot = 0.0
+        self._lanes = asyncio.Semaphore(QUICK_LANES), asyncio.Semaphore(SLOW_LANES)
+        self._troupe = Troupe()
+
+    async def run(self) -> NoReturn:
+        with self._term.follower.listening(self._notice):
+            self._enrol_all()
+            await self._troupe.run()
+
+    def _notice(self, entry: Entry | None) -> None:
+        match entry and entry.event:
+            case WorkloadsChanged(seen=seen, gone=gone):
+                for name in (*gone, *(each.name for each in seen)):
+                    self._enrol(name)
+            case SettingsChanged():
+                self._enrol_all()
+
+    def _enrol_all(self) -> None:
+        for name in (*self._term.state.workloads, *self._table.logged):
+            self._enrol(name)
+
+    def _enrol(self, name: str) -> None:
+        state = self._term.state
+        workload = state.workloads.get(name)
+        questions = list(questions_of(workload)) if workload else []
+        for question in self._asked.pop(name, ()):
+            if question not in questions:
+                self._ask(question, name, None)
+        if workload and questions:
+            self._asked[name] = questions
+            for question in questions:
+                self._ask(question, name, interval_s(workload, state.settings))
+        else:
+            self._table.drop(name)
+
+    def _ask(self, question: Question, name: str, every_s: float | None) -> None:
+        if (poll := self._polls.get(question)) is None:
+            poll = self._polls[question] = _Poll()
+            self._troupe.start(self._keep_polling(question, poll))
+        self._wanted_per_s -= 1 / poll.interval_s if poll.askers else 0
+        if every_s:
+            poll.askers[name] = every_s
+        else:
+            poll.askers.pop(name, None)
+        poll.interval_s = min(poll.askers.values(), default=0)
+        self._wanted_per_s += 1 / poll.interval_s if poll.askers else 0
+        poll.changed.ring()
+
+    async def _keep_polling(self, question: Question, poll: _Poll) -> None:
+        clock, due_from = asyncio.get_running_loop().time, None
+        while poll.askers:
+            period_s = poll.interval_s * stretch(self._wanted_per_s, self._term.state.settings)
+            if due_from is not None and (left_s := due_from + period_s - clock()) > 1e-4:
+                await poll.changed.wait(left_s)
+                continue
+            async with self._lanes[poll.is_slow]:
+                await self._take_turn()
+                due_from = clock()
+                poll.answer = await self._meters.read(question)
+            poll.is_slow = clock() - due_from > SLOW_S
+            for name in poll.askers:
+                self._report(self._term.state.workloads[name])
+        del self._polls[question]
+
+    async def _take_turn(self) -> None:
+        now = asyncio.get_running_loop().time()
+        slot = max(now, self._next_slot)
+        self._next_slot = slot + 1 / self._term.state.settings.metric_requests_per_second
+        if slot > now:
+            await asyncio.sleep(slot - now)
+
+    def _report(self, workload: Workload) -> None:
+        assert workload.rules is not None
+        name, table, now = workload.name, self._table, self._term.now()
+        old = table.pending.get(name, table.logged.get(name)) or Readings(name)
+        new = Readings(name, {}, {})
+        for metric in workload.rules.metrics:
+            label = metric.label
+            answer = self._polls[Question.of(workload.target.namespace, metric)].answer
+            # Until this watcher has an answer of its own, the last one's stands.
+            logged = old.values.get(label, old.losses.get(label))
+            match judge(answer, workload.rules.max_age, now) if answer else logged:
+                case int(value):
+                    new.values[label] = value
+                case Loss() as loss:
+                    new.losses[label] = loss
+        if _gist(workload, new) != _gist(workload, old):
+            table.put(new)
+
+
+def _gist(workload: Workload, readings: Readings) -> object:
+    """What a decision could turn on. A queue's length changes far more often than this."""
+    rules, values = workload.rules, readings.values
+    assert rules is not None
+    active = [m.is_active(values[m.label]) if m.label in values else None for m in rules.metrics]
+    size = rules.size_for(values) if workload.phase is Phase.ASLEEP else None
+    return active, size, {label: loss.why for label, loss in readings.losses.items()}

@@ -1,0 +1,200 @@
+"""Keeps the log's workloads in step with the HPAs that opt in and the targets that are marked.
+
+Watches only say which target to read. Each is read by one task at a time, so no older answer can
+overtake a newer one.
+"""
+
+import asyncio
+from typing import NoReturn
+
+import structlog
+from msgspec.structs import replace
+
+from events.entries import Entry
+from events.workloads import Phase, Ref, Refusal, ScaleAbandoned, Unfit, Workload, WorkloadScaled
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.kube.client import Denied, Kube, NotFound
+from services.kube.objects import Object
+from services.kube.watch import Watch
+from services.kube.workloads.hpas import HPAS, Hpa, WireHpa
+from services.kube.workloads.kinds import Kinds, Served
+from services.kube.workloads.strays import find_marked
+from services.kube.workloads.targets import read_target, workload_fact
+from services.runtime.leading import Term
+from services.runtime.tasks import race
+from services.runtime.troupe import Troupe
+from services.watcher.tables import Table
+from services.watcher.workloads.sinks import Doorbell, Hpas
+
+READERS = 8
+RETRY_S = 2
+LOOK_AGAIN_S = 30
+"""For what only a person can mend: a permission, or a kind that is not installed."""
+UNUSED_SPAN_S = 240
+REFUSALS_TO_BELIEVE = 3
+"""An API server that is starting refuses everything for a moment."""
+
+logger = structlog.get_logger()
+
+
+class Roster:
+    def __init__(self, term: Term, kube: Kube, kinds: Kinds, table: Table[Workload]) -> None:
+        self._term = term
+        self._kube = kube
+        self._kinds = kinds
+        self._table = table
+        self._listed = asyncio.Event()
+        self._hpas = Hpas(self._ring, self._on_listed)
+        self._watch = Watch(kube, HPAS.path(), WireHpa, self._hpas, term.rng, UNUSED_SPAN_S)
+        self._watch.on_failure = self._on_failure
+        self._refusals = 0
+        self._doorbells: dict[Served, Doorbell] = {}
+        self._due: dict[Ref, None] = {}
+        self._reading: dict[Ref, None] = {}
+        self._readers = asyncio.Semaphore(READERS)
+        self._troupe = Troupe()
+
+    async def run(self) -> None:
+        with self._term.follower.listening(self._notice):
+            await race(self._troupe.run(), self._watch.run(), self._begin())
+
+    async def _begin(self) -> None:
+        for workload in self._table.logged.values():
+            self._ring(workload.target)
+        backoff = Backoff(self._term.rng, longest_s=LOOK_AGAIN_S)
+        while not await self._gather_strays():
+            await backoff.wait()
+        await asyncio.Event().wait()
+
+    async def _gather_strays(self) -> bool:
+        """A log that was lost does not know the sleepers whose HPAs have gone meanwhile."""
+        await self._listed.wait()
+        try:
+            for ref in await find_marked(self._kube, self._kinds):
+                if ref.whole not in self._table.logged and ref not in self._reading:
+                    self._ring(ref, is_marked=True)
+        except Unavailable as error:
+            logger.warning("cannot look for sleeping workloads", error=str(error))
+            return False
+        return True
+
+    def _notice(self, entry: Entry | None) -> None:
+        """A watch that lags must not hide a sleep, or nothing would wake it."""
+        event = entry.event if entry else None
+        is_outcome = isinstance(event, WorkloadScaled | ScaleAbandoned)
+        if is_outcome and (workload := self._table.logged.get(getattr(event, "workload", ""))):
+            self._ring(workload.target)
+
+    def _on_listed(self) -> None:
+        self._refusals = 0
+        self._listed.set()
+
+    async def _on_failure(self, error: Unavailable) -> None:
+        if not isinstance(error, Denied | NotFound):
+            logger.warning("watch failed", path=HPAS.path(), error=str(error))
+            return
+        self._refusals += 1
+        if self._refusals == 1:
+            logger.warning("cannot read HPAs, so no workload will sleep", error=str(error))
+        if self._refusals == REFUSALS_TO_BELIEVE:
+            self._watch.start_over()
+            self._hpas.keep_only(set())  # Which wakes whatever is asleep.
+            self._refusals = REFUSALS_TO_BELIEVE
+        await asyncio.sleep(LOOK_AGAIN_S)
+
+    def _ring(self, ref: Ref, is_marked: bool = False) -> None:
+        name, table = ref.whole, self._table
+        is_known = name in table.logged or name in table.pending or ref in self._reading
+        if is_marked or is_known or self._hpa_of(ref):
+            self._watch.span_s = self._term.pace.watch_span_s
+            self._due[ref] = None
+            if ref not in self._reading:
+                self._reading[ref] = None
+                self._troupe.start(self._keep_reading(ref))
+
+    async def _keep_reading(self, ref: Ref) -> None:
+        await self._listed.wait()
+        while ref in self._due:
+            try:
+                async with self._readers:
+                    del self._due[ref]
+                    await self._read(ref)
+            except Unavailable as error:
+                logger.warning("cannot read a workload", workload=ref.whole, error=str(error))
+                self._due[ref] = None
+                await asyncio.sleep(RETRY_S)
+        del self._reading[ref]
+
+    async def _read(self, ref: Ref) -> None:
+        served = await self._kinds.find(ref)
+        if served is None or not served.scales:
+            return self._miss(ref, Unfit.NO_SCALE)
+        doorbell = self._doorbell(served)
+        doorbell.forget(ref)
+        try:
+            target = await read_target(self._kube, served, ref)
+        except Denied:
+            return self._miss(ref, Unfit.FORBIDDEN)
+        if target is None:
+            return self._miss(ref, Unfit.NO_TARGET)
+        workload = workload_fact(target, self._hpa_of(ref))
+        if doorbell.is_denied:  # What cannot be listed could not be found again.
+            workload = _refused(workload, Refusal(Unfit.FORBIDDEN))
+        elif target.replicas and not target.selector:
+            workload = _refused(workload, Refusal(Unfit.NO_SELECTOR))
+        if workload.rules or workload.marked or workload.phase is Phase.ASLEEP:
+            doorbell.note(target.meta)
+            return self._table.put(workload)
+        return self._table.drop(workload.name)
+
+    def _miss(self, ref: Ref, why: Unfit) -> None:
+        hpa, known = self._hpa_of(ref), self._table.logged.get(ref.whole)
+        rules = hpa.rules if hpa else None
+        if why is Unfit.FORBIDDEN and known and known.phase is Phase.ASLEEP:
+            self._table.put(_refused(replace(known, rules=rules), Refusal(why)))
+        elif rules:
+            self._table.put(_refused(Workload(ref.whole, ref, rules, Phase.MISSING), Refusal(why)))
+        else:
+            return self._table.drop(ref.whole)
+        if why is not Unfit.NO_TARGET:
+            self._troupe.start_once(ref, lambda: self._ring_later(ref))
+        return None
+
+    async def _ring_later(self, ref: Ref) -> None:
+        await asyncio.sleep(LOOK_AGAIN_S)
+        self._ring(ref)
+
+    def _hpa_of(self, ref: Ref) -> Hpa | None:
+        """The one that has opted in."""
+        hpas = sorted(self._hpas.of.get(ref, {}).values(), key=lambda each: each.name)
+        chosen = next((each for each in hpas if each.rules), None)
+        if chosen and chosen.rules and (other := next((h for h in hpas if h is not chosen), None)):
+            shared = replace(chosen.rules, refusal=Refusal(Unfit.SHARED, other.name))
+            return chosen._replace(rules=shared)
+        return chosen
+
+    def _doorbell(self, served: Served) -> Doorbell:
+        if served not in self._doorbells:
+            self._doorbells[served] = Doorbell(served, self._ring)
+            self._troupe.start(self._listen(served, self._doorbells[served]))
+        return self._doorbells[served]
+
+    async def _listen(self, served: Served, doorbell: Doorbell) -> NoReturn:
+        term, path = self._term, served.resource.path()
+        watch = Watch(self._kube, path, Object, doorbell, term.rng, term.pace.watch_span_s)
+
+        async def on_failure(error: Unavailable) -> None:
+            logger.warning("watch failed", path=path, error=str(error))
+            if isinstance(error, Denied | NotFound):
+                doorbell.set_denied(True)
+                watch.start_over()
+                await asyncio.sleep(LOOK_AGAIN_S)
+
+        watch.on_failure = on_failure
+        await watch.run()
+
+
+def _refused(workload: Workload, refusal: Refusal) -> Workload:
+    rules = workload.rules
+    return replace(workload, rules=rules and replace(rules, refusal=rules.refusal or refusal))

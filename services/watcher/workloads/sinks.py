@@ -1,0 +1,95 @@
+"""Where the watches of HPAs and of their targets put what they see."""
+
+from collections.abc import Callable
+
+import structlog
+
+from events.workloads import Ref
+from services.kube.objects import Meta, Object
+from services.kube.workloads.hpas import Hpa, WireHpa, read_hpa
+from services.kube.workloads.kinds import Served
+from services.kube.workloads.marks import LABEL
+
+logger = structlog.get_logger()
+
+
+class Hpas:
+    """Those that have not opted in too: one may share a target with one that has."""
+
+    def __init__(self, on_change: Callable[[Ref], None], on_listed: Callable[[], None]) -> None:
+        self.of: dict[Ref, dict[str, Hpa]] = {}
+        self._all: dict[str, Hpa] = {}
+        self._on_change = on_change
+        self._on_listed = on_listed
+
+    def put(self, item: WireHpa) -> None:
+        key, hpa = item.metadata.key, read_hpa(item)
+        if self._all.get(key) != hpa:
+            self.drop(key)
+            self._all[key] = self.of.setdefault(hpa.target, {})[key] = hpa
+            self._on_change(hpa.target)
+
+    def drop(self, key: str) -> None:
+        if hpa := self._all.pop(key, None):
+            del self.of[hpa.target][key]
+            if not self.of[hpa.target]:
+                del self.of[hpa.target]
+            self._on_change(hpa.target)
+
+    def reject(self, key: str, why: str) -> None:
+        logger.warning("set aside", source="hpas", name=key, why=why)
+        self.drop(key)
+
+    def keep_only(self, keys: set[str]) -> None:
+        for key in [key for key in self._all if key not in keys]:
+            self.drop(key)
+        self._on_listed()
+
+
+class Doorbell:
+    """Rings when an object of one kind may differ from what was last read of it.
+
+    It keeps nothing of the thousands that never opt in.
+    """
+
+    def __init__(self, served: Served, ring: Callable[[Ref, bool], None]) -> None:
+        self.is_denied = False
+        self._served = served
+        self._ring = ring
+        self._read: dict[str, object] = {}
+
+    def note(self, meta: Meta) -> None:
+        self._read[meta.key] = self._print(meta)
+
+    def forget(self, ref: Ref) -> None:
+        self._read.pop(f"{ref.namespace}/{ref.name}", None)
+
+    def put(self, item: Object) -> None:
+        meta = item.metadata
+        if self._read.get(meta.key) != self._print(meta):
+            self._ring(self._ref(meta.key), LABEL in meta.labels)
+
+    def drop(self, key: str) -> None:
+        self._ring(self._ref(key), False)
+
+    def reject(self, key: str, why: str) -> None:
+        self.drop(key)
+
+    def keep_only(self, keys: set[str]) -> None:
+        self.set_denied(False)
+        for key in [key for key in self._read if key not in keys]:
+            self.drop(key)
+
+    def set_denied(self, is_denied: bool) -> None:
+        if is_denied != self.is_denied:
+            self.is_denied = is_denied
+            for key in list(self._read):
+                self.drop(key)
+
+    def _ref(self, key: str) -> Ref:
+        return Ref(self._served.group, self._served.kind, *key.rpartition("/")[::2])
+
+    def _print(self, meta: Meta) -> object:
+        if self._served.group != "apps":
+            return meta.resource_version  # Its selector is in its status.
+        return meta.uid, meta.generation, meta.deletion_timestamp, LABEL in meta.labels
