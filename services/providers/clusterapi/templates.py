@@ -8,6 +8,8 @@ from events.groups import Template
 from events.shapes import Taint
 from services.kube.quantities import parse_resources
 from services.providers.clusterapi.wire import InfrastructureStatus, Scalable
+from services.providers.options import parse_size
+from services.scheduling.volumes import ATTACHMENTS
 
 T = TypeVar("T")
 
@@ -58,8 +60,13 @@ def _allocatable(notes: Mapping[str, str], infrastructure: InfrastructureStatus)
         resources["gpu-count"] = gpu
     for suffix, name in resources.items():
         capacity |= _read(notes, CAPACITY + suffix, lambda text: _amounts({name: text})) or {}  # noqa: B023
+    capacity |= _read(notes, f"{CAPACITY}csi-driver", _attach_limits) or {}
     reserved = _read(notes, RESERVED, lambda text: _amounts(_pairs(text))) or {}
     return {name: max(0, amount - reserved.get(name, 0)) for name, amount in capacity.items()}
+
+
+def _attach_limits(text: str) -> dict[str, int]:
+    return {ATTACHMENTS + driver: parse_size(most) for driver, most in _pairs(text).items()}
 
 
 def _labels(owner: Scalable, infrastructure: InfrastructureStatus) -> dict[str, str]:

@@ -2,13 +2,16 @@ import msgspec
 import pytest
 
 from events.groups import MachinePhase, VetoKind
+from events.records import Likeness
 from events.shapes import Taint
+from services.decider.likeness import expected
 from services.errors import SetupError
 from services.providers.clusterapi.api import Api
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.groups import group_of, machines_of
 from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.wire import Cluster, InfrastructureStatus, Scalable, WireMachine
+from services.scheduling.volumes import ATTACHMENTS
 from tests.unit.builders import GIB, NOON
 
 API = Api(None, "cluster.x-k8s.io", {})
@@ -174,3 +177,14 @@ def test_malformed_bounds_set_a_group_aside(least, most):
 def test_a_malformed_flag_is_refused(nodes, discovery):
     with pytest.raises(SetupError, match="Write"):
         Selection(nodes, discovery)
+
+
+def test_declared_attach_limits_hold_until_a_real_node_says_otherwise():
+    declared = group(notes={f"{CAPACITY}csi-driver": "ebs.csi.aws.com=25, efs=3"})
+    learned = Likeness(declared.template, {f"{ATTACHMENTS}efs": 2})
+
+    limits = expected(declared, learned).allocatable
+
+    assert (limits[f"{ATTACHMENTS}ebs.csi.aws.com"], limits[f"{ATTACHMENTS}efs"]) == (25, 2)
+    with pytest.raises(ValueError, match="csi-driver, 'many' is not a whole number"):
+        group(notes={f"{CAPACITY}csi-driver": "efs=many"})
