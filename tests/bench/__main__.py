@@ -4,7 +4,19 @@ import argparse
 import asyncio
 import sys
 
-from tests.bench import burst, cookbook, cost, decisions, history, optimum, process, reaction, rig
+from tests.bench import (
+    aws_calls,
+    burst,
+    cookbook,
+    cost,
+    decisions,
+    history,
+    optimum,
+    process,
+    reaction,
+    rig,
+    roll_length,
+)
 from tests.bench.figures import report
 
 
@@ -19,6 +31,8 @@ PARTS = {
     "decisions": decisions.figures,
     "optimum": optimum.figures,
     "history": history.figures,
+    "aws": aws_calls.figures,
+    "roll": roll_length.figures,
     "process": process.figures,
 }
 

@@ -5,6 +5,7 @@ import os
 import random
 import sys
 import time
+from unittest import mock
 
 from services.providers.aws import connect
 from services.providers.contract import watching
@@ -14,12 +15,17 @@ from services.sandbox.aws.cloud import DISCOVERY
 from services.sandbox.aws.http import sdk_environment, serve
 from services.sandbox.aws.rollers import manage_by_eks
 from services.sandbox.stage import now
+from tests.bench.figures import Figure, report
 
 GROUPS, INSTANCES_EACH = 200, 5
 TARGET = 30
 
 
-async def benchmark():
+def figures():
+    return [asyncio.run(measure())]
+
+
+async def measure():
     cloud = Cloud(now=now, rng=random.Random(0))
     for number in range(GROUPS):
         group = cloud.add_group(f"group-{number}", INSTANCES_EACH)
@@ -27,19 +33,18 @@ async def benchmark():
             manage_by_eks(cloud, group)
     surroundings = Surroundings(None, None, now, random.Random(0), 10, discovery=[DISCOVERY])
     async with serve(cloud) as url:
-        environment = sdk_environment(url)
-        os.environ.clear()
-        os.environ.update(environment)
-        began = time.perf_counter()
-        async with connect(surroundings) as provider, watching(provider):
-            print(f"first view: {cloud.calls.total()} calls, {time.perf_counter() - began:.1f} s")
-            cloud.calls.clear()
-            await asyncio.sleep(60)
+        with mock.patch.dict(os.environ, sdk_environment(url), clear=True):
+            began = time.perf_counter()
+            async with connect(surroundings) as provider, watching(provider):
+                print(
+                    f"first view: {cloud.calls.total()} calls, {time.perf_counter() - began:.1f} s"
+                )
+                cloud.calls.clear()
+                await asyncio.sleep(60)
     for operation, count in cloud.calls.most_common():
         print(f"{count:4}  {operation}")
-    print(f"{cloud.calls.total()} calls a minute for {GROUPS} calm groups (target: {TARGET})")
-    return cloud.calls.total() <= TARGET
+    return Figure(f"AWS: {GROUPS} calm groups", cloud.calls.total(), "calls a minute", TARGET)
 
 
 if __name__ == "__main__":
-    sys.exit(not asyncio.run(benchmark()))
+    sys.exit(not report(figures()))

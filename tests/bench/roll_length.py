@@ -10,6 +10,7 @@ from datetime import timedelta
 
 from services.providers.aws.provider import LAG_S
 from services.sandbox.aws import Behaviour
+from tests.bench.figures import Figure, report
 from tests.sim.aws.rolls import OWN
 from tests.sim.aws.shop import open_shop
 from tests.sim.fleet import EMBEDDED, LEISURELY
@@ -17,6 +18,10 @@ from tests.sim.fleet import EMBEDDED, LEISURELY
 NODES, CANARY_S, TAINT_S, STOP_S = 100, 60, 5, 1
 MACHINE = Behaviour(react_s=2, join_s=90, unlist_s=60)
 TARGET = 1.1
+
+
+def figures():
+    return [measure(10), measure(1)]
 
 
 def measure(surge):
@@ -36,12 +41,9 @@ def measure(surge):
         length_s = ended[-1].at - began
     steps = 1 + math.ceil((NODES - 1) / surge)
     ideal_s = CANARY_S + steps * (MACHINE.react_s + MACHINE.join_s + TAINT_S + STOP_S)
-    print(
-        f"{NODES} nodes, surge {surge}: {length_s:.0f} s against an ideal of {ideal_s:.0f} s, "
-        f"{length_s / ideal_s - 1:+.1%} (target: within {TARGET - 1:.0%})"
-    )
-    return length_s <= ideal_s * TARGET
+    work = f"a roll of {NODES} nodes with a surge of {surge}, over its ideal"
+    return Figure(work, length_s / ideal_s, "times", TARGET)
 
 
 if __name__ == "__main__":
-    sys.exit(not all([measure(10), measure(1)]))
+    sys.exit(not report(figures()))
