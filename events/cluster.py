@@ -1,5 +1,6 @@
 """What the watcher keeps of Kubernetes' objects. A namespaced name is "namespace/name"."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
 
@@ -7,6 +8,15 @@ from events.base import Value
 from events.shapes import Selector, Shape, Taint
 
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+
+
+def protection_of(annotations: Mapping[str, str]) -> str | None:
+    """The annotation, of either peer's, by which a node asks to be left alone."""
+    for key in (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
+        if annotations.get(key) == "true":
+            return key
+    return None
 
 
 class PodPhase(StrEnum):
@@ -44,6 +54,8 @@ class Node(Value, frozen=True):
     ready: bool = True
     cordoned: bool = False
     deleting: bool = False
+    notice: str = ""
+    """The condition that says its machine is about to be taken away, if one holds."""
 
 
 class Budget(Value, frozen=True):

@@ -8,8 +8,10 @@ import msgspec
 from events.base import Fact, Value
 from events.intents import LogRewound
 from events.ledger import GroupEvent
+from events.moves import MoveEvent
 from events.observations import Observation
 from events.orders import Order
+from events.provisioning import ProvisioningEvent
 from events.rolls import PoliciesChanged
 from events.settings import SettingsChanged
 from events.verdicts import Verdict
@@ -26,6 +28,8 @@ Event = (
     Observation
     | GroupEvent
     | Verdict
+    | MoveEvent
+    | ProvisioningEvent
     | Order
     | WorkloadEvent
     | SettingsChanged

@@ -15,6 +15,7 @@ class ClaimKind(StrEnum):
     ROLL = "roll"
     TOOL = "tool"
     FOREIGN = "foreign"
+    MOVE = "move"
 
 
 class Claim(Value, frozen=True):
@@ -26,7 +27,7 @@ class Claim(Value, frozen=True):
     owner: str
     reason: str
     until: datetime | None = None
-    """None if it ends with its roll."""
+    """None if it ends with its roll or move."""
 
 
 class Hold(Value, frozen=True):

@@ -60,6 +60,7 @@ class Intent(Value, frozen=True):
     claims: dict[str, Claim] = {}
     removals: dict[str, Removal] = {}
     holds: dict[str, Hold] = {}
+    held_since: dict[str, datetime] = {}
     roll: rolls.Roll | None = None
     aborted_roll: rolls.AbortedRoll | None = None
     unsettled: Write | None = None
@@ -103,9 +104,11 @@ def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Inten
             alive = max(0, intent.claims[name].size - unfilled)
             return replace(intent, floor=intent.floor + alive, claims=_without(intent.claims, name))
         case intents.HoldPlaced(hold=hold):
-            return replace(intent, holds={**intent.holds, hold.name: hold})
+            since = {hold.name: at, **intent.held_since}
+            return replace(intent, holds={**intent.holds, hold.name: hold}, held_since=since)
         case intents.HoldLifted(hold=name):
-            return replace(intent, holds=_without(intent.holds, name))
+            since = _without(intent.held_since, name)
+            return replace(intent, holds=_without(intent.holds, name), held_since=since)
         case RemovalRequested():
             removal = Removal(event, Stage.REQUESTED, at)
             return replace(intent, removals={**intent.removals, event.id: removal})

@@ -70,6 +70,12 @@ class PodsExpected(Reason, frozen=True, tag="pods_expected"):
     pods: int
 
 
+class NodesInterrupted(Reason, frozen=True, tag="nodes_interrupted"):
+    """Some of the pods that need room still run, on nodes that the cloud is about to take."""
+
+    nodes: tuple[str, ...]
+
+
 class HeadroomShort(Reason, frozen=True, tag="headroom_short"):
     nodes: int
 
@@ -96,6 +102,10 @@ class MachinesArrived(Reason, frozen=True, tag="machines_arrived"):
     """Capacity that was to be withdrawn could not be, and a machine goes only by name."""
 
 
+class GrownInOutage(Reason, frozen=True, tag="grown_in_outage"):
+    """Tidemark added these machines while the database was down."""
+
+
 class TimedOut(Reason, frozen=True, tag="timed_out"):
     """What was asked of the provider has not become a usable node in time."""
 
@@ -117,6 +127,29 @@ class Unneeded(Reason, frozen=True, tag="unneeded"):
 
 class Outdated(Reason, frozen=True, tag="outdated"):
     roll: str
+
+
+class Moved(Reason, frozen=True, tag="moved"):
+    """Its pods go to other nodes, or to the new ones of a move."""
+
+    move: str
+    saving: float
+    """By the whole move, an hour."""
+    to: tuple[str, ...] = ()
+    """The groups that the move bought from."""
+    preferred: bool = False
+
+
+class Interrupted(Reason, frozen=True, tag="interrupted"):
+    """The cloud has said that it will take the machine away, or is likely to."""
+
+    notice: str
+    urgent: bool = False
+    """There is no time left to wait for room."""
+
+
+class Broken(Reason, frozen=True, tag="broken"):
+    unready_since: datetime
 
 
 class Rule(StrEnum):
@@ -166,6 +199,9 @@ class Need(StrEnum):
     BACKED_OFF = "backed_off"
     STARTING = "starting"
     UNREADY = "unready"
+    MOVING = "moving"
+    INTERRUPTED = "interrupted"
+    REPAIR_HALTED = "repair_halted"
     SCALE_DOWN_DISABLED = "scale_down_disabled"
     CLUSTER_UNHEALTHY = "cluster_unhealthy"
 
@@ -177,10 +213,17 @@ class Needed(Reason, frozen=True, tag="needed"):
 
 Failure = TimedOut | LaunchFailed
 GrowthReason = (
-    PodsPending | PodsExpected | HeadroomShort | PassedOver | BelowMinimum | MachinesArrived
+    PodsPending
+    | PodsExpected
+    | HeadroomShort
+    | PassedOver
+    | BelowMinimum
+    | MachinesArrived
+    | NodesInterrupted
+    | GrownInOutage
 )
 WithdrawalReason = Failure
-RemovalReason = Unneeded | Failure | NodeLost | Outdated
+RemovalReason = Unneeded | Failure | NodeLost | Outdated | Moved | Interrupted | Broken
 Obstacle = PodBlocks | BudgetBlocks | NoRoom
 """Why a node's pods cannot all move."""
 Keeper = Obstacle | Needed

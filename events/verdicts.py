@@ -13,6 +13,7 @@ from events import intents, observations, outcomes
 from events.base import Fact, GroupFact, Value
 from events.cluster import PodPhase
 from events.groups import Group, VetoKind
+from events.moves import Moves
 from events.reasons import (
     Failure,
     Keeper,
@@ -93,6 +94,12 @@ class ShapeRefused(Fact, frozen=True, tag="shape_refused"):
     """None if Tidemark sees no cause, and the scheduler refuses all the same."""
 
 
+class InterruptionNoticed(Fact, frozen=True, tag="interruption_noticed"):
+    node: str
+    notice: str
+    """Empty if it was lifted."""
+
+
 Verdict = (
     NodesJudged
     | PodsJudged
@@ -101,6 +108,7 @@ Verdict = (
     | BootTimed
     | GroupBackedOff
     | ShapeRefused
+    | InterruptionNoticed
 )
 
 
@@ -112,6 +120,11 @@ class MachineRecord(Value, frozen=True):
     aborted_at: datetime | None = None
     postponed: bool = False
     """The abort was only for a provider that had yet to catch up."""
+
+
+class Noticed(Value, frozen=True):
+    notice: str
+    at: datetime
 
 
 class Verdicts(msgspec.Struct):
@@ -127,12 +140,15 @@ class Verdicts(msgspec.Struct):
     machines: dict[str, MachineRecord] = {}
     failed: dict[str, datetime] = {}
     """The machines that have backed their group off."""
+    notices: dict[str, Noticed] = {}
+    moves: Moves = msgspec.field(default_factory=Moves)
 
     def of(self, group: str) -> GroupRecord:
         return self.groups.get(group, _BLANK)
 
     def apply(self, event: Fact, at: datetime) -> None:
         """Sees every event, and records those that the decider's timers depend on."""
+        self.moves.apply(event, at)
         match event:
             case observations.Changes():
                 self.stirred = True
@@ -158,6 +174,10 @@ class Verdicts(msgspec.Struct):
                 self.failed.update(dict.fromkeys(event.machines, at))
             case ShapeRefused():
                 self._refuse(event, at)
+            case InterruptionNoticed(notice=""):
+                self.notices.pop(event.node, None)
+            case InterruptionNoticed():
+                self.notices[event.node] = Noticed(event.notice, at)
 
     def _refuse(self, event: ShapeRefused, at: datetime) -> None:
         record = self.of(event.group)
@@ -186,7 +206,7 @@ class Verdicts(msgspec.Struct):
                 if any(pod.phase is PodPhase.UNSCHEDULABLE for pod in changes.seen):
                     self.pended_at = at
             case observations.NodesChanged():
-                _forget(changes.gone, self.unneeded_since, self.kept)
+                _forget(changes.gone, self.unneeded_since, self.kept, self.notices)
             case observations.MachinesChanged():
                 _forget(changes.gone, self.machines, self.failed)
             case observations.GroupsChanged():

@@ -3,21 +3,25 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from events.cluster import SCALE_DOWN_DISABLED
+from events.cluster import protection_of
 from events.conditions import is_rolling
 from events.groups import Machine, MachinePhase, Veto, VetoKind
 from events.intents import NOBODY, RemovalRequested
+from events.orders import PAUSED
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
-from events.reasons import Outdated
+from events.reasons import Broken, Interrupted, NoRoom, Outdated
 from events.state import short_id
 from services.actuator import marks
+from services.actuator.pauses import standing_pause
 from services.actuator.tenants import Register, Tenant
 from services.kube.client import Kube
-from services.kube.nodes import WireNode
+from services.kube.nodes import WireNode, node_fact
 from services.kube.objects import NODES
 from services.providers.protocol import Provider, Reading
 from services.runtime.leading import Term
 from services.scheduling import Snapshot, must_move, obstacle_to_drain
+from services.scheduling.evictions import eviction_order
+from services.scheduling.readiness import is_up, lacks_gpus
 
 
 class GiveUp(Exception):
@@ -44,6 +48,8 @@ class Checks:
             raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
         for hold in intent.holds:
             raise GiveUp(Held(hold))
+        if state.orders.pause_on(state.groups.get(self.request.group)):
+            raise GiveUp(Held(PAUSED))
         reason = self.request.reason
         if isinstance(reason, Outdated) and not is_rolling(intent, reason.roll):
             raise GiveUp(Held("its roll is not running"))
@@ -72,6 +78,8 @@ class Checks:
             and reading.group.count <= reading.group.min_size
         ):
             raise GiveUp(Overtaken("the group is at its minimum size"))
+        if await standing_pause(self.term, self.kube, reading.group):
+            raise GiveUp(Held(PAUSED))
         if veto := await self.provider.veto(reading, machine):
             raise (NotYet if veto.kind is VetoKind.SETTLING else GiveUp)(Vetoed(veto))
         return machine
@@ -80,8 +88,10 @@ class Checks:
         node = await self.kube.find(NODES.path(self.request.node), WireNode)
         if node is None:
             raise GiveUp(Overtaken("the node is gone"))
-        if node.metadata.annotations.get(SCALE_DOWN_DISABLED) == "true":
-            raise GiveUp(Vetoed(Veto(VetoKind.PROTECTED, f"the node has {SCALE_DOWN_DISABLED}")))
+        if annotation := protection_of(node.metadata.annotations):
+            raise GiveUp(Vetoed(Veto(VetoKind.PROTECTED, f"the node has {annotation}")))
+        if isinstance(self.request.reason, Broken) and self._has_recovered(node):
+            raise GiveUp(Overtaken("the node is ready again"))
         removal = marks.removal_in(node.spec.taints)
         if marked and removal != self.request.id:
             raise GiveUp(Overtaken("someone took the removal's taint off the node"))
@@ -89,6 +99,15 @@ class Checks:
         if not is_ours and any(each.key == marks.TO_BE_DELETED for each in node.spec.taints):
             raise GiveUp(Overtaken("another autoscaler is removing the node"))
         return node
+
+    def _has_recovered(self, wire: WireNode) -> bool:
+        state = self.term.state
+        try:
+            node = node_fact(wire)
+        except ValueError as error:
+            raise GiveUp(Overtaken(f"the node cannot be read: {error}")) from None
+        group = state.groups.get(self.request.group)
+        return is_up(node, state.settings) and not (group and lacks_gpus(node, group))
 
     async def tenants(self) -> list[Tenant]:
         """The pods on a node that is still marked, if none that must move is new."""
@@ -103,12 +122,18 @@ class Checks:
     def may_move(self, tenants: list[Tenant], *, replacing: bool) -> None:
         pods = [(each.pod, each.shape) for each in staying(tenants)]
         state, node, now = self.term.state, self.request.node, self.term.now()
-        if pods and (
-            obstacle := obstacle_to_drain(
-                state, node, pods, now, replacing=replacing, snapshot=self.snapshot
-            )
-        ):
+        if not pods:
+            return
+        obstacle = obstacle_to_drain(
+            state, node, pods, now, replacing=replacing, snapshot=self.snapshot
+        )
+        if obstacle and not (isinstance(obstacle, NoRoom) and self._is_lost_anyway()):
             raise GiveUp(obstacle)
+
+    def _is_lost_anyway(self) -> bool:
+        """Its pods are better off pending, where they can get a node, than where they are."""
+        reason = self.request.reason
+        return isinstance(reason, Broken) or (isinstance(reason, Interrupted) and reason.urgent)
 
     async def is_empty(self, machine: Machine) -> None:
         if self.request.node:
@@ -124,4 +149,5 @@ class Checks:
 
 def staying(tenants: list[Tenant]) -> list[Tenant]:
     """Those that need a new home and have not been told to leave."""
-    return [each for each in tenants if must_move(each.shape) and not each.is_leaving]
+    movers = [each for each in tenants if must_move(each.shape) and not each.is_leaving]
+    return sorted(movers, key=lambda each: eviction_order(each.shape))

@@ -7,13 +7,15 @@ from typing import NoReturn
 import structlog
 
 from events.entries import Entry
+from events.moves import MoveEnded, MoveStarted
 from events.outcomes import NodeTainted, RemovalAborted
 from events.reasons import Need, Needed
 from events.state import State
-from events.verdicts import NodesJudged
+from events.verdicts import InterruptionNoticed, NodesJudged
 from services.actuator.notices import Notice, post
 from services.errors import Unavailable
 from services.explanations import explain_abort, explain_keeper, explain_removal
+from services.explanations.moves import explain_plan, explain_setback
 from services.kube.client import Kube
 from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
@@ -33,6 +35,8 @@ _ORDINARY = (
     Need.ORDERED,
     Need.HEADROOM,
     Need.STARTING,
+    Need.MOVING,
+    Need.INTERRUPTED,
     Need.BACKED_OFF,
     Need.SCALE_DOWN_DISABLED,
 )
@@ -45,8 +49,8 @@ class Crier:
         self._term = term
         self._kube = kube
         self._changed = Alarm()
-        self._news: dict[str, Notice] = {}
-        """By node: the latest of its removal. These go first."""
+        self._news: dict[tuple[str, str], Notice] = {}
+        """By node and topic: the latest of its removal, move or interruption. These go first."""
         self._told: dict[str, tuple[Notice, datetime]] = {}
 
     def notice(self, entry: Entry) -> None:
@@ -56,17 +60,36 @@ class Crier:
                 cause = explain_removal(request.reason)
                 message = f"Tidemark is removing the node, because {cause}."
                 if request.node:
-                    self._news[request.node] = Notice("ScaleDown", message, occasion=event.id)
+                    self._news[request.node, "removal"] = Notice(
+                        "ScaleDown", message, occasion=event.id
+                    )
             case RemovalAborted() if node := _node_of(self._term.state, event.id):
                 message = (
                     f"Tidemark gave up removing the node, because {explain_abort(event.reason)}."
                 )
-                self._news[node] = Notice("ScaleDownFailed", message, occasion=event.id)
+                self._news[node, "removal"] = Notice("ScaleDownFailed", message, occasion=event.id)
+            case MoveStarted(id=move, plan=plan):
+                notice = Notice(
+                    "Moving", f"Tidemark is about to {explain_plan(plan)}.", occasion=move
+                )
+                self._news |= {(node, "move"): notice for node in plan.nodes}
+            case MoveEnded() if event.setback:
+                self._note_setback(event)
+            case InterruptionNoticed(node=node, notice=sign) if sign:
+                message = f"Tidemark is replacing the node, which has the notice {sign}."
+                self._news[node, "notice"] = Notice("Interrupted", message, occasion=entry.token)
             case NodesJudged():
                 pass
             case _:
                 return
         self._changed.ring()
+
+    def _note_setback(self, end: MoveEnded) -> None:
+        state = self._term.state
+        message = f"Tidemark gave up moving the node's pods, because {explain_setback(end)}."
+        for move in (move for move in state.verdicts.moves.past if move.id == end.id):
+            for node in (node for node in move.plan.nodes if node in state.nodes):
+                self._news[node, "setback"] = Notice("MoveFailed", message, occasion=end.id)
 
     async def run(self) -> NoReturn:
         while True:
@@ -96,8 +119,8 @@ class Crier:
 
     async def _tell_news(self) -> None:
         while self._news:
-            node = next(iter(self._news))
-            await self._tell(node, self._news.pop(node))
+            node, topic = next(iter(self._news))
+            await self._tell(node, self._news.pop((node, topic)))
 
     async def _tell(self, node: str, notice: Notice) -> None:
         # The kubelet too gives the name as the UID, and that is how `kubectl describe` finds them.

@@ -3,11 +3,12 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from events.cluster import SCALE_DOWN_DISABLED, Node
+from events.cluster import Node, protection_of
 from events.groups import Machine, VetoKind
 from events.reasons import Need, Needed
 from services.decider.census import Census
 from services.decider.fleets import Fleet, Member
+from services.decider.moves.health import is_repair_halted
 from services.decider.requests import is_backed_off
 from services.scheduling.readiness import gpu_of
 from services.scheduling.rollers import is_contested
@@ -38,7 +39,9 @@ class Shortlist:
         self.candidates.sort(key=self._order)
 
     def _sift(self, fleet: Fleet) -> None:
-        members = self._measured(fleet)
+        spoken_for = self._spoken_for(fleet)
+        self.kept |= spoken_for
+        members = [each for each in self._measured(fleet) if each.node.name not in spoken_for]
         if fleet.on_loan:
             members.sort(key=lambda each: (not fleet.is_outdated(each.machine), each.utilization))
         loaned, own = members[: fleet.on_loan], members[fleet.on_loan :]
@@ -54,6 +57,17 @@ class Shortlist:
                 self.kept[candidate.node.name] = need
             else:
                 self.candidates.append(candidate)
+
+    def _spoken_for(self, fleet: Fleet) -> dict[str, Needed]:
+        """The nodes whose fate is not for scale-down to decide."""
+        needs = {node: Needed(Need.INTERRUPTED, notice) for node, notice in fleet.doomed.items()}
+        if move := self._census.state.verdicts.moves.current:
+            old = (node.name for _, node in fleet.ready if node.name in move.plan.nodes)
+            needs |= dict.fromkeys(old, Needed(Need.MOVING))
+        if is_repair_halted(self._census, fleet):
+            down = (node.name for machine, node in fleet.unready if machine not in fleet.stillborn)
+            needs |= dict.fromkeys(down, Needed(Need.REPAIR_HALTED))
+        return needs
 
     def _measured(self, fleet: Fleet) -> list[Candidate]:
         sites = self._census.snapshot.sites
@@ -83,7 +97,7 @@ class Shortlist:
         return next((Needed(Need.HELD, hold) for hold in holds if hold != VetoKind.SETTLING), None)
 
     def _need_for(self, candidate: Candidate) -> Needed | None:
-        if candidate.node.annotations.get(SCALE_DOWN_DISABLED) == "true":
+        if protection_of(candidate.node.annotations):
             return Needed(Need.ANNOTATED)
         if not (candidate.is_ready or candidate.fleet.settings.scale_down_unready_enabled):
             return Needed(Need.UNREADY)

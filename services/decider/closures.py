@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from events.orders import HANDS_OFF
 from events.reasons import Closed, Closure
 from events.records import BackOff
 from events.settings import Settings
@@ -17,6 +18,8 @@ def closure(census: Census, fleet: Fleet) -> Closed | None:
         return Closed(Closure.CLUSTER_UNHEALTHY)
     if fleet.group.stalled:
         return Closed(Closure.STALLED, fleet.group.stalled)
+    if HANDS_OFF in fleet.intent.holds:
+        return Closed(Closure.STALLED, "it is paused, hands off")
     if is_running(fleet.record.back_off, census.clock):
         return Closed(Closure.BACKED_OFF)
     if is_contested(fleet.intent, census.clock):

@@ -16,9 +16,14 @@ from services.decider.demand import Demand
 from services.decider.failures import back_offs, remove_duds, withdrawals
 from services.decider.growth import Growth, raise_to_minimums
 from services.decider.minimums import boot_times
+from services.decider.moves.course import Course
+from services.decider.moves.interruptions import new_notices, with_interruptions
+from services.decider.moves.rescues import Rescues
+from services.decider.moves.starts import seek_or_start
 from services.decider.offers import Drawings
 from services.decider.outlook import vacated_nodes, with_displaced
 from services.decider.prices import price_changes
+from services.decider.provisioning import Provisioner, creation_back_offs, deletions
 from services.decider.refusals import refusals
 from services.decider.shrinkage import shrink
 from services.decider.templates import lessons
@@ -36,6 +41,7 @@ class Decider:
     def __init__(self) -> None:
         self._census_taker = CensusTaker()
         self._drawings = Drawings()
+        self._provisioner = Provisioner()
         self._last: Memo[Sequence[Event]] = Memo()
 
     def decide(self, state: State, now: datetime) -> Decision:
@@ -54,22 +60,32 @@ class Decider:
         if state.view.has("groups"):
             yield _adoptions(state)
         wakes = workloads.wakes(state, clock)
-        if not state.view.has(*NEEDED_TO_GROW):
+        if not state.view.has(*NEEDED_TO_GROW) or _is_lifeless(state):
             yield wakes or workloads.sleeps(state, clock)
             return
         census = self._census_taker.take(state, clock)
         demand = Demand(census, workloads.waking_pods(state, clock, wakes))
         homeless = partial(with_displaced, census, demand, vacated_nodes(census))
-        yield [*lessons(census), *back_offs(census), *refusals(census, demand, homeless)]
+        # Nothing that a shadow asks for comes, which is no group's failure.
+        failures: list[Event] = []
+        if not state.settings.shadow:
+            failures = [*back_offs(census), *refusals(census, demand, homeless)]
+        yield [*lessons(census), *failures, *creation_back_offs(census), *new_notices(census)]
         yield raise_to_minimums(census)
-        growth = Growth(census, demand, self._drawings)
-        yield [*growth.raises(), *wakes]
+        plan = self._provisioner.plan(census, demand, Growth(census, demand, self._drawings))
+        growth = plan.growth
+        yield [*with_interruptions(census, plan.events), *wakes]
         yield workloads.sleeps(state, clock)
         if growth.is_gathering:
             return
         yield growth.raises_for_headroom()
-        yield [*growth.verdicts(), *_reductions(census, demand)]
+        yield [*growth.verdicts(), *_reductions(census, demand, self._drawings)]
+        yield deletions(census)
         yield [*price_changes(census.fleets), *boot_times(state, census.fleets)]
+
+
+def _is_lifeless(state: State) -> bool:
+    return not (state.settings.scale_up_from_zero or any(n.ready for n in state.nodes.values()))
 
 
 def _adoptions(state: State) -> list[Event]:
@@ -87,7 +103,15 @@ def _adoptions(state: State) -> list[Event]:
     return [*adopted, *released]
 
 
-def _reductions(census: Census, demand: Demand) -> Sequence[Event]:
+def _reductions(census: Census, demand: Demand, drawings: Drawings) -> Sequence[Event]:
     if not census.state.view.is_fresh(census.clock.now):
         return ()
-    return withdrawals(census) or remove_duds(census) or shrink(census, demand)
+    move = census.state.verdicts.moves.current
+    return (
+        Rescues(census, demand).removals()
+        or (Course(census, demand, move).next_step() if move else ())
+        or withdrawals(census)
+        or remove_duds(census)
+        or seek_or_start(census, demand, drawings)
+        or shrink(census, demand)
+    )

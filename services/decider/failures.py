@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from events.intents import FLOOR, NOBODY, FloorLowered, RemovalRequested
+from events.orders import HANDS_OFF
 from events.reasons import Failure, LaunchFailed, Mismatch, NodeLost, TimedOut
 from events.state import State, short_id
 from events.verdicts import GroupBackedOff
@@ -26,7 +27,7 @@ def back_offs(census: Census) -> list[GroupBackedOff]:
 
 def is_delivering(census: Census, fleet: Fleet) -> bool:
     """Whether machines that are desired, and not there yet, can be counted on to come."""
-    if fleet.group.stalled or is_running(fleet.record.back_off, census.clock):
+    if _is_stalled(fleet) or is_running(fleet.record.back_off, census.clock):
         return False
     return not _is_overdue(census, fleet)
 
@@ -99,14 +100,20 @@ def _cause(census: Census, fleet: Fleet, failed: dict[str, Failure]) -> Failure 
         return LaunchFailed(fleet.record.unanswered)
     if failed:
         return next(iter(failed.values()))
-    if fleet.group.stalled or not _is_overdue(census, fleet):
+    if _is_stalled(fleet) or not _is_overdue(census, fleet):
         return None
     back_off = fleet.record.back_off
     answered = back_off and census.clock.within(max(back_off.length, LEAST_PATIENCE), back_off.at)
     return None if answered else TimedOut()
 
 
+def _is_stalled(fleet: Fleet) -> bool:
+    return bool(fleet.group.stalled) or HANDS_OFF in fleet.intent.holds
+
+
 def _is_overdue(census: Census, fleet: Fleet) -> bool:
+    if fleet.settings.shadow:
+        return False
     if fleet.unfilled <= 0 or not census.state.view.is_fresh(census.clock.now):
         return False
     allowed = fleet.option("max_node_provision_time")

@@ -50,6 +50,8 @@ class Fleet:
     """Those of `unready` that never were anything else."""
     departing: list[str] = field(default_factory=list)
     """The nodes of machines that are going, or that are to."""
+    doomed: dict[str, str] = field(default_factory=dict)
+    """The nodes of `ready` that are to be replaced for a cloud's notice, each with that notice."""
     due: set[str] = field(default_factory=set)
     minimum: BelowMinimum = field(default_factory=lambda: BelowMinimum(0))
     """The highest of the bounds that now stand under its floor."""

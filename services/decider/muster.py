@@ -8,6 +8,8 @@ from events.state import State
 from services.decider.fleets import Dud, Fleet, Member
 from services.decider.likeness import ARRIVAL_GRACE, is_surprising, observed
 from services.decider.minimums import minimum_of
+from services.decider.moves.notices import notice_of
+from services.policies.thrift import REPAIRS
 from services.scheduling.clock import Clock
 from services.scheduling.readiness import lacks_gpus
 from services.scheduling.replacement import is_due
@@ -38,6 +40,9 @@ class Muster:
                 self._sort_joined(Member(machine, node))
             else:
                 self._sort_unjoined(machine)
+        if REPAIRS.or_default(fleet.group, state.policies).replace_interrupted:
+            notices = ((node.name, notice_of(machine, node)) for machine, node in fleet.ready)
+            fleet.doomed = {node: notice for node, notice in notices if notice}
         fleet.minimum = minimum_of(state, fleet, self._clock)
         fleet.likeness, fleet.sample = observed(state, fleet.group, fleet.template, fleet.ready)
         return fleet

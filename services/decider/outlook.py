@@ -7,6 +7,7 @@ import numpy as np
 
 from events.cluster import Pod
 from events.groups import Machine
+from events.intents import ClaimKind
 from events.records import Promise
 from services.decider.census import Census
 from services.decider.demand import Demand
@@ -28,17 +29,20 @@ def vacated_nodes(census: Census) -> list[str]:
     nodes: list[str] = []
     for fleet in census.fleets:
         nodes += fleet.departing
+        nodes += () if census.state.orders.grow_only else fleet.doomed
         nodes += [member.node.name for member in (*fleet.starting, *_to_be_replaced(census, fleet))]
-    return nodes
+    return list(dict.fromkeys(nodes))
 
 
 def _to_be_replaced(census: Census, fleet: Fleet) -> list[Member]:
     """Pods that land on a roll's surge never pend, so their demand shows only without these."""
-    if not fleet.on_loan:
+    claims = fleet.intent.claims.values()
+    surge = fleet.on_loan - sum(claim.size for claim in claims if claim.kind is ClaimKind.MOVE)
+    if surge <= 0:
         return []
     old = [each for each in (*fleet.unready, *fleet.ready) if fleet.is_outdated(each.machine)]
     old.sort(key=lambda member: census.snapshot.sites[member.node.name].utilization())
-    return old[: fleet.on_loan]
+    return old[:surge]
 
 
 class Outlook:

@@ -33,7 +33,10 @@ class Requests:
 
 def is_free_to_shrink(census: Census, fleet: Fleet) -> bool:
     return not (
-        fleet.intent.holds or fleet.group.vetoes or is_contested(fleet.intent, census.clock)
+        fleet.intent.holds
+        or fleet.group.vetoes
+        or census.state.orders.pause_on(fleet.group)
+        or is_contested(fleet.intent, census.clock)
     )
 
 

@@ -55,7 +55,7 @@ def _judged(changes: list[tuple[str, Keeper | None]]) -> NodesJudged:
 def _removals(census: Census, demand: Demand, survey: Survey) -> list[RemovalRequested]:
     requests = Requests(census.state)
     fleets = dict.fromkeys(candidate.fleet for candidate in survey.unneeded)
-    free = {fleet for fleet in fleets if _may_shrink_now(census, fleet)}
+    free = {fleet for fleet in fleets if may_shrink_now(census, fleet)}
     ripe = [each for each in survey.unneeded if each.fleet in free and _is_ripe(census, each)]
     if not any(requests.parallelism.allows(candidate.node.name) for candidate in ripe):
         return []
@@ -68,7 +68,7 @@ def _removals(census: Census, demand: Demand, survey: Survey) -> list[RemovalReq
     return requests.made
 
 
-def _may_shrink_now(census: Census, fleet: Fleet) -> bool:
+def may_shrink_now(census: Census, fleet: Fleet) -> bool:
     settings, clock = fleet.settings, census.clock
     return is_free_to_shrink(census, fleet) and not any(
         clock.within(settings.scale_down_delay_after_add, each.record.raised_at)

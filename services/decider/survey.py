@@ -29,7 +29,13 @@ class Trial:
     """Removals that are tried together, after all that has a prior right to the room."""
 
     def __init__(
-        self, census: Census, demand: Demand, on_loan: Sequence[str], last_resorts: Sequence[str]
+        self,
+        census: Census,
+        demand: Demand,
+        on_loan: Sequence[str],
+        last_resorts: Sequence[str],
+        *,
+        is_for_move: bool = False,
     ) -> None:
         self._quotas = Quotas(census)
         self._drains = Drains(
@@ -41,6 +47,9 @@ class Trial:
             closed=_unusable(census),
         )
         self._drains.make_way([node for fleet in census.fleets for node in fleet.departing])
+        self._drains.make_way([node for fleet in census.fleets for node in fleet.doomed])
+        if (move := census.state.verdicts.moves.current) and not is_for_move:
+            self._drains.make_way([node for node in move.plan.nodes if node in census.state.nodes])
         self._drains.make_way(on_loan)
         self._drains.simulation.settle_all(demand.wants)
         self._reserves = Reserves(census, self._drains.simulation.grid)

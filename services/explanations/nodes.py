@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from events import outcomes, reasons
 from events.base import Reason, kind_of
+from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
 from events.reasons import Need, Rule
 
 
@@ -19,7 +20,7 @@ _ALLOW = f"If the pod can bear eviction, annotate it {_SAFE}=true."
 _RULES = {
     Rule.NOT_SAFE_TO_EVICT: (
         "is annotated as not safe to evict",
-        f"Wait for the pod to end, or remove its annotation {_SAFE}=false.",
+        f"Wait for the pod to end, or remove its annotation {_SAFE}=false or {DO_NOT_DISRUPT}.",
     ),
     Rule.AWAITS_COMPLETION: (
         "is annotated to be left until it completes",
@@ -77,14 +78,23 @@ _NEEDS = {
         "Free a node in a zone that has more, or use one group for each zone.",
     ),
     Need.ANNOTATED: (
-        "it is annotated scale-down-disabled",
-        "Remove the annotation cluster-autoscaler.kubernetes.io/scale-down-disabled.",
+        "it is annotated scale-down-disabled or do-not-disrupt",
+        f"Remove the annotation {SCALE_DOWN_DISABLED} or {DO_NOT_DISRUPT}.",
     ),
     Need.BACKED_OFF: ("a removal of it was given up a short while ago", ""),
     Need.STARTING: ("it is still starting", ""),
     Need.UNREADY: (
         "it is not ready, and --scale-down-unready-enabled is false",
         "Repair the node, delete its machine, or turn that flag on.",
+    ),
+    Need.MOVING: ("a move is about to drain it, once its pods have somewhere to go", ""),
+    Need.INTERRUPTED: (
+        "it has an interruption notice ({}), and is drained as soon as its pods can move",
+        "If that lasts, look for a hold, an annotation or a budget that keeps it or its pods.",
+    ),
+    Need.REPAIR_HALTED: (
+        "repair has stopped: with so many nodes unready, the machines are probably not the cause",
+        "Look for a common cause with `kubectl get nodes`; the limit is `repair-max-unready`.",
     ),
     Need.SCALE_DOWN_DISABLED: ("scale-down is turned off", "Pass --scale-down-enabled=true."),
     Need.CLUSTER_UNHEALTHY: (
@@ -125,11 +135,26 @@ def explain_removal(reason: reasons.RemovalReason) -> str:
             return f"it was unneeded, with {permille / 10:.0f}% of it requested"
         case reasons.Outdated():
             return "it was outdated, and a roll replaces such machines"
+        case reasons.Moved():
+            return explain_moved(reason)
+        case reasons.Interrupted(notice=notice):
+            return f"it had an interruption notice ({notice})"
+        case reasons.Broken():
+            return "it stayed unready, and its group repairs such machines"
         case reasons.NodeLost():
             return "its node was deleted and did not come back"
         case reasons.TimedOut() | reasons.LaunchFailed():
             return explain_failure(reason)
     return _by_name(reason)
+
+
+def explain_moved(reason: reasons.Moved) -> str:
+    groups, saving = " and ".join(reason.to), f"the move saves {reason.saving:.3g} an hour"
+    if reason.preferred:
+        return f"its pods could move back to {groups}, which is preferred"
+    if groups:
+        return f"new machines of {groups} take its pods for less, and {saving}"
+    return f"its pods fit on other nodes, and {saving}"
 
 
 def explain_failure(failure: reasons.Failure) -> str:

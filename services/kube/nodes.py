@@ -2,7 +2,7 @@
 
 import msgspec
 
-from events.cluster import Node
+from events.cluster import DO_NOT_DISRUPT, Node
 from events.shapes import Taint
 from services.kube.objects import Condition, Object, Wire
 from services.kube.pods import LONG_AGO
@@ -13,7 +13,10 @@ KEPT_ANNOTATIONS = (
     "cluster-autoscaler.kubernetes.io/",
     "delay-deletion.cluster-autoscaler.kubernetes.io/",
     "aws-eks-asg-rolling-update-handler.twin.sh/",
+    DO_NOT_DISRUPT,
 )
+NOTICES = ("Terminating", "PreemptScheduled", "TerminateScheduled")
+"""Conditions: that of Machine API's termination handlers, and those of Azure's scheduled events."""
 
 
 class WireTaint(Wire, omit_defaults=True):
@@ -57,4 +60,5 @@ def node_fact(wire: WireNode) -> Node:
         ready="Ready" in holding and holding.isdisjoint(("DiskPressure", "NetworkUnavailable")),
         cordoned=wire.spec.unschedulable,
         deleting=meta.deletion_timestamp is not None,
+        notice=next((each for each in NOTICES if each in holding), ""),
     )

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from events import intents, outcomes, reasons
 from events.entries import Event, decode_event
 from services.durations import format_duration
-from services.explanations import explain_refusal
+from services.explanations import explain_refusal, explain_removal
 from store.tables import history, waits
 
 MOST_SHAPES = 8
@@ -82,6 +82,8 @@ def _removal(story: list[tuple[datetime, Event]], deleted_at: datetime) -> Itera
             yield f"{payer} paid for the machine {event.machine}."
             if isinstance(event.reason, reasons.Unneeded) and event.reason.since:
                 yield f"It had been unneeded for {_lasted(event.reason.since, at)}."
+            elif isinstance(event.reason, reasons.Moved):
+                yield f"It went because {explain_removal(event.reason)}."
             yield f"From decision to deletion took {_lasted(at, deleted_at)}."
         elif isinstance(event, outcomes.DrainStarted):
             yield f"Evicted: {', '.join(event.pods)}." if event.pods else "No pod had to move."
@@ -90,7 +92,7 @@ def _removal(story: list[tuple[datetime, Event]], deleted_at: datetime) -> Itera
 def _claims(event: Event) -> Iterator[str]:
     match event:
         case intents.ClaimTaken(claim=claim):
-            end = f"until {_utc(claim.until)}" if claim.until else "until its roll ends"
+            end = f"until {_utc(claim.until)}" if claim.until else f"until its {claim.kind} ends"
             yield f"{claim.owner} holds {claim.size} on top of the floor, {end}."
         case intents.ClaimEnded():
             yield "What joined the floor is now an ordinary candidate for scale-down."

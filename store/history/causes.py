@@ -57,6 +57,15 @@ def removal_cause(request: intents.RemovalRequested) -> Cause:
             why = f"{name} was unneeded, at {reason.utilization_permille / 1000:.0%} used"
         case reasons.Unneeded():
             why = f"{name} was unready and unneeded"
+        case reasons.Moved(preferred=True):
+            return Cause("decider", "moved_back", f"{name} gave way to {', '.join(reason.to)}")
+        case reasons.Moved():
+            why = f"{name} was consolidated, saving {reason.saving:.3g} an hour"
+            return Cause("decider", "consolidated", why)
+        case reasons.Interrupted():
+            why = f"{name} had an interruption notice: {reason.notice}"
+        case reasons.Broken():
+            why = f"{name} stayed unready"
         case reasons.NodeLost():
             why = f"{name} had lost its node"
         case _:
@@ -72,6 +81,10 @@ def _growth(event: intents.FloorRaised) -> tuple[str, str]:
                 return kind_of(reason), f"{count} {'pod' if count == 1 else 'pods'} needed room"
             case reasons.PodsExpected(workload=workload):
                 return kind_of(reason), f"{workload} was waking"
+            case reasons.NodesInterrupted(nodes=nodes):
+                return kind_of(reason), f"{', '.join(nodes)} had an interruption notice"
+            case reasons.GrownInOutage():
+                return kind_of(reason), "grown while the database was down"
             case reasons.HeadroomShort():
                 return kind_of(reason), "too little room was free"
             case reasons.BelowMinimum(min_size=size, set_by=reasons.Bound.SCHEDULE):

@@ -37,6 +37,11 @@ class Cloud:
     def declare(self, changes: GroupsChanged) -> None:
         """Bounds, templates and rollouts are as recorded. Counts are the simulation's own."""
         state = self._world.state
+        # Which groups are created, and for how long, is the simulation's own doing.
+        changes = GroupsChanged(
+            tuple(each for each in changes.seen if not each.origin or each.name in state.groups),
+            tuple(n for n in changes.gone if n in state.groups and not state.groups[n].origin),
+        )
         for name in changes.gone:
             for machine in list(state.machines_in[name]):
                 self.end(machine)

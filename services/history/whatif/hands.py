@@ -9,10 +9,12 @@ from events.intents import NOBODY, RemovalRequested
 from events.ledger import Intent, Removal, Stage
 from events.observations import NodesChanged
 from events.shapes import Taint
+from services.history.paper_groups import provisioned
 from services.history.whatif.cloud import Cloud
 from services.history.whatif.scheduler import Scheduler
 from services.history.whatif.world import World
 from services.scheduling import Clock, must_move
+from services.scheduling.evictions import eviction_order
 
 _LEAVING = Taint("tidemark.dev/what-if")
 
@@ -25,6 +27,8 @@ class Hands:
         self._teardown = teardown
 
     def act(self, clock: Clock) -> None:
+        for event in provisioned(self._world.state):
+            self._world.append(event)
         for group, intent in list(self._world.state.intents.items()):
             self._resize(group, intent)
             for removal in intent.removals.values():
@@ -76,7 +80,8 @@ class Hands:
 
     def _drain(self, request: RemovalRequested) -> bool:
         state = self._world.state
-        pods = state.pods_on[request.node].values() if request.node else ()
+        tenants = state.pods_on[request.node].values() if request.node else ()
+        pods = sorted(tenants, key=lambda pod: eviction_order(state.shape_of(pod)))
         moving = tuple(pod.name for pod in pods if must_move(state.shape_of(pod)))
         started = self._world.append(outcomes.DrainStarted(request.group, request.id, moving))
         if started:

@@ -24,7 +24,8 @@ class Variant:
     def applied_to(self, event: Event) -> Event:
         """It also outlasts any change that was really made along the way."""
         if isinstance(event, SettingsChanged):
-            return SettingsChanged(Settings(**asdict(event.settings) | self.settings))
+            recorded: dict[str, Any] = asdict(event.settings) | {"shadow": False}
+            return SettingsChanged(Settings(**recorded | self.settings))
         if isinstance(event, PoliciesChanged) and self.policies is not None:
             return PoliciesChanged(self.policies)
         return event

@@ -7,7 +7,9 @@ from events.reasons import Closed, Closure, LaunchFailed, TimedOut
 from events.state import State
 from services.explanations import explain_failure, fix_for
 from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.moves import say_moves_of_group
 from services.history.why.phrases import counted, deadline, listed
+from services.history.why.provisioning import say_provisioning
 from services.history.why.records import the_one
 from services.history.why.writers import say_writers
 from services.scheduling import Clock
@@ -22,7 +24,11 @@ def option(state: State, group: str, name: str) -> Any:
 
 async def why_group(inquiry: Inquiry, name: str) -> Answer:
     state = inquiry.state
-    whole = the_one(name, list(state.groups)) or await inquiry.records.find_group(name)
+    whole = (
+        the_one(name, list(state.groups))
+        or the_one(name, list(state.provisioning.careers))
+        or await inquiry.records.find_group(name)
+    )
     if whole is None:
         raise inquiry.unknown("group", name, state.groups)
     answer = inquiry.answer("group", whole)
@@ -33,12 +39,14 @@ async def why_group(inquiry: Inquiry, name: str) -> Answer:
         say_claims(inquiry, whole, answer)
         say_holds(inquiry, whole, answer)
         _say_work(state, whole, answer)
+        say_moves_of_group(inquiry, state.groups[whole], answer)
     elif state.position:
         answer.status = "not_sized"
         answer.say(f"Tidemark does not size {whole} at this moment.")
         answer.advise("If it should, check --nodes and --node-group-auto-discovery.")
     else:
         answer.status = "unknown"
+    say_provisioning(inquiry, whole, answer)
     await say_writers(inquiry, whole, answer)
     return answer
 
@@ -57,7 +65,7 @@ def _say_size(state: State, name: str, answer: Answer) -> None:
 def say_claims(inquiry: Inquiry, name: str, answer: Answer) -> None:
     intent = inquiry.state.intents.get(name)
     for claim in intent.claims.values() if intent else ():
-        end = deadline(claim.until, inquiry.now) if claim.until else "its roll ends"
+        end = deadline(claim.until, inquiry.now) if claim.until else f"its {claim.kind} ends"
         answer.say(
             f"{counted(claim.size, 'machine')} claimed by {claim.owner or 'another writer'}, "
             f"until {end}: {claim.reason.rstrip('.')}."

@@ -12,6 +12,7 @@ from services.explanations import explain_abort, explain_keeper, explain_removal
 from services.history.why.departures import explain_gone, explain_outsider
 from services.history.why.groups import option, say_claims, say_holds
 from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.moves import say_moves_of_node
 from services.history.why.origins import say_origin
 from services.history.why.phrases import deadline, listed, span
 from services.history.why.records import the_one
@@ -79,8 +80,11 @@ async def _say_standing(
         _say_unjoined(inquiry, subject, machine, answer)
     elif keeper := state.verdicts.kept.get(node.name):
         await _say_kept(inquiry, subject, node, machine, keeper, answer)
+        say_moves_of_node(inquiry, node, machine.name, answer)
     elif since := state.verdicts.unneeded_since.get(node.name):
         say_unneeded(inquiry, subject, node, machine, since, answer)
+        if not node.ready:
+            say_moves_of_node(inquiry, node, machine.name, answer)
     else:
         answer.status = "undecided"
         answer.say(f"{subject} has not been judged for scale-down yet.")

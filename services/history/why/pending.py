@@ -17,6 +17,7 @@ from services.explanations import explain_stranded, fix_for
 from services.history.why.groups import option
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import counted, deadline, listed, span
+from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections
 from services.moments import moment
 from services.scheduling import Snapshot, is_usable, must_move
@@ -64,7 +65,7 @@ async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
         _say_stranded(inquiry, pod, stranded, answer, for_some=bool(promises))
     elif promises:
         await _say_passed_over(inquiry, pod, next(iter(promises.values())), answer)
-    else:
+    elif not say_creation_for(inquiry, pod, answer):
         _say_undecided(inquiry, pod, answer)
 
 
@@ -130,6 +131,7 @@ def _say_stranded(
     whom = "the rest of the pods like it, and it may be one" if for_some else "it"
     answer.say(f"No group can add a node for {whom}:", stranded)
     say_rejections(inquiry, pod, stranded.rejections, answer)
+    say_catalogues(inquiry, pod, answer)
     nearest = min(stranded.rejections, key=lambda each: distance(each.reason))
     answer.advise(fix_for(nearest.reason, nearest.groups[0]))
 

@@ -80,6 +80,10 @@ def purpose(state: State, growth: Sequence[reasons.GrowthReason]) -> str:
                 parts.append(f"for {counted(sum(pods.values()), 'pod')} with no room{which}")
             case reasons.PodsExpected(workload=workload):
                 parts.append(f"as {workload} woke")
+            case reasons.NodesInterrupted(nodes=nodes):
+                parts.append(f"ahead of the interruption of {listed(nodes)}")
+            case reasons.GrownInOutage():
+                parts.append("for demand that came while the database was down")
             case reasons.HeadroomShort():
                 parts.append("to keep the group's headroom free")
             case reasons.BelowMinimum(min_size=least, set_by=bound):

@@ -1,0 +1,137 @@
+"""Moves: nodes whose pods go to other nodes, or to new ones that cost less or are preferred."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+import msgspec
+from msgspec.structs import replace
+
+from events.base import Fact, GroupFact, Value
+from events.intents import LogRewound, RemovalRequested
+from events.observations import Changes
+from events.reasons import Keeper, Moved
+
+MOST_REMEMBERED = 100
+REMEMBERED_FOR = timedelta(days=1)
+
+
+class Plan(Value, frozen=True):
+    nodes: dict[str, str]
+    """Those that go, in that order, each with its group."""
+    buys: dict[str, int]
+    """The machines that come first, by group."""
+    cost: float
+    """Of the nodes that go, for an hour."""
+    saving: float
+    evictions: int
+    preferred: bool = False
+    """It moves load back to groups of a higher priority, whatever that saves."""
+
+
+class MovesSought(Fact, frozen=True, tag="moves_sought"):
+    """One slice of a pass. The decider is free to grow between two."""
+
+    tried: tuple[str, ...] = ()
+    found: dict[str, Plan] = {}
+    """By the node that each was tried for."""
+    queue: tuple[str, ...] = ()
+    """What the pass has yet to try."""
+    scope: str = ""
+    """Only on a pass's first slice: a digest of the nodes that may go and groups that may grow."""
+    cursor: int = 0
+    """With `scope`: where the next pass begins, if there are too many nodes for one."""
+
+
+class MoveStarted(Fact, frozen=True, tag="move_started"):
+    """Its claims follow in the same transaction, and have its id."""
+
+    id: str
+    plan: Plan
+
+
+class MoveReadied(Fact, frozen=True, tag="move_readied"):
+    """Its new nodes are ready, and join the floor, which then pays for the old ones."""
+
+    id: str
+
+
+class Setback(StrEnum):
+    NO_CAPACITY = "no_capacity"
+    TIMED_OUT = "timed_out"
+    NOT_ALLOWED = "not_allowed"
+    """A hold, a window, an annotation or a change of policy now keeps a node."""
+    NODE_KEPT = "node_kept"
+    REMOVAL_ABORTED = "removal_aborted"
+
+
+class MoveEnded(Fact, frozen=True, tag="move_ended"):
+    id: str
+    setback: Setback | None = None
+    """None if all of its old nodes have gone."""
+    subject: str = ""
+    """The group or node that the setback befell."""
+    keeper: Keeper | None = None
+
+
+MoveEvent = MovesSought | MoveStarted | MoveReadied | MoveEnded
+
+
+class Prospect(Value, frozen=True):
+    plan: Plan
+    since: datetime
+    """Every pass since then has found a move for its node."""
+    checked_at: datetime
+
+
+class Move(Value, frozen=True):
+    id: str
+    plan: Plan
+    started_at: datetime
+    readied_at: datetime | None = None
+    requested: tuple[str, ...] = ()
+    """The nodes whose removal it has asked for."""
+    ended_at: datetime | None = None
+    end: MoveEnded | None = None
+
+
+class Moves(msgspec.Struct):
+    prospects: dict[str, Prospect] = {}
+    queue: tuple[str, ...] = ()
+    scope: str = ""
+    cursor: int = 0
+    sought_at: datetime | None = None
+    """When the last pass began."""
+    stirred: bool = False
+    """Whether the cluster or an intent has changed since."""
+    current: Move | None = None
+    past: tuple[Move, ...] = ()
+
+    def apply(self, event: Fact, at: datetime) -> None:
+        if isinstance(event, Changes | GroupFact):
+            self.stirred = True
+        match event, self.current:
+            case MovesSought() as sought, _:
+                self._note_slice(sought, at)
+            case MoveStarted(id=name, plan=plan), _:
+                self.current, self.queue = Move(name, plan, at), ()
+                self.prospects = {n: p for n, p in self.prospects.items() if n not in plan.nodes}
+            case MoveReadied(), Move() as move:
+                self.current = replace(move, readied_at=at)
+            case RemovalRequested(reason=Moved(), node=node), Move() as move:
+                self.current = replace(move, requested=(*move.requested, node))
+            case MoveEnded() as end, Move() as move:
+                past = [each for each in self.past if at - each.started_at < REMEMBERED_FOR]
+                self.past = (*past, replace(move, ended_at=at, end=end))[-MOST_REMEMBERED:]
+                self.current, self.stirred = None, True
+            case LogRewound(), _:
+                self.current, self.prospects, self.queue = None, {}, ()
+
+    def _note_slice(self, event: MovesSought, at: datetime) -> None:
+        self.queue = event.queue
+        if event.scope:
+            self.scope, self.cursor = event.scope, event.cursor
+            self.sought_at, self.stirred = at, False
+        for node in event.tried:
+            known = self.prospects.pop(node, None)
+            if plan := event.found.get(node):
+                self.prospects[node] = Prospect(plan, known.since if known else at, at)

@@ -1,0 +1,99 @@
+"""Which nodes a move may take away now, and which groups it may buy from."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from events.cluster import protection_of
+from events.groups import VetoKind
+from events.intents import ClaimKind
+from events.moves import Move, Setback
+from services.decider.candidates import Candidate
+from services.decider.census import Census
+from services.decider.fleets import Fleet, Member
+from services.decider.requests import is_backed_off
+from services.policies.rolls import ROLLS
+from services.policies.thrift import MOVES, MovePolicy
+from services.scheduling.rollers import is_contested
+
+AFTERMATH = timedelta(minutes=10)
+"""A machine that comes this soon after a move may be for pods that the move left no room for."""
+
+
+def policy_of(census: Census, fleet: Fleet) -> MovePolicy:
+    return MOVES.or_default(fleet.group, census.state.policies)
+
+
+def is_calm(census: Census, fleet: Fleet) -> bool:
+    """Nobody else is at work on the group, and what it is asked for could be given back."""
+    intent = fleet.intent
+    return not (
+        intent.holds
+        or intent.roll
+        or any(claim.kind is not ClaimKind.MOVE for claim in intent.claims.values())
+        or any(veto.kind is not VetoKind.SETTLING for veto in fleet.group.vetoes)
+        or census.state.orders.pause_on(fleet.group)
+        or is_contested(intent, census.clock)
+    )
+
+
+def may_give(census: Census, fleet: Fleet) -> bool:
+    settings = fleet.settings
+    if not policy_of(census, fleet).is_on or settings.shadow or not settings.scale_down_enabled:
+        return False
+    return census.is_healthy and is_calm(census, fleet) and _is_in_window(census, fleet)
+
+
+def may_go(fleet: Fleet, member: Member) -> bool:
+    node = member.node
+    return not (node.cordoned or node.name in fleet.doomed or protection_of(node.annotations))
+
+
+def as_candidate(fleet: Fleet, member: Member) -> Candidate:
+    """Utilisation has no say in a move."""
+    return Candidate(fleet, *member, is_ready=True, utilization=0, is_busy=False)
+
+
+def sources(census: Census) -> dict[str, Candidate]:
+    """Nodes that are unneeded are left to scale-down."""
+    state, found = census.state, {}
+    for fleet in (fleet for fleet in census.fleets if may_give(census, fleet)):
+        policy = policy_of(census, fleet)
+        recent = recent_moves(census, policy)
+        for member in fleet.ready:
+            name, born_at = member.node.name, state.machine_seen_at[member.machine.name]
+            if may_go(fleet, member) and not (
+                name in state.verdicts.unneeded_since
+                or is_backed_off(census, member.machine, postponed_too=False)
+                or any(is_shielded(move, name, born_at) for move in recent)
+            ):
+                found[name] = as_candidate(fleet, member)
+    return found
+
+
+def recent_moves(census: Census, policy: MovePolicy) -> list[Move]:
+    past = census.state.verdicts.moves.past
+    return [move for move in past if census.clock.within(policy.move_cooldown, move.ended_at)]
+
+
+def would_undo(recent: Iterable[Move], giving: set[str], buying: str) -> bool:
+    return any(
+        move.requested and buying in move.plan.nodes.values() and giving & move.plan.buys.keys()
+        for move in recent
+    )
+
+
+def is_shielded(move: Move, node: str, born_at: datetime) -> bool:
+    """What a move brought stays, and what it failed to take is not tried again at once."""
+    assert move.end and move.ended_at
+    if move.end.setback is Setback.NO_CAPACITY:
+        return False  # The group's back-off paces the next probe.
+    is_of_move = move.started_at <= born_at <= move.ended_at + AFTERMATH
+    return is_of_move or node in move.plan.nodes
+
+
+def _is_in_window(census: Census, fleet: Fleet) -> bool:
+    try:
+        windows = ROLLS.of(fleet.group, census.state.policies).maintenance_windows
+    except ValueError:
+        return False  # A window that cannot be read is not open.
+    return not windows or any(window.is_open(census.clock) for window in windows)

@@ -1,0 +1,90 @@
+"""What consolidation and repair have in mind for a node or a group."""
+
+from collections.abc import Callable
+
+from events.cluster import Node
+from events.groups import Group
+from events.moves import Move, Plan, Prospect
+from services.decider.moves.eligibility import is_shielded
+from services.explanations.moves import explain_plan, explain_setback
+from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.phrases import deadline
+from services.moments import moment
+from services.policies.thrift import MOVES, REPAIRS
+
+
+def say_moves_of_group(inquiry: Inquiry, group: Group, answer: Answer) -> None:
+    _say_moves(inquiry, lambda p: group.name in (*p.nodes.values(), *p.buys), answer)
+
+
+def say_moves_of_node(inquiry: Inquiry, node: Node, machine: str, answer: Answer) -> None:
+    state = inquiry.state
+    if (group := state.groups.get(state.machines[machine].group)) is None:
+        return
+    if not node.ready:
+        _say_repair(inquiry, node, group, answer)
+    elif not _say_moves(inquiry, lambda plan: node.name in plan.nodes, answer):
+        _say_no_move(inquiry, node, machine, group, answer)
+
+
+def _say_moves(inquiry: Inquiry, concerns: Callable[[Plan], bool], answer: Answer) -> bool:
+    """Whether one is under way or in prospect."""
+    moves = inquiry.state.verdicts.moves
+    if moves.current and concerns(moves.current.plan):
+        _say_current(moves.current, answer)
+    elif prospect := next((p for p in moves.prospects.values() if concerns(p.plan)), None):
+        _say_prospect(inquiry, prospect, answer)
+    elif last := next((m for m in reversed(moves.past) if concerns(m.plan)), None):
+        assert last.end and last.ended_at
+        fate = f"was given up, because {explain_setback(last.end)}" if last.end.setback else "ended"
+        answer.say(f"At {moment(last.ended_at)}, a move to {explain_plan(last.plan)}, {fate}.")
+        return False
+    else:
+        return False
+    return True
+
+
+def _say_current(move: Move, answer: Answer) -> None:
+    stage = "drains its old nodes in turn" if move.readied_at else "waits for its new nodes"
+    answer.say(f"A move began at {moment(move.started_at)}, to {explain_plan(move.plan)}.", move)
+    answer.say(f"It now {stage}.")
+
+
+def _say_prospect(inquiry: Inquiry, prospect: Prospect, answer: Answer) -> None:
+    state = inquiry.state
+    groups = filter(None, map(state.groups.get, prospect.plan.nodes.values()))
+    ripe_at = max(
+        (prospect.since + MOVES.or_default(each, state.policies).move_after for each in groups),
+        default=prospect.since,
+    )
+    answer.say(f"Tidemark means to {explain_plan(prospect.plan)}.", prospect)
+    answer.say(
+        f"If that holds, it starts from {deadline(ripe_at, inquiry.now)}, once no other move, "
+        "unneeded node or scale-down delay is in the way."
+    )
+
+
+def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answer: Answer) -> None:
+    state = inquiry.state
+    if not (policy := MOVES.or_default(group, state.policies)).is_on:
+        return
+    born_at = state.machine_seen_at[machine]
+    for move in reversed(state.verdicts.moves.past):
+        assert move.ended_at
+        until = move.ended_at + policy.move_cooldown
+        if until > inquiry.now and is_shielded(move, node.name, born_at):
+            answer.say(f"After a recent move, none takes it until {deadline(until, inquiry.now)}.")
+            return
+    answer.say(
+        f"No move has been found that may take it and saves {policy.min_saving}% of its cost."
+    )
+
+
+def _say_repair(inquiry: Inquiry, node: Node, group: Group, answer: Answer) -> None:
+    if (policy := REPAIRS.or_default(group, inquiry.state.policies)).repair:
+        since = inquiry.state.node_lives[node.name].readiness_since
+        answer.say(
+            f"It has been unready since {moment(since)}. Repair is due at "
+            f"{deadline(since + policy.repair_after, inquiry.now)}, unless too many are unready, "
+            "or a hold, an annotation or a pod keeps it."
+        )

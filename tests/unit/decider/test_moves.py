@@ -1,0 +1,310 @@
+"""Consolidation, and the way back to a preferred group. Every decision is also made cold."""
+
+import pytest
+
+from events import outcomes
+from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Priorities
+from events.groups import LaunchFailure
+from events.intents import FLOOR, ClaimEnded, Hold, HoldPlaced, LogRewound
+from events.moves import MovesSought, Setback
+from events.orders import OutageBegan
+from events.reasons import Moved, Need, Needed, NoRoom
+from services.decider.moves import search
+from services.policies.thrift import MOVES, REPAIRS
+from tests.unit.builders import HOST, Cluster, minutes, near, of_kind, seconds, shape
+from tests.unit.decider.thrift import ON, carry_out, crowded, deliver, oversized, plans, sizes
+
+FITS = ([1, 1, 0.5], [2.5], [2.5], [3])
+"""All are above the scale-down threshold, and only the first one's pods fit on the others."""
+
+
+def ending(cluster):
+    cluster.settle()
+    assert cluster.state.verdicts.moves.current is None
+    return cluster.state.verdicts.moves.past[-1].end
+
+
+def test_a_busy_node_goes_once_its_pods_have_fitted_elsewhere_for_a_while():
+    cluster, nodes = crowded(*FITS)
+
+    assert plans(cluster, minutes(4.9)) == []
+
+    [plan] = plans(cluster, minutes(0.2))
+    assert (plan.nodes, plan.buys, plan.evictions) == ({nodes[0]: "a"}, {}, 3)
+    [removal] = cluster.state.removals()
+    assert (removal.request.payer, type(removal.request.reason)) == (FLOOR, Moved)
+
+
+def test_a_saving_that_lapses_must_hold_again_from_the_start():
+    cluster, nodes = crowded(*FITS)
+    cluster.wait(minutes(2))
+    surge = [pod for node in nodes[1:] for pod in cluster.pods(shape(1), on=node)]
+    cluster.wait(minutes(1))
+    cluster.drop("pods", *surge)
+
+    assert plans(cluster, minutes(8)) == []
+    assert plans(cluster, minutes(2))
+
+
+def test_of_two_equal_savings_the_one_that_evicts_least_is_taken():
+    cluster, nodes = crowded([0.3] * 8, [1.2, 1.2], [2.6], [2.6], [2.6])
+
+    assert [list(plan.nodes) for plan in plans(cluster)] == [[nodes[1]]]
+
+
+def test_pods_that_fit_only_if_they_are_packed_are_not_moved():
+    """Each job would take the emptier node, and leave the large one no room."""
+    for controller, moves in [("ReplicaSet", 1), ("Job", 0)]:
+        cluster = Cluster()
+        [node] = cluster.group("a", 1, tags=ON)
+        for cpu in (2, 0.5, 0.5):
+            cluster.pods(shape(cpu, controller=controller), on=node)
+        cluster.pods(shape(2), on=cluster.node("roomy"))
+        cluster.pods(shape(3), on=cluster.node("tight"))
+
+        assert len(plans(cluster)) == moves
+
+
+def hold(cluster, _node):
+    cluster.append(HoldPlaced("a", Hold("rollout")))
+
+
+def tagged(**tags):
+    written = {key.replace("_", "-"): text for key, text in tags.items()}
+    return lambda cluster, _: cluster.change("groups", "a", tags=ON | written)
+
+
+def annotated(key):
+    return lambda cluster, node: cluster.change("nodes", node, annotations={key: "true"})
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        hold,
+        tagged(consolidate="false"),
+        tagged(paused="true"),
+        tagged(min_saving="lots"),
+        tagged(maintenance_windows="02:00-04:00"),
+        tagged(maintenance_windows="at night"),
+        tagged(headroom="2 x cpu=1"),
+        tagged(schedules="4 from 0 0 * * * for 23h"),
+        annotated(DO_NOT_DISRUPT),
+        annotated(SCALE_DOWN_DISABLED),
+        lambda cluster, _: cluster.change("groups", "a", min_size=4),
+        lambda cluster, _: cluster.budget(0, app="web"),
+        lambda cluster, _: cluster.append(OutageBegan()),
+        lambda cluster, node: cluster.pods(shape(0.1, safe_to_evict="false"), on=node),
+        lambda cluster, node: cluster.pods(shape(0.1, local_storage=True), on=node),
+    ],
+)
+def test_what_keeps_a_node_from_a_move(keep):
+    cluster, nodes = crowded(*FITS, check_cold=False)
+    keep(cluster, nodes[0])
+
+    assert plans(cluster) == []
+
+
+def test_a_move_waits_for_its_window():
+    cluster, _ = crowded(*FITS, tags=ON | {"maintenance-windows": "12:30-14:00"})
+
+    assert plans(cluster, minutes(34)) == []
+    assert plans(cluster, minutes(2))
+
+
+def test_a_replacement_claims_first_and_drains_only_when_the_new_node_is_ready():
+    cluster, old = oversized()
+
+    [plan] = plans(cluster)
+    assert (plan.buys, plan.saving) == ({"cheap": 1}, 0.1)
+    assert sizes(cluster) == {"dear": (1, 0), "cheap": (0, 1)}
+    assert cluster.removed() == []
+    assert cluster.state.verdicts.kept[old] == Needed(Need.MOVING)
+
+    new = deliver(cluster, "cheap")
+    assert cluster.removed() == [old]
+    assert cluster.state.verdicts.kept[new] == Needed(Need.RECEIVES_PODS)
+
+    carry_out(cluster, onto=new)
+    assert ending(cluster).setback is None
+    assert sizes(cluster) == {"dear": (0, 0), "cheap": (1, 0)}
+
+
+@pytest.mark.parametrize(
+    ("tags", "settings"), [({"min-saving": "40%"}, {}), ({}, {"max_nodes_total": 1})]
+)
+def test_no_replacement_below_the_threshold_or_past_a_limit(tags, settings):
+    assert plans(oversized(ON | tags, **settings)[0]) == []
+
+
+def test_several_nodes_give_way_to_one():
+    cluster, nodes = crowded([2.5], [2.5], tags=ON | {"price": "0.2"})
+    cluster.group("large", cpu=6, tags={"price": "0.3"})
+
+    [plan] = plans(cluster)
+    assert (set(plan.nodes), plan.buys) == (set(nodes), {"large": 1})
+
+    new = deliver(cluster, "large")
+    for _ in nodes:
+        assert len(cluster.removed()) >= 1
+        carry_out(cluster, onto=new)
+    assert ending(cluster).setback is None
+
+
+def test_one_node_gives_way_to_a_mix_of_groups():
+    cluster = Cluster()
+    [node] = cluster.group("dear", 1, cpu=8, memory=32, tags=ON | {"price": "1"})
+    cluster.group("compute", cpu=6, memory=4, tags={"price": "0.3"})
+    cluster.group("memory", cpu=1, memory=30, tags={"price": "0.3"})
+    cluster.pods(shape(5, 1), on=node)
+    cluster.pods(shape(1, 28), on=node)
+
+    assert [plan.buys for plan in plans(cluster)] == [{"compute": 1, "memory": 1}]
+
+
+def test_pods_that_keep_apart_are_not_brought_together():
+    cluster, nodes = crowded([], [], tags=ON | {"price": "0.2"})
+    cluster.group("large", cpu=6, tags={"price": "0.3"})
+    for node in nodes:
+        cluster.pods(shape(2.5, anti_affinity=near(HOST, app="web")), on=node)
+
+    assert plans(cluster) == []
+
+
+def test_a_move_is_not_undone_until_it_has_cooled_down():
+    cluster, _ = oversized(check_cold=False)
+    plans(cluster)
+    new = deliver(cluster, "cheap")
+    cluster.settle()
+    carry_out(cluster, onto=new)
+    cluster.change("groups", "dear", tags={"price": "0.01"})
+
+    assert plans(cluster, minutes(60)) == []
+    assert [plan.buys for plan in plans(cluster, minutes(11))] == [{"dear": 1}]
+
+
+def test_demand_that_takes_the_new_node_keeps_the_old():
+    cluster, old = oversized()
+    plans(cluster)
+    cluster.pods(shape(4), on=deliver(cluster, "cheap"))
+    cluster.wait(minutes(6))
+
+    end = ending(cluster)
+    assert (end.setback, end.subject, type(end.keeper)) == (Setback.NODE_KEPT, old, NoRoom)
+    assert sizes(cluster) == {"dear": (1, 0), "cheap": (1, 0)}
+    assert cluster.removed() == []
+
+
+def test_a_claim_that_stays_unfilled_is_given_back():
+    cluster, _ = oversized()
+    plans(cluster)
+    cluster.resize("cheap")
+    cluster.wait(minutes(16))
+
+    assert ending(cluster).setback is Setback.NO_CAPACITY
+    assert sizes(cluster) == {"dear": (1, 0), "cheap": (0, 0)}
+
+
+def test_a_hold_or_a_rewind_ends_a_move_that_waits():
+    cluster, _ = oversized()
+    plans(cluster)
+    cluster.append(HoldPlaced("dear", Hold("rollout")))
+    assert ending(cluster).setback is Setback.NOT_ALLOWED
+    assert sizes(cluster)["cheap"] == (0, 0)
+
+    cluster, _ = oversized()
+    plans(cluster)
+    cluster.append(LogRewound(1))
+    assert cluster.state.verdicts.moves.current is None
+
+
+def test_an_aborted_removal_ends_its_move():
+    cluster, _ = crowded(*FITS)
+    plans(cluster)
+    [removal] = cluster.state.removals()
+    cluster.append(outcomes.RemovalAborted("a", removal.request.id, outcomes.PodArrived("p")))
+
+    assert ending(cluster).setback is Setback.REMOVAL_ABORTED
+    assert plans(cluster, minutes(30)) == []
+
+
+def test_a_claim_on_a_group_with_outdated_machines_is_no_demand():
+    cluster, _ = oversized()
+    cluster.change("groups", "cheap", tags={"price": "0.2"}, count=1)
+    cluster.append(outcomes.ForeignWriteSeen("cheap", "w", 0, 1, "", cluster.now))
+    cluster.append(ClaimEnded("cheap", "w"))
+    cluster.pods(shape(6), on=cluster.join(cluster.machine("cheap", outdated=True)))
+
+    assert plans(cluster)
+    assert sizes(cluster)["cheap"] == (1, 1)
+
+
+def ranked_groups(tags):
+    cluster = Cluster(expander="priority")
+    cluster.put("priorities", Priorities("tiers", (("spot",), ("fallback",))))
+    cluster.group("spot")
+    [node] = cluster.group("fallback", 1, tags=tags)
+    cluster.pods(shape(3), on=node)
+    return cluster, node
+
+
+def test_a_preferred_group_is_probed_after_each_back_off_until_the_load_can_move_back():
+    cluster, old = ranked_groups({"move-back": "true"})
+    assert [(plan.buys, plan.preferred) for plan in plans(cluster)] == [({"spot": 1}, True)]
+
+    cluster.change("groups", "spot", failure=LaunchFailure("1", "no capacity"))
+    assert ending(cluster).setback is Setback.NO_CAPACITY
+    assert sizes(cluster)["spot"] == (0, 0)
+    assert plans(cluster, minutes(5)) == []
+
+    assert plans(cluster, minutes(10))
+    deliver(cluster, "spot")
+    assert cluster.removed() == [old]
+
+
+def test_no_saving_moves_load_to_a_group_of_lower_priority():
+    cluster, _ = ranked_groups(ON)
+    cluster.group("unranked", tags={"price": "0.001"})
+
+    assert plans(cluster) == []
+
+
+def test_without_priorities_the_preferred_group_is_the_cheaper_for_its_size():
+    cluster, _ = crowded([3], tags={"move-back": "true"})
+    cluster.group("smaller", cpu=3, memory=1)
+    assert plans(cluster) == []
+
+    cluster.group("spot", tags={"price": "0.05"})
+    assert [plan.buys for plan in plans(cluster, minutes(11))] == [{"spot": 1}]
+
+
+def test_growth_comes_between_the_slices_of_a_pass_and_a_calm_cluster_falls_silent(monkeypatch):
+    monkeypatch.setattr(search, "STEPS_A_SLICE", 2)
+    monkeypatch.setattr(search, "BEST_TRIED", 1)
+    monkeypatch.setattr(search, "OTHERS_TRIED", 2)
+    cluster, _ = crowded(*[[2, 2]] * 6)
+    while not of_kind(events := cluster.decide().events, MovesSought):
+        cluster.append(*events)
+    cluster.append(*events)
+    assert events[0].queue
+
+    pods = cluster.pods(shape(4))
+    assert [type(event).__name__ for event in cluster.decide().events] == ["FloorRaised"]
+
+    cluster.drop("pods", *pods)
+    cluster.wait(minutes(30))
+    assert cluster.wait(minutes(30) + seconds(1)) == []
+
+
+@pytest.mark.parametrize(
+    ("schema", "key", "text"),
+    [
+        (MOVES, "min-saving", "15"),
+        (MOVES, "min-saving", "0%"),
+        (MOVES, "move-after", "0s"),
+        (REPAIRS, "repair-max-unready", "120%"),
+    ],
+)
+def test_a_bad_value_is_refused_by_its_key(schema, key, text):
+    with pytest.raises(ValueError, match=f"^{key}: '{text}'"):
+        schema.parse({key: text})
