@@ -8,6 +8,8 @@ from services.kube.http import connect as connect_kube
 from services.providers.clusterapi import connect
 from services.providers.contract import ProviderContract, eventually
 from services.providers.protocol import Surroundings
+from services.providers.provisioning_contract import ProvisioningContract
+from services.sandbox import manifests
 from services.sandbox.clusterapi.api import MAX_SIZE, MIN_SIZE
 from services.sandbox.stage import now
 
@@ -36,8 +38,21 @@ class ClusterApiRig:
     async def add_malformed_group(self):
         return await self._add("bad", size=None, annotations={MIN_SIZE: "few", MAX_SIZE: "3"})
 
+    async def add_base(self, machine_types):
+        options = {"version": self._stage.api.version, "publish_capacity": True}
+        for number in range(machine_types):
+            template = manifests.machine_template(f"type-{number}", **options)
+            template["metadata"]["labels"] = {"tidemark.dev/catalogue": "base"}
+            await self._stage.create(template)
+        return await self._add("base")
+
+    def groups(self):
+        deployments = self._stage.controllers.manager.deployments.items
+        return [f"MachineDeployment/{key}" for key in deployments]
+
     async def set_count(self, group, count):
-        await self._stage.scale(self._manifests[group], count)
+        path = self._stage.api.deployments.path(f"default/{_short(group)}")
+        await self._stage.management.patch(path, {"spec": {"replicas": count}}, version=None)
 
     async def stop_launches(self, group):
         self._stage.controllers.configure(f"default/{_short(group)}", preflight_blocked=True)
@@ -65,7 +80,7 @@ def _short(group):
     return group.rpartition("/")[2]
 
 
-class TestClusterApi(ProviderContract):
+class TestClusterApi(ProviderContract, ProvisioningContract):
     @pytest.fixture
     def rig(self, stage):
         return ClusterApiRig(stage)

@@ -28,6 +28,11 @@ class NodeGroup:
         return f"{self.kind.lower()}s"
 
     @property
+    def exists(self):
+        """Those that Tidemark creates come and go."""
+        return self.key in self.storage[self.plural]
+
+    @property
     def stored(self):
         return self.storage[self.plural][self.key]
 
@@ -45,7 +50,7 @@ class NodeGroup:
         return [{"key": "gpu", "effect": "NoSchedule"}] if self.pool == "gpu" else []
 
     def edit(self, **change):
-        if merge(self.stored, change) != self.stored:
+        if self.exists and merge(self.stored, change) != self.stored:
             self.storage.patch(self.plural, self.key, change)
 
     def owns(self, name):
@@ -73,7 +78,7 @@ class NodeGroup:
         return "it is rolling out" if self.is_rolling() else None
 
     def is_rolling(self):
-        if self.kind != "MachineDeployment":
+        if self.kind != "MachineDeployment" or not self.exists:
             return False
         version = _version(self.stored)
         old_sets = [s for s in self.members("machinesets") if _version(s) != version]

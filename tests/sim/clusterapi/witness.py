@@ -29,6 +29,8 @@ class Witness:
     def _changed(self, plural, change):
         group, call, item = self._group, self._storage.writer, change.old or change.new
         name = item["metadata"]["name"]
+        if not group.exists:
+            return
         if plural == "machines" and group.owns(name):
             going = not is_deleting(item) and (change.new is None or is_deleting(change.new))
             if call and going:

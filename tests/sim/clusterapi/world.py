@@ -2,7 +2,9 @@
 
 from msgspec.structs import replace
 
+from services.policies import KEYS
 from services.providers.clusterapi import connect
+from services.providers.clusterapi.lineage import MACHINE_TYPE, MADE_FROM
 from services.roller_coordinator.requests import abort_roll
 from services.sandbox import manifests
 from services.sandbox.clusterapi import Behaviour, ClusterApi, api
@@ -13,6 +15,8 @@ from tests.sim.kube.storage import is_deleting, key_of
 from tests.sim.people import Operator
 from tests.sim.world import POOL, GroupView
 
+LASTING = {f"tidemark.dev/{key}" for key in (*KEYS, "price")} | {MADE_FROM, MACHINE_TYPE}
+"""Settings, and the record of where a group came from. They are no marks of a removal."""
 KINDS = ("Cluster", "MachineDeployment", "MachineSet", "MachinePool", "Machine")
 
 
@@ -25,11 +29,11 @@ class ClusterApiWorld:
         self._storage = sim.cluster.storage
         self._groups = {}
         self._witnesses = []
-        self._version = rng.choice(["v1beta1", "v1beta2"])
+        self.version = rng.choice(["v1beta1", "v1beta2"])
         self._usual = Behaviour(reconcile_lag_s=rng.choice([0.05, 1]), boot_s=rng.choice([3, 40]))
         self._controllers = ClusterApi(
             sim.cluster.kube,
-            version=self._version,
+            version=self.version,
             now=sim.cluster.now,
             rng=fork(rng),
             behaviour=self._usual,
@@ -78,15 +82,22 @@ class ClusterApiWorld:
     ):
         group = NodeGroup(self._storage, kind, name, cpu, pool, has_machines)
         hardware = {"cpu": str(cpu), "labels": {POOL: pool}, "taints": group.taints}
-        common = {"name": name, "version": self._version}
+        common = {"name": name, "version": self.version}
         self._create(manifests.machine_template(**common, **hardware, pool_machines=has_machines))
         declared = manifests.capacity_annotations(**hardware)
         self._create(
             manifests.node_group(kind, **common, replicas=count, size=size, annotations=declared)
         )
-        self._groups[group.name] = group
-        self._witnesses.append(Witness(self._storage, self._sim.referee, group))
+        self.track(group)
         return group.name
+
+    def track(self, group):
+        if group.name not in self._groups:
+            self._groups[group.name] = group
+            self._witnesses.append(Witness(self._storage, self._sim.referee, group))
+
+    def node_group(self, name):
+        return self._groups[name]
 
     def provider(self, _process):
         return connect
@@ -97,7 +108,7 @@ class ClusterApiWorld:
                 name, g.count, *g.bounds, g.nodes(), g.cpu * 1000, {POOL: g.pool}, g.taints,
                 shrinks=g.has_machines,
             )
-            for name, g in self._groups.items()
+            for name, g in self._groups.items() if g.exists
         ]  # fmt: skip
 
     def heal(self):
@@ -115,14 +126,14 @@ class ClusterApiWorld:
             for key, item in self._storage[f"{kind.lower()}s"].items()
             for field in ("annotations", "finalizers")
             for mark in item["metadata"].get(field, ())
-            if "tidemark.dev/" in mark.removeprefix("sandbox.tidemark")
+            if ("tidemark.dev/" in mark.removeprefix("sandbox.tidemark") and mark not in LASTING)
             or mark == api.DELETE_MACHINE
         ]
 
     def roll_out(self, name):
         """A new version or, now and then, a return to one that an old MachineSet has."""
         group = self._groups[name]
-        if group.kind == "MachineDeployment":
+        if group.kind == "MachineDeployment" and group.exists:
             version = f"v1.34.{self._rng.randint(0, 3) if group.is_rolling() else self._fresh()}"
             group.edit(spec={"template": {"spec": {"version": version}}})
 
@@ -140,7 +151,9 @@ class ClusterApiWorld:
 
     def edit_count(self, name):
         group = self._groups[name]
-        group.edit(spec={"replicas": max(0, group.count + self._rng.choice([-2, -1, -1, 1, 1, 2]))})
+        if group.exists:
+            change = self._rng.choice([-2, -1, -1, 1, 1, 2])
+            group.edit(spec={"replicas": max(0, group.count + change)})
 
     def edit_bounds(self, name):
         bounds = {api.MIN_SIZE: self._rng.randint(0, 2), api.MAX_SIZE: self._rng.randint(2, 7)}
@@ -173,7 +186,7 @@ class ClusterApiWorld:
         names, kinds = self._controllers.api, self._sim.cluster.server.kinds
         kinds[names.api_version] = {f"{kind.lower()}s": kind for kind in KINDS}
         kinds[names.templates.api_version] = {names.templates.plural: api.TEMPLATE_KIND}
-        self._create(manifests.cluster(version=self._version))
+        self._create(manifests.cluster(version=self.version))
         self._sim.loop.spawn(self._controllers.run())
 
     def _create(self, manifest):
