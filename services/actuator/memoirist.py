@@ -18,6 +18,7 @@ from services.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube, NotFound
 from services.kube.policies import CONFIG_MAPS, WireConfigMap
 from services.runtime.alarm import Alarm
+from services.runtime.complaints import Complaints
 from services.runtime.leading import Term
 from store.heads import Mark
 
@@ -45,7 +46,10 @@ class Memoirist:
         self._memory: Memory | None = None
         self._version: str | None = None
         self._turn = asyncio.Lock()
-        self._complaint = ""
+        self._complaints = Complaints(
+            f"the ConfigMap {key} cannot be used, so pauses and settings may not outlast the "
+            "database. The actuator needs to get, create and patch it."
+        )
 
     async def recall(self) -> Memory:
         async with self._turn:
@@ -59,9 +63,9 @@ class Memoirist:
             async with self._turn:
                 await self._write(memory)
         except Unavailable as error:
-            self._complain("cannot be written", error)
+            self._complaints.make(error)
             return False
-        self._complaint = ""
+        self._complaints.forget()
         return True
 
     async def note_growth(self, group: str, count: int) -> None:
@@ -110,7 +114,7 @@ class Memoirist:
             if found := await self._find():
                 return msgspec.json.decode(found.data.get(KEY, "{}"), type=Memory)
         except (Denied, msgspec.DecodeError) as error:
-            self._complain("cannot be read", error)
+            self._complaints.make(error)
         return Memory()
 
     async def _find(self) -> WireConfigMap | None:
@@ -136,12 +140,3 @@ class Memoirist:
             path = CONFIG_MAPS.path(self._key)
             written = await self._kube.patch(path, {"data": data}, version=self._version)
         self._version = written.resource_version
-
-    def _complain(self, what: str, error: Exception) -> None:
-        if what != self._complaint:
-            logger.warning(
-                f"the ConfigMap {self._key} {what}, so pauses and settings may not outlast the "
-                "database. The actuator needs to get, create and patch it.",
-                error=str(error),
-            )
-        self._complaint = what

@@ -1,68 +1,28 @@
 """`tidemark status`."""
 
 import asyncio
-from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from events.cluster import PodPhase
-from events.intents import Claim, Hold
-from events.orders import HANDS_OFF, PAUSED, MinimumOrdered, Pause
 from events.state import State
+from events.workloads import Workload
 from services.cli import options
-from services.cli.output import moment, say, say_json, say_table
+from services.cli.output import say_json
+from services.cli.status_report import (
+    GroupStatus,
+    RemovalStatus,
+    Status,
+    WorkloadStatus,
+    say_status,
+    say_statuses,
+)
 from services.cli.wording import word
-from services.roles import Role
 
 if TYPE_CHECKING:
     from services.runtime.follower import Follower
 
 NEWS = timedelta(days=1)
-
-
-class RemovalStatus(msgspec.Struct):
-    id: str
-    machine: str
-    node: str
-    stage: str
-
-
-class GroupStatus(msgspec.Struct):
-    name: str
-    min_size: int
-    max_size: int
-    floor: int
-    desired: int
-    count: int
-    ready: int
-    claims: list[Claim]
-    holds: list[Hold]
-    removals: list[RemovalStatus]
-    roll: str | None
-    contested_by: str | None
-    stalled: str
-    backed_off_until: datetime | None
-    pauses: list[Pause]
-    """Its own. The cluster's cover it too."""
-    ordered: MinimumOrdered | None
-
-
-class Status(msgspec.Struct):
-    cluster: str
-    position: int
-    view_confirmed_at: datetime | None
-    view_fresh: bool
-    leaders: dict[str, str]
-    nodes: int
-    unschedulable_pods: int
-    groups: list[GroupStatus]
-    set_aside: dict[str, str]
-    config_error: str
-    pauses: list[Pause]
-    policy_errors: list[tuple[str, str]]
-    rewound_at: datetime | None
 
 
 def status(
@@ -87,9 +47,9 @@ def status(
         return [await read(follower) async for follower in follow_each(database)]
 
     if all_clusters:
-        (say_json if as_json else _say_statuses)(asyncio.run(read_all()))
+        (say_json if as_json else say_statuses)(asyncio.run(read_all()))
     else:
-        (say_json if as_json else _say_status)(asyncio.run(read_one()))
+        (say_json if as_json else say_status)(asyncio.run(read_one()))
 
 
 def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime) -> Status:
@@ -104,12 +64,22 @@ def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime
         nodes=len(state.nodes),
         unschedulable_pods=sum(pod.phase is PodPhase.UNSCHEDULABLE for pod in state.pods.values()),
         groups=[_group(state, name, now) for name in sorted(state.intents) if name in state.groups],
+        workloads=[_workload(state, each, now) for each in state.workloads.values()],
         set_aside={name: problem.message for name, problem in state.problems.items()},
         config_error=state.policies.error,
         pauses=state.orders.pauses_on(),
         policy_errors=list(policy_errors(state)),
         rewound_at=state.rewound_at if state.rewound_at and now - state.rewound_at < NEWS else None,
     )
+
+
+def _workload(state: State, workload: Workload, now: datetime) -> WorkloadStatus:
+    from services.explanations.workloads import standing_of
+    from services.scheduling import Clock
+
+    standing = standing_of(state, workload, Clock(now))
+    trouble = standing.message if standing.is_trouble else ""
+    return WorkloadStatus(workload.name, word(workload.phase), trouble)
 
 
 def _group(state: State, name: str, now: datetime) -> GroupStatus:
@@ -146,73 +116,3 @@ def _group(state: State, name: str, now: datetime) -> GroupStatus:
         pauses=state.orders.pauses_on(group)[len(state.orders.pauses_on()) :],
         ordered=order if order and order.at_least and order.until > now else None,
     )
-
-
-def _say_statuses(statuses: list[Status]) -> None:
-    for status in statuses:
-        _say_status(status)
-        say()
-    say(f"{len(statuses)} {'cluster' if len(statuses) == 1 else 'clusters'} in this database.")
-
-
-def _say_status(status: Status) -> None:
-    say(
-        f"Cluster {status.cluster}, at position {status.position}: "
-        f"{status.nodes} nodes, {status.unschedulable_pods} unschedulable pods."
-    )
-    for pause in status.pauses:
-        say(f"The whole cluster is {_paused(pause)}")
-    if status.rewound_at:
-        say(f"At {moment(status.rewound_at)} the database was found restored or emptied.")
-    if idle := [role for role in Role if role not in status.leaders]:
-        say(f"Not running: {', '.join(idle)}.")
-    if not status.view_fresh:
-        last = f"since {moment(status.view_confirmed_at)}" if status.view_confirmed_at else "yet"
-        say(f"The watcher has not confirmed its view {last}, so nothing will be removed.")
-    say()
-    if status.groups:
-        say_table(
-            ("GROUP", "MIN", "MAX", "FLOOR", "CLAIMED", "COUNT", "READY"),
-            [
-                (g.name, g.min_size, g.max_size, g.floor, g.desired - g.floor, g.count, g.ready)
-                for g in status.groups
-            ],
-        )
-    else:
-        say("No node groups. Check --nodes, --node-group-auto-discovery and the groups' bounds.")
-    notes = [f"{group.name}: {note}" for group in status.groups for note in _notes(group, status)]
-    notes += [f"Set aside, {name}: {why}" for name, why in status.set_aside.items()]
-    notes += [f"{group}: ignoring {error}" for group, error in status.policy_errors]
-    if status.config_error:
-        notes.append(f"The last good settings stand. {status.config_error}")
-    for line in ["", *notes] if notes else ():
-        say(line)
-
-
-def _paused(pause: Pause) -> str:
-    since = f" since {moment(pause.since)}" if pause.since else ""
-    how = "paused, hands off," if pause.hands_off else "paused"
-    return f"{how} by {pause.who}{since}" + (f": {pause.why}" if pause.why else "")
-
-
-def _notes(group: GroupStatus, status: Status) -> Iterator[str]:
-    yield from map(_paused, group.pauses)
-    if order := group.ordered:
-        why = f": {order.why}" if order.why else ""
-        yield f"at least {order.at_least} until {moment(order.until)}, ordered by {order.who}{why}"
-    for hold in group.holds:
-        if not (hold.name in (PAUSED, HANDS_OFF) and (group.pauses or status.pauses)):
-            yield f"held ({hold.name}): {hold.detail}"
-    for claim in group.claims:
-        until = f" until {moment(claim.until)}" if claim.until else ""
-        yield f"{claim.size} claimed by {claim.owner or 'another writer'}{until}: {claim.reason}"
-    for removal in group.removals:
-        yield f"removing {removal.node or removal.machine}: {removal.stage}"
-    if group.roll:
-        yield f"its roll is {group.roll}; see `tidemark roll status`"
-    if group.contested_by:
-        yield f"contested: {group.contested_by} keeps undoing Tidemark's writes, so it backs off"
-    if group.stalled:
-        yield f"cannot grow: {group.stalled}"
-    if group.backed_off_until:
-        yield f"backed off until {moment(group.backed_off_until)}"

@@ -15,6 +15,7 @@ from events.intents import LogRewound
 from events.state import State
 from services.backoff import Backoff
 from services.runtime.alarm import Alarm
+from services.runtime.complaints import Complaints
 from services.runtime.vitals import Vitals
 from store.bus import Bus
 from store.errors import Conflict, DatabaseDown
@@ -70,18 +71,17 @@ class Follower:
     async def run(self, poll_s: float) -> NoReturn:
         await self.bus.subscribe(self.log.cluster, self._offer)
         backoff = Backoff(self._rng, longest_s=2)
-        complaint = ""
+        complaints = Complaints("cannot follow the log. Check --database.")
         with self.vitals.expecting("following the log") as moved:
             while True:
                 moved()
                 try:
                     await self.catch_up()
                     backoff.reset()
-                    complaint = ""
+                    complaints.forget()
                     await self._behind.wait(poll_s)
                 except DatabaseDown as error:
-                    if complaint != (complaint := str(error)):
-                        logger.warning("cannot follow the log. Check --database.", error=complaint)
+                    complaints.make(error)
                     await backoff.wait()
 
     async def append(self, draft: Draft) -> list[Entry]:

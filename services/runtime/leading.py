@@ -19,6 +19,7 @@ from events.state import State
 from services.backoff import Backoff
 from services.errors import Unavailable
 from services.runtime.alarm import Alarm
+from services.runtime.complaints import Complaints
 from services.runtime.follower import Follower, mark_of
 from services.runtime.pace import Pace
 from services.runtime.tasks import race
@@ -54,13 +55,14 @@ class Term:
         """Return once the events are in the log and in `state`, or raise `Conflict`."""
         draft = self.follower.log.draft(events, self.lease, seen or mark_of(self.state), basis)
         backoff = Backoff(self.rng, longest_s=1)
+        complaints = Complaints("cannot append", role=self.lease.role)
         while True:
             try:
                 await self.follower.append(draft)
                 break
             except DatabaseDown as error:
                 # The lease bounds this loop: it cannot be renewed either.
-                logger.warning("cannot append", role=self.lease.role, error=str(error))
+                complaints.make(error)
                 await backoff.wait()
             except Diverged:
                 raise Deposed(self.lease.role) from None
@@ -123,19 +125,18 @@ class Candidate:
         A process that is `alone` knows that an earlier holder is dead, and does not wait for it.
         """
         log, length = self.follower.log, timedelta(seconds=self.pace.lease_s)
-        complaint = ""
+        complaints = Complaints("not leading", role=role)
         while True:
             try:
                 asked = asyncio.get_running_loop().time()
                 lease = await log.take_lease(role, self.identity, length, by_force=alone)
-                alone, complaint = False, ""
+                alone = False
+                complaints.forget()
                 if lease:
                     self.follower.note_write()
                     await self._hold(lease, asked, service)
             except (Deposed, DatabaseDown, Unavailable) as error:
-                if complaint != (complaint := str(error)):
-                    cause = type(error).__name__
-                    logger.warning("not leading", role=role, cause=cause, error=complaint)
+                complaints.make(error)
             await asyncio.sleep(self.pace.standby_s)
 
     async def _hold(self, lease: Lease, since: float, service: Service) -> None:
@@ -154,7 +155,7 @@ class Candidate:
 
     async def _serve(self, lease: Lease, service: Service) -> None:
         await self.follower.catch_up()
-        logger.info("leading", role=lease.role, epoch=lease.epoch)
+        logger.info("leading", role=lease.role, epoch=lease.epoch, holder=lease.holder)
         term = Term(self.follower, self.follower.state, lease, self.pace, self.rng)
         replaced = asyncio.Event()
         self.follower.leading.add(lease.role)

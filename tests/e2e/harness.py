@@ -240,5 +240,5 @@ async def empty(stage):
         unpaused = {"metadata": {"annotations": {"tidemark.dev/paused": None}}}
         await kube.patch(NAMESPACES.path("kube-system"), unpaused, version=None)
         for lease in await kube.list(LEASES.path(), Object):
-            if "tidemark" in lease.metadata.name:
+            if "tidemark" in lease.metadata.name or lease.metadata.name == "cluster-autoscaler":
                 await kube.delete(LEASES.path(lease.metadata.key))
