@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from events import workloads as told
 from events.base import Fact, Value
 from events.intents import LogRewound
+from events.orders import OutageEnded
 from events.workloads import Phase, Readings, SleepRequested, WakeRequested, Workload
 
 RESETS_OF_A_FIGHT = 3
@@ -76,7 +77,8 @@ class Lives(msgspec.Struct):
         self.of[workload.name] = _read(self.of[workload.name], workload, readings, at)
 
     def apply(self, event: Fact, workloads: dict[str, Workload], at: datetime) -> None:
-        if isinstance(event, LogRewound):
+        if isinstance(event, LogRewound | OutageEnded):
+            # Whatever woke meanwhile is not in this log.
             self.of = {k: replace(v, request=None, stirred_at=at) for k, v in self.of.items()}
         elif isinstance(event, told.WorkloadFact) and (life := self.of.get(event.workload)):
             if workload := workloads.get(event.workload):
@@ -106,6 +108,7 @@ def _ruled(life: Life, old: Workload, new: Workload, at: datetime) -> Life:
         life = replace(life, request=None, wake=None, expects_pods=False, refused="")
     elif isinstance(life.request, SleepRequested):
         life = replace(life, request=None)
+    life = replace(life, settled_at=None)
     same_signal = old.rules and new.rules and old.rules.metrics == new.rules.metrics
     return life if same_signal else replace(life, stirred_at=at)
 
@@ -134,8 +137,10 @@ def _follow(life: Life, workload: Workload, event: told.WorkloadFact, at: dateti
             return replace(life, request=event, requested_at=at, wake=event, expects_pods=True)
         case told.WorkloadScaled() if _is_open(life, event.replicas):
             return replace(life, request=None, settled_at=at, refused="")
+        case told.ScaleAbandoned(replicas=0) if _is_open(life, 0):
+            return replace(life, request=None, stirred_at=at)
         case told.ScaleAbandoned() if _is_open(life, event.replicas):
-            return replace(life, request=None, settled_at=at, stirred_at=at)
+            return replace(life, request=None, settled_at=at, wake=None, expects_pods=False)
         case told.ScaleRefused() if _is_open(life, event.replicas):
             life = replace(life, refused=event.detail)
             return life if event.replicas else replace(life, request=None, settled_at=at)

@@ -16,14 +16,12 @@ PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager
 CONTROLLERS = (
     "deployment,replicaset,disruption,daemonset,podgc,statefulset,horizontalpodautoscaling"
 )
-QUICK_HPA = (
-    "--horizontal-pod-autoscaler-sync-period=2s",
-    "--horizontal-pod-autoscaler-downscale-stabilization=2s",
-)
 
 
 @contextmanager
-def control_plane(*, schedules: bool = True, feature_gates: str = "") -> Iterator[Path]:
+def control_plane(
+    *, schedules: bool = True, feature_gates: str = "", hpa_sync_s: int = 2
+) -> Iterator[Path]:
     """Yields an administrator's kubeconfig. A management cluster has no use for `schedules`."""
     with Processes() as processes:
         etcd, apiserver, scheduler, controller_manager = map(find_tool, PROGRAMS)
@@ -49,7 +47,12 @@ def control_plane(*, schedules: bool = True, feature_gates: str = "") -> Iterato
             processes.start("kube-scheduler", [scheduler, *flags])
             processes.start(
                 "kube-controller-manager",
-                [controller_manager, *flags, f"--controllers={CONTROLLERS}", *QUICK_HPA],
+                [
+                    controller_manager,
+                    *flags,
+                    f"--controllers={CONTROLLERS}",
+                    *_hpa_flags(hpa_sync_s),
+                ],
             )
         yield kubeconfig
 
@@ -58,6 +61,13 @@ def serving_certificate(kubeconfig: Path) -> tuple[Path, Path]:
     """The API server's own, with its key. An aggregated API on the same host can borrow it."""
     folder = kubeconfig.parent / "certificates"
     return folder / "apiserver.crt", folder / "apiserver.key"
+
+
+def _hpa_flags(sync_s: int) -> list[str]:
+    return [
+        f"--horizontal-pod-autoscaler-sync-period={sync_s}s",
+        f"--horizontal-pod-autoscaler-downscale-stabilization={sync_s}s",
+    ]
 
 
 def _etcd_flags(client_port: int, peer_port: int) -> list[str]:

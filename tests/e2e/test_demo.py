@@ -1,5 +1,6 @@
 """The demo runs from an installed copy, and leaves nothing behind."""
 
+import gzip
 import os
 import pty
 import signal
@@ -110,6 +111,23 @@ def test_a_wheel_and_the_git_url_each_run_the_demo_outside_the_checkout(tmp_path
         command = [tidemark, "events", "--json", "--database=sqlite:///tidemark-demo/tidemark.db"]
         assert "machine_deleted" in subprocess.check_output(command, cwd=folder, text=True)
         replay_logs(folder / "tidemark-demo")
+
+
+def test_the_zero_demo_tells_its_story_and_its_log_replays_redacted_too(tmp_path):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with demo([*TIDEMARK, "demo", "zero"], tmp_path, **pipes) as process:
+        told = process.communicate()[0]
+
+    assert process.returncode == 0, told
+    assert "HPA controller asked for 5 encoders" in told
+    assert told.count("no pod, no machine, no cost") == 2
+    options = {"cwd": tmp_path / "tidemark-demo", "env": clean_environment(), "check": True}
+    subprocess.run([*TIDEMARK, "export", "--redact", "hidden.jsonl.gz"], **options)
+    subprocess.run([*TIDEMARK, "replay", "--database=hidden.jsonl.gz"], **options)
+    hidden = gzip.decompress((tmp_path / "tidemark-demo/hidden.jsonl.gz").read_bytes())
+    assert b"wake_requested" in hidden
+    assert b"encoder" not in hidden and b"videos" not in hidden
+    replay_logs(tmp_path / "tidemark-demo")
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "sigkill"])

@@ -1,11 +1,11 @@
-"""Reads again, just before a sleep, all that it was decided on."""
+"""Reads again, just before a write, all that it was decided on."""
 
 import asyncio
 
 from events.workloads import Loss, Phase, Rules, Workload
 from services.actuator.pauses import standing_pause
-from services.kube.client import Kube
-from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
+from services.kube.client import Denied, Kube
+from services.kube.workloads.hpas import HPAS, Hpa, WireHpa, read_hpa
 from services.kube.workloads.metrics import Meters, Question, judge
 from services.kube.workloads.targets import Target
 from services.runtime.leading import Term
@@ -18,13 +18,27 @@ async def objection(
     is_same = (workload.phase, workload.replicas) == (Phase.AWAKE, target.replicas)
     if not (is_same and rules and rules.are_ours) or target.is_marked:
         return "its count has changed"
-    wire = await kube.find(HPAS.path(f"{namespace}/{rules.hpa}"), WireHpa)
-    hpa = read_hpa(wire) if wire else None
+    hpa = await _read_hpa(kube, workload)
     if not hpa or (hpa.target, hpa.rules) != (workload.target, rules) or rules.paused:
         return "its HPA has changed"
     if await standing_pause(term, kube):
         return "the cluster is paused"
     return await _busy(term, meters, namespace, rules)
+
+
+async def is_paused(kube: Kube, workload: Workload) -> bool:
+    """An HPA that Tidemark may not read must not keep its target asleep."""
+    try:
+        hpa = await _read_hpa(kube, workload)
+    except Denied:
+        return False
+    return bool(hpa and hpa.target == workload.target and hpa.rules and hpa.rules.paused)
+
+
+async def _read_hpa(kube: Kube, workload: Workload) -> Hpa | None:
+    key = workload.rules and f"{workload.target.namespace}/{workload.rules.hpa}"
+    wire = await kube.find(HPAS.path(key), WireHpa) if key else None
+    return read_hpa(wire) if wire else None
 
 
 async def _busy(term: Term, meters: Meters, namespace: str, rules: Rules) -> str | None:

@@ -11,7 +11,7 @@ from events import workloads as told
 from events.entries import Entry
 from events.workloads import Phase, SleepRequested, WakeRequested, Workload
 from services.actuator.workloads import writes
-from services.actuator.workloads.last_look import objection
+from services.actuator.workloads.last_look import is_paused, objection
 from services.backoff import Backoff
 from services.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube
@@ -105,6 +105,8 @@ class Mover:
 
     async def _wake(self, workload: Workload, request: WakeRequested) -> told.WorkloadEvent | None:
         async with self._waking:
+            if await is_paused(self._kube, workload):
+                return told.ScaleAbandoned(workload.name, request.replicas, "it is paused")
             target = await self._read(workload)
             if not self._stands(request):
                 return None

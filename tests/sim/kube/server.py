@@ -7,6 +7,7 @@ import msgspec
 
 from services.kube.client import Response
 from tests.sim.kube.budgets import evict
+from tests.sim.kube.scaling import COUNT_FIELDS, read_scale, write_object, write_scale
 from tests.sim.kube.selectors import matcher
 from tests.sim.kube.storage import Rejected
 
@@ -57,6 +58,10 @@ class ApiServer:
         self.storage = storage
         self.kinds = dict(BUILT_IN)
         """By API version, then plural."""
+        self.aggregated = {}
+        """By API version: what answers a GET of a route."""
+        self.forbidden = set()
+        """The plurals that Tidemark has no permission for."""
         self._page_size = page_size
         self._continued = {}
         storage.create("namespaces", {"metadata": {"name": "kube-system"}})
@@ -74,6 +79,12 @@ class ApiServer:
     def _route(self, method, route, query, sent):
         if not route.plural:
             return msgspec.json.encode(self._discover(route.api_version))
+        if route.api_version in self.aggregated:
+            return msgspec.json.encode(self.aggregated[route.api_version](route))
+        if route.plural in self.forbidden and self.storage.writer:
+            raise Rejected(403, f"{route.plural} is forbidden")
+        if route.plural in COUNT_FIELDS and (route.subresource or method == "PATCH"):
+            return msgspec.json.encode(self._scale(method, route, query, sent))
         if route.plural not in self.kinds.get(route.api_version, ()):
             raise Rejected(404, "the server could not find the requested resource")
         if method != "GET":
@@ -101,6 +112,12 @@ class ApiServer:
             case "DELETE", "":
                 return storage.delete(route.plural, route.key, sent)
         raise AssertionError(f"the simulator does not serve {method} {route}")
+
+    def _scale(self, method, route, query, sent):
+        if method == "GET":
+            return read_scale(self.storage, route.plural, route.key)
+        write = write_scale if route.subresource else write_object
+        return write(self.storage, route.plural, route.key, sent, query["fieldManager"])
 
     def _admit(self, route, sent):
         # Only a kubelet may give its object a status at birth.
@@ -135,7 +152,8 @@ class ApiServer:
             groups = dict.fromkeys(each.partition("/")[0] for each in self.kinds if "/" in each)
             return {"groups": [self._discover(group) for group in groups]}
         if name in self.kinds:
-            kinds = self.kinds[name].items()
+            kinds = [*self.kinds[name].items()]
+            kinds += [(f"{plural}/scale", "Scale") for plural, _ in kinds if plural in COUNT_FIELDS]
             return {"resources": [{"name": plural, "kind": kind} for plural, kind in kinds]}
         versions = [
             {"groupVersion": served, "version": served.partition("/")[2]}

@@ -1,0 +1,112 @@
+"""From a sleeping workload's metric changing to the write of its replicas, at the worst moment."""
+
+import argparse
+import asyncio
+import random
+import statistics
+import sys
+import time
+
+from events.settings import Settings
+from services.kube.objects import Object, Resource
+from services.kube.workloads.marks import LABEL, Mark, marked
+from services.sandbox import manifests
+from services.sandbox.autoscaler import Autoscaler
+from services.sandbox.control_plane import control_plane
+from services.sandbox.informer import Informer
+from services.sandbox.metrics_api import serve_metrics
+from services.sandbox.processes import Processes
+from services.sandbox.stage import open_stage, until
+from tests.bench.figures import Figure, report
+from tests.bench.rig import DEFAULT_COMMAND, PATIENCE_S
+
+SIZES = (200, 2000)
+SAMPLES = 20
+MARGIN_S = 0.25
+RATE_SPAN_S = 10
+HPA_SYNC_S = 60
+"""At zero the HPA controller has no part in a wake, and its syncs would fill a core."""
+DEPLOYMENTS = Resource("apps/v1", "deployments")
+
+
+def figures(sizes=SIZES):
+    return [figure for size in sizes for figure in asyncio.run(measure(size))]
+
+
+async def measure(size):
+    with control_plane(hpa_sync_s=HPA_SYNC_S) as kubeconfig, Processes() as processes:
+        async with open_stage(kubeconfig) as stage, serve_metrics(stage) as metrics:
+            names = await _populate(stage, metrics, size)
+            command = [part.replace("{kubeconfig}", str(kubeconfig)) for part in DEFAULT_COMMAND]
+            Autoscaler(processes, processes.folder, {"tidemark": command}).start()
+            assert await until(lambda: len(metrics.requests) == size, PATIENCE_S), "never polled"
+            assert await _all_are_told(stage, size), "the HPAs never got their conditions"
+            before = metrics.requests.total()
+            await asyncio.sleep(RATE_SPAN_S)
+            rate = (metrics.requests.total() - before) / RATE_SPAN_S
+            delays_s = await _wake(stage, metrics, random.sample(names, SAMPLES))
+    settings, work = Settings(), f"{size:,} asleep"
+    cap = settings.metric_requests_per_second
+    interval_s = max(settings.metric_poll_interval.total_seconds(), size / cap)
+    return [
+        Figure(f"{work}: metric to replica write, median", statistics.median(delays_s), "s"),
+        Figure(f"{work}: the slowest of {SAMPLES}", max(delays_s), "s", interval_s + MARGIN_S),
+        Figure(f"{work}: metric requests", rate, "/s", at_most=cap * 1.01),
+    ]
+
+
+async def _populate(stage, metrics, size):
+    """Each has a metric of its own, and bears the mark of an earlier Tidemark."""
+    names = [f"worker-{number}" for number in range(size)]
+    await stage.add_group("workers", cpu="64", replicas=1, size=(1, 1))
+    for name in names:
+        target = manifests.deployment(name, 0, cpu="100m")
+        target["metadata"] |= marked(Mark())
+        metrics.set(name, 0)
+        await stage.create(target, manifests.hpa(target, manifests.metric(name)))
+    return names
+
+
+async def _all_are_told(stage, size):
+    """A first start writes a condition to every HPA, which is no part of the steady state."""
+    path = "/apis/autoscaling/v2/horizontalpodautoscalers"
+    for _ in range(PATIENCE_S // 10):
+        hpas = await stage.workload.list(path, dict)
+        if sum("TidemarkScaleToZero" in str(each["status"]) for each in hpas) == size:
+            return True
+        await asyncio.sleep(10)
+    return False
+
+
+async def _wake(stage, metrics, names):
+    woke_at, targets = {}, Informer(stage.workload, DEPLOYMENTS, Object)
+    targets.on_change.append(
+        lambda target: (
+            LABEL in target.metadata.labels
+            or woke_at.setdefault(target.metadata.name, time.perf_counter())
+        )
+    )
+    watching = asyncio.create_task(targets.run(random.Random(), 3600))
+    await asyncio.sleep(2)
+
+    async def sample(turn, name):
+        await asyncio.sleep(turn * 0.7)
+        # Just after a poll, so that the change waits for a whole interval.
+        polls = metrics.requests[name]
+        while metrics.requests[name] == polls:
+            await asyncio.sleep(0.005)
+        metrics.set(name, 10)
+        changed_at = time.perf_counter()
+        assert await until(lambda: name in woke_at, PATIENCE_S), f"{name} never woke"
+        return woke_at[name] - changed_at
+
+    try:
+        return await asyncio.gather(*(sample(*each) for each in enumerate(names)))
+    finally:
+        watching.cancel()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", type=int, action="append", help="Repeats.")
+    sys.exit(not report(figures(parser.parse_args().workloads or SIZES)))

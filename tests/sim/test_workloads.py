@@ -1,0 +1,152 @@
+"""Directed runs of scaling to zero, and proof that the simulator's judge of it can fail."""
+
+from unittest.mock import AsyncMock
+
+import pytest
+
+from events import encode
+from services.actuator.workloads import mover
+from services.kube.workloads.targets import Target
+from services.watcher.workloads import roster
+from tests.sim.checks.violation import Rule, Violation
+from tests.sim.faults import set_database_down
+from tests.sim.features.sleepers import HPAS, Sleeper
+from tests.sim.features.workloads import serve_workloads, unmet_by
+from tests.sim.fleet import EMBEDDED, LEISURELY
+from tests.sim.process import Trap
+from tests.sim.simulation import Simulation
+
+
+def play(direct, plural="statefulsets"):
+    with Simulation(1) as sim:
+        sim.fleet.layout, sim.fleet.pace = EMBEDDED, LEISURELY
+        sim.world.add_group("red", count=1, size=(0, 5))
+        sleepers = {}
+        serve_workloads(sim, sleepers)
+        worker = sleepers["worker"] = Sleeper(sim, "worker", plural, cpu="3")
+
+        def wait(seconds):
+            sim.loop.run_until(sim.loop.now + seconds)
+
+        sim.fleet.start()
+        direct(sim, worker, wait)
+        if fault := next(unmet_by(worker), None):
+            raise Violation(*fault)
+        sim.auditor.finish()
+
+
+def running(sim):
+    return sum(pod["status"]["phase"] == "Running" for pod in sim.cluster.storage["pods"].values())
+
+
+def work_arrives_as_a_sleep_is_decided(sim, worker, wait):
+    def arrive(_call):
+        worker.set_queue(5)
+        sim.cluster.network.link.down = True
+        sim.loop.after(3, setattr, sim.cluster.network.link, "down", False)
+
+    sim.traps.append(Trap("after", "sleep_requested", arrive))
+    wait(150)
+    assert (worker.queue, sim.referee.tally["slept"]) == (5, 0)
+
+
+def a_person_stops_a_busy_worker(sim, worker, wait):
+    worker.set_queue(5)
+    wait(60)
+    worker.scale(0)
+    wait(100)
+    assert worker.replicas == 0
+
+
+def the_hpa_and_the_database_go_while_tidemark_is_down(sim, worker, wait):
+    wait(100)
+    assert worker.zero_by == "tidemark"
+    sim.fleet.kill(sim.fleet.running()[0], down_s=20)
+    worker.set_leaving("deletion")
+    sim.database.restore(sim.database.empty)
+    wait(300)
+
+
+def work_arrives_while_sql_is_down(sim, worker, wait):
+    wait(300)
+    assert (worker.replicas, len(sim.cluster.storage["nodes"])) == (0, 0)
+    set_database_down(sim, True)
+    worker.set_queue(25)
+    wait(400)
+    assert running(sim) == 3
+    set_database_down(sim, False)
+    wait(200)
+    assert sim.auditor.state.workload_lives.of["StatefulSet/default/worker"].resets is None
+
+
+def tidemark_dies_between_the_mark_and_the_count(sim, worker, wait):
+    sim.traps.append(Trap("after", "PATCH crews", lambda call: sim.fleet.kill(call.process, 5)))
+    wait(400)
+    assert (sim.traps, worker.zero_by) == ([], "tidemark")
+
+
+def hpas_may_not_be_read(sim, worker, wait):
+    wait(100)
+    assert worker.zero_by == "tidemark"
+    sim.cluster.server.forbidden.add(HPAS)
+    sim.fleet.kill(sim.fleet.running()[0], down_s=1)
+    sim.demand.add("web", 2, cpu="3")
+    wait(300)
+    assert running(sim) == 3
+    sim.demand.scale("web", 0)
+    wait(300)
+    assert len(sim.cluster.storage["nodes"]) == 1
+    worker.set_queue(1)
+
+
+def the_metric_fails_and_quotes_a_password(sim, worker, wait):
+    worker.set_outage("failed")
+    wait(150)
+    assert worker.replicas == 1
+    assert b"answered 500" in encode(sim.auditor.entries)
+    assert b"hunter2" not in encode([sim.auditor.entries, sim.cluster.storage["events"]])
+    worker.set_queue(1)
+
+
+SCENES = {
+    work_arrives_as_a_sleep_is_decided: "statefulsets",
+    a_person_stops_a_busy_worker: "crews",
+    the_hpa_and_the_database_go_while_tidemark_is_down: "crews",
+    work_arrives_while_sql_is_down: "statefulsets",
+    tidemark_dies_between_the_mark_and_the_count: "crews",
+    hpas_may_not_be_read: "statefulsets",
+    the_metric_fails_and_quotes_a_password: "statefulsets",
+}
+SAFEGUARDS = {
+    "a last look at the queue": (
+        work_arrives_as_a_sleep_is_decided,
+        Rule.SLEEP,
+        (mover, "objection", AsyncMock(return_value=None)),
+    ),
+    "the mark": (
+        a_person_stops_a_busy_worker,
+        Rule.SLEEP,
+        (Target, "is_asleep", property(lambda target: not target.replicas)),
+    ),
+    "the search for marks": (
+        the_hpa_and_the_database_go_while_tidemark_is_down,
+        Rule.CONVERGES,
+        (roster, "find_marked", AsyncMock(return_value=[])),
+    ),
+}
+
+
+@pytest.mark.parametrize("scene", SCENES, ids=lambda scene: scene.__name__)
+def test_tidemark_comes_through(scene):
+    play(scene, SCENES[scene])
+
+
+@pytest.mark.parametrize("name", SAFEGUARDS)
+def test_the_simulator_notices_the_lack_of(name, monkeypatch):
+    scene, rule, patch = SAFEGUARDS[name]
+    monkeypatch.setattr(*patch)
+
+    with pytest.raises(Violation) as caught:
+        play(scene, SCENES[scene])
+
+    assert caught.value.rule is rule, caught.value

@@ -1,0 +1,157 @@
+import json
+from datetime import timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from events.shapes import Requirement
+from events.workloads import Loss, Outage, Phase, Ref, Unfit
+from services.kube.client import Kube, Response, decode
+from services.kube.objects import Resource
+from services.kube.workloads.hpas import WireHpa, read_hpa
+from services.kube.workloads.kinds import Kinds, Served
+from services.kube.workloads.marks import NOTE, Mark, marked
+from services.kube.workloads.metrics import Meters, Question, judge
+from services.kube.workloads.selector_text import format_selector, parse_selector
+from services.kube.workloads.targets import read_target, workload_fact
+from services.sandbox import manifests
+from tests.unit.builders import NOON, minutes, shape
+
+REF = Ref("apps", "Deployment", "default", "worker")
+DEPLOYMENTS = Served("apps", "Deployment", Resource("apps/v1", "deployments"), True)
+EXTERNAL = "/apis/external.metrics.k8s.io/v1beta1/namespaces/default"
+
+
+class Canned:
+    def __init__(self, answers):
+        self._answers = answers
+
+    async def request(self, _method, path, _query, _body):
+        answer = self._answers.get(path, Response(404))
+        return (
+            answer if isinstance(answer, Response) else Response(200, json.dumps(answer).encode())
+        )
+
+
+def rules_of(*metrics, **choices):
+    metrics = metrics or (manifests.metric("jobs"), manifests.metric("lag", value="5"))
+    hpa = manifests.hpa(manifests.deployment("worker"), *metrics, **choices)
+    return read_hpa(decode(json.dumps(hpa).encode(), WireHpa)).rules
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("2", [2000, 2000]), ("lag=1k", [0, 10**6]), ("lag=5, 500m", [500, 5000])],
+)
+def test_a_threshold_is_for_every_metric_or_for_one_by_name(text, expected):
+    assert [m.activation_milli for m in rules_of(activation_threshold=text).metrics] == expected
+
+
+@pytest.mark.parametrize(
+    ("choices", "complaint"),
+    [
+        ({"scale_to_zero": "yes"}, "scale-to-zero: 'yes' is neither true nor false"),
+        ({"idle_time": "5"}, "idle-time: '5' is not a duration"),
+        ({"idle_time": "0s"}, "is shorter than 1s"),
+        ({"activation_threshold": "job=1"}, "no Object or External metric 'job'"),
+        ({"activation_threshold": "-1"}, "is negative"),
+        ({"wake_after_metric_loss": "x" * 9000}, "is not a duration"),
+    ],
+)
+def test_a_bad_annotation_is_refused_by_name(choices, complaint):
+    refusal = rules_of(**choices).refusal
+
+    assert refusal.why is Unfit.BAD_ANNOTATION
+    assert complaint in refusal.detail
+
+
+def test_false_opts_out_and_a_slip_elsewhere_ends_no_pause():
+    assert rules_of(scale_to_zero="false") is None
+    assert rules_of(paused="true", idle_time="soon").paused
+
+
+_WORDS = st.sampled_from(["a", "in", "notin", "v1.2_b-c"])
+_TERMS = st.builds(
+    Requirement, _WORDS, st.sampled_from(["In", "NotIn"]), st.tuples(_WORDS) | st.just(("a", "b"))
+) | st.builds(Requirement, _WORDS, st.sampled_from(["Exists", "DoesNotExist"]), st.just(()))
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(_TERMS, min_size=1, max_size=3))
+def test_a_selector_survives_being_text(terms):
+    assert set(parse_selector(format_selector(terms))) == set(terms)
+
+
+def items(*values, at=NOON):
+    return {"items": [{"value": each, "timestamp": at and at.isoformat()} for each in values]}
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (items("1500m", "2"), 3500),
+        (items("0", at=NOON + minutes(60)), 0),
+        (items(), Outage.EMPTY),
+        ({"items": None}, Outage.EMPTY),
+        (items("0", at=NOON - minutes(6)), Outage.STALE),
+        (items("0", at=None), Outage.STALE),
+        (items("5", "-5"), Outage.FAILED),
+        (items("NaN"), Outage.FAILED),
+        ({"items": [{}]}, Outage.FAILED),
+        (Response(200, b"<html>"), Outage.FAILED),
+        (Response(500, b'{"message": "amqp://user:hunter2@broker"}'), Outage.FAILED),
+    ],
+)
+async def test_only_a_fresh_number_is_a_value(answer, expected):
+    kube = Kube(Canned({f"{EXTERNAL}/a%7Cb%3F": answer}))
+
+    sample = await Meters(kube, Kinds(kube)).read(Question("default", "a|b?", "", None))
+
+    value = judge(sample, timedelta(minutes=5), NOON)
+    assert (value.why if isinstance(value, Loss) else value) == expected
+    assert "hunter2" not in repr(value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "path"), [("Service", "services/front/hits"), ("Namespace", "metrics/hits")]
+)
+async def test_an_object_metric_is_asked_of_whichever_version_is_served(kind, path):
+    old = "custom.metrics.k8s.io/v1beta1"
+    answers = {
+        "/apis/custom.metrics.k8s.io": {"versions": [{"groupVersion": old}]},
+        "/api/v1": {"resources": [{"name": "services", "kind": "Service"}]},
+        f"/apis/{old}/namespaces/default/{path}": items("7"),
+    }
+    kube, subject = Kube(Canned(answers)), Ref("", kind, "default", "front")
+
+    sample = await Meters(kube, Kinds(kube)).read(Question("default", "hits", "", subject))
+
+    assert sample.value_milli == 7000
+
+
+async def sleeping(cpu, mark):
+    manifest = manifests.deployment("worker", 0, cpu=cpu)
+    manifest["metadata"] |= mark
+    return await read_target(Kube(Canned({DEPLOYMENTS.path(REF): manifest})), DEPLOYMENTS, REF)
+
+
+async def test_the_pod_that_really_ran_stands_for_the_next_until_the_template_changes():
+    with_sidecar, template = shape(cpu=1.5), (await sleeping("1", {})).template
+    mark = marked(Mark(NOON, 1, with_sidecar, template.name))
+
+    same, changed = [workload_fact(await sleeping(cpu, mark), None) for cpu in "12"]
+
+    assert same.pod.shape == with_sidecar
+    assert changed.pod.shape.requests["cpu"] == 2000
+
+
+@pytest.mark.parametrize(
+    "note", ["{", '{"replicas": -3}', '{"pod": {"namespace": "default", "requests": {"cpu": -1}}}']
+)
+async def test_a_spoilt_note_keeps_nothing_asleep(note):
+    target = await sleeping("1", marked(Mark()) | {"annotations": {NOTE: note}})
+
+    fact = workload_fact(target, None)
+
+    assert (fact.phase, fact.fallback, fact.pod.shape) == (Phase.ASLEEP, 1, target.template)
