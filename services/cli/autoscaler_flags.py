@@ -38,6 +38,7 @@ DIFFERENCES = {
     "enforce-node-group-min-size": "The default is true.",
     "expander": "The default is `cheapest-mix`. `grpc` is refused.",
     "leader-elect-lease-duration": "The default is 8s, or 15s if the deadline or period needs it.",
+    "max-inactivity": "Under 2m counts as 2m.",
     "max-nodes-per-scaleup": "0 is refused.",
     "scale-down-gpu-utilization-threshold": "Above 1 is refused.",
     "scale-down-utilization-threshold": "Above 1 is refused.",

@@ -1,5 +1,6 @@
 """Cluster Autoscalers that run, and whether one could act on Tidemark's groups."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -18,6 +19,8 @@ from services.errors import SetupError
 from services.kube.client import Denied, Kube
 from services.kube.objects import PODS, Object, Wire
 from services.switches import parse_switch
+
+_IMAGE = re.compile(r"(^|/)cluster-autoscaler(-a[mr][dm]64)?([:@]|$)")
 
 
 class _Container(Wire):
@@ -102,7 +105,7 @@ async def _running(kube: Kube) -> dict[Install, str]:
     found = {}
     for pod in await kube.list(PODS.path(), _Pod, {"fieldSelector": "status.phase=Running"}):
         for container in pod.spec.containers:
-            if container.image.rpartition("/")[2].startswith("cluster-autoscaler"):
+            if _IMAGE.search(container.image):
                 with suppress(SetupError, ValueError):
                     found[_install_of(container)] = pod.metadata.key
     return found

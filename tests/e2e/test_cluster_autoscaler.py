@@ -1,0 +1,272 @@
+"""The way in from Cluster Autoscaler, and the way back."""
+
+import asyncio
+import json
+import secrets
+import signal
+import subprocess
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+import pytest
+import yaml
+
+from services.kube.objects import LEASES, NAMESPACES, NODES, Resource
+from services.kube.policies import CONFIG_MAPS
+from services.sandbox.autoscaler import TIDEMARK, clean_environment
+from services.sandbox.aws.stage import QUICK, open_account
+from services.sandbox.processes import Processes
+from services.sandbox.stage import POOL_LABEL, now
+from services.sandbox.tools import find_tool
+from tests import autoscaler
+from tests.autoscaler import DOOMED, HARD, SOFT
+from tests.e2e.harness import HASTY, PATIENCE_S, add_running_group, eventually, work
+
+RBAC = "rbac.authorization.k8s.io"
+CHARTS_FLAGS = ("--logtostderr=true", "--stderrthreshold=info", "--v=4", "--scan-interval", "10s")
+LOCAL = "--address=127.0.0.1:0"
+POOLS = ("ours", "theirs")
+
+
+@pytest.fixture
+async def home(stage):
+    """A namespace of this test's own, for the Lease and the status."""
+    name = f"autoscaler-{secrets.token_hex(4)}"
+    await stage.workload.create(NAMESPACES.path(), {"metadata": {"name": name}})
+    yield name
+    for each in (LEASES, CONFIG_MAPS):
+        await stage.workload.delete(each.path(f"{name}/"))
+
+
+async def soon(ask):
+    async with asyncio.timeout(PATIENCE_S):
+        while not (found := await ask()):
+            await asyncio.sleep(0.1)
+    return found
+
+
+async def command(folder, *arguments, environment=None):
+    options = {"cwd": folder, "env": environment or clean_environment(), "text": True}
+    done = await asyncio.to_thread(
+        subprocess.run, [*TIDEMARK, *arguments], capture_output=True, **options
+    )
+    assert not done.stderr, done.stderr
+    return done
+
+
+async def doctor(folder, *flags, environment=None):
+    done = await command(folder, "doctor", "--json", *flags, environment=environment)
+    report = json.loads(done.stdout)
+    assert done.returncode == (0 if report["ok"] else 1)
+    assert all(each["fix"] for each in report["findings"] if each["level"] in ("warning", "error"))
+    return [f"{each['level']} {each['check']}: {each['message']}" for each in report["findings"]]
+
+
+def starting(findings, start):
+    return [each for each in findings if each.startswith(start)]
+
+
+def contend(processes, stage, home):
+    """client-go's own election on Cluster Autoscaler's Lease, by a scheduler that has no pods."""
+    config = processes.folder / "contender.json"
+    election = {"resourceName": "cluster-autoscaler", "resourceNamespace": home}
+    settings = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(stage.kubeconfig)},
+        "leaderElection": {"leaderElect": True, "retryPeriod": "500ms", **election},
+        "profiles": [{"schedulerName": "idle"}],
+    }
+    config.write_text(json.dumps(settings))
+    line = [find_tool("kube-scheduler"), f"--config={config}", "--secure-port=0"]
+    return processes.start("contender", line, log=processes.folder / f"{secrets.token_hex(4)}.log")
+
+
+async def test_the_lease_passes_from_client_go_to_tidemark_and_back(stage, launcher, home):
+    kube = stage.workload
+
+    async def lease():
+        found = await kube.find(LEASES.path(f"{home}/cluster-autoscaler"), dict)
+        return found["spec"] if found else {}
+
+    async def held_by(is_tidemark):
+        holder = (await lease()).get("holderIdentity")
+        return holder and ("@" in holder) == is_tidemark
+
+    async def status():
+        found = await kube.find(CONFIG_MAPS.path(f"{home}/cluster-autoscaler-status"), dict)
+        return yaml.safe_load(found["data"]["status"])["nodeGroups"] if found else []
+
+    async def renewed_since(before):
+        return (await lease())["renewTime"] != before["renewTime"]
+
+    await add_running_group(stage, "workers", 2)
+    machine, other = stage.machines("workers")
+    left, cordoned = (each.status["nodeRef"]["name"] for each in (machine, other))
+    path = stage.api.machines.path(machine.metadata.key)
+    await kube.patch(
+        path, {"metadata": {"annotations": {DOOMED: autoscaler.go_time(now())}}}, version=None
+    )
+    await kube.patch(
+        NODES.path(cordoned), {"spec": {"unschedulable": True}}, version=None, manager="kubectl"
+    )
+    for node in (left, cordoned):
+        marks = autoscaler.marks(now(), HARD, SOFT)
+        if node == cordoned:
+            del marks["spec"]["unschedulable"]
+        await kube.patch(NODES.path(node), marks, version=None, manager="cluster-autoscaler")
+    with Processes() as processes:
+        holder = contend(processes, stage, home)
+        await soon(lambda: held_by(is_tidemark=False))
+        await stage.create(work("web", 2, "workers", cpu="3"))
+        tidemark = launcher.exactly(
+            *CHARTS_FLAGS, f"--namespace={home}", f"--kubeconfig={stage.kubeconfig}", LOCAL
+        )
+        await tidemark.logged("floor_raised")
+        for _ in range(3):
+            await soon(partial(renewed_since, await lease()))
+        assert await held_by(is_tidemark=False)
+        assert (stage.replicas("workers"), await status()) == (2, [])
+        assert all(node.has_taint(HARD) for node in stage.nodes())
+
+        await asyncio.to_thread(holder.stop, signal.SIGTERM)
+        await eventually(lambda: len(stage.running("web")) == 2)
+        await eventually(lambda: not any(node.spec.taints for node in stage.nodes()))
+        assert [node.metadata.name for node in stage.nodes() if node.spec.unschedulable] == [
+            cordoned
+        ]
+        assert DOOMED not in (await kube.get(path, dict))["metadata"].get("annotations", {})
+        assert (await soon(status))[0]["name"] == "MachineDeployment/default/workers"
+
+        waiting = contend(processes, stage, home)
+        await eventually(lambda: "acquire leader lease" in waiting.log.read_text())
+        await soon(partial(renewed_since, await lease()))
+        assert await held_by(is_tidemark=True)
+        assert tidemark.stop(signal.SIGTERM) == [0]
+        await soon(lambda: held_by(is_tidemark=False))
+    assert (tidemark.folder / "tidemark.log").read_text().count("flag not needed") == 3
+
+
+@pytest.fixture
+async def reader(stage, home, tmp_path):
+    """The kubeconfig of an account that may read everything, and write nothing."""
+    kube, meta = stage.workload, {"metadata": {"name": home}}
+    accounts = Resource("v1", "serviceaccounts")
+    roles, bindings = (
+        Resource(f"{RBAC}/v1", each) for each in ("clusterroles", "clusterrolebindings")
+    )
+    rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}
+    await kube.create(accounts.path(f"{home}/"), meta)
+    await kube.create(roles.path(), meta | {"rules": [rule]})
+    subject = {"kind": "ServiceAccount", "name": home, "namespace": home}
+    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": home}
+    await kube.create(bindings.path(), meta | {"roleRef": role, "subjects": [subject]})
+    issued = await kube.ask(f"{accounts.path(f'{home}/{home}')}/token", {"spec": {}}, dict)
+    config = json.loads(stage.kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": issued["status"]["token"]}
+    (tmp_path / "reader").write_text(json.dumps(config))
+    yield tmp_path / "reader"
+    for each in (bindings, roles):
+        await kube.delete(each.path(home))
+
+
+async def test_a_shadow_runs_on_read_only_credentials_and_reports_where_the_two_differed(
+    stage, launcher, home, reader, tmp_path
+):
+    workers = await add_running_group(stage, "workers", 1)
+    declared = {"capacity.cluster-autoscaler.kubernetes.io/cpu": "16", "tidemark.dev/roll": "maybe"}
+    await stage.patch(workers, {"metadata": {"annotations": declared}})
+    path = stage.api.deployments.path("default/workers")
+    await stage.workload.patch(
+        path, {"spec": {"replicas": 2}}, version=None, manager="argocd-controller"
+    )
+    await eventually(lambda: sum(not node.spec.taints for node in stage.nodes()) == 2)
+    flags = (*CHARTS_FLAGS, f"--namespace={home}", f"--kubeconfig={reader}", LOCAL)
+
+    found = await doctor(tmp_path, *flags)
+    assert "error permissions: In the cluster, Tidemark may not patch nodes." in found
+    assert "patch, delete machines" in " ".join(starting(found, "error permissions"))
+    assert "declares 16 cpu" in starting(found, "warning templates")[0]
+    assert "maybe" in starting(found, "error tags")[0]
+    assert "argocd-controller" in starting(found, "warning rivals")[0]
+    assert not (tmp_path / "tidemark.db").exists()
+    await stage.patch(workers, {"metadata": {"annotations": {"tidemark.dev/roll": None}}})
+    assert not starting(await doctor(tmp_path, *flags, "--shadow"), "error")
+
+    web = work("web", 3, "workers", cpu="3")
+    await stage.create(web)
+    shadow = launcher.exactly("run", "--shadow", *flags, *HASTY, "--max-node-provision-time=1s")
+    shadow.store_flags = ["--cluster=default-shadow"]
+    await eventually(lambda: "started" in (tmp_path / "tidemark.log").read_text())
+    await shadow.logged("floor_raised", after=3)
+    await stage.scale(workers, 3)
+    await eventually(lambda: len(stage.running("web")) == 3)
+    await stage.scale(web, 2)
+    await shadow.logged("removal_requested")
+    report = json.loads((await command(tmp_path, "shadow", "report", "--json")).stdout)
+    printed = (await command(tmp_path, "shadow", "report")).stdout
+    print(printed)
+
+    assert [(each["outcome"], each["change"]) for each in report["differences"]] == [
+        ("tidemark_first", 1),
+        ("open", -1),
+    ]
+    assert report["purchases"]["cost"] > 0
+    assert "Bought: 1 Tidemark first" in printed
+    assert not shadow.crashed
+    assert "403" not in [
+        word.strip(":") for word in (tmp_path / "tidemark.log").read_text().split()
+    ]
+
+
+@pytest.fixture(params=["clusterapi", "aws"])
+async def two_groups(request, stage, launcher):
+    """Each group's name by its pool, and how to read its count."""
+    if request.param == "clusterapi":
+        await add_running_group(stage, "theirs", 1)
+        await add_running_group(stage, "ours", 1, size=None)
+        yield {pool: f"MachineDeployment/default/{pool}" for pool in POOLS}, stage.replicas
+        return
+    async with open_account(stage, replace(QUICK, join_s=0.7)) as account:
+        launcher.provider_flags, launcher.environment = (
+            ["--cloud-provider=aws"],
+            account.environment,
+        )
+        groups = {
+            pool: account.cloud.add_group(pool, 1, "m5.xlarge", labels={POOL_LABEL: pool})
+            for pool in POOLS
+        }
+        await eventually(lambda: sum(not node.spec.taints for node in stage.nodes()) == 2)
+        yield {pool: pool for pool in POOLS}, lambda pool: groups[pool].desired
+
+
+async def test_under_another_lease_one_group_is_taken_over_and_the_rest_left_alone(
+    stage, launcher, home, two_groups, tmp_path
+):
+    kube, (names, count) = stage.workload, two_groups
+    theirs = autoscaler.status_map(now(), [names["theirs"]], home)
+    await kube.create(CONFIG_MAPS.path(f"{home}/"), theirs)
+    for node in stage.nodes():
+        marks = autoscaler.marks(now(), SOFT, ago=timedelta(hours=1))
+        await kube.patch(NODES.path(node.metadata.name), marks, version=None)
+    flags = [
+        *launcher.provider_flags,
+        *(f"--namespace={home}", f"--kubeconfig={stage.kubeconfig}", LOCAL),
+        *("--leader-elect-resource-name=tidemark", f"--nodes=0:5:{names['ours']}"),
+    ]
+    both = f"--nodes=0:5:{names['theirs']}"
+    found = await doctor(tmp_path, *flags, both, environment=launcher.environment)
+    assert [each.rpartition(" ")[2] for each in starting(found, "error")] == [f"{names['theirs']}."]
+
+    await stage.create(*(work(pool, 2, pool, cpu="3") for pool in POOLS))
+    launcher.exactly(*flags)
+    await eventually(lambda: len(stage.running("ours")) == 2)
+    await eventually(lambda: not any(node.has_taint(SOFT) for node in stage.nodes("ours")))
+
+    own = await soon(lambda: kube.find(CONFIG_MAPS.path(f"{home}/tidemark-status"), dict))
+    assert names["theirs"] not in own["data"]["status"]
+    kept = await kube.get(CONFIG_MAPS.path(f"{home}/cluster-autoscaler-status"), dict)
+    assert kept["data"] == theirs["data"]
+    assert (count("ours"), count("theirs")) == (2, 1)
+    assert [node.has_taint(SOFT) for node in stage.nodes("theirs")] == [True]

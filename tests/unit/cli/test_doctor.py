@@ -1,0 +1,98 @@
+from dataclasses import replace as changed
+
+import pytest
+
+from events.groups import Veto, VetoKind
+from events.shapes import Taint
+from services.actuator.rivals import Rival
+from services.cli.doctor_checks.autoscalers import Install, _judge
+from services.cli.doctor_checks.discovery import check_tags
+from services.cli.doctor_checks.templates import check_templates
+from services.cli.doctor_checks.writers import check_writers
+from services.scheduling import Clock
+from tests.unit.builders import NOON, Cluster, resources
+from tests.unit.cli.test_go_flags import parse
+
+
+@pytest.mark.parametrize(
+    ("node", "level", "words"),
+    [
+        ({}, "ok", "declares what its nodes have"),
+        ({"allocatable": resources(3.9, 14)}, "ok", "declares what"),
+        ({"allocatable": resources(2, 16)}, "warning", "declares 4 cpu, and has 2"),
+        ({"allocatable": resources(4, 32)}, "warning", "16.0Gi memory, and has 32.0Gi"),
+        ({"allocatable": resources(4, 16, **{"nvidia.com/gpu": 1})}, "warning", "0 nvidia.com/gpu"),
+        ({"labels": {"group": "b"}}, "warning", "label group=a, which no node has"),
+        ({"labels": {"group": "a", "disk": "ssd"}}, "warning", "not declare the label disk=ssd"),
+        ({"taints": (Taint("gpu", "", "NoSchedule"),)}, "warning", "not declare the taint gpu"),
+        ({"taints": (Taint("node.kubernetes.io/unschedulable", "", "NoSchedule"),)}, "ok", "what"),
+        ({"ready": False}, "note", "no ready node"),
+    ],
+)
+def test_a_template_is_held_against_real_nodes(node, level, words):
+    cluster = Cluster()
+    cluster.group("a")
+    cluster.join(cluster.machine("a"), **node)
+
+    [finding] = check_templates(cluster.state, "aws")
+
+    assert (finding.level, words in finding.message) == (level, True), finding
+
+
+def test_an_empty_group_of_unknown_size_is_an_error():
+    cluster = Cluster()
+    cluster.group("a", cpu=0)
+
+    [finding] = check_templates(cluster.state, "aws")
+
+    assert (finding.level, "node-template" in finding.fix) == ("error", True)
+
+
+def test_a_malformed_tag_is_an_error_and_a_misspelt_one_a_warning():
+    cluster = Cluster()
+    cluster.group("a", tags={"roll": "perhaps", "canary-tme": "1m", "price": "1"})
+
+    malformed, misspelt = check_tags(cluster.state)
+
+    assert (malformed.level, "perhaps" in malformed.message) == ("error", True)
+    assert (misspelt.level, misspelt.fix) == ("warning", "Write tidemark.dev/canary-time.")
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({}, []),
+        ({"zones": ("a", "b")}, [("warning", "AZRebalance")]),
+        ({"stalled": "pins", "vetoes": (Veto(VetoKind.GROW_ONLY, "pins"),)}, [("error", "pins")]),
+        ({"vetoes": (Veto(VetoKind.PAUSED, "paused"),)}, [("warning", "cannot shrink")]),
+    ],
+)
+def test_what_else_decides_a_groups_size_is_named(fields, said):
+    cluster = Cluster()
+    cluster.group("a", **fields)
+
+    found = list(check_writers(cluster.state.groups["a"], None, cluster.state, Clock(NOON)))
+
+    assert [each.level for each in found] == [level for level, _ in said]
+    assert all(words in each.message for each, (_, words) in zip(found, said, strict=True))
+
+
+REPORTING = Rival("host", is_reporting=True, groups=frozenset("a"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "install", "rival", "levels"),
+    [
+        ("--v=1", {}, REPORTING, ["note"]),
+        ("--shadow", {}, REPORTING, ["ok"]),
+        ("--v=1", {"elects": False}, REPORTING, ["error", "warning"]),
+        ("--v=1", {}, changed(REPORTING, holder=""), ["error", "warning"]),
+        ("--namespace=other", {}, REPORTING, ["error"]),
+        ("--leader-elect-resource-name=t", {}, changed(REPORTING, groups=frozenset("b")), ["note"]),
+        ("--leader-elect-resource-name=t", {}, Rival("host"), ["warning"]),
+    ],
+)
+def test_an_autoscaler_on_the_same_groups_must_share_the_lease(flags, install, rival, levels):
+    found = _judge(parse(flags)[0], "It", Install("kube-system", **install), rival, ["a"])
+
+    assert [each.level for each in found] == levels
