@@ -21,6 +21,7 @@ from services.providers.aws.catalogue import Catalogue
 from services.providers.aws.groups import Sighting
 from services.providers.aws.inquiries import Managers
 from services.providers.aws.launches import Malformed, Templates, describe_templates, target_of
+from services.providers.aws.notices import Notices
 from services.providers.aws.selection import Selection, describe_groups
 from services.providers.aws.wire import Asg, Hardware
 from services.providers.protocol import Inventory
@@ -49,6 +50,7 @@ class _Tracked:
     managers: Managers = field(default_factory=Managers)
     short_since: datetime | None = None
     failure: LaunchFailure | None = None
+    notices: dict[str, str] = field(default_factory=dict)
     unreported: bool = True
 
 
@@ -67,6 +69,7 @@ class Poller:
         self._aws = aws
         self._selection = selection
         self._catalogue = catalogue
+        self._notices = Notices(aws)
         self._lag_s = lag_s
         self._calm_s = min(CALMEST_S, 2 * lag_s)
         self._quick_s = self._calm_s / 4
@@ -117,6 +120,7 @@ class Poller:
         for name, asg in (await describe_groups(self._aws, missed)).items():
             if self._selection.includes(asg):
                 asgs[name] = asg
+        await self._notices.refresh(asgs.values())
         await self._take(inventory, asgs, True)
         absent = [name for name in self._selection.named if name not in asgs]
         for name in absent:
@@ -186,6 +190,8 @@ class Poller:
             tracked.asked_at = asked_at
             tracked.unreported |= tracked.managers != before[0]
         await self._look_for_failure(tracked, seen.asg)
+        if (notices := self._notices.of(seen.asg)) != tracked.notices:
+            tracked.notices, tracked.unreported = notices, True
         if not tracked.unreported and tracked.failure == before[1]:
             return
         tracked.unreported = False
@@ -196,7 +202,8 @@ class Poller:
             inventory.reject(seen.asg.name, _set_aside(seen.asg.name, str(error)))
         else:
             group = replace(group, vetoes=group.vetoes + vetoes, failure=tracked.failure)
-            inventory.put(group, seen.machines())
+            machines = [replace(m, notice=notices.get(m.name, "")) for m in seen.machines()]
+            inventory.put(group, machines)
 
     def _suspect(self, tracked: _Tracked, asg: Asg, calm: bool) -> bool:
         """A refresh shows only by its effects, and its status may lag behind those."""

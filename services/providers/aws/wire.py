@@ -68,6 +68,15 @@ class Instance(Wire, frozen=True):
         return self.state.endswith("Standby") or self.state.startswith("Warmed")
 
 
+class SpotStatus(Wire, frozen=True):
+    code: str = ""
+
+
+class SpotRequest(Wire, frozen=True):
+    instance_id: str = ""
+    status: SpotStatus = SpotStatus()
+
+
 class Tag(Wire, frozen=True):
     key: str
     value: str = ""

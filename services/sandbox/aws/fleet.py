@@ -96,6 +96,10 @@ class Fleet:
         for callback in self.on_termination:
             callback(ended)
 
+    def interrupt(self, instance: Instance, notice_s: float = 120) -> None:
+        instance.group.notices[instance.id] = self.clock()
+        self._later(notice_s, lambda doomed: self.terminate(doomed, Cause.LOST), instance)
+
     def _converge(self, group: Group) -> None:
         while len(group.counted) < group.desired:
             if not self.launch(group):

@@ -151,6 +151,8 @@ class Group:
     taints: list[Json] = field(default_factory=list)
     """With `labels`, what its nodes really register with, whatever its tags say."""
     instances: dict[str, Instance] = field(default_factory=dict)
+    notices: dict[str, float] = field(default_factory=dict)
+    """When each Spot instance was told of its end."""
     warm: list[Instance] = field(default_factory=list)
     launch_version: int | None = None
     """A refresh's desired configuration, which the group shows only once that has succeeded."""

@@ -187,6 +187,19 @@ def describe_types(request: Request) -> Json:
     return request.page("InstanceTypes", [describe.instance_type(n) for n in names], 100, 100)
 
 
+def describe_spot_requests(request: Request) -> Json:
+    """Only those of instances that have been given notice are modelled."""
+    code = "marked-for-termination"
+    found = [
+        {"InstanceId": name, "Status": {"Code": code}}
+        for group in request.fleet.groups.values()
+        for name, noticed_at in group.notices.items()
+        if noticed_at <= request.as_of and name in group.instances
+    ]
+    is_wanted = request.filtered("status-code", [code])
+    return request.page("SpotInstanceRequests", found if is_wanted else [], 1000, 1000)
+
+
 def describe_nodegroup(request: Request) -> Json:
     asked = request.params["clusterName"], request.params["nodegroupName"]
     for group in request.fleet.groups.values():
@@ -209,5 +222,6 @@ OPERATIONS: dict[tuple[str, str], Callable[[Request], Json]] = {
     ("ec2", "DescribeLaunchTemplates"): describe_templates,
     ("ec2", "DescribeLaunchTemplateVersions"): describe_template_versions,
     ("ec2", "DescribeInstanceTypes"): describe_types,
+    ("ec2", "DescribeSpotInstanceRequests"): describe_spot_requests,
     ("eks", "DescribeNodegroup"): describe_nodegroup,
 }

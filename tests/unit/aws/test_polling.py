@@ -50,6 +50,25 @@ async def test_a_failed_launch_is_reported_within_seconds(account):
     assert seen.groups["web"].failure.message == NO_CAPACITY
 
 
+async def test_spot_notices_are_read_only_for_a_group_that_asks_and_a_denial_stops_nothing(account):
+    group = account.add_group("web", 2)
+    doomed = group.counted[0]
+    async with watching(account.provider()) as seen:
+        await asyncio.sleep(30)
+        assert not account.calls["ec2:DescribeSpotInstanceRequests"]
+
+        account.weather.denied = {"DescribeSpotInstanceRequests"}
+        account.change(group, tags=group.tags | {"tidemark.dev/replace-interrupted": "true"})
+        account.fleet.interrupt(doomed)
+        await eventually(lambda: seen.groups["web"].tags, patience_s=20)
+
+        account.weather.denied = set()
+        await eventually(lambda: any(m.notice for m in seen.machines["web"]), patience_s=11)
+
+    noticed = [(each.name, each.notice) for each in seen.machines["web"] if each.notice]
+    assert noticed == [(doomed.id, "marked-for-termination")]
+
+
 async def test_a_failure_of_long_ago_is_not_held_against_a_new_launch(account):
     group = account.add_group("web")
     account.run_out(group)

@@ -1,0 +1,52 @@
+"""EC2's two-minute notices, as its Spot requests show them. One call covers the whole account."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+import structlog
+
+from services.providers.aws.api import EC2, Aws, AwsError, list_all
+from services.providers.aws.wire import Asg, SpotRequest
+from services.switches import parse_switch
+
+OPT_IN = "tidemark.dev/replace-interrupted"
+MARKED = ["marked-for-termination", "marked-for-stop"]
+
+logger = structlog.get_logger()
+
+
+class Notices:
+    def __init__(self, aws: Aws) -> None:
+        self._aws = aws
+        self._by_instance: dict[str, str] = {}
+        self._is_failing = False
+
+    def of(self, asg: Asg) -> dict[str, str]:
+        known = self._by_instance
+        return {each.id: known[each.id] for each in asg.instances if each.id in known}
+
+    async def refresh(self, asgs: Collection[Asg]) -> None:
+        """No error of AWS's here keeps the groups from being sized."""
+        if not any(asg.instances and _opts_in(asg) for asg in asgs):
+            self._by_instance = {}
+            return
+        asked = {"Filters": [{"Name": "status-code", "Values": MARKED}], "MaxResults": 1000}
+        operation, key = "DescribeSpotInstanceRequests", "SpotInstanceRequests"
+        try:
+            requests = await list_all(self._aws, EC2, operation, asked, key, SpotRequest)
+        except AwsError as error:
+            if not self._is_failing:
+                logger.warning("Spot notices cannot be read", error=str(error))
+            self._is_failing = True
+        else:
+            self._is_failing = False
+            # A notice is never taken back, but a stale read could leave it out.
+            listed = {each.id for asg in asgs for each in asg.instances}
+            known = self._by_instance | {each.instance_id: each.status.code for each in requests}
+            self._by_instance = {name: code for name, code in known.items() if name in listed}
+
+
+def _opts_in(asg: Asg) -> bool:
+    with suppress(KeyError, ValueError):
+        return parse_switch(asg.tags[OPT_IN].strip())
+    return False

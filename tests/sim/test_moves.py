@@ -1,0 +1,127 @@
+"""Directed runs of moves and repairs, and that the simulator sees a safeguard go."""
+
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from services.actuator.checks import Checks
+from services.decider.moves.course import Course
+from services.sandbox.aws.model import NO_CAPACITY, Behaviour
+from tests.sim.checks.violation import Rule, Violation
+from tests.sim.features.moves import Moves
+from tests.sim.fleet import EMBEDDED, LEISURELY
+from tests.sim.kube.pods import is_serving
+from tests.sim.process import Trap
+from tests.sim.simulation import Simulation
+
+
+def open_shop(sim, calm_at=400):
+    """One dear node with one large pod, and an empty spot group."""
+    fleet, sim.calm_at = sim.fleet, calm_at
+    fleet.layout, fleet.pace = EMBEDDED, LEISURELY
+    fleet.settings = replace(
+        fleet.settings,
+        scale_down_utilization_threshold=0.5,
+        initial_node_group_backoff_duration=timedelta(seconds=60),
+    )
+    sim.world.add_group("dear", 1)
+    sim.demand.add("web", 1, cpu="3")
+    sim.features = [Moves(sim, sim.rng)]
+    sim.loop.run_until(60)
+    return fleet
+
+
+def counts(sim):
+    return [group.count for group in sim.world.groups()]
+
+
+def test_a_move_survives_a_crash_after_each_of_its_steps():
+    steps = ["move_started", "resize_sent", "move_readied", "removal_requested", "deletion_sent"]
+    with Simulation(1) as sim:
+        fleet, crashes = open_shop(sim, calm_at=1500), []
+
+        def crash(call):
+            crashes.append(call.write)
+            fleet.kill(call.process, down_s=3)
+
+        sim.traps.extend(Trap("after", step, crash) for step in steps)
+        fleet.start()
+        sim.loop.run_until(1500)
+        sim.settle(until=1900)
+
+        assert len(crashes) == len(steps)
+        assert counts(sim) == [0, 1]
+        assert sim.referee.tally["moves that buy"] == 1
+
+
+def test_on_aws_demand_falls_back_within_seconds_and_later_moves_back():
+    with Simulation(1, "aws") as sim:
+        fleet, cloud = open_shop(sim, calm_at=900), sim.world.cloud
+        spot = cloud.fleet.groups["spot"]
+        sim.demand.scale("web", 0)
+        cloud.change(spot, behaviour=Behaviour(launch_error=NO_CAPACITY))
+        fleet.start()
+        sim.loop.run_until(300)
+        assert counts(sim) == [0, 0]
+
+        sim.demand.scale("web", 1)
+        sim.loop.run_until(315)
+        assert spot.activities
+        assert counts(sim)[0] == 1
+
+        sim.loop.after(200, lambda: cloud.change(spot, behaviour=Behaviour()))
+        sim.loop.run_until(900)
+        sim.settle(until=1200)
+        assert counts(sim) == [0, 1]
+        assert sim.referee.tally["moves that buy"] > 1, "no probe failed first"
+
+
+def test_on_aws_an_instance_with_a_spot_notice_is_drained_before_it_dies():
+    with Simulation(1, "aws") as sim:
+        fleet, cloud = open_shop(sim), sim.world.cloud
+        dear = cloud.fleet.groups["dear"]
+        asking = {"tidemark.dev/replace-interrupted": "true", "tidemark.dev/consolidate": "false"}
+        cloud.change(dear, tags=dear.tags | asking)
+        fleet.start()
+        sim.loop.run_until(100)
+        cloud.fleet.interrupt(dear.counted[0])
+        sim.loop.run_until(219)
+
+        assert [(each.cause, each.pods) for each in cloud.fleet.terminations] == [("named", ())]
+        assert [is_serving(pod) for pod in sim.cluster.storage["pods"].values()] == [True]
+
+
+def a_node_recovers_as_its_repair_begins():
+    with Simulation(1) as sim:
+        fleet, cluster = open_shop(sim), sim.cluster
+        [node] = cluster.storage["nodes"]
+
+        def recover(call):
+            cluster.set_ready(node, True)
+            fleet.kill(call.process, down_s=3)
+
+        sim.traps.append(Trap("after", "removal_confirmed", recover))
+        sim.loop.after(10, cluster.set_ready, node, False)
+        fleet.start()
+        sim.loop.run_until(400)
+        assert not sim.traps
+
+
+def test_a_node_that_recovers_is_spared_and_the_simulator_sees_if_it_is_not(monkeypatch):
+    a_node_recovers_as_its_repair_begins()
+
+    monkeypatch.setattr(Checks, "_has_recovered", lambda *_: False)
+    with pytest.raises(Violation) as caught:
+        a_node_recovers_as_its_repair_begins()
+    assert caught.value.rule is Rule.REPAIR
+
+
+def test_the_simulator_sees_a_drain_that_does_not_wait_for_its_new_node(monkeypatch):
+    monkeypatch.setattr(Course, "_lacking", lambda *_: 0)
+    monkeypatch.setattr(Course, "_keeper_of", lambda *_: None)
+
+    with pytest.raises(Violation) as caught, Simulation(1) as sim:
+        open_shop(sim).start()
+        sim.loop.run_until(400)
+    assert caught.value.rule is Rule.CALM
