@@ -17,6 +17,7 @@ class Rule(StrEnum):
     REPLAY = "each decision comes out the same again from a cold state"
     CALM = "a move buys before it drains, saves money, and undoes no recent move"
     REPAIR = "a dead or interrupted node is replaced, and a ready one is never taken for dead"
+    SLEEP = "only idle workloads that opted in are put to sleep, and only Tidemark's own are woken"
     CONVERGES = "when the faults stop, every placeable pod runs and each group reaches its intent"
     TIDY = "no taint, claim, finalizer or annotation is left over"
     QUIET = "when the faults stop, writes cease"
