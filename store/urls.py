@@ -1,5 +1,6 @@
 """Database and NATS URLs as people write them. Printed, they show no secret."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,7 +29,7 @@ def parse_database_url(text: str) -> DatabaseUrl:
     path = rest.removeprefix("/") if scheme else rest
     mistyped_url = not scheme and re.search(r"[@=]|:/|^\w\w+:", text)
     if scheme in ("sqlite", "") and path not in ("", ":memory:") and not mistyped_url:
-        return DatabaseUrl(True, str(Path(path).expanduser()))
+        return DatabaseUrl(True, os.path.expanduser(Path(path)))  # noqa: PTH111  It does not raise.
     raise Misconfigured(
         "The database URL is not one that Tidemark knows. "
         "Write sqlite:///FILE, or postgresql://user:password@host:5432/name."

@@ -17,10 +17,11 @@ from services.cli.metrics.families import AUTOSCALER
 from services.cli.metrics.groups import group_gauges
 from services.cli.metrics.nodes import node_gauges
 from services.cli.metrics.process import process_gauges
+from services.cli.metrics.workloads import workload_gauges
 from services.roles import Role
 from services.runtime.follower import Follower
 
-_OF_THE_CLUSTER = (cluster_gauges, node_gauges, group_gauges)
+_OF_THE_CLUSTER = (cluster_gauges, node_gauges, group_gauges, workload_gauges)
 
 
 class StateCollector(Collector):

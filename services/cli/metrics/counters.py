@@ -11,7 +11,16 @@ from events.reasons import LaunchFailed, NodeLost, Outdated, RemovalReason, Time
 from events.state import State
 from events.verdicts import GroupBackedOff
 
-REMOVAL_REASONS = ("underutilized", "empty", "unready", "outdated", "failed")
+REMOVAL_REASONS = (
+    "underutilized",
+    "empty",
+    "unready",
+    "outdated",
+    "failed",
+    "moved",
+    "interrupted",
+    "broken",
+)
 DECISION_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 

@@ -82,14 +82,16 @@
 {{- end }}
 {{- end -}}
 
-{{- define "tidemark.discovery" -}}
+{{/* The values of --node-group-auto-discovery and of --nodes, by flag. */}}
+{{- define "tidemark.groups" -}}
 {{- $capi := .Values.clusterAPI -}}
 {{- $aws := .Values.aws -}}
+node-group-auto-discovery:
 {{- if eq .Values.cloudProvider "aws" }}
 {{- if $aws.tags }}
-- {{ print "--node-group-auto-discovery=asg:tag=" (join "," $aws.tags) | quote }}
+- {{ print "asg:tag=" (join "," $aws.tags) | quote }}
 {{- else if $aws.clusterName }}
-- {{ print "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/" $aws.clusterName | quote }}
+- {{ print "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/" $aws.clusterName | quote }}
 {{- end }}
 {{- else if eq .Values.cloudProvider "clusterapi" }}
 {{- $terms := list }}
@@ -98,28 +100,41 @@
 {{- /* With groups named and no filter, `namespaces` only narrows the rights. */}}
 {{- if or $terms (and $capi.namespaces (not .Values.nodeGroups)) }}
 {{- range $capi.namespaces | default (list "") }}
-- {{ print "--node-group-auto-discovery=clusterapi:" (join "," (ternary $terms (prepend $terms (print "namespace=" .)) (empty .))) | quote }}
+- {{ print "clusterapi:" (join "," (ternary $terms (prepend $terms (print "namespace=" .)) (empty .))) | quote }}
 {{- end }}
+{{- end }}
+{{- end }}
+nodes:
+{{- range .Values.nodeGroups }}
+- {{ printf "%d:%d:%s" (int .min) (int .max) .name | quote }}
+{{- end }}
+{{- end -}}
+
+{{/* These two are the same for every service: the actuator stands in for all while SQL is down. */}}
+{{- define "tidemark.commonEnv" -}}
+{{ include "tidemark.variable" (list "TIDEMARK_CLUSTER" .Values.cluster) }}
+{{ include "tidemark.variable" (list "TIDEMARK_ADDRESS" ":8085") }}
+{{ include "tidemark.variable" (list "TIDEMARK_CLOUD_PROVIDER" .Values.cloudProvider) }}
+{{ include "tidemark.variable" (list "TIDEMARK_NAMESPACE" .Values.lease.namespace) }}
+{{ include "tidemark.variable" (list "TIDEMARK_LEADER_ELECT_RESOURCE_NAME" .Values.lease.name) }}
+{{ include "tidemark.variable" (list "TIDEMARK_SHADOW" .Values.shadow) }}
+{{- /* Only for commands in the pod. A variable is split at spaces, so `run` gets flags too. */}}
+{{- range $flag, $values := include "tidemark.groups" . | fromYaml }}
+{{- with $values }}
+{{ include "tidemark.variable" (list (print "TIDEMARK_" (upper $flag | replace "-" "_")) (join " " .)) }}
 {{- end }}
 {{- end }}
 {{- end -}}
 
-{{/* The same for every service: the actuator stands in for the others while SQL is down. */}}
 {{- define "tidemark.flags" -}}
-- {{ print "--cloud-provider=" .Values.cloudProvider | quote }}
-- {{ print "--namespace=" .Values.lease.namespace | quote }}
-- {{ print "--leader-elect-resource-name=" .Values.lease.name | quote }}
 - --config=/etc/tidemark/settings/settings.yaml
-{{- if .Values.shadow }}
-- --shadow
-{{- end }}
-{{- include "tidemark.discovery" . }}
-{{- range .Values.nodeGroups }}
-- {{ printf "--nodes=%d:%d:%s" (int .min) (int .max) .name | quote }}
-{{- end }}
-{{- range $flag, $given := .Values.extraArgs }}
+{{- range $flags := list (include "tidemark.groups" . | fromYaml) .Values.extraArgs }}
+{{- range $flag, $given := $flags }}
+{{- if not (kindIs "invalid" $given) }}
 {{- range $value := ternary $given (list $given) (kindIs "slice" $given) }}
 - {{ printf "--%s=%s" $flag (ternary $value (toJson $value) (kindIs "string" $value)) | quote }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end -}}

@@ -55,8 +55,7 @@ spec:
             {{- end }}
             {{- include "tidemark.flags" $ | nindent 12 }}
           env:
-            {{- include "tidemark.variable" (list "TIDEMARK_CLUSTER" $.Values.cluster) | nindent 12 }}
-            {{- include "tidemark.variable" (list "TIDEMARK_ADDRESS" ":8085") | nindent 12 }}
+            {{- include "tidemark.commonEnv" $ | nindent 12 }}
             {{- include "tidemark.databaseEnv" $ | indent 12 }}
             {{- include "tidemark.natsEnv" $ | indent 12 }}
             {{- if include "tidemark.needsWorld" $service }}

@@ -1,6 +1,7 @@
 {{- /*
-No hook: one that ran before the install would wait for a bundled database that is yet to be made.
-The services wait for the schema themselves. A Job cannot change, so its name follows its content.
+On an upgrade this is a hook, so that the old pods stay if it fails. On an install, or with a
+bundled database, a hook would wait for a server that is yet to be made: there it is an ordinary
+Job, and the services wait for the schema. A Job cannot change, so its name follows its content.
 */}}
 {{- if and (eq .Values.mode "split") .Values.migration.enabled }}
 {{- $this := list . "migrate" }}
@@ -11,6 +12,11 @@ metadata:
   name: {{ include "tidemark.name" . }}-migrate-{{ sha256sum $content | trunc 8 }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "tidemark.labels" $this | nindent 4 }}
+  {{- if and .Release.IsUpgrade (not .Values.database.bundled.enabled) }}
+  annotations:
+    helm.sh/hook: pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  {{- end }}
 spec:
   backoffLimit: 6
   template:

@@ -1,0 +1,90 @@
+"""What can be known of the image and the Compose file with no container runtime."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import urllib.request
+
+import typer
+
+from services.cli.main import app
+from services.sandbox.autoscaler import clean_environment
+from services.sandbox.processes import HOST, Processes, free_ports
+from services.sandbox.tools import find_tool
+from tests.e2e.deploy.manual import CHART, ROOT
+from tests.e2e.deploy.tools import run
+
+PREFIX = "/opt/tidemark"
+
+
+def stages():
+    """Each as a list of instructions with their arguments."""
+    text = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", "")
+    return [
+        re.findall(r"^([A-Z]+) (.*)", stage, re.MULTILINE) for stage in text.split("\nFROM")[1:]
+    ]
+
+
+def build(source, prefix):
+    admitted = (ROOT / ".dockerignore").read_text().split()
+    # Compiling every module would take longer than all the rest.
+    environment = clean_environment() | {"UV_COMPILE_BYTECODE": "0", "UV_PYTHON": sys.executable}
+    for instruction, arguments in stages()[0]:
+        if instruction == "COPY":
+            *names, target = arguments.split()
+            for name in names:
+                assert f"!{name}" in admitted
+                copy(ROOT / name, source / target)
+        elif instruction == "RUN" and arguments.startswith("uv "):
+            for line in arguments.replace(PREFIX, str(prefix)).split("&&"):
+                command = [find_tool("uv"), *shlex.split(line)[1:]]
+                subprocess.run(command, cwd=source, env=environment, check=True)
+
+
+def copy(path, target):
+    if path.is_dir():
+        shutil.copytree(path, target, ignore=shutil.ignore_patterns("__pycache__"))
+    else:
+        target.mkdir(exist_ok=True)
+        shutil.copy(path, target)
+
+
+def test_what_the_dockerfile_installs_makes_a_schema_and_serves(tmp_path):
+    build(tmp_path / "source", prefix := tmp_path / "installed")
+    shutil.rmtree(tmp_path / "source")
+    final = dict(stages()[1])
+    [entry_point], [port] = json.loads(final["ENTRYPOINT"]), free_ports(1)
+    command = [prefix / "bin" / entry_point, *json.loads(final["CMD"]), "decider"]
+
+    with Processes() as processes:
+        flags = [f"--address={HOST}:{port}"]
+        process = processes.start("image", [*command, *flags], env=clean_environment())
+        process.wait_until(lambda: '"leading"' in process.output())
+        assert b"tidemark_leading" in urllib.request.urlopen(f"http://{HOST}:{port}/metrics").read()
+
+    imports = "import aiobotocore, services.providers.aws, services.providers.clusterapi, asyncpg"
+    subprocess.run([prefix / "bin/python", "-c", imports], cwd=tmp_path, check=True)
+    assert f"PATH={PREFIX}/bin:" in final["ENV"]
+    assert f"runAsUser: {final['USER'].split(':')[0]}," in (CHART / "values.yaml").read_text()
+
+
+def test_compose_reads_its_file_and_tidemark_knows_each_command_and_variable(tmp_path):
+    shutil.copy(ROOT / "deploy/compose.yaml", tmp_path)
+    given = {"PASSWORD": "secret", "CLUSTER_KUBECONFIG": str(tmp_path / "kubeconfig")}
+    given |= {"DOCKER_HOST": f"unix://{tmp_path}/none", "DOCKER_CONFIG": str(tmp_path)}
+    flags = [f"--file={tmp_path}/compose.yaml", "config", "--format=json"]
+    services = json.loads(run("docker-compose", *flags, **given))["services"]
+
+    ours = {name: each for name, each in services.items() if each["image"] == "tidemark:local"}
+    assert set(ours) == {"watcher", "decider", "roller", "actuator", "migrate"}
+    assert {name for name, each in ours.items() if "secrets" in each} == {"watcher", "actuator"}
+    for name, service in ours.items():
+        command, arguments = typer.main.get_command(app), list(service["command"])
+        while hasattr(command, "commands"):
+            command = command.commands[arguments.pop(0)]
+        assert command.make_context(name, arguments).params.get("service", name) == name
+        known = {each.envvar for each in command.params} | {"PGPASSWORD", "TIDEMARK_NATS_TOKEN"}
+        assert set(service["environment"]) <= known

@@ -1,0 +1,136 @@
+"""What the chart makes of its values, and what it refuses."""
+
+import json
+
+import pytest
+import yaml
+
+from services.cli.config_file import parse_config
+from tests.e2e.deploy.manual import CHART, ROOT, example, examples, page
+from tests.e2e.deploy.tools import IMAGE, attempt, component, of_kind, render, run
+
+TRIAL = yaml.safe_load(example("deploy", "A trial of split mode", "yaml"))
+
+
+def documented(heading):
+    return yaml.safe_load(example("deploy", heading, "yaml"))
+
+
+def pods(objects):
+    deployments = of_kind(objects, "Deployment")
+    return {component(each): each["spec"]["template"]["spec"] for each in deployments}
+
+
+def variables(pod):
+    return {each["name"]: each.get("value") for each in pod["containers"][0]["env"]}
+
+
+def test_every_example_in_the_docs_passes_helms_lint(tmp_path):
+    for text in examples(page("deploy"), "yaml"):
+        (tmp_path / "values.yaml").write_text(text)
+        run("helm", "lint", "--strict", CHART, IMAGE, f"--values={tmp_path}/values.yaml")
+
+
+def test_the_chart_is_for_this_version():
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+
+    assert f'\nversion = "{version}"\n' in (ROOT / "pyproject.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"shadwo": True}, "shadwo"),
+        ({"shadow": "false"}, "boolean"),
+        ({"services": {"decider": {"replica": 3}}}, "replica"),
+        ({"mode": "split"}, "just one of database.url"),
+        ({"mode": "split", "database": TRIAL["database"]}, "just one of nats.url"),
+        ({"database": TRIAL["database"]}, "Set mode=split"),
+        (TRIAL | {"database": {"url": "postgresql://a:b@db/c"}}, "holds a password"),
+        (TRIAL | {"nats": {"url": "tls://a:b@nats"}}, "holds credentials"),
+        (TRIAL | {"nats": {"url": "tls://nats", "user": "a"}}, "Set both nats.user"),
+        ({"cloudProvider": "aws"}, "Set aws.region"),
+        ({"cloudProvider": "aws", "aws": {"region": "eu-west-1"}}, "No Auto Scaling group"),
+        ({"nodeGroups": [{"name": "a", "min": 2, "max": 1}]}, "min of a is above"),
+        ({"extraArgs": {"leader-elect": False}}, "would then both act"),
+        ({"pods": {"securityContext": {"runAsUser": 0}}}, "runAsUser"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(values, complaint):
+    done = attempt("helm", "template", CHART, IMAGE, "--values=-", given=json.dumps(values))
+
+    assert done.returncode
+    assert complaint in done.stderr
+
+
+def test_flags_and_settings_reach_the_pod_as_they_were_written():
+    values = documented("Flags and settings")
+    values["extraArgs"] |= {"max-nodes-total": 2_000_000, "balancing-label": "a: b # c"}
+    objects = render(values | {"cluster": "123"})
+
+    assert {
+        "--balance-similar-node-groups=true",
+        "--startup-taint=example.com/driver",
+        "--startup-taint=example.com/network",
+        "--max-nodes-total=2000000",
+        "--balancing-label=a: b # c",
+    } < set(pods(objects)["all"]["containers"][0]["args"])
+    assert variables(pods(objects)["all"])["TIDEMARK_CLUSTER"] == "123"
+    [settings] = of_kind(objects, "ConfigMap")
+    assert parse_config(settings["data"]["settings.yaml"].encode()).defaults == {
+        "max-node-age": "30d"
+    }
+
+
+def test_in_a_management_cluster_rights_cover_only_the_groups_namespace():
+    values = documented("Cluster API")
+    values["clusterAPI"]["workloadKubeconfig"]["watcherSecret"] = "read-only"
+    objects = render(values | TRIAL)
+
+    roles = of_kind(objects, "Role", "ClusterRole")
+    assert {role["metadata"].get("namespace") for role in roles} == {"fleet"}
+    mounted = {
+        name: [each["secret"]["secretName"] for each in pod["volumes"] if "secret" in each]
+        for name, pod in pods(objects).items()
+    }
+    assert {name: found for name, found in mounted.items() if found} == {
+        "watcher": ["read-only"],
+        "actuator": ["prod-kubeconfig"],
+    }
+    given = variables(pods(objects)["watcher"])
+    assert given["TIDEMARK_CLUSTERAPI_CLOUD_CONFIG_AUTHORITATIVE"] == "true"
+    discovery = "clusterapi:namespace=fleet,clusterName=prod"
+    assert given["TIDEMARK_NODE_GROUP_AUTO_DISCOVERY"] == discovery
+
+
+@pytest.mark.parametrize(("shadow", "acting"), [(False, "actuator"), (True, "watcher")])
+def test_on_aws_only_an_actuator_that_acts_gets_the_role_that_writes(shadow, acting):
+    objects = render(documented("AWS") | TRIAL | {"shadow": shadow})
+
+    assumed = {
+        component(account): arn.rpartition("-")[2]
+        for account in of_kind(objects, "ServiceAccount")
+        for arn in account["metadata"].get("annotations", {}).values()
+    }
+    assert assumed == {"watcher": "watcher", "actuator": acting}
+    assert "cluster.x-k8s.io" not in str(objects)
+
+
+def test_each_service_has_a_standby_a_budget_and_a_network_policy_of_its_own():
+    objects = render(TRIAL | {"services": {"decider": {"replicas": 3}}}, name="a" * 53)
+
+    def selecting(kind, key, labels):
+        found = of_kind(objects, kind)
+        return [x for x in found if x["spec"][key]["matchLabels"].items() <= labels.items()]
+
+    replicas, reach_the_api = {}, set()
+    for each in of_kind(objects, "Deployment"):
+        name, labels = component(each), each["spec"]["template"]["metadata"]["labels"]
+        [policy] = selecting("NetworkPolicy", "podSelector", labels)
+        if selecting("PodDisruptionBudget", "selector", labels):
+            replicas[name] = each["spec"]["replicas"]
+        if "443" in str(policy["spec"].get("egress")):
+            reach_the_api.add(name)
+    assert replicas == {"watcher": 2, "decider": 3, "roller": 2, "actuator": 2}
+    assert reach_the_api == {"watcher", "actuator"}
+    assert all(len(each["metadata"]["name"]) <= 63 for each in of_kind(objects, "Job", "Service"))
