@@ -53,11 +53,11 @@ class Examination:
         return list(dict.fromkeys(self._findings))
 
     @contextmanager
-    def _checking(self, check: str) -> Iterator[None]:
+    def _checking(self, check: str, fix: str = _ACCESS) -> Iterator[None]:
         try:
             yield
         except (SetupError, Misconfigured, UnreadableEvent, Unavailable, DatabaseDown) as error:
-            self._findings.append(failure(check, error, _ACCESS))
+            self._findings.append(failure(check, error, fix))
 
     async def _stores(self, uid: str | None) -> None:
         with self._checking("database"):
@@ -66,7 +66,7 @@ class Examination:
         with self._checking("bus"):
             self._findings.append(await stores.check_bus(self._launch))
         if self._launch.config:
-            with self._checking("config"):
+            with self._checking("config", "Mend the file, or check --config."):
                 self._policies = read_config(self._launch.config)
 
     async def _permissions(self, stack: AsyncExitStack, kube: Kube) -> None:
