@@ -105,7 +105,9 @@ def _is_awaited(census: Census, requested_at: datetime | None) -> bool:
 
 
 def _has_failed_lately(census: Census) -> bool:
-    careers = census.state.provisioning.careers.values()
-    return any(
-        each.failed_to_create and is_running(each.back_off, census.clock) for each in careers
+    """Whether a creation failed, or a created group could get no machines."""
+    back_offs = (
+        *(career.back_off for career in census.state.provisioning.careers.values()),
+        *(fleet.record.back_off for fleet in census.fleets if fleet.group.origin),
     )
+    return any(is_running(each, census.clock) for each in back_offs)

@@ -37,7 +37,7 @@ class Cause(NamedTuple):
 _UNMANAGED = Cause(
     "unmanaged",
     "",
-    "they are in no group that Tidemark sizes",
+    "each is in no group that Tidemark sizes",
     "If it should size them, check --nodes and --node-group-auto-discovery.",
 )
 
@@ -46,15 +46,15 @@ def cause_of(state: State, item: Item) -> Cause:
     if (fleet := item.fleet) is None:
         return _UNMANAGED
     if item.node is None:
-        return Cause("no_node", fleet.name, "they are machines with no node: coming, going or lost")
+        return Cause("no_node", fleet.name, "each has no node: it is coming, going or lost")
     if item.name in fleet.departing:
-        return Cause("leaving", fleet.name, "they are being removed")
+        return Cause("leaving", fleet.name, "each is being removed")
     if item.name in state.verdicts.unneeded_since:
         fix = "To have them go sooner, lower --scale-down-unneeded-time."
-        return Cause("unneeded", fleet.name, "they are unneeded, and waiting to go", fix)
+        return Cause("unneeded", fleet.name, "each is unneeded, and waiting to go", fix)
     if keeper := state.verdicts.kept.get(item.name):
         return _kept_by(state, keeper, fleet, item.name)
-    return Cause("unjudged", fleet.name, "Tidemark has yet to judge them")
+    return Cause("unjudged", fleet.name, "Tidemark has yet to judge each")
 
 
 def _kept_by(state: State, keeper: Keeper, fleet: Fleet, node: str) -> Cause:
@@ -98,7 +98,7 @@ def _in_detail(state: State, need: Need, fleet: Fleet, cause: Cause) -> Cause:
         case Need.BUSY:
             is_on = MOVES.or_default(fleet.group, state.policies).consolidate
             fix = "" if is_on else "Opt in to consolidation: tidemark.dev/consolidate=true."
-            return cause._replace(why="they are above the scale-down threshold", fix=fix)
+            return cause._replace(why="each is above the scale-down threshold", fix=fix)
     return cause
 
 

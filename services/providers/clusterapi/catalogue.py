@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from events.entries import encode
 from events.groups import Group
 from services.providers.clusterapi.api import DEPLOYMENT, Api
 from services.providers.clusterapi.family import Family
@@ -17,6 +18,7 @@ from services.providers.clusterapi.wire import Infrastructure, Scalable, Scalabl
 from services.providers.options import own_tags
 
 MOST_TYPES = 100
+MOST_KIB = 256
 """A catalogue is logged again with every change of its base."""
 
 
@@ -47,12 +49,16 @@ def catalogue_of(
     api: Api, selection: Selection, base: Scalable, offered: list[Infrastructure], max_size: int
 ) -> Catalogue:
     catalogue, kind = Catalogue(), base.spec.template.spec.infrastructure_ref.kind
+    size = 0
     for template in offered:
         try:
             if len(catalogue.groups) == MOST_TYPES:
                 raise ValueError(f"a catalogue may have only {MOST_TYPES}; unlabel some")
-            heir = Heir(api, selection, base, template.metadata)
-            catalogue.groups.append(_unborn(heir, template, max_size))
+            group = _unborn(Heir(api, selection, base, template.metadata), template, max_size)
+            if (larger := size + len(encode(group))) > MOST_KIB * 1024:
+                raise ValueError(f"it takes the catalogue past {MOST_KIB} KiB; shorten annotations")
+            catalogue.groups.append(group)
+            size = larger
         except ValueError as error:
             why = f"{error}. No group is made from it until that is mended."
             catalogue.rejected[f"{kind}/{template.metadata.key}"] = why

@@ -39,7 +39,7 @@ class Selection:
 
     def _matching(self, api: Api, owner: Scalable, more: dict[str, str]) -> list[dict[str, str]]:
         place = {"namespace": owner.metadata.namespace, "clusterName": cluster_name(api, owner)}
-        facts = more | owner.metadata.labels | place
+        facts = owner.metadata.labels | more | place
         return [each for each in self._filters if each.items() <= facts.items()]
 
     def bounds(self, api: Api, family: Family) -> tuple[int, int] | None:

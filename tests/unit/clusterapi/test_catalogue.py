@@ -92,11 +92,12 @@ def test_nothing_is_inherited_by_which_another_controller_would_claim_the_group(
         (["0:9:MachineDeployment/default/base"], []),
         ([], ["clusterapi:namespace=default,clusterName=sandbox,team=x"]),
         ([], [f"clusterapi:app.kubernetes.io/instance=prod,topology.{X}/owned="]),
+        ([], [f"clusterapi:{X}/deployment-name=base"]),
     ],
 )
 def test_the_flags_that_find_the_base_find_its_heir_and_no_others_do(nodes, discovery):
     selection = Selection(nodes, discovery)
-    made = heir_of(base(labels=CLAIMS | {"team": "x"}), selection)
+    made = heir_of(base(labels=CLAIMS | {"team": "x", f"{X}/deployment-name": "base"}), selection)
 
     assert selection.bounds(API, family(made)) == (0, 5)
     assert not CLAIMS.keys() & made["metadata"]["labels"].keys()
@@ -153,3 +154,9 @@ def test_a_catalogue_has_only_what_is_labelled_for_it_and_sets_bad_types_aside()
     assert shared.origin.machine_type == "shared"
     assert catalogue(manifests.machine_set("base"), *templates).groups == []
     assert len(catalogue(base(), *(template(f"t{n}") for n in range(MOST_TYPES + 1))).rejected) == 1
+
+
+def test_a_catalogue_stays_small_enough_for_one_event():
+    bloated = base(annotations={"tidemark.dev/note": "x" * 100_000})
+    found = catalogue(bloated, *(template(f"t{n}") for n in range(5)))
+    assert (len(found.groups), len(found.rejected)) == (2, 3)

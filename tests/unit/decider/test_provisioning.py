@@ -148,9 +148,9 @@ def test_a_refused_type_backs_off_for_longer_each_time_and_the_next_is_tried():
     assert created(cluster.settle()) == ["b"]
 
 
-def test_a_type_with_no_capacity_stays_backed_off_after_its_group_is_deleted():
+def test_after_a_stock_out_pods_go_to_a_group_that_exists_even_once_the_new_one_is_deleted():
     tags = ON | {"autoprovision-empty-time": "1m"}
-    cluster = with_catalogue(machine_type("spot", 4, 0.3), tags=tags)
+    cluster = with_catalogue(machine_type("spot", 4, 0.3), machine_type("next", 4, 0.4), tags=tags)
     cluster.pods(shape(cpu=3))
     carry_out(cluster)
 
