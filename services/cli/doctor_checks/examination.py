@@ -33,6 +33,7 @@ class Examination:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._findings: list[Finding] = []
+        self._management: Kube | None = None
         self._logged, self._policies = State(), Policies()
 
     async def run(self) -> list[Finding]:
@@ -75,6 +76,7 @@ class Examination:
         if launch.cloud_provider == "clusterapi":
             if launch.cloud_config or launch.cloud_config_authoritative:
                 kube = await stack.enter_async_context(http.connect(launch.cloud_config))
+            self._management = kube
             needs = permissions.management_needs(launch, await discover(kube))
             self._findings += await check(kube, needs, "the management cluster")
         elif not launch.shadow:
@@ -101,6 +103,11 @@ class Examination:
         launch, findings = self._launch, self._findings
         state, rejected = await discovery.discover(kube, provider)
         state.settings, state.policies = launch.settings, self._policies
+        if self._management:
+            needs = permissions.provisioning_needs(launch, state)
+            findings += await permissions.check_permissions(
+                self._management, needs, "the namespaces that groups are created in"
+            )
         findings += discovery.check_discovery(launch, state, rejected)
         findings += discovery.check_tags(state)
         findings += check_templates(state, launch.cloud_provider)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from events.state import State
 from services.actuator.memoirist import memory_key
 from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
 from services.cli.doctor_checks.findings import Finding, Level
@@ -11,7 +12,8 @@ from services.cli.launch import Launch
 from services.kube.client import Kube
 from services.kube.objects import Wire
 from services.kube.policies import PRIORITIES
-from services.providers.clusterapi.api import CLUSTER, MACHINE, SCALABLE, Api
+from services.policies.autoprovisioning import AUTOPROVISIONING
+from services.providers.clusterapi.api import CLUSTER, MACHINE, SCALABLE, Api, group_name
 from services.providers.clusterapi.selection import Selection
 from services.roles import Role
 
@@ -53,6 +55,18 @@ def management_needs(launch: Launch, api: Api) -> Iterator[Need]:
             writes = {CLUSTER: "", MACHINE: "patch delete"}.get(kind, "patch") * _acts(launch)
             resource = f"{api.resources[kind].plural}.{api.group}"
             yield Need(f"get {FOLLOW} {writes}", resource, f"{namespace}/")
+
+
+def provisioning_needs(launch: Launch, state: State) -> list[Need]:
+    """Of the management cluster, where a group has opted in."""
+    namespaces = dict.fromkeys(
+        group.name.split("/")[1]
+        for group in state.groups.values()
+        if _acts(launch) and group.catalogue
+        if AUTOPROVISIONING.or_default(group, state.policies).autoprovision
+    )
+    resource, purpose = f"machinedeployments.{group_name()}", "to create groups"
+    return [Need("create delete", resource, f"{each}/", purpose=purpose) for each in namespaces]
 
 
 async def check_permissions(kube: Kube, needs: Iterable[Need], where: str) -> list[Finding]:

@@ -2,11 +2,12 @@ from dataclasses import replace as changed
 
 import pytest
 
-from events.groups import Veto, VetoKind
+from events.groups import Group, Veto, VetoKind
 from events.shapes import Taint
 from services.actuator.rivals import Rival
 from services.cli.doctor_checks.autoscalers import Install, _judge
 from services.cli.doctor_checks.discovery import check_tags
+from services.cli.doctor_checks.permissions import provisioning_needs
 from services.cli.doctor_checks.templates import check_templates
 from services.cli.doctor_checks.writers import check_writers
 from services.scheduling import Clock
@@ -75,6 +76,17 @@ def test_what_else_decides_a_groups_size_is_named(fields, said):
 
     assert [each.level for each in found] == [level for level, _ in said]
     assert all(words in each.message for each, (_, words) in zip(found, said, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("flags", "opted_in", "keys"),
+    [("--v=1", "true", ["team/"]), ("--v=1", "false", []), ("--shadow", "true", [])],
+)
+def test_creating_groups_is_needed_only_where_one_has_opted_in(flags, opted_in, keys):
+    cluster, offered = Cluster(), (Group("large", 0, 1, 0),)
+    cluster.group("MachineDeployment/team/a", tags={"autoprovision": opted_in}, catalogue=offered)
+
+    assert [need.key for need in provisioning_needs(parse(flags)[0], cluster.state)] == keys
 
 
 REPORTING = Rival("host", is_reporting=True, groups=frozenset("a"))
