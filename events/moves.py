@@ -10,6 +10,8 @@ from events.base import Fact, GroupFact, Value
 from events.intents import LogRewound, RemovalRequested
 from events.observations import Changes
 from events.reasons import Keeper, Moved
+from events.rolls import PoliciesChanged
+from events.settings import SettingsChanged
 
 MOST_REMEMBERED = 100
 REMEMBERED_FOR = timedelta(days=1)
@@ -36,7 +38,7 @@ class MovesSought(Fact, frozen=True, tag="moves_sought"):
     """By the node that each was tried for."""
     queue: tuple[str, ...] = ()
     """What the pass has yet to try."""
-    scope: str = ""
+    scope: int | None = None
     """Only on a pass's first slice: a digest of the nodes that may go and groups that may grow."""
     cursor: int = 0
     """With `scope`: where the next pass begins, if there are too many nodes for one."""
@@ -97,17 +99,17 @@ class Move(Value, frozen=True):
 class Moves(msgspec.Struct):
     prospects: dict[str, Prospect] = {}
     queue: tuple[str, ...] = ()
-    scope: str = ""
+    scope: int | None = None
     cursor: int = 0
     sought_at: datetime | None = None
     """When the last pass began."""
     stirred: bool = False
-    """Whether the cluster or an intent has changed since."""
+    """Whether the cluster, an intent or a setting has changed since."""
     current: Move | None = None
     past: tuple[Move, ...] = ()
 
     def apply(self, event: Fact, at: datetime) -> None:
-        if isinstance(event, Changes | GroupFact):
+        if isinstance(event, Changes | GroupFact | SettingsChanged | PoliciesChanged):
             self.stirred = True
         match event, self.current:
             case MovesSought() as sought, _:
@@ -128,7 +130,7 @@ class Moves(msgspec.Struct):
 
     def _note_slice(self, event: MovesSought, at: datetime) -> None:
         self.queue = event.queue
-        if event.scope:
+        if event.scope is not None:
             self.scope, self.cursor = event.scope, event.cursor
             self.sought_at, self.stirred = at, False
         for node in event.tried:

@@ -40,6 +40,16 @@ def is_free_to_shrink(census: Census, fleet: Fleet) -> bool:
     )
 
 
+def may_shrink_now(census: Census, fleet: Fleet, *, after_add: bool = True) -> bool:
+    settings, clock = fleet.settings, census.clock
+    return is_free_to_shrink(census, fleet) and not any(
+        (after_add and clock.within(settings.scale_down_delay_after_add, each.record.raised_at))
+        or clock.within(settings.scale_down_delay_after_delete, each.record.deleted_at)
+        or clock.within(settings.scale_down_delay_after_failure, each.record.aborted_at)
+        for each in ([fleet] if settings.scale_down_delay_type_local else census.fleets)
+    )
+
+
 def is_backed_off(census: Census, machine: Machine, postponed_too: bool = True) -> bool:
     """Whether a removal of this machine was given up a short while ago."""
     record = census.state.verdicts.machines.get(machine.name)

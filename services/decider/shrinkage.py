@@ -9,8 +9,7 @@ from events.verdicts import Kept, NodesJudged
 from services.decider.candidates import Candidate
 from services.decider.census import Census
 from services.decider.demand import Demand
-from services.decider.fleets import Fleet
-from services.decider.requests import Requests, is_backed_off, is_free_to_shrink
+from services.decider.requests import Requests, is_backed_off, may_shrink_now
 from services.decider.survey import Survey, Trial
 
 SMALL_CLUSTER = 200
@@ -66,16 +65,6 @@ def _removals(census: Census, demand: Demand, survey: Survey) -> list[RemovalReq
         if requests.parallelism.allows(node) and trial.remove(candidate) is None:
             requests.make(candidate.machine, node, FLOOR, _reason(census, candidate))
     return requests.made
-
-
-def may_shrink_now(census: Census, fleet: Fleet) -> bool:
-    settings, clock = fleet.settings, census.clock
-    return is_free_to_shrink(census, fleet) and not any(
-        clock.within(settings.scale_down_delay_after_add, each.record.raised_at)
-        or clock.within(settings.scale_down_delay_after_delete, each.record.deleted_at)
-        or clock.within(settings.scale_down_delay_after_failure, each.record.aborted_at)
-        for each in ([fleet] if settings.scale_down_delay_type_local else census.fleets)
-    )
 
 
 def _is_ripe(census: Census, candidate: Candidate) -> bool:

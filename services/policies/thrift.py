@@ -18,7 +18,7 @@ class MovePolicy:
     move_after: timedelta = timedelta(minutes=5)
     min_saving: int = 15
     """In hundredths of what the nodes that go cost."""
-    move_cooldown: timedelta = timedelta(hours=1)
+    move_cooldown: timedelta = timedelta(minutes=30)
 
     @property
     def is_on(self) -> bool:

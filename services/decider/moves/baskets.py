@@ -1,7 +1,6 @@
 """Sets of new machines, from any groups, that could hold some pods for less than a price."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 from services.decider.moves.spreading import MOST_BOUGHT
@@ -24,42 +23,61 @@ class Basket(NamedTuple):
             for resource, amount in need.items()
         )
 
-    def suits(self, pods: Mapping[Kind, int]) -> bool:
+
+class Shop:
+    """Remembers its answers for the length of one decision."""
+
+    def __init__(self) -> None:
+        self._takes: dict[tuple[Offer, Kind], bool] = {}
+        self._mixes: dict[tuple[object, ...], list[Basket]] = {}
+
+    def baskets(self, offers: Sequence[Offer], kinds: Sequence[Kind], limit: float) -> list[Basket]:
+        """Cheapest first, and of those the fewest machines. `offers` come best value first."""
+        sellers = self._sellers(offers, kinds, limit)
+        if (key := (limit, *sellers)) not in self._mixes:
+            found = [*_mixed(Basket(0, ()), sellers, limit), *_uniform(sellers, limit)]
+            self._mixes[key] = sorted(found, key=lambda b: (round(b.price, 9), len(b.offers)))
+        return self._mixes[key]
+
+    def first_for(self, pods: Mapping[Kind, int], baskets: Iterator[Basket]) -> Basket | None:
         """By totals. Whether the scheduler would manage it is yet to be tried."""
-        return self.holds(total_requests(pods.items())) and all(
-            any(not offer.objection(kind) for offer in self.offers) for kind in pods
-        )
+        need = total_requests(pods.items())
+        for basket in baskets:
+            if basket.holds(need) and all(
+                any(self._would_take(offer, kind) for offer in basket.offers) for kind in pods
+            ):
+                return basket
+        return None
+
+    def _sellers(self, offers: Sequence[Offer], kinds: Sequence[Kind], limit: float) -> list[Offer]:
+        """The first few that these pods can tell apart."""
+        distinct: dict[object, Offer] = {}
+        for offer in (offer for offer in offers if offer.price <= limit):
+            if any(suits := tuple(self._would_take(offer, kind) for kind in kinds)):
+                distinct.setdefault((offer.price, suits, *offer.blueprint.room.values()), offer)
+            if len(distinct) == MOST_SELLERS:
+                break
+        return list(distinct.values())
+
+    def _would_take(self, offer: Offer, kind: Kind) -> bool:
+        if (takes := self._takes.get((offer, kind))) is None:
+            takes = self._takes[offer, kind] = not offer.objection(kind)
+        return takes
 
 
-def baskets(offers: Sequence[Offer], pods: Mapping[Kind, int], limit: float) -> list[Basket]:
-    """Cheapest first, and of those the fewest machines."""
-    need, sellers = total_requests(pods.items()), _sellers(offers, pods, limit)
-    priced = (Basket(sum(offer.price for offer in mix), mix) for mix in _mixes(sellers, limit))
-    found = [
-        basket
-        for basket in priced
-        if basket.price <= limit
-        and basket.holds(need)
-        and all(basket.offers.count(offer) <= offer.stock for offer in basket.offers)
-    ]
-    return sorted(found, key=lambda basket: (round(basket.price, 9), len(basket.offers)))
+def _mixed(base: Basket, sellers: list[Offer], limit: float) -> Iterator[Basket]:
+    for place, offer in enumerate(sellers):
+        if base.price + offer.price <= limit and base.offers.count(offer) < offer.stock:
+            yield (basket := Basket(base.price + offer.price, (*base.offers, offer)))
+            if len(basket.offers) < MOST_MIXED:
+                yield from _mixed(basket, sellers[place:], limit)
 
 
-def _sellers(offers: Sequence[Offer], pods: Mapping[Kind, int], limit: float) -> list[Offer]:
-    """The best value among those that these pods can tell apart."""
-    distinct: dict[object, Offer] = {}
-    for offer in (offer for offer in offers if offer.price <= limit):
-        if any(suits := tuple(not offer.objection(kind) for kind in pods)):
-            distinct.setdefault((offer.price, suits, *offer.blueprint.room.values()), offer)
-    return sorted(distinct.values(), key=rate_of)[:MOST_SELLERS]
-
-
-def _mixes(sellers: list[Offer], limit: float) -> Iterator[tuple[Offer, ...]]:
-    for size in range(1, MOST_MIXED + 1):
-        yield from combinations_with_replacement(sellers, size)
+def _uniform(sellers: list[Offer], limit: float) -> Iterator[Basket]:
     for offer in sellers:
-        most = int(min(MOST_BOUGHT, limit / offer.price))
-        yield from ((offer,) * size for size in range(MOST_MIXED + 1, most + 1))
+        most = int(min(MOST_BOUGHT, offer.stock, limit / offer.price))
+        sizes = range(MOST_MIXED + 1, most + 1)
+        yield from (Basket(size * offer.price, (offer,) * size) for size in sizes)
 
 
 def rate_of(offer: Offer) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from events.cluster import protection_of
 from events.groups import VetoKind
@@ -54,15 +55,16 @@ def as_candidate(fleet: Fleet, member: Member) -> Candidate:
 
 
 def sources(census: Census) -> dict[str, Candidate]:
-    """Nodes that are unneeded are left to scale-down."""
+    """The delay after a scale-up goes by a node's own age: a cluster always grows somewhere."""
     state, found = census.state, {}
-    for fleet in (fleet for fleet in census.fleets if may_give(census, fleet)):
-        policy = policy_of(census, fleet)
-        recent = recent_moves(census, policy)
+    for fleet in (
+        fleet for fleet in census.fleets if may_give(census, fleet) and not fleet.on_loan
+    ):
+        recent = recent_moves(census, policy_of(census, fleet).move_cooldown)
         for member in fleet.ready:
             name, born_at = member.node.name, state.machine_seen_at[member.machine.name]
             if may_go(fleet, member) and not (
-                name in state.verdicts.unneeded_since
+                census.clock.within(fleet.settings.scale_down_delay_after_add, born_at)
                 or is_backed_off(census, member.machine, postponed_too=False)
                 or any(is_shielded(move, name, born_at) for move in recent)
             ):
@@ -70,9 +72,9 @@ def sources(census: Census) -> dict[str, Candidate]:
     return found
 
 
-def recent_moves(census: Census, policy: MovePolicy) -> list[Move]:
-    past = census.state.verdicts.moves.past
-    return [move for move in past if census.clock.within(policy.move_cooldown, move.ended_at)]
+def recent_moves(census: Census, cooldown: timedelta) -> list[Move]:
+    latest_first = reversed(census.state.verdicts.moves.past)
+    return list(takewhile(lambda move: census.clock.within(cooldown, move.ended_at), latest_first))
 
 
 def would_undo(recent: Iterable[Move], giving: set[str], buying: str) -> bool:

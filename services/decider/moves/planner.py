@@ -10,7 +10,7 @@ from services.decider.candidates import Candidate
 from services.decider.census import Census
 from services.decider.demand import Demand
 from services.decider.limits import Leeway
-from services.decider.moves.baskets import Basket, baskets, rate_of
+from services.decider.moves.baskets import Basket, Shop, rate_of
 from services.decider.moves.eligibility import is_calm, policy_of, recent_moves, would_undo
 from services.decider.moves.spreading import Landing, Spreading
 from services.decider.offers import Offer
@@ -28,19 +28,19 @@ class Planner:
     def __init__(self, census: Census, demand: Demand, offers: list[Offer]) -> None:
         self._census, self._demand = census, demand
         self.offer_of = {offer.fleet.name: offer for offer in offers}
-        self.open = [offer for offer in offers if offer.stock and is_calm(census, offer.fleet)]
+        stocked = (offer for offer in offers if offer.stock and is_calm(census, offer.fleet))
+        self.open = sorted(stocked, key=rate_of)
         self._tiers = _tiers(census)
         self._movable: dict[str, bool] = {}
+        self._shop = Shop()
 
     @cached_property
     def spreading(self) -> Spreading:
         return Spreading(self._census, self._demand, self.open)
 
     def plan(self, old: Sequence[Candidate]) -> Plan | None:
-        if not (all(map(self.is_movable, old)) and self._is_within_quotas(old)):
-            return None
-        plan = self._cheapest(old)
-        return plan if plan and self._spares_headroom(old) else None
+        plan = self._cheapest(old) if all(map(self.is_movable, old)) else None
+        return plan if plan and self._is_within_quotas(old) and self._spares_headroom(old) else None
 
     def is_movable(self, candidate: Candidate) -> bool:
         if (name := candidate.node.name) not in self._movable:
@@ -69,12 +69,12 @@ class Planner:
         pods = Counter(bare.homeless) or Counter(
             {kind: n for node in nodes for kind, n in sites[node].kinds.items() if kind.moves}
         )
-        choices = iter(baskets(sellers, pods, limit) if pods and sellers else ())
+        choices = iter(self._shop.baskets(sellers, list(pods), limit))
         for _ in range(MOST_BASKETS):
-            basket = next((b for b in choices if b.suits(pods) and self._is_in_limits(b)), None)
-            if basket is None:
+            if (basket := self._shop.first_for(pods, choices)) is None:
                 break
-            if not (landing := self.spreading.drain(nodes, basket.offers)).homeless:
+            landing = self.spreading.drain(nodes, basket.offers)
+            if not landing.homeless and self._is_in_limits(basket):
                 return self._plan(old, basket, landing)
             pods.update(landing.homeless)
         return None
@@ -96,7 +96,7 @@ class Planner:
     def _sellers(self, old: Sequence[Candidate]) -> list[Offer]:
         """Not the groups that give: keeping one of their nodes evicts less than buying one."""
         census, giving = self._census, {each.fleet.name for each in old}
-        recent = [m for each in old for m in recent_moves(census, policy_of(census, each.fleet))]
+        recent = recent_moves(census, max(policy_of(census, o.fleet).move_cooldown for o in old))
         tier = min(map(self._tiers.__getitem__, giving))
         return [
             offer

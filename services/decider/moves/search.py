@@ -1,6 +1,6 @@
 """Looks for moves in passes, each cut into slices that are logged, so that growth never waits."""
 
-import hashlib
+import zlib
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import cached_property
@@ -12,12 +12,12 @@ from services.decider.moves.baskets import rate_of
 from services.decider.moves.planner import Planner
 from services.decider.prices import worth_of
 
-STEPS_A_SLICE = 300
-STEPS_A_NODE = 300
+STEPS_A_SLICE = 200
+STEPS_A_NODE = 200
 """Pods placed. Past either, no further set of nodes is begun."""
 MOST_PROSPECTS = 8
 BEST_TRIED = 16
-OTHERS_TRIED = 48
+OTHERS_TRIED = 32
 """A pass tries its prospects, the most promising nodes, and the next stretch of the rest."""
 SET_SIZES = (2, 4)
 MOST_PODS = 120
@@ -52,7 +52,7 @@ class Search:
         queue = [*moves.prospects, *self._ranking[:BEST_TRIED], *rest[moves.cursor : end]]
         return [self._slice(list(dict.fromkeys(queue)), scope, end if end < len(rest) else 0)]
 
-    def _slice(self, queue: list[str], scope: str = "", cursor: int = 0) -> MovesSought:
+    def _slice(self, queue: list[str], scope: int | None = None, cursor: int = 0) -> MovesSought:
         tried, found = list[str](), dict[str, Plan]()
         prospects = set(self._moves.prospects)
         while queue and self._planner.spreading.steps < STEPS_A_SLICE:
@@ -111,9 +111,11 @@ class Search:
     def _pods_on(self, node: str) -> int:
         return len(self._census.state.pods_on[node])
 
-    def _scope(self) -> str:
-        """Changes when only time has: a back-off or a cool-down ends, or a window opens."""
-        state, open_groups = self._census.state, (o.fleet.name for o in self._planner.open)
-        past = state.verdicts.moves.past
-        basis = [*self._sources, *open_groups], state.settings, state.policies, len(past)
-        return hashlib.blake2b(repr(basis).encode(), digest_size=8).hexdigest()
+    def _scope(self) -> int:
+        """Changes when only time has: a back-off or a cool-down ends, or a window opens.
+
+        It goes by places and not by names, so that a redacted log has the same.
+        """
+        state, open_groups = self._census.state, {o.fleet.name for o in self._planner.open}
+        nodes = bytes(name in self._sources for name in state.nodes)
+        return zlib.crc32(nodes + bytes(name in open_groups for name in state.groups))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from events.cluster import PodPhase
+from services.decider.candidates import Shortlist
 from services.decider.census import Census
 from services.decider.demand import Demand
 from services.decider.offers import Offer
@@ -73,6 +74,8 @@ class Spreading:
             for _, node in (*fleet.unready, *fleet.starting):
                 simulation.close(node.name)
         going = [node for fleet in fleets for node in (*fleet.departing, *fleet.doomed)]
+        # A roll's surge, or another's claim, is no room that will last.
+        going += Shortlist(self._census).on_loan if any(f.on_loan for f in fleets) else ()
         for lifted in [simulation.drain(node) for node in going]:
             simulation.settle_all(lifted)
         simulation.settle_all(wants)

@@ -12,7 +12,7 @@ from services.decider.moves.eligibility import policy_of, sources
 from services.decider.moves.planner import Planner
 from services.decider.moves.search import Search, is_resting
 from services.decider.offers import Drawings
-from services.decider.shrinkage import may_shrink_now
+from services.decider.requests import may_shrink_now
 from services.roles import Role
 from services.scheduling.matching import mismatch
 from services.scheduling.parallelism import Parallelism
@@ -23,7 +23,7 @@ def seek_or_start(census: Census, demand: Demand, drawings: Drawings) -> Sequenc
     policies = [policy for f in census.fleets if (policy := policy_of(census, f)).is_on]
     if not policies:
         return [MovesSought(tuple(moves.prospects))] if moves.prospects or moves.queue else []
-    if moves.current:
+    if moves.current or census.state.orders.grow_only:
         return []
     if ripest := None if moves.queue else _ripest(census):
         return _start(census, Planner(census, demand, drawings.offers(census)), *ripest)
@@ -46,7 +46,7 @@ def _is_ripe(census: Census, prospect: Prospect) -> bool:
     return (
         all(
             not census.clock.within(policy_of(census, fleet).move_after, since)
-            and may_shrink_now(census, fleet)
+            and may_shrink_now(census, fleet, after_add=False)
             for fleet in census.fleets
             if fleet.name in plan.nodes.values()
         )
@@ -58,6 +58,8 @@ def _is_ripe(census: Census, prospect: Prospect) -> bool:
 def _would_refill(census: Census, plan: Plan) -> bool:
     """The scheduler would send the pods to a node that is about to go anyway: let that go first."""
     sites, state = census.snapshot.sites, census.state
+    if plan.nodes.keys() <= state.verdicts.unneeded_since.keys() and not plan.buys:
+        return False
     going = {removal.request.node for removal in state.removals()}
     idle = [
         sites[node].node
@@ -76,7 +78,7 @@ def _start(census: Census, planner: Planner, node: str, prospect: Prospect) -> S
     plan = planner.plan(old) if len(old) == len(prospect.plan.nodes) else None
     if plan is None:
         return [MovesSought(tried=(node,))]
-    name, why = f"move-{census.state.token}", f"to replace {', '.join(plan.nodes)}"
+    name, why = census.state.token, f"to replace {', '.join(plan.nodes)}"
     claims = (
         ClaimTaken(group, Claim(name, ClaimKind.MOVE, size, Role.DECIDER.value, why))
         for group, size in plan.buys.items()

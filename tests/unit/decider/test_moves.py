@@ -11,8 +11,8 @@ from events.orders import OutageBegan
 from events.reasons import Moved, Need, Needed, NoRoom
 from services.decider.moves import search
 from services.policies.thrift import MOVES, REPAIRS
-from tests.unit.builders import HOST, Cluster, minutes, near, of_kind, seconds, shape
-from tests.unit.decider.thrift import ON, carry_out, crowded, deliver, oversized, plans, sizes
+from tests.unit.builders import HOST, minutes, near, of_kind, seconds, shape
+from tests.unit.decider.thrift import ON, aged, carry_out, crowded, deliver, oversized, plans, sizes
 
 FITS = ([1, 1, 0.5], [2.5], [2.5], [3])
 """All are above the scale-down threshold, and only the first one's pods fit on the others."""
@@ -55,7 +55,7 @@ def test_of_two_equal_savings_the_one_that_evicts_least_is_taken():
 def test_pods_that_fit_only_if_they_are_packed_are_not_moved():
     """Each job would take the emptier node, and leave the large one no room."""
     for controller, moves in [("ReplicaSet", 1), ("Job", 0)]:
-        cluster = Cluster()
+        cluster = aged()
         [node] = cluster.group("a", 1, tags=ON)
         for cpu in (2, 0.5, 0.5):
             cluster.pods(shape(cpu, controller=controller), on=node)
@@ -105,6 +105,13 @@ def test_what_keeps_a_node_from_a_move(keep):
     assert plans(cluster) == []
 
 
+def test_a_new_node_is_left_alone_for_the_delay_after_a_scale_up():
+    cluster, _ = crowded(*FITS, scale_down_delay_after_add=minutes(10))
+
+    assert plans(cluster, minutes(14)) == []
+    assert plans(cluster, minutes(2))
+
+
 def test_a_move_waits_for_its_window():
     cluster, _ = crowded(*FITS, tags=ON | {"maintenance-windows": "12:30-14:00"})
 
@@ -152,7 +159,7 @@ def test_several_nodes_give_way_to_one():
 
 
 def test_one_node_gives_way_to_a_mix_of_groups():
-    cluster = Cluster()
+    cluster = aged()
     [node] = cluster.group("dear", 1, cpu=8, memory=32, tags=ON | {"price": "1"})
     cluster.group("compute", cpu=6, memory=4, tags={"price": "0.3"})
     cluster.group("memory", cpu=1, memory=30, tags={"price": "0.3"})
@@ -179,7 +186,7 @@ def test_a_move_is_not_undone_until_it_has_cooled_down():
     carry_out(cluster, onto=new)
     cluster.change("groups", "dear", tags={"price": "0.01"})
 
-    assert plans(cluster, minutes(60)) == []
+    assert plans(cluster, minutes(30)) == []
     assert [plan.buys for plan in plans(cluster, minutes(11))] == [{"dear": 1}]
 
 
@@ -225,7 +232,7 @@ def test_an_aborted_removal_ends_its_move():
     cluster.append(outcomes.RemovalAborted("a", removal.request.id, outcomes.PodArrived("p")))
 
     assert ending(cluster).setback is Setback.REMOVAL_ABORTED
-    assert plans(cluster, minutes(30)) == []
+    assert plans(cluster, minutes(29)) == []
 
 
 def test_a_claim_on_a_group_with_outdated_machines_is_no_demand():
@@ -240,7 +247,7 @@ def test_a_claim_on_a_group_with_outdated_machines_is_no_demand():
 
 
 def ranked_groups(tags):
-    cluster = Cluster(expander="priority")
+    cluster = aged(expander="priority")
     cluster.put("priorities", Priorities("tiers", (("spot",), ("fallback",))))
     cluster.group("spot")
     [node] = cluster.group("fallback", 1, tags=tags)

@@ -3,15 +3,21 @@
 from events.groups import MachinePhase
 from events.moves import MoveStarted
 from events.shapes import Taint
-from tests.unit.builders import Cluster, minutes, of_kind, shape
+from tests.unit import builders
+from tests.unit.builders import minutes, of_kind, shape
 
 ON = {"consolidate": "true"}
 RIPENED = minutes(6)
 
 
+def aged(**settings):
+    """A cluster whose nodes need not be of any age."""
+    return builders.Cluster(**{"scale_down_delay_after_add": minutes(0), **settings})
+
+
 def crowded(*loads, tags=ON, **settings):
     """A group of 4-core nodes, each with one pod for each number of cores in its load."""
-    cluster = Cluster(**settings)
+    cluster = aged(**settings)
     nodes = cluster.group("a", len(loads), tags=tags)
     for node, load in zip(nodes, loads, strict=True):
         for cpu in load:
@@ -21,7 +27,7 @@ def crowded(*loads, tags=ON, **settings):
 
 def oversized(tags=ON, **settings):
     """One 8-core node with 5 cores of pods, and a group of 6-core ones that cost a third less."""
-    cluster = Cluster(**settings)
+    cluster = aged(**settings)
     [node] = cluster.group("dear", 1, cpu=8, tags={"price": "0.3", **tags})
     cluster.group("cheap", cpu=6, tags={"price": "0.2", **tags})
     cluster.pods(shape(1), 5, on=node)

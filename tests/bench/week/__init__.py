@@ -1,0 +1,1 @@
+"""A week of demand in simulated time, met by the real decider."""

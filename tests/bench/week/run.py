@@ -1,0 +1,97 @@
+"""One autoscaler's week. Machines take two minutes to come, and a drain takes 30 s."""
+
+import statistics
+from datetime import timedelta
+from typing import NamedTuple
+
+from events.groups import Group, Template
+from events.observations import GroupsChanged, ViewConfirmed
+from services.decider import Decider
+from services.history.whatif.births import Births
+from services.history.whatif.cloud import Cloud
+from services.history.whatif.hands import Hands
+from services.history.whatif.world import World
+from services.scheduling import Clock
+from tests.bench.week import trace
+from tests.bench.week.scheduler import Scheduler
+from tests.unit.builders import SOURCES, Cluster, resources, seconds
+
+FAMILIES = {"c": (2, 0.0425), "m": (4, 0.048), "r": (8, 0.063)}
+"""GiB a core, and the price of a core for an hour: on demand, as of AWS's c6i, m6i and r6i."""
+CORES = (4, 8, 16)
+LONGEST_STEP = seconds(100)
+
+
+class Result(NamedTuple):
+    cost: float
+    p95_wait_s: float
+    mean_wait_s: float
+    evictions_a_pod_a_day: float
+    moves: int
+    given_up: int
+
+
+def groups(tags):
+    """The kubelet and the DaemonSets take 0.3 cores, 0.5 GiB and 5% of the memory."""
+    return tuple(
+        Group(
+            f"{family}{cores}",
+            *(0, 200, 0),
+            Template(resources(cores - 0.3, cores * gib * 0.95 - 0.5, pods=110)),
+            tags={"price": str(cores * price), **tags},
+        )
+        for family, (gib, price) in FAMILIES.items()
+        for cores in CORES
+    )
+
+
+class Week:
+    def __init__(self, tags, **settings):
+        cluster = Cluster(**settings)
+        self.world = world = World(cluster.state, cluster.now)
+        self._scheduler = Scheduler(world)
+        cloud = Cloud(world, Births(world.state, world.now), self._scheduler)
+        self._hands = Hands(world, cloud, self._scheduler, teardown=seconds(30))
+        self._decider = Decider()
+        self.moves = {}
+        cloud.declare(GroupsChanged(groups(tags)))
+
+    def run(self, seed, days=7, is_steady=False):
+        world, pod_days = self.world, 0
+        trace.play(world, self._scheduler, seed, days, is_steady)
+        end = world.now + timedelta(days=days)
+        while world.now < end:
+            world.append(ViewConfirmed(dict.fromkeys(SOURCES, world.now)))
+            soonest = min(
+                filter(None, (self._settle(), world.next_at, world.now + LONGEST_STEP, end))
+            )
+            pod_days += len(world.state.pods) * (soonest - world.now) / timedelta(days=1)
+            self.moves |= {move.id: move for move in world.state.verdicts.moves.past[-2:]}
+            world.now = soonest
+        world.tally.run_to(end)
+        outcome, waits = world.tally.outcome, self._scheduler.waits
+        return Result(
+            outcome.cost,
+            statistics.quantiles(waits, n=20)[-1],
+            statistics.mean(waits),
+            outcome.evictions / pod_days,
+            len(self.moves),
+            sum(bool(move.end.setback) for move in self.moves.values()),
+        )
+
+    def _settle(self):
+        world = self.world
+        while True:
+            position, clock = world.state.position, Clock(world.now)
+            world.do_what_is_due()
+            self._act(clock)
+            decision = self._decider.decide(world.state, world.now)
+            assert world.append(*decision.events)
+            if world.state.position == position:
+                return min(filter(None, (clock.wake_at, decision.wake_at)), default=None)
+
+    def _act(self, clock):
+        position = None
+        while position != (position := self.world.state.position):
+            self._hands.act(clock)
+            self._scheduler.schedule()
