@@ -58,7 +58,8 @@ class Teardown:
         for pod in pods:
             if not pod.metadata.deletion_timestamp:
                 await self._evict(pod)
-        return not pods
+        # A node that is down ends no pod, and Cluster API does not wait for it to.
+        return not pods or (not node.ready and all(p.metadata.deletion_timestamp for p in pods))
 
     async def _evict(self, pod: Pod) -> None:
         meta = pod.metadata
