@@ -8,6 +8,7 @@ import sys
 import time
 
 from events.settings import Settings
+from events.workloads import Ref
 from services.kube.objects import Object, Resource
 from services.kube.workloads.marks import LABEL, Mark, marked
 from services.sandbox import manifests
@@ -61,7 +62,7 @@ async def _populate(stage, metrics, size):
     await stage.add_group("workers", cpu="64", replicas=1, size=(1, 1))
     for name in names:
         target = manifests.deployment(name, 0, cpu="100m")
-        target["metadata"] |= marked(Mark())
+        target["metadata"] |= marked(Ref("apps", "Deployment", "default", name), Mark())
         metrics.set(name, 0)
         await stage.create(target, manifests.hpa(target, manifests.metric(name)))
     return names

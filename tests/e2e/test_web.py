@@ -9,6 +9,7 @@ import pytest
 
 from events.intents import FloorRaised
 from events.reasons import BelowMinimum
+from events.workloads import OptedOut, WorkloadSlept, WorkloadWoke
 from services.runtime.health import serve_app
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from services.sandbox.processes import Processes
@@ -78,6 +79,14 @@ async def test_an_operator_finds_the_reasons_in_a_browser(url, database):
             start, end = await tab.centre(labelled("12% used")), await tab.centre(".step.foreign")
             await tab.drag({**start, "x": start["x"] + 10}, {**start, "x": end["x"] - 10})
             await tab.until("document.querySelectorAll('.step').length === 2")
+
+            await scribe.at(251).say("decider", WorkloadSlept(f"Job/ml/{HOSTILE}", False, 1, 6.0))
+            await scribe.at(281).say("decider", WorkloadWoke(f"Job/ml/{HOSTILE}", 2, (OptedOut(),)))
+            await tab.visit(f"{page}#span=86400")
+            assert "3.00 saved" in await tab.text(".workload", HOSTILE)
+            await tab.until("!document.querySelector('.span.sleep').scrollIntoView()")
+            await tab.click(".span.sleep")
+            await tab.text("#detail", "its HPA was deleted or opted out")
 
             await tab.visit(f"{page}#cluster=staging")
             await tab.text("#groups", "spot")

@@ -175,6 +175,14 @@ async def test_a_persons_zero_and_a_pause_outlast_work_that_wakes_a_neighbour(to
     await paused.annotate("paused", None)
     await so(paused.replicas, 1)
 
+    # Tidemark wrote the last count of these two, and yet the next zero is not its own.
+    await witness.scale(0)
+    scale = await town.stage.workload.get(f"{paused.path}/scale", dict) | {"spec": {}}
+    send = town.stage.workload.transport.request
+    await send("PUT", f"{paused.path}/scale", {}, json.dumps(scale).encode())
+    await so(witness.standing, "SetToZero")
+    await so(paused.standing, "SetToZero")
+
 
 async def test_a_tool_that_keeps_resetting_replicas_is_named_and_not_fought(town):
     sleeper, reset = await town.awake("synced"), {"spec": {"replicas": 1}}

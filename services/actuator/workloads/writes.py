@@ -15,7 +15,7 @@ ATTEMPTS = 5
 
 
 async def put_to_sleep(kube: Kube, target: Target, mark: Mark) -> None:
-    change = {"metadata": marked(mark)}
+    change = {"metadata": marked(target.ref, mark)}
     if target.is_built_in:
         await _patch(kube, target, change | _count(0))
         return

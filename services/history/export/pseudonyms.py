@@ -20,6 +20,7 @@ LOGIC = (
     "events",
     "services.scheduling",
     "services.decider",
+    "services.decider.moves",
     "services.decider.workloads",
     "services.roller_coordinator",
 )

@@ -10,7 +10,7 @@ from services.errors import Unavailable
 from services.kube.client import ApiError, Kube, NotFound
 from services.kube.objects import Resource, Wire
 
-REMEMBER_S = 60
+REMEMBER_S = 25
 SLOW_GROUP_S = 5
 
 
@@ -57,7 +57,7 @@ class Kinds:
         self._locks: dict[str, asyncio.Lock] = {}
 
     async def find(self, ref: Ref) -> Served | None:
-        """In any version, as the HPA does. A kind that is missing is looked for once a minute."""
+        """In any version, as the HPA does. Only the built-in kinds are known for good."""
         key = ref.group, ref.kind
         async with self._locks.setdefault(ref.group, asyncio.Lock()):
             known, now = self._known.get(key), asyncio.get_running_loop().time()

@@ -4,6 +4,7 @@ The label says that the target is asleep, and lets it be found. The annotation o
 a Deployment copies annotations to its ReplicaSets, and a rollback copies them back.
 """
 
+import hashlib
 from datetime import datetime
 from typing import Any
 
@@ -12,12 +13,14 @@ from msgspec.structs import replace
 
 from events.base import Value
 from events.shapes import Shape
+from events.workloads import Ref
 from services.kube.objects import Meta
 from services.kube.quantities import LARGEST
 
 LABEL = "tidemark.dev/asleep"
 NOTE = "tidemark.dev/sleep"
 LONGEST_NOTE = 16_000
+LARGEST_SHAPE = 64_000
 MOST_REPLICAS = 2**31 - 1
 
 UNMARKED: dict[str, Any] = {"labels": {LABEL: None}, "annotations": {NOTE: None}}
@@ -33,11 +36,16 @@ class Mark(Value, frozen=True):
     """The hash of the template's shape at the time."""
 
 
-def marked(mark: Mark) -> dict[str, Any]:
+def label_value(ref: Ref) -> str:
+    """Operators copy a resource's labels to those that they make, where it must mean nothing."""
+    return hashlib.blake2b(f"{ref.kind}/{ref.name}".encode(), digest_size=6).hexdigest()
+
+
+def marked(ref: Ref, mark: Mark) -> dict[str, Any]:
     """A change of metadata."""
     if len(note := msgspec.json.encode(mark)) > LONGEST_NOTE:
         note = msgspec.json.encode(replace(mark, pod=None))
-    return {"labels": {LABEL: "true"}, "annotations": {NOTE: note.decode()}}
+    return {"labels": {LABEL: label_value(ref)}, "annotations": {NOTE: note.decode()}}
 
 
 def read_mark(meta: Meta) -> Mark:
@@ -53,6 +61,8 @@ def read_mark(meta: Meta) -> Mark:
 def plausible(pod: Shape, namespace: str) -> Shape | None:
     """For a shape that the API server has not validated as a pod's."""
     numbers = [*pod.requests.values(), pod.grace_seconds, abs(pod.priority)]
+    numbers += [each.port for each in pod.host_ports]
     positive = [n for each in pod.spread for n in (each.max_skew, each.min_domains)]
     is_sound = all(0 <= n <= LARGEST for n in numbers) and all(0 < n < 2**31 for n in positive)
-    return pod if is_sound and pod.namespace == namespace else None
+    is_small = is_sound and len(msgspec.json.encode(pod)) <= LARGEST_SHAPE
+    return pod if is_small and pod.namespace == namespace else None

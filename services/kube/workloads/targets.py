@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from events.observations import NamedShape
 from events.shapes import Selector, Shape
 from events.workloads import TIDEMARK, Phase, Ref, Workload
+from services.errors import Unavailable
 from services.kube.client import Kube, decode
 from services.kube.objects import Meta, Object, Owner, Wire
 from services.kube.pod_specs import PodStatus, Present
@@ -18,8 +19,10 @@ from services.kube.selectors import LabelSelector, label_selector
 from services.kube.shapes import shape_of
 from services.kube.workloads.hpas import Hpa
 from services.kube.workloads.kinds import Served
-from services.kube.workloads.marks import LABEL, plausible, read_mark
+from services.kube.workloads.marks import LABEL, label_value, plausible, read_mark
 from services.kube.workloads.selector_text import parse_selector
+
+ATTEMPTS = 5
 
 
 class _SpecFields(Wire):
@@ -95,7 +98,7 @@ class Target:
 
     @property
     def is_marked(self) -> bool:
-        return LABEL in self.meta.labels
+        return self.meta.labels.get(LABEL) == label_value(self.ref)
 
     @property
     def is_asleep(self) -> bool:
@@ -143,18 +146,20 @@ class Target:
 
 async def read_target(kube: Kube, served: Served, ref: Ref) -> Target | None:
     """Count and metadata are of one version of the object."""
-    while (wire := await kube.find(served.path(ref), _Target)) is not None:
+    for _ in range(ATTEMPTS):
+        wire = await kube.find(served.path(ref), _Target)
+        if wire is None or wire.metadata.deletion_timestamp:
+            return None
         meta, pods = wire.metadata, _pods(wire.spec)
-        if meta.deletion_timestamp:
-            break
         if ref.group == "apps":
             spec = decode(wire.spec, _Spec)
             return Target(ref, served, meta, spec.replicas, label_selector(spec.selector), pods)
         scale = await kube.get(f"{served.path(ref)}/scale", Scale)
         if scale.metadata.resource_version == meta.resource_version:
             selector = parse_selector(scale.status.selector)
-            return Target(ref, served, meta, scale.spec.replicas, selector, pods)
-    return None
+            # How it would name its replicas' claims is its own affair.
+            return Target(ref, served, meta, scale.spec.replicas, selector, _Pods(pods.template))
+    raise Unavailable(f"{ref.whole} changes too often to be read")
 
 
 def _pods(spec: msgspec.Raw) -> _Pods:

@@ -28,7 +28,6 @@ from services.watcher.tables import Table
 from services.watcher.workloads.sinks import Doorbell, Hpas
 
 READERS = 8
-RETRY_S = 2
 LOOK_AGAIN_S = 30
 """For what only a person can mend: a permission, or a kind that is not installed."""
 UNUSED_SPAN_S = 240
@@ -115,6 +114,7 @@ class Roster:
 
     async def _keep_reading(self, ref: Ref) -> None:
         await self._listed.wait()
+        backoff = Backoff(self._term.rng)
         while ref in self._due:
             try:
                 async with self._readers:
@@ -123,7 +123,7 @@ class Roster:
             except Unavailable as error:
                 logger.warning("cannot read a workload", workload=ref.whole, error=str(error))
                 self._due[ref] = None
-                await asyncio.sleep(RETRY_S)
+                await backoff.wait()
         del self._reading[ref]
 
     async def _read(self, ref: Ref) -> None:

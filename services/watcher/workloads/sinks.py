@@ -92,4 +92,4 @@ class Doorbell:
     def _print(self, meta: Meta) -> object:
         if self._served.group != "apps":
             return meta.resource_version  # Its selector is in its status.
-        return meta.uid, meta.generation, meta.deletion_timestamp, LABEL in meta.labels
+        return meta.uid, meta.generation, meta.deletion_timestamp, meta.labels.get(LABEL)

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from events import workloads as told
 from events.cluster import PodPhase
+from events.entries import Entry, encode
 from events.intents import FloorRaised, LogRewound
 from events.observations import NamedShape
 from events.orders import CLUSTER, Pause, PauseOrdered
@@ -23,6 +24,9 @@ from events.workloads import (
     WakeRequested,
     Workload,
 )
+from services.cli.metrics.workloads import workload_gauges
+from services.decider import Decider
+from services.history.export.redaction import Redaction, Survey
 from tests.unit.builders import ZONE, Cluster, in_zone, minutes, of_kind, seconds, selector, shape
 
 NAME = "Deployment/default/worker"
@@ -286,3 +290,41 @@ def test_the_sleep_of_a_deleted_workload_ends_and_nothing_of_it_is_kept():
 
     assert worker.settle() == [told.WorkloadWoke(NAME, 0, (told.LostSight(),))]
     assert worker.state.workload_lives.of == {}
+
+
+def test_a_redacted_state_leads_to_the_same_wake_and_names_nothing():
+    subject = Ref("", "Service", "default", "secret-front")
+    metric = Metric("secret_hits", "!secret,tier in (secret,b)", subject, 1000)
+    worker = Worker(metrics=(metric,))
+    worker.put("volumes", Volume("pv"))
+    worker.put(
+        "volume_claims", *(VolumeClaim(f"default/secret-1-{n}", volume="pv") for n in range(2))
+    )
+    worker.sees(replica_claims=("default/secret-1-0",))
+    worker.reads(**{metric.label: 2})
+    hide, said = Redaction(Survey()), worker.decide().events
+
+    again = Decider().decide(hidden := hide.state(worker.state), worker.now).events
+
+    assert [type(each) for each in said] == [FloorRaised, WakeRequested]
+    assert again == tuple(hide.entry(Entry(0, "", "", worker.now, "", e)).event for e in said)
+    assert b"secret" not in encode(hidden) and b"worker" not in encode(hidden)
+
+
+def test_the_metrics_tell_of_a_blind_sleeper_and_of_a_wake_that_is_not_written():
+    worker = Worker(wake_after_loss=minutes(1))
+    worker.reads(jobs=None)
+    worker.wait(minutes(3))
+
+    families = workload_gauges(worker.state, worker.now)
+
+    samples = {(s.name[9:], *s.labels.values()): s.value for f in families for s in f.samples}
+    assert {key: value for key, value in samples.items() if value} == {
+        ("workloads", "asleep"): 1,
+        ("workload_asleep", NAME): 1,
+        ("workload_sleeps_total", NAME): 1,
+        ("workload_trouble", NAME, "MetricLost"): 1,
+        ("workload_wake_pending_seconds", NAME): 120,
+        ("workload_hourly_saving",): 0.096,
+        ("metric_poll_interval_seconds",): 2,
+    }

@@ -138,7 +138,7 @@ async def sleeping(cpu, mark):
 
 async def test_the_pod_that_really_ran_stands_for_the_next_until_the_template_changes():
     with_sidecar, template = shape(cpu=1.5), (await sleeping("1", {})).template
-    mark = marked(Mark(NOON, 1, with_sidecar, template.name))
+    mark = marked(REF, Mark(NOON, 1, with_sidecar, template.name))
 
     same, changed = [workload_fact(await sleeping(cpu, mark), None) for cpu in "12"]
 
@@ -146,11 +146,17 @@ async def test_the_pod_that_really_ran_stands_for_the_next_until_the_template_ch
     assert changed.pod.shape.requests["cpu"] == 2000
 
 
+async def test_a_mark_that_an_operator_copied_from_its_own_resource_is_no_mark():
+    target = await sleeping("1", marked(Ref("example.com", "Crew", "default", "worker"), Mark()))
+
+    assert (workload_fact(target, None).phase, target.is_marked) == (Phase.OFF, False)
+
+
 @pytest.mark.parametrize(
     "note", ["{", '{"replicas": -3}', '{"pod": {"namespace": "default", "requests": {"cpu": -1}}}']
 )
 async def test_a_spoilt_note_keeps_nothing_asleep(note):
-    target = await sleeping("1", marked(Mark()) | {"annotations": {NOTE: note}})
+    target = await sleeping("1", marked(REF, Mark()) | {"annotations": {NOTE: note}})
 
     fact = workload_fact(target, None)
 
