@@ -30,8 +30,7 @@ def stages():
 
 def build(source, prefix):
     admitted = (ROOT / ".dockerignore").read_text().split()
-    # Compiling every module would take longer than all the rest.
-    environment = clean_environment() | {"UV_COMPILE_BYTECODE": "0", "UV_PYTHON": sys.executable}
+    environment = clean_environment() | {"UV_PYTHON": sys.executable}
     for instruction, arguments in stages()[0]:
         if instruction == "COPY":
             *names, target = arguments.split()
@@ -41,6 +40,8 @@ def build(source, prefix):
         elif instruction == "RUN" and arguments.startswith("uv "):
             for line in arguments.replace(PREFIX, str(prefix)).split("&&"):
                 command = [find_tool("uv"), *shlex.split(line)[1:]]
+                # Compiling every module would take longer than all the rest.
+                command += ["--no-compile-bytecode"] * ("install" in command)
                 subprocess.run(command, cwd=source, env=environment, check=True)
 
 
