@@ -94,7 +94,7 @@ class Witness:
         looked_at, seen_at = self._looks.get((call.process, group.name), (0, 0))
         prompt = call.process.ran_since(looked_at, call.sent_at) <= NOTICE_S
         # What came in the last moment is past even the promptest look.
-        blind_from = seen_at if prompt else call.sent_at - NOTICE_S
+        blind_from = min(seen_at if prompt else call.sent_at, call.sent_at - NOTICE_S)
         changes = self._reshaped_at.get(group.name, {})
         return any(at >= blind_from for by, at in changes.items() if by is not call.process)
 
