@@ -21,7 +21,9 @@ LOGIC = (
     "services.scheduling",
     "services.decider",
     "services.decider.moves",
+    "services.decider.provisioning",
     "services.decider.workloads",
+    "services.policies",
     "services.roller_coordinator",
 )
 FOR_THE_READER = {
