@@ -7,15 +7,20 @@ import sys
 from tests.bench import (
     aws_calls,
     burst,
+    catalogue,
+    consolidation,
     cookbook,
     cost,
     decisions,
     history,
+    many_clusters,
     optimum,
     process,
     reaction,
     rig,
     roll_length,
+    takeover,
+    wakes,
 )
 from tests.bench.figures import report
 
@@ -33,6 +38,11 @@ PARTS = {
     "history": history.figures,
     "aws": aws_calls.figures,
     "roll": roll_length.figures,
+    "catalogue": catalogue.figures,
+    "consolidation": consolidation.figures,
+    "takeover": takeover.figures,
+    "clusters": many_clusters.figures,
+    "wakes": wakes.figures,
     "process": process.figures,
 }
 
