@@ -21,6 +21,11 @@ class Relay:
         for end in self._ends:
             end.transport.abort()
 
+    def strand(self):
+        """Open connections fall silent and stay open, as after a failover. New ones work."""
+        for end in self._ends:
+            end.transport.pause_reading()
+
     def mend(self):
         self._is_cut = False
 

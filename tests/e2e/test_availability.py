@@ -11,6 +11,7 @@ import nats
 import pytest
 
 from services.sandbox import servers
+from services.sandbox.metrics_api import serve_metrics
 from services.sandbox.processes import HOST, free_ports
 from services.sandbox.stage import open_stage, until
 from services.sandbox.tools import find_tool
@@ -29,6 +30,7 @@ from tests.e2e.harness import (
     work,
 )
 from tests.e2e.relay import relayed, relayed_cluster
+from tests.e2e.sleepers import Sleeper, so
 from tests.e2e.test_operating import status, status_when
 from tests.e2e.tripwire import tripwire
 
@@ -48,6 +50,16 @@ async def database(postgres_url):
     return postgres_url
 
 
+@pytest.fixture
+async def sleeper(stage):
+    """An idle workload that may sleep. No group could take its pod."""
+    async with serve_metrics(stage) as metrics:
+        made = Sleeper(stage, metrics, work("sleeper", 1, "nowhere"))
+        made.queue(0)
+        yield await made.create()
+        await stage.delete(made.hpa)
+
+
 async def migrate(url):
     async with open_database(url, upgrade=True):
         pass
@@ -60,25 +72,30 @@ async def get(address, path):
 
 
 async def test_postgresql_is_down_at_the_start_and_pending_pods_still_get_nodes(
-    stage, launcher, database, nats_url
+    stage, launcher, database, nats_url, sleeper
 ):
     for group in ("workers", "frozen"):
         await stage.add_group(group)
     marked, web = record_marks(stage), work("web", 2, "workers", cpu="3")
     async with relayed(database) as relay:
-        flags = (*HASTY, *BRIEF, f"--database={relay.url}")
+        flags = (*HASTY, *BRIEF, "--metric-poll-interval=500ms", f"--database={relay.url}")
         tidemark = launcher.distributed(database, nats_url, *flags)
         await status_when(tidemark, lambda found: len(found["groups"]) == 2)
         await tidemark.cli("pause", "frozen", "--hands-off")
         await remembered(stage, "hands_off")
+        await so(sleeper.replicas, 0)
 
         relay.cut()
         tidemark.kill()
         tidemark.start()
         await stage.create(web, work("stuck", 1, "frozen"))
         await eventually(lambda: len(stage.running("web")) == 2)
+        sleeper.queue(5)
+        await so(sleeper.replicas, 1)
+        sleeper.queue(0)
         await stage.scale(web, 1)
         assert not await until(lambda: marked, LONG_ENOUGH_TO_REMOVE_S)
+        assert await sleeper.replicas() == 1
         addresses = [each["address"] for each in tidemark.said("started")[1::2]]
         assert [await get(each, "/health-check") for each in addresses] == ["OK"] * 4
         assert "tidemark_grow_only 1" in await get(addresses[-1], "/metrics")

@@ -102,8 +102,10 @@ class SystemFaults:
         self._storage.compact()
 
     def cut_database(self, _group):
-        """For longer than most faults, so that the grow-only mode often begins."""
-        self._sim.during(partial(set_database_down, self._sim), True, False, longest_s=600)
+        """For long, and with new demand, so that Tidemark must grow without it."""
+        sim, app = self._sim, self._rng.choice(list(self._storage["replicasets"].values()))
+        sim.during(partial(set_database_down, sim), True, False, longest_s=600)
+        sim.demand.scale(app["metadata"]["name"], min(app["spec"]["replicas"] + 3, 9))
 
     def spoil_database(self, _group):
         self._set(self._sim.database.link, *self._rng.choice([("loss", 0.3), ("slow_s", 2)]))

@@ -21,6 +21,8 @@ from tests.sim import scenes
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.faults import set_database_down
 from tests.sim.features import orders
+from tests.sim.features.sleepers import Sleeper
+from tests.sim.features.workloads import serve_workloads
 from tests.sim.fleet import EMBEDDED, PAIR, SPLIT, SPLIT_WITH_STANDBYS
 from tests.sim.simulation import Simulation
 
@@ -162,6 +164,27 @@ def test_without_sql_it_only_grows_and_that_is_recorded_as_floor(restarts):
         assert (intent.floor, intent.count, intent.claims, intent.reversed_at) == (4, 4, {}, ())
         assert told.logged(FloorRaised) == [FloorRaised(told.group, 2, 4, (GrownInOutage(),))]
         assert told.logged(ForeignWriteSeen) == []
+
+
+def test_without_sql_a_sleeper_wakes_and_does_not_sleep_again():
+    sleepers = {}
+
+    def add_sleeper(told):
+        serve_workloads(told.sim, sleepers, poll_s=2)
+        sleepers["worker"] = Sleeper(told.sim, "worker", "statefulsets", idle_s=5, cpu="100m")
+
+    with story(EMBEDDED, add_sleeper) as told:
+        worker = sleepers["worker"]
+        told.wait_for(lambda: worker.replicas == 0, within_s=20)
+        set_database_down(told.sim, True)
+        worker.set_queue(5)
+        told.wait_for(lambda: worker.replicas, within_s=35)
+        worker.set_queue(0)
+        told.wait(40)
+        assert worker.replicas == 1
+
+        set_database_down(told.sim, False)
+        told.wait_for(lambda: worker.replicas == 0, within_s=60)
 
 
 def test_anothers_increase_after_an_outages_own_is_still_a_claim():

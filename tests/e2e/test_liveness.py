@@ -1,0 +1,43 @@
+"""/health-check, and a database that goes silent without closing its connections."""
+
+import asyncio
+from functools import partial
+
+import aiohttp
+import pytest
+from prometheus_client import CollectorRegistry
+
+from services.runtime.health import serve_health
+from services.runtime.vitals import Vitals
+from store import heads, patient
+from store.database import open_database
+from store.errors import DatabaseDown
+from tests.e2e.relay import relayed
+
+
+async def test_the_health_check_fails_for_as_long_as_some_work_is_stuck():
+    vitals = Vitals()
+    async with (
+        serve_health("127.0.0.1:0", CollectorRegistry(), partial(vitals.stuck, 0)) as address,
+        aiohttp.ClientSession(f"http://{address}") as session,
+    ):
+        with vitals.expecting("watching"):
+            stuck = await session.get("/health-check")
+            assert (stuck.status, await stuck.text()) == (500, "Stuck: watching")
+        assert (await session.get("/health-check")).status == 200
+
+
+async def test_connections_to_a_host_that_vanished_are_given_up(postgres_url, monkeypatch):
+    async with (
+        open_database(postgres_url, upgrade=True),
+        relayed(postgres_url) as relay,
+        patient.open_patiently(relay.url) as database,
+    ):
+        await asyncio.gather(*(database.read(heads.clusters) for _ in range(2)))
+        relay.strand()
+        with monkeypatch.context() as patch, pytest.raises(DatabaseDown, match="did not answer"):
+            patch.setattr(patient, "SILENCE_S", 0.2)
+            await database.read(heads.clusters)
+
+        assert await database.read(heads.clusters) == []
+        relay.cut()

@@ -1,0 +1,55 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from events.groups import Group
+from events.intents import LogRewound
+from events.orders import CLUSTER, Orders, Pause, PauseLifted, PauseOrdered, read_pause
+from events.state import State
+from services.actuator.memory import Memory
+
+NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
+EARLIER, LATER = (Pause("ann", since=NOON + timedelta(hours=hours)) for hours in (-1, 1))
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        (None, None),
+        ("false", None),
+        ("False: all clear", None),
+        ("true", (False, "")),
+        (" TRUE : see: ticket 7", (False, "see: ticket 7")),
+        ("hands-off:audit", (True, "audit")),
+        ("", (False, "")),
+        ("handsoff", (False, "handsoff")),
+        ("x" * 1000, (False, "x" * 253)),
+    ],
+)
+def test_an_annotation_pauses_unless_it_says_false(text, meaning):
+    pause = read_pause(text)
+
+    assert (pause and (pause.hands_off, pause.why)) == meaning
+
+
+def test_the_strongest_pause_that_covers_a_group_counts():
+    orders = Orders(pauses={CLUSTER: EARLIER})
+
+    assert orders.is_hands_off(Group("a", 0, 1, 0, tags={"paused": "hands-off"}))
+    assert orders.pause_on(Group("b", 0, 1, 0, tags={"paused": "false"})) == EARLIER
+
+
+@pytest.mark.parametrize(
+    ("remembered", "logged", "repairs"),
+    [
+        ({"a": EARLIER}, {}, [PauseOrdered("a", EARLIER)]),
+        ({"a": EARLIER}, {"a": EARLIER}, []),
+        ({}, {"a": EARLIER}, [PauseLifted("a")]),
+        ({}, {"a": LATER}, []),
+        ({"a": EARLIER}, {"a": LATER}, []),
+    ],
+)
+def test_a_rewound_log_gets_its_pauses_back_and_keeps_newer_ones(remembered, logged, repairs):
+    memory = Memory(9, "token", NOON, pauses=remembered)
+
+    assert list(memory.repairs(State(orders=Orders(pauses=logged)))) == [LogRewound(9), *repairs]
