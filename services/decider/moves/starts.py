@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from events.entries import Event
 from events.intents import Claim, ClaimKind, ClaimTaken
 from events.moves import MovesSought, MoveStarted, Plan, Prospect
+from events.reasons import NoRoom
 from services.decider.candidates import Candidate
 from services.decider.census import Census
 from services.decider.demand import Demand
@@ -14,6 +15,7 @@ from services.decider.moves.search import Search, is_resting
 from services.decider.offers import Drawings
 from services.decider.requests import may_shrink_now
 from services.roles import Role
+from services.scheduling.drains import Drains
 from services.scheduling.matching import mismatch
 from services.scheduling.parallelism import Parallelism
 
@@ -71,12 +73,18 @@ def _would_refill(census: Census, plan: Plan) -> bool:
     return any(mismatch(placement, node) is None for node in idle for placement in placements)
 
 
+def _is_obstructed(census: Census, node: str) -> bool:
+    """By anything that new nodes would not mend. The search asks less, since it asks often."""
+    drains = Drains(census.state, census.snapshot, census.clock)
+    return not isinstance(drains.add(node, replacing=False), NoRoom | None)
+
+
 def _start(census: Census, planner: Planner, node: str, prospect: Prospect) -> Sequence[Event]:
     """The plan is made afresh. If there is none now, the saving has not held."""
     free = sources(census)
     old: list[Candidate] = [free[name] for name in prospect.plan.nodes if name in free]
     plan = planner.plan(old) if len(old) == len(prospect.plan.nodes) else None
-    if plan is None:
+    if plan is None or any(_is_obstructed(census, name) for name in plan.nodes):
         return [MovesSought(tried=(node,))]
     name, why = census.state.token, f"to replace {', '.join(plan.nodes)}"
     claims = (

@@ -9,6 +9,7 @@ from events.reasons import Broken, Moved
 from events.rolls import Policies
 from events.view import FRESH_FOR
 from services.decider.moves.notices import NOTICES, WARNINGS
+from tests.sim.aws.rolls import NOBODY
 from tests.sim.checks.referee import NOTICE_S
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.features.feature import Feature
@@ -37,7 +38,8 @@ class Moves(Feature):
         self._storage = sim.cluster.storage
         self._doomed = []
         self._others, sim.fleet.policies = sim.fleet.policies, self._policies
-        sim.world.add_group("spot", 0, pool=sim.world.groups()[0].labels[POOL])
+        rolled_by = {"roller": NOBODY} if sim.world_name == "aws" else {}
+        sim.world.add_group("spot", 0, pool=sim.world.groups()[0].labels[POOL], **rolled_by)
         self._reprice(sim.world.groups()[-1].name, "0.02")
         Watch(sim)
         self.faults = {self.interrupt: 6, self.reprice: 10, self.protect_node: 2}

@@ -178,6 +178,14 @@ def test_pods_that_keep_apart_are_not_brought_together():
     assert plans(cluster) == []
 
 
+def test_nothing_is_bought_for_pods_that_a_budget_would_never_let_leave_together():
+    cluster, node = oversized()
+    cluster.pods(shape(0.1, app="pair", affinity=near(HOST, app="pair")), 2, on=node)
+    cluster.budget(1, app="pair")
+
+    assert plans(cluster) == []
+
+
 def test_a_move_is_not_undone_until_it_has_cooled_down():
     cluster, _ = oversized(check_cold=False)
     plans(cluster)
