@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from events import outcomes
+from events.moves import MoveEnded, MoveStarted, Plan, Setback
 from events.reasons import Need, Needed, NoRoom, Unneeded
 from events.verdicts import Kept, NodesJudged
 from services.actuator import crier
@@ -81,3 +82,14 @@ async def test_a_node_is_told_of_its_removal_and_of_why_that_was_given_up(town):
 
     assert [reason for _, reason, _ in town.heard] == ["ScaleDown", "ScaleDownFailed"]
     assert town.heard[1][2].endswith("because pod shop/late arrived on it.")
+
+
+async def test_a_node_is_told_of_its_move_and_of_why_that_was_given_up(town):
+    [node] = town.group("a", 1)
+
+    town.append(MoveStarted("m", Plan({node: "a"}, {"spot": 1}, 0.2, 0.15, 3)))
+    town.append(MoveEnded("m", Setback.NO_CAPACITY, "spot"))
+    await town.listen()
+
+    assert [reason for _, reason, _ in town.heard] == ["Moving", "MoveFailed"]
+    assert town.heard[1][2].endswith("because spot could give no machine.")
