@@ -1,0 +1,32 @@
+"""`tidemark release` on a group whose busy instances Tidemark has protected."""
+
+from unittest.mock import AsyncMock
+
+from services.actuator.release import Release
+from services.providers.aws.shield import MARK
+from tests.unit.aws.test_steering import PROTECT, kept, protected, steer
+
+
+async def release(account):
+    outcome = Release(AsyncMock(**{"list.return_value": []}), account.provider())
+    await outcome.run()
+    return outcome
+
+
+async def test_protection_is_lifted_even_in_the_middle_of_a_roll(account):
+    group = kept(account, 3, 2, rolling=True, tags=PROTECT)
+    await steer(account, 3, busy=group.counted)
+    assert protected(group)
+
+    assert (await release(account)).failed == []
+    assert (protected(group), MARK in group.tags) == ([], False)
+
+
+async def test_protection_that_holds_off_a_cut_stays_and_is_named(account):
+    group = kept(account, 3, 2, rolling=True, tags=PROTECT)
+    await steer(account, 3, busy=group.counted)
+    account.change(group, version="1", desired=2)
+
+    [failure] = (await release(account)).failed
+    assert "Raise the count" in failure
+    assert len(protected(group)) == 3
