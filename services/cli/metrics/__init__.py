@@ -22,6 +22,13 @@ from services.roles import Role
 from services.runtime.follower import Follower
 
 _OF_THE_CLUSTER = (cluster_gauges, node_gauges, group_gauges, workload_gauges)
+_NOT_OF_A_SHADOW = (
+    # Beside it runs the real Cluster Autoscaler, whose figures must not be added to.
+    AUTOSCALER,
+    # It carries nothing out, so these would grow for good, and their alerts never stop.
+    "tidemark_removal_stage_seconds",
+    "tidemark_workload_wake_pending_seconds",
+)
 
 
 class StateCollector(Collector):
@@ -34,8 +41,7 @@ class StateCollector(Collector):
         self._listening.enter_context(follower.listening(self._count))
 
     def collect(self) -> Iterator[Metric]:
-        # Beside a shadow runs the real Cluster Autoscaler, whose figures must not be added to.
-        hidden = AUTOSCALER if self._follower.state.settings.shadow else ()
+        hidden = _NOT_OF_A_SHADOW if self._follower.state.settings.shadow else ()
         return (each for each in self._families() if not each.name.startswith(hidden))
 
     def _families(self) -> Iterator[Metric]:

@@ -81,6 +81,9 @@ def test_each_alert_fires_once_when_it_is_due_and_no_other_with_it(tmp_path):
     stories = [story(alert, *case) for alert, case in CASES.items()]
     gone = series('tidemark_leading{role="watcher"}', "a", "1x9", "stale")
     stories.append({"input_series": [gone], "promql_expr_test": [firing(14), firing(15, "Absent")]})
+    leader = series('tidemark_leading{role="actuator",node="a"}', "a", "1x9")
+    standby = series('tidemark_leading{role="actuator",node="b"}', "b", "0x9")
+    stories.append({"input_series": [leader, standby], "promql_expr_test": [firing(9)]})
     groups = [group["name"] for group in yaml.safe_load(RULES.read_text())["groups"]]
     tests = [{"interval": "1m", **each} for each in stories]
     suite = {"rule_files": [str(RULES)], "group_eval_order": groups, "tests": tests}

@@ -136,3 +136,15 @@ def test_a_shadow_does_not_add_to_cluster_autoscalers_figures():
 
     assert "tidemark_unschedulable_pods" in names
     assert not [name for name in names if name.startswith("cluster_autoscaler_")]
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+def test_a_removal_that_a_shadow_only_wishes_for_is_not_stuck(shadow):
+    cluster = Cluster(shadow=shadow)
+    [node] = cluster.group(nodes=1)
+    cluster.request_removal(node, FLOOR, Unneeded(100))
+    cluster.now += timedelta(hours=2)
+
+    waits = Scraped(cluster)["tidemark_removal_stage_seconds"]
+
+    assert max(waits.values(), default=0) == (0 if shadow else 7200)

@@ -10,7 +10,8 @@ groups:
         annotations:
           summary: No Tidemark process is being scraped.
       - alert: TidemarkNoLeader
-        expr: sum without (instance, pod) (tidemark_leading) == 0
+        # Most pods say 0, so any label that tells pods apart, such as their node, must go.
+        expr: sum by (cluster, namespace, job, role) (tidemark_leading) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
