@@ -68,7 +68,13 @@ services:
   nats:
     image: nats:2.11-alpine
     restart: unless-stopped
-    command: [nats-server, --auth, "${PASSWORD}"]
+    # As an argument, the password would show in the host's list of processes.
+    command: [nats-server, --config=/nats.conf]
+    configs: [{source: nats, target: /nats.conf}]
+
+configs:
+  nats:
+    content: "authorization { token: '${PASSWORD}' }"
 
 secrets:
   kubeconfig:

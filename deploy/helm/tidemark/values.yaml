@@ -24,7 +24,8 @@ nodeGroups: []
 clusterAPI:
   # Where the groups are. With none, rights cover every namespace.
   namespaces: []
-  # Only this Cluster's groups, and only those with these labels.
+  # Only this Cluster's groups, and only those with these labels. With neither, and no `nodeGroups`,
+  # every group is taken for this cluster's.
   clusterName: ""
   labels: {}
   group: cluster.x-k8s.io

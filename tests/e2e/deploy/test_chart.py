@@ -10,7 +10,11 @@ import yaml
 from services.kube.client import Denied
 from services.kube.http import connect
 from services.kube.objects import NODES, Object
+from services.sandbox import manifests
+from services.sandbox.crds import CRDS
+from services.sandbox.metrics_api import serve_metrics
 from services.sandbox.processes import HOST, Processes
+from services.sandbox.stage import POOL_LABEL
 from services.watcher.sources import SOURCES, occasional_sources
 from store.nats_bus import open_nats
 from tests.e2e.deploy import stores
@@ -27,6 +31,8 @@ from tests.e2e.harness import (
     work,
 )
 from tests.e2e.replays import replay_logs
+from tests.e2e.sleepers import Sleeper, crew, install_crews, so
+from tests.e2e.test_autoprovisioning import POLICY, add_type, created
 
 HASTY = {
     "scale-down-unneeded-time": "1s",
@@ -59,6 +65,13 @@ def start(namespace, tmp_path):
         yield start
     for pod in pods:
         print(f"--- {pod.name}", *pod.process.output().splitlines()[-30:], sep="\n")
+
+
+@pytest.fixture
+async def crews(stage):
+    await install_crews(stage.workload)
+    yield
+    await stage.workload.delete(CRDS.path("crews.example.com"))
 
 
 async def exec_in(pod, *arguments):
@@ -194,6 +207,7 @@ async def test_one_pod_shadows_with_no_right_to_write_and_acts_after_an_upgrade(
     await reaches([shadow], 1, "tidemark_group_count")
     assert "Errors: 0" in await exec_in(shadow, "doctor")
     await exec_in(shadow, "shadow", "report")
+    assert "workers" in await exec_in(shadow, "status")
     assert "cluster_autoscaler_" not in await shadow.get("/metrics")
     assert {verb for verb, _ in await rights(namespace, "tidemark-all", tmp_path)} == READS
     assert (stage.replicas("workers"), complaints([shadow])) == (1, [])
@@ -203,6 +217,45 @@ async def test_one_pod_shadows_with_no_right_to_write_and_acts_after_an_upgrade(
     await eventually(lambda: len(stage.running("web")) == 2, SLOW_S)
     assert (acting.folder / "var/lib/tidemark/tidemark.db").exists()
     assert complaints([acting]) == []
+
+
+async def test_the_charts_rights_let_workloads_sleep_and_wake_and_groups_come_and_go(
+    stage, namespace, start, crews
+):
+    values = {
+        "lease": {"name": namespace.name},
+        "extraArgs": HASTY | {"metric-poll-interval": "200ms"},
+        "clusterAPI": {"namespaces": ["default"], "autoprovisioning": True},
+        "workloads": {"customResources": [{"apiGroup": "example.com", "resource": "crews"}]},
+    }
+    pod = await start(await namespace.install(values), "all")
+    notes = manifests.capacity_annotations(labels={POOL_LABEL: "base"}) | POLICY
+    await stage.add_group("base", annotations=notes)
+    await add_type(stage, "large", "16", "0.6")
+
+    async with serve_metrics(stage) as metrics:
+        whale = Sleeper(stage, metrics, work("whale", 1, "base", cpu="10"))
+        hits = manifests.metric("rowers", of=crew("rowers"), value="1")
+        rowers = Sleeper(stage, metrics, crew("rowers"), hits)
+        for each in (whale, rowers):
+            each.queue(1)
+            await each.create()
+        await eventually(lambda: stage.running("whale") and created(stage), SLOW_S)
+
+        for each in (whale, rowers):
+            each.queue(0)
+        for each in (whale, rowers):
+            await so(each.standing, "Asleep")
+            await each.told("Slept")
+        await eventually(lambda: not created(stage), SLOW_S)
+
+        for each in (whale, rowers):
+            each.queue(1)
+        for each in (whale, rowers):
+            await so(each.is_marked, False)
+            assert await each.replicas()
+            await stage.delete(each.hpa)
+        assert complaints([pod]) == []
 
 
 async def test_a_trial_keeps_its_passwords_and_migrates_again_when_it_is_upgraded(

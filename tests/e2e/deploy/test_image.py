@@ -4,20 +4,25 @@ import json
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 import urllib.request
 
+import pytest
 import typer
 
 from services.cli.main import app
 from services.sandbox.autoscaler import clean_environment
 from services.sandbox.processes import HOST, Processes, free_ports
 from services.sandbox.tools import find_tool
+from store.nats_bus import open_nats
 from tests.e2e.deploy.manual import CHART, ROOT
 from tests.e2e.deploy.tools import run
+from tests.e2e.harness import eventually
 
 PREFIX = "/opt/tidemark"
+PASSWORD = "1 secret#"
 
 
 def stages():
@@ -72,13 +77,38 @@ def test_what_the_dockerfile_installs_makes_a_schema_and_serves(tmp_path):
     assert f"runAsUser: {final['USER'].split(':')[0]}," in (CHART / "values.yaml").read_text()
 
 
-def test_compose_reads_its_file_and_tidemark_knows_each_command_and_variable(tmp_path):
+@pytest.fixture
+def composed(tmp_path):
     shutil.copy(ROOT / "deploy/compose.yaml", tmp_path)
-    given = {"PASSWORD": "secret", "CLUSTER_KUBECONFIG": str(tmp_path / "kubeconfig")}
+    given = {"PASSWORD": PASSWORD, "CLUSTER_KUBECONFIG": str(tmp_path / "kubeconfig")}
     given |= {"DOCKER_HOST": f"unix://{tmp_path}/none", "DOCKER_CONFIG": str(tmp_path)}
     flags = [f"--file={tmp_path}/compose.yaml", "config", "--format=json"]
-    services = json.loads(run("docker-compose", *flags, **given))["services"]
+    return json.loads(run("docker-compose", *flags, **given))
 
+
+async def test_composes_nats_takes_a_password_that_is_in_no_command(
+    composed, tmp_path, monkeypatch
+):
+    services, [port] = composed["services"], free_ports(1)
+    (tmp_path / "nats.conf").write_text(composed["configs"]["nats"]["content"])
+    [mounted], (program, flag) = services["nats"]["configs"], services["nats"]["command"]
+    flag = flag.replace(mounted["target"], f"{tmp_path}/nats.conf")
+    token = services["decider"]["environment"]["TIDEMARK_NATS_TOKEN"]
+    monkeypatch.setenv("TIDEMARK_NATS_TOKEN", token)
+
+    with Processes() as processes:
+        server = processes.start("nats", [find_tool(program), flag, f"-a={HOST}", f"-p={port}"])
+        await eventually(lambda: "Server is ready" in server.output())
+        with socket.create_connection((HOST, port)) as anyone:
+            assert b'"auth_required":true' in anyone.makefile("rb").readline()
+        async with open_nats(f"nats://{HOST}:{port}") as bus:
+            await eventually(lambda: bus.is_connected)
+
+    assert PASSWORD not in str([each.get("command") for each in services.values()])
+
+
+def test_compose_reads_its_file_and_tidemark_knows_each_command_and_variable(composed):
+    services = composed["services"]
     ours = {name: each for name, each in services.items() if each["image"] == "tidemark:local"}
     assert set(ours) == {"watcher", "decider", "roller", "actuator", "migrate"}
     assert {name for name, each in ours.items() if "secrets" in each} == {"watcher", "actuator"}

@@ -52,6 +52,8 @@ def test_the_chart_is_for_this_version():
         ({"cloudProvider": "aws"}, "Set aws.region"),
         ({"cloudProvider": "aws", "aws": {"region": "eu-west-1"}}, "No Auto Scaling group"),
         ({"nodeGroups": [{"name": "a", "min": 2, "max": 1}]}, "min of a is above"),
+        ({"clusterAPI": {"workloadKubeconfig": {"secret": "a"}}}, "other clusters' groups"),
+        ({"clusterAPI": {"managementKubeconfig": {"secret": "a"}}}, "other clusters' groups"),
         ({"extraArgs": {"leader-elect": False}}, "would then both act"),
         ({"pods": {"securityContext": {"runAsUser": 0}}}, "runAsUser"),
     ],

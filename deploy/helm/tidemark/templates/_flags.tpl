@@ -112,7 +112,9 @@ nodes:
 
 {{/* These two are the same for every service: the actuator stands in for all while SQL is down. */}}
 {{- define "tidemark.commonEnv" -}}
-{{ include "tidemark.variable" (list "TIDEMARK_CLUSTER" .Values.cluster) }}
+{{- /* `run` would add the suffix itself, but `status`, `why` and `export` would not. */ -}}
+{{- $log := ternary (print (trimSuffix "-shadow" .Values.cluster) "-shadow") .Values.cluster .Values.shadow -}}
+{{ include "tidemark.variable" (list "TIDEMARK_CLUSTER" $log) }}
 {{ include "tidemark.variable" (list "TIDEMARK_ADDRESS" ":8085") }}
 {{ include "tidemark.variable" (list "TIDEMARK_CLOUD_PROVIDER" .Values.cloudProvider) }}
 {{ include "tidemark.variable" (list "TIDEMARK_NAMESPACE" .Values.lease.namespace) }}

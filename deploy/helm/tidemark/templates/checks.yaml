@@ -37,6 +37,13 @@
 {{- end }}
 {{- end }}
 
+{{- $capi := .Values.clusterAPI }}
+{{- if and (eq .Values.cloudProvider "clusterapi") (or $capi.workloadKubeconfig.secret $capi.managementKubeconfig.secret) }}
+{{- if not (or $capi.clusterName $capi.labels .Values.nodeGroups) }}
+{{- fail "A management cluster may hold other clusters' groups, whose nodes Tidemark would not see. Set clusterAPI.clusterName, clusterAPI.labels or nodeGroups." }}
+{{- end }}
+{{- end }}
+
 {{- range .Values.nodeGroups }}
 {{- if gt (int .min) (int .max) }}
 {{- fail (printf "In nodeGroups, the min of %s is above its max." .name) }}

@@ -38,7 +38,7 @@ spec:
     {{- end }}
     {{- if eq $.Values.cloudProvider "aws" }}
     {{- /* EKS Pod Identity's agent. */}}
-    - to: [{ipBlock: {cidr: 169.254.170.23/32}}]
+    - to: [{ipBlock: {cidr: 169.254.170.23/32}}, {ipBlock: {cidr: "fd00:ec2::23/128"}}]
       ports: [{port: 80}]
     {{- end }}
     {{- end }}
