@@ -16,7 +16,7 @@ from services.web.reasons import reasons_for
 from store import past
 from store.database import Database
 from store.errors import DatabaseDown
-from store.history import timelines
+from store.history import sleeps, timelines
 from store.log import Log
 from store.transfer import FileCopy
 
@@ -78,9 +78,11 @@ class Api:
         log = self._log(request, await self._first.clusters())
         position = int(request.match_info["position"])
         reasons = await self._database.read(lambda sql: reasons_for(sql, log.cluster, position))
-        if reasons is None:
+        if reasons is None and not await self._database.read(
+            lambda sql: sleeps.begins_at(sql, log.cluster, position)
+        ):
             raise web.HTTPNotFound(text=f"Position {position} is no step in a group's history.")
-        return _json({"reasons": reasons})
+        return _json({"reasons": reasons or []})
 
     def _log(self, request: web.Request, clusters: list[str]) -> Log:
         if not (cluster := request.query.get("cluster")):

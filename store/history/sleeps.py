@@ -81,3 +81,7 @@ def between(
     row = sleeps.c
     lasts = sa.or_(row.woke_at.is_(None), row.woke_at >= start)
     return latest(connection, MOST_SLEEPS, row.cluster == cluster, row.slept_at <= until, lasts)
+
+
+def begins_at(connection: sa.Connection, cluster: str, position: int) -> bool:
+    return bool(latest(connection, 1, sleeps.c.cluster == cluster, sleeps.c.position == position))

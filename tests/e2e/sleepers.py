@@ -1,6 +1,7 @@
 """Workloads that may sleep, on a real control plane, handled as their owner would with kubectl."""
 
 import asyncio
+import json
 from contextlib import suppress
 
 from services.errors import Unavailable
@@ -26,7 +27,7 @@ async def so(read, expected):
             while await read() != expected:
                 await asyncio.sleep(0.05)
             return
-    assert await read() == expected
+    assert (found := await read()) == expected, f"{found!r} is still not {expected!r}"
 
 
 class Sleeper:
@@ -55,6 +56,13 @@ class Sleeper:
     async def scale(self, replicas, by="kubectl"):
         change = {"spec": {"replicas": replicas}}
         await self._kube.patch(f"{self.path}/scale", change, version=None, manager=by)
+
+    async def put_zero(self):
+        """As a Go client does, which leaves a zero out."""
+        meta = {"name": self.name, "namespace": "default"}
+        body = json.dumps({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": meta})
+        reply = await self._kube.transport.request("PUT", f"{self.path}/scale", {}, body.encode())
+        assert reply.status == 200, reply.body
 
     async def annotate(self, name, value):
         notes = {f"tidemark.dev/{name}": value}

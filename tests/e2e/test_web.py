@@ -84,7 +84,7 @@ async def test_an_operator_finds_the_reasons_in_a_browser(url, database):
             await scribe.at(281).say("decider", WorkloadWoke(f"Job/ml/{HOSTILE}", 2, (OptedOut(),)))
             await tab.visit(f"{page}#span=86400")
             assert "3.00 saved" in await tab.text(".workload", HOSTILE)
-            await tab.until("!document.querySelector('.span.sleep').scrollIntoView()")
+            await tab.until("document.querySelector('.span.sleep').scrollIntoView(), true")
             await tab.click(".span.sleep")
             await tab.text("#detail", "its HPA was deleted or opted out")
 

@@ -177,9 +177,7 @@ async def test_a_persons_zero_and_a_pause_outlast_work_that_wakes_a_neighbour(to
 
     # Tidemark wrote the last count of these two, and yet the next zero is not its own.
     await witness.scale(0)
-    scale = await town.stage.workload.get(f"{paused.path}/scale", dict) | {"spec": {}}
-    send = town.stage.workload.transport.request
-    await send("PUT", f"{paused.path}/scale", {}, json.dumps(scale).encode())
+    await paused.put_zero()
     await so(witness.standing, "SetToZero")
     await so(paused.standing, "SetToZero")
 
