@@ -61,6 +61,8 @@ class KubeLease:
     pace: Pace
     dead_self: str | None = None
     """How the identities of this process's earlier lives end, if they are known to be dead."""
+    follows_a_stranger: bool = False
+    """Whether the last other holder that was seen is no Tidemark."""
     _version: str = ""
     _seen_at: float = 0
 
@@ -97,6 +99,8 @@ class KubeLease:
         ticks, holder = asyncio.get_running_loop().time(), lease.spec.holder_identity
         if lease.metadata.resource_version != self._version:
             self._version, self._seen_at = lease.metadata.resource_version, ticks
+        if holder not in ("", self.identity):
+            self.follows_a_stranger = "@" not in holder
         is_expired = ticks - self._seen_at > lease.spec.lease_duration_seconds
         is_dead = bool(self.dead_self and holder.endswith(self.dead_self))
         return holder in ("", self.identity) or is_expired or is_dead

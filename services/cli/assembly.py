@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from events.rolls import Policies, PoliciesChanged
 from events.settings import Settings, SettingsChanged
 from services import decider, roller_coordinator
+from services.actuator.handover import start_afresh
 from services.actuator.lease import KubeLease
 from services.actuator.memoirist import Memoirist, memory_key
 from services.actuator.pauses import keep_annotation_logged, log_annotation
@@ -79,7 +80,7 @@ class Assembly:
                 return self._write_to_the_world(alone=self.alone)
             # Whoever held the Lease before has stopped, so its lease in SQL need not run out too.
             lease = self._kube_lease(self.lease, log_id)
-            return lease.lead(lambda: self._write_to_the_world(alone=True))
+            return lease.lead(lambda: self._write_to_the_world(lease, alone=True))
 
         await race(self.follower.run(self.pace.poll_s), *map(lead, roles))
 
@@ -103,7 +104,7 @@ class Assembly:
         candidate = Candidate(self.follower, self.identity, self.pace, self.rng)
         await candidate.lead(role.value, checked, alone=alone)
 
-    async def _write_to_the_world(self, *, alone: bool) -> NoReturn:
+    async def _write_to_the_world(self, lease: KubeLease | None = None, *, alone: bool) -> NoReturn:
         world = self._world
         memoirist = Memoirist(world.kube, memory_key(self.namespace, self.lease))
         lifeboat = Lifeboat(
@@ -116,7 +117,7 @@ class Assembly:
             self.pace,
             self.rng,
         )
-        act = partial(self._act, memoirist)
+        act = partial(self._act, memoirist, lease)
         await lifeboat.back_up(lambda: self._lead(Role.ACTUATOR, act, alone=alone))
 
     def _kube_lease(self, key: str, log_id: str) -> KubeLease:
@@ -165,9 +166,12 @@ class Assembly:
         if policies != term.state.policies:
             await term.append(PoliciesChanged(policies))
 
-    async def _act(self, memoirist: Memoirist, term: Term) -> None:
+    async def _act(self, memoirist: Memoirist, lease: KubeLease | None, term: Term) -> None:
         kube, provider = self._world.kube, self._world.provider
         await memoirist.recover(term, provider.lag_s)
+        if lease and lease.follows_a_stranger:
+            await start_afresh(term)
+            lease.follows_a_stranger = False
         await log_annotation(term, kube)
         await race(
             Actuator(term, kube, provider, self.namespace, self.reports).run(),

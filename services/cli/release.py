@@ -31,8 +31,8 @@ def release(
         str, flag("leader-elect-resource-name", "As for `run`.", **AS_TEXT)
     ] = "cluster-autoscaler",
     status_map: Annotated[
-        str, flag("status-config-map-name", "As for `run`.", **AS_TEXT)
-    ] = "cluster-autoscaler-status",
+        str | None, flag("status-config-map-name", "As for `run`.", **AS_TEXT)
+    ] = None,
     force: Annotated[
         bool, flag("force", "Go on though a Tidemark holds the Lease.", metavar="")
     ] = False,
@@ -63,7 +63,7 @@ def release(
             async with connect(around) as provider:
                 outcome = Release(kube, provider)
                 await outcome.run()
-            await _release_the_rest(outcome, namespace, lease, status_map)
+            await _release_the_rest(outcome, namespace, lease, status_map or f"{lease_name}-status")
             return outcome
 
     configure_logs()
