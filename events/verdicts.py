@@ -227,6 +227,8 @@ class Verdicts(msgspec.Struct):
                 self._raise(event, at)
             case intents.FloorLowered():
                 self._note(event.group, withdrawn=True)
+            case intents.GroupReleased() if event.group in self.groups:
+                self._note(event.group, back_off=None)
             case intents.ClaimTaken():
                 self._note(event.group, claimed_at=at)
             case outcomes.ResizeSettled() if event.refusal:
