@@ -4,7 +4,7 @@ Growth and scale-down go by one measure, or each would undo the other.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -24,6 +24,8 @@ class Measure:
     requests: Mapping[str, int]
     wanted: int = 0
     percent: int = 0
+    newest: str = ""
+    """The group's latest node, which shows better than its template what the next would add."""
 
     def of_rows(self, grid: Grid, rows: Numbers) -> Numbers:
         """What each node adds to the surplus."""
@@ -53,6 +55,15 @@ def _whole(grid: Grid, row: int, resource: str) -> int:
 
 
 def measures_of(state: State, fleet: Fleet) -> list[Measure]:
+    return [replace(each, newest=_newest(fleet)) for each in _asked_of(state, fleet)]
+
+
+def _newest(fleet: Fleet) -> str:
+    current = [node for machine, node in reversed(fleet.ready) if not machine.outdated]
+    return max(current, key=lambda node: node.created).name if current else ""
+
+
+def _asked_of(state: State, fleet: Fleet) -> list[Measure]:
     match headroom := SPARE.or_default(fleet.group, state.policies).headroom:
         case SpareShare(percent=percent) if percent:
             gpu = gpu_of(fleet.template.allocatable)
@@ -85,7 +96,15 @@ def nodes_short(measures: list[Measure], grid: Grid, rows: Numbers, room: Mappin
     """How many more nodes it takes. None, if a new one would not help."""
     short = 0
     for measure in measures:
-        if (gain := measure.of_new_node(room)) > 0:
+        if (gain := measure.of_new_node(room)) > 0 and not _is_futile(measure, grid):
             lacking = measure.wanted - int(measure.of_rows(grid, rows).sum())
             short = max(short, -(-lacking // gain))
     return short
+
+
+def _is_futile(measure: Measure, grid: Grid) -> bool:
+    """Nodes that turn out too small even when empty would otherwise be bought up to the maximum."""
+    row = grid.snapshot.table.row_of.get(measure.newest)
+    return row is not None and not measure.of_new_node(
+        {name: _whole(grid, row, name) for name in measure.requests}
+    )

@@ -1,59 +1,113 @@
-"""Keeps scale-down out of each group's headroom."""
+"""Keeps scale-down out of each group's headroom.
 
-from dataclasses import dataclass
+The scheduler prefers empty nodes, so any pod that moves is taken to land where it does most harm.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from events.reasons import Need, Needed
 from services.decider.census import Census
 from services.decider.fleets import Fleet
 from services.decider.headroom import Measure, measures_of, open_rows
 from services.scheduling.grid import Grid
-from services.scheduling.matching import mismatch
-from services.scheduling.sites import Site
-
-
-@dataclass
-class _Reserve:
-    fleet: Fleet
-    measure: Measure
-    by_node: dict[str, int]
-    surplus: int
-
-    def cost_of(self, site: Site) -> int:
-        """The scheduler prefers empty nodes, so any pod that moves may land in the headroom."""
-        sample = self.fleet.ready[0].node
-        taken = sum(
-            self.measure.taken_by(kind.requests) * pods
-            for kind, pods in site.kinds.items()
-            if kind.moves and mismatch(kind.placement, sample) is None
-        )
-        return self.by_node.get(site.node.name, 0) + taken
+from services.scheduling.sites import total_requests
+from services.scheduling.table import Numbers
 
 
 class Reserves:
     def __init__(self, census: Census, grid: Grid) -> None:
-        self._sites = census.snapshot.sites
         self._reserves = [
-            _reserve(fleet, measure, grid)
+            _Reserve(fleet, measure, grid)
             for fleet in census.fleets
             for measure in (measures_of(census.state, fleet) if fleet.ready else ())
         ]
 
     def objection(self, node: str) -> Needed | None:
-        for reserve in self._reserves:
-            # A group that cannot reach its headroom must not pin every other group's nodes too.
-            is_at_stake = reserve.surplus >= 0 or node in reserve.by_node
-            if is_at_stake and reserve.cost_of(self._sites[node]) > max(0, reserve.surplus):
-                return Needed(Need.HEADROOM, reserve.fleet.name)
-        return None
+        needing = (each for each in self._reserves if each.needs(node))
+        return next((Needed(Need.HEADROOM, each.group) for each in needing), None)
 
     def take(self, node: str) -> None:
         for reserve in self._reserves:
-            reserve.surplus -= reserve.cost_of(self._sites[node])
+            reserve.take(node)
 
 
-def _reserve(fleet: Fleet, measure: Measure, grid: Grid) -> _Reserve:
-    table = grid.snapshot.table
-    rows = open_rows(grid, [table.row_of[node.name] for _, node in fleet.ready])
-    shares = measure.of_rows(grid, rows).tolist()
-    by_node = {table.nodes[row].name: share for row, share in zip(rows, shares, strict=True)}
-    return _Reserve(fleet, measure, by_node, sum(shares) - measure.wanted)
+class _Tally(NamedTuple):
+    """A group's room, once some nodes have gone."""
+
+    nodes: int
+    surplus: int
+    """Before the pods that move have landed."""
+    landing: Counter[str]
+    """What those pods request."""
+    taken_singly: int = 0
+    """The most that they take, if each does its worst."""
+
+
+class _Reserve:
+    def __init__(self, fleet: Fleet, measure: Measure, grid: Grid) -> None:
+        self.group, self._measure, self._snapshot = fleet.name, measure, grid.snapshot
+        table = grid.snapshot.table
+        self._rows = rows = open_rows(grid, [table.row_of[node.name] for _, node in fleet.ready])
+        shares = measure.of_rows(grid, rows)
+        names = (table.nodes[row].name for row in rows.tolist())
+        self._shares: dict[str, int] = dict(zip(names, shares.tolist(), strict=True))
+        self._tally = _Tally(len(rows), int(shares.sum()) - measure.wanted, Counter())
+        self._thresholds = {
+            name: _thresholds(grid.free(name)[rows], shares, amount)
+            for name, amount in measure.requests.items()
+            if not measure.percent
+        }
+
+    def needs(self, node: str) -> bool:
+        if (surplus := self._surplus(self._tally)) >= 0:
+            return self._surplus(self._without(node)) < 0
+        # A group that cannot reach its headroom must not pin every other group's nodes too.
+        # Its newest node stays: if that was bought in vain, it would only be bought again.
+        return node in self._shares and (
+            node == self._measure.newest or self._surplus(self._without(node)) < surplus
+        )
+
+    def take(self, node: str) -> None:
+        self._tally = self._without(node)
+
+    def _without(self, node: str) -> _Tally:
+        tally, admits = self._tally, self._snapshot.table.admits
+        movers = [
+            (kind, pods)
+            for kind, pods in self._snapshot.sites[node].kinds.items()
+            if kind.moves and admits(kind.placement)[self._rows].any()
+        ]
+        return _Tally(
+            tally.nodes - (node in self._shares),
+            tally.surplus - self._shares.get(node, 0),
+            tally.landing + Counter(total_requests(movers)),
+            tally.taken_singly + sum(self._measure.taken_by(k.requests) * n for k, n in movers),
+        )
+
+    def _surplus(self, tally: _Tally) -> int:
+        taken = tally.taken_singly if tally.nodes else 0
+        if taken and self._thresholds:
+            # Any small pod may spoil a place, but few places are so nearly spoiled.
+            by_resource = (
+                thresholds.searchsorted(float(tally.landing[name]), "right")
+                for name, thresholds in self._thresholds.items()
+            )
+            taken = min(taken, int(sum(by_resource)))
+        return tally.surplus - taken
+
+
+def _thresholds(free: Numbers, places: Numbers, each: int) -> NDArray[np.float64]:
+    """The least of one resource that has to land on these nodes to spoil one place, two, and so on.
+
+    A node's first place goes with its slack, and the others at `each`. Where the first is the
+    dearest, all count at their mean, so that the cheapest can be taken in any order.
+    """
+    free, places = free[places > 0], places[places > 0]
+    first = free - places * each + 1
+    mean = (first + (places - 1) * each) // places
+    costs = np.append(np.minimum(first, mean), np.repeat(np.maximum(each, mean), places - 1))
+    return np.sort(costs).cumsum(dtype=np.float64)

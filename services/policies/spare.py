@@ -11,6 +11,7 @@ from services.policies.values import parse_share
 MOST_PERCENT = 90
 
 _PODS = re.compile(r"([0-9]{1,4}) +(?:x +(.{1,500})|like +([^/ ]+)/([^= ]+)=(\S*))", re.IGNORECASE)
+_USUAL = ("cpu", "memory", "ephemeral-storage")
 _FORMS = "'10%', '5 x cpu=1 memory=2Gi' or '5 like NAMESPACE/LABEL=VALUE'"
 
 
@@ -65,10 +66,18 @@ def _requests(text: str) -> dict[str, int]:
     pairs = [word.partition("=") for word in re.split("[, ]+", text.strip(", "))]
     if not all(name and equals for name, equals, _ in pairs):
         raise ValueError(f"{text[:60]!r} should be requests such as cpu=1 memory=2Gi")
-    requests = parse_resources({name.lower(): quantity for name, _, quantity in pairs})
+    requests = parse_resources({_resource(name): quantity for name, _, quantity in pairs})
     if min(requests.values()) <= 0:
         raise ValueError(f"{text[:60]!r} should ask for more than nothing of each resource")
     return requests
+
+
+def _resource(name: str) -> str:
+    if name.lower() in _USUAL:
+        return name.lower()
+    if "/" not in name and not name.startswith("hugepages-"):
+        raise ValueError(f"{name[:60]!r} is not a resource such as cpu, memory or nvidia.com/gpu")
+    return name
 
 
 SPARE = Schema(SparePolicy, {"headroom": parse_headroom, "schedules": parse_schedules})
