@@ -11,7 +11,6 @@ from services.policies.values import ZONE_NAME, entries_of, parse_zone
 from services.scheduling import Clock
 
 MOST_SCHEDULES = 20
-NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 EXAMPLE = "5 from 0 8 * * 1-5 to 0 18 * * 1-5 Europe/Berlin"
 
 _CRON = r"\S{1,80}(?: \S{1,80}){4}"
@@ -30,18 +29,35 @@ class Schedule:
 
     def is_open(self, clock: Clock, early: timedelta) -> bool:
         if isinstance(self.closes, timedelta):
-            opening = _next(self.opens, clock.now - self.closes, self.zone)
+            opening = self._opening_after(clock.now - self.closes)
             return clock.reached(opening - early) and not clock.reached(opening + self.closes)
-        opening, closing = (_next(each, clock.now, self.zone) for each in (self.opens, self.closes))
-        if closing < opening and not clock.reached(closing):
-            return True
-        return clock.reached(opening - early) and not clock.reached(opening)
+        closing = next(CronSim(self.closes, self._last_opening(clock, early)))
+        return not clock.reached(self._moment_of(closing))
 
+    def _opening_after(self, after: datetime) -> datetime:
+        moments = (
+            each.astimezone(UTC) for each in CronSim(self.opens, after.astimezone(self.zone))
+        )
+        return next(moment for moment in moments if moment > after)
 
-def _next(cron: str, after: datetime, zone: tzinfo) -> datetime:
-    """A time that the clocks skip comes as they land. One that they repeat comes the first time."""
-    moments = (each.astimezone(UTC) for each in CronSim(cron, after.astimezone(zone)))
-    return next((moment for moment in moments if moment > after), NEVER)
+    def _last_opening(self, clock: Clock, early: timedelta) -> datetime:
+        """On the wall, where two times keep their order even if the clocks skip both."""
+        wall = self._wall_at(clock.now + early)
+        last = next(CronSim(self.opens, wall, reverse=True))
+        for opening in CronSim(self.opens, last):
+            if not clock.reached(self._moment_of(opening) - early):
+                break
+            last = opening
+        return last
+
+    def _moment_of(self, wall: datetime) -> datetime:
+        """A time that the clocks skip comes as they land, and one that they repeat, at first."""
+        while self._wall_at(moment := wall.replace(tzinfo=self.zone).astimezone(UTC)) != wall:
+            wall += timedelta(minutes=1)
+        return moment
+
+    def _wall_at(self, moment: datetime) -> datetime:
+        return moment.astimezone(self.zone).replace(tzinfo=None, fold=0)
 
 
 def parse_schedules(text: str) -> tuple[Schedule, ...]:
@@ -60,7 +76,9 @@ def _parse_schedule(text: str) -> Schedule:
 
 def _checked(cron: str) -> str:
     try:
-        CronSim(cron, NEVER)
+        next(CronSim(cron, datetime(2000, 1, 1, tzinfo=UTC)))
+    except StopIteration:
+        raise ValueError(f"{cron[:60]!r} never comes") from None
     except (CronSimError, ValueError) as error:
         raise ValueError(f"{cron[:60]!r} is no cron expression: {str(error).lower()}") from None
     return cron

@@ -38,15 +38,19 @@ class Schema(Generic[T]):
             return self.parse({})
 
     def parse(self, written: Mapping[str, str]) -> T:
-        return self._parse(tuple(item for item in written.items() if item[0] in self.keys))
+        parsed = self._parse(tuple(item for item in written.items() if item[0] in self.keys))
+        if isinstance(parsed, str):
+            raise ValueError(parsed)
+        return parsed
 
-    def _parse_afresh(self, written: tuple[tuple[str, str], ...]) -> T:
+    def _parse_afresh(self, written: tuple[tuple[str, str], ...]) -> T | str:
+        """A complaint is returned, so that it is cached too: every decision asks again."""
         values = {}
         for key, text in written:
             try:
                 values[key.replace("-", "_")] = self.keys[key](text.strip())
             except ValueError as error:
-                raise ValueError(f"{key}: {error}") from None
+                return f"{key}: {error}"
         return self._policy(**values)
 
 

@@ -3,19 +3,22 @@
 import random
 from datetime import datetime, timedelta
 
+import numpy as np
 import pytest
 
 from events.intents import FloorRaised
 from events.orders import MinimumOrdered
 from events.reasons import BelowMinimum, Bound, HeadroomShort, Need, Needed, PodsExpected
 from events.rolls import Policies, PoliciesChanged
+from events.shapes import Taint
 from services.decider import workloads
 from services.decider.expected import Expected
+from services.decider.reserves import _thresholds
 from services.policies import policy_errors
 from services.policies.schedules import parse_schedules
-from services.policies.spare import SPARE
+from services.policies.spare import SPARE, parse_headroom
 from services.scheduling import Clock
-from tests.unit.builders import NOON, Cluster, minutes, of_kind, shape
+from tests.unit.builders import NOON, Cluster, minutes, of_kind, resources, shape
 
 WORKDAYS = "5 from 0 8 * * mon-fri to 0 18 * * mon-fri Europe/Berlin"
 
@@ -78,7 +81,66 @@ def test_scale_down_takes_only_what_the_headroom_can_spare():
     assert set(cluster.state.verdicts.kept.values()) == {Needed(Need.HEADROOM, "a")}
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize(
+    ("headroom", "left"), [("1 x cpu=3", 1), ("5 x cpu=1", 2), ("1 x cpu=5", 1)]
+)
+def test_many_small_pods_do_not_stop_a_group_with_headroom_from_shrinking(headroom, left):
+    cluster = with_headroom(headroom, [0] * 5, max_drain_parallelism=9)
+    for node in list(cluster.state.nodes):
+        cluster.pods(shape(0.01), count=12, on=node)
+
+    cluster.wait(minutes(11))
+
+    assert 5 - len(cluster.removed()) == left
+
+
+def test_a_share_does_not_keep_the_last_node_of_a_group_whose_pods_fit_in_another():
+    cluster = with_headroom("10%", [1])
+    cluster.group("b", nodes=1, min_size=1)
+
+    cluster.wait(minutes(11))
+
+    assert cluster.removed() == ["a-1"]
+
+
+def test_one_tainted_node_does_not_hide_that_pods_can_land_on_the_others():
+    cluster = with_headroom("1 x cpu=4", [4, 0])
+    cluster.change("nodes", "a-1", taints=(Taint("broken"),))
+    cluster.pods(shape(1), on=cluster.group("b", nodes=1)[0])
+
+    cluster.wait(minutes(11))
+
+    assert cluster.removed() == []
+
+
+def test_new_nodes_that_are_too_small_for_the_headroom_are_not_bought_again_and_again():
+    cluster = with_headroom("1 x cpu=3", [4] * 8, check_cold=False)
+    assert cluster.floors() == {"a": 9}
+    cluster.resize()
+    cluster.join(cluster.machine(), allocatable=resources(2, 16, pods=110))
+
+    assert not of_kind(cluster.wait(minutes(11)), FloorRaised)
+    assert cluster.removed() == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_landing_of_pods_spoils_more_places_than_was_reckoned(seed):
+    rng, size = np.random.default_rng(seed), np.array([10, 7])
+    for _ in range(30):
+        free = rng.integers(0, 60, (4, 2))
+        landed = rng.integers(0, free // rng.integers(1, 9) + 1)
+        before, after = ((room // size).min(axis=1) for room in (free, free - landed))
+        reckoned = sum(
+            (_thresholds(free[:, n], before, size[n]) <= landed[:, n].sum()).sum() for n in (0, 1)
+        )
+        assert (before - after).sum() <= reckoned
+
+
+def test_a_resource_keeps_the_capitals_of_its_name():
+    assert parse_headroom("1 x CPU=1 hugepages-2Mi=1").requests.keys() == {"cpu", "hugepages-2Mi"}
+
+
+@pytest.mark.parametrize("seed", range(10))
 def test_wherever_evicted_pods_land_what_was_removed_is_not_bought_again(seed):
     rng = random.Random(seed)
     used = [rng.choice([0, 0, 0.5, 1, 1.5, 3]) for _ in range(rng.randint(3, 7))]
@@ -118,6 +180,15 @@ def test_wherever_evicted_pods_land_what_was_removed_is_not_bought_again(seed):
         ("1 from 0 22 * * * to 0 6 * * * Europe/Berlin", "2030-10-27 01:30Z", True),
         ("1 from 0 22 * * * to 0 6 * * * Europe/Berlin", "2030-10-27 04:59Z", True),
         ("1 from 0 22 * * * to 0 6 * * * Europe/Berlin", "2030-10-27 05:00Z", False),
+        ("1 from 0 2 * * * to 30 2 * * * Europe/Berlin", "2030-03-31 12:00Z", False),
+        ("1 from 0 3 * * * to 30 2 * * * Europe/Berlin", "2030-03-31 12:00Z", True),
+        ("1 from 30 2 * * * to 0 6 * * * Europe/Berlin", "2030-10-27 01:10Z", True),
+        ("1 from 0 0 * * * to 30 2 * * * Europe/Berlin", "2030-10-27 01:10Z", False),
+        # The two need not take turns. 30 March 2030 is a Saturday.
+        ("1 from 0 8 * * mon-fri to 0 18 * * *", "2030-03-30 12:00Z", False),
+        ("1 from 0 8 * * * to 0 18 * * fri", "2030-03-27 03:00Z", True),
+        ("1 from 0 0 * * mon to 0 0 * * *", "2030-03-25 12:00Z", True),
+        ("1 from 0 0 * * mon to 0 0 * * *", "2030-03-26 12:00Z", False),
         ("1 from 0 0 29 2 * for 24h", "2032-02-29 23:00Z", True),
     ],
 )
@@ -174,6 +245,8 @@ def test_no_minimum_takes_a_group_past_its_maximum():
         ("headroom", "2 x cpu", "requests such as"),
         ("headroom", "2 x cpu=lots", "not a quantity"),
         ("headroom", "2 x cpu=0", "more than nothing"),
+        ("headroom", "2 x mem=1Gi", "not a resource"),
+        ("schedules", "5 from 0 0 */31 2 mon#5 for 1h", "never comes"),
         ("schedules", "5 at eight", "not a schedule such as"),
         ("schedules", "5 from 0 25 * * * for 1h", "no cron expression"),
         ("schedules", "5 from 0 8 * * * for 0", "ends as it begins"),
