@@ -17,7 +17,7 @@ from services.decider.growth import Growth
 from services.decider.offers import Drawings
 from services.decider.provisioning.catalogue import bases, obstacle, places_left, policy_of, unborn
 from services.decider.provisioning.quotes import Quote
-from services.decider.provisioning.upkeep import is_recent, make_way
+from services.decider.provisioning.upkeep import is_recent, make_way, recollections
 
 PATIENCE = timedelta(seconds=10)
 """How long pods wait for a group to be created before those that exist are asked instead."""
@@ -27,7 +27,7 @@ MOST_TRIALS = 3
 @dataclass(frozen=True)
 class Plan:
     events: Sequence[Event]
-    """Raises of floors or, in their place, one creation or deletion."""
+    """Raises of floors or, in their place, a step in some created group's life."""
     growth: Growth
 
 
@@ -39,6 +39,8 @@ class Provisioner:
 
     def plan(self, census: Census, demand: Demand, growth: Growth) -> Plan:
         """`growth` is what the groups that exist would do."""
+        if recalled := recollections(census):
+            return Plan(recalled, growth)
         state, quote = census.state, Quote(census, demand, growth)
         if not (quote.raises or growth.left):
             return Plan((), growth)

@@ -12,6 +12,7 @@ from events.provisioning import (
 )
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.state import State
+from events.verdicts import LikenessLearned
 from services.decider.census import Census
 from services.decider.closures import next_length
 from services.decider.provisioning.catalogue import policy_of
@@ -31,6 +32,16 @@ def creation_back_offs(census: Census) -> list[GroupCreationBackedOff]:
         GroupCreationBackedOff(name, next_length(career.back_off, state.settings, clock), cause)
         for name, career in state.provisioning.at(*UNDER_WAY, Step.REFUSED).items()
         if (cause := _failure(career, clock))
+    ]
+
+
+def recollections(census: Census) -> list[LikenessLearned]:
+    """A group is created again for what its nodes were like, so the new one must know that too."""
+    careers = census.state.provisioning.careers
+    return [
+        LikenessLearned(fleet.name, career.likeness)
+        for fleet in census.fleets
+        if (career := careers.get(fleet.name)) and career.likeness and not fleet.record.likeness
     ]
 
 

@@ -16,6 +16,8 @@ from events.provisioning import (
     NothingFits,
 )
 from events.rolls import Policies, PoliciesChanged
+from events.verdicts import LikenessLearned
+from services.decider.likeness import expected
 from services.history.paper_groups import provisioned
 from services.history.why import inquire, why_group, why_pod
 from services.policies.autoprovisioning import AUTOPROVISIONING
@@ -307,3 +309,18 @@ async def test_why_tells_a_groups_whole_story():
     carry_out(cluster)
     status, said = await ask(cluster, why_group, "large")
     assert status == "deleted" and "it had stood empty for 10m" in said
+
+
+def test_a_group_that_is_created_again_knows_what_its_last_nodes_were_like():
+    cluster = with_catalogue(machine_type("large", 16))
+    cluster.put("groups", machine_type("large", 16))
+    cluster.settle()
+    likeness = expected(cluster.state.groups["large"], None)
+    cluster.append(LikenessLearned("large", replace(likeness, labels={"disk": "fast"})))
+    assert deleted(cluster, minutes(10)) == ["large"]
+    carry_out(cluster)
+
+    cluster.pods(shape(node_selector=selector(disk="fast")))
+
+    assert created(carry_out(cluster)) == ["large"]
+    assert cluster.floors() == {"base": 0, "large": 1}
