@@ -104,15 +104,17 @@ class Creation:
                 self.api.path(DEPLOYMENT, f"{namespace}/"), Scalable
             )
         ]
-        ours = [each.metadata for each in everyone if self._is_ours(each)]
+        ours = [each for each in everyone if self._is_ours(each)]
         key = f"{heir.base.metadata.namespace}/{heir.name}"
-        if namesake := next((each.metadata for each in everyone if each.metadata.key == key), None):
-            if namesake.deletion_timestamp:
+        if namesake := next((each for each in everyone if each.metadata.key == key), None):
+            if namesake.metadata.deletion_timestamp:
                 raise Unavailable(f"the last {DEPLOYMENT} {key} is still being deleted")
             if namesake not in ours:
                 raise Refused(f"{DEPLOYMENT} {key} exists, and is not Tidemark's")
+            if self._bounds(Family(self.api, DEPLOYMENT, namesake, (), (), None)) is None:
+                raise Refused(f"{DEPLOYMENT} {key} exists, and its maximum size is 0 or malformed")
             return True
-        if sum(not each.deletion_timestamp for each in ours) >= most:
+        if sum(not each.metadata.deletion_timestamp for each in ours) >= most:
             raise Refused(f"--max-autoprovisioned-node-group-count allows only {most}")
         return False
 

@@ -51,7 +51,6 @@ _OF_THE_HARDWARE = (
     "node.kubernetes.io/instance-type",
     "beta.kubernetes.io/",
     "kubernetes.io/arch",
-    "kubernetes.io/os",
     "cluster-api/accelerator",
     "nvidia.com/",
     "amd.com/",

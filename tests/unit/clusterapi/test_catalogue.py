@@ -1,4 +1,6 @@
 import re
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import msgspec
 import pytest
@@ -8,12 +10,14 @@ from events.shapes import Taint
 from services.kube.objects import Meta, Resource
 from services.providers.clusterapi.api import DEPLOYMENT, Api
 from services.providers.clusterapi.catalogue import MOST_TYPES, catalogue_of, offered_to
+from services.providers.clusterapi.creation import Creation
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.heredity import CATALOGUE, Heir
 from services.providers.clusterapi.lineage import name_for, origin_of
-from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.selection import Selection, bound_key
 from services.providers.clusterapi.templates import CAPACITY
 from services.providers.clusterapi.wire import Infrastructure, Scalable
+from services.providers.protocol import Refused
 from services.sandbox import manifests
 
 X = "cluster.x-k8s.io"
@@ -121,7 +125,11 @@ def test_names_are_short_valid_and_distinct():
 
 
 def test_a_type_has_its_own_hardware_and_the_labels_and_taints_of_the_base():
-    labels = {"pool": "a", "node.kubernetes.io/instance-type": "small"}
+    labels = {
+        "pool": "a",
+        "node.kubernetes.io/instance-type": "small",
+        "kubernetes.io/os": "windows",
+    }
     declared = manifests.capacity_annotations("2", labels=labels) | {
         f"{CAPACITY}taints": "team=a:NoSchedule",
         f"{CAPACITY}gpu-type": "nvidia.com/gpu",
@@ -134,6 +142,7 @@ def test_a_type_has_its_own_hardware_and_the_labels_and_taints_of_the_base():
     assert group.template.allocatable == {"cpu": 16000, "memory": 16 * 2**30, "pods": 110}
     assert {key for key in group.template.labels if "/" not in key} == {"pool", "disk"}
     assert "node.kubernetes.io/instance-type" not in group.template.labels
+    assert group.template.labels["kubernetes.io/os"] == "windows"
     assert (group.template.taints, group.tags["price"]) == ((Taint("team", "a"),), "0.5")
 
 
@@ -160,3 +169,16 @@ def test_a_catalogue_stays_small_enough_for_one_event():
     bloated = base(annotations={"tidemark.dev/note": "x" * 100_000})
     found = catalogue(bloated, *(template(f"t{n}") for n in range(5)))
     assert (len(found.groups), len(found.rejected)) == (2, 3)
+
+
+async def test_a_created_group_that_was_switched_off_is_not_reported_as_created_again():
+    made = heir_of(base())
+    kube = SimpleNamespace(list=AsyncMock(side_effect=lambda *_: [family(made).owner]))
+    creation = Creation(Api(kube, X, API.resources), EVERYTHING)
+    heir = Heir(API, EVERYTHING, family(base()).owner, template().metadata)
+    assert await creation._exists(heir, most=1)
+
+    made["metadata"]["annotations"][bound_key(API, "max")] = "0"
+
+    with pytest.raises(Refused, match="maximum size is 0"):
+        await creation._exists(heir, most=1)
