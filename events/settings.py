@@ -53,10 +53,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         bool, Meta(description="Cordon a node as well as tainting it.")
     ] = True
     max_graceful_termination_sec: Annotated[
-        int, Meta(ge=0, description="The longest grace period that an evicted pod gets.")
+        int, Meta(ge=0, description="The longest grace that an evicted pod gets, or 0 for its own.")
     ] = 600
     max_pod_eviction_time: Annotated[
-        timedelta, Meta(description="How long a refused eviction is tried again.")
+        timedelta, Meta(description="How long a refused eviction is tried again; 0 is for ever.")
     ] = timedelta(minutes=2)
     daemonset_eviction_for_empty_nodes: Annotated[
         bool, Meta(description="Evict DaemonSet pods from a node that has no others.")
@@ -85,7 +85,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = 3
     max_total_unready_percentage: Annotated[
         float,
-        Meta(ge=0, le=100, description="The share of unready nodes above which scaling halts."),
+        Meta(ge=0, le=1e6, description="The share of unready nodes above which scaling halts."),
     ] = 45.0
     startup_taint: Annotated[
         tuple[str, ...], Meta(description="The key of a taint that a node has while it starts.")
@@ -152,10 +152,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         Meta(description="How long an unready node must be unneeded before it is removed."),
     ] = timedelta(minutes=20)
     scale_down_utilization_threshold: Annotated[
-        float, Meta(ge=0, le=1, description="The requested share at or below which a node may go.")
+        float,
+        Meta(ge=-1e6, le=1e6, description="The requested share at or below which a node may go."),
     ] = 0.5
     scale_down_gpu_utilization_threshold: Annotated[
-        float, Meta(ge=0, le=1, description="The same for a node with GPUs, by its GPUs alone.")
+        float,
+        Meta(ge=-1e6, le=1e6, description="The same for a node with GPUs, by its GPUs alone."),
     ] = 0.5
     ignore_daemonsets_utilization: Annotated[
         bool, Meta(description="Leave DaemonSet pods out of a node's utilisation.")
@@ -207,13 +209,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         bool, Meta(description="Scale even while the cluster has no ready node.")
     ] = True
     max_free_difference_ratio: Annotated[
-        float, Meta(ge=0, le=1, description="By how much similar groups' free room may differ.")
+        float, Meta(ge=0, le=1e6, description="By how much similar groups' free room may differ.")
     ] = 0.05
     shadow: Annotated[
         bool, Meta(description="Decide and record beside another autoscaler, and write nothing.")
     ] = False
     max_nodes_per_scaleup: Annotated[
-        int, Meta(ge=1, description="The most nodes that one decision buys.")
+        int, Meta(ge=1, description="The most nodes that one decision buys, or 0 for no limit.")
     ] = 1000
     max_autoprovisioned_node_group_count: Annotated[
         int, Meta(ge=0, description="The most groups that Tidemark may have created.")

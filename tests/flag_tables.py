@@ -1,5 +1,6 @@
 """The manual's tables of flags, made from the code. `python -m tests.flag_tables` rewrites them."""
 
+from functools import cache
 from pathlib import Path
 
 from typer.main import get_command
@@ -11,6 +12,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 MARKER = "<!-- The rest is generated: python -m tests.flag_tables -->\n"
 
 
+@cache
 def own_flags():
     parameters = get_command(app).commands["run"].params
     return {each.opts[0]: each for each in parameters if each.opts[0][0] == "-" and not each.hidden}

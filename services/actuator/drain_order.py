@@ -18,7 +18,8 @@ class DrainOrder:
         return [each for each in tenants if self._tier(each) == lowest]
 
     def grace_s(self, tenant: Tenant) -> int:
-        return self._grace_s[self._tier(tenant)]
+        """The longest. As in Cluster Autoscaler, zero is no cap: it must not kill the pod."""
+        return self._grace_s[self._tier(tenant)] or tenant.shape.grace_seconds
 
     def seconds_before(self, tenant: Tenant, spare_s: float) -> float:
         """The longest that the tiers below this pod's may take, each with time to spare."""

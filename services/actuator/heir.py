@@ -109,28 +109,39 @@ class Heir:
         node = await self._kube.find(NODES.path(judged.name), _ManagedNode)
         if node is None or _taints_on(node_fact(node)) != _taints_on(judged):
             return
-        reading = await self._provider.read(machine.group)
-        if reading is None or not _stays(reading, machine):
+        # The soft taint can be on hundreds of nodes, and is no reason to ask the provider.
+        if _was_going(node) and not await self._reprieve(machine):
             return
-        if isinstance(self._provider, Pardons):
-            await self._provider.pardon(reading, machine)
-        change, version = {"spec": self._unmarked(node)}, node.metadata.resource_version
+        change, version = {"spec": _unmarked(node)}, node.metadata.resource_version
         await self._kube.patch(NODES.path(judged.name), change, version=version)
         logger.info("cleared Cluster Autoscaler's marks", node=judged.name)
         message = "Tidemark cleared the marks that Cluster Autoscaler left on the node."
         notice = Notice("ClusterAutoscalerCleanup", message, version)
         await post(self._kube, node_subject(judged.name), notice, self._term.now())
 
-    def _unmarked(self, node: _ManagedNode) -> dict[str, Any]:
-        others = [taint for taint in node.spec.taints if taint.key not in TAINTS]
-        was_going = any(taint.key == marks.TO_BE_DELETED for taint in node.spec.taints)
-        cordoners = [
-            each.manager
-            for each in node.metadata.managed_fields
-            if "f:unschedulable" in each.fields.spec
-        ]
-        is_its_cordon = was_going and all("autoscaler" in name for name in cordoners)
-        return {"taints": others or None} | ({"unschedulable": None} if is_its_cordon else {})
+    async def _reprieve(self, machine: Machine) -> bool:
+        """Whether the machine stays. If so, it loses the provider's mark."""
+        reading = await self._provider.read(machine.group)
+        if reading is None or not _stays(reading, machine):
+            return False
+        if isinstance(self._provider, Pardons):
+            await self._provider.pardon(reading, machine)
+        return True
+
+
+def _was_going(node: WireNode) -> bool:
+    return any(taint.key == marks.TO_BE_DELETED for taint in node.spec.taints)
+
+
+def _unmarked(node: _ManagedNode) -> dict[str, Any]:
+    others = [taint for taint in node.spec.taints if taint.key not in TAINTS]
+    cordoners = [
+        each.manager
+        for each in node.metadata.managed_fields
+        if "f:unschedulable" in each.fields.spec
+    ]
+    is_its_cordon = _was_going(node) and all("autoscaler" in name for name in cordoners)
+    return {"taints": others or None} | ({"unschedulable": None} if is_its_cordon else {})
 
 
 def _taints_on(node: Node) -> list[str]:

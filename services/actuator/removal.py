@@ -133,9 +133,10 @@ class Remover:
         limit, late = settings.max_pod_eviction_time, staying(movers)
         order = DrainOrder(settings)
         if not late:
-            limit += timedelta(seconds=order.grace_s(movers[0])) + STUCK_AFTER
+            limit += timedelta(seconds=max(map(order.grace_s, movers))) + STUCK_AFTER
         spare_s = (settings.max_pod_eviction_time + STUCK_AFTER).total_seconds()
-        if limit and spent > limit + timedelta(seconds=order.seconds_before(movers[0], spare_s)):
+        limit += timedelta(seconds=order.seconds_before(movers[0], spare_s))
+        if settings.max_pod_eviction_time and spent > limit:
             raise GiveUp(DrainTimedOut((late or movers)[0].pod.name))
 
     async def _evict(self, tenants: list[Tenant]) -> None:

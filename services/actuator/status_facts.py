@@ -91,7 +91,9 @@ class _Tally:
 
     def _within(self, option: str, since: datetime) -> bool:
         own = getattr(self._group.options, option) if self._group else None
-        return self._clock.within(own or getattr(self._state.settings, option), since)
+        return self._clock.within(
+            getattr(self._state.settings, option) if own is None else own, since
+        )
 
 
 def _group_status(state: State, clock: Clock, group: Group, tally: _Tally) -> Json:

@@ -34,7 +34,7 @@ class StatusMap(WireConfigMap):
     def groups(self) -> frozenset[str] | None:
         """None while it is starting, or if it cannot be read."""
         # Before version 1.30 it was not YAML.
-        if names := re.findall(r"^  Name: +(\S+)$", self.data.get("status", ""), re.MULTILINE):
+        if names := re.findall(r"^  Name: +(.+)$", self.data.get("status", ""), re.MULTILINE):
             return frozenset(names)
         with suppress(*_MALFORMED):
             if (status := self._status())["autoscalerStatus"] == "Running":

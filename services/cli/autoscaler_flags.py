@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from services.durations import parse_duration
+from services.providers.options import parse_wait
 from services.switches import parse_switch
 
 VERBOSE = 5
@@ -39,9 +39,10 @@ DIFFERENCES = {
     "expander": "The default is `cheapest-mix`. `grpc` is refused.",
     "leader-elect-lease-duration": "The default is 8s, or 15s if the deadline or period needs it.",
     "max-inactivity": "Under 2m counts as 2m.",
-    "max-nodes-per-scaleup": "0 is refused.",
-    "scale-down-gpu-utilization-threshold": "Above 1 is refused.",
-    "scale-down-utilization-threshold": "Above 1 is refused.",
+    "max-drain-parallelism": "0 is refused, since no roll could then finish.",
+    "max-graceful-termination-sec": "With 0, the drain waits out each pod's own grace period.",
+    "max-pod-eviction-time": "0 tries for ever, not once.",
+    "status-config-map-name": "The default is the Lease's name and `-status`.",
 }
 
 
@@ -88,7 +89,7 @@ def _level(verbosity: str) -> str:
 def _needless(
     why: str, switch: str = "", duration: str = "", number: str = "", text: str = ""
 ) -> dict[str, Needless]:
-    kinds = ((switch, parse_switch), (duration, parse_duration), (number, _number), (text, str))
+    kinds = ((switch, parse_switch), (duration, parse_wait), (number, _number), (text, str))
     return {name: Needless(why, parse) for names, parse in kinds for name in names.split()}
 
 

@@ -188,6 +188,6 @@ def _roles(service: str | None) -> tuple[Role, ...]:
     try:
         return (Role(service.lower().removesuffix("-coordinator")),)
     except ValueError:
-        raise SetupError(
-            f"There is no service {service!r}. Name one of {', '.join(Role)}."
-        ) from None
+        # It may be a URL with a password, whose flag was lost.
+        named = repr(service) if service.replace("-", "").isalnum() else "of that name"
+        raise SetupError(f"There is no service {named}. Name one of {', '.join(Role)}.") from None

@@ -9,6 +9,7 @@ import typer
 
 from services.cli.launch import LogFormat, LogLevel
 from services.durations import parse_duration
+from services.providers.options import parse_wait
 from services.switches import parse_switch
 
 T = TypeVar("T")
@@ -58,6 +59,7 @@ AS_SPAN: dict[str, Any] = {"parser": checked(parse_span), "metavar": "DURATION"}
 AS_NAME: dict[str, Any] = {"parser": checked(parse_name), "metavar": "NAME"}
 AS_SWITCH: dict[str, Any] = {"parser": checked(parse_switch), "metavar": "true|false"}
 AS_DURATION: dict[str, Any] = {"parser": checked(parse_duration), "metavar": "DURATION"}
+AS_WAIT: dict[str, Any] = {"parser": checked(parse_wait), "metavar": "DURATION"}
 AS_TEXT: dict[str, Any] = {"parser": checked(parse_text), "metavar": "TEXT"}
 
 DatabaseUrl = Annotated[

@@ -8,11 +8,16 @@ from typing import Annotated, Any, get_args, get_origin
 import msgspec
 
 from events.settings import Settings
-from services.cli.options import AS_DURATION, AS_SWITCH, flag
+from services.cli.options import AS_DURATION, AS_SWITCH, AS_WAIT, flag
 from services.durations import format_duration
 from services.errors import SetupError
 
+NO_LIMIT = 10**9
+
 _FIELDS = [each for each in msgspec.structs.fields(Settings) if get_origin(each.type) is Annotated]
+
+_WAITS = ("scale_down_", "new_pod_", "node_delet", "unremovable_", "blocking_")
+"""How the names begin of those that may be negative. A time limit may not."""
 
 SETTINGS_SWITCHES = [
     each.name.replace("_", "-") for each in _FIELDS if get_args(each.type)[0] is bool
@@ -21,6 +26,8 @@ SETTINGS_SWITCHES = [
 
 def settings_from(flags: Mapping[str, Any]) -> Settings:
     values = {}
+    if flags["max_nodes_per_scaleup"] == 0:
+        flags = {**flags, "max_nodes_per_scaleup": NO_LIMIT}
     for field in _FIELDS:
         try:
             given = flags[field.name]
@@ -40,7 +47,10 @@ def _parameter(field: msgspec.structs.FieldInfo) -> inspect.Parameter:
     if kind is bool:
         kind, default, details = str, str(default).lower(), AS_SWITCH
     elif kind is timedelta:
-        default, details = format_duration(default), AS_DURATION
+        default, details = (
+            format_duration(default),
+            AS_WAIT if field.name.startswith(_WAITS) else AS_DURATION,
+        )
     elif get_origin(kind) is tuple:
         kind, default = list[str] | None, None
     option = flag(field.name.replace("_", "-"), meta.description, **details)

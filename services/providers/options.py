@@ -1,8 +1,10 @@
 """What users write on a group or in a flag, read the same way for every provider."""
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from events.groups import GroupOptions
@@ -28,6 +30,12 @@ def parse_nodes_flag(text: str) -> tuple[int, int, str]:
     raise SetupError(f"--nodes={text!r} is not valid. Write MIN:MAX:NAME, with MIN at most MAX.")
 
 
+def parse_wait(text: str) -> timedelta:
+    """Go's durations have a sign. To Cluster Autoscaler, a negative wait is none."""
+    wait = parse_duration(re.sub("^[+-]", "", text))
+    return timedelta(0) if text.startswith("-") else wait
+
+
 def own_tags(tags: Mapping[str, str]) -> dict[str, str]:
     return {
         key.removeprefix(OWN_PREFIX): value
@@ -36,17 +44,18 @@ def own_tags(tags: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _fraction(text: str) -> float:
-    if not 0 <= float(text) <= 1:
+def _threshold(text: str) -> float:
+    """Below zero it keeps every node, so that must not fall back to the default."""
+    if not math.isfinite(float(text)):
         raise ValueError(text)
     return float(text)
 
 
 _OPTIONS: dict[str, Callable[[str], Any]] = {
-    "scale_down_utilization_threshold": _fraction,
-    "scale_down_gpu_utilization_threshold": _fraction,
-    "scale_down_unneeded_time": parse_duration,
-    "scale_down_unready_time": parse_duration,
+    "scale_down_utilization_threshold": _threshold,
+    "scale_down_gpu_utilization_threshold": _threshold,
+    "scale_down_unneeded_time": parse_wait,
+    "scale_down_unready_time": parse_wait,
     "max_node_provision_time": parse_duration,
     "max_node_startup_time": parse_duration,
     "ignore_daemonsets_utilization": parse_switch,

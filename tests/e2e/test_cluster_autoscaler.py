@@ -2,16 +2,22 @@
 
 import asyncio
 import json
+import os
 import secrets
 import signal
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 import yaml
 
+from services.cli.doctor_checks.examination import Examination
+from services.cli.shadow import _compare
+from services.errors import SetupError
 from services.kube.objects import LEASES, NAMESPACES, NODES, Resource
 from services.kube.policies import CONFIG_MAPS
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
@@ -19,9 +25,11 @@ from services.sandbox.aws.stage import QUICK, open_account
 from services.sandbox.processes import Processes
 from services.sandbox.stage import POOL_LABEL, now
 from services.sandbox.tools import find_tool
+from store.errors import Misconfigured
 from tests import autoscaler
 from tests.autoscaler import DOOMED, HARD, SOFT
 from tests.e2e.harness import HASTY, PATIENCE_S, add_running_group, eventually, work
+from tests.unit.cli.test_go_flags import parse
 
 RBAC = "rbac.authorization.k8s.io"
 CHARTS_FLAGS = ("--logtostderr=true", "--stderrthreshold=info", "--v=4", "--scan-interval", "10s")
@@ -46,8 +54,8 @@ async def soon(ask):
     return found
 
 
-async def command(folder, *arguments, environment=None):
-    options = {"cwd": folder, "env": environment or clean_environment(), "text": True}
+async def command(folder, *arguments):
+    options = {"cwd": folder, "env": clean_environment(), "text": True}
     done = await asyncio.to_thread(
         subprocess.run, [*TIDEMARK, *arguments], capture_output=True, **options
     )
@@ -55,12 +63,29 @@ async def command(folder, *arguments, environment=None):
     return done
 
 
-async def doctor(folder, *flags, environment=None):
-    done = await command(folder, "doctor", "--json", *flags, environment=environment)
+async def doctor(folder, *flags):
+    done = await command(folder, "doctor", "--json", *flags)
     report = json.loads(done.stdout)
     assert done.returncode == (0 if report["ok"] else 1)
     assert all(each["fix"] for each in report["findings"] if each["level"] in ("warning", "error"))
     return [f"{each['level']} {each['check']}: {each['message']}" for each in report["findings"]]
+
+
+async def errors(folder, *flags):
+    """Doctor's, found without starting a process."""
+    launch = parse(" ".join([*flags, f"--database=sqlite:///{folder}/tidemark.db"]))[0]
+    return [each.message for each in await Examination(launch).run() if each.level == "error"]
+
+
+async def compared(folder):
+    return await _compare(f"sqlite:///{folder}/tidemark.db", "default", None, None)
+
+
+async def wished(folder, change):
+    """Whether a shadow's report has an open wish for this."""
+    with suppress(SetupError, Misconfigured):
+        found = (await compared(folder)).differences
+        return any((each.outcome, each.change) == ("open", change) for each in found)
 
 
 def starting(findings, start):
@@ -192,27 +217,26 @@ async def test_a_shadow_runs_on_read_only_credentials_and_reports_where_the_two_
     assert "argocd-controller" in starting(found, "warning rivals")[0]
     assert not (tmp_path / "tidemark.db").exists()
     await stage.patch(workers, {"metadata": {"annotations": {"tidemark.dev/roll": None}}})
-    assert not starting(await doctor(tmp_path, *flags, "--shadow"), "error")
+    assert await errors(tmp_path, *flags, "--shadow") == []
 
     web = work("web", 3, "workers", cpu="3")
     await stage.create(web)
     shadow = launcher.exactly("run", "--shadow", *flags, *HASTY, "--max-node-provision-time=1s")
     shadow.store_flags = ["--cluster=default-shadow"]
     await eventually(lambda: "started" in (tmp_path / "tidemark.log").read_text())
-    await shadow.logged("floor_raised", after=3)
+    await soon(lambda: wished(tmp_path, 1))
     await stage.scale(workers, 3)
     await eventually(lambda: len(stage.running("web")) == 3)
     await stage.scale(web, 2)
-    await shadow.logged("removal_requested")
-    report = json.loads((await command(tmp_path, "shadow", "report", "--json")).stdout)
+    await soon(lambda: wished(tmp_path, -1))
+    report = await compared(tmp_path)
     printed = (await command(tmp_path, "shadow", "report")).stdout
-    print(printed)
 
-    assert [(each["outcome"], each["change"]) for each in report["differences"]] == [
+    assert [(each.outcome, each.change) for each in report.differences] == [
         ("tidemark_first", 1),
         ("open", -1),
     ]
-    assert report["purchases"]["cost"] > 0
+    assert report.purchases.cost > 0
     assert "Bought: 1 Tidemark first" in printed
     assert not shadow.crashed
     assert "403" not in [
@@ -256,8 +280,9 @@ async def test_under_another_lease_one_group_is_taken_over_and_the_rest_left_alo
         *("--leader-elect-resource-name=tidemark", f"--nodes=0:5:{names['ours']}"),
     ]
     both = f"--nodes=0:5:{names['theirs']}"
-    found = await doctor(tmp_path, *flags, both, environment=launcher.environment)
-    assert [each.rpartition(" ")[2] for each in starting(found, "error")] == [f"{names['theirs']}."]
+    with patch.dict(os.environ, launcher.environment or {}, clear=bool(launcher.environment)):
+        [shared] = await errors(tmp_path, *flags, both)
+    assert shared.endswith(f"also sizes {names['theirs']}.")
 
     await stage.create(*(work(pool, 2, pool, cpu="3") for pool in POOLS))
     launcher.exactly(*flags)

@@ -8,9 +8,10 @@ import yaml
 from msgspec.structs import replace
 
 from events.intents import FloorRaised
-from events.outcomes import ForeignWriteSeen
+from events.outcomes import ForeignWriteSeen, ResizeSent
 from events.state import State
 from events.verdicts import GroupBackedOff
+from services.actuator.heir import Heir
 from services.actuator.reports import Reports
 from services.actuator.rivals import Rival
 from services.actuator.shadow import Shadow
@@ -26,6 +27,7 @@ from tests.sim.scenes import SEED, Scene
 from tests.sim.simulation import Simulation
 
 STATUS = "kube-system/cluster-autoscaler-status"
+LEASE = "kube-system/cluster-autoscaler"
 DELAY = "delay-deletion.cluster-autoscaler.kubernetes.io/logs"
 
 
@@ -95,6 +97,43 @@ def test_a_decider_that_does_not_know_of_the_shadow_would_back_off(monkeypatch):
         assert logged(scene, GroupBackedOff)
 
 
+def hold_the_lease(scene, until):
+    """Unknown to the referee, for whom any write of Tidemark's meanwhile is then a violation."""
+    listeners = scene.storage.listeners["leases"]
+    muted, listeners[:] = listeners[:], []
+    lease = {"holderIdentity": "host", "renewTime": scene.sim.cluster.now().isoformat()}
+    if LEASE not in scene.storage["leases"]:
+        metadata = {"namespace": "kube-system", "name": "cluster-autoscaler"}
+        scene.storage.create("leases", {"kind": "Lease", "metadata": metadata})
+    scene.storage.patch("leases", LEASE, {"spec": lease})
+    listeners[:] = muted
+    if scene.sim.loop.now < until:
+        scene.later(10, hold_the_lease, scene, until)
+
+
+@pytest.mark.parametrize("waits_s", [200, 600])
+def test_what_the_other_bought_while_tidemark_waited_is_not_bought_again(waits_s):
+    """One wait ends with the purchase still wanted, the other with the group backed off."""
+    times = dict.fromkeys(
+        ("initial_node_group_backoff_duration", "max_node_group_backoff_duration"),
+        timedelta(minutes=30),
+    )
+    with staged(
+        scale_down_enabled=False, max_node_provision_time=timedelta(minutes=6), **times
+    ) as scene:
+        hold_the_lease(scene, until=waits_s)
+        scene.later(40, scene.sim.demand.scale, "big", 4)
+        scene.later(60, lambda: scene.edit_group(spec={"replicas": 4}))
+        play(scene, waits_s + 150)
+        assert logged(scene, FloorRaised)
+        assert logged(scene, ResizeSent) == []
+
+        scene.sim.demand.scale("big", 5)
+        scene.sim.loop.run_until(waits_s + 180)
+
+        assert [(each.before, each.after) for each in logged(scene, ResizeSent)] == [(4, 5)]
+
+
 def leave_marks(scene, *keys, **age):
     node = min(scene.storage["nodes"])
     scene.storage.patch("nodes", node, autoscaler.marks(scene.sim.cluster.now(), *keys, **age))
@@ -131,6 +170,16 @@ def test_the_marks_of_the_leases_last_holder_are_cleared_at_once():
 
         assert not is_marked(scene, node)
         assert "ClusterAutoscalerCleanup" in reasons(scene, "Node")
+
+
+def test_a_soft_taint_is_cleared_without_asking_the_provider(monkeypatch):
+    monkeypatch.delattr(Heir, "_reprieve")
+    with staged(scale_down_enabled=False) as scene:
+        node = leave_marks(scene, SOFT)
+        permit_clearing(scene, node)
+        play(scene, 100)
+
+        assert not is_marked(scene, node)
 
 
 def test_a_mark_made_after_the_handover_stands_for_as_long_as_a_removal_can_take():
@@ -232,10 +281,11 @@ def test_a_delay_annotation_holds_a_drained_node_until_it_is_lifted_or_times_out
         assert waits_s <= times[1] - times[0] < waits_s + 10
 
 
-def test_pods_leave_tier_by_tier_each_with_its_own_grace():
-    with staged(
-        drain_priority_config="1000:20,0:100", max_pod_eviction_time=timedelta(seconds=30)
-    ) as scene:
+@pytest.mark.parametrize(
+    ("tiers", "graces"), [("1000:20,0:100", (100, 20)), ("1000:0,0:100", (100, 300))]
+)
+def test_pods_leave_tier_by_tier_each_with_its_grace_and_zero_is_no_cap(tiers, graces):
+    with staged(drain_priority_config=tiers, max_pod_eviction_time=timedelta(seconds=30)) as scene:
         for name, priority, stop_s in (("high", 2000, "15"), ("low", -5, "90")):
             options = {"annotations": {STOP_SECONDS: stop_s}, "terminationGracePeriodSeconds": 300}
             app = manifests.deployment(name, 0, cpu="100m", priority=priority, **options)
@@ -254,6 +304,6 @@ def test_pods_leave_tier_by_tier_each_with_its_own_grace():
         scene.storage.listeners["pods"].append(note)
         play(scene, 400)
 
-        assert (evicted["low"][1], evicted["high"][1]) == (100, 20)
+        assert (evicted["low"][1], evicted["high"][1]) == graces
         assert evicted["high"][0] - evicted["low"][0] >= 90
         assert scene.idle not in scene.storage["nodes"]

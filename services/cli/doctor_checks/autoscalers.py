@@ -48,7 +48,9 @@ async def check_autoscalers(
     launch: Launch, kube: Kube, groups: Collection[str], now: datetime
 ) -> list[Finding]:
     findings, pods = [], await _running(kube)
-    for install in pods or [Install(launch.namespace)]:
+    # One that runs outside this cluster shows only in its Lease and its status.
+    is_seen = any(each.namespace == launch.namespace for each in pods)
+    for install in pods if is_seen else [*pods, Install(launch.namespace)]:
         rival = Rival()
         try:
             rival = await find_rival(
@@ -106,20 +108,22 @@ async def _running(kube: Kube) -> dict[Install, str]:
     for pod in await kube.list(PODS.path(), _Pod, {"fieldSelector": "status.phase=Running"}):
         for container in pod.spec.containers:
             if _IMAGE.search(container.image):
-                with suppress(SetupError, ValueError):
-                    found[_install_of(container)] = pod.metadata.key
+                found[_install_of(container, pod.metadata.namespace)] = pod.metadata.key
     return found
 
 
-def _install_of(container: _Container) -> Install:
-    flags = dict(read_flags([*container.command, *container.args], SWITCHES))
-    return Install(
-        parse_name(flags.get("namespace", "kube-system")),
-        parse_name(
-            flags.get(
-                "leader-elect-resource-name", flags.get("lease-resource-name", AUTOSCALER_LEASE)
-            )
-        ),
-        parse_name(flags.get("status-config-map-name", AUTOSCALER_STATUS)),
-        parse_switch(flags.get("leader-elect", "true")),
-    )
+def _install_of(container: _Container, home: str) -> Install:
+    """Flags that cannot be read, such as `--namespace=$(POD_NAMESPACE)`, must not hide it."""
+    # A shell's script is one argument.
+    words = " ".join([*container.command, *container.args]).split()
+    with suppress(SetupError, ValueError):
+        flags = dict(read_flags([each for each in words if each != "-c"], SWITCHES))
+        namespace = flags.get("namespace", "kube-system")
+        lease = flags.get("lease-resource-name", AUTOSCALER_LEASE)
+        return Install(
+            home if "$" in namespace else parse_name(namespace),
+            parse_name(flags.get("leader-elect-resource-name", lease)),
+            parse_name(flags.get("status-config-map-name", AUTOSCALER_STATUS)),
+            parse_switch(flags.get("leader-elect", "true")),
+        )
+    return Install(home, elects=False)

@@ -72,7 +72,9 @@ class Examination:
 
     async def _permissions(self, stack: AsyncExitStack, kube: Kube) -> None:
         launch, check = self._launch, permissions.check_permissions
-        self._findings += await check(kube, permissions.workload_needs(launch), "the cluster")
+        sleepers = await permissions.sleepers_needs(launch, kube)
+        in_cluster = [*permissions.workload_needs(launch), *sleepers]
+        self._findings += await check(kube, in_cluster, "the cluster")
         if launch.cloud_provider == "clusterapi":
             if launch.cloud_config or launch.cloud_config_authoritative:
                 kube = await stack.enter_async_context(http.connect(launch.cloud_config))

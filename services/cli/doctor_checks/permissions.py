@@ -9,9 +9,10 @@ from services.actuator.memoirist import memory_key
 from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
 from services.cli.doctor_checks.findings import Finding, Level
 from services.cli.launch import Launch
-from services.kube.client import Kube
+from services.kube.client import Denied, Kube
 from services.kube.objects import Wire
 from services.kube.policies import PRIORITIES
+from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
 from services.policies.autoprovisioning import AUTOPROVISIONING
 from services.providers.clusterapi.api import CLUSTER, MACHINE, SCALABLE, Api, group_name
 from services.providers.clusterapi.selection import Selection
@@ -67,6 +68,22 @@ def provisioning_needs(launch: Launch, state: State) -> list[Need]:
     )
     resource, purpose = f"machinedeployments.{group_name()}", "to create groups"
     return [Need("create delete", resource, f"{each}/", purpose=purpose) for each in namespaces]
+
+
+async def sleepers_needs(launch: Launch, kube: Kube) -> list[Need]:
+    """Only where an HPA has opted in, and only for Kubernetes' own kinds."""
+    try:
+        hpas = map(read_hpa, await kube.list(HPAS.path(), WireHpa))
+    except Denied:
+        return []  # `_to_watch` says so.
+    kinds = sorted(
+        {each.target.kind for each in hpas if each.rules and each.target.group == "apps"}
+    )
+    verbs = f"get {FOLLOW} patch" if _acts(launch) else f"get {FOLLOW}"
+    wanted = [(verbs, f"{kind.lower()}s.apps") for kind in kinds]
+    if kinds and _acts(launch):
+        wanted.append(("patch", "horizontalpodautoscalers.autoscaling/status"))
+    return [Need(*each, purpose="to scale workloads to zero") for each in wanted]
 
 
 async def check_permissions(kube: Kube, needs: Iterable[Need], where: str) -> list[Finding]:

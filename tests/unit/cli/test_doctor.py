@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace as changed
 
 import pytest
@@ -5,11 +6,13 @@ import pytest
 from events.groups import Group, Veto, VetoKind
 from events.shapes import Taint
 from services.actuator.rivals import Rival
-from services.cli.doctor_checks.autoscalers import Install, _judge
+from services.cli.doctor_checks.autoscalers import Install, _Container, _install_of, _judge
 from services.cli.doctor_checks.discovery import check_tags
-from services.cli.doctor_checks.permissions import provisioning_needs
+from services.cli.doctor_checks.permissions import provisioning_needs, sleepers_needs
 from services.cli.doctor_checks.templates import check_templates
 from services.cli.doctor_checks.writers import check_writers
+from services.kube.client import Kube, Response
+from services.sandbox import manifests
 from services.scheduling import Clock
 from tests.unit.builders import NOON, Cluster, resources
 from tests.unit.cli.test_go_flags import parse
@@ -87,6 +90,39 @@ def test_creating_groups_is_needed_only_where_one_has_opted_in(flags, opted_in, 
     cluster.group("MachineDeployment/team/a", tags={"autoprovision": opted_in}, catalogue=offered)
 
     assert [need.key for need in provisioning_needs(parse(flags)[0], cluster.state)] == keys
+
+
+@pytest.mark.parametrize(
+    ("flags", "opted_in", "verbs"),
+    [
+        ("--v=1", "true", ["get list watch patch", "patch"]),
+        ("--shadow", "true", ["get list watch"]),
+        ("--v=1", "false", []),
+    ],
+)
+async def test_a_workload_is_written_only_where_its_hpa_has_opted_in(flags, opted_in, verbs):
+    hpa = manifests.hpa(manifests.deployment("web", 1), scale_to_zero=opted_in)
+
+    class Server:
+        async def request(self, *_):
+            return Response(200, json.dumps({"metadata": {}, "items": [hpa]}).encode())
+
+    needs = await sleepers_needs(parse(flags)[0], Kube(Server()))
+
+    assert [need.verbs for need in needs] == verbs
+
+
+@pytest.mark.parametrize(
+    ("command", "install"),
+    [
+        (["./ca", "--v=4"], Install("kube-system")),
+        (["./ca", "--namespace=$(POD_NAMESPACE)"], Install("home")),
+        (["sh", "-c", "./ca --namespace ops --lease-resource-name=x"], Install("ops", "x")),
+        (["./ca", "--leader-elect=$(ELECT)"], Install("home", elects=False)),
+    ],
+)
+def test_no_command_line_hides_an_autoscaler(command, install):
+    assert _install_of(_Container(command=command), "home") == install
 
 
 REPORTING = Rival("host", is_reporting=True, groups=frozenset("a"))

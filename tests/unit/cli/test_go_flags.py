@@ -59,6 +59,9 @@ def test_the_charts_command_line_works_with_no_command():
         ("-max-nodes-total 3 --max_nodes_total=4", {"max_nodes_total": 4}),
         ("-alsologtostderr -scale-down-enabled=0", {"scale_down_enabled": False}),
         ("--ignore-taint a --startup-taint=b", {"startup_taint": ("a", "b")}),
+        ("--max-nodes-per-scaleup=0 --scan-interval=-1s", {"max_nodes_per_scaleup": 10**9}),
+        ("--scale-down-utilization-threshold=1.1", {"scale_down_utilization_threshold": 1.1}),
+        ("--scale-down-delay-after-add -1m", {"scale_down_delay_after_add": timedelta(0)}),
         ("--max-empty-bulk-delete=3", {"max_scale_down_parallelism": 3}),
         (
             "--max-scale-down-parallelism=2 --max-empty-bulk-delete=3",
@@ -83,6 +86,7 @@ def test_a_high_verbosity_is_debug(line):
         ("--enable-provisioning-requests", "unsafe"),
         ("--leader-elect-resource-lock=endpoints", "act together"),
         ("--scan-interval=10", "--scan-interval is not valid.*duration"),
+        ("--database= postgresql://me:hunter2@h/x", "no service of that name"),
         ("--v=loud", "whole number"),
         ("--scan-interval", "needs a value"),
         ("--leader-elect false", "--flag=false"),

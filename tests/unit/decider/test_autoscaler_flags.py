@@ -1,8 +1,9 @@
-"""Cluster Autoscaler's switches that Tidemark has on by default."""
+"""Cluster Autoscaler's switches that Tidemark has on by default, and its special values."""
 
 import pytest
 
-from tests.unit.builders import Cluster, resources, shape
+from services.providers.options import parse_options
+from tests.unit.builders import Cluster, minutes, resources, shape
 
 
 @pytest.mark.parametrize(("enforced", "floor"), [(True, 2), (False, 0)])
@@ -22,6 +23,15 @@ def test_without_scale_up_from_zero_nothing_is_bought_until_some_node_is_ready()
     cluster.node("control-plane", allocatable=resources(0.5, 1, pods=10))
 
     assert cluster.floors() == {"a": 1}
+
+
+@pytest.mark.parametrize(("threshold", "removals"), [("-1", 0), ("nan", 1), ("1.1", 1)])
+def test_a_groups_negative_threshold_keeps_even_an_empty_node(threshold, removals):
+    cluster = Cluster()
+    cluster.group("a", nodes=1, options=parse_options({"scaledownutilizationthreshold": threshold}))
+    cluster.wait(minutes(21))
+
+    assert len(cluster.state.intents["a"].removals) == removals
 
 
 @pytest.mark.parametrize(("ratio", "is_shared"), [(0.01, False), (0.05, True)])

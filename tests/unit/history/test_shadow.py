@@ -1,6 +1,10 @@
+import pytest
+
 from events.entries import Entry
+from events.intents import Hold, HoldPlaced
 from events.observations import WatcherStarted
 from events.state import State
+from services.actuator.handover import fresh_start
 from services.actuator.shadow import follow
 from services.history.shadow.report import Tracker
 from services.scheduling import Clock
@@ -51,6 +55,16 @@ def wishing_for_a_node():
 
 def outcomes(cluster):
     return [row[:3] for row in cluster.rows()]
+
+
+@pytest.mark.parametrize("holds", [(), (Hold("paused"),)])
+def test_a_handover_drops_what_was_only_wished_and_keeps_a_hold(holds):
+    cluster, _ = wishing_for_a_node()
+    cluster.append(*(HoldPlaced("a", hold) for hold in holds))
+    cluster.append(*fresh_start(cluster.state))
+
+    intent = cluster.state.intents["a"]
+    assert (intent.floor, tuple(intent.holds.values())) == (0, holds)
 
 
 def test_the_same_purchase_later_is_a_lead_with_its_cost():
