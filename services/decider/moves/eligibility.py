@@ -66,7 +66,7 @@ def sources(census: Census) -> dict[str, Candidate]:
             if may_go(fleet, member) and not (
                 census.clock.within(fleet.settings.scale_down_delay_after_add, born_at)
                 or is_backed_off(census, member.machine, postponed_too=False)
-                or any(is_shielded(move, name, born_at) for move in recent)
+                or (recent and any(is_shielded(move, name, born_at) for move in recent))
             ):
                 found[name] = as_candidate(fleet, member)
     return found

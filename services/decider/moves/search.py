@@ -12,12 +12,12 @@ from services.decider.moves.baskets import rate_of
 from services.decider.moves.planner import Planner
 from services.decider.prices import worth_of
 
-STEPS_A_SLICE = 200
+STEPS_A_SLICE = 180
 STEPS_A_NODE = 200
 """Pods placed. Past either, no further set of nodes is begun."""
 MOST_PROSPECTS = 8
 BEST_TRIED = 16
-OTHERS_TRIED = 32
+OTHERS_TRIED = 20
 """A pass tries its prospects, the most promising nodes, and the next stretch of the rest."""
 SET_SIZES = (2, 4)
 MOST_PODS = 120
