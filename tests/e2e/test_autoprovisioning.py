@@ -90,4 +90,3 @@ async def test_savings_names_what_keeps_the_cluster_idle(stage, embedded):
     )
     assert "3 machines: 7.000 an hour (5,110 a month)" in text
     assert "kubectl -n default describe pdb db" in text
-    print(text)

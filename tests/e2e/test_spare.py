@@ -22,5 +22,5 @@ async def test_headroom_follows_demand_and_a_schedule_holds_a_size(stage, embedd
     await stage.scale(app, 0)
     config.write_text("{}")
     await eventually(lambda: len(stage.nodes()) == 1)
-    assert (stage.replicas("web"), stage.replicas("office")) == (1, 0)
+    await eventually(lambda: (stage.replicas("web"), stage.replicas("office")) == (1, 0))
     assert len(deleted_by_name(stage)) == 3
