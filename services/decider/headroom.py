@@ -103,8 +103,8 @@ def nodes_short(measures: list[Measure], grid: Grid, rows: Numbers, room: Mappin
 
 
 def _is_futile(measure: Measure, grid: Grid) -> bool:
-    """Nodes that turn out too small even when empty would otherwise be bought up to the maximum."""
-    row = grid.snapshot.table.row_of.get(measure.newest)
-    return row is not None and not measure.of_new_node(
-        {name: _whole(grid, row, name) for name in measure.requests}
-    )
+    """Nodes that come cordoned, or too small, would otherwise be bought up to the maximum."""
+    if (row := grid.snapshot.table.row_of.get(measure.newest)) is None:
+        return False
+    whole = {name: _whole(grid, row, name) for name in measure.requests}
+    return grid.snapshot.table.nodes[row].cordoned or not measure.of_new_node(whole)

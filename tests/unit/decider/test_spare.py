@@ -285,3 +285,14 @@ def test_one_decision_buys_no_more_than_it_may():
     cluster.pods(shape(4), 5)
 
     assert [each.after for each in of_kind(cluster.settle(), FloorRaised)] == [2, 4, 5]
+
+
+def test_nodes_that_come_cordoned_are_not_bought_without_end():
+    cluster = with_headroom("2 x cpu=1")
+    cluster.settle()
+    cluster.resize()
+    cluster.join(cluster.machine(), cordoned=True)
+
+    cluster.wait(minutes(2))
+
+    assert cluster.floors() == {"a": 1}
