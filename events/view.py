@@ -24,7 +24,7 @@ class View(msgspec.Struct):
         return bool(self.sources) and self.has(*self.sources)
 
     def has(self, *sources: str) -> bool:
-        return all(source in self.confirmed for source in sources)
+        return all(map(self.confirmed.__contains__, sources))
 
     def is_fresh(self, now: datetime) -> bool:
         # A confirmation from the future, after the clock was set back, proves nothing either.

@@ -10,6 +10,8 @@ from events.rolls import Policies
 
 T = TypeVar("T")
 
+MOST_REMEMBERED = 4096
+
 
 class Schema(Generic[T]):
     """The keys of one feature. Each fills the field of its name, with `_` for `-`."""
@@ -17,10 +19,20 @@ class Schema(Generic[T]):
     def __init__(self, policy: Callable[..., T], keys: dict[str, Callable[[str], Any]]) -> None:
         self.keys = keys
         self._policy = policy
-        self._parse = lru_cache(maxsize=1024)(self._parse_afresh)
+        self._parse = lru_cache(maxsize=MOST_REMEMBERED)(self._parse_afresh)
+        self._last: dict[str, tuple[Group, Policies, T]] = {}
 
     def of(self, group: Group, policies: Policies) -> T:
         """Raises `ValueError`, naming the tag, if one is malformed."""
+        # Decisions ask thousands of times between two changes, and these values are frozen.
+        known = self._last.get(group.name)
+        if known is None or known[0] is not group or known[1] is not policies:
+            if len(self._last) >= MOST_REMEMBERED:
+                self._last.clear()
+            known = self._last[group.name] = group, policies, self._of_afresh(group, policies)
+        return known[2]
+
+    def _of_afresh(self, group: Group, policies: Policies) -> T:
         written = dict(policies.defaults)
         for pattern, entry in policies.groups.items():
             if applies_to(pattern, group.name):

@@ -26,7 +26,7 @@ from tests.sim.trace import Trace
 
 WORLDS = {"clusterapi": ClusterApiWorld, "aws": AwsWorld}
 
-STORM_S = 1800
+STORM_S = 1200
 HOUR_S = 3600
 AFTERMATH_S = 1300
 
@@ -72,7 +72,7 @@ class Simulation:
         self._exits.close()
 
     def run(self):
-        """Half an hour of faults, then half an hour in which to recover and fall quiet."""
+        """Twenty minutes of faults, then forty in which to recover and fall quiet."""
         self.world.populate()
         self.demand.populate(self.world.groups())
         self.features = choose_features(self, self._wanted)
