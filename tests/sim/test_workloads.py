@@ -85,6 +85,17 @@ def tidemark_dies_between_the_mark_and_the_count(sim, worker, wait):
     assert (sim.traps, worker.zero_by) == ([], "tidemark")
 
 
+def the_watcher_sees_a_mark_whose_count_never_follows(sim, worker, wait):
+    def die_later(call):
+        call.delay_s = 5
+        sim.loop.after(1, sim.fleet.kill, call.process, 10)
+        sim.loop.after(2, sim.cluster.storage.patch, "crews", worker.key, {"status": {"a": 1}})
+
+    sim.traps.append(Trap("before", "PATCH scale", die_later))
+    wait(400)
+    assert (sim.traps, worker.zero_by) == ([], "tidemark")
+
+
 def hpas_may_not_be_read(sim, worker, wait):
     wait(100)
     assert worker.zero_by == "tidemark"
@@ -114,6 +125,7 @@ SCENES = {
     the_hpa_and_the_database_go_while_tidemark_is_down: "crews",
     work_arrives_while_sql_is_down: "statefulsets",
     tidemark_dies_between_the_mark_and_the_count: "crews",
+    the_watcher_sees_a_mark_whose_count_never_follows: "crews",
     hpas_may_not_be_read: "statefulsets",
     the_metric_fails_and_quotes_a_password: "statefulsets",
 }

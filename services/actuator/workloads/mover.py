@@ -81,7 +81,6 @@ class Mover:
     async def _work(self, name: str) -> None:
         backoff = Backoff(self._term.rng, first_s=0.05)
         while step := self._next_step(name):
-            self._unseen.discard(name)
             try:
                 if outcome := await step():
                     await self._term.append(outcome)
@@ -133,6 +132,7 @@ class Mover:
 
     async def _tidy(self, workload: Workload) -> told.WorkloadEvent | None:
         """Left on, the mark would make a person's next zero look like Tidemark's."""
+        self._unseen.discard(workload.name)
         async with self._waking:
             target = await self._read(workload)
             if target is None or target.is_asleep or not target.is_marked:
