@@ -1,8 +1,20 @@
-"""Real servers, started when a test first asks for one."""
+"""How the suite shares the cores, and real servers that start when a test first asks for one."""
 
 import pytest
 
 from services.sandbox import servers
+
+WORKERS = 4
+"""End-to-end tests mostly wait. One worker only hands out seeds, which use the idle time."""
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Tests that are picked by their path run in this process, where they are easier to debug."""
+    return WORKERS if config.args_source is pytest.Config.ArgsSource.TESTPATHS else 0
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.path.name.endswith("test_seeds.py"))
 
 
 @pytest.fixture(scope="session")

@@ -57,11 +57,17 @@ def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None):
     )
 
 
+def _give_way():
+    """Seeds have no deadlines, and the end-to-end tests that run beside them do."""
+    os.nice(19)
+    gc.freeze()
+
+
 def run_seeds(seeds, world="clusterapi", jobs=None, features=None):
     """As they finish. `seeds` is read only a little ahead, so it may end by the clock."""
     jobs = jobs or os.cpu_count()
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(jobs, context, initializer=gc.freeze) as pool:
+    with ProcessPoolExecutor(jobs, context, initializer=_give_way) as pool:
         running = set()
         for seed in seeds:
             running.add(pool.submit(run_seed, seed, world, features=features))

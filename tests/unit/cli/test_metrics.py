@@ -22,7 +22,7 @@ def test_only_the_deciders_leader_describes_the_cluster():
 
 
 @pytest.mark.parametrize(("leading", "counted"), [(["actuator"], 3), (["decider"], 0), ([], 0)])
-def test_growth_is_counted_only_by_the_process_that_wrote_it(leading, counted):
+async def test_growth_is_counted_only_by_the_process_that_wrote_it(leading, counted):
     cluster = Cluster()
     cluster.group(nodes=1)
     process = Scraped(cluster, leading)
@@ -43,7 +43,7 @@ def test_growth_is_counted_only_by_the_process_that_wrote_it(leading, counted):
         (TimedOut(), (), "failed"),
     ],
 )
-def test_a_removal_is_counted_by_its_reason(reason, pods, word):
+async def test_a_removal_is_counted_by_its_reason(reason, pods, word):
     cluster = Cluster()
     [node] = cluster.group(nodes=1)
     key, process = ("a", cluster.request_removal(node, FLOOR, reason).id), Scraped(cluster)
@@ -57,7 +57,7 @@ def test_a_removal_is_counted_by_its_reason(reason, pods, word):
     assert process["tidemark_collateral_machines_total"] == {"": 1}
 
 
-def test_a_decision_of_several_events_is_timed_once():
+async def test_a_decision_of_several_events_is_timed_once():
     cluster = Cluster()
     cluster.group()
     process, basis = Scraped(cluster), Basis(1, cluster.now - seconds(2), 1)
@@ -67,7 +67,7 @@ def test_a_decision_of_several_events_is_timed_once():
     assert process["tidemark_decision_seconds_sum"] == {"decider": 2}
 
 
-def test_a_back_off_is_counted_and_shown_until_it_ends():
+async def test_a_back_off_is_counted_and_shown_until_it_ends():
     cluster = Cluster()
     cluster.group()
     process = Scraped(cluster)
