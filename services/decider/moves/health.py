@@ -1,8 +1,11 @@
 """Whether unready nodes are few enough for their machines to be the cause."""
 
 import math
+from datetime import datetime
 
+from events.cluster import Node
 from events.reasons import Broken
+from events.state import State
 from services.decider.census import Census
 from services.decider.fleets import Fleet
 from services.policies.thrift import REPAIRS
@@ -15,9 +18,15 @@ def is_repair_halted(census: Census, fleet: Fleet) -> bool:
         return False
     return not census.is_healthy or any(
         sum(map(_failing, fleets))
-        > policy.repair_max_unready.of(sum(map(_size, fleets)), math.ceil)
+        > policy.repair_max_unready.of(_size_before(census.state, fleets), math.ceil)
         for fleets in ([fleet], census.fleets)
     )
+
+
+def fell_at(state: State, node: Node) -> datetime:
+    """When it became unready or, if it is ready and yet unusable, when it became that."""
+    life = state.node_lives[node.name]
+    return max(filter(None, (life.readiness_since, life.relapsed_at if node.ready else None)))
 
 
 def _failing(fleet: Fleet) -> int:
@@ -26,5 +35,8 @@ def _failing(fleet: Fleet) -> int:
     return len(fleet.unready) + repairs
 
 
-def _size(fleet: Fleet) -> int:
-    return len(fleet.ready) + len(fleet.starting) + _failing(fleet)
+def _size_before(state: State, fleets: list[Fleet]) -> int:
+    """The nodes that were bought for a lost zone's pods must not make that loss look small."""
+    latest = max(fell_at(state, node) for fleet in fleets for _, node in fleet.unready)
+    others = (node for fleet in fleets for _, node in (*fleet.ready, *fleet.starting))
+    return sum(node.created <= latest for node in others) + sum(map(_failing, fleets))

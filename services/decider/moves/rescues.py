@@ -12,12 +12,13 @@ from services.decider.closures import is_running
 from services.decider.demand import Demand
 from services.decider.fleets import Fleet, Member
 from services.decider.moves.eligibility import as_candidate
-from services.decider.moves.health import is_repair_halted
+from services.decider.moves.health import fell_at, is_repair_halted
 from services.decider.moves.notices import WARNINGS
 from services.decider.quotas import Quotas
 from services.decider.requests import Requests, is_backed_off, is_free_to_shrink
 from services.policies.thrift import REPAIRS
 from services.scheduling.drains import Drains
+from services.scheduling.readiness import is_up
 
 WAIT_FOR_ROOM = timedelta(seconds=60)
 """Half of AWS's notice. Pods then leave in good order, whether or not they have anywhere to go."""
@@ -88,7 +89,7 @@ class Rescues:
             return
         for member in self._removable(fleet.unready, only=None):
             name, since = member.node.name, self._down_since(member)
-            if census.clock.within(policy.repair_after, since):
+            if self._only_predates_gpus(member) or census.clock.within(policy.repair_after, since):
                 continue
             if not isinstance(self._obstacle(name), NoRoom | None):
                 continue
@@ -100,10 +101,14 @@ class Rescues:
 
     def _down_since(self, member: Member) -> datetime:
         """Not from before a gap in the view, in which it may have been ready."""
-        state = self._census.state
-        life = state.node_lives[member.node.name]
-        relapsed_at = life.relapsed_at if member.node.ready else None
-        return max(filter(None, (life.readiness_since, relapsed_at, state.view.unbroken_since)))
+        state, node = self._census.state, member.node
+        # A node that is ready can only be found wanting by its group's present template.
+        declared_at = state.group_lives[member.machine.group].declared_at if node.ready else None
+        return max(filter(None, (fell_at(state, node), declared_at, state.view.unbroken_since)))
+
+    def _only_predates_gpus(self, member: Member) -> bool:
+        """It works, and was made before its group had GPUs. Replacing it is a roll's job."""
+        return member.machine.outdated and is_up(member.node, self._census.state.settings)
 
     def _obstacle(self, node: str) -> Obstacle | None:
         """A pod that is ending protects nothing: on a dead node it would never finish."""
@@ -117,7 +122,7 @@ class Rescues:
     def _payer(self, fleet: Fleet, member: Member) -> str:
         """Where the group may not shrink, the provider makes another in its place."""
         candidate = as_candidate(fleet, member)
-        if self._quotas.objection(candidate):
+        if not fleet.settings.scale_down_enabled or self._quotas.objection(candidate):
             return NOBODY
         self._quotas.take(candidate)
         return FLOOR

@@ -1,6 +1,7 @@
 """Nodes that are about to be interrupted, and nodes that stay unready."""
 
 import pytest
+from msgspec.structs import replace
 
 from events.cluster import DO_NOT_DISRUPT, PodPhase
 from events.intents import FLOOR, NOBODY, FloorRaised, Hold, HoldPlaced
@@ -127,6 +128,43 @@ def test_repair_stops_while_too_many_are_unready_and_then_resumes():
 
     cluster.change("nodes", nodes[1], ready=True)
     assert cluster.removed() == [nodes[0]]
+
+
+def test_nodes_bought_for_a_lost_zones_pods_do_not_let_its_repair_begin():
+    cluster, nodes = failing(3, of=9)
+    cluster.wait(minutes(5))
+    for node in nodes[:3]:
+        cluster.drop("pods", *cluster.state.pods_on[node])
+    pods = cluster.pods(shape(3), 3)
+    cluster.wait(minutes(1))
+    for pod in pods:
+        cluster.bind(pod, deliver(cluster, "a"))
+    cluster.wait(minutes(30))
+
+    assert (cluster.floors(), requests(cluster)) == ({"a": 12}, [])
+
+
+@pytest.mark.parametrize("outdated", [True, False])
+def test_a_working_node_is_not_dead_the_moment_that_its_group_declares_gpus(outdated):
+    cluster, [node] = failing(0, of=1)
+    template = cluster.state.groups["a"].template
+    with_gpu = replace(template, allocatable=template.allocatable | {"nvidia.com/gpu": 1})
+    cluster.change("groups", "a", template=with_gpu)
+    cluster.change("machines", node, outdated=outdated)
+    cluster.wait(minutes(9))
+    assert requests(cluster) == []
+
+    cluster.wait(minutes(2))
+    assert cluster.removed() == ([] if outdated else [node])
+
+
+def test_repair_shrinks_no_group_while_scale_down_is_off():
+    cluster, [node] = crowded([], tags=REPAIRING, scale_down_enabled=False)
+    cluster.wait(minutes(20))
+    cluster.change("nodes", node, ready=False)
+    cluster.wait(minutes(10))
+
+    assert [request[:2] for request in requests(cluster)] == [(node, NOBODY)]
 
 
 def test_repairs_share_the_one_budget_of_drains():
