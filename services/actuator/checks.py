@@ -2,18 +2,21 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from events.cluster import protection_of
 from events.conditions import is_rolling
 from events.groups import Machine, MachinePhase, Veto, VetoKind
 from events.intents import NOBODY, RemovalRequested
+from events.ledger import Stage
 from events.orders import PAUSED
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
-from events.reasons import Broken, Interrupted, NoRoom, Outdated
+from events.reasons import Broken, Interrupted, NoRoom, Outdated, Unneeded
 from events.state import short_id
 from services.actuator import marks
+from services.actuator.drain_order import DrainOrder
 from services.actuator.pauses import standing_pause
-from services.actuator.tenants import Register, Tenant
+from services.actuator.tenants import STUCK_AFTER, Register, Tenant
 from services.kube.client import Kube
 from services.kube.nodes import WireNode, node_fact
 from services.kube.objects import NODES
@@ -117,7 +120,25 @@ class Checks:
         for tenant in staying(tenants):
             if tenant.pod.name not in self.request.pods:
                 raise GiveUp(PodArrived(tenant.pod.name))
-        return tenants
+        reason = self.request.reason
+        is_dead = isinstance(reason, Broken) or (isinstance(reason, Unneeded) and not reason.ready)
+        return [each for each in tenants if not (is_dead and self._has_had_its_time(each))]
+
+    def _has_had_its_time(self, tenant: Tenant) -> bool:
+        """Kubernetes deletes a dead node's pods with their whole grace period, which can be days.
+
+        Such a pod gets as long as an eviction would have given it, or the drain could never end.
+        """
+        grace_s = DrainOrder(self.term.state.settings).grace_s(tenant)
+        is_overlong = (tenant.meta.deletion_grace_period_seconds or 0) > grace_s
+        return is_overlong and self._has_drained_for(timedelta(seconds=grace_s) + STUCK_AFTER)
+
+    def _has_drained_for(self, span: timedelta) -> bool:
+        intent = self.term.state.intents.get(self.request.group)
+        removal = intent.removals.get(self.request.id) if intent else None
+        if removal is None or removal.stage < Stage.DRAINING:
+            return False
+        return removal.stage > Stage.DRAINING or self.term.now() - removal.since > span
 
     def may_move(self, tenants: list[Tenant], *, replacing: bool) -> None:
         pods = [(each.pod, each.shape) for each in staying(tenants)]

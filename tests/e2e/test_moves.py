@@ -100,10 +100,13 @@ async def test_demand_falls_back_moves_back_outruns_an_interruption_and_survives
     await eventually(lambda: stage.machines("spot"))
     condition = {"type": "InfrastructureReady", "status": "False", "reason": "NotReady"}
     condition |= {"message": NO_CAPACITY, "lastTransitionTime": "2030-01-01T00:00:00Z"}
-    path = stage.api.machines.path(stage.machines("spot")[0].metadata.key)
+    [refused] = stage.machines("spot")
+    path = stage.api.machines.path(refused.metadata.key)
     status = {"status": {"conditions": [condition]}}
     await stage.management.patch(f"{path}/status", status, version=None)
-    await eventually(lambda: stage.running("web") and not stage.machines("spot"))
+    # A probe may have asked for another by the time that this one has gone.
+    await eventually(lambda: refused.metadata.name not in names(stage.machines("spot")))
+    await eventually(lambda: stage.running("web"))
     [fallback] = homes(stage, "web")
     assert fallback.startswith("sure")
 
@@ -118,8 +121,11 @@ async def test_demand_falls_back_moves_back_outruns_an_interruption_and_survives
     [dead] = homes(stage, "web")
     await told(stage, "Interrupted", "spot-itn")
 
-    # With no kubelet, an evicted pod never finishes terminating.
+    # With no kubelet, no pod finishes terminating. Kubernetes gives one its whole grace period.
     stuck = {"metadata": {"annotations": {STOP_SECONDS: "3600"}}}
+    slow = {"terminationGracePeriodSeconds": 3600, **stuck["metadata"]}
+    await occupy(stage, "slow", dead, cpu="100m", **slow)
+    await stage.scale(manifests.deployment("slow"), 0)
     await stage.workload.patch(PODS.path(stage.running("web")[0].metadata.key), stuck, version=None)
     await set_node_ready(stage.workload, dead, False, now())
     await eventually(lambda: dead not in names(stage.machines()), 90)
