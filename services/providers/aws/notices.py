@@ -1,16 +1,20 @@
 """EC2's two-minute notices, as its Spot requests show them. One call covers the whole account."""
 
+import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 
 import structlog
 
-from services.providers.aws.api import EC2, Aws, AwsError, list_all
+from services.errors import Unavailable
+from services.providers.aws.api import EC2, Aws, list_all
 from services.providers.aws.wire import Asg, SpotRequest
 from services.switches import parse_switch
 
 OPT_IN = "tidemark.dev/replace-interrupted"
 MARKED = ["marked-for-termination", "marked-for-stop"]
+PATIENCE_S = 5
+"""The poll of the groups waits for this call, and its view must not grow stale meanwhile."""
 
 logger = structlog.get_logger()
 
@@ -33,10 +37,11 @@ class Notices:
         asked = {"Filters": [{"Name": "status-code", "Values": MARKED}], "MaxResults": 1000}
         operation, key = "DescribeSpotInstanceRequests", "SpotInstanceRequests"
         try:
-            requests = await list_all(self._aws, EC2, operation, asked, key, SpotRequest)
-        except AwsError as error:
+            async with asyncio.timeout(PATIENCE_S):
+                requests = await list_all(self._aws, EC2, operation, asked, key, SpotRequest)
+        except (Unavailable, TimeoutError) as error:
             if not self._is_failing:
-                logger.warning("Spot notices cannot be read", error=str(error))
+                logger.warning("Spot notices cannot be read", error=str(error) or "no answer")
             self._is_failing = True
         else:
             self._is_failing = False

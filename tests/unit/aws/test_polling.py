@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 from events.groups import MachinePhase, VetoKind
+from services.errors import Unavailable
+from services.providers.aws import notices
 from services.providers.aws.provider import LAG_S
 from services.providers.contract import eventually, read, watching, write
 from services.sandbox.aws import Behaviour, Cause, Weather
@@ -67,6 +69,21 @@ async def test_spot_notices_are_read_only_for_a_group_that_asks_and_a_denial_sto
 
     noticed = [(each.name, each.notice) for each in seen.machines["web"] if each.notice]
     assert noticed == [(doomed.id, "marked-for-termination")]
+
+
+@pytest.mark.parametrize("silent_s", [0, 600])
+async def test_groups_are_read_though_ec2_gives_no_answer_on_notices(
+    account, monkeypatch, silent_s
+):
+    async def unanswered(*_):
+        await asyncio.sleep(silent_s)
+        raise Unavailable("AWS did not answer")
+
+    monkeypatch.setattr(notices, "list_all", unanswered)
+    group = account.add_group("web", 1)
+    async with watching(account.provider()) as seen:
+        account.change(group, tags=group.tags | {notices.OPT_IN: "true"})
+        await eventually(lambda: seen.groups["web"].tags, patience_s=25)
 
 
 async def test_a_failure_of_long_ago_is_not_held_against_a_new_launch(account):
