@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from events.moves import REMEMBERED_FOR
 from services.durations import parse_duration
 from services.policies.schema import Schema
 from services.policies.values import Share, parse_share
@@ -39,6 +40,12 @@ def _parse_wait(text: str) -> timedelta:
     return wait
 
 
+def _parse_cooldown(text: str) -> timedelta:
+    if (wait := _parse_wait(text)) > REMEMBERED_FOR:
+        raise ValueError(f"{text[:40]!r} is longer than moves are remembered; write 24h or less")
+    return wait
+
+
 def _parse_saving(text: str) -> int:
     if not text.endswith(("%", "percent")) or not (percent := parse_share(text).amount):
         raise ValueError(f"{text[:40]!r} should be a share from 1% to 100%")
@@ -52,7 +59,7 @@ MOVES = Schema(
         "move-back": parse_switch,
         "move-after": _parse_wait,
         "min-saving": _parse_saving,
-        "move-cooldown": _parse_wait,
+        "move-cooldown": _parse_cooldown,
     },
 )
 REPAIRS = Schema(

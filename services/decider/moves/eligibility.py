@@ -1,5 +1,6 @@
 """Which nodes a move may take away now, and which groups it may buy from."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import takewhile
@@ -7,7 +8,7 @@ from itertools import takewhile
 from events.cluster import protection_of
 from events.groups import VetoKind
 from events.intents import ClaimKind
-from events.moves import Move, Setback
+from events.moves import REMEMBERED_FOR, Move, Setback
 from services.decider.candidates import Candidate
 from services.decider.census import Census
 from services.decider.fleets import Fleet, Member
@@ -18,6 +19,7 @@ from services.scheduling.rollers import is_contested
 
 AFTERMATH = timedelta(minutes=10)
 """A machine that comes this soon after a move may be for pods that the move left no room for."""
+MOST_DOUBLINGS = 10
 
 
 def policy_of(census: Census, fleet: Fleet) -> MovePolicy:
@@ -60,13 +62,16 @@ def sources(census: Census) -> dict[str, Candidate]:
     for fleet in (
         fleet for fleet in census.fleets if may_give(census, fleet) and not fleet.on_loan
     ):
-        recent = recent_moves(census, policy_of(census, fleet).move_cooldown)
+        cooldown = policy_of(census, fleet).move_cooldown
+        recent = recent_moves(census, cooldown)
+        retries = retry_times(state.verdicts.moves.past, cooldown)
         for member in fleet.ready:
             name, born_at = member.node.name, state.machine_seen_at[member.machine.name]
             if may_go(fleet, member) and not (
                 census.clock.within(fleet.settings.scale_down_delay_after_add, born_at)
                 or is_backed_off(census, member.machine, postponed_too=False)
-                or (recent and any(is_shielded(move, name, born_at) for move in recent))
+                or (recent and any(has_brought(move, born_at) for move in recent))
+                or (name in retries and not census.clock.reached(retries[name]))
             ):
                 found[name] = as_candidate(fleet, member)
     return found
@@ -84,13 +89,23 @@ def would_undo(recent: Iterable[Move], giving: set[str], buying: str) -> bool:
     )
 
 
-def is_shielded(move: Move, node: str, born_at: datetime) -> bool:
-    """What a move brought stays, and what it failed to take is not tried again at once."""
+def has_brought(move: Move, born_at: datetime) -> bool:
     assert move.end and move.ended_at
     if move.end.setback is Setback.NO_CAPACITY:
         return False  # The group's back-off paces the next probe.
-    is_of_move = move.started_at <= born_at <= move.ended_at + AFTERMATH
-    return is_of_move or node in move.plan.nodes
+    return move.started_at <= born_at <= move.ended_at + AFTERMATH
+
+
+def retry_times(past: Iterable[Move], cooldown: timedelta) -> dict[str, datetime]:
+    """By node. Each failure may have bought machines or evicted pods, so each doubles the wait."""
+    failures, times = Counter[str](), {}
+    for move in past:
+        assert move.end and move.ended_at
+        for node in () if move.end.setback in (None, Setback.NO_CAPACITY) else move.plan.nodes:
+            wait = cooldown * 2 ** min(failures[node], MOST_DOUBLINGS)
+            times[node] = move.ended_at + min(wait, REMEMBERED_FOR)
+            failures[node] += 1
+    return times
 
 
 def _is_in_window(census: Census, fleet: Fleet) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from events.cluster import Node
 from events.groups import Group
 from events.moves import Move, Plan, Prospect
-from services.decider.moves.eligibility import is_shielded
+from services.decider.moves.eligibility import has_brought, retry_times
 from services.explanations.moves import explain_plan, explain_setback
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
@@ -68,13 +68,12 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
     state = inquiry.state
     if not (policy := MOVES.or_default(group, state.policies)).is_on:
         return
-    born_at = state.machine_seen_at[machine]
-    for move in reversed(state.verdicts.moves.past):
-        assert move.ended_at
-        until = move.ended_at + policy.move_cooldown
-        if until > inquiry.now and is_shielded(move, node.name, born_at):
-            answer.say(f"After a recent move, none takes it until {deadline(until, inquiry.now)}.")
-            return
+    born_at, past = state.machine_seen_at[machine], state.verdicts.moves.past
+    ends = (move.ended_at for move in past if move.ended_at and has_brought(move, born_at))
+    retry_at = retry_times(past, policy.move_cooldown).get(node.name, inquiry.now)
+    if (until := max([retry_at, *(end + policy.move_cooldown for end in ends)])) > inquiry.now:
+        answer.say(f"After a recent move, none takes it until {deadline(until, inquiry.now)}.")
+        return
     answer.say(
         f"No move has been found that may take it and saves {policy.min_saving}% of its cost."
     )
@@ -83,8 +82,9 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
 def _say_repair(inquiry: Inquiry, node: Node, group: Group, answer: Answer) -> None:
     if (policy := REPAIRS.or_default(group, inquiry.state.policies)).repair:
         since = inquiry.state.node_lives[node.name].readiness_since
+        due = max(since, inquiry.state.view.unbroken_since or since) + policy.repair_after
         answer.say(
             f"It has been unready since {moment(since)}. Repair is due at "
-            f"{deadline(since + policy.repair_after, inquiry.now)}, unless too many are unready, "
+            f"{deadline(due, inquiry.now)}, unless too many are unready, "
             "or a hold, an annotation or a pod keeps it."
         )

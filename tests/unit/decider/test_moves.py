@@ -233,14 +233,16 @@ def test_a_hold_or_a_rewind_ends_a_move_that_waits():
     assert cluster.state.verdicts.moves.current is None
 
 
-def test_an_aborted_removal_ends_its_move():
+def test_an_aborted_removal_ends_its_move_and_each_doubles_the_wait_for_the_next():
     cluster, _ = crowded(*FITS)
     plans(cluster)
-    [removal] = cluster.state.removals()
-    cluster.append(outcomes.RemovalAborted("a", removal.request.id, outcomes.PodArrived("p")))
+    for cooldown in (30, 60):
+        [removal] = cluster.state.removals()
+        cluster.append(outcomes.RemovalAborted("a", removal.request.id, outcomes.PodArrived("p")))
 
-    assert ending(cluster).setback is Setback.REMOVAL_ABORTED
-    assert plans(cluster, minutes(29)) == []
+        assert ending(cluster).setback is Setback.REMOVAL_ABORTED
+        assert plans(cluster, minutes(cooldown)) == []
+        assert plans(cluster, minutes(11))
 
 
 def test_a_claim_on_a_group_with_outdated_machines_is_no_demand():
@@ -317,6 +319,7 @@ def test_growth_comes_between_the_slices_of_a_pass_and_a_calm_cluster_falls_sile
         (MOVES, "min-saving", "15"),
         (MOVES, "min-saving", "0%"),
         (MOVES, "move-after", "0s"),
+        (MOVES, "move-cooldown", "25h"),
         (REPAIRS, "repair-max-unready", "120%"),
     ],
 )

@@ -4,6 +4,7 @@ from itertools import groupby
 
 from events import kind_of
 from events.groups import LaunchFailure
+from events.intents import Hold, HoldLifted, HoldPlaced
 from events.state import State
 from services.decider import Decider
 from services.decider.moves.notices import WARNINGS
@@ -42,6 +43,16 @@ async def test_why_follows_a_move_from_prospect_to_setback():
     words = await said(cluster, why_node, node)
     assert "was given up, because bargain could give no machine" in words
     assert "No move has been found" in words
+
+
+async def test_why_says_when_a_node_that_a_move_failed_to_take_is_tried_again():
+    cluster, node = oversized()
+    cluster.wait(minutes(5))
+    cluster.append(HoldPlaced("dear", Hold("rollout")))
+    cluster.settle()
+    cluster.append(HoldLifted("dear", "rollout"))
+
+    assert "none takes it until 2030-01-01 12:35:00" in await said(cluster, why_node, node)
 
 
 async def test_why_says_when_a_repair_is_due():
