@@ -34,9 +34,9 @@ def week(seed):
         Figure(f"{name}: lower cost", 100 * (1 - ours.cost / theirs.cost), "%", at_least=20),
         Figure(f"{name}: p95 pod wait", ours.p95_wait_s, "s", max(theirs.p95_wait_s, NONE)),
         Figure(f"{name}: mean pod wait", ours.mean_wait_s, "s"),
-        Figure("  without consolidation", theirs.mean_wait_s, "s"),
+        Figure("  with Cluster Autoscaler's settings", theirs.mean_wait_s, "s"),
         Figure(f"{name}: evictions a pod a day", ours.evictions_a_pod_a_day, ""),
-        Figure("  without consolidation", theirs.evictions_a_pod_a_day, ""),
+        Figure("  with Cluster Autoscaler's settings", theirs.evictions_a_pod_a_day, ""),
         Figure(f"{name}: moves, of which {ours.given_up} were given up", ours.moves, ""),
     ]
 

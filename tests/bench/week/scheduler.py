@@ -19,6 +19,7 @@ class Replica:
     node: str = ""
     since: object = None
     """When it was made or, once it has a node, bound."""
+    was_evicted: bool = False
 
 
 class Scheduler:
@@ -53,6 +54,7 @@ class Scheduler:
     def unseat(self, names):
         for replica in [self._by_name[name] for name in names if name in self._by_name]:
             self.delete(replica)
+            replica.was_evicted = True
             self.create(replica)
 
     def twins_beside(self, replica):
@@ -100,7 +102,9 @@ class Scheduler:
         return Pod(replica.name, shape, replica.since, node, phase)
 
     def _note_wait(self, replica):
-        self.waits.append((self._world.now - replica.since).total_seconds())
+        """An evicted pod counts only if it waits, or more evictions would mean shorter waits."""
+        if (wait := self._world.now - replica.since) or not replica.was_evicted:
+            self.waits.append(wait.total_seconds())
 
 
 def _load(replica):
