@@ -1,6 +1,7 @@
 """What is asked afresh before each step of a removal. Any doubt raises `GiveUp`."""
 
 import asyncio
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -25,6 +26,8 @@ from services.runtime.leading import Term
 from services.scheduling import Snapshot, must_move, obstacle_to_drain
 from services.scheduling.evictions import eviction_order
 from services.scheduling.readiness import is_up, lacks_gpus
+
+PROMPT_S = 0.5
 
 
 class GiveUp(Exception):
@@ -62,8 +65,16 @@ class Checks:
     async def all_permit(self) -> None:
         """The provider and then SQL, each asked now."""
         await self.provider_permits(await self.provider.read(self.request.group))
-        await self.term.confirm()
+        await self.ask_again_if_slow(self.term.confirm())
         self.log_permits()
+
+    async def ask_again_if_slow(self, append: Awaitable[None]) -> None:
+        """An append may be retried for seconds, in which time a pause or a veto can begin."""
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        await append
+        if clock() - began > PROMPT_S:
+            await self.provider_permits(await self.provider.read(self.request.group))
 
     async def provider_permits(self, reading: Reading | None) -> Machine:
         request = self.request
