@@ -92,8 +92,7 @@ class Expanders:
 
     @cached_property
     def _tiers(self) -> dict[Offer, int]:
-        tiers = [tier for each in self._state.priorities.values() for tier in each.tiers]
-        return {offer: _tier_of(offer.fleet.name, tiers) for offer in self._offers}
+        return {offer: tier_of(self._state, offer.fleet.name) for offer in self._offers}
 
     @cached_property
     def _lots(self) -> dict[Offer, float]:
@@ -104,6 +103,8 @@ class Expanders:
 _WASTED = ("cpu", "memory")
 
 
-def _tier_of(group: str, tiers: list[tuple[str, ...]]) -> int:
+def tier_of(state: State, group: str) -> int:
+    """In the priority expander's ConfigMap, where the best is lowest."""
+    tiers = [tier for each in state.priorities.values() for tier in each.tiers]
     matching = (n for n, tier in enumerate(tiers) if any(re.search(each, group) for each in tier))
     return next(matching, len(tiers))

@@ -1,6 +1,5 @@
 """The best move for a given set of nodes, if any is worth making."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,6 +8,7 @@ from events.moves import Plan
 from services.decider.candidates import Candidate
 from services.decider.census import Census
 from services.decider.demand import Demand
+from services.decider.expanders import tier_of
 from services.decider.limits import Leeway
 from services.decider.moves.baskets import Basket, Shop, rate_of
 from services.decider.moves.eligibility import is_calm, policy_of, recent_moves, would_undo
@@ -162,11 +162,5 @@ class Planner:
 def _tiers(census: Census) -> dict[str, int]:
     """By group, and lowest for the best. All are equal unless growth goes by priority too."""
     state = census.state
-    ranked = state.priorities.values() if "priority" in state.settings.expander else ()
-    tiers = [tier for each in ranked for tier in each.tiers]
-
-    def tier_of(group: str) -> int:
-        found = (n for n, tier in enumerate(tiers) if any(re.search(p, group) for p in tier))
-        return next(found, len(tiers))
-
-    return {fleet.name: tier_of(fleet.name) for fleet in census.fleets}
+    is_ranked = "priority" in state.settings.expander
+    return {fleet.name: tier_of(state, fleet.name) if is_ranked else 0 for fleet in census.fleets}
