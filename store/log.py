@@ -11,15 +11,21 @@ import sqlalchemy as sa
 from events.conditions import disrupts
 from events.entries import Basis, Entry, Event
 from events.intents import RemovalRequested
+from events.observations import ViewConfirmed
 from events.state import State
 from store import checkpoints, heads, leases, projections, rows
 from store.database import Database
 from store.errors import Conflict, Diverged, Misconfigured
 from store.heads import Mark
 from store.leases import Lease
+from store.tables import events, of_cluster
 
 PAGE = 200
 PRUNE_PAUSE_S = 0.02
+PROBE_BYTES = 8192
+"""A page of PostgreSQL's. A smaller row may still find a gap on a full disk."""
+
+_TAKE_BACK = sa.delete(events).where(of_cluster(events), events.c.position > sa.bindparam("head"))
 
 
 @dataclass(frozen=True)
@@ -86,11 +92,15 @@ class Log:
         )
 
     async def probe(self) -> None:
-        """A write that changes nothing."""
+        """Write an entry, and take it back before anyone can see it."""
 
         def probe(connection: sa.Connection) -> None:
             head = heads.lock(connection, self.cluster, self.new_token())
-            heads.update(connection, self.cluster, position=head.position)
+            author = Signature("probe", self._rng.randbytes(PROBE_BYTES).hex())
+            draft = self.draft([ViewConfirmed({})], author, Mark(head.position, head.token))
+            entries = _chain(draft, draft.seen, self.database.now(connection))
+            rows.insert(connection, self.cluster, entries)
+            connection.execute(_TAKE_BACK, {"of": self.cluster, "head": head.position})
 
         await self.database.write(probe)
 

@@ -1,6 +1,8 @@
 """Keeps one group's count at its intent. Its writes are serial, and logged before they are sent."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import NoReturn
 
 import structlog
@@ -37,8 +39,7 @@ logger = structlog.get_logger()
 class Count:
     def __init__(self, term: Term, provider: Provider, group: str) -> None:
         self.changed = Alarm()
-        self.turn = asyncio.Lock()
-        """Held for every write to the group."""
+        self._lock = asyncio.Lock()
         self._term = term
         self._provider = provider
         self._group = group
@@ -48,6 +49,18 @@ class Count:
         """When the ledger's count last changed, or may have."""
         self._steered: tuple[Group, Aim] | None = None
         """The last that left the provider nothing to do."""
+
+    @property
+    def turn(self) -> AbstractAsyncContextManager[None]:
+        """Held for every write to the group."""
+        return self._timed_turn()
+
+    @asynccontextmanager
+    async def _timed_turn(self) -> AsyncIterator[None]:
+        # Waiting in line is not being stuck: each ahead may be waiting out a silent provider.
+        async with self._lock:
+            with self._term.follower.vitals.expecting(f"sizing {self._group}"):
+                yield
 
     async def keep(self) -> NoReturn:
         backoff = Backoff(self._term.rng)
@@ -65,11 +78,10 @@ class Count:
             await backoff.wait()
 
     async def _take_turn(self) -> bool:
-        with self._term.follower.vitals.expecting(f"sizing {self._group}"):
-            async with self.turn:
-                if self._is_off():
-                    await self.reconcile()
-                return await self._steer()
+        async with self.turn:
+            if self._is_off():
+                await self.reconcile()
+            return await self._steer()
 
     async def _rest(self, timeout_s: float | None) -> None:
         if self._is_hands_off():

@@ -6,6 +6,7 @@ goes by how long the record has been seen unchanged, since the holder's clock ma
 
 import asyncio
 import math
+import re
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,13 +17,15 @@ import msgspec
 import structlog
 
 from services.errors import Unavailable
-from services.kube.client import Conflict, Kube, NotFound
+from services.kube.client import Conflict, Denied, Kube, NotFound
 from services.kube.objects import LEASES, Object, Wire
 from services.runtime.leading import RELEASE_TIMEOUT_S, while_leased
 from services.runtime.pace import Pace
 from store.errors import Deposed
 
 LOOK_AGAIN_S = 0.5
+IDENTITY = re.compile(r".+-[0-9a-f]{8}@[0-9a-f]*")
+"""A host, a process and a log. Any program may hold some Lease, with an @ in its name too."""
 
 logger = structlog.get_logger()
 
@@ -37,19 +40,30 @@ class _Lease(Object):
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
-async def living_tidemark(kube: Kube, key: str) -> str | None:
-    """The Tidemark that holds a Lease, if it is seen to renew it before that runs out."""
-    first = await kube.find(LEASES.path(key), _Lease)
-    if first is None or "@" not in first.spec.holder_identity:
-        return None
+async def living_tidemarks(kube: Kube, key: str) -> dict[str, str]:
+    """By Lease, the Tidemarks that are seen to renew one. If none may be listed, only `key`."""
+    try:
+        leases = await kube.list(LEASES.path(), _Lease)
+    except Denied:
+        leases = [lease] if (lease := await kube.find(LEASES.path(key), _Lease)) else []
+    held = {each.metadata.key: each for each in leases if _is_a_tidemarks(each)}
+    holders = await asyncio.gather(*(_renewer(kube, each) for each in held.values()))
+    return {name: holder for name, holder in zip(held, holders, strict=True) if holder}
+
+
+async def _renewer(kube: Kube, first: _Lease) -> str | None:
+    """One that is given up is watched on, since a standby may take it."""
     for _ in range(math.ceil(first.spec.lease_duration_seconds / LOOK_AGAIN_S) + 1):
         await asyncio.sleep(LOOK_AGAIN_S)
-        lease = await kube.find(LEASES.path(key), _Lease)
-        if lease is None or "@" not in lease.spec.holder_identity:
-            break
-        if lease.metadata.resource_version != first.metadata.resource_version:
+        lease = await kube.find(LEASES.path(first.metadata.key), _Lease) or first
+        is_renewed = lease.metadata.resource_version != first.metadata.resource_version
+        if is_renewed and _is_a_tidemarks(lease):
             return lease.spec.holder_identity
     return None
+
+
+def _is_a_tidemarks(lease: _Lease) -> bool:
+    return IDENTITY.fullmatch(lease.spec.holder_identity) is not None
 
 
 @dataclass

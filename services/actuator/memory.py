@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from events.base import Value
 from events.entries import Event
 from events.intents import LogRewound
@@ -45,6 +47,13 @@ class Memory(Value, frozen=True):
             {group: record.price for group, record in records if record.price is not None},
             self.outage,
         )
+
+    def for_outage(self, state: State) -> "Memory":
+        """With what the log took since, unless that is a restored one which awaits its repairs."""
+        if state.position <= self.position or self._predates(state.rewound_at):
+            return self
+        # The mark stays, in case no process saw a restore.
+        return replace(self.updated(state), position=self.position, token=self.token, at=self.at)
 
     def as_new_log(self, fallback: Settings) -> Iterator[Event]:
         yield SettingsChanged(self.settings or fallback)

@@ -60,7 +60,12 @@ class Release:
 
     async def run(self) -> None:
         """One object that cannot be freed stops none of the others."""
-        stock = await self._take_stock()
+        try:
+            await self._free(await self._take_stock())
+        except Unavailable as error:
+            self.failed.append(f"Nodes and groups: not released, as {error}.")
+
+    async def _free(self, stock: Stock) -> None:
         for node in await self.kube.list(NODES.path(), WireNode):
             if removal := marks.owner_of(node.spec.taints, node.metadata.annotations):
                 name = node.metadata.name

@@ -85,11 +85,7 @@ class Lifeboat:
                 await asyncio.sleep(self.pace.renew_s)
 
     async def _last_known(self) -> Memory:
-        memory, state = await self.memoirist.recall(), self.follower.state
-        if state.position > memory.position:
-            # The mark stays: this state may be of a restored log that is yet to be repaired.
-            newer = memory.updated(state)
-            memory = replace(newer, position=memory.position, token=memory.token, at=memory.at)
+        memory = (await self.memoirist.recall()).for_outage(self.follower.state)
         memory = replace(memory, outage=memory.outage or OutageEnded(self.follower.now()))
         await self.memoirist.remember(memory)
         return memory

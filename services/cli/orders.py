@@ -1,12 +1,14 @@
 """`tidemark pause`, `resume` and `scale`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from events.entries import UnreadableEvent
 from events.orders import CLUSTER, MinimumOrdered, PauseLifted, PauseOrdered
 from events.state import State
 from services.cli import options
@@ -17,7 +19,11 @@ from services.errors import SetupError
 
 if TYPE_CHECKING:
     from services.cli.commands import Ask
-    from services.runtime.follower import Follower
+
+WITHOUT_SQL = (
+    "Check --database. A pause that needs none is "
+    "`kubectl annotate namespace kube-system tidemark.dev/paused=true`."
+)
 
 Scope = Annotated[
     str | None, typer.Argument(metavar="[GROUP]", help="The group. Without one, the whole cluster.")
@@ -46,8 +52,7 @@ def pause(
         return "is paused: nothing is removed, and growth goes on."
 
     ask = partial(orders.pause, who=operator(), why=why or "", hands_off=hands_off)
-    followers = _followers(database, cluster, nats, group, all_clusters)
-    asyncio.run(_order(followers, group, ask, why, tell, all_clusters, as_json))
+    _Order(ask, tell, group, why, database, as_json).give(cluster, nats, all_clusters)
 
 
 def resume(
@@ -65,8 +70,7 @@ def resume(
     def tell(state: State, scope: str) -> str:
         return f"is resumed. {orders.still_paused(state, scope)}".rstrip()
 
-    followers = _followers(database, cluster, nats, group, all_clusters)
-    asyncio.run(_order(followers, group, orders.resume, why, tell, all_clusters, as_json))
+    _Order(orders.resume, tell, group, why, database, as_json).give(cluster, nats, all_clusters)
 
 
 def scale(
@@ -99,52 +103,80 @@ def scale(
         say(f"{order.group} has no ordered minimum. Idle nodes will go as usual.")
 
 
-async def _followers(
-    database: str, cluster: str, nats: str | None, group: str | None, all_clusters: bool
-) -> AsyncIterator["Follower"]:
-    from services.cli.storage import follow, follow_each
+@dataclass(frozen=True)
+class _Order:
+    """A pause or its end, for a group, a cluster, or all clusters."""
 
-    if group == CLUSTER:  # An unset variable in a script must not mean the whole cluster.
-        raise SetupError("The group's name is empty. Name one, or leave it out for the cluster.")
-    if group and all_clusters:
-        raise SetupError("A group is of one cluster. Leave out either GROUP or --all-clusters.")
-    if all_clusters:
-        async for follower in follow_each(database):
-            yield follower
-    else:
-        async with follow(database, cluster, nats) as follower:
-            yield follower
+    ask: "Ask"
+    tell: Callable[[State, str], str]
+    group: str | None
+    why: str | None
+    database: str
+    as_json: bool
 
+    def give(self, cluster: str, nats: str | None, all_clusters: bool) -> None:
+        from services.roller_coordinator.requests import Declined
+        from store.errors import DatabaseDown
 
-async def _order(
-    followers: AsyncIterator["Follower"],
-    group: str | None,
-    ask: "Ask",
-    why: str | None,
-    tell: Callable[[State, str], str],
-    all_clusters: bool,
-    as_json: bool,
-) -> None:
-    from services.cli.commands import operator, submit
-    from services.roller_coordinator.orders import find_scope
-    from services.roller_coordinator.requests import Declined
-    from store.log import Signature
-
-    receipts, refusal = [], ""
-    async for follower in followers:
-        cluster, signature = follower.log.cluster, Signature(operator(), why or "")
+        if self.group == CLUSTER:  # An unset variable in a script must not mean the whole cluster.
+            raise SetupError(
+                "The group's name is empty. Name one, or leave it out for the cluster."
+            )
+        if self.group and all_clusters:
+            raise SetupError("A group is of one cluster. Leave out either GROUP or --all-clusters.")
         try:
-            entry = await submit(follower, group or CLUSTER, ask, signature, find_scope)
+            if all_clusters:
+                asyncio.run(self._give_to_all())
+            else:
+                self._show([asyncio.run(self._give_to(cluster, nats))])
         except Declined as declined:
-            refusal = line = f"{cluster}: {declined}" if all_clusters else str(declined)
-        else:
-            assert isinstance(entry.event, PauseOrdered | PauseLifted)
-            scope = entry.event.group
-            receipts.append({"cluster": cluster, "group": scope, "position": entry.position})
-            line = f"{scope or f'Cluster {cluster}'} {tell(follower.state, scope)}"
-        if not as_json and (receipts or all_clusters):
+            raise SetupError(str(declined)) from None
+        except DatabaseDown as error:
+            raise SetupError(f"{str(error).rstrip('.')}. {WITHOUT_SQL}") from None
+
+    async def _give_to_all(self) -> None:
+        """A cluster whose log a newer version writes must not keep the order from the rest."""
+        from services.roller_coordinator.requests import Declined
+
+        receipts, missed = [], []
+        for cluster in await self._clusters():
+            try:
+                receipts.append(await self._give_to(cluster, None))
+            except Declined as declined:
+                self._say(f"{cluster}: {declined}")
+            except UnreadableEvent as error:
+                missed.append(f"{cluster}: {error}")
+        self._show(receipts)
+        if missed:
+            raise SetupError(f"The order did not reach every cluster. {' '.join(missed)}")
+
+    async def _clusters(self) -> list[str]:
+        from services.cli.storage import open_storage
+        from store import heads
+
+        async with open_storage(self.database) as opened:
+            if clusters := await opened.read(heads.clusters):
+                return clusters
+        raise SetupError("The database has no cluster yet. Check --database.")
+
+    async def _give_to(self, cluster: str, nats: str | None) -> dict[str, object]:
+        from services.cli.commands import operator, submit
+        from services.cli.storage import follow
+        from services.roller_coordinator.orders import find_scope
+        from store.log import Signature
+
+        async with follow(self.database, cluster, nats) as follower:
+            signature = Signature(operator(), self.why or "")
+            entry = await submit(follower, self.group or CLUSTER, self.ask, signature, find_scope)
+        assert isinstance(entry.event, PauseOrdered | PauseLifted)
+        scope = entry.event.group
+        self._say(f"{scope or f'Cluster {cluster}'} {self.tell(follower.state, scope)}")
+        return {"cluster": cluster, "group": scope, "position": entry.position}
+
+    def _say(self, line: str) -> None:
+        if not self.as_json:
             say(line)
-    if not (receipts or (all_clusters and refusal)):
-        raise SetupError(refusal or "The database has no cluster yet. Check --database.")
-    if as_json:
-        say_json(receipts)
+
+    def _show(self, receipts: list[dict[str, object]]) -> None:
+        if self.as_json:
+            say_json(receipts)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
-from services.cli.options import AS_SWITCH, AS_TEXT, flag
+from services.cli.options import AS_NAME, AS_SWITCH, flag
 from services.cli.output import say
 from services.errors import SetupError
 
@@ -26,15 +26,15 @@ def release(
     cloud_config_authoritative: Annotated[
         str, flag("clusterapi-cloud-config-authoritative", "As for `run`.", **AS_SWITCH)
     ] = "false",
-    namespace: Annotated[str, flag("namespace", "As for `run`.", **AS_TEXT)] = "kube-system",
+    namespace: Annotated[str, flag("namespace", "As for `run`.", **AS_NAME)] = "kube-system",
     lease_name: Annotated[
-        str, flag("leader-elect-resource-name", "As for `run`.", **AS_TEXT)
+        str, flag("leader-elect-resource-name", "As for `run`.", **AS_NAME)
     ] = "cluster-autoscaler",
     status_map: Annotated[
-        str | None, flag("status-config-map-name", "As for `run`.", **AS_TEXT)
+        str | None, flag("status-config-map-name", "As for `run`.", **AS_NAME)
     ] = None,
     force: Annotated[
-        bool, flag("force", "Go on though a Tidemark holds the Lease.", metavar="")
+        bool, flag("force", "Go on though a Tidemark is running.", metavar="")
     ] = False,
 ) -> None:
     """Remove every mark that Tidemark made, and wake what it put to sleep. Stop it first."""
@@ -76,15 +76,16 @@ def release(
 
 
 async def _require_stopped(kube: "Kube", lease: str, force: bool) -> None:
-    from services.actuator.lease import living_tidemark
+    """Any Tidemark, whatever its Lease: a mark does not tell which of them made it."""
+    from services.actuator.lease import living_tidemarks
 
-    if (holder := await living_tidemark(kube, lease)) and not force:
-        raise SetupError(
-            f"A Tidemark ({holder}) holds the Lease {lease}, and would make new marks. "
-            "Stop every replica of its actuator first, or pass --force."
-        )
-    if holder:
-        say(f"Warning: a Tidemark ({holder}) is running, and may make new marks.")
+    for key, holder in (await living_tidemarks(kube, lease)).items():
+        running = f"A Tidemark ({holder}) holds the Lease {key}, and needs its marks."
+        if not force:
+            raise SetupError(
+                f"{running} Stop every replica of its actuator first, or pass --force."
+            )
+        say(f"Warning: {running} It may make new ones.")
 
 
 async def _release_the_rest(outcome: "Release", namespace: str, lease: str, status: str) -> None:

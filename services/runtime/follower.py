@@ -43,6 +43,8 @@ class Follower:
         """Whether this process is standing in for the log, which is down."""
         self.wrote_at = -math.inf
         """When, on the event loop's clock, SQL last took a lease or a probe from this process."""
+        self.appended_at = -math.inf
+        """When it was last seen to take an entry, from anyone."""
         self._rng = rng
         self._may_write = may_write
         self.is_loaded = False
@@ -123,6 +125,7 @@ class Follower:
             self._behind.ring()
             return
         self._apply(self.state, [entry])
+        self.appended_at = asyncio.get_running_loop().time()
         if entry.at > self.now():
             self.set_clock(entry.at)
         for listener in self._listeners:

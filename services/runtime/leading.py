@@ -56,12 +56,16 @@ class Term:
         draft = self.follower.log.draft(events, self.lease, seen or mark_of(self.state), basis)
         backoff = Backoff(self.rng, longest_s=1)
         complaints = Complaints("cannot append", role=self.lease.role)
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + self.pace.lease_s
         while True:
             try:
                 await self.follower.append(draft)
                 break
             except DatabaseDown as error:
-                # The lease bounds this loop: it cannot be renewed either.
+                # A full disk still renews the lease, and a decision must not land long after.
+                if clock() > deadline:
+                    raise Deposed("the log takes no appends") from None
                 complaints.make(error)
                 await backoff.wait()
             except Diverged:

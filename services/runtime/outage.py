@@ -1,4 +1,7 @@
-"""Telling when SQL is lost, and when it is back. Only a write counts: a replica answers reads."""
+"""Telling when SQL is lost, and when it is back.
+
+Only appends count: a replica answers reads, and a full disk goes on renewing leases.
+"""
 
 import asyncio
 
@@ -12,11 +15,12 @@ PROBE_TIMEOUT_S = 5
 async def until_lost(follower: Follower, pace: Pace, since: float) -> None:
     """Return once no write has succeeded for `pace.outage_s`, counted from `since` at most.
 
-    A leader renews its lease far more often than that, so a sound database is never probed.
+    Leases and the watcher's confirmations come more often, so a sound database is not probed.
     """
     clock = asyncio.get_running_loop().time
     while True:
-        if (left_s := max(since, follower.wrote_at) + pace.outage_s - clock()) > 0:
+        sound_at = min(follower.wrote_at, follower.appended_at + pace.confirm_s)
+        if (left_s := max(since, sound_at) + pace.outage_s - clock()) > 0:
             await asyncio.sleep(left_s)
         elif not await _takes_writes(follower):
             return
@@ -33,5 +37,5 @@ async def _takes_writes(follower: Follower) -> bool:
             await follower.log.probe()
     except (DatabaseDown, TimeoutError):
         return False
-    follower.note_write()
+    follower.wrote_at = follower.appended_at = asyncio.get_running_loop().time()
     return True

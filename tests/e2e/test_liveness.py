@@ -1,6 +1,7 @@
-"""/health-check, and a database that goes silent without closing its connections."""
+"""/health-check, and databases that fail without closing their connections."""
 
 import asyncio
+import random
 from functools import partial
 
 import aiohttp
@@ -12,6 +13,7 @@ from services.runtime.vitals import Vitals
 from store import heads, patient
 from store.database import open_database
 from store.errors import DatabaseDown
+from store.log import Log
 from tests.e2e.relay import relayed
 
 
@@ -41,3 +43,18 @@ async def test_connections_to_a_host_that_vanished_are_given_up(postgres_url, mo
 
         assert await database.read(heads.clusters) == []
         relay.cut()
+
+
+async def test_a_probe_leaves_nothing_behind_and_fails_where_only_appends_do(postgres_url):
+    async with open_database(postgres_url, upgrade=True) as database:
+
+        def execute(statement):
+            return database.write(lambda sql: sql.exec_driver_sql(statement).rowcount)
+
+        log = Log(database, "prod", random.Random())
+        await log.probe()
+        assert await execute("SELECT FROM events") == 0
+
+        await execute("ALTER TABLE events ADD CHECK (false)")
+        with pytest.raises(DatabaseDown):
+            await log.probe()

@@ -61,7 +61,8 @@ async def test_release_waits_for_tidemark_to_stop_and_then_leaves_no_mark_of_its
     tidemark = launcher.exactly("run", cluster, *flags)
     await eventually(lambda: leftovers(stage) == [idle])
 
-    assert "Stop every replica" in (await tidemark.attempt("release", cluster)).stderr
+    refused = await tidemark.attempt("release", cluster, "--leader-elect-resource-name=another")
+    assert "Stop every replica" in refused.stderr
     tidemark.kill()
     await stage.workload.patch(NODES.path(others), {"spec": {"taints": [theirs]}}, version=None)
     held = {"finalizers": [*stage.machines()[0].metadata.finalizers, marks.REMOVAL]}

@@ -1,5 +1,6 @@
 """Each part goes down in turn, at the production pace."""
 
+import asyncio
 from contextlib import contextmanager
 from datetime import timedelta
 from unittest.mock import AsyncMock
@@ -17,6 +18,8 @@ from services.actuator.memoirist import Memoirist
 from services.roles import Role
 from services.runtime.pace import Pace
 from services.sandbox.clusterapi import api
+from store import rows
+from store.errors import DatabaseDown
 from tests.sim import scenes
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.faults import set_database_down
@@ -166,6 +169,26 @@ def test_without_sql_it_only_grows_and_that_is_recorded_as_floor(restarts):
         assert told.logged(ForeignWriteSeen) == []
 
 
+def test_a_full_disk_that_still_renews_leases_is_an_outage_and_restarts_nothing(monkeypatch):
+    with story(SPLIT) as told:
+
+        def insert(connection, *row, really=rows.insert):
+            if connection is told.sim.database.connection:
+                raise DatabaseDown("could not extend file")
+            really(connection, *row)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(rows, "insert", insert)
+            told.sim.demand.scale("big", 4)
+            told.wait_for(lambda: told.count() == 4, within_s=45)
+            told.wait(20)
+            assert told.stuck(for_s=30) == []
+
+        told.wait(12)
+        assert told.sim.auditor.state.intents[told.group].floor == 4
+        assert (told.count(), told.tally["tainted"], told.logged(ForeignWriteSeen)) == (4, 0, [])
+
+
 def test_without_sql_a_sleeper_wakes_and_does_not_sleep_again():
     sleepers = {}
 
@@ -300,6 +323,23 @@ def test_an_ordered_minimum_stands_for_its_time():
         told.wait(99)
         assert (told.count(), told.tally["tainted"]) == (5, 0)
         told.wait_for(lambda: told.count() < 5, within_s=60)
+
+
+def test_waiting_in_line_behind_slow_writes_is_not_being_stuck(monkeypatch):
+    counts, keep = [], Count.keep
+    monkeypatch.setattr(Count, "keep", lambda count: counts.append(count) or keep(count))
+
+    async def write_slowly():
+        async with counts[0].turn:
+            await asyncio.sleep(10)
+
+    with story(EMBEDDED) as told:
+        for _ in range(4):
+            told.sim.loop.spawn(write_slowly(), told.leader(Role.ACTUATOR))
+        told.sim.demand.scale("big", 4)
+        told.wait(30)
+
+        assert (told.count(), told.stuck(for_s=25)) == (3, [])
 
 
 def test_liveness_names_a_service_that_is_stuck(monkeypatch):

@@ -3,6 +3,7 @@
 from unittest.mock import AsyncMock
 
 from services.actuator.release import Release
+from services.errors import Unavailable
 from services.providers.aws.shield import MARK
 from tests.unit.aws.test_steering import PROTECT, kept, protected, steer
 
@@ -30,3 +31,10 @@ async def test_protection_that_holds_off_a_cut_stays_and_is_named(account):
     [failure] = (await release(account)).failed
     assert "Raise the count" in failure
     assert len(protected(group)) == 3
+
+
+async def test_a_provider_that_is_down_is_named_so_that_workloads_can_still_be_woken():
+    outcome = Release(AsyncMock(), AsyncMock(**{"watch.side_effect": Unavailable("AWS is down")}))
+    await outcome.run()
+
+    assert outcome.failed == ["Nodes and groups: not released, as AWS is down."]

@@ -53,3 +53,12 @@ def test_a_rewound_log_gets_its_pauses_back_and_keeps_newer_ones(remembered, log
     memory = Memory(9, "token", NOON, pauses=remembered)
 
     assert list(memory.repairs(State(orders=Orders(pauses=logged)))) == [LogRewound(9), *repairs]
+
+
+@pytest.mark.parametrize(("rewound_at", "pauses"), [(None, {}), (LATER.since, {"a": EARLIER})])
+def test_an_outage_goes_by_a_newer_log_unless_that_was_restored(rewound_at, pauses):
+    memory = Memory(9, "token", NOON, pauses={"a": EARLIER})
+
+    known = memory.for_outage(State(position=20, rewound_at=rewound_at))
+
+    assert (known.pauses, known.position) == (pauses, 9)
