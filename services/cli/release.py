@@ -97,7 +97,7 @@ async def _release_the_rest(outcome: "Release", namespace: str, lease: str, stat
 
     kube = outcome.kube
     workloads = await wake_all(kube)
-    outcome.done += workloads.woken
+    outcome.done += workloads.done
     outcome.failed += workloads.failed
 
     async def delete_config_maps() -> None:
