@@ -183,7 +183,9 @@ class Remover:
             self._aftermath.expect(reading.machines)
             before = reading.group.count
             lowers = self._request.payer != NOBODY and before > reading.group.min_size
-            await self._term.append(outcomes.DeletionSent(*self._key, before, before - lowers))
+            sent = outcomes.DeletionSent(*self._key, before, before - lowers)
+            # If this raises, the write is settled as after a crash, and the machine is spared.
+            await self._checks.ask_again_if_slow(self._term.append(sent))
             write = self._term.state.intents[self._request.group].unsettled
             assert write is not None
             try:

@@ -15,6 +15,7 @@ from events.reasons import GrownInOutage
 from services.actuator import checks
 from services.actuator.counts import Count
 from services.actuator.memoirist import Memoirist
+from services.cli import assembly
 from services.roles import Role
 from services.runtime.pace import Pace
 from services.sandbox.clusterapi import api
@@ -306,6 +307,24 @@ def test_a_pause_gives_up_a_removal_covers_new_groups_and_lets_growth_go_on():
         told.wait(100)
 
         assert (told.count(0), told.count(1), told.tally["evicted"]) == (4, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("step", "append", "harm"),
+    [("removal_confirmed", "append", "tainted"), ("node_drained", "deletion_sent", "deleted")],
+)
+def test_a_pause_that_begins_while_an_append_is_retried_is_seen(monkeypatch, step, append, harm):
+    monkeypatch.setattr(assembly, "keep_annotation_logged", lambda *_: asyncio.Event().wait())
+    with story(EMBEDDED) as told:
+
+        def stumble(_):
+            told.sim.database.link.down = True
+            told.later(0.5, told.operator.write, CLUSTER, "true")
+            told.later(2.5, setattr, told.sim.database.link, "down", False)
+
+        told.at("after", step, lambda _: told.at("before", append, stumble))
+        told.wait_for(lambda: told.logged(RemovalAborted), within_s=70)
+        assert (told.tally[harm], told.count()) == (0, 3)
 
 
 def test_the_simulator_notices_a_pause_that_is_ignored(monkeypatch):
