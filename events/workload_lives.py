@@ -120,6 +120,8 @@ def _read(life: Life, workload: Workload, readings: Readings | None, at: datetim
     is_active = any(each.is_active(values[each.label]) for each in known)
     is_idle = bool(metrics) and len(known) == len(metrics) and not is_active
     is_lost = any(each.label in losses for each in metrics)
+    if life.refused and workload.phase is Phase.AWAKE and (workload.is_paused or not is_idle):
+        life = replace(life, refused="", settled_at=None)  # No sleep is wanted any more.
     return replace(
         life,
         is_active=is_active,

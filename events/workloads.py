@@ -233,7 +233,7 @@ class ScaleRefused(WorkloadFact, frozen=True, tag="scale_refused"):
 
 
 class SleepOverridden(WorkloadFact, frozen=True, tag="sleep_overridden"):
-    """Someone else raised the count of a marked target, and the actuator cleared the mark."""
+    """Someone else raised the count after a sleep, and the mark is now cleared."""
 
     by: str
     replicas: int

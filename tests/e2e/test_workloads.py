@@ -142,6 +142,17 @@ async def test_object_and_external_metrics_mix_with_cpu_and_set_the_size_within_
     await so(sleeper.replicas, 4)
 
 
+async def test_an_external_metric_is_asked_for_in_lower_case_as_the_hpa_does(town):
+    sleeper = await town.asleep("shouting", metric("SHOUTING"))
+
+    sleeper.queue(10)
+    await so(sleeper.replicas, 1)
+    sleeper.queue(20)
+
+    await so(sleeper.replicas, 2)
+    assert not town.metrics.requests["SHOUTING"]
+
+
 async def test_an_hpa_with_only_resource_metrics_is_refused_with_an_event(town):
     sleeper = await town.awake("cpu-bound", CPU)
 
@@ -172,6 +183,8 @@ async def test_a_persons_zero_and_a_pause_outlast_work_that_wakes_a_neighbour(to
     await witness.outlasts(4)
     assert (await paused.replicas(), await stopped.replicas()) == (0, 0)
 
+    await paused.scale(0)  # Zero over zero leaves it Tidemark's.
+    await paused.put_zero()
     await paused.annotate("paused", None)
     await so(paused.replicas, 1)
 
@@ -205,6 +218,19 @@ async def test_opting_out_and_deleting_the_hpa_each_wake_the_target(town):
     await so(left.standing, None)
     assert (await orphan.told("Woke"))["involvedObject"]["kind"] == "Deployment"
     assert not await left.is_marked() and not await orphan.is_marked()
+
+
+async def test_a_second_hpa_and_a_change_of_target_each_wake_the_target(town):
+    shared, dropped = await asyncio.gather(town.asleep("shared"), town.asleep("dropped"))
+    rival = manifests.hpa(shared.target, CPU)
+    rival["metadata"] = {"name": "unbidden", "namespace": "default"}
+
+    await town.stage.create(rival)
+    await town.stage.patch(dropped.hpa, {"spec": {"scaleTargetRef": {"name": "absent"}}})
+
+    for sleeper, cause in ((shared, "has the same target"), (dropped, "does not exist")):
+        await so(sleeper.replicas, 1)
+        assert cause in (await sleeper.told("ScaleToZeroRefused"))["message"]
 
 
 async def test_a_lost_metric_puts_nothing_to_sleep_wakes_in_time_and_delays_no_other(town):

@@ -10,9 +10,10 @@ from services.kube.workloads.targets import Target
 from services.watcher.workloads import roster
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.faults import set_database_down
-from tests.sim.features.sleepers import HPAS, Sleeper
+from tests.sim.features.sleepers import ASLEEP, HPAS, Sleeper
 from tests.sim.features.workloads import serve_workloads, unmet_by
 from tests.sim.fleet import EMBEDDED, LEISURELY
+from tests.sim.kube.scaling import write_object
 from tests.sim.process import Trap
 from tests.sim.simulation import Simulation
 
@@ -96,10 +97,18 @@ def the_watcher_sees_a_mark_whose_count_never_follows(sim, worker, wait):
     assert (sim.traps, worker.zero_by) == ([], "tidemark")
 
 
+def a_person_stops_it_between_the_mark_and_the_count(sim, worker, wait):
+    sim.traps.append(Trap("after", "PATCH crews", lambda _call: worker.scale(0)))
+    wait(100)
+    worker.set_queue(5)
+    wait(60)
+    assert (sim.traps, worker.replicas, worker.is_marked) == ([], 0, False)
+
+
 def hpas_may_not_be_read(sim, worker, wait):
     wait(100)
     assert worker.zero_by == "tidemark"
-    sim.cluster.server.forbidden.add(HPAS)
+    sim.cluster.storage.forbidden.add(HPAS)
     sim.fleet.kill(sim.fleet.running()[0], down_s=1)
     sim.demand.add("web", 2, cpu="3")
     wait(300)
@@ -119,13 +128,69 @@ def the_metric_fails_and_quotes_a_password(sim, worker, wait):
     worker.set_queue(1)
 
 
+def an_api_is_down_as_the_marks_are_searched_for(sim, worker, wait):
+    wait(100)
+    sim.fleet.kill(sim.fleet.running()[0], down_s=1)
+    worker.set_leaving("deletion")
+    sim.database.restore(sim.database.empty)
+    sim.cluster.server.broken.add("example.com/v1")
+    wait(200)
+    assert worker.replicas == 0
+    sim.cluster.server.broken.clear()
+    wait(100)
+
+
+def another_kind_can_never_be_listed(sim, worker, wait):
+    sim.cluster.server.broken.add("crews")
+    the_hpa_and_the_database_go_while_tidemark_is_down(sim, worker, wait)
+
+
+def its_kind_is_not_served_just_as_the_hpa_goes(sim, worker, wait):
+    wait(100)
+    kinds = sim.cluster.server.kinds.pop("example.com/v1")
+    worker.set_leaving("deletion")
+    wait(10)
+    sim.cluster.server.kinds["example.com/v1"] = kinds
+    wait(100)
+
+
+def the_api_server_refuses_everything_for_a_moment_at_each_start(sim, worker, wait):
+    wait(100)
+    for _ in range(3):
+        sim.cluster.storage.forbidden |= {HPAS, worker.plural}
+        sim.cluster.network.break_watches("cut")
+        wait(15)
+        sim.cluster.storage.forbidden.clear()
+        wait(60)
+    assert (worker.replicas, sim.referee.tally["woke"]) == (0, 0)
+
+
+def an_operator_undoes_each_sleep_before_it_can_be_seen(sim, worker, wait):
+    def restore(_call):
+        whole = {"metadata": {"labels": {ASLEEP: None}}, "spec": {"replicas": 1}}
+        sim.loop.after(0, write_object, sim.cluster.storage, worker.plural, worker.key, whole, "op")
+        sim.traps.append(Trap("after", "PATCH statefulsets", restore, skip=1))
+
+    sim.traps.append(Trap("after", "PATCH statefulsets", restore, skip=1))
+    wait(500)
+    assert sim.referee.tally["slept"] == 3
+    assert b"op has undone 3 sleeps" in encode(sim.cluster.storage[HPAS])
+    worker.set_queue(1)
+
+
 SCENES = {
+    an_api_is_down_as_the_marks_are_searched_for: "crews",
+    another_kind_can_never_be_listed: "statefulsets",
+    its_kind_is_not_served_just_as_the_hpa_goes: "crews",
+    the_api_server_refuses_everything_for_a_moment_at_each_start: "statefulsets",
+    an_operator_undoes_each_sleep_before_it_can_be_seen: "statefulsets",
     work_arrives_as_a_sleep_is_decided: "statefulsets",
     a_person_stops_a_busy_worker: "crews",
     the_hpa_and_the_database_go_while_tidemark_is_down: "crews",
     work_arrives_while_sql_is_down: "statefulsets",
     tidemark_dies_between_the_mark_and_the_count: "crews",
     the_watcher_sees_a_mark_whose_count_never_follows: "crews",
+    a_person_stops_it_between_the_mark_and_the_count: "crews",
     hpas_may_not_be_read: "statefulsets",
     the_metric_fails_and_quotes_a_password: "statefulsets",
 }
@@ -143,7 +208,7 @@ SAFEGUARDS = {
     "the search for marks": (
         the_hpa_and_the_database_go_while_tidemark_is_down,
         Rule.CONVERGES,
-        (roster, "find_marked", AsyncMock(return_value=[])),
+        (roster, "find_marked", AsyncMock(return_value=([], {}))),
     ),
 }
 

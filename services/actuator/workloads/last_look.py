@@ -18,6 +18,8 @@ async def objection(
     is_same = (workload.phase, workload.replicas) == (Phase.AWAKE, target.replicas)
     if not (is_same and rules and rules.are_ours) or target.is_marked:
         return "its count has changed"
+    if not term.state.view.is_fresh(term.now()):
+        return "the watcher, which is to wake it, has not confirmed its view lately"
     hpa = await _read_hpa(kube, workload)
     if not hpa or (hpa.target, hpa.rules) != (workload.target, rules) or rules.paused:
         return "its HPA has changed"

@@ -123,6 +123,8 @@ class Mover:
             if (target := await self._read(workload)) is None:
                 return told.ScaleAbandoned(workload.name, 0, "it is gone")
             if not target.is_asleep:
+                if target.replicas and self._was_undone_unseen(workload):
+                    return told.SleepOverridden(workload.name, target.writer, target.replicas)
                 if why := await objection(self._term, self._kube, self._meters, workload, target):
                     return told.ScaleAbandoned(workload.name, 0, why)
                 if not self._stands(request):
@@ -141,6 +143,11 @@ class Mover:
         if target.replicas and target.is_overridden:
             return told.SleepOverridden(workload.name, target.writer, target.replicas)
         return None
+
+    def _was_undone_unseen(self, workload: Workload) -> bool:
+        """An operator can restore both count and labels before the watcher has read either."""
+        life = self._term.state.workload_lives.of.get(workload.name)
+        return bool(life and life.settled_at and not life.refused)
 
     def _mark(self, workload: Workload, target: Target, request: SleepRequested) -> Mark:
         least, template = workload.rules.min_replicas if workload.rules else 1, target.template

@@ -11,7 +11,7 @@ from services.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube
 from services.kube.workloads.hpas import HPAS, OPT_IN, WireHpa
 from services.kube.workloads.kinds import Kinds
-from services.kube.workloads.marks import read_mark
+from services.kube.workloads.marks import LABEL, read_mark
 from services.kube.workloads.strays import find_marked
 from services.kube.workloads.targets import read_target
 
@@ -20,26 +20,32 @@ from services.kube.workloads.targets import read_target
 class Released:
     """Sentences for the operator."""
 
-    woken: list[str] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 
 
-async def wake_all(kube: Kube, *, dry_run: bool = False) -> Released:
-    kinds, done = Kinds(kube), Released()
-    least = await _minimums(kube)
-    for ref in dict.fromkeys([*await find_marked(kube, kinds), *least]):
+async def wake_all(kube: Kube) -> Released:
+    """One workload, kind or API that is broken keeps no other asleep."""
+    kinds, told = Kinds(kube), Released()
+    least, (marked, missed) = await _minimums(kube), await find_marked(kube, kinds)
+    for group, cause in missed.items():
+        (told.failed if group == "apps" else told.done).append(
+            f"The API group {group or 'core'} was not searched for sleepers, since {cause}. "
+            f"Look there yourself for the label {LABEL}."
+        )
+    for ref in dict.fromkeys([*marked, *least]):
         try:
-            if replicas := await _wake(kube, kinds, ref, least.get(ref), dry_run):
-                done.woken.append(
-                    f"{'Would wake' if dry_run else 'Woke'} {ref.whole} to {replicas}."
-                )
+            if replicas := await _wake(kube, kinds, ref, least.get(ref)):
+                told.done.append(f"Woke {ref.whole} to {replicas}.")
         except Unavailable as error:
-            done.failed.append(
+            told.failed.append(
                 f"{ref.whole} may still be asleep, since {error}. Scale it up yourself."
             )
-    if not dry_run:
+    try:
         await _clear_conditions(kube)
-    return done
+    except Unavailable as error:
+        told.failed.append(f"The conditions on HPAs: not released, as {error}.")
+    return told
 
 
 async def _minimums(kube: Kube) -> dict[Ref, int]:
@@ -55,7 +61,7 @@ async def _minimums(kube: Kube) -> dict[Ref, int]:
     }
 
 
-async def _wake(kube: Kube, kinds: Kinds, ref: Ref, least: int | None, dry_run: bool) -> int:
+async def _wake(kube: Kube, kinds: Kinds, ref: Ref, least: int | None) -> int:
     """Returns the size that it woke to, or 0 if it was not asleep."""
     served = await kinds.find(ref)
     for _ in range(writes.ATTEMPTS):
@@ -63,9 +69,9 @@ async def _wake(kube: Kube, kinds: Kinds, ref: Ref, least: int | None, dry_run: 
             return 0
         replicas = (least or read_mark(target.meta).replicas) if target.is_asleep else 0
         with suppress(Conflict):
-            if replicas and not dry_run:
+            if replicas:
                 await writes.wake(kube, target, replicas)
-            elif target.is_marked and not dry_run:
+            elif target.is_marked:
                 await writes.unmark(kube, target)
             return replicas
     raise Unavailable("it keeps changing")

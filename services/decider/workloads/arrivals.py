@@ -18,6 +18,8 @@ from services.decider.expected import Expected
 from services.decider.workloads.members import Members
 from services.scheduling.clock import Clock
 
+MOST_EXPECTED = 5000
+"""A wild metric under a careless maximum must not be imagined pod by pod."""
 MOST_WITH_OWN_CLAIMS = 1000
 
 
@@ -62,7 +64,7 @@ class _Arrivals:
         if not (missing and (pod := self._next_pod(workload, wake))):
             return
         if not workload.replica_claims:
-            reason = PodsExpected(workload.name, missing)
+            reason = PodsExpected(workload.name, min(missing, MOST_EXPECTED))
             yield Expected(reason, pod.shape, pod.name, workload.volume_claims)
             return
         for claims in list(self._claims_to_come(workload, wake))[:missing]:

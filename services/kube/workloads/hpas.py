@@ -47,6 +47,8 @@ class _Identifier(Wire):
 
 
 class _Target(Wire):
+    type: str = ""
+    value: Quantity | None = None
     average_value: Quantity | None = None
 
 
@@ -167,12 +169,14 @@ def _metrics(wire: WireHpa) -> tuple[Metric, ...]:
 
 
 def _metric(source: _Source, namespace: str) -> Metric:
-    name, subject = source.metric.name, source.described_object
+    name, subject, target = source.metric.name, source.described_object, source.target
+    # Only an Object metric may state both, and then the HPA goes by its type.
+    is_value = target.type == "Value" and target.value is not None
     try:
         selector = format_selector(label_selector(source.metric.selector) or ())
         if len(name + selector) > LONGEST_QUERY:
             raise ValueError(f"its name and selector are over {LONGEST_QUERY} characters")
-        per_replica = max(0, parse_quantity(source.target.average_value or 0, 1000))
+        per_replica = 0 if is_value else max(0, parse_quantity(target.average_value or 0, 1000))
     except ValueError as error:
         raise _Refused(Unfit.BAD_METRIC, f"{name[:100]}: {error}") from None
     return Metric(name, selector, subject.within(namespace) if subject else None, per_replica)

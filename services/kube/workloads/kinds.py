@@ -6,12 +6,10 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from events.workloads import Ref
-from services.errors import Unavailable
-from services.kube.client import ApiError, Kube, NotFound
+from services.kube.client import Kube, NotFound
 from services.kube.objects import Resource, Wire
 
 REMEMBER_S = 25
-SLOW_GROUP_S = 5
 
 
 class _Version(Wire):
@@ -73,18 +71,14 @@ class Kinds:
         found = await self._kube.find(f"/apis/{group}", _Group)
         return [each.group_version for each in found.versions] if found else []
 
-    async def scalable(self) -> list[Served]:
-        """All that can be found. An aggregated API that is down hides only its own."""
-        await self._learn("", ["v1"])
-        for group in (await self._kube.get("/apis", _Groups)).groups:
-            try:
-                async with asyncio.timeout(SLOW_GROUP_S):
-                    await self._learn(group.name, [each.group_version for each in group.versions])
-            except (Unavailable, TimeoutError) as error:
-                is_down = not isinstance(error, ApiError) or error.status >= 500
-                if group.name == "apps" or not (is_down or isinstance(error, NotFound)):
-                    raise Unavailable(f"the kinds of {group.name} are unknown: {error}") from None
-        return [each for each in self._known.values() if each.scales]
+    async def groups(self) -> dict[str, list[str]]:
+        """Each with its versions."""
+        listed = (await self._kube.get("/apis", _Groups)).groups
+        return {"": ["v1"]} | {g.name: [each.group_version for each in g.versions] for g in listed}
+
+    async def scalable(self, group: str, versions: list[str]) -> list[Served]:
+        await self._learn(group, versions)
+        return [each for each in self._known.values() if each.scales and each.group == group]
 
     async def _learn(self, group: str, versions: list[str]) -> None:
         # A metrics API lists every metric as a resource, and none of them scales.

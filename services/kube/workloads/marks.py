@@ -19,6 +19,9 @@ from services.kube.quantities import LARGEST
 
 LABEL = "tidemark.dev/asleep"
 NOTE = "tidemark.dev/sleep"
+MARKER = "tidemark-marks"
+"""The mark's field manager is not the count's. The API server would split one that had both when
+someone scales from zero to zero, and then forget the half that says whose count it is."""
 LONGEST_NOTE = 16_000
 LARGEST_SHAPE = 64_000
 MOST_REPLICAS = 2**31 - 1

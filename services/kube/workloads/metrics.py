@@ -17,6 +17,7 @@ from services.kube.workloads.kinds import Kinds
 EXTERNAL = "external.metrics.k8s.io/v1beta1"
 CUSTOM = "custom.metrics.k8s.io"
 TIMEOUT_S = 5
+CLOCK_SKEW = timedelta(minutes=5)
 
 
 class Question(NamedTuple):
@@ -29,7 +30,9 @@ class Question(NamedTuple):
 
     @classmethod
     def of(cls, namespace: str, metric: Metric) -> "Question":
-        return cls(namespace, metric.name, metric.selector, metric.subject)
+        # The HPA's client sends an External metric's name as a resource's, in lower case.
+        name = metric.name if metric.subject else metric.name.lower()
+        return cls(namespace, name, metric.selector, metric.subject)
 
 
 class Sample(NamedTuple):
@@ -50,7 +53,8 @@ class _Items(Wire):
 def judge(answer: Sample | Loss, max_age: timedelta, now: datetime) -> int | Loss:
     if isinstance(answer, Loss):
         return answer
-    is_stale = answer.at is None or now - answer.at > max_age
+    # A value that froze with a date far in the future would otherwise never grow stale.
+    is_stale = answer.at is None or not -CLOCK_SKEW <= now - answer.at <= max_age
     return Loss(Outage.STALE) if is_stale else answer.value_milli
 
 

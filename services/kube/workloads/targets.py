@@ -19,7 +19,7 @@ from services.kube.selectors import LabelSelector, label_selector
 from services.kube.shapes import shape_of
 from services.kube.workloads.hpas import Hpa
 from services.kube.workloads.kinds import Served
-from services.kube.workloads.marks import LABEL, label_value, plausible, read_mark
+from services.kube.workloads.marks import LABEL, MARKER, label_value, plausible, read_mark
 from services.kube.workloads.selector_text import parse_selector
 
 ATTEMPTS = 5
@@ -93,7 +93,7 @@ class Target:
 
     @property
     def is_built_in(self) -> bool:
-        """Its count is known to be `spec.replicas`, so it can be written with the mark."""
+        """Its count is known to be `spec.replicas`, and the API records who wrote that."""
         return self.ref.group == "apps"
 
     @property
@@ -106,9 +106,8 @@ class Target:
 
         Someone may have scaled it up and back down while Tidemark was away, or dropped the label.
         """
-        ours = [each for each in self.meta.managed_fields if each.manager == TIDEMARK]
-        if self.is_built_in and ours:
-            return not self.replicas and any(each.owns_count for each in ours)
+        if self.is_built_in and self._ours:
+            return not self.replicas and any(each.owns_count for each in self._ours)
         return not self.replicas and self.is_marked
 
     @property
@@ -118,11 +117,15 @@ class Target:
     @property
     def is_overridden(self) -> bool:
         """Whether its count was written after the mark, and not just never lowered."""
-        marks = (each.time for each in self.meta.managed_fields if each.manager == TIDEMARK)
+        marks = (each.time for each in self._ours)
         last = self._last_write
         return last is None or (
             last.manager != TIDEMARK and last.time >= max(marks, default=last.time)
         )
+
+    @property
+    def _ours(self) -> list[_Manager]:
+        return [each for each in self.meta.managed_fields if each.manager in (TIDEMARK, MARKER)]
 
     @property
     def _last_write(self) -> _Manager | None:

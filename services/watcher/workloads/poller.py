@@ -133,5 +133,6 @@ def _gist(workload: Workload, readings: Readings) -> object:
     rules, values = workload.rules, readings.values
     assert rules is not None
     active = [m.is_active(values[m.label]) if m.label in values else None for m in rules.metrics]
-    size = rules.size_for(values) if workload.phase is Phase.ASLEEP else None
+    may_wake = workload.phase is Phase.ASLEEP and (any(active) or readings.losses)
+    size = rules.size_for(values) if may_wake else None
     return active, size, {label: loss.why for label, loss in readings.losses.items()}

@@ -21,18 +21,17 @@ from services.kube.workloads.hpas import HPAS, Hpa, WireHpa
 from services.kube.workloads.kinds import Kinds, Served
 from services.kube.workloads.strays import find_marked
 from services.kube.workloads.targets import read_target, workload_fact
+from services.runtime.complaints import Complaints
 from services.runtime.leading import Term
 from services.runtime.tasks import race
 from services.runtime.troupe import Troupe
 from services.watcher.tables import Table
-from services.watcher.workloads.sinks import Doorbell, Hpas
+from services.watcher.workloads.sinks import REFUSALS_TO_BELIEVE, Doorbell, Hpas
 
 READERS = 8
 LOOK_AGAIN_S = 30
 """For what only a person can mend: a permission, or a kind that is not installed."""
 UNUSED_SPAN_S = 240
-REFUSALS_TO_BELIEVE = 3
-"""An API server that is starting refuses everything for a moment."""
 
 logger = structlog.get_logger()
 
@@ -61,22 +60,29 @@ class Roster:
     async def _begin(self) -> None:
         for workload in self._table.logged.values():
             self._ring(workload.target)
-        backoff = Backoff(self._term.rng, longest_s=LOOK_AGAIN_S)
-        while not await self._gather_strays():
-            await backoff.wait()
+        await self._listed.wait()
+        await self._gather_strays()
         await asyncio.Event().wait()
 
-    async def _gather_strays(self) -> bool:
+    async def _gather_strays(self) -> None:
         """A log that was lost does not know the sleepers whose HPAs have gone meanwhile."""
-        await self._listed.wait()
-        try:
-            for ref in await find_marked(self._kube, self._kinds):
-                if ref.whole not in self._table.logged and ref not in self._reading:
-                    self._ring(ref, is_marked=True)
-        except Unavailable as error:
-            logger.warning("cannot look for sleeping workloads", error=str(error))
-            return False
-        return True
+        backoff = Backoff(self._term.rng, longest_s=LOOK_AGAIN_S)
+        complaints = Complaints("cannot look for sleeping workloads")
+        missed: dict[str, Unavailable] = {}
+        while True:
+            try:
+                found, missed = await find_marked(self._kube, self._kinds, only=missed)
+            except Unavailable as error:
+                complaints.make(error)
+            else:
+                for ref in found:
+                    if ref.whole not in self._table.logged:
+                        self._ring(ref, is_marked=True)
+                if not missed:
+                    return
+            for cause in missed.values():
+                complaints.make(cause)
+            await backoff.wait()
 
     def _notice(self, entry: Entry | None) -> None:
         """A watch that lags must not hide a sleep, or nothing would wake it."""
@@ -96,8 +102,8 @@ class Roster:
         self._refusals += 1
         if self._refusals == 1:
             logger.warning("cannot read HPAs, so no workload will sleep", error=str(error))
+        self._watch.start_over()  # The list that follows a passing refusal resets the count.
         if self._refusals == REFUSALS_TO_BELIEVE:
-            self._watch.start_over()
             self._hpas.keep_only(set())  # Which wakes whatever is asleep.
             self._refusals = REFUSALS_TO_BELIEVE
         await asyncio.sleep(LOOK_AGAIN_S)
@@ -156,14 +162,15 @@ class Roster:
         elif rules:
             self._table.put(_refused(Workload(ref.whole, ref, rules, Phase.MISSING), Refusal(why)))
         else:
-            return self._table.drop(ref.whole)
-        if why is not Unfit.NO_TARGET:
+            self._table.drop(ref.whole)
+        # A custom resource also seems missing while its kind changes versions, and no watch tells.
+        is_gone = why is Unfit.NO_TARGET and ref.group == "apps"
+        if not is_gone and (rules or (known and known.phase is Phase.ASLEEP)):
             self._troupe.start_once(ref, lambda: self._ring_later(ref))
-        return None
 
     async def _ring_later(self, ref: Ref) -> None:
         await asyncio.sleep(LOOK_AGAIN_S)
-        self._ring(ref)
+        self._ring(ref, is_marked=True)
 
     def _hpa_of(self, ref: Ref) -> Hpa | None:
         """The one that has opted in."""
@@ -187,7 +194,7 @@ class Roster:
         async def on_failure(error: Unavailable) -> None:
             logger.warning("watch failed", path=path, error=str(error))
             if isinstance(error, Denied | NotFound):
-                doorbell.set_denied(True)
+                doorbell.refuse()
                 watch.start_over()
                 await asyncio.sleep(LOOK_AGAIN_S)
 

@@ -10,6 +10,9 @@ from services.kube.workloads.hpas import Hpa, WireHpa, read_hpa
 from services.kube.workloads.kinds import Served
 from services.kube.workloads.marks import LABEL
 
+REFUSALS_TO_BELIEVE = 3
+"""An API server that is starting refuses everything for a moment."""
+
 logger = structlog.get_logger()
 
 
@@ -54,6 +57,8 @@ class Doorbell:
 
     def __init__(self, served: Served, ring: Callable[[Ref, bool], None]) -> None:
         self.is_denied = False
+        self._refusals_to_doubt = 0
+        """Zero until its kind has been listed, or a target could sleep that cannot be found."""
         self._served = served
         self._ring = ring
         self._read: dict[str, object] = {}
@@ -76,11 +81,16 @@ class Doorbell:
         self.drop(key)
 
     def keep_only(self, keys: set[str]) -> None:
-        self.set_denied(False)
+        self._refusals_to_doubt = REFUSALS_TO_BELIEVE - 1
+        self._set_denied(False)
         for key in [key for key in self._read if key not in keys]:
             self.drop(key)
 
-    def set_denied(self, is_denied: bool) -> None:
+    def refuse(self) -> None:
+        self._refusals_to_doubt -= 1
+        self._set_denied(self._refusals_to_doubt < 0)
+
+    def _set_denied(self, is_denied: bool) -> None:
         if is_denied != self.is_denied:
             self.is_denied = is_denied
             for key in list(self._read):

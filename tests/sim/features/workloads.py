@@ -88,8 +88,8 @@ class Workloads(Feature):
             if sleeper.zero_by == "tidemark":
                 sleeper.scale(2, HPA_CONTROLLER)
 
-        write = "PATCH scale" if sleeper.plural == "crews" else "PATCH statefulsets"
-        self.sim.traps.append(Trap("after", write, overwrite))
+        write, marks = ("scale", 0) if sleeper.plural == "crews" else ("statefulsets", 1)
+        self.sim.traps.append(Trap("after", f"PATCH {write}", overwrite, skip=marks))
 
     def heal(self):
         for sleeper in self.sleepers.values():

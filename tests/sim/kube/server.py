@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from services.kube.client import Response
+from services.kube.client import Denied, Response
 from tests.sim.kube.budgets import evict
 from tests.sim.kube.scaling import COUNT_FIELDS, read_scale, write_object, write_scale
 from tests.sim.kube.selectors import matcher
@@ -60,8 +60,8 @@ class ApiServer:
         """By API version, then plural."""
         self.aggregated = {}
         """By API version: what answers a GET of a route."""
-        self.forbidden = set()
-        """The plurals that Tidemark has no permission for."""
+        self.broken = set()
+        """The plurals and API versions that answer with an error."""
         self._page_size = page_size
         self._continued = {}
         storage.create("namespaces", {"metadata": {"name": "kube-system"}})
@@ -77,11 +77,13 @@ class ApiServer:
             self.storage.writer = None
 
     def _route(self, method, route, query, sent):
+        if not self.broken.isdisjoint((route.plural, route.api_version)):
+            raise Rejected(503, "the server is currently unable to handle the request")
         if not route.plural:
             return msgspec.json.encode(self._discover(route.api_version))
         if route.api_version in self.aggregated:
             return msgspec.json.encode(self.aggregated[route.api_version](route))
-        if route.plural in self.forbidden and self.storage.writer:
+        if route.plural in self.storage.forbidden and self.storage.writer:
             raise Rejected(403, f"{route.plural} is forbidden")
         if route.plural in COUNT_FIELDS and (route.subresource or method == "PATCH"):
             return msgspec.json.encode(self._scale(method, route, query, sent))
@@ -170,6 +172,8 @@ class Stream:
 
     def __init__(self, storage, path, query):
         route = route_of(path)
+        if route.plural in storage.forbidden:
+            raise Denied(403, f"{route.plural} is forbidden")
         self._storage = storage
         self._matches = _matcher(route, query)
         self._listeners = storage.listeners[route.plural]

@@ -52,6 +52,8 @@ class Storage:
         self.encoded = defaultdict(dict)
         self.listeners = defaultdict(list)
         """By plural. Each is called with every `Change`, as part of the write."""
+        self.forbidden = set()
+        """The plurals that Tidemark has no permission for."""
         self.writer = None
         """Who sent the request that is being served. None for the cluster's own doings."""
         self.evicting = False

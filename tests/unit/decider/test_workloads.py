@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -24,9 +25,13 @@ from events.workloads import (
     WakeRequested,
     Workload,
 )
+from services.actuator.workloads.last_look import objection
 from services.cli.metrics.workloads import workload_gauges
 from services.decider import Decider
+from services.decider.workloads.arrivals import MOST_EXPECTED
+from services.explanations.workloads import standing_of
 from services.history.export.redaction import Redaction, Survey
+from services.scheduling import Clock
 from tests.unit.builders import ZONE, Cluster, in_zone, minutes, of_kind, seconds, selector, shape
 
 NAME = "Deployment/default/worker"
@@ -166,6 +171,36 @@ def test_nothing_sleeps_on_a_stale_view_or_in_a_paused_cluster():
 
     assert not of_kind(blind.settle(), SleepRequested)
     assert not paused.sleeps_within(minutes(10))
+
+
+async def test_a_sleep_that_waited_for_the_actuator_is_not_written_on_a_stale_view():
+    worker = Worker(Phase.AWAKE)
+    assert worker.sleeps_within(minutes(5))
+    term = SimpleNamespace(state=worker.state, now=lambda: worker.now + minutes(1))
+    target = SimpleNamespace(replicas=1, is_marked=False)
+
+    assert "has not confirmed" in await objection(term, None, None, worker.fact, target)
+
+
+def test_a_refused_sleep_is_no_trouble_once_there_is_work_again():
+    worker = Worker(Phase.AWAKE)
+    worker.wait(minutes(5))
+    worker.append(told.ScaleRefused(NAME, 0, "denied"))
+    assert standing_of(worker.state, worker.fact, Clock(worker.now)).is_trouble
+
+    worker.reads(jobs=1)
+
+    assert not standing_of(worker.state, worker.fact, Clock(worker.now)).is_trouble
+
+
+def test_a_wild_metric_under_a_careless_maximum_is_not_imagined_pod_by_pod():
+    worker = Worker(group=False, max_replicas=10**6)
+    worker.group("a", max_size=7)
+
+    worker.reads(jobs=10**15)
+
+    [raised] = of_kind(worker.decide().events, FloorRaised)
+    assert (raised.after, raised.reasons[0].pods) == (7, MOST_EXPECTED)
 
 
 def test_above_its_minimum_it_waits_until_the_hpa_has_forgotten_larger_sizes():

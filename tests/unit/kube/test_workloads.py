@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from events.shapes import Requirement
 from events.workloads import Loss, Outage, Phase, Ref, Unfit
+from services.actuator.workloads.release import wake_all
 from services.kube.client import Kube, Response, decode
 from services.kube.objects import Resource
-from services.kube.workloads.hpas import WireHpa, read_hpa
+from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
 from services.kube.workloads.kinds import Kinds, Served
 from services.kube.workloads.marks import NOTE, Mark, marked
 from services.kube.workloads.metrics import Meters, Question, judge
@@ -71,6 +72,13 @@ def test_false_opts_out_and_a_slip_elsewhere_ends_no_pause():
     assert rules_of(paused="true", idle_time="soon").paused
 
 
+def test_a_value_target_calls_for_no_size_though_an_average_is_left_beside_it():
+    hits = manifests.metric("hits", of=manifests.deployment("front"), value="5")
+    hits["object"]["target"]["averageValue"] = "1"
+
+    assert rules_of(hits).metrics[0].calls_for(9000) == 0
+
+
 _WORDS = st.sampled_from(["a", "in", "notin", "v1.2_b-c"])
 _TERMS = st.builds(
     Requirement, _WORDS, st.sampled_from(["In", "NotIn"]), st.tuples(_WORDS) | st.just(("a", "b"))
@@ -91,7 +99,8 @@ def items(*values, at=NOON):
     ("answer", "expected"),
     [
         (items("1500m", "2"), 3500),
-        (items("0", at=NOON + minutes(60)), 0),
+        (items("0", at=NOON + minutes(4)), 0),
+        (items("0", at=NOON + minutes(6)), Outage.STALE),
         (items(), Outage.EMPTY),
         ({"items": None}, Outage.EMPTY),
         (items("0", at=NOON - minutes(6)), Outage.STALE),
@@ -161,3 +170,26 @@ async def test_a_spoilt_note_keeps_nothing_asleep(note):
     fact = workload_fact(target, None)
 
     assert (fact.phase, fact.fallback, fact.pod.shape) == (Phase.ASLEEP, 1, target.template)
+
+
+@pytest.mark.parametrize(("status", "failures"), [(200, 0), (403, 1)])
+async def test_release_wakes_what_it_can_and_names_where_it_could_not_look(status, failures):
+    manifest = manifests.deployment("worker", 0)
+    manifest["metadata"] |= marked(REF, Mark(replicas=2))
+    kinds = {"statefulsets": "StatefulSet", "deployments": "Deployment"}
+    served = [{"name": p + sub, "kind": k} for p, k in kinds.items() for sub in ("", "/scale")]
+    groups = [{"name": g, "versions": [{"groupVersion": f"{g}/v1"}]} for g in ("a.io", "apps")]
+    answers = {
+        "/apis": {"groups": groups},
+        "/apis/a.io/v1": Response(403),
+        "/apis/apps/v1": {"resources": served},
+        "/apis/apps/v1/statefulsets": Response(status, b'{"metadata": {}}'),
+        "/apis/apps/v1/deployments": {"metadata": {}, "items": [manifest]},
+        DEPLOYMENTS.path(REF): manifest,
+        HPAS.path(): {"metadata": {}},
+    }
+
+    told = await wake_all(Kube(Canned(answers)))
+
+    assert "a.io was not searched" in told.done[0]
+    assert (told.done[1:], len(told.failed)) == (["Woke Deployment/default/worker to 2."], failures)

@@ -27,13 +27,13 @@ from tests.sim.loop import VirtualLoop
 from tests.unit.builders import NOON, Cluster
 
 
-def poll(metrics, until_s, phase=Phase.ASLEEP, value=lambda now: 0, **settings):
+def poll(metrics, until_s, phase=Phase.ASLEEP, value=lambda now: 0, rules=None, **settings):
     """A workload for each name. Returns when each metric was read, and what was to be logged."""
     cluster, loop = Cluster(**settings), VirtualLoop()
     reads, changes = defaultdict(list), []
     for number, name in enumerate(metrics):
-        ref, rules = Ref("apps", "Deployment", "a", str(number)), Rules("hpa", (Metric(name),))
-        cluster.append(WorkloadsChanged((Workload(ref.whole, ref, rules, phase),)))
+        ref, usual = Ref("apps", "Deployment", "a", str(number)), Rules("hpa", (Metric(name),))
+        cluster.append(WorkloadsChanged((Workload(ref.whole, ref, rules or usual, phase),)))
 
     async def read(question):
         reads[question.name].append(loop.now)
@@ -82,3 +82,9 @@ def test_a_queue_that_only_changes_its_length_is_logged_once():
 
     assert len(polled.changes) == 2
     assert max(gaps(polled.reads["jobs"])) == pytest.approx(15, abs=0.1)
+
+
+def test_a_sleepers_queue_that_stays_under_its_threshold_is_logged_once():
+    rules = Rules("hpa", (Metric("jobs", per_replica_milli=1, activation_milli=99),), 1, 99)
+
+    assert len(poll(["jobs"], 60, value=int, rules=rules).changes) == 1
