@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from events import observations as seen
 from events.cluster import Pod, PodPhase
 from events.groups import Group, Template
+from events.workloads import WorkloadSlept
 from services.cli.assembly import Assembly
 from services.history.replay import replay
 from services.roles import Role
@@ -96,6 +97,7 @@ async def test_pruning_keeps_what_is_young_and_every_view(database):
         return {name: set(connection.exec_driver_sql(f"SELECT * FROM {name}")) for name in names}
 
     scribe = await tell(database)
+    await scribe.say("decider", WorkloadSlept("Deployment/video/encoder", False, 1, 3.0))
     await scribe.log.save_checkpoint(old := (await follower_of(scribe.log)).state)
     await scribe.at(300).see(seen.ViewConfirmed({}))
     await scribe.log.save_checkpoint((await follower_of(scribe.log)).state)
