@@ -1,6 +1,7 @@
 """How the suite shares the cores, and real servers that start when a test first asks for one."""
 
 import pytest
+import structlog
 
 from services.sandbox import servers
 
@@ -40,3 +41,9 @@ def nats_server():
     """A server of the test's own, which it may `stop()` and `start()`."""
     with servers.nats() as server:
         yield server
+
+
+@pytest.fixture(autouse=True)
+def fresh_logging():
+    """A command that ran in this process has tied the logger to a stream that is now closed."""
+    structlog.reset_defaults()
