@@ -32,7 +32,7 @@ NOWHERE = "127.0.0.1:1"
     [
         ("run --scale-down-uneeded-time=1m", "--scale-down-unneeded-time"),
         ("run --scale-down-unneeded-time=5", "not a duration such as 30s"),
-        ("run --max-total-unready-percentage=200", "out of range"),
+        ("run --max-drain-parallelism=0", "out of range"),
         ("run --leader-elect=perhaps", "neither true nor false"),
         ("run sorter", "no service 'sorter'"),
         ("run --cloud-provider=gcp", "one of: aws, clusterapi"),

@@ -117,7 +117,7 @@ async def test_another_settings_file_can_start_a_roll_that_never_was():
         ("scale-down-uneeded-time=2m", "the nearest is scale-down-unneeded-time"),
         ("scale-down-unneeded-time", "it has no value"),
         ("scale-down-unneeded-time=soon", "is not a duration"),
-        ("max-total-unready-percentage=700", "<= 100"),
+        ("max-drain-parallelism=0", ">= 1"),
         ("expander=best", "should be one or more of"),
     ],
 )
