@@ -21,6 +21,7 @@ class Server:
         self.pod_changes = asyncio.Queue()
         """Iterables of an event's type and its pod."""
         self._fleet = fleet
+        self._config_maps = {}
         self._lists = {
             "pods": (fleet.pod_count, fleet.pod),
             "nodes": (fleet.size, fleet.node),
@@ -46,7 +47,11 @@ class Server:
 
     async def _answer(self, request):
         *_, parent, last = request.path.split("/")
-        if request.method == "PATCH":
+        if "configmaps" in (parent, last) and "watch" not in request.query:
+            return await self._config_map(request, last)
+        if request.method == "POST":
+            return web.json_response({"metadata": {"name": "event", "resourceVersion": "1"}})
+        if request.method == "PATCH" and parent == "machinesets":
             self.resized.set()
             return web.json_response({"code": 503, "message": "only measuring"}, status=503)
         if "watch" in request.query:
@@ -64,6 +69,17 @@ class Server:
         if last.endswith("s"):
             return self._list(last, request.query)
         return web.json_response({"code": 404}, status=404)
+
+    async def _config_map(self, request, name):
+        """Tidemark keeps two, and would go on trying to write them."""
+        if request.method != "GET":
+            written = await request.json()
+            name = written.get("metadata", {}).get("name", name)
+            meta = {"metadata": {"name": name, "resourceVersion": "1"}}
+            self._config_maps[name] = self._config_maps.get(name, {}) | written | meta
+        if name not in self._config_maps:
+            return web.json_response({"code": 404}, status=404)
+        return web.json_response(self._config_maps[name])
 
     def _list(self, plural, query):
         count, make = self._lists.get(plural, (0, None))
