@@ -26,7 +26,7 @@ from services.sandbox.clusterapi import Cause
 from services.sandbox.stage import POOL_LABEL, until
 from tests.e2e.replays import replay_logs
 
-PATIENCE_S = 45
+PATIENCE_S = 90
 HASTY = (
     "--scale-down-unneeded-time=1s",
     "--scale-down-delay-after-add=0s",

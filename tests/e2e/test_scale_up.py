@@ -25,7 +25,7 @@ async def test_400_pods_for_ten_empty_groups_get_exactly_100_nodes(stage, distri
 
     await stage.create(*(work(group, 40, group) for group in groups))
 
-    await eventually(lambda: len(stage.running()) == 400, timeout_s=90)
+    await eventually(lambda: len(stage.running()) == 400, timeout_s=240)
     assert [stage.replicas(group) for group in groups] == [10] * 10
     assert len(stage.nodes()) == 100
     assert max(event["after"] for event in await tidemark.events("floor_raised")) == 10

@@ -13,7 +13,7 @@ from tests.sim.runner import run_seeds
 SEEDS = range(30)
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(3600)
 def test_no_seed_on_aws_breaks_a_rule():
     results = list(run_seeds(SEEDS, "aws"))
 

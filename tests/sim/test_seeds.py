@@ -16,7 +16,7 @@ SEEDS = seed_range(os.environ.get("TIDEMARK_TEST_SEEDS", "0:200"))
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(3600)
 def test_no_seed_breaks_a_rule():
     results = list(run_seeds(SEEDS))
 

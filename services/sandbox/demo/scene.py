@@ -10,7 +10,7 @@ from services.errors import SetupError
 from services.sandbox.autoscaler import Autoscaler
 from services.sandbox.stage import Stage, until
 
-PATIENCE_S = 60
+PATIENCE_S = 120
 DATABASE = "tidemark.db"
 
 
