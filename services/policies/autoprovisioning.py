@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from services.durations import parse_duration
 from services.policies.schema import Schema
-from services.policies.values import parse_share
+from services.policies.values import parse_saving
 from services.switches import parse_switch
 
 SHORTEST_EMPTY_TIME = timedelta(seconds=1)
@@ -28,12 +28,6 @@ def _parse_size(text: str) -> int:
     return int(text)
 
 
-def _parse_saving(text: str) -> int:
-    if not (text.endswith(("%", "percent")) and (percent := parse_share(text).amount)):
-        raise ValueError(f"{text[:40]!r} is not a share from 1% to 100%")
-    return percent
-
-
 def _parse_empty_time(text: str) -> timedelta:
     if (length := parse_duration(text)) < SHORTEST_EMPTY_TIME:
         raise ValueError(f"{text[:40]!r} would delete a group before it could grow; try 10m")
@@ -45,7 +39,7 @@ AUTOPROVISIONING = Schema(
     {
         "autoprovision": parse_switch,
         "autoprovision-max-size": _parse_size,
-        "autoprovision-min-saving": _parse_saving,
+        "autoprovision-min-saving": parse_saving,
         "autoprovision-empty-time": _parse_empty_time,
     },
 )

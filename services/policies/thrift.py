@@ -6,7 +6,7 @@ from datetime import timedelta
 from events.moves import REMEMBERED_FOR
 from services.durations import parse_duration
 from services.policies.schema import Schema
-from services.policies.values import Share, parse_share
+from services.policies.values import Share, parse_saving, parse_share
 from services.switches import parse_switch
 
 SHORTEST_WAIT = timedelta(seconds=1)
@@ -46,19 +46,13 @@ def _parse_cooldown(text: str) -> timedelta:
     return wait
 
 
-def _parse_saving(text: str) -> int:
-    if not text.endswith(("%", "percent")) or not (percent := parse_share(text).amount):
-        raise ValueError(f"{text[:40]!r} should be a share from 1% to 100%")
-    return percent
-
-
 MOVES = Schema(
     MovePolicy,
     {
         "consolidate": parse_switch,
         "move-back": parse_switch,
         "move-after": _parse_wait,
-        "min-saving": _parse_saving,
+        "min-saving": parse_saving,
         "move-cooldown": _parse_cooldown,
     },
 )

@@ -25,6 +25,12 @@ def parse_share(text: str) -> Share:
     return Share(int(match[1]), bool(match[2]))
 
 
+def parse_saving(text: str) -> int:
+    if not (text.endswith(("%", "percent")) and (percent := parse_share(text).amount)):
+        raise ValueError(f"{text[:40]!r} is not a share from 1% to 100%")
+    return percent
+
+
 def parse_zone(name: str | None) -> tzinfo:
     try:
         return ZoneInfo(name) if name and name.upper() != "UTC" else UTC
