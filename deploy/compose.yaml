@@ -1,4 +1,5 @@
-# The four services, PostgreSQL and NATS, on a machine beside a cluster. See docs/deploy.md.
+# The four services, PostgreSQL and NATS, on a machine beside a cluster.
+# See docs/getting-started.md.
 name: tidemark
 
 x-store: &store

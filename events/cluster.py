@@ -6,8 +6,9 @@ from enum import StrEnum
 
 from events.base import Value
 from events.shapes import Selector, Shape, Taint
+from events.well_known import AUTOSCALER
 
-SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+SCALE_DOWN_DISABLED = f"{AUTOSCALER}scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 
@@ -70,7 +71,10 @@ class DaemonSet(Value, frozen=True):
     name: str
     shape: Shape
     unsized: dict[str, int] = {}
-    """For each resource, how many of its containers ask for none, and so get a default."""
+    """For each resource, how many of its containers ask for none, and so get a default.
+
+    0 if only an init container does, which ends before the others start.
+    """
     runtime_class: str = ""
 
 
@@ -79,7 +83,7 @@ class Namespace(Value, frozen=True):
     labels: dict[str, str] = {}
 
 
-class Surcharge(Value, frozen=True):
+class AddedRequests(Value, frozen=True):
     """What admission adds to pods: a LimitRange's default requests, or a RuntimeClass' overhead."""
 
     name: str

@@ -11,8 +11,8 @@ from events.ledger import GroupEvent
 from events.moves import MoveEvent
 from events.observations import Observation
 from events.orders import Order
+from events.policies import PoliciesChanged
 from events.provisioning import ProvisioningEvent
-from events.rolls import PoliciesChanged
 from events.settings import SettingsChanged
 from events.verdicts import Verdict
 from events.workloads import WorkloadEvent
@@ -81,6 +81,16 @@ class _Kind(msgspec.Struct):
 _events: "msgspec.json.Decoder[Event]" = msgspec.json.Decoder(Event)
 _entries = msgspec.json.Decoder(Entry)
 encode = msgspec.json.Encoder().encode
+
+
+def encode_checked(value: msgspec.Struct) -> bytes:
+    """Encoding alone checks no types, and one unreadable event would stop every later start."""
+    try:
+        encoded = encode(value)
+        msgspec.json.decode(encoded, type=type(value))
+    except (TypeError, msgspec.MsgspecError) as error:
+        raise ValueError(f"a {type(value).__name__} cannot be stored: {error}") from None
+    return encoded
 
 
 def decode_entry(data: bytes) -> Entry:

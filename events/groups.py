@@ -57,7 +57,7 @@ class LaunchFailure(Value, frozen=True):
     message: str
 
 
-class Keeper(Value, frozen=True):
+class ForeignRoller(Value, frozen=True):
     """Another roller that keeps returning a group to a count of its own, roll or no roll."""
 
     name: str
@@ -91,9 +91,9 @@ class Group(Value, frozen=True):
     """The latest one."""
     price: float | None = None
     """Of one machine for an hour, if the provider knows it."""
-    keeper: Keeper | None = None
+    foreign_roller: ForeignRoller | None = None
     """Tidemark starts no roll of its own on a group that has one."""
-    shielded: tuple[str, ...] | None = None
+    protected: tuple[str, ...] | None = None
     """The machines that a cut by count would spare, while Tidemark is protecting any."""
     catalogue: tuple["Group", ...] = ()
     """The groups that could be made from this one, each as it would be at birth."""

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from events.base import Fact, GroupFact, Value
 from events.reasons import GrowthReason, RemovalReason, WithdrawalReason
+from events.rolls import AbortedRoll
 
 FLOOR = "floor"
 NOBODY = "nobody"
@@ -102,6 +103,8 @@ class LogRewound(Fact, frozen=True, tag="log_rewound"):
     """The database lost events that a follower had seen. Every intent is void."""
 
     lost_position: int
+    stopped_rolls: dict[str, AbortedRoll] = {}
+    """By group, the rolls that stood paused or aborted. They do not start again by themselves."""
 
 
 IntentChange = (

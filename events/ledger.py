@@ -72,7 +72,7 @@ class Intent(Value, frozen=True):
     """Who else last changed the count, where the API tells."""
     reversed_at: tuple[datetime, ...] = ()
     """When, lately, someone undid a write of Tidemark's."""
-    nudged_at: tuple[datetime, ...] = ()
+    raised_by_one_at: tuple[datetime, ...] = ()
     """When, lately, someone raised the count by one. It outlasts the claims that those became."""
 
     @property
@@ -193,13 +193,15 @@ def _absorb(intent: Intent, write: outcomes.ForeignWriteSeen, at: datetime) -> I
     reversed_at = tuple(then for then in intent.reversed_at if at - then < REVERSAL_MEMORY)
     if ours and undoes and not write.drained and at - ours.at < REVERSAL_MEMORY:
         reversed_at += (at,)
-    nudged_at = tuple(then for then in intent.nudged_at if at - then < REVERSAL_MEMORY)
+    raised_by_one_at = tuple(
+        then for then in intent.raised_by_one_at if at - then < REVERSAL_MEMORY
+    )
     return replace(
         intent,
         count=write.after,
         last_write=None,
         reversed_at=reversed_at,
-        nudged_at=(*nudged_at, at) if change == 1 else nudged_at,
+        raised_by_one_at=(*raised_by_one_at, at) if change == 1 else raised_by_one_at,
         last_writer=write.by,
     )
 

@@ -9,22 +9,22 @@ from msgspec.structs import replace
 from events.base import Fact, GroupFact, Value
 from events.intents import LogRewound, RemovalRequested
 from events.observations import Changes
+from events.policies import PoliciesChanged
 from events.reasons import Keeper, Moved
-from events.rolls import PoliciesChanged
 from events.settings import SettingsChanged
 
 MOST_REMEMBERED = 100
 REMEMBERED_FOR = timedelta(days=1)
 
 
-class Plan(Value, frozen=True):
+class MovePlan(Value, frozen=True):
     nodes: dict[str, str]
     """Those that go, in that order, each with its group."""
     buys: dict[str, int]
     """The machines that come first, by group."""
-    cost: float
-    """Of the nodes that go, for an hour."""
-    saving: float
+    hourly_cost: float
+    """Of the nodes that go."""
+    hourly_saving: float
     evictions: int
     preferred: bool = False
     """It moves load back to groups of a higher priority, whatever that saves."""
@@ -34,7 +34,7 @@ class MovesSought(Fact, frozen=True, tag="moves_sought"):
     """One slice of a pass. The decider is free to grow between two."""
 
     tried: tuple[str, ...] = ()
-    found: dict[str, Plan] = {}
+    found: dict[str, MovePlan] = {}
     """By the node that each was tried for."""
     queue: tuple[str, ...] = ()
     """What the pass has yet to try."""
@@ -48,7 +48,9 @@ class MoveStarted(Fact, frozen=True, tag="move_started"):
     """Its claims follow in the same transaction, and have its id."""
 
     id: str
-    plan: Plan
+    plan: MovePlan
+    rebounds: int = 0
+    """How many moves in a row have had to be made again, as their group grew back after each."""
 
 
 class MoveReadied(Fact, frozen=True, tag="move_readied"):
@@ -79,21 +81,21 @@ MoveEvent = MovesSought | MoveStarted | MoveReadied | MoveEnded
 
 
 class Prospect(Value, frozen=True):
-    plan: Plan
+    plan: MovePlan
     since: datetime
     """Every pass since then has found a move for its node."""
-    checked_at: datetime
 
 
 class Move(Value, frozen=True):
     id: str
-    plan: Plan
+    plan: MovePlan
     started_at: datetime
     readied_at: datetime | None = None
     requested: tuple[str, ...] = ()
     """The nodes whose removal it has asked for."""
     ended_at: datetime | None = None
     end: MoveEnded | None = None
+    rebounds: int = 0
 
 
 class Moves(msgspec.Struct):
@@ -103,19 +105,19 @@ class Moves(msgspec.Struct):
     cursor: int = 0
     sought_at: datetime | None = None
     """When the last pass began."""
-    stirred: bool = False
+    has_changed: bool = False
     """Whether the cluster, an intent or a setting has changed since."""
     current: Move | None = None
     past: tuple[Move, ...] = ()
 
     def apply(self, event: Fact, at: datetime) -> None:
         if isinstance(event, Changes | GroupFact | SettingsChanged | PoliciesChanged):
-            self.stirred = True
+            self.has_changed = True
         match event, self.current:
             case MovesSought() as sought, _:
                 self._note_slice(sought, at)
-            case MoveStarted(id=name, plan=plan), _:
-                self.current, self.queue = Move(name, plan, at), ()
+            case MoveStarted(id=name, plan=plan, rebounds=rebounds), _:
+                self.current, self.queue = Move(name, plan, at, rebounds=rebounds), ()
                 self.prospects = {n: p for n, p in self.prospects.items() if n not in plan.nodes}
             case MoveReadied(), Move() as move:
                 self.current = replace(move, readied_at=at)
@@ -124,7 +126,7 @@ class Moves(msgspec.Struct):
             case MoveEnded() as end, Move() as move:
                 past = [each for each in self.past if at - each.started_at < REMEMBERED_FOR]
                 self.past = (*past, replace(move, ended_at=at, end=end))[-MOST_REMEMBERED:]
-                self.current, self.stirred = None, True
+                self.current, self.has_changed = None, True
             case LogRewound(), _:
                 self.current, self.prospects, self.queue = None, {}, ()
 
@@ -132,8 +134,8 @@ class Moves(msgspec.Struct):
         self.queue = event.queue
         if event.scope is not None:
             self.scope, self.cursor = event.scope, event.cursor
-            self.sought_at, self.stirred = at, False
+            self.sought_at, self.has_changed = at, False
         for node in event.tried:
             known = self.prospects.pop(node, None)
             if plan := event.found.get(node):
-                self.prospects[node] = Prospect(plan, known.since if known else at, at)
+                self.prospects[node] = Prospect(plan, known.since if known else at)

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import ClassVar, Generic, TypeVar
 
 from events.base import Fact, Value
-from events.cluster import Budget, DaemonSet, Namespace, Node, Pod, Priorities, Surcharge
+from events.cluster import AddedRequests, Budget, DaemonSet, Namespace, Node, Pod, Priorities
 from events.groups import Group, Machine
 from events.shapes import Shape
 from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
@@ -72,11 +72,11 @@ class AttachLimitsChanged(Changes[AttachLimits], frozen=True, tag="attach_limits
     table = "attach_limits"
 
 
-class LimitRangesChanged(Changes[Surcharge], frozen=True, tag="limit_ranges_changed"):
+class LimitRangesChanged(Changes[AddedRequests], frozen=True, tag="limit_ranges_changed"):
     table = "limit_ranges"
 
 
-class RuntimeClassesChanged(Changes[Surcharge], frozen=True, tag="runtime_classes_changed"):
+class RuntimeClassesChanged(Changes[AddedRequests], frozen=True, tag="runtime_classes_changed"):
     table = "runtime_classes"
 
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from events.base import Fact, Value
 from events.groups import Group
@@ -14,6 +15,7 @@ CLUSTER = ""
 PAUSED = "paused"
 """After "tidemark.dev/", the annotation or tag that pauses a group, or on kube-system a cluster."""
 HANDS_OFF = "hands-off"
+GROW_ONLY = "grow-only"
 ANNOTATION = f"the annotation tidemark.dev/{PAUSED}"
 LONGEST_REASON = 253
 
@@ -26,6 +28,11 @@ class Pause(Value, frozen=True):
     hands_off: bool = False
     """Nothing grows or wakes either."""
     since: datetime | None = None
+    grow_only: bool = False
+    """On kube-system, while SQL is down: pauses that were ordered by command stop no growth.
+
+    The database may itself be waiting for a node, and `tidemark resume` needs the database.
+    """
 
 
 class PauseOrdered(Fact, frozen=True, tag="pause_ordered"):
@@ -84,10 +91,16 @@ class Orders(msgspec.Struct):
         return max(self.pauses_on(group), key=lambda pause: pause.hands_off, default=None)
 
     def pauses_on(self, group: Group | None = None) -> list[Pause]:
-        pauses = [self.pauses.get(CLUSTER), self.annotated, _OUTAGE if self.grow_only else None]
+        pauses = [self._ordered(CLUSTER), self.annotated, _OUTAGE if self.grow_only else None]
         if group:
-            pauses += [self.pauses.get(group.name), read_pause(group.tags.get(PAUSED))]
+            pauses += [self._ordered(group.name), read_pause(group.tags.get(PAUSED))]
         return [pause for pause in pauses if pause]
+
+    def _ordered(self, scope: str) -> Pause | None:
+        pause = self.pauses.get(scope)
+        if pause and self.grow_only and self.annotated and self.annotated.grow_only:
+            return replace(pause, hands_off=False)
+        return pause
 
     def is_hands_off(self, group: Group | None = None) -> bool:
         pause = self.pause_on(group)
@@ -118,7 +131,7 @@ class Orders(msgspec.Struct):
 
 
 def read_pause(annotation: str | None) -> Pause | None:
-    """Reads `true`, `hands-off` or `false`, each with an optional `: reason`.
+    """Reads `true`, `hands-off`, `grow-only` or `false`, each with an optional `: reason`.
 
     Any other text pauses too, and is its own reason: whoever wrote it did not mean "go on".
     """
@@ -127,5 +140,10 @@ def read_pause(annotation: str | None) -> Pause | None:
     word, _, why = annotation.partition(":")
     if (word := word.strip().lower()) == "false":
         return None
-    why = why if word in ("true", HANDS_OFF) else annotation
-    return Pause(ANNOTATION, why.strip()[:LONGEST_REASON], hands_off=word == HANDS_OFF)
+    why = why if word in ("true", HANDS_OFF, GROW_ONLY) else annotation
+    return Pause(
+        ANNOTATION,
+        why.strip()[:LONGEST_REASON],
+        hands_off=word == HANDS_OFF,
+        grow_only=word == GROW_ONLY,
+    )

@@ -23,9 +23,9 @@ class NothingFits(Reason, frozen=True, tag="nothing_fits"):
 
 
 class ClearlyCheaper(Reason, frozen=True, tag="clearly_cheaper"):
-    cost: float
-    """Of the new group's machines, for an hour."""
-    instead_of: float
+    hourly_cost: float
+    """Of the new group's machines."""
+    hourly_cost_otherwise: float
 
 
 class GroupCreationRequested(Fact, frozen=True, tag="group_creation_requested"):
@@ -99,7 +99,7 @@ class Step(StrEnum):
 UNDER_WAY = (Step.CREATING, Step.CREATED)
 
 
-class Career(Value, frozen=True):
+class Lifecycle(Value, frozen=True):
     """What has become of one group that Tidemark may create."""
 
     step: Step
@@ -116,24 +116,24 @@ class Career(Value, frozen=True):
 
 
 class Provisioning(msgspec.Struct):
-    careers: dict[str, Career] = {}
+    lifecycles: dict[str, Lifecycle] = {}
     """By group, in order of last change."""
 
-    def at(self, *steps: Step) -> dict[str, Career]:
-        return {name: each for name, each in self.careers.items() if each.step in steps}
+    def at(self, *steps: Step) -> dict[str, Lifecycle]:
+        return {name: each for name, each in self.lifecycles.items() if each.step in steps}
 
     def apply(self, event: Fact, at: datetime) -> None:
         if isinstance(event, LogRewound):
             for name in self.at(*UNDER_WAY, Step.DELETING):
                 self._move(name, Step.AT_REST, at)
-        elif isinstance(event, GroupAdopted) and event.group in self.careers:
+        elif isinstance(event, GroupAdopted) and event.group in self.lifecycles:
             self._move(event.group, Step.AT_REST, at, detail="", failed_to_create=False)
         elif isinstance(event, ProvisioningEvent):
             self._follow(event, at)
 
     def _follow(self, event: ProvisioningEvent, at: datetime) -> None:
         name = event.group
-        step = self.careers[name].step if name in self.careers else Step.AT_REST
+        step = self.lifecycles[name].step if name in self.lifecycles else Step.AT_REST
         # An answer can come after its question has been overtaken, and then changes nothing.
         match event:
             case GroupCreationRequested():
@@ -155,7 +155,7 @@ class Provisioning(msgspec.Struct):
                 self._move(name, Step.AT_REST, at, detail=event.detail)
 
     def _move(self, name: str, step: Step, at: datetime, **changes: object) -> None:
-        career = self.careers.pop(name, Career(step, at))
-        self.careers[name] = replace(career, step=step, since=at, **changes)
-        if len(self.careers) > MOST_REMEMBERED:
-            del self.careers[next(iter(self.at(Step.AT_REST, Step.DELETED) or self.careers))]
+        lifecycle = self.lifecycles.pop(name, Lifecycle(step, at))
+        self.lifecycles[name] = replace(lifecycle, step=step, since=at, **changes)
+        if len(self.lifecycles) > MOST_REMEMBERED:
+            del self.lifecycles[next(iter(self.at(Step.AT_REST, Step.DELETED) or self.lifecycles))]

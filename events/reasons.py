@@ -133,8 +133,8 @@ class Moved(Reason, frozen=True, tag="moved"):
     """Its pods go to other nodes, or to the new ones of a move."""
 
     move: str
-    saving: float
-    """By the whole move, an hour."""
+    hourly_saving: float
+    """By the whole move."""
     to: tuple[str, ...] = ()
     """The groups that the move bought from."""
     preferred: bool = False
@@ -197,6 +197,8 @@ class Need(StrEnum):
     ZONE_BALANCE = "zone_balance"
     ANNOTATED = "annotated"
     BACKED_OFF = "backed_off"
+    RESTING = "resting"
+    """Its group's last drains each left a pod without room."""
     STARTING = "starting"
     UNREADY = "unready"
     MOVING = "moving"

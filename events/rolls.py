@@ -6,7 +6,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from events.base import Fact, GroupFact, Reason, Value
+from events.base import GroupFact, Reason, Value
 from events.reasons import Failure, Obstacle
 
 
@@ -30,6 +30,8 @@ class Delay(StrEnum):
     BOOTING = "booting"
     ANNOTATED = "annotated"
     BAD_POLICY = "bad_policy"
+    NOT_SERVING = "not_serving"
+    UNMATCHED = "unmatched"
 
 
 class Delayed(Reason, frozen=True, tag="delayed"):
@@ -119,20 +121,6 @@ class AbortedRoll(Value, frozen=True):
 
     revision: str
     at: datetime
-
-
-class Policies(Value, frozen=True):
-    """The settings file, in the words of a group's tags."""
-
-    defaults: dict[str, str] = {}
-    groups: dict[str, dict[str, str]] = {}
-    """By pattern of group names. Later ones win."""
-    error: str = ""
-    """What is wrong with the file as it now stands. The rest is from its last good version."""
-
-
-class PoliciesChanged(Fact, frozen=True, tag="policies_changed"):
-    policies: Policies
 
 
 def fold_roll(roll: Roll | None, event: RollEvent, at: datetime) -> Roll | None:

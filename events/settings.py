@@ -157,7 +157,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ] = 0.5
     scale_down_gpu_utilization_threshold: Annotated[
         float,
-        Meta(ge=-1e6, le=1e6, description="The same for a node with GPUs, by its GPUs alone."),
+        Meta(
+            ge=-1e6,
+            le=1e6,
+            description="The requested share of its GPUs at or below which a GPU node may go.",
+        ),
     ] = 0.5
     ignore_daemonsets_utilization: Annotated[
         bool, Meta(description="Leave DaemonSet pods out of a node's utilisation.")
@@ -181,7 +185,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         bool, Meta(description="Keep nodes with kube-system pods that have no budget.")
     ] = True
     blocking_system_pod_distruption_timeout: Annotated[
-        timedelta, Meta(description="The age at which such a pod stops keeping its node.")
+        timedelta, Meta(description="The age at which a kube-system pod stops keeping its node.")
     ] = timedelta(hours=1)
     skip_nodes_with_local_storage: Annotated[
         bool, Meta(description="Keep nodes whose pods use hostPath or emptyDir on disk.")
@@ -215,7 +219,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         bool, Meta(description="Decide and record beside another autoscaler, and write nothing.")
     ] = False
     max_nodes_per_scaleup: Annotated[
-        int, Meta(ge=1, description="The most nodes that one decision buys, or 0 for no limit.")
+        int, Meta(ge=0, description="The most nodes that one decision buys, or 0 for no limit.")
     ] = 1000
     max_autoprovisioned_node_group_count: Annotated[
         int, Meta(ge=0, description="The most groups that Tidemark may have created.")

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import force_setattr, replace
 
 from events.base import GroupFact, Value
-from events.cluster import Budget, DaemonSet, Namespace, Node, Pod, Priorities, Surcharge
+from events.cluster import AddedRequests, Budget, DaemonSet, Namespace, Node, Pod, Priorities
 from events.entries import Entry
 from events.groups import Group, Machine, MachinePhase
 from events.indexes import Index, Journal
@@ -16,14 +16,16 @@ from events.intents import LogRewound
 from events.ledger import Intent, Removal, fold_intent
 from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
 from events.orders import Orders
+from events.policies import Policies, PoliciesChanged
 from events.provisioning import Provisioning
-from events.rolls import Policies, PoliciesChanged
+from events.rolls import AbortedRoll, RollPhase, RollStarted
 from events.settings import Settings, SettingsChanged
 from events.shapes import Shape, Taint
 from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
+from events.strandings import Strandings
 from events.verdicts import Verdicts
 from events.view import View
-from events.workload_lives import Lives
+from events.workload_lives import WorkloadLives
 from events.workloads import Readings, Workload
 
 
@@ -36,11 +38,15 @@ class NodeLife(Value, frozen=True):
     relapsed_at: datetime | None = None
     """When it last gained a taint or lost a resource."""
 
+    def has_broken_down(self, node: Node) -> bool:
+        """Such a node is unready however young it is, and no longer counts as starting."""
+        return self.was_ready and not node.ready
+
 
 class GroupLife(Value, frozen=True):
     declared_at: datetime | None
     """When its template last changed, if it has since first sight."""
-    stirred_at: datetime
+    changed_at: datetime
     """When a machine of it last came or went, or it last ceased to be stalled."""
     resumed_at: datetime | None = None
     """When it last ceased to be stalled."""
@@ -66,8 +72,8 @@ class State(msgspec.Struct, dict=True):
     volumes: dict[str, Volume] = {}
     storage_classes: dict[str, StorageClass] = {}
     attach_limits: dict[str, AttachLimits] = {}
-    limit_ranges: dict[str, Surcharge] = {}
-    runtime_classes: dict[str, Surcharge] = {}
+    limit_ranges: dict[str, AddedRequests] = {}
+    runtime_classes: dict[str, AddedRequests] = {}
     priorities: dict[str, Priorities] = {}
     groups: dict[str, Group] = {}
     machines: dict[str, Machine] = {}
@@ -78,11 +84,13 @@ class State(msgspec.Struct, dict=True):
     node_lost_at: dict[str, datetime] = {}
     """By machine: when its node was last deleted."""
     intents: dict[str, Intent] = {}
+    rolls_stopped_before_rewind: dict[str, AbortedRoll] = {}
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
+    strandings: Strandings = msgspec.field(default_factory=Strandings)
     orders: Orders = msgspec.field(default_factory=Orders)
     workloads: dict[str, Workload] = {}
     readings: dict[str, Readings] = {}
-    workload_lives: Lives = msgspec.field(default_factory=Lives)
+    workload_lives: WorkloadLives = msgspec.field(default_factory=WorkloadLives)
     provisioning: Provisioning = msgspec.field(default_factory=Provisioning)
 
     def __post_init__(self) -> None:
@@ -100,9 +108,15 @@ class State(msgspec.Struct, dict=True):
     def shape_of(self, pod: Pod) -> Shape:
         return self.shapes[pod.shape].shape
 
+    def born_at(self, node: Node) -> datetime:
+        """By the log's clock if it can be, or a skew could make each new node too old at once."""
+        life = self.node_lives[node.name]
+        return node.created if life.birth_taints is None else max(node.created, life.seen_at)
+
     def node_of(self, machine: Machine) -> Node | None:
         if machine.node or not machine.provider_id:
-            return self.nodes.get(machine.node)
+            node = self.nodes.get(machine.node)
+            return None if node and _are_strangers(machine, node) else node
         # Providers spell one id in several ways, but short forms can collide.
         alike = list(self._nodes_by_id[short_id(machine.provider_id)].values())
         exact = [node for node in alike if node.provider_id == machine.provider_id] or alike
@@ -110,6 +124,19 @@ class State(msgspec.Struct, dict=True):
 
     def removals(self) -> list[Removal]:
         return [removal for intent in self.intents.values() for removal in intent.removals.values()]
+
+    def aborted_roll(self, group: str) -> AbortedRoll | None:
+        return self.intents[group].aborted_roll or self.rolls_stopped_before_rewind.get(group)
+
+    def stopped_rolls(self) -> dict[str, AbortedRoll]:
+        """Those that an operator paused or aborted, which a rewind must not set going."""
+        stopped = dict(self.rolls_stopped_before_rewind)
+        for group, intent in self.intents.items():
+            if (roll := intent.roll) and roll.phase is RollPhase.PAUSED:
+                stopped[group] = AbortedRoll(roll.revision, self.at or roll.started_at)
+            elif intent.aborted_roll and not roll:
+                stopped[group] = intent.aborted_roll
+        return stopped
 
     def apply(self, entry: Entry) -> None:
         event, at = entry.event, entry.at
@@ -127,10 +154,13 @@ class State(msgspec.Struct, dict=True):
             case PoliciesChanged(policies=policies):
                 self.policies = policies
             case LogRewound():
+                self.rolls_stopped_before_rewind = dict(event.stopped_rolls)
                 self.intents, self.rewound_at = {}, at
                 self.view = View(self.view.sources)
                 self.journal.tables["intents"] = self.position
             case GroupFact():
+                if isinstance(event, RollStarted):
+                    self.rolls_stopped_before_rewind.pop(event.group, None)
                 if intent := fold_intent(self.intents.get(event.group), event, at):
                     self.intents[event.group] = intent
                 else:
@@ -138,6 +168,7 @@ class State(msgspec.Struct, dict=True):
                 self.journal.tables["intents"] = self.position
         for part in (self.verdicts, self.orders, self.provisioning):
             part.apply(event, at)
+        self.strandings.apply(event, self.pods, self.shapes, self.settings, at)
         self.workload_lives.apply(event, self.workloads, at)
         if not isinstance(event, ViewConfirmed):
             self.journal.latest = self.position
@@ -172,7 +203,7 @@ class State(msgspec.Struct, dict=True):
 
     def _record_node(self, old: Node | None, new: Node | None, at: datetime) -> None:
         if old and not new:
-            self._bereave(old, at)
+            self._note_node_lost(old, at)
         if old:
             self._nodes_by_id.remove(short_id(old.provider_id), old.name)
             self.journal.touch_node(old.name, self.position)
@@ -190,7 +221,7 @@ class State(msgspec.Struct, dict=True):
         elif old and _has_relapsed(old, new):
             self.node_lives[new.name] = replace(life, relapsed_at=at)
 
-    def _bereave(self, node: Node, at: datetime) -> None:
+    def _note_node_lost(self, node: Node, at: datetime) -> None:
         instance = short_id(node.provider_id)
         for machine in self.machines.values():
             if machine.node == node.name or (
@@ -204,14 +235,14 @@ class State(msgspec.Struct, dict=True):
             self.machines_in.remove(old.group, old.name)
             del self.machine_seen_at[old.name]
             self.node_lost_at.pop(old.name, None)
-            self._stir(old.group, at)
+            self._note_change(old.group, at)
         elif old and new and new.phase is MachinePhase.GOING and old.phase is not new.phase:
-            self._stir(old.group, at)
+            self._note_change(old.group, at)
         if new:
             self.machines_in.add(new.group, new.name, new)
             if new.name not in self.machine_seen_at:
                 self.machine_seen_at[new.name] = at
-                self._stir(new.group, at)
+                self._note_change(new.group, at)
 
     def _record_group(self, old: Group | None, new: Group | None, at: datetime) -> None:
         if old and new:
@@ -219,7 +250,7 @@ class State(msgspec.Struct, dict=True):
                 self.group_lives[new.name] = replace(self.group_lives[new.name], declared_at=at)
             if old.stalled and not new.stalled:
                 self.group_lives[new.name] = replace(self.group_lives[new.name], resumed_at=at)
-                self._stir(new.name, at)
+                self._note_change(new.name, at)
         elif new:
             self.group_lives[new.name] = GroupLife(None, at)
         elif old:
@@ -232,9 +263,9 @@ class State(msgspec.Struct, dict=True):
         if (either := new or old) and (workload := self.workloads.get(either.name)):
             self.workload_lives.read(workload, new, at)
 
-    def _stir(self, group: str, at: datetime) -> None:
+    def _note_change(self, group: str, at: datetime) -> None:
         if life := self.group_lives.get(group):
-            self.group_lives[group] = replace(life, stirred_at=at)
+            self.group_lives[group] = replace(life, changed_at=at)
 
 
 _RECORDERS: dict[str, Any] = {
@@ -245,6 +276,12 @@ _RECORDERS: dict[str, Any] = {
     "workloads": State._record_workload,
     "readings": State._record_readings,
 }
+
+
+def _are_strangers(machine: Machine, node: Node) -> bool:
+    """A dead machine goes on naming its node, and a later one can register under that name."""
+    ours, theirs = machine.provider_id, node.provider_id
+    return ours != theirs and bool(ours and theirs) and short_id(ours) != short_id(theirs)
 
 
 def _has_relapsed(old: Node, new: Node) -> bool:

@@ -39,7 +39,7 @@ class NodesJudged(Fact, frozen=True, tag="nodes_judged"):
     kept: tuple[Kept, ...] = ()
 
 
-class Stranded(Value, frozen=True):
+class Unplaceable(Value, frozen=True):
     """Why pending pods get no node."""
 
     subject: str
@@ -52,7 +52,7 @@ class Stranded(Value, frozen=True):
 
 
 class PodsJudged(Fact, frozen=True, tag="pods_judged"):
-    stranded: tuple[Stranded, ...] = ()
+    unplaceable: tuple[Unplaceable, ...] = ()
     relieved: tuple[str, ...] = ()
 
 
@@ -131,11 +131,11 @@ class Verdicts(msgspec.Struct):
     unneeded_since: dict[str, datetime] = {}
     kept: dict[str, Keeper] = {}
     judged_at: datetime | None = None
-    stirred: bool = False
+    has_changed: bool = False
     """Whether the cluster or an intent has changed since nodes were last judged."""
     pended_at: datetime | None = None
     """When the scheduler last gave up on a pod."""
-    stranded: dict[str, Stranded] = {}
+    unplaceable: dict[str, Unplaceable] = {}
     groups: dict[str, GroupRecord] = {}
     machines: dict[str, MachineRecord] = {}
     failed: dict[str, datetime] = {}
@@ -151,16 +151,16 @@ class Verdicts(msgspec.Struct):
         self.moves.apply(event, at)
         match event:
             case observations.Changes():
-                self.stirred = True
+                self.has_changed = True
                 self._observe(event, at)
             case GroupFact():
-                self.stirred = True
+                self.has_changed = True
                 self._follow_intent(event, at)
             case NodesJudged():
                 self._judge_nodes(event, at)
             case PodsJudged():
-                self.stranded.update((each.subject, each) for each in event.stranded)
-                _forget(event.relieved, self.stranded)
+                self.unplaceable.update((each.subject, each) for each in event.unplaceable)
+                _forget(event.relieved, self.unplaceable)
             case LikenessLearned():
                 self._note(event.group, likeness=event.likeness)
             case GroupPriced():
@@ -193,7 +193,7 @@ class Verdicts(msgspec.Struct):
             self._note(event.group, promise=replace(promise, pods=pods))
 
     def _judge_nodes(self, event: NodesJudged, at: datetime) -> None:
-        self.judged_at, self.stirred = at, False
+        self.judged_at, self.has_changed = at, False
         self.unneeded_since.update(dict.fromkeys(event.unneeded, at))
         _forget(event.unneeded, self.kept)
         for kept in event.kept:

@@ -14,9 +14,9 @@ from events.intents import LogRewound
 from events.orders import OutageEnded
 from events.workloads import Phase, Readings, SleepRequested, WakeRequested, Workload
 
-RESETS_OF_A_FIGHT = 3
+RESETS_TO_CONTEST = 3
 RESET_MEMORY = timedelta(hours=3)
-TRUCE = timedelta(hours=1)
+CONTESTED_FOR = timedelta(hours=1)
 
 
 class Resets(Value, frozen=True):
@@ -27,10 +27,10 @@ class Resets(Value, frozen=True):
     at: datetime
 
 
-class Life(Value, frozen=True):
+class WorkloadLife(Value, frozen=True):
     since: datetime
     """When it entered its phase, or was first seen."""
-    stirred_at: datetime
+    changed_at: datetime
     """No idleness counts from before this: first sight, a wake, or a sleep that was given up."""
     idle_since: datetime | None = None
     lost_since: datetime | None = None
@@ -54,22 +54,22 @@ class Life(Value, frozen=True):
     @property
     def contested_until(self) -> datetime | None:
         resets = self.resets
-        return resets.at + TRUCE if resets and resets.count >= RESETS_OF_A_FIGHT else None
+        return resets.at + CONTESTED_FOR if resets and resets.count >= RESETS_TO_CONTEST else None
 
 
-class Lives(msgspec.Struct):
-    of: dict[str, Life] = {}
+class WorkloadLives(msgspec.Struct):
+    of: dict[str, WorkloadLife] = {}
     """One outlasts its workload until the end of its sleep is recorded."""
 
     def see(
         self, old: Workload | None, new: Workload | None, readings: Readings | None, at: datetime
     ) -> None:
         if new:
-            life = self.of.get(new.name) or Life(at, at)
-            life = _moved(life, old, new, at) if old else replace(life, since=at, stirred_at=at)
+            life = self.of.get(new.name) or WorkloadLife(at, at)
+            life = _changed(life, old, new, at) if old else replace(life, since=at, changed_at=at)
             self.of[new.name] = _read(life, new, readings, at)
         elif old and (life := self.of[old.name]).sleep:
-            self.of[old.name] = Life(at, at, wake=life.wake, sleep=life.sleep)
+            self.of[old.name] = WorkloadLife(at, at, wake=life.wake, sleep=life.sleep)
         elif old:
             del self.of[old.name]
 
@@ -79,7 +79,7 @@ class Lives(msgspec.Struct):
     def apply(self, event: Fact, workloads: dict[str, Workload], at: datetime) -> None:
         if isinstance(event, LogRewound | OutageEnded):
             # Whatever woke meanwhile is not in this log.
-            self.of = {k: replace(v, request=None, stirred_at=at) for k, v in self.of.items()}
+            self.of = {k: replace(v, request=None, changed_at=at) for k, v in self.of.items()}
         elif isinstance(event, told.WorkloadFact) and (life := self.of.get(event.workload)):
             if workload := workloads.get(event.workload):
                 self.of[event.workload] = _follow(life, workload, event, at)
@@ -87,9 +87,9 @@ class Lives(msgspec.Struct):
                 del self.of[event.workload]
 
 
-def _moved(life: Life, old: Workload, new: Workload, at: datetime) -> Life:
+def _changed(life: WorkloadLife, old: Workload, new: Workload, at: datetime) -> WorkloadLife:
     if old.rules != new.rules:
-        life = _ruled(life, old, new, at)
+        life = _rules_changed(life, old, new, at)
     if old.phase is new.phase:
         return life
     life = replace(life, since=at, request=None, settled_at=None, refused="")
@@ -100,20 +100,22 @@ def _moved(life: Life, old: Workload, new: Workload, at: datetime) -> Life:
         return life  # It sent a count that it had worked out before the sleep.
     if is_undone and not new.marked:
         life = _reset(life, new, new.writer, at)
-    return replace(life, stirred_at=at)
+    return replace(life, changed_at=at)
 
 
-def _ruled(life: Life, old: Workload, new: Workload, at: datetime) -> Life:
+def _rules_changed(life: WorkloadLife, old: Workload, new: Workload, at: datetime) -> WorkloadLife:
     if new.is_paused and isinstance(life.request, WakeRequested):
         life = replace(life, request=None, wake=None, expects_pods=False, refused="")
     elif isinstance(life.request, SleepRequested):
         life = replace(life, request=None)
     life = replace(life, settled_at=None)
     same_signal = old.rules and new.rules and old.rules.metrics == new.rules.metrics
-    return life if same_signal else replace(life, stirred_at=at)
+    return life if same_signal else replace(life, changed_at=at)
 
 
-def _read(life: Life, workload: Workload, readings: Readings | None, at: datetime) -> Life:
+def _read(
+    life: WorkloadLife, workload: Workload, readings: Readings | None, at: datetime
+) -> WorkloadLife:
     metrics = workload.rules.metrics if workload.rules else ()
     values, losses = (readings.values, readings.losses) if readings else ({}, {})
     known = [each for each in metrics if each.label in values]
@@ -131,7 +133,9 @@ def _read(life: Life, workload: Workload, readings: Readings | None, at: datetim
     )
 
 
-def _follow(life: Life, workload: Workload, event: told.WorkloadFact, at: datetime) -> Life:
+def _follow(
+    life: WorkloadLife, workload: Workload, event: told.WorkloadFact, at: datetime
+) -> WorkloadLife:
     match event:
         case SleepRequested() if workload.phase is Phase.AWAKE and life.idle_since:
             return replace(life, request=event, requested_at=at, pod_price=event.pod_price)
@@ -140,7 +144,7 @@ def _follow(life: Life, workload: Workload, event: told.WorkloadFact, at: dateti
         case told.WorkloadScaled() if _is_open(life, event.replicas):
             return replace(life, request=None, settled_at=at, refused="")
         case told.ScaleAbandoned(replicas=0) if _is_open(life, 0):
-            return replace(life, request=None, stirred_at=at)
+            return replace(life, request=None, changed_at=at)
         case told.ScaleAbandoned() if _is_open(life, event.replicas):
             return replace(life, request=None, settled_at=at, wake=None, expects_pods=False)
         case told.ScaleRefused() if _is_open(life, event.replicas):
@@ -157,15 +161,17 @@ def _follow(life: Life, workload: Workload, event: told.WorkloadFact, at: dateti
     return life
 
 
-def _is_open(life: Life, replicas: int) -> bool:
+def _is_open(life: WorkloadLife, replicas: int) -> bool:
     """The watcher can be quicker than the actuator's own report."""
     return isinstance(life.request, WakeRequested if replicas else SleepRequested)
 
 
-def _reset(life: Life, workload: Workload, by: str, at: datetime) -> Life:
+def _reset(life: WorkloadLife, workload: Workload, by: str, at: datetime) -> WorkloadLife:
     if by in (told.TIDEMARK, told.HPA_CONTROLLER):
         return life
     memory = RESET_MEMORY + (workload.rules.idle_time if workload.rules else timedelta(0))
     last = life.resets
+    if last and life.requested_at and last.at > life.requested_at:
+        return life  # The watcher and the actuator have both told of this one.
     count = last.count + 1 if last and last.by == by and at - last.at < memory else 1
-    return replace(life, resets=Resets(by, count, at), stirred_at=at)
+    return replace(life, resets=Resets(by, count, at), changed_at=at)

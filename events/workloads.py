@@ -59,6 +59,7 @@ class Unfit(StrEnum):
     NO_SCALE = "no_scale"
     NO_SELECTOR = "no_selector"
     FORBIDDEN = "forbidden"
+    DELETES_VOLUMES = "deletes_volumes"
 
 
 class Refusal(Value, frozen=True):
@@ -129,18 +130,22 @@ class Workload(Value, frozen=True):
         return self.rules is not None and self.rules.paused
 
     @property
+    def shown_phase(self) -> str:
+        return "paused" if self.is_paused and self.phase is Phase.ASLEEP else self.phase.value
+
+    @property
     def is_sleeping(self) -> bool:
         return self.phase in (Phase.ASLEEP, Phase.IDLED)
 
 
-class Outage(StrEnum):
+class LossKind(StrEnum):
     FAILED = "failed"
     EMPTY = "empty"
     STALE = "stale"
 
 
 class Loss(Value, frozen=True):
-    why: Outage
+    why: LossKind
     detail: str = ""
 
 

@@ -6,6 +6,7 @@ cannot rebuild, and an end mark. The header promises what follows, so a cut file
 
 import codecs
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -33,6 +34,7 @@ MOST_BYTES = 64 * 1024 * MIB
 """Before compression."""
 
 _GZIP = b"\x1f\x8b"
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _AGAIN = "Copy or export it again."
 
 Position = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
@@ -102,7 +104,7 @@ def is_archive(path: Path) -> bool:
     """Whether the file looks like an export, packed or not, rather than a database."""
     try:
         with path.open("rb") as file:
-            return file.read(4).removeprefix(codecs.BOM_UTF8).startswith((_GZIP, b"{"))
+            return file.read(4).removeprefix(codecs.BOM_UTF8).startswith((_GZIP, b"{", *_UTF_16))
     except (OSError, ValueError):
         return False
 
@@ -117,10 +119,20 @@ def is_export(path: Path) -> bool:
     return False
 
 
+class _Transcoded:
+    """An unpacked export as Windows PowerShell writes it, read as UTF-8."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._text = io.TextIOWrapper(file, "utf-16")
+
+    def readline(self, longest: int) -> bytes:
+        return self._text.readline(longest).encode()
+
+
 class Reader:
     """Read `entries`, then `rows`. Nothing is known to be whole until both have ended."""
 
-    def __init__(self, name: str, file: IO[bytes] | gzip.GzipFile) -> None:
+    def __init__(self, name: str, file: IO[bytes] | gzip.GzipFile | _Transcoded) -> None:
         self._name, self._file = name, file
         self._lines = self._bytes = 0
         self.header = self._header()
@@ -203,7 +215,7 @@ class Reader:
             line = self._file.readline(longest + 1)
         except EOFError:
             raise self._cut() from None
-        except (OSError, zlib.error) as error:
+        except (OSError, UnicodeError, zlib.error) as error:
             raise self.garbled(error) from None
         self._bytes += len(line)
         return line
@@ -223,5 +235,7 @@ def read(path: Path) -> Iterator[Reader]:
     except OSError as error:
         raise BadArchive(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     with file:
-        is_packed = file.peek(2).startswith(_GZIP)
-        yield Reader(str(path), gzip.GzipFile(fileobj=file) if is_packed else file)
+        if (beginning := file.peek(2)).startswith(_GZIP):
+            yield Reader(str(path), gzip.GzipFile(fileobj=file))
+        else:
+            yield Reader(str(path), _Transcoded(file) if beginning.startswith(_UTF_16) else file)

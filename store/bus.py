@@ -17,7 +17,7 @@ class Bus(Protocol):
 
 
 @runtime_checkable
-class Switchboard(Protocol):
+class RequestBus(Protocol):
     """A bus that other programs can reach."""
 
     async def serve(self, cluster: str, name: str, respond: Responder) -> None: ...

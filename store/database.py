@@ -6,7 +6,6 @@ can run the same functions with no thread and no socket.
 
 import asyncio
 import sqlite3
-import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from datetime import UTC, datetime
@@ -14,25 +13,14 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
-from store import archive, schema
+from store import archive, postgres, schema, sqlite
 from store.errors import DatabaseDown, Misconfigured
 from store.urls import DatabaseUrl, parse_database_url
 
 T = TypeVar("T")
 Work = Callable[[sa.Connection], T]
 
-CONNECT_TIMEOUT_S = 5
-STATEMENT_TIMEOUT_S = 30
-BUSY_TIMEOUT_S = 20
-
-# LOCAL, so that they survive a pooler. The first ends the transaction of a frozen process,
-# which would otherwise keep the head row locked.
-_GUARDS = sa.text(
-    "SELECT set_config('idle_in_transaction_session_timeout', '3s', true),"
-    " set_config('lock_timeout', '6s', true)"
-)
 _CLOCK = sa.select(sa.func.clock_timestamp())
 
 
@@ -53,7 +41,7 @@ class SqlDatabase:
         self.url = url
         self.is_up = False
         """Whether the last transaction got an answer."""
-        self._engine = _sqlite_engine(url) if url.is_sqlite else _postgres_engine(url)
+        self._engine = sqlite.make_engine(url) if url.is_sqlite else postgres.make_engine(url)
         # SQLite makes a second writer sleep and poll. Within a process, a queue is quicker.
         self._turn = asyncio.Lock() if url.is_sqlite else nullcontext()
         self._running: set[asyncio.Future[Any]] = set()
@@ -73,7 +61,7 @@ class SqlDatabase:
 
     async def close(self) -> None:
         if self._running:
-            await asyncio.wait(self._running, timeout=CONNECT_TIMEOUT_S)
+            await asyncio.wait(self._running, timeout=postgres.CONNECT_TIMEOUT_S)
         if isinstance(self._engine, sa.Engine):
             self._engine.dispose()
         else:
@@ -105,84 +93,16 @@ class SqlDatabase:
 
     async def _transact(self, work: Work[T], writing: bool) -> T:
         if isinstance(self._engine, sa.Engine):
-            return await asyncio.to_thread(_on_sqlite, self._engine, work, writing)
+            return await asyncio.to_thread(sqlite.transact, self._engine, work, writing)
         async with self._engine.begin() as connection:
             if writing:
-                await connection.execute(_GUARDS)
+                await connection.execute(postgres.GUARDS)
             return await connection.run_sync(work)
 
 
 def _is_from_the_driver(error: Exception) -> bool:
     known = (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error, OSError)
     return isinstance(error, known) or type(error).__module__.startswith("asyncpg")
-
-
-def _on_sqlite(engine: sa.Engine, work: Work[T], writing: bool) -> T:
-    """One trip to a thread, where aiosqlite makes several for each statement."""
-    with engine.begin() as connection:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
-        return work(connection)
-
-
-def _sqlite_engine(url: DatabaseUrl) -> sa.Engine:
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=url.target),
-        connect_args={"timeout": BUSY_TIMEOUT_S, "isolation_level": None},
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def make_durable(connection: Any, _: object) -> None:
-        connection.cursor().execute("PRAGMA synchronous = FULL")
-
-    return engine
-
-
-def _postgres_engine(url: DatabaseUrl) -> AsyncEngine:
-    import asyncpg
-
-    async def connect() -> Any:
-        # asyncpg reads libpq's URLs itself, sslmode included; SQLAlchemy's dialect does not.
-        try:
-            return await asyncpg.connect(
-                url.target, timeout=CONNECT_TIMEOUT_S, command_timeout=STATEMENT_TIMEOUT_S
-            )
-        except ssl.SSLCertVerificationError:
-            raise  # It is a ValueError too, but the fault may be the server's, and may pass.
-        except (FileNotFoundError, PermissionError) as error:
-            hint = "Check the files that sslrootcert, sslcert and sslkey name, and the host"
-            raise OSError(f"{error.strerror}. {hint}") from None
-        except ValueError as error:
-            if "root certificate" in str(error):
-                raise Misconfigured(
-                    f"The certificate of the database {url} cannot be verified without its "
-                    "authority's. Name that file with sslrootcert in the URL, or PGSSLROOTCERT."
-                ) from None
-            raise Misconfigured(
-                f"The database URL {url} has a bad host, port or parameter. "
-                "Write it as postgresql://user:password@host:5432/name, percent-encoded."
-            ) from None
-
-    return create_async_engine(
-        "postgresql+asyncpg://",
-        async_creator=connect,
-        pool_size=2,
-        max_overflow=4,
-        json_serializer=str,
-        json_deserializer=str,
-    )
-
-
-def _use_wal(path: str) -> None:
-    """So that the CLI can read and append beside a running Tidemark. The file remembers it."""
-    connection = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S)
-    try:
-        connection.execute("PRAGMA journal_mode = WAL")
-    except sqlite3.OperationalError as error:
-        # Of two that switch at once, SQLite refuses one without waiting. The other switches.
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-    finally:
-        connection.close()
 
 
 @asynccontextmanager
@@ -208,7 +128,7 @@ async def open_database(
                 raise Misconfigured(f"{url} is not a Tidemark database. Check --database.")
             await database.write(schema.upgrade)
         if url.is_sqlite and create:
-            _use_wal(url.target)
+            sqlite.use_wal(url.target)
         yield database
     finally:
         await database.close()

@@ -1,5 +1,6 @@
 """A cluster's head row. Locking it puts the cluster's appends and lease changes in one order."""
 
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -12,6 +13,12 @@ _LOCK = _READ.with_for_update()
 _UPDATE = sa.update(heads).where(of_cluster(heads))
 _SUCCESSOR = sa.select(events.c.previous).where(
     of_cluster(events), events.c.position == sa.bindparam("position")
+)
+_NEXT_KEPT = (
+    sa.select(events.c.position, events.c.previous, events.c.at)
+    .where(of_cluster(events), events.c.position > sa.bindparam("position"))
+    .order_by(events.c.position)
+    .limit(1)
 )
 
 
@@ -59,11 +66,16 @@ def leads_to(connection: sa.Connection, cluster: str, mark: Mark, head: Mark) ->
     return _token_at(connection, cluster, mark.position) == mark.token
 
 
-def passed(connection: sa.Connection, cluster: str, mark: Mark) -> bool:
+def passed(connection: sa.Connection, cluster: str, mark: Mark, at: datetime | None) -> bool:
+    # The head comes first: an append may land between the two reads.
     head = read(connection, cluster)
     if mark.position >= head.position:
         return mark == head
-    return _token_at(connection, cluster, mark.position) in (mark.token, None)
+    after = connection.execute(_NEXT_KEPT, {"of": cluster, "position": mark.position}).first()
+    if after and after.position == mark.position + 1:
+        return bool(after.previous == mark.token)
+    # The place has been pruned. Another history shows by entries that come later, yet are older.
+    return after is None or at is None or after.at >= at
 
 
 def _token_at(connection: sa.Connection, cluster: str, position: int) -> str | None:

@@ -85,10 +85,10 @@ class Log:
 
         return await self.database.read(read)
 
-    async def holds(self, mark: Mark) -> bool:
-        """Whether the log passed through this place. One that has been pruned is believed."""
+    async def holds(self, mark: Mark, at: datetime | None) -> bool:
+        """Whether the log passed through this place, which was logged `at` that time."""
         return await self.database.read(
-            lambda connection: heads.passed(connection, self.cluster, mark)
+            lambda connection: heads.passed(connection, self.cluster, mark, at)
         )
 
     async def probe(self) -> None:

@@ -10,6 +10,7 @@ import structlog
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
+from nats.errors import MaxPayloadError
 
 from events.base import kind_of
 from events.entries import Entry, UnreadableEvent, decode_entry, encode
@@ -17,7 +18,9 @@ from store.bus import Responder
 from store.nats_access import NatsAccess
 
 FIRST_CONNECT_WAIT_S = 2
-SEND_TIMEOUT_S = 0.25
+CLOSE_TIMEOUT_S = 0.25
+MOST_UNSENT_BYTES = 16 * 2**20
+"""Beyond this the server has stopped reading, and entries are left for followers to find in SQL."""
 
 Handler = Callable[[Msg], Awaitable[None]]
 
@@ -52,18 +55,20 @@ class NatsBus:
         self._subscriptions: list[tuple[str, str, Handler]] = []
         self._ready = False
         self._warned = False
+        self._warned_of_size = False
 
     @property
     def is_connected(self) -> bool:
         return self._client.is_connected
 
     async def publish(self, cluster: str, entry: Entry) -> None:
-        if self._client.is_connected:
-            with suppress(NatsError, OSError):
-                async with asyncio.timeout(SEND_TIMEOUT_S):
-                    await self._client.publish(
-                        subject(cluster, kind_of(entry.event)), encode(entry)
-                    )
+        if not self._client.is_connected or self._client.pending_data_size > MOST_UNSENT_BYTES:
+            return
+        with suppress(NatsError, OSError):
+            try:
+                await self._client.publish(subject(cluster, kind_of(entry.event)), encode(entry))
+            except MaxPayloadError:
+                self._warn_of_size()
 
     async def subscribe(self, cluster: str, on_entry: Callable[[Entry], None]) -> None:
         async def deliver(message: Msg) -> None:
@@ -95,7 +100,7 @@ class NatsBus:
             finally:
                 self._ready = False
                 with suppress(NatsError, OSError):
-                    await asyncio.wait_for(self._client.close(), SEND_TIMEOUT_S)
+                    await asyncio.wait_for(self._client.close(), CLOSE_TIMEOUT_S)
             await asyncio.sleep(1)
 
     async def _connect(self, closed: asyncio.Event) -> None:
@@ -111,6 +116,8 @@ class NatsBus:
             reconnect_time_wait=1,
             ping_interval=5,
             max_outstanding_pings=2,
+            # With a limit, a publish waits for the server, and swallows its caller's cancellation.
+            pending_size=0,
             error_cb=self._on_error,
             reconnected_cb=self._on_connected,
             closed_cb=on_closed,
@@ -125,7 +132,16 @@ class NatsBus:
         if self._ready:
             with suppress(NatsError, OSError):
                 await self._client.subscribe(name, queue, handler)
-                await self._client.flush(timeout=1)
+                for _ in range(2):  # The client's first PING overtakes the SUB that it has queued.
+                    await self._client.flush(timeout=1)
+
+    def _warn_of_size(self) -> None:
+        if not self._warned_of_size:
+            logger.warning(
+                "an entry is too large for NATS, so it travels only by SQL. Raise max_payload.",
+                max_payload=self._client.max_payload,
+            )
+        self._warned_of_size = True
 
     async def _on_connected(self) -> None:
         if self._warned:

@@ -15,10 +15,11 @@ from events.observations import MachinesChanged, NodesChanged, PodsChanged
 from events.outcomes import MachineDeleted
 from events.state import State
 from events.verdicts import GroupPriced, NodesJudged
+from events.wording import UNNAMED_WRITER
 from events.workloads import WorkloadSlept, WorkloadWoke
 from store.errors import Conflict
-from store.history import machines, nodes, seeds, sleeps, spans, waits
-from store.history.causes import UNNAMED, Cause, cause_of, storable
+from store.history import from_state, machines, nodes, sleeps, spans, waits
+from store.history.causes import Cause, cause_of, storable
 from store.tables import history, intents, of_cluster
 
 _OF_GROUP = sa.and_(of_cluster(intents), intents.c.group_name == sa.bindparam("of_group"))
@@ -67,10 +68,10 @@ def project(
 
 def begin_from(connection: sa.Connection, cluster: str, state: State) -> None:
     """For a log that starts in mid-history: whatever stands in the state counts from its time."""
-    project(connection, cluster, seeds.entries_of(state))
+    project(connection, cluster, from_state.entries_of(state))
     for group, intent in state.intents.items():
         _store(connection, cluster, group, None, intent, state.at)
-        spans.Spans(connection, cluster, group, seeds.entry_of(state)).follow(None, intent)
+        spans.Spans(connection, cluster, group, from_state.entry_of(state)).follow(None, intent)
 
 
 def _change_intent(
@@ -124,7 +125,7 @@ def _history_row(
         **_sizes(after),
         "desired_before": before and before.desired,
         "count_before": before and before.count,
-        "who": cause and (who or UNNAMED),
+        "who": cause and (who or UNNAMED_WRITER),
         "reason": reason,
         "why": why,
     }
@@ -135,7 +136,7 @@ def _sizes(intent: Intent | None) -> dict[str, int | None]:
 
 
 def _parts(intent: Intent) -> dict[str, object]:
-    claims = (f"{claim.owner or UNNAMED}: {claim.size}" for claim in intent.claims.values())
+    claims = (f"{claim.owner or UNNAMED_WRITER}: {claim.size}" for claim in intent.claims.values())
     return {
         "claims": storable(", ".join(claims)),
         "holds": storable(", ".join(intent.holds)),

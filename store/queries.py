@@ -9,8 +9,8 @@ from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
-from store.database import CONNECT_TIMEOUT_S
 from store.errors import DatabaseDown, Misconfigured
+from store.postgres import CONNECT_TIMEOUT_S, UNNAMED, Connector
 from store.urls import DatabaseUrl
 
 PAGE = 2000
@@ -83,15 +83,15 @@ async def _ask_postgres(
 
     query, values = _numbered(query, parameters)
     try:
-        db = await asyncpg.connect(url.target, timeout=CONNECT_TIMEOUT_S)
-    except (OSError, asyncpg.PostgresError) as error:
+        db = await Connector(url).connect()
+    except (OSError, asyncpg.PostgresError, asyncpg.InternalClientError) as error:
         raise DatabaseDown(f"the database {url} cannot be used: {error}") from None
     try:
         # Never committed. A prepared statement is a single one, so it cannot commit either.
         await db.transaction(readonly=True).start()
         limit_ms = min(max(1, timeout // timedelta(milliseconds=1)), 2**31 - 1)
         await db.execute(f"SET LOCAL statement_timeout = {limit_ms}; SET LOCAL timezone = 'UTC'")
-        statement = await db.prepare(query)
+        statement = await db.prepare(query, name=UNNAMED)
         columns = [each.name for each in statement.get_attributes()]
         cursor = await statement.cursor(*values)
         while True:

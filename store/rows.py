@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from events.base import kind_of
-from events.entries import Basis, Entry, decode_event, encode
+from events.entries import Basis, Entry, decode_event, encode_checked
 from store.tables import events, of_cluster
 
 _AFTER = sa.and_(of_cluster(events), events.c.position > sa.bindparam("after"))
@@ -59,7 +59,7 @@ def _row(cluster: str, entry: Entry) -> dict[str, object]:
         "at": entry.at,
         "author": entry.author,
         "kind": kind_of(entry.event),
-        "event": encode(entry.event).decode(),
+        "event": encode_checked(entry.event).decode(),
         "basis_position": basis and basis.position,
         "basis_at": basis and basis.at,
         "basis_logic": basis and basis.logic,

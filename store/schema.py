@@ -39,6 +39,7 @@ def upgrade(connection: sa.Connection) -> int:
     found = version(connection)
     if found == 0:
         _refuse_namesakes(connection)
+        _require_unicode(connection)
     if found < VERSION:
         from alembic import command, config
 
@@ -55,3 +56,14 @@ def _refuse_namesakes(connection: sa.Connection) -> None:
             f"The database has another program's tables ({', '.join(taken)}). "
             "Give Tidemark a database of its own."
         )
+
+
+def _require_unicode(connection: sa.Connection) -> None:
+    """In any other encoding, one character of someone's annotation would block the log."""
+    if connection.dialect.name == "postgresql":
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise Misconfigured(
+                f"The database's encoding is {encoding}, which cannot hold every text. "
+                "Create one with ENCODING 'UTF8'."
+            )

@@ -32,7 +32,7 @@ class ScratchDatabase:
 @contextmanager
 def scratch_database(now: Callable[[], datetime]) -> Iterator[ScratchDatabase]:
     with _engine().connect() as connection:
-        _driver(connection).deserialize(_migrated())
+        _migrated().backup(_driver(connection))
         yield ScratchDatabase(connection, now)
 
 
@@ -43,11 +43,14 @@ def _engine() -> sa.Engine:
 
 
 @cache
-def _migrated() -> bytes:
+def _migrated() -> sqlite3.Connection:
+    """To be copied by `backup`, since SQLite before 3.36 may be built without `serialize`."""
+    copy = sqlite3.connect(":memory:", check_same_thread=False)
     with _engine().connect() as connection:
         schema.upgrade(connection)
         connection.commit()
-        return _driver(connection).serialize()
+        _driver(connection).backup(copy)
+    return copy
 
 
 def _driver(connection: sa.Connection) -> sqlite3.Connection:

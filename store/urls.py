@@ -1,4 +1,4 @@
-"""Database and NATS URLs as people write them. Printed, they show no secret."""
+"""Database URLs as people write them. Printed, they show no secret."""
 
 import os
 import re

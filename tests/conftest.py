@@ -1,5 +1,7 @@
 """How the suite shares the cores, and real servers that start when a test first asks for one."""
 
+import os
+
 import pytest
 import structlog
 
@@ -7,6 +9,13 @@ from services.sandbox import servers
 
 WORKERS = 4
 """End-to-end tests mostly wait. One worker only hands out seeds, which use the idle time."""
+THRIFTY_CHILDREN = {"GOMAXPROCS": "1", "GOGC": "300", "OPENBLAS_NUM_THREADS": "1"}
+"""The cores are all taken, so a thread that spins in wait for work only takes them from others."""
+
+
+def pytest_configure():
+    for name, value in THRIFTY_CHILDREN.items():
+        os.environ.setdefault(name, value)
 
 
 def pytest_xdist_auto_num_workers(config):

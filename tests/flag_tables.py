@@ -5,7 +5,14 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from services.cli.autoscaler_flags import DIFFERENCES, HONOURED, OTHERS, Needless, Renamed, Unsafe
+from services.cli.flags.cluster_autoscaler import (
+    DIFFERENCES,
+    HONOURED,
+    OTHERS,
+    Needless,
+    Renamed,
+    Unsafe,
+)
 from services.cli.main import app
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NoReturn
 
-import msgspec
 import structlog
 
 from services.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube, NotFound
-from services.kube.objects import LEASES, Object, Wire
+from services.kube.leases import WireLease
+from services.kube.objects import LEASES
 from services.runtime.leading import RELEASE_TIMEOUT_S, while_leased
 from services.runtime.pace import Pace
 from store.errors import Deposed
@@ -30,39 +30,29 @@ IDENTITY = re.compile(r".+-[0-9a-f]{8}@[0-9a-f]*")
 logger = structlog.get_logger()
 
 
-class _Spec(Wire):
-    holder_identity: str = ""
-    lease_duration_seconds: int = 15
-    lease_transitions: int = 0
-
-
-class _Lease(Object):
-    spec: _Spec = msgspec.field(default_factory=_Spec)
-
-
 async def living_tidemarks(kube: Kube, key: str) -> dict[str, str]:
     """By Lease, the Tidemarks that are seen to renew one. If none may be listed, only `key`."""
     try:
-        leases = await kube.list(LEASES.path(), _Lease)
+        leases = await kube.list(LEASES.path(), WireLease)
     except Denied:
-        leases = [lease] if (lease := await kube.find(LEASES.path(key), _Lease)) else []
+        leases = [lease] if (lease := await kube.find(LEASES.path(key), WireLease)) else []
     held = {each.metadata.key: each for each in leases if _is_a_tidemarks(each)}
     holders = await asyncio.gather(*(_renewer(kube, each) for each in held.values()))
     return {name: holder for name, holder in zip(held, holders, strict=True) if holder}
 
 
-async def _renewer(kube: Kube, first: _Lease) -> str | None:
+async def _renewer(kube: Kube, first: WireLease) -> str | None:
     """One that is given up is watched on, since a standby may take it."""
     for _ in range(math.ceil(first.spec.lease_duration_seconds / LOOK_AGAIN_S) + 1):
         await asyncio.sleep(LOOK_AGAIN_S)
-        lease = await kube.find(LEASES.path(first.metadata.key), _Lease) or first
+        lease = await kube.find(LEASES.path(first.metadata.key), WireLease) or first
         is_renewed = lease.metadata.resource_version != first.metadata.resource_version
         if is_renewed and _is_a_tidemarks(lease):
             return lease.spec.holder_identity
     return None
 
 
-def _is_a_tidemarks(lease: _Lease) -> bool:
+def _is_a_tidemarks(lease: WireLease) -> bool:
     return IDENTITY.fullmatch(lease.spec.holder_identity) is not None
 
 
@@ -75,7 +65,7 @@ class KubeLease:
     pace: Pace
     dead_self: str | None = None
     """How the identities of this process's earlier lives end, if they are known to be dead."""
-    follows_a_stranger: bool = False
+    follows_other_autoscaler: bool = False
     """Whether the last other holder that was seen is no Tidemark."""
     _version: str = ""
     _seen_at: float = 0
@@ -95,7 +85,7 @@ class KubeLease:
             await asyncio.sleep(pause_s)
 
     async def _take(self) -> bool:
-        lease = await self.kube.find(LEASES.path(self.key), _Lease)
+        lease = await self.kube.find(LEASES.path(self.key), WireLease)
         if lease is None:
             namespace, _, name = self.key.partition("/")
             body = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": {"name": name}}
@@ -109,12 +99,12 @@ class KubeLease:
         self.dead_self = None
         return True
 
-    def _is_free(self, lease: _Lease) -> bool:
+    def _is_free(self, lease: WireLease) -> bool:
         ticks, holder = asyncio.get_running_loop().time(), lease.spec.holder_identity
         if lease.metadata.resource_version != self._version:
             self._version, self._seen_at = lease.metadata.resource_version, ticks
         if holder not in ("", self.identity):
-            self.follows_a_stranger = "@" not in holder
+            self.follows_other_autoscaler = "@" not in holder
         is_expired = ticks - self._seen_at > lease.spec.lease_duration_seconds
         is_dead = bool(self.dead_self and holder.endswith(self.dead_self))
         return holder in ("", self.identity) or is_expired or is_dead
@@ -135,7 +125,7 @@ class KubeLease:
             await self._write({"spec": spec})
         except (Conflict, NotFound):
             # An earlier write of this process may have landed with its answer lost.
-            lease = await self.kube.find(LEASES.path(self.key), _Lease)
+            lease = await self.kube.find(LEASES.path(self.key), WireLease)
             if lease is None or lease.spec.holder_identity != self.identity:
                 raise Deposed("another process holds it") from None
             self._version = lease.metadata.resource_version

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from events.groups import Group
@@ -10,13 +9,20 @@ from events.orders import PAUSED, Pause, PauseAnnotated, read_pause
 from services.errors import Unavailable
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
+from services.kube.watch import Cache, Watch
 from services.providers.options import own_tags
+from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
 from services.runtime.tasks import race
+from services.runtime.warn_once import WarnOnce
+
+SYSTEM = "kube-system"
+WATCH_SPAN_S = 20
+"""A connection that dies silently hides a new pause for this long, though never from a removal."""
 
 
 async def annotated_pause(kube: Kube) -> Pause | None:
-    system = await kube.get(NAMESPACES.path("kube-system"), Object)
+    system = await kube.get(NAMESPACES.path(SYSTEM), Object)
     return read_pause(own_tags(system.metadata.annotations).get(PAUSED))
 
 
@@ -30,11 +36,29 @@ async def log_annotation(term: Term, kube: Kube) -> None:
         await term.append(PauseAnnotated(pause))
 
 
-async def keep_annotation_logged(term: Term, kube: Kube) -> NoReturn:
-    while True:
-        await asyncio.sleep(term.pace.renew_s)
-        with suppress(Unavailable):  # The Lease's renewal says so, and no removal goes on unasked.
-            await log_annotation(term, kube)
+async def keep_annotation_logged(term: Term, kube: Kube) -> None:
+    """A watch says when to read it. While that fails, it is read at each of the watch's tries."""
+    changed, failures = Alarm(), WarnOnce(f"cannot watch the namespace {SYSTEM} for a pause")
+
+    async def on_failure(error: Unavailable) -> None:
+        failures.warn(error)
+        changed.ring()
+
+    async def log_each_change() -> NoReturn:
+        while True:
+            await changed.wait()
+            try:
+                await log_annotation(term, kube)
+            except Unavailable:  # The Lease's renewal says so, and no removal goes on unasked.
+                await asyncio.sleep(term.pace.renew_s)
+                changed.ring()
+
+    sink, query = (
+        Cache[Object](lambda _: changed.ring()),
+        {"fieldSelector": f"metadata.name={SYSTEM}"},
+    )
+    watch = Watch(kube, NAMESPACES.path(), Object, sink, term.rng, WATCH_SPAN_S, query, on_failure)
+    await race(watch.run(), log_each_change())
 
 
 async def unless_hands_off(term: Term, work: Callable[[], Coroutine[Any, Any, object]]) -> NoReturn:

@@ -55,10 +55,10 @@ async def keep_groups(term: Term, provider: Provider, kube: Kube) -> NoReturn:
 async def _answer(term: Term, provider: Provider, kube: Kube, group: str) -> None:
     try:
         await term.confirm()
-        career = term.state.provisioning.careers.get(group)
-        if career and career.creation and career.step is Step.CREATING:
-            await term.append(await _create(term, provider, career.creation))
-        elif career and career.step is Step.DELETING:
+        lifecycle = term.state.provisioning.lifecycles.get(group)
+        if lifecycle and lifecycle.creation and lifecycle.step is Step.CREATING:
+            await term.append(await _create(term, provider, lifecycle.creation))
+        elif lifecycle and lifecycle.step is Step.DELETING:
             await term.append(await _delete(term, provider, kube, group))
     except (Unavailable, Conflict) as error:
         logger.warning("cannot create or delete a group", group=group, error=str(error))

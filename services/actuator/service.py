@@ -5,20 +5,22 @@ from collections.abc import Coroutine
 from typing import Any, NoReturn
 
 from events.base import GroupFact
-from events.entries import Entry
+from events.entries import Entry, Event
+from events.intents import RemovalRequested
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
-from services.actuator.bulletin import Bulletin
-from services.actuator.checks import Checks
-from services.actuator.counts import Count, is_steered
-from services.actuator.crier import Crier
-from services.actuator.heir import Heir
-from services.actuator.herald import Herald
 from services.actuator.pauses import unless_hands_off
 from services.actuator.provisioner import keep_groups
-from services.actuator.removal import Remover
+from services.actuator.removal.checks import Checks
+from services.actuator.removal.remover import Remover
+from services.actuator.removal.sweeper import Sweeper
 from services.actuator.reports import Reports
-from services.actuator.status import StatusKeeper
-from services.actuator.sweeper import Sweeper
+from services.actuator.reports.node_events import NodeEvents
+from services.actuator.reports.pod_events import PendingPodEvents
+from services.actuator.reports.scaling_events import ScalingEvents
+from services.actuator.reports.status import StatusKeeper
+from services.actuator.sizing.counts import Count
+from services.actuator.sizing.steering import is_steered
+from services.actuator.takeover.leftovers import LeftoverCleaner
 from services.actuator.workloads import keep_workloads
 from services.kube.client import Kube
 from services.kube.objects import Meta
@@ -41,17 +43,19 @@ class Actuator:
         self._term = term
         self._kube = kube
         self._provider = provider
-        self._namespace = namespace
         self._sweeper = Sweeper(term, kube, provider)
-        self._herald = Herald(term, kube)
-        self._crier = Crier(term, kube)
-        self._heir = Heir(term, kube, provider, namespace)
+        self._leftovers = LeftoverCleaner(term, kube, provider, namespace)
         reports = reports or Reports()
-        status = (
-            StatusKeeper(term, kube, namespace, reports.status_map) if reports.status_map else None
+        status_map = reports.status_map
+        status = StatusKeeper(term, kube, namespace, status_map) if status_map else None
+        self._scaling_events = ScalingEvents(term, kube, status) if reports.scaling_events else None
+        reporters = (
+            PendingPodEvents(term, kube),
+            NodeEvents(term, kube),
+            status,
+            self._scaling_events,
         )
-        self._bulletin = Bulletin(term, kube, status) if reports.bulletins else None
-        self._reporters = [each for each in (status, self._bulletin) if each]
+        self._reporters = [each for each in reporters if each]
         self._snapshot = Snapshot()
         self._counts: dict[str, Count] = {}
         self._removers: dict[str, Remover] = {}
@@ -61,17 +65,15 @@ class Actuator:
     async def run(self) -> None:
         try:
             with self._term.follower.listening(self._notice):
-                the_rest = unless_hands_off(self._term, self._run_the_rest)
-                await race(self._supervise(), self._sweeper.run(), the_rest)
+                pausable = unless_hands_off(self._term, self._run_pausable)
+                await race(self._supervise(), self._sweeper.run(), pausable)
         finally:
             await stop(*self._tasks.values())
 
-    async def _run_the_rest(self) -> None:
+    async def _run_pausable(self) -> None:
         """The writers that do not wind down by themselves when told to keep their hands off."""
         await race(
-            self._herald.run(),
-            self._crier.run(),
-            self._heir.run(),
+            self._leftovers.run(),
             *(each.run() for each in self._reporters),
             keep_workloads(self._term, self._kube),
             keep_groups(self._term, self._provider, self._kube),
@@ -81,21 +83,26 @@ class Actuator:
         while True:
             self._reap()
             for group, intent in self._term.state.intents.items():
-                if (count := self._counts.get(group)) is None:
-                    count = self._counts[group] = Count(self._term, self._provider, group)
-                    self._start(count, count.keep())
+                if group not in self._counts:
+                    self._start_count(group)
                 for name, removal in intent.removals.items():
                     if name not in self._removers:
-                        checks = Checks(
-                            self._term, self._kube, self._provider, removal.request, self._snapshot
-                        )
-                        remover = self._removers[name] = Remover(checks, count, self._evicted)
-                        self._start(remover, remover.run())
+                        self._start_remover(removal.request)
             await self._changed.wait()
 
+    def _start_count(self, group: str) -> None:
+        count = self._counts[group] = Count(self._term, self._provider, group)
+        self._start(count, count.keep())
+
+    def _start_remover(self, request: RemovalRequested) -> None:
+        checks = Checks(self._term, self._kube, self._provider, request, self._snapshot)
+        remover = Remover(checks, self._counts[request.group], self._evicted)
+        self._removers[request.id] = remover
+        self._start(remover, remover.run())
+
     def _evicted(self, pod: Meta) -> None:
-        if self._bulletin:
-            self._bulletin.evicted(pod)
+        if self._scaling_events:
+            self._scaling_events.evicted(pod)
 
     def _start(self, owner: object, work: Coroutine[Any, Any, object]) -> None:
         self._tasks[owner] = asyncio.create_task(work)
@@ -114,21 +121,22 @@ class Actuator:
     def _notice(self, entry: Entry | None) -> None:
         if entry is None:
             return
-        for part in (self._sweeper, self._herald, self._crier, self._heir, *self._reporters):
+        for part in (self._sweeper, self._leftovers, *self._reporters):
             part.notice(entry)
-        groups: list[str] = []
-        match event := entry.event:
-            case GroupFact():
-                groups = [event.group]
-                self._changed.ring()
-            case GroupsChanged():
-                groups = [group.name for group in event.seen]
-            case MachinesChanged() | NodesChanged() | PodsChanged():
-                groups = [
-                    name for name, each in self._term.state.groups.items() if is_steered(each)
-                ]
-        for group in groups:
+        if isinstance(entry.event, GroupFact):
+            self._changed.ring()
+        for group in self._groups_concerned(entry.event):
             if count := self._counts.get(group):
                 count.changed.ring()
         for remover in self._removers.values():
             remover.changed.ring()
+
+    def _groups_concerned(self, event: Event) -> list[str]:
+        match event:
+            case GroupFact():
+                return [event.group]
+            case GroupsChanged():
+                return [group.name for group in event.seen]
+            case MachinesChanged() | NodesChanged() | PodsChanged():
+                return [name for name, each in self._term.state.groups.items() if is_steered(each)]
+        return []

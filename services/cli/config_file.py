@@ -1,5 +1,6 @@
 """The optional settings file. A bad edit keeps the last good settings."""
 
+import json
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,15 @@ import structlog
 import yaml
 from msgspec.structs import replace
 
-from events.rolls import Policies
+from events.entries import encode
+from events.policies import Policies
 from services.errors import SetupError
 from services.policies import KEYS, SCHEMAS
 from services.switches import parse_switch
 from services.yaml_errors import explain_yaml_error
 
 MOST_BYTES = 256 * 1024
+LONGEST_VALUE = 4096
 DEEPEST = 4
 SECTIONS = ("defaults", "groups")
 _LISTS = ("maintenance-windows", "schedules")
@@ -71,10 +74,13 @@ def parse_config(data: bytes) -> Policies:
     for name in sections:
         _check_key(name, SECTIONS, "")
     groups = _mapping(sections.get("groups"), "groups", fold=False)
-    return Policies(
+    policies = Policies(
         _policy(sections.get("defaults"), "defaults"),
         {pattern: _policy(entry, f"groups.{pattern}") for pattern, entry in groups.items()},
     )
+    if len(encode(policies)) > 2 * MOST_BYTES:  # They are logged as one event.
+        raise ValueError("its aliases expand too far; use patterns of names")
+    return policies
 
 
 def _document(data: bytes) -> yaml.Node | None:
@@ -91,7 +97,7 @@ def _document(data: bytes) -> yaml.Node | None:
                 raise ValueError("its values are nested too deeply")
         documents = [each for each in yaml.compose_all(data) if each.value != ""]
     except yaml.MarkedYAMLError as error:
-        line, cause = explain_yaml_error(error, data.decode(errors="replace"))
+        line, cause = explain_yaml_error(error, data.decode(json.detect_encoding(data), "replace"))
         raise ValueError(f"line {line} is not valid YAML: {cause}") from None
     except yaml.YAMLError:
         raise ValueError("the bytes are not text; save it as UTF-8") from None
@@ -125,10 +131,7 @@ def _policy(node: yaml.Node | None, where: str) -> dict[str, str]:
     written = {}
     for key, value in _mapping(node, where).items():
         _check_key(key, tuple(KEYS), f"{where}.")
-        is_list = key in _LISTS and isinstance(value, yaml.SequenceNode)
-        text = "; ".join(
-            _text(each, f"{where}.{key}") for each in (value.value if is_list else [value])
-        )
+        text = _value(value, f"{where}.{key}", may_be_list=key in _LISTS)
         is_switch = KEYS[key] is parse_switch
         written[key] = _SWITCHES.get(text.lower(), text.lower()) if is_switch else text
     try:
@@ -137,6 +140,14 @@ def _policy(node: yaml.Node | None, where: str) -> dict[str, str]:
     except ValueError as error:
         raise ValueError(f"{where}.{error}") from None
     return written
+
+
+def _value(node: yaml.Node, where: str, *, may_be_list: bool) -> str:
+    items = node.value if may_be_list and isinstance(node, yaml.SequenceNode) else [node]
+    # Measured before it is joined: aliases can repeat a long text thousands of times.
+    if sum(len(each.value) + 1 for each in items) > LONGEST_VALUE:
+        raise ValueError(f"{where} is longer than {LONGEST_VALUE} characters")
+    return "; ".join(_text(each, where) for each in items)
 
 
 def _check_key(key: str, known: tuple[str, ...], prefix: str) -> None:

@@ -1,4 +1,4 @@
-"""The `tidemark` command. Each subcommand imports its heavy parts only when it runs."""
+"""The `tidemark` command."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from events.entries import UnreadableEvent
-from services.cli import (
+from services.cli.commands import (
     claim,
     db,
     demo,
@@ -16,22 +16,23 @@ from services.cli import (
     events,
     export,
     history,
-    orders,
+    pause,
     plan,
     release,
     replay,
     roll,
     run,
     savings,
+    scale,
     shadow,
     sql,
     status,
     web,
     why,
 )
-from services.cli.go_flags import translate
-from services.cli.launch_flags import SWITCHES
-from services.cli.output import printable
+from services.cli.flags.go_syntax import translate
+from services.cli.flags.run import SWITCHES
+from services.cli.output.terminal import printable
 from services.errors import SetupError, Unavailable
 from store.errors import Conflict, DatabaseDown, Misconfigured
 
@@ -55,9 +56,9 @@ app.command()(export.export)
 app.command("import")(export.import_)
 app.command()(savings.savings)
 app.command()(doctor.doctor)
-app.command()(orders.pause)
-app.command()(orders.resume)
-app.command()(orders.scale)
+app.command()(pause.pause)
+app.command()(pause.resume)
+app.command()(scale.scale)
 app.command()(release.release)
 app.add_typer(shadow.app, name="shadow")
 app.add_typer(roll.app, name="roll")
@@ -83,7 +84,7 @@ def command_line(arguments: list[str]) -> list[str]:
     first = arguments[0] if arguments else ""
     if first.startswith("-") and first not in ("--help", "-h", "--version"):
         arguments, first = ["run", *arguments], "run"
-    if first in ("run", "doctor", "plan"):
+    if first in ("run", "doctor", "plan", "release"):
         return [first, *translate(arguments[1:], SWITCHES)]
     return arguments
 
@@ -103,6 +104,10 @@ def main() -> NoReturn:
         sys.exit(130)
     except BrokenPipeError:
         os._exit(0)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _fail(f"{str(error.filename)[:200]} cannot be used: {error.strerror}. Check the path.")
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:

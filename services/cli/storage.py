@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 
-from services.cli.logs import configure_logs
-from services.cli.options import DEFAULT_CLUSTER
-from services.cli.progress import progress
+from services.cli.flags.options import DEFAULT_CLUSTER
+from services.cli.output.logs import configure_logs
+from services.cli.output.progress import progress
 from services.errors import SetupError
 from services.runtime.follower import Follower
 from store import heads
@@ -69,14 +69,12 @@ def _require(cluster: str, known: list[str]) -> None:
 
 
 async def follow_each(database: str) -> AsyncIterator[Follower]:
-    """A follower that has caught up for each cluster in turn, so that one state is held at once."""
+    """A follower for each cluster in turn, so that one state is held at once. Catch it up."""
     configure_logs()
     async with open_storage(database) as opened:
         for cluster in await opened.read(heads.clusters):
             log = Log(opened, cluster, random.Random())
-            follower = Follower(log, LocalBus(), random.Random(), may_write=False)
-            await follower.catch_up()
-            yield follower
+            yield Follower(log, LocalBus(), random.Random(), may_write=False)
 
 
 @asynccontextmanager

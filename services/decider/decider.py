@@ -5,28 +5,26 @@ Each step may count on the earlier ones having been recorded, since the runtime 
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import partial
 
 from events.entries import Decision, Event
 from events.intents import GroupAdopted, GroupReleased
 from events.state import State
 from services.decider import workloads
-from services.decider.census import Census, CensusTaker
 from services.decider.demand import Demand
 from services.decider.failures import back_offs, remove_duds, withdrawals
-from services.decider.growth import Growth, raise_to_minimums
-from services.decider.minimums import boot_times
+from services.decider.fleets.census import Census, CensusTaker
+from services.decider.fleets.learning import learned_likenesses
+from services.decider.fleets.minimums import boot_times
+from services.decider.fleets.prices import price_changes
 from services.decider.moves.course import Course
 from services.decider.moves.interruptions import new_notices, with_interruptions
 from services.decider.moves.rescues import Rescues
 from services.decider.moves.starts import seek_or_start
-from services.decider.offers import Drawings
-from services.decider.outlook import vacated_nodes, with_displaced
-from services.decider.prices import price_changes
 from services.decider.provisioning import Provisioner, creation_back_offs, deletions
-from services.decider.refusals import refusals
-from services.decider.shrinkage import shrink
-from services.decider.templates import lessons
+from services.decider.scale_down.shrinkage import shrink
+from services.decider.scale_up.growth import Growth, raise_to_minimums
+from services.decider.scale_up.offers import OfferMaker
+from services.decider.scale_up.refusals import refusals
 from services.scheduling.clock import Clock, Memo
 
 LOGIC = 1
@@ -40,7 +38,7 @@ class Decider:
 
     def __init__(self) -> None:
         self._census_taker = CensusTaker()
-        self._drawings = Drawings()
+        self._offer_maker = OfferMaker()
         self._provisioner = Provisioner()
         self._last: Memo[Sequence[Event]] = Memo()
 
@@ -65,21 +63,27 @@ class Decider:
             return
         census = self._census_taker.take(state, clock)
         demand = Demand(census, workloads.waking_pods(state, clock, wakes))
-        homeless = partial(with_displaced, census, demand, vacated_nodes(census))
         # Nothing that a shadow asks for comes, which is no group's failure.
         failures: list[Event] = []
         if not state.settings.shadow:
-            failures = [*back_offs(census), *refusals(census, demand, homeless)]
-        yield [*lessons(census), *failures, *creation_back_offs(census), *new_notices(census)]
+            failures = [*back_offs(census), *refusals(census, demand)]
+        yield [
+            *learned_likenesses(census),
+            *failures,
+            *creation_back_offs(census),
+            *new_notices(census),
+        ]
         yield raise_to_minimums(census)
-        plan = self._provisioner.plan(census, demand, Growth(census, demand, self._drawings))
-        growth = plan.growth
-        yield [*with_interruptions(census, plan.events), *wakes]
+        growth = Growth(census, demand, self._offer_maker)
+        with_new_groups = self._provisioner.plan(census, demand, growth)
+        purchases, growth = with_new_groups or (growth.raises(), growth)
+        yield [*with_interruptions(census, purchases), *wakes]
         yield workloads.sleeps(state, clock)
         if growth.is_gathering:
+            yield _urgent_reductions(census, demand)
             return
         yield growth.raises_for_headroom()
-        yield [*growth.verdicts(), *_reductions(census, demand, self._drawings)]
+        yield [*growth.verdicts(), *_reductions(census, demand, self._offer_maker)]
         yield deletions(census)
         yield [*price_changes(census.fleets), *boot_times(state, census.fleets)]
 
@@ -103,7 +107,14 @@ def _adoptions(state: State) -> list[Event]:
     return [*adopted, *released]
 
 
-def _reductions(census: Census, demand: Demand, drawings: Drawings) -> Sequence[Event]:
+def _urgent_reductions(census: Census, demand: Demand) -> Sequence[Event]:
+    """One gathering can follow another for as long as pods keep coming, and these cannot wait."""
+    if not census.state.view.is_fresh(census.clock.now):
+        return ()
+    return Rescues(census, demand).removals() or withdrawals(census) or remove_duds(census)
+
+
+def _reductions(census: Census, demand: Demand, offer_maker: OfferMaker) -> Sequence[Event]:
     if not census.state.view.is_fresh(census.clock.now):
         return ()
     move = census.state.verdicts.moves.current
@@ -112,6 +123,6 @@ def _reductions(census: Census, demand: Demand, drawings: Drawings) -> Sequence[
         or (Course(census, demand, move).next_step() if move else ())
         or withdrawals(census)
         or remove_duds(census)
-        or seek_or_start(census, demand, drawings)
+        or seek_or_start(census, demand, offer_maker)
         or shrink(census, demand)
     )

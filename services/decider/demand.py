@@ -4,13 +4,14 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from events.cluster import Pod, PodPhase
+from events.pod_roles import is_expendable
 from events.reasons import PodsExpected
 from events.shapes import Shape
-from events.verdicts import Stranded
-from services.decider.census import Census
+from events.verdicts import Unplaceable
 from services.decider.expected import Expected
+from services.decider.fleets.census import Census
+from services.scheduling.clock import LONG_AGO
 from services.scheduling.kinds import Kind
-from services.scheduling.roles import is_expendable
 from services.scheduling.simulation import Wants
 from services.scheduling.volumes import storage_of
 
@@ -21,7 +22,7 @@ class Demand:
     def __init__(self, census: Census, expected: Sequence[Expected] = ()) -> None:
         self._census = census
         self.pods: dict[Kind, list[Pod]] = {}
-        self.hopeless: list[Stranded] = []
+        self.hopeless: list[Unplaceable] = []
         """Those for which no group is even considered."""
         pending: dict[Kind, list[Pod]] = {}
         for pod in homeless(census.state.pods_on[""].values()):
@@ -40,12 +41,28 @@ class Demand:
             wants[kind] = wants.get(kind, 0) + sum(reason.pods for reason in reasons)
         return wants
 
+    @cached_property
+    def with_displaced(self) -> dict[Kind, list[Pod]]:
+        """Also the pods that are expected, and those that still run on a node which is to go."""
+        state, snapshot = self._census.state, self._census.snapshot
+        pods = {kind: list(pending) for kind, pending in self.pods.items()}
+        for kind, reasons in self.expected.items():
+            unborn = Pod("", kind.name, LONG_AGO)
+            pods.setdefault(kind, []).extend([unborn] * sum(reason.pods for reason in reasons))
+        for node in self._census.vacated:
+            for pod in state.pods_on[node].values():
+                kind = snapshot.kind_of(state, pod)
+                can_move = kind.moves and not (kind.shape.unmodelled or kind.storage.unavailable)
+                if can_move and kind in snapshot.sites[node].kinds:
+                    pods.setdefault(kind, []).append(pod)
+        return pods
+
     def _admit(self, kind: Kind, pods: list[Pod]) -> None:
         if kind.shape.unmodelled:
             need = kind.shape.unmodelled[0]
-            self.hopeless += [Stranded(each, unmodelled=need) for each in subjects(pods)]
+            self.hopeless += [Unplaceable(each, unmodelled=need) for each in subjects(pods)]
         elif claim := kind.storage.unavailable:
-            self.hopeless += [Stranded(each, volume_claim=claim) for each in subjects(pods)]
+            self.hopeless += [Unplaceable(each, volume_claim=claim) for each in subjects(pods)]
         elif ripe := [pod for pod in pods if self._is_old(pod, kind) and self._has_claims(pod)]:
             self.pods[kind] = ripe
 
@@ -67,7 +84,7 @@ class Demand:
         """A claim that only one pod may use at a time is not to be had while another does."""
         for name in pod.volume_claims:
             if self._census.state.volume_claims[name].exclusive and name in self._claims_in_use:
-                self.hopeless.append(Stranded(pod.name, volume_claim=name))
+                self.hopeless.append(Unplaceable(pod.name, volume_claim=name))
                 return False
         return True
 

@@ -5,12 +5,13 @@ from datetime import datetime, timedelta
 from events.intents import FLOOR, NOBODY, FloorLowered, RemovalRequested
 from events.orders import HANDS_OFF
 from events.reasons import Failure, LaunchFailed, Mismatch, NodeLost, TimedOut
-from events.state import State, short_id
+from events.state import State
 from events.verdicts import GroupBackedOff
-from services.decider.census import Census
-from services.decider.closures import is_running, next_length
-from services.decider.fleets import Dud, Fleet
-from services.decider.requests import Requests, is_backed_off, is_free_to_shrink
+from services.decider.fleets.census import Census
+from services.decider.fleets.closures import is_running, next_length
+from services.decider.fleets.fleet import Fleet
+from services.decider.scale_down.requests import Requests, is_backed_off, is_free_to_shrink
+from services.scheduling.strays import may_have_a_node
 
 LEAST_PATIENCE = timedelta(seconds=1)
 
@@ -59,7 +60,8 @@ def remove_duds(census: Census) -> list[RemovalRequested]:
 
 
 def _remove_duds_of(census: Census, fleet: Fleet, requests: Requests) -> None:
-    duds = [dud for dud in fleet.duds if not _may_have_a_node(census, dud)]
+    state, snapshot = census.state, census.snapshot
+    duds = [dud for dud in fleet.duds if not may_have_a_node(state, snapshot, dud.machine)]
     spare = min(fleet.lasting_floor - fleet.minimum.min_size, len(duds) - fleet.on_loan)
     for machine, reason in duds:
         if is_backed_off(census, machine) or not requests.parallelism.allows(""):
@@ -69,22 +71,6 @@ def _remove_duds_of(census: Census, fleet: Fleet, requests: Requests) -> None:
             spare -= 1
         elif fleet.unfilled >= 0 and not is_running(fleet.record.back_off, census.clock):
             requests.make(machine, "", NOBODY, reason)  # The group must keep its size: try again.
-
-
-def _may_have_a_node(census: Census, dud: Dud) -> bool:
-    """Such a machine goes undrained, so any node that might be its own keeps it."""
-    state = census.state
-    if any(name.startswith("nodes") for name in state.problems):
-        return True
-    if dud.machine.node and state.pods_on[dud.machine.node]:
-        return True
-    instance = short_id(dud.machine.provider_id)
-    return any(
-        short_id(state.nodes[name].provider_id) in ("", instance)
-        and state.node_lives[name].seen_at >= state.machine_seen_at[dud.machine.name]
-        and not census.snapshot.sites[name].is_empty
-        for name in census.outsiders.names
-    )
 
 
 def _newly_failed(census: Census, fleet: Fleet) -> dict[str, Failure]:
@@ -123,4 +109,4 @@ def _is_overdue(census: Census, fleet: Fleet) -> bool:
 def _last_stir(state: State, fleet: Fleet) -> datetime:
     record = fleet.record
     moments = (fleet.intent.grown_at, record.raised_at, record.claimed_at, record.deleted_at)
-    return max([state.group_lives[fleet.name].stirred_at, *filter(None, moments)])
+    return max([state.group_lives[fleet.name].changed_at, *filter(None, moments)])

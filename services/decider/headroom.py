@@ -3,14 +3,14 @@
 Growth and scale-down go by one measure, or each would undo the other.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from events.state import State
-from services.decider.fleets import Fleet
+from services.decider.fleets.fleet import Fleet
 from services.policies.spare import SPARE, SparePods, SpareShare, SpareTwins
 from services.scheduling.grid import Grid
 from services.scheduling.readiness import gpu_of
@@ -33,8 +33,7 @@ class Measure:
         if not self.percent:
             return reduce(np.minimum, (free[name] // each for name, each in self.requests.items()))
         [(name, left)] = free.items()
-        owed = [_whole(grid, row, name) * self.percent // 100 for row in rows.tolist()]
-        return left - np.array(owed, np.int64)
+        return left - grid.room(name, rows) * self.percent // 100
 
     def of_new_node(self, room: Mapping[str, int]) -> int:
         least = min(room.get(name, 0) // amount for name, amount in self.requests.items())
@@ -45,22 +44,8 @@ class Measure:
         return max(-(-requests.get(name, 0) // amount) for name, amount in self.requests.items())
 
 
-def _whole(grid: Grid, row: int, resource: str) -> int:
-    """What a node has for pods other than its DaemonSets'."""
-    if row >= grid.real:
-        return grid.imagined[row - grid.real][0].room.get(resource, 0)
-    site = grid.snapshot.sites[grid.snapshot.table.nodes[row].name]
-    fixed = site.used_by(lambda kind: not kind.terminating)
-    return max(0, site.allocatable.get(resource, 0) - fixed.get(resource, 0))
-
-
 def measures_of(state: State, fleet: Fleet) -> list[Measure]:
-    return [replace(each, newest=_newest(fleet)) for each in _asked_of(state, fleet)]
-
-
-def _newest(fleet: Fleet) -> str:
-    current = [node for machine, node in reversed(fleet.ready) if not machine.outdated]
-    return max(current, key=lambda node: node.created).name if current else ""
+    return [replace(each, newest=fleet.newest) for each in _asked_of(state, fleet)]
 
 
 def _asked_of(state: State, fleet: Fleet) -> list[Measure]:
@@ -86,12 +71,6 @@ def _largest(state: State, twins: SpareTwins) -> dict[str, int]:
     return largest
 
 
-def open_rows(grid: Grid, rows: Sequence[int]) -> Numbers:
-    nodes = grid.snapshot.table.nodes
-    usable = (row for row in rows if row >= grid.real or not nodes[row].cordoned)
-    return np.array([row for row in usable if grid.preference[row]], np.int64)
-
-
 def nodes_short(measures: list[Measure], grid: Grid, rows: Numbers, room: Mapping[str, int]) -> int:
     """How many more nodes it takes. None, if a new one would not help."""
     short = 0
@@ -104,7 +83,7 @@ def nodes_short(measures: list[Measure], grid: Grid, rows: Numbers, room: Mappin
 
 def _is_futile(measure: Measure, grid: Grid) -> bool:
     """Nodes that come cordoned, or too small, would otherwise be bought up to the maximum."""
-    if (row := grid.snapshot.table.row_of.get(measure.newest)) is None:
+    if (site := grid.snapshot.sites.get(measure.newest)) is None:
         return False
-    whole = {name: _whole(grid, row, name) for name in measure.requests}
-    return grid.snapshot.table.nodes[row].cordoned or not measure.of_new_node(whole)
+    room = {name: site.room(name) for name in measure.requests}
+    return site.node.cordoned or not measure.of_new_node(room)

@@ -1,13 +1,12 @@
 """Reasons in words. `tidemark why` and Kubernetes Events both take their sentences from here."""
 
+from events.wording import explain_failure, explain_removal
 from services.explanations.nodes import (
     Explanation,
     explain_abort,
-    explain_failure,
     explain_keeper,
-    explain_removal,
 )
-from services.explanations.pods import explain_refusal, explain_stranded, fix_for
+from services.explanations.pods import explain_refusal, explain_unplaceable, fix_for
 
 __all__ = [
     "Explanation",
@@ -16,6 +15,6 @@ __all__ = [
     "explain_keeper",
     "explain_refusal",
     "explain_removal",
-    "explain_stranded",
+    "explain_unplaceable",
     "fix_for",
 ]

@@ -1,6 +1,7 @@
 """Moves in words."""
 
-from events.moves import MoveEnded, Plan, Setback
+from events.moves import MoveEnded, MovePlan, Setback
+from events.wording import counted
 from services.explanations.nodes import explain_keeper
 
 _SETBACKS = {
@@ -12,15 +13,17 @@ _SETBACKS = {
 }
 
 
-def explain_plan(plan: Plan) -> str:
+def explain_plan(plan: MovePlan) -> str:
     """A clause that can follow "to"."""
     old = ", ".join(plan.nodes)
     new = " and ".join(f"{count} of {group}" for group, count in plan.buys.items())
     deed = f"replace {old} by {new}" if new else f"drain {old} onto other nodes"
     gain = (
-        "is preferred" if plan.preferred else f"saves {plan.saving:.3g} of {plan.cost:.3g} an hour"
+        "is preferred"
+        if plan.preferred
+        else f"saves {plan.hourly_saving:.3g} of {plan.hourly_cost:.3g} an hour"
     )
-    return f"{deed}, which {gain} and evicts {plan.evictions} pod{'s' * (plan.evictions != 1)}"
+    return f"{deed}, which {gain} and evicts {counted(plan.evictions, 'pod')}"
 
 
 def explain_setback(end: MoveEnded) -> str:

@@ -6,6 +6,7 @@ from events import outcomes, reasons
 from events.base import Reason, kind_of
 from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
 from events.reasons import Need, Rule
+from events.well_known import AUTOSCALER
 
 
 class Explanation(NamedTuple):
@@ -14,7 +15,7 @@ class Explanation(NamedTuple):
     """Empty if it passes by itself, or is as it should be."""
 
 
-_SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_SAFE = f"{AUTOSCALER}safe-to-evict"
 _ALLOW = f"If the pod can bear eviction, annotate it {_SAFE}=true."
 
 _RULES = {
@@ -82,6 +83,10 @@ _NEEDS = {
         f"Remove the annotation {SCALE_DOWN_DISABLED} or {DO_NOT_DISRUPT}.",
     ),
     Need.BACKED_OFF: ("a removal of it was given up a short while ago", ""),
+    Need.RESTING: (
+        "its group's last drains each left a pod without room, so that a machine was bought again",
+        "Wait. If that recurs, lower --scale-down-utilization-threshold or turn off `consolidate`.",
+    ),
     Need.STARTING: ("it is still starting", ""),
     Need.UNREADY: (
         "it is not ready, and --scale-down-unready-enabled is false",
@@ -123,44 +128,6 @@ def explain_keeper(keeper: reasons.Keeper) -> Explanation:
         case reasons.Needed(why=why, detail=detail) if why in _NEEDS:
             return Explanation(_NEEDS[why][0].format(detail), _NEEDS[why][1])
     return Explanation(_by_name(keeper))
-
-
-def explain_removal(reason: reasons.RemovalReason) -> str:
-    match reason:
-        case reasons.Unneeded(above_maximum=True):
-            return "its group was above its maximum size"
-        case reasons.Unneeded(ready=False):
-            return "it was unready, and no pod needed it"
-        case reasons.Unneeded(utilization_permille=permille):
-            return f"it was unneeded, with {permille / 10:.0f}% of it requested"
-        case reasons.Outdated():
-            return "it was outdated, and a roll replaces such machines"
-        case reasons.Moved():
-            return explain_moved(reason)
-        case reasons.Interrupted(notice=notice):
-            return f"it had an interruption notice ({notice})"
-        case reasons.Broken():
-            return "it stayed unready, and its group repairs such machines"
-        case reasons.NodeLost():
-            return "its node was deleted and did not come back"
-        case reasons.TimedOut() | reasons.LaunchFailed():
-            return explain_failure(reason)
-    return _by_name(reason)
-
-
-def explain_moved(reason: reasons.Moved) -> str:
-    groups, saving = " and ".join(reason.to), f"the move saves {reason.saving:.3g} an hour"
-    if reason.preferred:
-        return f"its pods could move back to {groups}, which is preferred"
-    if groups:
-        return f"new machines of {groups} take its pods for less, and {saving}"
-    return f"its pods fit on other nodes, and {saving}"
-
-
-def explain_failure(failure: reasons.Failure) -> str:
-    if isinstance(failure, reasons.LaunchFailed):
-        return f"the provider could not make a machine ({failure.message.rstrip('. ')})"
-    return "a machine did not become a ready node in time"
 
 
 def explain_abort(reason: outcomes.AbortReason) -> str:

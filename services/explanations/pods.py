@@ -2,9 +2,8 @@
 
 from events.reasons import Closed, Closure, Filter, Mismatch, Outbid, Rejection
 from events.shapes import Unmodelled
-from events.verdicts import Stranded
-
-MOST_GROUPS = 3
+from events.verdicts import Unplaceable
+from events.wording import listed
 
 _UNMODELLED: dict[str, tuple[str, str]] = {
     Unmodelled.DEVICE_CLAIM: (
@@ -72,21 +71,23 @@ def fix_for(reason: Mismatch | Closed | Outbid, group: str) -> str:
     return fix.format(group=group, detail=reason.detail)
 
 
-def explain_stranded(stranded: Stranded) -> str:
-    if stranded.unmodelled:
-        need, fix = _UNMODELLED[stranded.unmodelled]
+def explain_unplaceable(unplaceable: Unplaceable) -> str:
+    if unplaceable.unmodelled:
+        need, fix = _UNMODELLED[unplaceable.unmodelled]
         return (
             f"The pod needs {need}, which Tidemark cannot simulate, so it adds no node for the "
             f"pod and never evicts it. {fix}"
         )
-    if stranded.volume_claim:
+    if unplaceable.volume_claim:
         return (
-            f"No new node would help: the volume claim {stranded.volume_claim} is missing, being "
-            "deleted, in use by another pod, or waiting for a volume. Check it with kubectl."
+            f"No new node would help: the volume claim {unplaceable.volume_claim} is missing, "
+            "being deleted, in use by another pod, or waiting for a volume. Check it with kubectl."
         )
-    if not stranded.rejections:
+    if not unplaceable.rejections:
         return "No node group was found. Check --nodes and --node-group-auto-discovery."
-    return f"No group can add a node for the pod. {' '.join(map(_rejection, stranded.rejections))}"
+    return (
+        f"No group can add a node for the pod. {' '.join(map(_rejection, unplaceable.rejections))}"
+    )
 
 
 def explain_refusal(reason: Mismatch | Closed | Outbid) -> str:
@@ -100,6 +101,4 @@ def explain_refusal(reason: Mismatch | Closed | Outbid) -> str:
 
 
 def _rejection(rejection: Rejection) -> str:
-    named, more = rejection.groups[:MOST_GROUPS], len(rejection.groups) - MOST_GROUPS
-    groups = ", ".join(named) + (f" and {more} more" if more > 0 else "")
-    return f"{groups}: {explain_refusal(rejection.reason)}."
+    return f"{listed(rejection.groups)}: {explain_refusal(rejection.reason)}."

@@ -5,8 +5,8 @@ from typing import NamedTuple, assert_never
 
 from events import workloads as told
 from events.state import State
-from events.workload_lives import Life
-from events.workloads import Loss, Outage, Phase, Refusal, Rules, Unfit, WakeReason, Workload
+from events.workload_lives import WorkloadLife
+from events.workloads import Loss, LossKind, Phase, Refusal, Rules, Unfit, WakeReason, Workload
 from services.durations import format_duration
 from services.scheduling.clock import Clock
 
@@ -28,6 +28,10 @@ _UNFIT = {
     Unfit.NO_SELECTOR: (
         "its target's scale subresource gives no selector, without which the HPA cannot take over",
         "Set labelSelectorPath in the CustomResourceDefinition.",
+    ),
+    Unfit.DELETES_VOLUMES: (
+        "at zero, Kubernetes would delete all of its target's volumes",
+        "Set persistentVolumeClaimRetentionPolicy.whenScaled to Retain.",
     ),
     Unfit.FORBIDDEN: (
         "Tidemark may not read its target",
@@ -53,7 +57,7 @@ def standing_of(state: State, workload: Workload, clock: Clock) -> Standing:
     rules, life, name = workload.rules, state.workload_lives.of[workload.name], workload.name
     if life.refused:
         verb = "wake" if workload.phase is Phase.ASLEEP else "sleep"
-        fix = "Check Tidemark's RBAC and the cluster's admission policies."
+        fix = "Check Tidemark's RBAC (in the chart, workloads.enabled) and admission policies."
         return Standing("WriteRefused", f"{name} cannot {verb}: {life.refused}.", fix, True)
     if rules is None:
         return Standing("OptedOut", f"No HPA lets {name} sleep any more.")
@@ -84,7 +88,9 @@ def _left_alone(workload: Workload, rules: Rules) -> Standing | None:
     return None
 
 
-def _kept(state: State, workload: Workload, rules: Rules, life: Life, clock: Clock) -> Standing:
+def _kept(
+    state: State, workload: Workload, rules: Rules, life: WorkloadLife, clock: Clock
+) -> Standing:
     name, is_asleep = workload.name, workload.phase is Phase.ASLEEP
     if life.lost_since:
         losses = state.readings[name].losses.items()
@@ -118,7 +124,11 @@ def explain_unfit(refusal: Refusal) -> tuple[str, str]:
 
 
 def explain_loss(loss: Loss) -> str:
-    what = {Outage.FAILED: "cannot be read", Outage.EMPTY: "has no value", Outage.STALE: "is stale"}
+    what = {
+        LossKind.FAILED: "cannot be read",
+        LossKind.EMPTY: "has no value",
+        LossKind.STALE: "is stale",
+    }
     return what[loss.why] + (f" ({loss.detail})" if loss.detail else "")
 
 

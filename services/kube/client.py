@@ -24,6 +24,7 @@ PAGE_SIZE = 500
 class Response(NamedTuple):
     status: int
     body: bytes = b""
+    retry_after_s: int = 0
 
 
 class Transport(Protocol):
@@ -42,9 +43,10 @@ class Status(Wire):
 
 
 class ApiError(Unavailable):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, retry_after_s: int = 0) -> None:
         super().__init__(f"the Kubernetes API answered {status}: {message}")
         self.status = status
+        self.retry_after_s = retry_after_s
 
 
 class NotFound(ApiError):
@@ -60,7 +62,7 @@ class Denied(ApiError):
 
 
 class Expired(ApiError):
-    """The resource version is too old to resume from."""
+    """The resource version, or a list's continue token, is too old to resume from."""
 
 
 class TooManyRequests(ApiError):
@@ -71,19 +73,21 @@ _ERRORS = {
     400: Denied,
     403: Denied,
     404: NotFound,
+    405: Denied,
     409: Conflict,
     410: Expired,
+    413: Denied,
     422: Denied,
     429: TooManyRequests,
 }
 
 
-def api_error(status: int, body: bytes | msgspec.Raw) -> ApiError:
+def api_error(status: int, body: bytes | msgspec.Raw, retry_after_s: int = 0) -> ApiError:
     try:
         message = decode(body, Status).message
     except msgspec.DecodeError:
         message = bytes(body)[:200].decode(errors="replace").strip()
-    return _ERRORS.get(status, ApiError)(status, message)
+    return _ERRORS.get(status, ApiError)(status, message, retry_after_s)
 
 
 class PageMeta(Wire):
@@ -136,6 +140,11 @@ class Kube:
             for item in page.items or ()
         ]
 
+    async def latest_version(self, path: str, query: Query) -> str:
+        """The resource version that a list would have now."""
+        page = _expect(await self._send("GET", path, {**query, "limit": "1"}), Page, path)
+        return page.metadata.resource_version
+
     async def create(self, path: str, body: object) -> Meta:
         return _expect(await self._send("POST", path, body=body), Object, path).metadata
 
@@ -168,15 +177,26 @@ class Kube:
             check_tenure()
         encoded = None if body is None else msgspec.json.encode(body)
         try:
-            async with asyncio.timeout(REQUEST_TIMEOUT_S):
-                response = await self.transport.request(method, path, query or {}, encoded)
+            async with asyncio.timeout(REQUEST_TIMEOUT_S) as limit:
+                while True:
+                    response = await self.transport.request(method, path, query or {}, encoded)
+                    if response.status < 300:
+                        return response.body
+                    # A write is never sent again from here: what it was decided on has aged.
+                    if method != "GET" or not _has_time_to_retry(response, limit):
+                        raise api_error(*response)
+                    await asyncio.sleep(response.retry_after_s)
         except TimeoutError:
             raise Unavailable(
                 f"the Kubernetes API did not answer {method} {path} in {REQUEST_TIMEOUT_S} s"
             ) from None
-        if response.status >= 300:
-            raise api_error(*response)
-        return response.body
+
+
+def _has_time_to_retry(response: Response, limit: asyncio.Timeout) -> bool:
+    """A server that is overloaded, starting or stopping says when to come back."""
+    left_s = (limit.when() or 0) - asyncio.get_running_loop().time()
+    is_passing = response.status == 429 or response.status >= 500
+    return is_passing and 0 < response.retry_after_s < left_s - 1
 
 
 def _expect(body: bytes | msgspec.Raw, kind: type[T], path: str) -> T:

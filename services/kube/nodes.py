@@ -4,14 +4,14 @@ import msgspec
 
 from events.cluster import DO_NOT_DISRUPT, Node
 from events.shapes import Taint
-from services.kube.objects import Condition, Object, Wire
-from services.kube.pods import LONG_AGO
+from events.well_known import AUTOSCALER, DELAY_DELETION
+from services.kube.objects import LONG_AGO, Condition, Object, Wire
 from services.kube.quantities import Quantity, parse_resources
 
 KEPT_ANNOTATIONS = (
     "tidemark.dev/",
-    "cluster-autoscaler.kubernetes.io/",
-    "delay-deletion.cluster-autoscaler.kubernetes.io/",
+    AUTOSCALER,
+    DELAY_DELETION,
     "aws-eks-asg-rolling-update-handler.twin.sh/",
     DO_NOT_DISRUPT,
 )

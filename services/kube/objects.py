@@ -1,9 +1,11 @@
 """What all Kubernetes objects share: an address and metadata."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 import msgspec
+
+LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Resource:
 PODS = Resource("v1", "pods")
 NODES = Resource("v1", "nodes")
 NAMESPACES = Resource("v1", "namespaces")
+CONFIG_MAPS = Resource("v1", "configmaps")
 DAEMON_SETS = Resource("apps/v1", "daemonsets")
 BUDGETS = Resource("policy/v1", "poddisruptionbudgets")
 LEASES = Resource("coordination.k8s.io/v1", "leases")
@@ -62,6 +65,10 @@ class Meta(Wire):
 
 class Object(Wire):
     metadata: Meta = msgspec.field(default_factory=Meta)
+
+
+class WireConfigMap(Object):
+    data: dict[str, str] = {}
 
 
 class Condition(Wire):

@@ -143,6 +143,14 @@ class PodStatus(Wire):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
+    resize: str = ""
+
+    @property
+    def is_resize_infeasible(self) -> bool:
+        # Before Kubernetes 1.33 there was no condition for it.
+        return self.resize == "Infeasible" or self.has("PodResizePending", "Infeasible")
 
     def has(self, condition: str, reason: str) -> bool:
         return any(each.type == condition and each.reason == reason for each in self.conditions)

@@ -1,19 +1,17 @@
 """Pods, DaemonSets and disruption budgets, from the wire to facts."""
 
-from datetime import UTC, datetime
-
 import msgspec
 from msgspec.structs import replace
 
 from events.cluster import DO_NOT_DISRUPT, Budget, DaemonSet, Pod, PodPhase
 from events.shapes import Shape, Toleration
-from services.kube.objects import Meta, Object, Owner, Wire
+from events.well_known import AUTOSCALER
+from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
 from services.kube.requests import unsized
 from services.kube.selectors import LabelSelector, label_selector
-from services.kube.shapes import AUTOSCALER, controller_of, shape_of, shared_labels
+from services.kube.shapes import controller_of, shape_of, shared_labels
 
-LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 REMEMBERED_SHAPES = 4096
 
 _NOTED = (AUTOSCALER, DO_NOT_DISRUPT)
@@ -121,8 +119,9 @@ def _named_shape(wire: WirePod, has_claims: bool) -> tuple[str, Shape]:
     meta, status = wire.metadata, wire.status
     spec = _shared_spec(meta, wire.spec, has_claims)
     notes = [note for note in meta.annotations.items() if note[0].startswith(_NOTED)]
-    sizes = (status.container_statuses, status.init_container_statuses)
-    stuck = status.has("PodResizePending", "Infeasible")
+    whole = spec.resources and (status.resources, status.allocated_resources)
+    sizes = (status.container_statuses, status.init_container_statuses, whole)
+    stuck = status.is_resize_infeasible
     key = _encode(
         (meta.namespace, shared_labels(meta), notes, controller_of(meta), spec, sizes, stuck)
     )

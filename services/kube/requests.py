@@ -9,8 +9,11 @@ from services.kube.quantities import Quantity, parse_resources
 
 def effective_requests(spec: PodSpec, status: PodStatus) -> dict[str, int]:
     total = _of_containers(spec, status)
-    for name, amount in _of_pod(spec.resources or Resources(), total).items():
-        total[name] = amount
+    if spec.resources:
+        asked = _of_pod(spec.resources, total)
+        taken = _resized(Counter(asked), status, status.is_resize_infeasible)
+        for name in asked:
+            total[name] = taken[name]
     total += _amounts(spec.overhead)
     return dict(sorted(total.items()))
 
@@ -20,23 +23,28 @@ def unsized(spec: PodSpec) -> dict[str, int]:
     running = (*spec.containers, *(each for each in spec.init_containers if each.is_sidecar))
     asked = [_asked(container) for container in running]
     defaulted = ("cpu", "memory", "ephemeral-storage")
-    return dict(Counter(name for each in asked for name in defaulted if name not in each))
+    every = [*asked, *map(_asked, spec.init_containers)]
+    return {
+        name: sum(name not in each for each in asked)
+        for name in defaulted
+        if any(name not in each for each in every)
+    }
 
 
 def _of_containers(spec: PodSpec, status: PodStatus) -> Counter[str]:
     held = {
         each.name: each for each in (*status.container_statuses, *status.init_container_statuses)
     }
-    infeasible = status.has("PodResizePending", "Infeasible")
+    infeasible = status.is_resize_infeasible
     running: Counter[str] = Counter()
     peak: Counter[str] = Counter()
     for init in spec.init_containers:
         if init.is_sidecar:
-            running += _resized(init, held.get(init.name), infeasible)
+            running += _resized(_asked(init), held.get(init.name), infeasible)
         else:
             peak |= running + _asked(init)
     for container in spec.containers:
-        running += _resized(container, held.get(container.name), infeasible)
+        running += _resized(_asked(container), held.get(container.name), infeasible)
     return running | peak
 
 
@@ -55,12 +63,14 @@ def _asked(container: Container) -> Counter[str]:
     return _amounts({**resources.limits, **resources.requests})
 
 
-def _resized(container: Container, held: ContainerStatus | None, infeasible: bool) -> Counter[str]:
-    """While a resize is under way, a container takes the larger of its two sizes."""
+def _resized(
+    asked: Counter[str], held: ContainerStatus | PodStatus | None, infeasible: bool
+) -> Counter[str]:
+    """While a resize is under way, a container or a pod takes the larger of its two sizes."""
     if held is None or held.resources is None:
-        return _asked(container)
+        return asked
     actual = _amounts(held.resources.requests) | _amounts(held.allocated_resources)
-    return actual if infeasible else actual | _asked(container)
+    return actual if infeasible else actual | asked
 
 
 def _amounts(quantities: Mapping[str, Quantity]) -> Counter[str]:

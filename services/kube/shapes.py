@@ -16,6 +16,7 @@ from events.shapes import (
     Toleration,
     Unmodelled,
 )
+from events.well_known import AUTOSCALER
 from services.durations import parse_duration
 from services.kube.objects import Meta
 from services.kube.pod_specs import (
@@ -29,7 +30,6 @@ from services.kube.pod_specs import (
 from services.kube.requests import effective_requests
 from services.kube.selectors import LabelSelector, equalities, label_selector, node_terms
 
-AUTOSCALER = "cluster-autoscaler.kubernetes.io/"
 MIRROR = "kubernetes.io/config.mirror"
 
 
@@ -153,12 +153,12 @@ def _keyed(
     """A selector with its label keys merged in, unless the API server has done so already."""
     if (selector := label_selector(wire)) is None:
         return None
-    merged = {requirement.key for requirement in selector}
+    merged = {(requirement.key, requirement.operator) for requirement in selector}
     return selector + tuple(
         Requirement(key, operator, (labels[key],))
         for operator, keys in (("In", alike), ("NotIn", unlike))
         for key in keys
-        if key in labels and key not in merged
+        if key in labels and (key, operator) not in merged
     )
 
 

@@ -15,13 +15,23 @@ import structlog
 
 from services.backoff import Backoff
 from services.errors import Unavailable
-from services.kube.client import Expired, Kube, Query, Status, api_error, decode
+from services.kube.client import (
+    ApiError,
+    Expired,
+    Kube,
+    Query,
+    Status,
+    TooManyRequests,
+    api_error,
+    decode,
+)
 from services.kube.objects import Object, Wire
 
 T = TypeVar("T", bound=Object)
 T_contra = TypeVar("T_contra", contravariant=True)
 
 OVERDUE_S = 5
+LONGEST_RETRY_AFTER_S = 15
 
 logger = structlog.get_logger()
 
@@ -67,26 +77,41 @@ class Watch(Generic[T]):
     current_at: float | None = field(default=None, init=False)
     """The latest moment, on the event loop's clock, up to which the sink has every change."""
     _version: str = field(default="", init=False)
+    _was_cut: bool = field(default=False, init=False)
 
     async def run(self) -> NoReturn:
         backoff = Backoff(self.rng)
         while True:
             try:
+                if self._was_cut and self._version and await self._is_server_rewound():
+                    self.start_over()
+                self._was_cut = False
                 await (self._watch() if self._version else self._list())
                 backoff.reset()
             except Expired:
-                self._version = ""
+                self.start_over()
                 await backoff.wait()
             except Unavailable as error:
-                if self.on_failure:
-                    await self.on_failure(error)
-                else:
-                    logger.warning("watch failed", path=self.path, error=str(error))
+                await self._note_failure(error)
                 await backoff.wait()
 
     def start_over(self) -> None:
         """Have the next attempt list everything again."""
         self._version = ""
+
+    async def _note_failure(self, error: Unavailable) -> None:
+        self._was_cut |= not isinstance(error, TooManyRequests)
+        if self.on_failure:
+            await self.on_failure(error)
+        else:
+            logger.warning("watch failed", path=self.path, error=str(error))
+        if isinstance(error, ApiError) and error.retry_after_s:
+            await asyncio.sleep(min(error.retry_after_s, LONGEST_RETRY_AFTER_S))
+
+    async def _is_server_rewound(self) -> bool:
+        """As after etcd is restored. A watch from a future version gets no error and no event."""
+        ours, theirs = self._version, await self.kube.latest_version(self.path, self.query)
+        return ours.isdecimal() and theirs.isdecimal() and int(theirs) < int(ours)
 
     async def _list(self) -> None:
         began = asyncio.get_running_loop().time()
@@ -137,9 +162,10 @@ class Watch(Generic[T]):
             raise Unavailable(f"a watch event was cut or garbled: {error}") from None
 
     def _failure(self, status: msgspec.Raw) -> Unavailable:
-        # Also a version from the future, after etcd was restored: only a new list mends either.
-        self._version = ""
-        return api_error(decode(status, Status).code, status)
+        error = api_error(decode(status, Status).code, status)
+        if not isinstance(error, TooManyRequests):
+            self.start_over()
+        return error
 
     def _deliver(self, raw: msgspec.Raw) -> tuple[str, str]:
         try:

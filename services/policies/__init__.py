@@ -5,10 +5,12 @@ from typing import Any
 
 from events.state import State
 from services.policies.autoprovisioning import AUTOPROVISIONING
+from services.policies.moves import MOVES
+from services.policies.repairs import REPAIRS
 from services.policies.rolls import ROLLS
 from services.policies.schema import Schema
 from services.policies.spare import SPARE
-from services.policies.thrift import MOVES, REPAIRS
+from services.policies.values import parse_price
 
 SCHEMAS: tuple[Schema[Any], ...] = (ROLLS, SPARE, MOVES, REPAIRS, AUTOPROVISIONING)
 KEYS = {key: parse for schema in SCHEMAS for key, parse in schema.keys.items()}
@@ -22,3 +24,7 @@ def policy_errors(state: State) -> Iterator[tuple[str, str]]:
                 schema.of(group, state.policies)
             except ValueError as error:
                 yield group.name, str(error)
+        try:
+            parse_price(group.tags.get("price", "0"))
+        except ValueError as error:
+            yield group.name, f"tidemark.dev/price: {error}"

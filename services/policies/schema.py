@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from events.groups import Group
-from events.rolls import Policies
+from events.policies import Policies
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ class Schema(Generic[T]):
         values = {}
         for key, text in written:
             try:
-                values[key.replace("-", "_")] = self.keys[key](text.strip())
+                values[key.replace("-", "_")] = self.keys[key](" ".join(text.split()))
             except ValueError as error:
                 return f"{key}: {error}"
         return self._policy(**values)

@@ -2,10 +2,15 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, tzinfo
+from contextlib import suppress
+from datetime import UTC, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from services.durations import parse_duration
+
+SHORTEST_WAIT = timedelta(seconds=1)
+DEAREST = 1e9
 ZONE_NAME = r"[A-Za-z][\w/+-]{0,60}"
 
 
@@ -25,10 +30,23 @@ def parse_share(text: str) -> Share:
     return Share(int(match[1]), bool(match[2]))
 
 
+def parse_wait(text: str) -> timedelta:
+    if (wait := parse_duration(text)) < SHORTEST_WAIT:
+        raise ValueError(f"{text[:40]!r} is under a second; write a wait such as 5m")
+    return wait
+
+
 def parse_saving(text: str) -> int:
     if not (text.endswith(("%", "percent")) and (percent := parse_share(text).amount)):
         raise ValueError(f"{text[:40]!r} is not a share from 1% to 100%")
     return percent
+
+
+def parse_price(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (price := float(text)) <= DEAREST:
+            return price
+    raise ValueError(f"{text[:40]!r} is not a price such as 0.19, with a point and no currency")
 
 
 def parse_zone(name: str | None) -> tzinfo:

@@ -4,15 +4,17 @@ It needs pytest with pytest-asyncio in auto mode. Run it only on groups that may
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Protocol
 
-from events.groups import Group, Machine, MachinePhase, VetoKind
+from events.groups import MachinePhase, VetoKind
 from events.ledger import Write
+from services.providers.inventory import Listing
 from services.providers.protocol import Aim, Deletion, Provider, Reading
+
+PATIENCE_S = 120
 
 
 class Rig(Protocol):
@@ -44,44 +46,17 @@ class Rig(Protocol):
         """Tidemark's names for the machines that are not going."""
 
 
-@dataclass
-class Seen:
-    """An inventory that keeps what it is told."""
-
-    groups: dict[str, Group] = field(default_factory=dict)
-    machines: dict[str, Sequence[Machine]] = field(default_factory=dict)
-    rejected: dict[str, str] = field(default_factory=dict)
-    whole: bool = False
-
-    def put(self, group: Group, machines: Sequence[Machine]) -> None:
-        self.rejected.pop(group.name, None)
-        self.groups[group.name], self.machines[group.name] = group, machines
-
-    def drop(self, group: str) -> None:
-        for table in (self.groups, self.machines, self.rejected):
-            table.pop(group, None)
-
-    def reject(self, group: str, why: str) -> None:
-        self.drop(group)
-        self.rejected[group] = why
-
-    def keep_only(self, groups: Collection[str]) -> None:
-        for name in [name for name in (*self.groups, *self.rejected) if name not in groups]:
-            self.drop(name)
-        self.whole = True
-
-
 @asynccontextmanager
-async def watching(provider: Provider) -> AsyncIterator[Seen]:
-    seen = Seen()
+async def watching(provider: Provider) -> AsyncIterator[Listing]:
+    seen = Listing()
     async with asyncio.TaskGroup() as tasks:
         watch = tasks.create_task(provider.watch(seen))
-        await eventually(lambda: seen.whole)
+        await eventually(seen.complete.is_set)
         yield seen
         watch.cancel()
 
 
-async def eventually(condition: Callable[[], object], patience_s: float = 120) -> None:
+async def eventually(condition: Callable[[], object], patience_s: float = PATIENCE_S) -> None:
     async with asyncio.timeout(patience_s):
         while not condition():
             await asyncio.sleep(0.05)
@@ -165,7 +140,7 @@ class ProviderContract:
         await rig.set_count(group, 3)
         await asyncio.sleep(rig.settle_s)
         async with rig.connect() as provider:
-            assert await provider.resize(await read(provider, group), write(3, 1))
+            await _resize_once_settled(rig, provider, group, write(3, 1))
         await _stays(rig, group, 1, machines)
 
     async def test_the_named_machine_goes_and_the_count_falls_once(self, rig: Rig) -> None:
@@ -209,7 +184,7 @@ class ProviderContract:
             reading = await read(provider, group)
             veto = await provider.veto(reading, reading.machines[0])
             assert veto is not None and veto.kind is VetoKind.ROLLOUT
-            assert await provider.resize(reading, write(2, 3))
+            await _resize_once_settled(rig, provider, group, write(2, 3))
         await _stays(rig, group, 3)
 
     async def test_steering_and_tidying_leave_a_calm_group_alone(self, rig: Rig) -> None:
@@ -226,8 +201,16 @@ class ProviderContract:
         await _stays(rig, group, 2, machines)
 
 
+async def _resize_once_settled(rig: Rig, provider: Provider, group: str, change: Write) -> None:
+    """A write may be declined while the outside system still changes the group."""
+    async with asyncio.timeout(PATIENCE_S):
+        while not await provider.resize(await read(provider, group), change):
+            await asyncio.sleep(rig.settle_s)
+
+
 async def _stays(rig: Rig, group: str, count: int, machines: set[str] | None = None) -> None:
     """The group is so once the outside system has had time to do its worst."""
+    await eventually(lambda: rig.count(group) == count)
     await asyncio.sleep(rig.settle_s)
     assert rig.count(group) == count
     assert machines is None or set(rig.alive(group)) == machines

@@ -12,9 +12,49 @@ from datetime import datetime
 from enum import Enum
 from typing import NoReturn, Protocol, runtime_checkable
 
-from events.groups import Group, Machine, Origin, Veto
+from events.groups import (
+    ForeignRoller,
+    Group,
+    GroupOptions,
+    LaunchFailure,
+    Machine,
+    MachinePhase,
+    Origin,
+    Template,
+    Veto,
+    VetoKind,
+)
 from events.ledger import Write
+from events.shapes import Taint
+from services.errors import SetupError, Unavailable
 from services.kube.client import Kube
+
+__all__ = [
+    "Aim",
+    "Connect",
+    "CreatesGroups",
+    "Deletion",
+    "ForeignRoller",
+    "Group",
+    "GroupOptions",
+    "Inventory",
+    "IsWanted",
+    "LaunchFailure",
+    "Machine",
+    "MachinePhase",
+    "Origin",
+    "Provider",
+    "ProviderContext",
+    "Reading",
+    "Refused",
+    "SetupError",
+    "Taint",
+    "Template",
+    "Unavailable",
+    "Veto",
+    "VetoKind",
+    "Write",
+]
 
 
 class Refused(Exception):
@@ -101,7 +141,7 @@ class Provider(Protocol):
         """Settle a `delete` that was cut short: finish it if it began, and never begin it."""
 
     async def steer(self, group: Group, aim: Aim) -> bool:
-        """Keep a group's `keeper` from cutting it by count, and lift protection that is spent.
+        """Keep a `foreign_roller` from cutting by count, and lift protection that is spent.
 
         `group` is as it was last watched. If that shows nothing to do, this makes no call and
         returns False; otherwise it is soon asked again.
@@ -120,15 +160,15 @@ IsWanted = Callable[[dict[str, str]], Awaitable[bool]]
 
 @runtime_checkable
 class CreatesGroups(Protocol):
-    """Optional. Such a provider also reports each base's `catalogue` and each heir's `origin`.
+    """Optional. Such a provider also reports a base's `catalogue`, and a made group's `origin`.
 
     Both calls are simply made again when their answer is lost.
     """
 
-    async def create_group(self, origin: Origin, max_size: int, most: int) -> None:
+    async def create_group(self, origin: Origin, max_size: int, max_groups: int) -> None:
         """Make the empty group that the base's catalogue has for `origin`, unless it exists.
 
-        Raises `Refused` if it cannot be made, or if `most` groups have been created already.
+        Raises `Refused` if it cannot be made, or if `max_groups` have been created already.
         """
 
     async def delete_group(self, group: str, is_wanted: IsWanted) -> None:
@@ -139,7 +179,7 @@ class CreatesGroups(Protocol):
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ProviderContext:
     """What a provider is made from."""
 
     workload: Kube
@@ -156,5 +196,5 @@ class Surroundings:
     cloud_config_authoritative: bool = False
 
 
-Connect = Callable[[Surroundings], AbstractAsyncContextManager[Provider]]
+Connect = Callable[[ProviderContext], AbstractAsyncContextManager[Provider]]
 """What a "tidemark.providers" entry point names. It raises `SetupError` for a bad flag."""

@@ -26,4 +26,4 @@ def _is_still_rolled(state: State, group: str, clock: Clock) -> bool:
     # A runaway falls silent only at the maximum. Below it, silence means that it was none.
     intent = state.intents[group]
     is_at_maximum = intent.count >= state.groups[group].max_size
-    return is_at_maximum or clock.within(RUNAWAY_SILENCE, intent.nudged_at[-1])
+    return is_at_maximum or clock.within(RUNAWAY_SILENCE, intent.raised_by_one_at[-1])

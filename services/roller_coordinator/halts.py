@@ -8,60 +8,72 @@ from events.intents import ClaimEnded
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.rolls import Roll
 from services.policies.rolls import RollPolicy
-from services.roller_coordinator.lineup import Lineup, Member
-from services.roller_coordinator.shared import Shared
+from services.roller_coordinator.context import Context
+from services.roller_coordinator.progress import Member, Progress
+from services.scheduling.timers import option
 
 
-def failure_of(shared: Shared, roll: Roll, lineup: Lineup, policy: RollPolicy) -> Failure | None:
-    state, group = shared.state, roll.start.group
+def failure_of(
+    context: Context, roll: Roll, progress: Progress, policy: RollPolicy
+) -> Failure | None:
+    state, group = context.state, roll.start.group
     back_off = state.verdicts.of(group).back_off
     if back_off and back_off.at > roll.trying_since and isinstance(back_off.cause, Failure):
         return back_off.cause
-    for member in _newcomers(shared, roll, lineup):
-        if failure := failure_of_machine(shared, member, policy):
+    for member in _newcomers(context, roll, progress):
+        if failure := failure_of_machine(context, member, policy):
             return failure
     record = state.verdicts.of(group)
     asked_at = max(filter(None, (roll.trying_since, record.claimed_at, record.deleted_at)))
-    is_awaited = lineup.free_claims and lineup.unfilled
+    is_awaited = progress.free_claims and progress.unfilled
     return (
-        TimedOut() if is_awaited and shared.clock.reached(asked_at + policy.ready_timeout) else None
+        TimedOut()
+        if is_awaited and context.clock.reached(asked_at + policy.ready_timeout)
+        else None
     )
 
 
-def clear_up(shared: Shared, roll: Roll, lineup: Lineup, policy: RollPolicy) -> Iterator[Event]:
+def clear_up(
+    context: Context, roll: Roll, progress: Progress, policy: RollPolicy
+) -> Iterator[Event]:
     """Spend the halted roll's claims on its failed machines, and give back the rest."""
-    claims = list(lineup.free_claims)
-    for member in _newcomers(shared, roll, lineup):
+    claims = list(progress.free_claims)
+    for member in _newcomers(context, roll, progress):
         if not claims:
             return
         # A machine that may yet become ready, or cannot go just now, keeps its claim.
-        claim, failure = claims.pop(), failure_of_machine(shared, member, policy)
-        if failure is None or not shared.may_remove(member):
+        claim, failure = claims.pop(), failure_of_machine(context, member, policy)
+        if failure is None or not context.may_remove(member):
             continue
-        if member.node and shared.drains.add(member.node.name, replacing=True):
+        if context.is_unmatched(member) or (
+            member.node and context.drains.add(member.node.name, replacing=True)
+        ):
             yield ClaimEnded(roll.start.group, claim)
         else:
-            yield shared.removal(member, claim, failure)
-    yield from give_back(roll.start.group, claims, lineup.unfilled)
+            yield context.removal(member, claim, failure)
+    yield from give_back(roll.start.group, claims, progress.unfilled)
 
 
 def give_back(group: str, claims: list[str], unfilled: int) -> Iterator[ClaimEnded]:
     return (ClaimEnded(group, claim, int(index < unfilled)) for index, claim in enumerate(claims))
 
 
-def _newcomers(shared: Shared, roll: Roll, lineup: Lineup) -> list[Member]:
+def _newcomers(context: Context, roll: Roll, progress: Progress) -> list[Member]:
     """Made during the roll, and not usable. A cordon is someone's choice, and no failure."""
     return [
         member
-        for member in lineup.new
+        for member in progress.new
         if not member.is_usable
         and not (member.node and member.node.cordoned)
-        and shared.state.machine_seen_at[member.machine.name] > roll.started_at
+        and context.state.machine_seen_at[member.machine.name] > roll.started_at
     ]
 
 
-def failure_of_machine(shared: Shared, member: Member, policy: RollPolicy) -> Failure | None:
-    machine, state = member.machine, shared.state
+def failure_of_machine(context: Context, member: Member, policy: RollPolicy) -> Failure | None:
+    machine, state = member.machine, context.state
+    if member.node is None and (lost_at := state.node_lost_at.get(machine.name)):
+        # Its pods may still run, and its kubelet register again.
+        return TimedOut() if context.clock.reached(lost_at + policy.ready_timeout) else None
     if machine.phase is MachinePhase.FAILED:
         return LaunchFailed(machine.failure or "the machine failed")
     since = state.machine_seen_at[machine.name]
@@ -71,7 +83,13 @@ def failure_of_machine(shared: Shared, member: Member, policy: RollPolicy) -> Fa
         and not member.node.ready
     ):
         since = life.readiness_since
-    is_late = machine.name in state.verdicts.failed or shared.clock.reached(
-        since + policy.ready_timeout
-    )
+    is_late = _has_timed_out(context, member) or context.clock.reached(since + policy.ready_timeout)
     return TimedOut() if is_late else None
+
+
+def _has_timed_out(context: Context, member: Member) -> bool:
+    """By the decider's verdict. But a launch that failed may since have been tried again."""
+    machine, state = member.machine, context.state
+    setting = "max_node_startup_time" if member.node else "max_node_provision_time"
+    deadline = state.machine_seen_at[machine.name] + option(state, machine.group, setting)
+    return machine.name in state.verdicts.failed and context.clock.reached(deadline)

@@ -5,9 +5,9 @@ from datetime import datetime
 from events.entries import Decision, Event
 from events.state import State
 from services.roller_coordinator.claims import expire_claims
+from services.roller_coordinator.context import Context
 from services.roller_coordinator.holds import review_holds
-from services.roller_coordinator.rolling import roll_on
-from services.roller_coordinator.shared import Shared
+from services.roller_coordinator.rolling import advance_roll
 from services.scheduling import Clock, Snapshot
 
 LOGIC = 1
@@ -20,14 +20,14 @@ class Roller:
         self._snapshot = Snapshot()
 
     def decide(self, state: State, now: datetime) -> Decision:
-        shared, is_fresh = Shared(state, Clock(now), self._snapshot), state.view.is_fresh(now)
+        context, is_fresh = Context(state, Clock(now), self._snapshot), state.view.is_fresh(now)
         groups = [group for group in state.intents if group in state.groups]
         events: list[Event] = []
         for group in groups:
             events += review_holds(state, group, is_fresh=is_fresh)
-            events += expire_claims(state, group, shared.clock)
+            events += expire_claims(state, group, context.clock)
         # Holds go alone, so that no conflict over a roll's removal can delay them.
         # A shadow's surge would never come.
         if is_fresh and not (events or state.settings.shadow):
-            events = [event for group in groups for event in roll_on(shared, group)]
-        return Decision(tuple(events), shared.clock.wake_at)
+            events = [event for group in groups for event in advance_roll(context, group)]
+        return Decision(tuple(events), context.clock.wake_at)

@@ -18,58 +18,64 @@ from events.rolls import (
     RollRetargeted,
 )
 from services.policies.rolls import ROLLS, RollPolicy
+from services.roller_coordinator.context import Context
 from services.roller_coordinator.halts import clear_up, failure_of, give_back
-from services.roller_coordinator.lineup import Lineup, line_up
-from services.roller_coordinator.shared import Shared
+from services.roller_coordinator.progress import Progress, progress_of
 from services.roller_coordinator.starts import due_roll, objection_to_rolling
 from services.roller_coordinator.steps import Step
 
 
-def roll_on(shared: Shared, name: str) -> Iterator[Event]:
-    state = shared.state
+def advance_roll(context: Context, name: str) -> Iterator[Event]:
+    state = context.state
     intent, group = state.intents[name], state.groups[name]
     try:
         policy = ROLLS.of(group, state.policies)
     except ValueError as error:
         yield from _stand_by(
-            intent.roll, line_up(state, name), name, Delayed(Delay.BAD_POLICY, str(error))
+            intent.roll, progress_of(state, name), name, Delayed(Delay.BAD_POLICY, str(error))
         )
         return
     if intent.roll:
-        yield from _continue(shared, intent.roll, line_up(state, name), policy)
+        yield from _continue(context, intent.roll, progress_of(state, name), policy)
     elif any(claim.kind is ClaimKind.ROLL for claim in intent.claims.values()):
-        yield from _stand_by(None, line_up(state, name), name, None)
+        yield from _stand_by(None, progress_of(state, name), name, None)
     elif policy.roll or policy.max_node_age:
-        started = due_roll(state, name, policy, shared.clock, shared.new_id("roll"))
-        if started and not objection_to_rolling(state, name, shared.clock):
+        started = due_roll(state, name, policy, context.clock, context.new_id("roll"))
+        if started and not objection_to_rolling(state, name, context.clock):
             yield started
 
 
-def _continue(shared: Shared, roll: Roll, lineup: Lineup, policy: RollPolicy) -> Iterator[Event]:
+def _continue(
+    context: Context, roll: Roll, progress: Progress, policy: RollPolicy
+) -> Iterator[Event]:
     name, roll_id = roll.start.group, roll.start.id
-    group = shared.state.groups[name]
-    objection = objection_to_rolling(shared.state, name, shared.clock)
+    group = context.state.groups[name]
+    objection = objection_to_rolling(context.state, name, context.clock)
     is_settling = any(veto.kind is VetoKind.SETTLING for veto in group.vetoes)
-    if _is_withdrawn(roll, policy) or not (lineup.old or lineup.is_removing):
+    if _is_withdrawn(roll, policy) or not (progress.old or progress.is_removing):
         yield RollEnded(name, roll_id)
     elif group.template.revision != roll.revision:
         yield RollRetargeted(name, roll_id, group.template.revision)
     elif roll.phase is RollPhase.PAUSED:
-        yield from _stand_by(roll, lineup, name, None)
+        yield from _stand_by(roll, progress, name, None)
     elif objection:
-        yield from _stand_by(roll, lineup, name, Delayed(Delay.HELD, objection))
+        yield from _stand_by(roll, progress, name, Delayed(Delay.HELD, objection))
     elif is_settling:
         return
     elif roll.phase is RollPhase.HALTED:
-        yield from clear_up(shared, roll, lineup, policy)
-    elif failure := failure_of(shared, roll, lineup, policy):
+        yield from clear_up(context, roll, progress, policy)
+    elif failure := failure_of(context, roll, progress, policy):
         yield RollHalted(name, roll_id, failure)
     elif policy.maintenance_windows and not any(
-        window.is_open(shared.clock) for window in policy.maintenance_windows
+        window.is_open(context.clock) for window in policy.maintenance_windows
     ):
-        yield from _stand_by(roll, lineup, name, Delayed(Delay.OUTSIDE_WINDOW))
+        yield from _stand_by(roll, progress, name, Delayed(Delay.OUTSIDE_WINDOW))
     else:
-        step = Step(shared, roll, lineup, policy).take()
+        step = Step(context, roll, progress, policy).take()
+        is_stuck = step.hindrance and not (step.events or _awaits_surge(roll, progress))
+        if is_stuck and _is_outgrown(context, roll, progress, policy):
+            yield RollEnded(name, roll_id)
+            return
         yield from step.events
         yield from _report(roll, step.hindrance)
 
@@ -81,11 +87,25 @@ def _is_withdrawn(roll: Roll, policy: RollPolicy) -> bool:
     return roll.start.cause is RollCause.AGE and policy.max_node_age is None
 
 
+def _awaits_surge(roll: Roll, progress: Progress) -> bool:
+    """While it boots or is on trial. A new roll would only buy another canary."""
+    has_come = all(each.is_usable or (each.node and each.node.cordoned) for each in progress.new)
+    return bool(progress.surge) and not (roll.proven and has_come)
+
+
+def _is_outgrown(context: Context, roll: Roll, progress: Progress, policy: RollPolicy) -> bool:
+    """Whether more nodes have come of age meanwhile. The next roll takes them and the rest."""
+    if roll.start.cause is not RollCause.AGE or policy.max_node_age is None:
+        return False
+    births = [context.state.born_at(member.node) for member in progress.new if member.node]
+    return bool(births) and context.clock.reached(min(births) + policy.max_node_age)
+
+
 def _stand_by(
-    roll: Roll | None, lineup: Lineup, name: str, why: Hindrance | None
+    roll: Roll | None, progress: Progress, name: str, why: Hindrance | None
 ) -> Iterator[Event]:
     """A roll that waits for who knows how long pays for no surge meanwhile."""
-    yield from give_back(name, lineup.free_claims, lineup.unfilled)
+    yield from give_back(name, progress.free_claims, progress.unfilled)
     if roll:
         yield from _report(roll, why)
 

@@ -15,8 +15,8 @@ RESPITE = timedelta(days=1)
 
 def objection_to_rolling(state: State, name: str, clock: Clock) -> str | None:
     group, intent = state.groups[name], state.intents[name]
-    if group.keeper:
-        return f"{group.keeper.name} rolls it"
+    if group.foreign_roller:
+        return f"{group.foreign_roller.name} rolls it"
     if is_contested(intent, clock):
         return f"{intent.last_writer or 'another writer'} keeps undoing Tidemark's writes"
     vetoes = [veto.detail for veto in group.vetoes if veto.kind is not VetoKind.SETTLING]
@@ -30,18 +30,20 @@ def objection_to_rolling(state: State, name: str, clock: Clock) -> str | None:
 def due_roll(
     state: State, name: str, policy: RollPolicy, clock: Clock, roll_id: str
 ) -> RollStarted | None:
-    revision, aborted = state.groups[name].template.revision, state.intents[name].aborted_roll
-    alive = [
-        each for each in state.machines_in[name].values() if each.phase is not MachinePhase.GOING
-    ]
+    revision, aborted = state.groups[name].template.revision, state.aborted_roll(name)
     leaving = {each.request.machine for each in state.intents[name].removals.values()}
-    alive = [each for each in alive if each.name not in leaving]
+    alive = [
+        each
+        for each in state.machines_in[name].values()
+        if each.phase is not MachinePhase.GOING and each.name not in leaving
+    ]
     was_declined = aborted is not None and aborted.revision == revision
     if policy.roll and not was_declined and any(each.outdated for each in alive):
         return RollStarted(name, roll_id, RollCause.TEMPLATE, revision)
     if policy.max_node_age is None or (aborted and clock.within(RESPITE, aborted.at)):
         return None
-    oldest = min((node.created for node in map(state.node_of, alive) if node), default=None)
+    births = (state.born_at(node) for node in map(state.node_of, alive) if node)
+    oldest = min(births, default=None)
     if oldest and clock.reached(oldest + policy.max_node_age):
         return RollStarted(name, roll_id, RollCause.AGE, revision, clock.now - policy.max_node_age)
     return None

@@ -12,9 +12,9 @@ from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
 from events.reasons import NoRoom, Outdated
 from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause, RollCrowdedOut
 from services.policies.rolls import RollPolicy
+from services.roller_coordinator.context import Context
 from services.roller_coordinator.halts import failure_of_machine, give_back
-from services.roller_coordinator.lineup import Lineup, Member
-from services.roller_coordinator.shared import Shared
+from services.roller_coordinator.progress import Member, Progress
 
 MOST_TRIES = 50
 """Old nodes whose drain is simulated in one decision."""
@@ -24,27 +24,27 @@ CROWDED_RESPITE = timedelta(hours=1)
 
 @dataclass
 class Step:
-    shared: Shared
+    context: Context
     roll: Roll
-    lineup: Lineup
+    progress: Progress
     policy: RollPolicy
     events: list[Event] = field(default_factory=list)
     hindrance: Hindrance | None = None
 
     def __post_init__(self) -> None:
-        self._state, self._name = self.shared.state, self.roll.start.group
+        self._state, self._name = self.context.state, self.roll.start.group
         self._intent, self._group = self._state.intents[self._name], self._state.groups[self._name]
-        self._claims = list(self.lineup.free_claims)
-        self._surge, self._unavailable = self.policy.allowances(self.lineup.needed)
-        self._headroom = min(self._group.max_size - self._intent.desired, self.shared.headroom)
-        if self._headroom == 1 and self.shared.clock.within(
+        self._claims = list(self.progress.free_claims)
+        self._surge, self._unavailable = self.policy.allowances(self.progress.needed)
+        self._headroom = min(self._group.max_size - self._intent.desired, self.context.headroom)
+        if self._headroom == 1 and self.context.clock.within(
             CROWDED_RESPITE, self.roll.crowded_out_at
         ):
             self._headroom = 0
         if not self.roll.proven:
             self._surge, self._unavailable = min(self._surge, 1), 0 if self._surge else 1
         # At its maximum a group cannot surge, so it makes room first, one node at a time.
-        self._is_cramped = self._headroom <= 0 and not self.lineup.surge
+        self._is_cramped = self._headroom <= 0 and not self.progress.surge
         if self._is_cramped:
             self._unavailable = max(self._unavailable, 1)
 
@@ -52,34 +52,36 @@ class Step:
         if not self.roll.proven and (canary := self._canary()):
             self.events.append(CanaryPassed(self._name, self.roll.start.id, canary))
             return self
-        movable = [member for member in self.lineup.old if self._is_movable(member)]
+        movable = [member for member in self.progress.old if self._is_movable(member)]
         # Until a canary has passed, nothing goes while one is on trial.
-        if self.roll.proven or not (self._trials() or self.lineup.is_removing):
+        if self.roll.proven or not (self._trials() or self.progress.is_removing):
             movable = self._remove_from(movable)
         is_crowded_out, said = self._is_crowded_out(), len(self.events)
         self._size_surge(0 if is_crowded_out else len(movable))
         if is_crowded_out and len(self.events) > said:
             self.events.append(RollCrowdedOut(self._name, self.roll.start.id))
-        if self.events or self.lineup.is_removing or self.lineup.unfilled:
+        if self.events or self.progress.is_removing or self.progress.unfilled:
             self.hindrance = None
         return self
 
     def _is_crowded_out(self) -> bool:
         """Demand has taken the surge, and at the maximum the floor cannot rise to make room."""
         is_full = isinstance(self.hindrance, NoRoom) and self._headroom <= 0
-        return is_full and not self.lineup.unfilled and all(m.is_usable for m in self.lineup.new)
+        return (
+            is_full and not self.progress.unfilled and all(m.is_usable for m in self.progress.new)
+        )
 
     def _trials(self) -> list[Member]:
         """The machines that can show that new ones work. After a revert, the first ones do."""
         if self.roll.start.cause is RollCause.TEMPLATE:
-            return self.lineup.new
-        return [member for member in self.lineup.new if self._came_with_roll(member)]
+            return self.progress.new
+        return [member for member in self.progress.new if self._came_with_roll(member)]
 
     def _canary(self) -> str | None:
         for _, node, is_usable in self._trials():
             if node and is_usable:
                 ready_since = self._state.node_lives[node.name].readiness_since
-                if not self.shared.clock.within(self.policy.canary_time, ready_since):
+                if not self.context.clock.within(self.policy.canary_time, ready_since):
                     return node.name
         return None
 
@@ -94,11 +96,13 @@ class Step:
     def _blocker(self, member: Member) -> Hindrance | None:
         if member.node is None:
             # It has no node to taint, and one that came after the last check would end undrained.
-            has_failed = failure_of_machine(self.shared, member, self.policy)
-            return None if has_failed else Delayed(Delay.BOOTING, member.machine.name)
+            if not failure_of_machine(self.context, member, self.policy):
+                return Delayed(Delay.BOOTING, member.machine.name)
+            is_unmatched = self.context.is_unmatched(member)
+            return Delayed(Delay.UNMATCHED, member.machine.name) if is_unmatched else None
         if protection_of(member.node.annotations):
             return Delayed(Delay.ANNOTATED, member.node.name)
-        return self.shared.drains.firm_obstacle(member.node.name)
+        return self.context.drains.firm_obstacle(member.node.name)
 
     def _counts(self, member: Member) -> bool:
         """An old node that was broken before the roll is replaced like any, one for one."""
@@ -106,15 +110,16 @@ class Step:
 
     def _remove_from(self, movable: list[Member]) -> list[Member]:
         """Request what may go now, and return the rest."""
-        serving = sum(map(self._counts, self.lineup.old)) + sum(
-            m.is_usable for m in self.lineup.new
+        serving = sum(map(self._counts, self.progress.old)) + sum(
+            m.is_usable for m in self.progress.new
         )
-        spare = serving - (self.lineup.needed - self._unavailable)
+        spare = serving - (self.progress.needed - self._unavailable)
         left = list(movable)
         passed: list[Member] = []
         while left and len(passed) < MOST_TRIES and (self.roll.proven or not self.events):
             member = min(left, key=self._urgency)
             if self._counts(member) and spare <= 0:
+                self.hindrance = self.hindrance or self._shortage()
                 break
             left.remove(member)
             if self._remove(member):
@@ -123,47 +128,55 @@ class Step:
                 passed.append(member)
         return left + passed
 
+    def _shortage(self) -> Hindrance | None:
+        """A current node that serves nothing, and for which the roll would never halt."""
+        for member in self.progress.new:
+            node = None if member.is_usable else member.node
+            if node and (node.cordoned or not self._came_with_roll(member)):
+                return Delayed(Delay.NOT_SERVING, node.name)
+        return None
+
     def _urgency(self, member: Member) -> tuple[bool, bool, bool, int]:
         """Those that serve nothing first, then any from a template that was given up."""
-        fullness = self.lineup.zones[member.machine.zone]
+        fullness = self.progress.zones[member.machine.zone]
         return self._counts(member), member.is_usable, not self._came_with_roll(member), -fullness
 
     def _remove(self, member: Member) -> bool:
-        if not self.shared.may_remove(member):
+        if not self.context.may_remove(member):
             return False
-        if member.node and (obstacle := self.shared.drains.add(member.node.name, replacing=True)):
+        if member.node and (obstacle := self.context.drains.add(member.node.name, replacing=True)):
             is_for_room = self._is_cramped and isinstance(obstacle, NoRoom)
             self.hindrance = (
                 Delayed(Delay.AT_MAXIMUM, member.node.name) if is_for_room else obstacle
             )
             return False
-        zones, zone = self.lineup.zones, member.machine.zone
+        zones, zone = self.progress.zones, member.machine.zone
         # A lower count that left the zones uneven would have the provider end some other machine.
         keeps_even = zone not in zones or zones[zone] == max(zones.values())
         payer = self._claims.pop() if self._claims and keeps_even else NOBODY
         if payer != NOBODY and zone in zones:
             zones[zone] -= 1
-        self.events.append(self.shared.removal(member, payer, Outdated(self.roll.start.id)))
+        self.events.append(self.context.removal(member, payer, Outdated(self.roll.start.id)))
         return True
 
     def _size_surge(self, to_replace: int) -> None:
         if to_replace < len(self._claims):
             # Claims whose removals are still open may be needed again, should those be given up.
-            if not (self.events or self.lineup.is_removing):
+            if not (self.events or self.progress.is_removing):
                 self.events += give_back(
-                    self._name, self._claims[to_replace:], self.lineup.unfilled
+                    self._name, self._claims[to_replace:], self.progress.unfilled
                 )
             return
         wanted = min(
-            self._surge - self.lineup.surge, to_replace - len(self._claims), self._headroom
+            self._surge - self.progress.surge, to_replace - len(self._claims), self._headroom
         )
         for _ in range(wanted):
-            self.shared.headroom -= 1
+            self.context.headroom -= 1
             claim = Claim(
-                self.shared.new_id("surge"),
+                self.context.new_id("surge"),
                 ClaimKind.ROLL,
                 1,
                 "tidemark",
-                f"roll {self.roll.start.id}",
+                f"surge for {self.roll.start.id}",
             )
             self.events.append(ClaimTaken(self._name, claim))

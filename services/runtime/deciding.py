@@ -33,7 +33,7 @@ async def keep_deciding(
             now = term.now()
             decision = decide(term.state, now)
             try:
-                with term.follower.vitals.expecting(f"the {term.lease.role}'s decision"):
+                with term.follower.watchdog.expecting(f"the {term.lease.role}'s decision"):
                     await _record(term, decision, Basis(term.state.position, now, logic))
             except Conflict as conflict:
                 logger.debug("deciding again", role=term.lease.role, cause=str(conflict))

@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn
 
@@ -15,8 +16,8 @@ from events.intents import LogRewound
 from events.state import State
 from services.backoff import Backoff
 from services.runtime.alarm import Alarm
-from services.runtime.complaints import Complaints
-from services.runtime.vitals import Vitals
+from services.runtime.warn_once import WarnOnce
+from services.runtime.watchdog import Watchdog
 from store.bus import Bus
 from store.errors import Conflict, DatabaseDown
 from store.heads import Mark
@@ -36,7 +37,7 @@ class Follower:
         """Changed in place, and replaced when the log turns out to be another than was followed."""
         self.has_skipped = False
         self.bus = bus
-        self.vitals = Vitals()
+        self.watchdog = Watchdog()
         self.leading: set[str] = set()
         """The roles that this process leads now."""
         self.growing_only = False
@@ -64,40 +65,51 @@ class Follower:
     @contextmanager
     def listening(self, listener: Callable[[Entry | None], None]) -> Iterator[None]:
         """Call back after each entry is applied, and with None when the state is replaced."""
-        self._listeners.append(listener)
+        context = copy_context()
+
+        def in_own_context(entry: Entry | None) -> None:
+            # A task that it starts must run under the listener's leases, not the appender's.
+            context.run(listener, entry)
+
+        self._listeners.append(in_own_context)
         try:
             yield
         finally:
-            self._listeners.remove(listener)
+            self._listeners.remove(in_own_context)
 
     async def run(self, poll_s: float) -> NoReturn:
         await self.bus.subscribe(self.log.cluster, self._offer)
         backoff = Backoff(self._rng, longest_s=2)
-        complaints = Complaints("cannot follow the log. Check --database.")
-        with self.vitals.expecting("following the log") as moved:
+        failures = WarnOnce("cannot follow the log. Check --database.")
+        with self.watchdog.expecting("following the log") as moved:
             while True:
                 moved()
                 try:
                     await self.catch_up()
                     backoff.reset()
-                    complaints.forget()
+                    failures.forget()
                     await self._behind.wait(poll_s)
                 except DatabaseDown as error:
-                    complaints.make(error)
+                    failures.warn(error)
                     await backoff.wait()
 
     async def append(self, draft: Draft) -> list[Entry]:
         """On return, or on a `Conflict`, the state has caught up."""
+        sent_at, sent_ticks = self.now(), asyncio.get_running_loop().time()
         try:
             entries = await self.log.append(draft)
         except Conflict:
             await self.catch_up()
             raise
+        if entries:
+            self._notice_step_back(entries[0], sent_at, sent_ticks)
         for entry in entries:
             self._offer(entry)
+        # By the token too: after a restore, the state may be ahead on a history that was lost.
+        is_applied = entries and mark_of(self.state) == (entries[-1].position, entries[-1].token)
         for entry in entries:
             await self.bus.publish(self.log.cluster, entry)
-        if not entries or self.state.position < entries[-1].position:
+        if not is_applied:
             await self.catch_up()
         return entries
 
@@ -130,6 +142,11 @@ class Follower:
             self.set_clock(entry.at)
         for listener in self._listeners:
             listener(entry)
+
+    def _notice_step_back(self, own: Entry, sent_at: datetime, sent_ticks: float) -> None:
+        """Else a timer that an entry starts would seem over at once, and be started again."""
+        if own.at < sent_at:
+            self._clock = (own.at, sent_ticks)
 
     def _apply(self, state: State, entries: Sequence[Entry]) -> None:
         for entry in entries:
@@ -172,9 +189,8 @@ class Follower:
         recorded = state.rewound_at and lost.at and state.rewound_at > lost.at
         if self._may_write and not pruned and not recorded:
             logger.warning("the database was rewound; every intent is void", lost=lost.position)
-            notice = self.log.draft(
-                [LogRewound(lost.position)], Signature("follower"), mark_of(state)
-            )
+            rewound = LogRewound(lost.position, lost.stopped_rolls())
+            notice = self.log.draft([rewound], Signature("follower"), mark_of(state))
             try:
                 [entry] = await self.log.append(notice)
             except Conflict:

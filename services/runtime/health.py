@@ -1,7 +1,7 @@
 """Serves /health-check and /metrics."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from aiohttp import web
 from prometheus_client import (
@@ -15,11 +15,13 @@ from prometheus_client.registry import Collector
 from services.errors import SetupError
 
 
-@asynccontextmanager
-async def serve_health(
+def serve_health(
     address: str, collector: Collector, stuck: Callable[[], Sequence[str]]
-) -> AsyncIterator[str]:
-    """Yields the address that was bound, which tells the port if 0 was asked for."""
+) -> AbstractAsyncContextManager[str]:
+    return serve_app(address, health_app(collector, stuck))
+
+
+def health_app(collector: Collector, stuck: Callable[[], Sequence[str]]) -> web.Application:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(collector)
@@ -37,12 +39,12 @@ async def serve_health(
 
     app = web.Application()
     app.add_routes([web.get("/health-check", health), web.get("/metrics", metrics)])
-    async with serve_app(address, app) as bound:
-        yield bound
+    return app
 
 
 @asynccontextmanager
 async def serve_app(address: str, app: web.Application) -> AsyncIterator[str]:
+    """Yields the address that was bound, which tells the port if 0 was asked for."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
     await runner.setup()
     try:

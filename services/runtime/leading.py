@@ -19,10 +19,10 @@ from events.state import State
 from services.backoff import Backoff
 from services.errors import Unavailable
 from services.runtime.alarm import Alarm
-from services.runtime.complaints import Complaints
 from services.runtime.follower import Follower, mark_of
 from services.runtime.pace import Pace
 from services.runtime.tasks import race
+from services.runtime.warn_once import WarnOnce
 from services.tenure import Tenure
 from store.errors import DatabaseDown, Deposed, Diverged
 from store.heads import Mark
@@ -55,7 +55,7 @@ class Term:
         """Return once the events are in the log and in `state`, or raise `Conflict`."""
         draft = self.follower.log.draft(events, self.lease, seen or mark_of(self.state), basis)
         backoff = Backoff(self.rng, longest_s=1)
-        complaints = Complaints("cannot append", role=self.lease.role)
+        failures = WarnOnce("cannot append", role=self.lease.role)
         clock = asyncio.get_running_loop().time
         deadline = clock() + self.pace.lease_s
         while True:
@@ -66,7 +66,7 @@ class Term:
                 # A full disk still renews the lease, and a decision must not land long after.
                 if clock() > deadline:
                     raise Deposed("the log takes no appends") from None
-                complaints.make(error)
+                failures.warn(error)
                 await backoff.wait()
             except Diverged:
                 raise Deposed(self.lease.role) from None
@@ -129,18 +129,18 @@ class Candidate:
         A process that is `alone` knows that an earlier holder is dead, and does not wait for it.
         """
         log, length = self.follower.log, timedelta(seconds=self.pace.lease_s)
-        complaints = Complaints("not leading", role=role)
+        failures = WarnOnce("not leading", role=role)
         while True:
             try:
                 asked = asyncio.get_running_loop().time()
                 lease = await log.take_lease(role, self.identity, length, by_force=alone)
                 alone = False
-                complaints.forget()
+                failures.forget()
                 if lease:
                     self.follower.note_write()
                     await self._hold(lease, asked, service)
             except (Deposed, DatabaseDown, Unavailable) as error:
-                complaints.make(error)
+                failures.warn(error)
             await asyncio.sleep(self.pace.standby_s)
 
     async def _hold(self, lease: Lease, since: float, service: Service) -> None:

@@ -27,7 +27,7 @@ def expecting_confirmations(term: Term) -> Iterator[None]:
         if entry and isinstance(entry.event, ViewConfirmed):
             moved()
 
-    with term.follower.vitals.expecting("watching") as moved, term.follower.listening(notice):
+    with term.follower.watchdog.expecting("watching") as moved, term.follower.listening(notice):
         yield
 
 

@@ -10,8 +10,6 @@ from services.sandbox.processes import Process, Processes
 
 TIDEMARK = (sys.executable, "-m", "services.cli")
 SERVICES = ("watcher", "decider", "roller", "actuator")
-MARKS = ("tidemark.dev/removing", "ToBeDeletedByClusterAutoscaler")
-"""The taints that it puts on a node that it is removing."""
 
 
 def clean_environment() -> dict[str, str]:

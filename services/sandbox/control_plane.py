@@ -33,7 +33,8 @@ def control_plane(
             "kube-apiserver",
             [apiserver, *_api_flags(client_port, port), f"--feature-gates={feature_gates}"],
         )
-        server.wait_until(lambda: _answers(port, token, "/readyz"))
+        # Each question costs it a handshake and every check.
+        server.wait_until(lambda: _answers(port, token, "/readyz"), every_s=0.3)
         server.wait_until(lambda: _answers(port, token, "/api/v1/namespaces/default"))
         kubeconfig = _write_kubeconfig(processes.folder, port, token)
         if schedules:

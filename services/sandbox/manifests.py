@@ -142,10 +142,6 @@ def machine_set(name: str, **options: Any) -> Json:
     return node_group("MachineSet", name, **options)
 
 
-def machine_pool(name: str, **options: Any) -> Json:
-    return node_group("MachinePool", name, **options)
-
-
 def pod(
     name: str,
     *,

@@ -13,9 +13,9 @@ from aiohttp import web
 from services.errors import SetupError, Unavailable
 from services.kube.client import Kube, NotFound
 from services.kube.objects import Object, Resource
+from services.sandbox.cluster import Sandbox, now
 from services.sandbox.control_plane import serving_certificate
 from services.sandbox.processes import HOST
-from services.sandbox.stage import Stage, now
 from services.sandbox.wire import Json, timestamp
 
 EXTERNAL = "external.metrics.k8s.io/v1beta1"
@@ -64,13 +64,13 @@ class MetricsApi:
 
 
 @asynccontextmanager
-async def serve_metrics(stage: Stage) -> AsyncIterator[MetricsApi]:
-    metrics, app, kube = MetricsApi(), web.Application(), stage.workload
+async def serve_metrics(sandbox: Sandbox) -> AsyncIterator[MetricsApi]:
+    metrics, app, kube = MetricsApi(), web.Application(), sandbox.workload
     api = f"/apis/{{api:{EXTERNAL}|{CUSTOM}}}"
     app.router.add_get(api, _discovery)
     app.router.add_get(f"{api}/namespaces/{{rest:.+}}", metrics.answer)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(*serving_certificate(stage.kubeconfig))
+    tls.load_cert_chain(*serving_certificate(sandbox.kubeconfig))
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     async with AsyncExitStack() as stack:
         await runner.setup()

@@ -21,7 +21,7 @@ START_TIMEOUT_S = 90
 STOP_TIMEOUT_S = 10
 
 # It leads the children's process group. Its input closes when the parent dies, even by SIGKILL.
-_UNDERTAKER = 'trap "" INT HUP; read _; kill -INT 0; sleep 1; rm -rf "$1"; kill -KILL 0'
+_REAPER = 'trap "" INT HUP; read _; kill -INT 0; sleep 1; rm -rf "$1"; kill -KILL 0'
 
 
 def free_ports(count: int) -> list[int]:
@@ -57,12 +57,12 @@ class Process:
             self.popen.kill()
             return self.popen.wait()
 
-    def wait_until(self, ready: Callable[[], bool]) -> None:
+    def wait_until(self, ready: Callable[[], bool], every_s: float = 0.05) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
         while not ready():
             if not self.running or time.monotonic() > deadline:
                 raise SetupError(f"{self.name} did not start: {self.last_words()}")
-            time.sleep(0.05)
+            time.sleep(every_s)
 
 
 class Processes:
@@ -70,13 +70,14 @@ class Processes:
         require_posix()
         self.folder = Path(tempfile.mkdtemp(prefix="tidemark-"))
         self.started: list[Process] = []
-        self._undertaker = subprocess.Popen(
-            ["/bin/sh", "-c", _UNDERTAKER, "tidemark-sandbox", self.folder],
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", "-c", _REAPER, "tidemark-sandbox", self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
+        self.group = self._reaper.pid
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -85,8 +86,8 @@ class Processes:
                 process.stop()
         finally:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._undertaker.pid, signal.SIGKILL)
-            self._undertaker.communicate()
+                os.killpg(self.group, signal.SIGKILL)
+            self._reaper.communicate()
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def start(
@@ -100,17 +101,23 @@ class Processes:
     ) -> Process:
         """Throwaway servers hold nothing worth a graceful stop. `options` are Popen's."""
         log = log or self.folder / f"{name}.log"
-        with log.open("ab") as output:
-            try:
-                popen = subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    process_group=self._undertaker.pid,
-                    **{"cwd": self.folder, **options},
-                )
-            except OSError as error:
-                raise SetupError(f"{name} did not start: {error}") from None
+        log.touch()
+        try:
+            popen = self.spawn(command, log, **{"cwd": self.folder, **options})
+        except OSError as error:
+            raise SetupError(f"{name} did not start: {error}") from None
         self.started.append(Process(name, popen, log, stop_signal))
         return self.started[-1]
+
+    def spawn(
+        self, command: Sequence[str | Path], log: Path, **options: Any
+    ) -> "subprocess.Popen[bytes]":
+        with log.open("ab") as output:
+            return subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                process_group=self.group,
+                **options,
+            )

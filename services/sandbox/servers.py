@@ -7,7 +7,6 @@ import signal
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +17,33 @@ from services.sandbox.processes import HOST, Process, Processes, free_ports
 from services.sandbox.tools import find_tool
 
 
-@dataclass(frozen=True)
 class Postgres:
-    server_url: str
+    """It keeps its URL and its data when it is stopped and started again."""
+
+    def __init__(self, processes: Processes, password: str, user: dict[str, Any]) -> None:
+        self._processes = processes
+        self._user = user
+        [self._port] = free_ports(1)
+        self.server_url = f"postgresql://tidemark:{password}@{HOST}:{self._port}"
+        self._process: Process | None = None
+
+    def start(self) -> None:
+        if self._process is None:
+            flags = ["-D", "data", "-h", HOST, "-p", str(self._port), "-k", "", "-F", "-N", "200"]
+            # SIGKILL would leak its shared memory. This is as abrupt: it recovers as from a crash.
+            self._process = process = self._processes.start(
+                "postgres",
+                [find_tool("postgres"), *flags],
+                stop_signal=signal.SIGQUIT,
+                **self._user,
+            )
+            process.wait_until(lambda: "ready to accept connections" in process.output())
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.stop()
+            self._process.log.unlink()
+            self._process = None
 
     async def create_database(self) -> str:
         """The URL of a new, empty database."""
@@ -37,7 +60,7 @@ class Postgres:
 def postgres(files: Mapping[str, str] | None = None) -> Iterator[Postgres]:
     """`files` go into its data folder, by name: pg_hba.conf, say, or a certificate."""
     with Processes() as processes:
-        initdb, server = find_tool("initdb"), find_tool("postgres")
+        initdb = find_tool("initdb")
         folder, password = processes.folder, secrets.token_hex(12)
         (folder / "password").write_text(password)
         user = _unprivileged(folder)
@@ -50,12 +73,9 @@ def postgres(files: Mapping[str, str] | None = None) -> Iterator[Postgres]:
             (path := folder / "data" / name).write_text(text)
             path.chmod(0o600)
             os.chown(path, user.get("user", -1), user.get("group", -1))
-        [port] = free_ports(1)
-        flags = ["-D", "data", "-h", HOST, "-p", str(port), "-k", "", "-F", "-N", "200"]
-        # SIGKILL would leak its shared memory.
-        running = processes.start("postgres", [server, *flags], stop_signal=signal.SIGQUIT, **user)
-        running.wait_until(lambda: "ready to accept connections" in running.output())
-        yield Postgres(f"postgresql://tidemark:{password}@{HOST}:{port}")
+        server = Postgres(processes, password, user)
+        server.start()
+        yield server
 
 
 def _unprivileged(folder: Path) -> dict[str, Any]:
@@ -73,10 +93,10 @@ def _unprivileged(folder: Path) -> dict[str, Any]:
 class Nats:
     """It keeps its URL when it is stopped and started again."""
 
-    def __init__(self, processes: Processes, *flags: str) -> None:
+    def __init__(self, processes: Processes, *flags: str, port: int | None = None) -> None:
         self._processes = processes
         self._flags = flags
-        [self._port] = free_ports(1)
+        self._port = port or free_ports(1)[0]
         self.url = f"nats://{HOST}:{self._port}"
         self._process: Process | None = None
 
@@ -97,8 +117,8 @@ class Nats:
 
 
 @contextmanager
-def nats(*flags: str) -> Iterator[Nats]:
+def nats(*flags: str, port: int | None = None) -> Iterator[Nats]:
     with Processes() as processes:
-        server = Nats(processes, *flags)
+        server = Nats(processes, *flags, port=port)
         server.start()
         yield server

@@ -5,9 +5,12 @@ from typing import Any
 
 import msgspec
 
+from events.well_known import TO_BE_DELETED
 from services.kube.objects import Condition, Object, Wire
 
 Json = dict[str, Any]
+
+REMOVAL_TAINTS = ("tidemark.dev/removing", TO_BE_DELETED)
 
 
 def timestamp(moment: datetime) -> str:
@@ -50,6 +53,10 @@ class Node(Object):
     @property
     def ready(self) -> bool:
         return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions)
+
+    @property
+    def is_being_removed(self) -> bool:
+        return any(map(self.has_taint, REMOVAL_TAINTS))
 
     def has_taint(self, key: str) -> bool:
         return any(taint["key"] == key for taint in self.spec.taints)

@@ -1,11 +1,11 @@
 """Which pods keep their node. The first rule that applies decides, as in Cluster Autoscaler."""
 
 from events.cluster import Pod
+from events.pod_roles import is_expendable
 from events.reasons import Rule
 from events.settings import Settings
 from services.scheduling.clock import Clock
 from services.scheduling.kinds import Kind
-from services.scheduling.roles import is_expendable
 
 KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "Job", "StatefulSet")
 

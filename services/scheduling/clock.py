@@ -4,10 +4,12 @@ So each result has a known end, which is both when to decide again and when a ca
 """
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+
+LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 class Clock:

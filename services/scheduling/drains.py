@@ -5,6 +5,7 @@ from datetime import datetime
 
 from events.cluster import Budget, Pod, PodPhase
 from events.groups import MachinePhase
+from events.pod_roles import is_expendable
 from events.reasons import BudgetBlocks, NoRoom, Obstacle, PodBlocks
 from events.shapes import Shape
 from events.state import State
@@ -13,11 +14,10 @@ from services.scheduling.budgets import Allowances
 from services.scheduling.clock import Clock
 from services.scheduling.kinds import Kind
 from services.scheduling.matching import matches
-from services.scheduling.roles import is_expendable
 from services.scheduling.simulation import Simulation, Wants
 from services.scheduling.snapshot import Snapshot
 
-Tenants = list[tuple[Pod, Kind]]
+Residents = list[tuple[Pod, Kind]]
 
 
 def obstacle_to_drain(
@@ -34,10 +34,10 @@ def obstacle_to_drain(
     A caller that asks often should keep a `snapshot`, which is otherwise built each time.
     """
     snapshot = (snapshot or Snapshot()).refresh(state)
-    tenants = [(pod, snapshot.kind_of(state, pod, shape)) for pod, shape in pods]
-    guests = [kind for _, kind in tenants]
+    residents = [(pod, snapshot.kind_of(state, pod, shape)) for pod, shape in pods]
+    guests = [kind for _, kind in residents]
     drains = Drains(state, snapshot, Clock(now), sparing=node_name, guests=guests)
-    return drains.add(node_name, replacing=replacing, tenants=tenants)
+    return drains.add(node_name, replacing=replacing, residents=residents)
 
 
 def departing_nodes(state: State) -> list[str]:
@@ -73,20 +73,22 @@ class Drains:
         for node in (sparing, *closed):
             self.simulation.close(node)
         departing = [node for node in departing_nodes(state) if node != sparing]
-        self.make_way(departing)
+        self.simulation.make_way(departing)
         for node in departing:
-            self._spend(self._budgeted(self._tenants(node)))
+            self._spend(self._budgeted(self._residents(node)))
 
-    def add(self, node: str, *, replacing: bool, tenants: Tenants | None = None) -> Obstacle | None:
+    def add(
+        self, node: str, *, replacing: bool, residents: Residents | None = None
+    ) -> Obstacle | None:
         """Count the node as drained too, unless something stands in the way."""
-        tenants = self._tenants(node) if tenants is None else tenants
-        doubtful = [each for each in tenants if each[1] not in self._harmless]
+        residents = self._residents(node) if residents is None else residents
+        doubtful = [each for each in residents if each[1] not in self._harmless]
         self._harmless.update(kind for pod, kind in doubtful if self._is_harmless(pod, kind))
         budgeted = self._budgeted(doubtful)
         obstacle = (
             self._blocker(doubtful, replacing)
             or self._spent_budget(budgeted, replacing)
-            or self._rehouse(node, tenants)
+            or self._rehouse(node, residents)
         )
         if obstacle is None:
             self._spend(budgeted)
@@ -94,23 +96,18 @@ class Drains:
 
     def firm_obstacle(self, node: str) -> PodBlocks | None:
         """What would keep the node even from a roll, however much room there were."""
-        return self._blocker(self._tenants(node), replacing=True)
-
-    def make_way(self, nodes: Sequence[str]) -> None:
-        """These nodes go in any case, and their pods take what room they can."""
-        for lifted in [self.simulation.drain(node) for node in nodes]:
-            self.simulation.settle_all(lifted)
+        return self._blocker(self._residents(node), replacing=True)
 
     def receives_pods(self, node: str) -> bool:
         return bool(self.simulation.received.get(self._snapshot.table.row_of[node]))
 
-    def _tenants(self, node: str) -> Tenants:
+    def _residents(self, node: str) -> Residents:
         state, kind_of = self._state, self._snapshot.kind_of
         return [(pod, kind_of(state, pod)) for pod in state.pods_on[node].values()]
 
     def _is_harmless(self, pod: Pod, kind: Kind) -> bool:
-        # Budgets can single out a StatefulSet's pods, and a system pod's rule goes by its age.
-        if kind.shape.controller == "StatefulSet" or (
+        # A system pod's rule goes by its age.
+        if self._allowances.may_single_out(kind.shape) or (
             kind.moves and kind.shape.namespace == "kube-system"
         ):
             return False
@@ -119,9 +116,9 @@ class Drains:
             or self._blocker([(pod, kind)], replacing=False)
         )
 
-    def _blocker(self, tenants: Tenants, replacing: bool) -> PodBlocks | None:
+    def _blocker(self, residents: Residents, replacing: bool) -> PodBlocks | None:
         settings = self._state.settings
-        for pod, kind in tenants:
+        for pod, kind in residents:
             budgets = len(self._allowances.covering(pod, kind.shape))
             rule = firm_blocker(kind, budgets, settings)
             if rule is None and not replacing:
@@ -130,9 +127,9 @@ class Drains:
                 return PodBlocks(pod.name, rule)
         return None
 
-    def _budgeted(self, tenants: Tenants) -> dict[Budget, list[Pod]]:
+    def _budgeted(self, residents: Residents) -> dict[Budget, list[Pod]]:
         budgeted: dict[Budget, list[Pod]] = {}
-        for pod, kind in tenants if self._state.budgets else ():
+        for pod, kind in residents if self._state.budgets else ():
             if kind.moves and pod.phase is PodPhase.BOUND:
                 for budget in self._allowances.covering(pod, kind.shape):
                     budgeted.setdefault(budget, []).append(pod)
@@ -142,30 +139,32 @@ class Drains:
         for budget, pods in budgeted.items():
             # A roll can wait for a budget to recover, but not in a queue behind another drain.
             can_wait = replacing and self._allowances.is_untouched(budget)
-            is_stuck = len(pods) > budget.allowed and self._cling_together(pods)
+            is_stuck = len(pods) > budget.allowed and not self._can_take_turns(
+                pods, budget, replacing
+            )
             if is_stuck or not (can_wait or self._allowances.permit(budget, len(pods))):
                 return BudgetBlocks(pods[0].name, budget.name)
         return None
 
-    def _cling_together(self, pods: list[Pod]) -> bool:
-        """Evicted in turns, the first could only rejoin the rest on the node that is draining."""
+    def _can_take_turns(self, pods: list[Pod], budget: Budget, replacing: bool) -> bool:
+        """A budget recovers only as the pods that were evicted are replaced."""
         shapes = [
             self._state.shapes[pod.shape].shape for pod in pods if pod.shape in self._state.shapes
         ]
-        return any(
-            matches(term.selector, other.labels)
-            for index, shape in enumerate(shapes)
-            for term in shape.affinity
-            for other in (*shapes[:index], *shapes[index + 1 :])
+        # No room is kept for an expendable pod, unless a new node takes this one's place.
+        unreplaced = sum(
+            not shape.controller or (not replacing and is_expendable(shape, self._state.settings))
+            for shape in shapes
         )
+        return unreplaced < max(1, budget.allowed) and not _cling_together(shapes)
 
     def _spend(self, budgeted: dict[Budget, list[Pod]]) -> None:
         for budget, pods in budgeted.items():
             self._allowances.spend(budget, len(pods))
 
-    def _rehouse(self, node: str, tenants: Tenants) -> NoRoom | None:
+    def _rehouse(self, node: str, residents: Residents) -> NoRoom | None:
         wants: Wants = {}
-        for pod, kind in tenants:
+        for pod, kind in residents:
             if kind.moves and not is_expendable(kind.shape, self._state.settings):
                 if kind.storage.unavailable:
                     return NoRoom(pod.name)
@@ -173,15 +172,17 @@ class Drains:
         mark = self.simulation.mark()
         if node in self._snapshot.sites:
             self.simulation.drain(node)
-        if homeless := self.simulation.settle_all(self._with_guests(node, wants)):
+        if homeless := self.simulation.settle_all(self.simulation.with_guests(node, wants)):
             self.simulation.roll_back(mark)
-            return NoRoom(next((pod.name for pod, kind in tenants if kind in homeless), ""))
+            return NoRoom(next((pod.name for pod, kind in residents if kind in homeless), ""))
         return None
 
-    def _with_guests(self, node: str, wants: Wants) -> Wants:
-        """Pods that an earlier drain sent to this node must move on with its own."""
-        row = self._snapshot.table.row_of.get(node, -1)
-        if self.simulation.received.get(row):
-            for kind, pods in self.simulation.send_on(row).items():
-                wants[kind] = wants.get(kind, 0) + pods
-        return wants
+
+def _cling_together(shapes: list[Shape]) -> bool:
+    """Evicted in turns, the first could only rejoin the rest on the node that is draining."""
+    return any(
+        matches(term.selector, other.labels)
+        for index, shape in enumerate(shapes)
+        for term in shape.affinity
+        for other in (*shapes[:index], *shapes[index + 1 :])
+    )

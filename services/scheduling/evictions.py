@@ -1,8 +1,25 @@
 """The order in which a node's pods are evicted. The decider counts on the actuator keeping it."""
 
+from functools import cached_property
+
 from events.shapes import Shape
+from events.state import State
 
 
-def eviction_order(shape: Shape) -> tuple[int, int]:
-    """Largest first, or small pods would spread over the room that only a large one needs."""
-    return -shape.requests.get("cpu", 0), -shape.requests.get("memory", 0)
+class EvictionOrder:
+    """Largest first, or small pods would spread over the room that only a large one needs.
+
+    Of one size, the shape that the log saw first goes first. Decider and actuator list pods
+    differently, and a redacted export renames shapes, but all agree on that.
+    """
+
+    def __init__(self, state: State) -> None:
+        self._shapes = state.shapes
+
+    def turn(self, shape: Shape, name: str) -> tuple[int, int, int]:
+        cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
+        return -cpu, -memory, self._ranks.get(name, len(self._ranks))
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {name: rank for rank, name in enumerate(self._shapes)}

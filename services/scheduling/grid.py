@@ -46,21 +46,23 @@ class Grid:
         """Whether the node is there to be counted as a topology domain."""
         self.tainted = np.zeros(self.real + spare, np.bool_)
         """Whether it is being drained, and so has a taint that the log may not show yet."""
+        self.origins = np.arange(self.real + spare) * self.standing
+        """A real node's own row, or the number of an imagined one's blueprint after those."""
         self.size = self.real
         self.version = self.taintings = 0
         """These count the changes to `standing` and to `tainted`."""
         self._spare = spare
         self._blueprints = {blueprint: self.real + n for n, blueprint in enumerate(blueprints)}
-        self._origin = np.arange(self.real + spare) * self.standing
         self._admitted: dict[Placement, Mask] = {}
         self._free: dict[str, Numbers] = {}
+        self._room: dict[str, Numbers] = {}
         self._domains: dict[str, Domains] = {}
 
     def add(self, blueprint: Blueprint, zone: str) -> int:
         row, node = self.size, blueprint.variants[zone]
         self.imagined.append((blueprint, node))
         self.size += 1
-        self._origin[row] = self._blueprints[blueprint]
+        self.origins[row] = self._blueprints[blueprint]
         self.preference[row] = 1
         self.set_standing(row, True)
         for resource, free in self._free.items():
@@ -91,14 +93,16 @@ class Grid:
         self.tainted[row] = tainted
         self.taintings += 1
 
-    def admits(self, placement: Placement, rows: int | slice | Numbers) -> Mask:
-        if not self._spare:
-            return self.snapshot.table.admits(placement)[rows]
-        if (by_origin := self._admitted.get(placement)) is None:
+    def admits(self, placement: Placement, rows: slice | Numbers) -> Mask:
+        return self.admitted(placement)[self.origins[rows] if self._blueprints else rows]
+
+    def admitted(self, placement: Placement) -> Mask:
+        """By origin."""
+        if (mask := self._admitted.get(placement)) is None:
             imagined = [blueprint.mismatch(placement) is None for blueprint in self._blueprints]
-            by_origin = np.append(self.snapshot.table.admits(placement), np.array(imagined, bool))
-            self._admitted[placement] = by_origin
-        return by_origin[self._origin[rows]]
+            mask = self.snapshot.table.admits(placement)
+            mask = self._admitted[placement] = np.append(mask, imagined) if imagined else mask
+        return mask
 
     def free(self, resource: str) -> Numbers:
         if (free := self._free.get(resource)) is None:
@@ -106,6 +110,21 @@ class Grid:
             for row, (blueprint, _) in enumerate(self.imagined, self.real):
                 free[row] = amount_of(blueprint.room, resource)
         return free
+
+    def room(self, resource: str, rows: Numbers) -> Numbers:
+        """What these nodes have for pods other than their DaemonSets'."""
+        if (by_origin := self._room.get(resource)) is None:
+            imagined = [amount_of(each.room, resource) for each in self._blueprints]
+            by_origin = np.append(self.snapshot.room(resource), np.array(imagined, np.int64))
+            self._room[resource] = by_origin
+        return by_origin[self.origins[rows]]
+
+    def open_among(self, rows: Numbers) -> Numbers:
+        """Those that take pods, and are not cordoned."""
+        cordoned = np.zeros(len(rows), np.bool_)
+        real = rows < self.real
+        cordoned[real] = self.snapshot.table.cordoned[rows[real]]
+        return rows[(self.preference[rows] > 0) & ~cordoned]
 
     def domains(self, key: str) -> Domains:
         if (domains := self._domains.get(key)) is None:

@@ -1,19 +1,16 @@
 """Kinds of pod: all pods of one kind are the same to the scheduler, so only counts matter."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from events.pod_roles import must_move
 from events.shapes import PodTerm, Selector, Shape, Toleration
-from services.scheduling.matching import Placement, Terms
-from services.scheduling.roles import must_move
+from services.scheduling.matching import Label, Placement, Terms, labels_for
 from services.scheduling.volumes import Storage
 
 NO_STORAGE = Storage()
 _TOLERATES_ALL = (Toleration(operator="Exists"),)
-
-Label = tuple[str, str] | None
-"""A label and its value. None files what cannot be found by any one label."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -67,7 +64,7 @@ class Catalog:
         )
 
     def maybe_selected(self, selector: Selector | None) -> Iterator[Kind]:
-        for label in _labels_for(selector):
+        for label in labels_for(selector):
             yield from self._labelled.get(label, ())
 
     def maybe_repelling(self, kind: Kind) -> Iterator[tuple[PodTerm, list[Kind]]]:
@@ -91,17 +88,7 @@ class Catalog:
         for label in (None, *kind.shape.labels.items()):
             self._labelled[label].append(kind)
         for term in kind.shape.anti_affinity:
-            for label in _labels_for(term.selector):
+            for label in labels_for(term.selector):
                 self._repelling[label].setdefault(term, []).append(kind)
         if kind.shape.host_ports:
             self.with_ports.append(kind)
-
-
-def _labels_for(selector: Selector | None) -> Iterable[Label]:
-    """Whatever the selector matches is filed under exactly one of these."""
-    if selector is None:
-        return ()
-    for requirement in selector:
-        if requirement.operator == "In":
-            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
-    return (None,)

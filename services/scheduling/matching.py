@@ -17,6 +17,9 @@ Terms = tuple[Selector, ...]
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
+Label = tuple[str, str] | None
+"""A label and its value. None files what cannot be found by any one label."""
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Placement:
@@ -44,6 +47,16 @@ def meets(requirement: Requirement, value: str | None) -> bool:
 
 def matches(selector: Selector | None, labels: Mapping[str, str]) -> bool:
     return selector is not None and all(meets(each, labels.get(each.key)) for each in selector)
+
+
+def labels_for(selector: Selector | None) -> Iterable[Label]:
+    """Whatever the selector matches is filed under exactly one of these."""
+    if selector is None:
+        return ()
+    for requirement in selector:
+        if requirement.operator == "In":
+            return [(requirement.key, value) for value in dict.fromkeys(requirement.values)]
+    return (None,)
 
 
 def label_of(node: Node, key: str) -> str | None:

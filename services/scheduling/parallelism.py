@@ -1,8 +1,8 @@
 """One budget of removals at a time, shared by scale-down and rolls."""
 
 from events.ledger import Stage
+from events.pod_roles import must_move
 from events.state import State
-from services.scheduling.roles import must_move
 
 
 class Parallelism:

@@ -1,12 +1,15 @@
 """Whether a node can take pods yet, and which of its taints are only passing."""
 
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 
 from events.cluster import Node
-from events.groups import Group
+from events.groups import Group, Machine
 from events.settings import Settings
 from events.shapes import Taint
 from events.state import State
+from events.well_known import DELETION_CANDIDATE, TO_BE_DELETED
+from services.scheduling.clock import Clock
 
 GPUS = (
     "nvidia.com/gpu",
@@ -15,6 +18,7 @@ GPUS = (
     "habana.ai/gaudi",
     "microsoft.com/directx",
 )
+_GPU_VENDORS = tuple(name.partition("/")[0] + "/" for name in GPUS)
 GPU_LABELS = (
     "cluster-api/accelerator",
     "k8s.amazonaws.com/accelerator",
@@ -44,8 +48,8 @@ _PASSING_PREFIXES = (
     "karpenter.sh/disrupted",
     "remediator.kubernetes.azure.com/",
     "remediator.aks.microsoft.com/",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
+    TO_BE_DELETED,
+    DELETION_CANDIDATE,
     "NodeWithImpairedVolumes",
 )
 
@@ -59,15 +63,42 @@ def is_usable(state: State, node: Node) -> bool:
     )
 
 
+def is_usable_in(group: Group | None, node: Node, settings: Settings) -> bool:
+    """The same, and quicker, for a caller that knows the node's group."""
+    return is_up(node, settings) and not (group and lacks_gpus(node, group))
+
+
 def is_up(node: Node, settings: Settings) -> bool:
     """Usable, as far as the node alone can tell."""
     if not node.ready or any(_means_unready(taint, settings) for taint in node.taints):
         return False
-    return node.labels.keys().isdisjoint(GPU_LABELS) or gpu_of(node.allocatable) is not None
+    return node.labels.keys().isdisjoint(GPU_LABELS) or _offers_gpus(node)
+
+
+def is_starting(state: State, node: Node, allowed: timedelta, clock: Clock) -> bool:
+    """Of a node that is not usable: whether it may still count as on its way."""
+    has_broken_down = state.node_lives[node.name].has_broken_down(node)
+    return not has_broken_down and clock.within(allowed, state.born_at(node))
+
+
+def unregistered_since(state: State, machine: Machine) -> datetime:
+    return state.node_lost_at.get(machine.name, state.machine_seen_at[machine.name])
+
+
+def is_tolerable(unready: int, nodes: int, settings: Settings) -> bool:
+    return (
+        unready <= settings.ok_total_unready_count
+        or unready * 100 <= nodes * settings.max_total_unready_percentage
+    )
 
 
 def lacks_gpus(node: Node, group: Group) -> bool:
-    return gpu_of(group.template.allocatable) is not None and gpu_of(node.allocatable) is None
+    return gpu_of(group.template.allocatable) is not None and not _offers_gpus(node)
+
+
+def _offers_gpus(node: Node) -> bool:
+    """Under any name: partitioned or shared ones have their own, such as nvidia.com/mig-1g.5gb."""
+    return any(count and name.startswith(_GPU_VENDORS) for name, count in node.allocatable.items())
 
 
 def gpu_of(resources: Mapping[str, int]) -> str | None:
@@ -86,6 +117,7 @@ def is_lasting(taint: Taint, settings: Settings) -> bool:
 def _means_unready(taint: Taint, settings: Settings) -> bool:
     return (
         taint.key in _UNREADY
+        or taint.key.endswith("/agent-not-ready")  # Cilium's, and those of AWS's storage drivers.
         or taint.key in settings.startup_taint
         or taint.key.startswith(_STARTUP_PREFIXES + settings.startup_taint_prefix)
     )

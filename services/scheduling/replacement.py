@@ -13,4 +13,4 @@ def is_due(state: State, machine: Machine) -> bool:
     if start.cause is RollCause.REQUEST:
         return state.machine_seen_at[machine.name] <= intent.roll.started_at
     node = state.node_of(machine)
-    return bool(start.created_before and node and node.created <= start.created_before)
+    return bool(start.created_before and node and state.born_at(node) <= start.created_before)

@@ -39,7 +39,7 @@ def foreign_rolls(state: State, group: str) -> Iterator[Veto]:
     # The annotation outlives a template that is reverted, so it counts on outdated nodes only.
     if marked := [node for node in _nodes(state, outdated) if STARTED_AT in node.annotations]:
         yield Veto(VetoKind.ROLLOUT, f"it has marked node {marked[0].name}", HANDLER)
-    elif outdated and state.groups[group].keeper is None and _added_singly(state, group):
+    elif outdated and state.groups[group].foreign_roller is None and _added_singly(state, group):
         detail = (
             "someone keeps adding one machine while outdated ones stay. If it is aws-asg-roller, "
             "set ROLLER_ORIGINAL_DESIRED_ON_TAG=true: without that it never finishes"
@@ -67,6 +67,6 @@ def _added_singly(state: State, group: str) -> bool:
     intent = state.intents.get(group)
     return (
         intent is not None
-        and len(intent.nudged_at) >= RUNAWAY_STEPS
+        and len(intent.raised_by_one_at) >= RUNAWAY_STEPS
         and any(each.kind is ClaimKind.FOREIGN for each in intent.claims.values())
     )

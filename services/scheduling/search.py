@@ -1,5 +1,6 @@
 """Finds the most preferred row that a pod fits, without looking at full rows again and again."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from services.scheduling.grid import Grid
 from services.scheduling.kinds import Kind
 from services.scheduling.neighbours import Gate
-from services.scheduling.profiles import Bookmark, Profile
+from services.scheduling.profiles import Profile, Size
 from services.scheduling.table import Mask, Numbers
 
 STROLL = 24
@@ -18,8 +19,10 @@ class Search:
     """Room only shrinks, but for a rollback. So a row that is too full for a size stays so."""
 
     def __init__(self, grid: Grid) -> None:
-        self._grid, self._preference = grid, grid.preference.data
-        self._trail: list[tuple[Bookmark, int]] = []
+        self._grid = grid
+        self._preference, self._origins = grid.preference.data, grid.origins.data
+        self._bookmarks: list[tuple[Size, int]] = []
+        """Where each stood before it moved."""
 
     @cached_property
     def _order(self) -> Numbers:
@@ -33,32 +36,32 @@ class Search:
         return list(self._order.tolist())
 
     def mark(self) -> int:
-        return len(self._trail)
+        return len(self._bookmarks)
 
     def roll_back(self, mark: int) -> None:
-        while len(self._trail) > mark:
-            bookmark, place = self._trail.pop()
-            bookmark.place = place
+        while len(self._bookmarks) > mark:
+            size, place = self._bookmarks.pop()
+            size.bookmark = place
 
-    def first(self, kind: Kind, profile: Profile, gates: list[Gate]) -> int | None:
-        bookmark = profile.bookmark
-        place = self._next(kind, profile, bookmark.place, [])
-        if place != bookmark.place:
-            self._trail.append((bookmark, bookmark.place))
-            bookmark.place = place
+    def first(self, profile: Profile, gates: Sequence[Gate]) -> int | None:
+        size = profile.size
+        place = self._next(profile, size.bookmark, ())
+        if place != size.bookmark:
+            self._bookmarks.append((size, size.bookmark))
+            size.bookmark = place
         if gates:
-            place = self._next(kind, profile, place, gates)
+            place = self._next(profile, place, gates)
         return self._rows[place] if place < self._grid.size else None
 
-    def best_of(self, kind: Kind, gates: list[Gate], rows: Numbers) -> int | None:
+    def best_of(self, kind: Kind, gates: Sequence[Gate], rows: Numbers) -> int | None:
         scores = self._grid.preference[rows] * self.fitting(kind, gates, rows)
         return int(rows[scores.argmax()]) if scores.any() else None
 
-    def takes(self, kind: Kind, profile: Profile, gates: list[Gate], row: int) -> bool:
-        has_room = all(free[row] >= amount for free, amount in profile.draws)
-        return has_room and self._is_open(kind, gates, row)
+    def takes(self, size: Size, gates: Sequence[Gate], row: int) -> bool:
+        has_room = all(free[row] >= amount for free, amount in size.draws)
+        return has_room and self._is_open(size, gates, row)
 
-    def fitting(self, kind: Kind, gates: list[Gate], rows: slice | Numbers) -> Mask:
+    def fitting(self, kind: Kind, gates: Sequence[Gate], rows: slice | Numbers) -> Mask:
         grid = self._grid
         mask = grid.admits(kind.placement, rows) & (grid.preference[rows] > 0)
         for resource, amount in kind.requests.items():
@@ -67,26 +70,27 @@ class Search:
             mask &= gate.open[gate.codes[rows]]
         return mask
 
-    def _next(self, kind: Kind, profile: Profile, start: int, gates: list[Gate]) -> int:
+    def _next(self, profile: Profile, start: int, gates: Sequence[Gate]) -> int:
         """The first place in the order, from `start` on, that takes the pod; or the end."""
-        rows, draws, end = self._rows, profile.draws, self._grid.size
+        rows, size, end = self._rows, profile.size, self._grid.size
         stop = min(end, start + STROLL)
         for place in range(start, stop):
             row = rows[place]
-            for free, amount in draws:
+            for free, amount in size.draws:
                 if free[row] < amount:
                     break
             else:
-                if self._is_open(kind, gates, row):
+                if self._is_open(size, gates, row):
                     return place
         while stop < end:
             start, stop = stop, min(end, stop + 16 * (stop - start))
-            if (fits := self.fitting(kind, gates, self._order[start:stop])).any():
-                return start + int(fits.argmax())
+            fits = self.fitting(profile.kind, gates, self._order[start:stop])
+            if fits[first := int(fits.argmax())]:
+                return start + first
         return end
 
-    def _is_open(self, kind: Kind, gates: list[Gate], row: int) -> bool:
+    def _is_open(self, size: Size, gates: Sequence[Gate], row: int) -> bool:
         for codes, is_open in gates:
             if not is_open[codes[row]]:
                 return False
-        return bool(self._preference[row] and self._grid.admits(kind.placement, row))
+        return bool(self._preference[row] and size.admitted[self._origins[row]])

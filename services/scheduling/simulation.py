@@ -8,10 +8,11 @@ import numpy as np
 from events.state import State
 from services.scheduling.blueprints import Blueprint
 from services.scheduling.crowds import Crowds
+from services.scheduling.evictions import EvictionOrder
 from services.scheduling.grid import Grid
 from services.scheduling.kinds import Kind
 from services.scheduling.neighbours import Neighbours
-from services.scheduling.profiles import Profiles
+from services.scheduling.profiles import Profile, Profiles
 from services.scheduling.search import Search
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Mask, Numbers
@@ -47,16 +48,18 @@ class Simulation:
         self.received: dict[int, int] = {}
         """How many pods have been placed on each row."""
         daemons = (kind for blueprint in blueprints for kind in blueprint.daemons)
-        self._crowds = Crowds(snapshot, state.namespaces, {*guests, *daemons})
-        self.neighbours = Neighbours(self.grid, self._crowds)
-        self._profiles = Profiles(self.grid, self.neighbours)
+        crowds = Crowds(snapshot, state.namespaces, {*guests, *daemons})
+        self.neighbours = Neighbours(self.grid, crowds)
+        self._trails = crowds.trails
+        self.evictions = EvictionOrder(state)
+        self._profiles = Profiles(self.grid, crowds, self.neighbours, self.evictions)
         self._drains: list[tuple[int, int, Wants]] = []
         self._search = Search(self.grid)
 
     def add_node(self, blueprint: Blueprint, zone: str) -> int:
         row = self.grid.add(blueprint, zone)
         for kind in blueprint.daemons:
-            self._crowds.move(kind, row, 1)
+            self._trails[kind].move(row, 1)
         return row
 
     def close(self, node: str) -> None:
@@ -74,7 +77,7 @@ class Simulation:
         self.grid.preference[row] = 0
         self.grid.set_tainted(row, True)
         for kind, count in lifted.items():
-            self._crowds.move(kind, row, -count)
+            self._trails[kind].move(row, -count)
         return dict(lifted)
 
     def remove(self, node: str) -> Wants:
@@ -83,18 +86,26 @@ class Simulation:
         if self.grid.standing[row]:
             self.grid.set_standing(row, False)
             for kind in site.fixtures:
-                self._crowds.move(kind, row, -site.kinds[kind])
+                self._trails[kind].move(row, -site.kinds[kind])
         return self.drain(node)
 
-    def send_on(self, row: int) -> Wants:
-        """Lift the pods that were placed on a row."""
+    def make_way(self, nodes: Sequence[str]) -> None:
+        """These nodes go in any case, and their pods take what room they can."""
+        for lifted in [self.with_guests(node, self.drain(node)) for node in nodes]:
+            self.settle_all(lifted)
+
+    def with_guests(self, node: str, wants: Wants) -> Wants:
+        """Lift the pods that an earlier drain sent to this node: they move on with its own."""
+        row = self.snapshot.table.row_of.get(node, -1)
+        if not self.received.get(row):
+            return wants
         placed: Wants = {}
         for kind, target, pods in self.moves:
             if target == row:
                 placed[kind] = placed.get(kind, 0) + pods
         for kind, pods in placed.items():
             self.put(kind, row, -pods)
-        return placed
+        return wants | {kind: wants.get(kind, 0) + pods for kind, pods in placed.items()}
 
     def mark(self) -> Mark:
         return Mark(len(self.moves), self.grid.size, len(self._drains), self._search.mark())
@@ -102,17 +113,17 @@ class Simulation:
     def roll_back(self, mark: Mark) -> None:
         while len(self.moves) > mark.moves:
             kind, row, pods = self.moves.pop()
-            self._shift(kind, row, -pods)
+            self._shift(self._profiles[kind], row, -pods)
         while self.grid.size > mark.size:
             for kind in self.grid.imagined[-1][0].daemons:
-                self._crowds.move(kind, self.grid.size - 1, -1)
+                self._trails[kind].move(self.grid.size - 1, -1)
             self.grid.pop()
         while len(self._drains) > mark.drains:
             row, preference, lifted = self._drains.pop()
             self.grid.preference[row] = preference
             self.grid.set_tainted(row, False)
             for kind, count in lifted.items():
-                self._crowds.move(kind, row, count)
+                self._trails[kind].move(row, count)
         self._search.roll_back(mark.searches)
 
     def settle_all(self, wants: Mapping[Kind, int]) -> Wants:
@@ -126,40 +137,49 @@ class Simulation:
             if not hopeful or placed == len(self.moves):
                 return left
 
-    def hardest_first(self, kind: Kind) -> tuple[int, bool, int, int]:
+    def hardest_first(self, kind: Kind) -> tuple[int, bool, int, int, int]:
         return self._profiles[kind].order
 
     def settle(self, kind: Kind, pods: int, rows: Numbers | None = None) -> int:
         """Place pods of one kind, on any rows or on the given ones. Returns how many are left."""
         profile, search = self._profiles[kind], self._search
-        particular = profile.is_particular
+        particular = bool(profile.rules)
         while pods:
-            gates = list(self.neighbours.gates(kind)) if particular else []
+            gates = profile.gates() if particular else ()
             row = (
-                search.first(kind, profile, gates)
-                if rows is None
-                else search.best_of(kind, gates, rows)
+                search.first(profile, gates) if rows is None else search.best_of(kind, gates, rows)
             )
             if row is None:
                 break
-            placed = 1 if particular or pods == 1 else min(pods, self._holds(kind, row))
-            self.put(kind, row, placed)
+            placed = 1 if particular or pods == 1 else min(pods, _holds(profile, row))
+            self.moves.append((kind, row, placed))
+            self._shift(profile, row, placed)
             pods -= placed
         return pods
 
     def put(self, kind: Kind, row: int, pods: int) -> None:
         self.moves.append((kind, row, pods))
-        self._shift(kind, row, pods)
+        self._shift(self._profiles[kind], row, pods)
 
     def fits(self, kind: Kind, rows: Numbers | None = None) -> Mask:
         """Where one more such pod could go."""
         chosen = slice(self.grid.size) if rows is None else rows
-        return self._search.fitting(kind, list(self.neighbours.gates(kind)), chosen)
+        return self._search.fitting(kind, self._profiles[kind].gates(), chosen)
 
     def takes(self, kind: Kind, row: int) -> bool:
-        return self._search.takes(
-            kind, self._profiles[kind], list(self.neighbours.gates(kind)), row
-        )
+        profile = self._profiles[kind]
+        return self._search.takes(profile.size, profile.gates(), row)
+
+    def suits_every_zone(self, kind: Kind, blueprint: Blueprint) -> bool:
+        """Whether other pods leave this one free to go wherever the provider puts a new node."""
+        ties = self.neighbours.ties_of(kind) if len(blueprint.variants) > 1 else ()
+        for zone in blueprint.variants if ties else ():
+            mark, row = self.mark(), self.add_node(blueprint, zone)
+            is_open = all(gate.open[gate.codes[row]] for rule in ties for gate in rule())
+            self.roll_back(mark)
+            if not is_open:
+                return False
+        return True
 
     def capacity(self, kind: Kind, rows: Numbers, most: int) -> int:
         """How many such pods, up to `most`, the rows have room for if no other kind comes."""
@@ -169,11 +189,12 @@ class Simulation:
         usable = self.grid.admits(kind.placement, rows) & (self.grid.preference[rows] > 0)
         return min(most, int(room[usable].sum()))
 
-    def _holds(self, kind: Kind, row: int) -> int:
-        return min(free[row] // amount for free, amount in self._profiles[kind].draws)
-
-    def _shift(self, kind: Kind, row: int, pods: int) -> None:
-        for free, amount in self._profiles[kind].draws:
+    def _shift(self, profile: Profile, row: int, pods: int) -> None:
+        for free, amount in profile.size.draws:
             free[row] -= amount * pods
         self.received[row] = self.received.get(row, 0) + pods
-        self._crowds.move(kind, row, pods)
+        profile.trail.move(row, pods)
+
+
+def _holds(profile: Profile, row: int) -> int:
+    return min(free[row] // amount for free, amount in profile.size.draws)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from events.cluster import Node
+from events.pod_roles import is_daemon, is_mirror
 from services.scheduling.kinds import Kind
 from services.scheduling.readiness import gpu_of
-from services.scheduling.roles import is_daemon, is_mirror
 from services.scheduling.volumes import ATTACHMENTS
 
 PLENTY = 2**62
@@ -37,6 +37,7 @@ class Site:
     used: dict[str, int]
     fixtures: tuple[Kind, ...]
     """The kinds that would not move: DaemonSet, mirror and terminating pods."""
+    expendables: dict[Kind, int]
 
     @property
     def is_empty(self) -> bool:
@@ -44,6 +45,12 @@ class Site:
 
     def free(self, resource: str) -> int:
         return max(0, amount_of(self.allocatable, resource) - self.used.get(resource, 0))
+
+    def room(self, resource: str) -> int:
+        """What it has for pods other than its DaemonSets'."""
+        lasting = (kind for kind in self.fixtures if not kind.terminating)
+        fixed = sum(kind.requests.get(resource, 0) * self.kinds[kind] for kind in lasting)
+        return max(0, amount_of(self.allocatable, resource) - fixed)
 
     def used_by(self, chosen: Callable[[Kind], bool]) -> dict[str, int]:
         return total_requests((kind, self.kinds[kind]) for kind in self.fixtures if chosen(kind))

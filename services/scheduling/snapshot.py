@@ -6,12 +6,12 @@ import numpy as np
 
 from events.cluster import Node, Pod, PodPhase
 from events.indexes import Journal
+from events.pod_roles import is_daemon, is_expendable
 from events.shapes import Shape
 from events.state import State
 from services.scheduling import volumes
 from services.scheduling.kinds import NO_STORAGE, Catalog, Kind
 from services.scheduling.readiness import is_up
-from services.scheduling.roles import is_daemon, is_expendable
 from services.scheduling.sites import Site, total_requests
 from services.scheduling.table import NodeTable, Numbers
 
@@ -34,6 +34,8 @@ class Snapshot:
         """For each kind that is on any node, how many are on which."""
         self.daemons: dict[str, set[Kind]] = {}
         """Those kinds, by DaemonSet."""
+        self.expendable_homes: dict[Kind, dict[str, int]] = {}
+        """Likewise for expendable pods, which `homes` leaves out."""
         self.down: set[str] = set()
         """The nodes that are not up."""
         self.with_volumes: set[str] = set()
@@ -72,6 +74,9 @@ class Snapshot:
     def free(self, resource: str) -> Numbers:
         return self._array(f"free {resource}", lambda site: site.free(resource))
 
+    def room(self, resource: str) -> Numbers:
+        return self._array(f"room {resource}", lambda site: site.room(resource))
+
     def fullness(self) -> Numbers:
         """From 1 for an empty node to 1,001 for a full one, and 0 for one that takes no pods."""
         return self._array("fullness", _fullness)
@@ -83,11 +88,12 @@ class Snapshot:
         return self._arrays[name][0]
 
     def _is_lost(self, state: State) -> bool:
+        in_use = len(self.homes) + len(self.expendable_homes) + len(state.pods_on[""])
         return (
             state.journal is not self._journal
             or self._position < state.journal.start
             or self._changed(state, "settings")
-            or len(self.catalog) > 2 * (len(self.homes) + len(state.pods_on[""])) + SPARE_KINDS
+            or len(self.catalog) > 2 * in_use + SPARE_KINDS
         )
 
     def _changed(self, state: State, *tables: str) -> bool:
@@ -110,21 +116,22 @@ class Snapshot:
 
     def _site(self, state: State, node: Node) -> Site:
         kinds: dict[Kind, int] = {}
+        expendables: dict[Kind, int] = {}
         claims: list[str] = []
         for pod in state.pods_on[node.name].values():
             kind = self.kind_of(state, pod)
             if not is_expendable(kind.shape, state.settings):
                 kinds[kind] = kinds.get(kind, 0) + 1
                 claims += pod.volume_claims
-            elif kind.moves:
-                self.with_expendables.add(node.name)
+            else:
+                expendables[kind] = expendables.get(kind, 0) + 1
         used = total_requests(kinds.items())
         if claims:
             used.update(volumes.attachments_of(state, claims))
             self.with_volumes.add(node.name)
         fixtures = tuple(kind for kind in kinds if not kind.moves)
         up = is_up(node, state.settings)
-        return Site(node, up, _allocatable(state, node), kinds, used, fixtures)
+        return Site(node, up, _allocatable(state, node), kinds, used, fixtures, expendables)
 
     def _file(self, name: str, site: Site) -> None:
         if not site.is_up:
@@ -135,6 +142,10 @@ class Snapshot:
                 if is_daemon(kind.shape):
                     self.daemons.setdefault(kind.shape.daemon_set, set()).add(kind)
             homes[name] = count
+        for kind, count in site.expendables.items():
+            self.expendable_homes.setdefault(kind, {})[name] = count
+            if kind.moves:
+                self.with_expendables.add(name)
 
     def _unfile(self, name: str, site: Site) -> None:
         self.down.discard(name)
@@ -146,6 +157,10 @@ class Snapshot:
             if not homes:
                 del self.homes[kind]
                 self.daemons.get(kind.shape.daemon_set, set()).discard(kind)
+        for kind in site.expendables:
+            del self.expendable_homes[kind][name]
+            if not self.expendable_homes[kind]:
+                del self.expendable_homes[kind]
 
 
 def _allocatable(state: State, node: Node) -> dict[str, int]:

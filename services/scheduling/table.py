@@ -57,6 +57,10 @@ class NodeTable:
         return mask
 
     @cached_property
+    def cordoned(self) -> Mask:
+        return np.array([node.cordoned for node in self.nodes], np.bool_)
+
+    @cached_property
     def _taints(self) -> tuple[Numbers, list[tuple[Taint, ...]]]:
         code_of: dict[tuple[Taint, ...], int] = {}
         codes = [code_of.setdefault(barring_taints(node), len(code_of)) for node in self.nodes]

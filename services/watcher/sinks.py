@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import structlog
 
 from events.cluster import Pod
+from events.entries import encode_checked
 from events.groups import Group, Machine
 from events.observations import NamedShape, Problem
 from services.kube.objects import Object
@@ -95,6 +96,13 @@ class GroupSink(SourceSink):
     machines: Table[Machine]
 
     def put(self, group: Group, machines: Sequence[Machine]) -> None:
+        news = [each for each in machines if self.machines.logged.get(each.name) != each]
+        try:
+            for fact in (group, *news):
+                encode_checked(fact)
+        except ValueError as error:
+            self.reject(group.name, f"{error}. Report this to the provider's authors.")
+            return
         self.table.put(group)
         self._mended(group.name)
         self._replace_machines(group.name, machines)

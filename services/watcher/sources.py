@@ -7,11 +7,20 @@ from typing import Any
 from events import observations
 from events.observations import BudgetsChanged, Changes, DaemonSetsChanged, NodesChanged
 from events.state import State
-from services.kube import policies, storage
+from services.kube import admission, storage
 from services.kube.client import Query
 from services.kube.nodes import WireNode, node_fact
-from services.kube.objects import BUDGETS, DAEMON_SETS, NAMESPACES, NODES, Object
+from services.kube.objects import (
+    BUDGETS,
+    CONFIG_MAPS,
+    DAEMON_SETS,
+    NAMESPACES,
+    NODES,
+    Object,
+    WireConfigMap,
+)
 from services.kube.pods import WireBudget, WireDaemonSet, budget_fact, daemon_set_fact
+from services.kube.priorities import PRIORITIES, priorities_fact
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,7 @@ SOURCES = (
 
 
 @dataclass(frozen=True)
-class Occasional:
+class OnDemand:
     """A source that is followed, and needs permission, only once the cluster has a use for it."""
 
     source: Source
@@ -42,21 +51,21 @@ class Occasional:
     """Whether the view is stale without it. The others only refine what is bought."""
 
 
-def occasional_sources(namespace: str) -> list[Occasional]:
+def on_demand_sources(namespace: str) -> list[OnDemand]:
     """`namespace` is where the priority expander's ConfigMap is."""
     priorities = Source(
         observations.PrioritiesChanged,
-        policies.CONFIG_MAPS.path(f"{namespace}/"),
-        policies.WireConfigMap,
-        policies.priorities_fact,
-        {"fieldSelector": f"metadata.name={policies.PRIORITIES}"},
+        CONFIG_MAPS.path(f"{namespace}/"),
+        WireConfigMap,
+        priorities_fact,
+        {"fieldSelector": f"metadata.name={PRIORITIES}"},
     )
     return [
-        *(Occasional(source, _has_volume_claims) for source in _STORAGE),
-        Occasional(_NAMESPACES, _selects_namespaces),
-        Occasional(_LIMIT_RANGES, _has_unsized_daemons, guards_removals=False),
-        Occasional(_RUNTIME_CLASSES, _has_daemons_with_runtimes, guards_removals=False),
-        Occasional(priorities, _expands_by_priority, guards_removals=False),
+        *(OnDemand(source, _has_volume_claims) for source in _STORAGE),
+        OnDemand(_NAMESPACES, _selects_namespaces),
+        OnDemand(_LIMIT_RANGES, _has_unsized_daemons, guards_removals=False),
+        OnDemand(_RUNTIME_CLASSES, _has_daemons_with_runtimes, guards_removals=False),
+        OnDemand(priorities, _expands_by_priority, guards_removals=False),
     ]
 
 
@@ -84,19 +93,19 @@ _STORAGE = (
     ),
 )
 _NAMESPACES = Source(
-    observations.NamespacesChanged, NAMESPACES.path(), Object, policies.namespace_fact
+    observations.NamespacesChanged, NAMESPACES.path(), Object, admission.namespace_fact
 )
 _LIMIT_RANGES = Source(
     observations.LimitRangesChanged,
-    policies.LIMIT_RANGES.path(),
-    policies.WireLimitRange,
-    policies.limit_range_fact,
+    admission.LIMIT_RANGES.path(),
+    admission.WireLimitRange,
+    admission.limit_range_fact,
 )
 _RUNTIME_CLASSES = Source(
     observations.RuntimeClassesChanged,
-    policies.RUNTIME_CLASSES.path(),
-    policies.WireRuntimeClass,
-    policies.runtime_class_fact,
+    admission.RUNTIME_CLASSES.path(),
+    admission.WireRuntimeClass,
+    admission.runtime_class_fact,
 )
 
 

@@ -23,7 +23,7 @@ async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
 
 def check_host(allowed: Collection[str]) -> Middleware:
     """A site can point its own name at this address, and a browser would then let it read."""
-    names = {"localhost", *(name.lower() for name in allowed)}
+    names = {"localhost", *map(_host_of, allowed)}
 
     @web.middleware
     async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:

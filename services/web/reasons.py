@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from events import intents, outcomes, reasons
 from events.entries import Event, decode_event
+from events.wording import counted
 from services.durations import format_duration
 from services.explanations import explain_refusal, explain_removal
 from store.tables import history, waits
@@ -40,7 +41,7 @@ def _growth(
             for shape, count in sorted(reason.pods.items(), key=lambda x: -x[1])[:MOST_SHAPES]:
                 pod = _example(connection, cluster, position, shape)
                 like = f"like {pod}" if pod else f"of the shape {shape}"
-                yield f"Room was bought for {count} {'pod' if count == 1 else 'pods'} {like}."
+                yield f"Room was bought for {counted(count, 'pod')} {like}."
         elif isinstance(reason, reasons.PassedOver):
             for rejection in reason.rejections:
                 yield f"Not {', '.join(rejection.groups)}: {explain_refusal(rejection.reason)}."

@@ -6,9 +6,9 @@ from events import intents, outcomes, reasons
 from events.base import kind_of
 from events.entries import Entry
 from events.ledger import Intent
+from events.wording import UNNAMED_WRITER, code_of, explain_failure, explain_growth, explain_removal
 
 LONGEST_TEXT = 500
-UNNAMED = "another writer"
 
 
 class Cause(NamedTuple):
@@ -33,15 +33,17 @@ def cause_of(entry: Entry, before: Intent | None, after: Intent | None) -> Cause
         case intents.FloorRaised():
             return Cause(entry.author, *_growth(event))
         case intents.FloorLowered(reason=failure):
-            return Cause(entry.author, kind_of(failure), f"withdrawn: {_failure(failure)}")
+            return Cause(entry.author, kind_of(failure), f"withdrawn: {explain_failure(failure)}")
         case intents.ClaimTaken(claim=claim) if claim.kind is intents.ClaimKind.ROLL:
-            return Cause(entry.author, "roll_claim", "surge, to replace outdated machines")
+            return Cause(entry.author, "roll_claim", "surge for a roll")
         case intents.ClaimTaken(claim=claim):
             return Cause(claim.owner, f"{claim.kind}_claim", claim.reason)
         case intents.ClaimEnded() if before:
             return Cause(entry.author, "claim_ended", _claim_end(before.claims[event.claim], event))
         case outcomes.ForeignWriteSeen() if after:
-            return Cause(event.by or UNNAMED, *_foreign(event, entry.at in after.reversed_at))
+            return Cause(
+                event.by or UNNAMED_WRITER, *_foreign(event, entry.at in after.reversed_at)
+            )
         case outcomes.MachineDeleted(lowered=True) if before:
             return removal_cause(before.removals[event.id].request)
     return None
@@ -49,62 +51,22 @@ def cause_of(entry: Entry, before: Intent | None, after: Intent | None) -> Cause
 
 def removal_cause(request: intents.RemovalRequested) -> Cause:
     """The actuator records a deletion, but it was another's decision."""
-    name, reason = request.node or request.machine, request.reason
-    match reason:
-        case reasons.Outdated():
-            return Cause("roller", kind_of(reason), f"{name} was outdated")
-        case reasons.Unneeded(ready=True):
-            why = f"{name} was unneeded, at {reason.utilization_permille / 1000:.0%} used"
-        case reasons.Unneeded():
-            why = f"{name} was unready and unneeded"
-        case reasons.Moved(preferred=True):
-            return Cause("decider", "moved_back", f"{name} gave way to {', '.join(reason.to)}")
-        case reasons.Moved():
-            why = f"{name} was consolidated, saving {reason.saving:.3g} an hour"
-            return Cause("decider", "consolidated", why)
-        case reasons.Interrupted():
-            why = f"{name} had an interruption notice: {reason.notice}"
-        case reasons.Broken():
-            why = f"{name} stayed unready"
-        case reasons.NodeLost():
-            why = f"{name} had lost its node"
-        case _:
-            why = f"{name} failed: {_failure(reason)}"
-    return Cause("decider", kind_of(reason), why)
+    reason = request.reason
+    who = "roller" if isinstance(reason, reasons.Outdated) else "decider"
+    return Cause(who, code_of(reason), explain_removal(reason, request.node or request.machine))
 
 
 def _growth(event: intents.FloorRaised) -> tuple[str, str]:
     for reason in event.reasons:
-        match reason:
-            case reasons.PodsPending(pods=pods):
-                count = sum(pods.values())
-                return kind_of(reason), f"{count} {'pod' if count == 1 else 'pods'} needed room"
-            case reasons.PodsExpected(workload=workload):
-                return kind_of(reason), f"{workload} was waking"
-            case reasons.NodesInterrupted(nodes=nodes):
-                return kind_of(reason), f"{', '.join(nodes)} had an interruption notice"
-            case reasons.GrownInOutage():
-                return kind_of(reason), "grown while the database was down"
-            case reasons.HeadroomShort():
-                return kind_of(reason), "too little room was free"
-            case reasons.BelowMinimum(min_size=size, set_by=reasons.Bound.SCHEDULE):
-                return "scheduled", f"a schedule asked for {size}"
-            case reasons.BelowMinimum(min_size=size, set_by=reasons.Bound.ORDER):
-                return "ordered", f"an operator asked for at least {size}"
-            case reasons.BelowMinimum(min_size=size):
-                return kind_of(reason), f"below its minimum of {size}"
-            case reasons.MachinesArrived():
-                return kind_of(reason), "machines came before they could be withdrawn"
+        if not isinstance(reason, reasons.PassedOver):
+            return code_of(reason), explain_growth(reason)
     return kind_of(event), "demand rose"
-
-
-def _failure(failure: reasons.Failure) -> str:
-    return failure.message if isinstance(failure, reasons.LaunchFailed) else "no node came in time"
 
 
 def _claim_end(claim: intents.Claim, event: intents.ClaimEnded) -> str:
     kept = max(0, claim.size - event.unfilled)
-    return f"the claim of {claim.owner or UNNAMED} ended; {kept} of {claim.size} joined the floor"
+    owner = claim.owner or UNNAMED_WRITER
+    return f"the claim of {owner} ended; {kept} of {claim.size} joined the floor"
 
 
 def _foreign(write: outcomes.ForeignWriteSeen, is_reversal: bool) -> tuple[str, str]:

@@ -5,11 +5,11 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from events.base import kind_of
 from events.observations import NodesChanged
-from events.reasons import Keeper, Needed, PodBlocks
+from events.reasons import Keeper
 from events.state import short_id
 from events.verdicts import NodesJudged
+from events.wording import code_of
 from store.history.causes import storable
 from store.tables import node_standings as nodes
 from store.tables import of_cluster
@@ -61,13 +61,4 @@ def judge(connection: sa.Connection, cluster: str, event: NodesJudged, at: datet
 
 def _columns(keeper: Keeper | None) -> dict[str, str | None]:
     named = {name: storable(getattr(keeper, name, "")) for name in ("pod", "budget", "detail")}
-    return {"reason": _reason(keeper), **named}
-
-
-def _reason(keeper: Keeper | None) -> str:
-    match keeper:
-        case None:
-            return "timer"
-        case Needed(why=code) | PodBlocks(rule=code):
-            return code.value
-    return kind_of(keeper)
+    return {"reason": code_of(keeper) if keeper else "unneeded", **named}

@@ -46,7 +46,7 @@ class Spans:
     def _follow_holds(self, before: dict[str, Hold], after: dict[str, Hold]) -> None:
         for name in before:
             if name not in after:
-                self._update("hold", name, state="finished", ended_at=self._entry.at)
+                self._update("hold", name, phase="finished", ended_at=self._entry.at)
         for name, hold in after.items():
             if name not in before:
                 self._open("hold", name, hold.detail, self._entry.at)
@@ -56,16 +56,16 @@ class Spans:
             self._open("roll", after.start.id, after.start.cause, after.started_at, after.phase)
         elif before and not after:
             event = self._entry.event
-            state = "finished" if isinstance(event, RollEnded) and not event.aborted else "aborted"
-            self._update("roll", before.start.id, state=state, ended_at=self._entry.at)
+            phase = "finished" if isinstance(event, RollEnded) and not event.aborted else "aborted"
+            self._update("roll", before.start.id, phase=phase, ended_at=self._entry.at)
         elif before and after and before.phase is not after.phase:
-            self._update("roll", after.start.id, state=after.phase.value)
+            self._update("roll", after.start.id, phase=after.phase.value)
 
-    def _open(self, kind: str, name: str, why: str, at: datetime, state: str = "running") -> None:
+    def _open(self, kind: str, name: str, why: str, at: datetime, phase: str = "running") -> None:
         key = {"cluster": self._cluster, "group_name": self._group, "kind": kind, "name": name}
         entry = self._entry
         told = {"who": entry.author, "why": storable(why), "note": entry.note}
-        begun = {"position": entry.position, "started_at": at, "state": str(state), "replaced": 0}
+        begun = {"position": entry.position, "started_at": at, "phase": str(phase), "replaced": 0}
         self._execute(_INSERT, key | told | begun)
 
     def _update(self, kind: str, name: str, **values: object) -> None:
@@ -76,4 +76,4 @@ class Spans:
 
 
 def end_all(connection: sa.Connection, cluster: str, at: datetime) -> None:
-    connection.execute(_OPEN, {"of": cluster, "state": "aborted", "ended_at": at})
+    connection.execute(_OPEN, {"of": cluster, "phase": "aborted", "ended_at": at})

@@ -24,7 +24,7 @@ class Span(msgspec.Struct):
     name: str
     who: str
     why: str | None
-    state: str
+    phase: str
     replaced: int
     started_at: datetime
     ended_at: datetime | None

@@ -17,7 +17,6 @@ from tests.bench import (
     optimum,
     process,
     reaction,
-    rig,
     roll_length,
     takeover,
     wakes,
@@ -26,7 +25,7 @@ from tests.bench.figures import report
 
 
 def _on_a_real_control_plane():
-    options = rig.parser("").parse_args([], argparse.Namespace(samples=15, seed=0, arriving=False))
+    options = cost.parser().parse_args([], argparse.Namespace(samples=15))
     met = [asyncio.run(each.benchmark(options)) for each in (reaction, burst)]
     return met, asyncio.run(cost.measure(options))
 

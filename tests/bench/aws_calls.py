@@ -9,12 +9,12 @@ from unittest import mock
 
 from services.providers.aws import connect
 from services.providers.contract import watching
-from services.providers.protocol import Surroundings
+from services.providers.protocol import ProviderContext
 from services.sandbox.aws import Cloud
 from services.sandbox.aws.cloud import DISCOVERY
 from services.sandbox.aws.http import sdk_environment, serve
 from services.sandbox.aws.rollers import manage_by_eks
-from services.sandbox.stage import now
+from services.sandbox.cluster import now
 from tests.bench.figures import Figure, report
 
 GROUPS, INSTANCES_EACH = 200, 5
@@ -31,11 +31,11 @@ async def measure():
         group = cloud.add_group(f"group-{number}", INSTANCES_EACH)
         if number % 2:
             manage_by_eks(cloud, group)
-    surroundings = Surroundings(None, None, now, random.Random(0), 10, discovery=[DISCOVERY])
+    context = ProviderContext(None, None, now, random.Random(0), 10, discovery=[DISCOVERY])
     async with serve(cloud) as url:
         with mock.patch.dict(os.environ, sdk_environment(url), clear=True):
             began = time.perf_counter()
-            async with connect(surroundings) as provider, watching(provider):
+            async with connect(context) as provider, watching(provider):
                 print(
                     f"first view: {cloud.calls.total()} calls, {time.perf_counter() - began:.1f} s"
                 )

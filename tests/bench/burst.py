@@ -3,7 +3,7 @@
 import time
 
 from services.sandbox import manifests
-from services.sandbox.stage import POOL_LABEL
+from services.sandbox.cluster import POOL_LABEL
 from tests.bench import rig
 
 GROUPS = [f"group-{number}" for number in range(10)]
@@ -13,22 +13,22 @@ TARGET_S = 10
 
 
 async def benchmark(options):
-    async with rig.rig(options, GROUPS, boot_s=3) as (stage, wait):
-        pods = stage.controllers.manager.pods
+    async with rig.rig(options, GROUPS, boot_s=3) as (sandbox, wait):
+        pods = sandbox.controllers.manager.pods
         total = len(GROUPS) * PODS_EACH
         expected = len(pods.items) + total
         began = time.perf_counter()
         for group in GROUPS:
-            await stage.create(
+            await sandbox.create(
                 manifests.deployment(group, PODS_EACH, node_selector={POOL_LABEL: group})
             )
         await wait(lambda: len(pods.items) == expected)
         created_s = time.perf_counter() - began
-        await wait(lambda: all(stage.replicas(group) >= NODES_EACH for group in GROUPS))
+        await wait(lambda: all(sandbox.replicas(group) >= NODES_EACH for group in GROUPS))
         asked_s = time.perf_counter() - began
         await wait(lambda: not pods.under(""))
         bound_s = time.perf_counter() - began
-        nodes = sum(map(stage.replicas, GROUPS))
+        nodes = sum(map(sandbox.replicas, GROUPS))
     print(
         f"{total} pods: created after {created_s:.1f} s, machines asked for after {asked_s:.1f} s, "
         f"bound after {bound_s:.1f} s, with {nodes} nodes (target: {TARGET_S} s, 100 nodes)"

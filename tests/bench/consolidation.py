@@ -8,7 +8,7 @@ import time
 from msgspec.structs import replace
 
 from events.moves import MovesSought
-from events.rolls import Policies, PoliciesChanged
+from events.policies import Policies, PoliciesChanged
 from events.settings import SettingsChanged
 from tests.bench.decisions import fill_up, paper_cluster
 from tests.bench.figures import Figure, report
@@ -18,8 +18,6 @@ from tests.unit.builders import minutes, of_kind
 
 ON = {"consolidate": "true"}
 SEEDS = (1, 2)
-NONE = 0.001
-"""A figure takes a bound of 0 for no bound."""
 
 
 def figures(seeds=SEEDS):
@@ -32,7 +30,7 @@ def week(seed):
     name = f"week {seed}"
     return [
         Figure(f"{name}: lower cost", 100 * (1 - ours.cost / theirs.cost), "%", at_least=20),
-        Figure(f"{name}: p95 pod wait", ours.p95_wait_s, "s", max(theirs.p95_wait_s, NONE)),
+        Figure(f"{name}: p95 pod wait", ours.p95_wait_s, "s", theirs.p95_wait_s),
         Figure(f"{name}: mean pod wait", ours.mean_wait_s, "s"),
         Figure("  with Cluster Autoscaler's settings", theirs.mean_wait_s, "s"),
         Figure(f"{name}: evictions a pod a day", ours.evictions_a_pod_a_day, ""),
@@ -52,7 +50,7 @@ def steady(seeds):
         early += sum(move.started_at <= settled_at for move in run.moves.values())
     return [
         Figure(f"{len(seeds)} steady weeks: moves in the first two hours", early, ""),
-        Figure("the same: moves after that", late, "", at_most=NONE),
+        Figure("the same: moves after that", late, "", at_most=0),
     ]
 
 

@@ -137,8 +137,8 @@ async def with_the_server(database):
 
 
 async def cost(database, query, cpu_s):
-    """The better of two runs over the whole year, as `tidemark sql` runs it with no --since."""
-    parameters, costs = {"since": NOON - timedelta(days=2 * DAYS)}, []
+    """The better of two runs over the whole year, as `tidemark sql` runs it with no --from."""
+    parameters, costs = {"from": NOON - timedelta(days=2 * DAYS)}, []
     for _ in range(2):
         began = cpu_s()
         async for _ in ask(database.url, query, parameters, timedelta(minutes=5)):

@@ -1,6 +1,8 @@
 """The decider alone, in CPU time, on 5,000 nodes and on a tenth of that."""
 
+import cProfile
 import gc
+import pstats
 import statistics
 import time
 
@@ -8,6 +10,7 @@ from events.cluster import Pod
 from events.groups import Group, Machine, Template
 from events.intents import FloorRaised, GroupAdopted
 from events.observations import NamedShape
+from events.policies import Policies, PoliciesChanged
 from services.decider import Decider
 from services.kube.client import decode
 from services.kube.nodes import WireNode, node_fact
@@ -34,6 +37,7 @@ def figures():
     large, small = measure(5000), measure(500)
     return [
         Figure("5,000 nodes, 150,000 pods: decide for one new pod", large["one"] * 1e3, "ms", 20),
+        Figure("the same, with headroom in every group", large["headroom"] * 1e3, "ms", 20),
         Figure("the same: 10,000 pending pods of 200 shapes", large["burst"], "s", 1),
         Figure(f"the same: find all {large['found']} removable nodes", large["survey"], "s", 1),
         Figure("the same: load a checkpoint and decide", large["restart"], "s", 5),
@@ -46,6 +50,7 @@ def figures():
                 ("restart", "checkpoint"),
             ]
         ),
+        Figure("the same, in calls: removable nodes", large["calls"] / small["calls"], "times", 12),
     ]
 
 
@@ -55,10 +60,13 @@ def measure(nodes):
         "survey": _median(_survey, cluster),
         "found": len(cluster.state.verdicts.unneeded_since),
     }
+    found["calls"] = _calls(_survey, cluster)
     found["restart"] = _median(_restart, cluster)
     fill_up(cluster)
     found["one"] = _median(_one_pod, cluster)
     found["burst"] = _median(_burst, cluster)
+    cluster.append(PoliciesChanged(Policies({"headroom": "10%"})))
+    found["headroom"] = _median(_one_pod, cluster)
     return found
 
 
@@ -98,6 +106,13 @@ def fill_up(cluster):
 
 def _median(work, cluster):
     return statistics.median(work(cluster, number) for number in range(REPEATS))
+
+
+def _calls(work, cluster):
+    """Unlike time, this does not depend on how much of the cluster fits the processor's cache."""
+    profile = cProfile.Profile()
+    profile.runcall(work, cluster, 0)
+    return pstats.Stats(profile).total_calls
 
 
 def _timed(cluster):

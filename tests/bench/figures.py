@@ -15,16 +15,23 @@ class Figure(NamedTuple):
 
     @property
     def is_met(self):
-        return (self.at_least or 0) <= self.measured <= (self.at_most or self.measured)
+        too_high = self.at_most is not None and self.measured > self.at_most
+        too_low = self.at_least is not None and self.measured < self.at_least
+        return not (too_high or too_low)
+
+    @property
+    def target(self):
+        if self.at_most is not None:
+            return f"≤ {self.at_most:g} {self.unit}"
+        return "" if self.at_least is None else f"≥ {self.at_least:g} {self.unit}"
 
 
 def report(figures):
     """Prints a table, and returns whether every target was met."""
     table = Table("work", "measured", "target", "")
     for each in figures:
-        bound = each.at_most or each.at_least
-        target = f"{'≤' if each.at_most else '≥'} {bound:g} {each.unit}" if bound else ""
         measured = f"{each.measured:,.0f}" if each.measured >= 100 else f"{each.measured:.3g}"
-        table.add_row(each.work, f"{measured} {each.unit}", target, "" if each.is_met else "MISSED")
+        verdict = "" if each.is_met else "MISSED"
+        table.add_row(each.work, f"{measured} {each.unit}", each.target, verdict)
     Console().print(table)
     return all(each.is_met for each in figures)

@@ -45,7 +45,7 @@ def planned_cost(pods, prices):
     for number, (cores, gib, replicas) in enumerate(pods):
         cluster.pods(shape(cores, gib, app=f"app-{number}"), replicas)
     floors = cluster.floors().values()
-    assert not cluster.state.verdicts.stranded
+    assert not cluster.state.verdicts.unplaceable
     return sum(floor * price for floor, price in zip(floors, prices, strict=True))
 
 

@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from services.sandbox.autoscaler import Autoscaler
+from services.sandbox.cluster import until
 from services.sandbox.processes import Processes
-from services.sandbox.stage import until
 from tests.bench.figures import Figure
 from tests.bench.fleet import Fleet, pending_pod
 from tests.bench.rig import DEFAULT_COMMAND, PATIENCE_S
@@ -84,7 +84,7 @@ class Accounts:
 def _has_judged(folder):
     url = f"file:{folder / 'tidemark.db'}?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(url, uri=True)) as database:
-        latest = "select kind from events order by position desc limit 10"
+        latest = "select kind from events order by position desc limit 500"
         return ("nodes_judged",) in database.execute(latest).fetchall()
     return False
 

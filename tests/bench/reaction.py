@@ -6,16 +6,16 @@ import statistics
 import time
 
 from services.sandbox import manifests
-from services.sandbox.stage import POOL_LABEL
+from services.sandbox.cluster import POOL_LABEL
 from tests.bench import rig
 
 TARGET_S = 0.25
 
 
 async def benchmark(options):
-    async with rig.rig(options, ["workers"], boot_s=0.2) as (stage, wait):
+    async with rig.rig(options, ["workers"], boot_s=0.2) as (sandbox, wait):
         resized_at = {}
-        stage.controllers.manager.deployments.on_arrival.append(
+        sandbox.controllers.manager.deployments.on_arrival.append(
             lambda group: (
                 group.metadata.name == "workers"
                 and resized_at.setdefault(group.replicas, time.perf_counter())
@@ -27,8 +27,8 @@ async def benchmark(options):
             await asyncio.sleep(random.uniform(0.2, 1.2))
             pod = manifests.pod(f"pod-{size}", cpu="3", node_selector={POOL_LABEL: "workers"})
             began = time.perf_counter()
-            await stage.create(pod)
-            await wait(lambda size=size: stage.running(f"pod-{size}"))
+            await sandbox.create(pod)
+            await wait(lambda size=size: sandbox.running(f"pod-{size}"))
             delays_s.append(resized_at[size] - began)
     median_s = statistics.median(delays_s)
     print(

@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager
 from services.errors import SetupError
 from services.sandbox import manifests
 from services.sandbox.autoscaler import TIDEMARK, Autoscaler
+from services.sandbox.cluster import POOL_LABEL, open_sandbox, until
 from services.sandbox.clusterapi import Behaviour
 from services.sandbox.control_plane import control_plane
 from services.sandbox.processes import Processes
-from services.sandbox.stage import POOL_LABEL, open_stage, until
 
 PATIENCE_S = 300
 DEFAULT_COMMAND = (
@@ -46,12 +46,12 @@ def run(benchmark, options):
 
 @asynccontextmanager
 async def rig(options, groups, boot_s, prepare=None):
-    """Yields the stage and a way to wait, once the autoscaler has shown that it is at work."""
+    """Yields the sandbox and a way to wait, once the autoscaler has shown that it is at work."""
     behaviour = Behaviour(boot_s=boot_s)
     with control_plane() as kubeconfig, Processes() as processes:
-        async with open_stage(
+        async with open_sandbox(
             kubeconfig, version=options.api_version, behaviour=behaviour
-        ) as stage:
+        ) as sandbox:
             command = [part.replace("{kubeconfig}", str(kubeconfig)) for part in options.command]
             autoscaler = Autoscaler(processes, processes.folder, {"autoscaler": command})
 
@@ -63,10 +63,10 @@ async def rig(options, groups, boot_s, prepare=None):
                     raise SetupError(f"The autoscaler had not finished after {PATIENCE_S} s.")
 
             for group in (*groups, "warm-up"):
-                await stage.add_group(group, size=(0, 100))
+                await sandbox.add_group(group, size=(0, 100))
             if prepare:
-                await prepare(stage)
+                await prepare(sandbox)
             autoscaler.start()
-            await stage.create(manifests.pod("warm-up", node_selector={POOL_LABEL: "warm-up"}))
-            await wait(lambda: stage.running("warm-up"))
-            yield stage, wait
+            await sandbox.create(manifests.pod("warm-up", node_selector={POOL_LABEL: "warm-up"}))
+            await wait(lambda: sandbox.running("warm-up"))
+            yield sandbox, wait

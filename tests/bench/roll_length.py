@@ -33,7 +33,7 @@ def measure(surge):
     }
     options = {"tags": tags, "max_size": 2 * NODES, "behaviour": MACHINE, "pace": LEISURELY}
     with open_shop(OWN, pods=NODES, layout=EMBEDDED, settings=settings, **options) as shop:
-        shop.cloud.weather.stale_s = LAG_S
+        shop.cloud.api_faults.stale_s = LAG_S
         shop.cloud.release(shop.group)
         began, ended = shop.sim.loop.now, shop.cloud.fleet.terminations
         shop.until(lambda: len(ended) == NODES, step_s=10, patience_s=86400)

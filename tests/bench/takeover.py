@@ -13,9 +13,9 @@ import time
 
 from services.sandbox import servers
 from services.sandbox.autoscaler import SERVICES, TIDEMARK, Autoscaler
+from services.sandbox.cluster import open_sandbox, until
 from services.sandbox.control_plane import control_plane
 from services.sandbox.processes import Processes
-from services.sandbox.stage import open_stage, until
 from store.database import open_database
 from tests.bench.figures import Figure, report
 from tests.bench.rig import PATIENCE_S
@@ -36,8 +36,8 @@ def figures(samples=3):
 async def _measure(kubeconfig, postgres, nats, processes, samples):
     database = await postgres.create_database()
     flags = [f"--kubeconfig={kubeconfig}", f"--database={database}", f"--nats={nats.url}"]
-    async with open_database(database, upgrade=True), open_stage(kubeconfig) as stage:
-        await stage.add_group("workers", replicas=2)
+    async with open_database(database, upgrade=True), open_sandbox(kubeconfig) as sandbox:
+        await sandbox.add_group("workers", replicas=2)
         pairs = [Pair(processes, role, [*flags, "--address=127.0.0.1:0"]) for role in SERVICES]
         found = []
         for how, target_s in TARGETS_S.items():

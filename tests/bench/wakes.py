@@ -13,11 +13,11 @@ from services.kube.objects import Object, Resource
 from services.kube.workloads.marks import LABEL, Mark, marked
 from services.sandbox import manifests
 from services.sandbox.autoscaler import Autoscaler
+from services.sandbox.cluster import open_sandbox, until
 from services.sandbox.control_plane import control_plane
 from services.sandbox.informer import Informer
 from services.sandbox.metrics_api import serve_metrics
 from services.sandbox.processes import Processes
-from services.sandbox.stage import open_stage, until
 from tests.bench.figures import Figure, report
 from tests.bench.rig import DEFAULT_COMMAND, PATIENCE_S
 
@@ -38,8 +38,8 @@ def figures(sizes=SIZES):
 
 async def measure(size):
     with control_plane(hpa_sync_s=HPA_SYNC_S) as kubeconfig, Processes() as processes:
-        async with open_stage(kubeconfig) as stage, serve_metrics(stage) as metrics:
-            names = await _populate(stage, metrics, size)
+        async with open_sandbox(kubeconfig) as sandbox, serve_metrics(sandbox) as metrics:
+            names = await _populate(sandbox, metrics, size)
             command = [part.replace("{kubeconfig}", str(kubeconfig)) for part in DEFAULT_COMMAND]
             Autoscaler(processes, processes.folder, {"tidemark": command}).start()
             assert await until(lambda: len(metrics.requests) == size, PATIENCE_S), "never polled"
@@ -47,7 +47,7 @@ async def measure(size):
             before = metrics.requests.total()
             await asyncio.sleep(RATE_SPAN_S)
             rate = (metrics.requests.total() - before) / RATE_SPAN_S
-            delays_s = await _wake(stage, metrics, random.sample(names, SAMPLES))
+            delays_s = await _wake(sandbox, metrics, random.sample(names, SAMPLES))
     settings, work = Settings(), f"{size:,} asleep"
     cap = settings.metric_requests_per_second
     interval_s = max(settings.metric_poll_interval.total_seconds(), size / cap)
@@ -58,20 +58,20 @@ async def measure(size):
     ]
 
 
-async def _populate(stage, metrics, size):
+async def _populate(sandbox, metrics, size):
     """Each has a metric of its own, and bears the mark of an earlier Tidemark."""
     names = [f"worker-{number}" for number in range(size)]
-    await stage.add_group("workers", cpu="64", replicas=1, size=(1, 1))
+    await sandbox.add_group("workers", cpu="64", replicas=1, size=(1, 1))
     for name in names:
         target = manifests.deployment(name, 0, cpu="100m")
         target["metadata"] |= marked(Ref("apps", "Deployment", "default", name), Mark())
         metrics.set(name, 0)
-        await stage.create(target, manifests.hpa(target, manifests.metric(name)))
+        await sandbox.create(target, manifests.hpa(target, manifests.metric(name)))
     return names
 
 
-async def _wake(stage, metrics, names):
-    woke_at, targets = {}, Informer(stage.workload, DEPLOYMENTS, Object)
+async def _wake(sandbox, metrics, names):
+    woke_at, targets = {}, Informer(sandbox.workload, DEPLOYMENTS, Object)
     targets.on_change.append(
         lambda target: (
             LABEL in target.metadata.labels

@@ -24,13 +24,18 @@ PATIENCE_S = 60
 
 def find_chromium():
     """Installed, not unpacked, since it needs many of the system's libraries."""
-    if not any(map(shutil.which, NAMES)) and shutil.which("apt-get"):
-        quietly = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+    complaint = "Only root can install it, and only with apt."
+    if not _on_path() and shutil.which("apt-get") and os.geteuid() == 0:
+        print("Installing chromium with apt, for the whole system.")
+        options = {"env": {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}, "text": True}
         for command in (["update"], ["install", "-y", "--no-install-recommends", "chromium"]):
-            subprocess.run(["apt-get", *command], env=quietly, capture_output=True)
-    found = next(filter(None, map(shutil.which, NAMES)), None)
-    assert found, "No Chromium is on PATH, and apt could not install it. Install chromium."
-    return found
+            complaint = subprocess.run(["apt-get", *command], capture_output=True, **options).stderr
+    assert _on_path(), f"Put one of {', '.join(NAMES)} on PATH. {complaint}"
+    return _on_path()
+
+
+def _on_path():
+    return next(filter(None, map(shutil.which, NAMES)), None)
 
 
 @asynccontextmanager

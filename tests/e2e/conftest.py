@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from services.sandbox.cluster import open_sandbox
 from services.sandbox.clusterapi import Behaviour
 from services.sandbox.control_plane import control_plane
-from services.sandbox.processes import Processes
-from services.sandbox.stage import open_stage
-from tests.e2e.harness import Launcher, empty
+from tests.e2e.cleanup import empty
+from tests.e2e.forks import ForkingProcesses
+from tests.e2e.launcher import Launcher
 
 REAL_CRDS = {"v1beta1": "v1.10", "v1beta2": "v1.14"}
 QUICK = Behaviour(boot_s=0.3, reconcile_lag_s=0.02, terminate_s=0.05, drain_retry_s=0.5)
@@ -54,17 +55,19 @@ def management(layout, request):
 
 
 @pytest.fixture
-async def stage(kubeconfig, management, layout, real_crds):
+async def sandbox(kubeconfig, management, layout, real_crds):
     crds = real_crds.get(layout)
-    async with open_stage(kubeconfig, management, version=layout, crds=crds, behaviour=QUICK) as up:
+    async with open_sandbox(
+        kubeconfig, management, version=layout, crds=crds, behaviour=QUICK
+    ) as up:
         yield up
     await empty(up)
 
 
 @pytest.fixture
-def launcher(stage, tmp_path):
-    with Processes() as processes:
-        launcher = Launcher(stage, processes, tmp_path)
+def launcher(sandbox, tmp_path):
+    with ForkingProcesses() as processes:
+        launcher = Launcher(sandbox, processes, tmp_path)
         yield launcher
         launcher.close()
 

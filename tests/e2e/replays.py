@@ -4,7 +4,7 @@ import asyncio
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-from services.cli.replay_output import say_report
+from services.cli.output.replay import say_report
 from services.history.replay import replay
 from store import heads
 from store.database import open_database

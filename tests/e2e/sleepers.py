@@ -11,6 +11,7 @@ from services.sandbox.crds import CRDS
 from tests.e2e.harness import PATIENCE_S
 
 EVENTS = Resource("v1", "events")
+POLL_S = 0.2
 ASLEEP = "tidemark.dev/asleep"
 _SCALE = {
     "specReplicasPath": ".spec.size",
@@ -25,7 +26,7 @@ async def so(read, expected):
     with suppress(TimeoutError):
         async with asyncio.timeout(PATIENCE_S):
             while await read() != expected:
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(POLL_S)
             return
     assert (found := await read()) == expected, f"{found!r} is still not {expected!r}"
 
@@ -33,18 +34,18 @@ async def so(read, expected):
 class Sleeper:
     """A target with its HPA, and a metric that is named like them unless others are given."""
 
-    def __init__(self, stage, metrics, target, *specs, **choices):
+    def __init__(self, sandbox, metrics, target, *specs, **choices):
         self.name, self.target = target["metadata"]["name"], target
         specs = specs or [manifests.metric(self.name)]
         self.hpa = manifests.hpa(target, *specs, **{"idle_time": "1s", **choices})
-        self._stage, self._kube, self._metrics = stage, stage.workload, metrics
+        self._sandbox, self._kube, self._metrics = sandbox, sandbox.workload, metrics
         self.path, self._hpa_path = _path(target), _path(self.hpa)
 
     def queue(self, *values):
         self._metrics.set(self.name, *values)
 
     async def create(self):
-        await self._stage.create(self.target, self.hpa)
+        await self._sandbox.create(self.target, self.hpa)
         return self
 
     async def replicas(self):
@@ -66,7 +67,7 @@ class Sleeper:
 
     async def annotate(self, name, value):
         notes = {f"tidemark.dev/{name}": value}
-        await self._stage.patch(self.hpa, {"metadata": {"annotations": notes}})
+        await self._sandbox.patch(self.hpa, {"metadata": {"annotations": notes}})
 
     async def condition(self):
         conditions = (await self._kube.get(self._hpa_path, dict))["status"].get("conditions") or ()
@@ -80,7 +81,7 @@ class Sleeper:
         query = {"fieldSelector": f"involvedObject.name={self.name},reason={reason}"}
         async with asyncio.timeout(PATIENCE_S):
             while not (events := await self._kube.list(EVENTS.path("default/"), dict, query)):
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(POLL_S)
         return events[0]
 
     async def outlasts(self, polls=8):

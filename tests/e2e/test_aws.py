@@ -11,10 +11,10 @@ from dataclasses import replace
 import pytest
 
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
+from services.sandbox.aws.account import FLAGS, QUICK, Shop, open_account
 from services.sandbox.aws.model import NO_CAPACITY
 from services.sandbox.aws.rollers import AsgRoller, RollingUpdateHandler
-from services.sandbox.aws.stage import FLAGS, QUICK, Shop, open_account
-from services.sandbox.stage import POOL_LABEL
+from services.sandbox.cluster import POOL_LABEL
 from tests.e2e.harness import HASTY, eventually, leftovers
 from tests.sim.aws.fights import reversed_twice
 
@@ -27,8 +27,8 @@ SHORT_MEMORY = (
 
 
 @pytest.fixture
-async def account(stage, launcher):
-    async with open_account(stage, replace(QUICK, join_s=0.7)) as account:
+async def account(sandbox, launcher):
+    async with open_account(sandbox, replace(QUICK, join_s=0.7)) as account:
         launcher.provider_flags, launcher.environment = FLAGS, account.environment
         yield account
 
@@ -63,10 +63,10 @@ def test_the_roll_demo_shows_floor_claims_and_size(tmp_path):
 
 
 async def test_a_roll_outlives_lost_answers_throttling_and_the_death_of_each_service(
-    account, stage, distributed
+    account, sandbox, distributed
 ):
     shop, tidemark = await open_shop(account, distributed, tags=ROLL)
-    account.cloud.weather.lost, account.cloud.weather.throttled = 0.3, 0.02
+    account.cloud.api_faults.lost, account.cloud.api_faults.throttled = 0.3, 0.02
 
     def kill_after_the_second_terminate(_):
         if len(account.cloud.fleet.terminations) == 2:
@@ -77,15 +77,15 @@ async def test_a_roll_outlives_lost_answers_throttling_and_the_death_of_each_ser
     await roll_as_demand_rises_and_falls(account, shop)
 
     assert shop.gauge.worst_dip == 0
-    await eventually(lambda: not leftovers(stage))
+    await eventually(lambda: not leftovers(sandbox))
 
 
 @pytest.mark.parametrize("model", [AsgRoller, RollingUpdateHandler])
-async def test_a_foreign_roller_finishes_without_a_fight(account, stage, embedded, model):
+async def test_a_foreign_roller_finishes_without_a_fight(account, sandbox, embedded, model):
     shop, tidemark = await open_shop(
         account, embedded, tags={"tidemark.dev/protect-busy-nodes": "true"}
     )
-    roller = asyncio.create_task(model(account.cloud, stage.workload, shop.group, 0.04).run())
+    roller = asyncio.create_task(model(account.cloud, sandbox.workload, shop.group, 0.04).run())
 
     try:
         await roll_as_demand_rises_and_falls(account, shop)

@@ -23,7 +23,7 @@ from services.sandbox.aws.http import sdk_environment, serve
 from services.sandbox.aws.model import NO_CAPACITY, REGION, ZONES
 from services.sandbox.aws.rollers import manage_by_eks
 from services.sandbox.aws.rollers.asg_roller import TAG
-from tests.unit.aws.account import Account, AwsRig, surroundings
+from tests.unit.aws.account import Account, AwsRig, context
 
 QUICK = Behaviour(react_s=0.02, in_service_s=0.02, unlist_s=0.5, retry_s=0.1)
 TERMINATE = "TerminateInstanceInAutoScalingGroup"
@@ -52,16 +52,16 @@ async def account(aim_at):
 class TestAwsOverHttp(ProviderContract):
     @pytest.fixture
     async def rig(self, account):
-        account.weather.ragged = True
+        account.api_faults.ragged = True
         async with open_sdk() as sdk:
-            yield AwsRig(account, 0.1, lambda: nullcontext(AwsProvider(sdk, surroundings(), 0.05)))
+            yield AwsRig(account, 0.1, lambda: nullcontext(AwsProvider(sdk, context(), 0.05)))
 
 
 @pytest.mark.parametrize("fault", ["lost", "throttled"])
 async def test_the_sdk_never_sends_a_terminate_twice(account, monkeypatch, fault):
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "10")
     group = account.add_group("web", 3)
-    setattr(account.weather, fault, 1)
+    setattr(account.api_faults, fault, 1)
     asked = {"InstanceId": group.counted[0].id, "ShouldDecrementDesiredCapacity": True}
 
     async with open_sdk() as sdk:
@@ -78,7 +78,7 @@ async def test_failures_refreshes_and_node_groups_cross_the_wire(account):
     short = account.add_group("short", configuration="v1")
     account.change(short, behaviour=Behaviour(react_s=0, launch_error=NO_CAPACITY), desired=1)
 
-    async with connect(surroundings()) as provider, watching(provider) as seen:
+    async with connect(context()) as provider, watching(provider) as seen:
         await eventually(lambda: seen.groups["short"].failure)
 
     assert seen.groups["short"].failure.message == NO_CAPACITY
@@ -101,7 +101,7 @@ async def test_a_wrong_environment_gets_one_line_of_advice(account, monkeypatch,
         monkeypatch.setenv(name, value)
 
     with pytest.raises(SetupError, match=advice):
-        async with connect(surroundings()):
+        async with connect(context()):
             pass
 
 
@@ -116,7 +116,7 @@ async def test_a_reply_that_quotes_the_session_token_is_not_repeated(aim_at, mon
         aim_at(str(server.make_url("")))
         monkeypatch.setenv("AWS_SESSION_TOKEN", "hush")
         with pytest.raises(SetupError, match="SignatureDoesNotMatch") as raised:
-            async with connect(surroundings()):
+            async with connect(context()):
                 pass
 
     assert "hush" not in f"{raised.value} {caplog.text}"
@@ -150,7 +150,7 @@ async def test_moto_agrees_on_how_a_group_is_read_grown_protected_and_shrunk(mot
         Tags=[{"Key": key, "Value": value} for key, value in tags.items()],
     )
 
-    async with connect(surroundings()) as provider:
+    async with connect(context()) as provider:
         async with watching(provider) as seen:
             hardware = seen.groups["web"].template.allocatable
         assert hardware == {"cpu": 4000, "memory": 16 * 2**30, "nvidia.com/gpu": 1, "pods": 110}
@@ -160,10 +160,10 @@ async def test_moto_agrees_on_how_a_group_is_read_grown_protected_and_shrunk(mot
         named, *others = reading.machines
         assert await provider.delete(reading, named, write(3, 2)) is Deletion.LOWERED
         reading = await provider.read("web")
-        assert (list(reading.machines), reading.group.keeper.count) == (others, 2)
+        assert (list(reading.machines), reading.group.foreign_roller.count) == (others, 2)
 
         ec2.create_launch_template_version(LaunchTemplateName="web", LaunchTemplateData=data)
         rolling = (await provider.read("web")).group
         assert rolling.vetoes[0].kind is VetoKind.ROLLOUT
         await provider.steer(rolling, Aim(2, frozenset([others[0].name])))
-        assert (await provider.read("web")).group.shielded == (others[0].name,)
+        assert (await provider.read("web")).group.protected == (others[0].name,)

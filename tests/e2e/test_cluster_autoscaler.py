@@ -5,7 +5,6 @@ import json
 import os
 import secrets
 import signal
-import subprocess
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -15,21 +14,20 @@ from unittest.mock import patch
 import pytest
 import yaml
 
-from services.cli.doctor_checks.examination import Examination
-from services.cli.shadow import _compare
+from services.cli.commands.shadow import _compare
+from services.cli.doctor.checks import Doctor
 from services.errors import SetupError
-from services.kube.objects import LEASES, NAMESPACES, NODES, Resource
-from services.kube.policies import CONFIG_MAPS
-from services.sandbox.autoscaler import TIDEMARK, clean_environment
-from services.sandbox.aws.stage import QUICK, open_account
+from services.kube.objects import CONFIG_MAPS, LEASES, NAMESPACES, NODES, Resource
+from services.sandbox.aws.account import QUICK, open_account
+from services.sandbox.cluster import POOL_LABEL, now
 from services.sandbox.processes import Processes
-from services.sandbox.stage import POOL_LABEL, now
 from services.sandbox.tools import find_tool
 from store.errors import Misconfigured
 from tests import autoscaler
 from tests.autoscaler import DOOMED, HARD, SOFT
+from tests.e2e.forks import run_tidemark
 from tests.e2e.harness import HASTY, PATIENCE_S, add_running_group, eventually, work
-from tests.unit.cli.test_go_flags import parse
+from tests.unit.cli.test_flags import parse
 
 RBAC = "rbac.authorization.k8s.io"
 CHARTS_FLAGS = ("--logtostderr=true", "--stderrthreshold=info", "--v=4", "--scan-interval", "10s")
@@ -38,13 +36,13 @@ POOLS = ("ours", "theirs")
 
 
 @pytest.fixture
-async def home(stage):
+async def home(sandbox):
     """A namespace of this test's own, for the Lease and the status."""
     name = f"autoscaler-{secrets.token_hex(4)}"
-    await stage.workload.create(NAMESPACES.path(), {"metadata": {"name": name}})
+    await sandbox.workload.create(NAMESPACES.path(), {"metadata": {"name": name}})
     yield name
     for each in (LEASES, CONFIG_MAPS):
-        await stage.workload.delete(each.path(f"{name}/"))
+        await sandbox.workload.delete(each.path(f"{name}/"))
 
 
 async def soon(ask):
@@ -55,10 +53,7 @@ async def soon(ask):
 
 
 async def command(folder, *arguments):
-    options = {"cwd": folder, "env": clean_environment(), "text": True}
-    done = await asyncio.to_thread(
-        subprocess.run, [*TIDEMARK, *arguments], capture_output=True, **options
-    )
+    done = await run_tidemark(*arguments, cwd=folder)
     assert not done.stderr, done.stderr
     return done
 
@@ -74,7 +69,7 @@ async def doctor(folder, *flags):
 async def errors(folder, *flags):
     """Doctor's, found without starting a process."""
     launch = parse(" ".join([*flags, f"--database=sqlite:///{folder}/tidemark.db"]))[0]
-    return [each.message for each in await Examination(launch).run() if each.level == "error"]
+    return [each.message for each in await Doctor(launch).run() if each.level == "error"]
 
 
 async def compared(folder):
@@ -92,14 +87,14 @@ def starting(findings, start):
     return [each for each in findings if each.startswith(start)]
 
 
-def contend(processes, stage, home):
+def contend(processes, sandbox, home):
     """client-go's own election on Cluster Autoscaler's Lease, by a scheduler that has no pods."""
     config = processes.folder / "contender.json"
     election = {"resourceName": "cluster-autoscaler", "resourceNamespace": home}
     settings = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
-        "clientConnection": {"kubeconfig": str(stage.kubeconfig)},
+        "clientConnection": {"kubeconfig": str(sandbox.kubeconfig)},
         "leaderElection": {"leaderElect": True, "retryPeriod": "500ms", **election},
         "profiles": [{"schedulerName": "idle"}],
     }
@@ -108,8 +103,8 @@ def contend(processes, stage, home):
     return processes.start("contender", line, log=processes.folder / f"{secrets.token_hex(4)}.log")
 
 
-async def test_the_lease_passes_from_client_go_to_tidemark_and_back(stage, launcher, home):
-    kube = stage.workload
+async def test_the_lease_passes_from_client_go_to_tidemark_and_back(sandbox, launcher, home):
+    kube = sandbox.workload
 
     async def lease():
         found = await kube.find(LEASES.path(f"{home}/cluster-autoscaler"), dict)
@@ -126,10 +121,11 @@ async def test_the_lease_passes_from_client_go_to_tidemark_and_back(stage, launc
     async def renewed_since(before):
         return (await lease())["renewTime"] != before["renewTime"]
 
-    await add_running_group(stage, "workers", 2)
-    machine, other = stage.machines("workers")
+    await add_running_group(sandbox, "workers", 2)
+    await eventually(lambda: sum("nodeRef" in each.status for each in sandbox.machines()) == 2)
+    machine, other = sandbox.machines("workers")
     left, cordoned = (each.status["nodeRef"]["name"] for each in (machine, other))
-    path = stage.api.machines.path(machine.metadata.key)
+    path = sandbox.api.machines.path(machine.metadata.key)
     await kube.patch(
         path, {"metadata": {"annotations": {DOOMED: autoscaler.go_time(now())}}}, version=None
     )
@@ -142,29 +138,29 @@ async def test_the_lease_passes_from_client_go_to_tidemark_and_back(stage, launc
             del marks["spec"]["unschedulable"]
         await kube.patch(NODES.path(node), marks, version=None, manager="cluster-autoscaler")
     with Processes() as processes:
-        holder = contend(processes, stage, home)
+        holder = contend(processes, sandbox, home)
         await soon(lambda: held_by(is_tidemark=False))
-        await stage.create(work("web", 2, "workers", cpu="3"))
+        await sandbox.create(work("web", 2, "workers", cpu="3"))
         tidemark = launcher.exactly(
-            *CHARTS_FLAGS, f"--namespace={home}", f"--kubeconfig={stage.kubeconfig}", LOCAL
+            *CHARTS_FLAGS, f"--namespace={home}", f"--kubeconfig={sandbox.kubeconfig}", LOCAL
         )
         await tidemark.logged("floor_raised")
         for _ in range(3):
             await soon(partial(renewed_since, await lease()))
         assert await held_by(is_tidemark=False)
-        assert (stage.replicas("workers"), await status()) == (2, [])
-        assert all(node.has_taint(HARD) for node in stage.nodes())
+        assert (sandbox.replicas("workers"), await status()) == (2, [])
+        assert all(node.has_taint(HARD) for node in sandbox.nodes())
 
         await asyncio.to_thread(holder.stop, signal.SIGTERM)
-        await eventually(lambda: len(stage.running("web")) == 2)
-        await eventually(lambda: not any(node.spec.taints for node in stage.nodes()))
-        assert [node.metadata.name for node in stage.nodes() if node.spec.unschedulable] == [
+        await eventually(lambda: len(sandbox.running("web")) == 2)
+        await eventually(lambda: not any(node.spec.taints for node in sandbox.nodes()))
+        assert [node.metadata.name for node in sandbox.nodes() if node.spec.unschedulable] == [
             cordoned
         ]
         assert DOOMED not in (await kube.get(path, dict))["metadata"].get("annotations", {})
         assert (await soon(status))[0]["name"] == "MachineDeployment/default/workers"
 
-        waiting = contend(processes, stage, home)
+        waiting = contend(processes, sandbox, home)
         await eventually(lambda: "acquire leader lease" in waiting.log.read_text())
         await soon(partial(renewed_since, await lease()))
         assert await held_by(is_tidemark=True)
@@ -174,9 +170,9 @@ async def test_the_lease_passes_from_client_go_to_tidemark_and_back(stage, launc
 
 
 @pytest.fixture
-async def reader(stage, home, tmp_path):
+async def reader(sandbox, home, tmp_path):
     """The kubeconfig of an account that may read everything, and write nothing."""
-    kube, meta = stage.workload, {"metadata": {"name": home}}
+    kube, meta = sandbox.workload, {"metadata": {"name": home}}
     accounts = Resource("v1", "serviceaccounts")
     roles, bindings = (
         Resource(f"{RBAC}/v1", each) for each in ("clusterroles", "clusterrolebindings")
@@ -188,7 +184,7 @@ async def reader(stage, home, tmp_path):
     role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": home}
     await kube.create(bindings.path(), meta | {"roleRef": role, "subjects": [subject]})
     issued = await kube.ask(f"{accounts.path(f'{home}/{home}')}/token", {"spec": {}}, dict)
-    config = json.loads(stage.kubeconfig.read_text())
+    config = json.loads(sandbox.kubeconfig.read_text())
     config["users"][0]["user"] = {"token": issued["status"]["token"]}
     (tmp_path / "reader").write_text(json.dumps(config))
     yield tmp_path / "reader"
@@ -197,16 +193,16 @@ async def reader(stage, home, tmp_path):
 
 
 async def test_a_shadow_runs_on_read_only_credentials_and_reports_where_the_two_differed(
-    stage, launcher, home, reader, tmp_path
+    sandbox, launcher, home, reader, tmp_path
 ):
-    workers = await add_running_group(stage, "workers", 1)
+    workers = await add_running_group(sandbox, "workers", 1)
     declared = {"capacity.cluster-autoscaler.kubernetes.io/cpu": "16", "tidemark.dev/roll": "maybe"}
-    await stage.patch(workers, {"metadata": {"annotations": declared}})
-    path = stage.api.deployments.path("default/workers")
-    await stage.workload.patch(
+    await sandbox.patch(workers, {"metadata": {"annotations": declared}})
+    path = sandbox.api.deployments.path("default/workers")
+    await sandbox.workload.patch(
         path, {"spec": {"replicas": 2}}, version=None, manager="argocd-controller"
     )
-    await eventually(lambda: sum(not node.spec.taints for node in stage.nodes()) == 2)
+    await eventually(lambda: sum(not node.spec.taints for node in sandbox.nodes()) == 2)
     flags = (*CHARTS_FLAGS, f"--namespace={home}", f"--kubeconfig={reader}", LOCAL)
 
     found = await doctor(tmp_path, *flags)
@@ -216,18 +212,18 @@ async def test_a_shadow_runs_on_read_only_credentials_and_reports_where_the_two_
     assert "maybe" in starting(found, "error tags")[0]
     assert "argocd-controller" in starting(found, "warning rivals")[0]
     assert not (tmp_path / "tidemark.db").exists()
-    await stage.patch(workers, {"metadata": {"annotations": {"tidemark.dev/roll": None}}})
+    await sandbox.patch(workers, {"metadata": {"annotations": {"tidemark.dev/roll": None}}})
     assert await errors(tmp_path, *flags, "--shadow") == []
 
     web = work("web", 3, "workers", cpu="3")
-    await stage.create(web)
+    await sandbox.create(web)
     shadow = launcher.exactly("run", "--shadow", *flags, *HASTY, "--max-node-provision-time=1s")
     shadow.store_flags = ["--cluster=default-shadow"]
     await eventually(lambda: "started" in (tmp_path / "tidemark.log").read_text())
     await soon(lambda: wished(tmp_path, 1))
-    await stage.scale(workers, 3)
-    await eventually(lambda: len(stage.running("web")) == 3)
-    await stage.scale(web, 2)
+    await sandbox.scale(workers, 3)
+    await eventually(lambda: len(sandbox.running("web")) == 3)
+    await sandbox.scale(web, 2)
     await soon(lambda: wished(tmp_path, -1))
     report = await compared(tmp_path)
     printed = (await command(tmp_path, "shadow", "report")).stdout
@@ -245,14 +241,14 @@ async def test_a_shadow_runs_on_read_only_credentials_and_reports_where_the_two_
 
 
 @pytest.fixture(params=["clusterapi", "aws"])
-async def two_groups(request, stage, launcher):
+async def two_groups(request, sandbox, launcher):
     """Each group's name by its pool, and how to read its count."""
     if request.param == "clusterapi":
-        await add_running_group(stage, "theirs", 1)
-        await add_running_group(stage, "ours", 1, size=None)
-        yield {pool: f"MachineDeployment/default/{pool}" for pool in POOLS}, stage.replicas
+        await add_running_group(sandbox, "theirs", 1)
+        await add_running_group(sandbox, "ours", 1, size=None)
+        yield {pool: f"MachineDeployment/default/{pool}" for pool in POOLS}, sandbox.replicas
         return
-    async with open_account(stage, replace(QUICK, join_s=0.7)) as account:
+    async with open_account(sandbox, replace(QUICK, join_s=0.7)) as account:
         launcher.provider_flags, launcher.environment = (
             ["--cloud-provider=aws"],
             account.environment,
@@ -261,22 +257,22 @@ async def two_groups(request, stage, launcher):
             pool: account.cloud.add_group(pool, 1, "m5.xlarge", labels={POOL_LABEL: pool})
             for pool in POOLS
         }
-        await eventually(lambda: sum(not node.spec.taints for node in stage.nodes()) == 2)
+        await eventually(lambda: sum(not node.spec.taints for node in sandbox.nodes()) == 2)
         yield {pool: pool for pool in POOLS}, lambda pool: groups[pool].desired
 
 
 async def test_under_another_lease_one_group_is_taken_over_and_the_rest_left_alone(
-    stage, launcher, home, two_groups, tmp_path
+    sandbox, launcher, home, two_groups, tmp_path
 ):
-    kube, (names, count) = stage.workload, two_groups
+    kube, (names, count) = sandbox.workload, two_groups
     theirs = autoscaler.status_map(now(), [names["theirs"]], home)
     await kube.create(CONFIG_MAPS.path(f"{home}/"), theirs)
-    for node in stage.nodes():
+    for node in sandbox.nodes():
         marks = autoscaler.marks(now(), SOFT, ago=timedelta(hours=1))
         await kube.patch(NODES.path(node.metadata.name), marks, version=None)
     flags = [
         *launcher.provider_flags,
-        *(f"--namespace={home}", f"--kubeconfig={stage.kubeconfig}", LOCAL),
+        *(f"--namespace={home}", f"--kubeconfig={sandbox.kubeconfig}", LOCAL),
         *("--leader-elect-resource-name=tidemark", f"--nodes=0:5:{names['ours']}"),
     ]
     both = f"--nodes=0:5:{names['theirs']}"
@@ -284,14 +280,14 @@ async def test_under_another_lease_one_group_is_taken_over_and_the_rest_left_alo
         [shared] = await errors(tmp_path, *flags, both)
     assert shared.endswith(f"also sizes {names['theirs']}.")
 
-    await stage.create(*(work(pool, 2, pool, cpu="3") for pool in POOLS))
+    await sandbox.create(*(work(pool, 2, pool, cpu="3") for pool in POOLS))
     launcher.exactly(*flags)
-    await eventually(lambda: len(stage.running("ours")) == 2)
-    await eventually(lambda: not any(node.has_taint(SOFT) for node in stage.nodes("ours")))
+    await eventually(lambda: len(sandbox.running("ours")) == 2)
+    await eventually(lambda: not any(node.has_taint(SOFT) for node in sandbox.nodes("ours")))
 
     own = await soon(lambda: kube.find(CONFIG_MAPS.path(f"{home}/tidemark-status"), dict))
     assert names["theirs"] not in own["data"]["status"]
     kept = await kube.get(CONFIG_MAPS.path(f"{home}/cluster-autoscaler-status"), dict)
     assert kept["data"] == theirs["data"]
     assert (count("ours"), count("theirs")) == (2, 1)
-    assert [node.has_taint(SOFT) for node in stage.nodes("theirs")] == [True]
+    assert [node.has_taint(SOFT) for node in sandbox.nodes("theirs")] == [True]

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from services.sandbox.stage import until
+from services.sandbox.cluster import until
 from tests.e2e.harness import (
     HASTY,
     add_running_group,
@@ -20,31 +20,33 @@ STEPS = ["taint", "evict", "hold", "delete", "decrement", "release"]
 RETRY_AT_ONCE = ("--scale-down-delay-after-failure=0s", "--unremovable-node-recheck-timeout=1s")
 
 
-async def test_nodes_unneeded_for_15_s_go_though_tidemark_is_killed_every_10_s(stage, embedded):
-    await add_running_group(stage, "workers", 4)
-    busy, *idle = names(stage.nodes())
-    await occupy(stage, "big", busy, cpu="3")
-    marked = record_marks(stage)
+async def test_nodes_unneeded_for_15_s_go_though_tidemark_is_killed_every_10_s(sandbox, embedded):
+    await add_running_group(sandbox, "workers", 4)
+    busy, *idle = names(sandbox.nodes())
+    await occupy(sandbox, "big", busy, cpu="3")
+    marked = record_marks(sandbox)
     tidemark = embedded("--scale-down-unneeded-time=15s", *HASTY[1:])
 
-    while not await until(lambda: names(stage.machines()) == [busy], timeout_s=10):
+    while not await until(lambda: names(sandbox.machines()) == [busy], timeout_s=10):
         assert not tidemark.crashed
         assert tidemark.kills < 6
         tidemark.kill()
         tidemark.start()
 
     assert tidemark.kills >= 1
-    assert deleted_by_name(stage) == sorted(marked) == idle
-    assert stage.replicas("workers") == 1
+    assert deleted_by_name(sandbox) == sorted(marked) == idle
+    assert sandbox.replicas("workers") == 1
 
 
-async def test_a_kill_after_each_step_of_a_removal_lowers_the_count_once(stage, embedded, tmp_path):
-    await add_running_group(stage, "workers", 2)
-    busy, underused = names(stage.nodes())
-    await occupy(stage, "big", busy, cpu="3")
-    await occupy(stage, "small", underused, cpu="500m")
+async def test_a_kill_after_each_step_of_a_removal_lowers_the_count_once(
+    sandbox, embedded, tmp_path
+):
+    await add_running_group(sandbox, "workers", 2)
+    busy, underused = names(sandbox.nodes())
+    await occupy(sandbox, "big", busy, cpu="3")
+    await occupy(sandbox, "small", underused, cpu="500m")
     counts = [2]
-    stage.controllers.manager.deployments.on_change.append(lambda md: counts.append(md.replicas))
+    sandbox.controllers.manager.deployments.on_change.append(lambda md: counts.append(md.replicas))
     landed = []
 
     def kill_before_it_hears_the_answer(moment, *write):
@@ -58,16 +60,18 @@ async def test_a_kill_after_each_step_of_a_removal_lowers_the_count_once(stage, 
         tidemark.start()
         return True
 
-    async with tripwire(stage.kubeconfig, tmp_path, kill_before_it_hears_the_answer) as kubeconfig:
+    async with tripwire(
+        sandbox.kubeconfig, tmp_path, kill_before_it_hears_the_answer
+    ) as kubeconfig:
         tidemark = embedded(*HASTY, *RETRY_AT_ONCE, kubeconfig=kubeconfig)
-        await eventually(lambda: names(stage.machines()) == [busy], timeout_s=150)
+        await eventually(lambda: names(sandbox.machines()) == [busy], timeout_s=150)
         await tidemark.logged("removal_finished")
 
     assert list(dict.fromkeys(landed)) == STEPS
     assert landed.count("evict") == landed.count("decrement") == 1
     assert [(old, new) for old, new in pairwise(counts) if old != new] == [(2, 1)]
-    assert deleted_by_name(stage) == [underused]
-    assert leftovers(stage) == []
+    assert deleted_by_name(sandbox) == [underused]
+    assert leftovers(sandbox) == []
     assert [event["lowered"] for event in await tidemark.events("machine_deleted")] == [True]
 
 

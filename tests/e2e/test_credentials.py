@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from services.errors import SetupError
-from services.kube import http
+from services.kube import credentials, http
 from services.kube.client import ApiError
 from services.kube.objects import Object
 
@@ -75,7 +75,7 @@ async def test_a_refused_token_is_fetched_anew(server, user, tmp_path, monkeypat
 
 
 async def test_a_token_is_reread_before_anything_refuses_it(server, user, tmp_path, monkeypatch):
-    monkeypatch.setattr(http, "CREDENTIALS_LIFE_S", 0)
+    monkeypatch.setattr(credentials, "REREAD_S", 0)
     async with http.connect(kubeconfig(tmp_path, server["url"], user)) as kube, asyncio.timeout(30):
         (tmp_path / "token").write_text("rotated")
         while not server["refused"]:

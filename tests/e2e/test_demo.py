@@ -1,6 +1,7 @@
 """The demo runs from an installed copy, and leaves nothing behind."""
 
 import gzip
+import json
 import os
 import pty
 import signal
@@ -58,7 +59,7 @@ def install(source, folder):
     folder.mkdir()
     environment = folder / "venv"
     subprocess.run(["uv", "venv", "-q", "--python", sys.executable, environment], check=True)
-    command = ["uv", "pip", "install", "-q", "--compile-bytecode", "--python", environment, source]
+    command = ["uv", "pip", "install", "-q", "--python", environment, source]
     subprocess.run(command, check=True, cwd=folder)
     return environment / "bin/tidemark"
 
@@ -108,8 +109,9 @@ def test_a_wheel_and_the_git_url_each_run_the_demo_outside_the_checkout(tmp_path
     assert "Traceback" not in told.result()
     for tidemark, folder in ((from_wheel, tmp_path / "wheel"), (from_git, tmp_path / "git")):
         assert list((folder / "scratch").iterdir()) == []
-        command = [tidemark, "events", "--json", "--database=sqlite:///tidemark-demo/tidemark.db"]
-        assert "machine_deleted" in subprocess.check_output(command, cwd=folder, text=True)
+        command = [tidemark, "status", "--json", "--database=sqlite:///tidemark-demo/tidemark.db"]
+        groups = json.loads(subprocess.check_output(command, cwd=folder))["groups"]
+        assert [(each["desired"], each["removals"]) for each in groups] == [(0, [])] * 2
         replay_logs(folder / "tidemark-demo")
 
 

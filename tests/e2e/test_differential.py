@@ -15,7 +15,7 @@ from services.kube.pods import WirePod, pod_fact
 from services.sandbox.control_plane import control_plane
 from services.scheduling import Snapshot
 from services.scheduling.simulation import Simulation
-from services.watcher.sources import SOURCES, occasional_sources
+from services.watcher.sources import SOURCES, on_demand_sources
 from tests.e2e.differential.clusters import NAMESPACES, RandomCluster
 from tests.e2e.differential.judge import feasible_nodes
 from tests.unit.builders import Cluster
@@ -70,7 +70,7 @@ def _feasible_nodes(state):
 
 async def _observe(kube):
     paper = Cluster()
-    for source in (*SOURCES, *(each.source for each in occasional_sources("kube-system"))):
+    for source in (*SOURCES, *(each.source for each in on_demand_sources("kube-system"))):
         facts = map(source.convert, await kube.list(source.path, source.wire, source.query))
         paper.append(source.changes(tuple(filter(None, facts))))
     for pod, shape in map(pod_fact, await kube.list(PODS.path(), WirePod)):

@@ -5,20 +5,20 @@ import random
 
 import pytest
 
-from services.cli.doctor_checks.autoscalers import check_autoscalers
-from services.cli.doctor_checks.examination import Examination
-from services.cli.doctor_checks.stores import check_database
+from services.cli.doctor.autoscalers import check_autoscalers
+from services.cli.doctor.checks import Doctor
+from services.cli.doctor.storage import check_database
 from services.sandbox import manifests
-from services.sandbox.stage import now
+from services.sandbox.cluster import now
 from store.database import open_database
 from store.errors import Misconfigured
 from store.log import Log
 from tests.e2e.harness import add_running_group, eventually
-from tests.unit.cli.test_go_flags import parse
+from tests.unit.cli.test_flags import parse
 
 
 async def examine(flags):
-    found = await Examination(parse(f"run decider {flags}")[0]).run()
+    found = await Doctor(parse(f"run decider {flags}")[0]).run()
     assert "hunter2" not in repr(found)
     return {each.check: (each.level, each.fix) for each in found}
 
@@ -45,18 +45,18 @@ async def test_the_database_and_the_bus_are_checked_and_left_as_they_were(
     assert [level for level, _ in down.values()] == ["error", "error"]
 
 
-async def test_an_autoscaler_that_holds_no_lease_is_found_by_its_pod(stage):
-    await add_running_group(stage, "workers", 1)
+async def test_an_autoscaler_that_holds_no_lease_is_found_by_its_pod(sandbox):
+    await add_running_group(sandbox, "workers", 1)
     pod = manifests.pod("old")
     pod["spec"]["containers"][0] |= {
         "image": "example.test/autoscaling/cluster-autoscaler:v1.34.0",
         "command": ["./cluster-autoscaler", "--namespace", "default", "--leader-elect=false"],
     }
-    await stage.create(pod)
-    await eventually(lambda: stage.running("old"))
+    await sandbox.create(pod)
+    await eventually(lambda: sandbox.running("old"))
 
     launch = parse("--namespace=default")[0]
-    [found] = await check_autoscalers(launch, stage.workload, ["workers"], now())
+    [found] = await check_autoscalers(launch, sandbox.workload, ["workers"], now())
 
     assert found.level == "warning"
     assert "default/old does not share Tidemark's Lease" in found.message

@@ -1,10 +1,8 @@
 """An export stands in for the database, and moves a history between databases."""
 
-import asyncio
 import gzip
 import json
 import random
-import subprocess
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -13,17 +11,16 @@ import sqlalchemy as sa
 
 from services.history.export.exporter import export
 from services.history.replay import replay
-from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from store import archive, past, tables, transfer
 from store.database import open_database
 from store.errors import Misconfigured
 from store.log import Log, Signature
+from tests.e2e.forks import run_tidemark
 from tests.unit.history.recorded import SECRET, SMALL, afternoon, packed
 
 
 async def tidemark(folder, *arguments, status=0):
-    options = {"cwd": folder, "env": clean_environment(), "capture_output": True, "text": True}
-    done = await asyncio.to_thread(subprocess.run, [*TIDEMARK, *arguments], **options)
+    done = await run_tidemark(*arguments, cwd=folder)
     assert done.returncode == status, done.stderr
     return done.stderr if status else done.stdout
 
@@ -92,6 +89,31 @@ async def test_a_redacted_stretch_replays_alone_and_holds_no_name(log, tmp_path)
     assert report["ok"]
     assert report["same"] == (await replay(log, 40)).same > 5
     assert SECRET.encode() not in gzip.decompress((tmp_path / "bug.gz").read_bytes())
+
+
+@pytest.mark.parametrize("redact", [False, True])
+async def test_an_export_survives_the_pruning_of_its_oldest_events(
+    log, tmp_path, monkeypatch, redact
+):
+    async def prune_to(position):
+        await log.save_checkpoint(await past.state_at(log, position))
+        await log.prune(datetime.max.replace(tzinfo=UTC))
+
+    async def read_and_prune(*arguments):
+        async for entry in read(*arguments):
+            yield entry
+        if arguments[2] == afternoon().state.position:
+            await prune_to(60)
+
+    await prune_to(40)
+    read = past.entries
+    monkeypatch.setattr(past, "entries", read_and_prune)
+    with (tmp_path / "all.gz").open("wb") as file:
+        await export(log, file, redact=redact)
+
+    with archive.read(tmp_path / "all.gz") as reader:
+        assert len(list(reader.entries())) == afternoon().state.position - 40
+    assert (await past.extent(log)).first == 60
 
 
 async def test_a_range_never_ends_in_the_middle_of_a_decision(log, tmp_path):

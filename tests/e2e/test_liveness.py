@@ -9,8 +9,8 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from services.runtime.health import serve_health
-from services.runtime.vitals import Vitals
-from store import heads, patient
+from services.runtime.watchdog import Watchdog
+from store import heads, reconnecting
 from store.database import open_database
 from store.errors import DatabaseDown
 from store.log import Log
@@ -18,12 +18,12 @@ from tests.e2e.relay import relayed
 
 
 async def test_the_health_check_fails_for_as_long_as_some_work_is_stuck():
-    vitals = Vitals()
+    watchdog = Watchdog()
     async with (
-        serve_health("127.0.0.1:0", CollectorRegistry(), partial(vitals.stuck, 0)) as address,
+        serve_health("127.0.0.1:0", CollectorRegistry(), partial(watchdog.stuck, 0)) as address,
         aiohttp.ClientSession(f"http://{address}") as session,
     ):
-        with vitals.expecting("watching"):
+        with watchdog.expecting("watching"):
             stuck = await session.get("/health-check")
             assert (stuck.status, await stuck.text()) == (500, "Stuck: watching")
         assert (await session.get("/health-check")).status == 200
@@ -33,12 +33,12 @@ async def test_connections_to_a_host_that_vanished_are_given_up(postgres_url, mo
     async with (
         open_database(postgres_url, upgrade=True),
         relayed(postgres_url) as relay,
-        patient.open_patiently(relay.url) as database,
+        reconnecting.open_for_service(relay.url) as database,
     ):
         await asyncio.gather(*(database.read(heads.clusters) for _ in range(2)))
         relay.strand()
         with monkeypatch.context() as patch, pytest.raises(DatabaseDown, match="did not answer"):
-            patch.setattr(patient, "SILENCE_S", 0.2)
+            patch.setattr(reconnecting, "SILENCE_S", 0.2)
             await database.read(heads.clusters)
 
         assert await database.read(heads.clusters) == []

@@ -25,6 +25,7 @@ from events.ledger import Intent
 from events.observations import Problem, ProblemsChanged
 from events.outcomes import RemovalConfirmed
 from events.reasons import Unneeded
+from events.rolls import RollCause, RollPaused, RollStarted
 from services.runtime.follower import Follower, mark_of
 from services.runtime.tasks import stop
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
@@ -253,7 +254,7 @@ async def test_a_follower_finds_a_last_event_whose_message_was_lost(log):
 async def test_a_restored_database_voids_intents_once_even_when_positions_are_reused(log):
     await append(log, GroupAdopted("a", 3), removal("open"))
     backup = await head(log)
-    await append(log, note("lost"))
+    await append(log, RollStarted("a", "roll", RollCause.TEMPLATE, "v2"), RollPaused("a", "roll"))
     one, two = await caught_up(log), await caught_up(log)
     await rewind(log, backup)
     await append(log, note("other"), note("history"))
@@ -263,9 +264,22 @@ async def test_a_restored_database_voids_intents_once_even_when_positions_are_re
     await two.catch_up()
 
     assert one.state == two.state
+    assert one.state.stopped_rolls()["a"].revision == "v2"
     assert (one.state.intents, list(one.state.problems)) == ({}, ["other", "history"])
     assert await rows(log, sa.select(tables.intents)) == []
     assert (await head(log)).position == backup.position + 3
+
+
+async def test_an_append_that_lands_on_a_restored_log_leaves_no_lost_history_in_the_state(log):
+    await append(log, note("kept"))
+    backup = await head(log)
+    await append(log, note("lost"), note("lost too"))
+    follower = await caught_up(log)
+    await rewind(log, backup)
+
+    await follower.append(log.draft([note("late")], ALICE, backup))
+
+    assert list(follower.state.problems) == ["kept", "late"]
 
 
 async def test_a_checkpoint_stands_in_for_pruned_events_and_history_stays(log):
@@ -282,6 +296,18 @@ async def test_a_checkpoint_stands_in_for_pruned_events_and_history_stays(log):
     assert [each.position for each in (await log.tail(0)).entries] == [602]
     assert (await caught_up(log)).state == behind.state == whole.state
     assert len(await rows(log, sa.select(tables.history))) == 2
+
+
+async def test_a_pruned_place_is_believed_unless_what_follows_it_is_older(log):
+    [first] = await append(log, note())
+    await append(log, *(note(str(number)) for number in range(600)))
+    await log.save_checkpoint((await caught_up(log)).state)
+    [last] = await append(log, note("last"))
+    await log.prune(last.at + MINUTE)
+
+    assert await log.holds(Mark(first.position, first.token), first.at)
+    assert not await log.holds(Mark(first.position, "of a log begun later"), last.at + MINUTE)
+    assert not await log.holds(Mark(last.position - 1, "of another history"), first.at)
 
 
 async def test_an_unknown_kind_stops_a_reader_unless_it_is_safe_to_skip(log):

@@ -14,7 +14,6 @@ from services.kube.objects import LEASES
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from tests.e2e.harness import (
     HASTY,
-    PATIENCE_S,
     add_running_group,
     deleted_by_name,
     eventually,
@@ -44,11 +43,13 @@ NOWHERE = "127.0.0.1:1"
         ("run decider --nats=http://me:hunter2@host", "NATS URL is not valid"),
         (f"status --database=postgres://me:hunter2@{NOWHERE}/x", "Check --database"),
         ("pause workers --all-clusters", "Leave out either"),
-        ("scale workers --at-least=2 --for=soon", "In --for"),
+        ("scale workers --at-least=2 --for=soon", "'--for': 'soon' is not a duration"),
         ("scale workers --at-least=-1", "--at-least"),
         ("status --database=mysql://me:hunter2@host/x", "not one that Tidemark knows"),
         ("status --database=postgres://me:hunter2@127.0.0.1:port/x", "bad host, port"),
         ("status", "no database at tidemark.db"),
+        pytest.param(f"status --database={'x' * 300}", "name too long", id="a long database name"),
+        pytest.param(f"plan {'x' * 300}", "name too long", id="a long file name"),
         ("events --database=kubeconfig", "not a Tidemark export"),
     ],
 )
@@ -87,37 +88,25 @@ async def test_a_service_starts_without_nats_says_so_once_and_serves_its_metrics
     assert await process.wait() == 0
 
 
-async def status(tidemark):
-    return json.loads(await tidemark.cli("status", "--json"))
-
-
-async def status_when(tidemark, condition):
-    async with asyncio.timeout(PATIENCE_S):
-        while not condition(found := await status(tidemark)):
-            assert not tidemark.crashed
-    return found
-
-
 async def test_a_restart_logs_only_what_changed_and_a_clean_stop_frees_every_lease(
-    stage, launcher, kubeconfig
+    sandbox, launcher, kubeconfig
 ):
-    await add_running_group(stage, "workers", 1)
-    await stage.create(work("steady", 2, "workers"))
-    await eventually(lambda: len(stage.running("steady")) == 2)
+    await add_running_group(sandbox, "workers", 1)
+    await sandbox.create(work("steady", 2, "workers"))
+    await eventually(lambda: len(sandbox.running("steady")) == 2)
     tidemark = launcher.exactly("run", f"--kubeconfig={kubeconfig}", "--address=127.0.0.1:0")
-    await eventually((tidemark.folder / "tidemark.db-wal").exists)
-    await status_when(tidemark, lambda found: found["view_fresh"] and len(found["leaders"]) == 4)
+    await tidemark.status_when(lambda found: found["view_fresh"] and len(found["leaders"]) == 4)
 
     assert tidemark.stop(signal.SIGTERM) == [0]
-    stopped = await status(tidemark)
-    lease = await stage.workload.get(LEASES.path("kube-system/cluster-autoscaler"), dict)
+    stopped = await tidemark.status()
+    lease = await sandbox.workload.get(LEASES.path("kube-system/cluster-autoscaler"), dict)
     assert (stopped["leaders"], lease["spec"]["holderIdentity"]) == ({}, "")
 
-    await stage.create(work("late", 1, "workers"))
-    await eventually(lambda: stage.running("late"))
+    await sandbox.create(work("late", 1, "workers"))
+    await eventually(lambda: sandbox.running("late"))
     tidemark.start()
-    await status_when(
-        tidemark, lambda found: found["view_confirmed_at"] > stopped["view_confirmed_at"]
+    await tidemark.status_when(
+        lambda found: found["view_confirmed_at"] > stopped["view_confirmed_at"]
     )
     lines = await tidemark.cli("events", "--json", f"--after={stopped['position']}")
     events = [json.loads(line)["event"] for line in lines.splitlines()]
@@ -127,42 +116,42 @@ async def test_a_restart_logs_only_what_changed_and_a_clean_stop_frees_every_lea
         if event["kind"] != "shapes_changed"
         for each in event.get("seen", ())
     ]
-    assert seen == [pod.metadata.key for pod in stage.running("late")]
+    assert seen == [pod.metadata.key for pod in sandbox.running("late")]
 
 
 async def test_a_requested_roll_replaces_cluster_api_machines_by_the_files_policy(
-    stage, distributed, tmp_path
+    sandbox, distributed, tmp_path
 ):
-    await add_running_group(stage, "workers", 2)
-    await stage.create(work("web", 2, "workers", cpu="3"))
-    await eventually(lambda: len(stage.running("web")) == 2)
-    old, config = names(stage.nodes()), tmp_path / "tidemark.yaml"
+    await add_running_group(sandbox, "workers", 2)
+    await sandbox.create(work("web", 2, "workers", cpu="3"))
+    await eventually(lambda: len(sandbox.running("web")) == 2)
+    old, config = names(sandbox.nodes()), tmp_path / "tidemark.yaml"
     config.write_text("groups: {workers: {canary-time: 1h}}")
     tidemark = distributed(*HASTY, f"--config={config}")
-    await status_when(tidemark, lambda found: found["groups"] and found["view_fresh"])
+    await tidemark.status_when(lambda found: found["groups"] and found["view_fresh"])
 
     await tidemark.cli("roll", "start", "workers", "--why=kernel fix")
-    await eventually(lambda: len(stage.nodes()) == 3)
+    await eventually(lambda: len(sandbox.nodes()) == 3)
     config.write_text("groups: {workers: {canary-time: soon}}")
-    await status_when(tidemark, lambda found: "groups.workers.canary-time" in found["config_error"])
+    await tidemark.status_when(lambda found: "groups.workers.canary-time" in found["config_error"])
     assert "trying a canary" in await tidemark.cli("roll", "status")
     config.write_text("groups: {workers: {canary-time: 0s}}")
 
     await tidemark.logged("roll_ended")
     await eventually(
-        lambda: len(stage.nodes()) == len(stage.running("web")) == 2 and not leftovers(stage)
+        lambda: len(sandbox.nodes()) == len(sandbox.running("web")) == 2 and not leftovers(sandbox)
     )
-    assert deleted_by_name(stage) == old
-    assert stage.replicas("workers") == 2
+    assert deleted_by_name(sandbox) == old
+    assert sandbox.replicas("workers") == 2
     assert "(kernel fix)" in await tidemark.cli("events")
 
 
 async def test_a_tool_holds_machines_by_command_or_by_nats_until_it_lets_go(
-    stage, distributed, nats_server
+    sandbox, distributed, nats_server
 ):
-    await stage.add_group("workers")
+    await sandbox.add_group("workers")
     tidemark = distributed(*HASTY)
-    await status_when(tidemark, lambda found: found["groups"] and "roller" in found["leaders"])
+    await tidemark.status_when(lambda found: found["groups"] and "roller" in found["leaders"])
     client = await nats.connect(nats_server.url)
 
     async def ask(**fields):
@@ -172,10 +161,10 @@ async def test_a_tool_holds_machines_by_command_or_by_nats_until_it_lets_go(
     await tidemark.cli("claim", "workers", "--extra=2", "--for=30m", "--owner=patcher")
     assert (await ask(extra=1))["ok"]
     assert "no group" in (await ask(group="absent"))["error"]
-    await eventually(lambda: len(stage.nodes()) == 3)
+    await eventually(lambda: len(sandbox.nodes()) == 3)
 
     await tidemark.cli("claim", "release", "workers", "--owner=patcher")
-    await eventually(lambda: len(stage.machines()) == stage.replicas("workers") == 1)
+    await eventually(lambda: len(sandbox.machines()) == sandbox.replicas("workers") == 1)
     assert (await ask(action="renew", **{"for": "1s"}))["ok"]
-    await eventually(lambda: not stage.machines())
+    await eventually(lambda: not sandbox.machines())
     await client.close()

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from services.kube.objects import Object
-from services.kube.policies import CONFIG_MAPS, PRIORITIES
+from services.kube.objects import CONFIG_MAPS, Object
+from services.kube.priorities import PRIORITIES
 from services.kube.storage import STORAGE_CLASSES, VOLUME_CLAIMS
 from services.sandbox import manifests
-from services.sandbox.stage import POOL_LABEL
+from services.sandbox.cluster import POOL_LABEL
 from tests.e2e.harness import PATIENCE_S, eventually
 
 
@@ -16,52 +16,52 @@ class Event(Object):
     message: str = ""
 
 
-async def told(stage, pod):
+async def told(sandbox, pod):
     """The Events that `kubectl describe` would show from Tidemark, once there are any."""
-    [uid] = [each.metadata.uid for each in stage.pods(pod)]
+    [uid] = [each.metadata.uid for each in sandbox.pods(pod)]
     query = {"fieldSelector": f"involvedObject.uid={uid},reason=NotTriggerScaleUp"}
     async with asyncio.timeout(PATIENCE_S):
-        while not (events := await stage.workload.list("/api/v1/events", Event, query)):
+        while not (events := await sandbox.workload.list("/api/v1/events", Event, query)):
             await asyncio.sleep(0.1)
     return [event.message for event in events]
 
 
 @pytest.fixture
-async def make(stage):
+async def make(sandbox):
     """Creates an object that is deleted again after the test."""
     paths = []
 
     async def create(resource, key, **body):
         folder, _, name = key.rpartition("/")
-        await stage.workload.create(
+        await sandbox.workload.create(
             resource.path(f"{folder}/" if folder else ""), {"metadata": {"name": name}, **body}
         )
         paths.append(resource.path(key))
 
     yield create
     for path in paths:
-        await stage.workload.delete(path)
+        await sandbox.workload.delete(path)
 
 
-async def test_a_pod_is_told_once_why_it_gets_no_node_even_across_a_restart(stage, embedded):
-    await stage.add_group("small")
-    await stage.create(manifests.pod("huge", cpu="64"))
+async def test_a_pod_is_told_once_why_it_gets_no_node_even_across_a_restart(sandbox, embedded):
+    await sandbox.add_group("small")
+    await sandbox.create(manifests.pod("huge", cpu="64"))
     tidemark = embedded()
-    await eventually(lambda: stage.pods("huge"))
-    [message] = await told(stage, "huge")
+    await eventually(lambda: sandbox.pods("huge"))
+    [message] = await told(sandbox, "huge")
     assert "MachineDeployment/default/small: a new node has too little cpu" in message
 
     tidemark.kill()
     tidemark.start()
-    await stage.create(manifests.pod("picky", node_selector={"disk": "ssd"}))
-    await eventually(lambda: stage.pods("picky"))
-    assert "label disk" in (await told(stage, "picky"))[0]
-    assert await told(stage, "huge") == [message]
+    await sandbox.create(manifests.pod("picky", node_selector={"disk": "ssd"}))
+    await eventually(lambda: sandbox.pods("picky"))
+    assert "label disk" in (await told(sandbox, "picky"))[0]
+    assert await told(sandbox, "huge") == [message]
 
 
-async def test_a_pod_gets_a_node_where_its_storage_class_can_make_a_volume(stage, embedded, make):
+async def test_a_pod_gets_a_node_where_its_storage_class_can_make_a_volume(sandbox, embedded, make):
     for name in ("far", "near"):
-        await stage.add_group(name)
+        await sandbox.add_group(name)
     reach = [{"matchLabelExpressions": [{"key": POOL_LABEL, "values": ["near"]}]}]
     waits = {"volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": reach}
     await make(STORAGE_CLASSES, "near", provisioner="disks.example.com", **waits)
@@ -69,19 +69,19 @@ async def test_a_pod_gets_a_node_where_its_storage_class_can_make_a_volume(stage
     await make(VOLUME_CLAIMS, "default/data", spec={"storageClassName": "near", **size})
     embedded()
     volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
-    await stage.create(manifests.pod("database", volumes=volumes))
+    await sandbox.create(manifests.pod("database", volumes=volumes))
 
-    await eventually(lambda: stage.nodes("near"))
-    assert stage.replicas("far") == 0
+    await eventually(lambda: sandbox.nodes("near"))
+    assert sandbox.replicas("far") == 0
 
 
-async def test_the_priority_expander_reads_its_config_map(stage, embedded, make):
-    await stage.add_group("cheap", cpu="2")
-    await stage.add_group("preferred", cpu="16")
+async def test_the_priority_expander_reads_its_config_map(sandbox, embedded, make):
+    await sandbox.add_group("cheap", cpu="2")
+    await sandbox.add_group("preferred", cpu="16")
     priorities = {"priorities": "10: ['.*']\n50: ['preferred$']"}
     await make(CONFIG_MAPS, f"kube-system/{PRIORITIES}", data=priorities)
     await embedded("--expander=priority").logged("priorities_changed")
-    await stage.create(manifests.pod("web"))
+    await sandbox.create(manifests.pod("web"))
 
-    await eventually(lambda: stage.running("web"))
-    assert (stage.replicas("cheap"), stage.replicas("preferred")) == (0, 1)
+    await eventually(lambda: sandbox.running("web"))
+    assert (sandbox.replicas("cheap"), sandbox.replicas("preferred")) == (0, 1)

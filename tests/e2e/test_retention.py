@@ -12,7 +12,7 @@ from events import observations as seen
 from events.cluster import Pod, PodPhase
 from events.groups import Group, Template
 from events.workloads import WorkloadSlept
-from services.cli.assembly import Assembly
+from services.cli.process.assembly import Assembly
 from services.history.replay import replay
 from services.roles import Role
 from services.runtime.follower import Follower
@@ -127,10 +127,10 @@ async def test_appends_go_on_while_a_long_log_is_pruned(database, monkeypatch):
     assert (await past.extent(scribe.log)).first == 200
 
 
-async def test_a_running_tidemark_forgets_its_first_events_and_not_its_history(stage, embedded):
-    await stage.add_group("workers")
+async def test_a_running_tidemark_forgets_its_first_events_and_not_its_history(sandbox, embedded):
+    await sandbox.add_group("workers")
     tidemark = embedded("--retention=2s")
-    await eventually((tidemark.folder / "tidemark.db").exists)
+    await tidemark.status_when(lambda found: found["groups"])
     adopted = (
         "SELECT position FROM scaling_history WHERE position NOT IN (SELECT position FROM events)"
     )
@@ -138,5 +138,6 @@ async def test_a_running_tidemark_forgets_its_first_events_and_not_its_history(s
     async with asyncio.timeout(PATIENCE_S):
         while not json.loads(await tidemark.cli("sql", adopted, "--json")):
             assert not tidemark.crashed
+            await asyncio.sleep(0.5)
 
     assert "first sight" in await tidemark.cli("history", "workers")

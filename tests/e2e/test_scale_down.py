@@ -21,112 +21,114 @@ from tests.e2e.harness import (
 
 
 @pytest.mark.parametrize("layout", ["v1beta1", "v1beta2"])
-async def test_the_drained_machine_goes_though_cluster_api_would_pick_another(stage, embedded):
-    await add_running_group(stage, "workers", 2)
-    busy, underused = names(stage.nodes())
-    await occupy(stage, "big", busy, cpu="3")
-    await occupy(stage, "small", underused, cpu="500m")
+async def test_the_drained_machine_goes_though_cluster_api_would_pick_another(sandbox, embedded):
+    await add_running_group(sandbox, "workers", 2)
+    busy, underused = names(sandbox.nodes())
+    await occupy(sandbox, "big", busy, cpu="3")
+    await occupy(sandbox, "small", underused, cpu="500m")
     # The busy Machine comes first by name, bears a stale annotation, and is seen late.
     stale = {"metadata": {"annotations": {DELETE_MACHINE: "yes"}}}
-    await stage.management.patch(stage.api.machines.path(f"default/{busy}"), stale, version=None)
-    stage.controllers.configure(machine_cache_lag_s=0.7)
+    await sandbox.management.patch(
+        sandbox.api.machines.path(f"default/{busy}"), stale, version=None
+    )
+    sandbox.controllers.configure(machine_cache_lag_s=0.7)
 
     embedded(*HASTY)
 
-    await eventually(lambda: names(stage.machines()) == [busy] and stage.running("small"))
-    assert deleted_by_name(stage) == [underused]
-    assert stage.replicas("workers") == 1
+    await eventually(lambda: names(sandbox.machines()) == [busy] and sandbox.running("small"))
+    assert deleted_by_name(sandbox) == [underused]
+    assert sandbox.replicas("workers") == 1
 
 
-async def test_a_group_in_rollout_is_left_alone_but_still_grows(stage, distributed):
-    await add_running_group(stage, "calm", 3)
-    rolling = await add_running_group(stage, "rolling", 3, strategy={"type": "OnDelete"})
-    await stage.create(work("resident", 1, "rolling", cpu="100m"))
-    await eventually(lambda: stage.running("resident"))
-    resident, held = names(stage.running("resident")), names(stage.nodes("rolling"))
-    await stage.roll_out(rolling)
-    marked = record_marks(stage)
+async def test_a_group_in_rollout_is_left_alone_but_still_grows(sandbox, distributed):
+    await add_running_group(sandbox, "calm", 3)
+    rolling = await add_running_group(sandbox, "rolling", 3, strategy={"type": "OnDelete"})
+    await sandbox.create(work("resident", 1, "rolling", cpu="100m"))
+    await eventually(lambda: sandbox.running("resident"))
+    resident, held = names(sandbox.running("resident")), names(sandbox.nodes("rolling"))
+    await sandbox.roll_out(rolling)
+    marked = record_marks(sandbox)
 
     tidemark = distributed(*HASTY)
 
-    await eventually(lambda: not stage.machines("calm"))
-    assert stage.replicas("rolling") == 3
-    await stage.create(work("more", 4, "rolling", cpu="3"))
-    await eventually(lambda: len(stage.running("more")) == 4)
-    assert stage.replicas("rolling") == 4
-    assert sorted(marked) == deleted_by_name(stage)
+    await eventually(lambda: not sandbox.machines("calm"))
+    assert sandbox.replicas("rolling") == 3
+    await sandbox.create(work("more", 4, "rolling", cpu="3"))
+    await eventually(lambda: len(sandbox.running("more")) == 4)
+    assert sandbox.replicas("rolling") == 4
+    assert sorted(marked) == deleted_by_name(sandbox)
     assert marked.isdisjoint(held)
-    assert names(stage.running("resident")) == resident
+    assert names(sandbox.running("resident")) == resident
     assert await tidemark.events("hold_placed", group="MachineDeployment/default/rolling")
 
 
-async def test_a_rollout_that_begins_mid_drain_aborts_the_removal(stage, distributed):
-    group = await add_running_group(stage, "workers", 2, strategy={"type": "OnDelete"})
-    busy, underused = names(stage.nodes())
-    await occupy(stage, "big", busy, cpu="3")
-    await occupy(stage, "slow", underused, cpu="500m", annotations={STOP_SECONDS: "2"})
+async def test_a_rollout_that_begins_mid_drain_aborts_the_removal(sandbox, distributed):
+    group = await add_running_group(sandbox, "workers", 2, strategy={"type": "OnDelete"})
+    busy, underused = names(sandbox.nodes())
+    await occupy(sandbox, "big", busy, cpu="3")
+    await occupy(sandbox, "slow", underused, cpu="500m", annotations={STOP_SECONDS: "20"})
     tidemark = distributed(*HASTY)
-    await eventually(lambda: any(pod.metadata.deletion_timestamp for pod in stage.pods("slow")))
-    assert leftovers(stage) == [underused]
+    await eventually(lambda: any(pod.metadata.deletion_timestamp for pod in sandbox.pods("slow")))
+    assert leftovers(sandbox) == [underused]
 
-    await stage.roll_out(group)
+    await sandbox.roll_out(group)
 
     aborted = await tidemark.logged("removal_aborted")
     assert aborted["reason"]["kind"] in ("vetoed", "held")
-    await eventually(lambda: not leftovers(stage))
-    assert stage.controllers.deletions == []
-    assert stage.replicas("workers") == 2
+    await eventually(lambda: not leftovers(sandbox))
+    assert sandbox.controllers.deletions == []
+    assert sandbox.replicas("workers") == 2
 
 
-async def test_a_disruption_budget_of_zero_keeps_its_node(stage, embedded):
-    await add_running_group(stage, "workers", 3)
-    busy, guarded, unguarded = names(stage.nodes())
-    await occupy(stage, "big", busy, cpu="3")
-    await occupy(stage, "guarded", guarded, cpu="100m")
-    await occupy(stage, "unguarded", unguarded, cpu="200m")
+async def test_a_disruption_budget_of_zero_keeps_its_node(sandbox, embedded):
+    await add_running_group(sandbox, "workers", 3)
+    busy, guarded, unguarded = names(sandbox.nodes())
+    await occupy(sandbox, "big", busy, cpu="3")
+    await occupy(sandbox, "guarded", guarded, cpu="100m")
+    await occupy(sandbox, "unguarded", unguarded, cpu="200m")
     budget = manifests.disruption_budget("guarded")
-    await stage.create(budget)
-    marked = record_marks(stage)
+    await sandbox.create(budget)
+    marked = record_marks(sandbox)
 
     embedded(*HASTY)
 
-    await eventually(lambda: names(stage.machines()) == [busy, guarded])
+    await eventually(lambda: names(sandbox.machines()) == [busy, guarded])
     assert marked == {unguarded}
 
-    await stage.delete(budget)
-    await eventually(lambda: names(stage.machines()) == [busy])
+    await sandbox.delete(budget)
+    await eventually(lambda: names(sandbox.machines()) == [busy])
 
 
-async def test_a_pod_that_binds_just_after_the_taint_keeps_its_node(stage, embedded):
-    await add_running_group(stage, "workers", 1)
-    [node] = names(stage.nodes())
-    tidemark = embedded(*HASTY[:2], "--node-delete-delay-after-taint=2s")
-    await eventually(lambda: any(map(is_marked, stage.nodes())))
+async def test_a_pod_that_binds_just_after_the_taint_keeps_its_node(sandbox, embedded):
+    await add_running_group(sandbox, "workers", 1)
+    [node] = names(sandbox.nodes())
+    tidemark = embedded(*HASTY[:2], "--node-delete-delay-after-taint=6s")
+    await eventually(lambda: any(map(is_marked, sandbox.nodes())))
 
-    await stage.create(manifests.deployment("late", 1, nodeName=node))
+    await sandbox.create(manifests.deployment("late", 1, nodeName=node))
 
     await tidemark.logged("removal_aborted")
-    await eventually(lambda: not leftovers(stage))
-    assert [pod.spec.node_name for pod in stage.running("late")] == [node]
-    assert stage.controllers.deletions == []
+    await eventually(lambda: not leftovers(sandbox) and sandbox.running("late"))
+    assert [pod.spec.node_name for pod in sandbox.running("late")] == [node]
+    assert sandbox.controllers.deletions == []
 
 
-async def test_a_machine_under_remediation_does_not_absorb_a_removal(stage, embedded):
-    await add_running_group(stage, "workers", 3, size=(2, 3))
-    sick, busy, idle = names(stage.nodes())
-    await occupy(stage, "big", busy, cpu="3")
-    await occupy(stage, "patient", sick, cpu="3", annotations={STOP_SECONDS: "0"})
-    stage.controllers.configure(terminate_s=2)
-    marked = record_marks(stage)
+async def test_a_machine_under_remediation_does_not_absorb_a_removal(sandbox, embedded):
+    await add_running_group(sandbox, "workers", 3, size=(2, 3))
+    sick, busy, idle = names(sandbox.nodes())
+    await occupy(sandbox, "big", busy, cpu="3")
+    await occupy(sandbox, "patient", sick, cpu="3", annotations={STOP_SECONDS: "0"})
+    sandbox.controllers.configure(terminate_s=2)
+    marked = record_marks(sandbox)
     embedded(*HASTY[:2], "--node-delete-delay-after-taint=1s")
     await eventually(lambda: idle in marked)
 
-    await stage.controllers.remediate(f"default/{sick}")
+    await sandbox.controllers.remediate(f"default/{sick}")
 
-    await eventually(lambda: sick not in names(stage.machines()) and len(stage.running()) == 2)
+    await eventually(lambda: sick not in names(sandbox.machines()) and len(sandbox.running()) == 2)
     await eventually(
-        lambda: not leftovers(stage) and len(stage.nodes()) == stage.replicas("workers")
+        lambda: not leftovers(sandbox) and len(sandbox.nodes()) == sandbox.replicas("workers")
     )
-    others = [each for each in stage.controllers.deletions if each.cause != Cause.REMEDIATION]
+    others = [each for each in sandbox.controllers.deletions if each.cause != Cause.REMEDIATION]
     assert all(each.cause == Cause.API and not each.pods for each in others)
-    assert busy in names(stage.nodes())
+    assert busy in names(sandbox.nodes())

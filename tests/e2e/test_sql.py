@@ -5,7 +5,6 @@ import csv
 import io
 import json
 import re
-import subprocess
 from datetime import timedelta
 
 import pytest
@@ -16,11 +15,11 @@ from events.intents import GroupReleased, Hold, HoldPlaced, LogRewound
 from events.observations import PodsChanged, ViewConfirmed
 from services.cli.main import app
 from services.errors import SetupError
-from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from store.database import open_database
 from store.errors import Misconfigured
 from store.queries import ask
 from tests.e2e.cookbook import MANUAL, RECIPES
+from tests.e2e.forks import run_tidemark
 from tests.e2e.story import HOSTILE, WORKERS, Scribe, pods, tell
 from tests.unit.builders import NOON, minutes
 
@@ -118,12 +117,12 @@ def test_the_views_have_the_columns_that_the_manual_names(tidemark):
 
 
 def test_flags_fill_parameters_but_not_text_that_looks_like_one(answer):
-    query = """SELECT why, ':since' FROM scaling_history -- :until
-        WHERE cluster = :cluster AND at BETWEEN :since AND :until"""
-    bounds = ("--since=2030-01-01T14:10+02:00", "--until=2030-01-01T12:30Z")
+    query = """SELECT why, ':from' FROM scaling_history -- :to
+        WHERE cluster = :cluster AND at BETWEEN :from AND :to"""
+    bounds = ("--from=2030-01-01T14:10+02:00", "--to=2030-01-01T12:30Z")
 
-    assert answer(query, *bounds) == [("3 pods needed room", ":since")]
-    assert answer("SELECT :cluster, :since", "--cluster=staging", "--since=2") == [
+    assert answer(query, *bounds) == [("3 pods needed room", ":from")]
+    assert answer("SELECT :cluster, :from", "--cluster=staging", "--from=2") == [
         ("staging", "2030-01-01T12:30:00Z")
     ]
 
@@ -180,13 +179,13 @@ def test_in_csv_text_stays_text_and_numbers_stay_numbers(tidemark):
 
 
 def test_history_tells_who_took_a_group_from_what_to_what(tidemark):
-    table = tidemark("history", "workers", "--since=2030-01-01T12:05Z", "--until=2030-01-01T13:00Z")
+    table = tidemark("history", "workers", "--from=2030-01-01T12:05Z", "--to=2030-01-01T13:00Z")
 
     assert [re.split(r"\s{2,}", line)[3:] for line in table.splitlines()] == [
         ["FROM", "TO", "WHO", "WHY"],
         ["2", "4", "decider", "3 pods needed room"],
-        ["4", "3", "decider", "node-d was unneeded, at 12% used"],
-        ["3", "4", "roller", "surge, to replace outdated machines"],
+        ["4", "3", "decider", "node-d was unneeded, at 12% requested"],
+        ["3", "4", "roller", "surge for a roll"],
     ]
 
 
@@ -212,8 +211,7 @@ def test_status_covers_all_clusters(tidemark):
 
 def test_an_exported_file_gives_the_same_answers_and_a_mistake_one_line(tidemark, tmp_path):
     def sql(query):
-        command = [*TIDEMARK, "sql", query, "--json", f"--database={file}"]
-        return subprocess.run(command, env=clean_environment(), capture_output=True, text=True)
+        return asyncio.run(run_tidemark("sql", query, "--json", f"--database={file}"))
 
     tidemark("export", str(file := tmp_path / "log.jsonl.gz"))
     query = "SELECT * FROM machine_lifetimes WHERE cluster = :cluster ORDER BY machine"
@@ -279,3 +277,8 @@ async def test_a_hold_ends_with_its_intent_whatever_its_text(empty, end):
     await scribe.at(9).see(ViewConfirmed({}))
 
     assert await rows(empty, "SELECT substr(why, 1, 4), seconds FROM holds") == [("nulx", 120)]
+
+
+def test_a_query_in_a_windows_code_page_is_refused_and_not_run_garbled(tidemark):
+    with pytest.raises(SetupError, match="Save it as UTF-8"):
+        tidemark("sql", "-", stdin="SELECT 'café'".encode("cp1252"))

@@ -12,11 +12,11 @@ from events.reasons import BelowMinimum
 from events.workloads import OptedOut, WorkloadSlept, WorkloadWoke
 from services.runtime.health import serve_app
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
-from services.sandbox.processes import Processes
 from services.web.app import make_app
 from store.database import open_database
 from store.history import timelines
 from tests.e2e.browser import open_browser
+from tests.e2e.forks import ForkingProcesses
 from tests.e2e.story import HOSTILE, WORKERS, tell
 from tests.unit.builders import NOON, minutes
 
@@ -37,7 +37,7 @@ async def database(url):
 
 @pytest.fixture
 async def http(database):
-    app = make_app(database, "default", ["Tidemark.example"])
+    app = make_app(database, "default", ["Tidemark.example:8086"])
     async with (
         serve_app("127.0.0.1:0", app) as at,
         aiohttp.ClientSession(f"http://{at}") as session,
@@ -52,7 +52,7 @@ def labelled(words):
 async def test_an_operator_finds_the_reasons_in_a_browser(url, database):
     scribe = await tell(database)
     command = [*TIDEMARK, "web", f"--database={url}", "--address=127.0.0.1:0", "--json"]
-    with Processes() as processes:
+    with ForkingProcesses() as processes:
         web = processes.start("web", command, env=clean_environment())
         async with open_browser() as tab:
             web.wait_until(lambda: "\n" in web.output())
@@ -76,7 +76,10 @@ async def test_an_operator_finds_the_reasons_in_a_browser(url, database):
             await tab.click(labelled("below its minimum of 7"))
             await tab.text("#detail", "1 → 7")
 
-            start, end = await tab.centre(labelled("12% used")), await tab.centre(".step.foreign")
+            start, end = (
+                await tab.centre(labelled("12% requested")),
+                await tab.centre(".step.foreign"),
+            )
             await tab.drag({**start, "x": start["x"] + 10}, {**start, "x": end["x"] - 10})
             await tab.until("document.querySelectorAll('.step').length === 2")
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from services.actuator.notices import EVENTS
+from services.actuator.reports.notices import EVENTS
 from services.kube.objects import Object
 from tests.e2e.harness import HASTY, PATIENCE_S, add_running_group, eventually, names, occupy, work
 
@@ -14,11 +14,11 @@ class Event(Object):
     message: str = ""
 
 
-async def told(stage, node, reason):
+async def told(sandbox, node, reason):
     about = f"involvedObject.kind=Node,involvedObject.uid={node},reason={reason}"
     async with asyncio.timeout(PATIENCE_S):
         while True:
-            events = await stage.workload.list(
+            events = await sandbox.workload.list(
                 EVENTS.path("default/"), Event, {"fieldSelector": about}
             )
             if events:
@@ -26,19 +26,20 @@ async def told(stage, node, reason):
             await asyncio.sleep(0.2)
 
 
-async def test_the_command_and_the_events_give_the_same_reasons(stage, distributed):
-    await add_running_group(stage, "asked", 2)
-    kept, idle = names(stage.nodes())
-    await occupy(stage, "pet", kept, cpu="100m", annotations=PINNED)
-    await stage.create(work("giant", 1, "asked", cpu="64"))
-    [pet] = names(stage.running("pet"))
+async def test_the_command_and_the_events_give_the_same_reasons(sandbox, distributed):
+    await add_running_group(sandbox, "asked", 2)
+    kept, idle = names(sandbox.nodes())
+    await occupy(sandbox, "pet", kept, cpu="100m", annotations=PINNED)
+    await sandbox.create(work("giant", 1, "asked", cpu="64"))
+    [pet] = names(sandbox.running("pet"))
 
     tidemark = distributed(*HASTY)
 
-    await eventually(lambda: names(stage.nodes()) == [kept])
-    [blocked] = await told(stage, kept, "ScaleDownBlocked")
-    [removed] = await told(stage, idle, "ScaleDown")
-    [giant] = set(names(stage.pods())) - {pet}
+    await eventually(lambda: names(sandbox.nodes()) == [kept])
+    await tidemark.removals_ended()
+    [blocked] = await told(sandbox, kept, "ScaleDownBlocked")
+    [removed] = await told(sandbox, idle, "ScaleDown")
+    [giant] = set(names(sandbox.pods())) - {pet}
     stays, went, pending, group, what_if = await asyncio.gather(
         tidemark.cli("why", "node", kept),
         tidemark.cli("why", "node", idle),

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from events import workloads as told
 from events.observations import ViewConfirmed, WatcherStarted
-from events.workloads import Loss, Metric, Outage, Phase, Readings, Ref, Rules, Workload
+from events.workloads import Loss, LossKind, Metric, Phase, Readings, Ref, Rules, Workload
 from services.cli.main import app
 from services.errors import SetupError
 from store.database import open_database
@@ -27,7 +27,7 @@ async def tell(database):
     async def see(minute, workload=None, jobs=None):
         if workload:
             await scribe.at(minute).see(told.WorkloadsChanged((workload,)))
-        lost = Readings(NAME, losses={"jobs": Loss(Outage.STALE)})
+        lost = Readings(NAME, losses={"jobs": Loss(LossKind.STALE)})
         readings = lost if jobs is None else Readings(NAME, {"jobs": jobs})
         await scribe.at(minute).see(told.ReadingsChanged((readings,)))
         await scribe.see(ViewConfirmed({"pods": scribe.time}))

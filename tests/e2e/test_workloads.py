@@ -1,25 +1,24 @@
 """Scaling to zero beside the real HPA controller, with metrics through the aggregation layer.
 
-One stage and one Tidemark serve the whole module, so each test has workloads of its own.
+One sandbox and one Tidemark serve the whole module, so each test has workloads of its own.
 """
 
 import asyncio
 import json
-import subprocess
 from types import SimpleNamespace
 
 import pytest
 import pytest_asyncio
 
 from services.sandbox import manifests
-from services.sandbox.autoscaler import TIDEMARK, clean_environment
+from services.sandbox.cluster import POOL_LABEL, open_sandbox
 from services.sandbox.control_plane import control_plane
 from services.sandbox.manifests import metric
 from services.sandbox.metrics_api import Gauge, serve_metrics
-from services.sandbox.processes import Processes
-from services.sandbox.stage import POOL_LABEL, open_stage
 from tests.e2e.conftest import QUICK
-from tests.e2e.harness import HASTY, Launcher, eventually, work
+from tests.e2e.forks import ForkingProcesses
+from tests.e2e.harness import HASTY, eventually, work
+from tests.e2e.launcher import Launcher
 from tests.e2e.replays import replay_logs
 from tests.e2e.sleepers import ASLEEP, Sleeper, crew, install_crews, so
 
@@ -34,19 +33,22 @@ CPU = {
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def town(tmp_path_factory):
     """The gate is on for the one test of it. The demo's test runs without."""
-    with control_plane(feature_gates="HPAScaleToZero=true") as kubeconfig, Processes() as processes:
+    with (
+        control_plane(feature_gates="HPAScaleToZero=true") as kubeconfig,
+        ForkingProcesses() as processes,
+    ):
         async with (
-            open_stage(kubeconfig, behaviour=QUICK) as stage,
-            serve_metrics(stage) as metrics,
+            open_sandbox(kubeconfig, behaviour=QUICK) as sandbox,
+            serve_metrics(sandbox) as metrics,
         ):
-            await install_crews(stage.workload)
-            await stage.add_group("base", cpu="64", replicas=1, size=(1, 1))
-            launcher = Launcher(stage, processes, tmp_path_factory.mktemp("workloads"))
+            await install_crews(sandbox.workload)
+            await sandbox.add_group("base", cpu="64", replicas=1, size=(1, 1))
+            launcher = Launcher(sandbox, processes, tmp_path_factory.mktemp("workloads"))
             tidemark = launcher.embedded(*HASTY, "--metric-poll-interval=200ms")
 
             async def awake(target, *specs, **choices):
                 target = small(target) if isinstance(target, str) else target
-                sleeper = Sleeper(stage, metrics, target, *specs, **choices)
+                sleeper = Sleeper(sandbox, metrics, target, *specs, **choices)
                 metrics.gauges.setdefault(sleeper.name, Gauge(("0",)))
                 return await sleeper.create()
 
@@ -56,9 +58,18 @@ async def town(tmp_path_factory):
                 return sleeper
 
             yield SimpleNamespace(
-                stage=stage, metrics=metrics, tidemark=tidemark, awake=awake, asleep=asleep
+                sandbox=sandbox, metrics=metrics, tidemark=tidemark, awake=awake, asleep=asleep
             )
             launcher.close()
+
+
+@pytest_asyncio.fixture(autouse=True, loop_scope="module")
+async def no_hpa_is_left(town):
+    """Or its metric would be read five times a second until the module ends."""
+    yield
+    await town.sandbox.workload.delete(
+        "/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers"
+    )
 
 
 def small(name, make=manifests.deployment):
@@ -66,18 +77,18 @@ def small(name, make=manifests.deployment):
 
 
 async def test_one_decision_wakes_the_pods_and_buys_their_nodes_and_all_is_told(town):
-    stage, tidemark = town.stage, town.tidemark
-    await stage.add_group("gpu", cpu="8")
+    sandbox, tidemark = town.sandbox, town.tidemark
+    await sandbox.add_group("gpu", cpu="8")
     town.metrics.set("encoder", 1)
     encoder = await town.awake(work("encoder", 1, "gpu", cpu="6"))
-    await eventually(lambda: stage.running("encoder"))
+    await eventually(lambda: sandbox.running("encoder"))
     encoder.queue(0)
-    await eventually(lambda: not stage.machines("gpu"))
+    await eventually(lambda: not sandbox.machines("gpu"))
 
     encoder.queue(18, "11500m")
-    await eventually(lambda: len(stage.running("encoder")) == 3)
+    await eventually(lambda: len(sandbox.running("encoder")) == 3)
 
-    assert stage.replicas("gpu") == 3
+    assert sandbox.replicas("gpu") == 3
     assert "woke to 3, because encoder was 29.5" in (await encoder.told("Woke"))["message"]
     query = "SELECT * FROM workload_sleeps WHERE workload LIKE '%/encoder'"
     log, rows, why = await asyncio.gather(
@@ -98,31 +109,30 @@ async def test_one_decision_wakes_the_pods_and_buys_their_nodes_and_all_is_told(
 
 
 async def test_a_stateful_set_and_a_custom_resource_sleep_and_wake(town):
-    stage = town.stage
-    await stage.add_group("crews", cpu="4")
+    sandbox = town.sandbox
+    await sandbox.add_group("crews", cpu="4")
     member = manifests.pod("deckhand", cpu="3", node_selector={POOL_LABEL: "crews"})
     member["metadata"]["labels"] = {"app": "rowers"}
     member["metadata"]["ownerReferences"] = [
         {"apiVersion": "batch/v1", "kind": "Job", "name": "a", "uid": "a", "controller": True}
     ]
-    await stage.create(member)
-    await eventually(lambda: stage.running("rowers"))
+    await sandbox.create(member)
+    await eventually(lambda: sandbox.running("rowers"))
     both = await asyncio.gather(
         town.asleep(small("ledger", manifests.stateful_set)), town.asleep(crew("rowers"))
     )
     assert [await each.is_marked() for each in both] == [True, True]
-    await stage.delete(member)
-    await eventually(lambda: not stage.machines("crews"))
+    await sandbox.delete(member)
+    await eventually(lambda: not sandbox.machines("crews"))
 
     for each in both:
         each.queue(20)
 
-    await eventually(lambda: len(stage.running("ledger")) == 2)
+    await eventually(lambda: len(sandbox.running("ledger")) == 2)
     await so(both[1].replicas, 2)
     await so(both[1].is_marked, False)
     # It has no template, and nothing makes its pods: only the remembered one can have bought these.
-    await eventually(lambda: stage.replicas("crews") == 2)
-    await stage.delete(both[1].hpa)
+    await eventually(lambda: sandbox.replicas("crews") == 2)
 
 
 async def test_object_and_external_metrics_mix_with_cpu_and_set_the_size_within_bounds(town):
@@ -164,6 +174,29 @@ async def test_an_hpa_with_only_resource_metrics_is_refused_with_an_event(town):
     assert await sleeper.replicas() == 1
 
 
+async def test_a_stateful_set_that_would_lose_its_volumes_is_refused(town):
+    target = small("keeper", manifests.stateful_set)
+    target["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenScaled": "Delete"}
+    disk = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    target["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": disk}]
+    sleeper = await town.awake(target)
+    sleeper.queue(0)
+
+    assert "whenScaled to Retain" in (await sleeper.told("ScaleToZeroRefused"))["message"]
+    assert await sleeper.replicas() == 1
+
+
+async def test_a_custom_resource_whose_zero_was_left_out_still_wakes(town):
+    sleeper = await town.asleep(crew("terse"))
+    await town.sandbox.workload.patch(sleeper.path, {"spec": {"size": None}}, version=None)
+
+    async def spec():
+        return (await town.sandbox.workload.get(sleeper.path, dict))["spec"].get("size")
+
+    sleeper.queue(20)
+    await so(spec, 2)
+
+
 async def test_a_persons_zero_and_a_pause_outlast_work_that_wakes_a_neighbour(town):
     shared = metric("witness")
     town.metrics.set("witness", 0)
@@ -199,7 +232,7 @@ async def test_a_tool_that_keeps_resetting_replicas_is_named_and_not_fought(town
     sleeper, reset = await town.awake("synced"), {"spec": {"replicas": 1}}
     for _ in range(3):
         await so(sleeper.replicas, 0)
-        await town.stage.workload.patch(sleeper.path, reset, version=None, manager="argocd")
+        await town.sandbox.workload.patch(sleeper.path, reset, version=None, manager="argocd")
 
     assert "argocd has undone 3 sleeps" in (await sleeper.told("ScaleToZeroContested"))["message"]
     await sleeper.outlasts()
@@ -211,7 +244,7 @@ async def test_opting_out_and_deleting_the_hpa_each_wake_the_target(town):
     await so(left.standing, "Asleep")
 
     await left.annotate("scale-to-zero", None)
-    await town.stage.delete(orphan.hpa)
+    await town.sandbox.delete(orphan.hpa)
 
     await so(left.replicas, 1)
     await so(orphan.replicas, 2)
@@ -225,8 +258,8 @@ async def test_a_second_hpa_and_a_change_of_target_each_wake_the_target(town):
     rival = manifests.hpa(shared.target, CPU)
     rival["metadata"] = {"name": "unbidden", "namespace": "default"}
 
-    await town.stage.create(rival)
-    await town.stage.patch(dropped.hpa, {"spec": {"scaleTargetRef": {"name": "absent"}}})
+    await town.sandbox.create(rival)
+    await town.sandbox.patch(dropped.hpa, {"spec": {"scaleTargetRef": {"name": "absent"}}})
 
     for sleeper, cause in ((shared, "has the same target"), (dropped, "does not exist")):
         await so(sleeper.replicas, 1)
@@ -249,16 +282,17 @@ async def test_a_lost_metric_puts_nothing_to_sleep_wakes_in_time_and_delays_no_o
     assert (await stoic.condition())["status"] == "False"
     assert [await each.replicas() for each in (*unread, blind, stoic)] == [1, 1, 1, 1, 1, 0]
     assert town.metrics.requests["stoic"] > 2 * town.metrics.requests["hung"]
-    await town.stage.delete(unread[-1].hpa)
 
 
 async def test_it_wakes_its_own_before_it_leaves_zero_to_an_hpa_with_a_minimum_of_zero(town):
     sleeper = await town.asleep("native")
     await so(sleeper.standing, "Asleep")
 
-    await town.stage.patch(sleeper.hpa, {"spec": {"minReplicas": 0}})
+    town.metrics.gauges["native"] = Gauge(status=503)  # Or the HPA may undo the wake unseen.
+    await town.sandbox.patch(sleeper.hpa, {"spec": {"minReplicas": 0}})
 
     assert "its minimum is now 0" in (await sleeper.told("Woke"))["message"]
+    town.metrics.gauges["native"] = Gauge(("0",))
     await town.tidemark.logged("workload_slept", workload="Deployment/default/native", by_hpa=True)
     assert not await sleeper.is_marked()
     await so(sleeper.standing, "LeftToHPA")
@@ -274,8 +308,8 @@ async def test_sleepers_wake_after_a_crash_and_a_lost_database_and_a_persons_zer
     await asyncio.to_thread(replay_logs, tidemark.folder)
     for file in tidemark.folder.glob("tidemark.db*"):
         file.unlink()
-    await town.stage.delete(stray.hpa)
-    await town.stage.patch(stripped.target, {"metadata": {"labels": {ASLEEP: None}}})
+    await town.sandbox.delete(stray.hpa)
+    await town.sandbox.patch(stripped.target, {"metadata": {"labels": {ASLEEP: None}}})
     await flipped.scale(2)
     await flipped.scale(0)
     kept.queue(30)
@@ -292,13 +326,12 @@ async def test_release_wakes_every_sleeper_with_no_tidemark_running(town):
     both = await asyncio.gather(town.asleep("leaving", size=(2, 3)), town.asleep(crew("going")))
     await so(both[0].standing, "Asleep")
     town.tidemark.stop()
-    command = [*TIDEMARK, "release", f"--kubeconfig={town.stage.kubeconfig}"]
-    options = {"env": clean_environment(), "cwd": town.tidemark.folder, "text": True}
 
     try:
-        told = await asyncio.to_thread(subprocess.check_output, command, **options)
+        done = await town.tidemark.attempt("release", f"--kubeconfig={town.sandbox.kubeconfig}")
 
-        assert "Woke Deployment/default/leaving to 2." in told
+        assert done.returncode == 0, done.stderr
+        assert "Woke Deployment/default/leaving to 2." in done.stdout
         assert [await each.replicas() for each in both] == [2, 1]
         assert not any([await each.is_marked() or await each.standing() for each in both])
     finally:

@@ -19,10 +19,10 @@ def main():
     options = _parser().parse_args()
     if options.seed is not None:
         last = None if options.trace else 40
-        results = [run_seed(options.seed, options.world, last, options.features)]
+        results = [run_seed(options.seed, options.world, last, options.features, options.squall)]
     else:
         seeds = options.seeds or _seeds_for(options.duration.total_seconds())
-        results = run_seeds(seeds, options.world, options.jobs, options.features)
+        results = run_seeds(seeds, options.world, options.jobs, options.features, options.squall)
     return _summarise(results)
 
 
@@ -36,6 +36,7 @@ def _parser():
     parser.add_argument(
         "--features", type=feature_names, help=f"all, or some of {','.join(FEATURES)}"
     )
+    parser.add_argument("--squall", action="store_true", help="as many faults, in four minutes")
     parser.add_argument("--jobs", type=int, help="processes to use; by default one for each core")
     parser.add_argument("--trace", action="store_true", help="with --seed, print all that happened")
     return parser

@@ -73,6 +73,7 @@ class SystemFaults:
             self.land_pod: 3,
             self.kill_node: 2,
             self.mark_node: 1,
+            self.delete_node: 0.5,
         }
 
     def lose_messages(self, _group):
@@ -132,7 +133,8 @@ class SystemFaults:
     def land_pod(self, group):
         """A pod that was scheduled just before its node was tainted."""
         nodes = self._storage["nodes"]
-        marked = [n for n in self._nodes_of(group) if self._sim.referee.is_being_removed(n)]
+        standing = [node for node in self._nodes_of(group) if node in nodes]
+        marked = [node for node in standing if self._sim.referee.is_being_removed(node)]
         owners = list(self._storage["replicasets"].values())
         for node in marked[:1]:
             owner = self._rng.choice(owners)
@@ -145,6 +147,11 @@ class SystemFaults:
         if nodes := self._nodes_of(group):
             node, cluster = self._rng.choice(nodes), self._sim.cluster
             self._sim.during(lambda ready: cluster.set_ready(node, ready), False, True, 900)
+
+    def delete_node(self, group):
+        """A person deletes the Node, and its machine stays."""
+        if nodes := [each for each in self._nodes_of(group) if each in self._storage["nodes"]]:
+            self._storage.delete("nodes", self._rng.choice(nodes))
 
     def mark_node(self, group):
         """A person cordons a node for a while."""

@@ -6,10 +6,10 @@ from functools import partial
 
 from events.settings import Settings
 from services.actuator.reports import Reports
-from services.cli.assembly import Assembly, World
+from services.cli.process.assembly import Assembly, World
 from services.errors import SetupError, Unavailable
 from services.kube.client import Kube
-from services.providers.protocol import Surroundings
+from services.providers.protocol import ProviderContext
 from services.roles import Role
 from services.runtime.follower import Follower
 from services.runtime.pace import Pace
@@ -109,8 +109,8 @@ class Fleet:
         if not {Role.WATCHER, Role.ACTUATOR} & set(process.services):
             return await assemble(None).run(process.services)
         kube = Kube(FaultyTransport(sim.cluster.network, process))
-        around = Surroundings(kube, None, follower.now, rng, self.pace.watch_span_s)
-        open_provider = partial(sim.world.provider(process), around)
+        context = ProviderContext(kube, None, follower.now, rng, self.pace.watch_span_s)
+        open_provider = partial(sim.world.provider(process), context)
         async with open_provider() as provider:
             return await assemble(World(kube, provider, open_provider)).run(process.services)
 

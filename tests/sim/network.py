@@ -58,7 +58,7 @@ class FaultyTransport:
 
         def serve(call):
             if network.throttled and network.rng.random() < network.throttled:
-                return Response(429, failure(429, "Too many requests, please try again later."))
+                return Response(429, failure(429, "Too many requests, please try again later."), 1)
             return network.server.serve(call, method, path, query, body)
 
         write = "" if method == "GET" else f"{method} {route.subresource or route.plural}"

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
-from services.cli.commands import submit
+from services.cli.submission import submit
 from services.roller_coordinator import requests
 from services.runtime.follower import Follower
 from store.bus import LocalBus

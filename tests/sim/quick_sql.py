@@ -22,9 +22,6 @@ class QuickConnection:
         result.rowcount = cursor.rowcount
         return result
 
-    def scalar(self, statement):
-        return self.execute(statement).scalar()
-
 
 class Result(list):
     def all(self):

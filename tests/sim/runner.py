@@ -25,18 +25,21 @@ class Result:
     tally: Counter
     cpu_s: float
     features: tuple | None
+    squall: bool
 
     def report(self):
         command = f"uv run python -m tests.sim --world {self.world} --seed {self.seed}"
         if self.features is not None:
             command += f" --features={','.join(self.features)}"
+        if self.squall:
+            command += " --squall"
         failure = f"Seed {self.seed} failed: {self.failure}"
         return "\n".join([*self.events, failure, f"To repeat it: {command}", ""])
 
 
-def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None):
+def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None, squall=False):
     began, failure = time.process_time(), ""
-    with Simulation(seed, world, features) as sim:
+    with Simulation(seed, world, features, squall) as sim:
         try:
             sim.run()
         except Violation as violation:
@@ -54,6 +57,7 @@ def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None):
         sim.referee.tally,
         time.process_time() - began,
         features,
+        squall,
     )
 
 
@@ -63,14 +67,14 @@ def _give_way():
     gc.freeze()
 
 
-def run_seeds(seeds, world="clusterapi", jobs=None, features=None):
+def run_seeds(seeds, world="clusterapi", jobs=None, features=None, squall=False):
     """As they finish. `seeds` is read only a little ahead, so it may end by the clock."""
     jobs = jobs or os.cpu_count()
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(jobs, context, initializer=_give_way) as pool:
         running = set()
         for seed in seeds:
-            running.add(pool.submit(run_seed, seed, world, features=features))
+            running.add(pool.submit(run_seed, seed, world, features=features, squall=squall))
             if len(running) > jobs:
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in done)

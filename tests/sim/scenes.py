@@ -1,10 +1,14 @@
 """Directed runs. Each brings about the one moment that some safeguard is there for."""
 
+import random
 from datetime import timedelta
 
 from msgspec.structs import replace
 
+from events.orders import CLUSTER
 from services.sandbox.clusterapi import api
+from tests.sim.checks.violation import Rule, Violation
+from tests.sim.features.orders import Orders
 from tests.sim.fleet import EMBEDDED, LEISURELY, PAIR
 from tests.sim.process import Trap
 from tests.sim.simulation import Simulation
@@ -127,6 +131,19 @@ def the_clock_is_an_hour_ahead_of_the_cluster(scene):
     a_calm_removal(scene)
 
 
+def the_clock_steps_back_as_a_group_is_backed_off(scene):
+    def block(blocked):
+        scene.sim.world.configure(scene.group, preflight_blocked=blocked)
+
+    def step_back(_):
+        scene.sim.database.skew_s = -300
+        scene.later(60, block, False)
+
+    scene.later(0, block, True)
+    scene.later(1, scene.sim.demand.scale, "big", 4)
+    scene.at("before", "group_backed_off", step_back)
+
+
 def a_removal_of_a_cordoned_node_is_given_up(scene):
     def cordon(_):
         scene.storage.patch("nodes", scene.idle, {"spec": {"unschedulable": True}})
@@ -157,3 +174,27 @@ def the_maximum_falls_as_the_count_is_raised(scene):
     bounds = {"annotations": {api.MAX_SIZE: "4"}}
     scene.later(1, scene.sim.demand.scale, "big", 5)
     scene.at("before", "PATCH machinedeployments", lambda _: scene.edit_group(metadata=bounds))
+
+
+def a_person_deletes_a_node(scene):
+    """Its Machine goes on naming it."""
+    fleet = scene.sim.fleet
+    fleet.settings = replace(fleet.settings, max_node_provision_time=timedelta(seconds=120))
+    scene.at("after", "nodes_judged", lambda _: scene.storage.delete("nodes", scene.idle))
+
+
+def a_pause_is_ordered_while_the_provider_is_kept_waiting(scene):
+    """The referee excuses a process that waits for an answer, so the scene judges for itself."""
+
+    def hold_up(call):
+        call.delay_s = 8
+        scene.later(0.5, orders.command, CLUSTER, True)
+        scene.later(30, judge)
+        scene.later(60, orders.command, CLUSTER, False)
+
+    def judge():
+        if scene.sim.referee.tally["deleted"]:
+            raise Violation(Rule.VETO, "a deletion that was not yet sent outran a pause")
+
+    orders = Orders(scene.sim, random.Random(0))
+    scene.at("before", "PATCH machines", hold_up)

@@ -27,6 +27,7 @@ from tests.sim.trace import Trace
 WORLDS = {"clusterapi": ClusterApiWorld, "aws": AwsWorld}
 
 STORM_S = 1200
+SQUALL_S = 240
 HOUR_S = 3600
 AFTERMATH_S = 1300
 
@@ -34,10 +35,12 @@ AFTERMATH_S = 1300
 class Simulation:
     """Use it as a context manager, and one at a time: runs share a database connection."""
 
-    def __init__(self, seed, world="clusterapi", features=None):
+    def __init__(self, seed, world="clusterapi", features=None, squall=False):
         """`features` names those that `run` switches on. None leaves it to the seed."""
         self.rng = rng = random.Random(seed)
-        self.calm_at = STORM_S
+        self.calm_at = SQUALL_S if squall else STORM_S
+        self.haste = STORM_S / self.calm_at
+        """A squall brings as many faults as a storm, so more of them overlap."""
         self.loop = VirtualLoop()
         self.trace = Trace(self.loop)
         self.traps = Traps()
@@ -72,7 +75,7 @@ class Simulation:
         self._exits.close()
 
     def run(self):
-        """Twenty minutes of faults, then forty in which to recover and fall quiet."""
+        """The faults, and then the rest of an hour in which to recover and fall quiet."""
         self.world.populate()
         self.demand.populate(self.world.groups())
         self.features = choose_features(self, self._wanted)

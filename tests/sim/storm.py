@@ -27,9 +27,11 @@ class Storm:
         self._writes = (*APPENDS, *WRITES, *(*REMOVAL_STEPS, *own) * 3)
 
     def begin(self):
-        self._repeat(self._rng.choice([45, 90]), lambda: self._sim.trace(self._sim.demand.shift()))
-        self._repeat(self._rng.choice([40, 120, 400]), self._strike_now)
-        self._repeat(self._rng.choice([15, 60]), self._set_trap)
+        sim, rng = self._sim, self._rng
+        # Demand that shifts too often leaves no node idle for long enough to be removed.
+        self._repeat(rng.choice([45, 90]) / sim.haste**0.5, lambda: sim.trace(sim.demand.shift()))
+        self._repeat(rng.choice([40, 120, 400]) / sim.haste, self._strike_now)
+        self._repeat(rng.choice([15, 60]) / sim.haste, self._set_trap)
 
     def _repeat(self, mean_s, action):
         at = self._rng.expovariate(1 / mean_s)

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from events.intents import FloorRaised, LogRewound
 from events.orders import CLUSTER, Orders
-from events.outcomes import ForeignWriteSeen, RemovalAborted
+from events.outcomes import DeletionSent, ForeignWriteSeen, RemovalAborted
 from events.reasons import GrownInOutage
-from services.actuator import checks
-from services.actuator.counts import Count
-from services.actuator.memoirist import Memoirist
-from services.cli import assembly
+from services.actuator.outage.memory_store import MemoryStore
+from services.actuator.removal import checks
+from services.actuator.sizing.counts import Count
+from services.cli.process import assembly
 from services.roles import Role
 from services.runtime.pace import Pace
 from services.sandbox.clusterapi import api
@@ -66,7 +66,7 @@ class Story(scenes.Scene):
     def stuck(self, for_s):
         found = []
         for process in self.fleet.running():
-            self.later(0, lambda each=process: found.extend(each.follower.vitals.stuck(for_s)))
+            self.later(0, lambda each=process: found.extend(each.follower.watchdog.stuck(for_s)))
         self.wait(0.1)
         return found
 
@@ -88,6 +88,19 @@ def story(layout, prepare=None):
         told.wait(6)
         yield told
         sim.auditor.finish()
+
+
+def test_a_pause_that_is_logged_just_ahead_of_a_deletion_spares_the_machine():
+    def pause_meanwhile(call):
+        call.delay_s = 0.3
+        told.operator.command(CLUSTER, paused=True)
+
+    with story(EMBEDDED) as told:
+        told.at("before", "deletion_sent", pause_meanwhile)
+        told.wait_for(lambda: told.logged(DeletionSent), within_s=120)
+        told.wait(20)
+
+        assert (told.count(), told.idle in told.storage["nodes"]) == (3, True)
 
 
 @pytest.mark.parametrize("role", Role)
@@ -267,6 +280,26 @@ def test_the_annotation_stops_growth_with_sql_and_nats_down():
         told.wait_for(lambda: told.count() == 4, within_s=4)
 
 
+def test_grow_only_lifts_a_commanded_hands_off_while_sql_is_down_and_no_longer():
+    with story(SPLIT) as told:
+        told.operator.command(CLUSTER, paused=True, hands_off=True)
+        told.wait(3)
+        set_database_down(told.sim, True)
+        told.sim.demand.scale("big", 4)
+        told.wait(45)
+        assert told.count() == 3
+
+        told.operator.write(CLUSTER, "grow-only")
+        told.sim.referee.hands_off_is(told.group, False, "command on the cluster")
+        told.wait_for(lambda: told.count() == 4, within_s=6)
+
+        set_database_down(told.sim, False)
+        told.wait(30)
+        told.sim.demand.scale("big", 5)
+        told.wait(30)
+        assert told.count() == 4
+
+
 def restore_under_a_removal(told, emptied=False):
     """The backup holds a removal that a pause has since stopped. No process sees the restore."""
     database, backups = told.sim.database, []
@@ -291,7 +324,7 @@ def test_a_restore_that_no_process_saw_voids_intents_and_keeps_the_pause(emptied
 
 
 def test_the_simulator_notices_the_lack_of_the_memory(monkeypatch):
-    monkeypatch.setattr(Memoirist, "recover", AsyncMock())
+    monkeypatch.setattr(MemoryStore, "recover", AsyncMock())
     with pytest.raises(Violation) as caught, story(EMBEDDED) as told:
         restore_under_a_removal(told)
     assert caught.value.rule is Rule.VETO

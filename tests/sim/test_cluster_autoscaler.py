@@ -11,10 +11,10 @@ from events.intents import FloorRaised
 from events.outcomes import ForeignWriteSeen, ResizeSent
 from events.state import State
 from events.verdicts import GroupBackedOff
-from services.actuator.heir import Heir
 from services.actuator.reports import Reports
-from services.actuator.rivals import Rival
-from services.actuator.shadow import Shadow
+from services.actuator.takeover.detection import OtherAutoscaler
+from services.actuator.takeover.leftovers import LeftoverCleaner
+from services.actuator.takeover.shadow import Shadow
 from services.history.shadow.report import Tracker
 from services.sandbox import manifests
 from services.sandbox.kubelet import STOP_SECONDS
@@ -68,7 +68,7 @@ def outwait_and_fight(scene):
 
 
 def test_a_shadow_writes_nothing_follows_the_count_and_neither_backs_off_nor_contests():
-    with staged(Reports("cluster-autoscaler-status", bulletins=True), shadow=True) as scene:
+    with staged(Reports("cluster-autoscaler-status", scaling_events=True), shadow=True) as scene:
         writes = []
         scene.sim.traps += [
             Trap("before", verb, writes.append) for verb in ("POST ", "PATCH ", "DELETE ")
@@ -90,7 +90,7 @@ def test_a_shadow_writes_nothing_follows_the_count_and_neither_backs_off_nor_con
 
 
 def test_a_decider_that_does_not_know_of_the_shadow_would_back_off(monkeypatch):
-    monkeypatch.setattr("services.cli.assembly.Actuator", lambda term, *_: Shadow(term))
+    monkeypatch.setattr("services.cli.process.assembly.Actuator", lambda term, *_: Shadow(term))
     with staged() as scene:
         outwait_and_fight(scene)
 
@@ -173,7 +173,7 @@ def test_the_marks_of_the_leases_last_holder_are_cleared_at_once():
 
 
 def test_a_soft_taint_is_cleared_without_asking_the_provider(monkeypatch):
-    monkeypatch.delattr(Heir, "_reprieve")
+    monkeypatch.delattr(LeftoverCleaner, "_keep_machine")
     with staged(scale_down_enabled=False) as scene:
         node = leave_marks(scene, SOFT)
         permit_clearing(scene, node)
@@ -216,7 +216,7 @@ def test_a_live_autoscaler_keeps_its_marks_and_its_status_until_it_falls_silent(
 
 
 def test_the_simulator_notices_marks_taken_from_a_live_autoscaler(monkeypatch):
-    monkeypatch.setattr(Rival, "may_size", lambda *_: False)
+    monkeypatch.setattr(OtherAutoscaler, "may_size", lambda *_: False)
     with pytest.raises(Violation) as caught, staged() as scene:
         beside_one_that_sizes_the_group(scene)
 
@@ -235,7 +235,7 @@ def test_a_node_whose_count_was_already_lowered_keeps_its_marks():
 
 
 def test_the_status_and_the_events_follow_a_removal_and_a_purchase_and_then_cease():
-    with staged(Reports("cluster-autoscaler-status", bulletins=True)) as scene:
+    with staged(Reports("cluster-autoscaler-status", scaling_events=True)) as scene:
         written = []
         scene.storage.listeners["configmaps"].append(
             lambda change: (

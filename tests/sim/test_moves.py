@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from services.actuator.checks import Checks
+from services.actuator.removal.checks import Checks
 from services.decider.moves.course import Course
 from services.sandbox.aws.model import NO_CAPACITY, Behaviour
 from tests.sim.checks.violation import Rule, Violation
@@ -118,7 +118,7 @@ def test_a_node_that_recovers_is_spared_and_the_simulator_sees_if_it_is_not(monk
 
 
 def test_the_simulator_sees_a_drain_that_does_not_wait_for_its_new_node(monkeypatch):
-    monkeypatch.setattr(Course, "_lacking", lambda *_: 0)
+    monkeypatch.setattr(Course, "_is_awaited", lambda *_: False)
     monkeypatch.setattr(Course, "_keeper_of", lambda *_: None)
 
     with pytest.raises(Violation) as caught, Simulation(1) as sim:

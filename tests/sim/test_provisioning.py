@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from services.kube.client import Kube
-from services.providers.clusterapi import creation, heredity, lineage
+from services.providers.clusterapi import creation, new_deployment, origin
 from services.providers.clusterapi import groups as wire_groups
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.cluster import fork
@@ -54,7 +54,7 @@ def lose_the_database(feature, call):
 
 
 def grow_by_hand(feature, _call):
-    [key] = feature.registrar.created
+    [key] = feature.group_checker.created
     feature.storage.patch("machinedeployments", key, {"spec": {"replicas": 1}})
 
 
@@ -89,8 +89,8 @@ def test_a_deletion_without_preconditions_is_caught(monkeypatch):
 
 def test_trusting_the_annotations_alone_is_caught(monkeypatch):
     def credulous(kind, meta):
-        name = lineage.name_for(meta.namespace, "base", "large")
-        return lineage.origin_of(kind, replace(meta, name=name))
+        name = origin.name_for(meta.namespace, "base", "large")
+        return origin.origin_of(kind, replace(meta, name=name))
 
     for module in (creation, wire_groups):
         monkeypatch.setattr(module, "origin_of", credulous)
@@ -99,13 +99,13 @@ def test_trusting_the_annotations_alone_is_caught(monkeypatch):
 
 
 def test_a_group_under_another_name_than_was_logged_is_caught(monkeypatch):
-    manifest, numbers = heredity.Heir.manifest, count()
+    manifest, numbers = new_deployment.NewDeployment.manifest, count()
 
-    def with_a_new_name(heir, *arguments):
-        made = manifest(heir, *arguments)
+    def with_a_new_name(template, *arguments):
+        made = manifest(template, *arguments)
         made["metadata"]["name"] += f"x{next(numbers)}"
         return made
 
-    monkeypatch.setattr(heredity.Heir, "manifest", with_a_new_name)
+    monkeypatch.setattr(new_deployment.NewDeployment, "manifest", with_a_new_name)
     with pytest.raises(Violation, match="which was never logged"):
         play("after", CREATE, crash)

@@ -7,17 +7,18 @@ import pytest
 from msgspec.structs import replace
 
 from events.verdicts import Verdicts
-from services.actuator import marks, removal
-from services.actuator.checks import Checks
-from services.actuator.counts import Count
 from services.actuator.lease import KubeLease
-from services.actuator.tenants import Register
+from services.actuator.removal import marks, remover
+from services.actuator.removal.checks import Checks
+from services.actuator.removal.pods import PodReader
+from services.actuator.sizing.counts import Count
 from services.decider import Decider
 from services.kube.client import Kube
 from services.kube.objects import NODES, PODS
 from services.providers.clusterapi.deletion import MachineDeletion
 from services.providers.clusterapi.provider import ClusterApi
 from services.runtime import upkeep
+from services.runtime.follower import Follower
 from store import checkpoints, leases, projections
 from tests.sim import scenes
 from tests.sim.checks.violation import Rule, Violation
@@ -38,8 +39,8 @@ async def delete_whatever_its_version(kube, path, _options=None):
     await _delete(kube, path)
 
 
-async def delete_instead_of_evicting(kube, tenant, _grace_s):
-    await kube.delete(PODS.path(tenant.meta.key))
+async def delete_instead_of_evicting(kube, pod, _grace_s):
+    await kube.delete(PODS.path(pod.meta.key))
 
 
 async def grow_whatever_changed(provider, family, count):
@@ -101,12 +102,12 @@ SAFEGUARDS = {
     "the wait for bindings": Safeguard(
         scenes.a_binding_is_in_flight_at_the_taint,
         Rule.DRAINED,
-        [(removal.Remover, "_let_bindings_land", nothing())],
+        [(remover.Remover, "_let_bindings_land", nothing())],
     ),
     "the wait for pods to stop": Safeguard(
         scenes.the_clock_is_an_hour_ahead_of_the_cluster,
         Rule.DRAINED,
-        [(Register, "_is_stuck", lambda _, pod: pod.deletion_timestamp is not None)],
+        [(PodReader, "_is_stuck", lambda _, pod: pod.deletion_timestamp is not None)],
     ),
     "the wait for the controllers' cache": Safeguard(
         scenes.the_controllers_see_machines_late,
@@ -129,7 +130,7 @@ SAFEGUARDS = {
         [(ClusterApi, "_grow", grow_whatever_changed)],
     ),
     "the Eviction API": Safeguard(
-        scenes.a_calm_removal, Rule.LIMITS, [(removal, "evict", delete_instead_of_evicting)]
+        scenes.a_calm_removal, Rule.LIMITS, [(remover, "evict", delete_instead_of_evicting)]
     ),
     "the cordon's owner": Safeguard(
         scenes.a_removal_of_a_cordoned_node_is_given_up,
@@ -152,6 +153,16 @@ SAFEGUARDS = {
     "caches that change no decision": Safeguard(
         scenes.a_calm_removal, Rule.REPLAY, [(Decider, "decide", decide_by_memory)]
     ),
+    "the clock that an append shows": Safeguard(
+        scenes.the_clock_steps_back_as_a_group_is_backed_off,
+        Rule.SETTLES,
+        [(Follower, "_notice_step_back", always(None))],
+    ),
+    "a pause that cuts a deletion short": Safeguard(
+        scenes.a_pause_is_ordered_while_the_provider_is_kept_waiting,
+        Rule.VETO,
+        [(remover.Remover, "_is_paused", always(False))],
+    ),
     "acting on the intent": Safeguard(
         scenes.demand_rises, Rule.CONVERGES, [(Count, "_is_off", always(False))]
     ),
@@ -159,6 +170,7 @@ SAFEGUARDS = {
 SCENES = [
     *dict.fromkeys(safeguard.scene for safeguard in SAFEGUARDS.values()),
     scenes.a_person_takes_one_of_the_taints_off,
+    scenes.a_person_deletes_a_node,
 ]
 
 

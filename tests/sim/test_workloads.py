@@ -5,11 +5,13 @@ from unittest.mock import AsyncMock
 import pytest
 
 from events import encode
-from services.actuator.workloads import mover
+from events.orders import CLUSTER
+from services.actuator.workloads import scaler
 from services.kube.workloads.targets import Target
-from services.watcher.workloads import roster
+from services.watcher.workloads import tracker
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.faults import set_database_down
+from tests.sim.features.orders import Orders
 from tests.sim.features.sleepers import ASLEEP, HPAS, Sleeper
 from tests.sim.features.workloads import serve_workloads, unmet_by
 from tests.sim.fleet import EMBEDDED, LEISURELY
@@ -49,6 +51,23 @@ def work_arrives_as_a_sleep_is_decided(sim, worker, wait):
     sim.traps.append(Trap("after", "sleep_requested", arrive))
     wait(150)
     assert (worker.queue, sim.referee.tally["slept"]) == (5, 0)
+
+
+def a_pause_is_logged_during_the_last_look_at_the_queue(sim, worker, wait):
+    operator, answer = Orders(sim, sim.rng), worker.answer
+
+    def pause_meanwhile():
+        worker.answer, sim.cluster.network.link.slow_s = answer, 3
+        operator.command(CLUSTER, paused=True)
+        return answer()
+
+    def arm(_call):
+        worker.answer = pause_meanwhile
+
+    sim.traps.append(Trap("after", "sleep_requested", arm))
+    wait(150)
+    assert (sim.cluster.network.link.slow_s, sim.referee.tally["slept"]) == (3, 0)
+    worker.set_queue(1)
 
 
 def a_person_stops_a_busy_worker(sim, worker, wait):
@@ -185,6 +204,7 @@ SCENES = {
     the_api_server_refuses_everything_for_a_moment_at_each_start: "statefulsets",
     an_operator_undoes_each_sleep_before_it_can_be_seen: "statefulsets",
     work_arrives_as_a_sleep_is_decided: "statefulsets",
+    a_pause_is_logged_during_the_last_look_at_the_queue: "statefulsets",
     a_person_stops_a_busy_worker: "crews",
     the_hpa_and_the_database_go_while_tidemark_is_down: "crews",
     work_arrives_while_sql_is_down: "statefulsets",
@@ -198,7 +218,7 @@ SAFEGUARDS = {
     "a last look at the queue": (
         work_arrives_as_a_sleep_is_decided,
         Rule.SLEEP,
-        (mover, "objection", AsyncMock(return_value=None)),
+        (scaler, "objection", AsyncMock(return_value=None)),
     ),
     "the mark": (
         a_person_stops_a_busy_worker,
@@ -208,7 +228,7 @@ SAFEGUARDS = {
     "the search for marks": (
         the_hpa_and_the_database_go_while_tidemark_is_down,
         Rule.CONVERGES,
-        (roster, "find_marked", AsyncMock(return_value=([], {}))),
+        (tracker, "find_marked", AsyncMock(return_value=([], {}))),
     ),
 }
 
@@ -216,6 +236,27 @@ SAFEGUARDS = {
 @pytest.mark.parametrize("scene", SCENES, ids=lambda scene: scene.__name__)
 def test_tidemark_comes_through(scene):
     play(scene, SCENES[scene])
+
+
+@pytest.mark.parametrize("late_ms", range(0, 45, 5))
+def test_each_undone_sleep_counts_once_however_much_of_it_the_watcher_saw(late_ms):
+    def scene(sim, worker, wait):
+        def let_the_mark_be_seen(call):
+            call.delay_s = 1
+
+        def meddle(_change):
+            if not worker.replicas:
+                sim.loop.after(late_ms / 1000, worker.reset, "op")
+            elif worker.is_marked and sim.cluster.storage.writer:
+                sim.traps.append(Trap("before", "PATCH statefulsets", let_the_mark_be_seen))
+
+        sim.cluster.storage.listeners[worker.plural].append(meddle)
+        wait(250)
+        assert (sim.referee.tally["slept"], worker.is_marked) == (3, False)
+        assert b"op has undone 3 sleeps" in encode(sim.cluster.storage[HPAS])
+        worker.set_queue(1)
+
+    play(scene)
 
 
 @pytest.mark.parametrize("name", SAFEGUARDS)

@@ -4,30 +4,52 @@
 """
 
 import gzip
+import json
 import os
 import random
 from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from events.entries import UnreadableEvent
+from events.orders import read_pause
+from services.actuator.reports.status_format import parse_go_time
 from services.cli.config_file import parse_config
-from services.cli.times import parse_when
+from services.cli.flags.go_syntax import translate
+from services.cli.flags.run import SWITCHES
+from services.cli.flags.times import parse_when
+from services.cli.process.claim_requests import ClaimRequest
 from services.durations import parse_duration
 from services.errors import SetupError
 from services.history.plan.files import parse_objects
+from services.history.whatif import parse_settings
+from services.kube.objects import Meta, WireConfigMap
+from services.kube.priorities import priorities_fact
 from services.kube.quantities import parse_quantity
+from services.kube.workloads.hpas import WireHpa, read_hpa
+from services.kube.workloads.marks import NOTE, read_mark
 from services.kube.workloads.selector_text import parse_selector
 from services.policies import KEYS
+from services.policies.values import parse_price
 from services.providers.aws import selection as aws
+from services.providers.aws.templates import PREFIX as AWS_PREFIX
+from services.providers.aws.templates import Malformed, node_template
 from services.providers.clusterapi import selection as clusterapi
-from services.providers.clusterapi.templates import _pairs, _parse_taints
-from services.providers.options import parse_nodes_flag, parse_options
+from services.providers.clusterapi.templates import CAPACITY, declared
+from services.providers.clusterapi.wire import InfrastructureStatus, Scalable
+from services.providers.options import parse_nodes_flag, parse_options, parse_size, parse_wait
 from services.roller_coordinator import Roller
+from services.sandbox import manifests
+from services.switches import parse_switch
 from store import archive
 from store.errors import Misconfigured
+from store.nats_access import NatsAccess
 from store.urls import parse_database_url
 from tests.unit.builders import Cluster, shape
+from tests.unit.history import dumps
 from tests.unit.history.recorded import packed
 
 MUTANTS = int(os.environ.get("TIDEMARK_TEST_MUTANTS", "300"))
@@ -37,6 +59,7 @@ SPLINTERS = [
     *("\ufeff", "\N{ARABIC-INDIC DIGIT THREE}", "\N{SUPERSCRIPT TWO}", "\N{KELVIN SIGN}", "İ"),
     *("nan", "inf", "1e99", "9" * 12, "9" * 5000, "0001", "9999", "../", "*/0", "!!", "&a ", "*a"),
 ]
+ODD_VALUES = [None, True, -1, 0.5, 2**59, 2**70, "", "1e99", [], [None], {}]
 TAGS = [
     *("true", "2", "25%", "90m", "0.19", "Mon-Fri 22:00-06:00 Europe/Berlin + 1:00-2:00"),
     *("5 x cpu=1 memory=2Gi", "5 like default/app=web", "2 from 0 8 1-31 * 1-5 for 10h"),
@@ -44,6 +67,65 @@ TAGS = [
 ]
 CONFIG = "defaults:\n  roll: yes\ngroups:\n  'a-*':\n    schedules: [1 from * * * * * for 1h]\n"
 MANIFEST = "kind: List\nitems:\n- {kind: Pod, metadata: {name: a, x: 2020-01-01}, y: [1.5, ~]}\n---"
+COMMAND_LINE = "-v=4 --scan-interval 10s --min-replica-count=0 --leader-elect --kube-client-qps=5.5"
+WHAT_IFS = [
+    "scale-down-unneeded-time=2m scale-down-enabled=false max-nodes-total=5 price-per-core=0.5",
+    "cores-total=0:10 gpu-total=a/b:0:4 group-price=a=0.19 drain-priority-config=10:5,0:60",
+]
+SLEEP_MARK = '{"since":"2030-01-01T00:00:00Z","replicas":2,"pod":{"namespace":"","priority":1}}'
+HPA_KEYS = (
+    "paused",
+    "idle-time",
+    "activation-threshold",
+    "metric-max-age",
+    "wake-after-metric-loss",
+)
+HPA_NOTES = ["true", "5m", "never", "5,jobs=1500m"]
+CAPACITY_KEYS = [
+    "tidemark.dev/reserved",
+    *(
+        CAPACITY + key
+        for key in ("cpu", "memory", "maxPods", "gpu-count", "csi-driver", "labels", "taints")
+    ),
+]
+CAPACITIES = [
+    "4",
+    "16Gi",
+    "cpu=100m,memory=1Gi",
+    "ebs.csi.aws.com=25",
+    "a=b:NoSchedule,c:NoExecute",
+]
+AWS_KEYS = ("resources/memory", "taint/a")
+
+
+def read_claim(text):
+    with suppress(msgspec.DecodeError):  # Its words are the reply.
+        msgspec.json.decode(text, type=ClaimRequest).ask()
+
+
+def read_priorities(text):
+    return priorities_fact(WireConfigMap(Meta(), data={"priorities": text}))
+
+
+def read_hpa_with(key, text):
+    hpa = manifests.hpa(manifests.deployment("worker"), manifests.metric("jobs"))
+    hpa["metadata"]["annotations"][f"tidemark.dev/{key}"] = text
+    assert read_hpa(msgspec.convert(hpa, WireHpa)).rules
+
+
+def read_capacity(key, text):
+    notes = {f"{CAPACITY}cpu": "4", f"{CAPACITY}gpu-type": "a/gpu", key: text}
+    return declared(Scalable(Meta(annotations=notes)), InfrastructureStatus())
+
+
+def read_aws_tag(key, text):
+    asg = SimpleNamespace(tags={AWS_PREFIX + key: text}, zones=())
+    with suppress(Malformed):  # It sets the group aside, by name.
+        node_template(
+            asg, SimpleNamespace(resources={}, architecture="", instance_type=""), "", None
+        )
+
+
 PARSERS = {
     "quantity": (parse_quantity, ["1500m", "16Gi", "1e3", ".5"]),
     "duration": (parse_duration, ["1h30m", "0.5s", "30d"]),
@@ -56,12 +138,25 @@ PARSERS = {
         ["clusterapi:namespace=a,clusterName=b,x=y"],
     ),
     "cluster api nodes": (lambda text: clusterapi.Selection([text], []), ["0:5:MachineSet/a/b"]),
-    "labels": (_pairs, ["a=b,c/d=e"]),
-    "taints": (_parse_taints, ["a=b:NoSchedule,c:NoExecute"]),
     "options": (lambda text: parse_options({"scaledownutilizationthreshold": text}), ["0.5"]),
     "database": (parse_database_url, ["postgresql://u:p@host:5432/db?sslmode=require", "a.db"]),
     "settings file": (lambda text: parse_config(text.encode()), [CONFIG]),
     "manifests": (lambda text: parse_objects(text.encode()), [MANIFEST, '{"kind": "Pod"} [1]']),
+    "wait": (parse_wait, ["-1s", "+10m"]),
+    "size": (parse_size, ["+5", "100"]),
+    "price": (parse_price, ["0.19"]),
+    "switch": (parse_switch, ["True", "0"]),
+    "go time": (parse_go_time, ["2030-01-01 12:00:00.123 +0000 UTC"]),
+    "pause": (read_pause, ["hands-off: an audit"]),
+    "nats": (lambda text: NatsAccess(text, {}), ["nats://u:p@host:4222,nats://[::1]"]),
+    "command line": (lambda text: translate(text.split(), SWITCHES), [COMMAND_LINE]),
+    "what-if": (lambda text: parse_settings(text.split()), WHAT_IFS),
+    "claim": (read_claim, ['{"group": "a", "owner": "ci", "extra": 2, "for": "30m", "why": "x"}']),
+    "priorities": (read_priorities, ["10: ['.*-spot', 'a{1,3}']\n-5:\n  - (b|c)$"]),
+    "sleep mark": (lambda text: read_mark(Meta(annotations={NOTE: text})), [SLEEP_MARK]),
+    **{f"hpa {key}": (partial(read_hpa_with, key), HPA_NOTES) for key in HPA_KEYS},
+    **{f"capacity {key}": (partial(read_capacity, key), CAPACITIES) for key in CAPACITY_KEYS},
+    **{f"aws {key}": (partial(read_aws_tag, key), ["16Gi", "a:NoSchedule"]) for key in AWS_KEYS},
     **{f"tag {key}": (parse, TAGS) for key, parse in KEYS.items()},
 }
 
@@ -124,3 +219,28 @@ def test_a_damaged_export_is_read_or_refused(tmp_path):
             continue
         refused += 1
     assert refused > MUTANTS // 6
+
+
+async def test_a_damaged_dump_gives_a_plan_or_a_clear_error():
+    rng, planned = random.Random(0), 0
+    objects = [
+        *dumps.group(nodes=1),
+        *dumps.running("web", "workers-0"),
+        manifests.deployment("api", 2),
+    ]
+    for _ in range(MUTANTS // 10):
+        damaged = json.loads(json.dumps(objects))
+        holder, key = rng.choice(list(places_in(damaged)))
+        holder[key] = rng.choice([mutated(rng, str(holder[key])[:80]), *ODD_VALUES])
+        with suppress(SetupError):
+            planned += bool(await dumps.plan(*damaged))
+    assert planned > MUTANTS // 20
+
+
+def places_in(value):
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in keys:
+        yield value, key
+        yield from places_in(value[key])

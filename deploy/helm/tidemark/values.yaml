@@ -1,4 +1,4 @@
-# docs/deploy.md has examples. values.schema.json refuses a key that is not here.
+# docs/getting-started.md has examples. values.schema.json refuses a key that is not here.
 
 # single: one pod, on SQLite with a volume. split: four Deployments, on PostgreSQL and NATS.
 mode: single
@@ -51,9 +51,11 @@ aws:
   actuatorRoleArn: ""
   watcherRoleArn: ""
 
-# Scaling workloads to zero. Without these rights, nodes are still scaled.
+# Scaling workloads to zero.
 workloads:
-  enabled: true
+  # Lets the actuator patch any Deployment, StatefulSet or ReplicaSet, and so run code anywhere.
+  # Without it, an HPA that opts in gets a Warning Event, and a sleeping target cannot be woken.
+  enabled: false
   # Targets beside Deployments, StatefulSets and ReplicaSets: [{apiGroup: G, resource: plural}]
   customResources: []
 

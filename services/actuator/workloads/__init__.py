@@ -1,7 +1,7 @@
 """Moves workloads between zero and awake."""
 
-from services.actuator.workloads.announcer import Announcer
-from services.actuator.workloads.mover import Mover
+from services.actuator.workloads.hpa_reporter import HpaReporter
+from services.actuator.workloads.scaler import Scaler
 from services.kube.client import Kube
 from services.kube.workloads.kinds import Kinds
 from services.runtime.leading import Term
@@ -10,4 +10,4 @@ from services.runtime.tasks import race
 
 async def keep_workloads(term: Term, kube: Kube) -> None:
     kinds = Kinds(kube)
-    await race(Mover(term, kube, kinds).run(), Announcer(term, kube, kinds).run())
+    await race(Scaler(term, kube, kinds).run(), HpaReporter(term, kube, kinds).run())

@@ -12,7 +12,7 @@ from services.kube.client import Conflict, Denied, Kube
 from services.kube.workloads.hpas import HPAS, OPT_IN, WireHpa
 from services.kube.workloads.kinds import Kinds
 from services.kube.workloads.marks import LABEL, read_mark
-from services.kube.workloads.strays import find_marked
+from services.kube.workloads.search import find_marked
 from services.kube.workloads.targets import read_target
 
 

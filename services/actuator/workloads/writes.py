@@ -24,7 +24,7 @@ async def put_to_sleep(kube: Kube, target: Target, mark: Mark) -> None:
         if now is None or now.meta.uid != target.meta.uid:
             break
         with suppress(Conflict):
-            if now.replicas != target.replicas:
+            if now.replicas != target.replicas or now.deletes_volumes:
                 await unmark(kube, now)  # It must not claim a zero that is someone else's.
                 break
             await (

@@ -12,6 +12,7 @@ from events.state import State
 from services.cli.metrics.families import gauge, gauges
 from services.policies import policy_errors
 from services.scheduling import Clock
+from services.scheduling.timers import running_delays
 
 
 def cluster_gauges(state: State, now: datetime) -> Iterator[Metric]:
@@ -27,13 +28,15 @@ def cluster_gauges(state: State, now: datetime) -> Iterator[Metric]:
 
 def _demand(state: State) -> Iterator[Metric]:
     pending = [pod for pod in state.pods_on[""].values() if pod.phase is PodPhase.UNSCHEDULABLE]
-    judged = state.verdicts.stranded
-    stranded = sum(pod.shape in judged or pod.name in judged for pod in pending)
+    judged = state.verdicts.unplaceable
+    unplaceable = sum(pod.shape in judged or pod.name in judged for pod in pending)
     meaning = "Pods that the scheduler cannot place."
     yield gauge("tidemark_unschedulable_pods", meaning, len(pending))
     by_type = {"unschedulable": len(pending)}
     yield gauges("cluster_autoscaler_unschedulable_pods_count", meaning, ["type"], by_type)
-    yield gauge("tidemark_stranded_pods", "Unschedulable pods that no group can take.", stranded)
+    yield gauge(
+        "tidemark_unplaceable_pods", "Unschedulable pods that no group can take.", unplaceable
+    )
 
 
 def _removals(state: State, clock: Clock) -> Iterator[Metric]:
@@ -49,23 +52,14 @@ def _removals(state: State, clock: Clock) -> Iterator[Metric]:
         {stage.name.lower(): seconds for stage, seconds in waits.items()},
     )
     meaning = "1 while a delay after growth, a removal or a failure is running."
-    yield gauge("cluster_autoscaler_scale_down_in_cooldown", meaning, _is_cooling(state, clock))
-
-
-def _is_cooling(state: State, clock: Clock) -> bool:
-    settings = state.settings
-    return any(
-        clock.within(settings.scale_down_delay_after_add, record.raised_at)
-        or clock.within(settings.scale_down_delay_after_delete, record.deleted_at)
-        or clock.within(settings.scale_down_delay_after_failure, record.aborted_at)
-        for record in state.verdicts.groups.values()
-    )
+    is_cooling = any(running_delays(state, state.groups, clock))
+    yield gauge("cluster_autoscaler_scale_down_in_cooldown", meaning, is_cooling)
 
 
 def _malformed(state: State) -> Iterator[Metric]:
     yield gauge("tidemark_set_aside", "Objects that are malformed.", len(state.problems))
     is_refused = bool(state.policies.error)
-    yield gauge("tidemark_config_refused", "1 if --config is malformed.", is_refused)
+    yield gauge("tidemark_config_error", "1 if --config is malformed.", is_refused)
     errors = Counter(group for group, _ in policy_errors(state))
     yield gauges(
         "tidemark_group_policy_errors",

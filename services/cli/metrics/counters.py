@@ -7,17 +7,21 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
 from events import outcomes
 from events.base import kind_of
 from events.entries import Entry
-from events.reasons import LaunchFailed, NodeLost, Outdated, RemovalReason, TimedOut, Unneeded
+from events.reasons import RemovalReason, TimedOut, Unneeded
 from events.state import State
 from events.verdicts import GroupBackedOff
+from events.wording import code_of
 
 REMOVAL_REASONS = (
     "underutilized",
     "empty",
     "unready",
     "outdated",
-    "failed",
-    "moved",
+    "timed_out",
+    "launch_failed",
+    "node_lost",
+    "consolidated",
+    "moved_back",
     "interrupted",
     "broken",
 )
@@ -100,14 +104,7 @@ class Counters:
 
 
 def _word_for(reason: RemovalReason, had_work: bool) -> str:
-    match reason:
-        case Unneeded(ready=False) | NodeLost():
-            return "unready"
-        case Unneeded():
-            return "underutilized" if had_work else "empty"
-        case Outdated():
-            return "outdated"
-        case TimedOut() | LaunchFailed():
-            return "failed"
-        case _:
-            return kind_of(reason)
+    """Cluster Autoscaler's word where it has one, and otherwise the history's."""
+    if not isinstance(reason, Unneeded):
+        return code_of(reason)
+    return ("underutilized" if had_work else "empty") if reason.ready else "unready"

@@ -6,14 +6,13 @@ from datetime import datetime
 
 from prometheus_client import Metric
 
-from events.base import kind_of
 from events.cluster import Node
 from events.groups import MachinePhase
-from events.reasons import Keeper, Needed
 from events.state import State
+from events.wording import code_of
 from services.cli.metrics.families import gauge, gauges
-from services.decider.census import is_tolerable
-from services.scheduling.readiness import is_up
+from services.scheduling.clock import Clock
+from services.scheduling.readiness import is_starting, is_tolerable, is_up, unregistered_since
 
 STATES = ("ready", "unready", "notStarted", "unregistered", "longUnregistered")
 
@@ -23,7 +22,7 @@ def node_gauges(state: State, now: datetime) -> Iterator[Metric]:
     yield from _capacity(state)
     unneeded = len(state.verdicts.unneeded_since)
     yield gauge("cluster_autoscaler_unneeded_nodes_count", "Nodes that could go.", unneeded)
-    kept = Counter(map(_word_for, state.verdicts.kept.values()))
+    kept = Counter(map(code_of, state.verdicts.kept.values()))
     yield gauges("tidemark_kept_nodes", "Nodes that stay, by what keeps them.", ["reason"], kept)
 
 
@@ -41,15 +40,14 @@ def _health(state: State, now: datetime) -> Iterator[Metric]:
 def _standing(state: State, node: Node, now: datetime) -> str:
     if is_up(node, state.settings):
         return "ready"
-    never_worked = node.ready or not state.node_lives[node.name].was_ready
-    is_young = now - node.created < state.settings.max_node_startup_time
-    return "notStarted" if never_worked and is_young else "unready"
+    allowed = state.settings.max_node_startup_time
+    return "notStarted" if is_starting(state, node, allowed, Clock(now)) else "unready"
 
 
 def _unregistered(state: State, now: datetime) -> Iterator[str]:
-    for name, machine in state.machines.items():
+    for machine in state.machines.values():
         if machine.phase is not MachinePhase.GOING and state.node_of(machine) is None:
-            since = state.node_lost_at.get(name, state.machine_seen_at[name])
+            since = unregistered_since(state, machine)
             is_late = now - since >= state.settings.max_node_provision_time
             yield "longUnregistered" if is_late else "unregistered"
 
@@ -65,7 +63,3 @@ def _capacity(state: State) -> Iterator[Metric]:
     most = min(most, state.settings.max_nodes_total or most)
     meaning = "The sum of the groups' maximums, or --max-nodes-total if that is less."
     yield gauge("cluster_autoscaler_max_nodes_count", meaning, most)
-
-
-def _word_for(keeper: Keeper) -> str:
-    return keeper.why.value if isinstance(keeper, Needed) else kind_of(keeper)

@@ -7,20 +7,20 @@ from datetime import datetime
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily
 
+from events.orders import PAUSED
 from events.state import State
-from events.workloads import Phase, WakeRequested, Workload
+from events.workloads import Phase, WakeRequested
 from services.cli.metrics.families import gauge, gauges
 from services.explanations.workloads import standing_of
 from services.kube.workloads.polling import stretched_interval_s
 from services.scheduling import Clock
 
-PAUSED = "paused"
 _EACH = ("workload",)
 
 
 def workload_gauges(state: State, now: datetime) -> Iterator[Metric]:
     workloads, lives = state.workloads, state.workload_lives.of
-    phases = Counter(map(_phase, workloads.values()))
+    phases = Counter(each.shown_phase for each in workloads.values())
     by_phase = {str(phase): phases[phase] for phase in (*Phase, PAUSED)}
     yield gauges("tidemark_workloads", "Workloads that may sleep.", ("phase",), by_phase)
     asleep = {name: each.is_sleeping for name, each in workloads.items()}
@@ -55,10 +55,6 @@ def _troubles(state: State, now: datetime) -> Iterator[Metric]:
     }
     meaning = "For how long a wake has been decided and not written."
     yield gauges("tidemark_workload_wake_pending_seconds", meaning, _EACH, pending)
-
-
-def _phase(workload: Workload) -> str:
-    return PAUSED if workload.is_paused and workload.phase is Phase.ASLEEP else workload.phase
 
 
 def _counts(what: str, values: Mapping[str, int]) -> Metric:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from services.decider.fleets.prices import CHEAPEST, worth_of
 from services.decider.moves.spreading import MOST_BOUGHT
-from services.decider.offers import Offer
-from services.decider.prices import CHEAPEST, worth_of
+from services.decider.scale_up.offers import Offer
 from services.scheduling.kinds import Kind
 from services.scheduling.sites import amount_of, total_requests
 

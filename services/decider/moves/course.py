@@ -10,15 +10,15 @@ from events.entries import Event
 from events.intents import FLOOR, ClaimEnded
 from events.moves import Move, MoveEnded, MoveReadied, Setback
 from events.reasons import Keeper, Moved, NoRoom
-from services.decider.candidates import Candidate
-from services.decider.census import Census
-from services.decider.closures import closure
 from services.decider.demand import Demand
-from services.decider.fleets import Fleet
+from services.decider.fleets.census import Census
+from services.decider.fleets.closures import closure
+from services.decider.fleets.fleet import Fleet
 from services.decider.moves.eligibility import as_candidate, is_calm, may_give, may_go, policy_of
 from services.decider.moves.spreading import Spreading
-from services.decider.requests import Requests, is_backed_off, is_free_to_shrink
-from services.decider.survey import Trial
+from services.decider.scale_down.candidates import Candidate
+from services.decider.scale_down.requests import Requests, is_backed_off, is_free_to_shrink
+from services.decider.scale_down.survey import Trial
 
 LEAST_PATIENCE = timedelta(minutes=1)
 
@@ -58,17 +58,23 @@ class Course:
 
     def _await_nodes(self) -> Sequence[Event]:
         move = self._move
-        awaited = [group for group in move.plan.buys if self._lacking(group)]
+        awaited = [group for group in move.plan.buys if self._is_awaited(group)]
         for group in awaited:
             if setback := self._why_none_come(self._fleets.get(group)):
                 return self._end(MoveEnded(move.id, setback, group))
         return () if awaited else [*self._end_claims(), MoveReadied(move.id)]
 
+    def _is_awaited(self, group: str) -> bool:
+        """A node that looks new may have been bought for pods, with the move's still to come."""
+        if self._lacking(group):
+            return True
+        fleet = self._fleets[group]
+        return fleet.unfilled > 0 or bool(fleet.coming or fleet.starting)
+
     def _lacking(self, group: str) -> int:
-        seen_at, fleet = self._census.state.machine_seen_at, self._fleets.get(group)
-        ready = fleet.ready if fleet else ()
-        new = sum(seen_at[member.machine.name] >= self._move.started_at for member in ready)
-        return max(0, self._move.plan.buys[group] - new)
+        fleet = self._fleets.get(group)
+        new = self._census.ready_since(fleet, self._move.started_at) if fleet else ()
+        return max(0, self._move.plan.buys[group] - len(new))
 
     def _why_none_come(self, fleet: Fleet | None) -> Setback | None:
         if fleet is None or not is_calm(self._census, fleet):
@@ -89,7 +95,9 @@ class Course:
             and (keeper := self._keeper_of(old)) is None
             and (self._is_draining or not self._is_stuck(old))
         ):
-            reason = Moved(move.id, move.plan.saving, tuple(move.plan.buys), move.plan.preferred)
+            reason = Moved(
+                move.id, move.plan.hourly_saving, tuple(move.plan.buys), move.plan.preferred
+            )
             requests.make(old.machine, name, FLOOR, reason)
             return requests.made
         if self._is_draining or not self._is_stuck(old):

@@ -1,25 +1,21 @@
 """Which nodes a move may take away now, and which groups it may buy from."""
 
-from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import takewhile
 
 from events.cluster import protection_of
 from events.groups import VetoKind
 from events.intents import ClaimKind
-from events.moves import REMEMBERED_FOR, Move, Setback
-from services.decider.candidates import Candidate
-from services.decider.census import Census
-from services.decider.fleets import Fleet, Member
-from services.decider.requests import is_backed_off
+from events.moves import Move
+from services.decider.fleets.census import Census
+from services.decider.fleets.fleet import Fleet, Member
+from services.decider.moves.waits import waits_after
+from services.decider.scale_down.candidates import Candidate
+from services.decider.scale_down.requests import is_backed_off, is_resting
+from services.policies.moves import MOVES, MovePolicy
 from services.policies.rolls import ROLLS
-from services.policies.thrift import MOVES, MovePolicy
 from services.scheduling.rollers import is_contested
-
-AFTERMATH = timedelta(minutes=10)
-"""A machine that comes this soon after a move may be for pods that the move left no room for."""
-MOST_DOUBLINGS = 10
 
 
 def policy_of(census: Census, fleet: Fleet) -> MovePolicy:
@@ -43,7 +39,8 @@ def may_give(census: Census, fleet: Fleet) -> bool:
     settings = fleet.settings
     if not policy_of(census, fleet).is_on or settings.shadow or not settings.scale_down_enabled:
         return False
-    return census.is_healthy and is_calm(census, fleet) and _is_in_window(census, fleet)
+    is_free = is_calm(census, fleet) and not is_resting(census, fleet)
+    return census.is_healthy and is_free and _is_in_window(census, fleet)
 
 
 def may_go(fleet: Fleet, member: Member) -> bool:
@@ -59,19 +56,18 @@ def as_candidate(fleet: Fleet, member: Member) -> Candidate:
 def sources(census: Census) -> dict[str, Candidate]:
     """The delay after a scale-up goes by a node's own age: a cluster always grows somewhere."""
     state, found = census.state, {}
-    for fleet in (
-        fleet for fleet in census.fleets if may_give(census, fleet) and not fleet.on_loan
-    ):
+    for fleet in census.fleets:
+        if not may_give(census, fleet) or fleet.on_loan:
+            continue
         cooldown = policy_of(census, fleet).move_cooldown
-        recent = recent_moves(census, cooldown)
-        retries = retry_times(state.verdicts.moves.past, cooldown)
+        waits = waits_after(state.verdicts.moves.past, fleet.name, cooldown)
+        running = [wait for wait in waits if census.clock.within(wait.length, wait.since)]
         for member in fleet.ready:
             name, born_at = member.node.name, state.machine_seen_at[member.machine.name]
             if may_go(fleet, member) and not (
                 census.clock.within(fleet.settings.scale_down_delay_after_add, born_at)
                 or is_backed_off(census, member.machine, postponed_too=False)
-                or (recent and any(has_brought(move, born_at) for move in recent))
-                or (name in retries and not census.clock.reached(retries[name]))
+                or any(wait.covers(name, born_at) for wait in running)
             ):
                 found[name] = as_candidate(fleet, member)
     return found
@@ -87,25 +83,6 @@ def would_undo(recent: Iterable[Move], giving: set[str], buying: str) -> bool:
         move.requested and buying in move.plan.nodes.values() and giving & move.plan.buys.keys()
         for move in recent
     )
-
-
-def has_brought(move: Move, born_at: datetime) -> bool:
-    assert move.end and move.ended_at
-    if move.end.setback is Setback.NO_CAPACITY:
-        return False  # The group's back-off paces the next probe.
-    return move.started_at <= born_at <= move.ended_at + AFTERMATH
-
-
-def retry_times(past: Iterable[Move], cooldown: timedelta) -> dict[str, datetime]:
-    """By node. Each failure may have bought machines or evicted pods, so each doubles the wait."""
-    failures, times = Counter[str](), {}
-    for move in past:
-        assert move.end and move.ended_at
-        for node in () if move.end.setback in (None, Setback.NO_CAPACITY) else move.plan.nodes:
-            wait = cooldown * 2 ** min(failures[node], MOST_DOUBLINGS)
-            times[node] = move.ended_at + min(wait, REMEMBERED_FOR)
-            failures[node] += 1
-    return times
 
 
 def _is_in_window(census: Census, fleet: Fleet) -> bool:

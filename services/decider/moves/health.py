@@ -6,9 +6,9 @@ from datetime import datetime
 from events.cluster import Node
 from events.reasons import Broken
 from events.state import State
-from services.decider.census import Census
-from services.decider.fleets import Fleet
-from services.policies.thrift import REPAIRS
+from services.decider.fleets.census import Census
+from services.decider.fleets.fleet import Fleet
+from services.policies.repairs import REPAIRS
 
 
 def is_repair_halted(census: Census, fleet: Fleet) -> bool:
@@ -39,4 +39,4 @@ def _size_before(state: State, fleets: list[Fleet]) -> int:
     """The nodes that were bought for a lost zone's pods must not make that loss look small."""
     latest = max(fell_at(state, node) for fleet in fleets for _, node in fleet.unready)
     others = (node for fleet in fleets for _, node in (*fleet.ready, *fleet.starting))
-    return sum(node.created <= latest for node in others) + sum(map(_failing, fleets))
+    return sum(state.born_at(node) <= latest for node in others) + sum(map(_failing, fleets))

@@ -8,7 +8,7 @@ from events.entries import Event
 from events.intents import FloorRaised
 from events.reasons import NodesInterrupted, PodsPending
 from events.verdicts import InterruptionNoticed
-from services.decider.census import Census
+from services.decider.fleets.census import Census
 
 
 def new_notices(census: Census) -> list[InterruptionNoticed]:

@@ -4,23 +4,28 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from events.moves import Plan
-from services.decider.candidates import Candidate
-from services.decider.census import Census
+from events.moves import MovePlan
+from events.reasons import NoRoom
 from services.decider.demand import Demand
-from services.decider.expanders import tier_of
-from services.decider.limits import Leeway
+from services.decider.fleets.census import Census
+from services.decider.fleets.limits import Leeway
 from services.decider.moves.baskets import Basket, Shop, rate_of
 from services.decider.moves.eligibility import is_calm, policy_of, recent_moves, would_undo
 from services.decider.moves.spreading import Landing, Spreading
-from services.decider.offers import Offer
-from services.decider.prices import DEAREST
-from services.decider.quotas import Quotas
-from services.decider.reserves import Reserves
+from services.decider.scale_down.candidates import Candidate
+from services.decider.scale_down.quotas import Quotas
+from services.decider.scale_down.reserves import Reserves
+from services.decider.scale_down.survey import Trial
+from services.decider.scale_up.expanders import tier_of
+from services.decider.scale_up.offers import Offer
+from services.policies.values import DEAREST
 from services.scheduling.blockers import firm_blocker, soft_blocker
+from services.scheduling.drains import Drains
 
 MOST_BASKETS = 3
 """That are tried for one set of nodes."""
+STEPS_A_TRIAL = 30
+"""What it costs a search to try one drain as scale-down would, in pods placed."""
 _NOTHING = Basket(0, ())
 
 
@@ -38,16 +43,18 @@ class Planner:
     def spreading(self) -> Spreading:
         return Spreading(self._census, self._demand, self.open)
 
-    def plan(self, old: Sequence[Candidate]) -> Plan | None:
+    def plan(self, old: Sequence[Candidate]) -> MovePlan | None:
         plan = self._cheapest(old) if all(map(self.is_movable, old)) else None
-        return plan if plan and self._is_within_quotas(old) and self._spares_headroom(old) else None
+        if plan is None or not (self._is_within_quotas(old) and self._spares_headroom(old)):
+            return None
+        return None if self._is_obstructed(old, plan) else plan
 
     def is_movable(self, candidate: Candidate) -> bool:
         if (name := candidate.node.name) not in self._movable:
             self._movable[name] = self._may_evict_all(name)
         return self._movable[name]
 
-    def _cheapest(self, old: Sequence[Candidate]) -> Plan | None:
+    def _cheapest(self, old: Sequence[Candidate]) -> MovePlan | None:
         policies = [policy_of(self._census, each.fleet) for each in old]
         consolidates = all(policy.consolidate for policy in policies)
         landing = self.spreading.drain([each.node.name for each in old])
@@ -63,7 +70,7 @@ class Planner:
 
     def _replace(
         self, old: Sequence[Candidate], sellers: list[Offer], bare: Landing, limit: float
-    ) -> Plan | None:
+    ) -> MovePlan | None:
         """Each failure shows how much more the next basket must hold."""
         nodes, sites = [each.node.name for each in old], self._census.snapshot.sites
         pods = Counter(bare.homeless) or Counter(
@@ -79,9 +86,9 @@ class Planner:
             pods.update(landing.homeless)
         return None
 
-    def _plan(self, old: Sequence[Candidate], basket: Basket, landing: Landing) -> Plan:
+    def _plan(self, old: Sequence[Candidate], basket: Basket, landing: Landing) -> MovePlan:
         cost = self._cost(old)
-        return Plan(
+        return MovePlan(
             {each.node.name: each.fleet.name for each in old},
             dict(Counter(offer.fleet.name for offer in basket.offers)),
             round(cost, 6),
@@ -148,10 +155,24 @@ class Planner:
     def _spares_headroom(self, old: Sequence[Candidate]) -> bool:
         reserves = Reserves(self._census, self.spreading.simulation.grid)
         for candidate in old:
-            if reserves.objection(candidate.node.name):
+            # A group that is short would grow back at once, so nothing would be saved.
+            if reserves.is_short(candidate.fleet.name) or reserves.objection(candidate.node.name):
                 return False
             reserves.take(candidate.node.name)
         return True
+
+    def _is_obstructed(self, old: Sequence[Candidate], plan: MovePlan) -> bool:
+        """By anything that new nodes would not mend."""
+        census = self._census
+        self.spreading.steps += STEPS_A_TRIAL * len(old)
+        # A drain is allowed by packing the pods, which can fail where spreading them would not.
+        if not plan.buys and Trial(census, self._demand, (), ()).remove(old[0]):
+            return True
+        obstacles = (
+            Drains(census.state, census.snapshot, census.clock).add(node, replacing=False)
+            for node in plan.nodes
+        )
+        return not all(isinstance(each, NoRoom | None) for each in obstacles)
 
     def _is_in_limits(self, basket: Basket) -> bool:
         """Old and new stand side by side for a while, and the cluster's limits hold even then."""

@@ -7,16 +7,16 @@ from functools import cached_property
 from events.cluster import PodPhase, protection_of
 from events.intents import FLOOR, NOBODY, RemovalRequested
 from events.reasons import Broken, Interrupted, NoRoom, Obstacle
-from services.decider.census import Census
-from services.decider.closures import is_running
 from services.decider.demand import Demand
-from services.decider.fleets import Fleet, Member
+from services.decider.fleets.census import Census
+from services.decider.fleets.closures import is_running
+from services.decider.fleets.fleet import Fleet, Member
 from services.decider.moves.eligibility import as_candidate
 from services.decider.moves.health import fell_at, is_repair_halted
 from services.decider.moves.notices import WARNINGS
-from services.decider.quotas import Quotas
-from services.decider.requests import Requests, is_backed_off, is_free_to_shrink
-from services.policies.thrift import REPAIRS
+from services.decider.scale_down.quotas import Quotas
+from services.decider.scale_down.requests import Requests, is_backed_off, is_free_to_shrink
+from services.policies.repairs import REPAIRS
 from services.scheduling.drains import Drains
 from services.scheduling.readiness import is_up
 
@@ -116,8 +116,8 @@ class Rescues:
         pods = (
             pod for pod in state.pods_on[node].values() if pod.phase is not PodPhase.TERMINATING
         )
-        tenants = [(pod, snapshot.kind_of(state, pod)) for pod in pods]
-        return self._drains.add(node, replacing=True, tenants=tenants)
+        residents = [(pod, snapshot.kind_of(state, pod)) for pod in pods]
+        return self._drains.add(node, replacing=True, residents=residents)
 
     def _payer(self, fleet: Fleet, member: Member) -> str:
         """Where the group may not shrink, the provider makes another in its place."""

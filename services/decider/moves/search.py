@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from datetime import timedelta
 from functools import cached_property
 
-from events.moves import MovesSought, Plan
-from services.decider.candidates import Candidate
-from services.decider.census import Census
+from events.moves import MovePlan, MovesSought
+from services.decider.fleets.census import Census
+from services.decider.fleets.prices import worth_of
 from services.decider.moves.baskets import rate_of
 from services.decider.moves.planner import Planner
-from services.decider.prices import worth_of
+from services.decider.scale_down.candidates import Candidate
 
 STEPS_A_SLICE = 180
 STEPS_A_NODE = 200
@@ -24,7 +24,7 @@ MOST_PODS = 120
 """On the nodes of a move that takes more than one."""
 
 
-def is_resting(census: Census, hold: timedelta) -> bool:
+def is_between_passes(census: Census, hold: timedelta) -> bool:
     """A prospect is looked at again at least once while it ripens."""
     moves = census.state.verdicts.moves
     rest = hold / 2 if moves.prospects or moves.cursor else hold
@@ -45,7 +45,7 @@ class Search:
             return [self._slice(list(moves.queue))]
         scope = self._scope()
         is_idle = not (self._sources or moves.prospects)
-        if (scope == moves.scope and (is_idle or not moves.stirred)) and not moves.cursor:
+        if (scope == moves.scope and (is_idle or not moves.has_changed)) and not moves.cursor:
             return []
         rest = self._ranking[BEST_TRIED:]
         end = moves.cursor + OTHERS_TRIED
@@ -53,7 +53,7 @@ class Search:
         return [self._slice(list(dict.fromkeys(queue)), scope, end if end < len(rest) else 0)]
 
     def _slice(self, queue: list[str], scope: int | None = None, cursor: int = 0) -> MovesSought:
-        tried, found = list[str](), dict[str, Plan]()
+        tried, found = list[str](), dict[str, MovePlan]()
         prospects = set(self._moves.prospects)
         while queue and self._planner.spreading.steps < STEPS_A_SLICE:
             node = queue.pop(0)
@@ -67,7 +67,7 @@ class Search:
                 tried.append(node)
         return MovesSought(tuple(tried), found, tuple(queue), scope, cursor)
 
-    def _plan_for(self, node: str) -> Plan | None:
+    def _plan_for(self, node: str) -> MovePlan | None:
         """The smallest set that pays, since that evicts least."""
         if node not in self._sources or not self._planner.is_movable(self._sources[node]):
             return None

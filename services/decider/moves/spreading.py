@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from events.cluster import PodPhase
-from services.decider.candidates import Shortlist
-from services.decider.census import Census
 from services.decider.demand import Demand
-from services.decider.offers import Offer
+from services.decider.fleets.census import Census
+from services.decider.scale_down.candidates import Shortlist
+from services.decider.scale_up.offers import Offer
 from services.scheduling.budgets import Allowances
-from services.scheduling.evictions import eviction_order
+from services.scheduling.evictions import EvictionOrder
 from services.scheduling.kinds import Kind
 from services.scheduling.simulation import Simulation, Wants
 
@@ -76,19 +76,16 @@ class Spreading:
         going = [node for fleet in fleets for node in (*fleet.departing, *fleet.doomed)]
         # A roll's surge, or another's claim, is no room that will last.
         going += Shortlist(self._census).on_loan if any(f.on_loan for f in fleets) else ()
-        for lifted in [simulation.drain(node) for node in going]:
-            simulation.settle_all(lifted)
+        simulation.make_way(going)
         simulation.settle_all(wants)
 
     def _empty(self, node: str, landing: Landing) -> None:
         simulation, row = self.simulation, self._census.snapshot.table.row_of[node]
-        pods = Counter(simulation.drain(node))
-        if simulation.received.get(row):
-            pods.update(simulation.send_on(row))
+        pods = Counter(simulation.with_guests(node, simulation.drain(node)))
         landing.rows.discard(row)
         landing.evictions += pods.total()
-        late = self._late_kinds(node)
-        for kind in sorted(pods, key=lambda kind: _turn(kind, kind in late)):
+        late, order = self._late_kinds(node), self.simulation.evictions
+        for kind in sorted(pods, key=lambda kind: _turn(order, kind, kind in late)):
             if left := self._spread(kind, pods[kind], landing):
                 landing.homeless[kind] += left
 
@@ -117,11 +114,11 @@ class Spreading:
         return 0
 
 
-def _turn(kind: Kind, is_budgeted: bool) -> tuple[bool, int, int]:
+def _turn(order: EvictionOrder, kind: Kind, is_budgeted: bool) -> tuple[bool, int, int, int]:
     """Pods come back in the order of their eviction. Of those that are late, suppose the worst."""
     is_late = is_budgeted or kind.shape.controller not in _PROMPT
-    cpu, memory = eviction_order(kind.shape)
-    return (True, -cpu, -memory) if is_late else (False, cpu, memory)
+    cpu, memory, rank = order.turn(kind.shape, kind.name)
+    return (True, -cpu, -memory, rank) if is_late else (False, cpu, memory, rank)
 
 
 def _with_queued(census: Census, demand: Demand) -> Wants:

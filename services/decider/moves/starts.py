@@ -4,23 +4,22 @@ from collections.abc import Sequence
 
 from events.entries import Event
 from events.intents import Claim, ClaimKind, ClaimTaken
-from events.moves import MovesSought, MoveStarted, Plan, Prospect
-from events.reasons import NoRoom
-from services.decider.candidates import Candidate
-from services.decider.census import Census
+from events.moves import MovePlan, MovesSought, MoveStarted, Prospect
 from services.decider.demand import Demand
+from services.decider.fleets.census import Census
 from services.decider.moves.eligibility import policy_of, sources
 from services.decider.moves.planner import Planner
-from services.decider.moves.search import Search, is_resting
-from services.decider.offers import Drawings
-from services.decider.requests import may_shrink_now
+from services.decider.moves.search import Search, is_between_passes
+from services.decider.moves.waits import rebounds_of
+from services.decider.scale_down.candidates import Candidate
+from services.decider.scale_down.requests import that_may_shrink
+from services.decider.scale_up.offers import OfferMaker
 from services.roles import Role
-from services.scheduling.drains import Drains
 from services.scheduling.matching import mismatch
 from services.scheduling.parallelism import Parallelism
 
 
-def seek_or_start(census: Census, demand: Demand, drawings: Drawings) -> Sequence[Event]:
+def seek_or_start(census: Census, demand: Demand, offer_maker: OfferMaker) -> Sequence[Event]:
     moves = census.state.verdicts.moves
     policies = [policy for f in census.fleets if (policy := policy_of(census, f)).is_on]
     if not policies:
@@ -28,10 +27,10 @@ def seek_or_start(census: Census, demand: Demand, drawings: Drawings) -> Sequenc
     if moves.current or census.state.orders.grow_only:
         return []
     if ripest := None if moves.queue else _ripest(census):
-        return _start(census, Planner(census, demand, drawings.offers(census)), *ripest)
-    if is_resting(census, min(policy.move_after for policy in policies)):
+        return _start(census, demand, offer_maker, *ripest)
+    if is_between_passes(census, min(policy.move_after for policy in policies)):
         return []
-    planner = Planner(census, demand, drawings.offers(census))
+    planner = Planner(census, demand, offer_maker.offers(census))
     return Search(census, planner, sources(census)).next_slice()
 
 
@@ -39,25 +38,24 @@ def _ripest(census: Census) -> tuple[str, Prospect] | None:
     """Of those that may start now, the one that saves most for each eviction."""
     prospects = census.state.verdicts.moves.prospects.items()
     ripe = [(node, prospect) for node, prospect in prospects if _is_ripe(census, prospect)]
-    return max(ripe, key=lambda x: x[1].plan.saving / (1 + x[1].plan.evictions), default=None)
+    return max(
+        ripe, key=lambda x: x[1].plan.hourly_saving / (1 + x[1].plan.evictions), default=None
+    )
 
 
 def _is_ripe(census: Census, prospect: Prospect) -> bool:
     state, plan = census.state, prospect.plan
     since = max(prospect.since, state.view.unbroken_since or prospect.since)
+    fleets = [fleet for fleet in census.fleets if fleet.name in plan.nodes.values()]
     return (
-        all(
-            not census.clock.within(policy_of(census, fleet).move_after, since)
-            and may_shrink_now(census, fleet, after_add=False)
-            for fleet in census.fleets
-            if fleet.name in plan.nodes.values()
-        )
+        not any(census.clock.within(policy_of(census, each).move_after, since) for each in fleets)
+        and that_may_shrink(census, fleets, after_add=False) == fleets
         and Parallelism(state).allows(next(iter(plan.nodes)))
         and not _would_refill(census, plan)
     )
 
 
-def _would_refill(census: Census, plan: Plan) -> bool:
+def _would_refill(census: Census, plan: MovePlan) -> bool:
     """The scheduler would send the pods to a node that is about to go anyway: let that go first."""
     sites, state = census.snapshot.sites, census.state
     if plan.nodes.keys() <= state.verdicts.unneeded_since.keys() and not plan.buys:
@@ -73,22 +71,21 @@ def _would_refill(census: Census, plan: Plan) -> bool:
     return any(mismatch(placement, node) is None for node in idle for placement in placements)
 
 
-def _is_obstructed(census: Census, node: str) -> bool:
-    """By anything that new nodes would not mend. The search asks less, since it asks often."""
-    drains = Drains(census.state, census.snapshot, census.clock)
-    return not isinstance(drains.add(node, replacing=False), NoRoom | None)
-
-
-def _start(census: Census, planner: Planner, node: str, prospect: Prospect) -> Sequence[Event]:
+def _start(
+    census: Census, demand: Demand, offer_maker: OfferMaker, node: str, prospect: Prospect
+) -> Sequence[Event]:
     """The plan is made afresh. If there is none now, the saving has not held."""
-    free = sources(census)
+    free, planner = sources(census), Planner(census, demand, offer_maker.offers(census))
     old: list[Candidate] = [free[name] for name in prospect.plan.nodes if name in free]
     plan = planner.plan(old) if len(old) == len(prospect.plan.nodes) else None
-    if plan is None or any(_is_obstructed(census, name) for name in plan.nodes):
+    if plan is None:
         return [MovesSought(tried=(node,))]
-    name, why = census.state.token, f"to replace {', '.join(plan.nodes)}"
+    state = census.state
+    name, why = state.token, f"to replace {', '.join(plan.nodes)}"
     claims = (
         ClaimTaken(group, Claim(name, ClaimKind.MOVE, size, Role.DECIDER.value, why))
         for group, size in plan.buys.items()
     )
-    return [MoveStarted(name, plan), *claims]
+    past, seen_at = state.verdicts.moves.past, state.machine_seen_at
+    rebounds = max(rebounds_of(past, each.fleet.name, seen_at[each.machine.name]) for each in old)
+    return [MoveStarted(name, plan, rebounds), *claims]

@@ -9,7 +9,7 @@ from events.ledger import Intent
 from events.provisioning import UNDER_WAY
 from events.records import GroupRecord
 from events.state import State
-from services.decider.fleets import Fleet
+from services.decider.fleets.fleet import Fleet
 from services.policies.autoprovisioning import AUTOPROVISIONING, AutoprovisioningPolicy
 
 _EMPTY = Intent(floor=0, count=0)
@@ -59,5 +59,7 @@ def places_left(state: State) -> int:
 
 
 def _record(state: State, name: str) -> GroupRecord:
-    career = state.provisioning.careers.get(name)
-    return GroupRecord(career.likeness, back_off=career.back_off) if career else GroupRecord()
+    lifecycle = state.provisioning.lifecycles.get(name)
+    return (
+        GroupRecord(lifecycle.likeness, back_off=lifecycle.back_off) if lifecycle else GroupRecord()
+    )

@@ -4,28 +4,27 @@ A decision creates at most one, which has to be worth it beside all that exist o
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from events.entries import Event
 from events.provisioning import UNDER_WAY, GroupCreationRequested, NothingFits
-from services.decider.census import Census
-from services.decider.closures import is_running
 from services.decider.demand import Demand
-from services.decider.fleets import Fleet
-from services.decider.growth import Growth
-from services.decider.offers import Drawings
+from services.decider.fleets.census import Census
+from services.decider.fleets.closures import is_running
+from services.decider.fleets.fleet import Fleet
 from services.decider.provisioning.catalogue import bases, obstacle, places_left, policy_of, unborn
 from services.decider.provisioning.quotes import Quote
 from services.decider.provisioning.upkeep import is_recent, make_way, recollections
+from services.decider.scale_up.growth import Growth
+from services.decider.scale_up.offers import OfferMaker
 
 PATIENCE = timedelta(seconds=10)
 """How long pods wait for a group to be created before those that exist are asked instead."""
 MOST_TRIALS = 3
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     events: Sequence[Event]
     """Raises of floors or, in their place, a step in some created group's life."""
     growth: Growth
@@ -35,12 +34,14 @@ class Provisioner:
     """Holds only a cache."""
 
     def __init__(self) -> None:
-        self._drawings = Drawings()
+        self._offer_maker = OfferMaker()
 
-    def plan(self, census: Census, demand: Demand, growth: Growth) -> Plan:
-        """`growth` is what the groups that exist would do."""
+    def plan(self, census: Census, demand: Demand, growth: Growth) -> Plan | None:
+        """`growth` is what the groups that exist would do. None if no other can be made."""
         if recalled := recollections(census):
             return Plan(recalled, growth)
+        if not bases(census.state):
+            return None
         state, quote = census.state, Quote(census, demand, growth)
         if not (quote.raises or growth.left):
             return Plan((), growth)
@@ -51,7 +52,7 @@ class Provisioner:
             name for name, each in under_way.items() if _is_awaited(census, each.requested_at)
         }
         if coming := [fleet for fleet in fleets if fleet.name in awaited]:
-            quote = quote.with_also(coming, Drawings())
+            quote = quote.with_also(coming, OfferMaker())
         # While one creation hangs, another would most likely hang too.
         others = [fleet for fleet in fleets if fleet.name not in under_way]
         if len(awaited) == len(under_way) and (plan := self._improve(quote, others)):
@@ -68,7 +69,7 @@ class Provisioner:
         only_for_need = is_full or _has_failed_lately(census)
         if not fleets or not self._may_help(quote, fleets, only_for_need):
             return None
-        widest = quote.with_also(fleets, self._drawings)
+        widest = quote.with_also(fleets, self._offer_maker)
         if widest.growth.is_gathering:
             return Plan((), widest.growth)
         if (request := _best(quote, widest, fleets, only_for_need)) is None:
@@ -79,7 +80,7 @@ class Provisioner:
         """Pods that nothing suits can pend for days, and must not cost a search each time."""
         if quote.raises and not only_for_need:
             return True
-        offers = self._drawings.offers(quote.census_with(fleets))[-len(fleets) :]
+        offers = self._offer_maker.offers(quote.census_with(fleets))[-len(fleets) :]
         return any(not offer.objection(kind) for kind in quote.growth.left for offer in offers)
 
 
@@ -93,7 +94,7 @@ def _best(
         key=lambda each: (left.isdisjoint(widest.pods_for(each.name)), -widest.spent_on(each))
     )
     for fleet in used[:MOST_TRIALS]:
-        trial, group = quote.with_also([fleet], Drawings()), fleet.group
+        trial, group = quote.with_also([fleet], OfferMaker()), fleet.group
         policy = policy_of(quote.census.state, group)
         gain = trial.gain_over(quote, fleet, policy.autoprovision_min_saving)
         if gain and group.origin and (isinstance(gain, NothingFits) or not only_for_need):
@@ -109,7 +110,7 @@ def _is_awaited(census: Census, requested_at: datetime | None) -> bool:
 def _has_failed_lately(census: Census) -> bool:
     """Whether a creation failed, or a created group could get no machines."""
     back_offs = (
-        *(career.back_off for career in census.state.provisioning.careers.values()),
+        *(lifecycle.back_off for lifecycle in census.state.provisioning.lifecycles.values()),
         *(fleet.record.back_off for fleet in census.fleets if fleet.group.origin),
     )
     return any(is_running(each, census.clock) for each in back_offs)

@@ -8,12 +8,12 @@ from functools import cached_property
 from events.intents import FloorRaised
 from events.provisioning import ClearlyCheaper, NothingFits
 from events.reasons import PodsPending
-from services.decider.census import Census
 from services.decider.demand import Demand
-from services.decider.fleets import Fleet
-from services.decider.growth import Growth
-from services.decider.offers import Drawings
-from services.decider.prices import price_of
+from services.decider.fleets.census import Census
+from services.decider.fleets.fleet import Fleet
+from services.decider.fleets.prices import price_of
+from services.decider.scale_up.growth import Growth
+from services.decider.scale_up.offers import OfferMaker
 
 
 class Quote:
@@ -23,9 +23,9 @@ class Quote:
     def census_with(self, fleets: Sequence[Fleet]) -> Census:
         return replace(self.census, fleets=[*self.census.fleets, *fleets])
 
-    def with_also(self, fleets: Sequence[Fleet], drawings: Drawings) -> "Quote":
+    def with_also(self, fleets: Sequence[Fleet], offer_maker: OfferMaker) -> "Quote":
         census = self.census_with(fleets)
-        return Quote(census, self._demand, Growth(census, self._demand, drawings))
+        return Quote(census, self._demand, Growth(census, self._demand, offer_maker))
 
     @cached_property
     def raises(self) -> dict[str, FloorRaised]:

@@ -5,16 +5,16 @@ from datetime import datetime, timedelta
 
 from events.provisioning import (
     UNDER_WAY,
-    Career,
     GroupCreationBackedOff,
     GroupDeletionRequested,
+    Lifecycle,
     Step,
 )
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.state import State
 from events.verdicts import LikenessLearned
-from services.decider.census import Census
-from services.decider.closures import next_length
+from services.decider.fleets.census import Census
+from services.decider.fleets.closures import next_length
 from services.decider.provisioning.catalogue import policy_of
 from services.policies.spare import SPARE
 from services.scheduling.clock import Clock
@@ -29,19 +29,21 @@ AFTER_SPARING = timedelta(minutes=1)
 def creation_back_offs(census: Census) -> list[GroupCreationBackedOff]:
     state, clock = census.state, census.clock
     return [
-        GroupCreationBackedOff(name, next_length(career.back_off, state.settings, clock), cause)
-        for name, career in state.provisioning.at(*UNDER_WAY, Step.REFUSED).items()
-        if (cause := _failure(career, clock))
+        GroupCreationBackedOff(name, next_length(lifecycle.back_off, state.settings, clock), cause)
+        for name, lifecycle in state.provisioning.at(*UNDER_WAY, Step.REFUSED).items()
+        if (cause := _failure(lifecycle, clock))
     ]
 
 
 def recollections(census: Census) -> list[LikenessLearned]:
     """A group is created again for what its nodes were like, so the new one must know that too."""
-    careers = census.state.provisioning.careers
+    lifecycles = census.state.provisioning.lifecycles
     return [
-        LikenessLearned(fleet.name, career.likeness)
+        LikenessLearned(fleet.name, lifecycle.likeness)
         for fleet in census.fleets
-        if (career := careers.get(fleet.name)) and career.likeness and not fleet.record.likeness
+        if (lifecycle := lifecycles.get(fleet.name))
+        and lifecycle.likeness
+        and not fleet.record.likeness
     ]
 
 
@@ -71,7 +73,7 @@ def empty_since(state: State, name: str) -> datetime:
     """Not from before a gap in the view, nor from before anyone last wanted a machine in it."""
     record, intent = state.verdicts.of(name), state.intents[name]
     moments = (intent.grown_at, record.raised_at, record.claimed_at, state.view.unbroken_since)
-    return max([state.group_lives[name].stirred_at, *filter(None, moments)])
+    return max([state.group_lives[name].changed_at, *filter(None, moments)])
 
 
 def is_recent(clock: Clock, span: timedelta, since: datetime | None) -> bool:
@@ -79,10 +81,10 @@ def is_recent(clock: Clock, span: timedelta, since: datetime | None) -> bool:
     return since is not None and since - clock.now < span and clock.within(span, since)
 
 
-def _failure(career: Career, clock: Clock) -> Failure | None:
-    if career.step is Step.REFUSED:
-        return LaunchFailed(career.detail)
-    return None if is_recent(clock, CREATION_TIME, career.requested_at) else TimedOut()
+def _failure(lifecycle: Lifecycle, clock: Clock) -> Failure | None:
+    if lifecycle.step is Step.REFUSED:
+        return LaunchFailed(lifecycle.detail)
+    return None if is_recent(clock, CREATION_TIME, lifecycle.requested_at) else TimedOut()
 
 
 def _idle(census: Census) -> Iterator[tuple[str, datetime]]:
@@ -92,20 +94,20 @@ def _idle(census: Census) -> Iterator[tuple[str, datetime]]:
             may_be_deleted(state, name, clock)
             and census.is_healthy
             and not SPARE.or_default(group, state.policies).schedules
-            and not _was_just_asked(state.provisioning.careers.get(name), clock)
+            and not _was_just_asked(state.provisioning.lifecycles.get(name), clock)
         ):
             yield name, empty_since(state, name)
 
 
-def _was_just_asked(career: Career | None, clock: Clock) -> bool:
-    if career is None or career.deletion is None:
+def _was_just_asked(lifecycle: Lifecycle | None, clock: Clock) -> bool:
+    if lifecycle is None or lifecycle.deletion is None:
         return False
-    return career.step is Step.DELETING or clock.within(AFTER_SPARING, career.since)
+    return lifecycle.step is Step.DELETING or clock.within(AFTER_SPARING, lifecycle.since)
 
 
 def _request(
     state: State, name: str, since: datetime, *, makes_way: bool = False
 ) -> GroupDeletionRequested:
-    record, career = state.verdicts.of(name), state.provisioning.careers.get(name)
-    likeness = record.likeness or (career.likeness if career else None)
+    record, lifecycle = state.verdicts.of(name), state.provisioning.lifecycles.get(name)
+    likeness = record.likeness or (lifecycle.likeness if lifecycle else None)
     return GroupDeletionRequested(name, since, makes_way, likeness, record.back_off)

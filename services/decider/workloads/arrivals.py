@@ -11,7 +11,7 @@ from events.entries import Event
 from events.observations import NamedShape
 from events.reasons import PodsExpected
 from events.state import State
-from events.workload_lives import Life
+from events.workload_lives import WorkloadLife
 from events.workloads import Phase, WakeFinished, WakeRequested, Workload
 from services.decider.demand import homeless
 from services.decider.expected import Expected
@@ -45,7 +45,7 @@ def finished_wakes(state: State, clock: Clock) -> Iterator[WakeFinished]:
                 yield WakeFinished(name, missing)
 
 
-def _is_patient(state: State, life: Life, clock: Clock) -> bool:
+def _is_patient(state: State, life: WorkloadLife, clock: Clock) -> bool:
     """A StatefulSet makes its second pod only once the first has a node and runs."""
     return clock.within(state.settings.max_node_provision_time, life.requested_at)
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from events import workloads as told
 from events.shapes import Shape
 from events.state import State
-from events.workload_lives import Life
+from events.workload_lives import WorkloadLife
 from events.workloads import Phase, Workload, WorkloadSlept, WorkloadWoke
-from services.decider.prices import DEAREST, worth_of
+from services.decider.fleets.prices import worth_of
+from services.policies.values import DEAREST
 
 
 def records(state: State) -> Iterator[WorkloadSlept | WorkloadWoke]:
@@ -31,7 +32,7 @@ def pod_price(state: State, shape: Shape, node: str = "") -> float:
     return round(min(price, DEAREST), 6)
 
 
-def _slept(state: State, workload: Workload, life: Life) -> WorkloadSlept:
+def _slept(state: State, workload: Workload, life: WorkloadLife) -> WorkloadSlept:
     replicas = max(1, workload.rules.min_replicas if workload.rules else workload.fallback)
     price = life.pod_price
     if price is None:
@@ -40,7 +41,7 @@ def _slept(state: State, workload: Workload, life: Life) -> WorkloadSlept:
     return WorkloadSlept(workload.name, by_hpa, replicas, round(float(replicas * price), 6))
 
 
-def _woke(name: str, workload: Workload | None, life: Life) -> WorkloadWoke:
+def _woke(name: str, workload: Workload | None, life: WorkloadLife) -> WorkloadWoke:
     is_awake = workload is not None and workload.phase is Phase.AWAKE
     if life.wake and (is_awake or workload is None):
         return WorkloadWoke(name, life.wake.replicas, life.wake.reasons)

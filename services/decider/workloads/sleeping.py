@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from events.state import State
-from events.workload_lives import Life
+from events.workload_lives import WorkloadLife
 from events.workloads import Phase, SleepRequested, Workload
 from services.decider.workloads.members import Members
 from services.decider.workloads.records import pod_price
@@ -23,12 +23,12 @@ def sleep_requests(state: State, clock: Clock) -> list[SleepRequested]:
     return [_request(state, each, members) for each in due[:MOST_AT_ONCE]]
 
 
-def idle_since(state: State, life: Life) -> datetime | None:
-    starts = life.idle_since, life.stirred_at, state.view.unbroken_since
+def idle_since(state: State, life: WorkloadLife) -> datetime | None:
+    starts = life.idle_since, life.changed_at, state.view.unbroken_since
     return max(filter(None, starts)) if life.idle_since else None
 
 
-def sleeps_at(state: State, workload: Workload, life: Life) -> datetime | None:
+def sleeps_at(state: State, workload: Workload, life: WorkloadLife) -> datetime | None:
     """If nothing changes."""
     rules, since = workload.rules, idle_since(state, life)
     if not (since and rules and rules.are_ours) or rules.paused:
@@ -41,7 +41,7 @@ def sleeps_at(state: State, workload: Workload, life: Life) -> datetime | None:
     return max(filter(None, (since + wait, life.contested_until, settled)))
 
 
-def _is_due(state: State, workload: Workload, life: Life, clock: Clock) -> bool:
+def _is_due(state: State, workload: Workload, life: WorkloadLife, clock: Clock) -> bool:
     if life.request or workload.marked:
         return False
     moment = sleeps_at(state, workload, life)

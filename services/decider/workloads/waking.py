@@ -6,7 +6,7 @@ from datetime import timedelta
 from events import workloads as told
 from events.entries import Event
 from events.state import State
-from events.workload_lives import Life
+from events.workload_lives import WorkloadLife
 from events.workloads import Phase, Readings, Rules, WakeReason, WakeRequested, Workload
 from services.scheduling.clock import Clock
 
@@ -25,7 +25,9 @@ def wakes(state: State, clock: Clock) -> Sequence[Event]:
     return [wake for wake in due if wake][:MOST_AT_ONCE]
 
 
-def _wake(state: State, workload: Workload, life: Life, clock: Clock) -> WakeRequested | None:
+def _wake(
+    state: State, workload: Workload, life: WorkloadLife, clock: Clock
+) -> WakeRequested | None:
     rules = workload.rules
     if rules and (rules.paused or (rules.are_ours and not (life.is_active or life.lost_since))):
         return None
@@ -39,7 +41,9 @@ def _wake(state: State, workload: Workload, life: Life, clock: Clock) -> WakeReq
     return None
 
 
-def _reasons(rules: Rules, readings: Readings, life: Life, clock: Clock) -> tuple[WakeReason, ...]:
+def _reasons(
+    rules: Rules, readings: Readings, life: WorkloadLife, clock: Clock
+) -> tuple[WakeReason, ...]:
     if not rules.are_ours:
         return (told.StoodAside(rules.refusal),)
     values, patience = readings.values, rules.wake_after_loss

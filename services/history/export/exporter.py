@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
+from gzip import GzipFile
 from tempfile import TemporaryFile
 from typing import IO, Any
 
@@ -26,27 +27,54 @@ async def export(
     on_progress: transfer.OnProgress = lambda done, total: None,
 ) -> archive.Header:
     """With no range and no redaction the file is the whole history, pruned part included."""
-    first = (await past.extent(log)).first
-    with_rows = bool(first) and after is None and last is None and not redact
-    after = first if after is None else after
+    if not redact:
+        return await _write(log, file, after, last, on_progress, redact=False)
+    # Redaction takes two passes, and the log's oldest events may be pruned during the first.
+    with TemporaryFile() as plain:
+        header = await _write(log, plain, after, last, on_progress, redact=True)
+        _redact(plain, file)
+    return header
+
+
+async def _write(
+    log: Log,
+    file: IO[bytes],
+    after: int | None,
+    last: int | None,
+    on_progress: transfer.OnProgress,
+    *,
+    redact: bool,
+) -> archive.Header:
+    is_whole = after is None and last is None and not redact
+    with_rows = is_whole and bool((await past.extent(log)).first)
     with TemporaryFile() as rows:
         head, now = await log.database.read(
             lambda connection: _snapshot(connection, log, rows if with_rows else None)
         )
         last, until = (head.position, now) if last is None else await _end(log, last, now)
+        if after is None:
+            # Asked late, since the rows take long. Without them, only the start is a whole history.
+            after = 0 if is_whole and not with_rows else (await past.extent(log)).first
         start = await past.state_at(log, after)
         header = _header(log.cluster, head, after, last, until, redact=redact)
-
-        def stretch() -> AsyncIterator[Entry]:
-            return _entries(log, header, start.token, on_progress)
-
-        hide = Redaction(await Survey.of(start, stretch())) if redact else None
-        with archive.write(file, header, hide.state(start) if hide else start) as put:
-            async for entry in stretch():
-                put(hide.entry(entry) if hide else entry)
+        with archive.write(file, header, start) as put:
+            async for entry in _entries(log, header, start.token, on_progress):
+                put(entry)
             for row in _lines(rows):
                 put(row)
     return header
+
+
+def _redact(plain: IO[bytes], file: IO[bytes]) -> None:
+    def read() -> archive.Reader:
+        plain.seek(0)
+        return archive.Reader("The export", GzipFile(fileobj=plain, mode="rb"))
+
+    reader = read()
+    hide = Redaction(Survey.of(reader.start, reader.entries()))
+    with archive.write(file, reader.header, hide.state(reader.start)) as put:
+        for entry in read().entries():
+            put(hide.entry(entry))
 
 
 def _snapshot(

@@ -20,9 +20,6 @@ LOGIC = (
     "events",
     "services.scheduling",
     "services.decider",
-    "services.decider.moves",
-    "services.decider.provisioning",
-    "services.decider.workloads",
     "services.policies",
     "services.roller_coordinator",
 )
@@ -32,8 +29,8 @@ FOR_THE_READER = {
     "services.providers.clusterapi": ("api.py", "vetoes.py"),
 }
 """No decision needs their words, but a bug report is easier to read with them."""
-NOT_THESE = ("settings.py",)
-"""Its help texts give examples of names, which are just the names that people use."""
+NOT_THESE = ("settings.py", "wording.py")
+"""No decision needs their prose, and its words are just the names that people use."""
 
 _WORD = re.compile(r"""[^\s/:,;=()'"]*[^\s/:,;=()'".]""")
 _NUMBER = re.compile(r"[+-]?[0-9]{1,6}")
@@ -62,16 +59,19 @@ class Pseudonyms:
 @cache
 def vocabulary() -> frozenset[str]:
     """Every word that the logic spells out. It is read from the source, so it cannot go stale."""
-    modules = [
-        (package, each)
-        for package in LOGIC
-        for each in files(package).iterdir()
-        if each.name.endswith(".py") and each.name not in NOT_THESE
-    ]
+    modules = [module for package in LOGIC for module in _modules(package)]
     modules += [(p, files(p) / name) for p, names in FOR_THE_READER.items() for name in names]
     return frozenset(
         word for module in modules for text in _constants(*module) for word in _WORD.findall(text)
     )
+
+
+def _modules(package: str) -> Iterator[tuple[str, Traversable]]:
+    for each in files(package).iterdir():
+        if each.joinpath("__init__.py").is_file():
+            yield from _modules(f"{package}.{each.name}")
+        elif each.name.endswith(".py") and each.name not in NOT_THESE:
+            yield package, each
 
 
 def _constants(package: str, source: Traversable) -> Iterator[str]:

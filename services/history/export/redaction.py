@@ -5,7 +5,7 @@ A pattern would not match a pseudonym, so it becomes the list of what it matched
 """
 
 import re
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,14 +16,19 @@ from events.cluster import Node, Priorities
 from events.entries import Entry
 from events.groups import Group
 from events.observations import GroupsChanged, NodesChanged
-from events.rolls import Policies
+from events.orders import PAUSED
+from events.policies import Policies
 from events.settings import Settings
 from events.state import State
 from services.history.export.pseudonyms import Pseudonyms
 from services.policies import KEYS
 from services.policies.schema import applies_to
+from services.policies.spare import SparePods, SpareTwins
+from services.policies.values import parse_price
 
-_SETTINGS_WITHOUT_NAMES = ("expander", "cores_total", "memory_total")
+_SETTINGS_WITHOUT_NAMES = ("expander", "cores_total", "memory_total", "drain_priority_config")
+
+_EXTENDED_RESOURCE = re.compile(r"[^\s,=]+/[^\s,=]+|hugepages-[^\s,=]+")
 
 
 @dataclass
@@ -34,10 +39,10 @@ class Survey:
     taints: dict[str, None] = field(default_factory=dict)
 
     @classmethod
-    async def of(cls, start: State, entries: AsyncIterator[Entry]) -> "Survey":
+    def of(cls, start: State, entries: Iterable[Entry]) -> "Survey":
         survey = cls()
         survey._see(start.groups.values(), start.nodes.values())
-        async for entry in entries:
+        for entry in entries:
             if isinstance(entry.event, GroupsChanged):
                 survey._see(entry.event.seen, ())
             elif isinstance(entry.event, NodesChanged):
@@ -122,16 +127,20 @@ class Redaction:
         return Priorities(self._text(priorities.name), tiers)
 
     def _tags(self, tags: Mapping[str, str]) -> dict[str, str]:
-        """A valid value is a number, a duration or a time of day, and names nothing."""
-        return {
-            self._text(key): value if _is_valid(key, value) else self._text(value)
-            for key, value in tags.items()
-        }
+        return {self._text(key): self._tag(key, value) for key, value in tags.items()}
 
-
-def _is_valid(key: str, value: str) -> bool:
-    try:
-        {**KEYS, "price": float}[key](value.strip())
-    except (KeyError, ValueError):
-        return False
-    return True
+    def _tag(self, key: str, value: str) -> str:
+        """Most valid values are numbers, durations or times of day, and name nothing."""
+        if key == PAUSED:
+            word, colon, why = value.partition(":")
+            return self._text(word.lower()) + colon + self._text(why)
+        try:
+            parsed = {**KEYS, "price": parse_price}[key](" ".join(value.split()))
+        except (KeyError, ValueError):
+            return self._text(value)
+        match parsed:
+            case SpareTwins(pods, namespace, label, text):
+                return f"{pods} like " + self._text(f"{namespace}/{label}={text}")
+            case SparePods():
+                return _EXTENDED_RESOURCE.sub(lambda name: self._text(name[0]), value)
+        return value

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from events import observations as seen
 from events.storage import Volume, VolumeClaim
-from services.history.plan.picture import Picture, listed
+from services.history.plan.observed import Observed, listed
 from services.kube import storage
 from services.kube.client import Kube, decode
 from services.kube.objects import Meta, Object, Resource, Wire
 from services.kube.pod_specs import Container, PodSpec, PodVolume, Resources
 from services.kube.pods import WirePod
-from services.kube.quantities import Quantity
+from services.kube.quantities import Quantity, parse_quantity
 
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses")
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
@@ -49,14 +49,16 @@ class _PriorityClass(Object):
 
 @dataclass
 class Admission:
-    picture: Picture
+    observed: Observed
     priorities: dict[str, int]
     """By class. The default is under the empty name."""
     default_class: str
 
     def admit(self, meta: Meta, spec: PlannedSpec) -> PlannedSpec:
+        if (name := spec.priority_class_name) and not (spec.priority or name in self.priorities):
+            self.observed.note("A PriorityClass is not given, so its pods count as of priority 0.")
         defaults = self._default_requests(meta.namespace)
-        runtime = self.picture.facts[seen.RuntimeClassesChanged].get(spec.runtime_class_name)
+        runtime = self.observed.facts[seen.RuntimeClassesChanged].get(spec.runtime_class_name)
         return replace(
             spec,
             containers=tuple(_sized(each, defaults) for each in spec.containers),
@@ -73,38 +75,38 @@ class Admission:
 
     def claim(self, namespace: str, name: str, template: storage.WireVolumeClaim) -> None:
         """Make a claim from a template, unless it is there."""
-        if f"{namespace}/{name}" not in self.picture.facts[seen.VolumeClaimsChanged]:
+        if f"{namespace}/{name}" not in self.observed.facts[seen.VolumeClaimsChanged]:
             meta = replace(template.metadata, namespace=namespace, name=name)
             self.provision(storage.volume_claim_fact(replace(template, metadata=meta)))
 
     def provision(self, claim: VolumeClaim) -> None:
         """A new claim gets its volume at once, unless its class waits for the pod."""
         claim = replace(claim, storage_class=claim.storage_class or self.default_class)
-        maker = self.picture.facts[seen.StorageClassesChanged].get(claim.storage_class)
+        maker = self.observed.facts[seen.StorageClassesChanged].get(claim.storage_class)
         if maker is None:
-            self.picture.note(
+            self.observed.note(
                 "A new volume's StorageClass is not given, so any node is taken to reach it."
             )
         if maker is None or (maker.driver and not maker.waits_for_pod):
             made = (maker.driver, maker.node_terms) if maker else ("", None)
-            self.picture.put(seen.VolumesChanged, Volume(claim.name, *made))
+            self.observed.put(seen.VolumesChanged, Volume(claim.name, *made))
             claim = replace(claim, volume=claim.name)
-        self.picture.put(seen.VolumeClaimsChanged, claim)
+        self.observed.put(seen.VolumeClaimsChanged, claim)
 
     def _default_requests(self, namespace: str) -> dict[str, Quantity]:
-        ranges = self.picture.facts[seen.LimitRangesChanged].values()
+        ranges = self.observed.facts[seen.LimitRangesChanged].values()
         ours = (each for each in ranges if each.name.startswith(f"{namespace}/"))
         return _quantities({name: n for each in ours for name, n in each.requests.items()})
 
 
-async def read_admission(picture: Picture, kube: Kube) -> Admission:
+async def read_admission(observed: Observed, kube: Kube) -> Admission:
     priorities = dict(SYSTEM_PRIORITIES)
-    for each in await listed(picture, kube, PRIORITY_CLASSES.path(), _priority, is_optional=True):
+    for each in await listed(observed, kube, PRIORITY_CLASSES.path(), _priority, is_optional=True):
         priorities[each.metadata.name] = each.value
         priorities |= {"": each.value} if each.global_default else {}
     path = storage.STORAGE_CLASSES.path()
-    defaults = await listed(picture, kube, path, _name_if_default, is_optional=True)
-    return Admission(picture, priorities, defaults[0] if defaults else "")
+    defaults = await listed(observed, kube, path, _name_if_default, is_optional=True)
+    return Admission(observed, priorities, defaults[0] if defaults else "")
 
 
 def _priority(raw: msgspec.Raw) -> _PriorityClass:
@@ -119,6 +121,9 @@ def _name_if_default(raw: msgspec.Raw) -> str | None:
 def _sized(container: Container, defaults: dict[str, Quantity]) -> Container:
     stated = container.resources or Resources()
     requests = defaults | stated.limits | stated.requests
+    for name, amount in requests.items():
+        if parse_quantity(amount, 1000) < 0:
+            raise ValueError(f"it requests less than no {name[:70]}")
     return replace(container, resources=Resources(requests, stated.limits))
 
 

@@ -29,6 +29,11 @@ class Controller:
         wanted = self.admission.admit(meta, template.spec)
         actual = self.admission.admit(meta, made_from.spec) if made_from else _stated(pod, wanted)
         new, old = (shape_of(meta, spec, PodStatus()) for spec in (wanted, actual))
+        if made_from and (
+            wanted.priority_class_name != actual.priority_class_name
+            or set(new.tolerations) != set(old.tolerations)
+        ):
+            return False
         return set(new.tolerations) <= set(old.tolerations) and all(
             getattr(new, part) == getattr(old, part) for part in _PLACING
         )

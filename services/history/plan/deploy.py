@@ -12,7 +12,7 @@ from events.observations import NamedShape
 from services.history.plan.admission import Admission, PlannedPod, read_admission
 from services.history.plan.controller import Controller
 from services.history.plan.dump import Dump, Item
-from services.history.plan.picture import Picture, listed
+from services.history.plan.observed import Observed, listed
 from services.history.plan.workloads import (
     DEPLOYMENT,
     JOB,
@@ -23,8 +23,8 @@ from services.history.plan.workloads import (
     Workload,
 )
 from services.kube.client import Kube, decode
-from services.kube.objects import PODS
-from services.kube.pods import LONG_AGO, pod_fact
+from services.kube.objects import LONG_AGO, PODS
+from services.kube.pods import pod_fact
 from services.kube.storage import VOLUME_CLAIMS
 from services.watcher.service import UNFINISHED
 
@@ -39,22 +39,28 @@ class Change(msgspec.Struct, frozen=True):
     removed: int
 
 
-async def deploy(picture: Picture, kube: Kube, dump: Dump, now: datetime) -> dict[str, Change]:
-    pods = await listed(picture, kube, PODS.path(), lambda raw: decode(raw, PlannedPod), UNFINISHED)
-    deployment = _Deployment(await read_admission(picture, kube), dump, pods)
+async def deploy(observed: Observed, kube: Kube, dump: Dump, now: datetime) -> dict[str, Change]:
+    pods = await listed(
+        observed, kube, PODS.path(), lambda raw: decode(raw, PlannedPod), UNFINISHED
+    )
+    if observed.facts[seen.NodesChanged] and not any(pod.spec.node_name for pod in pods):
+        observed.note(
+            "No pod is running, so every node is empty. Did you leave out `kubectl get pods -A`?"
+        )
+    deployment = _Deployment(await read_admission(observed, kube), dump, pods)
     deployment.admit_claims_and_pods()
     changes = deployment.apply_workloads()
     for pod in deployment.all_pods():
         try:
-            _record(picture, pod, now)
+            _record(observed, pod, now)
         except ValueError as error:
-            picture.set_aside("pods", pod.metadata.key, error)
+            observed.set_aside("pods", pod.metadata.key, error)
     return changes
 
 
 class _Deployment:
     def __init__(self, admission: Admission, dump: Dump, pods: list[PlannedPod]) -> None:
-        self._admission, self._dump, self._picture = admission, dump, admission.picture
+        self._admission, self._dump, self._observed = admission, dump, admission.observed
         self._room = MOST_NEW_PODS
         self._pods: defaultdict[str, dict[str, PlannedPod]] = defaultdict(dict)
         for pod in pods:
@@ -66,14 +72,21 @@ class _Deployment:
         return [pod for pods in self._pods.values() for pod in pods.values()]
 
     def admit_claims_and_pods(self) -> None:
-        claims = self._picture.facts[seen.VolumeClaimsChanged]
+        claims = self._observed.facts[seen.VolumeClaimsChanged]
         for item in self._dump.of(VOLUME_CLAIMS):
             if not item.is_applied and item.key in claims and not claims[item.key].volume:
                 self._admission.provision(claims[item.key])
         for pod in self.all_pods():
             if not (pod.metadata.uid or pod.spec.node_name):
-                pod.spec = self._admission.admit(pod.metadata, pod.spec)
-                self._admission.claim_ephemeral_volumes(pod)
+                self._admit(pod)
+
+    def _admit(self, pod: PlannedPod) -> None:
+        try:
+            pod.spec = self._admission.admit(pod.metadata, pod.spec)
+            self._admission.claim_ephemeral_volumes(pod)
+        except ValueError as error:
+            self._observed.set_aside("pods", pod.metadata.key, error)
+            del self._pods[pod.metadata.namespace][pod.metadata.name]
 
     def apply_workloads(self) -> dict[str, Change]:
         items = [item for resource in RESOURCES.values() for item in self._dump.of(resource)]
@@ -99,7 +112,7 @@ class _Deployment:
             return None
 
     def _set_aside(self, item: Item, error: Exception) -> None:
-        self._picture.set_aside(RESOURCES[item.kind].plural, item.key, error)
+        self._observed.set_aside(RESOURCES[item.kind].plural, item.key, error)
 
     def _apply(self, workload: Workload, item: Item, sets: dict[str, PlannedPod]) -> Change:
         namespace, controller = workload.metadata.namespace, Controller(workload, self._admission)
@@ -140,7 +153,7 @@ def _by_worth(pod: PlannedPod) -> tuple[object, ...]:
     return not pod.spec.node_name, created.timestamp() if created else 0
 
 
-def _record(picture: Picture, wire: PlannedPod, now: datetime) -> None:
+def _record(observed: Observed, wire: PlannedPod, now: datetime) -> None:
     if (found := pod_fact(wire)) is None:
         return
     pod, shape = found
@@ -150,5 +163,5 @@ def _record(picture: Picture, wire: PlannedPod, now: datetime) -> None:
         pod = replace(pod, created=LONG_AGO)  # So that no scale-up delay holds it back.
     elif wire.metadata.creation_timestamp is None:
         pod = replace(pod, created=now)
-    picture.put(seen.ShapesChanged, NamedShape(pod.shape, shape))
-    picture.put(seen.PodsChanged, pod)
+    observed.put(seen.ShapesChanged, NamedShape(pod.shape, shape))
+    observed.put(seen.PodsChanged, pod)

@@ -20,7 +20,13 @@ CLUSTER_WIDE = (
     "RuntimeClass",
     "PriorityClass",
 )
-_NAMESPACE = re.compile("[a-z0-9-]*")
+_NAMESPACED = (
+    "Pod Deployment StatefulSet ReplicaSet DaemonSet Job PodDisruptionBudget LimitRange ConfigMap "
+    "PersistentVolumeClaim Cluster MachineDeployment MachineSet MachinePool Machine"
+)
+_SPELLINGS = {kind.lower(): kind for kind in (*CLUSTER_WIDE, *_NAMESPACED.split())}
+_KIND = re.compile("[A-Za-z][A-Za-z0-9-]*")
+_NAMESPACE = re.compile("[a-z0-9-]+")
 
 
 class _Names(Wire):
@@ -48,7 +54,8 @@ class Item:
 
 
 class Dump:
-    def __init__(self) -> None:
+    def __init__(self, default_namespace: str = "default") -> None:
+        self._default_namespace = default_namespace
         self.set_aside: dict[str, str] = {}
         self._items: defaultdict[tuple[str, str], dict[str, Item]] = defaultdict(dict)
         self._asked_for: set[tuple[str, str]] = set()
@@ -81,14 +88,15 @@ class Dump:
 
     def _add(self, found: Any) -> None:
         envelope = msgspec.convert(found, _Envelope)
-        names, kind = envelope.metadata, envelope.kind
+        names, kind = envelope.metadata, _checked_kind(envelope.kind)
         if not (names.name or names.generate_name):
             raise ValueError(f"this {kind[:40]} has no metadata.name")
-        if not _NAMESPACE.fullmatch(names.namespace):
-            raise ValueError(f"{names.namespace[:70]!r} is no namespace; use a-z, 0-9 and -")
+        namespace = names.namespace or self._default_namespace
+        if not _NAMESPACE.fullmatch(namespace):
+            raise ValueError(f"{namespace[:70]!r} is no namespace; use a-z, 0-9 and -")
         place = group_of(envelope.api_version), plural_of(kind)
         name = names.name or f"{names.generate_name}{len(self._items.get(place, ())) + 1}"
-        namespace = "" if kind in CLUSTER_WIDE else names.namespace or "default"
+        namespace = "" if kind in CLUSTER_WIDE else namespace
         found = found | {"metadata": found["metadata"] | {"name": name, "namespace": namespace}}
         key = f"{namespace}/{name}" if namespace else name
         item = Item(kind, key, msgspec.json.encode(found), _is_applied(found, names))
@@ -98,6 +106,15 @@ class Dump:
             old, new = sorted((known, item), key=lambda each: not each.is_applied)
             item = replace(old, body=applied(old.body, new.body), earlier=old.earlier or old.body)
         items[key] = item
+
+
+def _checked_kind(kind: str) -> str:
+    """The API server refuses these too. A `Statefulset` would not find its own pods."""
+    if not _KIND.fullmatch(kind):
+        raise ValueError(f"{kind[:70]!r} is no kind; use plain letters and digits")
+    if (right := _SPELLINGS.get(kind.lower(), kind)) != kind:
+        raise ValueError(f"its kind is {kind}; write {right}")
+    return kind
 
 
 def _is_applied(found: Json, names: _Names) -> bool:

@@ -14,6 +14,7 @@ MIB = 2**20
 MOST_BYTES = 256 * MIB
 MOST_YAML = 32 * MIB
 """YAML takes thirty times as long to read as JSON."""
+LONGEST_INTEGER = 18
 SUFFIXES = (".yaml", ".yml", ".json")
 
 _BETWEEN = re.compile(r"(?:\s|---)*")
@@ -70,6 +71,8 @@ def _bounded(file: IO[bytes], size: int) -> bytes:
 
 
 def _documents(text: str) -> list[Any]:
+    if re.match(r"\s*/[/*]", text):
+        raise ValueError("begins with a comment that neither JSON nor YAML allows; remove it")
     if not re.match(r"\s*[{\[]", text):
         return _yaml(text)
     try:
@@ -79,8 +82,6 @@ def _documents(text: str) -> list[Any]:
             return _yaml(text)
         except ValueError:
             raise ValueError(f"is not valid JSON at line {error.lineno}: {error.msg}") from None
-    except ValueError:
-        raise ValueError("has a number with thousands of digits; remove it") from None
 
 
 def _yaml(text: str) -> list[Any]:
@@ -91,10 +92,21 @@ def _yaml(text: str) -> list[Any]:
 
 def _json(text: str) -> Iterator[Any]:
     """One value after another, as several kubectl commands or jq print them."""
-    decoder, at = json.JSONDecoder(object_hook=_without_nulls, parse_float=yaml_values.decimal), 0
+    decoder = json.JSONDecoder(
+        object_hook=_without_nulls,
+        parse_float=yaml_values.decimal,
+        parse_int=_integer,
+        parse_constant=str,
+    )
+    at = 0
     while (gap := _BETWEEN.match(text, at)) and gap.end() < len(text):
         value, at = decoder.raw_decode(text, gap.end())
         yield value
+
+
+def _integer(text: str) -> int | str:
+    """One that no Kubernetes field can hold stays text, as in YAML, and spoils only its object."""
+    return int(text) if len(text) <= LONGEST_INTEGER else text
 
 
 def _without_nulls(fields: Json) -> Json:

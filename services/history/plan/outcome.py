@@ -8,43 +8,41 @@ import msgspec
 from events.cluster import PodPhase
 from events.entries import Event
 from events.intents import FloorRaised, RemovalRequested
+from events.pod_roles import is_expendable, must_move
 from events.reasons import Keeper
-from services.decider.census import Census, CensusTaker
 from services.decider.demand import Demand
-from services.decider.growth import Growth
-from services.decider.offers import Drawings
-from services.decider.prices import price_of, worth_of
-from services.explanations import explain_stranded
+from services.decider.fleets.census import Census, CensusTaker
+from services.decider.scale_up.growth import Growth
+from services.decider.scale_up.offers import OfferMaker
+from services.explanations import explain_unplaceable
 from services.history.plan.deploy import Change
-from services.history.plan.rehearsal import Rehearsal
+from services.history.plan.dry_run import DryRun
+from services.history.prices import machine_price
+from services.policies import policy_errors
 from services.scheduling.clock import Clock
-from services.scheduling.roles import is_expendable, must_move
-
-HOURS_A_MONTH = 730
 
 
 class GroupPlan(msgspec.Struct, frozen=True):
     before: int
     after: int
-    price_per_hour: float
-    """Of one machine."""
+    price: float
+    """Of one machine for an hour."""
     price_is_estimated: bool
 
 
 class Cost(msgspec.Struct, frozen=True):
-    """By the hour, and of the groups that Tidemark sizes."""
+    """Of the groups that Tidemark sizes."""
 
     before: float
     after: float
     change: float
-    change_per_month: float
 
 
 class Plan(msgspec.Struct, frozen=True):
     grow: dict[str, int]
     remove: list[str]
     unplaceable: dict[str, str]
-    cost: Cost
+    hourly_cost: Cost
     groups: dict[str, GroupPlan]
     workloads: dict[str, Change]
     kept: dict[str, Keeper]
@@ -53,19 +51,19 @@ class Plan(msgspec.Struct, frozen=True):
 
 
 def plan_of(
-    rehearsal: Rehearsal, said: Sequence[Event], workloads: dict[str, Change], notes: list[str]
+    dry_run: DryRun, said: Sequence[Event], workloads: dict[str, Change], notes: list[str]
 ) -> Plan:
-    state, grow = rehearsal.state, Counter[str]()
+    state, grow = dry_run.state, Counter[str]()
     for event in said:
         if isinstance(event, FloorRaised):
             grow[event.group] += event.after - event.before
-    census = CensusTaker().take(state, Clock(rehearsal.now))
+    census = CensusTaker().take(state, Clock(dry_run.now))
     groups = dict(_groups(census))
     return Plan(
         grow=dict(grow),
         remove=[each.node or each.machine for each in said if isinstance(each, RemovalRequested)],
-        unplaceable=dict(_unplaceable(census)),
-        cost=_cost(list(groups.values())),
+        unplaceable=dict(_without_a_node(census)),
+        hourly_cost=_cost(list(groups.values())),
         groups=groups,
         workloads=workloads,
         kept=state.verdicts.kept,
@@ -76,31 +74,27 @@ def plan_of(
 
 def _groups(census: Census) -> Iterator[tuple[str, GroupPlan]]:
     for fleet in census.fleets:
-        price = price_of(fleet)
-        is_estimated = price == worth_of(fleet.capacity, fleet.settings)
+        price, is_estimated = machine_price(fleet)
         after = fleet.lasting_floor
         yield fleet.name, GroupPlan(fleet.group.count, after, round(price, 6), is_estimated)
 
 
 def _cost(groups: list[GroupPlan]) -> Cost:
-    before = sum(each.before * each.price_per_hour for each in groups)
-    after = sum(each.after * each.price_per_hour for each in groups)
-    change = after - before
-    return Cost(
-        *(round(float(each), 6) for each in (before, after, change, change * HOURS_A_MONTH))
-    )
+    before = sum(each.before * each.price for each in groups)
+    after = sum(each.after * each.price for each in groups)
+    return Cost(*(round(float(each), 6) for each in (before, after, after - before)))
 
 
-def _unplaceable(census: Census) -> Iterator[tuple[str, str]]:
+def _without_a_node(census: Census) -> Iterator[tuple[str, str]]:
     state, demand = census.state, Demand(census)
-    left = Growth(census, demand, Drawings()).left
+    left = Growth(census, demand, OfferMaker()).left
     # A verdict is on a whole shape. Where only some of its pods go without, say it of the last.
     placed = {
         pod.name
         for kind, pods in demand.pods.items()
         for pod in pods[: max(0, len(pods) - left.get(kind, 0))]
     }
-    reasons = {name: explain_stranded(each) for name, each in state.verdicts.stranded.items()}
+    reasons = {name: explain_unplaceable(each) for name, each in state.verdicts.unplaceable.items()}
     for pod in state.pods_on[""].values():
         why = reasons.get(pod.name if pod.volume_claims else pod.shape)
         if why and pod.phase is PodPhase.UNSCHEDULABLE and pod.name not in placed:
@@ -114,8 +108,7 @@ def _doubts(census: Census) -> Iterator[str]:
             "No node group was found. Give its MachineDeployment, MachineSet or MachinePool, with "
             "the min-size and max-size annotations or with --nodes."
         )
-    if state.nodes and not any(pod.node for pod in state.pods.values()):
-        yield "No pod is running, so every node is empty. Did you leave out `kubectl get pods -A`?"
+    yield from (f"{group}: ignoring {error}." for group, error in policy_errors(state))
     for fleet in census.fleets:
         if unseen := max(0, fleet.group.count - len(state.machines_in[fleet.name])):
             yield f"{fleet.name} has no Machine for {unseen} of its replicas. They count as coming."

@@ -8,22 +8,23 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from events.policies import Policies
 from events.settings import Settings
 from services.history.plan.deploy import deploy
+from services.history.plan.dry_run import DryRun
 from services.history.plan.dump import Dump
-from services.history.plan.lineage import complete_lineage
-from services.history.plan.outcome import Plan, plan_of
-from services.history.plan.overlay import Overlay
-from services.history.plan.picture import (
+from services.history.plan.inferred_machines import infer_machines
+from services.history.plan.observed import (
     PROVIDER_TIMEOUT_S,
-    Picture,
+    Observed,
     look_at_groups,
     look_at_objects,
 )
-from services.history.plan.rehearsal import Rehearsal
+from services.history.plan.outcome import Plan, plan_of
+from services.history.plan.overlay import Overlay
 from services.kube.client import Kube
 from services.kube.objects import DAEMON_SETS
-from services.providers.protocol import Connect, Surroundings
+from services.providers.protocol import Connect, ProviderContext
 
 Dial = Callable[[str | None], AbstractAsyncContextManager[Kube]]
 
@@ -46,24 +47,25 @@ class Question:
     nodes: Sequence[str] = ()
     discovery: Sequence[str] = ()
     namespace: str = "kube-system"
+    policies: Policies = field(default_factory=Policies)
 
 
 async def make_plan(question: Question) -> Plan:
-    dump, picture = question.dump, Picture()
+    dump, observed = question.dump, Observed()
     if question.live is None:
-        complete_lineage(dump)
+        infer_machines(dump)
     async with AsyncExitStack() as stack:
         kubeconfig = question.live.kubeconfig if question.live else None
         kube = await stack.enter_async_context(_overlaid(question, kubeconfig))
-        await look_at_objects(picture, kube, question.namespace)
-        provider = await stack.enter_async_context(question.provider(_around(question, kube)))
-        await look_at_groups(picture, provider)
-        workloads = await deploy(picture, kube, dump, question.now)
-    rehearsal = Rehearsal(picture, question.settings, question.now)
-    rehearsal.start_daemons([item.key for item in dump.of(DAEMON_SETS) if not item.is_applied])
+        await look_at_objects(observed, kube, question.namespace)
+        provider = await stack.enter_async_context(question.provider(_context(question, kube)))
+        await look_at_groups(observed, provider)
+        workloads = await deploy(observed, kube, dump, question.now)
+    dry_run = DryRun(observed, question.settings, question.policies, question.now)
+    dry_run.start_daemons([item.key for item in dump.of(DAEMON_SETS) if not item.is_applied])
     if unused := ", ".join(f"{count} {kind}" for kind, count in dump.unused().items()):
-        picture.note(f"These play no part: {unused}.")
-    plan = plan_of(rehearsal, rehearsal.decide(), workloads, picture.notes)
+        observed.note(f"These play no part: {unused}.")
+    plan = plan_of(dry_run, dry_run.decide(), workloads, observed.notes)
     return replace(plan, set_aside=dump.set_aside | plan.set_aside)
 
 
@@ -76,8 +78,8 @@ async def _overlaid(question: Question, kubeconfig: str | None) -> AsyncIterator
         yield Kube(Overlay(question.dump, live))
 
 
-def _around(question: Question, kube: Kube) -> Surroundings:
-    return Surroundings(
+def _context(question: Question, kube: Kube) -> ProviderContext:
+    return ProviderContext(
         workload=kube,
         connect=lambda kubeconfig: _overlaid(question, kubeconfig),
         now=lambda: question.now,

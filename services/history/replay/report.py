@@ -34,14 +34,15 @@ class Overdue(msgspec.Struct):
 
 
 class Report(msgspec.Struct):
-    first: int
+    after: int
+    """The position of the state that it began with."""
     last: int
     """The last position that was reached."""
-    first_at: datetime | None = None
-    last_at: datetime | None = None
+    start: datetime | None = None
+    end: datetime | None = None
     ok: bool = True
     from_checkpoint: bool = False
-    """Whether the events up to `first` are no longer kept."""
+    """Whether the events up to `after` are no longer kept."""
     same: int = 0
     partly_refused: int = 0
     """Of `same`, those whose growth was logged, and whose rest was not."""

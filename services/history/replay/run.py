@@ -46,14 +46,14 @@ class _Run:
             (Role.ROLLER, roller_coordinator.Roller().decide, roller_coordinator.LOGIC),
         )
         self._checkers = [
-            Checker(role, decide, logic, logged_decisions(log, role, report.first), report)
+            Checker(role, decide, logic, logged_decisions(log, role, report.after), report)
             for role, decide, logic in roles
         ]
 
     async def to(self, last: int, patience: timedelta, watch: Watch) -> None:
         report = self._report
-        state = await past.state_at(self._log, report.first)
-        report.first_at = report.last_at = state.at
+        state = await past.state_at(self._log, report.after)
+        report.start = report.end = state.at
         for checker in self._checkers:
             await checker.advance()
         async for entry in past.entries(self._log, state.position, last, state.token):
@@ -65,8 +65,8 @@ class _Run:
             if report.differences and not self._keep_going:
                 return
             past.fold(state, entry)
-            report.first_at = report.first_at or entry.at
-            report.last, report.last_at = entry.position, entry.at
+            report.start = report.start or entry.at
+            report.last, report.end = entry.position, entry.at
             watch(entry, state)
 
     async def _check(self, checker: Checker, state: State) -> None:

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-from events.base import kind_of
 from events.reasons import BudgetBlocks, Keeper, Need, Needed, NoRoom, PodBlocks
 from events.state import State
-from services.decider.fleets import Fleet
+from events.wording import code_of
+from services.decider.fleets.fleet import Fleet
 from services.explanations import explain_keeper
 from services.history.savings.items import Item
+from services.history.why.phrases import app_of
 from services.moments import moment
-from services.policies.thrift import MOVES
+from services.policies.moves import MOVES
 
-_APP_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "job-name")
 _OF_THE_CLUSTER = (
     Need.RECEIVES_PODS,
     Need.CLUSTER_MINIMUM,
@@ -21,17 +21,17 @@ _OF_THE_CLUSTER = (
 
 
 class Cause(NamedTuple):
-    kind: str
+    reason: str
     subject: str
     why: str
     fix: str = ""
     detail: str = ""
-    """Tells apart two causes of one kind and subject."""
+    """Tells apart two causes of one reason and subject."""
     pod: str = ""
 
     @property
     def key(self) -> tuple[str, str, str]:
-        return self.kind, self.subject, self.detail
+        return self.reason, self.subject, self.detail
 
 
 _UNMANAGED = Cause(
@@ -48,28 +48,25 @@ def cause_of(state: State, item: Item) -> Cause:
     if item.node is None:
         return Cause("no_node", fleet.name, "each has no node: it is coming, going or lost")
     if item.name in fleet.departing:
-        return Cause("leaving", fleet.name, "each is being removed")
+        return Cause("removing", fleet.name, "each is being removed")
     if item.name in state.verdicts.unneeded_since:
         fix = "To have them go sooner, lower --scale-down-unneeded-time."
         return Cause("unneeded", fleet.name, "each is unneeded, and waiting to go", fix)
     if keeper := state.verdicts.kept.get(item.name):
         return _kept_by(state, keeper, fleet, item.name)
-    return Cause("unjudged", fleet.name, "Tidemark has yet to judge each")
+    return Cause("undecided", fleet.name, "Tidemark has yet to judge each")
 
 
 def _kept_by(state: State, keeper: Keeper, fleet: Fleet, node: str) -> Cause:
-    why, fix = explain_keeper(keeper)
+    code, (why, fix) = code_of(keeper), explain_keeper(keeper)
     match keeper:
-        case PodBlocks(pod=pod, rule=rule):
-            return Cause("pod", _workload(state, pod), why, fix, rule.value, pod)
-        case NoRoom(pod=pod):
-            return Cause("no_room", _workload(state, pod), why, fix, pod=pod)
+        case PodBlocks(pod=pod) | NoRoom(pod=pod):
+            return Cause(code, _workload(state, pod), why, fix, pod=pod)
         case BudgetBlocks(pod=pod, budget=budget):
-            return Cause("budget", budget, why, fix, pod=pod)
+            return Cause(code, budget, why, fix, pod=pod)
         case Needed(why=need, detail=detail):
-            cause = Cause(need.value, _subject(keeper, fleet, node), why, fix, detail)
+            cause = Cause(code, _subject(keeper, fleet, node), why, fix, detail)
             return _in_detail(state, need, fleet, cause)
-    return Cause(kind_of(keeper), fleet.name, why, fix)
 
 
 def _subject(keeper: Needed, fleet: Fleet, node: str) -> str:
@@ -106,5 +103,4 @@ def _workload(state: State, name: str) -> str:
     """Replicas that keep several nodes are mended in one place."""
     if (pod := state.pods.get(name)) is None or not (shape := state.shape_of(pod)).controller:
         return name
-    app = next((shape.labels[key] for key in _APP_LABELS if key in shape.labels), None)
-    return f"{shape.namespace}/{app}" if app else name
+    return app_of(shape) or name

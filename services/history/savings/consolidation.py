@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from events.reasons import Need, Needed
-from services.decider.candidates import Shortlist
-from services.decider.census import Census
 from services.decider.demand import Demand
-from services.decider.fleets import Fleet
-from services.decider.survey import Trial
-from services.policies.thrift import MOVES
+from services.decider.fleets.census import Census
+from services.decider.fleets.fleet import Fleet
+from services.decider.scale_down.candidates import Shortlist
+from services.decider.scale_down.survey import Trial
+from services.policies.moves import MOVES
 
 
 def freed_by_consolidation(census: Census) -> Iterator[str]:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from events.cluster import Node
 from events.groups import Machine, MachinePhase
-from services.decider.census import Census
-from services.decider.fleets import Fleet
-from services.decider.prices import price_of, worth_of
+from services.decider.fleets.census import Census
+from services.decider.fleets.fleet import Fleet
+from services.decider.fleets.prices import worth_of
+from services.history.prices import machine_price
 
 PLACES = 6
 
@@ -26,8 +27,7 @@ def items_of(census: Census) -> Iterator[Item]:
     state = census.state
     unclaimed = dict(state.nodes)
     for fleet in census.fleets:
-        price = price_of(fleet)
-        is_estimated = price == worth_of(fleet.capacity, fleet.settings)
+        price, is_estimated = machine_price(fleet)
         for machine in state.machines_in[fleet.name].values():
             found = state.node_of(machine)
             if node := unclaimed.pop(found.name, None) if found else None:

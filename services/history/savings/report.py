@@ -6,7 +6,7 @@ from datetime import datetime
 
 import msgspec
 
-from services.decider.census import CensusTaker
+from services.decider.fleets.census import CensusTaker
 from services.errors import SetupError
 from services.history.savings.causes import Cause, cause_of
 from services.history.savings.consolidation import freed_by_consolidation
@@ -17,17 +17,15 @@ from services.scheduling import Clock
 
 
 class Bill(msgspec.Struct, frozen=True):
-    """By the hour."""
-
     machines: int
-    cost: float
-    idle: float
-    is_estimated: bool
+    hourly_cost: float
+    hourly_idle_cost: float
+    price_is_estimated: bool
     """Whether any of its prices comes from a machine's size."""
 
 
 class Finding(msgspec.Struct, frozen=True):
-    kind: str
+    reason: str
     subject: str
     why: str
     fix: str
@@ -41,7 +39,7 @@ class Consolidation(msgspec.Struct, frozen=True):
 
     nodes: list[str]
     groups: list[str]
-    saving: float
+    hourly_saving: float
 
 
 class Savings(msgspec.Struct, frozen=True):
@@ -67,9 +65,12 @@ def savings_of(inquiry: Inquiry) -> Savings:
         by_group[item.fleet.name if item.fleet else ""].append(item)
         by_cause[(cause := cause_of(state, item)).key].append((cause, item))
     groups = sorted(
-        ((name, _bill(its)) for name, its in by_group.items()), key=lambda g: -g[1].cost
+        ((name, _bill(its)) for name, its in by_group.items()), key=lambda g: -g[1].hourly_cost
     )
-    findings = sorted(map(_finding, by_cause.values()), key=lambda f: (-f.bill.idle, -f.bill.cost))
+    findings = sorted(
+        map(_finding, by_cause.values()),
+        key=lambda f: (-f.bill.hourly_idle_cost, -f.bill.hourly_cost),
+    )
     freed = set(freed_by_consolidation(census))
     return Savings(
         inquiry.now,
@@ -106,9 +107,9 @@ def _finding(alike: list[tuple[Cause, Item]]) -> Finding:
     first, items = alike[0][0], [item for _, item in alike]
     pods = [cause.pod for cause, _ in alike if cause.pod]
     names = [item.name for item in items]
-    return Finding(first.kind, first.subject, first.why, first.fix, _bill(items), names, pods)
+    return Finding(first.reason, first.subject, first.why, first.fix, _bill(items), names, pods)
 
 
 def _consolidation(items: list[Item]) -> Consolidation:
     groups = dict.fromkeys(item.fleet.name for item in items if item.fleet)
-    return Consolidation([item.name for item in items], list(groups), _bill(items).cost)
+    return Consolidation([item.name for item in items], list(groups), _bill(items).hourly_cost)

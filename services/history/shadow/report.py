@@ -23,8 +23,8 @@ class Totals(msgspec.Struct, frozen=True):
     machines: dict[Outcome, int]
     median_lead_seconds: float | None
     """By how much Tidemark was first, where both did the same."""
-    only_tidemark_per_hour: float
-    only_other_per_hour: float
+    only_tidemark_hourly_cost: float
+    only_other_hourly_cost: float
     """The price of the machines on which the two disagreed."""
     cost: float
 
@@ -120,13 +120,13 @@ def _totals(differences: list[Difference]) -> Totals:
         each.seconds for each in by_outcome[Outcome.TIDEMARK_FIRST] for _ in range(abs(each.change))
     ]
 
-    def per_hour(outcome: Outcome) -> float:
+    def hourly_cost(outcome: Outcome) -> float:
         return round(sum(abs(each.change) * each.price for each in by_outcome[outcome]), 6)
 
     return Totals(
         {outcome: sum(abs(each.change) for each in found) for outcome, found in by_outcome.items()},
         median(leads) if leads else None,
-        per_hour(Outcome.ONLY_TIDEMARK),
-        per_hour(Outcome.ONLY_OTHER),
+        hourly_cost(Outcome.ONLY_TIDEMARK),
+        hourly_cost(Outcome.ONLY_OTHER),
         round(sum(each.cost for each in differences), 6),
     )

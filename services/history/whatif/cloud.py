@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from events.cluster import Node, Pod
 from events.groups import Group, Machine, MachinePhase, VetoKind
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
-from services.decider.likeness import expected
-from services.decider.offers import USUAL_POD_COUNT
-from services.history.whatif.births import Birth, Births
+from services.decider.fleets.likeness import expected
+from services.decider.scale_up.offers import USUAL_POD_COUNT
+from services.history.whatif.machines import RecordedMachine, RecordedMachines
 from services.history.whatif.scheduler import Scheduler
 from services.history.whatif.world import World
 from services.scheduling.matching import HOSTNAME, ZONE
@@ -18,21 +18,21 @@ from services.scheduling.readiness import is_lasting
 
 
 class Cloud:
-    def __init__(self, world: World, births: Births, scheduler: Scheduler) -> None:
-        self._world, self._births, self._scheduler = world, births, scheduler
-        self._usual_boot = births.usual_boot
+    def __init__(self, world: World, recorded: RecordedMachines, scheduler: Scheduler) -> None:
+        self._world, self._recorded, self._scheduler = world, recorded, scheduler
+        self._usual_boot = recorded.usual_boot
         self._used = set(world.state.machines)
 
     def take_over(self) -> None:
         """The machines that were coming or going at the start go on doing so."""
         world = self._world
         for machine in list(world.state.machines.values()):
-            birth = self._births.by_machine.get(machine.name)
+            real = self._recorded.by_machine.get(machine.name)
             if machine.phase is MachinePhase.GOING:
                 self.end(machine.name)
-            elif birth and birth.boot is not None:
-                left = birth.asked_at + birth.boot - world.now
-                world.after(left, partial(self._join, machine.name, birth.node.name, birth))
+            elif real and real.boot is not None:
+                left = real.asked_at + real.boot - world.now
+                world.after(left, partial(self._join, machine.name, real.node.name, real))
 
     def declare(self, changes: GroupsChanged) -> None:
         """Bounds, templates and rollouts are as recorded. Counts are the simulation's own."""
@@ -50,7 +50,7 @@ class Cloud:
             known = state.groups.get(group.name)
             vetoes = tuple(veto for veto in group.vetoes if veto.kind is not VetoKind.SETTLING)
             count = known.count if known else group.count
-            mended = replace(group, count=count, vetoes=vetoes, failure=None, shielded=None)
+            mended = replace(group, count=count, vetoes=vetoes, failure=None, protected=None)
             self._world.append(GroupsChanged((mended,)))
             if known and known.template.revision != group.template.revision:
                 self._outdate(group.name)
@@ -67,7 +67,7 @@ class Cloud:
         state = self._world.state
         if machine := state.machines.get(name):
             if node := state.node_of(machine):
-                self._scheduler.unseat(state.pods_on[node.name])
+                self._scheduler.unbind(state.pods_on[node.name])
                 self._world.append(NodesChanged(gone=(node.name,)))
             self._world.append(MachinesChanged(gone=(name,)))
 
@@ -76,26 +76,26 @@ class Cloud:
         self._world.append(MachinesChanged(tuple(replace(m, outdated=True) for m in machines)))
 
     def _launch(self, group: Group) -> None:
-        birth = self._model(group)
-        name, node = birth.machine.name, birth.node.name
+        real = self._model(group)
+        name, node = real.machine.name, real.node.name
         if name in self._used or node in self._world.state.nodes:
             name = node = f"{name}-simulated-{next(self._world.numbers)}"
         self._used.add(name)
-        machine = Machine(name, group.name, name, MachinePhase.COMING, zone=birth.machine.zone)
+        machine = Machine(name, group.name, name, MachinePhase.COMING, zone=real.machine.zone)
         self._world.append(MachinesChanged((machine,)))
-        boot = self._usual_boot if birth.boot is None else birth.boot
-        self._world.after(boot, partial(self._join, name, node, birth))
+        boot = self._usual_boot if real.boot is None else real.boot
+        self._world.after(boot, partial(self._join, name, node, real))
 
-    def _model(self, group: Group) -> Birth:
+    def _model(self, group: Group) -> RecordedMachine:
         """The real machine that was asked for nearest to now, and best one not yet copied."""
 
-        def distance(birth: Birth) -> tuple[bool, timedelta]:
-            return birth.machine.name in self._used, abs(birth.asked_at - self._world.now)
+        def distance(real: RecordedMachine) -> tuple[bool, timedelta]:
+            return real.machine.name in self._used, abs(real.asked_at - self._world.now)
 
-        births = self._births.by_group.get(group.name)
-        return min(births, key=distance) if births else self._as_declared(group)
+        recorded = self._recorded.by_group.get(group.name)
+        return min(recorded, key=distance) if recorded else self._as_declared(group)
 
-    def _as_declared(self, group: Group) -> Birth:
+    def _as_declared(self, group: Group) -> RecordedMachine:
         world = self._world
         like = expected(group, world.state.verdicts.of(group.name).likeness)
         name = f"simulated-{next(world.numbers)}"
@@ -111,10 +111,10 @@ class Cloud:
             allocatable={"pods": USUAL_POD_COUNT, **like.allocatable},
             taints=like.taints,
         )
-        return Birth(Machine(name, group.name, zone=zone), node, world.now, None)
+        return RecordedMachine(Machine(name, group.name, zone=zone), node, world.now, None)
 
-    def _join(self, machine: str, name: str, birth: Birth) -> None:
-        world, model = self._world, birth.node
+    def _join(self, machine: str, name: str, real: RecordedMachine) -> None:
+        world, model = self._world, real.node
         if (known := world.state.machines.get(machine)) is None:
             return
         node = Node(
@@ -124,8 +124,8 @@ class Cloud:
             allocatable=model.allocatable,
             taints=tuple(each for each in model.taints if is_lasting(each, world.state.settings)),
         )
-        shapes = (shape for shape in birth.fixtures.values() if shape in world.state.shapes)
-        fixtures = tuple(Pod(f"{name}/{shape}", shape, world.now, name) for shape in shapes)
+        shapes = (shape for shape in real.node_pods.values() if shape in world.state.shapes)
+        node_pods = tuple(Pod(f"{name}/{shape}", shape, world.now, name) for shape in shapes)
         running = replace(known, phase=MachinePhase.RUNNING, node=name)
-        self._scheduler.unseat(world.state.pods_on[name])
-        world.append(NodesChanged((node,)), MachinesChanged((running,)), PodsChanged(fixtures))
+        self._scheduler.unbind(world.state.pods_on[name])
+        world.append(NodesChanged((node,)), MachinesChanged((running,)), PodsChanged(node_pods))

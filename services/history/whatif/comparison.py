@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from services.durations import format_duration
 from services.history.whatif.recording import Recording, record
-from services.history.whatif.rehearsal import Rehearsal, tick_of
+from services.history.whatif.run import Run, tick_of
 from services.history.whatif.tally import Outcome
 from services.history.whatif.variant import Variant
 from store.log import Log
@@ -33,8 +33,8 @@ async def what_if(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Comparison:
     recording = await record(log, first, last, lambda share: progress(share / 3))
-    unchanged = Rehearsal(recording, Variant()).run(lambda share: progress((1 + share) / 3))
-    changed = Rehearsal(recording, variant).run(lambda share: progress((2 + share) / 3))
+    unchanged = Run(recording, Variant()).run(lambda share: progress((1 + share) / 3))
+    changed = Run(recording, variant).run(lambda share: progress((2 + share) / 3))
     recorded = recording.tally.outcome
     error = {
         name: change(real, getattr(unchanged, name)) for name, real in asdict(recorded).items()
@@ -63,8 +63,8 @@ def _caveats(recording: Recording, variant: Variant) -> Iterator[str]:
 
 
 def _assumptions(recording: Recording) -> Iterator[str]:
-    births = recording.births
-    boot, boots = format_duration(births.usual_boot), len(births.boots)
+    recorded = recording.machines
+    boot, boots = format_duration(recorded.usual_boot), len(recorded.boots)
     yield (
         "Pods come and go when they really did, however long they waited for a node. "
         f"Changes within {format_duration(tick_of(recording))} of one another are taken together."
@@ -81,7 +81,7 @@ def _assumptions(recording: Recording) -> Iterator[str]:
     )
     yield (
         "An evicted pod is made again at once, and its machine is gone "
-        f"{format_duration(births.usual_teardown)} after the drain begins."
+        f"{format_duration(recorded.usual_teardown)} after the drain begins."
     )
     yield (
         "Other programs' rollouts hold scale-down as recorded, but add and replace no machine. "

@@ -7,13 +7,13 @@ from events import observations as seen
 from events import outcomes
 from events.base import GroupFact
 from events.entries import Entry, Event
-from events.rolls import PoliciesChanged
+from events.policies import PoliciesChanged
 from events.settings import SettingsChanged
 from events.state import State
 from events.verdicts import GroupBackedOff
 from services.errors import SetupError
-from services.history.whatif.births import Births
-from services.history.whatif.stays import Stays
+from services.history.whatif.demand import Demand
+from services.history.whatif.machines import RecordedMachines
 from services.history.whatif.tally import Tally
 from services.roles import Role
 from services.scheduling import must_move
@@ -28,12 +28,16 @@ class Recording:
         self.first, self.start, self.end = state.position, at, at
         self._packed = checkpoints.pack(state)
         self._state = state
-        self.stays, self.births, self.tally = Stays(state, at), Births(state, at), Tally(state, at)
-        self.surroundings: list[tuple[datetime, Event]] = []
+        self.demand, self.machines, self.tally = (
+            Demand(state, at),
+            RecordedMachines(state, at),
+            Tally(state, at),
+        )
+        self.context: list[tuple[datetime, Event]] = []
         """All else that happened, and that other settings would not have changed."""
         self.foreign_writes = self.failures = 0
         self.groups = dict(state.groups)
-        self._fixtures = {n for n, pod in state.pods.items() if not must_move(state.shape_of(pod))}
+        self._node_pods = {n for n, pod in state.pods.items() if not must_move(state.shape_of(pod))}
 
     def first_state(self) -> State:
         return checkpoints.unpack(self.first, self._packed)
@@ -45,28 +49,28 @@ class Recording:
         self.tally.note(entry)
         match event := entry.event:
             case seen.PodsChanged():
-                self.stays.note(event, at)
-                self.births.note(event)
-                self._keep_fixtures(event, at)
+                self.demand.note(event, at)
+                self.machines.note(event)
+                self._keep_node_pods(event, at)
             case seen.MachinesChanged():
-                self.births.look(at)
+                self.machines.look(at)
             case seen.NodesChanged():
-                self.births.look(at)
-                self.surroundings.append((at, event))
+                self.machines.look(at)
+                self.context.append((at, event))
             case seen.ShapesChanged():
                 # A simulated pod may outlive the last real one of its shape.
-                self.surroundings.append((at, seen.ShapesChanged(event.seen)))
+                self.context.append((at, seen.ShapesChanged(event.seen)))
             case seen.GroupsChanged():
                 self.groups |= {group.name: group for group in event.seen}
-                self.surroundings.append((at, event))
+                self.context.append((at, event))
             case seen.Changes() | SettingsChanged() | PoliciesChanged():
-                self.surroundings.append((at, event))
+                self.context.append((at, event))
             case outcomes.ForeignWriteSeen():
                 self.foreign_writes += 1
             case GroupBackedOff():
                 self.failures += 1
             case GroupFact() if entry.author not in _ROLES:
-                self.surroundings.append((at, event))
+                self.context.append((at, event))
 
     def _follow_removal(self, event: Event, at: datetime) -> None:
         if isinstance(event, outcomes.DrainStarted | outcomes.RemovalAborted):
@@ -74,20 +78,20 @@ class Recording:
             if not intent or not (removal := intent.removals.get(event.id)):
                 return
             if isinstance(event, outcomes.DrainStarted):
-                self.stays.evict(event.pods, at)
-                self.births.drain(removal.request.machine, at)
+                self.demand.evict(event.pods, at)
+                self.machines.drain(removal.request.machine, at)
             else:
-                self.stays.spare(self._state.pods_on[removal.request.node])
-                self.births.spare(removal.request.machine)
+                self.demand.spare(self._state.pods_on[removal.request.node])
+                self.machines.spare(removal.request.machine)
 
-    def _keep_fixtures(self, changes: seen.PodsChanged, at: datetime) -> None:
+    def _keep_node_pods(self, changes: seen.PodsChanged, at: datetime) -> None:
         """DaemonSet and mirror pods are no demand, but they take room on nodes of no group."""
-        gone = tuple(self._fixtures.intersection(changes.gone))
+        gone = tuple(self._node_pods.intersection(changes.gone))
         pods = tuple(p for p in changes.seen if p.node and not must_move(self._state.shape_of(p)))
-        self._fixtures.difference_update(gone)
-        self._fixtures.update(pod.name for pod in pods)
+        self._node_pods.difference_update(gone)
+        self._node_pods.update(pod.name for pod in pods)
         if pods or gone:
-            self.surroundings.append((at, seen.PodsChanged(pods, tuple(sorted(gone)))))
+            self.context.append((at, seen.PodsChanged(pods, tuple(sorted(gone)))))
 
 
 async def record(log: Log, first: int, last: int, progress: Callable[[float], None]) -> Recording:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from events.cluster import Pod, PodPhase
 from events.observations import PodsChanged
-from services.history.whatif.stays import Stay
+from services.history.whatif.demand import PodRun
 from services.history.whatif.world import World
 from services.scheduling import Snapshot
 from services.scheduling.kinds import Kind
@@ -18,46 +18,46 @@ class Scheduler:
     def __init__(self, world: World) -> None:
         self._world = world
         self._snapshot = Snapshot()
-        self._stays: dict[str, Stay] = {}
+        self._runs: dict[str, PodRun] = {}
 
-    def start(self, stays: Sequence[Stay], *, in_place: bool = False) -> None:
-        self._stays.update((stay.pod.name, stay) for stay in stays)
+    def start(self, runs: Sequence[PodRun], *, in_place: bool = False) -> None:
+        self._runs.update((run.pod.name, run) for run in runs)
         if not in_place:
-            self.unseat(stay.pod.name for stay in stays)
+            self.unbind(run.pod.name for run in runs)
 
-    def stop(self, stays: Iterable[Stay]) -> None:
-        if names := tuple(s.pod.name for s in stays if self._stays.get(s.pod.name) is s):
+    def stop(self, runs: Iterable[PodRun]) -> None:
+        if names := tuple(s.pod.name for s in runs if self._runs.get(s.pod.name) is s):
             for name in names:
-                del self._stays[name]
+                del self._runs[name]
             self._world.append(PodsChanged(gone=names))
 
-    def unseat(self, names: Iterable[str]) -> None:
+    def unbind(self, names: Iterable[str]) -> None:
         """Those that are demand are made again at once. The others end."""
         names, now = tuple(names), self._world.now
         again = tuple(
-            replace(self._stays[name].pod, created=now, node="", phase=PodPhase.UNSCHEDULABLE)
+            replace(self._runs[name].pod, created=now, node="", phase=PodPhase.UNSCHEDULABLE)
             for name in names
-            if name in self._stays
+            if name in self._runs
         )
         if names:
             self._world.append(PodsChanged(again, names))
 
     def schedule(self) -> None:
         state = self._world.state
-        if not (pending := [pod for pod in state.pods_on[""].values() if pod.name in self._stays]):
+        if not (pending := [pod for pod in state.pods_on[""].values() if pod.name in self._runs]):
             return
         snapshot, kinds = self._snapshot.refresh(state), defaultdict[Kind, list[Pod]](list)
         for pod in pending:
             kinds[snapshot.kind_of(state, pod)].append(pod)
         simulation = Simulation(state, snapshot, kinds)
         by_priority = sorted(kinds, key=lambda kind: -kind.shape.priority)
-        if bound := [p for kind in by_priority for p in self._seat(simulation, kind, kinds[kind])]:
+        if bound := [p for kind in by_priority for p in self._bind(simulation, kind, kinds[kind])]:
             self._world.append(PodsChanged(tuple(bound)))
 
-    def _seat(self, simulation: Simulation, kind: Kind, pods: list[Pod]) -> Iterator[Pod]:
+    def _bind(self, simulation: Simulation, kind: Kind, pods: list[Pod]) -> Iterator[Pod]:
         table = self._snapshot.table
         for pod in pods:
-            homes = self._stays[pod.name].homes
+            homes = self._runs[pod.name].homes
             if kind.storage.unavailable or (kind.shape.unmodelled and not homes):
                 continue
             if not (fits := simulation.fits(kind)).any():

@@ -12,8 +12,8 @@ from events.outcomes import DrainStarted
 from events.settings import SettingsChanged
 from events.state import State
 from events.verdicts import LikenessLearned
-from services.decider.fleets import Fleet
-from services.decider.prices import price_of
+from services.decider.fleets.fleet import Fleet
+from services.decider.fleets.prices import price_of
 from services.scheduling import must_move
 
 _PRICED = (MachinesChanged, GroupsChanged, SettingsChanged, LikenessLearned)

@@ -10,10 +10,11 @@ import msgspec
 from msgspec.structs import asdict
 
 from events.entries import Event
-from events.rolls import Policies, PoliciesChanged
+from events.policies import Policies, PoliciesChanged
 from events.settings import Settings, SettingsChanged
 from services.durations import parse_duration
 from services.errors import SetupError
+from services.switches import parse_switch
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def _parse(text: str, annotated: Any, earlier: Any) -> object:
     kind = get_args(annotated)[0] if get_origin(annotated) is Annotated else annotated
     if kind is timedelta:
         return parse_duration(text)
+    if kind is bool:
+        return parse_switch(text)
     if get_origin(kind) is tuple:
         return msgspec.convert((*earlier, text) if text else (), annotated)
     return msgspec.convert(text, annotated, strict=False)
@@ -62,4 +65,4 @@ def _parse(text: str, annotated: Any, earlier: Any) -> object:
 def _unknown(name: str, known: list[str]) -> str:
     if close := get_close_matches(name, known, n=1):
         return f"there is no such setting; the nearest is {close[0].replace('_', '-')}"
-    return "there is no such setting; `tidemark run --help` lists them"
+    return "no decision depends on such a setting; `tidemark run --help` lists every flag"

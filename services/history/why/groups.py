@@ -1,14 +1,13 @@
 """`why group`: its floor, claims and holds, and who last changed its size."""
 
-from typing import Any
-
 from events.groups import VetoKind
 from events.reasons import Closed, Closure, LaunchFailed, TimedOut
 from events.state import State
+from events.wording import counted, listed
 from services.explanations import explain_failure, fix_for
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.moves import say_moves_of_group
-from services.history.why.phrases import counted, deadline, listed
+from services.history.why.phrases import deadline
 from services.history.why.provisioning import say_provisioning
 from services.history.why.records import the_one
 from services.history.why.writers import say_writers
@@ -16,17 +15,11 @@ from services.scheduling import Clock
 from services.scheduling.rollers import is_contested
 
 
-def option(state: State, group: str, name: str) -> Any:
-    """A setting, or the group's own value for it."""
-    own = getattr(state.groups[group].options, name) if group in state.groups else None
-    return getattr(state.settings, name) if own is None else own
-
-
 async def why_group(inquiry: Inquiry, name: str) -> Answer:
     state = inquiry.state
     whole = (
         the_one(name, list(state.groups))
-        or the_one(name, list(state.provisioning.careers))
+        or the_one(name, list(state.provisioning.lifecycles))
         or await inquiry.records.find_group(name)
     )
     if whole is None:
@@ -101,7 +94,7 @@ def _say_troubles(inquiry: Inquiry, name: str, answer: Answer) -> None:
         until = deadline(back_off.until, now)
         answer.say(f"It takes no demand until {until}{cause and f', because {cause}'}.", back_off)
         answer.advise(fix_for(Closed(Closure.BACKED_OFF), name))
-    rejections = [each for why in state.verdicts.stranded.values() for each in why.rejections]
+    rejections = [each for why in state.verdicts.unplaceable.values() for each in why.rejections]
     if any(
         each.reason == Closed(Closure.AT_MAXIMUM) and name in each.groups for each in rejections
     ):

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from events.cluster import Node
 from events.groups import Group
-from events.moves import Move, Plan, Prospect
-from services.decider.moves.eligibility import has_brought, retry_times
+from events.moves import Move, MovePlan, Prospect
+from services.decider.moves.waits import waits_after
 from services.explanations.moves import explain_plan, explain_setback
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
 from services.moments import moment
-from services.policies.thrift import MOVES, REPAIRS
+from services.policies.moves import MOVES
+from services.policies.repairs import REPAIRS
 
 
 def say_moves_of_group(inquiry: Inquiry, group: Group, answer: Answer) -> None:
@@ -27,7 +28,7 @@ def say_moves_of_node(inquiry: Inquiry, node: Node, machine: str, answer: Answer
         _say_no_move(inquiry, node, machine, group, answer)
 
 
-def _say_moves(inquiry: Inquiry, concerns: Callable[[Plan], bool], answer: Answer) -> bool:
+def _say_moves(inquiry: Inquiry, concerns: Callable[[MovePlan], bool], answer: Answer) -> bool:
     """Whether one is under way or in prospect."""
     moves = inquiry.state.verdicts.moves
     if moves.current and concerns(moves.current.plan):
@@ -69,10 +70,11 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
     if not (policy := MOVES.or_default(group, state.policies)).is_on:
         return
     born_at, past = state.machine_seen_at[machine], state.verdicts.moves.past
-    ends = (move.ended_at for move in past if move.ended_at and has_brought(move, born_at))
-    retry_at = retry_times(past, policy.move_cooldown).get(node.name, inquiry.now)
-    if (until := max([retry_at, *(end + policy.move_cooldown for end in ends)])) > inquiry.now:
-        answer.say(f"After a recent move, none takes it until {deadline(until, inquiry.now)}.")
+    waits = waits_after(past, group.name, policy.move_cooldown)
+    ends = (wait.since + wait.length for wait in waits if wait.covers(node.name, born_at))
+    rest_ends_at = state.strandings.rest_ends_at(group.name) or inquiry.now
+    if (until := max([rest_ends_at, *ends])) > inquiry.now:
+        answer.say(f"After recent drains, no move takes it until {deadline(until, inquiry.now)}.")
         return
     answer.say(
         f"No move has been found that may take it and saves {policy.min_saving}% of its cost."

@@ -8,18 +8,21 @@ from events.ledger import Removal, Stage
 from events.outcomes import RemovalAborted
 from events.reasons import Keeper, Need, Needed
 from events.state import State
+from events.wording import listed
 from services.explanations import explain_abort, explain_keeper, explain_removal
-from services.history.why.departures import explain_gone, explain_outsider
-from services.history.why.groups import option, say_claims, say_holds
+from services.history.why.gone_nodes import explain_gone, explain_unmanaged_gone
+from services.history.why.groups import say_claims, say_holds
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.moves import say_moves_of_node
 from services.history.why.origins import say_origin
-from services.history.why.phrases import deadline, listed, span
+from services.history.why.phrases import deadline, span
 from services.history.why.records import the_one
 from services.history.why.timers import say_unneeded
 from services.moments import moment
 from services.scheduling import Snapshot, must_move
 from services.scheduling.readiness import gpu_of
+from services.scheduling.strays import possible_nodes
+from services.scheduling.timers import option
 
 _STAGES = {
     Stage.REQUESTED: "The actuator has yet to begin",
@@ -36,6 +39,9 @@ async def why_node(inquiry: Inquiry, name: str) -> Answer:
     """A machine's name will do as well."""
     node, machine = _find(inquiry.state, name)
     life = await inquiry.records.life(machine.name if machine else name)
+    if life and not (node or machine):  # A Node can go before its machine does.
+        machine = inquiry.state.machines.get(life.machine)
+        node = inquiry.state.node_of(machine) if machine else None
     answer = inquiry.answer("node", node.name if node else (life and life.node) or name)
     if machine:
         await _say_standing(inquiry, node, machine, answer)
@@ -49,7 +55,7 @@ async def why_node(inquiry: Inquiry, name: str) -> Answer:
     elif life:
         await explain_gone(inquiry, life, answer)
     else:
-        await explain_outsider(inquiry, name, answer)
+        await explain_unmanaged_gone(inquiry, name, answer)
     if life:
         await say_origin(inquiry, life, answer)
     return answer
@@ -107,6 +113,10 @@ def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answ
     state = inquiry.state
     lost_at = state.node_lost_at.get(machine.name)
     answer.status = "no_node"
+    if busy := sorted(possible_nodes(state, Snapshot(), machine)):
+        answer.say(f"{subject} has no known node. It stays while {listed(busy)} may be its own.")
+        answer.advise("Give each such node its providerID, or delete the machine at the provider.")
+        return
     if machine.phase is MachinePhase.FAILED:
         answer.say(f"{subject} has failed: {machine.failure.rstrip('.') or 'no cause is given'}.")
         answer.advise("Mend the cause at the provider. Tidemark removes the machine.")
@@ -133,6 +143,8 @@ async def _say_kept(
             say_holds(inquiry, machine.group, answer)
         case Needed(why=Need.CLAIMED):
             say_claims(inquiry, machine.group, answer)
+        case Needed(why=Need.RESTING) if until := state.strandings.rest_ends_at(machine.group):
+            answer.say(f"The group rests until {deadline(until, inquiry.now)}.")
         case Needed(why=Need.BACKED_OFF):
             await _say_abort(inquiry, machine, answer)
     answer.advise(fix)

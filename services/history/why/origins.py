@@ -3,12 +3,12 @@
 from datetime import datetime, timedelta
 
 from events import intents, outcomes
-from services.history.why.groups import option
 from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.phrases import deed
+from services.history.why.phrases import describe_change
 from services.history.why.records import Life, Record, Records
 from services.moments import moment
 from services.roller_coordinator.holds import ROLLOUT
+from services.scheduling.timers import option
 
 NOTICED_WITHIN = timedelta(seconds=30)
 """Someone else's write can be logged after the machine that it brought or took."""
@@ -30,7 +30,9 @@ async def say_origin(inquiry: Inquiry, life: Life, answer: Answer) -> None:
     if life.found:
         answer.say(f"It was already there at {when}, when the history of its group begins.")
     elif cause := await _cause(inquiry, records, life, rollout):
-        answer.say(f"It was made at {when}, after {deed(inquiry.state, cause)}.", cause.event)
+        answer.say(
+            f"It was made at {when}, after {describe_change(inquiry.state, cause)}.", cause.event
+        )
     elif rollout:
         answer.say(f"It was made at {when}, in a rollout ({rollout.event.hold.detail}).")
     else:
@@ -49,12 +51,12 @@ async def _cause(
     earliest = life.seen_at - option(inquiry.state, life.group_name, "max_node_provision_time")
     # A rollout takes old machines away, which makes an earlier request look unfilled.
     earliest = max(earliest, rollout.at) if rollout else earliest
-    elders, cause = await records.elders(life), None
+    machines_before, cause = await records.machines_before(life), None
     for record in (each for each in growth if earliest <= each.at <= life.seen_at):
         desired = record.desired or 0
         if isinstance(record.event, intents.RemovalRequested):
             return cause or record
-        if desired <= elders or (cause and desired >= (cause.desired or 0)):
+        if desired <= machines_before or (cause and desired >= (cause.desired or 0)):
             break
         cause = record
     late = [

@@ -5,24 +5,23 @@ from datetime import timedelta
 from events.cluster import Pod
 from events.groups import Machine, MachinePhase
 from events.intents import FloorRaised, RemovalRequested
-from events.reasons import (
-    PassedOver,
-)
+from events.pod_roles import is_expendable
+from events.reasons import PassedOver
 from events.records import Promise
 from events.state import State
-from events.verdicts import NodesJudged, Stranded
+from events.verdicts import NodesJudged, Unplaceable
+from events.wording import counted, listed
 from services.decider import Decider
-from services.decider.likeness import expected
-from services.explanations import explain_stranded, fix_for
-from services.history.why.groups import option
+from services.decider.fleets.likeness import expected
+from services.explanations import explain_unplaceable, fix_for
 from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.phrases import counted, deadline, listed, span
+from services.history.why.phrases import deadline, span
 from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections
 from services.moments import moment
 from services.scheduling import Snapshot, is_usable, must_move
 from services.scheduling.blueprints import Blueprint
-from services.scheduling.roles import is_expendable
+from services.scheduling.timers import option
 
 RAISES_AT_ONCE = 100
 _LAST_STEP = (NodesJudged, RemovalRequested)
@@ -50,7 +49,7 @@ async def explain_pending(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
 
 async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     state = inquiry.state
-    stranded = state.verdicts.stranded.get(pod.name if pod.volume_claims else pod.shape)
+    unplaceable = state.verdicts.unplaceable.get(pod.name if pod.volume_claims else pod.shape)
     promises = {
         name: promise
         for name in state.groups
@@ -61,8 +60,8 @@ async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     }
     for group, promise in promises.items():
         _say_promise(inquiry, group, promise, answer)
-    if stranded:
-        _say_stranded(inquiry, pod, stranded, answer, for_some=bool(promises))
+    if unplaceable:
+        _say_unplaceable(inquiry, pod, unplaceable, answer, for_some=bool(promises))
     elif promises:
         await _say_passed_over(inquiry, pod, next(iter(promises.values())), answer)
     elif not say_creation_for(inquiry, pod, answer):
@@ -87,7 +86,8 @@ def _has_broken_down(state: State, machine: Machine) -> bool:
     if node is None or node.ready:
         return False
     life = state.node_lives[node.name]
-    return life.was_ready or life.seen_at - node.created > state.settings.max_node_startup_time
+    age_when_seen = life.seen_at - state.born_at(node)
+    return life.was_ready or age_when_seen > state.settings.max_node_startup_time
 
 
 def _could_take(state: State, group: str, pod: Pod) -> bool:
@@ -119,20 +119,20 @@ async def _say_passed_over(inquiry: Inquiry, pod: Pod, promise: Promise, answer:
                 say_rejections(inquiry, pod, reason.rejections, answer)
 
 
-def _say_stranded(
-    inquiry: Inquiry, pod: Pod, stranded: Stranded, answer: Answer, *, for_some: bool
+def _say_unplaceable(
+    inquiry: Inquiry, pod: Pod, unplaceable: Unplaceable, answer: Answer, *, for_some: bool
 ) -> None:
-    answer.status, answer.next_step = "stranded", ""
-    if not stranded.rejections:
-        cause, _, fix = explain_stranded(stranded).rpartition(". ")
-        answer.say(f"{cause}.", stranded)
+    answer.status, answer.next_step = "unplaceable", ""
+    if not unplaceable.rejections:
+        cause, _, fix = explain_unplaceable(unplaceable).rpartition(". ")
+        answer.say(f"{cause}.", unplaceable)
         answer.advise(fix)
         return
     whom = "the rest of the pods like it, and it may be one" if for_some else "it"
-    answer.say(f"No group can add a node for {whom}:", stranded)
-    say_rejections(inquiry, pod, stranded.rejections, answer)
+    answer.say(f"No group can add a node for {whom}:", unplaceable)
+    say_rejections(inquiry, pod, unplaceable.rejections, answer)
     say_catalogues(inquiry, pod, answer)
-    nearest = min(stranded.rejections, key=lambda each: distance(each.reason))
+    nearest = min(unplaceable.rejections, key=lambda each: distance(each.reason))
     answer.advise(fix_for(nearest.reason, nearest.groups[0]))
 
 

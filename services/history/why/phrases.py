@@ -1,33 +1,20 @@
 """Small pieces that several answers share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from events import intents, outcomes, reasons
 from events.base import kind_of
+from events.shapes import Shape
 from events.state import State
+from events.wording import counted, explain_growth, listed
 from services.durations import format_duration
 from services.explanations import explain_failure
 from services.history.why.records import Record
 from services.moments import moment
 from services.roles import Role
 
-MOST_NAMES = 3
-
-_BOUNDS = {
-    reasons.Bound.GROUP: "the group's",
-    reasons.Bound.SCHEDULE: "a schedule's",
-    reasons.Bound.ORDER: "an operator's",
-}
-
-
-def counted(number: int, thing: str) -> str:
-    return f"{number} {thing}{'' if number == 1 else 's'}"
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(names[:MOST_NAMES]) + more
+_APP_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "job-name")
 
 
 def span(length: timedelta) -> str:
@@ -43,7 +30,7 @@ def author(record: Record) -> str:
     return f'{name} ("{record.note}")' if record.note else name
 
 
-def deed(state: State, record: Record) -> str:
+def describe_change(state: State, record: Record) -> str:
     """Who changed a group's size, how, and what for."""
     who = author(record)
     match event := record.event:
@@ -52,13 +39,15 @@ def deed(state: State, record: Record) -> str:
         case intents.GroupReleased():
             return "Tidemark ceased to size the group: it was deleted, or is no longer discovered"
         case intents.FloorRaised():
-            what_for = purpose(state, event.reasons)
-            return f"{who} raised the floor from {event.before} to {event.after} {what_for}"
+            cause = " and ".join(_causes(state, event.reasons))
+            return f"{who} raised the floor from {event.before} to {event.after}, because {cause}"
         case intents.FloorLowered():
             cause = explain_failure(event.reason)
             return f"{who} lowered the floor from {event.before} to {event.after}, because {cause}"
         case intents.ClaimTaken(claim=claim):
-            return f"{who} claimed {counted(claim.size, 'machine')}: {claim.reason.rstrip('.')}"
+            owner = f" for {claim.owner}" if claim.kind is intents.ClaimKind.TOOL else ""
+            size = counted(claim.size, "machine")
+            return f"{who} claimed {size}{owner}: {claim.reason.rstrip('.')}"
         case intents.ClaimEnded():
             return f"{who} ended a claim, less {counted(event.unfilled, 'machine')} that never came"
         case outcomes.ForeignWriteSeen():
@@ -70,33 +59,17 @@ def deed(state: State, record: Record) -> str:
     return f"{who} logged {kind_of(event)}"
 
 
-def purpose(state: State, growth: Sequence[reasons.GrowthReason]) -> str:
-    parts = []
+def app_of(shape: Shape) -> str | None:
+    """As "namespace/app", if one of the usual labels names it."""
+    app = next((shape.labels[key] for key in _APP_LABELS if key in shape.labels), None)
+    return app and f"{shape.namespace}/{app}"
+
+
+def _causes(state: State, growth: Sequence[reasons.GrowthReason]) -> Iterator[str]:
     for reason in growth:
-        match reason:
-            case reasons.PodsPending(pods=pods):
-                known = (_workload(state, shape) for shape in pods if shape in state.shapes)
-                which = f" ({listed(names)})" if (names := list(dict.fromkeys(known))) else ""
-                parts.append(f"for {counted(sum(pods.values()), 'pod')} with no room{which}")
-            case reasons.PodsExpected(workload=workload):
-                parts.append(f"as {workload} woke")
-            case reasons.NodesInterrupted(nodes=nodes):
-                parts.append(f"ahead of the interruption of {listed(nodes)}")
-            case reasons.GrownInOutage():
-                parts.append("for demand that came while the database was down")
-            case reasons.HeadroomShort():
-                parts.append("to keep the group's headroom free")
-            case reasons.BelowMinimum(min_size=least, set_by=bound):
-                parts.append(f"to reach {_BOUNDS[bound]} minimum of {least}")
-            case reasons.MachinesArrived():
-                parts.append("because machines that had been given up arrived after all")
-            case _ if not isinstance(reason, reasons.PassedOver):
-                parts.append(f"({kind_of(reason).replace('_', ' ')})")
-    return " and ".join(parts)
-
-
-def _workload(state: State, name: str) -> str:
-    shape = state.shapes[name].shape
-    keys = ("app.kubernetes.io/name", "app", "k8s-app", "job-name")
-    app = next((shape.labels[key] for key in keys if key in shape.labels), None)
-    return f"{shape.namespace}/{app}" if app else f"in {shape.namespace}"
+        if isinstance(reason, reasons.PodsPending):
+            shapes = (state.shapes[name].shape for name in reason.pods if name in state.shapes)
+            apps = list(dict.fromkeys(app_of(each) or f"in {each.namespace}" for each in shapes))
+            yield explain_growth(reason) + (f" ({listed(apps)})" if apps else "")
+        elif not isinstance(reason, reasons.PassedOver):
+            yield explain_growth(reason)

@@ -23,8 +23,8 @@ async def why_pod(inquiry: Inquiry, name: str) -> Answer:
         case PodPhase.UNSCHEDULABLE:
             await explain_pending(inquiry, pod, answer)
         case PodPhase.GATED:
-            answer.say(f"Pod {whole} has a scheduling gate, and gets no node until that is lifted.")
-            answer.advise("See its spec.schedulingGates for whose gate it is.")
+            answer.say(f"Pod {whole} has a scheduling gate, or waits for another scheduler.")
+            answer.advise("It gets no node meanwhile. See its schedulingGates and schedulerName.")
         case PodPhase.WAITING:
             answer.say(
                 f"The scheduler has yet to look at pod {whole}. "

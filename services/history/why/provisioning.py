@@ -2,11 +2,11 @@
 
 from events.cluster import Pod
 from events.groups import Group
-from events.provisioning import UNDER_WAY, Career, ClearlyCheaper, GroupCreationRequested, Step
+from events.provisioning import UNDER_WAY, ClearlyCheaper, GroupCreationRequested, Lifecycle, Step
 from events.reasons import Closed, Closure, LaunchFailed, Mismatch, TimedOut
 from events.state import State
-from services.decider.census import CensusTaker
-from services.decider.offers import Drawings, Offer
+from events.wording import counted, listed
+from services.decider.fleets.census import CensusTaker
 from services.decider.provisioning.catalogue import (
     bases,
     obstacle,
@@ -16,9 +16,10 @@ from services.decider.provisioning.catalogue import (
 )
 from services.decider.provisioning.planner import PATIENCE
 from services.decider.provisioning.upkeep import empty_since
+from services.decider.scale_up.offers import Offer, OfferMaker
 from services.explanations import explain_failure, explain_refusal
 from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.phrases import counted, deadline, listed, span
+from services.history.why.phrases import deadline, span
 from services.moments import moment
 from services.scheduling import Clock
 from services.scheduling.vacancy import is_vacant, may_be_deleted
@@ -28,8 +29,8 @@ _CAP = "--max-autoprovisioned-node-group-count"
 
 def say_creation_for(inquiry: Inquiry, pod: Pod, answer: Answer) -> bool:
     """Whether the pod waits for a group that is being created."""
-    for career in inquiry.state.provisioning.at(*UNDER_WAY).values():
-        request, at = career.creation, career.requested_at
+    for lifecycle in inquiry.state.provisioning.at(*UNDER_WAY).values():
+        request, at = lifecycle.creation, lifecycle.requested_at
         if request and at and pod.shape in request.pods and inquiry.now < at + PATIENCE:
             answer.status = "group_coming"
             answer.say(f"Tidemark is creating {request.group} for it, {_why(request)}.", request)
@@ -40,13 +41,13 @@ def say_creation_for(inquiry: Inquiry, pod: Pod, answer: Answer) -> bool:
 
 
 def say_catalogues(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
-    """Why no group is created for a pod that is stranded."""
+    """Why no group is created for a pod that is unplaceable."""
     state = inquiry.state
     for base in bases(state):
         census = CensusTaker().take(state, Clock(inquiry.now))
         census.fleets = list(unborn(state, base))
         kind = census.snapshot.kind_of(state, pod)
-        answers = {offer: offer.objection(kind) for offer in Drawings().offers(census)}
+        answers = {offer: offer.objection(kind) for offer in OfferMaker().offers(census)}
         if answers:
             cause, fix = _why_none(inquiry, base, answers)
             answer.say(f"No group is created from {base.name}: {cause}.")
@@ -69,7 +70,7 @@ def _why_none(
         return f"the creation of {listed(hanging)} has yet to finish", "See the actuator's log."
     if all(answers[offer] == Closed(Closure.BACKED_OFF) for offer in apt):
         name = apt[0].fleet.name
-        rest = _rest(inquiry, state.provisioning.careers[name])
+        rest = _rest(inquiry, state.provisioning.lifecycles[name])
         return f"{_type_of(apt[0].fleet.group)} would suit the pod, but {rest}", "Mend that cause."
     if places_left(state) <= 0:
         most = counted(state.settings.max_autoprovisioned_node_group_count, "group")
@@ -79,18 +80,18 @@ def _why_none(
 
 def say_provisioning(inquiry: Inquiry, name: str, answer: Answer) -> None:
     """Of a base, or of a group that was or was to be created."""
-    state, career = inquiry.state, inquiry.state.provisioning.careers.get(name)
+    state, lifecycle = inquiry.state, inquiry.state.provisioning.lifecycles.get(name)
     group = state.groups.get(name)
     if group and group.catalogue:
         _say_catalogue(state, group, answer)
-    if career and career.creation and career.requested_at:
-        request, at = career.creation, moment(career.requested_at)
+    if lifecycle and lifecycle.creation and lifecycle.requested_at:
+        request, at = lifecycle.creation, moment(lifecycle.requested_at)
         pods = counted(sum(request.pods.values()), "pod")
         answer.say(f"At {at} Tidemark chose to create it for {pods}, {_why(request)}.", request)
     if group and group.origin:
-        _say_heir(inquiry, group, career, answer)
-    elif career and not group:
-        _say_absent(inquiry, career, answer)
+        _say_created(inquiry, group, lifecycle, answer)
+    elif lifecycle and not group:
+        _say_absent(inquiry, lifecycle, answer)
 
 
 def _say_catalogue(state: State, base: Group, answer: Answer) -> None:
@@ -107,7 +108,9 @@ def _say_catalogue(state: State, base: Group, answer: Answer) -> None:
         )
 
 
-def _say_heir(inquiry: Inquiry, group: Group, career: Career | None, answer: Answer) -> None:
+def _say_created(
+    inquiry: Inquiry, group: Group, lifecycle: Lifecycle | None, answer: Answer
+) -> None:
     state, origin = inquiry.state, group.origin
     assert origin is not None
     answer.say(f"It was made from {origin.base}, with the machine type {origin.machine_type}.")
@@ -128,34 +131,32 @@ def _say_heir(inquiry: Inquiry, group: Group, career: Career | None, answer: Ans
         )
     else:
         answer.say("It is empty, but is not deleted while removals are halted or it is spoken for.")
-    if career and career.deletion and career.step is Step.AT_REST and career.detail:
-        answer.say(f"At {moment(career.since)} its deletion was given up: {career.detail}.")
+    if lifecycle and lifecycle.deletion and lifecycle.step is Step.AT_REST and lifecycle.detail:
+        answer.say(f"At {moment(lifecycle.since)} its deletion was given up: {lifecycle.detail}.")
 
 
-def _say_absent(inquiry: Inquiry, career: Career, answer: Answer) -> None:
-    if career.step in UNDER_WAY:
+def _say_absent(inquiry: Inquiry, lifecycle: Lifecycle, answer: Answer) -> None:
+    if lifecycle.step in UNDER_WAY:
         answer.status, answer.next_step = "being_created", "Wait for it to appear."
-    elif (request := career.deletion) and career.step in (Step.DELETING, Step.DELETED):
+    elif (request := lifecycle.deletion) and lifecycle.step in (Step.DELETING, Step.DELETED):
         answer.status, answer.next_step = "deleted", ""
         way = ", and pods needed its place under the cap" if request.makes_way else ""
-        stood = span(career.since - request.empty_since)
-        answer.say(
-            f"Tidemark deleted it at {moment(career.since)}: it had stood empty for {stood}{way}.",
-            request,
-        )
-    elif career.failed_to_create:
+        stood = span(lifecycle.since - request.empty_since)
+        at = moment(lifecycle.since)
+        answer.say(f"Tidemark deleted it at {at}: it had stood empty for {stood}{way}.", request)
+    elif lifecycle.failed_to_create:
         answer.status, answer.next_step = "not_created", "Mend that cause."
-    if rest := _rest(inquiry, career):
-        answer.say(f"{rest[0].upper()}{rest[1:]}.", career.back_off)
+    if rest := _rest(inquiry, lifecycle):
+        answer.say(f"{rest[0].upper()}{rest[1:]}.", lifecycle.back_off)
 
 
-def _rest(inquiry: Inquiry, career: Career) -> str:
-    if (back_off := career.back_off) is None or back_off.until <= inquiry.now:
+def _rest(inquiry: Inquiry, lifecycle: Lifecycle) -> str:
+    if (back_off := lifecycle.back_off) is None or back_off.until <= inquiry.now:
         return ""
     match failure := back_off.cause:
-        case LaunchFailed(message=message) if career.failed_to_create:
+        case LaunchFailed(message=message) if lifecycle.failed_to_create:
             cause = f"its creation was refused ({message.rstrip('. ')})"
-        case LaunchFailed() | TimedOut() if not career.failed_to_create:
+        case LaunchFailed() | TimedOut() if not lifecycle.failed_to_create:
             cause = explain_failure(failure)
         case _:
             cause = "it did not appear in time"
@@ -164,7 +165,8 @@ def _rest(inquiry: Inquiry, career: Career) -> str:
 
 def _why(request: GroupCreationRequested) -> str:
     if isinstance(reason := request.reason, ClearlyCheaper):
-        return f"as its machines cost {reason.cost:g} an hour, and others {reason.instead_of:g}"
+        ours, others = reason.hourly_cost, reason.hourly_cost_otherwise
+        return f"as its machines cost {ours:g} an hour, and others {others:g}"
     return "as no other group could add a node"
 
 

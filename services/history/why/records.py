@@ -98,7 +98,7 @@ class Records:
         query = query.where(*self._bounds(machine_lives, "seen_at")).order_by(row.position.desc())
         return next((Life(*each) for each in await self._read(query.limit(1))), None)
 
-    async def elders(self, life: Life) -> int:
+    async def machines_before(self, life: Life) -> int:
         """How many machines its group had when this one came."""
         row = machine_lives.c
         query = sa.select(sa.func.count()).where(

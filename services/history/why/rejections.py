@@ -13,8 +13,8 @@ from events.reasons import (
     Rejection,
     TimedOut,
 )
-from services.decider.likeness import expected
-from services.decider.limits import GIB
+from services.decider.fleets.likeness import expected
+from services.decider.fleets.limits import GIB
 from services.explanations import explain_failure, explain_refusal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline

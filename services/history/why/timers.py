@@ -6,11 +6,24 @@ from datetime import datetime
 from events.cluster import Node
 from events.groups import Machine
 from events.state import State
-from services.history.why.groups import option
+from events.wording import listed
 from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.phrases import deadline, listed, span
+from services.history.why.phrases import deadline, span
 from services.moments import moment
-from services.scheduling import Parallelism
+from services.scheduling import Clock, Parallelism
+from services.scheduling.timers import (
+    Timer,
+    option,
+    running_delays,
+    unneeded_setting,
+    unneeded_since,
+)
+
+_CAUSES = {
+    "scale_down_delay_after_add": " since {} grew",
+    "scale_down_delay_after_delete": " since {} lost a machine",
+    "scale_down_delay_after_failure": " since {} had a removal fail",
+}
 
 
 def say_unneeded(
@@ -19,11 +32,15 @@ def say_unneeded(
     state, now = inquiry.state, inquiry.now
     answer.status = "unneeded"
     answer.say(f"{subject} has been unneeded since {moment(since)}.")
-    timers = sorted(each for each in _timers(state, node, machine, since) if each[0] > now)
-    for until, setting, cause in timers:
-        answer.say(f"It waits out {setting}{cause}, until {deadline(until, now)}.")
+    timers = sorted(_running(state, node, machine.group, Clock(now)), key=lambda each: each.until)
+    for timer in timers:
+        setting = f"{timer.setting.replace('_', '-')} ({span(timer.until - timer.since)})"
+        cause = _CAUSES.get(timer.setting, "").format(timer.group)
+        answer.say(f"It waits out {setting}{cause}, until {deadline(timer.until, now)}.")
     if timers:
-        answer.advise(f"Wait: it goes at {moment(timers[-1][0])}, unless a pod needs it by then.")
+        answer.advise(
+            f"Wait: it goes at {moment(timers[-1].until)}, unless a pod needs it by then."
+        )
     elif not Parallelism(state).allows(node.name):
         others = [each.request.node or each.request.machine for each in state.removals()]
         answer.say(f"It waits its turn behind {listed(others)}.")
@@ -33,25 +50,11 @@ def say_unneeded(
         answer.advise("If it stays, see in `tidemark status` whether every service is running.")
 
 
-def _timers(
-    state: State, node: Node, machine: Machine, since: datetime
-) -> Iterator[tuple[datetime, str, str]]:
-    settings, life = state.settings, state.node_lives[node.name]
-    name = "scale_down_unneeded_time" if node.ready else "scale_down_unready_time"
-    wait = option(state, machine.group, name)
-    since = max(since, state.view.unbroken_since or since, life.readiness_since)
-    yield since + wait, f"{name.replace('_', '-')} ({span(wait)})", ""
-    groups = [machine.group] if settings.scale_down_delay_type_local else list(state.groups)
-    for after, field, what in (
-        ("add", "raised_at", "grew"),
-        ("delete", "deleted_at", "lost a machine"),
-        ("failure", "aborted_at", "had a removal fail"),
-    ):
-        wait = getattr(settings, f"scale_down_delay_after_{after}")
-        if moments := [(at, g) for g in groups if (at := getattr(state.verdicts.of(g), field))]:
-            at, group = max(moments)
-            yield (
-                at + wait,
-                f"scale-down-delay-after-{after} ({span(wait)})",
-                f" since {group} {what}",
-            )
+def _running(state: State, node: Node, group: str, clock: Clock) -> Iterator[Timer]:
+    """Of each delay, only the one that ends last."""
+    setting, since = unneeded_setting(node.ready), unneeded_since(state, node.name)
+    if since and clock.within(length := option(state, group, setting), since):
+        yield Timer(setting, group, since, since + length)
+    groups = [group] if state.settings.scale_down_delay_type_local else state.groups
+    delays = sorted(running_delays(state, groups, clock), key=lambda each: each.until)
+    yield from {each.setting: each for each in delays}.values()

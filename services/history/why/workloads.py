@@ -3,12 +3,13 @@
 import sqlalchemy as sa
 
 from events.state import State
-from events.workload_lives import Life
+from events.wording import counted
+from events.workload_lives import WorkloadLife
 from events.workloads import Phase, Readings, SleepRequested, WakeRequested, Workload
 from services.decider.workloads.sleeping import idle_since, sleeps_at
 from services.explanations.workloads import amount, explain_wake, standing_of
 from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.phrases import counted, deadline, span
+from services.history.why.phrases import deadline, span
 from services.history.why.records import is_called, the_one
 from services.moments import moment
 from services.scheduling import Clock
@@ -57,8 +58,7 @@ async def _ever_asleep(inquiry: Inquiry) -> list[str]:
 def _say_standing(inquiry: Inquiry, workload: Workload, answer: Answer) -> None:
     state, life = inquiry.state, inquiry.state.workload_lives.of[workload.name]
     standing = standing_of(state, workload, Clock(inquiry.now))
-    is_paused = workload.is_paused and workload.phase is Phase.ASLEEP
-    answer.status = "paused" if is_paused else workload.phase.value
+    answer.status = workload.shown_phase
     answer.say(standing.situation, workload)
     answer.advise(standing.fix)
     _say_metrics(state, workload, answer)
@@ -70,7 +70,7 @@ def _say_standing(inquiry: Inquiry, workload: Workload, answer: Answer) -> None:
         answer.say("It is being put to sleep.", request)
     elif workload.phase is Phase.AWAKE:
         _say_next_sleep(inquiry, workload, life, answer)
-    elif workload.phase is Phase.ASLEEP and not is_paused:
+    elif workload.phase is Phase.ASLEEP and not workload.is_paused:
         _say_next_wake(inquiry, workload, life, answer)
 
 
@@ -85,7 +85,9 @@ def _say_metrics(state: State, workload: Workload, answer: Answer) -> None:
     answer.facts.append(readings)
 
 
-def _say_next_sleep(inquiry: Inquiry, workload: Workload, life: Life, answer: Answer) -> None:
+def _say_next_sleep(
+    inquiry: Inquiry, workload: Workload, life: WorkloadLife, answer: Answer
+) -> None:
     state, rules = inquiry.state, workload.rules
     if life.wake:
         answer.say(f"It was woken because {explain_wake(life.wake.reasons)}.", life.wake)
@@ -100,7 +102,9 @@ def _say_next_sleep(inquiry: Inquiry, workload: Workload, life: Life, answer: An
             answer.advise("Lift the pause, which `tidemark status` shows.")
 
 
-def _say_next_wake(inquiry: Inquiry, workload: Workload, life: Life, answer: Answer) -> None:
+def _say_next_wake(
+    inquiry: Inquiry, workload: Workload, life: WorkloadLife, answer: Answer
+) -> None:
     if inquiry.state.orders.is_hands_off():
         answer.say("Nothing wakes while the cluster is paused hands-off.")
         answer.advise("Lift the pause, which `tidemark status` shows.")

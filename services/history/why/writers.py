@@ -4,9 +4,9 @@ from collections import Counter
 from itertools import groupby
 
 from events import intents, outcomes
-from events.base import kind_of
+from events.wording import code_of, counted
 from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.phrases import author, counted, deed
+from services.history.why.phrases import author, describe_change
 from services.history.why.records import Record
 from services.moments import moment
 
@@ -43,7 +43,9 @@ async def say_writers(inquiry: Inquiry, group: str, answer: Answer) -> None:
         if isinstance(who, str):
             answer.say(f"  {moment(run[0].at)}: {who} {_removals(run, requests)}.")
         else:
-            answer.say(f"  {moment(run[0].at)}: {deed(inquiry.state, run[0])}.", run[0].event)
+            answer.say(
+                f"  {moment(run[0].at)}: {describe_change(inquiry.state, run[0])}.", run[0].event
+            )
 
 
 def _resizes(record: Record) -> bool:
@@ -57,7 +59,7 @@ def _resizes(record: Record) -> bool:
 
 def _removals(run: list[Record], requests: dict[str, Record]) -> str:
     known = (requests[each.event.id] for each in run if each.event.id in requests)
-    kinds = Counter(kind_of(request.event.reason).replace("_", " ") for request in known)
+    kinds = Counter(code_of(request.event.reason).replace("_", " ") for request in known)
     why = ", ".join(kind if n == len(run) else f"{n} {kind}" for kind, n in kinds.items())
     after, since = run[0].desired or 0, f", starting {moment(run[-1].at)}" if run[1:] else ""
     removed = f"{counted(len(run), 'machine')}{why and f' ({why})'}"

@@ -121,7 +121,7 @@ def _rules(wire: WireHpa) -> Rules | None:
         if not _note(wire, OPT_IN, parse_switch, False):
             return None
         # Read first, so that a slip in another annotation does not end a pause.
-        rules = replace(rules, paused=_note(wire, PAUSED, parse_switch, False))
+        rules = replace(rules, paused=_note(wire, PAUSED, _is_pause, False))
         return replace(rules, **_choices(wire, rules)) if spec.min_replicas else rules
     except _Refused as refused:
         return replace(rules, refusal=refused.refusal)
@@ -144,6 +144,14 @@ def _note(wire: WireHpa, key: str, parse: Callable[[str], T], usual: T) -> T:
         return parse(wire.metadata.annotations[key]) if key in wire.metadata.annotations else usual
     except ValueError as error:
         raise _Refused(Unfit.BAD_ANNOTATION, f"{key}: {error}") from None
+
+
+def _is_pause(text: str) -> bool:
+    """As on a group, it may give a reason, and any other text pauses too."""
+    try:
+        return parse_switch(text.partition(":")[0])
+    except ValueError:
+        return True
 
 
 def _a_while(text: str) -> timedelta:

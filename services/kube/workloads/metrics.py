@@ -7,9 +7,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from events.workloads import Loss, Metric, Outage, Ref
+from events.workloads import Loss, LossKind, Metric, Ref
 from services.errors import Unavailable
 from services.kube.client import ApiError, Kube, decode
+from services.kube.discovery import api_versions
 from services.kube.objects import Wire
 from services.kube.quantities import LARGEST, Quantity, parse_quantity
 from services.kube.workloads.kinds import Kinds
@@ -20,7 +21,7 @@ TIMEOUT_S = 5
 CLOCK_SKEW = timedelta(minutes=5)
 
 
-class Question(NamedTuple):
+class MetricQuery(NamedTuple):
     """All that a request depends on. Workloads that ask the same one share its answer."""
 
     namespace: str
@@ -29,7 +30,7 @@ class Question(NamedTuple):
     subject: Ref | None
 
     @classmethod
-    def of(cls, namespace: str, metric: Metric) -> "Question":
+    def of(cls, namespace: str, metric: Metric) -> "MetricQuery":
         # The HPA's client sends an External metric's name as a resource's, in lower case.
         name = metric.name if metric.subject else metric.name.lower()
         return cls(namespace, name, metric.selector, metric.subject)
@@ -38,7 +39,10 @@ class Question(NamedTuple):
 class Sample(NamedTuple):
     value_milli: int
     at: datetime | None
-    """Of its oldest part. None if a part does not say."""
+
+
+Answer = tuple[Sample, ...] | Loss
+"""A sample for each of the metric's series."""
 
 
 class _Item(Wire):
@@ -50,73 +54,76 @@ class _Items(Wire):
     items: tuple[_Item, ...] | None = None
 
 
-def judge(answer: Sample | Loss, max_age: timedelta, now: datetime) -> int | Loss:
+def judge(answer: Answer, metric: Metric, max_age: timedelta, now: datetime) -> int | Loss:
     if isinstance(answer, Loss):
         return answer
     # A value that froze with a date far in the future would otherwise never grow stale.
-    is_stale = answer.at is None or not -CLOCK_SKEW <= now - answer.at <= max_age
-    return Loss(Outage.STALE) if is_stale else answer.value_milli
+    fresh = [value for value, at in answer if at and -CLOCK_SKEW <= now - at <= max_age]
+    total = min(sum(fresh), LARGEST)
+    # A stale series could hide work, but cannot cancel the work that a fresh one shows.
+    is_known = len(fresh) == len(answer) or metric.is_active(total)
+    return total if is_known else Loss(LossKind.STALE)
 
 
-class Meters:
+class MetricsClient:
     def __init__(self, kube: Kube, kinds: Kinds) -> None:
         self._kube = kube
         self._kinds = kinds
         self._custom = ""
 
-    async def read(self, question: Question) -> Sample | Loss:
+    async def read(self, query: MetricQuery) -> Answer:
         """An adapter's own words are left out: they can quote an address with its password."""
         try:
             async with asyncio.timeout(TIMEOUT_S):
-                return await self._read(question)
+                return await self._read(query)
         except TimeoutError:
-            return Loss(Outage.FAILED, f"no answer came in {TIMEOUT_S} s")
+            return Loss(LossKind.FAILED, f"no answer came in {TIMEOUT_S} s")
         except ApiError as error:
-            return Loss(Outage.FAILED, f"the API answered {error.status}")
+            return Loss(LossKind.FAILED, f"the API answered {error.status}")
         except Unavailable:
-            return Loss(Outage.FAILED, "the API cannot be reached")
+            return Loss(LossKind.FAILED, "the API cannot be reached")
         except (msgspec.DecodeError, ValueError, TypeError):
-            return Loss(Outage.FAILED, "the answer is malformed")
+            return Loss(LossKind.FAILED, "the answer is malformed")
 
-    async def _read(self, question: Question) -> Sample | Loss:
-        path = await self._path(question)
+    async def _read(self, query: MetricQuery) -> Answer:
+        path = await self._path(query)
         if isinstance(path, Loss):
             return path
-        key = "metricLabelSelector" if question.subject else "labelSelector"
-        query = {key: question.selector} if question.selector else {}
-        reply = await self._kube.transport.request("GET", path, query, None)
-        if reply.status == 404 and question.subject:
+        key = "metricLabelSelector" if query.subject else "labelSelector"
+        params = {key: query.selector} if query.selector else {}
+        reply = await self._kube.transport.request("GET", path, params, None)
+        if reply.status == 404 and query.subject:
             self._custom = ""  # Another adapter may serve another version now.
         if reply.status != 200:
             raise ApiError(reply.status, "")
-        return _sum(decode(reply.body, _Items).items or ())
+        return _samples(decode(reply.body, _Items).items or ())
 
-    async def _path(self, question: Question) -> str | Loss:
-        scope, metric = f"namespaces/{question.namespace}", quote(question.name, safe="")
-        if (subject := question.subject) is None:
+    async def _path(self, query: MetricQuery) -> str | Loss:
+        scope, metric = f"namespaces/{query.namespace}", quote(query.name, safe="")
+        if (subject := query.subject) is None:
             return f"/apis/{EXTERNAL}/{scope}/{metric}"
         if not (version := self._custom or await self._discover()):
-            return Loss(Outage.FAILED, f"the cluster serves no {CUSTOM}")
+            return Loss(LossKind.FAILED, f"the cluster serves no {CUSTOM}")
         if (subject.group, subject.kind) == ("", "Namespace"):
             return f"/apis/{version}/{scope}/metrics/{metric}"
         if (served := await self._kinds.find(subject)) is None:
-            return Loss(Outage.FAILED, f"the cluster serves no kind {subject.kind}")
+            return Loss(LossKind.FAILED, f"the cluster serves no kind {subject.kind}")
         resource = f"{served.resource.plural}.{subject.group}".rstrip(".")
         return f"/apis/{version}/{scope}/{resource}/{quote(subject.name, safe='')}/{metric}"
 
     async def _discover(self) -> str:
-        served = await self._kinds.versions(CUSTOM)
+        served = await api_versions(self._kube, CUSTOM)
         known = (f"{CUSTOM}/v1beta2", f"{CUSTOM}/v1beta1")
         self._custom = next((version for version in known if version in served), "")
         return self._custom
 
 
-def _sum(items: tuple[_Item, ...]) -> Sample | Loss:
+def _samples(items: tuple[_Item, ...]) -> Answer:
     if not items:
-        return Loss(Outage.EMPTY)
+        return Loss(LossKind.EMPTY)
     values = [parse_quantity(each.value, 1000) for each in items]
     if min(values) < 0:
         # It is how some adapters spell NaN, and it could cancel out another item's work.
-        return Loss(Outage.FAILED, "its value is negative")
-    times = [each.timestamp for each in items if each.timestamp and each.timestamp.tzinfo]
-    return Sample(min(sum(values), LARGEST), min(times) if len(times) == len(items) else None)
+        return Loss(LossKind.FAILED, "its value is negative")
+    times = (each.timestamp if each.timestamp and each.timestamp.tzinfo else None for each in items)
+    return tuple(map(Sample, values, times))

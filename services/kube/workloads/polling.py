@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from events.settings import Settings
 from events.workloads import Phase, Workload
-from services.kube.workloads.metrics import Question
+from services.kube.workloads.metrics import MetricQuery
 
 SHORTEST_S = 0.1
 AWAKE_S = 15
@@ -12,10 +12,12 @@ AWAKE_S = 15
 LOOKS_WHILE_IDLE = 4
 
 
-def questions_of(workload: Workload) -> Iterator[Question]:
+def queries_of(workload: Workload) -> Iterator[MetricQuery]:
     rules = workload.rules
     if rules and rules.are_ours and workload.phase in (Phase.AWAKE, Phase.ASLEEP):
-        yield from dict.fromkeys(Question.of(workload.target.namespace, m) for m in rules.metrics)
+        yield from dict.fromkeys(
+            MetricQuery.of(workload.target.namespace, m) for m in rules.metrics
+        )
 
 
 def interval_s(workload: Workload, settings: Settings) -> float:
@@ -32,9 +34,9 @@ def stretch(wanted_per_s: float, settings: Settings) -> float:
 
 def stretched_interval_s(workloads: Iterable[Workload], settings: Settings) -> float:
     """Of a sleeping workload among these."""
-    rates: dict[Question, float] = {}
+    rates: dict[MetricQuery, float] = {}
     for workload in workloads:
-        for question in questions_of(workload):
-            rates[question] = max(rates.get(question, 0), 1 / interval_s(workload, settings))
+        for query in queries_of(workload):
+            rates[query] = max(rates.get(query, 0), 1 / interval_s(workload, settings))
     asleep_s = max(SHORTEST_S, settings.metric_poll_interval.total_seconds())
     return asleep_s * stretch(sum(rates.values()), settings)

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 
 import msgspec
 from msgspec.structs import replace
@@ -11,10 +10,11 @@ from events.observations import NamedShape
 from events.shapes import Selector, Shape
 from events.workloads import TIDEMARK, Phase, Ref, Workload
 from services.errors import Unavailable
-from services.kube.client import Kube, decode
-from services.kube.objects import Meta, Object, Owner, Wire
-from services.kube.pod_specs import PodStatus, Present
-from services.kube.pods import LONG_AGO, WirePod
+from services.kube.client import ApiError, Kube, decode
+from services.kube.managed_fields import FieldManager, ManagedMeta
+from services.kube.objects import Object, Owner, Wire
+from services.kube.pod_specs import PodStatus
+from services.kube.pods import WirePod
 from services.kube.selectors import LabelSelector, label_selector
 from services.kube.shapes import shape_of
 from services.kube.workloads.hpas import Hpa
@@ -23,29 +23,6 @@ from services.kube.workloads.marks import LABEL, MARKER, label_value, plausible,
 from services.kube.workloads.selector_text import parse_selector
 
 ATTEMPTS = 5
-
-
-class _SpecFields(Wire):
-    replicas: Present | None = msgspec.field(name="f:replicas", default=None)
-
-
-class _Fields(Wire):
-    spec: _SpecFields | None = msgspec.field(name="f:spec", default=None)
-
-
-class _Manager(Wire):
-    manager: str = ""
-    subresource: str = ""
-    time: datetime = LONG_AGO
-    fields: _Fields = msgspec.field(name="fieldsV1", default_factory=_Fields)
-
-    @property
-    def owns_count(self) -> bool:
-        return self.subresource == "scale" or bool(self.fields.spec and self.fields.spec.replicas)
-
-
-class _Meta(Meta):
-    managed_fields: tuple[_Manager, ...] = ()
 
 
 class _Ordinals(Wire):
@@ -57,14 +34,19 @@ class _Spec(Wire):
     selector: LabelSelector | None = None
 
 
+class _Retention(Wire):
+    when_scaled: str = ""
+
+
 class _Pods(Wire):
     template: WirePod | None = None
+    persistent_volume_claim_retention_policy: _Retention | None = None
     volume_claim_templates: tuple[Object, ...] = ()
     ordinals: _Ordinals = msgspec.field(default_factory=_Ordinals)
 
 
 class _Target(Wire):
-    metadata: _Meta
+    metadata: ManagedMeta
     spec: msgspec.Raw = msgspec.Raw(b"{}")
     """A custom resource's can be anything."""
 
@@ -82,7 +64,7 @@ class Scale(Object):
 class Target:
     ref: Ref
     served: Served
-    meta: _Meta
+    meta: ManagedMeta
     replicas: int
     selector: Selector | None
     pods: _Pods
@@ -97,6 +79,14 @@ class Target:
         return self.ref.group == "apps"
 
     @property
+    def deletes_volumes(self) -> bool:
+        """Whether a zero would cost it the data of every replica."""
+        if self.is_built_in and not self.pods.volume_claim_templates:
+            return False
+        policy = self.pods.persistent_volume_claim_retention_policy
+        return policy is not None and policy.when_scaled == "Delete"
+
+    @property
     def is_marked(self) -> bool:
         return self.meta.labels.get(LABEL) == label_value(self.ref)
 
@@ -107,7 +97,7 @@ class Target:
         Someone may have scaled it up and back down while Tidemark was away, or dropped the label.
         """
         if self.is_built_in and self._ours:
-            return not self.replicas and any(each.owns_count for each in self._ours)
+            return not self.replicas and any(map(_owns_count, self._ours))
         return not self.replicas and self.is_marked
 
     @property
@@ -124,12 +114,12 @@ class Target:
         )
 
     @property
-    def _ours(self) -> list[_Manager]:
+    def _ours(self) -> list[FieldManager]:
         return [each for each in self.meta.managed_fields if each.manager in (TIDEMARK, MARKER)]
 
     @property
-    def _last_write(self) -> _Manager | None:
-        managers = [each for each in self.meta.managed_fields if each.owns_count]
+    def _last_write(self) -> FieldManager | None:
+        managers = [each for each in self.meta.managed_fields if _owns_count(each)]
         if self.replicas and not (managers or self.is_built_in):
             managers = [each for each in self.meta.managed_fields if each.fields.spec]
         return max(managers, key=lambda each: each.time, default=None)
@@ -147,6 +137,10 @@ class Target:
         return None
 
 
+def _owns_count(manager: FieldManager) -> bool:
+    return manager.subresource == "scale" or manager.owns("replicas")
+
+
 async def read_target(kube: Kube, served: Served, ref: Ref) -> Target | None:
     """Count and metadata are of one version of the object."""
     for _ in range(ATTEMPTS):
@@ -157,12 +151,24 @@ async def read_target(kube: Kube, served: Served, ref: Ref) -> Target | None:
         if ref.group == "apps":
             spec = decode(wire.spec, _Spec)
             return Target(ref, served, meta, spec.replicas, label_selector(spec.selector), pods)
-        scale = await kube.get(f"{served.path(ref)}/scale", Scale)
+        # How it would name its replicas' claims is its own affair.
+        pods = _Pods(pods.template, pods.persistent_volume_claim_retention_policy)
+        if (scale := await _scale_of(kube, served.path(ref))) is None:
+            return Target(ref, served, meta, 0, None, pods)
         if scale.metadata.resource_version == meta.resource_version:
             selector = parse_selector(scale.status.selector)
-            # How it would name its replicas' claims is its own affair.
-            return Target(ref, served, meta, scale.spec.replicas, selector, _Pods(pods.template))
+            return Target(ref, served, meta, scale.spec.replicas, selector, pods)
     raise Unavailable(f"{ref.whole} changes too often to be read")
+
+
+async def _scale_of(kube: Kube, path: str) -> Scale | None:
+    """None if the count is left out, as an operator may do with a zero. It can still be written."""
+    try:
+        return await kube.get(f"{path}/scale", Scale)
+    except ApiError as error:
+        if error.status == 500 and "the spec replicas field" in str(error):
+            return None
+        raise
 
 
 def _pods(spec: msgspec.Raw) -> _Pods:

@@ -10,17 +10,17 @@ from services.errors import SetupError, Unavailable
 from services.providers.aws.api import AUTOSCALING, AwsError
 from services.providers.aws.provider import LAG_S, AwsProvider
 from services.providers.aws.selection import Selection
-from services.providers.protocol import Provider, Surroundings
+from services.providers.protocol import Provider, ProviderContext
 
 LAG_VARIABLE = "TIDEMARK_AWS_READ_LAG"
 LAG_RANGE_S = (0.05, 10)
 
 
 @asynccontextmanager
-async def connect(surroundings: Surroundings) -> AsyncIterator[Provider]:
-    Selection.parse(surroundings.nodes, surroundings.discovery)  # A bad flag is told first.
+async def connect(context: ProviderContext) -> AsyncIterator[Provider]:
+    Selection.parse(context.nodes, context.discovery)  # A bad flag is told first.
     lag_s = _lag_s()
-    if surroundings.cloud_config:
+    if context.cloud_config:
         raise SetupError(
             "--cloud-config means nothing to the AWS provider. "
             "Remove it, and set endpoints with AWS_ENDPOINT_URL or AWS_ENDPOINT_URL_<SERVICE>."
@@ -41,7 +41,7 @@ async def connect(surroundings: Surroundings) -> AsyncIterator[Provider]:
                 raise SetupError(
                     f"{error}. Check the region, the network, the credentials and their policy."
                 ) from None
-        yield AwsProvider(aws, surroundings, lag_s)
+        yield AwsProvider(aws, context, lag_s)
 
 
 def _lag_s() -> float:

@@ -17,7 +17,22 @@ MOST_PAGES = 1000
 READ_TIMEOUT_S = 20
 WRITE_TIMEOUT_S = 8
 
-_THROTTLED = {"Throttling", "ThrottlingException", "RequestLimitExceeded"}
+_THROTTLED = {
+    "Throttling",
+    "ThrottlingException",
+    "RequestLimitExceeded",
+    "RequestThrottled",
+    "EC2ThrottledException",
+    "TooManyRequestsException",
+}
+_BAD_CREDENTIALS = {
+    "AuthFailure",
+    "ExpiredToken",
+    "ExpiredTokenException",
+    "InvalidClientTokenId",
+    "RequestExpired",
+    "UnrecognizedClientException",
+}
 _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 
 
@@ -38,7 +53,12 @@ class AwsError(Unavailable):
 
     @property
     def throttled(self) -> bool:
-        return self.code in _THROTTLED
+        return self.code in _THROTTLED or self.status == 429
+
+    @property
+    def is_account_wide(self) -> bool:
+        """Whether a call about any other group would have fared no better."""
+        return self.throttled or self.status >= 500 or self.code in _BAD_CREDENTIALS
 
     @property
     def denied(self) -> bool:
@@ -75,18 +95,22 @@ def batches(items: Sequence[T], size: int) -> Iterator[list[T]]:
     return (list(items[start : start + size]) for start in range(0, len(items), size))
 
 
+def clock() -> float:
+    return asyncio.get_running_loop().time()
+
+
 class TooLate(Unavailable):
     """The write was not sent."""
 
 
 @dataclass(frozen=True)
-class Prompt:
+class WithDeadline:
     """Sends nothing after `deadline`, on the event loop's clock."""
 
     aws: Aws
     deadline: float
 
     async def call(self, service: str, operation: str, params: Mapping[str, Any]) -> Json:
-        if asyncio.get_running_loop().time() > self.deadline:
+        if clock() > self.deadline:
             raise TooLate(f"{operation} was not sent, since the look before it has grown old")
         return await self.aws.call(service, operation, params)

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from events.groups import Group, Keeper, Machine, MachinePhase, Veto, VetoKind
-from services.providers.aws import shield
-from services.providers.aws.catalogue import Size
+from events.groups import ForeignRoller, Group, Machine, MachinePhase, Veto, VetoKind
+from services.providers.aws import protection
+from services.providers.aws.hardware import Size
 from services.providers.aws.launches import Malformed, Target
 from services.providers.aws.templates import group_options, node_template
 from services.providers.aws.wire import Asg, Instance, Nodegroup
@@ -16,27 +16,27 @@ ORIGINAL_DESIRED = f"{ASG_ROLLER}/OriginalDesired"
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ObservedGroup:
     asg: Asg
     target: Target
 
     @property
-    def keeper(self) -> Keeper | None:
+    def foreign_roller(self) -> ForeignRoller | None:
         text = self.asg.tags.get(ORIGINAL_DESIRED)
         if text is None:
             return None
-        return Keeper(ASG_ROLLER, int(text) if text.isascii() and text.isdecimal() else None)
+        return ForeignRoller(ASG_ROLLER, int(text) if text.isascii() and text.isdecimal() else None)
 
     @property
-    def keeper_rolls(self) -> bool:
+    def foreign_roller_rolls(self) -> bool:
         # It counts terminating instances too, so its roll lasts until the last is unlisted.
-        return bool(self.keeper) and any(map(self.target.differs_from, self.asg.instances))
+        return bool(self.foreign_roller) and any(map(self.target.differs_from, self.asg.instances))
 
     @property
     def vetoes(self) -> tuple[Veto, ...]:
         """Those that show in the group's own description."""
         vetoes = []
-        if self.keeper_rolls:
+        if self.foreign_roller_rolls:
             detail = f"it has outdated instances and the tag {ORIGINAL_DESIRED}"
             vetoes.append(Veto(VetoKind.ROLLOUT, detail, ASG_ROLLER))
         if self.asg.suspends("Terminate"):
@@ -52,12 +52,12 @@ class Sighting:
             count=asg.desired,
             template=node_template(asg, size, self.target.revision, nodegroup),
             options=group_options(asg),
-            tags=own_tags({key: text for key, text in asg.tags.items() if key != shield.MARK}),
+            tags=own_tags({key: text for key, text in asg.tags.items() if key != protection.MARK}),
             zones=_balanced_zones(asg),
             vetoes=self.vetoes,
             stalled="its Launch process is suspended" if asg.suspends("Launch") else "",
-            keeper=self.keeper,
-            shielded=shield.shielded(asg),
+            foreign_roller=self.foreign_roller,
+            protected=protection.protected(asg),
         )
 
     def machines(self) -> list[Machine]:

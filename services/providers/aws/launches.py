@@ -9,6 +9,8 @@ from services.providers.aws.wire import Asg, Instance, LaunchTemplate, TemplateR
 
 PAGE = 200
 LATEST, DEFAULT = "$Latest", "$Default"
+ANY_TYPE = ""
+"""An override that states requirements in place of a type."""
 
 Templates = Mapping[str, LaunchTemplate]
 """By name."""
@@ -30,7 +32,7 @@ class Target:
     """None if the group has a launch configuration instead."""
     configuration: str = ""
     by_type: tuple[tuple[str, Version], ...] = ()
-    """The instance types of a mixed group, each with the template that it is made from."""
+    """A mixed group's overrides: an instance type, or `ANY_TYPE`, and its template."""
 
     @property
     def revision(self) -> str:
@@ -41,8 +43,10 @@ class Target:
     def outdates(self, instance: Instance) -> bool:
         if not self.by_type:
             return self.differs_from(instance)
-        version = dict(self.by_type).get(instance.instance_type)
-        return version is None or not _made_from(instance, version)
+        return not any(
+            kind in (instance.instance_type, ANY_TYPE) and _made_from(instance, version)
+            for kind, version in self.by_type
+        )
 
     def differs_from(self, instance: Instance) -> bool:
         """As aws-asg-roller judges it, which knows nothing of overrides."""
@@ -75,7 +79,6 @@ def target_of(asg: Asg, templates: Templates) -> Target:
             _resolve(each.launch_template_specification or asg.template, templates),
         )
         for each in asg.overrides
-        if each.instance_type
     )
     return Target(_resolve(asg.template, templates), by_type=by_type)
 

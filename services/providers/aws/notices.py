@@ -12,7 +12,14 @@ from services.providers.aws.wire import Asg, SpotRequest
 from services.switches import parse_switch
 
 OPT_IN = "tidemark.dev/replace-interrupted"
-MARKED = ["marked-for-termination", "marked-for-stop"]
+NOTICE_CODES = [
+    "marked-for-termination",
+    "marked-for-stop",
+    "marked-for-stop-by-experiment",
+    # Despite their names, these are set with the notice, while the instance still runs.
+    "instance-terminated-no-capacity",
+    "instance-terminated-by-experiment",
+]
 PATIENCE_S = 5
 """The poll of the groups waits for this call, and its view must not grow stale meanwhile."""
 
@@ -34,7 +41,7 @@ class Notices:
         if not any(asg.instances and _opts_in(asg) for asg in asgs):
             self._by_instance = {}
             return
-        asked = {"Filters": [{"Name": "status-code", "Values": MARKED}], "MaxResults": 1000}
+        asked = {"Filters": [{"Name": "status-code", "Values": NOTICE_CODES}], "MaxResults": 1000}
         operation, key = "DescribeSpotInstanceRequests", "SpotInstanceRequests"
         try:
             async with asyncio.timeout(PATIENCE_S):

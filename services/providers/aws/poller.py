@@ -15,12 +15,12 @@ from msgspec.structs import replace
 from events.groups import LaunchFailure
 from services.backoff import Backoff
 from services.errors import Unavailable
-from services.providers.aws import inquiries
-from services.providers.aws.api import Aws, AwsError
-from services.providers.aws.catalogue import Catalogue
-from services.providers.aws.groups import Sighting
-from services.providers.aws.inquiries import Managers
+from services.providers.aws import lookups
+from services.providers.aws.api import Aws, AwsError, clock
+from services.providers.aws.groups import ObservedGroup
+from services.providers.aws.hardware import HardwareCache
 from services.providers.aws.launches import Malformed, Templates, describe_templates, target_of
+from services.providers.aws.lookups import Managers
 from services.providers.aws.notices import Notices
 from services.providers.aws.selection import Selection, describe_groups
 from services.providers.aws.wire import Asg, Hardware
@@ -41,7 +41,7 @@ logger = structlog.get_logger()
 @dataclass
 class _Tracked:
     name: str
-    seen: Sighting | None = None
+    seen: ObservedGroup | None = None
     choices: list[Hardware] = field(default_factory=list)
     changed_at: float = -math.inf
     wrote_at: float = -math.inf
@@ -59,7 +59,7 @@ class Poller:
         self,
         aws: Aws,
         selection: Selection,
-        catalogue: Catalogue,
+        hardware: HardwareCache,
         *,
         lag_s: float,
         now: Callable[[], datetime],
@@ -68,7 +68,7 @@ class Poller:
         self.current_at: float | None = None
         self._aws = aws
         self._selection = selection
-        self._catalogue = catalogue
+        self._hardware = hardware
         self._notices = Notices(aws)
         self._lag_s = lag_s
         self._calm_s = min(CALMEST_S, 2 * lag_s)
@@ -82,7 +82,7 @@ class Poller:
     def expect_change(self, group: str) -> None:
         """A hint from a write in this process. Another process's shows at the calm pace."""
         if tracked := self._groups.get(group):
-            tracked.wrote_at = _clock()
+            tracked.wrote_at = clock()
             self._written.set()
 
     async def run(self, inventory: Inventory) -> NoReturn:
@@ -90,7 +90,7 @@ class Poller:
         backoff = Backoff(self._rng, self._quick_s, self._calm_s)
         while True:
             try:
-                if self.current_at is None or _clock() >= self.current_at + self._calm_s:
+                if self.current_at is None or clock() >= self.current_at + self._calm_s:
                     await self._poll_all(inventory)
                 elif names := [name for name, each in self._groups.items() if self._due(each)]:
                     await self._take(inventory, await describe_groups(self._aws, names), False)
@@ -110,10 +110,10 @@ class Poller:
                 async with asyncio.timeout_at(calm_at):
                     await self._written.wait()
         # The least rest keeps a poll that outlasts its interval from running without pause.
-        await asyncio.sleep(max(self._quick_s / 50, min(self._quick_s, calm_at - _clock())))
+        await asyncio.sleep(max(self._quick_s / 50, min(self._quick_s, calm_at - clock())))
 
     async def _poll_all(self, inventory: Inventory) -> None:
-        began = _clock()
+        began = clock()
         asgs = await self._selection.list(self._aws)
         # A group that is made or deleted between two pages can push another off both.
         missed = [name for name in self._groups if name not in asgs]
@@ -136,45 +136,47 @@ class Poller:
         fresh = [asg for name, asg in asgs.items() if self._trusts_reads(self._groups[name])]
         fresh = [asg for asg in fresh if self._selection.includes(asg)]
         templates = await describe_templates(self._aws, fresh)
-        await _together(
-            lambda asg: self._alone(inventory, asg.name, self._sight(inventory, asg, templates)),
+        await _in_parallel(
+            lambda asg: self._isolated(
+                inventory, asg.name, self._observe(inventory, asg, templates)
+            ),
             fresh,
         )
-        sighted = [each for asg in fresh if (each := self._groups[asg.name]).seen]
-        await self._catalogue.learn(choice for each in sighted for choice in each.choices)
-        turn = self._take_turn(sighted) if calm else None
-        await _together(
-            lambda each: self._alone(
+        observed = [each for asg in fresh if (each := self._groups[asg.name]).seen]
+        await self._hardware.learn(choice for each in observed for choice in each.choices)
+        turn = self._take_turn(observed) if calm else None
+        await _in_parallel(
+            lambda each: self._isolated(
                 inventory, each.name, self._report(inventory, each, calm, each is turn)
             ),
-            sighted,
+            observed,
         )
 
-    async def _alone(self, inventory: Inventory, group: str, visit: Awaitable[None]) -> None:
+    async def _isolated(self, inventory: Inventory, group: str, visit: Awaitable[None]) -> None:
         """A call that AWS will go on refusing sets its own group aside, and no other."""
         try:
             await visit
         except AwsError as error:
-            if error.throttled or error.status >= 500:
+            if error.is_account_wide:
                 raise
             self._groups[group].seen = None
             inventory.reject(group, _set_aside(group, f"{error}. Check the IAM policy."))
 
     def _take_turn(self, groups: Sequence[_Tracked]) -> _Tracked | None:
         """EKS's labels and taints can change with no sign in the group, so each gets a turn."""
-        if _clock() < self._next_turn_at:
+        if clock() < self._next_turn_at:
             return None
-        self._next_turn_at = _clock() + 2.5 * self._calm_s
+        self._next_turn_at = clock() + 2.5 * self._calm_s
         managed = (each for each in groups if each.managers.nodegroup)
         return min(managed, key=lambda each: each.asked_at, default=None)
 
-    async def _sight(self, inventory: Inventory, asg: Asg, templates: Templates) -> None:
+    async def _observe(self, inventory: Inventory, asg: Asg, templates: Templates) -> None:
         tracked = self._groups[asg.name]
         try:
-            seen = Sighting(asg, target_of(asg, templates))
+            seen = ObservedGroup(asg, target_of(asg, templates))
             if seen != tracked.seen:
-                tracked.choices = await self._catalogue.choices(asg, seen.target)
-                tracked.changed_at = _clock() if tracked.seen or _stirs(seen) else -math.inf
+                tracked.choices = await self._hardware.choices(asg, seen.target)
+                tracked.changed_at = clock() if tracked.seen or _is_changing(seen) else -math.inf
                 tracked.seen, tracked.unreported = seen, True
         except Malformed as error:
             tracked.seen = None
@@ -185,8 +187,8 @@ class Poller:
         assert seen is not None
         before = (tracked.managers, tracked.failure)
         if ask or self._suspect(tracked, seen.asg, calm):
-            asked_at = _clock()
-            tracked.managers = await inquiries.ask_managers(self._aws, seen.asg)
+            asked_at = clock()
+            tracked.managers = await lookups.ask_managers(self._aws, seen.asg)
             tracked.asked_at = asked_at
             tracked.unreported |= tracked.managers != before[0]
         await self._look_for_failure(tracked, seen.asg)
@@ -195,7 +197,7 @@ class Poller:
         if not tracked.unreported and tracked.failure == before[1]:
             return
         tracked.unreported = False
-        size, (vetoes, nodegroup) = self._catalogue.size(tracked.choices), tracked.managers
+        size, (vetoes, nodegroup) = self._hardware.size(tracked.choices), tracked.managers
         try:
             group = seen.group(self._selection.bounds(seen.asg), size, nodegroup)
         except Malformed as error:
@@ -207,7 +209,7 @@ class Poller:
 
     def _suspect(self, tracked: _Tracked, asg: Asg, calm: bool) -> bool:
         """A refresh shows only by its effects, and its status may lag behind those."""
-        if tracked.asked_at == -math.inf and inquiries.nodegroup_key(asg):
+        if tracked.asked_at == -math.inf and lookups.nodegroup_key(asg):
             return True
         if tracked.asked_at < tracked.changed_at:
             return True
@@ -220,17 +222,17 @@ class Poller:
             return
         tracked.short_since = tracked.short_since or self._now()
         since = tracked.short_since - CLOCK_SLACK
-        failure = await inquiries.launch_failure(self._aws, asg.name, since)
+        failure = await lookups.launch_failure(self._aws, asg.name, since)
         tracked.failure = failure or tracked.failure
 
     def _trusts_reads(self, tracked: _Tracked) -> bool:
         # Sooner after a change, a stale read could seem to undo it.
-        return tracked.unreported or _clock() >= tracked.changed_at + self._lag_s
+        return tracked.unreported or clock() >= tracked.changed_at + self._lag_s
 
     def _in_flight(self, tracked: _Tracked) -> bool:
-        if _clock() < tracked.wrote_at + self._calm_s:
+        if clock() < tracked.wrote_at + self._calm_s:
             return True
-        recent = _clock() < tracked.changed_at + IN_FLIGHT_S
+        recent = clock() < tracked.changed_at + IN_FLIGHT_S
         return recent and tracked.seen is not None and _unsettled(tracked.seen.asg)
 
     def _due(self, tracked: _Tracked) -> bool:
@@ -242,7 +244,7 @@ def _unsettled(asg: Asg) -> bool:
     return moving or len(asg.counted) != asg.desired
 
 
-def _stirs(seen: Sighting) -> bool:
+def _is_changing(seen: ObservedGroup) -> bool:
     return _unsettled(seen.asg) or any(map(seen.target.outdates, seen.asg.instances))
 
 
@@ -250,7 +252,7 @@ def _set_aside(group: str, why: str) -> str:
     return f"Auto Scaling group {group} is not being sized: {why}"
 
 
-async def _together(visit: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
+async def _in_parallel(visit: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
     """A few at a time. One that fails lets the others finish, so that a retry has less to do."""
     failures: list[Unavailable] = []
     pending = iter(items)
@@ -268,7 +270,3 @@ async def _together(visit: Callable[[T], Awaitable[None]], items: Sequence[T]) -
         await work()
     if failures:
         raise failures[0]
-
-
-def _clock() -> float:
-    return asyncio.get_running_loop().time()

@@ -15,15 +15,15 @@ import structlog
 from events.groups import Group, Machine, Veto, VetoKind
 from events.ledger import Write
 from services.backoff import Backoff
-from services.providers.aws import inquiries, steering, writes
-from services.providers.aws.api import Aws, AwsError, Prompt, TooLate
-from services.providers.aws.catalogue import Catalogue
-from services.providers.aws.groups import Sighting
+from services.providers.aws import lookups, steering, writes
+from services.providers.aws.api import Aws, AwsError, TooLate, WithDeadline, clock
+from services.providers.aws.groups import ObservedGroup
+from services.providers.aws.hardware import HardwareCache
 from services.providers.aws.launches import Malformed, describe_templates, target_of
 from services.providers.aws.poller import Poller
 from services.providers.aws.selection import Selection, describe_groups
 from services.providers.aws.wire import Asg
-from services.providers.protocol import Aim, Deletion, Inventory, Reading, Refused, Surroundings
+from services.providers.protocol import Aim, Deletion, Inventory, ProviderContext, Reading, Refused
 
 T = TypeVar("T")
 
@@ -42,19 +42,19 @@ logger = structlog.get_logger()
 
 @dataclass(frozen=True, kw_only=True)
 class AwsReading(Reading):
-    seen: Sighting
+    seen: ObservedGroup
     began_at: float
 
 
 class AwsProvider:
-    def __init__(self, aws: Aws, surroundings: Surroundings, lag_s: float = LAG_S) -> None:
+    def __init__(self, aws: Aws, context: ProviderContext, lag_s: float = LAG_S) -> None:
         self.lag_s = lag_s
         self._aws = aws
-        self._rng = surroundings.rng
-        self._selection = Selection.parse(surroundings.nodes, surroundings.discovery)
-        self._catalogue = Catalogue(aws)
+        self._rng = context.rng
+        self._selection = Selection.parse(context.nodes, context.discovery)
+        self._hardware = HardwareCache(aws)
         self._poller = Poller(
-            aws, self._selection, self._catalogue, lag_s=lag_s, now=surroundings.now, rng=self._rng
+            aws, self._selection, self._hardware, lag_s=lag_s, now=context.now, rng=self._rng
         )
 
     async def watch(self, inventory: Inventory) -> NoReturn:
@@ -65,13 +65,13 @@ class AwsProvider:
 
     async def read(self, group: str) -> Reading | None:
         """Leaves out what costs a call of its own, so that growth waits on none; `veto` asks."""
-        began_at = _clock()
+        began_at = clock()
         if (seen := await self._look(group)) is None:
             return None
         try:
-            choices = await self._catalogue.choices(seen.asg, seen.target)
-            await self._catalogue.learn(choices)
-            size = self._catalogue.size(choices)
+            choices = await self._hardware.choices(seen.asg, seen.target)
+            await self._hardware.learn(choices)
+            size = self._hardware.size(choices)
             described = seen.group(self._selection.bounds(seen.asg), size, None)
         except Malformed:
             return None
@@ -83,11 +83,11 @@ class AwsProvider:
         seen = await self._renew(reading)
         if seen is None:
             return Veto(VetoKind.SETTLING, "its group can no longer be read")
-        vetoes = seen.vetoes or (await inquiries.ask_managers(self._aws, seen.asg)).vetoes
+        vetoes = seen.vetoes or (await lookups.ask_managers(self._aws, seen.asg)).vetoes
         return vetoes[0] if vetoes else _unremovable(seen.asg, machine.name)
 
     async def resize(self, reading: Reading, write: Write) -> bool:
-        return await self._insist(reading, partial(self._resize, reading, write), False)
+        return await self._retry(reading, partial(self._resize, reading, write), False)
 
     async def resized(self, group: str, write: Write) -> bool:
         await asyncio.sleep(LAGS_TO_SETTLE * self.lag_s)
@@ -96,7 +96,7 @@ class AwsProvider:
 
     async def delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
         attempt = partial(self._delete, reading, machine, write)
-        return await self._insist(reading, attempt, Deletion.SPARED)
+        return await self._retry(reading, attempt, Deletion.SPARED)
 
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
         await asyncio.sleep(LAGS_TO_SETTLE * self.lag_s)
@@ -111,7 +111,7 @@ class AwsProvider:
     async def steer(self, group: Group, aim: Aim) -> bool:
         if not steering.has_work(group, aim):
             return False
-        aws = self._prompt(_clock())
+        aws = self._with_deadline(clock())
         if seen := await self._look(group.name):
             await steering.steer(aws, seen, group, aim)
             self._poller.expect_change(group.name)
@@ -121,7 +121,7 @@ class AwsProvider:
         """A write leaves no mark on AWS but scale-in protection, which `steer` lifts."""
 
     async def _resize(self, reading: Reading, write: Write) -> bool:
-        aws, seen = self._prompt(_clock()), await self._renew(reading)
+        aws, seen = self._with_deadline(clock()), await self._renew(reading)
         if seen is None or seen.asg.desired != write.before:
             return False
         return await (writes.grow if write.after >= write.before else writes.withdraw)(
@@ -130,7 +130,7 @@ class AwsProvider:
 
     async def _delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
         # Timed from the reading, since it was then that the node was known to be empty.
-        aws, seen = self._prompt(_own(reading).began_at), await self._renew(reading)
+        aws, seen = self._with_deadline(_own(reading).began_at), await self._renew(reading)
         if seen is None or seen.asg.desired != write.before:
             return Deletion.SPARED
         instance = seen.asg.instance(machine.name)
@@ -138,10 +138,10 @@ class AwsProvider:
             return Deletion.SPARED
         return await writes.terminate(aws, seen, instance, lower=write.after < write.before)
 
-    def _prompt(self, looked_at: float) -> Aws:
-        return Prompt(self._aws, looked_at + SEND_WITHIN_S)
+    def _with_deadline(self, looked_at: float) -> Aws:
+        return WithDeadline(self._aws, looked_at + SEND_WITHIN_S)
 
-    async def _insist(self, reading: Reading, attempt: Callable[[], Awaitable[T]], unsent: T) -> T:
+    async def _retry(self, reading: Reading, attempt: Callable[[], Awaitable[T]], unsent: T) -> T:
         """Try again, from the look on, only while AWS says that it did nothing."""
         backoff = Backoff(self._rng, self.lag_s / 2)
         self._poller.expect_change(reading.group.name)
@@ -163,18 +163,18 @@ class AwsProvider:
     async def _describe(self, group: str) -> Asg | None:
         return (await describe_groups(self._aws, [group])).get(group)
 
-    async def _renew(self, reading: Reading) -> Sighting | None:
+    async def _renew(self, reading: Reading) -> ObservedGroup | None:
         """So soon after a reading, another is as likely to be staler as it is to be fresher."""
-        if _clock() < _own(reading).began_at + self.lag_s * STILL_NEW:
+        if clock() < _own(reading).began_at + self.lag_s * STILL_NEW:
             return _own(reading).seen
         return await self._look(reading.group.name)
 
-    async def _look(self, group: str) -> Sighting | None:
+    async def _look(self, group: str) -> ObservedGroup | None:
         asg = await self._describe(group)
         if asg is None or not self._selection.includes(asg):
             return None
         try:
-            return Sighting(asg, target_of(asg, await describe_templates(self._aws, [asg])))
+            return ObservedGroup(asg, target_of(asg, await describe_templates(self._aws, [asg])))
         except Malformed:
             return None
 
@@ -195,13 +195,13 @@ def _unremovable(asg: Asg, machine: str) -> Veto | None:
     return None
 
 
-def _likely_writer(seen: Sighting) -> str:
+def _likely_writer(seen: ObservedGroup) -> str:
     """AWS never names a caller, but a count that the roller's tag explains is the roller's."""
-    keeper = seen.keeper
-    if keeper and keeper.count is not None and seen.asg.desired == keeper.count + seen.keeper_rolls:
-        return keeper.name
+    foreign_roller = seen.foreign_roller
+    if (
+        foreign_roller
+        and foreign_roller.count is not None
+        and seen.asg.desired == foreign_roller.count + seen.foreign_roller_rolls
+    ):
+        return foreign_roller.name
     return ""
-
-
-def _clock() -> float:
-    return asyncio.get_running_loop().time()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from events.groups import GroupOptions, Template
 from events.shapes import Taint
 from services.kube.quantities import parse_resources
-from services.providers.aws.catalogue import Size
+from services.providers.aws.hardware import Size
 from services.providers.aws.launches import Malformed
 from services.providers.aws.wire import Asg, Nodegroup
 from services.providers.options import parse_options

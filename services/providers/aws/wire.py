@@ -24,6 +24,7 @@ class Range(Wire, frozen=True):
 class Requirements(Wire, frozen=True):
     cores: Range = field(name="VCpuCount", default=Range())
     memory_mib: Range = field(name="MemoryMiB", default=Range())
+    cpu_manufacturers: tuple[str, ...] = ()
     accelerator_count: Range = Range()
     accelerator_manufacturers: tuple[str, ...] = ()
 
@@ -170,6 +171,8 @@ class Memory(Wire, frozen=True):
 class Gpu(Wire, frozen=True):
     manufacturer: str = ""
     count: int = 0
+    """Of whole GPUs, and so 0 for a type that has a slice of one."""
+    logical_gpu_count: int = 0
 
 
 class Gpus(Wire, frozen=True):

@@ -3,15 +3,15 @@
 from contextlib import suppress
 
 from services.errors import Unavailable
-from services.providers.aws import shield
+from services.providers.aws import protection
 from services.providers.aws.api import AUTOSCALING, Aws, AwsError
-from services.providers.aws.groups import Sighting, is_uneven_at, unbalances
+from services.providers.aws.groups import ObservedGroup, is_uneven_at, unbalances
 from services.providers.aws.steering import move_tag
 from services.providers.aws.wire import Instance
 from services.providers.protocol import Deletion, Refused
 
 
-async def grow(aws: Aws, seen: Sighting, count: int) -> bool:
+async def grow(aws: Aws, seen: ObservedGroup, count: int) -> bool:
     if count > seen.asg.max_size:
         raise Refused(f"{count} is above its maximum size, {seen.asg.max_size}")
     await move_tag(aws, seen, count)
@@ -19,19 +19,21 @@ async def grow(aws: Aws, seen: Sighting, count: int) -> bool:
     return True
 
 
-async def withdraw(aws: Aws, seen: Sighting, count: int) -> bool:
+async def withdraw(aws: Aws, seen: ObservedGroup, count: int) -> bool:
     working = {each.id for each in seen.asg.counted}
     if len(working) > count or is_uneven_at(seen.asg, count):
         return False
     # A launch may succeed just now. AWS then ends one instance, and it must be that one.
-    if not await shield.raise_over(aws, seen.asg, working):
+    if not protection.can_protect_all(seen.asg):
+        return False
+    if not await protection.protect_only(aws, seen.asg, working):
         return False
     await _set_count(aws, seen, count)
     await _lower_tag(aws, seen, count)
     return True
 
 
-async def terminate(aws: Aws, seen: Sighting, instance: Instance, *, lower: bool) -> Deletion:
+async def terminate(aws: Aws, seen: ObservedGroup, instance: Instance, *, lower: bool) -> Deletion:
     lower = lower and not unbalances(seen.asg, instance)
     asked = {"InstanceId": instance.id, "ShouldDecrementDesiredCapacity": lower}
     try:
@@ -46,12 +48,12 @@ async def terminate(aws: Aws, seen: Sighting, instance: Instance, *, lower: bool
     return Deletion.LOWERED
 
 
-async def _set_count(aws: Aws, seen: Sighting, count: int) -> None:
+async def _set_count(aws: Aws, seen: ObservedGroup, count: int) -> None:
     asked = {"AutoScalingGroupName": seen.asg.name, "DesiredCapacity": count}
     await aws.call(AUTOSCALING, "SetDesiredCapacity", asked | {"HonorCooldown": False})
 
 
-async def _lower_tag(aws: Aws, seen: Sighting, count: int) -> None:
+async def _lower_tag(aws: Aws, seen: ObservedGroup, count: int) -> None:
     # The count has landed, so nothing may now say otherwise. Steering mends the tag.
     with suppress(Unavailable):
         await move_tag(aws, seen, count)

@@ -5,29 +5,12 @@ from dataclasses import dataclass
 
 from services.errors import SetupError
 from services.kube.client import Kube
-from services.kube.objects import Resource, Wire
+from services.kube.discovery import api_resources, api_versions
+from services.kube.objects import Resource
 
 DEPLOYMENT, SET, POOL = "MachineDeployment", "MachineSet", "MachinePool"
 MACHINE, CLUSTER = "Machine", "Cluster"
 SCALABLE = (DEPLOYMENT, SET, POOL)
-
-
-class _Version(Wire):
-    version: str = ""
-
-
-class _Group(Wire):
-    preferred_version: _Version
-    versions: tuple[_Version, ...] = ()
-
-
-class _Served(Wire):
-    name: str
-    kind: str = ""
-
-
-class _ServedList(Wire):
-    resources: tuple[_Served, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -61,13 +44,9 @@ async def discover(kube: Kube) -> Api:
 
 async def served(kube: Kube, group: str, version: str | None = None) -> dict[str, Resource]:
     """Each kind of an API group, at the most preferred version that serves it."""
-    if (found := await kube.find(f"/apis/{group}", _Group)) is None:
-        return {}
-    offered = (found.preferred_version, *found.versions)
     resources: dict[str, Resource] = {}
-    for name in [version] if version else dict.fromkeys(each.version for each in offered):
-        listed = await kube.find(f"/apis/{group}/{name}", _ServedList)
-        for each in listed.resources if listed else ():
+    for api_version in [f"{group}/{version}"] if version else await api_versions(kube, group):
+        for each in await api_resources(kube, api_version):
             if "/" not in each.name:
-                resources.setdefault(each.kind, Resource(f"{group}/{name}", each.name))
+                resources.setdefault(each.kind, Resource(api_version, each.name))
     return resources

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from events.entries import encode
 from events.groups import Group
+from services.kube.managed_fields import ManagedMeta
 from services.providers.clusterapi.api import DEPLOYMENT, Api
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.groups import options_of
-from services.providers.clusterapi.heredity import CATALOGUE, PRICE, Heir
-from services.providers.clusterapi.lineage import origin_of
+from services.providers.clusterapi.new_deployment import CATALOGUE, PRICE, NewDeployment
+from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.templates import CAPACITY, declared
-from services.providers.clusterapi.wire import Infrastructure, Scalable, ScalableMeta
+from services.providers.clusterapi.wire import Infrastructure, Scalable
 from services.providers.options import own_tags
 
 MOST_TYPES = 100
@@ -54,7 +55,9 @@ def catalogue_of(
         try:
             if len(catalogue.groups) == MOST_TYPES:
                 raise ValueError(f"a catalogue may have only {MOST_TYPES}; unlabel some")
-            group = _unborn(Heir(api, selection, base, template.metadata), template, max_size)
+            group = _prospective_group(
+                NewDeployment(api, selection, base, template.metadata), template, max_size
+            )
             if (larger := size + len(encode(group))) > MOST_KIB * 1024:
                 raise ValueError(f"it takes the catalogue past {MOST_KIB} KiB; shorten annotations")
             catalogue.groups.append(group)
@@ -65,9 +68,9 @@ def catalogue_of(
     return catalogue
 
 
-def _unborn(heir: Heir, template: Infrastructure, max_size: int) -> Group:
+def _prospective_group(new: NewDeployment, template: Infrastructure, max_size: int) -> Group:
     """It is read as the real one will be, so that the two cannot differ."""
-    owner = _as_created(heir, max_size)
+    owner = _as_created(new, max_size)
     meta, node = owner.metadata, declared(owner, template.status)
     if not (node.allocatable.get("cpu") and node.allocatable.get("memory")):
         raise ValueError(f"it has no status.capacity, so annotate it {CAPACITY}cpu and memory")
@@ -78,21 +81,21 @@ def _unborn(heir: Heir, template: Infrastructure, max_size: int) -> Group:
         max_size=max_size,
         count=0,
         template=node,
-        options=options_of(heir.api, meta.annotations),
+        options=options_of(new.api, meta.annotations),
         tags=own_tags(meta.annotations),
         origin=origin_of(DEPLOYMENT, meta),
     )
 
 
-def _as_created(heir: Heir, max_size: int) -> Scalable:
-    base, machine = heir.base, heir.base.spec.template
-    reference = replace(machine.spec.infrastructure_ref, name=heir.template.name)
+def _as_created(new: NewDeployment, max_size: int) -> Scalable:
+    base, machine = new.base, new.base.spec.template
+    reference = replace(machine.spec.infrastructure_ref, name=new.template.name)
     machine = replace(
         machine,
-        metadata=replace(machine.metadata, labels=heir.machine_labels()),
+        metadata=replace(machine.metadata, labels=new.machine_labels()),
         spec=replace(machine.spec, infrastructure_ref=reference),
     )
-    meta = ScalableMeta(heir.name, base.metadata.namespace, annotations=heir.annotations(max_size))
+    meta = ManagedMeta(new.name, base.metadata.namespace, annotations=new.annotations(max_size))
     return Scalable(meta, replace(base.spec, template=machine))
 
 

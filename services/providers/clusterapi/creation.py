@@ -13,8 +13,8 @@ from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import DEPLOYMENT, Api, served
 from services.providers.clusterapi.catalogue import offered_to
 from services.providers.clusterapi.family import Family, read_family
-from services.providers.clusterapi.heredity import CATALOGUE, Heir
-from services.providers.clusterapi.lineage import origin_of
+from services.providers.clusterapi.new_deployment import CATALOGUE, NewDeployment
+from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.wire import Infrastructure, Scalable
 from services.providers.options import own_tags
@@ -26,12 +26,12 @@ class Creation:
     api: Api
     selection: Selection
 
-    async def create(self, origin: Origin, max_size: int, most: int) -> None:
+    async def create(self, origin: Origin, max_size: int, max_groups: int) -> None:
         try:
-            heir, spec = await self._heir(origin)
-            if not await self._exists(heir, most):
-                place = self.api.path(DEPLOYMENT, f"{heir.base.metadata.namespace}/")
-                await self.api.kube.create(place, heir.manifest(spec, max_size))
+            new, spec = await self._new_deployment(origin)
+            if not await self._exists(new, max_groups):
+                place = self.api.path(DEPLOYMENT, f"{new.base.metadata.namespace}/")
+                await self.api.kube.create(place, new.manifest(spec, max_size))
         except Denied as denial:
             raise Refused(str(denial)) from None
 
@@ -73,7 +73,7 @@ class Creation:
         except ValueError:
             return None
 
-    async def _heir(self, origin: Origin) -> tuple[Heir, dict[str, Any]]:
+    async def _new_deployment(self, origin: Origin) -> tuple[NewDeployment, dict[str, Any]]:
         family = await read_family(self.api, origin.base)
         if family is None or self._bounds(family) is None:
             raise Refused(f"its base, {origin.base}, is gone or is no longer Tidemark's to size")
@@ -84,7 +84,7 @@ class Creation:
         base = msgspec.convert(whole, Scalable)
         if base.metadata.generation != family.owner.metadata.generation:
             raise Unavailable(f"{origin.base} changed while it was being read")
-        return Heir(self.api, self.selection, base, template.metadata), whole["spec"]
+        return NewDeployment(self.api, self.selection, base, template.metadata), whole["spec"]
 
     async def _template(self, family: Family, name: str) -> Infrastructure:
         reference = family.owner.spec.template.spec.infrastructure_ref
@@ -95,7 +95,7 @@ class Creation:
             raise Refused(f"{reference.kind} {key} is gone, or has lost its label {CATALOGUE}")
         return found
 
-    async def _exists(self, heir: Heir, most: int) -> bool:
+    async def _exists(self, new: NewDeployment, max_groups: int) -> bool:
         """The cap is counted here too: the log knows nothing of groups that it has yet to see."""
         everyone = [
             each
@@ -105,7 +105,7 @@ class Creation:
             )
         ]
         ours = [each for each in everyone if self._is_ours(each)]
-        key = f"{heir.base.metadata.namespace}/{heir.name}"
+        key = f"{new.base.metadata.namespace}/{new.name}"
         if namesake := next((each for each in everyone if each.metadata.key == key), None):
             if namesake.metadata.deletion_timestamp:
                 raise Unavailable(f"the last {DEPLOYMENT} {key} is still being deleted")
@@ -114,8 +114,8 @@ class Creation:
             if self._bounds(Family(self.api, DEPLOYMENT, namesake, (), (), None)) is None:
                 raise Refused(f"{DEPLOYMENT} {key} exists, and its maximum size is 0 or malformed")
             return True
-        if sum(not each.metadata.deletion_timestamp for each in ours) >= most:
-            raise Refused(f"--max-autoprovisioned-node-group-count allows only {most}")
+        if sum(not each.metadata.deletion_timestamp for each in ours) >= max_groups:
+            raise Refused(f"--max-autoprovisioned-node-group-count allows only {max_groups}")
         return False
 
     def _is_ours(self, owner: Scalable) -> bool:

@@ -8,6 +8,8 @@ from services.kube.client import Query
 from services.providers.clusterapi.api import CLUSTER, DEPLOYMENT, MACHINE, POOL, SET, Api
 from services.providers.clusterapi.wire import Cluster, Scalable, WireMachine
 
+LONGEST_LABEL = 63
+
 
 @dataclass(frozen=True)
 class Family:
@@ -65,7 +67,9 @@ async def read_family(api: Api, name: str) -> Family | None:
         return None
     labels = owner.spec.selector.match_labels
     if kind == POOL:
-        labels = {api.key("pool-name"): owner.metadata.name[:63]}
+        # Where a name is too long for a label, the label holds a hash of it.
+        fits = len(owner.metadata.name) <= LONGEST_LABEL
+        labels = {api.key("pool-name"): owner.metadata.name} if fits else {}
     query = {"labelSelector": ",".join(map("=".join, labels.items()))} if labels else {}
     family = await _read_relatives(api, kind, owner, query)
     # Labels make the lists short, but it is ownership that counts.

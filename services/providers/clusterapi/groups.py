@@ -6,8 +6,9 @@ from datetime import datetime
 from events.groups import Group, GroupOptions, Machine, MachinePhase
 from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import Api
+from services.providers.clusterapi.failures import failure_due, failure_of
 from services.providers.clusterapi.family import Family
-from services.providers.clusterapi.lineage import origin_of
+from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.templates import declared
 from services.providers.clusterapi.wire import InfrastructureStatus, WireMachine
 from services.providers.options import own_tags, parse_options
@@ -42,30 +43,36 @@ def options_of(api: Api, notes: Mapping[str, str]) -> GroupOptions:
     )
 
 
-def machines_of(family: Family) -> list[Machine]:
+def machines_of(family: Family, now: datetime) -> list[Machine]:
     if family.machines:
-        return [_machine(family, wire) for wire in family.machines]
+        return [_machine(family, wire, now) for wire in family.machines]
     # A MachinePool without Machines still tells which instances it has.
     return [Machine(each, family.name, provider_id=each) for each in family.owner.spec.provider_ids]
 
 
-def _machine(family: Family, wire: WireMachine) -> Machine:
-    status = wire.status
+def deadlines_of(family: Family) -> list[datetime]:
+    """The moments at which the group or a machine changes, with no change to any object."""
+    failures = (failure_due(each) for each in family.machines)
+    return [each for each in (vetoes.rollout_due(family), *failures) if each]
+
+
+def _machine(family: Family, wire: WireMachine, now: datetime) -> Machine:
+    status, failure = wire.status, failure_of(wire, now)
     return Machine(
         wire.metadata.key,
         family.name,
         wire.metadata.uid,
-        _phase(wire),
+        _phase(wire, failure),
         wire.spec.provider_id,
         node=status.node_ref.name if status.node_ref else "",
         outdated=vetoes.is_outdated(family, wire),
-        failure=status.failure[:300],
+        failure=failure[:300],
     )
 
 
-def _phase(wire: WireMachine) -> MachinePhase:
+def _phase(wire: WireMachine, failure: str) -> MachinePhase:
     if wire.metadata.deletion_timestamp:
         return MachinePhase.GOING
-    if wire.status.failure:
+    if failure:
         return MachinePhase.FAILED
     return MachinePhase.RUNNING if wire.status.node_ref else MachinePhase.COMING

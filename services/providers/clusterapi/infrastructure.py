@@ -12,7 +12,7 @@ from services.kube.client import Kube
 from services.kube.watch import Cache, Watch
 from services.providers.clusterapi.api import served
 from services.providers.clusterapi.wire import Infrastructure, InfrastructureStatus, Scalable
-from services.providers.protocol import Surroundings
+from services.providers.protocol import ProviderContext
 from services.runtime.tasks import stop
 
 PATIENCE_S = 3
@@ -22,10 +22,10 @@ LONGEST_RETRY_S = 300
 Place = tuple[str, str, str]
 
 
-class Infrastructures:
-    def __init__(self, kube: Kube, around: Surroundings, on_change: Callable[[], None]) -> None:
+class TemplateCache:
+    def __init__(self, kube: Kube, context: ProviderContext, on_change: Callable[[], None]) -> None:
         self._kube = kube
-        self._around = around
+        self._context = context
         self._on_change = on_change
         self._caches: dict[Place, Cache[Infrastructure]] = {}
         self._answered: set[Place] = set()
@@ -61,7 +61,7 @@ class Infrastructures:
 
     async def _follow(self, place: Place) -> None:
         group, kind, namespace = place
-        backoff = Backoff(self._around.rng, first_s=1, longest_s=LONGEST_RETRY_S)
+        backoff = Backoff(self._context.rng, first_s=1, longest_s=LONGEST_RETRY_S)
         while True:
             try:
                 if resource := (await served(self._kube, group)).get(kind):
@@ -72,5 +72,5 @@ class Infrastructures:
             await backoff.wait()
         path, cache = resource.path(f"{namespace}/"), self._caches[place]
         await Watch(
-            self._kube, path, Infrastructure, cache, self._around.rng, LONGEST_RETRY_S
+            self._kube, path, Infrastructure, cache, self._context.rng, LONGEST_RETRY_S
         ).run()

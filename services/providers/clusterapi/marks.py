@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from services.errors import Unavailable
 from services.kube.client import NotFound
 from services.kube.objects import Meta, Object
 from services.providers.clusterapi.api import DEPLOYMENT, MACHINE, SCALABLE, Api
@@ -18,10 +19,10 @@ IsOpen = Callable[[str], Awaitable[bool]]
 
 async def hold(api: Api, machine: Meta, write: str) -> Meta:
     # A MachinePool's provider picks its own victim, and can be guided only by this annotation.
-    doomed = api.key("delete-machine")
+    delete_key = api.key("delete-machine")
     marks = {
         "finalizers": [*_others(machine), MARK],
-        "annotations": {MARK: write, doomed: machine.annotations.get(doomed, write)},
+        "annotations": {MARK: write, delete_key: machine.annotations.get(delete_key, write)},
     }
     path = api.path(MACHINE, machine.key)
     return await api.kube.patch(path, {"metadata": marks}, version=machine.resource_version)
@@ -31,10 +32,10 @@ async def release(api: Api, machine: Meta) -> None:
     if MARK not in (*machine.finalizers, *machine.annotations):
         return
     notes: dict[str, None] = {MARK: None}
-    doomed = api.key("delete-machine")
-    is_ours = machine.annotations.get(doomed) == machine.annotations.get(MARK)
+    delete_key = api.key("delete-machine")
+    is_ours = machine.annotations.get(delete_key) == machine.annotations.get(MARK)
     if is_ours and not machine.deletion_timestamp:
-        notes[doomed] = None
+        notes[delete_key] = None
     change = {"metadata": {"finalizers": _others(machine), "annotations": notes}}
     await api.kube.patch(api.path(MACHINE, machine.key), change, version=machine.resource_version)
 
@@ -47,6 +48,7 @@ async def tidy_group(api: Api, group: str, is_open: IsOpen) -> None:
 
 async def tidy_all(api: Api, selection: Selection, is_open: IsOpen) -> None:
     """Another cluster's Tidemark may share the namespace, and its groups' marks are its own."""
+    failures = []
     for namespace in selection.namespaces:
         foreign: set[tuple[str, str]] = set()
         for kind in (each for each in (*SCALABLE, MACHINE) if each in api.resources):
@@ -57,8 +59,13 @@ async def tidy_all(api: Api, selection: Selection, is_open: IsOpen) -> None:
                 is_ours = selection.covers(api, kind, each) if is_group else not owners & foreign
                 if not is_ours:
                     foreign.add((kind, meta.key))
-                else:
+                    continue
+                try:
                     await _tidy(api, kind, meta, is_open)
+                except Unavailable as error:
+                    failures.append(error)
+    if failures:
+        raise failures[0]
 
 
 async def _tidy(api: Api, kind: str, meta: Meta, is_open: IsOpen) -> None:

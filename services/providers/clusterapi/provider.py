@@ -14,8 +14,8 @@ from services.providers.clusterapi.api import MACHINE, POOL, Api, discover
 from services.providers.clusterapi.creation import Creation
 from services.providers.clusterapi.deletion import MachineDeletion
 from services.providers.clusterapi.family import Family, read_family
+from services.providers.clusterapi.group_watcher import GroupWatcher
 from services.providers.clusterapi.groups import group_of, machines_of
-from services.providers.clusterapi.mirror import Mirror
 from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.wire import InfrastructureStatus, Scalable, WireMachine
 from services.providers.protocol import (
@@ -23,25 +23,26 @@ from services.providers.protocol import (
     Deletion,
     Inventory,
     IsWanted,
+    ProviderContext,
     Reading,
     Refused,
-    Surroundings,
 )
 
 MOST_TRIES = 5
 
+_HEALTH_CHECKS = ("NodeHealthy", "HealthCheckSucceeded")
 _GO_TIME = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ [+-]\d{4} ")
 """Cluster Autoscaler's value for the annotation. A person's is left alone."""
 
 
 @asynccontextmanager
-async def connect(around: Surroundings) -> AsyncIterator["ClusterApi"]:
-    selection = Selection(around.nodes, around.discovery)
+async def connect(context: ProviderContext) -> AsyncIterator["ClusterApi"]:
+    selection = Selection(context.nodes, context.discovery)
     async with AsyncExitStack() as stack:
-        management = around.workload
-        if around.cloud_config or around.cloud_config_authoritative:
-            management = await stack.enter_async_context(around.connect(around.cloud_config))
-        yield ClusterApi(await discover(management), selection, around)
+        management = context.workload
+        if context.cloud_config or context.cloud_config_authoritative:
+            management = await stack.enter_async_context(context.connect(context.cloud_config))
+        yield ClusterApi(await discover(management), selection, context)
 
 
 @dataclass(frozen=True)
@@ -52,29 +53,32 @@ class FamilyReading(Reading):
 class ClusterApi:
     lag_s = 0.0
 
-    def __init__(self, api: Api, selection: Selection, around: Surroundings) -> None:
+    def __init__(self, api: Api, selection: Selection, context: ProviderContext) -> None:
         self._api = api
         self._selection = selection
-        self._around = around
-        self._mirror: Mirror | None = None
+        self._context = context
+        self._watcher: GroupWatcher | None = None
 
     async def watch(self, inventory: Inventory) -> NoReturn:
-        self._mirror = Mirror(self._api, self._selection, self._around, inventory)
+        self._watcher = GroupWatcher(self._api, self._selection, self._context, inventory)
         try:
             while True:
-                await self._mirror.run()
+                await self._watcher.run()
         finally:
-            self._mirror = None
+            self._watcher = None
 
     def current_at(self) -> float | None:
-        return self._mirror.current_at() if self._mirror else None
+        return self._watcher.current_at() if self._watcher else None
 
     async def read(self, group: str) -> Reading | None:
         family = await read_family(self._api, group)
         with suppress(ValueError):  # The watcher is the one to report a malformed group.
             if family and (bounds := self._selection.bounds(self._api, family)):
-                found = group_of(family, bounds, InfrastructureStatus(), self._around.now())
-                return FamilyReading(found, machines_of(family), family.owner.writer, family=family)
+                now = self._context.now()
+                found = group_of(family, bounds, InfrastructureStatus(), now)
+                return FamilyReading(
+                    found, machines_of(family, now), family.owner.writer, family=family
+                )
         return None
 
     async def veto(self, reading: Reading, machine: Machine) -> Veto | None:
@@ -113,7 +117,7 @@ class ClusterApi:
         return await self._deletion(group, machine, uid, write).finish()
 
     async def steer(self, group: Group, aim: Aim) -> bool:
-        """Cluster API's rollouts keep no count of their own, so no group here has a keeper."""
+        """Cluster API's rollouts keep no count of their own, so no group here has one."""
         return False
 
     async def tidy(self, is_open: marks.IsOpen, group: str | None) -> None:
@@ -122,32 +126,30 @@ class ClusterApi:
         else:
             await marks.tidy_all(self._api, self._selection, is_open)
 
-    async def pardon(self, reading: Reading, machine: Machine) -> None:
+    async def clear_autoscaler_mark(self, reading: Reading, machine: Machine) -> None:
         """Take off the mark that Cluster Autoscaler put on a Machine that it never deleted."""
-        found, doomed = _family(reading).machine(machine.name), self._api.key("delete-machine")
-        if found and _GO_TIME.match(found.metadata.annotations.get(doomed, "")):
-            meta, change = found.metadata, {"metadata": {"annotations": {doomed: None}}}
+        found, delete_key = _family(reading).machine(machine.name), self._api.key("delete-machine")
+        if found and _GO_TIME.match(found.metadata.annotations.get(delete_key, "")):
+            meta, change = found.metadata, {"metadata": {"annotations": {delete_key: None}}}
             path = self._api.path(MACHINE, meta.key)
             await self._api.kube.patch(path, change, version=meta.resource_version)
 
-    async def create_group(self, origin: Origin, max_size: int, most: int) -> None:
-        await Creation(self._api, self._selection).create(origin, max_size, most)
+    async def create_group(self, origin: Origin, max_size: int, max_groups: int) -> None:
+        await Creation(self._api, self._selection).create(origin, max_size, max_groups)
 
     async def delete_group(self, group: str, is_wanted: IsWanted) -> None:
-        await Creation(self._api, self._selection).delete(group, self._around.now(), is_wanted)
+        await Creation(self._api, self._selection).delete(group, self._context.now(), is_wanted)
 
     def _deletion(self, group: str, machine: str, uid: str, write: Write) -> MachineDeletion:
-        now = self._around.now
+        now = self._context.now
         return MachineDeletion(self._api, now, self._selection, group, machine, uid, write)
 
     def _goes_first(self, machine: WireMachine) -> bool:
         """Whether a set would delete this Machine before one that it made a moment ago."""
         status = machine.status
-        is_unhealthy = status.says("NodeHealthy", "False") or status.says(
-            "HealthCheckSucceeded", "False"
-        )
-        is_doomed = self._api.key("delete-machine") in machine.metadata.annotations
-        return status.node_ref is not None and (is_unhealthy or is_doomed or bool(status.failure))
+        is_unhealthy = any(status.says(check, "False") for check in _HEALTH_CHECKS)
+        is_marked = self._api.key("delete-machine") in machine.metadata.annotations
+        return bool(status.node_ref and (is_unhealthy or is_marked or status.terminal_failure))
 
     async def _grow(self, family: Family, count: int) -> bool:
         """A busy group's status changes all the time. Only a new spec or bounds stop growth."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from services.errors import SetupError
 from services.providers.clusterapi.api import SCALABLE, Api
 from services.providers.clusterapi.family import Family, cluster_name
-from services.providers.clusterapi.lineage import origin_of, withheld_labels
+from services.providers.clusterapi.origin import origin_of, withheld_labels
 from services.providers.clusterapi.wire import Scalable
 from services.providers.options import parse_nodes_flag, parse_size
 

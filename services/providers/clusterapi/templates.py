@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from events.groups import Template
 from events.shapes import Taint
+from events.well_known import AUTOSCALER
 from services.kube.quantities import parse_resources
 from services.providers.clusterapi.wire import InfrastructureStatus, Scalable
 from services.providers.options import parse_size
@@ -13,7 +14,7 @@ from services.scheduling.volumes import ATTACHMENTS
 
 T = TypeVar("T")
 
-CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
+CAPACITY = f"capacity.{AUTOSCALER}"
 RESERVED = "tidemark.dev/reserved"
 DEFAULT_MAX_PODS = 110
 

@@ -1,21 +1,13 @@
 """Cluster API's objects on the wire. Each struct reads both versions' spellings."""
 
-import re
 from datetime import datetime
-from typing import Any
 
 from msgspec import field
 
+from services.kube.managed_fields import ManagedMeta
 from services.kube.nodes import WireTaint
-from services.kube.objects import Condition, Meta, Object, Wire
+from services.kube.objects import Condition, Object, Wire
 from services.kube.quantities import Quantity
-
-_STOCK_OUT = re.compile(
-    "Insufficient(Instance)?Capacity|do not have sufficient|UnfulfillableCapacity"
-    "|SpotMaxPriceTooLow|MaxSpotInstanceCountExceeded|VcpuLimitExceeded|AllocationFailed"
-    "|SkuNotAvailable|Overconstrained(Zonal)?AllocationRequest|ZONE_RESOURCE_POOL_EXHAUSTED"
-    "|QUOTA_EXCEEDED"
-)
 
 
 class Reference(Wire):
@@ -53,12 +45,13 @@ class MachineSpec(Wire):
         return " ".join((machine, bootstrap, self.version, self.failure_domain)).strip()
 
 
-class ToldCondition(Condition):
+class FullCondition(Condition):
     message: str = ""
+    last_transition_time: datetime | None = None
 
 
 class Conditions(Wire):
-    conditions: tuple[ToldCondition, ...] = ()
+    conditions: tuple[FullCondition, ...] = ()
     failure_message: str = ""
 
 
@@ -70,27 +63,21 @@ class Status(Conditions):
     v1beta2: Conditions = field(default_factory=Conditions)
     deprecated: Deprecated = field(default_factory=Deprecated)
 
-    def says(self, condition: str, status: str) -> bool:
+    @property
+    def terminal_failure(self) -> str:
+        return self.failure_message or self.deprecated.v1beta1.failure_message
+
+    def matching(self, condition: str, status: str) -> list[FullCondition]:
         known = (*self.conditions, *self.v1beta2.conditions)
-        return any((each.type, each.status) == (condition, status) for each in known)
+        return [each for each in known if (each.type, each.status) == (condition, status)]
+
+    def says(self, condition: str, status: str) -> bool:
+        return bool(self.matching(condition, status))
 
 
 class MachineStatus(Status):
     phase: str = ""
     node_ref: Reference | None = None
-
-    @property
-    def failure(self) -> str:
-        return self.failure_message or self.deprecated.v1beta1.failure_message or self._stock_out()
-
-    def _stock_out(self) -> str:
-        """Newer providers set no failure, and try for ever. Only a condition tells."""
-        for each in () if self.node_ref else (*self.conditions, *self.v1beta2.conditions):
-            is_failing = (each.type, each.status) == ("InfrastructureReady", "False")
-            # Only the code: the rest of the message changes with each attempt.
-            if is_failing and (code := _STOCK_OUT.search(f"{each.reason} {each.message}")):
-                return f"no capacity: {code[0]}"
-        return ""
 
 
 class WireMachine(Object):
@@ -128,24 +115,10 @@ class ScalableStatus(Status):
     up_to_date_replicas: int | None = None
 
 
-class Fields(Wire):
-    spec: dict[str, Any] = field(default={}, name="f:spec")
-
-
-class FieldManager(Wire):
-    manager: str = ""
-    time: str = ""
-    fields: Fields = field(default_factory=Fields, name="fieldsV1")
-
-
-class ScalableMeta(Meta):
-    managed_fields: tuple[FieldManager, ...] = ()
-
-
 class Scalable(Object):
     """A MachineDeployment, a MachineSet or a MachinePool."""
 
-    metadata: ScalableMeta = field(default_factory=ScalableMeta)
+    metadata: ManagedMeta = field(default_factory=ManagedMeta)
     spec: ScalableSpec = field(default_factory=ScalableSpec)
     status: ScalableStatus = field(default_factory=ScalableStatus)
 
@@ -160,11 +133,9 @@ class Scalable(Object):
 
     @property
     def writer(self) -> str:
-        writers = [
-            each for each in self.metadata.managed_fields if "f:replicas" in each.fields.spec
-        ]
+        writers = (each for each in self.metadata.managed_fields if each.owns("replicas"))
         others = [(each.time, each.manager) for each in writers if each.manager != "tidemark"]
-        return max(others, default=("", ""))[1]
+        return max(others)[1] if others else ""
 
 
 class Worker(Wire):

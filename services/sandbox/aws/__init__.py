@@ -3,10 +3,11 @@
 The core takes dicts and gives dicts, on the event loop's clock. `http` puts it before the SDK.
 """
 
-from services.sandbox.aws.cloud import Cloud, Weather
+from services.sandbox.aws.cloud import ApiFaults, Cloud
 from services.sandbox.aws.model import Behaviour, Cause, CountWrite, Group, Instance, Termination
 
 __all__ = [
+    "ApiFaults",
     "Behaviour",
     "Cause",
     "Cloud",
@@ -14,5 +15,4 @@ __all__ = [
     "Group",
     "Instance",
     "Termination",
-    "Weather",
 ]

@@ -22,13 +22,19 @@ ENABLED = "k8s.io/cluster-autoscaler/enabled"
 DISCOVERY = f"asg:tag={ENABLED}"
 NODE_TEMPLATE = "k8s.io/cluster-autoscaler/node-template"
 
+_THROTTLED = {
+    "autoscaling": ("Throttling", 400),
+    "ec2": ("RequestLimitExceeded", 503),
+    "eks": ("TooManyRequestsException", 429),
+}
+
 
 class AnswerLost(Unavailable):
     """The write was applied."""
 
 
 @dataclass
-class Weather:
+class ApiFaults:
     """What befalls Tidemark's calls. The shares are of all calls, or of all writes."""
 
     stale_s: float = 0
@@ -55,7 +61,7 @@ class Cloud:
     ) -> None:
         self.now = now
         self.rng = rng
-        self.weather = Weather()
+        self.api_faults = ApiFaults()
         self.templates: dict[str, Template] = {}
         self.calls: Counter[str] = Counter()
         """Tidemark's, by "service:Operation"."""
@@ -106,27 +112,29 @@ class Cloud:
         return Client(self, caller)
 
     def serve(self, caller: str, service: str, operation: str, params: Mapping[str, Any]) -> Json:
-        weather = self.weather if caller == TIDEMARK else _FAIR
+        api_faults = self.api_faults if caller == TIDEMARK else _NO_FAULTS
         if caller == TIDEMARK:
             self.calls[f"{service}:{operation}"] += 1
-        if operation in weather.denied:
+        if operation in api_faults.denied:
             raise AwsError(operation, "AccessDenied", f"{caller} may not do this.", 403)
-        if weather.throttled and self.rng.random() < weather.throttled:
-            code = {"ec2": "RequestLimitExceeded", "eks": "ThrottlingException"}.get(service)
-            raise AwsError(operation, code or "Throttling", "Rate exceeded")
-        age_s = weather.stale_s and weather.stale_s * (weather.always_stale or self.rng.random())
-        as_of, ragged = self.fleet.clock() - age_s, self.rng if weather.ragged else None
+        if api_faults.throttled and self.rng.random() < api_faults.throttled:
+            code, status = _THROTTLED[service]
+            raise AwsError(operation, code, "Rate exceeded", status)
+        age_s = api_faults.stale_s and api_faults.stale_s * (
+            api_faults.always_stale or self.rng.random()
+        )
+        as_of, ragged = self.fleet.clock() - age_s, self.rng if api_faults.ragged else None
         request = Request(
             operation, dict(params), caller, self.fleet, self.templates, as_of, ragged
         )
         reply = OPERATIONS[service, operation](request)
         writes = not operation.startswith("Describe")
-        if writes and weather.lost and self.rng.random() < weather.lost:
+        if writes and api_faults.lost and self.rng.random() < api_faults.lost:
             raise AnswerLost(f"AWS did not answer {operation}")
         return reply
 
 
-_FAIR = Weather()
+_NO_FAULTS = ApiFaults()
 
 
 @dataclass(frozen=True)

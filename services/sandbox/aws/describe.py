@@ -45,7 +45,8 @@ def instance_type(name: str) -> Json:
         "ProcessorInfo": {"SupportedArchitectures": [kind.architecture]},
     }
     if kind.gpus:
-        described["GpuInfo"] = {"Gpus": [{"Manufacturer": "NVIDIA", "Count": kind.gpus}]}
+        counts = {"Count": 0 if kind.has_gpu_slices else kind.gpus, "LogicalGpuCount": kind.gpus}
+        described["GpuInfo"] = {"Gpus": [{"Manufacturer": "NVIDIA", **counts}]}
     return described
 
 

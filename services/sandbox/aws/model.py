@@ -23,6 +23,7 @@ class InstanceType(NamedTuple):
     memory_mib: int
     gpus: int = 0
     architecture: str = "x86_64"
+    has_gpu_slices: bool = False
 
 
 TYPES = {
@@ -32,6 +33,7 @@ TYPES = {
     "c5.2xlarge": InstanceType(8, 16384),
     "m6g.xlarge": InstanceType(4, 16384, architecture="arm64"),
     "g4dn.xlarge": InstanceType(4, 16384, gpus=1),
+    "g6f.xlarge": InstanceType(4, 16384, gpus=1, has_gpu_slices=True),
 }
 
 

@@ -188,8 +188,8 @@ def describe_types(request: Request) -> Json:
 
 
 def describe_spot_requests(request: Request) -> Json:
-    """Only those of instances that have been given notice are modelled."""
-    code = "marked-for-termination"
+    """Only those of instances that have been given notice, and still run, are modelled."""
+    code = "instance-terminated-no-capacity"
     found = [
         {"InstanceId": name, "Status": {"Code": code}}
         for group in request.fleet.groups.values()

@@ -1,1 +1,1 @@
-"""`tidemark demo`: a story, the show that stages it, and a live view of it."""
+"""`tidemark demo`: a story, what runs it, and a live view of it."""

@@ -1,8 +1,7 @@
 """`tidemark demo roll`: six nodes are replaced while demand rises to 10, then falls to 4."""
 
-import sqlite3
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -12,11 +11,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from services.sandbox.aws.account import FLAGS, QUICK, Account, Shop, open_account
 from services.sandbox.aws.model import Instance
-from services.sandbox.aws.stage import FLAGS, QUICK, Account, Shop, open_account
-from services.sandbox.demo.scene import DATABASE, Scene, Story
+from services.sandbox.cluster import Sandbox
+from services.sandbox.demo.story import Narrator, Story
 from services.sandbox.demo.view import STYLES, legend
-from services.sandbox.stage import Stage
 
 SIZES = "SELECT floor, claimed, count FROM history WHERE group_name = 'web' ORDER BY position"
 POLICY = {"tidemark.dev/roll": "true", "tidemark.dev/canary-time": "2s"}
@@ -36,54 +35,56 @@ class Roll:
     _shop: Shop
 
     @asynccontextmanager
-    async def prepare(self, stage: Stage) -> AsyncIterator[dict[str, str]]:
-        async with open_account(stage, replace(QUICK, join_s=3)) as self._account:
+    async def prepare(self, sandbox: Sandbox) -> AsyncIterator[dict[str, str]]:
+        async with open_account(sandbox, replace(QUICK, join_s=3)) as self._account:
             self._shop = Shop(self._account, 6, tags=dict(POLICY))
             yield self._account.environment
 
-    async def tell(self, scene: Scene) -> None:
+    async def tell(self, narrator: Narrator) -> None:
         shop = self._shop
 
         async def expect(outcome: str, condition: Callable[[], object]) -> None:
-            await scene.expect(outcome, condition)
-            sizes = _history(scene)[-1]
-            scene.say(f"  floor {sizes.floor} + claims {sizes.claims} = {sizes.actual} machines")
+            await narrator.expect(outcome, condition)
+            sizes = _history(narrator)[-1]
+            narrator.say(f"  floor {sizes.floor} + claims {sizes.claims} = {sizes.actual} machines")
 
-        scene.begin("A new launch template")
+        narrator.begin("A new launch template")
         await shop.open()
-        await expect("6 pods run on 6 nodes.", lambda: shop.rests_at(6) and _history(scene))
+        await expect("6 pods run on 6 nodes.", lambda: shop.rests_at(6) and _history(narrator))
         self._account.cloud.release(shop.group)
-        await expect("The roll claims one machine more.", lambda: _history(scene)[-1].actual == 7)
-        await scene.expect(
+        await expect(
+            "The roll claims one machine more.", lambda: _history(narrator)[-1].actual == 7
+        )
+        await narrator.expect(
             "An old node is drained, and deleted by name.", lambda: shop.outdated < 6
         )
 
-        scene.begin("Demand rises to 10, mid-roll")
+        narrator.begin("Demand rises to 10, mid-roll")
         await shop.scale(10)
         await expect("The floor rose, and all 10 pods run.", lambda: shop.running == 10)
 
-        scene.begin("Demand falls to 4")
-        scene.confirm("The roll is still under way.", shop.outdated > 0)
+        narrator.begin("Demand falls to 4")
+        narrator.confirm("The roll is still under way.", shop.outdated > 0)
         await shop.scale(4)
         await expect(
             "The group ends at 4 nodes, all new.",
-            lambda: shop.rests_at(4) and not shop.outdated and _history(scene)[-1] == (4, 0, 4),
+            lambda: shop.rests_at(4) and not shop.outdated and _history(narrator)[-1] == (4, 0, 4),
         )
-        scene.confirm("No node was terminated with a pod on it.", not shop.undrained())
-        scene.confirm("Demand never lost a node that was serving it.", not shop.gauge.worst_dip)
+        narrator.confirm("No node was terminated with a pod on it.", not shop.undrained())
+        narrator.confirm("Demand never lost a node that was serving it.", not shop.gauge.worst_dip)
 
-    def draw(self, scene: Scene) -> RenderableType:
-        history = _history(scene)[-WIDEST:]
+    def draw(self, narrator: Narrator) -> RenderableType:
+        history = _history(narrator)[-WIDEST:]
         table = Table.grid(padding=(0, 2))
         for name, values in zip(Sizes._fields, zip(*history, strict=True), strict=False):
             bars = (BARS[min(-(-each * 8 // TALLEST), 8)] for each in values)
             table.add_row(name, f"{values[-1]:2}", "".join(bars))
-        boxes = (self._box(scene.stage, each) for each in self._shop.group.instances.values())
+        boxes = (self._box(narrator.sandbox, each) for each in self._shop.group.instances.values())
         table.add_row("pods", f"{self._shop.running:2}", Text(" ").join(boxes))
         return Stack(table, legend())
 
-    def _box(self, stage: Stage, instance: Instance) -> Text:
-        node = stage.controllers.manager.nodes.items.get(instance.node)
+    def _box(self, sandbox: Sandbox, instance: Instance) -> Text:
+        node = sandbox.controllers.manager.nodes.items.get(instance.node)
         states = {
             "deleting": not instance.counted,
             "booting": node is None,
@@ -91,14 +92,14 @@ class Roll:
             "outdated": instance.group.outdates(instance),
         }
         state = next((name for name, holds in states.items() if holds), "ready")
-        return Text(f" {len(stage.controllers.manager.pods.under(instance.node))} ", STYLES[state])
+        return Text(
+            f" {len(sandbox.controllers.manager.pods.under(instance.node))} ", STYLES[state]
+        )
 
 
-def _history(scene: Scene) -> list[Sizes]:
+def _history(narrator: Narrator) -> list[Sizes]:
     """Each change of the group's sizes, from Tidemark's own SQL."""
-    path = (scene.tidemark.folder / DATABASE).as_uri()
-    with closing(sqlite3.connect(f"{path}?mode=ro", uri=True)) as database:
-        return [Sizes(*row) for row, _ in groupby(database.execute(SIZES))]
+    return [Sizes(*row) for row, _ in groupby(narrator.query(SIZES))]
 
 
 def story() -> Story:

@@ -7,16 +7,16 @@ from typing import NoReturn
 from events.entries import Entry
 from events.settings import SettingsChanged
 from events.workloads import Loss, Phase, Readings, Workload, WorkloadsChanged
-from services.kube.workloads.metrics import Meters, Question, Sample, judge
-from services.kube.workloads.polling import interval_s, questions_of, stretch
+from services.kube.workloads.metrics import Answer, MetricQuery, MetricsClient, judge
+from services.kube.workloads.polling import interval_s, queries_of, stretch
 from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.runtime.troupe import Troupe
+from services.runtime.task_set import TaskSet
 from services.watcher.tables import Table
 
 # Together well under the client's 100 connections, which watches and leases need too.
-QUICK_LANES = 48
-SLOW_LANES = 16
+MOST_QUICK_READS = 48
+MOST_SLOW_READS = 16
 SLOW_S = 1
 
 
@@ -25,27 +25,27 @@ class _Poll:
     askers: dict[str, float] = field(default_factory=dict)
     """The workloads that share it, each with the interval that it wants."""
     interval_s: float = 0
-    answer: Sample | Loss | None = None
+    answer: Answer | None = None
     is_slow: bool = False
     changed: Alarm = field(default_factory=Alarm)
 
 
 class Poller:
-    def __init__(self, term: Term, meters: Meters, table: Table[Readings]) -> None:
+    def __init__(self, term: Term, metrics: MetricsClient, table: Table[Readings]) -> None:
         self._term = term
-        self._meters = meters
+        self._metrics = metrics
         self._table = table
-        self._polls: dict[Question, _Poll] = {}
-        self._asked: dict[str, list[Question]] = {}
+        self._polls: dict[MetricQuery, _Poll] = {}
+        self._asked: dict[str, list[MetricQuery]] = {}
         self._wanted_per_s = 0.0
         self._next_slot = 0.0
-        self._lanes = asyncio.Semaphore(QUICK_LANES), asyncio.Semaphore(SLOW_LANES)
-        self._troupe = Troupe()
+        self._lanes = asyncio.Semaphore(MOST_QUICK_READS), asyncio.Semaphore(MOST_SLOW_READS)
+        self._task_set = TaskSet()
 
     async def run(self) -> NoReturn:
         with self._term.follower.listening(self._notice):
             self._enrol_all()
-            await self._troupe.run()
+            await self._task_set.run()
 
     def _notice(self, entry: Entry | None) -> None:
         match entry and entry.event:
@@ -62,21 +62,21 @@ class Poller:
     def _enrol(self, name: str) -> None:
         state = self._term.state
         workload = state.workloads.get(name)
-        questions = list(questions_of(workload)) if workload else []
-        for question in self._asked.pop(name, ()):
-            if question not in questions:
-                self._ask(question, name, None)
-        if workload and questions:
-            self._asked[name] = questions
-            for question in questions:
-                self._ask(question, name, interval_s(workload, state.settings))
+        queries = list(queries_of(workload)) if workload else []
+        for query in self._asked.pop(name, ()):
+            if query not in queries:
+                self._ask(query, name, None)
+        if workload and queries:
+            self._asked[name] = queries
+            for query in queries:
+                self._ask(query, name, interval_s(workload, state.settings))
         else:
             self._table.drop(name)
 
-    def _ask(self, question: Question, name: str, every_s: float | None) -> None:
-        if (poll := self._polls.get(question)) is None:
-            poll = self._polls[question] = _Poll()
-            self._troupe.start(self._keep_polling(question, poll))
+    def _ask(self, query: MetricQuery, name: str, every_s: float | None) -> None:
+        if (poll := self._polls.get(query)) is None:
+            poll = self._polls[query] = _Poll()
+            self._task_set.start(self._keep_polling(query, poll))
         self._wanted_per_s -= 1 / poll.interval_s if poll.askers else 0
         if every_s:
             poll.askers[name] = every_s
@@ -86,7 +86,7 @@ class Poller:
         self._wanted_per_s += 1 / poll.interval_s if poll.askers else 0
         poll.changed.ring()
 
-    async def _keep_polling(self, question: Question, poll: _Poll) -> None:
+    async def _keep_polling(self, query: MetricQuery, poll: _Poll) -> None:
         clock, due_from = asyncio.get_running_loop().time, None
         while poll.askers:
             period_s = poll.interval_s * stretch(self._wanted_per_s, self._term.state.settings)
@@ -96,11 +96,11 @@ class Poller:
             async with self._lanes[poll.is_slow]:
                 await self._take_turn()
                 due_from = clock()
-                poll.answer = await self._meters.read(question)
+                poll.answer = await self._metrics.read(query)
             poll.is_slow = clock() - due_from > SLOW_S
             for name in poll.askers:
                 self._report(self._term.state.workloads[name])
-        del self._polls[question]
+        del self._polls[query]
 
     async def _take_turn(self) -> None:
         now = asyncio.get_running_loop().time()
@@ -116,19 +116,19 @@ class Poller:
         new = Readings(name, {}, {})
         for metric in workload.rules.metrics:
             label = metric.label
-            answer = self._polls[Question.of(workload.target.namespace, metric)].answer
+            answer = self._polls[MetricQuery.of(workload.target.namespace, metric)].answer
             # Until this watcher has an answer of its own, the last one's stands.
             logged = old.values.get(label, old.losses.get(label))
-            match judge(answer, workload.rules.max_age, now) if answer else logged:
+            match judge(answer, metric, workload.rules.max_age, now) if answer else logged:
                 case int(value):
                     new.values[label] = value
                 case Loss() as loss:
                     new.losses[label] = loss
-        if _gist(workload, new) != _gist(workload, old):
+        if _essentials(workload, new) != _essentials(workload, old):
             table.put(new)
 
 
-def _gist(workload: Workload, readings: Readings) -> object:
+def _essentials(workload: Workload, readings: Readings) -> object:
     """What a decision could turn on. A queue's length changes far more often than this."""
     rules, values = workload.rules, readings.values
     assert rules is not None

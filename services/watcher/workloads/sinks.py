@@ -16,7 +16,7 @@ REFUSALS_TO_BELIEVE = 3
 logger = structlog.get_logger()
 
 
-class Hpas:
+class HpaSink:
     """Those that have not opted in too: one may share a target with one that has."""
 
     def __init__(self, on_change: Callable[[Ref], None], on_listed: Callable[[], None]) -> None:
@@ -49,33 +49,33 @@ class Hpas:
         self._on_listed()
 
 
-class Doorbell:
-    """Rings when an object of one kind may differ from what was last read of it.
+class TargetSink:
+    """Has an object of one kind read again when it may differ from what was last read of it.
 
     It keeps nothing of the thousands that never opt in.
     """
 
-    def __init__(self, served: Served, ring: Callable[[Ref, bool], None]) -> None:
+    def __init__(self, served: Served, enqueue: Callable[[Ref, bool], None]) -> None:
         self.is_denied = False
         self._refusals_to_doubt = 0
         """Zero until its kind has been listed, or a target could sleep that cannot be found."""
         self._served = served
-        self._ring = ring
+        self._enqueue = enqueue
         self._read: dict[str, object] = {}
 
     def note(self, meta: Meta) -> None:
-        self._read[meta.key] = self._print(meta)
+        self._read[meta.key] = self._fingerprint(meta)
 
     def forget(self, ref: Ref) -> None:
         self._read.pop(f"{ref.namespace}/{ref.name}", None)
 
     def put(self, item: Object) -> None:
         meta = item.metadata
-        if self._read.get(meta.key) != self._print(meta):
-            self._ring(self._ref(meta.key), LABEL in meta.labels)
+        if self._read.get(meta.key) != self._fingerprint(meta):
+            self._enqueue(self._ref(meta.key), LABEL in meta.labels)
 
     def drop(self, key: str) -> None:
-        self._ring(self._ref(key), False)
+        self._enqueue(self._ref(key), False)
 
     def reject(self, key: str, why: str) -> None:
         self.drop(key)
@@ -99,7 +99,7 @@ class Doorbell:
     def _ref(self, key: str) -> Ref:
         return Ref(self._served.group, self._served.kind, *key.rpartition("/")[::2])
 
-    def _print(self, meta: Meta) -> object:
+    def _fingerprint(self, meta: Meta) -> object:
         if self._served.group != "apps":
             return meta.resource_version  # Its selector is in its status.
         return meta.uid, meta.generation, meta.deletion_timestamp, meta.labels.get(LABEL)

@@ -35,7 +35,7 @@ export function spanDetail(span, group) {
       Group: group.name,
       Name: span.name,
       Who: span.who,
-      State: isRoll ? span.state : null,
+      Phase: isRoll ? span.phase : null,
       Replaced: isRoll ? span.replaced : null,
       Ended: span.ended_at ? moment(span.ended_at) : "not yet",
       Position: span.position,

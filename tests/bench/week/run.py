@@ -7,9 +7,9 @@ from typing import NamedTuple
 from events.groups import Group, Template
 from events.observations import GroupsChanged, ViewConfirmed
 from services.decider import Decider
-from services.history.whatif.births import Births
+from services.history.whatif.actuator import Actuator
 from services.history.whatif.cloud import Cloud
-from services.history.whatif.hands import Hands
+from services.history.whatif.machines import RecordedMachines
 from services.history.whatif.world import World
 from services.scheduling import Clock
 from tests.bench.week import trace
@@ -50,8 +50,8 @@ class Week:
         cluster = Cluster(**settings)
         self.world = world = World(cluster.state, cluster.now)
         self._scheduler = Scheduler(world)
-        cloud = Cloud(world, Births(world.state, world.now), self._scheduler)
-        self._hands = Hands(world, cloud, self._scheduler, teardown=seconds(30))
+        cloud = Cloud(world, RecordedMachines(world.state, world.now), self._scheduler)
+        self._actuator = Actuator(world, cloud, self._scheduler, teardown=seconds(30))
         self._decider = Decider()
         self.moves = {}
         cloud.declare(GroupsChanged(groups(tags)))
@@ -93,5 +93,5 @@ class Week:
     def _act(self, clock):
         position = None
         while position != (position := self.world.state.position):
-            self._hands.act(clock)
+            self._actuator.act(clock)
             self._scheduler.schedule()

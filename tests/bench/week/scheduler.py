@@ -51,7 +51,7 @@ class Scheduler:
             self._queue.remove(replica)
             self._note_wait(replica)
 
-    def unseat(self, names):
+    def unbind(self, names):
         for replica in [self._by_name[name] for name in names if name in self._by_name]:
             self.delete(replica)
             replica.was_evicted = True

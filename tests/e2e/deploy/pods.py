@@ -8,19 +8,15 @@ import base64
 import json
 import re
 import signal
-import sys
-from pathlib import Path
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
-from services.sandbox.autoscaler import clean_environment
+from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from services.sandbox.processes import HOST, free_ports
 from services.sandbox.tools import find_tool
 from tests.e2e.deploy.certificates import write_files
 from tests.e2e.deploy.tools import component
-
-PROGRAMS = Path(sys.executable).parent
 
 
 async def kubeconfig_of(namespace, account, path):
@@ -60,7 +56,7 @@ class Pod:
             account, path = self.spec["serviceAccountName"], self.folder / "kubeconfig"
             await kubeconfig_of(namespace, account, path)
             self.environment["TIDEMARK_KUBECONFIG"] = str(path)
-        command = [self._program(), *map(self._moved, self.container["args"]), *more]
+        command = [*self._program(), *map(self._moved, self.container["args"]), *more]
         options = {"env": self.environment, "cwd": self.folder, "stop_signal": signal.SIGTERM}
         self.process = processes.start(self.name, command, log=self.folder / "pod.log", **options)
         return self
@@ -77,7 +73,7 @@ class Pod:
 
     def _program(self):
         [name] = self.container["command"]
-        return PROGRAMS / name if name == "tidemark" else find_tool(name)
+        return TIDEMARK if name == "tidemark" else [find_tool(name)]
 
     def _mount(self):
         volumes = {each["name"]: each for each in self.spec["volumes"]}

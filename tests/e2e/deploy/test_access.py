@@ -23,6 +23,7 @@ from tests.e2e.deploy import stores
 from tests.e2e.deploy.certificates import Authority, write_files
 from tests.e2e.deploy.manual import example
 from tests.e2e.deploy.tools import run
+from tests.e2e.forks import run_tidemark
 from tests.e2e.harness import eventually
 
 
@@ -39,11 +40,6 @@ async def write_an_event(url):
         draft = log.draft([GroupAdopted("workers", 3)], Signature("test"), Mark(0, ""))
         [entry] = await log.append(draft)
         return entry
-
-
-async def tidemark(*arguments):
-    options = {"env": clean_environment(), "capture_output": True, "text": True}
-    return await asyncio.to_thread(subprocess.run, [*TIDEMARK, *arguments], **options)
 
 
 async def test_each_mistake_in_reaching_postgresql_is_named_and_shows_no_password(
@@ -89,20 +85,20 @@ async def test_the_documented_role_reads_everything_and_writes_nothing(
 ):
     administrator, owner = await stores.owned_database(strict_postgres)
     await write_an_event(administrator)
-    await stores.run_sql(administrator, example("deploy", "A read-only SQL role", "sql"))
+    await stores.run_sql(administrator, example("operations", "A read-only SQL role", "sql"))
     await stores.run_sql(administrator, "CREATE TABLE of_a_later_version (n int)")
     reader = f"postgresql://tidemark_reader@{owner.partition('@')[2]}"
     reader = secured(reader, client_files, "CHANGE-ME")
     flags = [f"--database={reader}", "--cluster=prod"]
 
-    answer = await tidemark(
+    answer = await run_tidemark(
         "sql", "SELECT group_name, floor FROM current_intents", "--json", *flags
     )
     assert json.loads(answer.stdout) == [{"group_name": "workers", "floor": 3}]
     for command in (["status"], ["replay"], ["export", client_files / "log.jsonl.gz"]):
-        done = await tidemark(*command, *flags)
+        done = await run_tidemark(*command, *flags)
         assert done.returncode == 0, done.stderr
-    assert "permission denied" in (await tidemark("pause", "--why=test", *flags)).stderr
+    assert "permission denied" in (await run_tidemark("pause", "--why=test", *flags)).stderr
 
     connection = await asyncpg.connect(reader)
     listed = await connection.fetch("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")

@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import subprocess
 
 import pytest
 import yaml
@@ -11,16 +10,17 @@ from services.kube.client import Denied
 from services.kube.http import connect
 from services.kube.objects import NODES, Object
 from services.sandbox import manifests
+from services.sandbox.cluster import POOL_LABEL
 from services.sandbox.crds import CRDS
 from services.sandbox.metrics_api import serve_metrics
-from services.sandbox.processes import HOST, Processes
-from services.sandbox.stage import POOL_LABEL
-from services.watcher.sources import SOURCES, occasional_sources
+from services.sandbox.processes import HOST
+from services.watcher.sources import SOURCES, on_demand_sources
 from store.nats_bus import open_nats
 from tests.e2e.deploy import stores
 from tests.e2e.deploy.manual import example
-from tests.e2e.deploy.pods import PROGRAMS, Pod, kubeconfig_of, post, total
+from tests.e2e.deploy.pods import Pod, kubeconfig_of, post, total
 from tests.e2e.deploy.tools import Namespace, component, of_kind, render
+from tests.e2e.forks import ForkingProcesses, run_tidemark
 from tests.e2e.harness import (
     PATIENCE_S,
     add_running_group,
@@ -61,24 +61,22 @@ def start(namespace, tmp_path):
         pods.append(Pod(workload, objects, tmp_path / f"pod-{len(pods)}"))
         return await pods[-1].start(processes, namespace, *more)
 
-    with Processes() as processes:
+    with ForkingProcesses() as processes:
         yield start
     for pod in pods:
         print(f"--- {pod.name}", *pod.process.output().splitlines()[-30:], sep="\n")
 
 
 @pytest.fixture
-async def crews(stage):
-    await install_crews(stage.workload)
+async def crews(sandbox):
+    await install_crews(sandbox.workload)
     yield
-    await stage.workload.delete(CRDS.path("crews.example.com"))
+    await sandbox.workload.delete(CRDS.path("crews.example.com"))
 
 
 async def exec_in(pod, *arguments):
     """As `kubectl exec` would."""
-    command = [PROGRAMS / "tidemark", *arguments]
-    options = {"env": pod.environment, "cwd": pod.folder, "capture_output": True, "text": True}
-    done = await asyncio.to_thread(subprocess.run, command, **options)
+    done = await run_tidemark(*arguments, env=pod.environment, cwd=pod.folder)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -117,7 +115,7 @@ def complaints(pods):
 
 
 async def test_four_services_scale_up_roll_and_scale_down_each_with_its_own_rights(
-    stage, namespace, start, authority, strict_postgres, strict_nats, tmp_path
+    sandbox, namespace, start, authority, strict_postgres, strict_nats, tmp_path
 ):
     administrator, owner = await stores.owned_database(strict_postgres)
     await namespace.add_secrets(
@@ -127,7 +125,7 @@ async def test_four_services_scale_up_roll_and_scale_down_each_with_its_own_righ
             "tidemark-tls": authority.issue("tidemark"),
         }
     )
-    values = yaml.safe_load(example("deploy", "Your own PostgreSQL and NATS", "yaml"))
+    values = yaml.safe_load(example("getting-started", "Your own PostgreSQL and NATS", "yaml"))
     values["database"]["url"] = owner
     values["nats"]["url"] = strict_nats.url.replace("nats:", "tls:")
     objects = await namespace.install(
@@ -135,7 +133,7 @@ async def test_four_services_scale_up_roll_and_scale_down_each_with_its_own_righ
         | {"extraArgs": HASTY, "settings": {"defaults": {"canary-time": "1s"}}}
         | {"clusterAPI": {"namespaces": ["default"]}, "lease": {"name": namespace.name}}
     )
-    await stage.add_group("workers")
+    await sandbox.add_group("workers")
 
     # Kubernetes starts them all at once, so the services meet a database with no schema.
     pods = [await start(objects, name) for name in ("watcher", "decider", "roller", "actuator")]
@@ -148,15 +146,15 @@ async def test_four_services_scale_up_roll_and_scale_down_each_with_its_own_righ
             assert await pod.get(pod.container[probe]["httpGet"]["path"]) == "OK"
     leader, actuator, standby = pods[1], pods[3], await start(objects, "decider")
 
-    await stage.create(web := work("web", 2, "workers", cpu="3"))
-    await eventually(lambda: len(stage.running("web")) == 2, SLOW_S)
-    old = names(stage.nodes())
+    await sandbox.create(web := work("web", 2, "workers", cpu="3"))
+    await eventually(lambda: len(sandbox.running("web")) == 2, SLOW_S)
+    old = names(sandbox.nodes())
 
     assert "Errors: 0. Warnings: 0." in await exec_in(actuator, "doctor")
     await exec_in(actuator, "roll", "start", "workers")
-    await eventually(lambda: not set(old) & set(names(stage.nodes())), SLOW_S)
-    await eventually(lambda: len(stage.running("web")) == len(stage.nodes()) == 2, SLOW_S)
-    new = names(stage.nodes())
+    await eventually(lambda: not set(old) & set(names(sandbox.nodes())), SLOW_S)
+    await eventually(lambda: len(sandbox.running("web")) == len(sandbox.nodes()) == 2, SLOW_S)
+    new = names(sandbox.nodes())
 
     # Five processes know the same cluster, and a sum counts it once, whoever leads.
     pods.append(standby)
@@ -167,13 +165,13 @@ async def test_four_services_scale_up_roll_and_scale_down_each_with_its_own_righ
     assert leader.process.stop() == 0
     await reaches(pods, 2, "cluster_autoscaler_nodes_count", state="ready")
 
-    await stage.scale(web, 0)
-    await eventually(lambda: not stage.machines() and not stage.nodes(), SLOW_S)
-    assert deleted_by_name(stage) == sorted(old + new)
+    await sandbox.scale(web, 0)
+    await eventually(lambda: not sandbox.machines() and not sandbox.nodes(), SLOW_S)
+    assert deleted_by_name(sandbox) == sorted(old + new)
     await reaches(pods, 4, "cluster_autoscaler_scaled_down_nodes_total")
     assert await total(pods, "cluster_autoscaler_scaled_down_nodes_total", reason="outdated") == 2
     assert await total(pods, "cluster_autoscaler_scaled_up_nodes_total") == 4
-    assert leftovers(stage) == complaints(pods) == []
+    assert leftovers(sandbox) == complaints(pods) == []
     assert [pod.process.stop() for pod in pods] == [0] * 4
     replay_logs(tmp_path, [[f"--database={administrator}"]])
 
@@ -186,7 +184,7 @@ async def test_four_services_scale_up_roll_and_scale_down_each_with_its_own_righ
     assert {each for verb, each in acting if verb == "delete"} == {"machines"}
     assert not any(each == "secrets" for _, each in acting)
     async with connect(str(tmp_path / "tidemark-watcher")) as kube:
-        for source in (*SOURCES, *(each.source for each in occasional_sources("kube-system"))):
+        for source in (*SOURCES, *(each.source for each in on_demand_sources("kube-system"))):
             await kube.list(source.path, Object, source.query)
     for account in ("watcher", "decider", "roller"):
         async with connect(str(tmp_path / f"tidemark-{account}")) as kube:
@@ -195,12 +193,12 @@ async def test_four_services_scale_up_roll_and_scale_down_each_with_its_own_righ
 
 
 async def test_one_pod_shadows_with_no_right_to_write_and_acts_after_an_upgrade(
-    stage, namespace, start, tmp_path
+    sandbox, namespace, start, tmp_path
 ):
     values = {"lease": {"name": namespace.name}}
     objects = await namespace.install(values | {"shadow": True})
-    await add_running_group(stage, "workers", 1)
-    await stage.create(work("web", 2, "workers", cpu="3"))
+    await add_running_group(sandbox, "workers", 1)
+    await sandbox.create(work("web", 2, "workers", cpu="3"))
     shadow = await start(objects, "all")
     await leads(shadow)
 
@@ -210,58 +208,61 @@ async def test_one_pod_shadows_with_no_right_to_write_and_acts_after_an_upgrade(
     assert "workers" in await exec_in(shadow, "status")
     assert "cluster_autoscaler_" not in await shadow.get("/metrics")
     assert {verb for verb, _ in await rights(namespace, "tidemark-all", tmp_path)} == READS
-    assert (stage.replicas("workers"), complaints([shadow])) == (1, [])
+    assert (sandbox.replicas("workers"), complaints([shadow])) == (1, [])
     assert shadow.process.stop() == 0
 
     acting = await start(await namespace.install(values), "all")
-    await eventually(lambda: len(stage.running("web")) == 2, SLOW_S)
+    await eventually(lambda: len(sandbox.running("web")) == 2, SLOW_S)
     assert (acting.folder / "var/lib/tidemark/tidemark.db").exists()
     assert complaints([acting]) == []
 
 
 async def test_the_charts_rights_let_workloads_sleep_and_wake_and_groups_come_and_go(
-    stage, namespace, start, crews
+    sandbox, namespace, start, crews
 ):
     values = {
         "lease": {"name": namespace.name},
         "extraArgs": HASTY | {"metric-poll-interval": "200ms"},
         "clusterAPI": {"namespaces": ["default"], "autoprovisioning": True},
-        "workloads": {"customResources": [{"apiGroup": "example.com", "resource": "crews"}]},
+        "workloads": {
+            "enabled": True,
+            "customResources": [{"apiGroup": "example.com", "resource": "crews"}],
+        },
     }
     pod = await start(await namespace.install(values), "all")
     notes = manifests.capacity_annotations(labels={POOL_LABEL: "base"}) | POLICY
-    await stage.add_group("base", annotations=notes)
-    await add_type(stage, "large", "16", "0.6")
+    await sandbox.add_group("base", annotations=notes)
+    await add_type(sandbox, "large", "16", "0.6")
 
-    async with serve_metrics(stage) as metrics:
-        whale = Sleeper(stage, metrics, work("whale", 1, "base", cpu="10"))
+    async with serve_metrics(sandbox) as metrics:
+        whale = Sleeper(sandbox, metrics, work("whale", 1, "base", cpu="10"))
         hits = manifests.metric("rowers", of=crew("rowers"), value="1")
-        rowers = Sleeper(stage, metrics, crew("rowers"), hits)
+        rowers = Sleeper(sandbox, metrics, crew("rowers"), hits)
         for each in (whale, rowers):
             each.queue(1)
             await each.create()
-        await eventually(lambda: stage.running("whale") and created(stage), SLOW_S)
+        await eventually(lambda: sandbox.running("whale") and created(sandbox), SLOW_S)
 
         for each in (whale, rowers):
             each.queue(0)
         for each in (whale, rowers):
             await so(each.standing, "Asleep")
             await each.told("Slept")
-        await eventually(lambda: not created(stage), SLOW_S)
+        await eventually(lambda: not created(sandbox), SLOW_S)
 
         for each in (whale, rowers):
             each.queue(1)
         for each in (whale, rowers):
             await so(each.is_marked, False)
             assert await each.replicas()
-            await stage.delete(each.hpa)
+            await sandbox.delete(each.hpa)
         assert complaints([pod]) == []
 
 
 async def test_a_trial_keeps_its_passwords_and_migrates_again_when_it_is_upgraded(
     namespace, start, monkeypatch
 ):
-    values = yaml.safe_load(example("deploy", "A trial of split mode", "yaml"))
+    values = yaml.safe_load(example("getting-started", "A trial of split mode", "yaml"))
 
     def passwords(objects):
         return [each["data"] for each in of_kind(objects, "Secret") if each["type"] == "Opaque"]
@@ -286,7 +287,7 @@ async def test_a_trial_keeps_its_passwords_and_migrates_again_when_it_is_upgrade
 
 
 async def test_an_upgrade_whose_migration_fails_leaves_the_old_pods_be(namespace):
-    values = yaml.safe_load(example("deploy", "Your own PostgreSQL and NATS", "yaml"))
+    values = yaml.safe_load(example("getting-started", "Your own PostgreSQL and NATS", "yaml"))
     await namespace.install(values)
 
     # The sandbox runs no Job, so this one never succeeds.
@@ -299,8 +300,8 @@ async def test_an_upgrade_whose_migration_fails_leaves_the_old_pods_be(namespace
 
 
 async def test_every_pod_meets_the_restricted_standard(namespace):
-    trial = yaml.safe_load(example("deploy", "A trial of split mode", "yaml"))
-    own = yaml.safe_load(example("deploy", "Your own PostgreSQL and NATS", "yaml"))
+    trial = yaml.safe_load(example("getting-started", "A trial of split mode", "yaml"))
+    own = yaml.safe_load(example("getting-started", "Your own PostgreSQL and NATS", "yaml"))
     objects = [each for values in ({}, trial, own) for each in render(values)]
     pods = []
     for workload in of_kind(objects, "Deployment", "StatefulSet", "Job"):

@@ -35,11 +35,11 @@ CASES = {
     "HoldTooLong": ('tidemark_group_held_seconds{group="a",hold="rollout"}', 86_000, 87_000, 0),
     "RunawayRoller": ('tidemark_group_held{group="a",hold="runaway-roller"}', "_", 1, 1),
     "GroupFailsToGrow": ('tidemark_group_backed_off{group="a"}', 0, 1, 15),
-    "RemovalStuck": ('tidemark_removal_stage_seconds{stage="deleting"}', 3000, 4000, 0),
+    "RemovalStuck": ('tidemark_removal_stage_seconds{sandbox="deleting"}', 3000, 4000, 0),
     "CollateralMachine": ("tidemark_collateral_machines_total{}", 0, 1, 0),
     "ClusterUnhealthy": ("tidemark_cluster_healthy{}", 1, 0, 5),
-    "PodsStranded": ("tidemark_stranded_pods{}", 0, 3, 30),
-    "SettingsRefused": ("tidemark_config_refused{}", 0, 1, 5),
+    "PodsUnplaceable": ("tidemark_unplaceable_pods{}", 0, 3, 30),
+    "SettingsRefused": ("tidemark_config_error{}", 0, 1, 5),
     "GroupTagMalformed": ('tidemark_group_policy_errors{group="a"}', 0, 2, 5),
     "ObjectsSetAside": ("tidemark_set_aside{}", 0, 2, 30),
     "WorkloadCannotWake": ('tidemark_workload_wake_pending_seconds{workload="w"}', 30, 90, 0),
@@ -94,7 +94,7 @@ def test_each_alert_fires_once_when_it_is_due_and_no_other_with_it(tmp_path):
 
 
 def test_promtool_accepts_the_charts_rules_and_every_panels_query(tmp_path):
-    objects = render(yaml.safe_load(example("deploy", "Monitoring", "yaml")))
+    objects = render(yaml.safe_load(example("operations", "Monitoring", "yaml")))
     [rule], [monitor] = of_kind(objects, "PrometheusRule"), of_kind(objects, "ServiceMonitor")
     panels = [{"record": f"panel:{n}", "expr": query} for n, query in enumerate(QUERIES)]
     groups = [*rule["spec"]["groups"], {"name": "panels", "rules": panels}]

@@ -9,11 +9,11 @@ from services.cli.config_file import parse_config
 from tests.e2e.deploy.manual import CHART, ROOT, example, examples, page
 from tests.e2e.deploy.tools import IMAGE, attempt, component, of_kind, render, run
 
-TRIAL = yaml.safe_load(example("deploy", "A trial of split mode", "yaml"))
+TRIAL = yaml.safe_load(example("getting-started", "A trial of split mode", "yaml"))
 
 
 def documented(heading):
-    return yaml.safe_load(example("deploy", heading, "yaml"))
+    return yaml.safe_load(example("getting-started", heading, "yaml"))
 
 
 def pods(objects):
@@ -26,7 +26,7 @@ def variables(pod):
 
 
 def test_every_example_in_the_docs_passes_helms_lint(tmp_path):
-    for text in examples(page("deploy"), "yaml"):
+    for text in examples(page("getting-started") + page("operations"), "yaml"):
         (tmp_path / "values.yaml").write_text(text)
         run("helm", "lint", "--strict", CHART, IMAGE, f"--values={tmp_path}/values.yaml")
 
@@ -55,6 +55,8 @@ def test_the_chart_is_for_this_version():
         ({"clusterAPI": {"workloadKubeconfig": {"secret": "a"}}}, "other clusters' groups"),
         ({"clusterAPI": {"managementKubeconfig": {"secret": "a"}}}, "other clusters' groups"),
         ({"extraArgs": {"leader-elect": False}}, "would then both act"),
+        ({"extraArgs": {"leader_elect": False}}, "would then both act"),
+        ({"extraArgs": {"lease-resource-name": "a"}}, "set lease.name"),
         ({"pods": {"securityContext": {"runAsUser": 0}}}, "runAsUser"),
     ],
 )
@@ -136,3 +138,12 @@ def test_each_service_has_a_standby_a_budget_and_a_network_policy_of_its_own():
     assert replicas == {"watcher": 2, "decider": 3, "roller": 2, "actuator": 2}
     assert reach_the_api == {"watcher", "actuator"}
     assert all(len(each["metadata"]["name"]) <= 63 for each in of_kind(objects, "Job", "Service"))
+
+
+@pytest.mark.parametrize(("values", "may"), [({}, False), ({"workloads": {"enabled": True}}, True)])
+def test_only_a_value_lets_tidemark_patch_deployments(values, may):
+    rules = [rule for role in of_kind(render(values), "ClusterRole") for rule in role["rules"]]
+    verbs = {verb for rule in rules if "deployments" in rule["resources"] for verb in rule["verbs"]}
+
+    assert "list" in verbs
+    assert ("patch" in verbs) == may

@@ -99,12 +99,12 @@ class Rolls:
 
     def unfinished(self):
         """Tidemark's rolls that have neither ended nor said what they wait for."""
-        left = []
-        for name, intent in self._sim.auditor.state.intents.items():
+        left, state = [], self._sim.auditor.state
+        for name, intent in state.intents.items():
             group = self._groups[name]
             if intent.roll and not intent.roll.hindrance:
                 left.append(f"the roll of {name}, {intent.roll}")
-            rolls = self._kinds.get(name) == OWN and not (intent.roll or intent.aborted_roll)
+            rolls = self._kinds.get(name) == OWN and not (intent.roll or state.aborted_roll(name))
             if rolls and any(map(group.outdates, group.counted)):
                 left.append(f"an outdated instance in {name}")
         return left

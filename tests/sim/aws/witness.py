@@ -6,12 +6,13 @@ repaired, but is no violation.
 """
 
 import asyncio
+from collections import defaultdict
 from dataclasses import dataclass
 
 from services.errors import Unavailable
 from services.providers.aws.api import READ_TIMEOUT_S, WRITE_TIMEOUT_S
-from services.providers.aws.inquiries import REFRESH_RUNS
-from services.providers.aws.provider import LAG_S
+from services.providers.aws.lookups import REFRESH_RUNS
+from services.providers.aws.provider import LAG_S, SEND_WITHIN_S
 from services.sandbox.aws import Cause
 from services.sandbox.aws.cloud import TIDEMARK
 from services.sandbox.aws.rollers.asg_roller import TAG
@@ -44,8 +45,8 @@ class Witness:
     def __init__(self, sim, cloud):
         self.link = Link("AWS", Unavailable)
         self._sim, self._cloud, self._referee = sim, cloud, sim.referee
-        self._looks = {}
-        """By process and group: when it last looked, and the oldest moment that that showed."""
+        self._looks = defaultdict(list)
+        """By process and group: when it looked, and the oldest moment that each look showed."""
         self._shapes, self._reshaped_at = {}, {}
         self._vetoed_since = {}
         self._blamed = {}
@@ -57,7 +58,7 @@ class Witness:
         cloud, now = self._cloud, self._sim.loop.now
         if not call.write:
             if len(names := params.get("AutoScalingGroupNames", ())) == 1:
-                self._looks[call.process, names[0]] = now, now - cloud.weather.stale_s
+                self._looks[call.process, names[0]].append((now, now - cloud.api_faults.stale_s))
             return cloud.serve(TIDEMARK, service, operation, params)
         group = self._group_in(params)
         before = group and Before(group, self._raced(call, group))
@@ -91,10 +92,15 @@ class Witness:
     def _raced(self, call, group):
         if self._sim.loop.now - call.sent_at > LATE_S:
             return True
-        looked_at, seen_at = self._looks.get((call.process, group.name), (0, 0))
-        prompt = call.process.ran_since(looked_at, call.sent_at) <= NOTICE_S
         # What came in the last moment is past even the promptest look.
-        blind_from = min(seen_at if prompt else call.sent_at, call.sent_at - NOTICE_S)
+        blind_from = call.sent_at - NOTICE_S
+        # Its other tasks look too, so any prompt look may be the one behind this write.
+        for looked_at, seen_at in reversed(self._looks[call.process, group.name]):
+            if call.process.ran_since(looked_at, call.sent_at) > NOTICE_S:
+                break
+            blind_from = min(blind_from, seen_at)
+            if looked_at < call.sent_at - SEND_WITHIN_S:
+                break
         changes = self._reshaped_at.get(group.name, {})
         return any(at >= blind_from for by, at in changes.items() if by is not call.process)
 
@@ -149,20 +155,20 @@ class Before:
 def veto_of(group):
     if "Terminate" in group.suspended:
         return "Terminate is suspended"
-    if _keeper_rolls(group):
+    if _foreign_roller_rolls(group):
         return "aws-asg-roller rolls"
     if any(each["Status"] in REFRESH_RUNS for each in group.refreshes.now):
         return "an instance refresh runs"
     return "EKS updates" if (group.nodegroup.now or {}).get("status") == "UPDATING" else None
 
 
-def _keeper_rolls(group):
+def _foreign_roller_rolls(group):
     return TAG in group.tags and any(map(group.outdates, group.instances.values()))
 
 
 def _kept(group):
     """The least tag at which aws-asg-roller would cut nothing but its own surge."""
-    return min(group.desired, group.max_size) - _keeper_rolls(group)
+    return min(group.desired, group.max_size) - _foreign_roller_rolls(group)
 
 
 def _going(group):

@@ -3,8 +3,8 @@
 from contextlib import nullcontext
 from dataclasses import replace
 
+from services.providers.aws.protection import MARK
 from services.providers.aws.provider import LAG_S, AwsProvider
-from services.providers.aws.shield import MARK
 from services.sandbox.aws import Behaviour, Cause, Cloud
 from services.sandbox.aws.cloud import DISCOVERY
 from services.sandbox.aws.model import NO_CAPACITY, TYPES, ZONES
@@ -36,7 +36,7 @@ class AwsWorld:
             behaviour=self._usual,
             loop=sim.loop,
         )
-        cloud.weather.stale_s = rng.choice([0, 1, LAG_S])
+        cloud.api_faults.stale_s = rng.choice([0, 1, LAG_S])
         self._groups = cloud.fleet.groups
         self._witness = Witness(sim, cloud)
         self.rolls = Rolls(sim, cloud, fork(rng))
@@ -78,8 +78,8 @@ class AwsWorld:
         return group
 
     def provider(self, process):
-        def connect(surroundings):
-            discovering = replace(surroundings, discovery=[DISCOVERY])
+        def connect(context):
+            discovering = replace(context, discovery=[DISCOVERY])
             return nullcontext(AwsProvider(Sdk(self._witness, process), discovering))
 
         return connect
@@ -135,14 +135,14 @@ class AwsWorld:
         self._sim.during(lambda down: setattr(self._witness.link, "down", down), True, False)
 
     def spoil_aws(self, _name):
-        link, weather = self._witness.link, self.cloud.weather
+        link, api_faults = self._witness.link, self.cloud.api_faults
         target, field, value = self._rng.choice(
             [
                 (link, "loss", 0.5),
                 (link, "slow_s", 3),
-                (weather, "throttled", 0.4),
-                (weather, "ragged", True),
-                (weather, "always_stale", True),
+                (api_faults, "throttled", 0.4),
+                (api_faults, "ragged", True),
+                (api_faults, "always_stale", True),
             ]
         )
         self._sim.during(lambda value: setattr(target, field, value), value, 0, longest_s=400)

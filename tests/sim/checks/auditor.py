@@ -19,6 +19,7 @@ NEW_ROWS = """
 INTENTS = "SELECT group_name, floor, claimed, desired, count, intent FROM intents"
 HISTORY = "SELECT floor, claimed, desired, count, event FROM history WHERE position = ?"
 LATEST_CHECKPOINT = "SELECT position, state FROM checkpoints ORDER BY position DESC LIMIT 1"
+MOST_DECIDED_IN_A_ROW = 80
 
 
 class Auditor:
@@ -37,7 +38,7 @@ class Auditor:
         self._held = set()
         self._checkpoint = None
         self._restored = None
-        self._replayed = 0
+        self._replayed = self._decided_in_a_row = 0
         database.on_commit.append(lambda call: self._guarded(self._committed, call))
         database.on_restore.append(lambda: self._guarded(self._rewound))
 
@@ -76,6 +77,9 @@ class Auditor:
         state, event = self.state, entry.event
         if (entry.position - 1, entry.previous) != (state.position, state.token):
             raise Violation(Rule.ORDER, f"{entry} does not follow position {state.position}")
+        self._decided_in_a_row = self._decided_in_a_row + 1 if entry.basis else 0
+        if self._decided_in_a_row > MOST_DECIDED_IN_A_ROW:
+            raise Violation(Rule.SETTLES, f"the {entry.author} goes on and on: {event}")
         self.entries.append(entry)
         self._by_token[entry.token] = entry
         self.appended_at[type(event)] = self._loop.now

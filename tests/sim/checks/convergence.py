@@ -19,7 +19,7 @@ def _faults(sim):
     groups = sim.world.groups()
     has_room = sum(group.count for group in groups) < (sim.fleet.settings.max_nodes_total or inf)
     if has_room:
-        yield from ((Rule.CONVERGES, why) for why in _stranded_pods(sim.cluster.storage, groups))
+        yield from ((Rule.CONVERGES, why) for why in _unplaceable_pods(sim.cluster.storage, groups))
     for group in groups:
         intent = sim.auditor.state.intents.get(group.name)
         if has_room and group.count < group.min_size:
@@ -31,7 +31,7 @@ def _faults(sim):
     yield from ((Rule.QUIET, why) for why in _noise(sim))
 
 
-def _stranded_pods(storage, groups):
+def _unplaceable_pods(storage, groups):
     overhead = DAEMON_MILLICORES * len(storage["daemonsets"])
     for key, pod in storage["pods"].items():
         for group in () if is_serving(pod) else groups:

@@ -15,6 +15,7 @@ class Rule(StrEnum):
     PROJECTION = "the SQL projections equal the fold of the log"
     CHECKPOINT = "a checkpoint plus its tail equals the whole fold"
     REPLAY = "each decision comes out the same again from a cold state"
+    SETTLES = "decisions come to rest unless something happens"
     CALM = "a move drains nothing before its new nodes have come"
     REPAIR = "a node that is ready is never drained as a dead one"
     SLEEP = "only idle workloads that opted in are put to sleep, and only Tidemark's own are woken"

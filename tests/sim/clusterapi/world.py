@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from services.policies import KEYS
 from services.providers.clusterapi import connect
-from services.providers.clusterapi.lineage import MACHINE_TYPE, MADE_FROM
+from services.providers.clusterapi.origin import MACHINE_TYPE, MADE_FROM
 from services.roller_coordinator.requests import abort_roll
 from services.sandbox import manifests
 from services.sandbox.clusterapi import Behaviour, ClusterApi, api

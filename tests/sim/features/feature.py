@@ -1,5 +1,7 @@
 """What the simulation asks of a feature that users opt in to."""
 
+from events.policies import Policies
+
 
 class Feature:
     """Made after the world and the workloads, and before Tidemark starts: it opts in then."""
@@ -13,6 +15,12 @@ class Feature:
         self.rng = rng
         self.faults = {}
         """Each is called with the name of a group, and has this weight."""
+
+    def amend_policies(self, amend):
+        """`amend` is given what the settings file would hold without this feature."""
+        fleet = self.sim.fleet
+        others = fleet.policies or (lambda _: Policies())
+        fleet.policies = lambda logged: amend(others(logged))
 
     def heal(self):
         """Undo whatever would keep even a flawless autoscaler from converging."""

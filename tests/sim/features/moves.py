@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from events.cluster import DO_NOT_DISRUPT
 from events.reasons import Broken, Moved
-from events.rolls import Policies
 from events.view import FRESH_FOR
 from services.decider.moves.notices import NOTICES, WARNINGS
 from tests.sim.aws.rolls import NOBODY
@@ -37,7 +36,7 @@ class Moves(Feature):
         super().__init__(sim, rng)
         self._storage = sim.cluster.storage
         self._doomed = []
-        self._others, sim.fleet.policies = sim.fleet.policies, self._policies
+        self.amend_policies(self._policies)
         rolled_by = {"roller": NOBODY} if sim.world_name == "aws" else {}
         sim.world.add_group("spot", 0, pool=sim.world.groups()[0].labels[POOL], **rolled_by)
         self._reprice(sim.world.groups()[-1].name, "0.02")
@@ -98,8 +97,7 @@ class Moves(Feature):
             if key in self._storage[plural := f"{kind.lower()}s"]:
                 self._storage.patch(plural, key, {"metadata": {"annotations": tag}})
 
-    def _policies(self, logged):
-        policies = self._others(logged) if self._others else Policies()
+    def _policies(self, policies):
         return replace(policies, defaults=policies.defaults | POLICY)
 
 

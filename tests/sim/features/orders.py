@@ -25,6 +25,8 @@ class Orders(Feature):
         self._ordered = {}
         """The pauses that operators may count on, and whether each is hands-off."""
         self._logged = {}
+        self._groups = {}
+        """Deleted ones too: one may be made again after the pause that it went under."""
         self.faults = {self.order_pause: 3, self.annotate: 3, self.order_minimum: 2}
         sim.database.on_commit.append(self._committed)
         sim.database.on_restore.append(self._restored)
@@ -53,7 +55,7 @@ class Orders(Feature):
         kind, _, key = (scope or "Namespace/kube-system").partition("/")
         change = {"metadata": {"annotations": {ANNOTATION: text}}}
         self._storage.patch(f"{kind.lower()}s", key, change)
-        # The cluster's is polled, so only the group's can be known before every raise.
+        # A watch of the cluster's can die silently, so only the group's is known at every raise.
         self._tell_referee(scope, "annotation", text, hands_off=scope and text == "hands-off")
 
     def heal(self):
@@ -88,6 +90,7 @@ class Orders(Feature):
 
     def _tell_referee(self, scope, means, paused, hands_off):
         referee, source = self.sim.referee, f"{means} on {scope or 'the cluster'}"
-        for group in [scope] if scope else [each.name for each in self.sim.world.groups()]:
+        self._groups |= dict.fromkeys(each.name for each in self.sim.world.groups())
+        for group in [scope] if scope else self._groups:
             referee.veto_is(group, f"it is paused by the {source}" if paused else None, source)
             referee.hands_off_is(group, hands_off, source)

@@ -4,10 +4,10 @@ from math import inf
 
 from msgspec.structs import replace
 
-from services.providers.clusterapi.heredity import CATALOGUE
+from services.providers.clusterapi.new_deployment import CATALOGUE
 from services.sandbox import manifests
 from tests.sim.checks.violation import Rule
-from tests.sim.clusterapi.registrar import PLURAL, Registrar
+from tests.sim.clusterapi.group_checker import PLURAL, GroupChecker
 from tests.sim.demand import DAEMON_MILLICORES
 from tests.sim.features.feature import Feature
 from tests.sim.kube.pods import accepts, cpu_of, is_serving
@@ -35,7 +35,9 @@ class Provisioning(Feature):
         self.storage = sim.cluster.storage
         self.refusal = None
         """The status with which the API server answers Tidemark's creations."""
-        self.registrar = Registrar(sim, {name: (cpu, OWN_POOL) for name, (cpu, _) in TYPES.items()})
+        self.group_checker = GroupChecker(
+            sim, {name: (cpu, OWN_POOL) for name, (cpu, _) in TYPES.items()}
+        )
         self._cap = rng.choice([1, 2, 15])
         sim.fleet.settings = replace(
             sim.fleet.settings, max_autoprovisioned_node_group_count=self._cap
@@ -66,7 +68,7 @@ class Provisioning(Feature):
 
     def copy_created_group(self, _group):
         """A person's copy bears all of Tidemark's annotations, and stands empty."""
-        for key in list(self.registrar.created)[: "default/copy" not in self.storage[PLURAL]]:
+        for key in list(self.group_checker.created)[: "default/copy" not in self.storage[PLURAL]]:
             original = self.storage[PLURAL][key]
             template = original["spec"]["template"]["spec"]["infrastructureRef"]["name"]
             notes = original["metadata"]["annotations"]
@@ -85,17 +87,17 @@ class Provisioning(Feature):
     def unmet(self):
         groups = self.sim.world.groups()
         for group in groups:
-            is_created = group.name.partition("/")[2] in self.registrar.created
+            is_created = group.name.partition("/")[2] in self.group_checker.created
             if is_created and not (group.count or group.min_size):
                 yield Rule.TIDY, f"{group.name} stands empty"
         has_room = sum(g.count for g in groups) < (self.sim.fleet.settings.max_nodes_total or inf)
-        if has_room and len(self.registrar.created) < self._cap:
+        if has_room and len(self.group_checker.created) < self._cap:
             yield from ((Rule.CONVERGES, why) for why in self._could_be_served())
 
     def _could_be_served(self):
         overhead = DAEMON_MILLICORES * len(self.storage["daemonsets"])
         unmade = [
-            name for name in TYPES if not any(f"-{name}-" in k for k in self.registrar.created)
+            name for name in TYPES if not any(f"-{name}-" in k for k in self.group_checker.created)
         ]
         for key, pod in self.storage["pods"].items():
             if not is_serving(pod) and accepts({POOL: OWN_POOL}, [], pod):

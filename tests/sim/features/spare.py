@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from events.rolls import Policies
 from tests.sim.checks.violation import Rule
 from tests.sim.demand import DAEMON_MILLICORES
 from tests.sim.features.feature import Feature
@@ -18,7 +17,7 @@ class Spare(Feature):
         self._group = rng.choice(sim.world.groups()).name
         self._pods = self._size = 0
         self._written = {}
-        self._others, sim.fleet.policies = sim.fleet.policies, self._policies
+        self.amend_policies(self._policies)
         self.faults = {self.edit_spare: 2}
         self.edit_spare(None)
 
@@ -61,7 +60,6 @@ class Spare(Feature):
         used += DAEMON_MILLICORES * len(storage["daemonsets"])
         return max(0, group.millicores - used) // POD_MILLICORES
 
-    def _policies(self, logged):
-        policies = self._others(logged) if self._others else Policies()
+    def _policies(self, policies):
         own = policies.groups.get(self._group, {}) | self._written
         return replace(policies, groups=policies.groups | {self._group: own})

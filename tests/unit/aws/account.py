@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 from services.providers.aws.provider import AwsProvider
-from services.providers.protocol import Surroundings
+from services.providers.protocol import ProviderContext
 from services.sandbox.aws import Cause, Cloud
 from services.sandbox.aws.cloud import DISCOVERY
 from services.sandbox.aws.model import NO_CAPACITY, Behaviour
@@ -19,8 +19,8 @@ def now():
     return NOON + timedelta(seconds=asyncio.get_running_loop().time())
 
 
-def surroundings(nodes=(), discovery=(DISCOVERY,), **others):
-    return Surroundings(None, None, now, random.Random(0), 10, nodes, discovery, **others)
+def context(nodes=(), discovery=(DISCOVERY,), **others):
+    return ProviderContext(None, None, now, random.Random(0), 10, nodes, discovery, **others)
 
 
 class Account(Cloud):
@@ -32,7 +32,7 @@ class Account(Cloud):
         """By operation, what happens once, just before Tidemark's next call of it lands."""
 
     def provider(self, **flags):
-        return AwsProvider(self.client(), surroundings(**flags))
+        return AwsProvider(self.client(), context(**flags))
 
     def serve(self, caller, service, operation, params):
         self.before.pop(operation, lambda: None)()

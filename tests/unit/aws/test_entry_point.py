@@ -7,7 +7,7 @@ def test_the_aws_provider_is_found_by_its_entry_point():
 
 
 def test_a_third_partys_package_is_found_the_same_way(tmp_path, monkeypatch):
-    (tmp_path / "tidemark_acme.py").write_text("def connect(surroundings): ...")
+    (tmp_path / "tidemark_acme.py").write_text("def connect(context): ...")
     (info := tmp_path / "tidemark_acme-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: tidemark-acme\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[tidemark.providers]\nacme = tidemark_acme:connect\n")

@@ -65,7 +65,7 @@ async def test_a_bad_flag_is_refused_with_advice(account, flags, advice):
 
 async def test_every_one_of_many_groups_is_found_through_ragged_pages(account):
     names = [account.add_group(f"group-{number:03}").name for number in range(230)]
-    account.weather.ragged = True
+    account.api_faults.ragged = True
 
     assert list((await survey(account)).groups) == names
     named = await survey(account, nodes=[f"0:5:{name}" for name in names], discovery=[])
@@ -120,6 +120,32 @@ async def test_a_mixed_group_promises_only_what_every_type_has(account):
 
     assert groups["mixed"].template.allocatable == {"cpu": 2000, "memory": 8 * GIB, "pods": 110}
     assert groups["by-needs"].template.allocatable == {"cpu": 6000, "memory": GIB, "pods": 110}
+
+
+async def test_a_slice_of_a_gpu_is_a_gpu_and_graviton_is_arm(account):
+    needs = {"VCpuCount": {"Min": 2}, "CpuManufacturers": ["amazon-web-services"]}
+    account.add_group("graviton", overrides=[{"InstanceRequirements": needs}])
+    account.add_group("slice", 0, "g6f.xlarge")
+
+    groups = (await survey(account)).groups
+
+    assert groups["slice"].template.allocatable["nvidia.com/gpu"] == 1
+    assert groups["graviton"].template.labels["kubernetes.io/arch"] == "arm64"
+
+
+async def test_an_instance_from_the_own_template_of_a_set_of_requirements_is_current(account):
+    group, other = account.add_group("web", 1), account.add_group("other")
+    needs = {"InstanceRequirements": {"VCpuCount": {"Min": 2}}}
+    own = needs | {"LaunchTemplateSpecification": group.template.ref("$Latest")}
+    described = group.described.now | {"LaunchTemplate": None}
+    mixed = {"LaunchTemplateSpecification": other.template.ref(1), "Overrides": [needs, own]}
+    described["MixedInstancesPolicy"] = {"LaunchTemplate": mixed}
+    group.described.set(0, described)
+    assert await outdated(account, group) == [False]
+
+    account.release(group)
+    group.described.set(0, described)
+    assert await outdated(account, group) == [True]
 
 
 async def test_a_managed_node_group_adds_its_labels_and_taints(account):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from services.providers import aws
 from services.providers.aws.groups import ORIGINAL_DESIRED
-from services.providers.aws.shield import MARK
+from services.providers.aws.protection import MARK
 from services.sandbox.aws.operations import OPERATIONS
 
 STATEMENTS = json.loads(Path(__file__).parents[3].joinpath("deploy/iam/policy.json").read_text())[

@@ -7,9 +7,10 @@ import pytest
 from events.groups import MachinePhase, VetoKind
 from services.errors import Unavailable
 from services.providers.aws import notices
+from services.providers.aws.api import AwsError
 from services.providers.aws.provider import LAG_S
 from services.providers.contract import eventually, read, watching, write
-from services.sandbox.aws import Behaviour, Cause, Weather
+from services.sandbox.aws import ApiFaults, Behaviour, Cause
 from services.sandbox.aws.model import NO_CAPACITY
 from services.sandbox.aws.rollers import InstanceRefresh, manage_by_eks
 
@@ -59,16 +60,16 @@ async def test_spot_notices_are_read_only_for_a_group_that_asks_and_a_denial_sto
         await asyncio.sleep(30)
         assert not account.calls["ec2:DescribeSpotInstanceRequests"]
 
-        account.weather.denied = {"DescribeSpotInstanceRequests"}
+        account.api_faults.denied = {"DescribeSpotInstanceRequests"}
         account.change(group, tags=group.tags | {"tidemark.dev/replace-interrupted": "true"})
         account.fleet.interrupt(doomed)
         await eventually(lambda: seen.groups["web"].tags, patience_s=20)
 
-        account.weather.denied = set()
+        account.api_faults.denied = set()
         await eventually(lambda: any(m.notice for m in seen.machines["web"]), patience_s=11)
 
     noticed = [(each.name, each.notice) for each in seen.machines["web"] if each.notice]
-    assert noticed == [(doomed.id, "marked-for-termination")]
+    assert noticed == [(doomed.id, "instance-terminated-no-capacity")]
 
 
 @pytest.mark.parametrize("silent_s", [0, 600])
@@ -101,7 +102,7 @@ async def test_a_failure_of_long_ago_is_not_held_against_a_new_launch(account):
 
 async def test_stale_reads_never_bring_a_machine_back(account):
     group = account.add_group("web", 12, behaviour=Behaviour(unlist_s=6))
-    account.weather = Weather(stale_s=LAG_S)
+    account.api_faults = ApiFaults(stale_s=LAG_S)
     alive = []
     async with watching(account.provider()) as seen:
         for instance in group.counted:
@@ -118,13 +119,13 @@ async def test_stale_reads_never_bring_a_machine_back(account):
 async def test_the_view_stands_still_under_throttling_and_then_catches_up(account):
     group, provider = account.add_group("web", 1), account.provider()
     async with watching(provider) as seen:
-        account.weather.throttled, known_at = 1, provider.current_at()
+        account.api_faults.throttled, known_at = 1, provider.current_at()
         account.fleet.set_count(group, 2, "someone")
         await asyncio.sleep(120)
         assert (provider.current_at(), seen.groups["web"].count) == (known_at, 1)
         assert await calls_in_a_minute(account) <= 12
 
-        account.weather.throttled = 0
+        account.api_faults.throttled = 0
         await eventually(lambda: seen.groups["web"].count == 2)
 
 
@@ -137,7 +138,7 @@ async def test_a_group_that_loses_its_tag_is_dropped(account):
 
 async def test_an_instance_refresh_is_a_rollout_until_it_has_baked(account):
     group = account.add_group("web", 2)
-    account.weather = Weather(stale_s=LAG_S)
+    account.api_faults = ApiFaults(stale_s=LAG_S)
     async with watching(account.provider()) as seen:
         refresh = asyncio.create_task(InstanceRefresh(account, None, group, bake_s=200).run())
         await eventually(lambda: seen.groups["web"].vetoes, patience_s=20)
@@ -166,7 +167,7 @@ async def test_an_eks_update_is_a_rollout(account):
 @pytest.mark.parametrize("operation", ["DescribeInstanceRefreshes", "DescribeNodegroup"])
 async def test_a_missing_permission_stops_removals_by_name_and_not_growth(account, operation):
     manage_by_eks(account, account.add_group("web", 1))
-    account.weather.denied = {operation, "DescribeScalingActivities"}
+    account.api_faults.denied = {operation, "DescribeScalingActivities"}
     provider = account.provider()
 
     async with watching(provider) as seen:
@@ -182,9 +183,25 @@ async def test_a_call_that_is_denied_for_one_group_blinds_no_other(account):
 
     async with watching(provider) as seen:
         await asyncio.sleep(30)
-        account.weather = Weather(denied={"DescribeLaunchTemplateVersions"})
+        account.api_faults = ApiFaults(denied={"DescribeLaunchTemplateVersions"})
         account.add_group("new", 1)
         await asyncio.sleep(60)
         assert provider.current_at() > asyncio.get_running_loop().time() - 20
 
     assert list(seen.groups) == ["calm"]
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [("TooManyRequestsException", 429), ("ExpiredTokenException", 403), ("ServerException", 500)],
+)
+async def test_an_error_that_is_not_a_groups_own_sets_no_group_aside(account, code, status):
+    def fail():
+        raise AwsError("DescribeNodegroup", code, "", status)
+
+    manage_by_eks(account, account.add_group("web", 1))
+    async with watching(account.provider()) as seen:
+        account.before["DescribeNodegroup"] = fail
+        await eventually(lambda: not account.before)
+
+        assert (list(seen.groups), seen.rejected) == (["web"], {})

@@ -4,7 +4,7 @@ from unittest.mock import AsyncMock
 
 from services.actuator.release import Release
 from services.errors import Unavailable
-from services.providers.aws.shield import MARK
+from services.providers.aws.protection import MARK
 from tests.unit.aws.test_steering import PROTECT, kept, protected, steer
 
 

@@ -5,11 +5,11 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from events.groups import Keeper, Veto, VetoKind
+from events.groups import ForeignRoller, Veto, VetoKind
 from services.providers.aws.provider import LAG_S
 from services.providers.contract import write
 from services.providers.protocol import Aim
-from services.sandbox.aws import Cause, Weather
+from services.sandbox.aws import ApiFaults, Cause
 from services.sandbox.aws.rollers.asg_roller import TAG
 
 PROTECT = {"tidemark.dev/protect-busy-nodes": "true"}
@@ -86,7 +86,7 @@ async def test_a_read_from_between_our_two_writes_does_not_lower_the_tag(account
     group = kept(account, 6, 9)
     await asyncio.sleep(60)
     account.fleet.set_count(group, 9, "tidemark")
-    account.weather = Weather(stale_s=LAG_S, always_stale=True)
+    account.api_faults = ApiFaults(stale_s=LAG_S, always_stale=True)
 
     await steer(account, 9)
 
@@ -99,7 +99,10 @@ async def test_a_tag_that_is_no_number_is_left_alone_and_still_marks_the_roller(
 
     assert await provider.resize(reading, write(2, 3))
 
-    assert (reading.group.keeper, group.tags[TAG]) == (Keeper("aws-asg-roller"), "paused")
+    assert (reading.group.foreign_roller, group.tags[TAG]) == (
+        ForeignRoller("aws-asg-roller"),
+        "paused",
+    )
 
 
 async def test_its_roll_lasts_until_the_last_old_instance_is_unlisted(account):

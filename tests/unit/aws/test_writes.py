@@ -5,11 +5,11 @@ import asyncio
 import pytest
 
 from services.errors import Unavailable
+from services.providers.aws.protection import MARK
 from services.providers.aws.provider import LAG_S
-from services.providers.aws.shield import MARK
 from services.providers.contract import read, write
 from services.providers.protocol import Aim, Deletion, Refused
-from services.sandbox.aws import Behaviour, Cause, Weather
+from services.sandbox.aws import ApiFaults, Behaviour, Cause
 from services.sandbox.aws.model import ZONES
 
 TERMINATE = "TerminateInstanceInAutoScalingGroup"
@@ -19,7 +19,7 @@ STALE = {"stale_s": LAG_S, "always_stale": True}
 async def test_a_terminate_whose_answer_is_lost_is_settled_without_sending_another(account):
     group, provider = account.add_group("web", 3), account.provider()
     reading = await read(provider, "web")
-    account.weather = Weather(lost=1, **STALE)
+    account.api_faults = ApiFaults(lost=1, **STALE)
 
     with pytest.raises(Unavailable):
         await provider.delete(reading, reading.machines[0], write(3, 2))
@@ -61,11 +61,11 @@ async def test_a_throttled_terminate_is_sent_again_only_after_another_look(accou
     reading = await provider.read("web")
 
     def throttle_once():
-        account.weather.throttled = 1
+        account.api_faults.throttled = 1
         account.before["DescribeAutoScalingGroups"] = relent
 
     def relent():
-        account.weather.throttled = 0
+        account.api_faults.throttled = 0
         account.change(group, suspended=["Terminate"])
 
     account.before[TERMINATE] = throttle_once
@@ -83,7 +83,7 @@ async def test_a_write_that_aws_would_always_refuse_is_refused(account):
         await provider.delete(reading, reading.machines[0], write(2, 1))
     with pytest.raises(Refused, match="above its maximum"):
         await provider.resize(reading, write(2, 4))
-    account.weather.denied = {"SetDesiredCapacity"}
+    account.api_faults.denied = {"SetDesiredCapacity"}
     with pytest.raises(Refused, match="AccessDenied"):
         await provider.resize(reading, write(2, 3))
 
@@ -166,7 +166,7 @@ async def test_a_successor_lifts_a_withdrawals_protection_and_nobody_elses(accou
     assert await provider.resize(await provider.read("web"), write(4, 2))
 
     watched = (await provider.read("web")).group
-    assert (watched.shielded, watched.tags) == ((ours.id,), {})
+    assert (watched.protected, watched.tags) == ((ours.id,), {})
     await account.provider().steer(watched, Aim(2, frozenset()))
 
     assert (theirs.protected, ours.protected, MARK in group.tags) == (True, False, False)
@@ -178,6 +178,19 @@ async def test_instances_that_are_born_protected_are_left_so(account):
     assert await provider.resize(await provider.read("web"), write(4, 2))
 
     assert (account.sent, group.desired) == (["SetDesiredCapacity"], 2)
+
+
+@pytest.mark.parametrize(
+    "exposed", [{"protected": False}, {"state": "Pending:Wait", "protected": False}]
+)
+async def test_nothing_is_withdrawn_while_a_working_instance_cannot_be_protected(account, exposed):
+    group = await short_group(account, born_protected="state" not in exposed)
+    vars(group.counted[0]).update(exposed)
+    account.change(group)
+    provider = account.provider()
+
+    assert not await provider.resize(await provider.read("web"), write(4, 2))
+    assert (account.sent, group.desired) == ([], 4)
 
 
 async def test_an_instance_that_returns_to_a_warm_pool_counts_as_deleted(account):

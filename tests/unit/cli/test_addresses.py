@@ -1,5 +1,7 @@
 import pytest
+from typer.main import get_command
 
+from services.cli.main import app
 from store.errors import Misconfigured
 from store.nats_access import NatsAccess
 from store.urls import parse_database_url
@@ -46,3 +48,10 @@ def test_a_mistake_is_named_and_shows_no_secret(urls, variables, complaint):
 
 def test_a_tilde_that_names_nobody_is_part_of_the_files_name():
     assert parse_database_url("~nosuchuser/a.db").target == "~nosuchuser/a.db"
+
+
+def test_the_page_does_not_listen_where_the_services_are_told_to(monkeypatch):
+    monkeypatch.setenv("TIDEMARK_ADDRESS", ":8085")
+    web = get_command(app).commands["web"]
+
+    assert web.make_context("web", []).params["address"] == "127.0.0.1:8086"

@@ -1,8 +1,9 @@
 import pytest
 
-from events.rolls import Policies
+from events.policies import Policies
 from services.cli.config_file import ConfigFile, parse_config
 from services.errors import SetupError
+from services.policies import SCHEMAS
 
 CLEAN = """\
 defaults:
@@ -14,6 +15,7 @@ groups:
       - 22:00-23:00
       - Sat 1:00-2:00
 """
+ALIASES = ", ".join(f"g{number}: *a" for number in range(200))
 READ = Policies(
     {"max-node-age": "30d"},
     {"workers-*": {"roll": "true", "maintenance-windows": "22:00-23:00; Sat 1:00-2:00"}},
@@ -45,12 +47,28 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         ("defaults:\n\troll: true", "line 2 is not valid YAML: it has a tab"),
         ("[" * 5000, "nested too deeply"),
         ("#" * 300_000, "more than 256 KiB"),
+        (f"defaults: {{schedules: [&a {'x' * 4000}{', *a' * 9}]}}", "longer than 4096"),
+        (f"groups: {{a: &a {{schedules: '{';' * 4000}'}}, {ALIASES}}}", "aliases expand"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_mistake_is_named(text, complaint):
     with pytest.raises(ValueError, match=complaint):
         parse_config(text.encode())
+
+
+def test_a_slip_is_named_in_utf_16_too():
+    with pytest.raises(ValueError, match="line 2 is not valid YAML: it is a code fence"):
+        parse_config("defaults:\n```".encode("utf-16"))
+
+
+def test_a_value_pasted_from_a_web_page_reads_as_if_typed():
+    typed = "defaults:\n  headroom: 5_x_cpu=1\n  maintenance-windows: Sat_1:00-2:00_UTC"
+    plain, pasted = (parse_config(typed.replace("_", space).encode()) for space in " \xa0")
+
+    assert [each.parse(pasted.defaults) for each in SCHEMAS] == [
+        each.parse(plain.defaults) for each in SCHEMAS
+    ]
 
 
 def test_a_bad_edit_keeps_the_last_good_settings_and_only_a_first_start_is_refused(tmp_path):

@@ -4,18 +4,20 @@ from dataclasses import replace as changed
 import pytest
 
 from events.groups import Group, Veto, VetoKind
+from events.policies import Policies
 from events.shapes import Taint
-from services.actuator.rivals import Rival
-from services.cli.doctor_checks.autoscalers import Install, _Container, _install_of, _judge
-from services.cli.doctor_checks.discovery import check_tags
-from services.cli.doctor_checks.permissions import provisioning_needs, sleepers_needs
-from services.cli.doctor_checks.templates import check_templates
-from services.cli.doctor_checks.writers import check_writers
+from events.state import State
+from services.actuator.takeover.detection import OtherAutoscaler
+from services.cli.doctor.autoscalers import Install, _Container, _install_of, _judge
+from services.cli.doctor.discovery import check_patterns, check_tags
+from services.cli.doctor.permissions import provisioning_needs, sleepers_needs
+from services.cli.doctor.templates import check_templates
+from services.cli.doctor.writers import check_writers
 from services.kube.client import Kube, Response
 from services.sandbox import manifests
 from services.scheduling import Clock
 from tests.unit.builders import NOON, Cluster, resources
-from tests.unit.cli.test_go_flags import parse
+from tests.unit.cli.test_flags import parse
 
 
 @pytest.mark.parametrize(
@@ -125,11 +127,11 @@ def test_no_command_line_hides_an_autoscaler(command, install):
     assert _install_of(_Container(command=command), "home") == install
 
 
-REPORTING = Rival("host", is_reporting=True, groups=frozenset("a"))
+REPORTING = OtherAutoscaler("host", is_reporting=True, groups=frozenset("a"))
 
 
 @pytest.mark.parametrize(
-    ("flags", "install", "rival", "levels"),
+    ("flags", "install", "other", "levels"),
     [
         ("--v=1", {}, REPORTING, ["note"]),
         ("--shadow", {}, REPORTING, ["ok"]),
@@ -137,10 +139,19 @@ REPORTING = Rival("host", is_reporting=True, groups=frozenset("a"))
         ("--v=1", {}, changed(REPORTING, holder=""), ["error", "warning"]),
         ("--namespace=other", {}, REPORTING, ["error"]),
         ("--leader-elect-resource-name=t", {}, changed(REPORTING, groups=frozenset("b")), ["note"]),
-        ("--leader-elect-resource-name=t", {}, Rival("host"), ["warning"]),
+        ("--leader-elect-resource-name=t", {}, OtherAutoscaler("host"), ["warning"]),
     ],
 )
-def test_an_autoscaler_on_the_same_groups_must_share_the_lease(flags, install, rival, levels):
-    found = _judge(parse(flags)[0], "It", Install("kube-system", **install), rival, ["a"])
+def test_an_autoscaler_on_the_same_groups_must_share_the_lease(flags, install, other, levels):
+    found = _judge(parse(flags)[0], "It", Install("kube-system", **install), other, ["a"])
 
     assert [each.level for each in found] == levels
+
+
+def test_a_name_in_the_settings_file_that_matches_no_group_is_pointed_out():
+    group = Group("MachineDeployment/default/workers", 0, 1, 0)
+    policies = Policies(groups={"work*": {}, "wrokers": {}})
+
+    [finding] = check_patterns(State(groups={group.name: group}, policies=policies))
+
+    assert "groups.wrokers matches no group" in finding.message

@@ -8,6 +8,8 @@ from events.intents import FLOOR, FloorRaised, Hold, HoldLifted, HoldPlaced
 from events.orders import CLUSTER, Pause, PauseOrdered
 from events.reasons import TimedOut, Unneeded
 from events.verdicts import GroupBackedOff
+from services.actuator.reports.status_facts import status_of
+from services.scheduling.clock import Clock
 from tests.unit.builders import Cluster, minutes, seconds, shape
 from tests.unit.cli.scraping import Scraped
 
@@ -40,7 +42,7 @@ async def test_growth_is_counted_only_by_the_process_that_wrote_it(leading, coun
         (Unneeded(100), ("default/web",), "underutilized"),
         (Unneeded(100), (), "empty"),
         (Unneeded(0, ready=False), (), "unready"),
-        (TimedOut(), (), "failed"),
+        (TimedOut(), (), "timed_out"),
     ],
 )
 async def test_a_removal_is_counted_by_its_reason(reason, pods, word):
@@ -107,7 +109,21 @@ def test_nodes_are_counted_in_cluster_autoscalers_states():
     assert Scraped(cluster)["cluster_autoscaler_cluster_safe_to_autoscale"] == {"": 0}
 
 
-def test_a_pod_is_stranded_only_if_no_group_can_take_it():
+def test_the_status_config_map_counts_young_and_lost_nodes_as_the_metric_does():
+    cluster = Cluster()
+    [lost] = cluster.group(nodes=1)
+    cluster.now += minutes(20)
+    cluster.drop("nodes", lost)
+    cluster.change("nodes", cluster.join(cluster.machine()), ready=False)
+
+    metric = Scraped(cluster)["cluster_autoscaler_nodes_count"]
+    status = status_of(cluster.state, Clock(cluster.now))["clusterWide"]["health"]["nodeCounts"]
+
+    assert (metric["unready"], metric["unregistered"]) == (1, 1)
+    assert (status["registered"]["unready"]["total"], status["unregistered"]) == (1, 1)
+
+
+def test_a_pod_is_unplaceable_only_if_no_group_can_take_it():
     cluster = Cluster()
     cluster.group(cpu=4)
     cluster.pods(shape(cpu=1), 3)
@@ -115,7 +131,7 @@ def test_a_pod_is_stranded_only_if_no_group_can_take_it():
     cluster.wait(seconds(10))
 
     assert Scraped(cluster)["tidemark_unschedulable_pods"] == {"": 5}
-    assert Scraped(cluster)["tidemark_stranded_pods"] == {"": 2}
+    assert Scraped(cluster)["tidemark_unplaceable_pods"] == {"": 2}
 
 
 def test_malformed_tags_and_pauses_are_shown_by_group():

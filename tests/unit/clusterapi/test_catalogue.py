@@ -12,8 +12,8 @@ from services.providers.clusterapi.api import DEPLOYMENT, Api
 from services.providers.clusterapi.catalogue import MOST_TYPES, catalogue_of, offered_to
 from services.providers.clusterapi.creation import Creation
 from services.providers.clusterapi.family import Family
-from services.providers.clusterapi.heredity import CATALOGUE, Heir
-from services.providers.clusterapi.lineage import name_for, origin_of
+from services.providers.clusterapi.new_deployment import CATALOGUE, NewDeployment
+from services.providers.clusterapi.origin import name_for, origin_of
 from services.providers.clusterapi.selection import Selection, bound_key
 from services.providers.clusterapi.templates import CAPACITY
 from services.providers.clusterapi.wire import Infrastructure, Scalable
@@ -43,8 +43,8 @@ def template(name="large", labels=None, notes=None, capacity=True):
 
 
 def heir_of(manifest, selection=EVERYTHING):
-    heir = Heir(API, selection, msgspec.convert(manifest, Scalable), template().metadata)
-    return heir.manifest(manifest["spec"], 5)
+    new = NewDeployment(API, selection, msgspec.convert(manifest, Scalable), template().metadata)
+    return new.manifest(manifest["spec"], 5)
 
 
 def family(manifest):
@@ -175,10 +175,10 @@ async def test_a_created_group_that_was_switched_off_is_not_reported_as_created_
     made = heir_of(base())
     kube = SimpleNamespace(list=AsyncMock(side_effect=lambda *_: [family(made).owner]))
     creation = Creation(Api(kube, X, API.resources), EVERYTHING)
-    heir = Heir(API, EVERYTHING, family(base()).owner, template().metadata)
-    assert await creation._exists(heir, most=1)
+    new = NewDeployment(API, EVERYTHING, family(base()).owner, template().metadata)
+    assert await creation._exists(new, max_groups=1)
 
     made["metadata"]["annotations"][bound_key(API, "max")] = "0"
 
     with pytest.raises(Refused, match="maximum size is 0"):
-        await creation._exists(heir, most=1)
+        await creation._exists(new, max_groups=1)

@@ -4,7 +4,7 @@ import pytest
 from events.groups import MachinePhase, VetoKind
 from events.records import Likeness
 from events.shapes import Taint
-from services.decider.likeness import expected
+from services.decider.fleets.likeness import expected
 from services.errors import SetupError
 from services.providers.clusterapi.api import Api
 from services.providers.clusterapi.family import Family
@@ -142,7 +142,44 @@ def test_a_malformed_annotation_is_named(key, text):
     ],
 )
 def test_a_machines_phase_is_read_in_either_version(wire, phase):
-    assert [each.phase for each in machines_of(family(machines=[wire]))] == [phase]
+    assert [each.phase for each in machines_of(family(machines=[wire]), NOON)] == [phase]
+
+
+AZURE_QUOTA = 'Code="OperationNotAllowed" exceeding approved standardDSv3Family Cores quota.'
+JUST_NOW = "2030-01-01T11:59:30Z"
+
+
+@pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])
+@pytest.mark.parametrize(
+    ("reason", "message", "since", "failure"),
+    [
+        ("Failed", "ERROR CODE: ZonalAllocationFailed", JUST_NOW, "ZonalAllocationFailed"),
+        ("Failed", AZURE_QUOTA, JUST_NOW, "Family Cores quota"),
+        ("Failed", "you do not have sufficient permissions", EARLIER, ""),
+        ("InstanceProvisionFailed", "0 of 2 completed", EARLIER, "cannot be launched"),
+        ("InstanceProvisionFailed", "0 of 2 completed", JUST_NOW, ""),
+        ("InstanceProvisionStarted", "0 of 2 completed", EARLIER, ""),
+    ],
+)
+def test_a_failed_launch_is_read_from_a_condition(version, reason, message, since, failure):
+    condition = {"type": "InfrastructureReady", "status": "False", "lastTransitionTime": since}
+    status = {"conditions": [condition | {"reason": reason, "message": message}]}
+    wire = {"status": {"v1beta2": status} if version == "v1beta1" else status}
+
+    [machine] = machines_of(family(machines=[wire]), NOON)
+
+    assert machine.phase is (MachinePhase.FAILED if failure else MachinePhase.COMING)
+    assert failure in machine.failure
+
+
+def test_a_machine_that_has_an_instance_has_not_failed_to_launch():
+    condition = {"type": "InfrastructureReady", "status": "False", "lastTransitionTime": EARLIER}
+    status = {"conditions": [condition | {"reason": "InstanceProvisionFailed"}]}
+    wire = {"spec": {"providerID": "aws:///eu-west-1a/i-1"}, "status": status}
+
+    [machine] = machines_of(family(machines=[wire]), NOON)
+
+    assert (machine.phase, machine.failure) == (MachinePhase.COMING, "")
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """Marks and denials, on a management cluster that is only a dictionary."""
 
 import json
+from unittest.mock import AsyncMock
 
 import pytest
 
 from events.ledger import Write
+from services.errors import Unavailable
 from services.kube.client import Kube, Response
 from services.kube.objects import Resource
 from services.providers.clusterapi.api import Api
@@ -35,9 +37,9 @@ class Management:
 
     def provider(self, cluster):
         resources = {kind: Resource("x/v1", plural) for kind, plural in KINDS.items()}
-        around = type("Around", (), {"now": staticmethod(lambda: NOON)})
+        context = type("Context", (), {"now": staticmethod(lambda: NOON)})
         selection = Selection([], [f"clusterapi:namespace=ns,clusterName={cluster}"])
-        return ClusterApi(Api(Kube(self), "cluster.x-k8s.io", resources), selection, around)
+        return ClusterApi(Api(Kube(self), "cluster.x-k8s.io", resources), selection, context)
 
     async def request(self, method, path, query, body):
         plural, _, name = path.removeprefix("/apis/x/v1/namespaces/ns/").partition("/")
@@ -61,6 +63,16 @@ async def test_the_marks_of_another_clusters_tidemark_are_left_alone():
     await management.provider("ours").tidy(is_open, None)
 
     assert management.patched == ["ours"]
+
+
+async def test_an_object_that_refuses_to_be_tidied_does_not_stop_the_rest():
+    management = Management("ours", marked=True, denies=True)
+    management.objects["machinesets"][0]["metadata"]["annotations"][MARK] = "old lowered"
+
+    with pytest.raises(Unavailable, match="by policy"):
+        await management.provider("ours").tidy(AsyncMock(return_value=False), None)
+
+    assert management.patched == ["ours", "ours"]
 
 
 async def test_a_deletion_that_is_denied_is_settled_as_refused():

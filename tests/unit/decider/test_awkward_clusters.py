@@ -4,9 +4,10 @@ import pytest
 
 from events.groups import MachinePhase
 from events.reasons import BudgetBlocks, Filter, PodBlocks, Rule
-from events.shapes import Requirement, Unmodelled
+from events.shapes import Requirement, Taint, Unmodelled
 from events.storage import AttachLimits, Volume, VolumeClaim
 from events.verdicts import GroupBackedOff, ShapeRefused
+from services.scheduling import obstacle_to_drain
 from tests.unit.builders import (
     HOST,
     ZONE,
@@ -97,6 +98,20 @@ def test_one_node_that_lost_a_gpu_does_not_shrink_the_next():
     assert cluster.floors() == {"a": 3}
 
 
+def test_a_node_that_was_seen_to_join_gets_its_time_whatever_the_clusters_clock_says():
+    cluster = Cluster()
+    [full] = cluster.group("a", 1)
+    cluster.pods(shape(3), on=full)
+    cluster.pods(shape(3))
+    cluster.settle()
+    cluster.resize("a")
+
+    cluster.join(cluster.machine("a"), ready=False, created=cluster.now - minutes(60))
+    cluster.wait(minutes(5))
+
+    assert (cluster.state.intents["a"].floor, cluster.state.verdicts.unneeded_since) == (2, {})
+
+
 def test_a_device_plugin_that_restarts_does_not_back_its_group_off():
     cluster = Cluster(scale_down_enabled=False)
     [node] = cluster.group(nodes=1, extra={GPU: 8})
@@ -167,3 +182,110 @@ def test_an_unmodelled_pod_keeps_its_node_even_if_it_is_expendable():
     keeper = kept(shape(priority=-20, unmodelled=(Unmodelled.DEVICE_CLAIM,)))
 
     assert (type(keeper), keeper.rule) == (PodBlocks, Rule.UNMODELLED)
+
+
+@pytest.mark.parametrize("rule", ["affinity", "anti_affinity"])
+def test_a_group_that_spans_zones_buys_nothing_for_a_pod_that_another_ties_to_some(rule):
+    cluster = Cluster()
+    cluster.group(zones=("x", "y", "z"))
+    cluster.pods(shape(4, app="db"), on=cluster.node("db", labels={ZONE: "z"}))
+    cluster.pods(shape(3, **{rule: near(ZONE, app="db")}), 4)
+
+    assert cluster.floors() == {"a": 0}
+    assert len(cluster.state.verdicts.unplaceable) == 1
+
+
+def test_a_group_that_spans_zones_buys_for_replicas_that_keep_to_a_zone_each():
+    cluster = Cluster()
+    cluster.group(zones=("x", "y", "z"))
+    cluster.pods(shape(1, anti_affinity=near(ZONE, app="web")), 4)
+
+    assert cluster.floors() == {"a": 3}
+
+
+@pytest.mark.parametrize("whose", ["its own", "the other's"])
+def test_an_expendable_pod_still_keeps_another_out_of_the_rest_of_its_zone(whose):
+    cluster = Cluster()
+    cluster.group("a", nodes=1, labels={ZONE: "x"})
+    cluster.group("b", labels={ZONE: "y"})
+    small = cluster.node("small", labels={ZONE: "x"}, allocatable=resources(1, 1, pods=10))
+    own, others = (
+        (near(ZONE, app="batch"), ()) if whose == "its own" else ((), near(ZONE, app="web"))
+    )
+    cluster.pods(shape(1, app="batch", priority=-100, anti_affinity=others), on=small)
+    cluster.pods(shape(1.5, anti_affinity=own))
+
+    assert cluster.floors() == {"a": 1, "b": 1}
+
+
+@pytest.mark.parametrize(("allowed", "removed"), [(1, 0), (3, 1)])
+def test_a_budget_is_not_counted_on_to_recover_by_expendable_pods(allowed, removed):
+    cluster = Cluster()
+    idle, full = cluster.group(nodes=2)
+    cluster.pods(shape(4, app="big"), on=full)
+    cluster.pods(shape(1, app="batch", priority=-100), 3, on=idle)
+    cluster.budget(allowed, app="batch")
+    cluster.wait(minutes(25))
+
+    assert len(cluster.removed()) == removed
+
+
+def test_pods_that_need_a_node_each_are_balanced_over_similar_groups_too():
+    cluster = Cluster(balance_similar_node_groups=True, scale_up_batch_time=minutes(0))
+    for name, price in (("a", 1), ("b", 1.02), ("c", 1.02)):
+        cluster.group(name, price=price, labels={"group": "web", ZONE: name})
+    cluster.pods(shape(1, anti_affinity=near(HOST, app="web")), 9)
+
+    assert cluster.floors() == {"a": 3, "b": 3, "c": 3}
+
+
+@pytest.mark.parametrize("offered", ["nvidia.com/mig-1g.5gb", "nvidia.com/gpu.shared"])
+def test_nodes_that_offer_their_gpus_under_another_name_are_ready(offered):
+    cluster = Cluster()
+    cluster.group("gpu", count=4, extra={GPU: 1}, min_size=4, max_size=4)
+    cluster.group("cpu")
+    for _ in range(4):
+        node = cluster.join(
+            cluster.machine("gpu"), allocatable=resources(4, 16, pods=9, **{offered: 1})
+        )
+        cluster.pods(shape(4, extra={offered: 1}), on=node)
+    cluster.wait(minutes(30))
+    cluster.pods(shape(3))
+
+    assert cluster.floors() == {"gpu": 4, "cpu": 1}
+
+
+def test_a_last_node_that_lost_its_device_does_not_teach_that_the_group_has_none():
+    cluster, device = Cluster(), "aws.amazon.com/neuron"
+    [node] = cluster.group(nodes=1, extra={device: 1})
+    cluster.change("nodes", node, allocatable={**cluster.state.nodes[node].allocatable, device: 0})
+    cluster.settle()
+    cluster.pods(shape(extra={device: 1}))
+
+    assert cluster.floors() == {"a": 2}
+
+
+def test_the_taint_of_an_agent_that_never_started_is_not_learned():
+    cluster = Cluster()
+    cluster.group(count=1)
+    cluster.join(cluster.machine(), taints=(Taint("ebs.csi.aws.com/agent-not-ready"),))
+    cluster.wait(minutes(5))
+
+    assert cluster.state.verdicts.of("a").likeness is None
+
+
+def test_whether_a_node_can_be_drained_does_not_hang_on_the_order_of_its_pods():
+    cluster = Cluster()
+    [node] = cluster.group(nodes=1)
+    cluster.pods(shape(3, app="big"), on=cluster.node("special", labels={"disk": "fast"}))
+    cluster.node("plain")
+    picky = shape(1, app="picky", node_selector=selector(disk="fast"))
+    names = cluster.pods(shape(1), on=node) + cluster.pods(picky, on=node)
+    state = cluster.state
+    pods = [(state.pods[name], state.shape_of(state.pods[name])) for name in names]
+
+    one, other = (
+        obstacle_to_drain(state, node, each, cluster.now, replacing=False)
+        for each in (pods, pods[::-1])
+    )
+    assert one == other

@@ -3,6 +3,7 @@ import pytest
 from events.cluster import Priorities
 from events.intents import FloorRaised
 from events.settings import Settings
+from events.shapes import Taint, Toleration
 from tests.unit.builders import ZONE, Cluster, of_kind, seconds, selector, shape
 
 
@@ -27,6 +28,58 @@ def test_pods_that_complement_each_other_share_nodes():
     cluster.pods(shape(1, 14), 10)
 
     assert cluster.floors() == {"a": 10}
+
+
+def mixed_pods():
+    cluster = Cluster()
+    for name, memory in {"lean": 16, "roomy": 64, "between": 40}.items():
+        cluster.group(name, cpu=8, memory=memory, price=8 + memory / 8 + (name == "between") / 10)
+    cluster.pods(shape(1, 2), 40)
+    cluster.pods(shape(1, 8), 40)
+    return cluster
+
+
+def test_mixed_pods_get_the_type_that_holds_any_mix_of_them_and_not_one_for_each():
+    """The scheduler would not sort them, and each lopsided node would be left half empty."""
+    assert mixed_pods().floors() == {"lean": 0, "roomy": 0, "between": 10}
+
+
+def test_a_bargain_that_other_pods_cannot_use_does_not_sway_what_they_get():
+    cluster = mixed_pods()
+    cluster.group("own", price=0, taints=(Taint("own"),))
+    cluster.pods(shape(4, tolerations=(Toleration("own"),)))
+
+    assert cluster.floors() == {"lean": 0, "roomy": 0, "between": 10, "own": 1}
+
+
+def test_cheap_gpus_draw_no_pods_that_need_none_from_cheaper_machines():
+    cluster, gpu = Cluster(), {"nvidia.com/gpu": 1}
+    cluster.group("plain", cpu=2, memory=8, price=0.096)
+    cluster.group("gpu", cpu=8, memory=32, price=0.45, extra=gpu)
+    cluster.pods(shape(1, 4), 80)
+    cluster.pods(shape(8, 32, extra=gpu), 20)
+
+    assert cluster.floors() == {"plain": 40, "gpu": 20}
+
+
+def test_the_same_machine_is_never_bought_from_a_dearer_group_that_takes_fewer_pods():
+    cluster = Cluster()
+    cluster.group("general", price=1)
+    cluster.group("roomy", memory=64, price=1.5)
+    cluster.group("dedicated", price=1.05, taints=(Taint("own"),))
+    cluster.pods(shape(1, 4, tolerations=(Toleration("own"),)), 400)
+    cluster.pods(shape(0.5, 16), 200)
+
+    assert cluster.floors()["dedicated"] == 0
+
+
+def test_rates_next_to_nothing_still_buy_what_is_needed():
+    cluster = Cluster(price_per_core=5e-324, price_per_gib=0)
+    cluster.group(price=1)
+    cluster.pods(shape(0), 2)
+    cluster.pods(shape(1), 8)
+
+    assert cluster.floors() == {"a": 2}
 
 
 @pytest.mark.parametrize(
@@ -130,6 +183,63 @@ def test_a_burst_that_never_ends_is_bought_for_all_the_same():
         said += cluster.wait(seconds(0.4))
 
     assert len(of_kind(said, FloorRaised)) == 2
+
+
+def test_after_the_clock_is_set_back_a_warm_decider_gathers_as_a_cold_one_does():
+    cluster = Cluster()
+    cluster.group("a", price=1, max_size=1)
+    cluster.group("b", price=2, max_size=1)
+    cluster.pods(shape(4), 12)
+    assert cluster.floors() == {"a": 1, "b": 1}
+    cluster.now -= seconds(1)
+    cluster.settle()
+
+    cluster.now += seconds(0.6)
+
+    assert cluster.decide().wake_at == cluster.now + seconds(0.9)
+
+
+class Landing:
+    """Nodes for 40 pairs of pods, which the scheduler then fills with the smaller ones alone."""
+
+    def __init__(self):
+        self.cluster = cluster = Cluster()
+        cluster.group("a", cpu=4, price=4)
+        cluster.group("b", cpu=4, price=5)
+        self.large, self.small = cluster.pods(shape(3), 40), cluster.pods(shape(1), 40)
+        assert cluster.floors() == {"a": 40, "b": 0}
+        cluster.resize("a")
+        cluster.wait(seconds(60))
+
+    def land(self, then_s):
+        node = self.cluster.join(self.cluster.machine("a"))
+        for _ in range(2):
+            self.cluster.bind(self.small.pop(), node)
+        return of_kind(self.cluster.wait(seconds(then_s)), FloorRaised)
+
+
+def test_pods_that_the_scheduler_leaves_over_are_bought_for_together_once_nodes_stop_arriving():
+    landing = Landing()
+
+    assert [landing.land(then_s=4) for _ in range(3)] == [[], [], []]
+
+    [raised] = of_kind(landing.cluster.wait(seconds(1)), FloorRaised)
+    assert (raised.before, raised.after) == (40, 43)
+
+
+def test_nodes_that_keep_arriving_hold_those_pods_up_for_half_a_minute_at_most():
+    landing = Landing()
+
+    assert [len(landing.land(then_s=4)) for _ in range(8)] == [0] * 7 + [1]
+
+
+def test_a_new_pod_does_not_wait_for_nodes_that_were_bought_for_others():
+    landing = Landing()
+    assert landing.land(then_s=1) == []
+
+    landing.cluster.pods(shape(4, app="new"))
+
+    assert landing.cluster.floors() == {"a": 42, "b": 0}
 
 
 @pytest.mark.parametrize(

@@ -118,15 +118,40 @@ def test_a_node_that_is_being_deleted_is_no_missing_machine():
     assert of_kind(cluster.settle(), (GroupBackedOff, FloorLowered)) == []
 
 
-def test_a_machine_that_never_joined_stays_while_a_busy_node_could_be_its_own():
+@pytest.mark.parametrize("instance", ["", "aws:///zone/i-1"])
+@pytest.mark.parametrize("found_after", [minutes(0), minutes(60)])
+def test_a_machine_that_never_joined_stays_while_a_busy_node_could_be_its_own(
+    found_after, instance
+):
     cluster = Cluster()
-    cluster.group(count=1)
-    cluster.machine()
     pods = cluster.pods(on=cluster.node("with-no-provider-id"))
+    cluster.wait(found_after)
+    cluster.group(count=1)
+    cluster.machine(provider_id=instance)
     assert of_kind(cluster.wait(minutes(16)), RemovalRequested) == []
 
     cluster.drop("pods", *pods)
     assert [each.reason for each in of_kind(cluster.settle(), RemovalRequested)] == [TimedOut()]
+
+
+def test_a_machine_that_is_listed_long_after_a_busy_node_may_still_be_its_own():
+    cluster = Cluster()
+    cluster.group(count=1)
+    cluster.pods(on=cluster.node("with-no-provider-id"))
+    cluster.wait(minutes(6))
+    cluster.machine(provider_id="aws:///zone/i-1")
+
+    assert of_kind(cluster.wait(minutes(16)), RemovalRequested) == []
+
+
+def test_a_dead_machine_does_not_claim_a_later_node_of_the_same_name():
+    cluster = Cluster()
+    cluster.group(count=1)
+    cluster.machine(phase=MachinePhase.GOING, node="ip-1", provider_id="aws:///z/i-old")
+    cluster.machine(phase=MachinePhase.RUNNING, node="ip-1", provider_id="aws:///z/i-new")
+    cluster.pods(shape(3), on=cluster.node("ip-1", provider_id="aws:///z/i-new"))
+
+    assert cluster.floors() == {"a": 1}
 
 
 def test_a_cluster_with_most_nodes_unready_neither_grows_nor_shrinks():

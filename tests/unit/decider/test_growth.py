@@ -1,7 +1,7 @@
 import pytest
 
 from events import intents, outcomes
-from events.cluster import PodPhase, Surcharge
+from events.cluster import AddedRequests, PodPhase
 from events.groups import Group, MachinePhase
 from events.intents import FLOOR, Claim, ClaimKind, ClaimTaken, FloorRaised
 from events.observations import ViewConfirmed, WatcherStarted
@@ -26,8 +26,8 @@ from tests.unit.builders import (
 
 def only_refusal(cluster):
     cluster.settle()
-    [stranded] = cluster.state.verdicts.stranded.values()
-    [rejection] = stranded.rejections
+    [unplaceable] = cluster.state.verdicts.unplaceable.values()
+    [rejection] = unplaceable.rejections
     return rejection.reason
 
 
@@ -123,7 +123,7 @@ def test_a_pod_that_gets_no_node_has_its_reason_logged_until_it_goes(pod_shape, 
 
     cluster.drop("pods", *pods)
     assert cluster.floors() == {"a": 0}
-    assert cluster.state.verdicts.stranded == {}
+    assert cluster.state.verdicts.unplaceable == {}
 
 
 def test_a_raise_records_the_groups_that_were_passed_over():
@@ -162,18 +162,23 @@ def test_daemon_sets_take_their_share_only_of_nodes_that_they_run_on():
     assert cluster.floors() == {"a": 3}
 
 
-@pytest.mark.parametrize("enlarged_by", ["a webhook", "a limit range", "a runtime class"])
+@pytest.mark.parametrize(
+    "enlarged_by", ["a webhook", "a limit range", "an init default", "a runtime class"]
+)
 def test_a_daemon_set_counts_as_its_pods_will_be_after_admission(enlarged_by):
     cluster = Cluster()
     cluster.group()
-    cluster.daemon_set(shape(0), unsized={"cpu": 2}, runtime_class="vm")
+    unsized = 0 if enlarged_by == "an init default" else 2
+    cluster.daemon_set(shape(0), unsized={"cpu": unsized}, runtime_class="vm")
     if enlarged_by == "a webhook":
         admitted = shape(2, controller="DaemonSet", daemon_set="default/agent")
         cluster.pods(admitted, on=cluster.node("other", cordoned=True))
-    elif enlarged_by == "a limit range":
-        cluster.put("limit_ranges", Surcharge("default/limits", {"cpu": 1000}))
+    elif enlarged_by in ("a limit range", "an init default"):
+        cluster.put(
+            "limit_ranges", AddedRequests("default/limits", {"cpu": 1000 if unsized else 2000})
+        )
     else:
-        cluster.put("runtime_classes", Surcharge("vm", {"cpu": 2000}))
+        cluster.put("runtime_classes", AddedRequests("vm", {"cpu": 2000}))
     cluster.pods(count=6)
 
     assert cluster.floors() == {"a": 3}
@@ -241,7 +246,7 @@ def test_a_node_that_is_not_usable_yet_is_still_on_its_way(not_yet):
     cluster.join(cluster.machine(), **not_yet)
 
     assert of_kind(cluster.wait(seconds(20)), FloorRaised) == []
-    assert cluster.state.verdicts.stranded == {}
+    assert cluster.state.verdicts.unplaceable == {}
 
 
 def test_pods_on_a_machine_that_is_going_count_on_its_replacement():

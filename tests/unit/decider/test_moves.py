@@ -5,14 +5,24 @@ import pytest
 from events import outcomes
 from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Priorities
 from events.groups import LaunchFailure
-from events.intents import FLOOR, ClaimEnded, Hold, HoldPlaced, LogRewound
+from events.intents import FLOOR, ClaimEnded, FloorRaised, Hold, HoldPlaced, LogRewound
 from events.moves import MovesSought, Setback
 from events.orders import OutageBegan
 from events.reasons import Moved, Need, Needed, NoRoom
 from services.decider.moves import search
-from services.policies.thrift import MOVES, REPAIRS
-from tests.unit.builders import HOST, minutes, near, of_kind, seconds, shape
-from tests.unit.decider.thrift import ON, aged, carry_out, crowded, deliver, oversized, plans, sizes
+from services.policies.moves import MOVES
+from services.policies.repairs import REPAIRS
+from tests.unit.builders import HOST, minutes, near, of_kind, resources, seconds, selector, shape
+from tests.unit.decider.move_builders import (
+    ON,
+    aged,
+    carry_out,
+    crowded,
+    deliver,
+    oversized,
+    plans,
+    sizes,
+)
 
 FITS = ([1, 1, 0.5], [2.5], [2.5], [3])
 """All are above the scale-down threshold, and only the first one's pods fit on the others."""
@@ -123,7 +133,7 @@ def test_a_replacement_claims_first_and_drains_only_when_the_new_node_is_ready()
     cluster, old = oversized()
 
     [plan] = plans(cluster)
-    assert (plan.buys, plan.saving) == ({"cheap": 1}, 0.1)
+    assert (plan.buys, plan.hourly_saving) == ({"cheap": 1}, 0.1)
     assert sizes(cluster) == {"dear": (1, 0), "cheap": (0, 1)}
     assert cluster.removed() == []
     assert cluster.state.verdicts.kept[old] == Needed(Need.MOVING)
@@ -198,6 +208,70 @@ def test_a_move_is_not_undone_until_it_has_cooled_down():
     assert [plan.buys for plan in plans(cluster, minutes(11))] == [{"dear": 1}]
 
 
+def test_a_move_that_has_to_be_made_again_and_again_waits_twice_as_long_each_time():
+    cluster, _ = oversized(check_cold=False)
+    plans(cluster)
+    waits = []
+    for _ in range(3):
+        new = deliver(cluster, "cheap")
+        cluster.settle()
+        carry_out(cluster, onto=new)
+        cluster.settle()
+        grow_back(cluster, "dear", emptying=new)
+        waits.append(next(n for n in range(10, 200, 10) if plans(cluster, minutes(10))))
+
+    assert waits == [40, 70, 130]
+
+
+@pytest.mark.parametrize(("headroom", "moves"), [({}, 1), ({"headroom": "5 x cpu=1"}, 0)])
+def test_no_move_takes_from_a_group_that_would_grow_back_for_its_headroom(headroom, moves):
+    cluster = aged()
+    tags = {"price": "0.3", **ON, **headroom}
+    for node in cluster.group("dear", 2, cpu=2, max_size=2, tags=tags):
+        cluster.pods(shape(1.5), on=node)
+    cluster.group("cheap", tags={"price": "0.1"})
+
+    assert len(plans(cluster)) == moves
+
+
+def test_moves_whose_first_drain_would_be_refused_leave_the_way_to_others():
+    """The larger pod, if packed, takes the only room that the smaller may use."""
+    cluster = aged(check_cold=False)
+    for pool in map(str, range(search.MOST_PROSPECTS)):
+        old, full = cluster.group(f"a{pool}", 2, tags=ON | {"price": "1"}, labels={"pool": pool})
+        [roomy] = cluster.group(f"b{pool}", 1, min_size=1, labels={"pool": pool})
+        for cpu, node in [(1.5, old), (1.5, roomy)]:
+            cluster.pods(shape(cpu, node_selector=selector(pool=pool)), on=node)
+        for cpu, node in [(0.7, old), (2.5, full)]:
+            cluster.pods(shape(cpu, node_selector=selector(group=f"a{pool}")), on=node)
+    [dear] = cluster.group("dear", 1, cpu=8, tags=ON | {"price": "0.3"}, labels={"pool": "z"})
+    cluster.group("cheap", cpu=6, tags={"price": "0.2"}, labels={"pool": "z"})
+    cluster.pods(shape(1, node_selector=selector(pool="z")), 5, on=dear)
+
+    assert [plan.nodes for plan in plans(cluster)] == [{dear: "dear"}]
+
+
+def grow_back(cluster, group, emptying):
+    floor = cluster.state.intents[group].floor
+    cluster.append(FloorRaised(group, floor, floor + 1, ()))
+    node = deliver(cluster, group)
+    cluster.change("nodes", emptying, cordoned=True, annotations={SCALE_DOWN_DISABLED: "true"})
+    for pod in list(cluster.state.pods_on[emptying]):
+        cluster.bind(pod, node)
+
+
+def test_scale_down_leaves_a_moves_new_node_until_the_move_is_over():
+    cluster, _ = oversized(scale_down_unneeded_time=seconds(5))
+    plans(cluster)
+    new = deliver(cluster, "cheap")
+    cluster.node("roomy", allocatable=resources(64, pods=110))
+
+    cluster.wait(seconds(20))
+
+    assert cluster.state.verdicts.kept[new] == Needed(Need.RECEIVES_PODS)
+    assert new not in cluster.removed()
+
+
 def test_demand_that_takes_the_new_node_keeps_the_old():
     cluster, old = oversized()
     plans(cluster)
@@ -208,6 +282,20 @@ def test_demand_that_takes_the_new_node_keeps_the_old():
     assert (end.setback, end.subject, type(end.keeper)) == (Setback.NODE_KEPT, old, NoRoom)
     assert sizes(cluster) == {"dear": (1, 0), "cheap": (1, 0)}
     assert cluster.removed() == []
+
+
+def test_a_node_that_was_bought_for_pods_does_not_start_a_moves_drain():
+    cluster, old = oversized()
+    plans(cluster)
+    [pod] = cluster.pods(shape(2, node_selector=selector(group="cheap")), 1)
+    cluster.append(FloorRaised("cheap", 0, 1, ()))
+    cluster.bind(pod, deliver(cluster, "cheap"))
+    cluster.settle()
+    assert cluster.state.verdicts.moves.current.readied_at is None
+
+    deliver(cluster, "cheap")
+
+    assert cluster.removed() == [old]
 
 
 def test_a_claim_that_stays_unfilled_is_given_back():

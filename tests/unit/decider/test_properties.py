@@ -1,5 +1,6 @@
 """What must hold of any cluster. Every decision here is also compared with a cold one."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -84,7 +85,18 @@ def test_what_is_bought_has_room_for_all_that_was_asked(types, work):
     for resource, unit in enumerate((4, 1)):
         bought = sum(floor * size[resource] for floor, size in zip(floors, types, strict=True))
         assert bought * unit >= sum(each[resource] * each[2] for each in work)
-    assert cluster.state.verdicts.stranded == {}
+    assert cluster.state.verdicts.unplaceable == {}
+
+
+@pytest.mark.parametrize("rules", RULES[1:])
+def test_when_no_group_can_grow_a_pod_with_any_rule_is_told_so(rules):
+    cluster = Cluster()
+    for node in cluster.group(nodes=2, max_size=2, labels={ZONE: "x"}):
+        cluster.pods(shape(4, app="other"), on=node)
+    cluster.pods(pending := shape(**rules("web")))
+
+    assert cluster.floors() == {"a": 2}
+    assert list(cluster.state.verdicts.unplaceable) == [pending.name]
 
 
 @settings(seeded, max_examples=15)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from events.groups import Group, LaunchFailure, Origin, Template, Veto, VetoKind
 from events.intents import Claim, ClaimKind, ClaimTaken, FloorRaised, Hold, HoldPlaced, LogRewound
 from events.orders import CLUSTER, MinimumOrdered, OutageBegan, Pause, PauseOrdered
+from events.policies import Policies, PoliciesChanged
 from events.provisioning import (
     ClearlyCheaper,
     GroupCreationBackedOff,
@@ -15,10 +16,9 @@ from events.provisioning import (
     GroupSpared,
     NothingFits,
 )
-from events.rolls import Policies, PoliciesChanged
 from events.verdicts import LikenessLearned
-from services.decider.likeness import expected
-from services.history.paper_groups import provisioned
+from services.decider.fleets.likeness import expected
+from services.history.instant_groups import provisioned
 from services.history.why import inquire, why_group, why_pod
 from services.policies.autoprovisioning import AUTOPROVISIONING
 from tests.unit.builders import NOON, Cluster, minutes, of_kind, resources, seconds, selector, shape
@@ -53,8 +53,8 @@ def created(said):
 
 
 def with_empty_heir(**fields):
-    cluster = with_catalogue(heir := machine_type("large", 16))
-    cluster.put("groups", replace(heir, **fields))
+    cluster = with_catalogue(large := machine_type("large", 16))
+    cluster.put("groups", replace(large, **fields))
     return cluster
 
 
@@ -70,7 +70,7 @@ def test_a_pod_that_no_group_fits_gets_the_cheapest_type_that_does():
 
     assert (request.group, request.reason, request.max_size) == ("c16", NothingFits(), 10)
     assert cluster.floors() == {"base": 0, "c16": 1}
-    assert not cluster.state.verdicts.stranded
+    assert not cluster.state.verdicts.unplaceable
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_other_pods_neither_dilute_a_saving_nor_wait_for_the_new_group():
 
     [request] = of_kind(cluster.settle(), GroupCreationRequested)
 
-    assert request.reason == ClearlyCheaper(0.2, instead_of=1)
+    assert request.reason == ClearlyCheaper(0.2, hourly_cost_otherwise=1)
     assert cluster.floors() == {"base": 0, "special": 20}
 
 
@@ -200,7 +200,7 @@ def test_nothing_is_created_where_it_could_not_or_may_not_grow(forbid):
         forbid(cluster)
     cluster.pods(shape(cpu=10))
     assert created(cluster.settle()) == []
-    assert cluster.state.verdicts.stranded
+    assert cluster.state.verdicts.unplaceable
 
 
 def test_a_created_group_goes_once_it_has_stood_empty_and_again_if_it_was_spared():
@@ -267,7 +267,7 @@ def test_each_created_group_is_used_and_the_bill_is_never_higher(seed):
             cluster.pods(*each)
         said = carry_out(cluster)
         assert set(created(said)) <= {each.group for each in of_kind(said, FloorRaised)}
-        assert len(created(said)) <= 2 and not cluster.state.verdicts.stranded
+        assert len(created(said)) <= 2 and not cluster.state.verdicts.unplaceable
         groups = cluster.state.groups
         return sum(n * float(groups[name].tags["price"]) for name, n in cluster.floors().items())
 

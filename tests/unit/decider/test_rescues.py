@@ -9,7 +9,7 @@ from events.orders import OutageBegan
 from events.reasons import Broken, Interrupted, Need, Needed, NodesInterrupted
 from services.decider.moves.notices import NOTICES, WARNINGS
 from tests.unit.builders import minutes, of_kind, seconds, shape
-from tests.unit.decider.thrift import crowded, deliver, taint
+from tests.unit.decider.move_builders import crowded, deliver, taint
 
 WATCHFUL = {"replace-interrupted": "true"}
 REPAIRING = {"repair": "true"}
@@ -52,6 +52,19 @@ def test_only_a_firm_notice_evicts_pods_that_have_nowhere_to_go(notice, drains):
 
     cluster.wait(seconds(1))
     assert requests(cluster) == [(node, FLOOR, Interrupted(notice, urgent=True))] * drains
+
+
+def test_a_burst_that_is_gathering_holds_up_no_rescue():
+    cluster, [node] = crowded([], tags=WATCHFUL)
+    cluster.group("small", cpu=8)
+    cluster.group("large", cpu=16)
+    cluster.pods(shape(8))
+    cluster.settle()
+    cluster.pods(shape(8), 10)
+    taint(cluster, node, NOTICES[0])
+
+    assert of_kind(cluster.settle(), FloorRaised) == []
+    assert cluster.removed() == [node]
 
 
 def test_an_interrupted_node_of_a_group_at_its_minimum_is_replaced_in_place():

@@ -2,8 +2,8 @@ import pytest
 
 from events import outcomes
 from events.groups import GroupOptions, Veto, VetoKind
-from events.intents import Claim, ClaimKind, ClaimTaken, Hold, HoldPlaced, RemovalRequested
-from events.reasons import Need, Needed
+from events.intents import FLOOR, Claim, ClaimKind, ClaimTaken, Hold, HoldPlaced, RemovalRequested
+from events.reasons import Need, Needed, Unneeded
 from events.verdicts import NodesJudged
 from tests.unit.builders import Cluster, minutes, of_kind, seconds, selector, shape
 
@@ -54,6 +54,19 @@ def test_two_nodes_never_count_on_the_same_room():
         cluster.pods(shape(2), on=node)
 
     assert len(removed_after(cluster, minutes(30))) == 1
+
+
+def test_pods_of_a_node_that_is_going_keep_their_room_though_a_doomed_node_has_some():
+    cluster = Cluster()
+    going, doomed, _ = cluster.group(nodes=3, tags={"replace-interrupted": "true"})
+    cluster.pods(shape(3), on=going)
+    cluster.pods(shape(0.5, safe_to_evict="false"), on=doomed)
+    cluster.request_removal(going, FLOOR, Unneeded(0))
+    cluster.change("machines", doomed, notice="marked-for-termination")
+    cluster.pods(shape(3.5), on=cluster.node("nearly-full"))
+    cluster.settle()
+
+    assert cluster.state.verdicts.unneeded_since == {}
 
 
 def test_two_nodes_never_count_on_one_budgets_same_allowance():

@@ -8,12 +8,12 @@ import pytest
 
 from events.intents import FloorRaised
 from events.orders import MinimumOrdered
+from events.policies import Policies, PoliciesChanged
 from events.reasons import BelowMinimum, Bound, HeadroomShort, Need, Needed, PodsExpected
-from events.rolls import Policies, PoliciesChanged
 from events.shapes import Taint
 from services.decider import workloads
 from services.decider.expected import Expected
-from services.decider.reserves import _thresholds
+from services.decider.scale_down.reserves import _thresholds
 from services.policies import policy_errors
 from services.policies.schedules import parse_schedules
 from services.policies.spare import SPARE, parse_headroom
@@ -51,6 +51,21 @@ def with_headroom(text, used=(), **options):
 )
 def test_a_group_grows_until_its_headroom_is_free(headroom, used, floor):
     assert with_headroom(headroom, used).floors() == {"a": floor}
+
+
+def test_a_group_that_is_short_of_headroom_keeps_its_nodes_whatever_goes_before_them():
+    cluster = Cluster(scale_down_utilization_threshold=1)
+    [other] = cluster.group("b", nodes=1)
+    full, _ = cluster.group("a", nodes=2, max_size=2, tags={"headroom": "3 x cpu=3"})
+    cluster.node("roomy", allocatable=resources(64, pods=110))
+    cluster.pods(shape(1.5), on=other)
+    cluster.pods(shape(2), on=full)
+    cluster.change("nodes", full, created=NOON - minutes(1))
+
+    cluster.settle()
+
+    assert other in cluster.state.verdicts.unneeded_since
+    assert cluster.state.verdicts.kept[full] == Needed(Need.HEADROOM, "a")
 
 
 def test_headroom_that_pending_pods_take_is_bought_again_and_only_once():
@@ -279,12 +294,13 @@ def test_expected_pods_get_nodes_and_are_not_bought_for_again_when_they_come(mon
     assert cluster.floors() == {"a": 3}
 
 
-def test_one_decision_buys_no_more_than_it_may():
-    cluster = Cluster(max_nodes_per_scaleup=2)
+@pytest.mark.parametrize(("most", "floors"), [(2, [2, 4, 5]), (0, [5])])
+def test_one_decision_buys_no_more_than_it_may(most, floors):
+    cluster = Cluster(max_nodes_per_scaleup=most)
     cluster.group()
     cluster.pods(shape(4), 5)
 
-    assert [each.after for each in of_kind(cluster.settle(), FloorRaised)] == [2, 4, 5]
+    assert [each.after for each in of_kind(cluster.settle(), FloorRaised)] == floors
 
 
 def test_nodes_that_come_cordoned_are_not_bought_without_end():

@@ -13,8 +13,8 @@ from events.orders import CLUSTER, Pause, PauseOrdered
 from events.storage import Volume, VolumeClaim
 from events.workloads import (
     Loss,
+    LossKind,
     Metric,
-    Outage,
     Phase,
     Readings,
     Ref,
@@ -25,7 +25,7 @@ from events.workloads import (
     WakeRequested,
     Workload,
 )
-from services.actuator.workloads.last_look import objection
+from services.actuator.workloads.checks import objection
 from services.cli.metrics.workloads import workload_gauges
 from services.decider import Decider
 from services.decider.workloads.arrivals import MOST_EXPECTED
@@ -64,7 +64,7 @@ class Worker(Cluster):
 
     def reads(self, **values):
         known = {name: value * 1000 for name, value in values.items() if value is not None}
-        lost = {name: Loss(Outage.FAILED) for name in values if name not in known}
+        lost = {name: Loss(LossKind.FAILED) for name in values if name not in known}
         self.append(told.ReadingsChanged((Readings(NAME, known, lost),)))
 
     def sleeps_within(self, span):
@@ -177,7 +177,7 @@ async def test_a_sleep_that_waited_for_the_actuator_is_not_written_on_a_stale_vi
     worker = Worker(Phase.AWAKE)
     assert worker.sleeps_within(minutes(5))
     term = SimpleNamespace(state=worker.state, now=lambda: worker.now + minutes(1))
-    target = SimpleNamespace(replicas=1, is_marked=False)
+    target = SimpleNamespace(replicas=1, is_marked=False, deletes_volumes=False)
 
     assert "has not confirmed" in await objection(term, None, None, worker.fact, target)
 

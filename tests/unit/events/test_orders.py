@@ -6,7 +6,7 @@ from events.groups import Group
 from events.intents import LogRewound
 from events.orders import CLUSTER, Orders, Pause, PauseLifted, PauseOrdered, read_pause
 from events.state import State
-from services.actuator.memory import Memory
+from services.actuator.outage.memory import Memory
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 EARLIER, LATER = (Pause("ann", since=NOON + timedelta(hours=hours)) for hours in (-1, 1))
@@ -62,3 +62,24 @@ def test_an_outage_goes_by_a_newer_log_unless_that_was_restored(rewound_at, paus
     known = memory.for_outage(State(position=20, rewound_at=rewound_at))
 
     assert (known.pauses, known.position) == (pauses, 9)
+
+
+@pytest.mark.parametrize("scope", [CLUSTER, "a"])
+@pytest.mark.parametrize(
+    ("annotation", "is_outage", "grows"),
+    [
+        ("grow-only", True, True),
+        ("grow-only", False, False),
+        ("true", True, False),
+        ("false", True, False),
+    ],
+)
+def test_only_grow_only_in_an_outage_lets_a_group_that_was_ordered_hands_off_grow(
+    scope, annotation, is_outage, grows
+):
+    ordered, group = {scope: Pause("ann", hands_off=True)}, Group("a", 0, 1, 0)
+    orders = Orders(pauses=ordered, annotated=read_pause(annotation), grow_only=is_outage)
+
+    assert orders.is_hands_off(group) is not grows
+    assert orders.pause_on(group)
+    assert orders.is_hands_off(Group("a", 0, 1, 0, tags={"paused": "hands-off"}))

@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+from events.policies import Policies
 from events.settings import Settings
 from services.history.plan.dump import Dump
 from services.history.plan.files import parse_objects
@@ -76,7 +77,8 @@ def containers(manifest):
     return manifest["spec"].get("template", manifest)["spec"]["containers"]
 
 
-async def plan(*objects, nodes=(), **settings):
-    dump = Dump()
+async def plan(*objects, nodes=(), policies=None, default_namespace="default", **settings):
+    dump = Dump(default_namespace)
     dump.add("dump", parse_objects(json.dumps(objects).encode()))
-    return await make_plan(Question(dump, connect, NOON, Settings(**settings), nodes=nodes))
+    rules = {"settings": Settings(**settings), "policies": Policies(policies or {})}
+    return await make_plan(Question(dump, connect, NOON, nodes=nodes, **rules))

@@ -6,7 +6,7 @@ from functools import cache
 from events.cluster import Priorities
 from events.entries import Basis, Entry
 from events.groups import Veto, VetoKind
-from events.rolls import Policies, PoliciesChanged
+from events.policies import Policies, PoliciesChanged
 from events.shapes import REPLICA_INDEX, Requirement, Taint, Toleration
 from events.state import State
 from events.storage import AttachLimits, Volume, VolumeClaim

@@ -59,10 +59,12 @@ def test_a_file_gives_back_its_starting_state_and_its_entries(tmp_path):
     assert read(packed(after=30), tmp_path) == (folded(entries[:30]), entries[30:], [])
 
 
-def test_a_file_may_be_unpacked_and_saved_on_windows(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_may_be_unpacked_and_saved_on_windows(encoding, tmp_path):
     text = gzip.decompress(packed()).decode().replace("\n", "\r\n").rstrip()
 
-    assert read(text.encode("utf-8-sig"), tmp_path)[1] == afternoon().entries
+    assert read(text.encode(encoding), tmp_path)[1] == afternoon().entries
+    assert archive.is_archive(tmp_path / "log.jsonl.gz")
 
 
 def test_the_published_schema_is_current_and_has_every_kind():

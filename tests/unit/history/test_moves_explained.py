@@ -11,7 +11,7 @@ from services.decider.moves.notices import WARNINGS
 from services.history.export.redaction import Redaction, Survey
 from services.history.why import inquire, why_group, why_node
 from tests.unit.builders import minutes, shape
-from tests.unit.decider.thrift import taint
+from tests.unit.decider.move_builders import taint
 from tests.unit.history.logs import Diary
 
 
@@ -52,7 +52,7 @@ async def test_why_says_when_a_node_that_a_move_failed_to_take_is_tried_again():
     cluster.settle()
     cluster.append(HoldLifted("dear", "rollout"))
 
-    assert "none takes it until 2030-01-01 12:35:00" in await said(cluster, why_node, node)
+    assert "no move takes it until 2030-01-01 12:35:00" in await said(cluster, why_node, node)
 
 
 async def test_why_says_when_a_repair_is_due():
@@ -67,15 +67,13 @@ async def test_why_says_when_a_repair_is_due():
 
 async def test_moves_and_notices_are_decided_again_from_a_redacted_log():
     cluster, node = oversized()
+    for cpu in (0.1, 0.2, 0.3):
+        cluster.pods(shape(cpu), on=node)
     cluster.wait(minutes(5))
     taint(cluster, node, WARNINGS[0])
     cluster.wait(minutes(2))
 
-    async def stream():
-        for entry in cluster.entries:
-            yield entry
-
-    hide, state, kinds = Redaction(await Survey.of(State(), stream())), State(), set()
+    hide, state, kinds = Redaction(Survey.of(State(), cluster.entries)), State(), set()
     for basis, group in groupby(map(hide.entry, cluster.entries), lambda entry: entry.basis):
         logged = list(group)
         if basis:

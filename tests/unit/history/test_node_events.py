@@ -4,20 +4,20 @@ from types import SimpleNamespace
 import pytest
 
 from events import outcomes
-from events.moves import MoveEnded, MoveStarted, Plan, Setback
+from events.moves import MoveEnded, MovePlan, MoveStarted, Setback
 from events.reasons import Need, Needed, NoRoom, Unneeded
 from events.verdicts import Kept, NodesJudged
-from services.actuator import crier
+from services.actuator.reports import node_events
 from tests.unit.builders import minutes
 from tests.unit.history.logs import Diary
 
 
 class Town(Diary):
     def __init__(self):
-        self.heard, self.crier = [], None
+        self.heard, self.reporter = [], None
         super().__init__()
         term = SimpleNamespace(state=self.state, now=lambda: self.now)
-        self.crier = crier.Crier(term, self)
+        self.reporter = node_events.NodeEvents(term, self)
 
     async def create(self, path, event):
         self.heard.append((event["involvedObject"]["name"], event["reason"], event["message"]))
@@ -25,25 +25,25 @@ class Town(Diary):
     def append(self, *events, **signature):
         for event in events:
             super().append(event, **signature)
-            if self.crier:
-                self.crier.notice(self.entries[-1])
+            if self.reporter:
+                self.reporter.notice(self.entries[-1])
 
     async def keep(self, node, keeper):
         self.append(NodesJudged(kept=(Kept(keeper, (node,)),)))
         await self.listen()
 
     async def listen(self):
-        """With no pauses, a few turns of the loop are all that the crier needs."""
+        """With no pauses, a few turns of the loop are all that the reporter needs."""
         for _ in range(20):
             await asyncio.sleep(0)
 
 
 @pytest.fixture
 async def town(monkeypatch):
-    monkeypatch.setattr(crier, "PAUSE_S", 0)
-    monkeypatch.setattr(crier, "LINGER_S", 0)
+    monkeypatch.setattr(node_events, "PAUSE_S", 0)
+    monkeypatch.setattr(node_events, "LINGER_S", 0)
     town = Town()
-    task = asyncio.create_task(town.crier.run())
+    task = asyncio.create_task(town.reporter.run())
     yield town
     assert not task.done()
     task.cancel()
@@ -87,7 +87,7 @@ async def test_a_node_is_told_of_its_removal_and_of_why_that_was_given_up(town):
 async def test_a_node_is_told_of_its_move_and_of_why_that_was_given_up(town):
     [node] = town.group("a", 1)
 
-    town.append(MoveStarted("m", Plan({node: "a"}, {"spot": 1}, 0.2, 0.15, 3)))
+    town.append(MoveStarted("m", MovePlan({node: "a"}, {"spot": 1}, 0.2, 0.15, 3)))
     town.append(MoveEnded("m", Setback.NO_CAPACITY, "spot"))
     await town.listen()
 

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from services.history.plan.deploy import Change
+from services.history.plan.outcome import Cost
 from services.sandbox.manifests import daemon_set, deployment, disruption_budget, pod
 from tests.unit.history.dumps import (
     CAPI,
@@ -26,7 +27,7 @@ async def test_a_new_deployment_fills_free_room_and_buys_the_rest_at_a_price():
     made = await plan(*two_full_nodes(), deployment("api", 10, cpu="1"))
 
     assert (made.grow, made.remove, made.unplaceable) == ({WORKERS: 2}, [], {})
-    assert (made.cost.before, made.cost.after, made.cost.change_per_month) == (1, 2, 730)
+    assert made.hourly_cost == Cost(before=1, after=2, change=1)
     assert not made.groups[WORKERS].price_is_estimated
 
 
@@ -261,3 +262,64 @@ async def test_bad_objects_are_named_and_the_rest_is_planned():
         "dump, object 8",
     }
     assert made.notes == ["These play no part: 1 Service."]
+
+
+async def test_the_settings_file_counts_as_tags_do():
+    headroom = {"headroom": "2 x cpu=3"}
+
+    assert (await plan(*two_full_nodes(), policies=headroom)).grow == {WORKERS: 2}
+
+
+@pytest.mark.parametrize(
+    ("kind", "fix"), [("deployment", "write Deployment"), ("Deployment.", "use plain letters")]
+)
+async def test_a_misspelt_kind_is_set_aside_and_not_half_understood(kind, fix):
+    made = await plan(*two_full_nodes(), deployment("web", 2, cpu="3") | {"kind": kind})
+
+    [why] = made.set_aside.values()
+    assert (fix in why, made.grow) == (True, {})
+
+
+@pytest.mark.parametrize("price", ["0,19", "$0.19", "nan", "-1"])
+async def test_a_price_that_cannot_be_read_is_not_passed_over_in_silence(price):
+    made = await plan(*group(price=price), deployment("api", 1, cpu="1"))
+
+    assert made.groups[WORKERS].price_is_estimated
+    assert f"tidemark.dev/price: {price!r} is not a price" in " ".join(made.notes)
+
+
+async def test_a_manifest_with_no_namespace_is_in_the_one_that_is_given():
+    pods, manifest = running("web", "workers-0"), deployment("web", 1, cpu="3")
+    pods[0]["metadata"]["namespace"] = "shop"
+    del manifest["metadata"]["namespace"]
+
+    assert (await plan(group(nodes=1), pods, manifest)).grow == {WORKERS: 1}
+    assert (await plan(group(nodes=1), pods, manifest, default_namespace="shop")).workloads == {}
+
+
+@pytest.mark.parametrize(
+    "earlier", [{"priorityClassName": "high"}, {"tolerations": [{"operator": "Exists"}]}]
+)
+async def test_a_template_that_loses_its_priority_or_a_toleration_replaces_its_pods(earlier):
+    live = applied(deployment("web", 2, cpu="3", **earlier))
+
+    made = await plan(two_full_nodes(), live, deployment("web", 2, cpu="3"))
+
+    assert made.workloads == {"Deployment/default/web": Change(added=2, removed=2)}
+    assert not any("No pod is running" in note for note in made.notes)
+
+
+async def test_what_the_dump_seems_to_lack_is_noted():
+    made = await plan(group(nodes=1), deployment("api", 1, priorityClassName="low"))
+
+    assert any("No pod is running" in note for note in made.notes)
+    assert any("PriorityClass is not given" in note for note in made.notes)
+
+
+@pytest.mark.parametrize("make", [pod, deployment])
+async def test_a_negative_request_makes_no_room(make):
+    made = await plan(two_full_nodes(), make("odd", cpu="-3"))
+
+    [why] = made.set_aside.values()
+    assert "less than no cpu" in why
+    assert made.remove == []

@@ -37,6 +37,7 @@ REFUSED = {
     "at line 1: it is a code fence": b"```yaml\nkind: Pod\n```",
     "at line 1: it has a no-break space": "kind:\xa0Pod\nspec: {}".encode(),
     "not valid JSON at line": JSON[:-200].encode(),
+    "begins with a comment": f"// mine\n{JSON}".encode(),
     "cut short": YAML[: YAML.index("- apiVersion: v1\n  kind: Pod")].encode(),
     "render it first": b"kind: Pod\nname: {{ .Values.name }}",
     "no Kubernetes objects": b"NAME    READY   STATUS\nweb-1   1/1     Running\n",

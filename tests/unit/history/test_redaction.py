@@ -1,29 +1,32 @@
+import re
 from itertools import groupby
 
 import pytest
 
-from events import encode, kind_of
+from events import Settings, State, encode, kind_of
+from events.groups import Group
+from events.observations import NamedShape
+from events.orders import read_pause
+from events.shapes import Shape
 from events.state import short_id
+from services.decider import Decider
 from services.history.export.pseudonyms import Pseudonyms
 from services.history.export.redaction import Redaction, Survey
+from services.policies.spare import parse_headroom
+from tests.unit.builders import Cluster, minutes, resources, seconds, selector, shape
 from tests.unit.history.recorded import SECRET, afternoon, deciders, folded
 
 
-async def redacted(after):
+def redacted(after):
     entries = afternoon().entries
     start = folded(entries[:after])
-
-    async def stream():
-        for entry in entries[after:]:
-            yield entry
-
-    hide = Redaction(await Survey.of(start, stream()))
+    hide = Redaction(Survey.of(start, entries[after:]))
     return hide.state(start), [hide.entry(entry) for entry in entries[after:]]
 
 
 @pytest.mark.parametrize("after", [0, 40])
-async def test_every_decision_is_made_again_from_the_redacted_log(after):
-    state, entries = await redacted(after)
+def test_every_decision_is_made_again_from_the_redacted_log(after):
+    state, entries = redacted(after)
     roles, kinds = deciders(), set()
 
     for (author, basis), group in groupby(entries, lambda entry: (entry.author, entry.basis)):
@@ -40,8 +43,8 @@ async def test_every_decision_is_made_again_from_the_redacted_log(after):
 
 
 @pytest.mark.parametrize("after", [0, 40])
-async def test_no_name_survives_in_the_entries_or_the_starting_state(after):
-    text = encode(await redacted(after)).decode()
+def test_no_name_survives_in_the_entries_or_the_starting_state(after):
+    text = encode(redacted(after)).decode()
 
     assert SECRET in encode(afternoon().entries).decode()
     assert SECRET not in text
@@ -80,3 +83,53 @@ def test_two_spellings_of_one_instance_still_match(one, other):
     hide = Pseudonyms().text
 
     assert short_id(hide(one)) == short_id(hide(other))
+
+
+def hidden(**fields):
+    return Redaction(Survey()).state(State(**fields))
+
+
+def test_headroom_hides_the_names_in_it_and_still_means_the_same_pods():
+    pod = Shape("shop", {"team": "payments"}, {"acme.io/dongle": 1})
+    tags = {"a": "2 like shop/team=payments", "b": "2 x cpu=500m acme.io/dongle=1"}
+    groups = {name: Group(name, 0, 1, 0, tags={"headroom": text}) for name, text in tags.items()}
+
+    state = hidden(groups=groups, shapes={"s": NamedShape("s", pod)})
+
+    assert not re.search("shop|team|payments|acme|dongle", encode(state).decode())
+    [pod] = (each.shape for each in state.shapes.values())
+    twins, room = (parse_headroom(group.tags["headroom"]) for group in state.groups.values())
+    assert (twins.namespace, {twins.label: twins.value}) == (pod.namespace, pod.labels)
+    assert room.requests == {"cpu": 500, **pod.requests}
+
+
+@pytest.mark.parametrize(("text", "meaning"), [("FALSE", None), ("Hands-Off: audit", True)])
+def test_a_pause_keeps_its_strength_in_any_letter_case(text, meaning):
+    [group] = hidden(groups={"a": Group("a", 0, 1, 0, tags={"paused": text})}).groups.values()
+
+    pause = read_pause(group.tags["paused"])
+    assert (pause and pause.hands_off) is meaning
+
+
+def test_a_high_drain_priority_is_not_taken_for_a_name():
+    settings = Settings(drain_priority_config="2000000000:120,0:60")
+
+    assert hidden(settings=settings).settings.drain_priority_config == "2000000000:120,0:60"
+
+
+@pytest.mark.parametrize("variant", range(6))
+def test_pods_of_one_size_take_their_turns_as_before(variant):
+    cluster = Cluster(scale_up_batch_time=minutes(0))
+    cluster.group("red")
+    cluster.group("blue", labels={"disk": "fast"}, price=5)
+    cluster.node("special", labels={"disk": "fast"}, allocatable=resources(2, 16, pods=9))
+    cluster.node("plain", allocatable=resources(2, 16, pods=9))
+    cluster.pods(shape(2, app=f"p{variant}", node_selector=selector(disk="fast")))
+    cluster.pods(shape(2, app=f"q{variant}"), 2)
+    cluster.now += seconds(20)
+    cluster.confirm()
+    hide = Redaction(Survey.of(cluster.state, ()))
+
+    again = Decider().decide(hide.state(cluster.state), cluster.now).events
+
+    assert again == hide._any(cluster.decide().events) != ()

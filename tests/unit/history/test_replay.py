@@ -5,8 +5,8 @@ from events.entries import Basis, Decision
 from events.intents import FloorRaised, Hold, HoldPlaced
 from events.reasons import BelowMinimum
 from services import decider
-from services.cli.replay_output import say_report
-from services.cli.replay_steps import steps_for
+from services.cli.output.replay import say_report
+from services.cli.output.replay_steps import steps_for
 from services.history.replay import replay
 from store import past
 from tests.unit.builders import minutes, seconds, shape
@@ -154,7 +154,7 @@ async def test_a_pruned_log_replays_from_its_checkpoint():
 
     report = await replay(log)
 
-    assert (report.ok, report.from_checkpoint, report.first) == (True, True, first)
+    assert (report.ok, report.from_checkpoint, report.after) == (True, True, first)
     assert report.same
     with pytest.raises(past.BrokenLog, match="no longer kept"):
         await past.state_at(log, first - 1)

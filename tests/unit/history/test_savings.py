@@ -6,7 +6,7 @@ from events.cluster import SCALE_DOWN_DISABLED
 from events.groups import MachinePhase
 from events.intents import Claim, ClaimKind, ClaimTaken, Hold, HoldPlaced
 from events.orders import MinimumOrdered
-from services.cli.savings_output import say_savings
+from services.cli.output.savings import say_savings
 from services.errors import SetupError
 from services.history.savings import savings_of
 from services.history.why import inquire
@@ -50,10 +50,10 @@ async def test_each_cause_is_named_once_with_its_fix_and_the_dearest_comes_first
 
     report = await report_on(cluster)
 
-    assert [(f.kind, f.subject, f.bill.idle) for f in report.findings] == [
+    assert [(f.reason, f.subject, f.bill.hourly_idle_cost) for f in report.findings] == [
         ("group_minimum", "floored", 20),
-        ("pod", "default/pet", 9),
-        ("budget", "default/db", 8),
+        ("not_safe_to_evict", "default/pet", 9),
+        ("budget_blocks", "default/db", 8),
         ("scheduled", "timed", 7),
         ("ordered", "ordered", 6),
         ("headroom", "roomy", 5),
@@ -64,8 +64,8 @@ async def test_each_cause_is_named_once_with_its_fix_and_the_dearest_comes_first
     ]
     assert all(finding.fix for finding in report.findings)
     assert "ann asked for at least 1" in report.findings[4].why
-    assert (report.total.cost, report.total.idle) == (81.192, 64.192)
-    assert [name for name, bill in report.groups.items() if bill.is_estimated] == [""]
+    assert (report.total.hourly_cost, report.total.hourly_idle_cost) == (81.192, 64.192)
+    assert [name for name, bill in report.groups.items() if bill.price_is_estimated] == [""]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -85,9 +85,13 @@ async def test_the_parts_add_up_and_no_machine_is_counted_twice(seed):
     names = [name for finding in report.findings for name in finding.nodes]
     assert len(names) == len(set(names)) == report.total.machines == 11
     for bills in ([f.bill for f in report.findings], report.groups.values()):
-        assert sum(bill.cost for bill in bills) == pytest.approx(report.total.cost, abs=1e-9)
-        assert sum(bill.idle for bill in bills) == pytest.approx(report.total.idle, abs=1e-9)
-        assert all(0 <= bill.idle <= bill.cost for bill in bills)
+        assert sum(bill.hourly_cost for bill in bills) == pytest.approx(
+            report.total.hourly_cost, abs=1e-9
+        )
+        assert sum(bill.hourly_idle_cost for bill in bills) == pytest.approx(
+            report.total.hourly_idle_cost, abs=1e-9
+        )
+        assert all(0 <= bill.hourly_idle_cost <= bill.hourly_cost for bill in bills)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +111,7 @@ async def test_consolidation_is_promised_only_for_nodes_that_could_really_go(gro
 
     found = (await report_on(cluster)).consolidation
 
-    assert (len(found.nodes), found.saving) == (freed, 2 * freed)
+    assert (len(found.nodes), found.hourly_saving) == (freed, 2 * freed)
 
 
 async def test_an_earlier_moment_has_its_own_bill_while_it_is_kept():
@@ -116,8 +120,8 @@ async def test_an_earlier_moment_has_its_own_bill_while_it_is_kept():
     cluster.wait(minutes(5))
     priced(cluster, "b", 1, 2, min_size=1)
 
-    assert (await report_on(cluster, NOON + minutes(1))).total.cost == 1
-    assert (await report_on(cluster)).total.cost == 3
+    assert (await report_on(cluster, NOON + minutes(1))).total.hourly_cost == 1
+    assert (await report_on(cluster)).total.hourly_cost == 3
     with pytest.raises(SetupError, match="no longer kept"):
         await report_on(cluster, NOON + minutes(1), pruned_to=cluster.state.position - 1)
 

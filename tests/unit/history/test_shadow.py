@@ -4,8 +4,8 @@ from events.entries import Entry
 from events.intents import Hold, HoldPlaced
 from events.observations import WatcherStarted
 from events.state import State
-from services.actuator.handover import fresh_start
-from services.actuator.shadow import follow
+from services.actuator.takeover.handover import fresh_start
+from services.actuator.takeover.shadow import follow
 from services.history.shadow.report import Tracker
 from services.scheduling import Clock
 from tests.unit.builders import SOURCES, Cluster, minutes, seconds, shape
@@ -84,7 +84,7 @@ def test_a_purchase_from_another_group_ends_the_wish_and_both_prices_show():
 
     assert outcomes(cluster) == [("a", "only_tidemark", 1), ("b", "only_other", 1)]
     totals = cluster.tracker.report("test").purchases
-    assert (totals.only_tidemark_per_hour, totals.only_other_per_hour) == (1.2, 6)
+    assert (totals.only_tidemark_hourly_cost, totals.only_other_hourly_cost) == (1.2, 6)
 
 
 def test_a_wish_ends_with_its_pods():

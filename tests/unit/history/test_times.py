@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from services.cli.times import When, parse_when, resolve
+from services.cli.flags.times import When, parse_when, resolve
 from services.errors import SetupError
 from tests.unit.builders import NOON, minutes
 from tests.unit.history.logs import Diary

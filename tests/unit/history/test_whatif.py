@@ -2,7 +2,7 @@ import pytest
 
 from events.groups import GroupOptions, Template
 from events.intents import Claim, ClaimKind, ClaimTaken
-from events.rolls import Policies
+from events.policies import Policies
 from services.errors import SetupError
 from services.history.whatif import Variant, parse_settings, what_if
 from tests.unit.builders import minutes, resources, shape

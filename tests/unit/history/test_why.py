@@ -29,7 +29,7 @@ async def ask(cluster, why, name, at=None, **log):
     return answer, " ".join(answer.sentences)
 
 
-async def test_a_stranded_pod_hears_what_ruled_out_each_group_and_the_nearest_fix():
+async def test_an_unplaceable_pod_hears_what_ruled_out_each_group_and_the_nearest_fix():
     cluster = Diary()
     cluster.group("tainted", cpu=16, taints=(Taint("gpu"),))
     cluster.group("small", cpu=2)
@@ -40,7 +40,7 @@ async def test_a_stranded_pod_hears_what_ruled_out_each_group_and_the_nearest_fi
 
     answer, said = await ask(cluster, why_pod, pod)
 
-    assert answer.status == "stranded"
+    assert answer.status == "unplaceable"
     assert "tainted: the pod does not tolerate the taint gpu" in said
     assert "small: a new node has too little cpu (the pod asks for 8 cores of 2 cores)" in said
     assert "full: at its maximum size of 0" in said
@@ -61,6 +61,19 @@ async def test_a_pod_that_was_bought_for_hears_which_machine_is_on_its_way():
     assert answer.status == "machine_coming"
     assert f"On the way: {machine} (not yet joined)" in said
     assert "small: a new node has too little cpu" in said
+
+
+async def test_a_node_that_starts_is_on_its_way_whatever_the_api_servers_clock_says():
+    cluster = Diary()
+    cluster.group("a")
+    [pod] = cluster.pods(shape(cpu=3))
+    cluster.settle()
+    machine = cluster.machine("a")
+    cluster.join(machine, ready=False, created=cluster.now - minutes(60))
+
+    _, said = await ask(cluster, why_pod, pod)
+
+    assert f"On the way: {machine}" in said
 
 
 @pytest.mark.parametrize(
@@ -131,8 +144,8 @@ async def test_each_node_says_which_of_two_purchases_it_answers_and_how_busy_it_
 
     first, second = [(await ask(cluster, why_node, node))[1] for node in nodes]
 
-    assert "from 0 to 1 for 1 pod with no room (default/first)" in first
-    assert "from 1 to 2 for 1 pod with no room (default/second)" in second
+    assert "from 0 to 1, because 1 pod needed room (default/first)" in first
+    assert "from 1 to 2, because 1 pod needed room (default/second)" in second
     assert "They request 75%, and the threshold is 50%" in first
 
 
@@ -170,11 +183,36 @@ async def test_a_node_that_is_gone_and_its_pod_say_who_removed_it_and_why(is_pru
     answer, said = await ask(cluster, why_node, nodes[1], pruned_to=pruned_to)
     assert answer.status == "gone"
     assert "Tidemark's decider asked for its removal" in said
-    assert "it was unneeded, with 25% of it requested" in said
+    assert "it was unneeded, at 25% requested" in said
     assert "did not delete" not in said
 
     _, said = await ask(cluster, why_pod, evicted, pruned_to=pruned_to)
     assert f"It was on node {nodes[1]} when Tidemark began to drain that" in said
+
+
+async def test_a_node_that_went_before_its_machine_is_still_found_by_its_own_name():
+    cluster = Diary()
+    cluster.group("a", count=1)
+    machine = cluster.machine(provider_id="aws:///zone/i-1")
+    cluster.drop("nodes", cluster.node("ip-1", provider_id="aws:///zone/i-1"))
+
+    by_node, by_machine = [(await ask(cluster, why_node, name))[0] for name in ("ip-1", machine)]
+
+    assert by_node.status == by_machine.status != "unknown"
+
+    cluster.node("ip-2", provider_id="aws:///zone/i-1")
+    assert "lost its node" not in (await ask(cluster, why_node, "ip-1"))[1]
+
+
+async def test_a_machine_with_no_node_names_the_busy_node_that_keeps_it():
+    cluster = Diary()
+    cluster.group("a", count=1)
+    machine = cluster.machine(provider_id="aws:///zone/i-1")
+    assert "Tidemark gives it until" in (await ask(cluster, why_node, machine))[1]
+
+    cluster.pods(on=cluster.node("on-premises"))
+
+    assert "It stays while on-premises may be its own" in (await ask(cluster, why_node, machine))[1]
 
 
 async def test_a_node_that_someone_else_took_names_the_other_writer():

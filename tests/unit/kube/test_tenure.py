@@ -2,9 +2,13 @@ import asyncio
 
 import pytest
 
+from events.entries import Entry
+from events.observations import ViewConfirmed
 from services.errors import Unavailable
 from services.kube.client import Kube, Response
+from services.runtime.follower import Follower
 from services.tenure import Tenure
+from tests.unit.builders import NOON
 
 
 class Recording(list):
@@ -26,3 +30,30 @@ async def test_past_its_lease_a_task_may_read_but_sends_no_write():
         await asyncio.create_task(tenure.cover(work))
 
     assert kube.transport == ["DELETE", "GET"]
+
+
+async def test_a_task_that_a_listener_starts_runs_under_its_lease_and_not_the_appenders():
+    follower, kube, writes = Follower(None, None, None), Kube(Recording()), []
+    follower.is_loaded = True
+    actuator, decider, listening = Tenure(float("inf")), Tenure(0), asyncio.Event()
+
+    async def listen():
+        with follower.listening(lambda _: writes.append(asyncio.create_task(kube.delete("/it")))):
+            listening.set()
+            await asyncio.Event().wait()
+
+    async def offer():
+        state = follower.state
+        follower._offer(Entry(state.position + 1, "t", state.token, NOON, "", ViewConfirmed({})))
+
+    listener = asyncio.create_task(actuator.cover(listen))
+    await listening.wait()
+    await asyncio.create_task(decider.cover(offer))
+    await writes.pop()
+
+    actuator.until = 0
+    await offer()
+    with pytest.raises(Unavailable, match="lease has run out"):
+        await writes.pop()
+    listener.cancel()
+    assert kube.transport == ["DELETE"]

@@ -32,6 +32,7 @@ def stream(*events, lasts_s=SPAN_S):
 class Scripted:
     def __init__(self, *script):
         self.script, self.asked, self.cache = list(script), [], Cache(lambda _: None)
+        self.asked_at = []
         self.watcher = Watch(Kube(self), "/things", Object, self.cache, random.Random(0), SPAN_S)
         loop = VirtualLoop()
         ran = loop.create_task(self._run())
@@ -43,7 +44,8 @@ class Scripted:
         await race(self.watcher.run(), self.done.wait())
 
     async def request(self, method, path, query, body):
-        return await self._next(f"list {query.get('continue', '')}".strip())
+        verb = "version" if query["limit"] == "1" else "list"
+        return await self._next(f"{verb} {query.get('continue', '')}".strip())
 
     async def watch(self, path, query, on_line):
         step = await self._next(f"watch {query['resourceVersion']}")
@@ -56,6 +58,7 @@ class Scripted:
 
     async def _next(self, asked):
         self.asked.append(asked)
+        self.asked_at.append(asyncio.get_running_loop().time())
         if not self.script:
             self.done.set()
             await asyncio.Event().wait()
@@ -87,7 +90,6 @@ def test_an_expired_watch_lists_again_and_drops_what_went_meanwhile(expiry):
 @pytest.mark.parametrize(
     "trouble",
     [
-        pytest.param(Response(429), id="throttled"),
         pytest.param(Unavailable("reset"), id="cut"),
         pytest.param(stream(lasts_s=10**6), id="silent"),
         pytest.param(stream(lasts_s=1), id="shed"),
@@ -96,10 +98,48 @@ def test_an_expired_watch_lists_again_and_drops_what_went_meanwhile(expiry):
 )
 def test_a_watch_that_fails_resumes_and_confirms_nothing(trouble):
     listed_at = Scripted(page(5)).watcher.current_at
-    server = Scripted(page(5), trouble)
+    server = Scripted(page(5), trouble, page(8))
+
+    assert server.asked == ["list", "watch 5", "version", "watch 5"]
+    assert server.watcher.current_at == listed_at
+
+
+def test_a_server_whose_etcd_was_restored_is_listed_again():
+    server = Scripted(page(50, item("lost", 40)), Unavailable("reset"), page(9), page(9))
+
+    assert server.asked == ["list", "watch 50", "version", "list", "watch 9"]
+    assert not server.cache.items
+
+
+@pytest.mark.parametrize(
+    ("refusal", "wait_s"), [(Response(429, b"", 4), 4), (stream(("ERROR", {"code": 429})), 0)]
+)
+def test_a_throttled_watch_waits_as_told_and_asks_for_no_list(refusal, wait_s):
+    server = Scripted(page(5), refusal)
 
     assert server.asked == ["list", "watch 5", "watch 5"]
-    assert server.watcher.current_at == listed_at
+    assert server.asked_at[2] - server.asked_at[1] > wait_s
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_list_that_is_told_to_wait_goes_on_from_its_page(status):
+    server = Scripted(page(5, more="next"), Response(status, b"Try later.", 2), page(5))
+
+    assert server.asked == ["list", "list next", "list next", "watch 5"]
+    assert server.asked_at[2] - server.asked_at[1] == pytest.approx(2, abs=0.01)
+
+
+def test_a_list_whose_continue_token_expires_starts_again_and_keeps_nothing_of_the_first():
+    server = Scripted(page(5, item("a", 1), more="next"), Response(410), page(9, item("b", 8)))
+
+    assert server.asked == ["list", "list next", "list", "watch 9"]
+    assert list(server.cache.items) == ["b"]
+
+
+def test_a_page_with_null_for_its_items_does_not_end_a_list():
+    empty = Response(200, b'{"metadata": {"continue": "next"}, "items": null}')
+
+    assert list(Scripted(empty, page(5, item("a", 1))).cache.items) == ["a"]
 
 
 def test_a_watch_that_runs_its_course_confirms_the_view():

@@ -6,14 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from events.shapes import Requirement
-from events.workloads import Loss, Outage, Phase, Ref, Unfit
+from events.workloads import Loss, LossKind, Phase, Ref, Unfit
 from services.actuator.workloads.release import wake_all
 from services.kube.client import Kube, Response, decode
 from services.kube.objects import Resource
 from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
 from services.kube.workloads.kinds import Kinds, Served
 from services.kube.workloads.marks import NOTE, Mark, marked
-from services.kube.workloads.metrics import Meters, Question, judge
+from services.kube.workloads.metrics import MetricQuery, MetricsClient, judge
 from services.kube.workloads.selector_text import format_selector, parse_selector
 from services.kube.workloads.targets import read_target, workload_fact
 from services.sandbox import manifests
@@ -72,6 +72,13 @@ def test_false_opts_out_and_a_slip_elsewhere_ends_no_pause():
     assert rules_of(paused="true", idle_time="soon").paused
 
 
+@pytest.mark.parametrize("text", ["true: incident 4711", "hands-off", "False", "false: mended"])
+def test_a_pause_reads_as_it_does_on_a_group(text):
+    rules = rules_of(paused=text)
+
+    assert (rules.paused, rules.refusal) == (not text.lower().startswith("false"), None)
+
+
 def test_a_value_target_calls_for_no_size_though_an_average_is_left_beside_it():
     hits = manifests.metric("hits", of=manifests.deployment("front"), value="5")
     hits["object"]["target"]["averageValue"] = "1"
@@ -100,24 +107,26 @@ def items(*values, at=NOON):
     [
         (items("1500m", "2"), 3500),
         (items("0", at=NOON + minutes(4)), 0),
-        (items("0", at=NOON + minutes(6)), Outage.STALE),
-        (items(), Outage.EMPTY),
-        ({"items": None}, Outage.EMPTY),
-        (items("0", at=NOON - minutes(6)), Outage.STALE),
-        (items("0", at=None), Outage.STALE),
-        (items("5", "-5"), Outage.FAILED),
-        (items("NaN"), Outage.FAILED),
-        ({"items": [{}]}, Outage.FAILED),
-        (Response(200, b"<html>"), Outage.FAILED),
-        (Response(500, b'{"message": "amqp://user:hunter2@broker"}'), Outage.FAILED),
+        (items("0", at=NOON + minutes(6)), LossKind.STALE),
+        (items(), LossKind.EMPTY),
+        ({"items": None}, LossKind.EMPTY),
+        (items("0", at=NOON - minutes(6)), LossKind.STALE),
+        (items("0", at=None), LossKind.STALE),
+        ({"items": items("5")["items"] + items("7", at=None)["items"]}, 5000),
+        ({"items": items("0")["items"] + items("7", at=None)["items"]}, LossKind.STALE),
+        (items("5", "-5"), LossKind.FAILED),
+        (items("NaN"), LossKind.FAILED),
+        ({"items": [{}]}, LossKind.FAILED),
+        (Response(200, b"<html>"), LossKind.FAILED),
+        (Response(500, b'{"message": "amqp://user:hunter2@broker"}'), LossKind.FAILED),
     ],
 )
 async def test_only_a_fresh_number_is_a_value(answer, expected):
     kube = Kube(Canned({f"{EXTERNAL}/a%7Cb%3F": answer}))
 
-    sample = await Meters(kube, Kinds(kube)).read(Question("default", "a|b?", "", None))
+    sample = await MetricsClient(kube, Kinds(kube)).read(MetricQuery("default", "a|b?", "", None))
 
-    value = judge(sample, timedelta(minutes=5), NOON)
+    value = judge(sample, rules_of().metrics[0], timedelta(minutes=5), NOON)
     assert (value.why if isinstance(value, Loss) else value) == expected
     assert "hunter2" not in repr(value)
 
@@ -134,9 +143,11 @@ async def test_an_object_metric_is_asked_of_whichever_version_is_served(kind, pa
     }
     kube, subject = Kube(Canned(answers)), Ref("", kind, "default", "front")
 
-    sample = await Meters(kube, Kinds(kube)).read(Question("default", "hits", "", subject))
+    sample = await MetricsClient(kube, Kinds(kube)).read(
+        MetricQuery("default", "hits", "", subject)
+    )
 
-    assert sample.value_milli == 7000
+    assert [each.value_milli for each in sample] == [7000]
 
 
 async def sleeping(cpu, mark):

@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 
 from events.groups import Group
-from events.rolls import Policies
+from events.policies import Policies
 from services.policies.rolls import ROLLS
 from services.policies.windows import parse_windows
 from services.scheduling import Clock

@@ -1,11 +1,19 @@
 import pytest
 
-from events.groups import Keeper, Veto, VetoKind
-from events.intents import FLOOR, ClaimTaken, RemovalRequested
+from events.groups import ForeignRoller, MachinePhase, Veto, VetoKind
+from events.intents import (
+    FLOOR,
+    ClaimTaken,
+    GroupAdopted,
+    GroupReleased,
+    LogRewound,
+    RemovalRequested,
+)
 from events.reasons import PodBlocks, Rule, Unneeded
 from events.rolls import Delay, Delayed, RollPhase
+from services.actuator.outage.memory import Memory
 from services.roller_coordinator import requests
-from tests.unit.builders import minutes, of_kind, seconds, shape
+from tests.unit.builders import minutes, of_kind, seconds, selector, shape
 from tests.unit.roller.paper import Rolled
 
 
@@ -67,6 +75,20 @@ def test_a_roll_whose_canary_never_joins_halts_and_removes_only_that():
     assert (cluster.intent.desired, cluster.intent.count) == (3, 3)
 
 
+def test_a_halted_roll_spares_a_machine_whose_failed_launch_is_being_tried_again():
+    cluster = outdated()
+    cluster.boots = False
+    [canary] = cluster.run(seconds(40)).state.machines.keys() - cluster.old
+    cluster.change("machines", canary, phase=MachinePhase.FAILED)
+    cluster.append(*cluster.decide().events)
+    assert canary in cluster.state.verdicts.failed
+
+    cluster.change("machines", canary, phase=MachinePhase.COMING)
+
+    assert (cluster.run(minutes(2)).intent.roll.phase, cluster.gone) == (RollPhase.HALTED, [])
+    assert cluster.run(minutes(15)).gone == [canary]
+
+
 def test_a_halted_roll_goes_on_when_the_template_is_mended():
     cluster = outdated(ready_timeout="1m")
     cluster.boots = False
@@ -102,6 +124,20 @@ def test_a_roll_waits_for_its_window():
     assert sorted(cluster.run().gone) == cluster.old
 
 
+class Lagging(Rolled):
+    """Its API server's clock is an hour behind the database's."""
+
+    def node(self, name, **fields):
+        return super().node(name, created=self.now - minutes(60), **fields)
+
+
+def test_a_node_that_was_seen_to_join_is_not_old_whatever_the_clusters_clock_says():
+    cluster = Lagging(nodes=2, roll="false", max_node_age="8m")
+
+    assert cluster.run(minutes(7)).gone == []
+    assert cluster.run(minutes(7)).gone == cluster.old
+
+
 def test_nodes_past_their_age_are_replaced_once():
     cluster = Rolled(nodes=2, roll="false", max_node_age="8m").run(minutes(7))
     assert cluster.gone == []
@@ -127,12 +163,34 @@ def test_an_aborted_roll_gives_back_its_surge_and_stays_ended():
     assert (cluster.gone, cluster.intent.claims, cluster.intent.roll) == ([], {}, None)
 
 
+@pytest.mark.parametrize("verb", ["pause", "abort"])
+@pytest.mark.parametrize("go_on", [lambda it: ask(it, "start"), lambda it: it.set_template("v3")])
+def test_a_stopped_roll_stays_stopped_through_restores_until_it_is_asked_for(verb, go_on):
+    cluster = outdated().run(seconds(40))
+    ask(cluster, verb)
+    for _ in range(2):
+        cluster.append(*Memory().updated(cluster.state).repairs(cluster.state))
+        cluster.run(minutes(3))
+        assert (cluster.gone, cluster.intent.roll) == ([], None)
+
+    go_on(cluster)
+    assert set(cluster.run().run().gone) >= set(cluster.old)
+    assert cluster.state.stopped_rolls() == {}
+
+
+def test_a_roll_that_was_running_starts_again_after_a_restore():
+    cluster = outdated().run(seconds(40))
+    cluster.append(LogRewound(1, cluster.state.stopped_rolls()))
+
+    assert sorted(cluster.run().gone) == cluster.old
+
+
 @pytest.mark.parametrize(
     "fields",
     [
         {"vetoes": (Veto(VetoKind.ROLLOUT, "refreshing"),)},
         {"vetoes": (Veto(VetoKind.PAUSED),)},
-        {"keeper": Keeper("aws-asg-roller", 3)},
+        {"foreign_roller": ForeignRoller("aws-asg-roller", 3)},
         {"tags": {"roll": "true", "max-surge": "lots"}},
     ],
 )
@@ -178,3 +236,97 @@ def test_a_surge_that_made_no_room_at_the_maximum_is_not_bought_again_for_an_hou
     assert cluster.run(minutes(50)).intent.desired == 2
     assert cluster.intent.roll.hindrance.why is Delay.AT_MAXIMUM
     assert cluster.run(minutes(10)).intent.desired == 3
+
+
+def test_an_old_machine_whose_node_was_just_deleted_gets_time_to_register_again():
+    cluster = Rolled(nodes=0, ready_timeout="10m")
+    cluster.change("groups", "a", count=1)
+    cluster.append(GroupReleased("a"), GroupAdopted("a", 1))
+    name = cluster.machine(provider_id="aws:///z/i-1", phase=MachinePhase.RUNNING)
+    cluster.made_from[name] = ""
+    cluster.pods(shape(3), on=cluster.node("ip-1", provider_id="aws:///z/i-1"))
+    cluster.wait(minutes(40))
+    cluster.drop("nodes", "ip-1")
+    cluster.set_template("v2")
+
+    assert cluster.run(minutes(9)).gone == []
+    assert cluster.run(minutes(9)).gone == [name]
+
+
+def test_a_roll_leaves_a_machine_that_a_busy_node_with_no_provider_id_could_be():
+    cluster = Rolled(nodes=0)
+    cluster.change("groups", "a", count=1)
+    cluster.append(GroupReleased("a"), GroupAdopted("a", 1))
+    name = cluster.machine(provider_id="aws:///z/i-1", phase=MachinePhase.RUNNING)
+    cluster.made_from[name] = ""
+    cluster.pods(shape(3), on=cluster.node("stray"))
+    cluster.wait(minutes(40))
+    cluster.set_template("v2")
+    cluster.run()
+
+    assert cluster.gone == []
+    assert cluster.intent.roll.hindrance == Delayed(Delay.UNMATCHED, name)
+
+
+@pytest.mark.parametrize("change", [{"cordoned": True}, {"ready": False}])
+def test_a_roll_names_the_current_node_that_leaves_it_short(change):
+    cluster = Rolled(nodes=4, pod=shape(1))
+    cluster.made_from[cluster.old[0]] = "v2"
+    cluster.change("nodes", cluster.old[0], **change)
+    cluster.run(minutes(1)).set_template("v2")
+
+    assert cluster.run().intent.roll.hindrance == Delayed(Delay.NOT_SERVING, cluster.old[0])
+
+
+def test_a_kept_node_does_not_stop_the_others_from_ageing_out_again():
+    cluster = Rolled(nodes=2, max_node_age="1h")
+    cluster.pods(shape(0.1, safe_to_evict="false"), on=cluster.old[0])
+    for _ in range(3):
+        cluster.now += minutes(61)
+        cluster.run()
+
+    assert len(cluster.gone) == 3
+    assert cluster.old[0] not in cluster.gone
+
+
+def test_a_node_whose_pod_fits_nowhere_else_does_not_stop_the_others_from_ageing_out_again():
+    cluster = Rolled(nodes=3, max_node_age="1h")
+    pet = cluster.old[0]
+    cluster.change("nodes", pet, labels=cluster.state.nodes[pet].labels | {"pet": "yes"})
+    cluster.pods(shape(0.1, app="pet", node_selector=selector(pet="yes")), on=pet)
+    for _ in range(2):
+        cluster.now += minutes(61)
+        cluster.run()
+
+    assert len(cluster.gone) > 2
+    assert pet not in cluster.gone
+
+
+def test_nodes_that_come_of_age_one_after_another_do_not_restart_the_canary():
+    cluster = Rolled(nodes=0, max_node_age="24h", canary_time="5m")
+    cluster.change("groups", "a", count=8)
+    cluster.append(GroupReleased("a"), GroupAdopted("a", 8))
+    began = cluster.now
+    for index in range(8):
+        cluster.made_from[node := cluster.machine()] = ""
+        cluster.join(node)
+        cluster.pods(shape(3, safe_to_evict="" if index else "false"), on=node)
+        cluster.now += minutes(4)
+        cluster.confirm()
+    cluster.now = began + minutes(24 * 60)
+
+    cluster.run(minutes(28))
+
+    assert cluster.gone
+    assert cluster.intent.count <= 9
+
+
+def test_room_is_bought_for_the_node_that_can_roll_and_not_for_a_kept_one():
+    cluster = Rolled(nodes=2, pod=shape(0.5))
+    cluster.pods(shape(1.5, app="pet", safe_to_evict="false"), on=cluster.old[0])
+    cluster.pods(shape(3, app="big"), on=cluster.old[1])
+    cluster.set_template("v2")
+    [surge] = cluster.run(seconds(70)).state.nodes.keys() - cluster.old
+    cluster.pods(shape(2, app="new"), on=surge)
+
+    assert cluster.run().gone == [cluster.old[1]]

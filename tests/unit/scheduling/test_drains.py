@@ -1,10 +1,10 @@
 import pytest
 
-from events.cluster import Budget, Pod
+from events.cluster import Budget, Pod, PodPhase
 from events.intents import FLOOR
 from events.reasons import BudgetBlocks, NoRoom, PodBlocks, Rule, Unneeded
 from events.settings import Settings
-from events.shapes import REPLICA_NAME, Taint, Unmodelled
+from events.shapes import JOB_INDEX, REPLICA_NAME, Taint, Toleration, Unmodelled
 from events.storage import AttachLimits, Volume, VolumeClaim
 from services.scheduling import evict_daemon, is_usable, obstacle_to_drain
 from tests.unit.builders import HOST, Cluster, minutes, near, resources, selector, shape, spread
@@ -86,6 +86,28 @@ def test_a_budget_may_select_one_replica_of_a_stateful_set():
     assert obstacle(cluster, node) == BudgetBlocks(second, "default/leader")
 
 
+@pytest.mark.parametrize(("index", "is_kept"), [(0, True), (1, False)])
+def test_a_budget_may_select_one_index_of_a_job(index, is_kept):
+    cluster, node, _ = two_nodes()
+    cluster.pods(job := shape(controller="Job"), on=node)
+    name = f"default/train-{index}-x7k2p"
+    cluster.put("pods", Pod(name, job.name, cluster.now, node, PodPhase.BOUND))
+    cluster.put("budgets", Budget("default/leader", selector(**{JOB_INDEX: "0"}), 0))
+
+    assert isinstance(obstacle(cluster, node), BudgetBlocks) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("controller", "allowed", "is_stuck"), [("", 1, True), ("", 2, False), ("Job", 1, False)]
+)
+def test_pods_that_nothing_replaces_are_not_evicted_in_turns(controller, allowed, is_stuck):
+    cluster, node, _ = two_nodes()
+    cluster.pods(shape(controller=controller, safe_to_evict="true"), 2, on=node)
+    cluster.budget(allowed, app="web")
+
+    assert isinstance(obstacle(cluster, node), BudgetBlocks) == is_stuck
+
+
 def test_a_pod_that_the_log_has_not_seen_yet_needs_room_too():
     cluster, node, other = two_nodes()
     cluster.pods(shape(3), on=other)
@@ -107,11 +129,15 @@ def test_other_open_removals_have_first_call_on_the_room():
     assert obstacle(cluster, node) == NoRoom(pod)
 
 
-@pytest.mark.parametrize(("honors_taints", "is_stuck"), [(False, True), (True, False)])
-def test_a_draining_node_still_counts_as_an_empty_domain(honors_taints, is_stuck):
+@pytest.mark.parametrize(
+    ("honors_taints", "tolerations", "is_stuck"),
+    [(False, (), True), (True, (), False), (True, (Toleration(operator="Exists"),), True)],
+)
+def test_a_draining_node_still_counts_as_an_empty_domain(honors_taints, tolerations, is_stuck):
     cluster, *nodes = two_nodes()
+    evenly = spread(HOST, "web", honors_taints=honors_taints)
     for node in nodes:
-        cluster.pods(shape(spread=spread(HOST, "web", honors_taints=honors_taints)), on=node)
+        cluster.pods(shape(spread=evenly, tolerations=tolerations), on=node)
 
     assert bool(obstacle(cluster, nodes[0])) == is_stuck
 

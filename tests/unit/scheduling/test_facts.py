@@ -5,9 +5,10 @@ import pytest
 
 from events.cluster import PodPhase
 from events.shapes import REPLICA_NAME, HostPort, Unmodelled
-from events.verdicts import Stranded
-from services.explanations import explain_stranded
+from events.verdicts import Unplaceable
+from services.explanations import explain_unplaceable
 from services.kube.nodes import WireNode, node_fact
+from services.kube.objects import WireConfigMap
 from services.kube.pods import (
     WireBudget,
     WireDaemonSet,
@@ -16,7 +17,7 @@ from services.kube.pods import (
     daemon_set_fact,
     pod_fact,
 )
-from services.kube.policies import WireConfigMap, priorities_fact
+from services.kube.priorities import priorities_fact
 
 SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 
@@ -110,7 +111,7 @@ def test_storage_is_local_unless_in_memory_or_declared_safe(volume, declared_saf
 def test_a_need_that_is_not_modelled_is_named(spec, words):
     [need] = fact(spec=spec)[1].unmodelled
 
-    assert words in explain_stranded(Stranded("shape", unmodelled=Unmodelled(need)))
+    assert words in explain_unplaceable(Unplaceable("shape", unmodelled=Unmodelled(need)))
 
 
 def test_a_template_counts_limits_as_requests_and_host_network_ports_as_host_ports():
@@ -144,3 +145,50 @@ def test_priorities_are_read_highest_first():
 def test_malformed_priorities_are_set_aside_with_the_fix(text):
     with pytest.raises(ValueError, match="should map whole numbers"):
         priorities_fact(WireConfigMap(data={"priorities": text}))
+
+
+INFEASIBLE = {"conditions": [{"type": "PodResizePending", "reason": "Infeasible"}]}
+
+
+@pytest.mark.parametrize("is_pod_level", [False, True])
+@pytest.mark.parametrize(
+    ("asked", "held", "status", "taken"),
+    [
+        ("1", "4", {}, 4000),
+        ("4", "1", {}, 4000),
+        ("4", "1", INFEASIBLE, 1000),
+        pytest.param("4", "1", {"resize": "Infeasible"}, 1000, id="before 1.33"),
+    ],
+)
+def test_a_pod_being_resized_takes_the_larger_size_unless_that_is_infeasible(
+    is_pod_level, asked, held, status, taken
+):
+    spec, actual = ({"resources": {"requests": {"cpu": cpu}}} for cpu in (asked, held))
+    if not is_pod_level:
+        spec, actual = {"containers": [spec]}, {"containerStatuses": [actual]}
+
+    assert fact(spec=spec, status=status | actual)[1].requests == {"cpu": taken}
+
+
+def test_an_init_container_that_asks_for_nothing_is_noted_and_not_counted():
+    sized = {"resources": {"requests": {"cpu": "1", "memory": "1Gi", "ephemeral-storage": "1Gi"}}}
+    init = {"resources": {"requests": {"memory": "1Gi", "ephemeral-storage": "1Gi"}}}
+    template = {"spec": {"containers": [sized], "initContainers": [init]}}
+
+    daemon_set = daemon_set_fact(msgspec.convert({"spec": {"template": template}}, WireDaemonSet))
+    assert daemon_set.unsized == {"cpu": 0}
+
+
+@pytest.mark.parametrize("merged", [[], [{"key": "tenant", "operator": "NotIn", "values": ["a"]}]])
+def test_a_mismatch_key_narrows_a_selector_that_already_names_it(merged):
+    selector = {"matchExpressions": [{"key": "tenant", "operator": "Exists"}, *merged]}
+    term = {"topologyKey": "zone", "labelSelector": selector, "mismatchLabelKeys": ["tenant"]}
+    rules = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    template = {"metadata": {"labels": {"tenant": "a"}}, "spec": {"affinity": rules}}
+
+    daemon_set = daemon_set_fact(msgspec.convert({"spec": {"template": template}}, WireDaemonSet))
+    [found] = daemon_set.shape.anti_affinity
+    assert [(each.operator, each.values) for each in found.selector] == [
+        ("Exists", ()),
+        ("NotIn", ("a",)),
+    ]

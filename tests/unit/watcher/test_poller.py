@@ -10,8 +10,8 @@ import pytest
 
 from events.workloads import (
     Loss,
+    LossKind,
     Metric,
-    Outage,
     Phase,
     ReadingsChanged,
     Ref,
@@ -39,7 +39,7 @@ def poll(metrics, until_s, phase=Phase.ASLEEP, value=lambda now: 0, rules=None, 
         reads[question.name].append(loop.now)
         is_hung = question.name.startswith("hung")
         await asyncio.sleep(TIMEOUT_S if is_hung else 0.01)
-        return Loss(Outage.FAILED) if is_hung else Sample(value(loop.now), NOON)
+        return Loss(LossKind.FAILED) if is_hung else (Sample(value(loop.now), NOON),)
 
     follower = SimpleNamespace(listening=nullcontext)
     term = SimpleNamespace(state=cluster.state, now=lambda: NOON, follower=follower)

@@ -96,14 +96,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: So many nodes are unready that scaling has stopped.
-      - alert: TidemarkPodsStranded
-        expr: max without (instance, pod) (tidemark_stranded_pods) > 0
+      - alert: TidemarkPodsUnplaceable
+        expr: max without (instance, pod) (tidemark_unplaceable_pods) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: Pods are pending that no group can take.
       - alert: TidemarkSettingsRefused
-        expr: max without (instance, pod) (tidemark_config_refused) == 1
+        expr: max without (instance, pod) (tidemark_config_error) == 1
         for: 5m
         labels: {severity: warning}
         annotations:

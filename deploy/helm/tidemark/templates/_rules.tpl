@@ -8,7 +8,7 @@
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
-{{- if .Values.workloads.enabled }}
+{{- /* Even without `workloads.enabled`, so that an HPA which opts in is told why it cannot sleep. */}}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [get, list, watch]}
 - {apiGroups: [external.metrics.k8s.io, custom.metrics.k8s.io], resources: ["*"], verbs: [get, list]}
@@ -16,14 +16,13 @@
 - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}], verbs: [get, list, watch]}
 - {apiGroups: [{{ quote .apiGroup }}], resources: ["{{ .resource }}/scale"], verbs: [get]}
 {{- end }}
-{{- end }}
 {{- end -}}
 
 {{- define "tidemark.clusterWrites" -}}
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
-{{- if .Values.workloads.enabled }}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers/status], verbs: [patch]}
+{{- if .Values.workloads.enabled }}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [patch]}
 {{- range .Values.workloads.customResources }}
 - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}, "{{ .resource }}/scale"], verbs: [patch]}

@@ -60,12 +60,13 @@
   "kubeconfig" "set clusterAPI.workloadKubeconfig"
   "leader-elect" "two pods can overlap, and would then both act"
   "leader-elect-resource-name" "set lease.name"
+  "lease-resource-name" "set lease.name"
   "namespace" "set lease.namespace"
   "nats" "set nats"
   "shadow" "set shadow"
 }}
-{{- range $flag, $why := $owned }}
-{{- if hasKey $.Values.extraArgs $flag }}
-{{- fail (printf "Remove %s from extraArgs: %s." $flag $why) }}
+{{- range $flag, $_ := .Values.extraArgs }}
+{{- with get $owned (replace "_" "-" $flag) }}
+{{- fail (printf "Remove %s from extraArgs: %s." $flag .) }}
 {{- end }}
 {{- end }}

@@ -1,21 +1,18 @@
 """aws-asg-roller: one more than the "original" count while it rolls, and then that count again."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import NoReturn
 
-from services.errors import Unavailable
 from services.sandbox.aws.model import Instance
-from services.sandbox.aws.rollers.base import Roller
+from services.sandbox.aws.rollers.base import PollingRoller
 
 TAG = "aws-asg-roller/OriginalDesired"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-INTERVAL_S = 30
 
 
 @dataclass
-class AsgRoller(Roller):
+class AsgRoller(PollingRoller):
     name = "aws-asg-roller"
+    interval_s = 30
 
     tagged: bool = True
     """Without its tag it takes each pass's count for the original, and so runs away."""
@@ -24,12 +21,6 @@ class AsgRoller(Roller):
 
     def __post_init__(self) -> None:
         self._annotated: dict[str, Instance] = {}
-
-    async def run(self) -> NoReturn:
-        while True:
-            with suppress(Unavailable):
-                await self._pass()
-            await self.rest(INTERVAL_S)
 
     async def _pass(self) -> None:
         desired, original, outdated = self.group.desired, self._original(), self.outdated()

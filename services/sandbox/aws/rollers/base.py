@@ -1,12 +1,14 @@
 """What the rollers share: a group, a cluster, the same API as everyone, and `kubectl drain`."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NoReturn
 
 import msgspec
 
+from services.errors import Unavailable
 from services.kube.client import Kube, NotFound, TooManyRequests
 from services.kube.objects import NODES, PODS, Wire
 from services.kube.quantities import Quantity
@@ -86,3 +88,18 @@ class Roller:
                     await self.kube.create(f"{PODS.path(meta.key)}/eviction", eviction)
             await self.rest(5)
         return False
+
+
+class PollingRoller(Roller, ABC):
+    """Looks at its group again and again, and gives up a pass at the first error."""
+
+    interval_s: ClassVar[float]
+
+    async def run(self) -> NoReturn:
+        while True:
+            with suppress(Unavailable):
+                await self._pass()
+            await self.rest(self.interval_s)
+
+    @abstractmethod
+    async def _pass(self) -> None: ...

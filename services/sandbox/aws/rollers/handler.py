@@ -1,31 +1,22 @@
 """aws-eks-asg-rolling-update-handler: it remembers no count, and surges only for want of room."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import NoReturn
 
-from services.errors import Unavailable
 from services.kube.quantities import parse_resources
 from services.sandbox.aws.model import TYPES, Instance
-from services.sandbox.aws.rollers.base import Roller
+from services.sandbox.aws.rollers.base import PollingRoller
 from services.sandbox.wire import timestamp
 
 PREFIX = "aws-eks-asg-rolling-update-handler.twin.sh"
-INTERVAL_S = 20
 DRAIN_LIMIT_S = 300
 
 
 @dataclass
-class RollingUpdateHandler(Roller):
+class RollingUpdateHandler(PollingRoller):
     name = "aws-eks-asg-rolling-update-handler"
+    interval_s = 20
 
     eager_cordoning: bool = False
-
-    async def run(self) -> NoReturn:
-        while True:
-            with suppress(Unavailable):
-                await self._pass()
-            await self.rest(INTERVAL_S)
 
     async def _pass(self) -> None:
         outdated = self.outdated()

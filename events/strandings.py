@@ -1,0 +1,128 @@
+"""Drains that were made to save a machine, and after which one had to be bought for their pods.
+
+The scheduler, not the plan, places evicted pods, and would strand the next node's alike.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from events.base import Fact, Value
+from events.cluster import Pod, PodPhase
+from events.intents import FloorRaised, GroupReleased, LogRewound, RemovalRequested
+from events.observations import NamedShape
+from events.outcomes import MachineDeleted, RemovalAborted
+from events.pod_roles import is_expendable, must_move
+from events.reasons import Moved, NodesInterrupted, PodsPending, Unneeded
+from events.settings import Settings
+
+PODS_RETURN_WITHIN = timedelta(minutes=1)
+"""Of a drain's end."""
+FIRST_REST = timedelta(minutes=20)
+LONGEST_REST = timedelta(days=1)
+MOST_DOUBLINGS = 10
+
+
+class Drained(Value, frozen=True):
+    """The drains of a group that were asked for last, in one decision."""
+
+    requested_at: datetime
+    ended_at: datetime | None = None
+    under_way: tuple[str, ...] = ()
+    pods: dict[str, int] = {}
+    """How many of each shape they evict."""
+    has_deleted: bool = False
+
+    def explains(self, pending: PodsPending, at: datetime) -> bool:
+        return (
+            bool(pending.pods)
+            and Counter(pending.pods) <= Counter(self.pods)
+            # A delay can put the purchase off, so it also counts when the pods were made.
+            and (bool(self.under_way) or self._spans(at) or self._spans(pending.newest))
+        )
+
+    def _spans(self, moment: datetime | None) -> bool:
+        end = (self.ended_at or self.requested_at) + PODS_RETURN_WITHIN
+        return moment is not None and self.requested_at <= moment <= end
+
+
+class Series(Value, frozen=True):
+    """Drains in a row that have stranded pods."""
+
+    length: int
+    last_at: datetime
+
+
+class Strandings(msgspec.Struct):
+    """By group."""
+
+    unblamed: dict[str, Drained] = {}
+    series: dict[str, Series] = {}
+
+    def rest_ends_at(self, group: str) -> datetime | None:
+        """Until then, neither scale-down nor a move evicts pods there. One may be chance."""
+        series = self.series.get(group)
+        if series is None or series.length < 2:
+            return None
+        rest = FIRST_REST * (1 << min(series.length - 2, MOST_DOUBLINGS))
+        return series.last_at + min(rest, LONGEST_REST)
+
+    def apply(
+        self,
+        event: Fact,
+        pods: Mapping[str, Pod],
+        shapes: Mapping[str, NamedShape],
+        settings: Settings,
+        at: datetime,
+    ) -> None:
+        match event:
+            case RemovalRequested(reason=Unneeded(ready=True) | Moved()):
+                residents = [pods[name] for name in event.pods if name in pods]
+                if evicted := _needing_room(residents, shapes, settings):
+                    self._begin(event, evicted, at)
+            case MachineDeleted() | RemovalAborted():
+                if (last := self.unblamed.get(event.group)) and event.id in last.under_way:
+                    self.unblamed[event.group] = replace(
+                        last,
+                        ended_at=at,
+                        under_way=tuple(each for each in last.under_way if each != event.id),
+                        has_deleted=last.has_deleted or isinstance(event, MachineDeleted),
+                    )
+            case FloorRaised(reasons=reasons):
+                if not any(isinstance(each, NodesInterrupted) for each in reasons):
+                    for pending in (each for each in reasons if isinstance(each, PodsPending)):
+                        self._blame(pending, at)
+            case GroupReleased():
+                self.unblamed.pop(event.group, None)
+                self.series.pop(event.group, None)
+            case LogRewound():
+                self.unblamed = {}
+
+    def _begin(self, request: RemovalRequested, evicted: Counter[str], at: datetime) -> None:
+        last = self.unblamed.get(request.group)
+        if last is None or last.requested_at != at:
+            if last and last.has_deleted:
+                self.series.pop(request.group, None)
+            last = Drained(at)
+        under_way, pods = (*last.under_way, request.id), dict(Counter(last.pods) + evicted)
+        self.unblamed[request.group] = replace(last, under_way=under_way, pods=pods)
+
+    def _blame(self, pending: PodsPending, at: datetime) -> None:
+        for group in [name for name, last in self.unblamed.items() if last.explains(pending, at)]:
+            del self.unblamed[group]
+            earlier = self.series.get(group)
+            self.series[group] = Series(earlier.length + 1 if earlier else 1, at)
+
+
+def _needing_room(
+    pods: list[Pod], shapes: Mapping[str, NamedShape], settings: Settings
+) -> Counter[str]:
+    known = (shapes.get(pod.shape) for pod in pods if pod.phase is not PodPhase.TERMINATING)
+    return Counter(
+        each.name
+        for each in known
+        if each and must_move(each.shape) and not is_expendable(each.shape, settings)
+    )

@@ -1,0 +1,101 @@
+"""The one code and the one clause for each reason why a size changes or a node stays.
+
+They stand here because the store writes them into the history. Metrics, `why`, the page and
+Kubernetes Events use the same. Each clause can follow "because".
+"""
+
+from collections.abc import Sequence
+from typing import assert_never
+
+from events import reasons
+from events.base import Reason, kind_of
+from events.reasons import Bound
+
+UNNAMED_WRITER = "another writer"
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number} {thing}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def code_of(reason: Reason) -> str:
+    """What to filter and group by: its kind, unless a field says more."""
+    match reason:
+        case reasons.Needed(why=code) | reasons.PodBlocks(rule=code):
+            return code.value
+        case reasons.Moved():
+            return "moved_back" if reason.preferred else "consolidated"
+        case reasons.BelowMinimum(set_by=Bound.SCHEDULE):
+            return reasons.Need.SCHEDULED.value
+        case reasons.BelowMinimum(set_by=Bound.ORDER):
+            return reasons.Need.ORDERED.value
+    return kind_of(reason)
+
+
+def explain_growth(reason: reasons.GrowthReason) -> str:
+    match reason:
+        case reasons.PodsPending(pods=pods):
+            return f"{counted(sum(pods.values()), 'pod')} needed room"
+        case reasons.PodsExpected(workload=workload):
+            return f"{workload} was waking"
+        case reasons.NodesInterrupted(nodes=nodes):
+            return f"{listed(nodes)} had an interruption notice"
+        case reasons.GrownInOutage():
+            return "demand came while the database was down"
+        case reasons.HeadroomShort():
+            return "too little of its headroom was free"
+        case reasons.BelowMinimum(min_size=size):
+            return {
+                Bound.GROUP: f"it was below its minimum of {size}",
+                Bound.SCHEDULE: f"a schedule asked for {size}",
+                Bound.ORDER: f"an operator asked for at least {size}",
+            }[reason.set_by]
+        case reasons.MachinesArrived():
+            return "machines came before they could be withdrawn"
+        case reasons.PassedOver():
+            return "other groups were passed over"
+        case _:
+            assert_never(reason)
+
+
+def explain_removal(reason: reasons.RemovalReason, node: str = "it") -> str:
+    match reason:
+        case reasons.Unneeded(above_maximum=True):
+            return f"{node} was in a group above its maximum size"
+        case reasons.Unneeded(ready=False):
+            return f"{node} was unready and unneeded"
+        case reasons.Unneeded(utilization_permille=permille):
+            return f"{node} was unneeded, at {permille / 1000:.0%} requested"
+        case reasons.Outdated():
+            return f"{node} was outdated"
+        case reasons.Moved():
+            return f"{node} {_moved(reason)}"
+        case reasons.Interrupted(notice=notice):
+            return f"{node} had an interruption notice ({notice})"
+        case reasons.Broken():
+            return f"{node} stayed unready"
+        case reasons.NodeLost():
+            return f"{node} had lost its node"
+        case reasons.TimedOut() | reasons.LaunchFailed():
+            return f"{node} failed: {explain_failure(reason)}"
+        case _:
+            assert_never(reason)
+
+
+def explain_failure(failure: reasons.Failure) -> str:
+    if isinstance(failure, reasons.LaunchFailed):
+        return f"the provider could not make a machine ({failure.message.rstrip('. ')})"
+    return "a machine did not become a ready node in time"
+
+
+def _moved(reason: reasons.Moved) -> str:
+    groups = " and ".join(reason.to)
+    if reason.preferred:
+        return f"gave way to {groups}, which is preferred"
+    how = f"new machines of {groups} take its pods for less" if groups else "its pods fit elsewhere"
+    return f"was consolidated: {how}, saving {reason.hourly_saving:.3g} an hour"

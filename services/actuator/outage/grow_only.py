@@ -1,0 +1,86 @@
+"""The actuator of an outage. It raises counts and wakes workloads, and has no other parts."""
+
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+from events.base import GroupFact
+from events.entries import Entry
+from events.groups import Group, Machine, Veto, VetoKind
+from events.ledger import Write
+from events.observations import GroupsChanged
+from events.orders import Order
+from services.actuator.pauses import keep_annotation_logged, log_annotation, unless_hands_off
+from services.actuator.sizing.counts import Count
+from services.actuator.workloads import keep_workloads
+from services.kube.client import Kube
+from services.providers.protocol import Aim, Deletion, Inventory, Provider, Reading
+from services.runtime.leading import Term
+from services.runtime.tasks import race
+
+
+class GrowOnly:
+    """A provider that can do nothing but grow, whatever it is asked."""
+
+    def __init__(self, provider: Provider, note: Callable[[str, int], Awaitable[None]]) -> None:
+        self.lag_s = provider.lag_s
+        self._provider = provider
+        self._note = note
+
+    async def watch(self, inventory: Inventory) -> NoReturn:
+        await self._provider.watch(inventory)
+
+    def current_at(self) -> float | None:
+        return self._provider.current_at()
+
+    async def read(self, group: str) -> Reading | None:
+        return await self._provider.read(group)
+
+    async def resize(self, reading: Reading, write: Write) -> bool:
+        if write.after <= write.before:
+            return False
+        await self._note(reading.group.name, write.after)
+        return await self._provider.resize(reading, write)
+
+    async def resized(self, group: str, write: Write) -> bool:
+        return await self._provider.resized(group, write)
+
+    async def veto(self, reading: Reading, machine: Machine) -> Veto:
+        return Veto(VetoKind.PAUSED, "the database is down")
+
+    async def delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
+        return Deletion.SPARED
+
+    async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
+        return Deletion.SPARED
+
+    async def steer(self, group: Group, aim: Aim) -> bool:
+        return False
+
+    async def tidy(self, is_open: Callable[[str], Awaitable[bool]], group: str | None) -> None:
+        """The marks belong to removals in the real log, which will go on or be given up."""
+
+
+async def keep_growing(term: Term, kube: Kube, provider: GrowOnly) -> None:
+    await log_annotation(term, kube)
+    await race(
+        _keep_counts(term, provider),
+        unless_hands_off(term, lambda: keep_workloads(term, kube)),
+        keep_annotation_logged(term, kube),
+    )
+
+
+async def _keep_counts(term: Term, provider: Provider) -> NoReturn:
+    counts: dict[str, Count] = {}
+
+    def notice(entry: Entry | None) -> None:
+        if entry and isinstance(entry.event, GroupFact | GroupsChanged | Order):
+            for count in counts.values():
+                count.changed.ring()
+
+    def is_outdated() -> bool:
+        return counts.keys() != term.state.intents.keys()
+
+    with term.follower.listening(notice):
+        while True:
+            counts = {group: Count(term, provider, group) for group in term.state.intents}
+            await race(term.until(is_outdated), *(count.keep() for count in counts.values()))

@@ -1,0 +1,1 @@
+"""Removing one machine: check, taint, drain, delete and verify."""

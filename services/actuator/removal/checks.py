@@ -1,0 +1,200 @@
+"""What is asked afresh before each step of a removal. Any doubt raises `GiveUp`."""
+
+import asyncio
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from events.cluster import protection_of
+from events.conditions import is_rolling
+from events.groups import Machine, MachinePhase, Veto, VetoKind
+from events.intents import NOBODY, RemovalRequested
+from events.ledger import Stage
+from events.orders import PAUSED
+from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
+from events.reasons import Broken, Interrupted, LaunchFailed, NoRoom, Outdated, Unneeded
+from events.state import State, short_id
+from events.well_known import TO_BE_DELETED
+from services.actuator.pauses import standing_pause
+from services.actuator.removal import marks
+from services.actuator.removal.drain_order import DrainOrder
+from services.actuator.removal.pods import STUCK_AFTER, NodePod, PodReader
+from services.kube.client import Kube
+from services.kube.nodes import WireNode, node_fact
+from services.kube.objects import NODES
+from services.providers.protocol import Provider, Reading
+from services.runtime.leading import Term
+from services.scheduling import Snapshot, must_move, obstacle_to_drain
+from services.scheduling.evictions import EvictionOrder
+from services.scheduling.readiness import is_usable_in
+
+PROMPT_S = 0.5
+
+
+class GiveUp(Exception):
+    def __init__(self, reason: AbortReason) -> None:
+        self.reason = reason
+
+
+class NotYet(GiveUp):
+    """Worth a short wait before giving up."""
+
+
+@dataclass(frozen=True)
+class Checks:
+    term: Term
+    kube: Kube
+    provider: Provider
+    request: RemovalRequested
+    snapshot: Snapshot = field(default_factory=Snapshot)
+    reader: PodReader = field(default_factory=PodReader)
+
+    def log_permits(self) -> None:
+        state = self.term.state
+        if (intent := state.intents.get(self.request.group)) is None:
+            raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
+        for hold in intent.holds:
+            raise GiveUp(Held(hold))
+        if state.orders.pause_on(state.groups.get(self.request.group)):
+            raise GiveUp(Held(PAUSED))
+        reason = self.request.reason
+        if isinstance(reason, Outdated) and not is_rolling(intent, reason.roll):
+            raise GiveUp(Held("its roll is not running"))
+        if not state.view.is_fresh(self.term.now()):
+            raise NotYet(Overtaken("the watcher has not confirmed its view lately"))
+
+    async def all_permit(self) -> None:
+        """The provider and then SQL, each asked now."""
+        await self.provider_permits(await self.provider.read(self.request.group))
+        await self.still_permit_after(self.term.confirm())
+
+    async def still_permit_after(self, append: Awaitable[None]) -> None:
+        """A pause or hold may be logged just ahead of it, and a veto begin as it is retried."""
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        await append
+        if clock() - began > PROMPT_S:
+            await self.provider_permits(await self.provider.read(self.request.group))
+        self.log_permits()
+
+    async def provider_permits(self, reading: Reading | None) -> Machine:
+        request = self.request
+        if reading is None:
+            raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
+        wanted = (request.machine, request.machine_uid)
+        machine = next((each for each in reading.machines if (each.name, each.uid) == wanted), None)
+        if machine is None or machine.phase is MachinePhase.GOING:
+            raise GiveUp(Overtaken("the machine is already going"))
+        if await self._has_another_node(machine):
+            raise GiveUp(Overtaken(f"the machine has joined the cluster as {machine.node}"))
+        if isinstance(request.reason, LaunchFailed) and machine.phase is not MachinePhase.FAILED:
+            # Providers try again. It is booting, and could join after the last check.
+            raise GiveUp(Overtaken("the machine has been launched after all"))
+        if (
+            request.node
+            and request.payer != NOBODY
+            and reading.group.count <= reading.group.min_size
+        ):
+            raise GiveUp(Overtaken("the group is at its minimum size"))
+        if await standing_pause(self.term, self.kube, reading.group):
+            raise GiveUp(Held(PAUSED))
+        if veto := await self.provider.veto(reading, machine):
+            raise (NotYet if veto.kind is VetoKind.SETTLING else GiveUp)(Vetoed(veto))
+        return machine
+
+    async def _has_another_node(self, machine: Machine) -> bool:
+        if machine.node in ("", self.request.node):
+            return False
+        # A provider may go on naming a node that was deleted.
+        return bool(self.request.node or await self.kube.find(NODES.path(machine.node), WireNode))
+
+    async def node(self, *, marked: bool) -> WireNode:
+        node = await self.kube.find(NODES.path(self.request.node), WireNode)
+        if node is None:
+            raise GiveUp(Overtaken("the node is gone"))
+        if annotation := protection_of(node.metadata.annotations):
+            raise GiveUp(Vetoed(Veto(VetoKind.PROTECTED, f"the node has {annotation}")))
+        if isinstance(self.request.reason, Broken) and self._has_recovered(node):
+            raise GiveUp(Overtaken("the node is ready again"))
+        removal = marks.removal_in(node.spec.taints)
+        if marked and removal != self.request.id:
+            raise GiveUp(Overtaken("someone took the removal's taint off the node"))
+        is_ours = marks.owner_of(node.spec.taints, node.metadata.annotations)
+        if not is_ours and any(each.key == TO_BE_DELETED for each in node.spec.taints):
+            raise GiveUp(Overtaken("another autoscaler is removing the node"))
+        return node
+
+    def _has_recovered(self, wire: WireNode) -> bool:
+        state = self.term.state
+        try:
+            node = node_fact(wire)
+        except ValueError as error:
+            raise GiveUp(Overtaken(f"the node cannot be read: {error}")) from None
+        group = state.groups.get(self.request.group)
+        return is_usable_in(group, node, state.settings)
+
+    async def pods(self) -> list[NodePod]:
+        """The pods on a node that is still marked, if none that must move is new."""
+        _, pods = await asyncio.gather(
+            self.node(marked=True), self.reader.read(self.kube, self.request.node)
+        )
+        for pod in to_evict(self.term.state, pods):
+            if pod.meta.key not in self.request.pods:
+                raise GiveUp(PodArrived(pod.meta.key))
+        reason = self.request.reason
+        is_dead = isinstance(reason, Broken) or (isinstance(reason, Unneeded) and not reason.ready)
+        return [each for each in pods if not (is_dead and self._has_had_its_time(each))]
+
+    def _has_had_its_time(self, pod: NodePod) -> bool:
+        """Kubernetes deletes a dead node's pods with their whole grace period, which can be days.
+
+        Such a pod gets as long as an eviction would have given it, or the drain could never end.
+        """
+        grace_s = DrainOrder(self.term.state.settings).grace_s(pod)
+        is_overlong = (pod.meta.deletion_grace_period_seconds or 0) > grace_s
+        return is_overlong and self._has_drained_for(timedelta(seconds=grace_s) + STUCK_AFTER)
+
+    def _has_drained_for(self, span: timedelta) -> bool:
+        intent = self.term.state.intents.get(self.request.group)
+        removal = intent.removals.get(self.request.id) if intent else None
+        if removal is None or removal.stage < Stage.DRAINING:
+            return False
+        return removal.stage > Stage.DRAINING or self.term.now() - removal.since > span
+
+    def may_move(self, pods: list[NodePod], *, replacing: bool) -> None:
+        movers = [(each.fact, each.shape) for each in to_evict(self.term.state, pods)]
+        state, node, now = self.term.state, self.request.node, self.term.now()
+        if not movers:
+            return
+        obstacle = obstacle_to_drain(
+            state, node, movers, now, replacing=replacing, snapshot=self.snapshot
+        )
+        if obstacle and not (isinstance(obstacle, NoRoom) and self._is_lost_anyway()):
+            raise GiveUp(obstacle)
+
+    def _is_lost_anyway(self) -> bool:
+        """Its pods are better off pending, where they can get a node, than where they are."""
+        reason = self.request.reason
+        return isinstance(reason, Broken) or (isinstance(reason, Interrupted) and reason.urgent)
+
+    async def is_empty(self, machine: Machine) -> None:
+        pods = []
+        if self.request.node:
+            pods = await self.pods()
+        elif machine.node:
+            pods = await self.reader.read(self.kube, machine.node)
+        for pod in pods:
+            if must_move(pod.shape):
+                raise GiveUp(PodArrived(pod.meta.key))
+        if not self.request.node and (instance := short_id(machine.provider_id)):
+            # A node can register, and take pods, before its provider or the watcher tells of it.
+            for node in await self.kube.list(NODES.path(), WireNode):
+                if short_id(node.spec.provider_id) == instance:
+                    raise GiveUp(Overtaken(f"the machine has joined as {node.metadata.name}"))
+
+
+def to_evict(state: State, pods: list[NodePod]) -> list[NodePod]:
+    """Those that need a new home and have not been told to leave."""
+    movers = [each for each in pods if must_move(each.shape) and not each.is_leaving]
+    order = EvictionOrder(state)
+    return sorted(movers, key=lambda each: order.turn(each.shape, each.fact.shape))

@@ -1,0 +1,226 @@
+"""Removing a machine. Each step is recorded, can be repeated, and starts from the log alone."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+
+import structlog
+
+from events import outcomes
+from events.base import kind_of
+from events.groups import Machine
+from events.intents import NOBODY
+from events.ledger import Removal, Stage
+from events.outcomes import AbortReason, DrainTimedOut, Overtaken
+from events.reasons import Moved, Unneeded
+from events.well_known import DELAY_DELETION
+from services.actuator.removal import marks
+from services.actuator.removal.checks import Checks, GiveUp, NotYet, to_evict
+from services.actuator.removal.drain_order import DrainOrder
+from services.actuator.removal.pods import STUCK_AFTER, NodePod, evict
+from services.actuator.removal.verifier import Verifier
+from services.actuator.sizing.counts import Count
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.kube.objects import Meta
+from services.providers.protocol import Reading, Refused
+from services.runtime.alarm import Alarm
+from services.runtime.tasks import race
+from services.scheduling import Clock, evict_daemon, must_move
+from store.errors import Conflict
+
+PATIENCE_S = 60
+"""For a step that cannot be taken yet, or whose requests fail."""
+LONGEST_DRAIN_PAUSE_S = 10
+
+logger = structlog.get_logger()
+
+
+class Remover:
+    def __init__(self, checks: Checks, count: Count, on_evicted: Callable[[Meta], None]) -> None:
+        self._on_evicted = on_evicted
+        self.changed = Alarm()
+        self._checks = checks
+        self._count = count
+        self._term, self._kube, self._request = checks.term, checks.kube, checks.request
+        self._key = (checks.request.group, checks.request.id)
+        self._verifier = Verifier(checks, self.changed)
+        self._stuck_since: float | None = None
+
+    async def run(self) -> None:
+        steps = {
+            Stage.REQUESTED: self._confirm,
+            Stage.CONFIRMED: self._taint,
+            Stage.TAINTED: self._begin_drain,
+            Stage.DRAINING: self._drain,
+            Stage.DRAINED: self._delete,
+            Stage.DELETING: self._learn_outcome,
+            Stage.DELETED: self._verify,
+        }
+        clock, backoff = asyncio.get_running_loop().time, Backoff(self._term.rng, longest_s=5)
+        while removal := self._removal():
+            try:
+                await steps[removal.stage](removal)
+                self._stuck_since = None
+                backoff.reset()
+            except (NotYet, Unavailable, Refused, Conflict) as error:
+                self._stuck_since = self._stuck_since or clock()
+                if isinstance(error, Refused) or clock() - self._stuck_since > PATIENCE_S:
+                    reason = (
+                        error.reason if isinstance(error, NotYet) else Overtaken(str(error)[:300])
+                    )
+                    await self._abort(reason)
+                await backoff.wait()
+            except GiveUp as given_up:
+                await self._abort(given_up.reason)
+
+    def _removal(self) -> Removal | None:
+        intent = self._term.state.intents.get(self._request.group)
+        return intent.removals.get(self._request.id) if intent else None
+
+    async def _confirm(self, _: Removal) -> None:
+        self._checks.log_permits()
+        await self._checks.provider_permits(await self._checks.provider.read(self._request.group))
+        await self._term.append(outcomes.RemovalConfirmed(*self._key))
+
+    async def _taint(self, _: Removal) -> None:
+        if self._request.node:
+            node = await self._checks.node(marked=False)
+            # The confirmation may be from before a crash, and a veto comes before any mark.
+            await self._checks.all_permit()
+            cordon = self._term.state.settings.cordon_node_before_terminating
+            await marks.mark(self._kube, node, self._request.id, self._term.now(), cordon=cordon)
+        await self._term.append(outcomes.NodeTainted(*self._key))
+
+    async def _begin_drain(self, removal: Removal) -> None:
+        pods = []
+        if self._request.node:
+            await self._let_bindings_land(removal)
+            self._checks.log_permits()
+            pods = await self._checks.pods()
+            saves_money = isinstance(self._request.reason, Unneeded | Moved)
+            self._checks.may_move(pods, replacing=not saves_money)
+        names = tuple(each.meta.key for each in to_evict(self._term.state, pods))
+        await self._term.append(outcomes.DrainStarted(*self._key, names))
+
+    async def _let_bindings_land(self, removal: Removal) -> None:
+        delay = self._term.state.settings.node_delete_delay_after_taint
+        clock = asyncio.get_running_loop().time
+        left = min(delay, removal.since + delay - self._term.now())
+        deadline = clock() + left.total_seconds()
+        while clock() < deadline:
+            self._checks.log_permits()
+            await self.changed.wait(deadline - clock())
+
+    async def _drain(self, removal: Removal) -> None:
+        if self._request.node:
+            pause = Backoff(self._term.rng, longest_s=LONGEST_DRAIN_PAUSE_S)
+            was_empty = True
+            while movers := [each for each in await self._checks.pods() if must_move(each.shape)]:
+                was_empty = False
+                self._checks.log_permits()
+                movers = DrainOrder(self._term.state.settings).first(movers)
+                self._check_deadline(removal, movers)
+                await self._evict(to_evict(self._term.state, movers))
+                self._stuck_since = None
+                await pause.wait()
+            await self._evict_daemons(was_empty)
+        await self._term.append(outcomes.NodeDrained(*self._key))
+
+    def _check_deadline(self, removal: Removal, movers: list[NodePod]) -> None:
+        settings, spent = self._term.state.settings, self._term.now() - removal.since
+        limit, late = settings.max_pod_eviction_time, to_evict(self._term.state, movers)
+        order = DrainOrder(settings)
+        if not late:
+            limit += timedelta(seconds=max(map(order.grace_s, movers))) + STUCK_AFTER
+        spare_s = (settings.max_pod_eviction_time + STUCK_AFTER).total_seconds()
+        limit += timedelta(seconds=order.seconds_before(movers[0], spare_s))
+        if settings.max_pod_eviction_time and spent > limit:
+            raise GiveUp(DrainTimedOut((late or movers)[0].meta.key))
+
+    async def _evict(self, pods: list[NodePod]) -> None:
+        if not pods:
+            return
+        # Judged as a roll's drain, which waits for a budget: this one may have spent it itself.
+        self._checks.may_move(pods, replacing=True)
+        await self._checks.all_permit()
+        order = DrainOrder(self._term.state.settings)
+        for pod in pods:
+            self._checks.log_permits()
+            if await evict(self._kube, pod, order.grace_s(pod)):
+                self._on_evicted(pod.meta)
+
+    async def _evict_daemons(self, was_empty: bool) -> None:
+        """Last, since the other pods need them, and only to give them notice."""
+        settings, pods = self._term.state.settings, await self._checks.pods()
+        daemons = [each for each in pods if evict_daemon(each.shape, settings, was_empty)]
+        await self._evict([each for each in daemons if not each.is_leaving])
+
+    async def _wait_while_delayed(self, removal: Removal) -> None:
+        """An agent may ask for time to finish with a node, for example to ship its logs."""
+        timeout, pause = (
+            self._term.state.settings.node_deletion_delay_timeout,
+            Backoff(self._term.rng, longest_s=5),
+        )
+        while self._request.node and Clock(self._term.now()).within(timeout, removal.since):
+            self._checks.log_permits()
+            node = await self._checks.node(marked=True)
+            if not any(key.startswith(DELAY_DELETION) for key in node.metadata.annotations):
+                return
+            self._stuck_since = None
+            await pause.wait()
+
+    async def _delete(self, removal: Removal) -> None:
+        await self._wait_while_delayed(removal)
+        async with self._count.turn:
+            self._checks.log_permits()
+            reading = await self._count.reconcile()
+            machine = await self._checks.provider_permits(reading)
+            assert reading is not None
+            await self._checks.is_empty(machine)
+            self._checks.log_permits()
+            self._verifier.expect(reading.machines)
+            before = reading.group.count
+            lowers = self._request.payer != NOBODY and before > reading.group.min_size
+            sent = outcomes.DeletionSent(*self._key, before, before - lowers)
+            # If this raises, the write is settled as after a crash, and the machine is spared.
+            await self._checks.still_permit_after(self._term.append(sent))
+            await self._send_deletion(reading, machine)
+
+    async def _send_deletion(self, reading: Reading, machine: Machine) -> None:
+        write = self._term.state.intents[self._request.group].unsettled
+        assert write is not None
+        answers = []
+
+        async def ask() -> None:
+            answers.append(await self._checks.provider.delete(reading, machine, write))
+
+        try:
+            # A pause cuts short a provider that is kept waiting. That too settles as a crash does.
+            await race(ask(), self._term.until(self._is_paused))
+        except Refused as refusal:
+            reason = Overtaken(str(refusal)[:300])
+            await self._term.append(outcomes.RemovalAborted(*self._key, reason))
+        for deletion in answers:
+            await self._count.record_deletion(write, deletion)
+            logger.info("deleted", machine=machine.name, outcome=deletion.value)
+
+    def _is_paused(self) -> bool:
+        state = self._term.state
+        return bool(state.orders.pause_on(state.groups.get(self._request.group)))
+
+    async def _learn_outcome(self, _: Removal) -> None:
+        async with self._count.turn:
+            await self._count.reconcile()
+
+    async def _verify(self, removal: Removal) -> None:
+        await self._term.append(await self._verifier.verify(removal))
+
+    async def _abort(self, reason: AbortReason) -> None:
+        """Logged first: a removal that had lost its taint but not its place would drain on."""
+        removal = self._removal()
+        if removal and removal.stage < Stage.DELETING:
+            logger.info("removal aborted", machine=self._request.machine, why=kind_of(reason))
+            with suppress(Conflict):
+                await self._term.append(outcomes.RemovalAborted(*self._key, reason))

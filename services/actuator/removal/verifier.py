@@ -1,0 +1,60 @@
+"""After a deletion: did this machine go, and only this one?"""
+
+import asyncio
+from collections.abc import Iterable
+from datetime import timedelta
+
+import structlog
+
+from events.groups import Machine, MachinePhase
+from events.ledger import Removal
+from events.outcomes import RemovalFinished
+from services.actuator.removal import marks
+from services.actuator.removal.checks import Checks
+from services.runtime.alarm import Alarm
+
+VERIFY_WITHIN = timedelta(minutes=15)
+
+logger = structlog.get_logger()
+
+
+class Verifier:
+    def __init__(self, checks: Checks, changed: Alarm) -> None:
+        self._term, self._provider, self._request = checks.term, checks.provider, checks.request
+        self._changed = changed
+        # After a restart, the log's last word on the group is all that there is to compare with.
+        self.expect(self._term.state.machines_in[self._request.group].values())
+
+    def expect(self, machines: Iterable[Machine]) -> None:
+        """These were there before the deletion, and all that no removal names should stay."""
+        self._staying = _alive(machines) - self._named()
+
+    async def verify(self, removal: Removal) -> RemovalFinished:
+        collateral = await self._collateral()
+        deadline = removal.since + VERIFY_WITHIN
+        while self._is_still_there() and (left := deadline - self._term.now()) > timedelta(0):
+            await self._changed.wait(left.total_seconds())
+        request = self._request
+        return RemovalFinished(request.group, request.id, not self._is_still_there(), collateral)
+
+    async def _collateral(self) -> tuple[str, ...]:
+        staying = self._staying - self._named()
+        await asyncio.sleep(self._provider.lag_s)
+        reading = await self._provider.read(self._request.group)
+        lost = sorted(staying - self._named() - _alive(reading.machines)) if reading else []
+        if lost:
+            logger.error("other machines went too", removal=self._request.id, machines=lost)
+        return tuple(lost)
+
+    def _named(self) -> set[str]:
+        return {each.request.machine for each in self._term.state.removals()}
+
+    def _is_still_there(self) -> bool:
+        state, request = self._term.state, self._request
+        machine, node = state.machines.get(request.machine), state.nodes.get(request.node)
+        is_listed = machine is not None and machine.uid == request.machine_uid
+        return is_listed or (node is not None and marks.removal_in(node.taints) == request.id)
+
+
+def _alive(machines: Iterable[Machine]) -> set[str]:
+    return {each.name for each in machines if each.phase is not MachinePhase.GOING}

@@ -1,0 +1,14 @@
+"""Kubernetes Events and the status ConfigMap, and which of them the actuator writes."""
+
+from dataclasses import dataclass
+
+AUTOSCALER_LEASE = "cluster-autoscaler"
+AUTOSCALER_STATUS = "cluster-autoscaler-status"
+
+
+@dataclass(frozen=True)
+class Reports:
+    status_map: str = ""
+    """The name of the status ConfigMap, which also gets the groups' Events. Empty for none."""
+    scaling_events: bool = False
+    """Whether each purchase, eviction and back-off is told in an Event."""

@@ -1,0 +1,143 @@
+"""Tells nodes why they stay or go, in Kubernetes Events, without flooding."""
+
+import asyncio
+from datetime import datetime, timedelta
+from typing import NoReturn
+
+import structlog
+
+from events.entries import Entry
+from events.moves import MoveEnded, MoveStarted
+from events.outcomes import NodeTainted, RemovalAborted
+from events.reasons import Need, Needed
+from events.state import State
+from events.verdicts import InterruptionNoticed, NodesJudged
+from services.actuator.reports.notices import Notice, node_subject, post
+from services.errors import Unavailable
+from services.explanations import explain_abort, explain_keeper, explain_removal
+from services.explanations.moves import explain_plan, explain_setback
+from services.kube.client import Kube
+from services.runtime.alarm import Alarm
+from services.runtime.leading import Term
+
+PAUSE_S = 1
+"""Between two Events."""
+LINGER_S = 2
+"""A verdict that passes sooner is not worth telling."""
+RETRY_S = 30
+QUIET = timedelta(minutes=10)
+"""After a node is told what keeps it. Its verdict can change with every pod that comes or goes."""
+
+_ORDINARY = (
+    Need.BUSY,
+    Need.RECEIVES_PODS,
+    Need.SCHEDULED,
+    Need.ORDERED,
+    Need.HEADROOM,
+    Need.STARTING,
+    Need.MOVING,
+    Need.INTERRUPTED,
+    Need.BACKED_OFF,
+    Need.SCALE_DOWN_DISABLED,
+)
+
+logger = structlog.get_logger()
+
+
+class NodeEvents:
+    def __init__(self, term: Term, kube: Kube) -> None:
+        self._term = term
+        self._kube = kube
+        self._changed = Alarm()
+        self._news: dict[tuple[str, str], Notice] = {}
+        """By node and topic: the latest of its removal, move or interruption. These go first."""
+        self._told: dict[str, tuple[Notice, datetime]] = {}
+
+    def notice(self, entry: Entry) -> None:
+        match event := entry.event:
+            case NodeTainted():
+                request = self._term.state.intents[event.group].removals[event.id].request
+                cause = explain_removal(request.reason)
+                message = f"Tidemark is removing the node, because {cause}."
+                if request.node:
+                    self._news[request.node, "removal"] = Notice(
+                        "ScaleDown", message, occasion=event.id
+                    )
+            case RemovalAborted() if node := _node_of(self._term.state, event.id):
+                message = (
+                    f"Tidemark gave up removing the node, because {explain_abort(event.reason)}."
+                )
+                self._news[node, "removal"] = Notice("ScaleDownFailed", message, occasion=event.id)
+            case MoveStarted(id=move, plan=plan):
+                notice = Notice(
+                    "Moving", f"Tidemark is about to {explain_plan(plan)}.", occasion=move
+                )
+                self._news |= {(node, "move"): notice for node in plan.nodes}
+            case MoveEnded() if event.setback:
+                self._note_setback(event)
+            case InterruptionNoticed(node=node, notice=sign) if sign:
+                message = f"Tidemark is replacing the node, which has the notice {sign}."
+                self._news[node, "notice"] = Notice("Interrupted", message, occasion=entry.token)
+            case NodesJudged():
+                pass
+            case _:
+                return
+        self._changed.ring()
+
+    def _note_setback(self, end: MoveEnded) -> None:
+        state = self._term.state
+        message = f"Tidemark gave up moving the node's pods, because {explain_setback(end)}."
+        for move in (move for move in state.verdicts.moves.past if move.id == end.id):
+            for node in (node for node in move.plan.nodes if node in state.nodes):
+                self._news[node, "setback"] = Notice("MoveFailed", message, occasion=end.id)
+
+    async def run(self) -> NoReturn:
+        while True:
+            try:
+                await asyncio.sleep(LINGER_S)
+                await self._changed.wait(await self._tell_all())
+            except Unavailable as error:
+                logger.warning("cannot tell a node why it stays or goes", error=str(error))
+                await asyncio.sleep(RETRY_S)
+
+    async def _tell_all(self) -> float | None:
+        """Returns how many seconds until a node that was passed over may be told."""
+        state, waits = self._term.state, []
+        self._told = {node: told for node, told in self._told.items() if node in state.nodes}
+        await self._tell_news()
+        for node in list(state.verdicts.kept):
+            notice, told = _kept(state, node), self._told.get(node)
+            if notice is None or (told and told[0] == notice):
+                continue
+            if told and (left := told[1] + QUIET - self._term.now()) > timedelta(0):
+                waits.append(left.total_seconds())
+            else:
+                self._told[node] = notice, self._term.now()
+                await self._tell(node, notice)
+                await self._tell_news()
+        return min(waits, default=None)
+
+    async def _tell_news(self) -> None:
+        while self._news:
+            node, topic = next(iter(self._news))
+            await self._tell(node, self._news.pop((node, topic)))
+
+    async def _tell(self, node: str, notice: Notice) -> None:
+        await post(self._kube, node_subject(node), notice, self._term.now())
+        await asyncio.sleep(PAUSE_S)
+
+
+def _kept(state: State, node: str) -> Notice | None:
+    keeper = state.verdicts.kept.get(node)
+    if keeper is None or (isinstance(keeper, Needed) and keeper.why in _ORDINARY):
+        return None
+    cause, fix = explain_keeper(keeper)
+    return Notice("ScaleDownBlocked", f"The node stays, because {cause}. {fix}".rstrip())
+
+
+def _node_of(state: State, removal: str) -> str | None:
+    for name, record in state.verdicts.machines.items():
+        if record.removal == removal and not record.postponed and name in state.machines:
+            node = state.node_of(state.machines[name])
+            return node.name if node else None
+    return None

@@ -1,0 +1,56 @@
+"""Writing one Kubernetes Event."""
+
+import hashlib
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from services.kube.client import Conflict, Kube
+from services.kube.objects import PODS, Meta, Object, Resource
+
+EVENTS = Resource("v1", "events")
+LONGEST_MESSAGE = 1000
+
+
+class Notice(NamedTuple):
+    reason: str
+    message: str
+    occasion: str = ""
+    """Tells apart two times that the same thing happened."""
+    is_warning: bool = False
+
+
+def subject_of(kind: str, meta: Meta) -> dict[str, str]:
+    return {"kind": kind, "name": meta.name, "namespace": meta.namespace, "uid": meta.uid}
+
+
+def node_subject(name: str) -> dict[str, str]:
+    """The kubelet too gives the name as the UID, and that is how `kubectl describe` finds them."""
+    return {"kind": "Node", "name": name, "uid": name}
+
+
+async def pod_subject(kube: Kube, name: str) -> dict[str, str] | None:
+    """`kubectl describe` finds Events by the pod's UID, which the log does not keep."""
+    found = await kube.find(PODS.path(name), Object)
+    return subject_of("Pod", found.metadata) if found else None
+
+
+async def post(kube: Kube, subject: dict[str, str], notice: Notice, now: datetime) -> None:
+    """The Event is named by what it says, so that after a restart it is not said twice."""
+    said = f"{subject['uid']} {notice.message}{notice.occasion}"
+    stamp = now.strftime("%Y-%m-%dT%H:%M:%SZ")
+    event = {
+        "metadata": {
+            "name": f"tidemark.{hashlib.blake2b(said.encode(), digest_size=8).hexdigest()}"
+        },
+        "involvedObject": {"apiVersion": "v1", **subject},
+        "type": "Warning" if notice.is_warning else "Normal",
+        "reason": notice.reason,
+        "message": notice.message[:LONGEST_MESSAGE],
+        "source": {"component": "tidemark"},
+        "firstTimestamp": stamp,
+        "lastTimestamp": stamp,
+        "count": 1,
+    }
+    with suppress(Conflict):
+        await kube.create(EVENTS.path(f"{subject.get('namespace', 'default')}/"), event)

@@ -1,0 +1,145 @@
+"""Cluster Autoscaler's Events about growth, evictions and whole groups, without flooding."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import NoReturn
+
+import structlog
+
+from events import outcomes
+from events.entries import Entry
+from events.intents import FloorRaised
+from events.reasons import Closed, Closure, Need, Needed, PodsPending, TimedOut
+from events.state import State
+from events.verdicts import GroupBackedOff, NodesJudged, PodsJudged
+from services.actuator.reports.notices import Notice, pod_subject, post, subject_of
+from services.actuator.reports.status import StatusKeeper
+from services.errors import Unavailable
+from services.explanations import explain_failure, explain_removal
+from services.kube.client import Kube
+from services.kube.objects import Meta
+from services.runtime.alarm import Alarm
+from services.runtime.leading import Term
+
+BACKLOG = 200
+"""Of pods' Events, and of groups'. Past it the oldest are dropped."""
+PODS_A_RAISE = 50
+PAUSE_S = 0.2
+LINGER_S = 1
+"""So that no Event competes with the write that it tells of."""
+
+logger = structlog.get_logger()
+
+
+class ScalingEvents:
+    def __init__(self, term: Term, kube: Kube, status: StatusKeeper | None) -> None:
+        self._term, self._kube, self._status = term, kube, status
+        self._changed = Alarm()
+        self._of_groups: deque[Notice] = deque(maxlen=BACKLOG)
+        self._of_pods: deque[tuple[Meta | str, Notice]] = deque(maxlen=BACKLOG)
+
+    def notice(self, entry: Entry) -> None:
+        self._of_pods.extend(_about_pods(self._term.state, entry))
+        if self._status:
+            self._of_groups.extend(_about_groups(self._term.state, entry))
+        if self._of_pods or self._of_groups:
+            self._changed.ring()
+
+    def evicted(self, pod: Meta) -> None:
+        self._of_pods.append((pod, Notice("ScaleDown", "deleting pod for node scale down")))
+        self._changed.ring()
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._changed.wait()
+            await asyncio.sleep(LINGER_S)
+            while self._of_groups or self._of_pods:
+                try:
+                    await self._tell_next()
+                except Unavailable as error:
+                    logger.warning("cannot write an Event", error=str(error))
+                await asyncio.sleep(PAUSE_S)
+
+    async def _tell_next(self) -> None:
+        if self._of_groups:
+            notice, status_map = self._of_groups.popleft(), self._status and self._status.kept
+            subject = subject_of("ConfigMap", status_map) if status_map else None
+        else:
+            pod, notice = self._of_pods.popleft()
+            subject = await self._subject_of(pod)
+        if subject:
+            await post(self._kube, subject, notice, self._term.now())
+
+    async def _subject_of(self, pod: Meta | str) -> dict[str, str] | None:
+        """One that was evicted can no longer be looked up."""
+        return (
+            await pod_subject(self._kube, pod) if isinstance(pod, str) else subject_of("Pod", pod)
+        )
+
+
+def _about_pods(state: State, entry: Entry) -> Iterator[tuple[str, Notice]]:
+    match event := entry.event:
+        case FloorRaised() if group := state.groups.get(event.group):
+            growth = f"{group.name} {event.before}->{event.after} (max: {group.max_size})"
+            notice = Notice("TriggeredScaleUp", f"pod triggered scale-up: [{{{growth}}}]")
+            yield from ((pod, notice) for pod in islice(_bought_for(state, event), PODS_A_RAISE))
+        case outcomes.RemovalAborted(reason=outcomes.DrainTimedOut(pod)):
+            yield (
+                pod,
+                Notice("ScaleDownFailed", "failed to delete pod for ScaleDown", event.id, True),
+            )
+
+
+def _bought_for(state: State, raised: FloorRaised) -> Iterator[str]:
+    shapes = Counter[str]()
+    for reason in raised.reasons:
+        shapes.update(reason.pods if isinstance(reason, PodsPending) else ())
+    for pod in reversed(list(state.pods_on[""].values()) if shapes else []):
+        if shapes[pod.shape] > 0:
+            shapes[pod.shape] -= 1
+            yield pod.name
+
+
+def _about_groups(state: State, entry: Entry) -> Iterator[Notice]:
+    event, once = entry.event, entry.token
+    match event:
+        case outcomes.ResizeSettled() if event.refusal:
+            message = f"Scale-up failed for group {event.group}: {event.refusal}"
+            yield Notice("FailedToScaleUpGroup", message, once, True)
+        case outcomes.ResizeSettled(applied=True):
+            if (write := state.intents[event.group].last_write) and write.after > write.before:
+                sizes = f"size set to {write.after} instead of {write.before}"
+                yield Notice("ScaledUpGroup", f"Scale-up: group {event.group} {sizes}", once)
+        case GroupBackedOff():
+            reason = "ScaleUpTimedOut" if isinstance(event.cause, TimedOut) else "ScaleUpFailed"
+            message = f"Group {event.group} is backed off, because {explain_failure(event.cause)}."
+            yield Notice(reason, message, once, True)
+        case outcomes.DrainStarted():
+            yield _removing(state, event)
+        case PodsJudged() | NodesJudged():
+            yield from _limits(event, occasion=f"{entry.at:%Y%m%d%H}")
+
+
+def _removing(state: State, event: outcomes.DrainStarted) -> Notice:
+    request = state.intents[event.group].removals[event.id].request
+    reason, what = "ScaleDownEmpty", f"empty node {request.node}"
+    if not request.node:
+        reason, what = "DeleteUnregistered", f"unregistered machine {request.machine}"
+    elif event.pods:
+        reason, what = "ScaleDown", f"node {request.node}"
+    message = f"Scale-down: removing {what}, because {explain_removal(request.reason)}."
+    return Notice(reason, message, event.id)
+
+
+def _limits(event: PodsJudged | NodesJudged, occasion: str) -> Iterator[Notice]:
+    causes: list[object] = (
+        [each.reason for unplaceable in event.unplaceable for each in unplaceable.rejections]
+        if isinstance(event, PodsJudged)
+        else [kept.reason for kept in event.kept]
+    )
+    if Closed(Closure.CLUSTER_LIMIT, "nodes") in causes:
+        yield Notice("MaxNodesTotalReached", "Max total nodes in cluster reached", occasion, True)
+    if Closed(Closure.CLUSTER_UNHEALTHY) in causes or Needed(Need.CLUSTER_UNHEALTHY) in causes:
+        yield Notice("ClusterUnhealthy", "Cluster is unhealthy", occasion, True)

@@ -1,0 +1,104 @@
+"""Keeps the status ConfigMap. It is written when what it says changes, and is no heartbeat."""
+
+import asyncio
+from typing import NoReturn
+
+import structlog
+
+from events.entries import Entry
+from events.observations import PodsChanged, ShapesChanged, ViewConfirmed
+from services.actuator.reports.status_facts import status_of
+from services.actuator.reports.status_format import Json, StatusMap, content
+from services.actuator.takeover.detection import find_other_autoscaler
+from services.errors import Unavailable
+from services.kube.client import Kube
+from services.kube.objects import CONFIG_MAPS, Meta
+from services.runtime.alarm import Alarm
+from services.runtime.leading import Term
+from services.scheduling import Clock
+
+PAUSE_S = 5
+"""Between two writes."""
+RETRY_S = 30
+
+logger = structlog.get_logger()
+
+
+class StatusKeeper:
+    def __init__(self, term: Term, kube: Kube, namespace: str, name: str) -> None:
+        self.kept: Meta | None = None
+        """The ConfigMap, while it is Tidemark's."""
+        self._term, self._kube, self._namespace, self._name = term, kube, namespace, name
+        self._changed = Alarm()
+        self._said: Json = {}
+        self._checked_at = 0.0
+        self._complaint = ""
+
+    def notice(self, entry: Entry) -> None:
+        is_steady = self._said.get("autoscalerStatus") == "Running"
+        if not (is_steady and isinstance(entry.event, PodsChanged | ShapesChanged | ViewConfirmed)):
+            self._changed.ring()
+
+    async def run(self) -> NoReturn:
+        while True:
+            clock = Clock(self._term.now())
+            try:
+                await self._keep(status_of(self._term.state, clock))
+            except Unavailable as error:
+                self._complain(str(error))
+                await asyncio.sleep(RETRY_S)
+                continue
+            await asyncio.sleep(PAUSE_S)
+            wait_s = self._term.pace.sweep_s
+            if clock.wake_at:
+                wait_s = min(wait_s, (clock.wake_at - self._term.now()).total_seconds())
+            await self._changed.wait(wait_s)
+
+    async def _keep(self, status: Json) -> None:
+        ticks = asyncio.get_running_loop().time()
+        if status == self._said and ticks - self._checked_at < self._term.pace.sweep_s:
+            return
+        found = await self._kube.find(CONFIG_MAPS.path(self._key), StatusMap)
+        if found and not found.is_ours:
+            self.kept = None
+            await self._refuse_if_in_use()
+        self.kept = (
+            found.metadata if found and found.says(status) else await self._write(status, found)
+        )
+        self._said, self._checked_at, self._complaint = status, ticks, ""
+
+    @property
+    def _key(self) -> str:
+        return f"{self._namespace}/{self._name}"
+
+    async def _refuse_if_in_use(self) -> None:
+        other = await find_other_autoscaler(
+            self._kube, self._namespace, self._term.now(), self._name
+        )
+        if other.is_reporting:
+            raise Unavailable(
+                "a Cluster Autoscaler wrote it a moment ago. If that is to go on, "
+                "give Tidemark another --status-config-map-name"
+            )
+
+    async def _write(self, status: Json, found: StatusMap | None) -> Meta:
+        body = content(status, self._term.now(), found)
+        if found:
+            version = found.metadata.resource_version
+            return await self._kube.patch(CONFIG_MAPS.path(self._key), body, version=version)
+        body["metadata"]["name"] = self._name
+        return await self._kube.create(CONFIG_MAPS.path(f"{self._namespace}/"), body)
+
+    def _complain(self, cause: str) -> None:
+        if cause != self._complaint:
+            logger.warning("not writing the status ConfigMap", name=self._key, cause=cause)
+        self._complaint = cause
+
+
+async def delete_status(kube: Kube, namespace: str, name: str) -> bool:
+    """Whether there was one of Tidemark's."""
+    path = CONFIG_MAPS.path(f"{namespace}/{name}")
+    if (found := await kube.find(path, StatusMap)) is None or not found.is_ours:
+        return False
+    await kube.delete(path, {"preconditions": {"resourceVersion": found.metadata.resource_version}})
+    return True

@@ -1,0 +1,96 @@
+"""Cluster Autoscaler's status ConfigMap, as its readers expect it."""
+
+import re
+from contextlib import suppress
+from copy import deepcopy
+from datetime import UTC, datetime
+from typing import Any
+
+import yaml
+
+from events.well_known import AUTOSCALER
+from services.kube.objects import WireConfigMap
+
+Json = dict[str, Any]
+
+UPDATED = f"{AUTOSCALER}last-updated"
+OWN_UPDATE = "tidemark.dev/last-updated"
+"""A copy of that. Cluster Autoscaler leaves it be, so the two differ once it has written."""
+CONDITIONS = ("health", "scaleUp", "scaleDown")
+
+_TIMES = ("lastProbeTime", "lastTransitionTime")
+_GO_TIME = re.compile(r"(\S+ [0-9:]{8})(?:\.[0-9]+)? ([+-][0-9]{4}) .*")
+_MALFORMED = (yaml.YAMLError, RecursionError, KeyError, TypeError, AttributeError, ValueError)
+
+
+class StatusMap(WireConfigMap):
+    @property
+    def is_ours(self) -> bool:
+        notes = self.metadata.annotations
+        return OWN_UPDATE in notes and notes[OWN_UPDATE] == notes.get(UPDATED)
+
+    def updated_at(self) -> datetime:
+        return parse_go_time(self.metadata.annotations.get(UPDATED, ""))
+
+    def groups(self) -> frozenset[str] | None:
+        """None while it is starting, or if it cannot be read."""
+        # Before version 1.30 it was not YAML.
+        if names := re.findall(r"^  Name: +(.+)$", self.data.get("status", ""), re.MULTILINE):
+            return frozenset(names)
+        with suppress(*_MALFORMED):
+            if (status := self._status())["autoscalerStatus"] == "Running":
+                return frozenset(str(group["name"]) for group in status.get("nodeGroups", ()))
+        return None
+
+    def transitions(self) -> dict[tuple[str, str, str], str]:
+        """When each condition last changed, by group, condition and status."""
+        with suppress(*_MALFORMED):
+            return {
+                key: str(condition["lastTransitionTime"])
+                for key, condition in _conditions(self._status()).items()
+            }
+        return {}
+
+    def says(self, status: Json) -> bool:
+        """Whether it has this status, times aside."""
+        with suppress(*_MALFORMED):
+            written = self._status()
+            del written["time"]
+            for condition in _conditions(written).values():
+                for key in _TIMES:
+                    del condition[key]
+            return self.is_ours and written == status
+        return False
+
+    def _status(self) -> Json:
+        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+        status: Json = yaml.load(self.data["status"], loader)
+        return status
+
+
+def parse_go_time(text: str) -> datetime:
+    if not (found := _GO_TIME.fullmatch(text)):
+        raise ValueError(f"{text[:40]!r} is not a time as Go prints it")
+    return datetime.strptime(found[1] + found[2], "%Y-%m-%d %H:%M:%S%z")
+
+
+def content(status: Json, now: datetime, before: StatusMap | None) -> Json:
+    """The ConfigMap's annotations and data."""
+    now, status = now.astimezone(UTC), deepcopy(status)
+    stamp, probed = f"{now:%Y-%m-%d %H:%M:%S.%f} +0000 UTC", f"{now:%Y-%m-%dT%H:%M:%SZ}"
+    earlier = before.transitions() if before and before.is_ours else {}
+    for key, condition in _conditions(status).items():
+        condition |= dict(zip(_TIMES, (probed, earlier.get(key, probed)), strict=True))
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    return {
+        "metadata": {"annotations": {UPDATED: stamp, OWN_UPDATE: stamp}},
+        "data": {"status": yaml.dump({"time": stamp, **status}, Dumper=dumper, sort_keys=False)},
+    }
+
+
+def _conditions(status: Json) -> dict[tuple[str, str, str], Json]:
+    return {
+        (part.get("name", ""), name, part[name]["status"]): part[name]
+        for part in (status["clusterWide"], *status["nodeGroups"])
+        for name in CONDITIONS
+    }

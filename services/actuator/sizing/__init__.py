@@ -1,0 +1,1 @@
+"""Keeping each group's count at its intent."""

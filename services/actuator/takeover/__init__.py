@@ -1,0 +1,1 @@
+"""Running beside a Cluster Autoscaler, and taking over from it."""

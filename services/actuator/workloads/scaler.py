@@ -1,0 +1,174 @@
+"""Carries out each workload's open request, and clears the marks of sleeps that are over."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NoReturn
+
+import structlog
+
+from events import workloads as told
+from events.entries import Entry
+from events.workloads import Phase, SleepRequested, WakeRequested, Workload
+from services.actuator.workloads import writes
+from services.actuator.workloads.checks import is_paused, objection
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.kube.client import Conflict, Denied, Kube
+from services.kube.workloads.kinds import Kinds
+from services.kube.workloads.marks import Mark
+from services.kube.workloads.metrics import MetricsClient
+from services.kube.workloads.targets import Target, read_target
+from services.runtime.leading import Term
+from services.runtime.task_set import TaskSet
+
+WAKES_AT_ONCE = 12
+SLEEPS_AT_ONCE = 4
+LONGEST_DETAIL = 300
+LOOK_AGAIN_S = 5
+
+Step = Callable[[], Awaitable[told.WorkloadEvent | None]]
+
+logger = structlog.get_logger()
+
+
+class Scaler:
+    """One task for each workload that has work, so its writes are serial and hold up no other's."""
+
+    def __init__(self, term: Term, kube: Kube, kinds: Kinds) -> None:
+        self._term = term
+        self._kube = kube
+        self._kinds = kinds
+        self._metrics = MetricsClient(kube, kinds)
+        self._task_set = TaskSet()
+        self._waking = asyncio.Semaphore(WAKES_AT_ONCE)
+        self._sleeping = asyncio.Semaphore(SLEEPS_AT_ONCE)
+        self._unseen: set[str] = set()
+        """Those whose marks have not been looked at since they last changed."""
+
+    async def run(self) -> NoReturn:
+        with self._term.follower.listening(self._notice):
+            for name in self._term.state.workloads:
+                self._schedule(name)
+            await self._task_set.run()
+
+    def _notice(self, entry: Entry | None) -> None:
+        match entry and entry.event:
+            case told.WorkloadsChanged(seen=seen):
+                for workload in seen:
+                    self._schedule(workload.name)
+            case SleepRequested(workload=name) | WakeRequested(workload=name):
+                self._schedule(name)
+
+    def _schedule(self, name: str) -> None:
+        self._unseen.add(name)
+        if self._next_step(name):
+            self._task_set.start_once(name, partial(self._work, name))
+        else:
+            self._unseen.discard(name)
+
+    def _next_step(self, name: str) -> Step | None:
+        state = self._term.state
+        if (workload := state.workloads.get(name)) is None:
+            return None
+        match request := state.workload_lives.of[name].request:
+            case WakeRequested():
+                return partial(self._wake, workload, request)
+            case SleepRequested():
+                return partial(self._sleep, workload, request)
+        is_due = _has_stray_mark(workload) and name in self._unseen
+        return partial(self._tidy, workload) if is_due else None
+
+    async def _work(self, name: str) -> None:
+        backoff = Backoff(self._term.rng, first_s=0.05)
+        while step := self._next_step(name):
+            try:
+                if outcome := await step():
+                    await self._term.append(outcome)
+            except Unavailable as error:
+                self._unseen.add(name)
+                if isinstance(error, Denied):
+                    await self._report(name, error)
+                if not isinstance(error, Conflict):
+                    logger.warning("cannot scale a workload", workload=name, error=str(error))
+                await backoff.wait()
+        self._unseen.discard(name)
+        if _has_stray_mark(self._term.state.workloads.get(name)):
+            self._task_set.start_once((name, "again"), partial(self._look_again, name))
+
+    async def _look_again(self, name: str) -> None:
+        """A change that is undone before the watcher reads it leaves no trace in the log."""
+        await asyncio.sleep(LOOK_AGAIN_S)
+        self._schedule(name)
+
+    async def _report(self, name: str, error: Denied) -> None:
+        life = self._term.state.workload_lives.of.get(name)
+        if life and life.request:
+            replicas = life.request.replicas if isinstance(life.request, WakeRequested) else 0
+            if not (replicas and life.refused):
+                await self._term.append(
+                    told.ScaleRefused(name, replicas, str(error)[:LONGEST_DETAIL])
+                )
+
+    async def _wake(self, workload: Workload, request: WakeRequested) -> told.WorkloadEvent | None:
+        async with self._waking:
+            if await is_paused(self._kube, workload):
+                return told.ScaleAbandoned(workload.name, request.replicas, "it is paused")
+            target = await self._read(workload)
+            if not self._stands(request):
+                return None
+            if target and target.is_asleep:
+                await writes.wake(self._kube, target, request.replicas)
+            elif not (target and target.replicas and target.writer == told.TIDEMARK):
+                return told.ScaleAbandoned(workload.name, request.replicas, "it is not asleep")
+        return told.WorkloadScaled(workload.name, request.replicas)
+
+    async def _sleep(
+        self, workload: Workload, request: SleepRequested
+    ) -> told.WorkloadEvent | None:
+        async with self._sleeping:
+            await self._term.confirm()
+            if (target := await self._read(workload)) is None:
+                return told.ScaleAbandoned(workload.name, 0, "it is gone")
+            if not target.is_asleep:
+                if target.replicas and self._was_undone_unseen(workload):
+                    return told.SleepOverridden(workload.name, target.writer, target.replicas)
+                if why := await objection(self._term, self._kube, self._metrics, workload, target):
+                    return told.ScaleAbandoned(workload.name, 0, why)
+                if not self._stands(request):
+                    return None
+                await writes.put_to_sleep(self._kube, target, self._mark(workload, target, request))
+        return told.WorkloadScaled(workload.name, 0)
+
+    async def _tidy(self, workload: Workload) -> told.WorkloadEvent | None:
+        """Left on, the mark would make a person's next zero look like Tidemark's."""
+        self._unseen.discard(workload.name)
+        async with self._waking:
+            target = await self._read(workload)
+            if target is None or target.is_asleep or not target.is_marked:
+                return None
+            await writes.unmark(self._kube, target)
+        if target.replicas and target.is_overridden:
+            return told.SleepOverridden(workload.name, target.writer, target.replicas)
+        return None
+
+    def _was_undone_unseen(self, workload: Workload) -> bool:
+        """An operator can restore both count and labels before the watcher has read either."""
+        life = self._term.state.workload_lives.of.get(workload.name)
+        return bool(life and life.settled_at and not life.refused)
+
+    def _mark(self, workload: Workload, target: Target, request: SleepRequested) -> Mark:
+        least, template = workload.rules.min_replicas if workload.rules else 1, target.template
+        return Mark(self._term.now(), least, request.pod, template.name if template else "")
+
+    def _stands(self, request: SleepRequested | WakeRequested) -> bool:
+        life = self._term.state.workload_lives.of.get(request.workload)
+        return life is not None and life.request == request
+
+    async def _read(self, workload: Workload) -> Target | None:
+        served = await self._kinds.find(workload.target)
+        return await read_target(self._kube, served, workload.target) if served else None
+
+
+def _has_stray_mark(workload: Workload | None) -> bool:
+    return workload is not None and workload.marked and workload.phase is not Phase.ASLEEP

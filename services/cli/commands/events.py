@@ -1,0 +1,54 @@
+"""`tidemark events`."""
+
+import asyncio
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+from services.cli.flags import options
+from services.cli.flags.options import typed_flag
+from services.cli.output.entries import say_entry
+from services.cli.output.terminal import say_json
+from services.runtime.alarm import Alarm
+from services.runtime.pace import Pace
+from store.errors import DatabaseDown
+
+if TYPE_CHECKING:
+    from store.log import Log
+
+
+def events(
+    database: options.DatabaseUrl = options.DEFAULT_DATABASE,
+    cluster: options.ClusterName = options.DEFAULT_CLUSTER,
+    nats: options.NatsUrl = None,
+    follow: Annotated[
+        bool, typed_flag("follow", "Go on printing as events come.", metavar="")
+    ] = False,
+    after: Annotated[int, typed_flag("after", "Start after this position.", min=0, max=2**62)] = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print the log. With --json, each entry is one line."""
+    from services.cli.storage import open_bus, open_log
+
+    async def print_log() -> None:
+        async with open_log(database, cluster) as log, open_bus(nats if follow else None) as bus:
+            more = Alarm()
+            await bus.subscribe(cluster, lambda _: more.ring())
+            position = await _print_after(log, after, as_json)
+            while follow:
+                await more.wait(Pace().poll_s / 3)
+                with suppress(DatabaseDown):
+                    position = await _print_after(log, min(position, await _head(log)), as_json)
+
+    asyncio.run(print_log())
+
+
+async def _head(log: "Log") -> int:
+    return (await log.tail(0, most=0)).head.position
+
+
+async def _print_after(log: "Log", position: int, as_json: bool) -> int:
+    while entries := (await log.tail(position)).entries:
+        for entry in entries:
+            (say_json if as_json else say_entry)(entry)
+        position = entries[-1].position
+    return position

@@ -1,0 +1,122 @@
+"""`tidemark plan`."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any, get_args
+
+import typer
+
+from events.policies import Policies
+from events.settings import Settings
+from services.cli.commands import run
+from services.cli.flags import options
+from services.cli.flags.settings import settings_from
+from services.cli.output.terminal import say_json
+from services.errors import SetupError
+
+if TYPE_CHECKING:
+    from services.history.plan.dump import Dump
+    from services.history.plan.planner import Question
+
+_USED = ("cloud_provider", "nodes", "discovery", "cloud_config", "namespace", "config")
+
+Files = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="FILE...", help="kubectl's YAML or JSON, manifests, folders, or -."),
+]
+# No environment variable: files must not be laid over a live cluster by accident.
+Kubeconfig = Annotated[
+    str | None, typer.Option("--kubeconfig", metavar="FILE", help="Read this cluster. No writes.")
+]
+DefaultNamespace = Annotated[
+    str, typer.Option("--default-namespace", metavar="NAME", help="For objects that name none.")
+]
+
+
+def _with_the_flags_of_run(command: Callable[..., None]) -> Callable[..., None]:
+    """So that a Deployment's arguments can be pasted in. Those that change no plan are hidden."""
+    signature = inspect.signature(command)
+    parameters = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+    for name, theirs in inspect.signature(run.run).parameters.items():
+        if name != "service" and name not in signature.parameters:
+            kind, option = map(copy, get_args(theirs.annotation))
+            option.hidden = name not in (*_USED, *Settings.__struct_fields__)
+            parameters.append(
+                theirs.replace(kind=theirs.KEYWORD_ONLY, annotation=Annotated[kind, option])
+            )
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
+
+
+@_with_the_flags_of_run
+def plan(
+    files: Files = None,
+    kubeconfig: Kubeconfig = None,
+    default_namespace: DefaultNamespace = "default",
+    as_json: options.AsJson = False,
+    **flags: Any,
+) -> None:
+    """Show what would be bought and removed, and its cost, if these manifests were applied."""
+    from services.cli.output.logs import configure_logs
+    from services.cli.output.plan import say_plan
+    from services.cli.output.progress import progress
+    from services.history.plan.planner import make_plan
+
+    configure_logs()
+    question = _question(_read(files or (), default_namespace), kubeconfig, flags)
+    with progress("Planning"):
+        made = asyncio.run(make_plan(question))
+    (say_json if as_json else say_plan)(made)
+
+
+def _question(dump: "Dump", kubeconfig: str | None, flags: Mapping[str, Any]) -> "Question":
+    from services.cli.config_file import read_config
+    from services.cli.providers import installed_provider
+    from services.history.plan.planner import Live, Question
+
+    settings, live = settings_from(flags), None
+    if kubeconfig:
+        from services.kube import http
+
+        live = Live(http.connect, kubeconfig, flags["cloud_config"])
+    elif flags["cloud_provider"] != "clusterapi":
+        raise SetupError(
+            f"The groups of --cloud-provider={flags['cloud_provider']} are not Kubernetes objects, "
+            "so no file holds them. Add --kubeconfig to read them live."
+        )
+    if not (dump or live):
+        cause = next(
+            (f"Left out: {name}: {why.rstrip('.')}. " for name, why in dump.set_aside.items()), ""
+        )
+        raise SetupError(
+            f"{cause}There is nothing to plan. Give the output of `kubectl get -o yaml`, "
+            "or --kubeconfig."
+        )
+    return Question(
+        dump,
+        installed_provider(flags["cloud_provider"]),
+        datetime.now(UTC),
+        settings,
+        live,
+        flags["nodes"] or (),
+        flags["discovery"] or (),
+        flags["namespace"],
+        read_config(flags["config"]) if flags["config"] else Policies(),
+    )
+
+
+def _read(files: Sequence[str], default_namespace: str) -> "Dump":
+    from services.cli.output.progress import progress
+    from services.history.plan.dump import Dump
+    from services.history.plan.files import expand, read_objects
+
+    dump, names = Dump(default_namespace), expand(files)
+    with progress("Reading") as advance:
+        for done, name in enumerate(names):
+            advance(done, len(names))
+            dump.add("standard input" if name == "-" else name, read_objects(name))
+    return dump

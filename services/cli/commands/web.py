@@ -1,0 +1,60 @@
+"""`tidemark web`."""
+
+import asyncio
+import signal
+from ipaddress import ip_address
+from typing import Annotated
+
+from services.cli.flags import options
+from services.cli.flags.options import flag
+from services.cli.output.terminal import say, say_json
+
+# Its own variable: in the chart's pods TIDEMARK_ADDRESS is every interface, and the page is open.
+Address = Annotated[
+    str,
+    flag(
+        "address",
+        "Where to listen. The page has no login.",
+        metavar="HOST:PORT",
+        envvar="TIDEMARK_WEB_ADDRESS",
+    ),
+]
+
+
+def web(
+    database: options.DatabaseUrl = options.DEFAULT_DATABASE,
+    cluster: options.ClusterName = options.DEFAULT_CLUSTER,
+    address: Address = "127.0.0.1:8086",
+    allow_host: Annotated[
+        list[str] | None,
+        flag("allow-host", "A name that it may be opened under. Repeats.", metavar="NAME"),
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Serve a read-only page with each group's timeline, following the log."""
+    from services.cli.storage import cluster_meant, open_storage
+    from services.runtime.health import serve_app
+    from services.web.app import make_app
+
+    async def serve() -> None:
+        async with open_storage(database) as opened:
+            app = make_app(opened, await cluster_meant(opened, cluster), allow_host or ())
+            async with serve_app(address, app) as bound:
+                stopping = asyncio.Event()
+                for number in (signal.SIGTERM, signal.SIGINT):
+                    asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+                _announce(bound, as_json)
+                await stopping.wait()
+
+    asyncio.run(serve())
+
+
+def _announce(bound: str, as_json: bool) -> None:
+    host, _, port = bound.rpartition(":")
+    url = f"http://[{host}]:{port}/" if ":" in host else f"http://{bound}/"
+    if as_json:
+        say_json({"url": url})
+        return
+    say(f"Open {url}  (Ctrl-C stops it)")
+    if not ip_address(host).is_loopback:
+        say("It has no login: whoever can reach that address can read the history.")

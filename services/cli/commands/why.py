@@ -1,0 +1,98 @@
+"""`tidemark why`."""
+
+import asyncio
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from services.cli.flags import options
+from services.cli.flags.options import AS_TEXT
+from services.cli.flags.times import At, resolve
+from services.cli.output.terminal import moment, say, say_json
+
+if TYPE_CHECKING:
+    from services.history.why import Answer
+
+
+class Subject(StrEnum):
+    POD = "pod"
+    NODE = "node"
+    GROUP = "group"
+    WORKLOAD = "workload"
+
+
+Name = Annotated[
+    str,
+    typer.Argument(
+        help="The whole name, or its last part if that is unique.",
+        parser=AS_TEXT["parser"],
+        metavar="NAME",
+    ),
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="A pod's or a workload's.", **AS_TEXT)
+]
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Nearly all that is loaded lives until exit. Searching it for cycles is a fifth of the run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def why(
+    subject: Annotated[Subject, typer.Argument(help="What NAME is.", case_sensitive=False)],
+    name: Name,
+    at: At = None,
+    namespace: Namespace = None,
+    database: options.DatabaseUrl = options.DEFAULT_DATABASE,
+    cluster: options.ClusterName = options.DEFAULT_CLUSTER,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say why a pod is pending, a node stays or went, a group has its size or a workload sleeps."""
+    with _uncollected():
+        from services.cli.storage import open_log
+        from services.history import why as asking
+        from services.history.why.workloads import why_workload
+
+    ask = {
+        "pod": asking.why_pod,
+        "node": asking.why_node,
+        "group": asking.why_group,
+        "workload": why_workload,
+    }[subject]
+    name = name.removeprefix(f"{subject}/") if subject is Subject.NODE or namespace else name
+    if namespace and subject is Subject.WORKLOAD:
+        name = _in_namespace(name, namespace)
+    elif namespace and subject is Subject.POD and "/" not in name:
+        name = f"{namespace}/{name}"
+
+    async def answer() -> "Answer":
+        async with open_log(database, cluster) as log:
+            position = await resolve(log, at) if at and at.position is not None else None
+            return await ask(await asking.inquire(log, at.at if at else None, position), name)
+
+    with _uncollected():
+        (say_json if as_json else _say_answer)(asyncio.run(answer()))
+
+
+def _in_namespace(name: str, namespace: str) -> str:
+    """Of "name", or of "kind/name" as kubectl has it."""
+    *kind, last = name.split("/")
+    return name if namespace in kind else "/".join((*kind, namespace, last))
+
+
+def _say_answer(answer: "Answer") -> None:
+    say(f"As of {moment(answer.at)}{f', position {answer.position}' if answer.position else ''}:")
+    for sentence in answer.sentences:
+        say(sentence)
+    say(f"Next: {answer.next_step or 'Nothing needs doing.'}")

@@ -1,0 +1,1 @@
+"""Reading the command line, Tidemark's own and Cluster Autoscaler's."""

@@ -1,0 +1,108 @@
+"""How far each roll is, and what it waits for."""
+
+from datetime import datetime
+
+import msgspec
+
+from events.ledger import Stage
+from events.rolls import Delay, Delayed, Roll, RollPhase
+from events.state import State
+from services.cli.output.terminal import say, say_table
+from services.errors import SetupError
+from services.explanations import explain_failure, explain_keeper
+from services.policies.rolls import ROLLS
+from services.roller_coordinator.progress import progress_of
+from services.roller_coordinator.requests import Declined, find_group
+from services.roller_coordinator.starts import objection_to_rolling
+from services.scheduling import Clock
+
+_DELAYS = {
+    Delay.HELD: "It waits: {}.",
+    Delay.OUTSIDE_WINDOW: "It waits for a maintenance window.",
+    Delay.AT_MAXIMUM: "It cannot surge, and the pods of {} fit nowhere else. Raise the maximum.",
+    Delay.BOOTING: "It waits for {}, which is outdated already, to join or to fail.",
+    Delay.ANNOTATED: "Node {} is annotated scale-down-disabled or do-not-disrupt.",
+    Delay.BAD_POLICY: "It waits until this is mended: {}.",
+    Delay.NOT_SERVING: "It waits for {}, which is cordoned or unready. Mend it, or remove it.",
+    Delay.UNMATCHED: "A busy node with no providerID may be {}. Give each node its providerID.",
+}
+
+
+class RollStatus(msgspec.Struct):
+    group: str
+    phase: str | None
+    cause: str | None
+    started_at: datetime | None
+    old: int
+    new: int
+    surge: int
+    detail: str
+
+
+def roll_statuses(state: State, only: str | None, now: datetime) -> list[RollStatus]:
+    try:
+        names = (
+            [find_group(state, only)]
+            if only
+            else sorted(state.intents.keys() & state.groups.keys())
+        )
+    except Declined as declined:
+        raise SetupError(str(declined)) from None
+    statuses = [_status(state, name, now) for name in names]
+    return [each for each in statuses if only or each.cause or each.detail]
+
+
+def _status(state: State, name: str, now: datetime) -> RollStatus:
+    intent, progress = state.intents[name], progress_of(state, name)
+    roll, leaving = (
+        intent.roll,
+        sum(each.stage < Stage.DELETED for each in intent.removals.values()),
+    )
+    return RollStatus(
+        group=name,
+        phase=roll.phase if roll else None,
+        cause=roll.start.cause if roll else None,
+        started_at=roll.started_at if roll else None,
+        old=len(progress.old) + (leaving if roll else 0),
+        new=len(progress.new),
+        surge=progress.surge,
+        detail=_progress(roll) if roll else _why_none(state, name, bool(progress.old), now),
+    )
+
+
+def _progress(roll: Roll) -> str:
+    if roll.phase is RollPhase.HALTED and roll.failure:
+        cause = explain_failure(roll.failure)
+        return f"New nodes failed: {cause}. Mend the template, or resume the roll."
+    if isinstance(roll.hindrance, Delayed):
+        return _DELAYS[roll.hindrance.why].format(roll.hindrance.detail)
+    if roll.hindrance:
+        return f"A node cannot be drained: {explain_keeper(roll.hindrance).cause}."
+    return "" if roll.proven or roll.phase is RollPhase.PAUSED else "It is trying a canary."
+
+
+def _why_none(state: State, name: str, has_outdated: bool, now: datetime) -> str:
+    try:
+        policy = ROLLS.of(state.groups[name], state.policies)
+    except ValueError as error:
+        return f"It is not rolled until this is mended: {error}."
+    if not has_outdated:
+        return ""
+    if objection := objection_to_rolling(state, name, Clock(now)):
+        return f"Tidemark stands aside: {objection}."
+    if not policy.roll:
+        return "It has outdated machines, and has not opted in with tidemark.dev/roll=true."
+    return "Its roll was aborted." if state.aborted_roll(name) else ""
+
+
+def say_rolls(statuses: list[RollStatus]) -> None:
+    if not statuses:
+        say("No group is being rolled.")
+        return
+    say_table(
+        ("GROUP", "PHASE", "CAUSE", "OLD", "NEW", "SURGE", "DETAIL"),
+        [
+            (s.group, s.phase or "none", s.cause or "", s.old, s.new, s.surge, s.detail)
+            for s in statuses
+        ],
+    )

@@ -1,0 +1,91 @@
+"""Printing a query's answer. CSV and JSON are streamed, so their size has no bound."""
+
+import csv
+import sys
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING
+
+from services.cli.output.terminal import json_text, moment, printable, say, say_table
+
+if TYPE_CHECKING:
+    from store.queries import Cell, Page
+
+MOST_TABLE_ROWS = 10_000
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+async def print_answer(pages: AsyncIterator["Page"], form: Format) -> None:
+    await {Format.TABLE: _table, Format.CSV: _csv, Format.JSON: _json}[form](pages)
+    sys.stdout.flush()
+
+
+async def _table(pages: AsyncIterator["Page"]) -> None:
+    rows: list[list[str]] = []
+    async for page in pages:
+        rows += ([*map(_for_reading, row)] for row in page.rows)
+        if len(rows) > MOST_TABLE_ROWS:
+            break
+    say_table(page.columns, rows[:MOST_TABLE_ROWS])
+    if len(rows) > MOST_TABLE_ROWS:
+        say(f"Only the first {MOST_TABLE_ROWS:,} rows are shown. For all, pass --format csv.")
+    elif not rows:
+        say("No rows.")
+
+
+async def _csv(pages: AsyncIterator["Page"]) -> None:
+    writer, begun = csv.writer(sys.stdout), False
+    async for page in pages:
+        rows = page.rows if begun else [page.columns, *page.rows]
+        writer.writerows(map(_for_a_spreadsheet, row) for row in rows)
+        begun = True
+
+
+async def _json(pages: AsyncIterator["Page"]) -> None:
+    separator = "["
+    async for page in pages:
+        keys = _distinct(page.columns)
+        for row in page.rows:
+            text = json_text(dict(zip(keys, row, strict=True)))
+            sys.stdout.write(separator + text)
+            separator = ",\n"
+    print("[]" if separator == "[" else "]")
+
+
+def _for_reading(cell: "Cell") -> str:
+    match cell:
+        case None:
+            return ""
+        case datetime() if 1 < cell.year < 9999:
+            return moment(cell)
+        case float():
+            return f"{cell:.6f}".rstrip("0").rstrip(".")
+    return str(cell)
+
+
+def _for_a_spreadsheet(cell: "Cell") -> "Cell":
+    """Names and notes come from the cluster's users, and a spreadsheet would run `=...`."""
+    if isinstance(cell, datetime):
+        return cell.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    if not isinstance(cell, str):
+        return cell
+    if cell.startswith(("\t", "\r")) or cell.lstrip().startswith(_FORMULA_STARTS):
+        cell = f"'{cell}"
+    return printable(cell) if sys.stdout.isatty() else cell
+
+
+def _distinct(columns: Sequence[str]) -> list[str]:
+    """A join can give two columns one name, and an object would keep only the last."""
+    keys: list[str] = []
+    for name in columns:
+        while name in keys:
+            name += "_"
+        keys.append(name)
+    return keys

@@ -1,0 +1,1 @@
+"""What `tidemark run` puts together and keeps running."""

@@ -1,0 +1,111 @@
+"""What a group's next node will be like: its declaration, corrected by its real nodes."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from itertools import islice
+from typing import TypeVar
+
+from events.cluster import Node
+from events.groups import Group, Machine
+from events.records import Likeness
+from events.settings import Settings
+from events.shapes import Taint
+from events.state import NodeLife, State
+from services.scheduling.matching import HOSTNAME, ZONE
+from services.scheduling.readiness import is_lasting
+
+T = TypeVar("T")
+
+SAMPLES = 8
+ARRIVAL_GRACE = timedelta(seconds=30)
+"""How long a new node gets to gain its labels and lose taints that no flag has named."""
+
+
+def expected(group: Group, memory: Likeness | None) -> Likeness:
+    declared = group.template
+    if memory is None:
+        return Likeness(
+            declared, declared.allocatable, declared.labels, declared.taints, group.zones
+        )
+    if memory.declared == declared:
+        allocatable = declared.allocatable | memory.allocatable
+        labels = declared.labels | memory.labels
+        taints = tuple(dict.fromkeys(declared.taints + memory.taints))
+        return Likeness(declared, allocatable, labels, taints, group.zones or memory.zones)
+    # A changed declaration outranks memory, which only fills in what neither one speaks of.
+    allocatable = _without(memory.allocatable, memory.declared.allocatable) | declared.allocatable
+    labels = _without(memory.labels, memory.declared.labels) | declared.labels
+    return Likeness(declared, allocatable, labels, declared.taints, group.zones)
+
+
+def is_sized(template: Likeness) -> bool:
+    return bool(template.allocatable.get("cpu") and template.allocatable.get("memory"))
+
+
+def is_surprising(
+    node: Node, life: NodeLife, group: Group, memory: Likeness | None, settings: Settings
+) -> bool:
+    """Whether a new node lacks a declared label, or has a taint, unlike those before it."""
+    if life.birth_taints is None:
+        return False
+    labels, taints = set(group.template.labels), group.template.taints
+    if memory and memory.declared == group.template:
+        labels, taints = labels & memory.labels.keys(), taints + memory.taints
+    own_taints = _born_with(node, life, settings)
+    return not labels <= node.labels.keys() or any(taint not in taints for taint in own_taints)
+
+
+def observed(
+    state: State, group: Group, template: Likeness, ready: Sequence[tuple[Machine, Node]]
+) -> tuple[Likeness | None, str]:
+    """What the group's oldest current nodes have in common, and the name of one."""
+    declared_at = state.group_lives[group.name].declared_at
+    current = (
+        node
+        for machine, node in ready
+        if not machine.outdated
+        and (declared_at is None or state.machine_seen_at[machine.name] > declared_at)
+    )
+    nodes = list(islice(current, SAMPLES))
+    if not nodes and not is_sized(template):
+        nodes = [node for _, node in ready[-SAMPLES:]]  # An old node is better than no idea.
+    return (_common_to(state, group, nodes), nodes[0].name) if nodes else (None, "")
+
+
+def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> Likeness:
+    first = nodes[0]
+    # A node that has lost a device says nothing of the next one.
+    allocatable = {
+        resource: (max if "/" in resource else min)(
+            node.allocatable.get(resource, 0) for node in nodes
+        )
+        for resource in first.allocatable
+        if "/" not in resource or any(node.allocatable.get(resource) for node in nodes)
+    }
+    shared = set(first.labels.items()).intersection(*(node.labels.items() for node in nodes))
+    labels = {key: value for key, value in sorted(shared) if key != HOSTNAME}
+    zones = tuple(dict.fromkeys(node.labels[ZONE] for node in nodes if ZONE in node.labels))
+    taints = _birth_taints(state, group, nodes)
+    return Likeness(group.template, allocatable, labels, taints, zones if len(zones) > 1 else ())
+
+
+def _birth_taints(state: State, group: Group, nodes: Sequence[Node]) -> tuple[Taint, ...]:
+    """A taint that was put on later, perhaps by hand, says nothing of the next node."""
+    for node in nodes:
+        if (life := state.node_lives[node.name]).birth_taints is not None:
+            return _born_with(node, life, state.settings)
+    memory = state.verdicts.of(group.name).likeness
+    remembered = memory.taints if memory and memory.declared == group.template else ()
+    return tuple(taint for taint in remembered if taint in nodes[0].taints)
+
+
+def _born_with(node: Node, life: NodeLife, settings: Settings) -> tuple[Taint, ...]:
+    return tuple(
+        taint
+        for taint in life.birth_taints or ()
+        if taint in node.taints and is_lasting(taint, settings)
+    )
+
+
+def _without(items: Mapping[str, T], keys: Mapping[str, object]) -> dict[str, T]:
+    return {key: value for key, value in items.items() if key not in keys}

@@ -1,0 +1,98 @@
+"""Sorts a group's machines by how far each has come."""
+
+from datetime import datetime, timedelta
+
+from events.groups import Group, Machine, MachinePhase
+from events.reasons import LaunchFailed, NodeLost, TimedOut
+from events.state import State
+from services.decider.fleets.fleet import Dud, Fleet, Member
+from services.decider.fleets.likeness import ARRIVAL_GRACE, is_surprising, observed
+from services.decider.fleets.minimums import minimum_of
+from services.decider.moves.notices import notice_of
+from services.policies.repairs import REPAIRS
+from services.scheduling.clock import Clock
+from services.scheduling.readiness import lacks_gpus
+from services.scheduling.replacement import is_due
+from services.scheduling.snapshot import Snapshot
+
+
+class Sorter:
+    def __init__(self, state: State, snapshot: Snapshot, group: Group, clock: Clock) -> None:
+        self._state, self._snapshot, self._clock = state, snapshot, clock
+        self._is_fresh = state.view.is_fresh(clock.now)
+        record = state.verdicts.of(group.name)
+        self._fleet = Fleet(group, state.intents[group.name], record, state.settings)
+
+    def fleet(self) -> Fleet:
+        state, fleet = self._state, self._fleet
+        fleet.due = {
+            name for name, each in state.machines_in[fleet.name].items() if is_due(state, each)
+        }
+        removing = {removal.request.machine for removal in fleet.intent.removals.values()}
+        for machine in state.machines_in[fleet.name].values():
+            node = state.node_of(machine)
+            if machine.name in removing or self._is_going(machine):
+                fleet.departing += [node.name] if node else []
+            elif node and node.deleting:
+                fleet.departing.append(node.name)
+                fleet.lost.append(machine)
+            elif node:
+                self._sort_joined(Member(machine, node))
+            else:
+                self._sort_unjoined(machine)
+        if REPAIRS.or_default(fleet.group, state.policies).replace_interrupted:
+            notices = ((node.name, notice_of(machine, node)) for machine, node in fleet.ready)
+            fleet.doomed = {node: notice for node, notice in notices if notice}
+        fleet.minimum = minimum_of(state, fleet, self._clock)
+        fleet.likeness, fleet.sample = observed(state, fleet.group, fleet.template, fleet.ready)
+        return fleet
+
+    def _is_going(self, machine: Machine) -> bool:
+        # The actuator can see a removal through before the watcher sees it begin.
+        record = self._state.verdicts.machines.get(machine.name)
+        deleted = record is not None and record.deleted and record.uid == machine.uid
+        return deleted or machine.phase is MachinePhase.GOING
+
+    def _sort_joined(self, member: Member) -> None:
+        fleet, node = self._fleet, member.node
+        life = self._state.node_lives[node.name]
+        if node.name not in self._snapshot.down and not lacks_gpus(node, fleet.group):
+            settling = is_surprising(node, life, fleet.group, fleet.record.likeness, fleet.settings)
+            settling = settling and self._clock.within(ARRIVAL_GRACE, life.readiness_since)
+            (fleet.starting if settling else fleet.ready).append(member)
+            return
+        never_worked = not life.has_broken_down(node)
+        startup_time = fleet.option("max_node_startup_time")
+        born_at = self._state.born_at(node)
+        if never_worked and not self._is_overdue(born_at, startup_time):
+            fleet.starting.append(member)
+            return
+        fleet.unready.append(member)
+        down_since = max(life.readiness_since, life.relapsed_at or life.readiness_since)
+        if never_worked and down_since - born_at < startup_time:
+            fleet.stillborn.append(member.machine)
+
+    def _sort_unjoined(self, machine: Machine) -> None:
+        state, fleet = self._state, self._fleet
+        provision_time = fleet.option("max_node_provision_time")
+        if lost_at := state.node_lost_at.get(machine.name):
+            if self._is_overdue(lost_at, provision_time):
+                fleet.duds.append(Dud(machine, NodeLost()))
+            else:
+                fleet.lost.append(machine)
+            return
+        seen_at = state.machine_seen_at[machine.name]
+        since = max(seen_at, state.group_lives[fleet.name].resumed_at or seen_at)
+        if machine.phase is MachinePhase.FAILED:
+            fleet.duds.append(Dud(machine, LaunchFailed(machine.failure)))
+        elif not fleet.group.stalled and self._is_overdue(since, provision_time):
+            fleet.duds.append(Dud(machine, TimedOut()))
+        else:
+            fleet.coming.append(machine)
+
+    def _is_overdue(self, since: datetime, allowed: timedelta) -> bool:
+        """Only a fresh view shows that something did not happen. One that did, stays so."""
+        deadline, known_until = since + allowed, self._state.view.whole_at
+        if self._is_fresh:
+            return self._clock.reached(deadline)
+        return known_until is not None and deadline <= known_until

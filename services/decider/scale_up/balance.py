@@ -1,0 +1,82 @@
+"""Shares new nodes among groups that differ only in where they stand."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from events.settings import Settings
+from services.decider.scale_up.offers import Offer
+from services.scheduling.kinds import Kind
+from services.scheduling.simulation import Wants
+from services.scheduling.sites import amount_of, total_requests
+
+PRICE_TOLERANCE = 0.05
+
+_PLACE_LABELS = {
+    "topology.kubernetes.io/zone",
+    "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region",
+    "topology.ebs.csi.aws.com/zone",
+    "topology.k8s.aws/zone-id",
+    "topology.disk.csi.azure.com/zone",
+    "topology.gke.io/zone",
+    "alpha.eksctl.io/instance-id",
+    "alpha.eksctl.io/nodegroup-name",
+    "eks.amazonaws.com/nodegroup",
+    "k8s.amazonaws.com/eniConfig",
+}
+
+
+class SimilarGroups:
+    def __init__(self, settings: Settings, offers: list[Offer]) -> None:
+        self._settings, self._offers = settings, offers
+        self._similar: dict[Offer, list[Offer]] = {}
+
+    def sharing(self, sellers: list[Offer], pods: Wants) -> list[Offer]:
+        """The sellers, and any groups like them whose node would hold the same pods."""
+        if not self._settings.balance_similar_node_groups:
+            return sellers
+        first, needs = sellers[0], total_requests(pods.items()).items()
+        if first not in self._similar:
+            self._similar[first] = [each for each in self._offers if self._alike(first, each)]
+        return [
+            offer
+            for offer in dict.fromkeys(sellers + self._similar[first])
+            if not any(map(offer.objection, pods))
+            and all(amount <= amount_of(offer.blueprint.room, name) for name, amount in needs)
+        ]
+
+    def evened(self, ranked: list[Offer], kind: Kind) -> list[Offer]:
+        """A ranking in which the best and those like it come first, from the smallest up."""
+        if not (ranked and self._settings.balance_similar_node_groups):
+            return ranked
+        best = set(self.sharing(ranked[:1], {kind: 1}))
+        return sorted(ranked, key=lambda offer: offer.size if offer in best else math.inf)
+
+    def next_of(self, sellers: Iterable[Offer]) -> Offer | None:
+        if self._settings.balance_similar_node_groups:
+            return min(sellers, key=lambda offer: offer.size, default=None)
+        return next(iter(sellers), None)
+
+    def _alike(self, one: Offer, other: Offer) -> bool:
+        if self._labels(one) != self._labels(other):
+            return False
+        if self._settings.balancing_label:
+            return True
+        return _close(one.price, other.price, PRICE_TOLERANCE) and _all_close(
+            one.blueprint.room, other.blueprint.room, self._settings.max_free_difference_ratio
+        )
+
+    def _labels(self, offer: Offer) -> dict[str, str]:
+        labels, settings = offer.blueprint.labels, self._settings
+        ignored = _PLACE_LABELS.union(settings.balancing_ignore_label)
+        compared = settings.balancing_label or labels.keys() - ignored
+        return {key: labels[key] for key in compared if key in labels}
+
+
+def _all_close(one: Mapping[str, int], other: Mapping[str, int], tolerance: float) -> bool:
+    return all(_close(one.get(name, 0), other.get(name, 0), tolerance) for name in {*one, *other})
+
+
+def _close(one: float, other: float, tolerance: float) -> bool:
+    return abs(one - other) <= tolerance * max(one, other)

@@ -1,0 +1,97 @@
+"""What each group could add to the cluster."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from events.reasons import Closed, Closure, Mismatch
+from services.decider.fleets.census import Census
+from services.decider.fleets.closures import closure
+from services.decider.fleets.fleet import Fleet
+from services.decider.fleets.prices import price_of
+from services.decider.scale_up.daemons import admitted_requests, daemon_kind
+from services.decider.scale_up.refusals import barred_shapes
+from services.scheduling.blueprints import Blueprint
+from services.scheduling.kinds import Kind
+from services.scheduling.readiness import is_lasting
+from services.scheduling.simulation import Simulation
+
+USUAL_POD_COUNT = 110
+
+
+@dataclass(eq=False)
+class Offer:
+    fleet: Fleet
+    blueprint: Blueprint
+    price: float
+    closed: Closed | None
+    barred: set[str]
+    zones: Counter[str]
+    """Its machines by zone, imagined ones included."""
+    bought: int = 0
+
+    @property
+    def stock(self) -> int:
+        return 0 if self.closed else max(0, self.fleet.group.max_size - self.size)
+
+    @property
+    def size(self) -> int:
+        return self.fleet.intent.desired + self.bought
+
+    def objection(self, kind: Kind) -> Closed | Mismatch | None:
+        """Why a new machine of this group would be no use to such a pod."""
+        if self.closed and self.closed.why is Closure.UNKNOWN_SIZE:
+            return self.closed
+        if found := self.blueprint.refusal(kind):
+            return found
+        return Closed(Closure.REFUSED) if kind.name in self.barred else self.closed
+
+    def imagine(self, simulation: Simulation, zone: str | None = None) -> int:
+        """Add a node in the given zone or, as the provider would, in the emptiest."""
+        if zone is None or zone not in self.blueprint.variants:
+            zone = min(self.blueprint.variants, key=self.zones.__getitem__)
+            self.zones[zone] += 1
+        return simulation.add_node(self.blueprint, zone)
+
+
+class OfferMaker:
+    """Keeps each group's blueprint, and so its answers, for as long as it would be the same."""
+
+    def __init__(self) -> None:
+        self._basis: object = None
+        self._daemons: list[Kind] = []
+        self._drawn: dict[str, tuple[object, Blueprint]] = {}
+
+    def offers(self, census: Census) -> list[Offer]:
+        self._follow_daemons(census)
+        return [
+            Offer(
+                fleet,
+                self._blueprint(fleet),
+                price_of(fleet),
+                closure(census, fleet),
+                barred_shapes(census, fleet),
+                fleet.zones.copy(),
+            )
+            for fleet in census.fleets
+        ]
+
+    def _follow_daemons(self, census: Census) -> None:
+        state, snapshot = census.state, census.snapshot
+        sets = [
+            (each, admitted_requests(state, snapshot, each)) for each in state.daemon_sets.values()
+        ]
+        basis = snapshot.catalog, sets, [fleet.name for fleet in census.fleets]
+        if basis != self._basis:
+            self._basis, self._drawn = basis, {}
+            self._daemons = [daemon_kind(snapshot, *each) for each in sets]
+
+    def _blueprint(self, fleet: Fleet) -> Blueprint:
+        template, drawn = fleet.template, self._drawn.get(fleet.name)
+        if drawn is None or drawn[0] != template:
+            allocatable = {"pods": USUAL_POD_COUNT, **template.allocatable}
+            taints = tuple(taint for taint in template.taints if is_lasting(taint, fleet.settings))
+            blueprint = Blueprint(
+                allocatable, template.labels, taints, template.zones, self._daemons
+            )
+            drawn = self._drawn[fleet.name] = template, blueprint
+        return drawn[1]

@@ -1,0 +1,26 @@
+"""Who wrote which field, as the API server records it. Decoded only where that matters."""
+
+from datetime import datetime
+
+import msgspec
+
+from services.kube.objects import LONG_AGO, Meta, Wire
+from services.kube.pod_specs import Present
+
+
+class _Fields(Wire):
+    spec: dict[str, Present] = msgspec.field(default={}, name="f:spec")
+
+
+class FieldManager(Wire):
+    manager: str = ""
+    subresource: str = ""
+    time: datetime = LONG_AGO
+    fields: _Fields = msgspec.field(default_factory=_Fields, name="fieldsV1")
+
+    def owns(self, spec_field: str) -> bool:
+        return f"f:{spec_field}" in self.fields.spec
+
+
+class ManagedMeta(Meta):
+    managed_fields: tuple[FieldManager, ...] = ()

@@ -1,0 +1,165 @@
+"""Watches the management cluster, and reports each group whenever a part of it changes."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NoReturn
+
+from msgspec.structs import replace
+
+from events.groups import Group
+from services.kube.objects import Object
+from services.kube.watch import Cache, Watch
+from services.providers.clusterapi.api import CLUSTER, DEPLOYMENT, MACHINE, POOL, SCALABLE, SET, Api
+from services.providers.clusterapi.catalogue import Catalogue, catalogue_of, offered_to
+from services.providers.clusterapi.family import Family, cluster_name
+from services.providers.clusterapi.groups import deadlines_of, group_of, machines_of
+from services.providers.clusterapi.infrastructure import TemplateCache
+from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.wire import Cluster, Scalable, WireMachine
+from services.providers.protocol import Inventory, ProviderContext
+from services.runtime.alarm import Alarm
+from services.runtime.tasks import race
+
+LINGER_S = 0.03
+
+_WIRE: dict[str, type[Object]] = {
+    **dict.fromkeys(SCALABLE, Scalable),
+    MACHINE: WireMachine,
+    CLUSTER: Cluster,
+}
+
+
+class GroupWatcher:
+    def __init__(
+        self, api: Api, selection: Selection, context: ProviderContext, inventory: Inventory
+    ) -> None:
+        self._api = api
+        self._selection = selection
+        self._now = context.now
+        self._inventory = inventory
+        self._changed = Alarm()
+        self._stale = True
+        self._was_whole = False
+        self._reported: dict[str, object] = {}
+        self._catalogues: dict[str, tuple[object, Catalogue]] = {}
+        self._deadlines: list[datetime] = []
+        self._templates = TemplateCache(api.kube, context, self._on_change)
+        self._caches: dict[str, list[Cache[Any]]] = defaultdict(list)
+        self._watches: list[Watch[Any]] = []
+        for kind, wire in _WIRE.items():
+            for namespace in selection.namespaces if kind in api.resources else ():
+                self._caches[kind].append(cache := Cache(self._on_change))
+                path = api.path(kind, f"{namespace}/")
+                self._watches.append(
+                    Watch(api.kube, path, wire, cache, context.rng, context.watch_span_s)
+                )
+
+    async def run(self) -> None:
+        try:
+            await race(self._keep_reporting(), *(watch.run() for watch in self._watches))
+        finally:
+            await self._templates.close()
+
+    def current_at(self) -> float | None:
+        if self._stale and not self._report():
+            return None
+        return min(watch.current_at or 0 for watch in self._watches)
+
+    def _on_change(self, _: object = None) -> None:
+        self._stale = True
+        self._changed.ring()
+
+    async def _keep_reporting(self) -> NoReturn:
+        while True:
+            due = min(self._deadlines, default=None)
+            await self._changed.wait((due - self._now()).total_seconds() if due else None)
+            await asyncio.sleep(LINGER_S)
+            self._report()
+
+    def _report(self) -> bool:
+        """False while the first picture is not whole."""
+        if any(watch.current_at is None for watch in self._watches):
+            return False
+        now, reported, self._reported = self._now(), self._reported, {}
+        families = list(self._families())
+        self._deadlines = [due for each in families for due in deadlines_of(each) if due > now]
+        whole = [self._report_group(family, reported.get(family.name), now) for family in families]
+        self._report_absent({family.name for family in families})
+        # Once whole, always: a new group that waits for its template must not blind the others.
+        if not (self._was_whole or all(whole)):
+            return False
+        if not self._was_whole or reported.keys() - self._reported.keys():
+            self._inventory.keep_only(self._reported)
+        self._stale, self._was_whole = False, True
+        return True
+
+    def _report_group(self, family: Family, last: object, now: datetime) -> bool:
+        try:
+            if (bounds := self._selection.bounds(self._api, family)) is None:
+                return True
+            if (infrastructure := self._templates.status(family.owner)) is None:
+                if last:
+                    self._reported[family.name] = last
+                return False
+            passed = [due for due in deadlines_of(family) if due <= now]
+            catalogue = self._catalogue(family, max_size=bounds[1])
+            self._reported[family.name] = (family, infrastructure, catalogue, passed)
+            if self._reported[family.name] != last:
+                group = group_of(family, bounds, infrastructure, now)
+                self._inventory.put(replace(group, catalogue=catalogue), machines_of(family, now))
+        except ValueError as error:
+            self._reject(family.name, f"{error}. It is left alone until that is mended.")
+        return True
+
+    def _catalogue(self, family: Family, max_size: int) -> tuple[Group, ...]:
+        base = family.owner
+        if not (offered := offered_to(family, self._templates.peers(base))):
+            return ()
+        basis = base.spec, base.metadata.labels, base.metadata.annotations, offered
+        if (known := self._catalogues.get(family.name)) is None or known[0] != basis:
+            catalogue = catalogue_of(self._api, self._selection, base, offered, max_size)
+            known = self._catalogues[family.name] = basis, catalogue
+        for template, why in known[1].rejected.items():
+            self._reject(template, why)
+        return tuple(known[1].groups)
+
+    def _report_absent(self, present: set[str]) -> None:
+        for name in self._selection.listed:
+            if name not in present:
+                self._reject(name, "--nodes names it, but there is no such group. Check the name.")
+        for kind in SCALABLE:
+            for cache in self._caches[kind]:
+                for key, why in cache.rejected.items():
+                    self._reject(f"{kind}/{key}", f"it cannot be read: {why}. Mend that field.")
+
+    def _reject(self, name: str, why: str) -> None:
+        self._reported[name] = why
+        self._inventory.reject(name, why)
+
+    def _families(self) -> Iterator[Family]:
+        children: dict[tuple[str, str, str], list[Any]] = defaultdict(list)
+        for each in (*self._all(SET), *self._all(MACHINE)):
+            for owner in each.metadata.owner_references:
+                children[owner.kind, each.metadata.namespace, owner.name].append(each)
+        clusters = {each.metadata.key: each for each in self._all(CLUSTER)}
+        for kind in (DEPLOYMENT, SET, POOL):
+            for owner in self._all(kind):
+                meta = owner.metadata
+                # A MachineDeployment copies its annotations to its sets, which are no groups.
+                if meta.owner(DEPLOYMENT):
+                    continue
+                sets, machines = [], children[kind, meta.namespace, meta.name]
+                if kind == DEPLOYMENT:
+                    sets = [each for each in machines if isinstance(each, Scalable)]
+                    machines = [
+                        machine
+                        for each in sets
+                        for machine in children[SET, meta.namespace, each.metadata.name]
+                    ]
+                cluster = clusters.get(f"{meta.namespace}/{cluster_name(self._api, owner)}")
+                yield Family(self._api, kind, owner, sets, machines, cluster)
+
+    def _all(self, kind: str) -> Iterator[Any]:
+        return (each for cache in self._caches[kind] for each in cache.items.values())

@@ -1,0 +1,44 @@
+"""An `Inventory` that keeps what it is told, for whoever has no log to put it in."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from events.groups import Group, Machine
+from services.errors import Unavailable
+from services.providers.protocol import Provider
+from services.runtime.tasks import race
+
+
+@dataclass
+class Listing:
+    groups: dict[str, Group] = field(default_factory=dict)
+    machines: dict[str, Sequence[Machine]] = field(default_factory=dict)
+    """By group."""
+    rejected: dict[str, str] = field(default_factory=dict)
+    complete: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def put(self, group: Group, machines: Sequence[Machine]) -> None:
+        self.rejected.pop(group.name, None)
+        self.groups[group.name], self.machines[group.name] = group, machines
+
+    def drop(self, group: str) -> None:
+        for table in (self.groups, self.machines, self.rejected):
+            table.pop(group, None)
+
+    def reject(self, group: str, why: str) -> None:
+        self.drop(group)
+        self.rejected[group] = why
+
+    def keep_only(self, groups: Collection[str]) -> None:
+        for name in [name for name in (*self.groups, *self.rejected) if name not in groups]:
+            self.drop(name)
+        self.complete.set()
+
+
+async def list_once(provider: Provider, patience_s: float) -> Listing:
+    listing = Listing()
+    await race(provider.watch(listing), listing.complete.wait(), asyncio.sleep(patience_s))
+    if not listing.complete.is_set():
+        raise Unavailable(f"the provider did not list its groups in {patience_s:g} s")
+    return listing

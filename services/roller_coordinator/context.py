@@ -1,0 +1,65 @@
+"""What all the rolls of one decision draw on together."""
+
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+
+from events.intents import RemovalRequested
+from events.reasons import RemovalReason
+from events.state import State
+from services.roller_coordinator.progress import Member
+from services.scheduling import Clock, Drains, Parallelism, Snapshot
+from services.scheduling.strays import may_have_a_node
+
+
+@dataclass
+class Context:
+    state: State
+    clock: Clock
+    snapshot: Snapshot
+    _ids: int = 0
+
+    @cached_property
+    def drains(self) -> Drains:
+        return Drains(self.state, self.snapshot, self.clock)
+
+    @cached_property
+    def parallelism(self) -> Parallelism:
+        return Parallelism(self.state)
+
+    @cached_property
+    def headroom(self) -> int:
+        """How many more machines the cluster's limit allows."""
+        state = self.state
+        owned = {node.name for node in map(state.node_of, state.machines.values()) if node}
+        total = sum(each.desired for each in state.intents.values()) + len(
+            state.nodes.keys() - owned
+        )
+        return (state.settings.max_nodes_total or sys.maxsize) - total
+
+    def new_id(self, prefix: str) -> str:
+        """From the log's last token, so that replay gives the same one."""
+        self._ids += 1
+        return f"{prefix}-{self.state.token}-{self._ids}"
+
+    def is_unmatched(self, member: Member) -> bool:
+        return member.node is None and may_have_a_node(self.state, self.snapshot, member.machine)
+
+    def may_remove(self, member: Member) -> bool:
+        record = self.state.verdicts.machines.get(member.machine.name)
+        wait = self.state.settings.unremovable_node_recheck_timeout
+        # A drain that was only postponed says nothing of the node.
+        is_backed_off = (
+            record and not record.postponed and self.clock.within(wait, record.aborted_at)
+        )
+        return not is_backed_off and self.parallelism.allows(
+            member.node.name if member.node else ""
+        )
+
+    def removal(self, member: Member, payer: str, reason: RemovalReason) -> RemovalRequested:
+        machine, node = member.machine, member.node.name if member.node else ""
+        self.parallelism.take(node)
+        pods = tuple(self.state.pods_on[node]) if node else ()
+        return RemovalRequested(
+            machine.group, self.new_id("old"), machine.name, machine.uid, node, payer, reason, pods
+        )

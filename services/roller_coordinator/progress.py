@@ -1,0 +1,63 @@
+"""A group's machines and claims, sorted as a roll sees them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from events.cluster import Node
+from events.groups import Machine, MachinePhase
+from events.intents import FLOOR, NOBODY, ClaimKind
+from events.ledger import Stage
+from events.state import State
+from services.scheduling.readiness import is_usable_in
+from services.scheduling.replacement import is_due
+
+
+class Member(NamedTuple):
+    machine: Machine
+    node: Node | None
+    is_usable: bool
+
+
+@dataclass
+class Progress:
+    """Machines that are going, or are to be removed, are in none of its lists."""
+
+    old: list[Member] = field(default_factory=list)
+    new: list[Member] = field(default_factory=list)
+    free_claims: list[str] = field(default_factory=list)
+    """The roll's own, one machine each, that no removal is counting on."""
+    surge: int = 0
+    """All of the roll's claims."""
+    needed: int = 0
+    """How many nodes should be serving, whatever the roll does."""
+    unfilled: int = 0
+    """Desired, and not yet a machine."""
+    zones: Counter[str] = field(default_factory=Counter)
+    is_removing: bool = False
+
+
+def progress_of(state: State, name: str) -> Progress:
+    group, intent, progress = state.groups[name], state.intents[name], Progress()
+    leaving = {each.request.machine for each in intent.removals.values()}
+    unpaid = [each.request for each in intent.removals.values() if each.stage < Stage.DELETED]
+    progress.zones.update(dict.fromkeys(group.zones, 0))
+    for machine in state.machines_in[name].values():
+        if machine.name in leaving or machine.phase is MachinePhase.GOING:
+            continue
+        node = state.node_of(machine)
+        is_usable = bool(node and not node.cordoned and is_usable_in(group, node, state.settings))
+        members = progress.old if is_due(state, machine) else progress.new
+        members.append(Member(machine, node, is_usable))
+        if machine.zone in group.zones:
+            progress.zones[machine.zone] += 1
+
+    own = [claim.id for claim in intent.claims.values() if claim.kind is ClaimKind.ROLL]
+    payers = [request.payer for request in unpaid]
+    progress.free_claims = [claim for claim in own if claim not in payers]
+    progress.surge = len(own)
+    progress.needed = intent.desired - len(own) - payers.count(FLOOR)
+    paid = sum(payer != NOBODY for payer in payers)
+    progress.unfilled = max(0, intent.desired - paid - len(progress.old) - len(progress.new))
+    progress.is_removing = bool(unpaid)
+    return progress

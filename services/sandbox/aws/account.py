@@ -1,0 +1,98 @@
+"""The fake beside a real control plane: its instances join it, and the real SDK can call it."""
+
+import asyncio
+import random
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from services.providers.aws import LAG_VARIABLE
+from services.sandbox import manifests
+from services.sandbox.autoscaler import clean_environment
+from services.sandbox.aws.cloud import DISCOVERY, Cloud
+from services.sandbox.aws.gauge import Gauge
+from services.sandbox.aws.http import sdk_environment, serve
+from services.sandbox.aws.model import Behaviour, Group
+from services.sandbox.cluster import POOL_LABEL, Sandbox, now
+
+FLAGS = ("--cloud-provider=aws", f"--node-group-auto-discovery={DISCOVERY}")
+LAG_S = 0.2
+QUICK = Behaviour(
+    react_s=0.1,
+    in_service_s=0.3,
+    join_s=1.5,
+    shutdown_s=0.1,
+    unlist_s=0.5,
+    retry_s=1,
+    rebalance_s=2,
+)
+
+
+@dataclass
+class Account:
+    sandbox: Sandbox
+    cloud: Cloud
+    environment: dict[str, str]
+    """For Tidemark's processes."""
+
+
+@asynccontextmanager
+async def open_account(sandbox: Sandbox, behaviour: Behaviour = QUICK) -> AsyncIterator[Account]:
+    def pods_on(node: str) -> list[str]:
+        pods = sandbox.controllers.manager.pods.under(node)
+        return [p.metadata.key for p in pods if p.is_workload and not p.metadata.deletion_timestamp]
+
+    cloud = Cloud(
+        sandbox.workload, now=now, rng=random.Random(), pods_on=pods_on, behaviour=behaviour
+    )
+    cloud.api_faults.stale_s = LAG_S
+    joining = asyncio.create_task(cloud.run())
+    try:
+        async with serve(cloud) as url:
+            environment = sdk_environment(url, clean_environment())
+            yield Account(sandbox, cloud, environment | {LAG_VARIABLE: f"{LAG_S}s"})
+    finally:
+        joining.cancel()
+
+
+class Shop:
+    """A group, and a workload each of whose pods needs a node of it."""
+
+    def __init__(self, account: Account, pods: int, **options: object) -> None:
+        self._sandbox = sandbox = account.sandbox
+        self._cloud = account.cloud
+        labels = {POOL_LABEL: "web"}
+        self.group: Group = account.cloud.add_group(
+            "web", pods, "m5.xlarge", labels=labels, **options
+        )
+        self.manifest = manifests.deployment("shop", pods, cpu="3", node_selector=labels)
+        self.gauge = Gauge(pods)
+        sandbox.controllers.manager.nodes.on_change.append(self._measure)
+        sandbox.controllers.manager.pods.on_change.append(self._measure)
+
+    async def open(self) -> None:
+        await self._sandbox.create(self.manifest)
+
+    async def scale(self, pods: int) -> None:
+        self.gauge.demand = pods
+        await self._sandbox.scale(self.manifest, pods)
+
+    @property
+    def running(self) -> int:
+        return len(self._sandbox.running("shop"))
+
+    @property
+    def outdated(self) -> int:
+        return sum(map(self.group.outdates, self.group.instances.values()))
+
+    def rests_at(self, count: int) -> bool:
+        return self.running == self.group.desired == len(self.group.instances) == count
+
+    def undrained(self) -> list[str]:
+        return [each.instance.id for each in self._cloud.fleet.terminations if each.pods]
+
+    def _measure(self, _: object) -> None:
+        serving = {pod.spec.node_name for pod in self._sandbox.running("shop")}
+        nodes = self._sandbox.nodes("web")
+        usable = [n for n in nodes if n.metadata.name in serving or not n.spec.unschedulable]
+        self.gauge.observe(len(serving), len(usable))

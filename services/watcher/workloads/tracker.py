@@ -1,0 +1,209 @@
+"""Keeps the log's workloads in step with the HPAs that opt in and the targets that are marked.
+
+Watches only say which target to read. Each is read by one task at a time, so no older answer can
+overtake a newer one.
+"""
+
+import asyncio
+from typing import NoReturn
+
+import structlog
+from msgspec.structs import replace
+
+from events.entries import Entry
+from events.workloads import Phase, Ref, Refusal, ScaleAbandoned, Unfit, Workload, WorkloadScaled
+from services.backoff import Backoff
+from services.errors import Unavailable
+from services.kube.client import Denied, Kube, NotFound
+from services.kube.objects import Object
+from services.kube.watch import Watch
+from services.kube.workloads.hpas import HPAS, Hpa, WireHpa
+from services.kube.workloads.kinds import Kinds, Served
+from services.kube.workloads.search import find_marked
+from services.kube.workloads.targets import read_target, workload_fact
+from services.runtime.leading import Term
+from services.runtime.task_set import TaskSet
+from services.runtime.tasks import race
+from services.runtime.warn_once import WarnOnce
+from services.watcher.tables import Table
+from services.watcher.workloads.sinks import REFUSALS_TO_BELIEVE, HpaSink, TargetSink
+
+READERS = 8
+LOOK_AGAIN_S = 30
+"""For what only a person can mend: a permission, or a kind that is not installed."""
+UNUSED_SPAN_S = 240
+
+logger = structlog.get_logger()
+
+
+class WorkloadTracker:
+    def __init__(self, term: Term, kube: Kube, kinds: Kinds, table: Table[Workload]) -> None:
+        self._term = term
+        self._kube = kube
+        self._kinds = kinds
+        self._table = table
+        self._listed = asyncio.Event()
+        self._hpas = HpaSink(self._enqueue, self._on_listed)
+        self._watch = Watch(kube, HPAS.path(), WireHpa, self._hpas, term.rng, UNUSED_SPAN_S)
+        self._watch.on_failure = self._on_failure
+        self._refusals = 0
+        self._sinks: dict[Served, TargetSink] = {}
+        self._due: dict[Ref, None] = {}
+        self._reading: dict[Ref, None] = {}
+        self._readers = asyncio.Semaphore(READERS)
+        self._task_set = TaskSet()
+
+    async def run(self) -> None:
+        with self._term.follower.listening(self._notice):
+            await race(self._task_set.run(), self._watch.run(), self._begin())
+
+    async def _begin(self) -> None:
+        for workload in self._table.logged.values():
+            self._enqueue(workload.target)
+        await self._listed.wait()
+        await self._find_unlogged()
+        await asyncio.Event().wait()
+
+    async def _find_unlogged(self) -> None:
+        """A log that was lost does not know the sleepers whose HPAs have gone meanwhile."""
+        backoff = Backoff(self._term.rng, longest_s=LOOK_AGAIN_S)
+        failures = WarnOnce("cannot look for sleeping workloads")
+        missed: dict[str, Unavailable] = {}
+        while True:
+            try:
+                found, missed = await find_marked(self._kube, self._kinds, only=missed)
+            except Unavailable as error:
+                failures.warn(error)
+            else:
+                for ref in found:
+                    if ref.whole not in self._table.logged:
+                        self._enqueue(ref, is_marked=True)
+                if not missed:
+                    return
+            for cause in missed.values():
+                failures.warn(cause)
+            await backoff.wait()
+
+    def _notice(self, entry: Entry | None) -> None:
+        """A watch that lags must not hide a sleep, or nothing would wake it."""
+        event = entry.event if entry else None
+        is_outcome = isinstance(event, WorkloadScaled | ScaleAbandoned)
+        if is_outcome and (workload := self._table.logged.get(getattr(event, "workload", ""))):
+            self._enqueue(workload.target)
+
+    def _on_listed(self) -> None:
+        self._refusals = 0
+        self._listed.set()
+
+    async def _on_failure(self, error: Unavailable) -> None:
+        if not isinstance(error, Denied | NotFound):
+            logger.warning("watch failed", path=HPAS.path(), error=str(error))
+            return
+        self._refusals += 1
+        if self._refusals == 1:
+            logger.warning("cannot read HPAs, so no workload will sleep", error=str(error))
+        self._watch.start_over()  # The list that follows a passing refusal resets the count.
+        if self._refusals == REFUSALS_TO_BELIEVE:
+            self._hpas.keep_only(set())  # Which wakes whatever is asleep.
+            self._refusals = REFUSALS_TO_BELIEVE
+        await asyncio.sleep(LOOK_AGAIN_S)
+
+    def _enqueue(self, ref: Ref, is_marked: bool = False) -> None:
+        name, table = ref.whole, self._table
+        is_known = name in table.logged or name in table.pending or ref in self._reading
+        if is_marked or is_known or self._hpa_of(ref):
+            self._watch.span_s = self._term.pace.watch_span_s
+            self._due[ref] = None
+            if ref not in self._reading:
+                self._reading[ref] = None
+                self._task_set.start(self._keep_reading(ref))
+
+    async def _keep_reading(self, ref: Ref) -> None:
+        await self._listed.wait()
+        backoff = Backoff(self._term.rng)
+        while ref in self._due:
+            try:
+                async with self._readers:
+                    del self._due[ref]
+                    await self._read(ref)
+            except Unavailable as error:
+                logger.warning("cannot read a workload", workload=ref.whole, error=str(error))
+                self._due[ref] = None
+                await backoff.wait()
+        del self._reading[ref]
+
+    async def _read(self, ref: Ref) -> None:
+        served = await self._kinds.find(ref)
+        if served is None or not served.scales:
+            return self._miss(ref, Unfit.NO_SCALE)
+        sink = self._sink_for(served)
+        sink.forget(ref)
+        try:
+            target = await read_target(self._kube, served, ref)
+        except Denied:
+            return self._miss(ref, Unfit.FORBIDDEN)
+        if target is None:
+            return self._miss(ref, Unfit.NO_TARGET)
+        workload = workload_fact(target, self._hpa_of(ref))
+        if sink.is_denied:  # What cannot be listed could not be found again.
+            workload = _refused(workload, Refusal(Unfit.FORBIDDEN))
+        elif target.replicas and not target.selector:
+            workload = _refused(workload, Refusal(Unfit.NO_SELECTOR))
+        elif target.deletes_volumes:
+            workload = _refused(workload, Refusal(Unfit.DELETES_VOLUMES))
+        if workload.rules or workload.marked or workload.phase is Phase.ASLEEP:
+            sink.note(target.meta)
+            return self._table.put(workload)
+        return self._table.drop(workload.name)
+
+    def _miss(self, ref: Ref, why: Unfit) -> None:
+        hpa, known = self._hpa_of(ref), self._table.logged.get(ref.whole)
+        rules = hpa.rules if hpa else None
+        if why is Unfit.FORBIDDEN and known and known.phase is Phase.ASLEEP:
+            self._table.put(_refused(replace(known, rules=rules), Refusal(why)))
+        elif rules:
+            self._table.put(_refused(Workload(ref.whole, ref, rules, Phase.MISSING), Refusal(why)))
+        else:
+            self._table.drop(ref.whole)
+        # A custom resource also seems missing while its kind changes versions, and no watch tells.
+        is_gone = why is Unfit.NO_TARGET and ref.group == "apps"
+        if not is_gone and (rules or (known and known.phase is Phase.ASLEEP)):
+            self._task_set.start_once(ref, lambda: self._enqueue_later(ref))
+
+    async def _enqueue_later(self, ref: Ref) -> None:
+        await asyncio.sleep(LOOK_AGAIN_S)
+        self._enqueue(ref, is_marked=True)
+
+    def _hpa_of(self, ref: Ref) -> Hpa | None:
+        """The one that has opted in."""
+        hpas = sorted(self._hpas.of.get(ref, {}).values(), key=lambda each: each.name)
+        chosen = next((each for each in hpas if each.rules), None)
+        if chosen and chosen.rules and (other := next((h for h in hpas if h is not chosen), None)):
+            shared = replace(chosen.rules, refusal=Refusal(Unfit.SHARED, other.name))
+            return chosen._replace(rules=shared)
+        return chosen
+
+    def _sink_for(self, served: Served) -> TargetSink:
+        if served not in self._sinks:
+            self._sinks[served] = TargetSink(served, self._enqueue)
+            self._task_set.start(self._watch_targets(served, self._sinks[served]))
+        return self._sinks[served]
+
+    async def _watch_targets(self, served: Served, sink: TargetSink) -> NoReturn:
+        term, path = self._term, served.resource.path()
+        watch = Watch(self._kube, path, Object, sink, term.rng, term.pace.watch_span_s)
+
+        async def on_failure(error: Unavailable) -> None:
+            logger.warning("watch failed", path=path, error=str(error))
+            if isinstance(error, Denied | NotFound):
+                sink.refuse()
+                watch.start_over()
+                await asyncio.sleep(LOOK_AGAIN_S)
+
+        watch.on_failure = on_failure
+        await watch.run()
+
+
+def _refused(workload: Workload, refusal: Refusal) -> Workload:
+    rules = workload.rules
+    return replace(workload, rules=rules and replace(rules, refusal=rules.refusal or refusal))

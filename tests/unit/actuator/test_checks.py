@@ -1,0 +1,75 @@
+"""What is asked afresh before a machine with no node is deleted."""
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
+import pytest
+from msgspec.structs import replace
+
+from events.groups import MachinePhase
+from events.intents import FLOOR
+from events.reasons import LaunchFailed, NodeLost, TimedOut
+from services.actuator.removal import checks
+from services.kube.objects import Meta
+from services.providers.protocol import Reading
+from tests.unit.builders import Cluster, shape
+
+STOCK_OUT = LaunchFailed("no capacity")
+
+
+@pytest.fixture(autouse=True)
+def no_pause(monkeypatch):
+    monkeypatch.setattr(checks, "standing_pause", AsyncMock(return_value=None))
+
+
+def removal_of(reason, node_exists=True, **read_afresh):
+    cluster = Cluster()
+    cluster.group(count=1)
+    name = cluster.machine()
+    request = cluster.request_removal(name, FLOOR, reason)
+    state, provider = cluster.state, SimpleNamespace(veto=AsyncMock(return_value=None))
+    reading = Reading(state.groups["a"], [replace(state.machines[name], **read_afresh)])
+    kube = SimpleNamespace(
+        find=AsyncMock(return_value=node_exists), list=AsyncMock(return_value=[])
+    )
+    return checks.Checks(SimpleNamespace(state=state), kube, provider, request), reading
+
+
+async def check_removal(reason, **read_afresh):
+    removal, reading = removal_of(reason, **read_afresh)
+    return await removal.provider_permits(reading)
+
+
+@pytest.mark.parametrize(
+    ("reason", "phase"), [(STOCK_OUT, MachinePhase.FAILED), (TimedOut(), MachinePhase.COMING)]
+)
+async def test_a_machine_that_is_as_it_was_judged_may_go(reason, phase):
+    assert (await check_removal(reason, phase=phase)).phase is phase
+
+
+@pytest.mark.parametrize(
+    ("now", "why"),
+    [
+        ({"phase": MachinePhase.COMING}, "launched after all"),
+        ({"phase": MachinePhase.RUNNING}, "launched after all"),
+        ({"phase": MachinePhase.RUNNING, "node": "late"}, "joined the cluster"),
+    ],
+)
+async def test_a_failed_machine_is_spared_if_a_later_launch_has_worked(now, why):
+    with pytest.raises(checks.GiveUp) as given_up:
+        await check_removal(STOCK_OUT, **now)
+
+    assert why in given_up.value.reason.detail
+
+
+@pytest.mark.parametrize("bound", [[], [SimpleNamespace(shape=shape(), meta=Meta(name="web"))]])
+async def test_a_machine_whose_node_was_deleted_may_go_once_no_pod_is_bound_to_it(bound):
+    removal, reading = removal_of(NodeLost(), node_exists=False, node="deleted")
+    removal.reader.read = AsyncMock(return_value=bound)
+    machine = await removal.provider_permits(reading)
+
+    with pytest.raises(checks.GiveUp) if bound else nullcontext():
+        await removal.is_empty(machine)
+
+    removal.reader.read.assert_awaited_once_with(removal.kube, "deleted")
