@@ -57,6 +57,8 @@ class Node(Value, frozen=True):
     deleting: bool = False
     notice: str = ""
     """The condition that says its machine is about to be taken away, if one holds."""
+    matched: bool = False
+    """Cluster API has found its machine, which need not be one of Tidemark's."""
 
 
 class Budget(Value, frozen=True):

@@ -13,7 +13,10 @@ def disrupts(event: Fact) -> bool:
     """Whether removals that were decided without knowing of this event must be decided again."""
     if isinstance(event, outcomes.ForeignWriteSeen):
         return event.after > event.before
-    return isinstance(event, intents.RemovalRequested | intents.HoldPlaced | intents.ClaimTaken)
+    return isinstance(
+        event,
+        intents.RemovalRequested | intents.HoldPlaced | intents.ClaimTaken | intents.LogRewound,
+    )
 
 
 def objection(intent: Intent | None, event: GroupEvent) -> str | None:

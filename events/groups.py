@@ -1,6 +1,6 @@
 """What providers say of their node groups and machines."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from events.base import Value
@@ -123,3 +123,5 @@ class Machine(Value, frozen=True):
     failure: str = ""
     notice: str = ""
     """The provider's word that it is about to take the machine away."""
+    created: datetime | None = None
+    """Needed only while it has no `provider_id`: an older node is then known not to be its own."""

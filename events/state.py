@@ -122,6 +122,12 @@ class State(msgspec.Struct, dict=True):
         exact = [node for node in alike if node.provider_id == machine.provider_id] or alike
         return exact[0] if len(exact) == 1 else None
 
+    def lost_node_at(self, machine: Machine) -> datetime | None:
+        """Of a machine with no node: the latest that it can have had one, if it did."""
+        has_run = machine.node and machine.phase is MachinePhase.FAILED
+        unseen = self.machine_seen_at[machine.name] if has_run else None
+        return self.node_lost_at.get(machine.name, unseen)
+
     def removals(self) -> list[Removal]:
         return [removal for intent in self.intents.values() for removal in intent.removals.values()]
 
@@ -229,6 +235,18 @@ class State(msgspec.Struct, dict=True):
             ):
                 self.node_lost_at[machine.name] = at
 
+    def _record_problem(self, old: Problem | None, new: Problem | None, at: datetime) -> None:
+        """A node that could not be read has only now been deleted, and it may be anyone's."""
+        source, _, node = old.name.partition(":") if old and not new else ("", "", "")
+        if source != "nodes" or not node or node in self.nodes:
+            return
+        for machine in self.machines.values():
+            could_be_its_own = machine.node == node or (machine.provider_id and not machine.node)
+            has_booted = machine.phase is not MachinePhase.COMING
+            if could_be_its_own and has_booted and self.node_of(machine) is None:
+                self.node_lost_at[machine.name] = at
+                self.journal.tables["machines"] = self.position
+
     def _record_machine(self, old: Machine | None, new: Machine | None, at: datetime) -> None:
         if old and not (new and (new.group, new.uid) == (old.group, old.uid)):
             self.machines.pop(old.name, None)
@@ -273,6 +291,7 @@ _RECORDERS: dict[str, Any] = {
     "nodes": State._record_node,
     "machines": State._record_machine,
     "groups": State._record_group,
+    "problems": State._record_problem,
     "workloads": State._record_workload,
     "readings": State._record_readings,
 }

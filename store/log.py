@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from events.conditions import disrupts
 from events.entries import Basis, Entry, Event
-from events.intents import RemovalRequested
+from events.intents import LogRewound, RemovalRequested
 from events.observations import ViewConfirmed
 from events.state import State
 from store import checkpoints, heads, leases, projections, rows
@@ -194,6 +194,8 @@ class Log:
             leases.fence(connection, draft.author, now)
         if row.disrupted_position > draft.seen.position and _starts_a_removal(draft):
             raise Conflict("a removal, hold or claim was added after this removal was decided")
+        if row.disrupted_position > draft.seen.position and _is_a_followers_notice(draft):
+            raise Conflict("another process may have told of this rewind already")
 
         entries = _chain(draft, head, now)
         if entries:
@@ -219,6 +221,11 @@ class Log:
 
 def _starts_a_removal(draft: Draft) -> bool:
     return any(isinstance(event, RemovalRequested) for event in draft.events)
+
+
+def _is_a_followers_notice(draft: Draft) -> bool:
+    is_notice = any(isinstance(event, LogRewound) for event in draft.events)
+    return is_notice and isinstance(draft.author, Signature)
 
 
 def _chain(draft: Draft, head: Mark, at: datetime) -> list[Entry]:

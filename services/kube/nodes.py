@@ -8,6 +8,7 @@ from events.well_known import AUTOSCALER, DELAY_DELETION
 from services.kube.objects import LONG_AGO, Condition, Object, Wire
 from services.kube.quantities import Quantity, parse_resources
 
+MATCH_ANNOTATIONS = ("cluster.x-k8s.io/machine", "cluster.x-k8s.io/owner-name")
 KEPT_ANNOTATIONS = (
     "tidemark.dev/",
     AUTOSCALER,
@@ -61,4 +62,5 @@ def node_fact(wire: WireNode) -> Node:
         cordoned=wire.spec.unschedulable,
         deleting=meta.deletion_timestamp is not None,
         notice=next((each for each in NOTICES if each in holding), ""),
+        matched=any(key in meta.annotations for key in MATCH_ANNOTATIONS),
     )

@@ -71,7 +71,7 @@ def _newcomers(context: Context, roll: Roll, progress: Progress) -> list[Member]
 
 def failure_of_machine(context: Context, member: Member, policy: RollPolicy) -> Failure | None:
     machine, state = member.machine, context.state
-    if member.node is None and (lost_at := state.node_lost_at.get(machine.name)):
+    if member.node is None and (lost_at := state.lost_node_at(machine)):
         # Its pods may still run, and its kubelet register again.
         return TimedOut() if context.clock.reached(lost_at + policy.ready_timeout) else None
     if machine.phase is MachinePhase.FAILED:

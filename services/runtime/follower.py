@@ -120,10 +120,12 @@ class Follower:
                 self.is_loaded = True
             while True:
                 # The bus may move the state on during the read, so judge by where it began.
-                began = mark_of(self.state)
+                began, began_at = mark_of(self.state), self.state.at
                 tail = await self._tail(began.position)
                 if not _continues(began, tail):
-                    await self._start_over(pruned=_is_cut(began, tail))
+                    # A backup that had been pruned has a gap too.
+                    pruned = _is_cut(began, tail) and await self.log.holds(began, began_at)
+                    await self._start_over(pruned=pruned)
                     continue
                 for entry in tail.entries:
                     self._offer(entry)
@@ -186,7 +188,8 @@ class Follower:
     async def _start_over(self, *, pruned: bool) -> None:
         lost, state = self.state, await self._load()
         # Each process notices a rewind, and the first to say so speaks for all.
-        recorded = state.rewound_at and lost.at and state.rewound_at > lost.at
+        is_news = state.rewound_at != lost.rewound_at  # The clock may have been put back.
+        recorded = is_news and state.rewound_at and lost.at and state.rewound_at > lost.at
         if self._may_write and not pruned and not recorded:
             logger.warning("the database was rewound; every intent is void", lost=lost.position)
             rewound = LogRewound(lost.position, lost.stopped_rolls())

@@ -19,6 +19,7 @@ from events.intents import (
     Hold,
     HoldLifted,
     HoldPlaced,
+    LogRewound,
     RemovalRequested,
 )
 from events.ledger import Intent
@@ -26,6 +27,7 @@ from events.observations import Problem, ProblemsChanged
 from events.outcomes import RemovalConfirmed
 from events.reasons import Unneeded
 from events.rolls import RollCause, RollPaused, RollStarted
+from events.state import State
 from services.runtime.follower import Follower, mark_of
 from services.runtime.tasks import stop
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
@@ -280,6 +282,52 @@ async def test_an_append_that_lands_on_a_restored_log_leaves_no_lost_history_in_
     await follower.append(log.draft([note("late")], ALICE, backup))
 
     assert list(follower.state.problems) == ["kept", "late"]
+
+
+async def notices(log):
+    return [each for each in (await log.tail(0)).entries if isinstance(each.event, LogRewound)]
+
+
+async def test_followers_that_notice_a_restore_together_tell_of_it_once(log):
+    await append(log, GroupAdopted("a", 3))
+    backup = await head(log)
+    await append(log, note("lost"))
+    followers = [await caught_up(log) for _ in range(3)]
+    await rewind(log, backup)
+
+    await asyncio.gather(*(each.catch_up() for each in followers))
+
+    assert len(await notices(log)) == 1
+    assert [each.state.intents for each in followers] == [{}, {}, {}]
+
+
+async def test_an_old_notice_from_a_fast_clock_does_not_hide_a_restore(log, monkeypatch):
+    now = log.database.now
+    with monkeypatch.context() as patch:
+        patch.setattr(log.database, "now", lambda sql: now(sql) + 60 * MINUTE)
+        await append(log, LogRewound(0))
+    await append(log, GroupAdopted("a", 3), removal("open"))
+    backup = await head(log)
+    await append(log, note("lost"))
+    follower = await caught_up(log)
+    await rewind(log, backup)
+
+    await follower.catch_up()
+
+    assert (len(await notices(log)), follower.state.removals()) == (2, [])
+
+
+async def test_a_pruned_backup_that_replaces_a_younger_log_is_a_restore(log):
+    await append(log, GroupAdopted("a", 3), removal("open"), *(note(str(n)) for n in range(30)))
+    await log.save_checkpoint((await caught_up(log)).state)
+    [last] = await append(log, note())
+    await log.prune(last.at + MINUTE)
+    follower = await caught_up(log)
+    follower.state = State(position=2, token="of a log begun later", at=last.at + MINUTE)
+
+    await follower.catch_up()
+
+    assert (len(await notices(log)), follower.state.removals()) == (1, [])
 
 
 async def test_a_checkpoint_stands_in_for_pruned_events_and_history_stays(log):

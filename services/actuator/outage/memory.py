@@ -32,6 +32,7 @@ class Memory(Value, frozen=True):
     outage: OutageEnded | None = None
     """While SQL is down: what is to be logged when it returns."""
     stopped_rolls: dict[str, AbortedRoll] = {}
+    rewound_at: datetime | None = None
 
     def updated(self, state: State) -> "Memory":
         records = state.verdicts.groups.items()
@@ -49,11 +50,12 @@ class Memory(Value, frozen=True):
             {group: record.price for group, record in records if record.price is not None},
             self.outage,
             state.stopped_rolls(),
+            state.rewound_at,
         )
 
     def for_outage(self, state: State) -> "Memory":
         """With what the log took since, unless that is a restored one which awaits its repairs."""
-        if state.position <= self.position or self._predates(state.rewound_at):
+        if state.position <= self.position or self._is_told_of_rewind(state):
             return self
         # The mark stays, in case no process saw a restore.
         return replace(self.updated(state), position=self.position, token=self.token, at=self.at)
@@ -68,8 +70,11 @@ class Memory(Value, frozen=True):
 
     def repairs(self, state: State) -> Iterator[Event]:
         """For a log that was rewound: void its intents, and put back the orders that it lost."""
-        if not self._predates(state.rewound_at):  # A follower that lived through it has said so.
+        stopped = state.stopped_rolls()
+        if not self._is_told_of_rewind(state):
             yield LogRewound(self.position, self.stopped_rolls)
+        elif self.stopped_rolls.keys() - stopped.keys():  # The follower that told it was behind.
+            yield LogRewound(self.position, self.stopped_rolls | stopped)
         orders = state.orders
         for group, pause in self.pauses.items():
             standing = orders.pauses.get(group)
@@ -82,6 +87,10 @@ class Memory(Value, frozen=True):
             known = orders.minimums.get(group)
             if known != order and not (known and self._predates(known.since)):
                 yield order
+
+    def _is_told_of_rewind(self, state: State) -> bool:
+        """An old notice can seem new by its time alone, if the clock has since been put back."""
+        return state.rewound_at != self.rewound_at and self._predates(state.rewound_at)
 
     def _predates(self, moment: datetime | None) -> bool:
         return bool(self.at and moment and self.at < moment)

@@ -27,6 +27,7 @@ from services.runtime.leading import Term
 from services.scheduling import Snapshot, must_move, obstacle_to_drain
 from services.scheduling.evictions import EvictionOrder
 from services.scheduling.readiness import is_usable_in
+from services.scheduling.strays import may_have_a_node
 
 PROMPT_S = 0.5
 
@@ -186,6 +187,8 @@ class Checks:
         for pod in pods:
             if must_move(pod.shape):
                 raise GiveUp(PodArrived(pod.meta.key))
+        if not self.request.node and may_have_a_node(self.term.state, self.snapshot, machine):
+            raise GiveUp(Overtaken("a node that is in use may be the machine's"))
         if not self.request.node and (instance := short_id(machine.provider_id)):
             # A node can register, and take pods, before its provider or the watcher tells of it.
             for node in await self.kube.list(NODES.path(), WireNode):

@@ -75,7 +75,7 @@ class Sorter:
     def _sort_unjoined(self, machine: Machine) -> None:
         state, fleet = self._state, self._fleet
         provision_time = fleet.option("max_node_provision_time")
-        if lost_at := state.node_lost_at.get(machine.name):
+        if lost_at := state.lost_node_at(machine):
             if self._is_overdue(lost_at, provision_time):
                 fleet.duds.append(Dud(machine, NodeLost()))
             else:

@@ -111,11 +111,11 @@ def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answe
 
 def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answer) -> None:
     state = inquiry.state
-    lost_at = state.node_lost_at.get(machine.name)
+    lost_at = state.lost_node_at(machine)
     answer.status = "no_node"
     if busy := sorted(possible_nodes(state, Snapshot(), machine)):
         answer.say(f"{subject} has no known node. It stays while {listed(busy)} may be its own.")
-        answer.advise("Give each such node its providerID, or delete the machine at the provider.")
+        answer.advise("Give it and each such node a providerID, or delete it at the provider.")
         return
     if machine.phase is MachinePhase.FAILED:
         answer.say(f"{subject} has failed: {machine.failure.rstrip('.') or 'no cause is given'}.")

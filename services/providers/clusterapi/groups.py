@@ -67,6 +67,7 @@ def _machine(family: Family, wire: WireMachine, now: datetime) -> Machine:
         node=status.node_ref.name if status.node_ref else "",
         outdated=vetoes.is_outdated(family, wire),
         failure=failure[:300],
+        created=None if wire.spec.provider_id else wire.metadata.creation_timestamp,
     )
 
 

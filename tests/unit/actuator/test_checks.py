@@ -23,8 +23,8 @@ def no_pause(monkeypatch):
     monkeypatch.setattr(checks, "standing_pause", AsyncMock(return_value=None))
 
 
-def removal_of(reason, node_exists=True, **read_afresh):
-    cluster = Cluster()
+def removal_of(reason, node_exists=True, cluster=None, **read_afresh):
+    cluster = cluster or Cluster()
     cluster.group(count=1)
     name = cluster.machine()
     request = cluster.request_removal(name, FLOOR, reason)
@@ -73,3 +73,13 @@ async def test_a_machine_whose_node_was_deleted_may_go_once_no_pod_is_bound_to_i
         await removal.is_empty(machine)
 
     removal.reader.read.assert_awaited_once_with(removal.kube, "deleted")
+
+
+async def test_a_machine_with_no_provider_id_is_spared_if_a_node_has_come_into_use_since():
+    cluster = Cluster()
+    removal, reading = removal_of(TimedOut(), cluster=cluster)
+    await removal.is_empty(reading.machines[0])
+    cluster.pods(on=cluster.node("late", provider_id="aws:///z/i-1"))
+
+    with pytest.raises(checks.GiveUp):
+        await removal.is_empty(reading.machines[0])

@@ -172,6 +172,12 @@ def test_a_failed_launch_is_read_from_a_condition(version, reason, message, sinc
     assert failure in machine.failure
 
 
+def test_a_machine_with_no_instance_says_when_it_was_made():
+    wire = {"metadata": {"creationTimestamp": NOON.isoformat()}}
+
+    assert [each.created for each in machines_of(family(machines=[wire]), NOON)] == [NOON]
+
+
 def test_a_machine_that_has_an_instance_has_not_failed_to_launch():
     condition = {"type": "InfrastructureReady", "status": "False", "lastTransitionTime": EARLIER}
     status = {"conditions": [condition | {"reason": "InstanceProvisionFailed"}]}

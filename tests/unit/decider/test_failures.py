@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from events.groups import LaunchFailure, MachinePhase, Veto, VetoKind
 from events.intents import FLOOR, NOBODY, FloorLowered, FloorRaised, RemovalRequested
+from events.observations import Problem
 from events.reasons import Filter, MachinesArrived, Mismatch, NodeLost, TimedOut
 from events.shapes import Taint
 from events.verdicts import GroupBackedOff, ShapeRefused
@@ -132,6 +133,55 @@ def test_a_machine_that_never_joined_stays_while_a_busy_node_could_be_its_own(
 
     cluster.drop("pods", *pods)
     assert [each.reason for each in of_kind(cluster.settle(), RemovalRequested)] == [TimedOut()]
+
+
+@pytest.mark.parametrize("phase", [MachinePhase.COMING, MachinePhase.FAILED])
+@pytest.mark.parametrize(
+    ("node_is_older_by", "matched", "goes"),
+    [
+        (minutes(-2), False, False),
+        (minutes(4), False, False),
+        (None, False, False),
+        (minutes(6), False, True),
+        (minutes(-2), True, True),
+    ],
+)
+def test_a_machine_with_no_provider_id_stays_while_a_later_unmatched_node_is_busy(
+    phase, node_is_older_by, matched, goes
+):
+    cluster = Cluster()
+    cluster.group(count=1)
+    cluster.pods(on=cluster.node("ip-1", provider_id="aws:///z/i-1", matched=matched))
+    cluster.machine(phase=phase, created=node_is_older_by and cluster.now + node_is_older_by)
+
+    assert bool(of_kind(cluster.wait(minutes(16)), RemovalRequested)) is goes
+
+
+@pytest.mark.parametrize("named", ["", "ip-1"])
+@pytest.mark.parametrize("was_ever_read", [True, False])
+def test_the_wait_for_a_lost_node_is_not_used_up_while_it_cannot_be_read(named, was_ever_read):
+    cluster = Cluster()
+    cluster.group(count=1)
+    cluster.machine(phase=MachinePhase.RUNNING, provider_id="aws:///z/i-1", node=named)
+    cluster.put("problems", Problem("nodes:ip-1", "a bad quantity"))
+    if was_ever_read:
+        cluster.drop("nodes", cluster.node("ip-1", provider_id="aws:///z/i-1"))
+    cluster.wait(minutes(20))
+    cluster.drop("problems", "nodes:ip-1")
+
+    assert of_kind(cluster.wait(minutes(14)), RemovalRequested) == []
+    assert [each.reason for each in of_kind(cluster.wait(minutes(2)), RemovalRequested)] == [
+        NodeLost()
+    ]
+
+
+def test_a_failed_machine_that_is_first_seen_after_its_node_went_gets_the_whole_wait():
+    cluster = Cluster()
+    cluster.group(count=1)
+    cluster.machine(phase=MachinePhase.FAILED, provider_id="aws:///z/i-1", node="ip-1")
+
+    assert of_kind(cluster.wait(minutes(14)), RemovalRequested) == []
+    assert len(of_kind(cluster.wait(minutes(2)), RemovalRequested)) == 1
 
 
 def test_a_machine_that_is_listed_long_after_a_busy_node_may_still_be_its_own():

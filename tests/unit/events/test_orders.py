@@ -5,6 +5,7 @@ import pytest
 from events.groups import Group
 from events.intents import LogRewound
 from events.orders import CLUSTER, Orders, Pause, PauseLifted, PauseOrdered, read_pause
+from events.rolls import AbortedRoll
 from events.state import State
 from services.actuator.outage.memory import Memory
 
@@ -53,6 +54,22 @@ def test_a_rewound_log_gets_its_pauses_back_and_keeps_newer_ones(remembered, log
     memory = Memory(9, "token", NOON, pauses=remembered)
 
     assert list(memory.repairs(State(orders=Orders(pauses=logged)))) == [LogRewound(9), *repairs]
+
+
+@pytest.mark.parametrize(("told", "is_told_again"), [("", True), ("b", True), ("ab", False)])
+def test_a_stopped_roll_that_a_rewinds_notice_left_out_is_put_back(told, is_told_again):
+    stopped = AbortedRoll("v2", NOON)
+    memory = Memory(9, "token", NOON, stopped_rolls={"a": stopped})
+    state = State(rewound_at=LATER.since, rolls_stopped_before_rewind=dict.fromkeys(told, stopped))
+
+    notice = LogRewound(9, dict.fromkeys(told + "a", stopped))
+    assert list(memory.repairs(state)) == [notice] * is_told_again
+
+
+def test_an_old_notice_from_a_fast_clock_does_not_stand_for_a_new_rewind():
+    state = State(position=9, at=NOON, rewound_at=LATER.since)
+
+    assert list(Memory().updated(state).repairs(state)) == [LogRewound(9)]
 
 
 @pytest.mark.parametrize(("rewound_at", "pauses"), [(None, {}), (LATER.since, {"a": EARLIER})])

@@ -253,13 +253,14 @@ def test_an_old_machine_whose_node_was_just_deleted_gets_time_to_register_again(
     assert cluster.run(minutes(9)).gone == [name]
 
 
-def test_a_roll_leaves_a_machine_that_a_busy_node_with_no_provider_id_could_be():
+@pytest.mark.parametrize(("instance", "nodes_id"), [("aws:///z/i-1", ""), ("", "aws:///z/i-1")])
+def test_a_roll_leaves_a_machine_that_a_busy_node_could_be(instance, nodes_id):
     cluster = Rolled(nodes=0)
     cluster.change("groups", "a", count=1)
     cluster.append(GroupReleased("a"), GroupAdopted("a", 1))
-    name = cluster.machine(provider_id="aws:///z/i-1", phase=MachinePhase.RUNNING)
+    name = cluster.machine(provider_id=instance, phase=MachinePhase.RUNNING)
     cluster.made_from[name] = ""
-    cluster.pods(shape(3), on=cluster.node("stray"))
+    cluster.pods(shape(3), on=cluster.node("stray", provider_id=nodes_id))
     cluster.wait(minutes(40))
     cluster.set_template("v2")
     cluster.run()

@@ -192,3 +192,12 @@ def test_a_mismatch_key_narrows_a_selector_that_already_names_it(merged):
         ("Exists", ()),
         ("NotIn", ("a",)),
     ]
+
+
+@pytest.mark.parametrize(
+    ("key", "matched"), [("machine", True), ("owner-name", True), ("x", False)]
+)
+def test_cluster_apis_annotations_say_that_a_node_has_been_matched(key, matched):
+    metadata = {"annotations": {f"cluster.x-k8s.io/{key}": "web"}}
+
+    assert node_fact(msgspec.convert({"metadata": metadata}, WireNode)).matched is matched
