@@ -176,6 +176,12 @@ def _pid(replica):
     return replica.children[0].popen.pid
 
 
+def _catches_sigterm(replica):
+    status = Path(f"/proc/{_pid(replica)}/status").read_text()
+    caught = int(status.partition("SigCgt:")[2].split()[0], 16)
+    return caught >> (signal.SIGTERM - 1) & 1
+
+
 def _resident_mib(pid):
     pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
@@ -221,6 +227,8 @@ async def benchmark(options):
             cluster = ClusterChecks(sandbox)
             await soak.run(options.minutes * 60, postgres, nats)
             unsettled = await _settle(soak, sandbox, cluster, log)
+            # The last victim may still be importing, and SIGTERM would just kill it.
+            await until(lambda: all(map(_catches_sigterm, soak.replicas)), rig.PATIENCE_S)
             statuses = [status for each in soak.replicas for status in each.stop()]
         await log.replay()
         log.account_for(cluster.writes, soak.outages)
