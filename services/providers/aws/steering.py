@@ -37,6 +37,7 @@ def tag_for(before: int, after: int, kept: int, rolling: bool, max_size: int) ->
 
 async def move_tag(aws: Aws, seen: ObservedGroup, count: int) -> None:
     """Make the roller content with a count that is about to be written, or just was."""
+    # Written even where the reading shows it there already, since the reading may be stale.
     if (tag := _tag_due(seen, count)) is not None:
         await protection.set_tag(aws, seen.asg.name, ORIGINAL_DESIRED, str(tag))
 
@@ -48,7 +49,7 @@ async def steer(aws: Aws, seen: ObservedGroup, group: Group, aim: Aim) -> None:
     kept = seen.foreign_roller.count if seen.foreign_roller else None
     due = _tag_due(seen, asg.desired)
     raises = kept is not None and due is not None and due > kept
-    if raises or asg.desired == aim.count:
+    if raises or (due != kept and asg.desired == aim.count):
         await move_tag(aws, seen, asg.desired)
     if _refreshing(group):
         # A refresh that meets protection waits an hour, then fails.
@@ -64,8 +65,7 @@ def _tag_due(seen: ObservedGroup, count: int) -> int | None:
     kept = seen.foreign_roller.count if seen.foreign_roller else None
     if kept is None:
         return None
-    tag = tag_for(seen.asg.desired, count, kept, seen.foreign_roller_rolls, seen.asg.max_size)
-    return None if tag == kept else tag
+    return tag_for(seen.asg.desired, count, kept, seen.foreign_roller_rolls, seen.asg.max_size)
 
 
 def _opted_in(group: Group) -> bool:

@@ -60,6 +60,26 @@ async def test_to_shrink_the_tag_falls_last(account):
     assert group.tags[TAG] == "2"
 
 
+@pytest.mark.parametrize("change", ["grow", "withdraw", "delete"])
+async def test_the_tag_follows_the_count_though_a_stale_read_shows_it_there(account, change):
+    after = 5 if change == "grow" else 3
+    group, provider = kept(account, 3, after), account.provider()
+    account.run_out(group)
+    account.fleet.set_count(group, 4, "tidemark")
+    await asyncio.sleep(60)
+    account.change(group, tags={**group.tags, TAG: "4"})
+    account.api_faults = ApiFaults(stale_s=LAG_S, always_stale=True)
+    reading = await provider.read("web")
+    assert reading.group.foreign_roller.count == after
+
+    if change == "delete":
+        await provider.delete(reading, reading.machines[0], write(4, after))
+    else:
+        await provider.resize(reading, write(4, after))
+
+    assert (group.desired, group.tags[TAG]) == (after, str(after))
+
+
 @pytest.mark.parametrize(
     ("count", "tag", "rolling", "expected"),
     [(5, 6, False, "5"), (7, 6, False, "7"), (9, 6, True, "8"), (5, 8, True, "5")],
