@@ -1,6 +1,7 @@
 """All that the log says of one cluster. The fold records and never decides."""
 
 import sys
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +15,7 @@ from events.groups import Group, Machine, MachinePhase
 from events.indexes import Index, Journal
 from events.intents import LogRewound
 from events.ledger import Intent, Removal, fold_intent
+from events.matching import are_strangers, could_be_of, short_id
 from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
 from events.orders import Orders
 from events.policies import Policies, PoliciesChanged
@@ -83,6 +85,8 @@ class State(msgspec.Struct, dict=True):
     machine_seen_at: dict[str, datetime] = {}
     node_lost_at: dict[str, datetime] = {}
     """By machine: when its node was last deleted."""
+    stray_lost_at: dict[str, datetime] = {}
+    """By machine with no known node: when a node that may have been its own was last deleted."""
     intents: dict[str, Intent] = {}
     rolls_stopped_before_rewind: dict[str, AbortedRoll] = {}
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
@@ -116,11 +120,14 @@ class State(msgspec.Struct, dict=True):
     def node_of(self, machine: Machine) -> Node | None:
         if machine.node or not machine.provider_id:
             node = self.nodes.get(machine.node)
-            return None if node and _are_strangers(machine, node) else node
+            return None if node and are_strangers(machine, node) else node
         # Providers spell one id in several ways, but short forms can collide.
         alike = list(self._nodes_by_id[short_id(machine.provider_id)].values())
         exact = [node for node in alike if node.provider_id == machine.provider_id] or alike
         return exact[0] if len(exact) == 1 else None
+
+    def owned_nodes(self) -> set[str]:
+        return {node.name for node in map(self.node_of, self.machines.values()) if node}
 
     def lost_node_at(self, machine: Machine) -> datetime | None:
         """Of a machine with no node: the latest that it can have had one, if it did."""
@@ -143,6 +150,11 @@ class State(msgspec.Struct, dict=True):
             elif intent.aborted_roll and not roll:
                 stopped[group] = intent.aborted_roll
         return stopped
+
+    def stopped_rolls_with(self, known: dict[str, AbortedRoll]) -> dict[str, AbortedRoll]:
+        """Two witnesses of a rewind can each know of a stop that the other missed."""
+        both = [*known.items(), *self.stopped_rolls().items()]
+        return dict(sorted(both, key=lambda each: each[1].at))
 
     def apply(self, entry: Entry) -> None:
         event, at = entry.event, entry.at
@@ -228,24 +240,26 @@ class State(msgspec.Struct, dict=True):
             self.node_lives[new.name] = replace(life, relapsed_at=at)
 
     def _note_node_lost(self, node: Node, at: datetime) -> None:
-        instance = short_id(node.provider_id)
+        instance, is_stray = short_id(node.provider_id), True
         for machine in self.machines.values():
             if machine.node == node.name or (
                 instance and short_id(machine.provider_id) == instance
             ):
                 self.node_lost_at[machine.name] = at
+                is_stray = is_stray and are_strangers(machine, node)
+        if is_stray:
+            self._note_stray_lost((m for m in self.machines.values() if could_be_of(m, node)), at)
 
     def _record_problem(self, old: Problem | None, new: Problem | None, at: datetime) -> None:
         """A node that could not be read has only now been deleted, and it may be anyone's."""
         source, _, node = old.name.partition(":") if old and not new else ("", "", "")
-        if source != "nodes" or not node or node in self.nodes:
-            return
-        for machine in self.machines.values():
-            could_be_its_own = machine.node == node or (machine.provider_id and not machine.node)
-            has_booted = machine.phase is not MachinePhase.COMING
-            if could_be_its_own and has_booted and self.node_of(machine) is None:
-                self.node_lost_at[machine.name] = at
-                self.journal.tables["machines"] = self.position
+        if source == "nodes" and node and node not in self.nodes:
+            self._note_stray_lost(self.machines.values(), at)
+
+    def _note_stray_lost(self, suspects: Iterable[Machine], at: datetime) -> None:
+        for machine in suspects:
+            if self.node_of(machine) is None:
+                self.stray_lost_at[machine.name] = at
 
     def _record_machine(self, old: Machine | None, new: Machine | None, at: datetime) -> None:
         if old and not (new and (new.group, new.uid) == (old.group, old.uid)):
@@ -253,6 +267,7 @@ class State(msgspec.Struct, dict=True):
             self.machines_in.remove(old.group, old.name)
             del self.machine_seen_at[old.name]
             self.node_lost_at.pop(old.name, None)
+            self.stray_lost_at.pop(old.name, None)
             self._note_change(old.group, at)
         elif old and new and new.phase is MachinePhase.GOING and old.phase is not new.phase:
             self._note_change(old.group, at)
@@ -297,18 +312,6 @@ _RECORDERS: dict[str, Any] = {
 }
 
 
-def _are_strangers(machine: Machine, node: Node) -> bool:
-    """A dead machine goes on naming its node, and a later one can register under that name."""
-    ours, theirs = machine.provider_id, node.provider_id
-    return ours != theirs and bool(ours and theirs) and short_id(ours) != short_id(theirs)
-
-
 def _has_relapsed(old: Node, new: Node) -> bool:
     lost = any(amount and not new.allocatable.get(name) for name, amount in old.allocatable.items())
     return lost or any(taint not in old.taints for taint in new.taints)
-
-
-def short_id(provider_id: str) -> str:
-    if "virtualmachinescalesets" in provider_id.lower():
-        return provider_id.lower()  # A scale set numbers its machines from 0.
-    return provider_id.rpartition("/")[2]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from events.groups import Group, MachinePhase
-from events.state import short_id
+from events.matching import short_id
 from services.actuator.removal import marks
 from services.errors import Unavailable
 from services.kube.client import Conflict, Kube

@@ -60,8 +60,8 @@ def remove_duds(census: Census) -> list[RemovalRequested]:
 
 
 def _remove_duds_of(census: Census, fleet: Fleet, requests: Requests) -> None:
-    state, snapshot = census.state, census.snapshot
-    duds = [dud for dud in fleet.duds if not may_have_a_node(state, snapshot, dud.machine)]
+    state, snapshot, clock = census.state, census.snapshot, census.clock
+    duds = [dud for dud in fleet.duds if not may_have_a_node(state, snapshot, dud.machine, clock)]
     spare = min(fleet.lasting_floor - fleet.minimum.min_size, len(duds) - fleet.on_loan)
     for machine, reason in duds:
         if is_backed_off(census, machine) or not requests.parallelism.allows(""):
@@ -69,7 +69,7 @@ def _remove_duds_of(census: Census, fleet: Fleet, requests: Requests) -> None:
         if spare > 0:
             requests.make(machine, "", FLOOR, reason)
             spare -= 1
-        elif fleet.unfilled >= 0 and not is_running(fleet.record.back_off, census.clock):
+        elif fleet.unfilled >= 0 and not is_running(fleet.record.back_off, clock):
             requests.make(machine, "", NOBODY, reason)  # The group must keep its size: try again.
 
 

@@ -31,10 +31,8 @@ class Context:
     def headroom(self) -> int:
         """How many more machines the cluster's limit allows."""
         state = self.state
-        owned = {node.name for node in map(state.node_of, state.machines.values()) if node}
-        total = sum(each.desired for each in state.intents.values()) + len(
-            state.nodes.keys() - owned
-        )
+        unowned = state.nodes.keys() - state.owned_nodes()
+        total = sum(each.desired for each in state.intents.values()) + len(unowned)
         return (state.settings.max_nodes_total or sys.maxsize) - total
 
     def new_id(self, prefix: str) -> str:
@@ -43,7 +41,9 @@ class Context:
         return f"{prefix}-{self.state.token}-{self._ids}"
 
     def is_unmatched(self, member: Member) -> bool:
-        return member.node is None and may_have_a_node(self.state, self.snapshot, member.machine)
+        return member.node is None and may_have_a_node(
+            self.state, self.snapshot, member.machine, self.clock
+        )
 
     def may_remove(self, member: Member) -> bool:
         record = self.state.verdicts.machines.get(member.machine.name)

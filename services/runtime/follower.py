@@ -192,7 +192,10 @@ class Follower:
         recorded = is_news and state.rewound_at and lost.at and state.rewound_at > lost.at
         if self._may_write and not pruned and not recorded:
             logger.warning("the database was rewound; every intent is void", lost=lost.position)
-            rewound = LogRewound(lost.position, lost.stopped_rolls())
+            stopped = lost.stopped_rolls()
+            rewound = LogRewound(
+                lost.position, state.stopped_rolls_with(stopped) if is_news else stopped
+            )
             notice = self.log.draft([rewound], Signature("follower"), mark_of(state))
             try:
                 [entry] = await self.log.append(notice)

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from events.entries import Entry
 from events.groups import Machine
 from events.intents import RemovalRequested
+from events.matching import short_id
 from events.observations import MachinesChanged
-from events.state import short_id
 from events.verdicts import GroupPriced
 from store.history.causes import removal_cause, storable
 from store.history.names import among_names, names

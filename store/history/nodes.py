@@ -5,9 +5,9 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from events.matching import short_id
 from events.observations import NodesChanged
 from events.reasons import Keeper
-from events.state import short_id
 from events.verdicts import NodesJudged
 from events.wording import code_of
 from store.history.causes import storable

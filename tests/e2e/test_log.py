@@ -26,7 +26,7 @@ from events.ledger import Intent
 from events.observations import Problem, ProblemsChanged
 from events.outcomes import RemovalConfirmed
 from events.reasons import Unneeded
-from events.rolls import RollCause, RollPaused, RollStarted
+from events.rolls import AbortedRoll, RollCause, RollPaused, RollStarted
 from events.state import State
 from services.runtime.follower import Follower, mark_of
 from services.runtime.tasks import stop
@@ -315,6 +315,22 @@ async def test_an_old_notice_from_a_fast_clock_does_not_hide_a_restore(log, monk
     await follower.catch_up()
 
     assert (len(await notices(log)), follower.state.removals()) == (2, [])
+
+
+async def test_a_restore_to_a_slow_clock_keeps_a_stop_that_one_follower_missed(log, monkeypatch):
+    await append(log, GroupAdopted("a", 3))
+    backup = await head(log)
+    await append(log, note("lost"))
+    behind, ahead = await caught_up(log), await caught_up(log)
+    ahead.state.rolls_stopped_before_rewind = {"a": AbortedRoll("v2", ahead.state.at)}
+    await rewind(log, backup)
+    now = log.database.now
+    monkeypatch.setattr(log.database, "now", lambda sql: now(sql) - 5 * MINUTE)
+
+    await ahead.catch_up()
+    await behind.catch_up()
+
+    assert behind.state.stopped_rolls()["a"].revision == "v2"
 
 
 async def test_a_pruned_backup_that_replaces_a_younger_log_is_a_restore(log):

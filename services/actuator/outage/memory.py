@@ -70,11 +70,13 @@ class Memory(Value, frozen=True):
 
     def repairs(self, state: State) -> Iterator[Event]:
         """For a log that was rewound: void its intents, and put back the orders that it lost."""
-        stopped = state.stopped_rolls()
-        if not self._is_told_of_rewind(state):
-            yield LogRewound(self.position, self.stopped_rolls)
-        elif self.stopped_rolls.keys() - stopped.keys():  # The follower that told it was behind.
-            yield LogRewound(self.position, self.stopped_rolls | stopped)
+        stopped = self.stopped_rolls
+        if state.rewound_at != self.rewound_at:
+            stopped = state.stopped_rolls_with(stopped)
+        # The follower that told of it may have been behind.
+        is_told_whole = _revisions(stopped) == _revisions(state.stopped_rolls())
+        if not (self._is_told_of_rewind(state) and is_told_whole):
+            yield LogRewound(self.position, stopped)
         orders = state.orders
         for group, pause in self.pauses.items():
             standing = orders.pauses.get(group)
@@ -94,3 +96,7 @@ class Memory(Value, frozen=True):
 
     def _predates(self, moment: datetime | None) -> bool:
         return bool(self.at and moment and self.at < moment)
+
+
+def _revisions(stopped: dict[str, AbortedRoll]) -> dict[str, str]:
+    return {group: roll.revision for group, roll in stopped.items()}

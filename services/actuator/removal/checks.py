@@ -5,26 +5,29 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from events.cluster import protection_of
 from events.conditions import is_rolling
 from events.groups import Machine, MachinePhase, Veto, VetoKind
 from events.intents import NOBODY, RemovalRequested
 from events.ledger import Stage
+from events.matching import could_be_of, short_id
 from events.orders import PAUSED
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
 from events.reasons import Broken, Interrupted, LaunchFailed, NoRoom, Outdated, Unneeded
-from events.state import State, short_id
+from events.state import State
 from events.well_known import TO_BE_DELETED
 from services.actuator.pauses import standing_pause
 from services.actuator.removal import marks
 from services.actuator.removal.drain_order import DrainOrder
 from services.actuator.removal.pods import STUCK_AFTER, NodePod, PodReader
 from services.kube.client import Kube
-from services.kube.nodes import WireNode, node_fact
+from services.kube.nodes import NodeStatus, WireNode, node_fact
 from services.kube.objects import NODES
 from services.providers.protocol import Provider, Reading
 from services.runtime.leading import Term
-from services.scheduling import Snapshot, must_move, obstacle_to_drain
+from services.scheduling import Clock, Snapshot, must_move, obstacle_to_drain
 from services.scheduling.evictions import EvictionOrder
 from services.scheduling.readiness import is_usable_in
 from services.scheduling.strays import may_have_a_node
@@ -187,13 +190,23 @@ class Checks:
         for pod in pods:
             if must_move(pod.shape):
                 raise GiveUp(PodArrived(pod.meta.key))
-        if not self.request.node and may_have_a_node(self.term.state, self.snapshot, machine):
-            raise GiveUp(Overtaken("a node that is in use may be the machine's"))
-        if not self.request.node and (instance := short_id(machine.provider_id)):
-            # A node can register, and take pods, before its provider or the watcher tells of it.
-            for node in await self.kube.list(NODES.path(), WireNode):
-                if short_id(node.spec.provider_id) == instance:
-                    raise GiveUp(Overtaken(f"the machine has joined as {node.metadata.name}"))
+        if not self.request.node:
+            await self._has_no_node(machine)
+
+    async def _has_no_node(self, machine: Machine) -> None:
+        state, in_use = self.term.state, Overtaken("a node that is in use may be the machine's")
+        if may_have_a_node(state, self.snapshot, machine, Clock(self.term.now())):
+            raise GiveUp(in_use)
+        # A node can register, and take pods, before its provider or the watcher tells of it.
+        instance, owned = short_id(machine.provider_id), state.owned_nodes()
+        for wire in await self.kube.list(NODES.path(), WireNode):
+            node = node_fact(replace(wire, status=NodeStatus()))  # Its status may be unreadable.
+            if instance and short_id(node.provider_id) == instance:
+                raise GiveUp(Overtaken(f"the machine has joined as {node.name}"))
+            if node.name not in owned and could_be_of(machine, node):
+                pods = await self.reader.read(self.kube, node.name)
+                if any(must_move(pod.shape) for pod in pods):
+                    raise GiveUp(in_use)
 
 
 def to_evict(state: State, pods: list[NodePod]) -> list[NodePod]:

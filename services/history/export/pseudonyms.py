@@ -14,7 +14,7 @@ from importlib import import_module
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 
-from events.state import short_id
+from events.matching import short_id
 
 LOGIC = (
     "events",

@@ -111,7 +111,9 @@ def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answe
 
 def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answer) -> None:
     state = inquiry.state
-    lost_at = state.lost_node_at(machine)
+    lost_at, stray_at = state.lost_node_at(machine), state.stray_lost_at.get(machine.name)
+    since = max(filter(None, (lost_at, stray_at, state.machine_seen_at[machine.name])))
+    limit = since + option(state, machine.group, "max_node_provision_time")
     answer.status = "no_node"
     if busy := sorted(possible_nodes(state, Snapshot(), machine)):
         answer.say(f"{subject} has no known node. It stays while {listed(busy)} may be its own.")
@@ -119,11 +121,11 @@ def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answ
         return
     if machine.phase is MachinePhase.FAILED:
         answer.say(f"{subject} has failed: {machine.failure.rstrip('.') or 'no cause is given'}.")
+        if lost_at or stray_at:
+            answer.say(f"Its pods may still run, so it stays until {deadline(limit, inquiry.now)}.")
         answer.advise("Mend the cause at the provider. Tidemark removes the machine.")
         return
     what = f"lost its node at {moment(lost_at)}" if lost_at else "has not joined the cluster yet"
-    since = lost_at or state.machine_seen_at[machine.name]
-    limit = since + option(state, machine.group, "max_node_provision_time")
     answer.say(f"{subject} {what}. Tidemark gives it until {deadline(limit, inquiry.now)}.")
     answer.advise("If it is slow, read the machine's boot log at the provider.")
 

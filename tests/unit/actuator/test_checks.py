@@ -11,6 +11,7 @@ from events.groups import MachinePhase
 from events.intents import FLOOR
 from events.reasons import LaunchFailed, NodeLost, TimedOut
 from services.actuator.removal import checks
+from services.kube.nodes import NodeSpec, WireNode
 from services.kube.objects import Meta
 from services.providers.protocol import Reading
 from tests.unit.builders import Cluster, shape
@@ -33,7 +34,8 @@ def removal_of(reason, node_exists=True, cluster=None, **read_afresh):
     kube = SimpleNamespace(
         find=AsyncMock(return_value=node_exists), list=AsyncMock(return_value=[])
     )
-    return checks.Checks(SimpleNamespace(state=state), kube, provider, request), reading
+    term = SimpleNamespace(state=state, now=lambda: cluster.now)
+    return checks.Checks(term, kube, provider, request), reading
 
 
 async def check_removal(reason, **read_afresh):
@@ -82,4 +84,25 @@ async def test_a_machine_with_no_provider_id_is_spared_if_a_node_has_come_into_u
     cluster.pods(on=cluster.node("late", provider_id="aws:///z/i-1"))
 
     with pytest.raises(checks.GiveUp):
+        await removal.is_empty(reading.machines[0])
+
+
+@pytest.mark.parametrize("is_busy", [True, False])
+@pytest.mark.parametrize(
+    ("instance", "nodes_id", "could_be"),
+    [
+        ("", "aws:///z/i-1", True),
+        ("aws:///z/i-1", "", True),
+        ("aws:///z/i-1", "aws:///z/i-2", False),
+    ],
+)
+async def test_a_busy_node_that_the_watcher_has_not_seen_spares_a_machine_that_it_could_be(
+    instance, nodes_id, could_be, is_busy
+):
+    removal, reading = removal_of(TimedOut(), provider_id=instance)
+    late = WireNode(metadata=Meta(name="late"), spec=NodeSpec(provider_id=nodes_id))
+    removal.kube.list.return_value = [late]
+    removal.reader.read = AsyncMock(return_value=[SimpleNamespace(shape=shape())] * is_busy)
+
+    with pytest.raises(checks.GiveUp) if could_be and is_busy else nullcontext():
         await removal.is_empty(reading.machines[0])

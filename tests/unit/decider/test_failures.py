@@ -157,12 +157,47 @@ def test_a_machine_with_no_provider_id_stays_while_a_later_unmatched_node_is_bus
     assert bool(of_kind(cluster.wait(minutes(16)), RemovalRequested)) is goes
 
 
-@pytest.mark.parametrize("named", ["", "ip-1"])
-@pytest.mark.parametrize("was_ever_read", [True, False])
-def test_the_wait_for_a_lost_node_is_not_used_up_while_it_cannot_be_read(named, was_ever_read):
+@pytest.mark.parametrize("phase", [MachinePhase.COMING, MachinePhase.FAILED])
+@pytest.mark.parametrize(
+    ("instance", "nodes_id", "waits"),
+    [
+        ("", "aws:///z/i-1", True),
+        ("aws:///z/i-1", "", True),
+        ("aws:///z/i-1", "aws:///z/i-2", False),
+    ],
+)
+def test_deleting_a_node_that_could_be_a_machines_own_begins_its_wait_again(
+    phase, instance, nodes_id, waits
+):
     cluster = Cluster()
     cluster.group(count=1)
-    cluster.machine(phase=MachinePhase.RUNNING, provider_id="aws:///z/i-1", node=named)
+    cluster.pods(on=cluster.node("ip-1", provider_id=nodes_id))
+    cluster.machine(phase=phase, provider_id=instance)
+    cluster.wait(minutes(10))
+    cluster.drop("nodes", "ip-1")
+    cluster.wait(minutes(14))
+    assert bool(cluster.state.removals()) is not waits
+
+    cluster.wait(minutes(2))
+    assert len(cluster.state.removals()) == 1
+
+
+@pytest.mark.parametrize("was_ever_read", [True, False])
+@pytest.mark.parametrize(
+    ("phase", "instance", "named"),
+    [
+        (MachinePhase.RUNNING, "aws:///z/i-1", "ip-1"),
+        (MachinePhase.RUNNING, "aws:///z/i-1", ""),
+        (MachinePhase.COMING, "aws:///z/i-1", ""),
+        (MachinePhase.COMING, "", ""),
+    ],
+)
+def test_the_wait_for_a_lost_node_is_not_used_up_while_it_cannot_be_read(
+    phase, instance, named, was_ever_read
+):
+    cluster = Cluster()
+    cluster.group(count=1)
+    cluster.machine(phase=phase, provider_id=instance, node=named)
     cluster.put("problems", Problem("nodes:ip-1", "a bad quantity"))
     if was_ever_read:
         cluster.drop("nodes", cluster.node("ip-1", provider_id="aws:///z/i-1"))
@@ -170,9 +205,7 @@ def test_the_wait_for_a_lost_node_is_not_used_up_while_it_cannot_be_read(named, 
     cluster.drop("problems", "nodes:ip-1")
 
     assert of_kind(cluster.wait(minutes(14)), RemovalRequested) == []
-    assert [each.reason for each in of_kind(cluster.wait(minutes(2)), RemovalRequested)] == [
-        NodeLost()
-    ]
+    assert len(of_kind(cluster.wait(minutes(2)), RemovalRequested)) == 1
 
 
 def test_a_failed_machine_that_is_first_seen_after_its_node_went_gets_the_whole_wait():

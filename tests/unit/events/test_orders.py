@@ -66,6 +66,17 @@ def test_a_stopped_roll_that_a_rewinds_notice_left_out_is_put_back(told, is_told
     assert list(memory.repairs(state)) == [notice] * is_told_again
 
 
+@pytest.mark.parametrize("is_memory_newer", [True, False])
+def test_of_two_stopped_rolls_of_a_group_the_later_outlives_a_rewind(is_memory_newer):
+    stops = [{"a": AbortedRoll("v1", NOON)}, {"a": AbortedRoll("v2", LATER.since)}]
+    told, remembered = stops if is_memory_newer else stops[::-1]
+    state = State(rewound_at=LATER.since, rolls_stopped_before_rewind=told)
+
+    repairs = Memory(9, "token", NOON, stopped_rolls=remembered).repairs(state)
+
+    assert list(repairs) == [LogRewound(9, remembered)] * is_memory_newer
+
+
 def test_an_old_notice_from_a_fast_clock_does_not_stand_for_a_new_rewind():
     state = State(position=9, at=NOON, rewound_at=LATER.since)
 

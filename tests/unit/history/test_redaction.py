@@ -5,10 +5,10 @@ import pytest
 
 from events import Settings, State, encode, kind_of
 from events.groups import Group
+from events.matching import short_id
 from events.observations import NamedShape
 from events.orders import read_pause
 from events.shapes import Shape
-from events.state import short_id
 from services.decider import Decider
 from services.history.export.pseudonyms import Pseudonyms
 from services.history.export.redaction import Redaction, Survey

@@ -2,7 +2,7 @@ import pytest
 
 from events import outcomes
 from events.cluster import PodPhase
-from events.groups import LaunchFailure
+from events.groups import LaunchFailure, MachinePhase
 from events.intents import Claim, ClaimKind, ClaimTaken, Hold, HoldPlaced
 from events.reasons import (
     Closed,
@@ -213,6 +213,15 @@ async def test_a_machine_with_no_node_names_the_busy_node_that_keeps_it():
     cluster.pods(on=cluster.node("on-premises"))
 
     assert "It stays while on-premises may be its own" in (await ask(cluster, why_node, machine))[1]
+
+
+@pytest.mark.parametrize("node", ["", "deleted"])
+async def test_a_failed_machine_that_had_a_node_says_that_it_waits(node):
+    cluster = Diary()
+    cluster.group("a", count=1)
+    machine = cluster.machine(phase=MachinePhase.FAILED, node=node)
+
+    assert ("it stays until" in (await ask(cluster, why_node, machine))[1]) is bool(node)
 
 
 async def test_a_node_that_someone_else_took_names_the_other_writer():
