@@ -253,8 +253,15 @@ class State(msgspec.Struct, dict=True):
     def _record_problem(self, old: Problem | None, new: Problem | None, at: datetime) -> None:
         """A node that could not be read has only now been deleted, and it may be anyone's."""
         source, _, node = old.name.partition(":") if old and not new else ("", "", "")
-        if source == "nodes" and node and node not in self.nodes:
-            self._note_stray_lost(self.machines.values(), at)
+        if source != "nodes" or not node or node in self.nodes:
+            return
+        self._note_stray_lost(self.machines.values(), at)
+        for machine in self.machines.values():
+            is_likely_its_own = machine.node == node or (machine.provider_id and not machine.node)
+            has_booted = machine.phase is not MachinePhase.COMING
+            if is_likely_its_own and has_booted and self.node_of(machine) is None:
+                self.node_lost_at[machine.name] = at
+                self.journal.tables["machines"] = self.position
 
     def _note_stray_lost(self, suspects: Iterable[Machine], at: datetime) -> None:
         for machine in suspects:

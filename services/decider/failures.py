@@ -60,8 +60,8 @@ def remove_duds(census: Census) -> list[RemovalRequested]:
 
 
 def _remove_duds_of(census: Census, fleet: Fleet, requests: Requests) -> None:
-    state, snapshot, clock = census.state, census.snapshot, census.clock
-    duds = [dud for dud in fleet.duds if not may_have_a_node(state, snapshot, dud.machine, clock)]
+    state, clock = census.state, census.clock
+    duds = [dud for dud in fleet.duds if not may_have_a_node(state, dud.machine, clock)]
     spare = min(fleet.lasting_floor - fleet.minimum.min_size, len(duds) - fleet.on_loan)
     for machine, reason in duds:
         if is_backed_off(census, machine) or not requests.parallelism.allows(""):

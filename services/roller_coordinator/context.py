@@ -41,9 +41,7 @@ class Context:
         return f"{prefix}-{self.state.token}-{self._ids}"
 
     def is_unmatched(self, member: Member) -> bool:
-        return member.node is None and may_have_a_node(
-            self.state, self.snapshot, member.machine, self.clock
-        )
+        return member.node is None and may_have_a_node(self.state, member.machine, self.clock)
 
     def may_remove(self, member: Member) -> bool:
         record = self.state.verdicts.machines.get(member.machine.name)

@@ -188,7 +188,7 @@ class Follower:
     async def _start_over(self, *, pruned: bool) -> None:
         lost, state = self.state, await self._load()
         # Each process notices a rewind, and the first to say so speaks for all.
-        is_news = state.rewound_at != lost.rewound_at  # The clock may have been put back.
+        is_news = state.rewound_at not in (None, lost.rewound_at)  # The clock may have gone back.
         recorded = is_news and state.rewound_at and lost.at and state.rewound_at > lost.at
         if self._may_write and not pruned and not recorded:
             logger.warning("the database was rewound; every intent is void", lost=lost.position)

@@ -2,26 +2,27 @@
 
 from events.groups import Machine
 from events.matching import could_be_of
+from events.pod_roles import must_move
 from events.state import State
 from services.scheduling.clock import Clock
-from services.scheduling.snapshot import Snapshot
 from services.scheduling.timers import option
 
 
-def may_have_a_node(state: State, snapshot: Snapshot, machine: Machine, clock: Clock) -> bool:
+def may_have_a_node(state: State, machine: Machine, clock: Clock) -> bool:
     is_any_unread = any(name.startswith("nodes") for name in state.problems)
     # A deleted node's pods may still run, and its kubelet register again.
     wait = option(state, machine.group, "max_node_provision_time")
     may_return = clock.within(wait, state.stray_lost_at.get(machine.name))
-    return is_any_unread or may_return or bool(possible_nodes(state, snapshot, machine))
+    return is_any_unread or may_return or bool(possible_nodes(state, machine))
 
 
-def possible_nodes(state: State, snapshot: Snapshot, machine: Machine) -> set[str]:
+def possible_nodes(state: State, machine: Machine) -> set[str]:
     if machine.node and state.pods_on[machine.node]:
         return {machine.node}
     suspects = {
         name
-        for name, site in snapshot.refresh(state).sites.items()
-        if not site.is_empty and could_be_of(machine, state.nodes[name])
+        for name, node in state.nodes.items()
+        if could_be_of(machine, node)
+        and any(must_move(state.shape_of(pod)) for pod in state.pods_on[name].values())
     }
     return suspects - state.owned_nodes() if suspects else suspects

@@ -71,7 +71,7 @@ class Memory(Value, frozen=True):
     def repairs(self, state: State) -> Iterator[Event]:
         """For a log that was rewound: void its intents, and put back the orders that it lost."""
         stopped = self.stopped_rolls
-        if state.rewound_at != self.rewound_at:
+        if state.rewound_at not in (None, self.rewound_at):
             stopped = state.stopped_rolls_with(stopped)
         # The follower that told of it may have been behind.
         is_told_whole = _revisions(stopped) == _revisions(state.stopped_rolls())

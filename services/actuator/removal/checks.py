@@ -195,7 +195,7 @@ class Checks:
 
     async def _has_no_node(self, machine: Machine) -> None:
         state, in_use = self.term.state, Overtaken("a node that is in use may be the machine's")
-        if may_have_a_node(state, self.snapshot, machine, Clock(self.term.now())):
+        if may_have_a_node(state, machine, Clock(self.term.now())):
             raise GiveUp(in_use)
         # A node can register, and take pods, before its provider or the watcher tells of it.
         instance, owned = short_id(machine.provider_id), state.owned_nodes()

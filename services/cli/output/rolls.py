@@ -24,7 +24,7 @@ _DELAYS = {
     Delay.ANNOTATED: "Node {} is annotated scale-down-disabled or do-not-disrupt.",
     Delay.BAD_POLICY: "It waits until this is mended: {}.",
     Delay.NOT_SERVING: "It waits for {}, which is cordoned or unready. Mend it, or remove it.",
-    Delay.UNMATCHED: "A busy node may be {}. Give each node and machine its providerID.",
+    Delay.UNMATCHED: "A busy or just deleted node may be {}. Give each its providerID.",
 }
 
 

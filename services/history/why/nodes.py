@@ -115,13 +115,13 @@ def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answ
     since = max(filter(None, (lost_at, stray_at, state.machine_seen_at[machine.name])))
     limit = since + option(state, machine.group, "max_node_provision_time")
     answer.status = "no_node"
-    if busy := sorted(possible_nodes(state, Snapshot(), machine)):
+    if busy := sorted(possible_nodes(state, machine)):
         answer.say(f"{subject} has no known node. It stays while {listed(busy)} may be its own.")
         answer.advise("Give it and each such node a providerID, or delete it at the provider.")
         return
     if machine.phase is MachinePhase.FAILED:
         answer.say(f"{subject} has failed: {machine.failure.rstrip('.') or 'no cause is given'}.")
-        if lost_at or stray_at:
+        if (lost_at or stray_at) and inquiry.now < limit:
             answer.say(f"Its pods may still run, so it stays until {deadline(limit, inquiry.now)}.")
         answer.advise("Mend the cause at the provider. Tidemark removes the machine.")
         return

@@ -205,7 +205,17 @@ def test_the_wait_for_a_lost_node_is_not_used_up_while_it_cannot_be_read(
     cluster.drop("problems", "nodes:ip-1")
 
     assert of_kind(cluster.wait(minutes(14)), RemovalRequested) == []
-    assert len(of_kind(cluster.wait(minutes(2)), RemovalRequested)) == 1
+    [request] = of_kind(cluster.wait(minutes(2)), RemovalRequested)
+    assert request.reason == NodeLost() or phase is MachinePhase.COMING
+
+
+def test_an_expendable_pod_keeps_a_machine_as_it_would_stop_the_actuator():
+    cluster = Cluster()
+    cluster.group(count=1)
+    cluster.pods(shape(priority=-100), on=cluster.node("with-no-provider-id"))
+    cluster.machine()
+
+    assert of_kind(cluster.wait(minutes(16)), RemovalRequested) == []
 
 
 def test_a_failed_machine_that_is_first_seen_after_its_node_went_gets_the_whole_wait():

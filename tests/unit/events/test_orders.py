@@ -77,6 +77,13 @@ def test_of_two_stopped_rolls_of_a_group_the_later_outlives_a_rewind(is_memory_n
     assert list(repairs) == [LogRewound(9, remembered)] * is_memory_newer
 
 
+def test_a_stop_that_only_the_backup_holds_was_lifted_since():
+    memory = Memory(9, "token", LATER.since, rewound_at=NOON)
+    backup = State(rolls_stopped_before_rewind={"a": AbortedRoll("v2", NOON)})
+
+    assert list(memory.repairs(backup)) == [LogRewound(9)]
+
+
 def test_an_old_notice_from_a_fast_clock_does_not_stand_for_a_new_rewind():
     state = State(position=9, at=NOON, rewound_at=LATER.since)
 
