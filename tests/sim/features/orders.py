@@ -4,6 +4,7 @@ import json
 from datetime import timedelta
 from functools import partial
 
+from events.entries import encode
 from events.orders import CLUSTER
 from services.roller_coordinator import orders
 from tests.sim.features.feature import Feature
@@ -25,6 +26,7 @@ class Orders(Feature):
         self._ordered = {}
         """The pauses that operators may count on, and whether each is hands-off."""
         self._logged = {}
+        self._latest = {}
         self._groups = {}
         """Deleted ones too: one may be made again after the pause that it went under."""
         self.faults = {self.order_pause: 3, self.annotate: 3, self.order_minimum: 2}
@@ -67,6 +69,7 @@ class Orders(Feature):
             self.sim.loop.after(after_s, resume_all)
 
     def _committed(self, _call):
+        self._latest |= self.sim.auditor.state.orders.pauses
         before, self._logged = self._logged, self._pauses_in_log()
         if before != self._logged:
             kept = {scope: how for scope, how in self._ordered.items() if scope not in before}
@@ -76,7 +79,9 @@ class Orders(Feature):
         memory = self._storage["configmaps"].get(MEMORY, {"data": {"memory.json": "{}"}})
         remembered = json.loads(memory["data"]["memory.json"]).get("pauses", {})
         self._logged = self._pauses_in_log()
-        survivors = [each for each in self._ordered if each in remembered]
+        # The memory may hold an earlier pause, if no actuator has led since that was lifted.
+        latest = json.loads(encode(self._latest))
+        survivors = [each for each in self._ordered if remembered.get(each) == latest[each]]
         self._count_on(dict.fromkeys(survivors, False))
 
     def _pauses_in_log(self):
