@@ -151,11 +151,6 @@ class State(msgspec.Struct, dict=True):
                 stopped[group] = intent.aborted_roll
         return stopped
 
-    def stopped_rolls_with(self, known: dict[str, AbortedRoll]) -> dict[str, AbortedRoll]:
-        """Two witnesses of a rewind can each know of a stop that the other missed."""
-        both = [*known.items(), *self.stopped_rolls().items()]
-        return dict(sorted(both, key=lambda each: each[1].at))
-
     def apply(self, entry: Entry) -> None:
         event, at = entry.event, entry.at
         self.position, self.token, self.at = entry.position, entry.token, at

@@ -16,6 +16,7 @@ from events.intents import LogRewound
 from events.state import State
 from services.backoff import Backoff
 from services.runtime.alarm import Alarm
+from services.runtime.rewinds import is_told_of_rewind, stops_to_keep
 from services.runtime.warn_once import WarnOnce
 from services.runtime.watchdog import Watchdog
 from store.bus import Bus
@@ -188,14 +189,9 @@ class Follower:
     async def _start_over(self, *, pruned: bool) -> None:
         lost, state = self.state, await self._load()
         # Each process notices a rewind, and the first to say so speaks for all.
-        is_news = state.rewound_at not in (None, lost.rewound_at)  # The clock may have gone back.
-        recorded = is_news and state.rewound_at and lost.at and state.rewound_at > lost.at
-        if self._may_write and not pruned and not recorded:
+        if self._may_write and not pruned and not is_told_of_rewind(state, lost):
             logger.warning("the database was rewound; every intent is void", lost=lost.position)
-            stopped = lost.stopped_rolls()
-            rewound = LogRewound(
-                lost.position, state.stopped_rolls_with(stopped) if is_news else stopped
-            )
+            rewound = LogRewound(lost.position, stops_to_keep(state, lost, lost.stopped_rolls()))
             notice = self.log.draft([rewound], Signature("follower"), mark_of(state))
             try:
                 [entry] = await self.log.append(notice)

@@ -15,6 +15,7 @@ from events.rolls import AbortedRoll
 from events.settings import Settings, SettingsChanged
 from events.state import State
 from events.verdicts import GroupPriced, LikenessLearned
+from services.runtime.rewinds import is_told_of_rewind, stops_to_keep
 
 
 class Memory(Value, frozen=True):
@@ -55,7 +56,7 @@ class Memory(Value, frozen=True):
 
     def for_outage(self, state: State) -> "Memory":
         """With what the log took since, unless that is a restored one which awaits its repairs."""
-        if state.position <= self.position or self._is_told_of_rewind(state):
+        if state.position <= self.position or is_told_of_rewind(state, self):
             return self
         # The mark stays, in case no process saw a restore.
         return replace(self.updated(state), position=self.position, token=self.token, at=self.at)
@@ -70,12 +71,10 @@ class Memory(Value, frozen=True):
 
     def repairs(self, state: State) -> Iterator[Event]:
         """For a log that was rewound: void its intents, and put back the orders that it lost."""
-        stopped = self.stopped_rolls
-        if state.rewound_at not in (None, self.rewound_at):
-            stopped = state.stopped_rolls_with(stopped)
+        stopped = stops_to_keep(state, self, self.stopped_rolls)
         # The follower that told of it may have been behind.
         is_told_whole = _revisions(stopped) == _revisions(state.stopped_rolls())
-        if not (self._is_told_of_rewind(state) and is_told_whole):
+        if not (is_told_of_rewind(state, self) and is_told_whole):
             yield LogRewound(self.position, stopped)
         orders = state.orders
         for group, pause in self.pauses.items():
@@ -89,10 +88,6 @@ class Memory(Value, frozen=True):
             known = orders.minimums.get(group)
             if known != order and not (known and self._predates(known.since)):
                 yield order
-
-    def _is_told_of_rewind(self, state: State) -> bool:
-        """An old notice can seem new by its time alone, if the clock has since been put back."""
-        return state.rewound_at != self.rewound_at and self._predates(state.rewound_at)
 
     def _predates(self, moment: datetime | None) -> bool:
         return bool(self.at and moment and self.at < moment)
