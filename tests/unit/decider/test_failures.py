@@ -206,7 +206,8 @@ def test_the_wait_for_a_lost_node_is_not_used_up_while_it_cannot_be_read(
 
     assert of_kind(cluster.wait(minutes(14)), RemovalRequested) == []
     [request] = of_kind(cluster.wait(minutes(2)), RemovalRequested)
-    assert request.reason == NodeLost() or phase is MachinePhase.COMING
+    had_joined = phase is MachinePhase.RUNNING or (instance and was_ever_read)
+    assert request.reason == (NodeLost() if had_joined else TimedOut())
 
 
 def test_an_expendable_pod_keeps_a_machine_as_it_would_stop_the_actuator():
