@@ -125,3 +125,5 @@ class Machine(Value, frozen=True):
     """The provider's word that it is about to take the machine away."""
     created: datetime | None = None
     """Needed only while it has no `provider_id`: an older node is then known not to be its own."""
+    protection: str = ""
+    """How an operator told the provider to keep this machine. Tidemark then never removes it."""
