@@ -5,6 +5,7 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
+from events.autoscalers import LiveAutoscaler, OtherAutoscalersSeen
 from events.base import Fact, Value
 from events.groups import Group
 from events.intents import GroupAdopted, GroupReleased
@@ -18,6 +19,11 @@ HANDS_OFF = "hands-off"
 GROW_ONLY = "grow-only"
 ANNOTATION = f"the annotation tidemark.dev/{PAUSED}"
 LONGEST_REASON = 253
+MOST_ENDED = 8
+"""For each group and kind of order. An older one could come back after a restore, which is safe."""
+
+Ended = dict[str, tuple[datetime | None, ...]]
+"""By group, when each of its orders that has been lifted or replaced was given."""
 
 
 class Pause(Value, frozen=True):
@@ -33,11 +39,19 @@ class Pause(Value, frozen=True):
 
     The database may itself be waiting for a node, and `tidemark resume` needs the database.
     """
+    renewed_at: datetime | None = None
+    """When a weaker pause was last ordered on top of it."""
+
+    @property
+    def ordered_at(self) -> datetime | None:
+        return self.renewed_at or self.since
 
 
 class PauseOrdered(Fact, frozen=True, tag="pause_ordered"):
     group: str
     pause: Pause
+    keeps_stronger: bool = False
+    """If a hands-off pause stands and this is a plain one, the hands-off one stays."""
 
 
 class PauseLifted(Fact, frozen=True, tag="pause_lifted"):
@@ -71,9 +85,29 @@ class OutageEnded(Fact, frozen=True, tag="outage_ended"):
     """The highest count that Tidemark asked of each group meanwhile."""
 
 
-Order = PauseOrdered | PauseLifted | PauseAnnotated | MinimumOrdered | OutageBegan | OutageEnded
+Order = (
+    PauseOrdered
+    | PauseLifted
+    | PauseAnnotated
+    | MinimumOrdered
+    | OtherAutoscalersSeen
+    | OutageBegan
+    | OutageEnded
+)
 
 _OUTAGE = Pause("Tidemark", "the database is down")
+
+
+class EndedOrders(Value, frozen=True):
+    """With these, an order that a restored log has lost can be told from one that was lifted."""
+
+    pauses: Ended = {}
+    minimums: Ended = {}
+    stopped_rolls: Ended = {}
+
+
+def with_ended(ended: Ended, group: str, *moments: datetime | None) -> Ended:
+    return {**ended, group: tuple(dict.fromkeys((*ended.get(group, ()), *moments)))[-MOST_ENDED:]}
 
 
 class Orders(msgspec.Struct):
@@ -85,6 +119,8 @@ class Orders(msgspec.Struct):
     grow_only: bool = False
     grown: dict[str, int] = {}
     """From the last outage, until each group's count is next accounted for."""
+    ended: EndedOrders = EndedOrders()
+    other_autoscalers: tuple[LiveAutoscaler, ...] = ()
 
     def pause_on(self, group: Group | None = None) -> Pause | None:
         """The strongest that covers this group or, given none, the whole cluster."""
@@ -92,8 +128,11 @@ class Orders(msgspec.Struct):
 
     def pauses_on(self, group: Group | None = None) -> list[Pause]:
         pauses = [self._ordered(CLUSTER), self.annotated, _OUTAGE if self.grow_only else None]
+        others = [each for each in self.other_autoscalers if not each.holds_lease]
+        pauses += [_yielding_to(each) for each in others if each.groups is None]
         if group:
             pauses += [self._ordered(group.name), read_pause(group.tags.get(PAUSED))]
+            pauses += [_yielding_to(each) for each in others if group.name in (each.groups or ())]
         return [pause for pause in pauses if pause]
 
     def _ordered(self, scope: str) -> Pause | None:
@@ -109,11 +148,14 @@ class Orders(msgspec.Struct):
     def apply(self, event: Fact, at: datetime) -> None:
         match event:
             case MinimumOrdered():
-                self.minimums[event.group] = event
+                self._order_minimum(event)
             case PauseOrdered():
-                self.pauses[event.group] = event.pause
+                self._order_pause(event)
             case PauseLifted():
-                self.pauses.pop(event.group, None)
+                if lifted := self.pauses.pop(event.group, None):
+                    self._end_pause(event.group, lifted)
+            case OtherAutoscalersSeen():
+                self.other_autoscalers = event.live
             case PauseAnnotated():
                 self.annotated = event.pause
             case OutageBegan():
@@ -128,6 +170,32 @@ class Orders(msgspec.Struct):
                 | GroupReleased()
             ):
                 self.grown.pop(event.group, None)
+
+    def end_roll_stop(self, group: str, stopped_at: datetime) -> None:
+        ended = with_ended(self.ended.stopped_rolls, group, stopped_at)
+        self.ended = replace(self.ended, stopped_rolls=ended)
+
+    def _order_minimum(self, order: MinimumOrdered) -> None:
+        if (old := self.minimums.get(order.group)) and old.since != order.since:
+            ended = with_ended(self.ended.minimums, order.group, old.since)
+            self.ended = replace(self.ended, minimums=ended)
+        self.minimums[order.group] = order
+
+    def _order_pause(self, order: PauseOrdered) -> None:
+        old, new = self.pauses.get(order.group), order.pause
+        if old and order.keeps_stronger and old.hands_off and not new.hands_off:
+            new = replace(old, renewed_at=new.since)
+        if old and old.ordered_at != new.ordered_at:
+            self._end_pause(order.group, old)
+        self.pauses[order.group] = new
+
+    def _end_pause(self, scope: str, pause: Pause) -> None:
+        ended = with_ended(self.ended.pauses, scope, pause.ordered_at)
+        self.ended = replace(self.ended, pauses=ended)
+
+
+def _yielding_to(other: LiveAutoscaler) -> Pause:
+    return Pause(other.name, other.evidence, hands_off=True)
 
 
 def read_pause(annotation: str | None) -> Pause | None:

@@ -114,6 +114,7 @@ class Roll(Value, frozen=True):
     hindrance: Hindrance | None = None
     failure: Failure | None = None
     crowded_out_at: datetime | None = None
+    paused_at: datetime | None = None
 
 
 class AbortedRoll(Value, frozen=True):
@@ -121,6 +122,8 @@ class AbortedRoll(Value, frozen=True):
 
     revision: str
     at: datetime
+    paused: RollStarted | None = None
+    """The roll, if it was only paused and then lost with its group's intent. It comes back so."""
 
 
 def fold_roll(roll: Roll | None, event: RollEvent, at: datetime) -> Roll | None:
@@ -132,13 +135,13 @@ def fold_roll(roll: Roll | None, event: RollEvent, at: datetime) -> Roll | None:
             return replace(roll, proven=True)
         case RollRetargeted(revision=revision):
             phase = RollPhase.RUNNING if roll.phase is RollPhase.HALTED else roll.phase
-            return Roll(roll.start, roll.started_at, revision, at, phase)
+            return Roll(roll.start, roll.started_at, revision, at, phase, paused_at=roll.paused_at)
         case RollHindered(by=hindrance):
             return replace(roll, hindrance=hindrance)
         case RollCrowdedOut():
             return replace(roll, crowded_out_at=at)
         case RollPaused():
-            return replace(roll, phase=RollPhase.PAUSED)
+            return replace(roll, phase=RollPhase.PAUSED, paused_at=at)
         case RollResumed():
             return replace(
                 roll, phase=RollPhase.RUNNING, trying_since=at, failure=None, crowded_out_at=None
