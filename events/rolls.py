@@ -49,6 +49,8 @@ class RollStarted(GroupFact, frozen=True, tag="roll_started"):
     """Of the group's template."""
     created_before: datetime | None = None
     """For a roll by age: the nodes that it replaces."""
+    paused_at: datetime | None = None
+    """For a paused roll that was lost with its group's intent, and now comes back paused."""
 
 
 class RollStep(GroupFact, frozen=True):
@@ -128,7 +130,8 @@ class AbortedRoll(Value, frozen=True):
 
 def fold_roll(roll: Roll | None, event: RollEvent, at: datetime) -> Roll | None:
     if isinstance(event, RollStarted):
-        return Roll(event, at, event.revision, at)
+        phase = RollPhase.PAUSED if event.paused_at else RollPhase.RUNNING
+        return Roll(event, at, event.revision, at, phase, paused_at=event.paused_at)
     assert roll is not None
     match event:
         case CanaryPassed():
