@@ -57,6 +57,14 @@ class LaunchFailure(Value, frozen=True):
     message: str
 
 
+class Decrement(Value, frozen=True):
+    """The provider's word that the count was lowered as a named machine was ended."""
+
+    machine: str
+    before: int
+    after: int
+
+
 class ForeignRoller(Value, frozen=True):
     """Another roller that keeps returning a group to a count of its own, roll or no roll."""
 
@@ -89,6 +97,8 @@ class Group(Value, frozen=True):
     """Why a higher count would bring no machine now."""
     failure: LaunchFailure | None = None
     """The latest one."""
+    decrements: tuple[Decrement, ...] = ()
+    """Of machines that are still listed. A provider that is polled can miss the lower count."""
     price: float | None = None
     """Of one machine for an hour, if the provider knows it."""
     foreign_roller: ForeignRoller | None = None

@@ -20,6 +20,8 @@ from services.scheduling.table import Numbers
 MOST_IMAGINED = 20_000
 TO_APPEAR = timedelta(minutes=2)
 """What is bought for expected pods also covers the real ones, if they come within this."""
+POLL_LAG = timedelta(seconds=30)
+"""How long after its Node's deletion a polled cloud can still list an instance as running."""
 
 
 class Outlook:
@@ -121,10 +123,21 @@ def _upcoming_zones(census: Census, fleet: Fleet) -> list[str | None]:
     """One for each machine on its way: its zone, or None if that is not settled."""
     zones: list[str | None] = [member.zone for member in fleet.starting]
     zones += [machine.zone for machine in fleet.coming if _is_expected(census, fleet, machine)]
-    if (unborn := max(0, fleet.unfilled) + fleet.replacements) and is_delivering(census, fleet):
+    ended = sum(_may_have_ended(census, machine) for machine in fleet.lost)
+    unborn = max(0, fleet.unfilled + ended) + fleet.replacements
+    if unborn and is_delivering(census, fleet):
         # A count typed with too many zeros must not be imagined node by node.
         zones += [None] * min(unborn, MOST_IMAGINED)
     return zones
+
+
+def _may_have_ended(census: Census, machine: Machine) -> bool:
+    """Whether a machine that has lost its node may be ended already, and so about to be replaced.
+
+    A provider that names a machine's node watches the cluster, and tells of the end first.
+    """
+    lost_at = None if machine.node else census.state.node_lost_at.get(machine.name)
+    return lost_at is not None and census.clock.within(POLL_LAG, lost_at)
 
 
 def _is_expected(census: Census, fleet: Fleet, machine: Machine) -> bool:
