@@ -14,7 +14,7 @@ from events.entries import Entry
 from events.groups import Group, Machine, MachinePhase
 from events.indexes import Index, Journal
 from events.intents import LogRewound
-from events.ledger import Intent, Removal, fold_intent
+from events.ledger import GroupEvent, Intent, Removal, fold_intent
 from events.matching import are_strangers, could_be_of, short_id
 from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
 from events.orders import Orders
@@ -143,13 +143,16 @@ class State(msgspec.Struct, dict=True):
 
     def stopped_rolls(self) -> dict[str, AbortedRoll]:
         """Those that an operator paused or aborted, which a rewind must not set going."""
-        stopped = dict(self.rolls_stopped_before_rewind)
-        for group, intent in self.intents.items():
-            if (roll := intent.roll) and roll.phase is RollPhase.PAUSED:
-                stopped[group] = AbortedRoll(roll.revision, self.at or roll.started_at)
-            elif intent.aborted_roll and not roll:
-                stopped[group] = intent.aborted_roll
-        return stopped
+        groups = (*self.rolls_stopped_before_rewind, *self.intents)
+        return {group: stop for group in groups if (stop := self._stopped_roll(group))}
+
+    def _stopped_roll(self, group: str) -> AbortedRoll | None:
+        intent = self.intents.get(group)
+        if intent and (roll := intent.roll):
+            is_paused = roll.phase is RollPhase.PAUSED
+            stop = AbortedRoll(roll.revision, roll.paused_at or roll.started_at, roll.start)
+            return stop if is_paused else None
+        return (intent and intent.aborted_roll) or self.rolls_stopped_before_rewind.get(group)
 
     def apply(self, entry: Entry) -> None:
         event, at = entry.event, entry.at
@@ -172,19 +175,27 @@ class State(msgspec.Struct, dict=True):
                 self.view = View(self.view.sources)
                 self.journal.tables["intents"] = self.position
             case GroupFact():
-                if isinstance(event, RollStarted):
-                    self.rolls_stopped_before_rewind.pop(event.group, None)
-                if intent := fold_intent(self.intents.get(event.group), event, at):
-                    self.intents[event.group] = intent
-                else:
-                    del self.intents[event.group]
-                self.journal.tables["intents"] = self.position
+                self._change_intent(event, at)
         for part in (self.verdicts, self.orders, self.provisioning):
             part.apply(event, at)
         self.strandings.apply(event, self.pods, self.shapes, self.settings, at)
         self.workload_lives.apply(event, self.workloads, at)
         if not isinstance(event, ViewConfirmed):
             self.journal.latest = self.position
+
+    def _change_intent(self, event: GroupEvent, at: datetime) -> None:
+        group, stop = event.group, self._stopped_roll(event.group)
+        if isinstance(event, RollStarted):
+            self.rolls_stopped_before_rewind.pop(group, None)
+        if intent := fold_intent(self.intents.get(group), event, at):
+            self.intents[group] = intent
+        else:
+            del self.intents[group]
+            if stop:  # A group that was set aside comes back with its roll still stopped.
+                self.rolls_stopped_before_rewind[group] = stop
+        if stop and not ((standing := self._stopped_roll(group)) and standing.at == stop.at):
+            self.orders.end_roll_stop(group, stop.at)
+        self.journal.tables["intents"] = self.position
 
     def _change(self, changes: Changes[Any], at: datetime) -> None:
         self.journal.tables[changes.table] = self.position

@@ -19,7 +19,13 @@ def find_scope(state: State, name: str) -> str:
 def pause(
     state: State, scope: str, now: datetime, *, who: str, why: str, hands_off: bool
 ) -> PauseOrdered:
-    return PauseOrdered(scope, Pause(who, why, hands_off, now))
+    return PauseOrdered(scope, Pause(who, why, hands_off, now), keeps_stronger=True)
+
+
+def resume_growth(state: State, scope: str, now: datetime, *, who: str, why: str) -> PauseOrdered:
+    """Turns a hands-off pause into a plain one, with no moment between in which neither stands."""
+    resume(state, scope, now)
+    return PauseOrdered(scope, Pause(who, why or state.orders.pauses[scope].why, since=now))
 
 
 def resume(state: State, scope: str, now: datetime) -> PauseLifted:
@@ -36,6 +42,9 @@ def still_paused(state: State, scope: str) -> str:
             f"The cluster is paused by {ANNOTATION}. Lift that with "
             "`kubectl annotate namespace kube-system tidemark.dev/paused-`."
         )
+    for other in orders.other_autoscalers:
+        if other.sizes(scope):
+            return f"Tidemark still leaves it to {other.name}: {other.evidence}."
     if scope != CLUSTER and CLUSTER in orders.pauses:
         return "The whole cluster is paused. Lift that with `tidemark resume`."
     if group and any(each.who == ANNOTATION for each in orders.pauses_on(group)):

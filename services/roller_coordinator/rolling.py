@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from events.entries import Event
 from events.groups import VetoKind
 from events.intents import ClaimKind
@@ -39,6 +41,9 @@ def advance_roll(context: Context, name: str) -> Iterator[Event]:
         yield from _continue(context, intent.roll, progress_of(state, name), policy)
     elif any(claim.kind is ClaimKind.ROLL for claim in intent.claims.values()):
         yield from _stand_by(None, progress_of(state, name), name, None)
+    elif (stop := state.aborted_roll(name)) and stop.paused:
+        roll_id = context.new_id("roll")
+        yield replace(stop.paused, id=roll_id, revision=stop.revision, paused_at=stop.at)
     elif policy.roll or policy.max_node_age:
         started = due_roll(state, name, policy, context.clock, context.new_id("roll"))
         if started and not objection_to_rolling(state, name, context.clock):

@@ -11,6 +11,7 @@ import msgspec
 
 from events.state import State
 from services.errors import SetupError
+from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
 from services.history.why.records import Records
 from services.moments import moment
 from store import past
@@ -54,6 +55,11 @@ class Inquiry:
         answer = Answer(kind, name, self.now, self.state.position or None)
         if self.caveat:
             answer.say(self.caveat)
+        for other in self.state.orders.other_autoscalers:
+            if kind != "group" or other.sizes(name):
+                answer.say(explain_other_autoscaler(other), other)
+                if kind == "group" or other.groups is None:
+                    answer.advise(ONE_AUTOSCALER)
         return answer
 
     def unknown(self, kind: str, name: str, names: Iterable[str]) -> SetupError:

@@ -11,7 +11,6 @@ from events.intents import (
 )
 from events.reasons import PodBlocks, Rule, Unneeded
 from events.rolls import Delay, Delayed, RollPhase
-from services.actuator.outage.memory import Memory
 from services.roller_coordinator import requests
 from tests.unit.builders import minutes, of_kind, seconds, selector, shape
 from tests.unit.roller.paper import Rolled
@@ -163,17 +162,40 @@ def test_an_aborted_roll_gives_back_its_surge_and_stays_ended():
     assert (cluster.gone, cluster.intent.claims, cluster.intent.roll) == ([], {}, None)
 
 
-@pytest.mark.parametrize("verb", ["pause", "abort"])
+def restore(cluster):
+    cluster.append(LogRewound(1, cluster.state.stopped_rolls()))
+
+
+def set_aside(cluster):
+    cluster.append(GroupReleased("a"), GroupAdopted("a", cluster.intent.count))
+
+
+@pytest.mark.parametrize("lose", [restore, set_aside])
 @pytest.mark.parametrize("go_on", [lambda it: ask(it, "start"), lambda it: it.set_template("v3")])
-def test_a_stopped_roll_stays_stopped_through_restores_until_it_is_asked_for(verb, go_on):
+def test_an_aborted_roll_stays_ended_when_its_intent_is_lost_until_it_is_asked_for(lose, go_on):
     cluster = outdated().run(seconds(40))
-    ask(cluster, verb)
+    ask(cluster, "abort")
     for _ in range(2):
-        cluster.append(*Memory().updated(cluster.state).repairs(cluster.state))
+        lose(cluster)
         cluster.run(minutes(3))
         assert (cluster.gone, cluster.intent.roll) == ([], None)
 
     go_on(cluster)
+    assert set(cluster.run().run().gone) >= set(cluster.old)
+    assert cluster.state.stopped_rolls() == {}
+
+
+@pytest.mark.parametrize("lose", [restore, set_aside])
+def test_a_paused_roll_comes_back_paused_and_a_new_template_does_not_resume_it(lose):
+    cluster = outdated().run(seconds(40))
+    ask(cluster, "pause")
+    for revision in ("v2", "v3"):
+        lose(cluster)
+        cluster.set_template(revision)
+        cluster.run(minutes(3))
+        assert (cluster.gone, cluster.intent.roll.phase) == ([], RollPhase.PAUSED)
+
+    ask(cluster, "resume")
     assert set(cluster.run().run().gone) >= set(cluster.old)
     assert cluster.state.stopped_rolls() == {}
 
