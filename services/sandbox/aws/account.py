@@ -14,6 +14,7 @@ from services.sandbox.aws.gauge import Gauge
 from services.sandbox.aws.http import sdk_environment, serve
 from services.sandbox.aws.model import Behaviour, Group
 from services.sandbox.cluster import POOL_LABEL, Sandbox, now
+from services.sandbox.kubelet import STOP_SECONDS
 
 FLAGS = ("--cloud-provider=aws", f"--node-group-auto-discovery={DISCOVERY}")
 LAG_S = 0.2
@@ -58,14 +59,16 @@ async def open_account(sandbox: Sandbox, behaviour: Behaviour = QUICK) -> AsyncI
 class Shop:
     """A group, and a workload each of whose pods needs a node of it."""
 
-    def __init__(self, account: Account, pods: int, **options: object) -> None:
+    def __init__(self, account: Account, pods: int, stop_s: float = 0, **options: object) -> None:
         self._sandbox = sandbox = account.sandbox
         self._cloud = account.cloud
         labels = {POOL_LABEL: "web"}
         self.group: Group = account.cloud.add_group(
             "web", pods, "m5.xlarge", labels=labels, **options
         )
-        self.manifest = manifests.deployment("shop", pods, cpu="3", node_selector=labels)
+        self.manifest = manifests.deployment(
+            "shop", pods, cpu="3", node_selector=labels, annotations={STOP_SECONDS: str(stop_s)}
+        )
         self.gauge = Gauge(pods)
         sandbox.controllers.manager.nodes.on_change.append(self._measure)
         sandbox.controllers.manager.pods.on_change.append(self._measure)

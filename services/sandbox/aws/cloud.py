@@ -14,7 +14,7 @@ from services.providers.aws.api import AwsError
 from services.sandbox.aws.fleet import Fleet
 from services.sandbox.aws.model import Behaviour, Group, Image, Template
 from services.sandbox.aws.nodes import Nodes
-from services.sandbox.aws.operations import OPERATIONS, Request
+from services.sandbox.aws.operations import OPERATIONS, ROLLERS_OPERATIONS, Request
 from services.sandbox.wire import Json
 
 TIDEMARK = "tidemark"
@@ -127,7 +127,8 @@ class Cloud:
         request = Request(
             operation, dict(params), caller, self.fleet, self.templates, as_of, ragged
         )
-        reply = OPERATIONS[service, operation](request)
+        operations = OPERATIONS if caller == TIDEMARK else OPERATIONS | ROLLERS_OPERATIONS
+        reply = operations[service, operation](request)
         writes = not operation.startswith("Describe")
         if writes and api_faults.lost and self.rng.random() < api_faults.lost:
             raise AnswerLost(f"AWS did not answer {operation}")

@@ -12,6 +12,8 @@ from services.sandbox.kubelet import register_node
 from services.sandbox.workqueue import WorkQueue
 
 RESERVED = {"memory": "512Mi"}
+ANNOTATIONS = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
+"""A kubelet registers with this one. Both real rollers crash on a node that has none."""
 
 
 class Nodes:
@@ -53,6 +55,7 @@ class Nodes:
             capacity=capacity | ({"nvidia.com/gpu": str(kind.gpus)} if kind.gpus else {}),
             reserved=RESERVED,
             labels=labels | instance.group.labels,
+            annotations=ANNOTATIONS,
             taints=instance.group.taints,
             now=self._now(),
         )

@@ -164,6 +164,11 @@ def delete_tags(request: Request) -> Json:
 def describe_templates(request: Request) -> Json:
     names = request.filtered("launch-template-name", list(request.templates))
     found = [describe.template(request.templates[name], request.as_of) for name in names]
+    for key in ("LaunchTemplateId", "LaunchTemplateName"):
+        if wanted := request.params.get(f"{key}s"):
+            found = [each for each in found if each[key] in wanted]
+            if len(found) < len(wanted):
+                raise request.error(f"One of {wanted} does not exist.", f"Invalid{key}.NotFound")
     return request.page("LaunchTemplates", found, 200, 200)
 
 
@@ -209,6 +214,39 @@ def describe_nodegroup(request: Request) -> Json:
     raise AwsError(request.operation, "ResourceNotFoundException", "No node group found.", 404)
 
 
+def describe_instances(request: Request) -> Json:
+    """EC2 knows an instance for a while after its end, but no longer by a name."""
+    ended = {each.instance.id: "" for each in request.fleet.terminations}
+    groups = request.fleet.groups.values()
+    names = ended | {each.id: each.node for group in groups for each in group.instances.values()}
+    if unknown := set(request.params["InstanceIds"]) - names.keys():
+        raise request.error(f"{sorted(unknown)} do not exist", "InvalidInstanceID.NotFound")
+    found = [{"InstanceId": i, "PrivateDnsName": names[i]} for i in request.params["InstanceIds"]]
+    return {"Reservations": [{"Instances": [each]} for each in found]}
+
+
+def describe_tags(request: Request) -> Json:
+    wanted = {each["Name"]: each["Values"] for each in request.params.get("Filters", ())}
+    found = [
+        {"ResourceId": group.name, "Key": key, "Value": value}
+        for group in request.fleet.groups.values()
+        if group.name in wanted.get("auto-scaling-group", [group.name])
+        for key, value in group.tags.items()
+        if key in wanted.get("key", [key])
+    ]
+    return request.page("Tags", found, 50, 100)
+
+
+def update_group(request: Request) -> Json:
+    """Only a new maximum is modelled."""
+    group = request.group()
+    group.max_size = request.params["MaxSize"]
+    request.fleet.changed(group)
+    if group.desired > group.max_size:
+        request.fleet.set_count(group, group.max_size, request.caller)
+    return {}
+
+
 OPERATIONS: dict[tuple[str, str], Callable[[Request], Json]] = {
     ("autoscaling", "DescribeAutoScalingGroups"): describe_groups,
     ("autoscaling", "DescribeScalingActivities"): describe_activities,
@@ -225,3 +263,11 @@ OPERATIONS: dict[tuple[str, str], Callable[[Request], Json]] = {
     ("ec2", "DescribeSpotInstanceRequests"): describe_spot_requests,
     ("eks", "DescribeNodegroup"): describe_nodegroup,
 }
+"""Those that Tidemark's IAM policy allows."""
+
+ROLLERS_OPERATIONS: dict[tuple[str, str], Callable[[Request], Json]] = {
+    ("autoscaling", "DescribeTags"): describe_tags,
+    ("autoscaling", "UpdateAutoScalingGroup"): update_group,
+    ("ec2", "DescribeInstances"): describe_instances,
+}
+"""Those that only other people's rollers call."""
