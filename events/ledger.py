@@ -17,6 +17,7 @@ T = TypeVar("T")
 GroupEvent = intents.IntentChange | outcomes.Outcome | rolls.RollEvent
 
 REVERSAL_MEMORY = timedelta(hours=1)
+MOST_ACCOUNTED_FOR = 200
 
 
 class Stage(IntEnum):
@@ -73,7 +74,14 @@ class Intent(Value, frozen=True):
     reversed_at: tuple[datetime, ...] = ()
     """When, lately, someone undid a write of Tidemark's."""
     raised_by_one_at: tuple[datetime, ...] = ()
-    """When, lately, someone raised the count by one. It outlasts the claims that those became."""
+    """When someone raised the count, lately and since the last removal by a roller.
+
+    A larger step counts too, since a poll can show several steps of one as a single write.
+    """
+    rolled_by_others_at: datetime | None = None
+    """When a foreign roller last removed a machine with a decrement."""
+    accounted_for: tuple[str, ...] = ()
+    """The machines, lately ended by others, whose decrements the log has told of."""
 
     @property
     def claimed(self) -> int:
@@ -118,6 +126,9 @@ def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Inten
             return _settle(intent, applied, at)
         case outcomes.ForeignWriteSeen():
             return _absorb(intent, event, at)
+        case outcomes.DecrementOverwritten(machine=machine):
+            told = (*intent.accounted_for, machine)[-MOST_ACCOUNTED_FOR:]
+            return replace(intent, accounted_for=told, raised_by_one_at=())
         case (
             outcomes.RemovalConfirmed()
             | outcomes.NodeTainted()
@@ -188,20 +199,21 @@ def _absorb(intent: Intent, write: outcomes.ForeignWriteSeen, at: datetime) -> I
         intent = replace(intent, claims={**intent.claims, claim.id: claim}, grown_at=at)
         undoes = ours is not None and ours.after < ours.before
     else:
-        intent = _use_up(intent, -change)
+        intent = replace(_use_up(intent, -change), accounted_for=write.leaving)
         undoes = ours is not None and ours.after > ours.before and intent.floor < floor
     reversed_at = tuple(then for then in intent.reversed_at if at - then < REVERSAL_MEMORY)
     if ours and undoes and not write.drained and at - ours.at < REVERSAL_MEMORY:
         reversed_at += (at,)
-    raised_by_one_at = tuple(
-        then for then in intent.raised_by_one_at if at - then < REVERSAL_MEMORY
-    )
+    raised_at = tuple(then for then in intent.raised_by_one_at if at - then < REVERSAL_MEMORY)
+    if change > 0:
+        raised_at += (at,)
     return replace(
         intent,
         count=write.after,
         last_write=None,
         reversed_at=reversed_at,
-        raised_by_one_at=(*raised_by_one_at, at) if change == 1 else raised_by_one_at,
+        raised_by_one_at=() if write.drained else raised_at,
+        rolled_by_others_at=at if write.drained else intent.rolled_by_others_at,
         last_writer=write.by,
     )
 

@@ -59,6 +59,16 @@ class ForeignWriteSeen(GroupFact, frozen=True, tag="foreign_write_seen"):
     """When the claim that an increase becomes may end."""
     drained: bool = False
     """The decrease was a roller's own drained removal, and so undid nothing of Tidemark's."""
+    leaving: tuple[str, ...] = ()
+    """Of a decrease: the machines that were leaving the group when it was seen."""
+
+
+class DecrementOverwritten(GroupFact, frozen=True, tag="decrement_overwritten"):
+    """Someone else ended a machine and lowered the count, which rose again before that was seen."""
+
+    machine: str
+    before: int
+    after: int
 
 
 class RemovalStep(GroupFact, frozen=True):
@@ -108,6 +118,7 @@ Outcome = (
     ResizeSent
     | ResizeSettled
     | ForeignWriteSeen
+    | DecrementOverwritten
     | RemovalConfirmed
     | NodeTainted
     | DrainStarted

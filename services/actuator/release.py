@@ -15,7 +15,7 @@ from services.kube.client import Conflict, Kube
 from services.kube.nodes import WireNode
 from services.kube.objects import NODES
 from services.providers.inventory import Listing, list_once
-from services.providers.protocol import Aim, Provider, Refused
+from services.providers.protocol import PROTECT_BUSY, Aim, Provider, Refused
 
 LISTING_PATIENCE_S = 120
 MOST_TRIES = 5
@@ -65,8 +65,9 @@ class Release:
         raise Unavailable("it keeps changing")
 
     async def _unprotect(self, group: Group) -> None:
-        # Without its tags the group has not opted in, and so the provider lifts the protection.
-        await self.provider.steer(replace(group, tags={}), Aim(group.count, frozenset()))
+        # The provider lifts the protection of a group that has opted out, even during a roll.
+        opted_out = replace(group, tags={PROTECT_BUSY: "false"})
+        await self.provider.steer(opted_out, Aim(group.count, frozenset()))
         await asyncio.sleep(self.provider.lag_s)
         reading = await self.provider.read(group.name)
         if reading and reading.group.protected is not None:

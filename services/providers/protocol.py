@@ -89,6 +89,10 @@ class Reading:
     """Who else last wrote the count, where the API tells."""
 
 
+PROTECT_BUSY = "protect-busy-nodes"
+"""The key in `Group.tags` that, if false, keeps `steer` from protecting busy machines."""
+
+
 @dataclass(frozen=True)
 class Aim:
     """What a provider needs to know to steer someone else's roller."""
@@ -96,7 +100,9 @@ class Aim:
     count: int
     """As of the last write that is accounted for. A reading of less may be stale."""
     busy: frozenset[str]
-    """The machines that run pods which would need a new home."""
+    """The machines that run pods which would need a new home. None has a `protection`."""
+    rolled: bool = False
+    """A roller that shows only on nodes is at work, and may lower the count too far."""
 
 
 class Deletion(Enum):

@@ -1,10 +1,10 @@
 """Telling from the log that someone else is rolling a group, or fighting over its count."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from events.cluster import Node
-from events.groups import Machine, MachinePhase, Veto, VetoKind
+from events.groups import Group, Machine, MachinePhase, Veto, VetoKind
 from events.intents import ClaimKind
 from events.ledger import Intent
 from events.state import State
@@ -12,10 +12,15 @@ from services.scheduling.clock import Clock
 
 HANDLER = "aws-eks-asg-rolling-update-handler"
 STARTED_AT = f"{HANDLER}.twin.sh/started-at"
-DRAINED_AT = f"{HANDLER}.twin.sh/drained-at"
+BETWEEN_REMOVALS = timedelta(minutes=30)
+"""The longest that a roller is taken to need for a new node and a drain."""
 
 RUNAWAY = "a roller that only adds"
 RUNAWAY_STEPS = 3
+RUNAWAY_FIX = (
+    "If it is aws-asg-roller, set ROLLER_ORIGINAL_DESIRED_ON_TAG=true: "
+    "without that it never finishes"
+)
 
 REVERSALS = 3
 CONTEST_WINDOW = timedelta(minutes=30)
@@ -34,16 +39,11 @@ def foreign_rolls(state: State, group: str) -> Iterator[Veto]:
     """Those that the provider reports, then those that show only on nodes or in the count."""
     if group not in state.groups:
         return
-    yield from (veto for veto in state.groups[group].vetoes if veto.kind is VetoKind.ROLLOUT)
-    outdated = [each for each in state.machines_in[group].values() if each.outdated]
-    # The annotation outlives a template that is reverted, so it counts on outdated nodes only.
-    if marked := [node for node in _nodes(state, outdated) if STARTED_AT in node.annotations]:
-        yield Veto(VetoKind.ROLLOUT, f"it has marked node {marked[0].name}", HANDLER)
-    elif outdated and state.groups[group].foreign_roller is None and _added_singly(state, group):
-        detail = (
-            "someone keeps adding one machine while outdated ones stay. If it is aws-asg-roller, "
-            "set ROLLER_ORIGINAL_DESIRED_ON_TAG=true: without that it never finishes"
-        )
+    yield from _reported_rolls(state.groups[group])
+    if marked := marked_by_handler(state, group):
+        yield Veto(VetoKind.ROLLOUT, f"it has marked node {marked.name}", HANDLER)
+    elif may_be_running_away(state, group) and _keeps_adding(state, group):
+        detail = f"someone keeps adding machines while outdated ones stay. {RUNAWAY_FIX}"
         yield Veto(VetoKind.ROLLOUT, detail, RUNAWAY)
 
 
@@ -51,22 +51,74 @@ def is_rolled_by_others(state: State, group: str) -> bool:
     return any(True for _ in foreign_rolls(state, group))
 
 
-def drained_by_others(state: State, group: str, machines: Sequence[Machine]) -> bool:
-    """Whether a machine that has just left had been drained by a roller."""
-    alive = {each.name for each in machines if each.phase is not MachinePhase.GOING}
-    left = [each for each in state.machines_in[group].values() if each.name not in alive]
-    return any(DRAINED_AT in node.annotations for node in _nodes(state, left))
+def marked_by_handler(state: State, group: str) -> Node | None:
+    # The annotation outlives a template that is reverted, so it counts on outdated nodes only.
+    outdated = [each for each in state.machines_in[group].values() if each.outdated]
+    return next((node for node in _nodes(state, outdated) if STARTED_AT in node.annotations), None)
+
+
+def lacks_room_to_surge(state: State, group: str) -> bool:
+    """Whether a roller that surges by raising the count has met the group's maximum."""
+    described, intent = state.groups.get(group), state.intents.get(group)
+    if described is None or intent is None or intent.count < described.max_size:
+        return False
+    return bool(described.foreign_roller or marked_by_handler(state, group))
+
+
+def may_be_running_away(state: State, group: str) -> bool:
+    """Whether machines that someone added stand beside outdated ones that nobody is replacing."""
+    intent, described = state.intents.get(group), state.groups[group]
+    if intent is None or described.foreign_roller or _reported_rolls(described):
+        return False
+    # The claim keeps this true once the roller has reached the maximum and fallen silent.
+    has_claim = any(each.kind is ClaimKind.FOREIGN for each in intent.claims.values())
+    return has_claim and any(each.outdated for each in state.machines_in[group].values())
+
+
+def leaving_machines(state: State, group: str, reading: Sequence[Machine]) -> list[Machine]:
+    """By a fresh reading, which may list a machine that the log has not heard of, or lack one."""
+    known = {**state.machines_in[group], **{each.name: each for each in reading}}
+    alive = {each.name for each in reading if each.phase is not MachinePhase.GOING}
+    return [each for name, each in known.items() if name not in alive]
+
+
+def is_removal_by_roller(
+    state: State, group: str, leaving: Sequence[Machine], now: datetime
+) -> bool:
+    """Whether a lower count went with a roller's end of an outdated machine.
+
+    The update handler seldom manages to mark the node that it has drained, and may decrement
+    again for an instance that is still terminating. The rollers that providers report never
+    decrement by name, so a lower count beside one of those is someone's cut.
+    """
+    described = state.groups.get(group)
+    if described is None or described.foreign_roller or _reported_rolls(described):
+        return False
+    ended = [each for each in leaving if each.outdated and not is_removed_by_us(state, each.name)]
+    named = {each.machine for each in described.decrements}
+    if any(each.name in named for each in ended) or any(n.cordoned for n in _nodes(state, ended)):
+        return True
+    # Neither may show: the provider's word can lag, and the node can be gone already.
+    last_at = intent.rolled_by_others_at if (intent := state.intents.get(group)) else None
+    is_mid_roll = last_at is not None and now - last_at < BETWEEN_REMOVALS
+    return bool(ended and (is_mid_roll or marked_by_handler(state, group)))
+
+
+def is_removed_by_us(state: State, machine: str) -> bool:
+    record = state.verdicts.machines.get(machine)
+    return record is not None and record.deleted
+
+
+def _reported_rolls(group: Group) -> list[Veto]:
+    return [veto for veto in group.vetoes if veto.kind is VetoKind.ROLLOUT]
 
 
 def _nodes(state: State, machines: Sequence[Machine]) -> list[Node]:
     return [node for node in map(state.node_of, machines) if node]
 
 
-def _added_singly(state: State, group: str) -> bool:
-    # The claim keeps this true once the roller has reached the maximum and fallen silent.
-    intent = state.intents.get(group)
-    return (
-        intent is not None
-        and len(intent.raised_by_one_at) >= RUNAWAY_STEPS
-        and any(each.kind is ClaimKind.FOREIGN for each in intent.claims.values())
-    )
+def _keeps_adding(state: State, group: str) -> bool:
+    """A poll can show several steps as one, and the maximum can leave no room for a third."""
+    intent = state.intents[group]
+    is_at_maximum = intent.count >= state.groups[group].max_size
+    return len(intent.raised_by_one_at) >= RUNAWAY_STEPS - is_at_maximum

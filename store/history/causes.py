@@ -44,6 +44,8 @@ def cause_of(entry: Entry, before: Intent | None, after: Intent | None) -> Cause
             return Cause(
                 event.by or UNNAMED_WRITER, *_foreign(event, entry.at in after.reversed_at)
             )
+        case outcomes.DecrementOverwritten():
+            return Cause(UNNAMED_WRITER, "foreign_overwritten", explain_overwritten(event))
         case outcomes.MachineDeleted(lowered=True) if before:
             return removal_cause(before.removals[event.id].request)
     return None
@@ -54,6 +56,13 @@ def removal_cause(request: intents.RemovalRequested) -> Cause:
     reason = request.reason
     who = "roller" if isinstance(reason, reasons.Outdated) else "decider"
     return Cause(who, code_of(reason), explain_removal(reason, request.node or request.machine))
+
+
+def explain_overwritten(event: outcomes.DecrementOverwritten) -> str:
+    return (
+        f"ended {event.machine} and lowered the count from {event.before} to {event.after}, "
+        "which a later write overwrote"
+    )
 
 
 def _growth(event: intents.FloorRaised) -> tuple[str, str]:

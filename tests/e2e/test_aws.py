@@ -82,9 +82,7 @@ async def test_a_roll_outlives_lost_answers_throttling_and_the_death_of_each_ser
 
 @pytest.mark.parametrize("model", [AsgRoller, RollingUpdateHandler])
 async def test_a_foreign_roller_finishes_without_a_fight(account, sandbox, embedded, model):
-    shop, tidemark = await open_shop(
-        account, embedded, tags={"tidemark.dev/protect-busy-nodes": "true"}
-    )
+    shop, tidemark = await open_shop(account, embedded)
     roller = asyncio.create_task(model(account.cloud, sandbox.workload, shop.group, 0.04).run())
 
     try:

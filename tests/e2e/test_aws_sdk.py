@@ -139,7 +139,7 @@ async def test_moto_agrees_on_how_a_group_is_read_grown_protected_and_shrunk(mot
     autoscaling, ec2 = moto
     data = {"ImageId": "ami-12345678", "InstanceType": "g4dn.xlarge"}
     ec2.create_launch_template(LaunchTemplateName="web", LaunchTemplateData=data)
-    tags = {ENABLED: "true", TAG: "1", "tidemark.dev/protect-busy-nodes": "true"}
+    tags = {ENABLED: "true", TAG: "1"}
     autoscaling.create_auto_scaling_group(
         AutoScalingGroupName="web",
         LaunchTemplate={"LaunchTemplateName": "web", "Version": "$Latest"},

@@ -29,7 +29,6 @@ ONE_BY_ONE = {
     "tidemark.dev/ready-timeout": "10m",
 }
 BRISK = Pace(poll_s=20, lease_s=15, renew_s=5, standby_s=5)
-PROTECT = "tidemark.dev/protect-busy-nodes"
 STEPS = (
     "roll_started",
     "claim_taken",
@@ -97,7 +96,7 @@ def test_an_own_roll_outlives_a_services_death_at_every_step(role, when):
 
 @pytest.mark.parametrize("roller", [OWN, TAGGED])
 def test_demand_that_lands_on_the_surge_node_and_never_pends_keeps_its_room(roller):
-    tags = ONE_BY_ONE | {"tidemark.dev/canary-time": "1m", PROTECT: "true"}
+    tags = ONE_BY_ONE | {"tidemark.dev/canary-time": "1m"}
     with open_shop(roller, tags=tags, seed=1) as shop:
         shop.cloud.release(shop.group)
         shop.until(lambda: len(shop.storage["nodes"]) == 7, step_s=0.1)
@@ -139,7 +138,7 @@ def test_a_broken_template_halts_the_roll_and_a_mended_one_finishes_it():
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("roller", [TAGGED, HANDLER, EKS])
 def test_a_foreign_roller_finishes_and_the_group_ends_at_the_floor(roller, seed):
-    with open_shop(roller, seed=seed, tags={PROTECT: "true"}) as shop:
+    with open_shop(roller, seed=seed) as shop:
         shop.sim.world.rolls.release("web")
         rise_and_fall(shop)
 
@@ -203,7 +202,7 @@ def test_a_tools_claim_goes_into_the_rollers_tag_and_expires():
 
 
 def test_a_cut_that_protection_holds_off_is_taken_into_the_floor():
-    with open_shop(TAGGED, tags={PROTECT: "true"}) as shop:
+    with open_shop(TAGGED) as shop:
         shop.cloud.change(shop.group, suspended=["Launch"])
         shop.cloud.release(shop.group)
         shop.until(lambda: all(each.protected for each in shop.group.counted))

@@ -2,14 +2,21 @@
 
 import structlog
 
+from events.groups import Decrement
 from events.intents import FloorRaised
 from events.ledger import Intent
-from events.outcomes import ForeignWriteSeen, ResizeSent, ResizeSettled
+from events.outcomes import DecrementOverwritten, ForeignWriteSeen, ResizeSent, ResizeSettled
 from events.reasons import GrownInOutage, MachinesArrived
+from events.state import State
 from services.providers.protocol import Reading
 from services.runtime.leading import Term
 from services.scheduling import Clock
-from services.scheduling.rollers import drained_by_others, is_contested
+from services.scheduling.rollers import (
+    is_contested,
+    is_removal_by_roller,
+    is_removed_by_us,
+    leaving_machines,
+)
 
 logger = structlog.get_logger()
 
@@ -22,6 +29,28 @@ async def account_for(term: Term, intent: Intent, reading: Reading) -> None:
         await _record_outage_growth(term, group.name, intent, grown_to)
     else:
         await _record_foreign_write(term, intent, reading)
+
+
+def untold_decrements(state: State, group: str) -> list[Decrement]:
+    """Those that the provider knows of, and the log does not."""
+    described, intent = state.groups.get(group), state.intents.get(group)
+    if described is None or intent is None:
+        return []
+    return [
+        each
+        for each in described.decrements
+        if each.machine in state.machines and each.machine not in intent.accounted_for
+        if not is_removed_by_us(state, each.machine)
+    ]
+
+
+async def tell_of_overwritten(term: Term, reading: Reading) -> None:
+    """For a fresh reading whose count is the ledger's, though it shows those machines' ends."""
+    group = reading.group.name
+    ended = {machine.name for machine in leaving_machines(term.state, group, reading.machines)}
+    for each in untold_decrements(term.state, group):
+        if each.machine in ended:
+            await term.append(DecrementOverwritten(group, each.machine, each.before, each.after))
 
 
 async def keep_arrivals(term: Term, group: str, machines: int) -> None:
@@ -47,9 +76,11 @@ async def _record_foreign_write(term: Term, intent: Intent, reading: Reading) ->
     group, before, after = reading.group.name, intent.count, reading.group.count
     logger.info("someone else set the count", group=group, before=before, after=after)
     until = term.now() + term.state.settings.foreign_claim_grace
-    drained = after < before and drained_by_others(term.state, group, reading.machines)
+    leaving = leaving_machines(term.state, group, reading.machines) if after < before else []
+    drained = is_removal_by_roller(term.state, group, leaving, term.now())
+    names = tuple(machine.name for machine in leaving)
     await term.append(
-        ForeignWriteSeen(group, term.new_id(), before, after, reading.writer, until, drained)
+        ForeignWriteSeen(group, term.new_id(), before, after, reading.writer, until, drained, names)
     )
     if is_contested(term.state.intents.get(group, intent), Clock(term.now())):
         logger.error("contested: backing off", group=group, writer=reading.writer)

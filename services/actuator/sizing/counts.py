@@ -19,7 +19,12 @@ from events.outcomes import (
     ResizeSettled,
     Vetoed,
 )
-from services.actuator.sizing.accounting import account_for, keep_arrivals
+from services.actuator.sizing.accounting import (
+    account_for,
+    keep_arrivals,
+    tell_of_overwritten,
+    untold_decrements,
+)
 from services.actuator.sizing.steering import Steering
 from services.backoff import Backoff
 from services.errors import Unavailable
@@ -65,22 +70,25 @@ class Count:
         backoff = Backoff(self._term.rng)
         while True:
             try:
-                steering = await self._take_turn()
+                is_unfinished = await self._take_turn()
             except (Unavailable, Refused, Conflict) as error:
                 logger.warning("cannot size a group", group=self._group, error=str(error))
             else:
                 if not self._is_off():
                     backoff.reset()
-                    unsure = steering or self._is_shown_wrong()
+                    unsure = is_unfinished or self._is_shown_wrong()
                     await self._rest(WATCHER_LAG_S if unsure else None)
                     continue
             await backoff.wait()
 
     async def _take_turn(self) -> bool:
+        """Whether something is left that a later look may settle."""
         async with self.turn:
-            if self._is_off():
-                await self.reconcile()
-            return await self._steering.steer()
+            is_due = self._is_off() or untold_decrements(self._term.state, self._group)
+            if is_due and (reading := await self.reconcile()):
+                await tell_of_overwritten(self._term, reading)
+            is_steering = await self._steering.steer()
+            return is_steering or bool(untold_decrements(self._term.state, self._group))
 
     async def reconcile(self) -> Reading | None:
         """Settle, account for others' writes, and resize. The caller holds `turn`.

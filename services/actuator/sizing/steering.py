@@ -6,6 +6,7 @@ from services.actuator.sizing.accounting import keep_arrivals
 from services.providers.protocol import Aim, Provider
 from services.runtime.leading import Term
 from services.scheduling import must_move
+from services.scheduling.rollers import marked_by_handler
 
 
 class Steering:
@@ -18,14 +19,17 @@ class Steering:
         """Whether the provider had something to do, and so should be asked again."""
         state = self._term.state
         group, intent = state.groups.get(self._group), state.intents.get(self._group)
-        if not (group and intent and is_steered(group)):
+        if group is None or intent is None:
+            return False
+        rolled = bool(intent.holds and marked_by_handler(state, self._group))
+        if not (rolled or is_steered(group)):
             return False
         if intent.unsettled or state.orders.is_hands_off(group):
             return False
         if group.protected and group.count == intent.count:
             # A cut that protection holds off would take a busy machine as soon as that is lifted.
-            await keep_arrivals(self._term, self._group, len(group.protected))
-        aim = Aim(intent.count, _busy_machines(state, self._group))
+            await keep_arrivals(self._term, self._group, _protected(state, group))
+        aim = Aim(intent.count, _busy_machines(state, self._group), rolled)
         if (group, aim) != self._done and await self._provider.steer(group, aim):
             return True
         self._done = (group, aim)
@@ -36,11 +40,19 @@ def is_steered(group: Group) -> bool:
     return group.foreign_roller is not None or group.protected is not None
 
 
+def _protected(state: State, group: Group) -> int:
+    """How many machines no cut can take: Tidemark protects some, and an operator may others."""
+    machines = state.machines_in[group.name].values()
+    kept = {m.name for m in machines if m.protection and m.phase is not MachinePhase.GOING}
+    return len(kept.union(group.protected or ()))
+
+
 def _busy_machines(state: State, group: str) -> frozenset[str]:
     return frozenset(
         machine.name
         for machine in state.machines_in[group].values()
         if machine.phase is MachinePhase.RUNNING
+        and not machine.protection
         and (node := state.node_of(machine))
         and any(must_move(state.shape_of(pod)) for pod in state.pods_on[node.name].values())
     )

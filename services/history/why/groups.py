@@ -1,6 +1,8 @@
 """`why group`: its floor, claims and holds, and who last changed its size."""
 
 from events.groups import VetoKind
+from events.intents import Claim, ClaimKind
+from events.orders import HANDS_OFF
 from events.reasons import Closed, Closure, LaunchFailed, TimedOut
 from events.state import State
 from events.wording import counted, listed
@@ -11,8 +13,15 @@ from services.history.why.phrases import deadline
 from services.history.why.provisioning import say_provisioning
 from services.history.why.records import the_one
 from services.history.why.writers import say_writers
+from services.roller_coordinator.holds import RUNAWAY_ROLLER
 from services.scheduling import Clock
-from services.scheduling.rollers import is_contested
+from services.scheduling.rollers import (
+    RUNAWAY_FIX,
+    is_contested,
+    is_rolled_by_others,
+    lacks_room_to_surge,
+    may_be_running_away,
+)
 
 
 async def why_group(inquiry: Inquiry, name: str) -> Answer:
@@ -31,6 +40,7 @@ async def why_group(inquiry: Inquiry, name: str) -> Answer:
         _say_troubles(inquiry, whole, answer)
         say_claims(inquiry, whole, answer)
         say_holds(inquiry, whole, answer)
+        _say_possible_runaway(state, whole, answer)
         _say_work(state, whole, answer)
         say_moves_of_group(inquiry, state.groups[whole], answer)
     elif state.position:
@@ -58,11 +68,22 @@ def _say_size(state: State, name: str, answer: Answer) -> None:
 def say_claims(inquiry: Inquiry, name: str, answer: Answer) -> None:
     intent = inquiry.state.intents.get(name)
     for claim in intent.claims.values() if intent else ():
-        end = deadline(claim.until, inquiry.now) if claim.until else f"its {claim.kind} ends"
         answer.say(
             f"{counted(claim.size, 'machine')} claimed by {claim.owner or 'another writer'}, "
-            f"until {end}: {claim.reason.rstrip('.')}."
+            f"until {_end_of(claim, inquiry, name)}: {claim.reason.rstrip('.')}."
         )
+
+
+def _end_of(claim: Claim, inquiry: Inquiry, name: str) -> str:
+    if claim.until is None:
+        return f"its {claim.kind} ends"
+    is_over = claim.until <= inquiry.now
+    if claim.kind is ClaimKind.FOREIGN and is_rolled_by_others(inquiry.state, name):
+        earliest = "" if is_over else f", and at least until {deadline(claim.until, inquiry.now)}"
+        return f"the other program's roll ends{earliest}"
+    return (
+        "Tidemark's roller ends it, which is due" if is_over else deadline(claim.until, inquiry.now)
+    )
 
 
 def say_holds(inquiry: Inquiry, name: str, answer: Answer) -> None:
@@ -70,12 +91,42 @@ def say_holds(inquiry: Inquiry, name: str, answer: Answer) -> None:
     vetoes = [v for v in group.vetoes if v.kind is not VetoKind.SETTLING] if group else []
     holds = {veto.kind.value: veto.detail for veto in vetoes}
     holds |= {hold.name: hold.detail for hold in intent.holds.values()} if intent else {}
+    effect = "can grow, but not shrink" if _can_grow(inquiry, name) else "cannot shrink"
     for hold, detail in holds.items():
-        answer.say(f"Hold {hold}{detail and f' ({detail})'}: the group can grow, but not shrink.")
-        if hold == VetoKind.ROLLOUT:
-            answer.advise("Let the rollout finish, or mend it. The hold then lifts by itself.")
+        answer.say(f"Hold {hold}{detail and f' ({detail})'}: the group {effect}.")
+        if hold == RUNAWAY_ROLLER:
+            answer.advise(f"Stop whatever keeps adding machines to {name}. {RUNAWAY_FIX}.")
+        elif hold == VetoKind.ROLLOUT:
+            _advise_on_rollout(inquiry.state, name, answer)
         elif hold == VetoKind.PAUSED:
             answer.advise("Unpause the group at its provider.")
+
+
+def _can_grow(inquiry: Inquiry, name: str) -> bool:
+    state, now = inquiry.state, inquiry.now
+    intent, group = state.intents.get(name), state.groups.get(name)
+    if intent is None or group is None or intent.desired >= group.max_size:
+        return False
+    back_off = state.verdicts.of(name).back_off
+    is_stopped = group.stalled or HANDS_OFF in intent.holds or (back_off and back_off.until > now)
+    return not (is_stopped or is_contested(intent, Clock(now)))
+
+
+def _advise_on_rollout(state: State, name: str, answer: Answer) -> None:
+    if lacks_room_to_surge(state, name):
+        answer.say(
+            f"It is at its maximum of {state.groups[name].max_size}, so the other program cannot "
+            "add a machine for the pods that it moves."
+        )
+        answer.advise(fix_for(Closed(Closure.AT_MAXIMUM), name))
+    answer.advise("Let the rollout finish, or mend it. The hold then lifts by itself.")
+
+
+def _say_possible_runaway(state: State, name: str, answer: Answer) -> None:
+    """From the first step, since it takes several to be sure enough for a hold and an alert."""
+    if may_be_running_away(state, name) and not is_rolled_by_others(state, name):
+        answer.say("Someone else has added machines, and outdated ones are still there.")
+        answer.advise(f"Find out who raised the count of {name}. {RUNAWAY_FIX}.")
 
 
 def _say_troubles(inquiry: Inquiry, name: str, answer: Answer) -> None:

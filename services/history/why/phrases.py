@@ -13,6 +13,7 @@ from services.explanations import explain_failure
 from services.history.why.records import Record
 from services.moments import moment
 from services.roles import Role
+from store.history.causes import explain_overwritten
 
 _APP_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "job-name")
 
@@ -54,6 +55,8 @@ def describe_change(state: State, record: Record) -> str:
             verb = "raised" if event.after > event.before else "lowered"
             writer = f"{event.by}, not Tidemark," if event.by else "someone other than Tidemark"
             return f"{writer} {verb} the count from {event.before} to {event.after}"
+        case outcomes.DecrementOverwritten():
+            return f"someone other than Tidemark {explain_overwritten(event)}"
         case intents.RemovalRequested():
             return f"{who} asked for {event.node or event.machine} to be replaced"
     return f"{who} logged {kind_of(event)}"

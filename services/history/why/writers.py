@@ -22,6 +22,7 @@ _KINDS = (
     intents.ClaimEnded,
     intents.RemovalRequested,
     outcomes.ForeignWriteSeen,
+    outcomes.DecrementOverwritten,
     outcomes.MachineDeleted,
 )
 

@@ -69,6 +69,7 @@ class ObservedGroup:
                 provider_id=f"aws:///{instance.zone}/{instance.id}",
                 zone=instance.zone,
                 outdated=self.target.outdates(instance),
+                protection=protection.by_operator(self.asg, instance),
             )
             for instance in self.asg.instances
             if not instance.parked

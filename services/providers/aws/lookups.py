@@ -1,20 +1,14 @@
 """What a group's description leaves out. Each costs a call per group, so is asked on suspicion."""
 
-from datetime import datetime
 from typing import NamedTuple
 
-import structlog
-
-from events.groups import LaunchFailure, Veto, VetoKind
+from events.groups import Veto, VetoKind
 from services.providers.aws.api import AUTOSCALING, EKS, Aws, AwsError, Json, expect
-from services.providers.aws.wire import Activity, Asg, Nodegroup, Refresh
+from services.providers.aws.wire import Asg, Nodegroup, Refresh
 
 REFRESHER, EKS_UPDATER = "instance refresh", "EKS"
 REFRESH_RUNS = ("Pending", "InProgress", "Baking", "Cancelling", "RollbackInProgress")
 MOST_PAGES = 5
-LONGEST_MESSAGE = 300
-
-logger = structlog.get_logger()
 
 
 class Managers(NamedTuple):
@@ -38,44 +32,18 @@ async def ask_managers(aws: Aws, asg: Asg) -> Managers:
 async def refresh_veto(aws: Aws, group: str) -> Veto | None:
     operation = "DescribeInstanceRefreshes"
     try:
-        newest = await _newest(aws, operation, group, "InstanceRefreshes", 5)
+        latest = await newest(aws, operation, group, "InstanceRefreshes", 5)
     except AwsError as error:
         if not error.denied:
             raise
         return _blind(f"{AUTOSCALING}:{operation}")
-    for refresh in (expect(each, Refresh, operation) for each in newest):
+    for refresh in (expect(each, Refresh, operation) for each in latest):
         if refresh.status in REFRESH_RUNS:
             return Veto(VetoKind.ROLLOUT, f"refresh {refresh.instance_refresh_id} runs", REFRESHER)
     return None
 
 
-async def launch_failure(aws: Aws, group: str, since: datetime) -> LaunchFailure | None:
-    """The group's latest launch, if that failed and began after `since`."""
-    operation = "DescribeScalingActivities"
-    try:
-        newest = await _newest(aws, operation, group, "Activities", 20)
-    except AwsError as error:
-        if not error.denied:
-            raise
-        logger.warning("failed launches show only as time-outs", group=group, error=str(error))
-        return None
-    launches = [
-        activity
-        for activity in (expect(each, Activity, operation) for each in newest)
-        if activity.description.startswith("Launching") and "into warm" not in activity.description
-    ]
-    # Launches that AWS begins together can end differently, and then it is the failure that counts.
-    last = max(launches, key=lambda each: (each.start_time, _failed(each)), default=None)
-    if last is None or not _failed(last) or last.start_time < since:
-        return None
-    return LaunchFailure(last.activity_id, last.status_message[:LONGEST_MESSAGE])
-
-
-def _failed(activity: Activity) -> bool:
-    return activity.status_code in ("Failed", "Cancelled")
-
-
-async def _newest(aws: Aws, operation: str, group: str, key: str, count: int) -> list[Json]:
+async def newest(aws: Aws, operation: str, group: str, key: str, count: int) -> list[Json]:
     """AWS lists the newest first, but a page can be short, even empty."""
     asked: Json = {"AutoScalingGroupName": group, "MaxRecords": count}
     items: list[Json] = []

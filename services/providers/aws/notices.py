@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import Collection
-from contextlib import suppress
 
 import structlog
 
 from services.errors import Unavailable
 from services.providers.aws.api import EC2, Aws, list_all
 from services.providers.aws.wire import Asg, SpotRequest
-from services.switches import parse_switch
 
 OPT_IN = "tidemark.dev/replace-interrupted"
 NOTICE_CODES = [
@@ -38,7 +36,7 @@ class Notices:
 
     async def refresh(self, asgs: Collection[Asg]) -> None:
         """No error of AWS's here keeps the groups from being sized."""
-        if not any(asg.instances and _opts_in(asg) for asg in asgs):
+        if not any(asg.instances and asg.switch(OPT_IN, default=False) for asg in asgs):
             self._by_instance = {}
             return
         asked = {"Filters": [{"Name": "status-code", "Values": NOTICE_CODES}], "MaxResults": 1000}
@@ -56,9 +54,3 @@ class Notices:
             listed = {each.id for asg in asgs for each in asg.instances}
             known = self._by_instance | {each.instance_id: each.status.code for each in requests}
             self._by_instance = {name: code for name, code in known.items() if name in listed}
-
-
-def _opts_in(asg: Asg) -> bool:
-    with suppress(KeyError, ValueError):
-        return parse_switch(asg.tags[OPT_IN].strip())
-    return False

@@ -6,16 +6,16 @@ import random
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NoReturn, TypeVar
 
 import structlog
 from msgspec.structs import replace
 
-from events.groups import LaunchFailure
+from events.groups import Decrement, LaunchFailure
 from services.backoff import Backoff
 from services.errors import Unavailable
-from services.providers.aws import lookups
+from services.providers.aws import activities, lookups
 from services.providers.aws.api import Aws, AwsError, clock
 from services.providers.aws.groups import ObservedGroup
 from services.providers.aws.hardware import HardwareCache
@@ -31,7 +31,6 @@ T = TypeVar("T")
 CALMEST_S = 10
 IN_FLIGHT_S = 300
 """A group that has not changed for this long is stuck, not in flight."""
-CLOCK_SLACK = timedelta(minutes=1)
 AT_ONCE = 8
 GROUPS_PER_WORKER = 5
 
@@ -48,10 +47,24 @@ class _Tracked:
     asked_at: float = -math.inf
     """When its managers were last asked."""
     managers: Managers = field(default_factory=Managers)
-    short_since: datetime | None = None
+    waiting_since: datetime | None = None
+    """Since when it has been short of instances, and has gained none."""
     failure: LaunchFailure | None = None
+    ended_at: dict[str, float] = field(default_factory=dict)
+    """When each instance was seen to end, until the activities have told how."""
+    decrements: dict[str, Decrement] = field(default_factory=dict)
     notices: dict[str, str] = field(default_factory=dict)
     unreported: bool = True
+
+    def note_instances(self, asg: Asg) -> None:
+        """Compare a new description with the last one."""
+        had = {each.id for each in self.seen.asg.counted} if self.seen else set()
+        going = [each.id for each in asg.instances if each.going]
+        if any(each.id not in had for each in asg.counted):
+            self.waiting_since = None
+        ended_at = self.ended_at | dict.fromkeys(had, clock())
+        self.ended_at = {name: ended_at[name] for name in going if name in ended_at}
+        self.decrements = {name: each for name, each in self.decrements.items() if name in going}
 
 
 class Poller:
@@ -177,6 +190,7 @@ class Poller:
             if seen != tracked.seen:
                 tracked.choices = await self._hardware.choices(asg, seen.target)
                 tracked.changed_at = clock() if tracked.seen or _is_changing(seen) else -math.inf
+                tracked.note_instances(asg)
                 tracked.seen, tracked.unreported = seen, True
         except Malformed as error:
             tracked.seen = None
@@ -191,7 +205,7 @@ class Poller:
             tracked.managers = await lookups.ask_managers(self._aws, seen.asg)
             tracked.asked_at = asked_at
             tracked.unreported |= tracked.managers != before[0]
-        await self._look_for_failure(tracked, seen.asg)
+        await self._read_activities(tracked, seen.asg)
         if (notices := self._notices.of(seen.asg)) != tracked.notices:
             tracked.notices, tracked.unreported = notices, True
         if not tracked.unreported and tracked.failure == before[1]:
@@ -203,7 +217,12 @@ class Poller:
         except Malformed as error:
             inventory.reject(seen.asg.name, _set_aside(seen.asg.name, str(error)))
         else:
-            group = replace(group, vetoes=group.vetoes + vetoes, failure=tracked.failure)
+            group = replace(
+                group,
+                vetoes=group.vetoes + vetoes,
+                failure=tracked.failure,
+                decrements=tuple(tracked.decrements.values()),
+            )
             machines = [replace(m, notice=notices.get(m.name, "")) for m in seen.machines()]
             inventory.put(group, machines)
 
@@ -216,14 +235,23 @@ class Poller:
         lagging = tracked.asked_at < tracked.changed_at + self._lag_s
         return calm and (lagging or bool(tracked.managers.vetoes))
 
-    async def _look_for_failure(self, tracked: _Tracked, asg: Asg) -> None:
-        if len(asg.counted) >= asg.desired or asg.suspends("Launch"):
-            tracked.short_since = None
+    async def _read_activities(self, tracked: _Tracked, asg: Asg) -> None:
+        is_short = len(asg.counted) < asg.desired and not asg.suspends("Launch")
+        tracked.waiting_since = (tracked.waiting_since or self._now()) if is_short else None
+        if not (is_short or tracked.ended_at):
             return
-        tracked.short_since = tracked.short_since or self._now()
-        since = tracked.short_since - CLOCK_SLACK
-        failure = await lookups.launch_failure(self._aws, asg.name, since)
-        tracked.failure = failure or tracked.failure
+        shown_until = clock() - self._lag_s
+        latest = await activities.latest_activities(self._aws, asg.name)
+        if tracked.waiting_since:
+            failure = activities.launch_failure(asg, latest, tracked.waiting_since, self._now())
+            tracked.failure = failure or tracked.failure
+        if found := activities.decrements(latest, tracked.ended_at):
+            tracked.decrements, tracked.unreported = tracked.decrements | found, True
+        tracked.ended_at = {
+            name: at
+            for name, at in tracked.ended_at.items()
+            if name not in found and at > shown_until
+        }
 
     def _trusts_reads(self, tracked: _Tracked) -> bool:
         # Sooner after a change, a stale read could seem to undo it.

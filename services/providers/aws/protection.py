@@ -1,7 +1,9 @@
-"""Scale-in protection, for the moments when a group may be cut by count.
+"""Scale-in protection: Tidemark's own, for when a group may be cut by count, and an operator's.
 
-A tag is written before any instance is protected and deleted after the last is freed, so a crash
-leaves no protection that cannot be found. It lists the instances that someone else had protected.
+A tag lists the instances that Tidemark protects. It is written before any is protected, and deleted
+after the last is freed, so a crash leaves no protection that cannot be found. Any other protection
+is an operator's, which Tidemark never lifts. If the list is too long for a tag, the tag lists the
+operator's instances instead.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,13 +12,29 @@ from services.providers.aws.api import AUTOSCALING, Aws, Json, batches
 from services.providers.aws.wire import Asg, Instance
 
 MARK = "tidemark.dev/protecting"
+ONLY, EXCEPT, ALL = "only", "except", "all"
+IGNORE = "tidemark.dev/ignore-scale-in-protection"
 PAGE = 50
 LONGEST_TAG = 256
 ID_SUFFIX = 6
-"""How much of an id the tag holds. A collision only leaves an instance as it was."""
+"""How much of an id the tag holds."""
+
+
+def by_operator(asg: Asg, instance: Instance) -> str:
+    """How an operator has told AWS to keep this instance, if one has."""
+    if not instance.protected or _is_ours(asg, instance) or asg.switch(IGNORE, default=False):
+        return ""
+    if asg.new_instances_protected_from_scale_in:
+        # It may be meant only against AWS's own choice of a victim, but nothing shows that.
+        return (
+            "scale-in protection, which its group gives to every new instance "
+            f"(the tag {IGNORE}=true lets Tidemark remove them)"
+        )
+    return "scale-in protection"
 
 
 def protected(asg: Asg) -> tuple[str, ...] | None:
+    """The instances that Tidemark protects, or None if it has left no tag."""
     if MARK not in asg.tags:
         return None
     return tuple(each.id for each in _ours_to_set(asg) if each.protected)
@@ -28,30 +46,32 @@ def protects_only(asg: Asg, names: Collection[str]) -> bool:
 
 def can_protect_all(asg: Asg) -> bool:
     """All that may have pods, as one that waits in a launch hook can."""
-    ours = {each.id for each in _ours_to_set(asg)}
     booted = (each for each in asg.counted if each.state != "Pending")
-    return all(each.protected or each.id in ours for each in booted)
+    return all(each.protected or each.in_service for each in booted)
 
 
 async def protect_only(aws: Aws, asg: Asg, names: Collection[str]) -> bool:
-    """Protect these instances, and free the rest. False if that cannot be recorded."""
+    """Protect these instances, and free the rest of Tidemark's. False if no tag can record that."""
     instances = _ours_to_set(asg)
     wanted = [each.id for each in instances if each.id in names]
+    spent = [each.id for each in instances if each.protected and each.id not in names]
     if not wanted and MARK not in asg.tags:
         return True
-    if len(mark := _mark(asg)) > LONGEST_TAG:
+    if (mark := _mark(asg, wanted + spent)) is None:
         return False
     # Both are written even where the reading shows them, since it may be stale.
     await set_tag(aws, asg.name, MARK, mark)
     await _protect(aws, asg, wanted, True)
-    await _protect(aws, asg, [i.id for i in instances if i.protected and i.id not in names], False)
+    await _protect(aws, asg, spent, False)
+    if (shorter := _mark(asg, wanted)) and shorter != mark:
+        await set_tag(aws, asg.name, MARK, shorter)
     return True
 
 
 async def unprotect(aws: Aws, asg: Asg) -> None:
-    if MARK in asg.tags:
-        await _protect(aws, asg, [each.id for each in _ours_to_set(asg)], False)
-        await aws.call(AUTOSCALING, "DeleteTags", {"Tags": [_tag(asg.name, MARK)]})
+    ours = [each.id for each in asg.instances if each.in_service and _is_ours(asg, each)]
+    await _protect(aws, asg, ours, False)
+    await aws.call(AUTOSCALING, "DeleteTags", {"Tags": [_tag(asg.name, MARK)]})
 
 
 async def set_tag(aws: Aws, group: str, key: str, value: str) -> None:
@@ -63,17 +83,31 @@ def _tag(group: str, key: str) -> Json:
     return {"ResourceId": group, "ResourceType": "auto-scaling-group", "Key": key}
 
 
-def _mark(asg: Asg) -> str:
-    others = " ".join(each.id[-ID_SUFFIX:] for each in asg.counted if each.protected)
-    return asg.tags.get(MARK, f"except {others}" if others else "all")
+def _mark(asg: Asg, ours: Sequence[str]) -> str | None:
+    if len(mark := _listing(ONLY, ours)) <= LONGEST_TAG:
+        return mark
+    # Where instances are born protected, one born after such a mark would pass for ours.
+    if asg.new_instances_protected_from_scale_in:
+        return None
+    others = [each.id for each in asg.instances if each.protected and not _is_ours(asg, each)]
+    mark = _listing(EXCEPT, others) if others else ALL
+    return mark if len(mark) <= LONGEST_TAG else None
+
+
+def _listing(word: str, names: Sequence[str]) -> str:
+    return " ".join([word, *sorted(name[-ID_SUFFIX:] for name in names)])
+
+
+def _is_ours(asg: Asg, instance: Instance) -> bool:
+    word, _, listed = asg.tags.get(MARK, "").partition(" ")
+    is_listed = instance.id[-ID_SUFFIX:] in listed.split()
+    if word in (ALL, EXCEPT):
+        return not (is_listed or asg.new_instances_protected_from_scale_in)
+    return word == ONLY and is_listed
 
 
 def _ours_to_set(asg: Asg) -> list[Instance]:
-    # Where instances are born protected, one born after the mark would pass for ours.
-    if asg.new_instances_protected_from_scale_in:
-        return []
-    others = _mark(asg).split()
-    return [i for i in asg.instances if i.in_service and i.id[-ID_SUFFIX:] not in others]
+    return [i for i in asg.instances if i.in_service and (not i.protected or _is_ours(asg, i))]
 
 
 async def _protect(aws: Aws, asg: Asg, names: Sequence[str], protected: bool) -> None:

@@ -5,7 +5,9 @@ is settled by looking again once stale reads have passed.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import math
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn, TypeVar
@@ -15,7 +17,7 @@ import structlog
 from events.groups import Group, Machine, Veto, VetoKind
 from events.ledger import Write
 from services.backoff import Backoff
-from services.providers.aws import lookups, steering, writes
+from services.providers.aws import lookups, protection, steering, writes
 from services.providers.aws.api import Aws, AwsError, TooLate, WithDeadline, clock
 from services.providers.aws.groups import ObservedGroup
 from services.providers.aws.hardware import HardwareCache
@@ -53,6 +55,8 @@ class AwsProvider:
         self._rng = context.rng
         self._selection = Selection.parse(context.nodes, context.discovery)
         self._hardware = HardwareCache(aws)
+        self._protected_at: dict[str, float] = {}
+        """By group, when this process last changed which instances it protects."""
         self._poller = Poller(
             aws, self._selection, self._hardware, lag_s=lag_s, now=context.now, rng=self._rng
         )
@@ -111,10 +115,21 @@ class AwsProvider:
     async def steer(self, group: Group, aim: Aim) -> bool:
         if not steering.has_work(group, aim):
             return False
-        aws = self._with_deadline(clock())
-        if seen := await self._look(group.name):
-            await steering.steer(aws, seen, group, aim)
-            self._poller.expect_change(group.name)
+        began_at = clock()
+        aws, seen = self._with_deadline(began_at), await self._look(group.name)
+        # A lower reading may predate our own growth, which a tag made from it would undo.
+        if seen is None or seen.asg.desired < aim.count:
+            return True
+        self._poller.expect_change(group.name)
+        await steering.mend_tag(aws, seen, aim)
+        # A reading that lacks our last change would drop an instance from the list of ours.
+        is_current = began_at >= self._protected_at.get(group.name, -math.inf) + self.lag_s
+        if is_current and (due := steering.protection_due(seen, group, aim)) is not None:
+            with self._changing_protection(group.name):
+                if due:
+                    await protection.protect_only(aws, seen.asg, due)
+                else:
+                    await protection.unprotect(aws, seen.asg)
         return True
 
     async def tidy(self, is_open: Callable[[str], Awaitable[bool]], group: str | None) -> None:
@@ -124,9 +139,10 @@ class AwsProvider:
         aws, seen = self._with_deadline(clock()), await self._renew(reading)
         if seen is None or seen.asg.desired != write.before:
             return False
-        return await (writes.grow if write.after >= write.before else writes.withdraw)(
-            aws, seen, write.after
-        )
+        if write.after >= write.before:
+            return await writes.grow(aws, seen, write.after)
+        with self._changing_protection(seen.asg.name):
+            return await writes.withdraw(aws, seen, write.after)
 
     async def _delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
         # Timed from the reading, since it was then that the node was known to be empty.
@@ -137,6 +153,13 @@ class AwsProvider:
         if instance is None or seen.vetoes or _unremovable(seen.asg, machine.name):
             return Deletion.SPARED
         return await writes.terminate(aws, seen, instance, lower=write.after < write.before)
+
+    @contextmanager
+    def _changing_protection(self, group: str) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._protected_at[group] = clock()
 
     def _with_deadline(self, looked_at: float) -> Aws:
         return WithDeadline(self._aws, looked_at + SEND_WITHIN_S)
@@ -190,6 +213,8 @@ def _unremovable(asg: Asg, machine: str) -> Veto | None:
         return Veto(VetoKind.SETTLING, "it is already leaving its group")
     if instance.parked:
         return Veto(VetoKind.PROTECTED, f"it is in the state {instance.state}")
+    if how := protection.by_operator(asg, instance):
+        return Veto(VetoKind.PROTECTED, f"it has {how}")
     if not instance.in_service and not instance.state.startswith("Pending"):
         return Veto(VetoKind.SETTLING, f"it is in the state {instance.state}")
     return None

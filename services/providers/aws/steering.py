@@ -1,7 +1,9 @@
-"""Living with aws-asg-roller, which returns a group to the count in its tag on every pass.
+"""Living with rollers that can make AWS cut a group by count, which takes undrained nodes.
 
-While it rolls it wants one machine more than the tag, and otherwise exactly the tag. A tag below
-that makes it cut by count, undrained, so the tag rises before the count and falls after it.
+aws-asg-roller returns a group to the count in its tag on every pass: one machine more than the tag
+while it rolls, and otherwise exactly the tag. So the tag rises before the count and falls after it.
+The update handler can decrement twice for one instance. While either rolls, busy instances are
+protected from scale-in, which keeps neither from terminating one by name.
 """
 
 from events.groups import Group, VetoKind
@@ -9,9 +11,8 @@ from services.providers.aws import protection
 from services.providers.aws.api import Aws
 from services.providers.aws.groups import ASG_ROLLER, ORIGINAL_DESIRED, ObservedGroup
 from services.providers.aws.lookups import REFRESHER
-from services.providers.protocol import Aim
-
-PROTECT_BUSY = "protect-busy-nodes"
+from services.providers.protocol import PROTECT_BUSY, Aim
+from services.switches import parse_switch
 
 
 def has_work(group: Group, aim: Aim) -> bool:
@@ -22,7 +23,7 @@ def has_work(group: Group, aim: Aim) -> bool:
         group.count, group.count, kept, rolling, group.max_size
     ):
         return True
-    if rolling and _opted_in(group) and not _refreshing(group):
+    if (rolling or aim.rolled) and _may_protect(group):
         return set(group.protected or ()) != aim.busy
     return group.protected is not None
 
@@ -30,9 +31,11 @@ def has_work(group: Group, aim: Aim) -> bool:
 def tag_for(before: int, after: int, kept: int, rolling: bool, max_size: int) -> int:
     if not rolling:
         return after
-    # Before it has surged it will add its own one. A surge past the maximum fails its whole pass.
+    # Before it has surged it will add its own one.
     surged = before > kept
-    return max(0, min(after - surged, max_size - 1))
+    # A surge past the maximum fails its whole pass, so the tag is not raised that far. Nor is it
+    # lowered from there: the roller would take a busy machine for its surge, and drain another.
+    return max(0, min(after - surged, max(kept, max_size - 1)))
 
 
 async def move_tag(aws: Aws, seen: ObservedGroup, count: int) -> None:
@@ -42,23 +45,28 @@ async def move_tag(aws: Aws, seen: ObservedGroup, count: int) -> None:
         await protection.set_tag(aws, seen.asg.name, ORIGINAL_DESIRED, str(tag))
 
 
-async def steer(aws: Aws, seen: ObservedGroup, group: Group, aim: Aim) -> None:
-    asg = seen.asg
-    if asg.desired < aim.count:
-        return  # The reading may predate our own growth, which a tag made from it would undo.
+async def mend_tag(aws: Aws, seen: ObservedGroup, aim: Aim) -> None:
+    off_by = _tag_shortfall(seen)
+    if off_by > 0 or (off_by < 0 and seen.asg.desired == aim.count):
+        await move_tag(aws, seen, seen.asg.desired)
+
+
+def protection_due(seen: ObservedGroup, group: Group, aim: Aim) -> frozenset[str] | None:
+    """The instances that Tidemark should protect instead, or None if all is to stay as it is."""
+    asg, is_marked = seen.asg, protection.MARK in seen.asg.tags
+    may_be_cut = seen.foreign_roller_rolls or aim.rolled or _tag_shortfall(seen) > 0
+    if may_be_cut and _may_protect(group):
+        return None if protection.protects_only(asg, aim.busy) else aim.busy
+    is_cut_waiting = asg.desired != aim.count or len(asg.counted) > asg.desired
+    if is_marked and (_is_refreshed(group) or not is_cut_waiting):
+        return frozenset()
+    return None
+
+
+def _tag_shortfall(seen: ObservedGroup) -> int:
     kept = seen.foreign_roller.count if seen.foreign_roller else None
-    due = _tag_due(seen, asg.desired)
-    raises = kept is not None and due is not None and due > kept
-    if raises or (due != kept and asg.desired == aim.count):
-        await move_tag(aws, seen, asg.desired)
-    if _refreshing(group):
-        # A refresh that meets protection waits an hour, then fails.
-        await protection.unprotect(aws, asg)
-    elif _opted_in(group) and (seen.foreign_roller_rolls or raises):
-        if not protection.protects_only(asg, aim.busy):
-            await protection.protect_only(aws, asg, aim.busy)
-    elif asg.desired == aim.count and len(asg.counted) <= asg.desired:
-        await protection.unprotect(aws, asg)  # Only now is no cut waiting for an instance to take.
+    due = _tag_due(seen, seen.asg.desired)
+    return 0 if kept is None or due is None else due - kept
 
 
 def _tag_due(seen: ObservedGroup, count: int) -> int | None:
@@ -68,9 +76,14 @@ def _tag_due(seen: ObservedGroup, count: int) -> int | None:
     return tag_for(seen.asg.desired, count, kept, seen.foreign_roller_rolls, seen.asg.max_size)
 
 
-def _opted_in(group: Group) -> bool:
-    return group.tags.get(PROTECT_BUSY, "").lower() == "true"
+def _may_protect(group: Group) -> bool:
+    try:
+        is_wanted = parse_switch(group.tags.get(PROTECT_BUSY, "true"))
+    except ValueError:
+        is_wanted = True
+    return is_wanted and not _is_refreshed(group)
 
 
-def _refreshing(group: Group) -> bool:
+def _is_refreshed(group: Group) -> bool:
+    """A refresh that meets protection waits an hour, then fails."""
     return any(veto.by == REFRESHER for veto in group.vetoes)

@@ -1,10 +1,13 @@
 """The parts of AWS's replies that Tidemark reads. User data is not among them."""
 
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
 import msgspec
 from msgspec import field
+
+from services.switches import parse_switch
 
 
 class Wire(msgspec.Struct, rename="pascal", frozen=True):
@@ -125,6 +128,11 @@ class Asg(Wire, frozen=True, dict=True):
     def instance(self, name: str) -> Instance | None:
         return next((each for each in self.instances if each.id == name), None)
 
+    def switch(self, tag: str, *, default: bool) -> bool:
+        with suppress(KeyError, ValueError):
+            return parse_switch(self.tags[tag])
+        return default
+
     def suspends(self, process: str) -> bool:
         return Process(process) in self.suspended_processes
 
@@ -135,6 +143,8 @@ class Activity(Wire, frozen=True):
     status_code: str
     description: str = ""
     status_message: str = ""
+    cause: str = ""
+    details: str = ""
 
 
 class Refresh(Wire, frozen=True):

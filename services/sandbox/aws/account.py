@@ -12,7 +12,8 @@ from services.sandbox.autoscaler import clean_environment
 from services.sandbox.aws.cloud import DISCOVERY, Cloud
 from services.sandbox.aws.gauge import Gauge
 from services.sandbox.aws.http import sdk_environment, serve
-from services.sandbox.aws.model import Behaviour, Group
+from services.sandbox.aws.model import Behaviour, Cause, Group
+from services.sandbox.aws.rollers import AsgRoller
 from services.sandbox.cluster import POOL_LABEL, Sandbox, now
 from services.sandbox.kubelet import STOP_SECONDS
 
@@ -57,28 +58,35 @@ async def open_account(sandbox: Sandbox, behaviour: Behaviour = QUICK) -> AsyncI
 
 
 class Shop:
-    """A group, and a workload each of whose pods needs a node of it."""
+    """A group, and a workload that fills its nodes with `per_node` pods each."""
 
-    def __init__(self, account: Account, pods: int, stop_s: float = 0, **options: object) -> None:
+    def __init__(
+        self, account: Account, nodes: int, stop_s: float = 0, per_node: int = 1, **options: object
+    ) -> None:
         self._sandbox = sandbox = account.sandbox
         self._cloud = account.cloud
+        self._per_node = per_node
         labels = {POOL_LABEL: "web"}
         self.group: Group = account.cloud.add_group(
-            "web", pods, "m5.xlarge", labels=labels, **options
+            "web", nodes, "m5.xlarge", labels=labels, **options
         )
         self.manifest = manifests.deployment(
-            "shop", pods, cpu="3", node_selector=labels, annotations={STOP_SECONDS: str(stop_s)}
+            "shop",
+            nodes * per_node,
+            cpu=f"{3000 // per_node}m",
+            node_selector=labels,
+            annotations={STOP_SECONDS: str(stop_s)},
         )
-        self.gauge = Gauge(pods)
+        self.gauge = Gauge(nodes)
         sandbox.controllers.manager.nodes.on_change.append(self._measure)
         sandbox.controllers.manager.pods.on_change.append(self._measure)
 
     async def open(self) -> None:
         await self._sandbox.create(self.manifest)
 
-    async def scale(self, pods: int) -> None:
-        self.gauge.demand = pods
-        await self._sandbox.scale(self.manifest, pods)
+    async def scale(self, nodes: int) -> None:
+        self.gauge.demand = nodes
+        await self._sandbox.scale(self.manifest, nodes * self._per_node)
 
     @property
     def running(self) -> int:
@@ -89,10 +97,15 @@ class Shop:
         return sum(map(self.group.outdates, self.group.instances.values()))
 
     def rests_at(self, count: int) -> bool:
-        return self.running == self.group.desired == len(self.group.instances) == count
+        is_served = self.running == count * self._per_node
+        return is_served and self.group.desired == len(self.group.instances) == count
 
     def undrained(self) -> list[str]:
-        return [each.instance.id for each in self._cloud.fleet.terminations if each.pods]
+        """aws-asg-roller names a node straight after its evictions, which may not show yet."""
+        ended = (each for each in self._cloud.fleet.terminations if each.pods)
+        return [
+            e.instance.id for e in ended if (e.cause, e.caller) != (Cause.NAMED, AsgRoller.name)
+        ]
 
     def _measure(self, _: object) -> None:
         serving = {pod.spec.node_name for pod in self._sandbox.running("shop")}

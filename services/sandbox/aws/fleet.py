@@ -1,6 +1,7 @@
 """Auto Scaling's own work: it converges each group on its count, and keeps the zones even."""
 
 import asyncio
+import json
 import random
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -37,6 +38,8 @@ class Fleet:
     def changed(self, group: Group) -> None:
         """Call this after changing a group in any way."""
         group.described.set(self.clock(), describe.group(group))
+        if len(group.counted) >= group.desired:
+            group.failed_zones.clear()
         if len(group.counted) != group.desired:
             self._once(group.behaviour.react_s, self._converge, group)
         elif _uneven(group):
@@ -64,21 +67,27 @@ class Fleet:
         behaviour = group.behaviour
         if "Launch" in group.suspended:
             return None
-        if behaviour.launch_error:
-            self._log(group, "Launching a new EC2 instance.", "Failed", behaviour.launch_error)
+        zone = _emptiest(group)
+        if behaviour.launch_error and zone in behaviour.failing_zones:
+            group.failed_zones.append(zone)
+            failure = {"StatusCode": "Failed", "StatusMessage": behaviour.launch_error}
+            self._log(group, zone, "Launching a new EC2 instance.", **failure)
             return None
         instance = self._from_warm_pool(group) or self._make(group, "")
-        instance.zone, instance.surplus = _emptiest(group), surplus
+        instance.zone, instance.surplus = zone, surplus
         instance.state = "Pending:Wait" if behaviour.hook_s else "Pending"
         group.instances[instance.id] = instance
-        self._log(group, f"Launching a new EC2 instance: {instance.id}", "Successful")
+        self._log(group, zone, f"Launching a new EC2 instance: {instance.id}")
         self._later(behaviour.in_service_s + behaviour.hook_s, self._serve, instance)
         if not (instance.broken or behaviour.never_joins):
             self._later(behaviour.join_s, self._join, instance)
         self.changed(group)
         return instance
 
-    def terminate(self, instance: Instance, cause: Cause, caller: str = "") -> None:
+    def terminate(
+        self, instance: Instance, cause: Cause, caller: str = "", *, lowered: bool = False
+    ) -> None:
+        """`lowered` says that the count has just been decremented for this instance."""
         if instance.state.startswith("Terminat"):
             return
         group, behaviour = instance.group, instance.group.behaviour
@@ -87,7 +96,8 @@ class Fleet:
         self.terminations.append(ended)
         instance.state = "Terminating:Wait" if behaviour.hook_s else "Terminating"
         instance.life += 1
-        self._log(group, f"Terminating EC2 instance: {instance.id}", "InProgress")
+        told = {"StatusCode": "InProgress", "Cause": _cause(instance, cause, lowered)}
+        self._log(group, instance.zone, f"Terminating EC2 instance: {instance.id}", **told)
         self._later(behaviour.hook_s + behaviour.shutdown_s, self._leave, instance)
         reused = group.reuses and len(group.counted) >= group.desired and cause is not Cause.LOST
         unlist = self._return_to_pool if reused else self._unlist
@@ -180,16 +190,17 @@ class Fleet:
         instance.group.warm.insert(0, instance)
         self._unlist(instance)
 
-    def _log(self, group: Group, description: str, status: str, message: str = "") -> None:
+    def _log(self, group: Group, zone: str, description: str, **fields: str) -> None:
         activity = {
             "ActivityId": f"{self._rng.getrandbits(128):032x}",
             "AutoScalingGroupName": group.name,
             "Description": description,
             "Cause": "A user request changed the group.",
             "StartTime": self._now(),
-            "StatusCode": status,
+            "StatusCode": "Successful",
+            "Details": json.dumps({"Availability Zone": zone}, separators=(",", ":")),
         }
-        group.activities.appendleft((self.clock(), activity | {"StatusMessage": message}))
+        group.activities.appendleft((self.clock(), activity | fields))
 
     def _later(self, delay_s: float, step: Callable[[Instance], None], instance: Instance) -> None:
         def unless_void(life: int) -> None:
@@ -214,8 +225,18 @@ def _zone_sizes(group: Group) -> dict[str, int]:
 
 
 def _emptiest(group: Group) -> str:
+    """Of the zones that have failed least often."""
     sizes = _zone_sizes(group)
-    return min(sizes, key=sizes.__getitem__)
+    return min(sizes, key=lambda zone: (group.failed_zones.count(zone), sizes[zone]))
+
+
+def _cause(instance: Instance, cause: Cause, lowered: bool) -> str:
+    if cause is not Cause.NAMED:
+        return "An instance was taken out of service."
+    count = instance.group.desired
+    shrinking = f", shrinking the capacity from {count + 1} to {count}" if lowered else ""
+    taken = f"instance {instance.id} was taken out of service"
+    return f"{taken} in response to a user request{shrinking}."
 
 
 def _uneven(group: Group) -> bool:

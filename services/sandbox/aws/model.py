@@ -15,6 +15,7 @@ NO_CAPACITY = (
     "We currently do not have sufficient capacity in the Availability Zone you requested. "
     "Launching EC2 instance failed."
 )
+THROTTLED_LAUNCH = "Request limit exceeded. Launching EC2 instance failed."
 LONGEST_STALENESS_S = 60
 
 
@@ -52,6 +53,8 @@ class Behaviour:
     retry_s: float = 30
     rebalance_s: float = 60
     launch_error: str = ""
+    failing_zones: tuple[str, ...] = ZONES
+    """Where `launch_error` strikes. AWS tries another zone after `retry_s`."""
     never_joins: bool = False
 
 
@@ -158,6 +161,8 @@ class Group:
     warm: list[Instance] = field(default_factory=list)
     launch_version: int | None = None
     """A refresh's desired configuration, which the group shows only once that has succeeded."""
+    failed_zones: list[str] = field(default_factory=list)
+    """Where launches have failed since the group was last full."""
     scaled_at: float = float("-inf")
     described: History[Json | None] = field(default_factory=lambda: History(None))
     activities: deque[tuple[float, Json]] = field(default_factory=lambda: deque(maxlen=200))

@@ -120,12 +120,12 @@ def terminate_instance(request: Request) -> Json:
     group = next((each for each in fleet.groups.values() if name in each.instances), None)
     if group is None:
         raise request.error(f"Instance Id not found - No managed instance found for ID: {name}")
-    if request.params["ShouldDecrementDesiredCapacity"]:
+    if lowered := request.params["ShouldDecrementDesiredCapacity"]:
         if group.desired <= group.min_size:
             raise request.error(f"Currently, desiredSize equals minSize ({group.min_size}).")
         # Also for an instance that is terminating already: the worst that AWS might do.
         fleet.set_count(group, group.desired - 1, request.caller, name)
-    fleet.terminate(group.instances[name], Cause.NAMED, request.caller)
+    fleet.terminate(group.instances[name], Cause.NAMED, request.caller, lowered=lowered)
     return {"Activity": group.activities[0][1]}
 
 

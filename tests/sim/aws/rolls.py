@@ -27,7 +27,7 @@ class Rolls:
         self._sim, self._cloud, self._rng = sim, cloud, rng
         self._groups = cloud.fleet.groups
         self._kinds = {}
-        self._rollers = {}
+        self.rollers = {}
         self._updates = {}
         operator = Operator(sim, rng)
         self.ask = operator.ask
@@ -54,8 +54,6 @@ class Rolls:
             }
             group.tags = {f"tidemark.dev/{key}": text for key, text in policy.items()} | group.tags
         elif kind in (TAGGED, RUNAWAY):
-            protects = rng.choice(["true", "false"])
-            group.tags = {"tidemark.dev/protect-busy-nodes": protects} | group.tags
             self._run(AsgRoller(*around, tagged=kind == TAGGED))
         elif kind == HANDLER:
             self._run(RollingUpdateHandler(*around))
@@ -92,7 +90,7 @@ class Rolls:
                 self._cloud.release(group)
                 group.version = "$Latest"
             if self._kinds.get(name) == RUNAWAY:
-                self._rollers[name].tagged = True
+                self.rollers[name].tagged = True
             self._cloud.change(group)
             for turn in (1, 2, 3):
                 self._sim.loop.after(turn * RESCUE_S, self._rescue, group)
@@ -118,7 +116,7 @@ class Rolls:
             # A person's edits can earn this hold. Below the maximum it ends after half an hour.
             self._cloud.change(group, max_size=max(group.max_size, group.desired + 1))
             self._sim.allow_time()
-        if group.name in self._rollers:
+        if group.name in self.rollers:
             for instance in filter(group.outdates, group.counted + group.warm):
                 if instance in group.warm:
                     group.warm.remove(instance)
@@ -126,7 +124,7 @@ class Rolls:
                     self._cloud.fleet.terminate(instance, Cause.NAMED, "a person")
 
     def _run(self, roller):
-        self._rollers[roller.group.name] = roller
+        self.rollers[roller.group.name] = roller
         self._sim.loop.spawn(roller.run())
 
     def _update(self, roller):

@@ -1,11 +1,13 @@
-"""A directed run: one group, and a workload each of whose pods needs a node of it."""
+"""A directed run: one group, and a workload that fills its nodes."""
 
 from contextlib import contextmanager
 from datetime import timedelta
 
 from msgspec.structs import replace
 
+from services.sandbox.aws import Cause
 from services.sandbox.aws.gauge import Gauge
+from tests.sim.aws.rolls import TAGGED
 from tests.sim.kube.pods import is_serving, node_of
 from tests.sim.simulation import Simulation
 
@@ -15,11 +17,15 @@ SETTLE_S = 960
 
 
 class Shop:
-    def __init__(self, sim, pods, roller, **options):
+    """`pods` and `scale` count in nodes' worth, of `per_node` pods each."""
+
+    def __init__(self, sim, pods, roller, per_node=1, stop_s=1, max_unavailable=None, **options):
+        self._per_node = per_node
         self.sim, self.cloud, self.storage = sim, sim.world.cloud, sim.cluster.storage
         self.group = sim.world.add_group("web", pods, roller, **options)
         self.gauge = Gauge(pods)
-        sim.demand.add("shop", pods, cpu="3")
+        cpu = f"{3000 // per_node}m"
+        sim.demand.add("shop", pods * per_node, cpu, stop_s=stop_s, max_unavailable=max_unavailable)
         for plural in ("pods", "nodes"):
             self.storage.listeners[plural].append(self._measure)
 
@@ -39,14 +45,17 @@ class Shop:
         return [entry.event for entry in self.sim.auditor.entries if isinstance(entry.event, kind)]
 
     def undrained(self):
-        return [(each.cause, each.caller) for each in self.cloud.fleet.terminations if each.pods]
+        """aws-asg-roller evicts the pods of a node that it names, and does not wait for them."""
+        ends = [(each.cause, each.caller) for each in self.cloud.fleet.terminations if each.pods]
+        return [each for each in ends if each != (Cause.NAMED, TAGGED)]
 
     def scale(self, pods):
         self.gauge.demand = pods
-        self.sim.demand.scale("shop", pods)
+        self.sim.demand.scale("shop", pods * self._per_node)
 
     def rests_at(self, count):
-        return self.running == self.group.desired == len(self.group.instances) == count
+        is_served = self.running == count * self._per_node
+        return is_served and self.group.desired == len(self.group.instances) == count
 
     def wait(self, seconds):
         self.sim.loop.run_until(self.sim.loop.now + seconds)

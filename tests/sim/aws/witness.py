@@ -16,6 +16,7 @@ from services.providers.aws.provider import LAG_S, SEND_WITHIN_S
 from services.sandbox.aws import Cause
 from services.sandbox.aws.cloud import TIDEMARK
 from services.sandbox.aws.rollers.asg_roller import TAG
+from tests.sim.aws.protections import Protections
 from tests.sim.checks.referee import NOTICE_S
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.process import Link, Process
@@ -51,8 +52,13 @@ class Witness:
         self._vetoed_since = {}
         self._blamed = {}
         self._serving = None
+        self.protections = Protections(sim, cloud)
         cloud.fleet.on_change.append(self._changed)
         cloud.fleet.on_termination.append(self._terminated)
+
+    def protect_as_operator(self, instance):
+        if self.protections.protect_as_operator(instance):
+            self._reshaped_at.setdefault(instance.group.name, {})[None] = self._sim.loop.now
 
     def serve(self, call, service, operation, params):
         cloud, now = self._cloud, self._sim.loop.now
@@ -73,6 +79,8 @@ class Witness:
     def _judge(self, call, group, before, params):
         referee, named = self._referee, group.instances.get(params.get("InstanceId"))
         referee.wrote(call, call.write, f"called {call.write} {params}")
+        is_late = self._sim.loop.now - call.sent_at > LATE_S
+        self.protections.judge(call, group, params, raced=before.raced, is_late=is_late)
         if before.raced:
             referee.tally["races with no precondition"] += 1
             self._blamed[group.name] = None

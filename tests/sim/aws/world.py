@@ -8,7 +8,8 @@ from services.providers.aws.provider import LAG_S, AwsProvider
 from services.sandbox.aws import Behaviour, Cause, Cloud
 from services.sandbox.aws.cloud import DISCOVERY
 from services.sandbox.aws.model import NO_CAPACITY, TYPES, ZONES
-from tests.sim.aws.rolls import KINDS, Rolls
+from services.sandbox.aws.rollers import AsgRoller
+from tests.sim.aws.rolls import KINDS, RESCUE_S, Rolls
 from tests.sim.aws.witness import Sdk, Witness
 from tests.sim.cluster import fork
 from tests.sim.kube.pods import workloads_on
@@ -45,6 +46,7 @@ class AwsWorld:
             self.edit_count: 3,
             self.edit_bounds: 1,
             self.lose_instance: 2,
+            self.protect_instance: 2,
             self.break_launches: 3,
             self.suspend: 2,
             self.cut_aws: 1,
@@ -53,6 +55,8 @@ class AwsWorld:
 
     def populate(self):
         rng = self._rng
+        # A Node that outlasts a pass of the update handler gets its instance terminated again.
+        self._usual = replace(self._usual, shutdown_s=rng.choice([2, 2, 30]))
         for name in ("red", "green")[: rng.randint(1, 2)]:
             least = rng.choice([0, 0, 1])
             self.add_group(
@@ -68,7 +72,12 @@ class AwsWorld:
                 version=rng.choice(["$Latest", "$Default"]),
                 cooldown_s=rng.choice([0, 0, 60]),
                 warm_size=rng.choice([0, 0, 0, 1]),
+                behaviour=self._usual,
+                tags=rng.choice([{}, {}, {"tidemark.dev/protect-busy-nodes": "false"}]),
             )
+            roller = self.rolls.rollers.get(name)
+            if isinstance(roller, AsgRoller) and roller.tagged:
+                roller.can_increase_max = rng.random() < 0.3
 
     def add_group(self, name, count, roller=None, pool="general", **options):
         taints = [{"key": pool, "effect": "NoSchedule"}] if pool == "gpu" else []
@@ -103,6 +112,8 @@ class AwsWorld:
 
     def heal(self):
         self.rolls.heal()
+        self._witness.protections.lift_operators()
+        self._sim.loop.after(RESCUE_S / 2, self._witness.protections.lift_orphans)
 
     def leftovers(self):
         groups = self._groups.values()
@@ -124,8 +135,14 @@ class AwsWorld:
         if instances := self._groups[name].counted:
             self.cloud.fleet.terminate(self._rng.choice(instances), Cause.LOST)
 
+    def protect_instance(self, name):
+        if instances := self._groups[name].counted:
+            self._witness.protect_as_operator(self._rng.choice(instances))
+
     def break_launches(self, name):
-        fault = self._rng.choice([{"launch_error": NO_CAPACITY}, {"never_joins": True}])
+        no_capacity = {"launch_error": NO_CAPACITY}
+        in_one_zone = no_capacity | {"failing_zones": ZONES[:1]}
+        fault = self._rng.choice([no_capacity, in_one_zone, {"never_joins": True}])
         self._set(name, "behaviour", replace(self._usual, **fault), self._usual, longest_s=600)
 
     def suspend(self, name):

@@ -5,7 +5,7 @@ from unittest.mock import AsyncMock
 from services.actuator.release import Release
 from services.errors import Unavailable
 from services.providers.aws.protection import MARK
-from tests.unit.aws.test_steering import PROTECT, kept, protected, steer
+from tests.unit.aws.test_steering import kept, protected, steer
 
 
 async def release(account):
@@ -15,7 +15,7 @@ async def release(account):
 
 
 async def test_protection_is_lifted_even_in_the_middle_of_a_roll(account):
-    group = kept(account, 3, 2, rolling=True, tags=PROTECT)
+    group = kept(account, 3, 2, rolling=True)
     await steer(account, 3, busy=group.counted)
     assert protected(group)
 
@@ -24,7 +24,7 @@ async def test_protection_is_lifted_even_in_the_middle_of_a_roll(account):
 
 
 async def test_protection_that_holds_off_a_cut_stays_and_is_named(account):
-    group = kept(account, 3, 2, rolling=True, tags=PROTECT)
+    group = kept(account, 3, 2, rolling=True)
     await steer(account, 3, busy=group.counted)
     account.change(group, version="1", desired=2)
 

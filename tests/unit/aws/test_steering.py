@@ -12,7 +12,7 @@ from services.providers.protocol import Aim
 from services.sandbox.aws import ApiFaults, Cause
 from services.sandbox.aws.rollers.asg_roller import TAG
 
-PROTECT = {"tidemark.dev/protect-busy-nodes": "true"}
+OPT_OUT = {"tidemark.dev/protect-busy-nodes": "false"}
 
 
 def kept(account, count, tag, *, rolling=False, tags=None, **options):
@@ -22,11 +22,11 @@ def kept(account, count, tag, *, rolling=False, tags=None, **options):
     return group
 
 
-async def steer(account, count, busy=(), vetoes=()):
+async def steer(account, count, busy=(), vetoes=(), **aim):
     watched = (await account.provider().read("web")).group
     watched = replace(watched, vetoes=watched.vetoes + vetoes)
     account.calls.clear()
-    await account.provider().steer(watched, Aim(count, frozenset(each.id for each in busy)))
+    await account.provider().steer(watched, Aim(count, frozenset(each.id for each in busy), **aim))
 
 
 def protected(group):
@@ -134,13 +134,34 @@ async def test_its_roll_lasts_until_the_last_old_instance_is_unlisted(account):
     assert (await provider.read("web")).group.vetoes == ()
 
 
-async def test_busy_nodes_are_protected_only_by_choice_and_only_for_the_roll(account):
-    group = kept(account, 3, 2, rolling=True)
-    first, second, _ = group.counted
-    await steer(account, 3, busy=[first])
+async def test_a_roller_that_has_no_room_to_surge_is_not_made_to_start(account):
+    group = kept(account, 8, 8, rolling=True, max_size=8)
+
+    await steer(account, 8, busy=group.counted)
+
+    assert group.tags[TAG] == "8"
+
+
+async def test_a_group_can_opt_out_of_protection(account):
+    group = kept(account, 3, 2, rolling=True, tags=OPT_OUT)
+
+    await steer(account, 3, busy=group.counted)
+
     assert protected(group) == []
 
-    account.change(group, tags=group.tags | PROTECT)
+
+async def test_busy_nodes_are_protected_from_a_roller_that_shows_only_on_nodes(account):
+    group = account.add_group("web", 2)
+    await steer(account, 2, busy=group.counted[:1], rolled=True)
+    assert protected(group) == group.counted[:1]
+
+    await steer(account, 2, busy=group.counted[:1])
+    assert protected(group) == []
+
+
+async def test_busy_nodes_are_protected_by_default_and_only_for_the_roll(account):
+    group = kept(account, 3, 2, rolling=True)
+    first, second, _ = group.counted
     await steer(account, 3, busy=[first])
     await steer(account, 3, busy=[second])
     assert protected(group) == [second]
@@ -153,7 +174,7 @@ async def test_busy_nodes_are_protected_only_by_choice_and_only_for_the_roll(acc
 
 
 async def test_protection_stays_while_a_cut_waits_for_an_instance(account):
-    group = kept(account, 3, 2, rolling=True, tags=PROTECT)
+    group = kept(account, 3, 2, rolling=True)
     await steer(account, 3, busy=group.counted)
     account.change(group, version="1", desired=2)
 
@@ -164,7 +185,7 @@ async def test_protection_stays_while_a_cut_waits_for_an_instance(account):
 
 
 async def test_protection_gives_way_to_an_instance_refresh(account):
-    group = kept(account, 3, 2, rolling=True, tags=PROTECT)
+    group = kept(account, 3, 2, rolling=True)
     await steer(account, 3, busy=group.counted)
 
     refresh = Veto(VetoKind.ROLLOUT, by="instance refresh")

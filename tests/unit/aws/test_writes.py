@@ -180,12 +180,9 @@ async def test_instances_that_are_born_protected_are_left_so(account):
     assert (account.sent, group.desired) == (["SetDesiredCapacity"], 2)
 
 
-@pytest.mark.parametrize(
-    "exposed", [{"protected": False}, {"state": "Pending:Wait", "protected": False}]
-)
-async def test_nothing_is_withdrawn_while_a_working_instance_cannot_be_protected(account, exposed):
-    group = await short_group(account, born_protected="state" not in exposed)
-    vars(group.counted[0]).update(exposed)
+async def test_nothing_is_withdrawn_while_a_working_instance_cannot_be_protected(account):
+    group = await short_group(account)
+    group.counted[0].state = "Pending:Wait"
     account.change(group)
     provider = account.provider()
 

@@ -14,9 +14,14 @@ ROLLOUT = Veto(VetoKind.ROLLOUT, "its template has changed", "Cluster API")
 
 
 def add_one(cluster):
+    change_count(cluster, 1)
+
+
+def change_count(cluster, by, drained=False):
     count, until = cluster.intent.count, cluster.now + minutes(1)
-    cluster.append(ForeignWriteSeen("a", f"f{count}", count, count + 1, "someone", until))
-    cluster.change("groups", "a", count=count + 1)
+    write = f"f{cluster.state.position}"
+    cluster.append(ForeignWriteSeen("a", write, count, count + by, "someone", until, drained))
+    cluster.change("groups", "a", count=count + by)
 
 
 def claim(cluster, extra=2, length=None):
@@ -66,6 +71,27 @@ def test_a_roller_that_only_adds_is_named_with_the_fix():
     cluster.think()
 
     assert "ROLLER_ORIGINAL_DESIRED_ON_TAG" in cluster.intent.holds["runaway-roller"].detail
+
+
+@pytest.mark.parametrize(
+    ("steps", "max_size", "is_runaway"),
+    [
+        ([2, 1, 3], 100, True),
+        ([1, 1], 5, True),
+        ([1, 1], 100, False),
+        ([3], 6, False),
+        ([1, -1, 1, -1, 1], 100, False),
+    ],
+    ids=["several in a poll", "near the maximum", "twice", "once", "with removals between"],
+)
+def test_a_runaway_is_told_by_repeated_increases_that_replace_nothing(steps, max_size, is_runaway):
+    cluster = Rolled(roll="false", max_size=max_size)
+    cluster.set_template("v2")
+    for step in steps:
+        change_count(cluster, step, drained=step < 0)
+    cluster.think()
+
+    assert ("runaway-roller" in cluster.intent.holds) is is_runaway
 
 
 def test_a_foreign_claim_outlasts_its_grace_while_the_foreign_roll_runs():

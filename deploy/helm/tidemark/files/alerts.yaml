@@ -70,7 +70,12 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Another roller keeps adding machines to {{ $labels.group }}, and replaces none.
+          summary: >-
+            A roller keeps adding machines to {{ $labels.group }}, and replaces none:
+            probably aws-asg-roller without ROLLER_ORIGINAL_DESIRED_ON_TAG.
+          description: >-
+            aws-asg-roller does this in its default mode, up to the group's maximum.
+            Set ROLLER_ORIGINAL_DESIRED_ON_TAG=true on it, or stop it.
       - alert: TidemarkGroupFailsToGrow
         expr: max without (instance, pod) (tidemark_group_backed_off) == 1
         for: 15m

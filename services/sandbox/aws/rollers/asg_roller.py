@@ -1,9 +1,12 @@
 """aws-asg-roller: one more than the "original" count while it rolls, and then that count again."""
 
+import math
 from dataclasses import dataclass
 
+from services.kube.objects import NODES
 from services.sandbox.aws.model import Instance
 from services.sandbox.aws.rollers.base import PollingRoller
+from services.sandbox.wire import Node
 
 TAG = "aws-asg-roller/OriginalDesired"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
@@ -18,22 +21,26 @@ class AsgRoller(PollingRoller):
     """Without its tag it takes each pass's count for the original, and so runs away."""
     write_delay_s: float = 0
     """Its writes wait for the drains of all its other groups."""
-
-    def __post_init__(self) -> None:
-        self._annotated: dict[str, Instance] = {}
+    can_increase_max: bool = False
+    """It then raises the maximum for its surge, and never lowers it again."""
 
     async def _pass(self) -> None:
         desired, original, outdated = self.group.desired, self._original(), self.outdated()
         if original is None:
             return
         if not outdated and desired == original:
-            while self._annotated:
-                await self.annotate(self._annotated.popitem()[1], SCALE_DOWN_DISABLED, None)
+            await self._annotate_all(list(self.group.instances.values()), None)
         elif not outdated or desired == original:
             await self.rest(self.write_delay_s)
-            self.set_count(original + bool(outdated))
+            self._set_count(original + bool(outdated))
         else:
             await self._replace(outdated, original)
+
+    def _set_count(self, count: int) -> None:
+        if count > self.group.max_size and self.can_increase_max:
+            raised = {"AutoScalingGroupName": self.group.name, "MaxSize": count}
+            self.call("UpdateAutoScalingGroup", raised)
+        self.set_count(count)
 
     def _original(self) -> int | None:
         group = self.group
@@ -49,9 +56,16 @@ class AsgRoller(PollingRoller):
         new = [each for each in self.group.instances.values() if each not in outdated]
         if len(self.group.counted) <= original or not all(each.counted for each in new):
             return
-        for instance in (each for each in new if each.joined and each.id not in self._annotated):
-            await self.annotate(instance, SCALE_DOWN_DISABLED, "true")
-            self._annotated[instance.id] = instance
-        if await self.drain(outdated[0], 600):
+        await self._annotate_all(new, "true")
+        # It is stuck for as long as the first has no node, or a budget refuses an eviction.
+        if await self.node(outdated[0]) and await self.drain(outdated[0], math.inf, waits=False):
             await self.rest(self.write_delay_s)
             self.terminate(outdated[0], decrement=False)
+
+    async def _annotate_all(self, instances: list[Instance], value: str | None) -> None:
+        """It takes the annotation off whoever put it there."""
+        nodes = await self.kube.list(NODES.path(), Node)
+        values = {n.metadata.name: n.metadata.annotations.get(SCALE_DOWN_DISABLED) for n in nodes}
+        for instance in instances:
+            if values.get(instance.node, value) != value:
+                await self.annotate(instance, SCALE_DOWN_DISABLED, value)

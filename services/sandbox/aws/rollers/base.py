@@ -10,11 +10,13 @@ import msgspec
 
 from services.errors import Unavailable
 from services.kube.client import Kube, NotFound, TooManyRequests
-from services.kube.objects import NODES, PODS, Wire
+from services.kube.objects import NODES, PODS, Meta, Wire
 from services.kube.quantities import Quantity
 from services.sandbox.aws.cloud import Cloud
 from services.sandbox.aws.model import Group, Instance
 from services.sandbox.wire import Json, Node, Pod, PodSpec
+
+RETRY_S = 5
 
 
 class Resources(Wire):
@@ -75,19 +77,28 @@ class Roller:
         on_node = {"fieldSelector": f"spec.nodeName={instance.node}"}
         return await self.kube.list(PODS.path(), SizedPod, on_node)
 
-    async def drain(self, instance: Instance, limit_s: float) -> bool:
+    async def drain(self, instance: Instance, limit_s: float, *, waits: bool = True) -> bool:
+        """Unless it `waits`, a node is drained as soon as its pods are told to stop."""
         await self.patch(instance, {"spec": {"unschedulable": True}})
-        for _ in range(int(limit_s / 5)):
+        waited_s = 0
+        while waited_s < limit_s:
             pods = [pod.metadata for pod in await self.pods(instance) if pod.is_workload]
-            if not pods:
+            accepted = [await self._evict(meta) for meta in pods if not meta.deletion_timestamp]
+            if not pods or (all(accepted) and not waits):
                 return True
-            for meta in (meta for meta in pods if not meta.deletion_timestamp):
-                named = {"name": meta.name, "namespace": meta.namespace}
-                eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": named}
-                with suppress(NotFound, TooManyRequests):
-                    await self.kube.create(f"{PODS.path(meta.key)}/eviction", eviction)
-            await self.rest(5)
+            await self.rest(RETRY_S)
+            waited_s += RETRY_S
         return False
+
+    async def _evict(self, pod: Meta) -> bool:
+        named = {"name": pod.name, "namespace": pod.namespace}
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": named}
+        try:
+            with suppress(NotFound):
+                await self.kube.create(f"{PODS.path(pod.key)}/eviction", eviction)
+        except TooManyRequests:
+            return False
+        return True
 
 
 class PollingRoller(Roller, ABC):
