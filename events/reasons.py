@@ -34,6 +34,8 @@ class Closure(StrEnum):
     CLUSTER_UNHEALTHY = "cluster_unhealthy"
     UNKNOWN_SIZE = "unknown_size"
     CLUSTER_LIMIT = "cluster_limit"
+    OTHER_ZONES_FIRST = "other_zones_first"
+    """The pod needs a zone that the provider would not reach in one round of its zones."""
     REFUSED = "refused"
     """The scheduler would not put this shape on a node that the group gave it before."""
 
@@ -163,6 +165,7 @@ class Rule(StrEnum):
     LOCAL_STORAGE = "local_storage"
     UNMODELLED = "unmodelled"
     TWO_BUDGETS = "two_budgets"
+    UNFINISHED_JOB = "unfinished_job"
 
 
 class PodBlocks(Reason, frozen=True, tag="pod_blocks"):
@@ -179,6 +182,24 @@ class NoRoom(Reason, frozen=True, tag="no_room"):
     """The pod fits on no other node, once every other removal has had its share."""
 
     pod: str
+
+
+class LocalVolume(Reason, frozen=True, tag="local_volume"):
+    """The claim is bound to a volume that no other node can reach."""
+
+    claim: str
+
+
+class Protected(Reason, frozen=True, tag="protected"):
+    """An operator has told the provider to keep the machine."""
+
+    detail: str
+
+
+class NodeNeverSeen(Reason, frozen=True, tag="node_never_seen"):
+    """The machine may have joined another cluster, where it could be busy."""
+
+    machine: str
 
 
 class Need(StrEnum):
@@ -226,7 +247,7 @@ GrowthReason = (
 )
 WithdrawalReason = Failure
 RemovalReason = Unneeded | Failure | NodeLost | Outdated | Moved | Interrupted | Broken
-Obstacle = PodBlocks | BudgetBlocks | NoRoom
-"""Why a node's pods cannot all move."""
+Obstacle = PodBlocks | BudgetBlocks | NoRoom | LocalVolume | Protected | NodeNeverSeen
+"""Why a machine may not go: its pods cannot all move, or it must itself be kept."""
 Keeper = Obstacle | Needed
 """What keeps a node."""

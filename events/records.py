@@ -18,6 +18,8 @@ class Likeness(Value, frozen=True):
     taints: tuple[Taint, ...] = ()
     zones: tuple[str, ...] = ()
     """Where they stood, if not all in one zone."""
+    lifted_taints: tuple[Taint, ...] = ()
+    """The declared taints that none of them has kept, as when an agent lifts one once it is up."""
 
 
 class BackOff(Value, frozen=True):

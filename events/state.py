@@ -85,6 +85,8 @@ class State(msgspec.Struct, dict=True):
     machine_seen_at: dict[str, datetime] = {}
     node_lost_at: dict[str, datetime] = {}
     """By machine: when its node was last deleted."""
+    lost_nodes: dict[str, Node] = {}
+    """By machine: that node. It shows that the machine joined this cluster, and what it reached."""
     stray_lost_at: dict[str, datetime] = {}
     """By machine with no known node: when a node that may have been its own was last deleted."""
     intents: dict[str, Intent] = {}
@@ -128,12 +130,6 @@ class State(msgspec.Struct, dict=True):
 
     def owned_nodes(self) -> set[str]:
         return {node.name for node in map(self.node_of, self.machines.values()) if node}
-
-    def lost_node_at(self, machine: Machine) -> datetime | None:
-        """Of a machine with no node: the latest that it can have had one, if it did."""
-        has_run = machine.node and machine.phase is MachinePhase.FAILED
-        unseen = self.machine_seen_at[machine.name] if has_run else None
-        return self.node_lost_at.get(machine.name, unseen)
 
     def removals(self) -> list[Removal]:
         return [removal for intent in self.intents.values() for removal in intent.removals.values()]
@@ -252,7 +248,8 @@ class State(msgspec.Struct, dict=True):
                 instance and short_id(machine.provider_id) == instance
             ):
                 self.node_lost_at[machine.name] = at
-                is_stray = is_stray and are_strangers(machine, node)
+                if not are_strangers(machine, node):
+                    self.lost_nodes[machine.name], is_stray = node, False
         if is_stray:
             self._note_stray_lost((m for m in self.machines.values() if could_be_of(m, node)), at)
 
@@ -280,6 +277,7 @@ class State(msgspec.Struct, dict=True):
             self.machines_in.remove(old.group, old.name)
             del self.machine_seen_at[old.name]
             self.node_lost_at.pop(old.name, None)
+            self.lost_nodes.pop(old.name, None)
             self.stray_lost_at.pop(old.name, None)
             self._note_change(old.group, at)
         elif old and new and new.phase is MachinePhase.GOING and old.phase is not new.phase:

@@ -26,8 +26,9 @@ from services.decider.scale_up.growth import Growth, raise_to_minimums
 from services.decider.scale_up.offers import OfferMaker
 from services.decider.scale_up.refusals import refusals
 from services.scheduling.clock import Clock, Memo
+from services.scheduling.membership import has_overdue_strangers, strangers_in
 
-LOGIC = 1
+LOGIC = 2
 """Raised whenever the same log could lead to a different decision."""
 
 NEEDED_TO_GROW = ("pods", "nodes", "daemon_sets", "groups")
@@ -56,7 +57,7 @@ class Decider:
 
     def _steps(self, state: State, clock: Clock) -> Iterator[Sequence[Event]]:
         if state.view.has("groups"):
-            yield _adoptions(state)
+            yield _adoptions(state, clock)
         wakes = workloads.wakes(state, clock)
         if not state.view.has(*NEEDED_TO_GROW) or _is_lifeless(state):
             yield wakes or workloads.sleeps(state, clock)
@@ -92,19 +93,27 @@ def _is_lifeless(state: State) -> bool:
     return not (state.settings.scale_up_from_zero or any(n.ready for n in state.nodes.values()))
 
 
-def _adoptions(state: State) -> list[Event]:
+def _adoptions(state: State, clock: Clock) -> list[Event]:
+    """No service writes to a group that has no intent."""
     adopted = [
         GroupAdopted(name, group.count)
         for name, group in state.groups.items()
-        if name not in state.intents
+        if name not in state.intents and not strangers_in(state, name)
     ]
     released = [
         GroupReleased(name)
         for name, intent in state.intents.items()
-        # A group that is only set aside keeps its claims, and its paused or aborted roll.
-        if not (name in state.groups or f"groups:{name}" in state.problems or intent.unsettled)
+        # The actuator first gives up an open removal, and so clears its marks.
+        if not (intent.unsettled or intent.removals or _is_still_ours(state, name, clock))
     ]
     return [*adopted, *released]
+
+
+def _is_still_ours(state: State, name: str, clock: Clock) -> bool:
+    if name in state.groups:
+        return not has_overdue_strangers(state, name, clock)
+    # A group that is only malformed keeps its claims, and its paused or aborted roll.
+    return f"groups:{name}" in state.problems
 
 
 def _urgent_reductions(census: Census, demand: Demand) -> Sequence[Event]:

@@ -11,6 +11,7 @@ from services.decider.fleets.census import Census
 from services.decider.fleets.closures import is_running, next_length
 from services.decider.fleets.fleet import Fleet
 from services.decider.scale_down.requests import Requests, is_backed_off, is_free_to_shrink
+from services.scheduling.drains import obstacle_of_machine
 from services.scheduling.strays import may_have_a_node
 
 LEAST_PATIENCE = timedelta(seconds=1)
@@ -61,7 +62,13 @@ def remove_duds(census: Census) -> list[RemovalRequested]:
 
 def _remove_duds_of(census: Census, fleet: Fleet, requests: Requests) -> None:
     state, clock = census.state, census.clock
-    duds = [dud for dud in fleet.duds if not may_have_a_node(state, dud.machine, clock)]
+    duds = [
+        dud
+        for dud in fleet.duds
+        if not (
+            may_have_a_node(state, dud.machine, clock) or obstacle_of_machine(state, dud.machine)
+        )
+    ]
     spare = min(fleet.lasting_floor - fleet.minimum.min_size, len(duds) - fleet.on_loan)
     for machine, reason in duds:
         if is_backed_off(census, machine) or not requests.parallelism.allows(""):

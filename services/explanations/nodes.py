@@ -6,6 +6,7 @@ from events import outcomes, reasons
 from events.base import Reason, kind_of
 from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
 from events.reasons import Need, Rule
+from events.storage import DISCARD_LOCAL_DATA
 from events.well_known import AUTOSCALER
 
 
@@ -17,6 +18,11 @@ class Explanation(NamedTuple):
 
 _SAFE = f"{AUTOSCALER}safe-to-evict"
 _ALLOW = f"If the pod can bear eviction, annotate it {_SAFE}=true."
+
+CHECK_THE_CLUSTER = (
+    "Check that --kubeconfig and --node-group-auto-discovery are for one cluster, and that its "
+    "nodes have a providerID. If so, delete each such machine at the provider."
+)
 
 _RULES = {
     Rule.NOT_SAFE_TO_EVICT: (
@@ -41,6 +47,10 @@ _RULES = {
     Rule.TWO_BUDGETS: (
         "is under more than one PodDisruptionBudget, and Kubernetes evicts no such pod",
         "Narrow the budgets' selectors so that only one matches.",
+    ),
+    Rule.UNFINISHED_JOB: (
+        "belongs to a Job, which an eviction would set back and could fail",
+        f"Wait for the pod to end. If its Job can bear eviction, annotate it {_SAFE}=true.",
     ),
 }
 _NEEDS = {
@@ -125,6 +135,22 @@ def explain_keeper(keeper: reasons.Keeper) -> Explanation:
                 f"pod {pod} fits on no other node that stays",
                 "To let the node go, lower that pod's requests or loosen its placement rules.",
             )
+        case reasons.LocalVolume(claim=claim):
+            return Explanation(
+                f"the PersistentVolumeClaim {claim} has a volume that no other node can reach",
+                "If its data may be lost, delete the claim, "
+                f"or annotate it {DISCARD_LOCAL_DATA}=true.",
+            )
+        case reasons.Protected(detail=detail):
+            return Explanation(
+                f"an operator protects its machine at the provider ({detail.rstrip('.')})",
+                "To let it go, lift that protection.",
+            )
+        case reasons.NodeNeverSeen(machine=machine):
+            return Explanation(
+                f"machine {machine} may be serving another cluster: its node was never seen here",
+                CHECK_THE_CLUSTER,
+            )
         case reasons.Needed(why=why, detail=detail) if why in _NEEDS:
             return Explanation(_NEEDS[why][0].format(detail), _NEEDS[why][1])
     return Explanation(_by_name(keeper))
@@ -142,7 +168,7 @@ def explain_abort(reason: outcomes.AbortReason) -> str:
             return f"pod {pod} could not be evicted in time"
         case outcomes.Overtaken(detail=detail):
             return detail.rstrip(". ")
-        case reasons.PodBlocks() | reasons.BudgetBlocks() | reasons.NoRoom():
+        case _ if isinstance(reason, reasons.Obstacle):
             return explain_keeper(reason).cause
     return _by_name(reason)
 

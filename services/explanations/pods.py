@@ -42,6 +42,7 @@ _CLOSURES = {
     Closure.UNKNOWN_SIZE: "its CPU or memory is unknown; declare both in its capacity annotations "
     "or tags",
     Closure.CLUSTER_LIMIT: "the cluster's limit on {} is reached",
+    Closure.OTHER_ZONES_FIRST: "its next machines would go to zones that the pod cannot use",
     Closure.REFUSED: "the last node that it gave such a pod did not take it, so it is backed off",
 }
 _FIXES: dict[str, str] = {
@@ -60,6 +61,7 @@ _FIXES: dict[str, str] = {
     Closure.UNKNOWN_SIZE: "Declare the CPU and memory of {group}.",
     Closure.CLUSTER_LIMIT: "Raise the limit on {detail}: --max-nodes-total, --cores-total, "
     "--memory-total or --gpu-total.",
+    Closure.OTHER_ZONES_FIRST: "Add a group that has only the zone which the pod needs.",
     Closure.REFUSED: "Compare the labels and taints that {group} declares with its real nodes.",
 }
 

@@ -3,8 +3,8 @@
 import msgspec
 
 from events.shapes import Requirement, Selector
-from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
-from services.kube.objects import Object, Resource, Wire
+from events.storage import DISCARD_LOCAL_DATA, AttachLimits, StorageClass, Volume, VolumeClaim
+from services.kube.objects import Meta, Object, Resource, Wire
 from services.kube.pod_specs import Present
 from services.kube.selectors import Expression, NodeSelector, node_terms
 
@@ -41,7 +41,15 @@ class _VolumeAffinity(Wire):
     required: NodeSelector | None = None
 
 
+class _ClaimReference(Wire):
+    namespace: str = ""
+    name: str = ""
+
+
 class _VolumeSpec(Wire):
+    claim_ref: _ClaimReference | None = None
+    local: Present | None = None
+    host_path: Present | None = None
     csi: _Csi | None = None
     aws_elastic_block_store: Present | None = None
     gce_persistent_disk: Present | None = None
@@ -50,8 +58,13 @@ class _VolumeSpec(Wire):
     node_affinity: _VolumeAffinity = msgspec.field(default_factory=_VolumeAffinity)
 
 
+class _VolumeStatus(Wire):
+    phase: str = ""
+
+
 class WireVolume(Object):
     spec: _VolumeSpec = msgspec.field(default_factory=_VolumeSpec)
+    status: _VolumeStatus = msgspec.field(default_factory=_VolumeStatus)
 
 
 class _Topology(Wire):
@@ -87,6 +100,7 @@ def volume_claim_fact(wire: WireVolumeClaim) -> VolumeClaim:
     storage_class = meta.annotations.get("volume.beta.kubernetes.io/storage-class")
     # A claim that names its volume waits for that one, whatever its class could make.
     awaits_volume = spec.volume_name and not is_bound
+    is_ephemeral = (pod := meta.owner("Pod")) is not None and meta.name.startswith(f"{pod}-")
     return VolumeClaim(
         meta.key,
         volume=spec.volume_name if is_bound else "",
@@ -94,14 +108,23 @@ def volume_claim_fact(wire: WireVolumeClaim) -> VolumeClaim:
         selected_node=meta.annotations.get("volume.kubernetes.io/selected-node", ""),
         exclusive="ReadWriteOncePod" in spec.access_modes,
         deleting=meta.deletion_timestamp is not None,
+        discardable=_is_discardable(meta) or is_ephemeral,
     )
 
 
 def volume_fact(wire: WireVolume) -> Volume:
-    terms = node_terms(wire.spec.node_affinity.required)
+    spec, terms = wire.spec, node_terms(wire.spec.node_affinity.required)
     if by_labels := _zone_labels(wire.metadata.labels):
         terms = tuple(term + by_labels for term in (((),) if terms is None else terms))
-    return Volume(wire.metadata.name, _driver_of(wire.spec), terms)
+    # A volume goes on naming its claim after that is deleted.
+    claim = None if wire.status.phase in ("Available", "Released", "Failed") else spec.claim_ref
+    return Volume(
+        wire.metadata.name,
+        _driver_of(spec),
+        terms,
+        claim=f"{claim.namespace}/{claim.name}" if claim else "",
+        is_local=bool(spec.local or spec.host_path),
+    )
 
 
 def storage_class_fact(wire: WireStorageClass) -> StorageClass:
@@ -114,6 +137,7 @@ def storage_class_fact(wire: WireStorageClass) -> StorageClass:
         _DRIVERS.get(wire.provisioner, wire.provisioner),
         wire.volume_binding_mode == "WaitForFirstConsumer",
         tuple(filter(None, terms)) if terms else None,
+        _is_discardable(wire.metadata),
     )
 
 
@@ -121,6 +145,10 @@ def attach_limits_fact(wire: WireCsiNode) -> AttachLimits | None:
     counts = {driver.name: driver.allocatable.count for driver in wire.spec.drivers or ()}
     limits = {name: count for name, count in counts.items() if count is not None}
     return AttachLimits(wire.metadata.name, limits) if limits else None
+
+
+def _is_discardable(meta: Meta) -> bool:
+    return meta.annotations.get(DISCARD_LOCAL_DATA) == "true"
 
 
 def _driver_of(spec: _VolumeSpec) -> str:

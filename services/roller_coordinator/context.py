@@ -4,11 +4,14 @@ import sys
 from dataclasses import dataclass
 from functools import cached_property
 
+from events.groups import Machine
 from events.intents import RemovalRequested
 from events.reasons import RemovalReason
+from events.rolls import Delay, Delayed, Hindrance
 from events.state import State
 from services.roller_coordinator.progress import Member
 from services.scheduling import Clock, Drains, Parallelism, Snapshot
+from services.scheduling.drains import obstacle_of_machine
 from services.scheduling.strays import may_have_a_node
 
 
@@ -40,8 +43,10 @@ class Context:
         self._ids += 1
         return f"{prefix}-{self.state.token}-{self._ids}"
 
-    def is_unmatched(self, member: Member) -> bool:
-        return member.node is None and may_have_a_node(self.state, member.machine, self.clock)
+    def hindrance_without_node(self, machine: Machine) -> Hindrance | None:
+        if may_have_a_node(self.state, machine, self.clock):
+            return Delayed(Delay.UNMATCHED, machine.name)
+        return obstacle_of_machine(self.state, machine)
 
     def may_remove(self, member: Member) -> bool:
         record = self.state.verdicts.machines.get(member.machine.name)

@@ -45,8 +45,10 @@ def clear_up(
         claim, failure = claims.pop(), failure_of_machine(context, member, policy)
         if failure is None or not context.may_remove(member):
             continue
-        if context.is_unmatched(member) or (
-            member.node and context.drains.add(member.node.name, replacing=True)
+        if (
+            context.drains.add(member.node.name, replacing=True)
+            if member.node
+            else context.hindrance_without_node(member.machine)
         ):
             yield ClaimEnded(roll.start.group, claim)
         else:
@@ -71,7 +73,7 @@ def _newcomers(context: Context, roll: Roll, progress: Progress) -> list[Member]
 
 def failure_of_machine(context: Context, member: Member, policy: RollPolicy) -> Failure | None:
     machine, state = member.machine, context.state
-    if member.node is None and (lost_at := state.lost_node_at(machine)):
+    if member.node is None and (lost_at := state.node_lost_at.get(machine.name)):
         # Its pods may still run, and its kubelet register again.
         return TimedOut() if context.clock.reached(lost_at + policy.ready_timeout) else None
     if machine.phase is MachinePhase.FAILED:

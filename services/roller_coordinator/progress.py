@@ -9,7 +9,7 @@ from events.groups import Machine, MachinePhase
 from events.intents import FLOOR, NOBODY, ClaimKind
 from events.ledger import Stage
 from events.state import State
-from services.scheduling.readiness import is_usable_in
+from services.scheduling.readiness import Usability
 from services.scheduling.replacement import is_due
 
 
@@ -41,12 +41,13 @@ def progress_of(state: State, name: str) -> Progress:
     group, intent, progress = state.groups[name], state.intents[name], Progress()
     leaving = {each.request.machine for each in intent.removals.values()}
     unpaid = [each.request for each in intent.removals.values() if each.stage < Stage.DELETED]
+    usability = Usability(state, name)
     progress.zones.update(dict.fromkeys(group.zones, 0))
     for machine in state.machines_in[name].values():
         if machine.name in leaving or machine.phase is MachinePhase.GOING:
             continue
         node = state.node_of(machine)
-        is_usable = bool(node and not node.cordoned and is_usable_in(group, node, state.settings))
+        is_usable = bool(node and not node.cordoned and usability.is_usable(machine, node))
         members = progress.old if is_due(state, machine) else progress.new
         members.append(Member(machine, node, is_usable))
         if machine.zone in group.zones:

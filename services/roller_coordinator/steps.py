@@ -15,6 +15,7 @@ from services.policies.rolls import RollPolicy
 from services.roller_coordinator.context import Context
 from services.roller_coordinator.halts import failure_of_machine, give_back
 from services.roller_coordinator.progress import Member, Progress
+from services.scheduling.drains import obstacle_of_machine
 
 MOST_TRIES = 50
 """Old nodes whose drain is simulated in one decision."""
@@ -98,8 +99,7 @@ class Step:
             # It has no node to taint, and one that came after the last check would end undrained.
             if not failure_of_machine(self.context, member, self.policy):
                 return Delayed(Delay.BOOTING, member.machine.name)
-            is_unmatched = self.context.is_unmatched(member)
-            return Delayed(Delay.UNMATCHED, member.machine.name) if is_unmatched else None
+            return self.context.hindrance_without_node(member.machine)
         if protection_of(member.node.annotations):
             return Delayed(Delay.ANNOTATED, member.node.name)
         return self.context.drains.firm_obstacle(member.node.name)
@@ -113,7 +113,10 @@ class Step:
         serving = sum(map(self._counts, self.progress.old)) + sum(
             m.is_usable for m in self.progress.new
         )
-        spare = serving - (self.progress.needed - self._unavailable)
+        # A machine that stays without a node will never serve, and must not stop the rest.
+        nodeless = (member.machine for member in self.progress.old if member.node is None)
+        written_off = sum(obstacle_of_machine(self._state, each) is not None for each in nodeless)
+        spare = serving - (self.progress.needed - written_off - self._unavailable)
         left = list(movable)
         passed: list[Member] = []
         while left and len(passed) < MOST_TRIES and (self.roll.proven or not self.events):

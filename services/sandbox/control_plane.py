@@ -20,7 +20,11 @@ CONTROLLERS = (
 
 @contextmanager
 def control_plane(
-    *, schedules: bool = True, feature_gates: str = "", hpa_sync_s: int = 2
+    *,
+    schedules: bool = True,
+    feature_gates: str = "",
+    hpa_sync_s: int = 2,
+    controllers: str = CONTROLLERS,
 ) -> Iterator[Path]:
     """Yields an administrator's kubeconfig. A management cluster has no use for `schedules`."""
     with Processes() as processes:
@@ -51,7 +55,7 @@ def control_plane(
                 [
                     controller_manager,
                     *flags,
-                    f"--controllers={CONTROLLERS}",
+                    f"--controllers={controllers}",
                     *_hpa_flags(hpa_sync_s),
                 ],
             )

@@ -4,7 +4,6 @@ from events.pod_roles import evict_daemon, is_daemon, must_move
 from services.scheduling.clock import Clock
 from services.scheduling.drains import Drains, obstacle_to_drain
 from services.scheduling.parallelism import Parallelism
-from services.scheduling.readiness import is_usable
 from services.scheduling.snapshot import Snapshot
 
 __all__ = [
@@ -14,7 +13,6 @@ __all__ = [
     "Snapshot",
     "evict_daemon",
     "is_daemon",
-    "is_usable",
     "must_move",
     "obstacle_to_drain",
 ]

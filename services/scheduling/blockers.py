@@ -7,7 +7,7 @@ from events.settings import Settings
 from services.scheduling.clock import Clock
 from services.scheduling.kinds import Kind
 
-KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "Job", "StatefulSet")
+KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet")
 
 
 def firm_blocker(kind: Kind, budgets: int, settings: Settings) -> Rule | None:
@@ -33,7 +33,12 @@ def soft_blocker(
 ) -> Rule | None:
     """What keeps a node from being removed only to save money."""
     shape = kind.shape
-    if not kind.moves or shape.safe_to_evict == "true" or is_expendable(shape, settings):
+    if not kind.moves or shape.safe_to_evict == "true":
+        return None
+    if shape.controller == "Job":
+        # An eviction throws its work away and counts against backoffLimit, whatever its priority.
+        return Rule.UNFINISHED_JOB
+    if is_expendable(shape, settings):
         return None
     if (
         settings.skip_nodes_with_custom_controller_pods

@@ -37,18 +37,19 @@ class Blueprint:
         for kind in self.daemons:
             for resource in kind.requests.keys() & self.room.keys():
                 self.room[resource] = max(0, self.room[resource] - kind.requests[resource])
-        self._mismatches: dict[Placement, Mismatch | None] = {}
+        self._mismatches: dict[Placement, dict[str, Mismatch]] = {}
 
     def mismatch(self, placement: Placement) -> Mismatch | None:
-        """The provider picks the zone, so a pod must be content with every one."""
-        if placement not in self._mismatches:
-            found = (mismatch(placement, node) for node in self.variants.values())
-            self._mismatches[placement] = next(filter(None, found), None)
-        return self._mismatches[placement]
+        """Why the pod would not suit the node in some zone that the provider may pick."""
+        return next(iter(self._by_zone(placement).values()), None)
 
-    def refusal(self, kind: Kind) -> Mismatch | None:
+    def zones_for(self, placement: Placement) -> list[str]:
+        return [zone for zone in self.variants if zone not in self._by_zone(placement)]
+
+    def refusal(self, kind: Kind, *, in_any_zone: bool = False) -> Mismatch | None:
         """Why not even one such pod would fit on the new node, its neighbours apart."""
-        if found := self.mismatch(kind.placement):
+        found = self.mismatch(kind.placement)
+        if found and not (in_any_zone and self.zones_for(kind.placement)):
             return found
         for resource, amount in kind.requests.items():
             if amount > amount_of(self.room, resource):
@@ -59,6 +60,12 @@ class Blueprint:
     def holds(self, kind: Kind) -> int:
         requests = kind.requests.items()
         return min(amount_of(self.room, resource) // amount for resource, amount in requests)
+
+    def _by_zone(self, placement: Placement) -> dict[str, Mismatch]:
+        if placement not in self._mismatches:
+            found = ((zone, mismatch(placement, node)) for zone, node in self.variants.items())
+            self._mismatches[placement] = {zone: why for zone, why in found if why}
+        return self._mismatches[placement]
 
     def _runs(self, daemon: Kind) -> bool:
         # One that is too big for the node stays pending, and takes nothing.

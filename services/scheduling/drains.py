@@ -1,19 +1,32 @@
 """May these nodes be drained? All are tried together, so no two count on the same room."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 
 from events.cluster import Budget, Pod, PodPhase
-from events.groups import MachinePhase
+from events.groups import Machine, MachinePhase
 from events.pod_roles import is_expendable
-from events.reasons import BudgetBlocks, NoRoom, Obstacle, PodBlocks
+from events.reasons import (
+    BudgetBlocks,
+    LocalVolume,
+    NodeNeverSeen,
+    NoRoom,
+    Obstacle,
+    PodBlocks,
+    Protected,
+)
 from events.shapes import Shape
 from events.state import State
+from events.storage import Volume
 from services.scheduling.blockers import firm_blocker, soft_blocker
 from services.scheduling.budgets import Allowances
 from services.scheduling.clock import Clock
 from services.scheduling.kinds import Kind
-from services.scheduling.matching import matches
+from services.scheduling.local_volumes import LocalVolumes
+from services.scheduling.matching import Terms, matches, selects
+from services.scheduling.membership import may_serve_elsewhere
+from services.scheduling.readiness import is_up
 from services.scheduling.simulation import Simulation, Wants
 from services.scheduling.snapshot import Snapshot
 
@@ -38,6 +51,27 @@ def obstacle_to_drain(
     guests = [kind for _, kind in residents]
     drains = Drains(state, snapshot, Clock(now), sparing=node_name, guests=guests)
     return drains.add(node_name, replacing=replacing, residents=residents)
+
+
+def obstacle_of_machine(
+    state: State, machine: Machine, volumes: Iterable[Volume] | None = None
+) -> Obstacle | None:
+    """What keeps one machine, with or without a node, whatever its pods are.
+
+    `volumes` are those just read from the API, if not the log's.
+    """
+    if machine.protection:
+        return Protected(machine.protection)
+    if (node := state.node_of(machine) or state.lost_nodes.get(machine.name)) is None:
+        return NodeNeverSeen(machine.name) if may_serve_elsewhere(state, machine) else None
+
+    def is_reached_elsewhere(terms: Terms) -> bool:
+        going = {node.name, *departing_nodes(state)}
+        others = (other for other in state.nodes.values() if other.name not in going)
+        return any(selects(terms, other) and is_up(other, state.settings) for other in others)
+
+    local_volumes = LocalVolumes(state.volumes.values() if volumes is None else volumes)
+    return local_volumes.keeping(state, node, is_reached_elsewhere)
 
 
 def departing_nodes(state: State) -> list[str]:
@@ -86,7 +120,8 @@ class Drains:
         self._harmless.update(kind for pod, kind in doubtful if self._is_harmless(pod, kind))
         budgeted = self._budgeted(doubtful)
         obstacle = (
-            self._blocker(doubtful, replacing)
+            self._obstacle_of_node(node)
+            or self._blocker(doubtful, replacing)
             or self._spent_budget(budgeted, replacing)
             or self._rehouse(node, residents)
         )
@@ -94,12 +129,35 @@ class Drains:
             self._spend(budgeted)
         return obstacle
 
-    def firm_obstacle(self, node: str) -> PodBlocks | None:
+    def firm_obstacle(self, node: str) -> Obstacle | None:
         """What would keep the node even from a roll, however much room there were."""
-        return self._blocker(self._residents(node), replacing=True)
+        return self._obstacle_of_node(node) or self._blocker(self._residents(node), replacing=True)
 
     def receives_pods(self, node: str) -> bool:
         return bool(self.simulation.received.get(self._snapshot.table.row_of[node]))
+
+    def _obstacle_of_node(self, name: str) -> Protected | LocalVolume | None:
+        """As `obstacle_of_machine`, but quick, and after the drains that were added."""
+        if name not in self._state.nodes:
+            return None
+        if protection := self._protections.get(name):
+            return Protected(protection)
+        table, grid = self._snapshot.table, self.simulation.grid
+
+        def is_reached_elsewhere(terms: Terms) -> bool:
+            staying = ~grid.tainted & (self._snapshot.fullness() > 0)
+            staying[table.row_of[name]] = False
+            return bool((table.matching(terms) & staying).any())
+
+        node = self._state.nodes[name]
+        return self._snapshot.local_volumes.keeping(self._state, node, is_reached_elsewhere)
+
+    @cached_property
+    def _protections(self) -> dict[str, str]:
+        protected = (machine for machine in self._state.machines.values() if machine.protection)
+        return {
+            node.name: each.protection for each in protected if (node := self._state.node_of(each))
+        }
 
     def _residents(self, node: str) -> Residents:
         state, kind_of = self._state, self._snapshot.kind_of

@@ -47,12 +47,13 @@ class Grid:
         self.tainted = np.zeros(self.real + spare, np.bool_)
         """Whether it is being drained, and so has a taint that the log may not show yet."""
         self.origins = np.arange(self.real + spare) * self.standing
-        """A real node's own row, or the number of an imagined one's blueprint after those."""
+        """A real node's own row, or after those the number of an imagined one's variant."""
         self.size = self.real
         self.version = self.taintings = 0
         """These count the changes to `standing` and to `tainted`."""
         self._spare = spare
-        self._blueprints = {blueprint: self.real + n for n, blueprint in enumerate(blueprints)}
+        variants = ((blueprint, zone) for blueprint in blueprints for zone in blueprint.variants)
+        self._variants = {variant: self.real + n for n, variant in enumerate(variants)}
         self._admitted: dict[Placement, Mask] = {}
         self._free: dict[str, Numbers] = {}
         self._room: dict[str, Numbers] = {}
@@ -62,7 +63,7 @@ class Grid:
         row, node = self.size, blueprint.variants[zone]
         self.imagined.append((blueprint, node))
         self.size += 1
-        self.origins[row] = self._blueprints[blueprint]
+        self.origins[row] = self._variants[blueprint, zone]
         self.preference[row] = 1
         self.set_standing(row, True)
         for resource, free in self._free.items():
@@ -94,12 +95,12 @@ class Grid:
         self.taintings += 1
 
     def admits(self, placement: Placement, rows: slice | Numbers) -> Mask:
-        return self.admitted(placement)[self.origins[rows] if self._blueprints else rows]
+        return self.admitted(placement)[self.origins[rows] if self._variants else rows]
 
     def admitted(self, placement: Placement) -> Mask:
         """By origin."""
         if (mask := self._admitted.get(placement)) is None:
-            imagined = [blueprint.mismatch(placement) is None for blueprint in self._blueprints]
+            imagined = [zone in each.zones_for(placement) for each, zone in self._variants]
             mask = self.snapshot.table.admits(placement)
             mask = self._admitted[placement] = np.append(mask, imagined) if imagined else mask
         return mask
@@ -114,7 +115,7 @@ class Grid:
     def room(self, resource: str, rows: Numbers) -> Numbers:
         """What these nodes have for pods other than their DaemonSets'."""
         if (by_origin := self._room.get(resource)) is None:
-            imagined = [amount_of(each.room, resource) for each in self._blueprints]
+            imagined = [amount_of(each.room, resource) for each, _ in self._variants]
             by_origin = np.append(self.snapshot.room(resource), np.array(imagined, np.int64))
             self._room[resource] = by_origin
         return by_origin[self.origins[rows]]

@@ -87,6 +87,10 @@ def mismatch(placement: Placement, node: Node) -> Mismatch | None:
     return None
 
 
+def selects(terms: Terms, node: Node) -> bool:
+    return _unmet_by_all(terms, node) is None
+
+
 def _unmet_by_all(terms: Terms, node: Node) -> str | None:
     """None if a term matches, or else a key on which the last one fails."""
     key: str | None = ""

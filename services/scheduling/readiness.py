@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from events.cluster import Node
-from events.groups import Group, Machine
+from events.groups import Machine
 from events.settings import Settings
 from events.shapes import Taint
 from events.state import State
@@ -54,25 +55,36 @@ _PASSING_PREFIXES = (
 )
 
 
-def is_usable(state: State, node: Node) -> bool:
-    """Ready, with its start-up taints gone and its GPUs registered."""
-    return is_up(node, state.settings) and not any(
-        lacks_gpus(node, group)
-        and any(state.node_of(each) == node for each in state.machines_in[group.name].values())
-        for group in state.groups.values()
-    )
+class Usability:
+    """Judges one group's nodes. Only a Ready node that lacks GPUs makes it look at the others."""
 
+    def __init__(self, state: State, group: str) -> None:
+        self._state, self._group = state, state.groups.get(group)
 
-def is_usable_in(group: Group | None, node: Node, settings: Settings) -> bool:
-    """The same, and quicker, for a caller that knows the node's group."""
-    return is_up(node, settings) and not (group and lacks_gpus(node, group))
+    def is_usable(self, machine: Machine, node: Node) -> bool:
+        return is_up(node, self._state.settings) and not self.has_gpu_fault(machine, node)
+
+    def has_gpu_fault(self, machine: Machine, node: Node) -> bool:
+        """If no node of the group offers GPUs, it has no device plugin, and its nodes just work.
+
+        So does an outdated node, which may be from before the group had GPUs.
+        """
+        return self.lacks_gpus(node) and not machine.outdated and self._has_device_plugin
+
+    def lacks_gpus(self, node: Node) -> bool:
+        is_declared = self._group is not None and gpu_of(self._group.template.allocatable)
+        is_expected = is_declared or not node.labels.keys().isdisjoint(GPU_LABELS)
+        return bool(is_expected) and not _offers_gpus(node)
+
+    @cached_property
+    def _has_device_plugin(self) -> bool:
+        machines = self._state.machines_in[self._group.name].values() if self._group else ()
+        return any(node and _offers_gpus(node) for node in map(self._state.node_of, machines))
 
 
 def is_up(node: Node, settings: Settings) -> bool:
-    """Usable, as far as the node alone can tell."""
-    if not node.ready or any(_means_unready(taint, settings) for taint in node.taints):
-        return False
-    return node.labels.keys().isdisjoint(GPU_LABELS) or _offers_gpus(node)
+    """Ready, with its start-up taints gone."""
+    return node.ready and not any(_means_unready(taint, settings) for taint in node.taints)
 
 
 def is_starting(state: State, node: Node, allowed: timedelta, clock: Clock) -> bool:
@@ -90,10 +102,6 @@ def is_tolerable(unready: int, nodes: int, settings: Settings) -> bool:
         unready <= settings.ok_total_unready_count
         or unready * 100 <= nodes * settings.max_total_unready_percentage
     )
-
-
-def lacks_gpus(node: Node, group: Group) -> bool:
-    return gpu_of(group.template.allocatable) is not None and not _offers_gpus(node)
 
 
 def _offers_gpus(node: Node) -> bool:

@@ -170,16 +170,18 @@ class Simulation:
         profile = self._profiles[kind]
         return self._search.takes(profile.size, profile.gates(), row)
 
-    def suits_every_zone(self, kind: Kind, blueprint: Blueprint) -> bool:
-        """Whether other pods leave this one free to go wherever the provider puts a new node."""
+    def zones_open_to(self, kind: Kind, blueprint: Blueprint) -> list[str]:
+        """Where a new node would suit the pod, by its labels and by the other pods there."""
+        zones = blueprint.zones_for(kind.placement)
         ties = self.neighbours.ties_of(kind) if len(blueprint.variants) > 1 else ()
-        for zone in blueprint.variants if ties else ():
+
+        def is_open(zone: str) -> bool:
             mark, row = self.mark(), self.add_node(blueprint, zone)
-            is_open = all(gate.open[gate.codes[row]] for rule in ties for gate in rule())
+            found = all(gate.open[gate.codes[row]] for rule in ties for gate in rule())
             self.roll_back(mark)
-            if not is_open:
-                return False
-        return True
+            return found
+
+        return list(filter(is_open, zones)) if ties else zones
 
     def capacity(self, kind: Kind, rows: Numbers, most: int) -> int:
         """How many such pods, up to `most`, the rows have room for if no other kind comes."""

@@ -11,6 +11,7 @@ from events.shapes import Shape
 from events.state import State
 from services.scheduling import volumes
 from services.scheduling.kinds import NO_STORAGE, Catalog, Kind
+from services.scheduling.local_volumes import LocalVolumes
 from services.scheduling.readiness import is_up
 from services.scheduling.sites import Site, total_requests
 from services.scheduling.table import NodeTable, Numbers
@@ -40,6 +41,7 @@ class Snapshot:
         """The nodes that are not up."""
         self.with_volumes: set[str] = set()
         self.with_expendables: set[str] = set()
+        self.local_volumes = LocalVolumes(())
         self._plain_kinds: dict[str, Kind] = {}
         self._arrays: dict[str, tuple[Numbers, Callable[[Site], int]]] = {}
 
@@ -55,6 +57,8 @@ class Snapshot:
                 touched = {*touched, *self.with_volumes, *self._with_other_limits(state)}
         if self._position < 0 or self._changed(state, "nodes"):
             self.table, self._arrays = NodeTable(list(state.nodes.values())), {}
+        if self._position < 0 or self._changed(state, "volumes"):
+            self.local_volumes = LocalVolumes(state.volumes.values())
         for name in touched:
             self._update(state, name)
         self._position = state.position

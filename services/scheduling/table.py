@@ -52,7 +52,7 @@ class NodeTable:
                 mask &= self._meeting(requirement)
             for terms in (placement.terms, *placement.volume_terms):
                 if terms is not None:
-                    mask &= self._matching(terms)
+                    mask &= self.matching(terms)
             self._admitted[placement] = mask
         return mask
 
@@ -66,7 +66,7 @@ class NodeTable:
         codes = [code_of.setdefault(barring_taints(node), len(code_of)) for node in self.nodes]
         return np.array(codes, np.int64), list(code_of)
 
-    def _matching(self, terms: Terms) -> Mask:
+    def matching(self, terms: Terms) -> Mask:
         matched = np.zeros(len(self.nodes), np.bool_)
         for term in terms:
             matched |= np.all([self._meeting(requirement) for requirement in term], axis=0)

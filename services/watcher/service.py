@@ -7,11 +7,14 @@ pods' `Table` keeps that fact if the log has another, and the `LogWriter` append
 import asyncio
 from typing import Any, NoReturn
 
+import structlog
+
 from events import observations
 from events.entries import Entry
 from events.observations import WatcherStarted
 from events.settings import SettingsChanged
 from events.workloads import ReadingsChanged, WorkloadsChanged
+from services.explanations.groups import explain_strangers
 from services.kube.client import Kube
 from services.kube.objects import PODS
 from services.kube.pods import WirePod
@@ -20,6 +23,7 @@ from services.providers.protocol import Provider
 from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
 from services.runtime.tasks import race
+from services.scheduling.membership import groups_elsewhere
 from services.watcher.log_writer import LogWriter
 from services.watcher.sinks import GroupSink, ObjectSink, Shapes
 from services.watcher.sources import SOURCES, OnDemand, Source, on_demand_sources
@@ -31,9 +35,12 @@ UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _NEW_NEEDS = (
     observations.ShapesChanged,
     observations.DaemonSetsChanged,
+    observations.VolumesChanged,
     WorkloadsChanged,
     SettingsChanged,
 )
+
+logger = structlog.get_logger()
 
 
 class Watcher:
@@ -73,6 +80,7 @@ class Watcher:
         await race(
             self._writer.run(),
             self._keep_forgetting(),
+            self._warn_of_other_clusters(),
             self._provider.watch(self._inventory),
             watch_workloads(self._term, self._kube, *self._workloads),
             *(watch.run() for watch in self._watches),
@@ -113,6 +121,22 @@ class Watcher:
             term.pace.watch_span_s,
             source.query,
         )
+
+    async def _warn_of_other_clusters(self) -> NoReturn:
+        confirmed, warned = Alarm(), set[str]()
+
+        def notice(entry: Entry | None) -> None:
+            if entry and isinstance(entry.event, observations.ViewConfirmed):
+                confirmed.ring()
+
+        with self._term.follower.listening(notice):
+            while True:
+                await confirmed.wait()
+                elsewhere = groups_elsewhere(self._term.state)
+                for name in sorted(elsewhere.keys() - warned):
+                    why = ". ".join(explain_strangers(elsewhere[name]))
+                    logger.warning("set aside", source="groups", name=name, why=why)
+                warned = set(elsewhere)
 
     async def _keep_forgetting(self) -> NoReturn:
         while True:

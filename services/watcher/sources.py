@@ -5,7 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from events import observations
-from events.observations import BudgetsChanged, Changes, DaemonSetsChanged, NodesChanged
+from events.observations import (
+    BudgetsChanged,
+    Changes,
+    DaemonSetsChanged,
+    NodesChanged,
+    VolumesChanged,
+)
 from events.state import State
 from services.kube import admission, storage
 from services.kube.client import Query
@@ -38,6 +44,8 @@ SOURCES = (
     Source(DaemonSetsChanged, DAEMON_SETS.path(), WireDaemonSet, daemon_set_fact),
     Source(BudgetsChanged, BUDGETS.path(), WireBudget, budget_fact),
     Source(NodesChanged, NODES.path(), WireNode, node_fact),
+    # A volume keeps its node even when no pod uses it.
+    Source(VolumesChanged, storage.VOLUMES.path(), storage.WireVolume, storage.volume_fact),
 )
 
 
@@ -77,9 +85,6 @@ _STORAGE = (
         storage.storage_class_fact,
     ),
     Source(
-        observations.VolumesChanged, storage.VOLUMES.path(), storage.WireVolume, storage.volume_fact
-    ),
-    Source(
         observations.VolumeClaimsChanged,
         storage.VOLUME_CLAIMS.path(),
         storage.WireVolumeClaim,
@@ -111,8 +116,10 @@ _RUNTIME_CLASSES = Source(
 
 def _has_volume_claims(state: State) -> bool:
     workloads = state.workloads.values()
-    return any(named.shape.has_volume_claims for named in state.shapes.values()) or any(
-        each.volume_claims or each.replica_claims for each in workloads
+    return (
+        any(volume.claim for volume in state.volumes.values())
+        or any(named.shape.has_volume_claims for named in state.shapes.values())
+        or any(each.volume_claims or each.replica_claims for each in workloads)
     )
 
 

@@ -7,7 +7,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from events.matching import short_id
 from events.observations import NodesChanged
-from events.reasons import Keeper
+from events.reasons import Keeper, LocalVolume
 from events.verdicts import NodesJudged
 from events.wording import code_of
 from store.history.causes import storable
@@ -61,4 +61,6 @@ def judge(connection: sa.Connection, cluster: str, event: NodesJudged, at: datet
 
 def _columns(keeper: Keeper | None) -> dict[str, str | None]:
     named = {name: storable(getattr(keeper, name, "")) for name in ("pod", "budget", "detail")}
+    if isinstance(keeper, LocalVolume):
+        named["detail"] = storable(keeper.claim)
     return {"reason": code_of(keeper) if keeper else "unneeded", **named}

@@ -11,12 +11,20 @@ from tests.sim.kube.server import ApiServer
 from tests.sim.kube.storage import EPOCH, Storage
 from tests.sim.network import DirectTransport, Network
 
+VOLUMES = {
+    "persistentvolumes": "PersistentVolume",
+    "persistentvolumeclaims": "PersistentVolumeClaim",
+}
+STORAGE = {"storageclasses": "StorageClass", "csinodes": "CSINode"}
+
 
 class Cluster:
     def __init__(self, loop, rng):
         self.loop = loop
         self.storage = Storage(loop)
         self.server = ApiServer(self.storage, page_size=rng.choice([7, 500, 500]))
+        self.server.kinds["v1"] = self.server.kinds["v1"] | VOLUMES
+        self.server.kinds["storage.k8s.io/v1"] = STORAGE
         self.network = Network(self.server, fork(rng))
         self.kube = Kube(DirectTransport(self.server))
         """For the world's own controllers, which meet no faults."""

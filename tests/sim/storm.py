@@ -3,6 +3,7 @@
 from tests.sim.cluster import fork
 from tests.sim.faults import APPENDS, WRITES, CallFaults, ProcessFaults, SystemFaults
 from tests.sim.process import Trap
+from tests.sim.strangers import delete_strangers_after_the_storm
 
 # Trapping these is worth more: a crash or a change just here is what costs a machine.
 REMOVAL_STEPS = ("removal_confirmed", "node_tainted", "node_drained", "deletion_sent")
@@ -32,6 +33,7 @@ class Storm:
         self._repeat(rng.choice([45, 90]) / sim.haste**0.5, lambda: sim.trace(sim.demand.shift()))
         self._repeat(rng.choice([40, 120, 400]) / sim.haste, self._strike_now)
         self._repeat(rng.choice([15, 60]) / sim.haste, self._set_trap)
+        delete_strangers_after_the_storm(sim)
 
     def _repeat(self, mean_s, action):
         at = self._rng.expovariate(1 / mean_s)

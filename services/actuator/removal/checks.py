@@ -25,11 +25,13 @@ from services.actuator.removal.pods import STUCK_AFTER, NodePod, PodReader
 from services.kube.client import Kube
 from services.kube.nodes import NodeStatus, WireNode, node_fact
 from services.kube.objects import NODES
+from services.kube.storage import VOLUMES, WireVolume, volume_fact
 from services.providers.protocol import Provider, Reading
 from services.runtime.leading import Term
 from services.scheduling import Clock, Snapshot, must_move, obstacle_to_drain
+from services.scheduling.drains import obstacle_of_machine
 from services.scheduling.evictions import EvictionOrder
-from services.scheduling.readiness import is_usable_in
+from services.scheduling.readiness import Usability
 from services.scheduling.strays import may_have_a_node
 
 PROMPT_S = 0.5
@@ -55,7 +57,8 @@ class Checks:
 
     def log_permits(self) -> None:
         state = self.term.state
-        if (intent := state.intents.get(self.request.group)) is None:
+        intent = state.intents.get(self.request.group)
+        if intent is None or self.request.group not in state.groups:
             raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
         for hold in intent.holds:
             raise GiveUp(Held(hold))
@@ -100,6 +103,8 @@ class Checks:
             and reading.group.count <= reading.group.min_size
         ):
             raise GiveUp(Overtaken("the group is at its minimum size"))
+        if obstacle := obstacle_of_machine(self.term.state, machine):
+            raise GiveUp(obstacle)
         if await standing_pause(self.term, self.kube, reading.group):
             raise GiveUp(Held(PAUSED))
         if veto := await self.provider.veto(reading, machine):
@@ -134,8 +139,8 @@ class Checks:
             node = node_fact(wire)
         except ValueError as error:
             raise GiveUp(Overtaken(f"the node cannot be read: {error}")) from None
-        group = state.groups.get(self.request.group)
-        return is_usable_in(group, node, state.settings)
+        machine = state.machines.get(self.request.machine)
+        return machine is None or Usability(state, machine.group).is_usable(machine, node)
 
     async def pods(self) -> list[NodePod]:
         """The pods on a node that is still marked, if none that must move is new."""
@@ -192,6 +197,13 @@ class Checks:
                 raise GiveUp(PodArrived(pod.meta.key))
         if not self.request.node:
             await self._has_no_node(machine)
+        await self._has_no_data(machine)
+
+    async def _has_no_data(self, machine: Machine) -> None:
+        """A volume may have been bound since the watcher last confirmed its view."""
+        volumes = map(volume_fact, await self.kube.list(VOLUMES.path(), WireVolume))
+        if obstacle := obstacle_of_machine(self.term.state, machine, volumes):
+            raise GiveUp(obstacle)
 
     async def _has_no_node(self, machine: Machine) -> None:
         state, in_use = self.term.state, Overtaken("a node that is in use may be the machine's")

@@ -8,7 +8,7 @@ import structlog
 from events.cluster import Node
 from events.entries import Entry
 from events.groups import Machine, MachinePhase
-from events.observations import NodesChanged
+from events.observations import NodesChanged, ViewConfirmed
 from events.outcomes import MachineDeleted, RemovalAborted, RemovalFinished
 from services.actuator.removal import marks
 from services.backoff import Backoff
@@ -17,6 +17,7 @@ from services.kube.client import Kube
 from services.providers.protocol import Provider
 from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
+from services.scheduling.membership import groups_elsewhere
 
 logger = structlog.get_logger()
 
@@ -46,6 +47,8 @@ class Sweeper:
             case RemovalAborted() | RemovalFinished():
                 if (node := self._nodes_of.pop(event.id, "")) and isinstance(event, RemovalAborted):
                     self._ended[event.id] = node
+                self._changed.ring()
+            case ViewConfirmed() if self._groups:
                 self._changed.ring()
 
     async def run(self) -> NoReturn:
@@ -78,15 +81,19 @@ class Sweeper:
         return all_done
 
     async def _sweep_groups(self) -> bool:
-        failed = []
-        while self._groups:
+        failed, state = [], self._term.state
+        while self._groups and state.view.has("groups", "nodes"):
             group = self._groups.pop(0)
+            if group is None and groups_elsewhere(state):
+                # The marks on another cluster's machines are those of its own Tidemark.
+                self._groups += state.intents
+                continue
             try:
                 await self._provider.tidy(self._is_unsettled, group)
             except Unavailable as error:
                 logger.warning("cannot clear the provider's marks", error=str(error))
                 failed.append(group)
-        self._groups = list(dict.fromkeys(failed))
+        self._groups = list(dict.fromkeys([*failed, *self._groups]))
         return not failed
 
     async def _is_orphaned(self, node: str, removal: str) -> bool:

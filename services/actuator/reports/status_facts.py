@@ -13,10 +13,10 @@ from services.actuator.reports.status_format import Json
 from services.explanations import explain_failure
 from services.scheduling import Clock
 from services.scheduling.readiness import (
+    Usability,
     is_starting,
     is_tolerable,
     is_up,
-    lacks_gpus,
     unregistered_since,
 )
 
@@ -49,20 +49,22 @@ def status_of(state: State, clock: Clock) -> Json:
 class _Tally:
     def __init__(self, state: State, clock: Clock, group: Group | None) -> None:
         self._state, self._clock, self._group = state, clock, group
+        self._usability = Usability(state, group.name if group else "")
         self.counts = Counter[str]()
         self.nodes: set[str] = set()
 
     def add_machine(self, machine: Machine) -> None:
         if node := self._state.node_of(machine):
-            self.add_node(node, is_going=machine.phase is MachinePhase.GOING)
+            self.add_node(node, machine)
         elif machine.phase is not MachinePhase.GOING:
             since = unregistered_since(self._state, machine)
             is_new = self._clock.within(self._limit("max_node_provision_time"), since)
             self.counts["unregistered" if is_new else "longUnregistered"] += 1
 
-    def add_node(self, node: Node, *, is_going: bool = False) -> None:
+    def add_node(self, node: Node, machine: Machine | None = None) -> None:
         self.nodes.add(node.name)
-        has_no_gpus = self._group is not None and lacks_gpus(node, self._group)
+        is_going = machine is not None and machine.phase is MachinePhase.GOING
+        has_no_gpus = machine is not None and self._usability.has_gpu_fault(machine, node)
         if is_going or any(taint.key == TO_BE_DELETED for taint in node.taints):
             self.counts["beingDeleted"] += 1
         elif is_up(node, self._state.settings) and not has_no_gpus:

@@ -38,7 +38,9 @@ class Census:
     def is_healthy(self) -> bool:
         """When very many nodes are unready, the cause is probably not the machines."""
         startup_time = self.state.settings.max_node_startup_time
-        unready = sum(len(fleet.unready) for fleet in self.fleets) + sum(
+        # A node that only lacks its GPUs is a fault of its own group.
+        members = (node.name for fleet in self.fleets for _, node in fleet.unready)
+        unready = len(self.snapshot.down.intersection(members)) + sum(
             not self.clock.within(startup_time, self.state.born_at(self.state.nodes[name]))
             for name in self.snapshot.down & self.outsiders.names
         )
@@ -69,8 +71,11 @@ class Census:
     def _is_kept(self, member: Member) -> bool:
         """Tidemark's own roll leaves such a node, so it is the others' pods that need room."""
         kinds = self.snapshot.sites[member.node.name].kinds
-        return bool(protection_of(member.node.annotations)) or any(
-            firm_blocker(kind, 0, self.state.settings) for kind in kinds
+        return bool(
+            protection_of(member.node.annotations)
+            or member.machine.protection
+            or self.snapshot.local_volumes.keeping(self.state, member.node, lambda _: False)
+            or any(firm_blocker(kind, 0, self.state.settings) for kind in kinds)
         )
 
     def ready_since(self, fleet: Fleet, moment: datetime) -> list[str]:

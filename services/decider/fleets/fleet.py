@@ -45,7 +45,7 @@ class Fleet:
     starting: list[Member] = field(default_factory=list)
     coming: list[Machine] = field(default_factory=list)
     lost: list[Machine] = field(default_factory=list)
-    """Their nodes were deleted, and may yet register again."""
+    """Their nodes were deleted, or were never seen in this cluster, and may yet register."""
     duds: list[Dud] = field(default_factory=list)
     stillborn: list[Machine] = field(default_factory=list)
     """Those of `unready` that never were anything else."""

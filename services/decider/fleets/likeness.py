@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from itertools import islice
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from events.cluster import Node
 from events.groups import Group, Machine
@@ -27,15 +28,22 @@ def expected(group: Group, memory: Likeness | None) -> Likeness:
         return Likeness(
             declared, declared.allocatable, declared.labels, declared.taints, group.zones
         )
+    lifted = tuple(taint for taint in declared.taints if taint in memory.lifted_taints)
+    lasting = tuple(taint for taint in declared.taints if taint not in lifted)
     if memory.declared == declared:
         allocatable = declared.allocatable | memory.allocatable
         labels = declared.labels | memory.labels
-        taints = tuple(dict.fromkeys(declared.taints + memory.taints))
-        return Likeness(declared, allocatable, labels, taints, group.zones or memory.zones)
+        taints = tuple(dict.fromkeys(lasting + memory.taints))
+        return Likeness(declared, allocatable, labels, taints, group.zones or memory.zones, lifted)
     # A changed declaration outranks memory, which only fills in what neither one speaks of.
     allocatable = _without(memory.allocatable, memory.declared.allocatable) | declared.allocatable
     labels = _without(memory.labels, memory.declared.labels) | declared.labels
-    return Likeness(declared, allocatable, labels, declared.taints, group.zones)
+    return Likeness(declared, allocatable, labels, lasting, group.zones, lifted)
+
+
+def has_taint(node: Node, taint: Taint) -> bool:
+    """A node has at most one taint of a key and an effect, whatever its value."""
+    return any((each.key, each.effect) == (taint.key, taint.effect) for each in node.taints)
 
 
 def is_sized(template: Likeness) -> bool:
@@ -60,16 +68,23 @@ def observed(
 ) -> tuple[Likeness | None, str]:
     """What the group's oldest current nodes have in common, and the name of one."""
     declared_at = state.group_lives[group.name].declared_at
-    current = (
+    current = [
         node
         for machine, node in ready
         if not machine.outdated
         and (declared_at is None or state.machine_seen_at[machine.name] > declared_at)
-    )
-    nodes = list(islice(current, SAMPLES))
+    ]
+    nodes = current[:SAMPLES]
     if not nodes and not is_sized(template):
         nodes = [node for _, node in ready[-SAMPLES:]]  # An old node is better than no idea.
-    return (_common_to(state, group, nodes), nodes[0].name) if nodes else (None, "")
+    if not nodes:
+        return None, ""
+    lifted = tuple(
+        taint
+        for taint in group.template.taints
+        if current and not any(has_taint(node, taint) for node in current)
+    )
+    return replace(_common_to(state, group, nodes), lifted_taints=lifted), nodes[0].name
 
 
 def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> Likeness:
@@ -83,6 +98,12 @@ def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> Likeness:
         if "/" not in resource or any(node.allocatable.get(resource) for node in nodes)
     }
     shared = set(first.labels.items()).intersection(*(node.labels.items() for node in nodes))
+    # A storage driver repeats each node's zone under a key of its own.
+    shared.update(
+        (key, value)
+        for key, value in first.labels.items()
+        if all(node.labels.get(key, "") == node.labels.get(ZONE) for node in nodes)
+    )
     labels = {key: value for key, value in sorted(shared) if key != HOSTNAME}
     zones = tuple(dict.fromkeys(node.labels[ZONE] for node in nodes if ZONE in node.labels))
     taints = _birth_taints(state, group, nodes)

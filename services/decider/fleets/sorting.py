@@ -2,16 +2,17 @@
 
 from datetime import datetime, timedelta
 
+from events.cluster import Node
 from events.groups import Group, Machine, MachinePhase
 from events.reasons import LaunchFailed, NodeLost, TimedOut
 from events.state import State
 from services.decider.fleets.fleet import Dud, Fleet, Member
-from services.decider.fleets.likeness import ARRIVAL_GRACE, is_surprising, observed
+from services.decider.fleets.likeness import ARRIVAL_GRACE, has_taint, is_surprising, observed
 from services.decider.fleets.minimums import minimum_of
 from services.decider.moves.notices import notice_of
 from services.policies.repairs import REPAIRS
 from services.scheduling.clock import Clock
-from services.scheduling.readiness import lacks_gpus
+from services.scheduling.readiness import Usability
 from services.scheduling.replacement import is_due
 from services.scheduling.snapshot import Snapshot
 
@@ -20,6 +21,7 @@ class Sorter:
     def __init__(self, state: State, snapshot: Snapshot, group: Group, clock: Clock) -> None:
         self._state, self._snapshot, self._clock = state, snapshot, clock
         self._is_fresh = state.view.is_fresh(clock.now)
+        self._usability = Usability(state, group.name)
         record = state.verdicts.of(group.name)
         self._fleet = Fleet(group, state.intents[group.name], record, state.settings)
 
@@ -56,26 +58,32 @@ class Sorter:
     def _sort_joined(self, member: Member) -> None:
         fleet, node = self._fleet, member.node
         life = self._state.node_lives[node.name]
-        if node.name not in self._snapshot.down and not lacks_gpus(node, fleet.group):
-            settling = is_surprising(node, life, fleet.group, fleet.record.likeness, fleet.settings)
-            settling = settling and self._clock.within(ARRIVAL_GRACE, life.readiness_since)
-            (fleet.starting if settling else fleet.ready).append(member)
-            return
         never_worked = not life.has_broken_down(node)
         startup_time = fleet.option("max_node_startup_time")
         born_at = self._state.born_at(node)
-        if never_worked and not self._is_overdue(born_at, startup_time):
+        is_down = node.name in self._snapshot.down
+        is_unfinished = is_down or self._usability.lacks_gpus(node) or self._awaits_lifting(node)
+        if is_unfinished and never_worked and not self._is_overdue(born_at, startup_time):
             fleet.starting.append(member)
+            return
+        if not (is_down or self._usability.has_gpu_fault(*member)):
+            settling = is_surprising(node, life, fleet.group, fleet.record.likeness, fleet.settings)
+            settling = settling and self._clock.within(ARRIVAL_GRACE, life.readiness_since)
+            (fleet.starting if settling else fleet.ready).append(member)
             return
         fleet.unready.append(member)
         down_since = max(life.readiness_since, life.relapsed_at or life.readiness_since)
         if never_worked and down_since - born_at < startup_time:
             fleet.stillborn.append(member.machine)
 
+    def _awaits_lifting(self, node: Node) -> bool:
+        """Whether it still has a declared taint that the group's earlier nodes all lost."""
+        return any(has_taint(node, taint) for taint in self._fleet.template.lifted_taints)
+
     def _sort_unjoined(self, machine: Machine) -> None:
         state, fleet = self._state, self._fleet
         provision_time = fleet.option("max_node_provision_time")
-        if lost_at := state.lost_node_at(machine):
+        if lost_at := state.node_lost_at.get(machine.name):
             if self._is_overdue(lost_at, provision_time):
                 fleet.duds.append(Dud(machine, NodeLost()))
             else:
@@ -83,12 +91,17 @@ class Sorter:
             return
         seen_at = state.machine_seen_at[machine.name]
         since = max(seen_at, state.group_lives[fleet.name].resumed_at or seen_at)
-        if machine.phase is MachinePhase.FAILED:
-            fleet.duds.append(Dud(machine, LaunchFailed(machine.failure)))
-        elif not fleet.group.stalled and self._is_overdue(since, provision_time):
-            fleet.duds.append(Dud(machine, TimedOut()))
-        else:
+        has_failed = machine.phase is MachinePhase.FAILED
+        if not (
+            has_failed or (not fleet.group.stalled and self._is_overdue(since, provision_time))
+        ):
             fleet.coming.append(machine)
+        elif machine.node:
+            fleet.lost.append(machine)  # It did join a cluster, so its launch did not fail.
+        else:
+            fleet.duds.append(
+                Dud(machine, LaunchFailed(machine.failure) if has_failed else TimedOut())
+            )
 
     def _is_overdue(self, since: datetime, allowed: timedelta) -> bool:
         """Only a fresh view shows that something did not happen. One that did, stays so."""

@@ -18,7 +18,6 @@ from services.decider.scale_down.quotas import Quotas
 from services.decider.scale_down.requests import Requests, is_backed_off, is_free_to_shrink
 from services.policies.repairs import REPAIRS
 from services.scheduling.drains import Drains
-from services.scheduling.readiness import is_up
 
 WAIT_FOR_ROOM = timedelta(seconds=60)
 """Half of AWS's notice. Pods then leave in good order, whether or not they have anywhere to go."""
@@ -89,7 +88,7 @@ class Rescues:
             return
         for member in self._removable(fleet.unready, only=None):
             name, since = member.node.name, self._down_since(member)
-            if self._only_predates_gpus(member) or census.clock.within(policy.repair_after, since):
+            if census.clock.within(policy.repair_after, since):
                 continue
             if not isinstance(self._obstacle(name), NoRoom | None):
                 continue
@@ -105,10 +104,6 @@ class Rescues:
         # A node that is ready can only be found wanting by its group's present template.
         declared_at = state.group_lives[member.machine.group].declared_at if node.ready else None
         return max(filter(None, (fell_at(state, node), declared_at, state.view.unbroken_since)))
-
-    def _only_predates_gpus(self, member: Member) -> bool:
-        """It works, and was made before its group had GPUs. Replacing it is a roll's job."""
-        return member.machine.outdated and is_up(member.node, self._census.state.settings)
 
     def _obstacle(self, node: str) -> Obstacle | None:
         """A pod that is ending protects nothing: on a dead node it would never finish."""

@@ -16,8 +16,10 @@ _EMPTY = Intent(floor=0, count=0)
 
 
 def bases(state: State) -> list[Group]:
-    """Those that have a catalogue, and have opted in."""
-    offering = (group for group in state.groups.values() if group.catalogue)
+    """Those that have a catalogue and have opted in, unless they are another cluster's."""
+    offering = (
+        group for group in state.groups.values() if group.catalogue and group.name in state.intents
+    )
     return [group for group in offering if policy_of(state, group).autoprovision]
 
 
@@ -41,7 +43,8 @@ def obstacle(state: State, base: Group) -> str:
 def unborn(state: State, base: Group) -> Iterator[Fleet]:
     max_size = policy_of(state, base).autoprovision_max_size or base.max_size
     for group in base.catalogue:
-        if not (group.name in state.intents or f"groups:{group.name}" in state.problems):
+        is_known = group.name in state.intents or group.name in state.groups
+        if not (is_known or f"groups:{group.name}" in state.problems):
             # Headroom that the settings file gives every group is no reason to make one.
             imagined = replace(group, max_size=max_size, tags=group.tags | {"headroom": "0"})
             yield Fleet(imagined, _EMPTY, _record(state, group.name), state.settings)

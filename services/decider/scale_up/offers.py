@@ -1,6 +1,7 @@
 """What each group could add to the cluster."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from events.reasons import Closed, Closure, Mismatch
@@ -37,20 +38,39 @@ class Offer:
     def size(self) -> int:
         return self.fleet.intent.desired + self.bought
 
-    def objection(self, kind: Kind) -> Closed | Mismatch | None:
+    def objection(self, kind: Kind, *, in_any_zone: bool = False) -> Closed | Mismatch | None:
         """Why a new machine of this group would be no use to such a pod."""
         if self.closed and self.closed.why is Closure.UNKNOWN_SIZE:
             return self.closed
-        if found := self.blueprint.refusal(kind):
+        if found := self.blueprint.refusal(kind, in_any_zone=in_any_zone):
             return found
         return Closed(Closure.REFUSED) if kind.name in self.barred else self.closed
 
-    def imagine(self, simulation: Simulation, zone: str | None = None) -> int:
+    def imagine(
+        self, simulation: Simulation, zone: str | None = None, hoped_for: Collection[str] = ()
+    ) -> int:
         """Add a node in the given zone or, as the provider would, in the emptiest."""
         if zone is None or zone not in self.blueprint.variants:
-            zone = min(self.blueprint.variants, key=self.zones.__getitem__)
+            zone = self._emptiest(self.zones, hoped_for)
             self.zones[zone] += 1
         return simulation.add_node(self.blueprint, zone)
+
+    def launches_to(self, wanted: Collection[str]) -> list[str]:
+        """The zones of its next machines, up to a wanted one. Empty if one round falls short.
+
+        The provider breaks ties as it likes, so all but a round's last are taken to go elsewhere.
+        """
+        sizes, launches = self.zones.copy(), list[str]()
+        others = self.blueprint.variants.keys() - wanted
+        for left in reversed(range(len(self.blueprint.variants))):
+            launches.append(zone := self._emptiest(sizes, others if left else wanted))
+            if zone in wanted:
+                return launches
+            sizes[zone] += 1
+        return []
+
+    def _emptiest(self, sizes: Counter[str], on_a_tie: Collection[str]) -> str:
+        return min(self.blueprint.variants, key=lambda zone: (sizes[zone], zone not in on_a_tie))
 
 
 class OfferMaker:

@@ -37,10 +37,7 @@ class Outlook:
         for node in census.vacated:
             self.simulation.remove(node)
         self._close_unready()
-        self._upcoming = {
-            offer: [offer.imagine(self.simulation, zone) for zone in zones]
-            for offer, zones in upcoming.items()
-        }
+        self._upcoming = {offer: self._imagine(offer, zones) for offer, zones in upcoming.items()}
         self.promised: dict[Offer, Counter[Kind]] = {}
         """The pods that wait for what each group was already grown by."""
         self._keep_promises()
@@ -57,6 +54,14 @@ class Outlook:
         row_of = self._census.snapshot.table.row_of
         real = [row_of[member.node.name] for member in offer.fleet.ready]
         return np.array(real + self._upcoming[offer], np.int64)
+
+    def _imagine(self, offer: Offer, zones: list[str | None]) -> list[int]:
+        """Until a launch shows its zone, it is taken to go where a pod waits for it, if it may."""
+        blueprint, needed = offer.blueprint, set[str]()
+        for kind in self.wants if None in zones and len(blueprint.variants) > 1 else ():
+            if blueprint.mismatch(kind.placement):
+                needed.update(blueprint.zones_for(kind.placement))
+        return [offer.imagine(self.simulation, zone, needed) for zone in zones]
 
     def _close_unready(self) -> None:
         for fleet in self._census.fleets:

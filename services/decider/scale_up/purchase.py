@@ -2,7 +2,10 @@
 
 Pods that mind their neighbours are placed one at a time, under all of the scheduler's tests.
 The rest fill the gaps, and what remains of them is packed in bulk, by resources alone.
+Last come those that need one zone of a group that has several.
 """
+
+from collections.abc import Collection
 
 from events.reasons import Closed, Closure, Filter, Mismatch
 from services.decider.fleets.census import Census
@@ -47,29 +50,38 @@ class Purchase:
 
     def refusal(self, offer: Offer, kind: Kind) -> Mismatch | Closed:
         """Why a pod that is left got no node from this group."""
-        if objection := offer.objection(kind):
+        if objection := offer.objection(kind, in_any_zone=True):
             return objection
-        if not offer.stock:
+        zones = offer.blueprint.zones_for(kind.placement)
+        if not (nodes := len(offer.launches_to(zones))):
+            return Closed(Closure.OTHER_ZONES_FIRST)
+        if offer.stock < nodes:
             return Closed(Closure.AT_MAXIMUM)
-        if limit := self._leeway.exceeded_by(offer.fleet.footprint):
+        footprint = {name: nodes * amount for name, amount in offer.fleet.footprint.items()}
+        if limit := self._leeway.exceeded_by(footprint):
             return Closed(Closure.CLUSTER_LIMIT, limit)
         return Mismatch(Filter.NEIGHBOURS)
 
     def _met_a_limit(self, kind: Kind) -> bool:
-        return any(not (offer.objection(kind) or self.can_buy(offer)) for offer in self._offers)
+        return any(not self.can_buy(offer) for offer in self._suitable(kind))
+
+    def _suitable(self, kind: Kind) -> list[Offer]:
+        return [offer for offer in self._offers if not offer.objection(kind, in_any_zone=True)]
 
     def _provide(self, wants: Wants) -> Wants:
         matter_to = self._simulation.neighbours.matter_to
         particular = self._one_by_one({kind: n for kind, n in wants.items() if matter_to(kind)})
         plain = {kind: pods for kind, pods in wants.items() if not matter_to(kind)}
         plain = self._in_bulk(self._simulation.settle_all(plain) if self.rows else plain)
+        if any(len(offer.blueprint.variants) > 1 for offer in self._offers):
+            plain = self._one_by_one(plain)
         # Some may have waited for the pods that they seek, or for a zone to get its first node.
         return plain | (self._one_by_one(particular) if self.rows else particular)
 
     def _one_by_one(self, wants: Wants) -> Wants:
         left = {}
         for kind, pods in wants.items():
-            suitable = [offer for offer in self._offers if not offer.objection(kind)]
+            suitable = self._suitable(kind)
             most = self._simulation.neighbours.likely_on_a_node(kind)
             while (pods := self._simulation.settle(kind, pods)) and self._buy_for(
                 kind, self._ranked(suitable, kind, min(pods, most or pods))
@@ -80,27 +92,26 @@ class Purchase:
         return left
 
     def _ranked(self, suitable: list[Offer], kind: Kind, pods: int) -> list[Offer]:
-        offers = [
-            offer
-            for offer in suitable
-            if self.can_buy(offer) and self._simulation.suits_every_zone(kind, offer.blueprint)
-        ]
+        offers = list(filter(self.can_buy, suitable))
         return self._similar.evened(self._expanders.ranked(offers, kind, pods), kind)
 
     def _buy_for(self, kind: Kind, ranked: list[Offer]) -> bool:
         """Buy a node and put one pod on it. A group that spans zones may take a round of them."""
-        for nodes in range(
-            1, max((len(each.blueprint.variants) for each in ranked), default=0) + 1
-        ):
-            for offer in ranked:
-                if nodes <= len(offer.blueprint.variants) and self._try(kind, offer, nodes):
+        zones = {offer: self._simulation.zones_open_to(kind, offer.blueprint) for offer in ranked}
+        anywhere = [each for each in ranked if len(zones[each]) == len(each.blueprint.variants)]
+        for nodes in range(1, max((len(zones[offer]) for offer in anywhere), default=0) + 1):
+            for offer in anywhere:
+                if nodes <= len(zones[offer]) and self._try(kind, offer, [""] * nodes):
                     return True
-        return False
+        rounds = {each: each.launches_to(zones[each]) for each in ranked if each not in anywhere}
+        fewest_first = sorted(rounds, key=lambda offer: len(rounds[offer]))
+        return any(self._try(kind, offer, rounds[offer]) for offer in fewest_first)
 
-    def _try(self, kind: Kind, offer: Offer, nodes: int) -> bool:
+    def _try(self, kind: Kind, offer: Offer, launches: list[str]) -> bool:
+        """Each launch is the zone that it goes to on a tie. The last node must take the pod."""
         simulation = self._simulation
         mark, zones = simulation.mark(), offer.zones.copy()
-        rows = [self._buy(offer) for _ in range(nodes) if self.can_buy(offer)]
+        rows = [self._buy(offer, (zone,)) for zone in launches if self.can_buy(offer)]
         if rows and simulation.takes(kind, rows[-1]):
             simulation.put(kind, rows[-1], 1)
             return True
@@ -134,8 +145,8 @@ class Purchase:
                 self._simulation.put(kind, row, count)
                 wants[kind] -= count
 
-    def _buy(self, offer: Offer) -> int:
-        row = offer.imagine(self._simulation)
+    def _buy(self, offer: Offer, hoped_for: Collection[str] = ()) -> int:
+        row = offer.imagine(self._simulation, hoped_for=hoped_for)
         self.rows[row] = offer
         offer.bought += 1
         self._leeway.take(offer.fleet.footprint)

@@ -14,7 +14,7 @@ from services.decider.fleets.fleet import Fleet
 from services.decider.fleets.likeness import ARRIVAL_GRACE
 from services.scheduling.blueprints import Blueprint
 from services.scheduling.kinds import Kind
-from services.scheduling.matching import mismatch
+from services.scheduling.matching import ZONE, mismatch
 from services.scheduling.simulation import Simulation
 from services.scheduling.sites import Site
 
@@ -47,10 +47,7 @@ def _refusal(
     sites = [census.snapshot.sites[node.name] for node in nodes]
     cause, culprit = _mismatch(kind, sites[-1]), None
     if cause and all(_mismatch(kind, site) for site in sites):
-        # Pods of one shape differ in their volumes, and this one may be meant for another group.
-        culprit = (
-            nodes[-1] if cause.filter is not Filter.VOLUME or _seems_apt(fleet, kind) else None
-        )
+        culprit = nodes[-1] if _was_let_down(fleet, kind, cause, nodes) else None
     elif kind in demand.pods:
         cause, culprit = None, _shunned(census, kind, nodes)
         if not culprit and (culprit := _fenced_off(census, demand, kind, nodes)):
@@ -61,9 +58,22 @@ def _refusal(
     return ShapeRefused(fleet.name, kind.name, culprit.name, length, cause)
 
 
-def _seems_apt(fleet: Fleet, kind: Kind) -> bool:
+def _was_let_down(fleet: Fleet, kind: Kind, cause: Mismatch, newcomers: list[Node]) -> bool:
+    """Of a pod that suits none of the new nodes: whether the group's template misled."""
     template = fleet.template
-    return not Blueprint({}, template.labels, (), template.zones, ()).mismatch(kind.placement)
+    blueprint = Blueprint({}, template.labels, (), template.zones, ())
+    if not (wanted := blueprint.zones_for(kind.placement)):
+        # Pods of one shape differ in their volumes, and this one may be meant for another group.
+        return cause.filter is not Filter.VOLUME
+    reached = {node.labels.get(ZONE, "") for node in newcomers}
+    if len(wanted) == len(blueprint.variants) or not reached.isdisjoint(wanted):
+        return True
+    if fleet.coming or fleet.starting or fleet.unfilled > 0:
+        return False
+    # The provider may break a tie any way. It has skipped a zone only if it filled a fuller one.
+    sizes = fleet.zones
+    is_skipped = max(sizes[zone] for zone in reached) - min(sizes[zone] for zone in wanted) > 1
+    return is_skipped or not reached <= blueprint.variants.keys()
 
 
 def _newcomers(census: Census, fleet: Fleet, promise: Promise) -> list[Node]:

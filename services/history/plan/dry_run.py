@@ -21,6 +21,7 @@ from services.errors import SetupError
 from services.history.instant_groups import provisioned
 from services.history.plan.observed import Observed
 from services.roller_coordinator.holds import review_holds
+from services.scheduling.membership import strangers_in
 from services.scheduling.readiness import is_lasting
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot
@@ -49,8 +50,9 @@ class DryRun:
         self._append(seen.GroupsChanged(tuple(map(self._settled, self.state.groups.values()))))
         self._confirm()
         for name, group in self.state.groups.items():
-            self._append(GroupAdopted(name, group.count))
-            self._append(*review_holds(self.state, name, is_fresh=True))
+            if not strangers_in(self.state, name):
+                self._append(GroupAdopted(name, group.count))
+                self._append(*review_holds(self.state, name, is_fresh=True))
 
     def start_daemons(self, names: Collection[str]) -> None:
         """A new DaemonSet takes room on each node that it suits and fits."""

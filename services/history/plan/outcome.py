@@ -15,6 +15,7 @@ from services.decider.fleets.census import Census, CensusTaker
 from services.decider.scale_up.growth import Growth
 from services.decider.scale_up.offers import OfferMaker
 from services.explanations import explain_unplaceable
+from services.explanations.groups import set_aside
 from services.history.plan.deploy import Change
 from services.history.plan.dry_run import DryRun
 from services.history.prices import machine_price
@@ -67,7 +68,7 @@ def plan_of(
         groups=groups,
         workloads=workloads,
         kept=state.verdicts.kept,
-        set_aside={name: problem.message for name, problem in state.problems.items()},
+        set_aside=set_aside(state),
         notes=[*notes, *_doubts(census)],
     )
 
@@ -103,7 +104,7 @@ def _without_a_node(census: Census) -> Iterator[tuple[str, str]]:
 
 def _doubts(census: Census) -> Iterator[str]:
     state = census.state
-    if not census.fleets:
+    if not state.groups:
         yield (
             "No node group was found. Give its MachineDeployment, MachineSet or MachinePool, with "
             "the min-size and max-size annotations or with --nodes."

@@ -2,7 +2,17 @@
 
 from typing import NamedTuple
 
-from events.reasons import BudgetBlocks, Keeper, Need, Needed, NoRoom, PodBlocks
+from events.reasons import (
+    BudgetBlocks,
+    Keeper,
+    LocalVolume,
+    Need,
+    Needed,
+    NodeNeverSeen,
+    NoRoom,
+    PodBlocks,
+    Protected,
+)
 from events.state import State
 from events.wording import code_of
 from services.decider.fleets.fleet import Fleet
@@ -64,6 +74,10 @@ def _kept_by(state: State, keeper: Keeper, fleet: Fleet, node: str) -> Cause:
             return Cause(code, _workload(state, pod), why, fix, pod=pod)
         case BudgetBlocks(pod=pod, budget=budget):
             return Cause(code, budget, why, fix, pod=pod)
+        case LocalVolume(claim=claim):
+            return Cause(code, claim, why, fix)
+        case Protected() | NodeNeverSeen():
+            return Cause(code, node, why, fix)
         case Needed(why=need, detail=detail):
             cause = Cause(code, _subject(keeper, fleet, node), why, fix, detail)
             return _in_detail(state, need, fleet, cause)

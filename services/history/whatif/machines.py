@@ -10,7 +10,7 @@ from events.groups import Machine
 from events.observations import PodsChanged
 from events.state import State
 from services.scheduling import must_move
-from services.scheduling.readiness import is_usable_in
+from services.scheduling.readiness import Usability
 
 USUAL_BOOT = timedelta(minutes=2)
 """Where the recording shows no machine start."""
@@ -59,8 +59,7 @@ class RecordedMachines:
             if (node := state.node_of(machine)) is None:
                 continue
             self.nodes.add(node.name)
-            group = state.groups.get(machine.group)
-            if group and is_usable_in(group, node, state.settings):
+            if Usability(state, machine.group).is_usable(machine, node):
                 asked_at = state.machine_seen_at[name]
                 self._add(
                     RecordedMachine(

@@ -5,13 +5,18 @@ from collections.abc import Callable
 from events.cluster import Node
 from events.groups import Group
 from events.moves import Move, MovePlan, Prospect
+from events.reasons import PodBlocks
 from services.decider.moves.waits import waits_after
+from services.explanations import explain_keeper
 from services.explanations.moves import explain_plan, explain_setback
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
 from services.moments import moment
 from services.policies.moves import MOVES
 from services.policies.repairs import REPAIRS
+from services.scheduling import Clock, Snapshot
+from services.scheduling.blockers import firm_blocker, soft_blocker
+from services.scheduling.budgets import Allowances
 
 
 def say_moves_of_group(inquiry: Inquiry, group: Group, answer: Answer) -> None:
@@ -69,6 +74,10 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
     state = inquiry.state
     if not (policy := MOVES.or_default(group, state.policies)).is_on:
         return
+    if blocker := _pod_that_stays(inquiry, node):
+        if blocker != state.verdicts.kept.get(node.name):
+            answer.say(f"No move takes it, because {explain_keeper(blocker).cause}.", blocker)
+        return
     born_at, past = state.machine_seen_at[machine], state.verdicts.moves.past
     waits = waits_after(past, group.name, policy.move_cooldown)
     ends = (wait.since + wait.length for wait in waits if wait.covers(node.name, born_at))
@@ -79,6 +88,18 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
     answer.say(
         f"No move has been found that may take it and saves {policy.min_saving}% of its cost."
     )
+
+
+def _pod_that_stays(inquiry: Inquiry, node: Node) -> PodBlocks | None:
+    state, snapshot, clock = inquiry.state, Snapshot(), Clock(inquiry.now)
+    allowances = Allowances(state.budgets.values())
+    for pod in state.pods_on[node.name].values():
+        kind = snapshot.kind_of(state, pod)
+        budgets = len(allowances.covering(pod, kind.shape))
+        rule = firm_blocker(kind, budgets, state.settings)
+        if rule := rule or soft_blocker(pod, kind, budgets, state.settings, clock):
+            return PodBlocks(pod.name, rule)
+    return None
 
 
 def _say_repair(inquiry: Inquiry, node: Node, group: Group, answer: Answer) -> None:

@@ -15,11 +15,13 @@ from services.history.why.groups import say_claims, say_holds
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.moves import say_moves_of_node
 from services.history.why.origins import say_origin
+from services.history.why.other_clusters import say_set_aside
 from services.history.why.phrases import deadline, span
 from services.history.why.records import the_one
 from services.history.why.timers import say_unneeded
 from services.moments import moment
 from services.scheduling import Snapshot, must_move
+from services.scheduling.drains import obstacle_of_machine
 from services.scheduling.readiness import gpu_of
 from services.scheduling.strays import possible_nodes
 from services.scheduling.timers import option
@@ -111,10 +113,19 @@ def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answe
 
 def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answer) -> None:
     state = inquiry.state
-    lost_at, stray_at = state.lost_node_at(machine), state.stray_lost_at.get(machine.name)
+    lost_at, stray_at = state.node_lost_at.get(machine.name), state.stray_lost_at.get(machine.name)
     since = max(filter(None, (lost_at, stray_at, state.machine_seen_at[machine.name])))
     limit = since + option(state, machine.group, "max_node_provision_time")
     answer.status = "no_node"
+    if say_set_aside(state, [machine.group], answer):
+        return
+    # A group's first machine runs before its node is seen.
+    obstacle = obstacle_of_machine(state, machine)
+    if obstacle and (inquiry.now >= limit or machine.phase is MachinePhase.FAILED):
+        cause, fix = explain_keeper(obstacle)
+        answer.say(f"{subject} has no node, and stays because {cause}.", obstacle)
+        answer.advise(fix)
+        return
     if busy := sorted(possible_nodes(state, machine)):
         answer.say(f"{subject} has no known node. It stays while {listed(busy)} may be its own.")
         answer.advise("Give it and each such node a providerID, or delete it at the provider.")
@@ -136,6 +147,10 @@ async def _say_kept(
     state, (cause, fix) = inquiry.state, explain_keeper(keeper)
     answer.status = "kept"
     answer.say(f"{subject} stays, because {cause}.", keeper)
+    # No other change would let the node go while this stands, so its fix comes first.
+    if (obstacle := obstacle_of_machine(state, machine)) and obstacle != keeper:
+        also, fix = explain_keeper(obstacle)
+        answer.say(f"It would stay anyway, because {also}.", obstacle)
     match keeper:
         case Needed(why=Need.BUSY):
             answer.say(_load(state, node, machine.group))

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from events.cluster import Pod
+from events.cluster import Node, Pod
 from events.groups import Machine, MachinePhase
 from events.intents import FloorRaised, RemovalRequested
 from events.pod_roles import is_expendable
@@ -15,12 +15,14 @@ from services.decider import Decider
 from services.decider.fleets.likeness import expected
 from services.explanations import explain_unplaceable, fix_for
 from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.other_clusters import say_set_aside
 from services.history.why.phrases import deadline, span
 from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections
 from services.moments import moment
-from services.scheduling import Snapshot, is_usable, must_move
+from services.scheduling import Clock, Snapshot, must_move
 from services.scheduling.blueprints import Blueprint
+from services.scheduling.readiness import Usability, is_starting, is_up
 from services.scheduling.timers import option
 
 RAISES_AT_ONCE = 100
@@ -56,7 +58,7 @@ async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
         if (promise := state.verdicts.of(name).promise)
         and pod.shape in promise.pods
         and pod.created <= promise.newest
-        and _on_the_way(state, name)
+        and _on_the_way(inquiry, name)
     }
     for group, promise in promises.items():
         _say_promise(inquiry, group, promise, answer)
@@ -68,14 +70,21 @@ async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
         _say_undecided(inquiry, pod, answer)
 
 
-def _on_the_way(state: State, group: str) -> list[str]:
+def _on_the_way(inquiry: Inquiry, group: str) -> list[str]:
+    state, usability = inquiry.state, Usability(inquiry.state, group)
+    startup_time = option(state, group, "max_node_startup_time")
+
+    def has_arrived(node: Node) -> bool:
+        is_young = is_starting(state, node, startup_time, Clock(inquiry.now))
+        return is_up(node, state.settings) and not (is_young and usability.lacks_gpus(node))
+
     machines = [m for m in state.machines_in[group].values() if m.phase is not MachinePhase.GOING]
     steps = [
         f"{machine.name} ({'starting' if node else 'not yet joined'})"
         for machine in machines
         if machine.phase is not MachinePhase.FAILED
         and not _has_broken_down(state, machine)
-        and not ((node := state.node_of(machine)) and is_usable(state, node))
+        and not ((node := state.node_of(machine)) and has_arrived(node))
     ]
     unborn = state.intents[group].desired - len(machines) if group in state.intents else 0
     return [*steps, f"{counted(unborn, 'machine')} not yet made"] if unborn > 0 else steps
@@ -93,7 +102,7 @@ def _has_broken_down(state: State, machine: Machine) -> bool:
 def _could_take(state: State, group: str, pod: Pod) -> bool:
     like = expected(state.groups[group], state.verdicts.of(group).likeness)
     blueprint = Blueprint(like.allocatable, like.labels, like.taints, like.zones, ())
-    return blueprint.mismatch(Snapshot().kind_of(state, pod).placement) is None
+    return bool(blueprint.zones_for(Snapshot().kind_of(state, pod).placement))
 
 
 def _say_promise(inquiry: Inquiry, group: str, promise: Promise, answer: Answer) -> None:
@@ -102,7 +111,7 @@ def _say_promise(inquiry: Inquiry, group: str, promise: Promise, answer: Answer)
     answer.status = "machine_coming"
     answer.say(
         f"Tidemark grew {group} for it at {moment(promise.at)}. "
-        f"On the way: {listed(_on_the_way(state, group))}.",
+        f"On the way: {listed(_on_the_way(inquiry, group))}.",
         promise,
     )
     answer.advise(
@@ -123,6 +132,9 @@ def _say_unplaceable(
     inquiry: Inquiry, pod: Pod, unplaceable: Unplaceable, answer: Answer, *, for_some: bool
 ) -> None:
     answer.status, answer.next_step = "unplaceable", ""
+    state, needs_a_group = inquiry.state, not (unplaceable.unmodelled or unplaceable.volume_claim)
+    if needs_a_group and not unplaceable.rejections and say_set_aside(state, state.groups, answer):
+        return
     if not unplaceable.rejections:
         cause, _, fix = explain_unplaceable(unplaceable).rpartition(". ")
         answer.say(f"{cause}.", unplaceable)
@@ -134,6 +146,7 @@ def _say_unplaceable(
     say_catalogues(inquiry, pod, answer)
     nearest = min(unplaceable.rejections, key=lambda each: distance(each.reason))
     answer.advise(fix_for(nearest.reason, nearest.groups[0]))
+    say_set_aside(state, state.groups, answer)
 
 
 def _say_undecided(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
@@ -147,7 +160,7 @@ def _say_undecided(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
         step
         for group in state.groups
         if _could_take(state, group, pod)
-        for step in _on_the_way(state, group)
+        for step in _on_the_way(inquiry, group)
     ]:
         answer.status = "machine_coming"
         answer.say(f"It needs no more than the room there is or is on the way: {listed(coming)}.")

@@ -23,6 +23,8 @@ class Referee:
         """The latest in the log."""
         self.tally = Counter()
         self.last_write = (0.0, "")
+        self.volumes_on = defaultdict(dict)
+        """By node: when each of its local volumes was bound."""
         self._storage = cluster.storage
         self._loop = cluster.loop
         self._group_of = group_of
@@ -66,6 +68,9 @@ class Referee:
         """Tidemark deleted it by name. Report this before a count that fell with it."""
         self._disrupts(call, group, "deleted", node)
         self._deleted_nodes.add(node)
+        for volume, since in self.volumes_on[node].items():
+            if self._knew(call, since):
+                self._fail(Rule.KEPT, f"{call.process} deleted {node}, with the volume {volume}")
         for pod in workloads_on(self._storage, node):
             if not self._marks[node] or self._knew(call, self._bound_at.get(key_of(pod), 0)):
                 self._fail(Rule.DRAINED, f"{call.process} deleted {node} under {key_of(pod)}")
@@ -174,6 +179,8 @@ class Referee:
                 self._fail(Rule.DRAINED, f"{node_of(pod)} was deleted as {key_of(pod)} was bound")
 
     def _lease_written(self, change):
+        if not self._storage.writer:
+            return  # Another program's.
         holder = self._storage.writer.process if change.new["spec"].get("holderIdentity") else None
         if holder is not self._holder:
             self._deposed_at[self._holder] = self._loop.now

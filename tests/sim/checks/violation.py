@@ -6,6 +6,7 @@ from enum import StrEnum
 class Rule(StrEnum):
     DRAINED = "no machine with undrained pods is deleted through a write of Tidemark's"
     COUNT = "a count is written once, as logged, and lowered only with a named machine"
+    KEPT = "no node goes with a bound local volume, and no Job is evicted only to save money"
     VETO = "nothing is tainted, drained or deleted under a known hold or veto"
     LIMITS = "size limits and disruption budgets hold"
     MARKS = "an abort undoes its own marks, and no others"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from events.groups import MachinePhase
 from events.intents import FLOOR
-from events.reasons import LaunchFailed, NodeLost, TimedOut
+from events.reasons import LaunchFailed, NodeLost, NodeNeverSeen, TimedOut
 from services.actuator.removal import checks
 from services.kube.nodes import NodeSpec, WireNode
 from services.kube.objects import Meta
@@ -67,7 +67,10 @@ async def test_a_failed_machine_is_spared_if_a_later_launch_has_worked(now, why)
 
 @pytest.mark.parametrize("bound", [[], [SimpleNamespace(shape=shape(), meta=Meta(name="web"))]])
 async def test_a_machine_whose_node_was_deleted_may_go_once_no_pod_is_bound_to_it(bound):
-    removal, reading = removal_of(NodeLost(), node_exists=False, node="deleted")
+    cluster = Cluster()
+    removal, reading = removal_of(NodeLost(), node_exists=False, cluster=cluster, node="deleted")
+    cluster.change("machines", "a-1", node="deleted")
+    cluster.drop("nodes", cluster.node("deleted"))
     removal.reader.read = AsyncMock(return_value=bound)
     machine = await removal.provider_permits(reading)
 
@@ -106,3 +109,10 @@ async def test_a_busy_node_that_the_watcher_has_not_seen_spares_a_machine_that_i
 
     with pytest.raises(checks.GiveUp) if could_be and is_busy else nullcontext():
         await removal.is_empty(reading.machines[0])
+
+
+async def test_a_machine_that_names_a_node_which_was_never_seen_is_spared():
+    with pytest.raises(checks.GiveUp) as given_up:
+        await check_removal(TimedOut(), node_exists=False, node="in-another-cluster")
+
+    assert given_up.value.reason == NodeNeverSeen("a-1")

@@ -50,7 +50,7 @@ def test_a_drivers_own_zone_label_is_as_uncertain_as_the_zone():
     cluster.group(zones=("x", "y"), labels={ZONE: "x", DISK_ZONE: "x"})
     pod_with_disk(cluster, terms=((Requirement(DISK_ZONE, "In", ("x",)),),))
 
-    assert cluster.floors() == {"a": 0}
+    assert cluster.floors() == {"a": 2}
 
 
 def test_a_node_that_cannot_reach_the_volume_that_it_was_bought_for_stops_the_buying():
@@ -184,15 +184,15 @@ def test_an_unmodelled_pod_keeps_its_node_even_if_it_is_expendable():
     assert (type(keeper), keeper.rule) == (PodBlocks, Rule.UNMODELLED)
 
 
-@pytest.mark.parametrize("rule", ["affinity", "anti_affinity"])
-def test_a_group_that_spans_zones_buys_nothing_for_a_pod_that_another_ties_to_some(rule):
+@pytest.mark.parametrize(("rule", "nodes"), [("affinity", 12), ("anti_affinity", 6)])
+def test_a_group_that_spans_zones_buys_rounds_for_pods_that_another_ties_to_some(rule, nodes):
     cluster = Cluster()
     cluster.group(zones=("x", "y", "z"))
     cluster.pods(shape(4, app="db"), on=cluster.node("db", labels={ZONE: "z"}))
     cluster.pods(shape(3, **{rule: near(ZONE, app="db")}), 4)
 
-    assert cluster.floors() == {"a": 0}
-    assert len(cluster.state.verdicts.unplaceable) == 1
+    assert cluster.floors() == {"a": nodes}
+    assert cluster.state.verdicts.unplaceable == {}
 
 
 def test_a_group_that_spans_zones_buys_for_replicas_that_keep_to_a_zone_each():

@@ -196,7 +196,7 @@ def test_the_wait_for_a_lost_node_is_not_used_up_while_it_cannot_be_read(
     phase, instance, named, was_ever_read
 ):
     cluster = Cluster()
-    cluster.group(count=1)
+    cluster.group(nodes=1, count=2, min_size=1)
     cluster.machine(phase=phase, provider_id=instance, node=named)
     cluster.put("problems", Problem("nodes:ip-1", "a bad quantity"))
     if was_ever_read:
@@ -205,9 +205,10 @@ def test_the_wait_for_a_lost_node_is_not_used_up_while_it_cannot_be_read(
     cluster.drop("problems", "nodes:ip-1")
 
     assert of_kind(cluster.wait(minutes(14)), RemovalRequested) == []
-    [request] = of_kind(cluster.wait(minutes(2)), RemovalRequested)
+    reasons = [each.reason for each in of_kind(cluster.wait(minutes(2)), RemovalRequested)]
     had_joined = phase is MachinePhase.RUNNING or (instance and was_ever_read)
-    assert request.reason == (NodeLost() if had_joined else TimedOut())
+    may_be_a_namesake = named and not was_ever_read
+    assert reasons == ([] if may_be_a_namesake else [NodeLost() if had_joined else TimedOut()])
 
 
 def test_an_expendable_pod_keeps_a_machine_as_it_would_stop_the_actuator():
@@ -217,15 +218,6 @@ def test_an_expendable_pod_keeps_a_machine_as_it_would_stop_the_actuator():
     cluster.machine()
 
     assert of_kind(cluster.wait(minutes(16)), RemovalRequested) == []
-
-
-def test_a_failed_machine_that_is_first_seen_after_its_node_went_gets_the_whole_wait():
-    cluster = Cluster()
-    cluster.group(count=1)
-    cluster.machine(phase=MachinePhase.FAILED, provider_id="aws:///z/i-1", node="ip-1")
-
-    assert of_kind(cluster.wait(minutes(14)), RemovalRequested) == []
-    assert len(of_kind(cluster.wait(minutes(2)), RemovalRequested)) == 1
 
 
 def test_a_machine_that_is_listed_long_after_a_busy_node_may_still_be_its_own():

@@ -108,7 +108,7 @@ def test_a_pod_waits_out_the_longer_of_its_own_delay_and_the_flag():
         ),
         (shape(node_selector=selector(disk="ssd")), {}, Mismatch(Filter.SELECTOR, "disk")),
         (shape(), {"taints": (Taint("spot"),)}, Mismatch(Filter.TAINT, "spot")),
-        (shape(node_selector=in_zone("x")), {"zones": ("x", "y")}, Mismatch(Filter.SELECTOR, ZONE)),
+        (shape(node_selector=in_zone("z")), {"zones": ("x", "y")}, Mismatch(Filter.SELECTOR, ZONE)),
         (shape(affinity=near(HOST, app="db")), {}, Mismatch(Filter.NEIGHBOURS)),
         (shape(), {"max_size": 0}, Closed(Closure.AT_MAXIMUM)),
         (shape(), {"stalled": "paused"}, Closed(Closure.STALLED, "paused")),

@@ -159,10 +159,11 @@ def test_nodes_bought_for_a_lost_zones_pods_do_not_let_its_repair_begin():
 
 @pytest.mark.parametrize("outdated", [True, False])
 def test_a_working_node_is_not_dead_the_moment_that_its_group_declares_gpus(outdated):
-    cluster, [node] = failing(0, of=1)
+    cluster, [node, with_plugin] = failing(0, of=2)
     template = cluster.state.groups["a"].template
     with_gpu = replace(template, allocatable=template.allocatable | {"nvidia.com/gpu": 1})
     cluster.change("groups", "a", template=with_gpu)
+    cluster.change("nodes", with_plugin, allocatable=with_gpu.allocatable)
     cluster.change("machines", node, outdated=outdated)
     cluster.wait(minutes(9))
     assert requests(cluster) == []

@@ -220,6 +220,8 @@ async def test_a_failed_machine_that_had_a_node_says_that_it_waits(node):
     cluster = Diary()
     cluster.group("a", count=1)
     machine = cluster.machine(phase=MachinePhase.FAILED, node=node)
+    if node:
+        cluster.drop("nodes", cluster.node(node))
 
     assert ("it stays until" in (await ask(cluster, why_node, machine))[1]) is bool(node)
 

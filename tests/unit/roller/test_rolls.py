@@ -277,9 +277,11 @@ def test_an_old_machine_whose_node_was_just_deleted_gets_time_to_register_again(
 
 @pytest.mark.parametrize(("instance", "nodes_id"), [("aws:///z/i-1", ""), ("", "aws:///z/i-1")])
 def test_a_roll_leaves_a_machine_that_a_busy_node_could_be(instance, nodes_id):
-    cluster = Rolled(nodes=0)
-    cluster.change("groups", "a", count=1)
-    cluster.append(GroupReleased("a"), GroupAdopted("a", 1))
+    cluster = Rolled(nodes=1)
+    cluster.settle()  # Its first node shows that the group is this cluster's.
+    cluster.drop("pods", *cluster.state.pods)
+    cluster.drop("machines", *cluster.old)
+    cluster.drop("nodes", *cluster.old)
     name = cluster.machine(provider_id=instance, phase=MachinePhase.RUNNING)
     cluster.made_from[name] = ""
     cluster.pods(shape(3), on=cluster.node("stray", provider_id=nodes_id))

@@ -6,7 +6,8 @@ from events.reasons import BudgetBlocks, NoRoom, PodBlocks, Rule, Unneeded
 from events.settings import Settings
 from events.shapes import JOB_INDEX, REPLICA_NAME, Taint, Toleration, Unmodelled
 from events.storage import AttachLimits, Volume, VolumeClaim
-from services.scheduling import evict_daemon, is_usable, obstacle_to_drain
+from services.scheduling import evict_daemon, obstacle_to_drain
+from services.scheduling.readiness import Usability
 from tests.unit.builders import HOST, Cluster, minutes, near, resources, selector, shape, spread
 
 
@@ -89,7 +90,7 @@ def test_a_budget_may_select_one_replica_of_a_stateful_set():
 @pytest.mark.parametrize(("index", "is_kept"), [(0, True), (1, False)])
 def test_a_budget_may_select_one_index_of_a_job(index, is_kept):
     cluster, node, _ = two_nodes()
-    cluster.pods(job := shape(controller="Job"), on=node)
+    cluster.pods(job := shape(controller="Job", safe_to_evict="true"), on=node)
     name = f"default/train-{index}-x7k2p"
     cluster.put("pods", Pod(name, job.name, cluster.now, node, PodPhase.BOUND))
     cluster.put("budgets", Budget("default/leader", selector(**{JOB_INDEX: "0"}), 0))
@@ -174,10 +175,10 @@ def test_a_pod_cannot_move_to_a_node_that_has_no_attachment_left():
 )
 def test_a_node_is_usable_once_it_is_ready_untainted_and_has_its_gpus(fields, usable):
     cluster = Cluster(startup_taint=("cni",))
-    cluster.group(extra={"nvidia.com/gpu": 1})
-    node = cluster.join(cluster.machine(), **fields)
+    cluster.group(nodes=1, extra={"nvidia.com/gpu": 1})
+    name, state = cluster.join(cluster.machine(), **fields), cluster.state
 
-    assert is_usable(cluster.state, cluster.state.nodes[node]) == usable
+    assert Usability(state, "a").is_usable(state.machines[name], state.nodes[name]) == usable
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,26 @@
+"""What is set aside, in words."""
+
+from collections.abc import Sequence
+
+from events.groups import Machine
+from events.state import State
+from events.wording import listed
+from services.explanations.nodes import CHECK_THE_CLUSTER, Explanation
+from services.scheduling.membership import groups_elsewhere
+
+
+def explain_strangers(strangers: Sequence[Machine]) -> Explanation:
+    names = listed([machine.name for machine in strangers])
+    return Explanation(
+        f"no node of it has been seen in this cluster, so {names} may be serving another",
+        CHECK_THE_CLUSTER,
+    )
+
+
+def set_aside(state: State) -> dict[str, str]:
+    """Each object that Tidemark leaves alone, as "source:name", with the cause and the fix."""
+    malformed = {name: problem.message for name, problem in state.problems.items()}
+    return malformed | {
+        f"groups:{name}": ". ".join(explain_strangers(strangers))
+        for name, strangers in groups_elsewhere(state).items()
+    }

@@ -1,0 +1,38 @@
+"""A person deletes the machines that Tidemark will not, since it never saw their nodes.
+
+A run has only one cluster, so these are launches that never joined, or the log was lost.
+"""
+
+from services.sandbox.aws import Cause
+from services.scheduling.membership import may_serve_elsewhere
+
+LOOKS_AT_S = (300, 700)
+
+
+def delete_strangers_after_the_storm(sim):
+    for after_s in LOOKS_AT_S:
+        sim.loop.after(sim.calm_at + after_s, _delete_strangers, sim)
+
+
+def _delete_strangers(sim):
+    state = sim.auditor.state
+    for machine in state.machines.values():
+        is_overdue = state.at - state.machine_seen_at[machine.name] > _patience(state)
+        if is_overdue and not state.node_of(machine) and may_serve_elsewhere(state, machine):
+            sim.trace(f"a person deletes {machine.name}, whose node was never seen")
+            _delete(sim, machine)
+            sim.allow_time()
+
+
+def _patience(state):
+    return state.settings.max_node_provision_time
+
+
+def _delete(sim, machine):
+    if sim.world_name == "aws":
+        fleet = sim.world.cloud.fleet
+        for instance in fleet.groups[machine.group].counted:
+            if instance.id == machine.name:
+                fleet.terminate(instance, Cause.LOST)
+    elif machine.name in sim.cluster.storage["machines"]:
+        sim.cluster.storage.delete("machines", machine.name)
