@@ -56,6 +56,8 @@ class PauseOrdered(Fact, frozen=True, tag="pause_ordered"):
 
 class PauseLifted(Fact, frozen=True, tag="pause_lifted"):
     group: str
+    ordered_at: datetime | None = None
+    """If given, only the pause that was ordered at that moment is lifted."""
 
 
 class PauseAnnotated(Fact, frozen=True, tag="pause_annotated"):
@@ -127,12 +129,17 @@ class Orders(msgspec.Struct):
         return max(self.pauses_on(group), key=lambda pause: pause.hands_off, default=None)
 
     def pauses_on(self, group: Group | None = None) -> list[Pause]:
+        """Another autoscaler keeps Tidemark's hands off a group, just as an operator can."""
+        return self.operators_pauses_on(group) + [
+            Pause(other.name, other.evidence, hands_off=True)
+            for other in self.other_autoscalers
+            if not other.holds_lease and other.sizes(group.name if group else CLUSTER)
+        ]
+
+    def operators_pauses_on(self, group: Group | None = None) -> list[Pause]:
         pauses = [self._ordered(CLUSTER), self.annotated, _OUTAGE if self.grow_only else None]
-        others = [each for each in self.other_autoscalers if not each.holds_lease]
-        pauses += [_yielding_to(each) for each in others if each.groups is None]
         if group:
             pauses += [self._ordered(group.name), read_pause(group.tags.get(PAUSED))]
-            pauses += [_yielding_to(each) for each in others if group.name in (each.groups or ())]
         return [pause for pause in pauses if pause]
 
     def _ordered(self, scope: str) -> Pause | None:
@@ -152,8 +159,9 @@ class Orders(msgspec.Struct):
             case PauseOrdered():
                 self._order_pause(event)
             case PauseLifted():
-                if lifted := self.pauses.pop(event.group, None):
-                    self._end_pause(event.group, lifted)
+                pause = self.pauses.get(event.group)
+                if pause and event.ordered_at in (None, pause.ordered_at):
+                    self._end_pause(event.group, self.pauses.pop(event.group))
             case OtherAutoscalersSeen():
                 self.other_autoscalers = event.live
             case PauseAnnotated():
@@ -192,10 +200,6 @@ class Orders(msgspec.Struct):
     def _end_pause(self, scope: str, pause: Pause) -> None:
         ended = with_ended(self.ended.pauses, scope, pause.ordered_at)
         self.ended = replace(self.ended, pauses=ended)
-
-
-def _yielding_to(other: LiveAutoscaler) -> Pause:
-    return Pause(other.name, other.evidence, hands_off=True)
 
 
 def read_pause(annotation: str | None) -> Pause | None:

@@ -33,3 +33,16 @@ def marks(at, *keys, ago=timedelta(0)):
     value = str(int((at - ago).timestamp()))
     taints = [{"key": key, "value": value, "effect": effects[key]} for key in keys]
     return {"spec": {"taints": taints} | ({"unschedulable": True} if HARD in keys else {})}
+
+
+def lease(at, namespace, name="cluster-autoscaler", holder="host", manager="cluster-autoscaler"):
+    return {
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"namespace": namespace, "name": name, "managedFields": [{"manager": manager}]},
+        "spec": {
+            "holderIdentity": holder,
+            "leaseDurationSeconds": 15,
+            "renewTime": at.isoformat(timespec="microseconds"),
+        },
+    }

@@ -7,7 +7,7 @@ goes by how long the record has been seen unchanged, since the holder's clock ma
 import asyncio
 import math
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -65,8 +65,11 @@ class KubeLease:
     pace: Pace
     dead_self: str | None = None
     """How the identities of this process's earlier lives end, if they are known to be dead."""
+    on_other_autoscaler: Callable[[], Awaitable[None]] | None = None
+    """Called at each look while a holder that is no Tidemark keeps this process waiting."""
     follows_other_autoscaler: bool = False
     """Whether the last other holder that was seen is no Tidemark."""
+    _told_of: str = ""
     _version: str = ""
     _seen_at: float = 0
 
@@ -95,9 +98,20 @@ class KubeLease:
             await self._write(self._terms(lease.spec.lease_transitions + 1))
         else:
             self.dead_self = None
+            await self._say_who_holds(lease.spec.holder_identity)
             return False
         self.dead_self = None
         return True
+
+    async def _say_who_holds(self, holder: str) -> None:
+        if not self.follows_other_autoscaler:
+            return
+        if holder != self._told_of:
+            self._told_of = holder
+            why = "another autoscaler holds the Lease, so Tidemark writes nothing until it stops"
+            logger.warning("standing by", why=why, lease=self.key, holder=holder)
+        if self.on_other_autoscaler:
+            await self.on_other_autoscaler()
 
     def _is_free(self, lease: WireLease) -> bool:
         ticks, holder = asyncio.get_running_loop().time(), lease.spec.holder_identity

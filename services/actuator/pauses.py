@@ -28,6 +28,8 @@ async def annotated_pause(kube: Kube) -> Pause | None:
 
 async def standing_pause(term: Term, kube: Kube, group: Group | None = None) -> Pause | None:
     """Asks Kubernetes afresh. `group` should come from a fresh reading too."""
+    if term.recall_orders:
+        await term.recall_orders()
     return term.state.orders.pause_on(group) or await annotated_pause(kube)
 
 

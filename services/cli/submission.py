@@ -8,6 +8,7 @@ from datetime import datetime
 
 from events.entries import Entry, Event
 from events.state import State
+from services.cli.order_copies import OrderCopies
 from services.cli.storage import follow
 from services.errors import SetupError
 from services.roller_coordinator.requests import Declined, find_group
@@ -37,10 +38,21 @@ async def _append(follower: Follower, group: str, ask: Ask, signature: Signature
     return entry
 
 
-def command(database: str, cluster: str, nats: str | None, group: str, ask: Ask, why: str) -> Entry:
+def command(
+    database: str,
+    cluster: str,
+    nats: str | None,
+    group: str,
+    ask: Ask,
+    why: str,
+    copies: OrderCopies | None = None,
+) -> Entry:
     async def run() -> Entry:
         async with follow(database, cluster, nats) as follower:
-            return await submit(follower, group, ask, Signature(operator(), why))
+            entry = await submit(follower, group, ask, Signature(operator(), why))
+            if copies:
+                await copies.write(follower)
+            return entry
 
     try:
         return asyncio.run(run())

@@ -12,11 +12,10 @@ from typing import NoReturn
 import structlog
 
 from events.entries import Entry, Skipped, UnreadableEvent
-from events.intents import LogRewound
 from events.state import State
 from services.backoff import Backoff
 from services.runtime.alarm import Alarm
-from services.runtime.rewinds import is_told_of_rewind, stops_to_keep
+from services.runtime.rewinds import is_told_of_rewind, orders_in, repairs
 from services.runtime.warn_once import WarnOnce
 from services.runtime.watchdog import Watchdog
 from store.bus import Bus
@@ -188,16 +187,18 @@ class Follower:
 
     async def _start_over(self, *, pruned: bool) -> None:
         lost, state = self.state, await self._load()
-        # Each process notices a rewind, and the first to say so speaks for all.
-        if self._may_write and not pruned and not is_told_of_rewind(state, lost):
+        # Each process notices a rewind. The first tells of it, and any puts back orders it knows.
+        is_news = not is_told_of_rewind(state, lost)
+        events = list(repairs(state, orders_in(lost), lost.position, voids_intents=is_news))
+        if self._may_write and not pruned and events:
             logger.warning("the database was rewound; every intent is void", lost=lost.position)
-            rewound = LogRewound(lost.position, stops_to_keep(state, lost, lost.stopped_rolls()))
-            notice = self.log.draft([rewound], Signature("follower"), mark_of(state))
+            notice = self.log.draft(events, Signature("follower"), mark_of(state))
             try:
-                [entry] = await self.log.append(notice)
+                entries = await self.log.append(notice)
             except Conflict:
                 return
-            await self.bus.publish(self.log.cluster, entry)
+            for entry in entries:
+                await self.bus.publish(self.log.cluster, entry)
             state = await self._load()
         self._replace(state)
 

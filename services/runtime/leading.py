@@ -42,6 +42,8 @@ class Term:
     lease: Lease
     pace: Pace
     rng: random.Random
+    recall_orders: Callable[[], Awaitable[None]] | None = None
+    """Logs any order that was given, and lost in a restore, before this process could see it."""
 
     def now(self) -> datetime:
         return self.follower.now()

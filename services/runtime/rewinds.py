@@ -1,10 +1,32 @@
-"""Comparing a restored log with what a process knew before the restore."""
+"""Comparing a restored log with what a process knew before the restore.
 
+Each order is known by the moment that it was given, and so is each that has ended. An order stands
+if either side has it and neither has seen it end. No clock is trusted, and any number of witnesses
+can speak in any sequence.
+"""
+
+from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol, Self, TypeVar
 
+from msgspec.structs import replace
+
+from events.base import Value
+from events.entries import Event
+from events.intents import LogRewound
+from events.orders import (
+    Ended,
+    EndedOrders,
+    MinimumOrdered,
+    Pause,
+    PauseLifted,
+    PauseOrdered,
+    with_ended,
+)
 from events.rolls import AbortedRoll
 from events.state import State
+
+T = TypeVar("T")
 
 
 class Witness(Protocol):
@@ -17,21 +39,107 @@ class Witness(Protocol):
     def rewound_at(self) -> datetime | None: ...
 
 
+class KnownOrders(Value, frozen=True, kw_only=True):
+    """Every operator's order that holds Tidemark back."""
+
+    pauses: dict[str, Pause] = {}
+    minimums: dict[str, MinimumOrdered] = {}
+    stopped_rolls: dict[str, AbortedRoll] = {}
+    ended: EndedOrders = EndedOrders()
+
+    def merged(self, newer: "KnownOrders") -> Self:
+        """Where both have the same order, the version in `newer` is kept."""
+        ours, theirs = self.ended, newer.ended
+        ended = EndedOrders(
+            _all_ended(ours.pauses, theirs.pauses),
+            _all_ended(ours.minimums, theirs.minimums),
+            _all_ended(ours.stopped_rolls, theirs.stopped_rolls),
+        )
+        return replace(
+            self,
+            pauses=_standing(self.pauses, newer.pauses, ended.pauses, _rank_pause),
+            minimums=_standing(self.minimums, newer.minimums, ended.minimums, _rank_minimum),
+            stopped_rolls=_standing(
+                self.stopped_rolls, newer.stopped_rolls, ended.stopped_rolls, _rank_stop
+            ),
+            ended=ended,
+        )
+
+    def with_older(self, older: "KnownOrders") -> Self:
+        both = older.merged(self)
+        return replace(
+            self, **{name: getattr(both, name) for name in KnownOrders.__struct_fields__}
+        )
+
+
+def orders_in(state: State) -> KnownOrders:
+    orders = state.orders
+    return KnownOrders(
+        pauses=dict(orders.pauses),
+        minimums=dict(orders.minimums),
+        stopped_rolls=state.stopped_rolls(),
+        ended=orders.ended,
+    )
+
+
+def repairs(
+    state: State, known: KnownOrders, lost_position: int, *, voids_intents: bool
+) -> Iterator[Event]:
+    """What gives a log back the orders that it lost. Nothing, for a log that lost none."""
+    logged = orders_in(state)
+    due = known.merged(logged)
+    if voids_intents or due.stopped_rolls != logged.stopped_rolls:
+        yield LogRewound(lost_position, due.stopped_rolls)
+    # Neither event can undo an order that an operator gives before these are appended.
+    for scope, pause in logged.pauses.items():
+        if pause.ordered_at and pause.ordered_at in due.ended.pauses.get(scope, ()):
+            yield PauseLifted(scope, pause.ordered_at)
+    for scope, pause in due.pauses.items():
+        if logged.pauses.get(scope) != pause:
+            yield PauseOrdered(scope, pause, keeps_stronger=True)
+    yield from (each for group, each in due.minimums.items() if logged.minimums.get(group) != each)
+
+
 def is_told_of_rewind(state: State, witness: Witness) -> bool:
     """An old notice can seem new by its time alone, if the clock has since been put back."""
-    told_at = _unseen_notice_at(state, witness)
+    told_at = None if state.rewound_at == witness.rewound_at else state.rewound_at
     return bool(told_at and witness.at and told_at > witness.at)
 
 
-def stops_to_keep(
-    state: State, witness: Witness, known: dict[str, AbortedRoll]
-) -> dict[str, AbortedRoll]:
-    """Two witnesses of a rewind can each know of a stop that the other missed."""
-    if _unseen_notice_at(state, witness) is None:
-        return known
-    both = [*known.items(), *state.stopped_rolls().items()]
-    return dict(sorted(both, key=lambda each: each[1].at))
+def _all_ended(one: Ended, other: Ended) -> Ended:
+    for group, moments in other.items():
+        one = with_ended(one, group, *moments)
+    return one
 
 
-def _unseen_notice_at(state: State, witness: Witness) -> datetime | None:
-    return None if state.rewound_at == witness.rewound_at else state.rewound_at
+def _standing(
+    older: dict[str, T],
+    newer: dict[str, T],
+    ended: Ended,
+    rank: Callable[[T], tuple[Any, datetime | None]],
+) -> dict[str, T]:
+    """`rank` gives an order's strength and its moment. The stronger stands, or else the later."""
+    standing: dict[str, T] = {}
+    for group, order in (*older.items(), *newer.items()):
+        strength, moment = rank(order)
+        if moment in ended.get(group, ()) and (moment or order is not newer.get(group)):
+            continue
+        if group in standing:
+            other_strength, other_moment = rank(standing[group])
+            is_earlier = bool(moment and other_moment and moment < other_moment)
+            if strength < other_strength or (strength == other_strength and is_earlier):
+                continue
+        standing[group] = order
+    return standing
+
+
+def _rank_pause(pause: Pause) -> tuple[bool, datetime | None]:
+    return pause.hands_off, pause.ordered_at
+
+
+def _rank_minimum(order: MinimumOrdered) -> tuple[int, datetime | None]:
+    return 0, order.since
+
+
+def _rank_stop(stop: AbortedRoll) -> tuple[bool, datetime]:
+    return stop.paused is not None, stop.at

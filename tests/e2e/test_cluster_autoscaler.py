@@ -278,7 +278,7 @@ async def test_under_another_lease_one_group_is_taken_over_and_the_rest_left_alo
     both = f"--nodes=0:5:{names['theirs']}"
     with patch.dict(os.environ, launcher.environment or {}, clear=bool(launcher.environment)):
         [shared] = await errors(tmp_path, *flags, both)
-    assert shared.endswith(f"also sizes {names['theirs']}.")
+    assert shared.startswith(f"Tidemark writes nothing to {names['theirs']} while")
 
     await sandbox.create(*(work(pool, 2, pool, cpu="3") for pool in POOLS))
     launcher.exactly(*flags)

@@ -58,5 +58,5 @@ async def test_an_autoscaler_that_holds_no_lease_is_found_by_its_pod(sandbox):
     launch = parse("--namespace=default")[0]
     [found] = await check_autoscalers(launch, sandbox.workload, ["workers"], now())
 
-    assert found.level == "warning"
-    assert "default/old does not share Tidemark's Lease" in found.message
+    assert found.level == "error"
+    assert "runs as the pod default/old" in found.message

@@ -5,14 +5,20 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
+from services.actuator.outage.memory_store import copy_orders
 from services.cli.submission import submit
+from services.errors import Unavailable
+from services.kube.client import Kube
 from services.roller_coordinator import requests
 from services.runtime.follower import Follower
 from store.bus import LocalBus
 from store.errors import Conflict, DatabaseDown
 from store.log import Log, Signature
 from tests.sim.database import DatabaseClient
+from tests.sim.network import DirectTransport
 from tests.sim.process import Process, Traps
+
+MEMORY = "kube-system/tidemark-memory"
 
 
 class Operator:
@@ -35,11 +41,12 @@ class Operator:
         sim, seed = self._sim, self._rng.getrandbits(64)
         process = Process("operator", (), sim.loop, Traps(), seed)
         database = DatabaseClient(sim.database, process, quick=True)
-        rng = random.Random(seed)
+        rng, server = random.Random(seed), sim.cluster.network.server
 
         async def run():
-            with suppress(requests.Declined, Conflict, DatabaseDown):
+            with suppress(requests.Declined, Conflict, DatabaseDown, Unavailable):
                 follower = Follower(Log(database, "sim", rng), LocalBus(), rng)
                 await submit(follower, group, request, Signature("operator"), find)
+                await copy_orders(follower, Kube(DirectTransport(server)), MEMORY)
 
         sim.loop.spawn(run())

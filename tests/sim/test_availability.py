@@ -325,6 +325,7 @@ def test_a_restore_that_no_process_saw_voids_intents_and_keeps_the_pause(emptied
 
 def test_the_simulator_notices_the_lack_of_the_memory(monkeypatch):
     monkeypatch.setattr(MemoryStore, "recover", AsyncMock())
+    monkeypatch.setattr(MemoryStore, "_put_back_orders", AsyncMock())
     with pytest.raises(Violation) as caught, story(EMBEDDED) as told:
         restore_under_a_removal(told)
     assert caught.value.rule is Rule.VETO

@@ -15,6 +15,7 @@ from services.actuator.reports import Reports
 from services.actuator.takeover.detection import OtherAutoscaler
 from services.actuator.takeover.leftovers import LeftoverCleaner
 from services.actuator.takeover.shadow import Shadow
+from services.actuator.takeover.signs import Liveness
 from services.history.shadow.report import Tracker
 from services.sandbox import manifests
 from services.sandbox.kubelet import STOP_SECONDS
@@ -209,7 +210,7 @@ def test_a_live_autoscaler_keeps_its_marks_and_its_status_until_it_falls_silent(
         )
 
         permit_clearing(scene, node)
-        scene.sim.loop.run_until(420)
+        scene.sim.loop.run_until(960)
 
         assert not is_marked(scene, node)
         assert "cloudProviderTarget" in scene.storage["configmaps"][STATUS]["data"]["status"]
@@ -217,6 +218,7 @@ def test_a_live_autoscaler_keeps_its_marks_and_its_status_until_it_falls_silent(
 
 def test_the_simulator_notices_marks_taken_from_a_live_autoscaler(monkeypatch):
     monkeypatch.setattr(OtherAutoscaler, "may_size", lambda *_: False)
+    monkeypatch.setattr(Liveness, "judge", lambda *_: [])
     with pytest.raises(Violation) as caught, staged() as scene:
         beside_one_that_sizes_the_group(scene)
 

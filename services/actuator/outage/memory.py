@@ -5,53 +5,44 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from events.base import Value
 from events.entries import Event
-from events.intents import LogRewound
-from events.orders import MinimumOrdered, OutageEnded, Pause, PauseLifted, PauseOrdered
+from events.orders import OutageEnded, PauseOrdered
 from events.policies import Policies, PoliciesChanged
 from events.records import Likeness
-from events.rolls import AbortedRoll
 from events.settings import Settings, SettingsChanged
 from events.state import State
 from events.verdicts import GroupPriced, LikenessLearned
-from services.runtime.rewinds import is_told_of_rewind, stops_to_keep
+from services.runtime.rewinds import KnownOrders, is_told_of_rewind, orders_in, repairs
 
 
-class Memory(Value, frozen=True):
+class Memory(KnownOrders, frozen=True):
     position: int = 0
     token: str = ""
     """With `position`, an entry that the log must still hold. If not, it has been rewound."""
     at: datetime | None = None
     settings: Settings | None = None
     policies: Policies = Policies()
-    pauses: dict[str, Pause] = {}
-    minimums: dict[str, MinimumOrdered] = {}
     likenesses: dict[str, Likeness] = {}
     """A group at zero may have no other description."""
     prices: dict[str, float] = {}
     outage: OutageEnded | None = None
     """While SQL is down: what is to be logged when it returns."""
-    stopped_rolls: dict[str, AbortedRoll] = {}
     rewound_at: datetime | None = None
 
     def updated(self, state: State) -> "Memory":
         records = state.verdicts.groups.items()
         # The decider logs its settings before any intent. Until then, the state's are defaults.
         has_settings = state.intents or state.settings != Settings()
-        return Memory(
-            state.position,
-            state.token,
-            state.at,
-            state.settings if has_settings else self.settings,
-            state.policies,
-            dict(state.orders.pauses),
-            dict(state.orders.minimums),
-            {group: record.likeness for group, record in records if record.likeness},
-            {group: record.price for group, record in records if record.price is not None},
-            self.outage,
-            state.stopped_rolls(),
-            state.rewound_at,
+        return replace(
+            self.merged(orders_in(state)),
+            position=state.position,
+            token=state.token,
+            at=state.at,
+            settings=state.settings if has_settings else self.settings,
+            policies=state.policies,
+            likenesses={group: record.likeness for group, record in records if record.likeness},
+            prices={group: record.price for group, record in records if record.price is not None},
+            rewound_at=state.rewound_at,
         )
 
     def for_outage(self, state: State) -> "Memory":
@@ -69,29 +60,7 @@ class Memory(Value, frozen=True):
         yield from (LikenessLearned(*each) for each in self.likenesses.items())
         yield from (GroupPriced(*each) for each in self.prices.items())
 
-    def repairs(self, state: State) -> Iterator[Event]:
-        """For a log that was rewound: void its intents, and put back the orders that it lost."""
-        stopped = stops_to_keep(state, self, self.stopped_rolls)
-        # The follower that told of it may have been behind.
-        is_told_whole = _revisions(stopped) == _revisions(state.stopped_rolls())
-        if not (is_told_of_rewind(state, self) and is_told_whole):
-            yield LogRewound(self.position, stopped)
-        orders = state.orders
-        for group, pause in self.pauses.items():
-            standing = orders.pauses.get(group)
-            if standing != pause and not (standing and self._predates(standing.since)):
-                yield PauseOrdered(group, pause)
-        for group, pause in orders.pauses.items():
-            if group not in self.pauses and not self._predates(pause.since):
-                yield PauseLifted(group)
-        for group, order in self.minimums.items():
-            known = orders.minimums.get(group)
-            if known != order and not (known and self._predates(known.since)):
-                yield order
-
-    def _predates(self, moment: datetime | None) -> bool:
-        return bool(self.at and moment and self.at < moment)
-
-
-def _revisions(stopped: dict[str, AbortedRoll]) -> dict[str, str]:
-    return {group: roll.revision for group, roll in stopped.items()}
+    def repairs(self, state: State, *, is_rewound: bool = True) -> Iterator[Event]:
+        """Put back the orders that the log has lost, and void its intents if it was rewound."""
+        voids_intents = is_rewound and not is_told_of_rewind(state, self)
+        return repairs(state, self, self.position, voids_intents=voids_intents)

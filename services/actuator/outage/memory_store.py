@@ -1,6 +1,8 @@
 """Keeps the `Memory` in its ConfigMap, and holds the log against it when a term begins."""
 
 import asyncio
+from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 import msgspec
@@ -15,12 +17,16 @@ from events.rolls import RollEnded, RollPaused, RollResumed, RollStarted
 from events.settings import SettingsChanged
 from events.verdicts import GroupPriced, LikenessLearned
 from services.actuator.outage.memory import Memory
+from services.actuator.outage.order_file import read_orders
 from services.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube, NotFound
-from services.kube.objects import CONFIG_MAPS, WireConfigMap
+from services.kube.objects import CONFIG_MAPS, NAMESPACES, Object, WireConfigMap
 from services.runtime.alarm import Alarm
+from services.runtime.follower import Follower
 from services.runtime.leading import Term
+from services.runtime.rewinds import orders_in
 from services.runtime.warn_once import WarnOnce
+from store import heads
 from store.heads import Mark
 
 NAME = "tidemark-memory"
@@ -28,6 +34,7 @@ KEY = "memory.json"
 MOST_BYTES = 512 * 1024
 LAGS_TO_SETTLE = 2
 RETRY_S = 10
+MOST_TRIES = 5
 
 _STOPS_AND_STARTS = RollPaused | RollEnded | RollResumed | RollStarted
 _URGENT = Order | SettingsChanged | PoliciesChanged | _STOPS_AND_STARTS
@@ -42,9 +49,10 @@ def memory_key(namespace: str, lease: str | None) -> str:
 
 
 class MemoryStore:
-    """For as long as the Kubernetes Lease is held, in which time nobody else writes the memory."""
+    """For as long as the Kubernetes Lease is held, in which time others only add orders."""
 
-    def __init__(self, kube: Kube, key: str) -> None:
+    def __init__(self, kube: Kube, key: str, order_file: Path | None = None) -> None:
+        self._order_file = order_file
         self._kube = kube
         self._key = key
         self._memory: Memory | None = None
@@ -57,15 +65,15 @@ class MemoryStore:
 
     async def recall(self) -> Memory:
         async with self._turn:
-            self._memory = self._memory or await self._read()
+            self._memory = self._memory or await self._read_with_file()
             return self._memory
 
     async def remember(self, memory: Memory) -> bool:
         """Whether it was written. If not, this process still knows it, and scaling goes on."""
-        self._memory = memory
+        self._memory = memory.with_older(self._memory or memory)
         try:
             async with self._turn:
-                await self._write(memory)
+                await self._write()
         except Unavailable as error:
             self._failures.warn(error)
             return False
@@ -86,13 +94,26 @@ class MemoryStore:
     async def recover(self, term: Term, lag_s: float) -> None:
         """Before any write to the world, tell the log what it missed."""
         await self.outwait_growth(lag_s)
-        memory = await self.recall()
+        memory = await self._recall_afresh()
         if not await term.follower.log.holds(Mark(memory.position, memory.token), memory.at):
             logger.warning("the database was restored or emptied", lost=memory.position)
             await term.append(*memory.repairs(term.state))
+        await self._put_back_orders(term)
         if memory.outage:
             await term.append(memory.outage)
-        self._memory = replace(memory.updated(term.state), outage=None)
+        self._memory = replace((await self.recall()).updated(term.state), outage=None)
+
+    async def recall_orders(self, term: Term) -> None:
+        await self._recall_afresh()
+        await self._put_back_orders(term)
+
+    async def _put_back_orders(self, term: Term) -> None:
+        memory = await self.recall()
+        if any(memory.repairs(term.state, is_rewound=False)):
+            await term.confirm()  # An order may be in the memory before this process has read it.
+            if lost := list(memory.repairs(term.state, is_rewound=False)):
+                logger.warning("putting back orders that the database has lost")
+                await term.append(*lost)
 
     async def keep(self, term: Term) -> NoReturn:
         """Orders, settings and stopped rolls are written at once, and the rest now and then."""
@@ -108,39 +129,67 @@ class MemoryStore:
         with term.follower.listening(notice):
             while True:
                 if await self.remember((await self.recall()).updated(term.state)):
+                    await self._put_back_orders(term)
                     await urgent.wait(term.pace.renew_s)
                     await changed.wait()
                 else:
                     await urgent.wait(RETRY_S)
 
-    async def _read(self) -> Memory:
+    async def _recall_afresh(self) -> Memory:
+        async with self._turn:
+            return await self._learn_orders()
+
+    async def _learn_orders(self) -> Memory:
+        found = await self._read_with_file()
+        self._memory = (self._memory or found).with_older(found)
+        return self._memory
+
+    async def _read_with_file(self) -> Memory:
+        memory = Memory()
         try:
-            if found := await self._find():
-                return msgspec.json.decode(found.data.get(KEY, "{}"), type=Memory)
+            found = await self._kube.find(CONFIG_MAPS.path(self._key), WireConfigMap)
+            self._version = found.metadata.resource_version if found else None
+            memory = _decode(found)
         except (Denied, msgspec.DecodeError) as error:
             self._failures.warn(error)
-        return Memory()
+        return memory.merged(read_orders(self._order_file))
 
-    async def _find(self) -> WireConfigMap | None:
-        found = await self._kube.find(CONFIG_MAPS.path(self._key), WireConfigMap)
-        self._version = found.metadata.resource_version if found else None
-        return found
-
-    async def _write(self, memory: Memory) -> None:
-        if len(text := encode(memory)) > MOST_BYTES:
-            text = encode(replace(memory, likenesses={}))
+    async def _write(self) -> None:
+        assert self._memory
         try:
-            await self._send({KEY: text.decode()})
-        except (Conflict, NotFound):  # An answer was lost, or someone has edited it.
-            await self._find()
-            await self._send({KEY: text.decode()})
+            self._version = await _send(self._kube, self._key, self._memory, self._version)
+        except (Conflict, NotFound):  # An answer was lost, or a command has added an order.
+            memory = await self._learn_orders()
+            self._version = await _send(self._kube, self._key, memory, self._version)
 
-    async def _send(self, data: dict[str, str]) -> None:
-        namespace, _, name = self._key.partition("/")
-        if self._version is None:
-            body = {"metadata": {"name": name}, "data": data}
-            written = await self._kube.create(CONFIG_MAPS.path(f"{namespace}/"), body)
-        else:
-            path = CONFIG_MAPS.path(self._key)
-            written = await self._kube.patch(path, {"data": data}, version=self._version)
-        self._version = written.resource_version
+
+async def copy_orders(follower: Follower, kube: Kube, key: str) -> None:
+    """For a command, which holds no Lease: add the log's orders, and leave the rest as it is."""
+    log, system = follower.log, await kube.get(NAMESPACES.path("kube-system"), Object)
+    head = await log.database.read(lambda connection: heads.row(connection, log.cluster))
+    if head is None or head.cluster_uid != system.metadata.uid:
+        raise Unavailable(f"the Kubernetes cluster that was reached is not {log.cluster}")
+    for _ in range(MOST_TRIES):
+        found, memory = await kube.find(CONFIG_MAPS.path(key), WireConfigMap), Memory()
+        with suppress(msgspec.DecodeError):
+            memory = _decode(found)
+        with suppress(Conflict):
+            version = found.metadata.resource_version if found else None
+            await _send(kube, key, memory.merged(orders_in(follower.state)), version)
+            return
+    raise Unavailable(f"the ConfigMap {key} keeps changing")
+
+
+def _decode(found: WireConfigMap | None) -> Memory:
+    return msgspec.json.decode(found.data.get(KEY, "{}"), type=Memory) if found else Memory()
+
+
+async def _send(kube: Kube, key: str, memory: Memory, version: str | None) -> str:
+    if len(text := encode(memory)) > MOST_BYTES:
+        text = encode(replace(memory, likenesses={}))
+    data, (namespace, _, name) = {KEY: text.decode()}, key.partition("/")
+    if version is None:
+        body = {"metadata": {"name": name}, "data": data}
+        return (await kube.create(CONFIG_MAPS.path(f"{namespace}/"), body)).resource_version
+    written = await kube.patch(CONFIG_MAPS.path(key), {"data": data}, version=version)
+    return written.resource_version

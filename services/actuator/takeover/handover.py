@@ -4,10 +4,11 @@ While the actuator waited, the decider went on asking for machines and removals,
 off when none came. The other has met that demand since: carried out now, it would be met twice.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from events.entries import Event
-from events.intents import FloorLowered, GroupAdopted, GroupReleased
+from events.intents import ClaimKind, FloorLowered, GroupAdopted, GroupReleased
 from events.ledger import Intent, Stage
 from events.reasons import TimedOut
 from events.state import State
@@ -20,6 +21,22 @@ async def start_afresh(term: Term) -> None:
         with suppress(Conflict):
             return await term.append(*fresh_start(term.state))
         await term.confirm()
+
+
+async def withdraw_purchases(term: Term, groups: set[str]) -> None:
+    """Those not yet written, as groups pass to or from an autoscaler that sees the same pods."""
+    while events := list(_withdrawals(term.state, groups)):
+        with suppress(Conflict):
+            await term.append(*events)
+        await term.confirm()
+
+
+def _withdrawals(state: State, groups: set[str]) -> Iterator[Event]:
+    for name, intent in state.intents.items():
+        foreign = sum(c.size for c in intent.claims.values() if c.kind is ClaimKind.FOREIGN)
+        floor = max(0, intent.count - foreign)
+        if name in groups and intent.floor > floor and not intent.unsettled:
+            yield FloorLowered(name, intent.floor, floor, TimedOut())
 
 
 def fresh_start(state: State) -> list[Event]:

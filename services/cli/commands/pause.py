@@ -11,6 +11,7 @@ import typer
 from events.entries import UnreadableEvent
 from events.orders import CLUSTER, PauseLifted, PauseOrdered
 from events.state import State
+from services.cli import order_copies
 from services.cli.flags import options
 from services.cli.flags.options import typed_flag
 from services.cli.output.terminal import say, say_json
@@ -39,37 +40,59 @@ def pause(
     database: options.DatabaseUrl = options.DEFAULT_DATABASE,
     cluster: options.ClusterName = options.DEFAULT_CLUSTER,
     nats: options.NatsUrl = None,
+    kubeconfig: order_copies.Kubeconfig = None,
+    namespace: order_copies.Namespace = order_copies.NAMESPACE,
+    lease_name: order_copies.LeaseName = order_copies.LEASE_NAME,
     as_json: options.AsJson = False,
 ) -> None:
     """Remove nothing, roll nothing and put nothing to sleep. Growth goes on."""
     from services.cli.submission import operator
     from services.roller_coordinator import orders
 
-    def tell(state: State, scope: str) -> str:
-        if state.orders.is_hands_off(state.groups.get(scope)):
-            return "is paused, hands off: nothing is removed, and nothing grows."
-        return "is paused: nothing is removed, and growth goes on."
-
     ask = partial(orders.pause, who=operator(), why=why or "", hands_off=hands_off)
-    _Order(ask, tell, group, why, database, as_json).give(cluster, nats, all_clusters)
+    copies = order_copies.OrderCopies(database, kubeconfig, namespace, lease_name)
+    _Order(ask, _tell_pause, group, why, database, copies, as_json).give(
+        cluster, nats, all_clusters
+    )
 
 
 def resume(
     group: Scope = None,
+    growth_only: Annotated[
+        bool, typed_flag("growth-only", "Turn a hands-off pause into a plain one.", metavar="")
+    ] = False,
     why: options.Why = None,
     all_clusters: options.AllClusters = False,
     database: options.DatabaseUrl = options.DEFAULT_DATABASE,
     cluster: options.ClusterName = options.DEFAULT_CLUSTER,
     nats: options.NatsUrl = None,
+    kubeconfig: order_copies.Kubeconfig = None,
+    namespace: order_copies.Namespace = order_copies.NAMESPACE,
+    lease_name: order_copies.LeaseName = order_copies.LEASE_NAME,
     as_json: options.AsJson = False,
 ) -> None:
     """Lift a pause that `tidemark pause` placed."""
+    from services.cli.submission import operator
     from services.roller_coordinator import orders
 
     def tell(state: State, scope: str) -> str:
+        if growth_only:
+            return _tell_pause(state, scope)
         return f"is resumed. {orders.still_paused(state, scope)}".rstrip()
 
-    _Order(orders.resume, tell, group, why, database, as_json).give(cluster, nats, all_clusters)
+    grow = partial(orders.resume_growth, who=operator(), why=why or "")
+    ask: Ask = grow if growth_only else orders.resume
+    copies = order_copies.OrderCopies(database, kubeconfig, namespace, lease_name)
+    _Order(ask, tell, group, why, database, copies, as_json).give(cluster, nats, all_clusters)
+
+
+def _tell_pause(state: State, scope: str) -> str:
+    if not state.orders.is_hands_off(state.groups.get(scope)):
+        return "is paused: nothing is removed, and growth goes on."
+    told = "is paused, hands off: nothing is removed, and nothing grows."
+    if (pause := state.orders.pauses.get(scope)) and pause.renewed_at:
+        told += f" {pause.who} ordered that. To let it grow, run `tidemark resume --growth-only`."
+    return told
 
 
 @dataclass(frozen=True)
@@ -81,6 +104,7 @@ class _Order:
     group: str | None
     why: str | None
     database: str
+    copies: order_copies.OrderCopies
     as_json: bool
 
     def give(self, cluster: str, nats: str | None, all_clusters: bool) -> None:
@@ -137,6 +161,7 @@ class _Order:
         async with follow(self.database, cluster, nats) as follower:
             signature = Signature(operator(), self.why or "")
             entry = await submit(follower, self.group or CLUSTER, self.ask, signature, find_scope)
+            await self.copies.write(follower)
         assert isinstance(entry.event, PauseOrdered | PauseLifted)
         scope = entry.event.group
         self._say(f"{scope or f'Cluster {cluster}'} {self.tell(follower.state, scope)}")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from services.cli import order_copies
 from services.cli.flags import options
 from services.cli.output.terminal import say, say_json
 
@@ -30,12 +31,16 @@ def _add_command(verb: str, meaning: str, outcome: str) -> None:
         database: options.DatabaseUrl = options.DEFAULT_DATABASE,
         cluster: options.ClusterName = options.DEFAULT_CLUSTER,
         nats: options.NatsUrl = None,
+        kubeconfig: order_copies.Kubeconfig = None,
+        namespace: order_copies.Namespace = order_copies.NAMESPACE,
+        lease_name: order_copies.LeaseName = order_copies.LEASE_NAME,
         as_json: options.AsJson = False,
     ) -> None:
         from services.cli.submission import command, receipt
         from services.roller_coordinator.requests import ROLL_REQUESTS
 
-        entry = command(database, cluster, nats, group, ROLL_REQUESTS[verb], why or "")
+        copies = order_copies.OrderCopies(database, kubeconfig, namespace, lease_name)
+        entry = command(database, cluster, nats, group, ROLL_REQUESTS[verb], why or "", copies)
         if as_json:
             say_json(receipt(entry))
         else:

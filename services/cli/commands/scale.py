@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from events.orders import MinimumOrdered
+from services.cli import order_copies
 from services.cli.flags import options
 from services.cli.flags.options import typed_flag
 from services.cli.output.terminal import moment, say, say_json
@@ -19,6 +20,9 @@ def scale(
     database: options.DatabaseUrl = options.DEFAULT_DATABASE,
     cluster: options.ClusterName = options.DEFAULT_CLUSTER,
     nats: options.NatsUrl = None,
+    kubeconfig: order_copies.Kubeconfig = None,
+    namespace: order_copies.Namespace = order_copies.NAMESPACE,
+    lease_name: order_copies.LeaseName = order_copies.LEASE_NAME,
     as_json: options.AsJson = False,
 ) -> None:
     """Keep a group at a size or above it for a while, whatever demand needs."""
@@ -26,7 +30,8 @@ def scale(
     from services.roller_coordinator.orders import order_minimum
 
     ask = partial(order_minimum, at_least=at_least, length=length, who=operator(), why=why or "")
-    entry = command(database, cluster, nats, group, ask, why or "")
+    copies = order_copies.OrderCopies(database, kubeconfig, namespace, lease_name)
+    entry = command(database, cluster, nats, group, ask, why or "", copies)
     order = entry.event
     assert isinstance(order, MinimumOrdered)
     if as_json:

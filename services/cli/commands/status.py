@@ -79,7 +79,8 @@ def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime
         workloads=[_workload(state, each, now) for each in state.workloads.values()],
         set_aside={name: problem.message for name, problem in state.problems.items()},
         config_error=state.policies.error,
-        pauses=state.orders.pauses_on(),
+        pauses=state.orders.operators_pauses_on(),
+        other_autoscalers=list(state.orders.other_autoscalers),
         policy_errors=[PolicyError(*each) for each in policy_errors(state)],
         rewound_at=state.rewound_at if state.rewound_at and now - state.rewound_at < NEWS else None,
     )
@@ -125,6 +126,6 @@ def _group(state: State, name: str, now: datetime) -> GroupStatus:
         else None,
         stalled=group.stalled,
         backed_off_until=back_off.until if back_off and back_off.until > now else None,
-        pauses=state.orders.pauses_on(group)[len(state.orders.pauses_on()) :],
+        pauses=state.orders.operators_pauses_on(group)[len(state.orders.operators_pauses_on()) :],
         ordered=order if order and order.at_least and order.until > now else None,
     )

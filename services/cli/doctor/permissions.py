@@ -136,6 +136,9 @@ def _to_act(launch: Launch) -> Iterator[Need]:
     if launch.lease:
         yield Need("create", LEASES, here)
         yield Need("get patch", LEASES, launch.lease)
+    yielding = (Level.WARNING, "to see another autoscaler, wherever it is")
+    yield Need(FOLLOW, LEASES, "", *yielding)
+    yield Need(f"get {FOLLOW}", "configmaps", AUTOSCALER_STATUS, *yielding)
     seeing = (Level.WARNING, "to clear what Cluster Autoscaler left")
     yield Need("get", LEASES, here + AUTOSCALER_LEASE, *seeing)
     yield Need("get", "configmaps", here + AUTOSCALER_STATUS, *seeing)

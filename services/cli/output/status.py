@@ -5,6 +5,7 @@ from datetime import datetime
 
 import msgspec
 
+from events.autoscalers import LiveAutoscaler
 from events.intents import Claim, Hold
 from events.orders import HANDS_OFF, PAUSED, MinimumOrdered, Pause
 from events.wording import counted
@@ -65,6 +66,7 @@ class Status(msgspec.Struct):
     pauses: list[Pause]
     policy_errors: list[PolicyError]
     rewound_at: datetime | None
+    other_autoscalers: list[LiveAutoscaler]
 
 
 def say_statuses(statuses: list[Status]) -> None:
@@ -75,10 +77,14 @@ def say_statuses(statuses: list[Status]) -> None:
 
 
 def say_status(status: Status) -> None:
+    from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
+
     say(
         f"Cluster {status.cluster}, at position {status.position}: "
         f"{status.nodes} nodes, {status.unschedulable_pods} unschedulable pods."
     )
+    for other in status.other_autoscalers:
+        say(f"{explain_other_autoscaler(other)} {ONE_AUTOSCALER}")
     for pause in status.pauses:
         say(f"The whole cluster is {_paused(pause)}")
     if status.rewound_at:
@@ -124,7 +130,8 @@ def _notes(group: GroupStatus, status: Status) -> Iterator[str]:
         why = f": {order.why}" if order.why else ""
         yield f"at least {order.at_least} until {moment(order.until)}, ordered by {order.who}{why}"
     for hold in group.holds:
-        if not (hold.name in (PAUSED, HANDS_OFF) and (group.pauses or status.pauses)):
+        is_told = group.pauses or status.pauses or status.other_autoscalers
+        if not (hold.name in (PAUSED, HANDS_OFF) and is_told):
             yield f"held ({hold.name}): {hold.detail}"
     for claim in group.claims:
         until = f" until {moment(claim.until)}" if claim.until else ""

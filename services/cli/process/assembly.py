@@ -4,9 +4,10 @@ import asyncio
 import random
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn
 
 from events.policies import Policies, PoliciesChanged
@@ -18,6 +19,7 @@ from services.actuator.pauses import keep_annotation_logged, log_annotation
 from services.actuator.reports import Reports
 from services.actuator.service import Actuator
 from services.actuator.takeover.handover import start_afresh
+from services.actuator.takeover.lookout import Lookout, Whereabouts, tell_of_lease_holder
 from services.actuator.takeover.shadow import Shadow
 from services.cli.process.grow_only import GrowOnlyMode
 from services.cli.process.shadow_log import check_mode
@@ -65,6 +67,8 @@ class Assembly:
     """Whether whoever led before on this log is known to be dead."""
     retention: timedelta = timedelta(days=7)
     reports: Reports = field(default_factory=Reports)
+    order_file: Path | None = None
+    """Where commands copy their orders, beside a SQLite file."""
 
     async def run(self, roles: Sequence[Role]) -> None:
         """Until cancelled. Raises if the cluster cannot be used at the start."""
@@ -106,13 +110,15 @@ class Assembly:
 
     async def _write_to_the_world(self, lease: KubeLease | None = None, *, alone: bool) -> NoReturn:
         world = self._world
-        memory_store = MemoryStore(world.kube, memory_key(self.namespace, self.lease))
+        memory_store = MemoryStore(
+            world.kube, memory_key(self.namespace, self.lease), self.order_file
+        )
         grow_only = GrowOnlyMode(
             self.follower,
             memory_store,
             world.kube,
             world.open_provider,
-            self.namespace,
+            self._whereabouts,
             self.settings,
             self.pace,
             self.rng,
@@ -125,7 +131,12 @@ class Assembly:
             f"{self.identity}@{log_id}",
             f"@{log_id}" if self.alone and log_id else None,
         )
-        return KubeLease(self._world.kube, key, identity, self.follower.now, self.pace, dead_self)
+        kube, tell = self._world.kube, partial(tell_of_lease_holder, self.follower, key)
+        return KubeLease(kube, key, identity, self.follower.now, self.pace, dead_self, tell)
+
+    @property
+    def _whereabouts(self) -> Whereabouts:
+        return Whereabouts(self.namespace, self.lease, self.identity)
 
     @property
     def _world(self) -> World:
@@ -169,12 +180,15 @@ class Assembly:
     async def _act(self, memory_store: MemoryStore, lease: KubeLease | None, term: Term) -> None:
         kube, provider = self._world.kube, self._world.provider
         await memory_store.recover(term, provider.lag_s)
-        if lease and lease.follows_other_autoscaler:
+        term = replace(term, recall_orders=partial(memory_store.recall_orders, term))
+        succeeded = bool(lease and lease.follows_other_autoscaler)
+        if lease and succeeded:
             await start_afresh(term)
             lease.follows_other_autoscaler = False
         await log_annotation(term, kube)
+        actuator = Actuator(term, kube, provider, self.namespace, self.reports)
         await race(
-            Actuator(term, kube, provider, self.namespace, self.reports).run(),
+            Lookout(term, kube, self._whereabouts, succeeded).guard(actuator.run),
             keep_annotation_logged(term, kube),
             memory_store.keep(term),
         )

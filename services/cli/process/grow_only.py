@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any, NoReturn
 
 import structlog
@@ -18,6 +19,7 @@ from services import decider, roller_coordinator
 from services.actuator.outage.grow_only import GrowOnly, keep_growing
 from services.actuator.outage.memory import Memory
 from services.actuator.outage.memory_store import MemoryStore
+from services.actuator.takeover.lookout import Lookout, Whereabouts
 from services.errors import SetupError, Unavailable
 from services.kube.client import Kube
 from services.providers.protocol import Provider
@@ -48,7 +50,7 @@ class GrowOnlyMode:
     kube: Kube
     open_provider: Callable[[], AbstractAsyncContextManager[Provider]]
     """One of its own: this process' watcher takes up the other as soon as SQL answers."""
-    namespace: str
+    own: Whereabouts
     settings: Settings
     """For when none were ever logged."""
     pace: Pace
@@ -88,7 +90,7 @@ class GrowOnlyMode:
         memory = (await self.memory_store.recall()).for_outage(self.follower.state)
         memory = replace(memory, outage=memory.outage or OutageEnded(self.follower.now()))
         await self.memory_store.remember(memory)
-        return memory
+        return await self.memory_store.recall()
 
     async def _run(self, memory: Memory, provider: GrowOnly) -> None:
         with scratch_database(self.follower.now) as database:
@@ -104,7 +106,7 @@ class GrowOnlyMode:
 
     def _services(self, provider: GrowOnly) -> dict[Role, Service]:
         async def watch(term: Term) -> None:
-            watcher = Watcher(term, self.kube, provider, self.namespace)
+            watcher = Watcher(term, self.kube, provider, self.own.namespace)
             await race(watcher.run(), keep_checkpoints(term, RETENTION))
 
         return {
@@ -114,5 +116,7 @@ class GrowOnlyMode:
             Role.ROLLER: lambda term: keep_deciding(
                 term, roller_coordinator.Roller().decide, roller_coordinator.LOGIC
             ),
-            Role.ACTUATOR: lambda term: keep_growing(term, self.kube, provider),
+            Role.ACTUATOR: lambda term: Lookout(term, self.kube, self.own).guard(
+                partial(keep_growing, term, self.kube, provider)
+            ),
         }

@@ -11,6 +11,7 @@ from functools import partial
 
 import structlog
 
+from services.actuator.outage.order_file import order_file
 from services.cli.config_file import ConfigFile
 from services.cli.flags.launch import Launch
 from services.cli.metrics import StateCollector
@@ -70,6 +71,7 @@ async def _serve(launch: Launch) -> None:
             namespace=launch.namespace,
             retention=launch.retention,
             reports=launch.reports,
+            order_file=order_file(launch.database, launch.cluster),
             pace=_pace(launch),
             policies=config.read if config else None,
         )

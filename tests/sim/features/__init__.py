@@ -3,6 +3,7 @@
 from tests.sim.cluster import fork
 from tests.sim.features.moves import Moves
 from tests.sim.features.orders import Orders
+from tests.sim.features.other_autoscaler import OtherAutoscaler
 from tests.sim.features.provisioning import Provisioning
 from tests.sim.features.spare import Spare
 from tests.sim.features.workloads import Workloads
@@ -13,6 +14,7 @@ FEATURES = {
     "moves": Moves,
     "provisioning": Provisioning,
     "spare": Spare,
+    "other-autoscaler": OtherAutoscaler,
 }
 SHARE = 0.2
 

@@ -1,17 +1,14 @@
 """Operators pause and resume, by command and by annotation, and order minimums."""
 
-import json
 from datetime import timedelta
 from functools import partial
 
-from events.entries import encode
-from events.orders import CLUSTER
+from events.orders import CLUSTER, PauseLifted, PauseOrdered
 from services.roller_coordinator import orders
 from tests.sim.features.feature import Feature
 from tests.sim.people import Operator
 
 ANNOTATION = "tidemark.dev/paused"
-MEMORY = "kube-system/tidemark-memory"
 RESUMES_AFTER_S = (5, 150, 300, 450)
 """A pause that a rewind took may come back from the memory, once an actuator leads again."""
 
@@ -24,9 +21,9 @@ class Orders(Feature):
         self._operator = Operator(sim, rng)
         self._storage = sim.cluster.storage
         self._ordered = {}
-        """The pauses that operators may count on, and whether each is hands-off."""
-        self._logged = {}
-        self._latest = {}
+        """Whether each pause that operators may count on is hands-off. None once it is lifted."""
+        self._logged = []
+        self._seen = 0
         self._groups = {}
         """Deleted ones too: one may be made again after the pause that it went under."""
         self.faults = {self.order_pause: 3, self.annotate: 3, self.order_minimum: 2}
@@ -68,30 +65,24 @@ class Orders(Feature):
         for after_s in RESUMES_AFTER_S:
             self.sim.loop.after(after_s, resume_all)
 
-    def _committed(self, _call):
-        self._latest |= self.sim.auditor.state.orders.pauses
-        before, self._logged = self._logged, self._pauses_in_log()
-        if before != self._logged:
-            kept = {scope: how for scope, how in self._ordered.items() if scope not in before}
-            self._count_on(kept | self._logged)
+    def _committed(self, call):
+        """By what operators were told, and not by the log's fold, which a restore can cut short."""
+        entries = self.sim.auditor.entries
+        fresh, self._seen = entries[self._seen :], len(entries)
+        for entry in fresh if call.process.name == "operator" else ():
+            match entry.event:
+                case PauseOrdered(group=scope, pause=pause):
+                    self._count_on(scope, self._ordered.get(scope) or pause.hands_off)
+                case PauseLifted(group=scope):
+                    self._count_on(scope, None)
+        self._logged = list(self.sim.auditor.state.orders.pauses)
 
     def _restored(self):
-        memory = self._storage["configmaps"].get(MEMORY, {"data": {"memory.json": "{}"}})
-        remembered = json.loads(memory["data"]["memory.json"]).get("pauses", {})
-        self._logged = self._pauses_in_log()
-        # The memory may hold an earlier pause, if no actuator has led since that was lifted.
-        latest = json.loads(encode(self._latest))
-        survivors = [each for each in self._ordered if remembered.get(each) == latest[each]]
-        self._count_on(dict.fromkeys(survivors, False))
+        self._seen = len(self.sim.auditor.entries)
 
-    def _pauses_in_log(self):
-        pauses = self.sim.auditor.state.orders.pauses
-        return {scope: pause.hands_off for scope, pause in pauses.items()}
-
-    def _count_on(self, ordered):
-        for scope in self._ordered | ordered:
-            self._tell_referee(scope, "command", scope in ordered, ordered.get(scope))
-        self._ordered = ordered
+    def _count_on(self, scope, hands_off):
+        self._ordered[scope] = hands_off
+        self._tell_referee(scope, "command", hands_off is not None, hands_off)
 
     def _tell_referee(self, scope, means, paused, hands_off):
         referee, source = self.sim.referee, f"{means} on {scope or 'the cluster'}"

@@ -59,4 +59,12 @@ def test_no_variable_widens_or_forces_a_command():
 
     variables = {each.envvar for each in flags} - {None}
 
-    assert variables == {f"TIDEMARK_{name}" for name in ("DATABASE", "CLUSTER", "NATS", "JSON")}
+    places = (
+        "DATABASE",
+        "CLUSTER",
+        "NATS",
+        "KUBECONFIG",
+        "NAMESPACE",
+        "LEADER_ELECT_RESOURCE_NAME",
+    )
+    assert variables == {f"TIDEMARK_{name}" for name in (*places, "JSON")}

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace as changed
 
 import pytest
 
@@ -7,8 +6,6 @@ from events.groups import Group, Veto, VetoKind
 from events.policies import Policies
 from events.shapes import Taint
 from events.state import State
-from services.actuator.takeover.detection import OtherAutoscaler
-from services.cli.doctor.autoscalers import Install, _Container, _install_of, _judge
 from services.cli.doctor.discovery import check_patterns, check_tags
 from services.cli.doctor.permissions import provisioning_needs, sleepers_needs
 from services.cli.doctor.templates import check_templates
@@ -112,40 +109,6 @@ async def test_a_workload_is_written_only_where_its_hpa_has_opted_in(flags, opte
     needs = await sleepers_needs(parse(flags)[0], Kube(Server()))
 
     assert [need.verbs for need in needs] == verbs
-
-
-@pytest.mark.parametrize(
-    ("command", "install"),
-    [
-        (["./ca", "--v=4"], Install("kube-system")),
-        (["./ca", "--namespace=$(POD_NAMESPACE)"], Install("home")),
-        (["sh", "-c", "./ca --namespace ops --lease-resource-name=x"], Install("ops", "x")),
-        (["./ca", "--leader-elect=$(ELECT)"], Install("home", elects=False)),
-    ],
-)
-def test_no_command_line_hides_an_autoscaler(command, install):
-    assert _install_of(_Container(command=command), "home") == install
-
-
-REPORTING = OtherAutoscaler("host", is_reporting=True, groups=frozenset("a"))
-
-
-@pytest.mark.parametrize(
-    ("flags", "install", "other", "levels"),
-    [
-        ("--v=1", {}, REPORTING, ["note"]),
-        ("--shadow", {}, REPORTING, ["ok"]),
-        ("--v=1", {"elects": False}, REPORTING, ["error", "warning"]),
-        ("--v=1", {}, changed(REPORTING, holder=""), ["error", "warning"]),
-        ("--namespace=other", {}, REPORTING, ["error"]),
-        ("--leader-elect-resource-name=t", {}, changed(REPORTING, groups=frozenset("b")), ["note"]),
-        ("--leader-elect-resource-name=t", {}, OtherAutoscaler("host"), ["warning"]),
-    ],
-)
-def test_an_autoscaler_on_the_same_groups_must_share_the_lease(flags, install, other, levels):
-    found = _judge(parse(flags)[0], "It", Install("kube-system", **install), other, ["a"])
-
-    assert [each.level for each in found] == levels
 
 
 def test_a_name_in_the_settings_file_that_matches_no_group_is_pointed_out():

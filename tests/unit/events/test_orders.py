@@ -4,10 +4,13 @@ import pytest
 
 from events.groups import Group
 from events.intents import LogRewound
-from events.orders import CLUSTER, Orders, Pause, PauseLifted, PauseOrdered, read_pause
+from events.orders import CLUSTER, EndedOrders, Orders, Pause, PauseLifted, PauseOrdered, read_pause
 from events.rolls import AbortedRoll
 from events.state import State
 from services.actuator.outage.memory import Memory
+from services.actuator.outage.order_file import add_orders, order_file, read_orders
+from services.roller_coordinator.orders import resume_growth
+from services.runtime.rewinds import orders_in
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 EARLIER, LATER = (Pause("ann", since=NOON + timedelta(hours=hours)) for hours in (-1, 1))
@@ -40,20 +43,67 @@ def test_the_strongest_pause_that_covers_a_group_counts():
     assert orders.pause_on(Group("b", 0, 1, 0, tags={"paused": "false"})) == EARLIER
 
 
+HANDS_OFF = Pause("bo", hands_off=True, since=NOON)
+LIFT = PauseLifted("a")
+
+
+def order(pause):
+    return PauseOrdered("a", pause, keeps_stronger=True)
+
+
+def after(*events):
+    state = State()
+    for event in events:
+        state.orders.apply(event, NOON)
+    return state
+
+
+def test_a_plain_pause_keeps_a_hands_off_one_and_only_an_order_to_that_end_weakens_it():
+    state = after(order(HANDS_OFF), order(LATER))
+    assert (state.orders.pauses["a"].hands_off, state.orders.pauses["a"].who) == (True, "bo")
+
+    state.orders.apply(resume_growth(state, "a", NOON, who="cy", why=""), NOON)
+    assert state.orders.pauses == {"a": Pause("cy", since=NOON)}
+
+
 @pytest.mark.parametrize(
-    ("remembered", "logged", "repairs"),
+    ("witnessed", "logged", "standing"),
     [
-        ({"a": EARLIER}, {}, [PauseOrdered("a", EARLIER)]),
-        ({"a": EARLIER}, {"a": EARLIER}, []),
-        ({}, {"a": EARLIER}, [PauseLifted("a")]),
-        ({}, {"a": LATER}, []),
-        ({"a": EARLIER}, {"a": LATER}, []),
+        ([order(EARLIER)], [], EARLIER),
+        ([order(LATER)], [], LATER),
+        ([], [order(EARLIER)], EARLIER),
+        ([order(EARLIER), LIFT], [order(EARLIER)], None),
+        ([order(EARLIER)], [order(EARLIER), LIFT], None),
+        ([order(LATER), LIFT], [order(LATER), LIFT, order(EARLIER)], EARLIER),
+        ([order(EARLIER)], [order(LATER)], LATER),
+        ([order(HANDS_OFF)], [order(LATER)], HANDS_OFF),
+        ([order(HANDS_OFF), LIFT, order(LATER)], [order(HANDS_OFF)], LATER),
     ],
 )
-def test_a_rewound_log_gets_its_pauses_back_and_keeps_newer_ones(remembered, logged, repairs):
-    memory = Memory(9, "token", NOON, pauses=remembered)
+def test_after_a_rewind_a_pause_stands_unless_one_side_saw_it_lifted(witnessed, logged, standing):
+    memory = Memory().updated(after(*witnessed))
 
-    assert list(memory.repairs(State(orders=Orders(pauses=logged)))) == [LogRewound(9), *repairs]
+    repaired = after(*logged, *memory.repairs(after(*logged)))
+
+    assert repaired.orders.pauses.get("a") == standing
+    assert list(memory.repairs(repaired, is_rewound=False)) == []
+
+
+def test_a_repair_that_lands_late_does_not_lift_a_newer_pause():
+    memory = Memory().updated(after(order(EARLIER), LIFT))
+    repairs = memory.repairs(after(order(EARLIER)))
+
+    assert after(order(EARLIER), order(LATER), *repairs).orders.pauses == {"a": LATER}
+
+
+def test_the_copy_beside_a_sqlite_file_gathers_orders_and_may_be_spoilt(tmp_path):
+    path = order_file(f"sqlite:///{tmp_path}/tidemark.db", "a/b")
+    add_orders(path, orders_in(after(order(HANDS_OFF))))
+    add_orders(path, orders_in(after(PauseOrdered("b", LATER))))
+    assert read_orders(path).pauses == {"a": HANDS_OFF, "b": LATER}
+
+    path.write_text("{")
+    assert read_orders(path).pauses == {}
 
 
 @pytest.mark.parametrize(("told", "is_told_again"), [("", True), ("b", True), ("ab", False)])
@@ -77,11 +127,15 @@ def test_of_two_stopped_rolls_of_a_group_the_later_outlives_a_rewind(is_memory_n
     assert list(repairs) == [LogRewound(9, remembered)] * is_memory_newer
 
 
-def test_a_stop_that_only_the_backup_holds_was_lifted_since():
-    memory = Memory(9, "token", LATER.since, rewound_at=NOON)
-    backup = State(rolls_stopped_before_rewind={"a": AbortedRoll("v2", NOON)})
+@pytest.mark.parametrize("was_lifted", [True, False])
+def test_a_stop_that_only_the_backup_holds_stands_unless_it_was_seen_lifted(was_lifted):
+    stops = {"a": AbortedRoll("v2", NOON)}
+    ended = EndedOrders(stopped_rolls={"a": (NOON,) * was_lifted})
+    memory = Memory(9, "token", LATER.since, rewound_at=NOON, ended=ended)
 
-    assert list(memory.repairs(backup)) == [LogRewound(9)]
+    repairs = memory.repairs(State(rolls_stopped_before_rewind=stops))
+
+    assert list(repairs) == [LogRewound(9, {} if was_lifted else stops)]
 
 
 def test_an_old_notice_from_a_fast_clock_does_not_stand_for_a_new_rewind():
@@ -94,7 +148,9 @@ def test_an_old_notice_from_a_fast_clock_does_not_stand_for_a_new_rewind():
 def test_an_outage_goes_by_a_newer_log_unless_that_was_restored(rewound_at, pauses):
     memory = Memory(9, "token", NOON, pauses={"a": EARLIER})
 
-    known = memory.for_outage(State(position=20, rewound_at=rewound_at))
+    lifted = after(order(EARLIER), LIFT).orders
+
+    known = memory.for_outage(State(position=20, rewound_at=rewound_at, orders=lifted))
 
     assert (known.pauses, known.position) == (pauses, 9)
 

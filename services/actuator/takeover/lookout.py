@@ -1,0 +1,222 @@
+"""Watches for other autoscalers, and logs them. What is logged keeps Tidemark's hands off."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, NoReturn, TypeVar
+
+import structlog
+from msgspec.structs import replace
+
+from events.autoscalers import LiveAutoscaler, OtherAutoscalersSeen
+from events.entries import Entry
+from events.observations import GroupsChanged, PodsChanged, ViewConfirmed
+from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
+from services.actuator.reports.status_format import StatusMap
+from services.actuator.takeover.handover import withdraw_purchases
+from services.actuator.takeover.installs import AutoscalerPod, install_of
+from services.actuator.takeover.signs import (
+    OTHER_LEASES,
+    STATUS_MAPS,
+    Liveness,
+    ManagedLease,
+    Signs,
+    find_all,
+    on_groups,
+    other_status_maps,
+)
+from services.errors import Unavailable
+from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
+from services.kube.client import Denied, Kube, Query
+from services.kube.objects import CONFIG_MAPS, LEASES, PODS, Object, Resource
+from services.kube.watch import Cache, Watch
+from services.runtime.alarm import Alarm
+from services.runtime.follower import Follower, mark_of
+from services.runtime.leading import Term
+from services.runtime.tasks import race
+from services.runtime.warn_once import WarnOnce
+from store.errors import Conflict, DatabaseDown
+from store.log import Signature
+
+T = TypeVar("T", bound=Object)
+
+WATCH_SPAN_S = 30
+POLL_S = 10
+"""Between reads of what cannot be watched, while there is any."""
+MOST_PODS = 50
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Whereabouts:
+    """Tidemark's own, so that it does not take itself for another."""
+
+    namespace: str
+    lease: str | None
+    identity: str
+    """It begins with the host's name, which is the pod's."""
+
+
+class _Listing(Generic[T]):
+    """A watch over all namespaces, which RBAC may refuse."""
+
+    def __init__(self, resource: Resource, on_change: Callable[[T | None], None]) -> None:
+        self.cache = Cache[T](on_change)
+        self.is_denied = False
+        self._resource, self._on_change = resource, on_change
+        self._watch: Watch[T] | None = None
+        self._failures = WarnOnce(
+            f"cannot watch {resource.plural} in all namespaces, so another autoscaler may go "
+            "unseen. `tidemark doctor` says what to grant."
+        )
+
+    @property
+    def is_answered(self) -> bool:
+        return self.is_denied or (self._watch is not None and self._watch.current_at is not None)
+
+    async def run(self, term: Term, kube: Kube, kind: type[T], query: Query) -> NoReturn:
+        path = self._resource.path()
+        self._watch = Watch(kube, path, kind, self, term.rng, WATCH_SPAN_S, query, self._failed)
+        await self._watch.run()
+
+    async def _failed(self, error: Unavailable) -> None:
+        self._failures.warn(error)
+        if isinstance(error, Denied) and self._watch:
+            self.is_denied = True
+            self._watch.start_over()
+            self.cache.keep_only(set())
+            await asyncio.sleep(WATCH_SPAN_S)
+
+    def put(self, item: T) -> None:
+        self.cache.put(item)
+
+    def drop(self, key: str) -> None:
+        self.cache.drop(key)
+
+    def reject(self, key: str, why: str) -> None:
+        self.cache.reject(key, why)
+
+    def keep_only(self, keys: set[str]) -> None:
+        self.is_denied = False
+        self.cache.keep_only(keys)
+
+
+class Lookout:
+    def __init__(self, term: Term, kube: Kube, own: Whereabouts, succeeded: bool = False) -> None:
+        self._term, self._kube, self._own = term, kube, own
+        self._liveness = Liveness(own.lease, succeeded)
+        self._changed, self._looked = Alarm(), asyncio.Event()
+        self._leases = _Listing[ManagedLease](LEASES, self._notice_lease)
+        self._status_maps = _Listing[StatusMap](CONFIG_MAPS, lambda _: self._changed.ring())
+        self._pods = set(filter(self._may_be_autoscaler, term.state.pods))
+        self._told: tuple[LiveAutoscaler, ...] = ()
+        self._is_polling = False
+
+    async def guard(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        """Start the work once the first look is logged, and keep looking while it runs."""
+
+        async def after_first_look() -> None:
+            await self._looked.wait()
+            await work()
+
+        with self._term.follower.listening(self._notice):
+            await race(
+                self._leases.run(self._term, self._kube, ManagedLease, OTHER_LEASES),
+                self._status_maps.run(self._term, self._kube, StatusMap, STATUS_MAPS),
+                self._keep_logged(),
+                after_first_look(),
+            )
+
+    def _notice(self, entry: Entry | None) -> None:
+        match entry and entry.event:
+            case PodsChanged(seen=seen, gone=gone):
+                changed = {pod.name for pod in seen if self._may_be_autoscaler(pod.name)}
+                if changed or not self._pods.isdisjoint(gone):
+                    self._pods = self._pods.difference(gone) | changed
+                    self._changed.ring()
+            case GroupsChanged() | ViewConfirmed() if self._told:
+                self._changed.ring()
+            case GroupsChanged() | OtherAutoscalersSeen():
+                self._changed.ring()
+
+    def _notice_lease(self, lease: ManagedLease | None) -> None:
+        if lease is None or self._is_anothers(lease):
+            self._changed.ring()
+
+    def _is_anothers(self, lease: ManagedLease) -> bool:
+        is_own = lease.metadata.key == self._own.lease
+        return not is_own and (lease.is_autoscalers or lease.is_tidemarks)
+
+    def _may_be_autoscaler(self, pod: str) -> bool:
+        """By name, since reading every pod's command line would cost as much as the watcher."""
+        name = pod.partition("/")[2]
+        return AUTOSCALER_LEASE in name and self._own.identity.rpartition("-")[0] != name
+
+    async def _keep_logged(self) -> NoReturn:
+        clock, failures = asyncio.get_running_loop().time, WarnOnce("cannot look for autoscalers")
+        wait_s: float = WATCH_SPAN_S
+        while True:
+            await self._changed.wait(wait_s)
+            if not (self._leases.is_answered and self._status_maps.is_answered):
+                continue
+            try:
+                await self._log(self._liveness.judge(await self._read(), self._term.now(), clock()))
+            except Unavailable as error:
+                failures.warn(error)
+                wait_s = self._term.pace.renew_s
+                continue
+            self._looked.set()
+            usual_s = POLL_S if self._is_polling else self._term.pace.sweep_s
+            wait_s = max(0.1, min(usual_s, self._liveness.next_lapse(clock()) - clock()))
+
+    async def _read(self) -> Signs:
+        """What the watches hold, and what they cannot: pods, and statuses under other names."""
+        pods = await find_all(self._kube, PODS, AutoscalerPod, sorted(self._pods)[:MOST_PODS])
+        installs = [install for pod in pods.values() if (install := install_of(pod))]
+        leases = None if self._leases.is_denied else dict(self._leases.cache.items)
+        names = other_status_maps(filter(self._is_anothers, (leases or {}).values()), installs)
+        if self._status_maps.is_denied:
+            names.add(f"{self._own.namespace}/{AUTOSCALER_STATUS}")
+        else:
+            names = {name for name in names if not name.endswith(f"/{AUTOSCALER_STATUS}")}
+        named = await find_all(self._kube, CONFIG_MAPS, StatusMap, names)
+        self._is_polling = bool(installs or names)
+        return Signs(leases, self._status_maps.cache.items | named, installs)
+
+    async def _log(self, others: list[LiveAutoscaler]) -> None:
+        state = self._term.state
+        if state.groups or state.view.whole_at:
+            live = on_groups(others, set(state.groups))
+        else:  # Tidemark's own groups are not known yet.
+            live = tuple(replace(each, groups=None) for each in others)
+        if live != (before := state.orders.other_autoscalers):
+            left = {name for name in state.intents if _is_sized(name, before)}
+            taken = {name for name in state.intents if _is_sized(name, live)}
+            await withdraw_purchases(self._term, left - taken)
+            await self._term.append(OtherAutoscalersSeen(live))
+            await withdraw_purchases(self._term, taken - left)
+        if live != self._told:
+            self._told = live
+            _tell(live)
+
+
+def _is_sized(group: str, others: tuple[LiveAutoscaler, ...]) -> bool:
+    return any(each.sizes(group) for each in others)
+
+
+def _tell(live: tuple[LiveAutoscaler, ...]) -> None:
+    for other in live:
+        logger.error("standing by", why=explain_other_autoscaler(other), fix=ONE_AUTOSCALER)
+    if not live:
+        logger.info("no other autoscaler is live on these groups")
+
+
+async def tell_of_lease_holder(follower: Follower, lease: str) -> None:
+    """For an actuator that waits for a Cluster Autoscaler's Lease, and so leads no role."""
+    live = (LiveAutoscaler("Cluster Autoscaler", f"it holds the Lease {lease}", holds_lease=True),)
+    if follower.is_loaded and follower.state.orders.other_autoscalers != live:
+        seen, author = mark_of(follower.state), Signature("standby actuator")
+        with suppress(Conflict, DatabaseDown):
+            await follower.append(follower.log.draft([OtherAutoscalersSeen(live)], author, seen))
