@@ -7,6 +7,8 @@ A pattern would not match a pseudonym, so it becomes the list of what it matched
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import Enum
 from typing import Any
 
 import msgspec
@@ -16,10 +18,11 @@ from events.cluster import Node, Priorities
 from events.entries import Entry
 from events.groups import Group
 from events.observations import GroupsChanged, NodesChanged
-from events.orders import PAUSED
+from events.orders import GROW_ONLY, HANDS_OFF, PAUSED
 from events.policies import Policies
 from events.settings import Settings
 from events.state import State
+from services.history.export.kept_names import OWN_VALUES
 from services.history.export.pseudonyms import Pseudonyms
 from services.policies import KEYS
 from services.policies.schema import applies_to
@@ -28,6 +31,8 @@ from services.policies.values import parse_price
 
 _SETTINGS_WITHOUT_NAMES = ("expander", "cores_total", "memory_total", "drain_priority_config")
 
+_WITHOUT_NAMES = int | float | datetime | timedelta | Enum | None
+_PARSERS = {**KEYS, "price": parse_price}
 _EXTENDED_RESOURCE = re.compile(r"[^\s,=]+/[^\s,=]+|hugepages-[^\s,=]+")
 
 
@@ -60,11 +65,15 @@ class Survey:
 class Redaction:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
-        self._text = Pseudonyms().text
+        self._pseudonyms = Pseudonyms()
+        self._complaints: dict[str, str] = {}
+        """What is said of each malformed tag, and what is said of it once it is hidden."""
         self._by_type: dict[type, Callable[[Any], Any]] = {
             str: self._text,  # Not its subclasses, which are enums.
             tuple: lambda items: tuple(map(self._any, items)),
             list: lambda items: list(map(self._any, items)),
+            set: lambda items: set(map(self._any, items)),
+            frozenset: lambda items: frozenset(map(self._any, items)),
             dict: lambda items: {self._any(key): self._any(each) for key, each in items.items()},
             Settings: self._settings,
             Policies: self._policies,
@@ -73,21 +82,40 @@ class Redaction:
         }
 
     def state(self, state: State) -> State:
+        self._pseudonyms.note_token(state.token)
         hidden: State = self._struct(state)
         return hidden
 
     def entry(self, entry: Entry) -> Entry:
+        self._pseudonyms.note_token(entry.token)
         hidden: Entry = self._struct(replace(entry, note=""))
         return hidden
 
     def _any(self, value: Any) -> Any:
         if hide := self._by_type.get(type(value)):
             return hide(value)
-        return self._struct(value) if isinstance(value, msgspec.Struct) else value
+        if isinstance(value, msgspec.Struct):
+            return self._struct(value)
+        if not isinstance(value, _WITHOUT_NAMES):
+            raise TypeError(f"a {type(value).__name__} may hold names, and cannot be redacted")
+        return value
+
+    def _text(self, text: str) -> str:
+        return self._complaints.get(text) or self._pseudonyms.text(text)
 
     def _struct(self, value: Any) -> Any:
-        fields = msgspec.structs.asdict(value)
-        return type(value)(**{name: self._any(each) for name, each in fields.items()})
+        kind, fields = type(value), msgspec.structs.asdict(value)
+        for name, each in fields.items():
+            own = OWN_VALUES.get(f"{kind.__name__}.{name}")
+            fields[name] = self._all_but(own, each) if own else self._any(each)
+        return kind(**fields)
+
+    def _all_but(self, own: frozenset[str], value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._all_but(own, key): self._any(each) for key, each in value.items()}
+        if isinstance(value, tuple):
+            return tuple(self._all_but(own, each) for each in value)
+        return value if value in own else self._any(value)
 
     def _settings(self, settings: Settings) -> Settings:
         prefixes = settings.startup_taint_prefix
@@ -127,20 +155,36 @@ class Redaction:
         return Priorities(self._text(priorities.name), tiers)
 
     def _tags(self, tags: Mapping[str, str]) -> dict[str, str]:
-        return {self._text(key): self._tag(key, value) for key, value in tags.items()}
+        """A key is kept if it is one of Tidemark's settings."""
+        return {
+            key if key in _PARSERS or key == PAUSED else self._text(key): self._tag(key, value)
+            for key, value in tags.items()
+        }
 
     def _tag(self, key: str, value: str) -> str:
         """Most valid values are numbers, durations or times of day, and name nothing."""
         if key == PAUSED:
             word, colon, why = value.partition(":")
-            return self._text(word.lower()) + colon + self._text(why)
-        try:
-            parsed = {**KEYS, "price": parse_price}[key](" ".join(value.split()))
-        except (KeyError, ValueError):
+            if word.strip().lower() in ("true", "false", HANDS_OFF, GROW_ONLY):
+                return word + colon + self._text(why)
+        if key not in _PARSERS:
             return self._text(value)
+        if complaint := _complaint(key, value):
+            hidden = self._text(value)
+            self._complaints[complaint] = _complaint(key, hidden)
+            return hidden
+        parsed = _PARSERS[key](" ".join(value.split()))
         match parsed:
             case SpareTwins(pods, namespace, label, text):
                 return f"{pods} like " + self._text(f"{namespace}/{label}={text}")
             case SparePods():
                 return _EXTENDED_RESOURCE.sub(lambda name: self._text(name[0]), value)
         return value
+
+
+def _complaint(key: str, value: str) -> str:
+    try:
+        _PARSERS[key](" ".join(value.split()))
+    except ValueError as error:
+        return f"tidemark.dev/{key}: {error}"
+    return ""

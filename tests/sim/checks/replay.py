@@ -17,8 +17,8 @@ DECIDERS = {Role.DECIDER.value: Decider, Role.ROLLER.value: Roller}
 _STATE = msgspec.json.Decoder(State)
 
 
-def check_decisions(entries, after):
-    """Those that were logged after this position, wholly or in part."""
+def check_decisions(entries, after, form=encode):
+    """Those that were logged after this position, wholly or in part, compared in this form."""
     decisions, bases = defaultdict(list), {entry.basis for entry in entries[after:]}
     for entry in entries:
         if entry.basis and entry.basis in bases:
@@ -32,7 +32,7 @@ def check_decisions(entries, after):
         # Growth is appended first and alone, and the rest may then meet a conflict or a crash.
         growth = [event for event in again if isinstance(event, FloorRaised)]
         rest = [event for event in again if not isinstance(event, FloorRaised)]
-        if encode(logged) not in (encode(growth), encode(growth + rest)):
+        if form(logged) not in (form(growth), form(growth + rest)):
             detail = f"at position {position} the {author} logged {logged}, and now says {again}"
             raise Violation(Rule.REPLAY, detail)
         check_allowances(state, logged)

@@ -1,19 +1,25 @@
 import re
 from itertools import groupby
+from pathlib import Path
 
 import pytest
 
+import events
 from events import Settings, State, encode, kind_of
+from events.base import Value
+from events.cluster import Pod
 from events.groups import Group
 from events.matching import short_id
 from events.observations import NamedShape
 from events.orders import read_pause
+from events.policies import Policies
 from events.shapes import Shape
 from services.decider import Decider
 from services.history.export.pseudonyms import Pseudonyms
 from services.history.export.redaction import Redaction, Survey
+from services.policies.rolls import ROLLS
 from services.policies.spare import parse_headroom
-from tests.unit.builders import Cluster, minutes, resources, seconds, selector, shape
+from tests.unit.builders import NOON, Cluster, minutes, resources, seconds, selector, shape
 from tests.unit.history.recorded import SECRET, afternoon, deciders, folded
 
 
@@ -67,6 +73,68 @@ def test_no_name_survives_in_the_entries_or_the_starting_state(after):
 )
 def test_everyday_names_addresses_and_account_numbers_are_hidden(name):
     assert Pseudonyms().text(f"node-role.kubernetes.io/{name}") == "x1/x2"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["claims/price", "floor/paused", "nodes/gpu", "old-web/roll-call", "cluster-api/database"],
+)
+def test_a_name_that_happens_to_be_one_of_tidemarks_own_words_is_hidden(name):
+    [pod] = hidden(pods={name: Pod(name, "s", NOON)}).pods.values()
+
+    assert re.fullmatch("x[0-9]+/x[0-9]+", pod.name)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("nvidia.com/gpu", "nvidia.com/gpu"),
+        ("nvidia.com/gpu-of-acme", "nvidia.com/x1"),
+        ("acme.nvidia.com/gpu", "x1/x2"),
+        ("acme.io/agent-not-ready", "x1/agent-not-ready"),
+        ("kube-system/coredns", "kube-system/x1"),
+        ("paused by ann: claims", "paused by x1: x2"),
+    ],
+)
+def test_a_well_known_name_is_kept_only_whole(text, expected):
+    assert Pseudonyms().text(text) == expected
+
+
+def test_a_field_that_nobody_has_listed_is_hidden_or_refused():
+    class Later(Value, frozen=True):
+        payer: str
+        more: object
+
+    hide = Redaction(Survey())._any
+
+    assert hide(Later("floor", frozenset({"price"}))) == Later("x1", frozenset({"x2"}))
+    with pytest.raises(TypeError):
+        hide(Later("", b"price"))
+
+
+def test_every_label_taint_and_resource_that_the_logic_names_is_kept():
+    root = Path(events.__file__).parents[1]
+    pure = ("scheduling", "decider", "roller_coordinator", "disruption", "cluster")
+    folders = [root / "events", *(root / "services" / each for each in pure)]
+    source = " ".join(path.read_text() for each in folders for path in each.rglob("*.py"))
+    keys = set(re.findall(r'"([a-z0-9.-]+\.[a-z]+/[\w.-]+)"', source))
+
+    assert len(keys) > 30
+    assert {key for key in keys if Pseudonyms().text(key) != key} == set()
+
+
+def test_what_is_said_of_a_malformed_tag_is_what_a_replay_says():
+    group = Group("a", 0, 1, 0, tags={"max-surge": "lots for acme"})
+    hide = Redaction(Survey())
+
+    def complaint(group):
+        with pytest.raises(ValueError, match="max-surge") as caught:
+            ROLLS.of(group, Policies())
+        return str(caught.value)
+
+    again = complaint(hide._any(group))
+    assert hide._any(complaint(group)) == again
+    assert "acme" not in again
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,152 @@
+"""All that a redacted export keeps of any text. Add to it only what a decision depends on."""
+
+KUBERNETES_WORDS = frozenset(
+    """
+    cpu memory pods ephemeral-storage
+    kube-system kube-controller-manager true false on-completion
+    DaemonSet Deployment Job Node ReplicaSet ReplicationController StatefulSet
+    MachineDeployment MachinePool MachineSet
+    In NotIn Exists DoesNotExist Gt Lt Equal NoSchedule PreferNoSchedule NoExecute TCP
+    ToBeDeletedByClusterAutoscaler DeletionCandidateOfClusterAutoscaler NodeWithImpairedVolumes
+    metadata.name virtualmachinescalesets aws-asg-roller aws-eks-asg-rolling-update-handler
+    """.split()  # noqa: SIM905
+)
+"""Kept wherever they stand, since a name is compared with its parts."""
+
+KUBERNETES_KEYS = tuple(
+    """
+    alpha.eksctl.io/instance-id
+    alpha.eksctl.io/nodegroup-name
+    amd.com/gpu
+    apps.kubernetes.io/pod-index
+    aws-eks-asg-rolling-update-handler.twin.sh/drained-at
+    aws-eks-asg-rolling-update-handler.twin.sh/started-at
+    aws-node-termination-handler/asg-lifecycle-termination
+    aws-node-termination-handler/rebalance-recommendation
+    aws-node-termination-handler/scheduled-maintenance
+    aws-node-termination-handler/spot-itn
+    batch.kubernetes.io/job-completion-index
+    cloud.google.com/gke-accelerator
+    cloud.google.com/impending-node-termination
+    cluster-api/accelerator
+    cluster-autoscaler.kubernetes.io/scale-down-disabled
+    eks.amazonaws.com/nodegroup
+    failure-domain.beta.kubernetes.io/region
+    failure-domain.beta.kubernetes.io/zone
+    gpu.intel.com/xe
+    habana.ai/gaudi
+    k8s.amazonaws.com/accelerator
+    k8s.amazonaws.com/eniConfig
+    karpenter.sh/disrupted
+    karpenter.sh/do-not-disrupt
+    kubernetes.io/hostname
+    kubernetes.io/metadata.name
+    microsoft.com/directx
+    node.cloudprovider.kubernetes.io/uninitialized
+    node.cluster.x-k8s.io/outdated-revision
+    node.cluster.x-k8s.io/uninitialized
+    node.kubernetes.io/disk-pressure
+    node.kubernetes.io/network-unavailable
+    node.kubernetes.io/not-ready
+    node.kubernetes.io/unreachable
+    node.kubernetes.io/unschedulable
+    nvidia.com/gpu
+    remediator.aks.microsoft.com/unschedulable
+    remediator.kubernetes.azure.com/unschedulable
+    statefulset.kubernetes.io/pod-name
+    tidemark.dev/interrupted
+    tidemark.dev/paused
+    topology.disk.csi.azure.com/zone
+    topology.ebs.csi.aws.com/zone
+    topology.gke.io/zone
+    topology.k8s.aws/zone-id
+    topology.kubernetes.io/region
+    topology.kubernetes.io/zone
+    """.split()  # noqa: SIM905
+)
+"""Labels, annotations, taints and resources. Each is kept only whole."""
+
+KUBERNETES_PREFIXES = tuple(
+    """
+    amd.com/
+    aws-node-termination-handler/
+    delay-deletion.cluster-autoscaler.kubernetes.io/
+    gpu.intel.com/
+    habana.ai/
+    ignore-taint.cluster-autoscaler.kubernetes.io/
+    microsoft.com/
+    node.cloudprovider.kubernetes.io/
+    node.kubernetes.io/
+    nvidia.com/
+    remediator.aks.microsoft.com/
+    remediator.kubernetes.azure.com/
+    startup-taint.cluster-autoscaler.kubernetes.io/
+    status-taint.cluster-autoscaler.kubernetes.io/
+    tidemark.dev/
+    """.split()  # noqa: SIM905
+)
+"""Any key under one of these has a meaning. The rest of the key is hidden."""
+
+KUBERNETES_SUFFIXES = ("/agent-not-ready", "/zone-id")
+
+OWN_PHRASES = (
+    "GPUs of type",
+    "Tidemark runs as a shadow",
+    "a launch failed",
+    "a roller that only adds",
+    "another writer",
+    "attachments of",
+    "it has marked node",
+    "it is held",
+    "it is paused, hands off",
+    "it is paused, hands-off",
+    "keeps undoing Tidemark's writes",
+    "not yet named",
+    "paused by",
+    "raised the count from",
+    "rolls it",
+    "someone else is rolling it",
+    "someone keeps adding one machine while outdated ones stay. If it is aws-asg-roller, set "
+    "ROLLER_ORIGINAL_DESIRED_ON_TAG=true: without that it never finishes",
+    "surge for",
+    "the annotation",
+    "the database is down",
+    "the machine failed",
+    "to replace",
+)
+"""What decisions write around names, and compare later. No name has a space, so none is kept."""
+
+_SOURCES = """
+    attach_limits budgets daemon_sets groups limit_ranges machines namespaces nodes pods priorities
+    readings runtime_classes storage_classes volume_claims volumes workloads
+    """
+_HOLDS = "hands-off paused rollout runaway-roller"
+_WRITERS = "tidemark-workloads"
+OWN_VALUES = {
+    field: frozenset(values.split())
+    for field, values in {
+        "Claim.owner": "decider tidemark",
+        "Closed.detail": "cores nodes",
+        "Entry.author": "actuator decider follower roller watcher",
+        "Held.hold": _HOLDS,
+        "Hold.name": _HOLDS,
+        "HoldLifted.hold": _HOLDS,
+        "Intent.held_since": _HOLDS,
+        "Intent.holds": _HOLDS,
+        "Needed.detail": f"{_HOLDS} contested cores grow_only nodes",
+        "Ref.group": "apps",
+        "RemovalRequested.payer": "floor nobody",
+        "Resets.by": _WRITERS,
+        "ScaledUp.by": _WRITERS,
+        "SleepOverridden.by": _WRITERS,
+        "View.confirmed": _SOURCES,
+        "View.sources": _SOURCES,
+        "ViewConfirmed.current_at": _SOURCES,
+        "WatcherStarted.sources": _SOURCES,
+        "Workload.writer": _WRITERS,
+    }.items()
+}
+"""Tidemark's own constants. Each is kept only in a field that holds it, and never in a name."""
+
+PROBLEM_SOURCES = frozenset(_SOURCES.split())
+"""A problem is named SOURCE:OBJECT."""

@@ -1,0 +1,16 @@
+"""Fails when a decision comes to depend on a word that a redacted export does not keep."""
+
+import pytest
+
+from tests.sim.checks.redaction import check_redacted
+from tests.sim.features import FEATURES
+from tests.sim.simulation import WORLDS, Simulation
+
+
+@pytest.mark.parametrize("world", WORLDS)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_stormy_hour_replays_when_it_is_redacted(world, seed):
+    with Simulation(seed, world, features=FEATURES, squall=True) as sim:
+        sim.run()
+
+        check_redacted(sim.auditor.entries)
