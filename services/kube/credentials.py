@@ -30,6 +30,7 @@ async def load_credentials(kubeconfig: str | None) -> Credentials:
     loaded, good_for_s = Configuration(), float(REREAD_S)
     # From Python 3.13 the default refuses the CAs of older clusters, which kubectl accepts.
     loaded.disable_strict_ssl_verification = True
+    loaded.trust_env = False  # The transport chooses the proxy, as Go's clients do.
     if kubeconfig is None:
         _load_service_account(loaded)
     elif expiry := await _load_kubeconfig(kubeconfig, loaded):

@@ -4,10 +4,13 @@ Importing it takes a second, so only the services that talk to a cluster import 
 """
 
 import asyncio
+import base64
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
 
 import aiohttp
 import structlog
@@ -16,6 +19,7 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 from services.errors import SetupError, Unavailable
 from services.kube.client import Kube, Query, Response
 from services.kube.credentials import REREAD_S, Credentials, load_credentials
+from services.proxies import proxy_for
 from services.tenure import check_tenure
 
 REFUSED_RELOAD_PAUSE_S = 1
@@ -108,7 +112,7 @@ class HttpTransport:
             params=query,
             data=body,
             headers=headers,
-            proxy=config.proxy,
+            **_through(config.proxy or proxy_for(config.host or "")),
             server_hostname=config.tls_server_name,
             timeout=aiohttp.ClientTimeout(),
         )
@@ -135,6 +139,18 @@ class HttpTransport:
         finally:
             self._loaded_at = time.monotonic()
             self._reloading = None
+
+
+def _through(proxy: str | None) -> dict[str, Any]:
+    """A password goes apart from the URL, which errors quote."""
+    if not proxy:
+        return {}
+    scheme, _, rest = proxy.partition("://")
+    user, _, address = rest.rpartition("@")
+    # aiohttp turns this header into Proxy-Authorization, with or without a tunnel.
+    secret = base64.b64encode(unquote(user if ":" in user else f"{user}:").encode()).decode()
+    headers = {"Authorization": f"Basic {secret}"} if user else None
+    return {"proxy": f"{scheme}://{address}", "proxy_headers": headers}
 
 
 async def _whole(response: aiohttp.ClientResponse) -> Response:
