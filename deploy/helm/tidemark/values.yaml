@@ -53,9 +53,12 @@ aws:
 
 # Scaling workloads to zero.
 workloads:
-  # Lets the actuator patch any Deployment, StatefulSet or ReplicaSet, and so run code anywhere.
+  # Lets the actuator change the replicas of Deployments, StatefulSets and ReplicaSets, and mark them.
   # Without it, an HPA that opts in gets a Warning Event, and a sleeping target cannot be woken.
-  enabled: false
+  enabled: true
+  # Grants that even without `rbac.admissionPolicies`. The actuator may then patch any field of
+  # any workload, and so run code anywhere.
+  unrestricted: false
   # Targets beside Deployments, StatefulSets and ReplicaSets: [{apiGroup: G, resource: plural}]
   customResources: []
 
@@ -141,6 +144,14 @@ services:
 
 rbac:
   create: true
+  # ValidatingAdmissionPolicies that limit the actuator to counts and its own marks. Without them it
+  # may patch any field of a node or a group, and gets no right to write to workloads.
+  admissionPolicies: true
+  # Labels and annotations that a mutating webhook of yours sets at each write, which the policies
+  # would take for the actuator's doing.
+  keysSetByWebhooks: []
+  # The status ConfigMaps of other autoscalers in this cluster, if not cluster-autoscaler-status.
+  otherStatusConfigMaps: []
 
 podDisruptionBudget:
   enabled: true
@@ -152,7 +163,7 @@ networkPolicy:
   # PostgreSQL and NATS of your own.
   storeEgress:
     - ports: [{port: 5432}, {port: 6432}, {port: 4222}]
-  # API servers and the cloud. The decider and the roller get none of this.
+  # API servers, the cloud, and any proxy on the way. The decider and the roller get none of this.
   worldEgress:
     - ports: [{port: 443}, {port: 6443}, {port: 8443}]
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from events.workloads import TIDEMARK
-from services.kube.client import Conflict, Kube
+from services.kube.client import Conflict, Denied, Kube
 from services.kube.workloads.marks import MARKER, UNMARKED, Mark, marked
 from services.kube.workloads.targets import Target, read_target
 
@@ -36,8 +36,10 @@ async def put_to_sleep(kube: Kube, target: Target, mark: Mark) -> None:
 
 async def wake(kube: Kube, target: Target, replicas: int) -> None:
     if target.is_built_in:
-        await _patch(kube, target, {"metadata": UNMARKED} | _count(replicas))
-        return
+        # A webhook that adds to the write can have it refused, and work must not wait on a mark.
+        with suppress(Denied):
+            await _patch(kube, target, {"metadata": UNMARKED} | _count(replicas))
+            return
     await _scale(kube, target, replicas)
     for _ in range(ATTEMPTS):
         woken = await read_target(kube, target.served, target.ref)

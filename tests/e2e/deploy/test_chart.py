@@ -224,10 +224,7 @@ async def test_the_charts_rights_let_workloads_sleep_and_wake_and_groups_come_an
         "lease": {"name": namespace.name},
         "extraArgs": HASTY | {"metric-poll-interval": "200ms"},
         "clusterAPI": {"namespaces": ["default"], "autoprovisioning": True},
-        "workloads": {
-            "enabled": True,
-            "customResources": [{"apiGroup": "example.com", "resource": "crews"}],
-        },
+        "workloads": {"customResources": [{"apiGroup": "example.com", "resource": "crews"}]},
     }
     pod = await start(await namespace.install(values), "all")
     notes = manifests.capacity_annotations(labels={POOL_LABEL: "base"}) | POLICY

@@ -140,10 +140,29 @@ def test_each_service_has_a_standby_a_budget_and_a_network_policy_of_its_own():
     assert all(len(each["metadata"]["name"]) <= 63 for each in of_kind(objects, "Job", "Service"))
 
 
-@pytest.mark.parametrize(("values", "may"), [({}, False), ({"workloads": {"enabled": True}}, True)])
-def test_only_a_value_lets_tidemark_patch_deployments(values, may):
-    rules = [rule for role in of_kind(render(values), "ClusterRole") for rule in role["rules"]]
+@pytest.mark.parametrize(
+    ("values", "may", "is_limited"),
+    [
+        ({}, True, True),
+        ({"rbac": {"admissionPolicies": None}}, True, True),
+        ({"workloads": {"enabled": False}}, False, True),
+        ({"rbac": {"admissionPolicies": False}}, False, False),
+        ({"rbac": {"admissionPolicies": False}, "workloads": {"unrestricted": True}}, True, False),
+    ],
+)
+def test_deployments_may_be_patched_only_under_a_policy_or_by_consent(values, may, is_limited):
+    objects = render(values)
+    rules = [rule for role in of_kind(objects, "ClusterRole") for rule in role["rules"]]
     verbs = {verb for rule in rules if "deployments" in rule["resources"] for verb in rule["verbs"]}
 
     assert "list" in verbs
     assert ("patch" in verbs) == may
+    assert bool(of_kind(objects, "ValidatingAdmissionPolicyBinding")) == is_limited
+
+
+def test_every_pod_may_reach_dns_on_openshifts_port_too():
+    policies = [each["spec"] for each in of_kind(render(TRIAL), "NetworkPolicy")]
+    dns = [each["egress"][0] for each in policies if "egress" in each]
+    ports = [{"port": port, "protocol": way} for port in (53, 5353) for way in ("UDP", "TCP")]
+
+    assert dns == [{"ports": ports}] * 5

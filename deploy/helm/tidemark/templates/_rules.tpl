@@ -8,6 +8,12 @@
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+{{- /* These two show whether another autoscaler is at work, in any namespace. */}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: {{ dig "otherStatusConfigMaps" list .Values.rbac | concat (list "cluster-autoscaler-status") | toJson }}
+  verbs: [get, list, watch]
 {{- /* Even without `workloads.enabled`, so that an HPA which opts in is told why it cannot sleep. */}}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [get, list, watch]}
@@ -22,8 +28,10 @@
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers/status], verbs: [patch]}
-{{- if .Values.workloads.enabled }}
+{{- /* With no policy to narrow it, this would let the actuator run code in any namespace. */}}
+{{- if and .Values.workloads.enabled (or (include "tidemark.hasPolicies" .) .Values.workloads.unrestricted) }}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [patch]}
+- {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale, replicasets/scale], verbs: [patch]}
 {{- range .Values.workloads.customResources }}
 - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}, "{{ .resource }}/scale"], verbs: [patch]}
 {{- end }}
@@ -35,20 +43,24 @@
   resources: [configmaps]
   resourceNames: [cluster-autoscaler-priority-expander]
   verbs: [get, list, watch]
-{{- /* These two show whether a Cluster Autoscaler is at work. */}}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [get]}
+{{- /* It shows whether the marks of a Cluster Autoscaler are abandoned. */}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [cluster-autoscaler], verbs: [get]}
+{{- end -}}
+
+{{- define "tidemark.ownConfigMaps" -}}
+{{- $lease := .Values.lease.name -}}
+{{- $status := get .Values.extraArgs "status-config-map-name" | default (print $lease "-status") -}}
+{{- $memory := ternary "tidemark-memory" (print "tidemark-memory-" $lease) (eq $lease "cluster-autoscaler") -}}
+{{- toJson (list $status $memory) -}}
 {{- end -}}
 
 {{- define "tidemark.leaseWrites" -}}
 {{- $lease := .Values.lease.name -}}
-{{- $status := get .Values.extraArgs "status-config-map-name" | default (print $lease "-status") -}}
-{{- $memory := ternary "tidemark-memory" (print "tidemark-memory-" $lease) (eq $lease "cluster-autoscaler") -}}
-{{- /* RBAC cannot narrow a create to a name. */ -}}
+{{- /* RBAC cannot narrow a create to a name. An admission policy does. */ -}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $lease }}], verbs: [get, patch]}
 - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-- {apiGroups: [""], resources: [configmaps], resourceNames: {{ toJson (list $status $memory) }}, verbs: [get, patch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: {{ include "tidemark.ownConfigMaps" . }}, verbs: [get, patch]}
 {{- end -}}
 
 {{- define "tidemark.groupsReads" -}}
@@ -66,6 +78,7 @@
 {{- define "tidemark.groupsWrites" -}}
 {{- $capi := .Values.clusterAPI -}}
 - {apiGroups: [{{ quote $capi.group }}], resources: [machinedeployments, machinesets, machinepools], verbs: [patch]}
+- {apiGroups: [{{ quote $capi.group }}], resources: [machinedeployments/scale, machinesets/scale, machinepools/scale], verbs: [get, patch]}
 - {apiGroups: [{{ quote $capi.group }}], resources: [machines], verbs: [patch, delete]}
 {{- if $capi.autoprovisioning }}
 - {apiGroups: [{{ quote $capi.group }}], resources: [machinedeployments], verbs: [create, delete]}

@@ -20,7 +20,12 @@ spec:
       ports: [{port: 8085}]
   {{- end }}
   egress:
-    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    {{- /* A policy sees the port of the DNS pods, not of their Service. OpenShift's is 5353. */}}
+    - ports:
+        {{- range list 53 5353 }}
+        - {port: {{ . }}, protocol: UDP}
+        - {port: {{ . }}, protocol: TCP}
+        {{- end }}
     {{- range $store, $port := $bundled }}
     - to:
         - podSelector:

@@ -40,3 +40,31 @@ subjects:
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{- if and .Values.rbac.create (include "tidemark.hasPolicies" .) (not .Values.shadow) }}
+{{- $service := ternary "actuator" "all" (eq .Values.mode "split") }}
+{{- $account := printf "%s-%s" (include "tidemark.name" .) $service }}
+{{- $policies := dict }}
+{{- range $scopes }}
+{{- $policies = merge $policies (include (printf "tidemark.%sPolicies" (first .)) $ | fromYaml) }}
+{{- end }}
+{{- range $topic, $body := $policies }}
+{{- $name := printf "%s.%s.%s" $.Release.Namespace $account $topic }}
+{{- $metadata := dict "name" $name "labels" (include "tidemark.labels" (list $ $service) | fromYaml) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {{- toYaml $metadata | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-actuator
+      expression: request.userInfo.username == 'system:serviceaccount:{{ $.Release.Namespace }}:{{ $account }}'
+  {{- toYaml $body | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {{- toYaml $metadata | nindent 2 }}
+spec: {policyName: {{ quote $name }}, validationActions: [Deny]}
+{{- end }}
+{{- end }}

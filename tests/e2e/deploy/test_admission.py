@@ -1,0 +1,123 @@
+"""What the real API server lets the actuator's own token write, under the chart's defaults."""
+
+import asyncio
+import secrets
+from contextlib import suppress
+
+import pytest
+
+from services.actuator.removal import marks
+from services.kube.client import Denied
+from services.kube.http import connect
+from services.kube.nodes import WireNode
+from services.kube.objects import CONFIG_MAPS, LEASES, NODES, Resource
+from services.kube.workloads.hpas import HPAS
+from services.sandbox import manifests
+from services.sandbox.clusterapi.api import MAX_SIZE
+from tests.e2e.deploy.pods import kubeconfig_of
+from tests.e2e.deploy.tools import Namespace
+from tests.e2e.harness import PATIENCE_S, add_running_group
+
+WEB = Resource("apps/v1", "deployments").path("default/web")
+SLEEP = {"labels": {"tidemark.dev/asleep": "a"}, "annotations": {"tidemark.dev/sleep": "{}"}}
+OWNER = ("apiVersion", "kind", "name", "uid")
+UNREACHABLE = {"key": "example.com/a", "effect": "NoExecute", "timeAdded": "2030-01-01T00:00:00Z"}
+
+
+@pytest.fixture
+async def actuator(sandbox, kubeconfig, tmp_path):
+    namespace = Namespace(kubeconfig, f"chart-{secrets.token_hex(4)}")
+    await namespace.create()
+    await namespace.install({"clusterAPI": {"autoprovisioning": True}})
+    path = await kubeconfig_of(namespace, "tidemark-all", tmp_path / "actuator")
+    async with connect(str(path)) as kube:
+        yield kube
+    await namespace.empty()
+
+
+async def is_refused(kube, method, path, body=None):
+    """By a policy, and not by RBAC or by validation. It is a dry run."""
+    try:
+        await kube._send(method, path, {"dryRun": "All"}, body)
+    except Denied as denial:
+        if "Tidemark may" not in str(denial):
+            raise
+        return True
+    return False
+
+
+def meta(**fields):
+    return {"metadata": fields}
+
+
+def pod(**fields):
+    return {"spec": {"template": {"spec": fields}}}
+
+
+async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(sandbox, actuator):
+    await add_running_group(sandbox, "workers", 1)
+    await sandbox.create(web := manifests.deployment("web", 0), hpa := manifests.hpa(web))
+    [name], [machine] = (each.metadata.name for each in sandbox.nodes()), sandbox.machines()
+    api, node, status = sandbox.api, NODES.path(name), HPAS.path("default/web") + "/status"
+    group, machine_path = (
+        api.deployments.path("default/workers"),
+        api.machines.path(machine.metadata.key),
+    )
+    await sandbox.workload.patch(node, {"spec": {"taints": [UNREACHABLE]}}, version=None)
+    loner = {"apiVersion": api.machines.api_version, "kind": "Machine", **meta(name="control")}
+    paused = {"cluster.x-k8s.io/paused": ""}
+    loner["metadata"]["annotations"] = paused
+    loner["spec"] = (await sandbox.workload.get(machine_path, dict))["spec"] | {"providerID": None}
+    await sandbox.workload.create(api.machines.path("default/"), loner)
+    finalizers = [*machine.metadata.finalizers, "tidemark.dev/removal"]
+    evicting = {"key": "tidemark.dev/removing", "effect": "NoExecute"}
+    harmful = {
+        "image": ("PATCH", WEB, pod(containers=[{"name": "a", "image": "other"}])),
+        "account": ("PATCH", WEB, pod(serviceAccountName="admin")),
+        "more than replicas": ("PATCH", WEB, {"spec": {"replicas": 2, "paused": True}}),
+        "a label": ("PATCH", WEB, meta(labels={"team": "a"})),
+        "an annotation": ("PATCH", WEB, meta(annotations={"team": "a"})),
+        "a finalizer": ("PATCH", WEB, meta(finalizers=["example.com/a"])),
+        "an owner": ("PATCH", WEB, meta(ownerReferences=[dict.fromkeys(OWNER, "v1")])),
+        "a node's label": ("PATCH", node, meta(labels={"trusted": "true"})),
+        "another's taint": ("PATCH", node, {"spec": {"taints": None}}),
+        "an evicting taint": ("PATCH", node, {"spec": {"taints": [UNREACHABLE, evicting]}}),
+        "an HPA's count": ("PATCH", status, {"status": {"desiredReplicas": 9}}),
+        "a group's template": ("PATCH", group, pod(version="v9.9.9")),
+        "a group's bounds": ("PATCH", group, meta(annotations={MAX_SIZE: "999"})),
+        "a machine's spec": ("PATCH", machine_path, {"spec": {"version": "v9.9.9"}}),
+        "a machine's finalizer": ("PATCH", machine_path, meta(finalizers=["example.com/a"])),
+        "a machine of no group": ("DELETE", api.machines.path("default/control")),
+        "a person's group": ("DELETE", group),
+        "a ConfigMap": ("POST", CONFIG_MAPS.path("kube-system/"), meta(name="coredns-custom")),
+        "a Lease": ("POST", LEASES.path("kube-system/"), meta(name="another")),
+    }
+    needed = {
+        "a sleep": ("PATCH", WEB, {"metadata": SLEEP, "spec": {"replicas": 3}}),
+        "a scale": ("PATCH", f"{WEB}/scale", {"spec": {"replicas": 3}}),
+        "a count": ("PATCH", group, {"spec": {"replicas": 2}}),
+        "a hold": ("PATCH", machine_path, meta(finalizers=finalizers)),
+        "a deletion": ("DELETE", machine_path),
+        "the memory": ("POST", CONFIG_MAPS.path("kube-system/"), meta(name="tidemark-memory")),
+    }
+
+    async def refused(writes):
+        return {what for what, write in writes.items() if await is_refused(actuator, *write)}
+
+    # The API server loads new policies about once a second.
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PATIENCE_S):
+            while await refused(harmful) != set(harmful):
+                await asyncio.sleep(0.2)
+
+    assert await refused(harmful | needed) == set(harmful)
+    await marks.mark(
+        actuator,
+        await actuator.get(node, WireNode),
+        "a",
+        machine.metadata.creation_timestamp,
+        cordon=True,
+    )
+    await marks.unmark(actuator, name, "a")
+    assert not await is_refused(sandbox.workload, *harmful["image"]), "others are not limited"
+    await sandbox.delete(hpa)
