@@ -92,7 +92,7 @@ def story(layout, prepare=None):
 
 def test_a_pause_that_is_logged_just_ahead_of_a_deletion_spares_the_machine():
     def pause_meanwhile(call):
-        call.delay_s = 0.3
+        call.delay_s = 0.15  # Long enough for the pause, and too short for the roller's hold.
         told.operator.command(CLUSTER, paused=True)
 
     with story(EMBEDDED) as told:
@@ -139,8 +139,10 @@ def test_nothing_goes_on_a_stale_view_and_liveness_holds():
         assert told.stuck(for_s=120) == []
 
         network.link.down = False
-        told.wait(UNNEEDED_S - 1)
-        assert told.tally["tainted"] == 0
+        healed_at = told.sim.cluster.now()
+        while told.sim.auditor.state.view.whole_at < healed_at:
+            assert told.tally["tainted"] == 0
+            told.wait(0.05)
         told.wait_for(lambda: told.count() == 2, within_s=60)
 
 

@@ -65,6 +65,7 @@ def status(
 
 
 def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime) -> Status:
+    from services.explanations.groups import set_aside
     from services.policies import policy_errors
 
     return Status(
@@ -77,7 +78,7 @@ def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime
         unschedulable_pods=sum(pod.phase is PodPhase.UNSCHEDULABLE for pod in state.pods.values()),
         groups=[_group(state, name, now) for name in sorted(state.intents) if name in state.groups],
         workloads=[_workload(state, each, now) for each in state.workloads.values()],
-        set_aside={name: problem.message for name, problem in state.problems.items()},
+        set_aside=set_aside(state),
         config_error=state.policies.error,
         pauses=state.orders.operators_pauses_on(),
         other_autoscalers=list(state.orders.other_autoscalers),

@@ -10,6 +10,7 @@ from events.cluster import PodPhase
 from events.ledger import Stage
 from events.state import State
 from services.cli.metrics.families import gauge, gauges
+from services.explanations.groups import set_aside
 from services.policies import policy_errors
 from services.scheduling import Clock
 from services.scheduling.timers import running_delays
@@ -57,7 +58,8 @@ def _removals(state: State, clock: Clock) -> Iterator[Metric]:
 
 
 def _malformed(state: State) -> Iterator[Metric]:
-    yield gauge("tidemark_set_aside", "Objects that are malformed.", len(state.problems))
+    meaning = "Objects that are malformed, and groups that may serve another cluster."
+    yield gauge("tidemark_set_aside", meaning, len(set_aside(state)))
     is_refused = bool(state.policies.error)
     yield gauge("tidemark_config_error", "1 if --config is malformed.", is_refused)
     errors = Counter(group for group, _ in policy_errors(state))
