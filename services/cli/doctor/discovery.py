@@ -77,7 +77,7 @@ def _describe(state: State, name: str, group: Group) -> Finding:
             "discovery",
             Level.WARNING,
             f"None of the {len(machines)} machines of {name} has a node in this cluster. "
-            "Tidemark would delete them as failed.",
+            "Unless one joins, the group is set aside.",
             "Check --kubeconfig, or narrow --node-group-auto-discovery to this cluster.",
         )
     sizes = f"{group.count} machines, from {group.min_size} to {group.max_size}"

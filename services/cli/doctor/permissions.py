@@ -111,10 +111,10 @@ def _acts(launch: Launch) -> bool:
 
 
 def _to_watch(launch: Launch) -> Iterator[Need]:
-    for resource in ("pods", "nodes", "daemonsets.apps", "poddisruptionbudgets.policy"):
-        yield Need(FOLLOW, resource)
+    always = "pods nodes persistentvolumes daemonsets.apps poddisruptionbudgets.policy"
+    yield from (Need(FOLLOW, resource) for resource in always.split())
     for purpose, resources in {
-        "once a pod has a volume claim": "persistentvolumes persistentvolumeclaims "
+        "once a volume is bound or a pod has a claim": "persistentvolumeclaims "
         "storageclasses.storage.k8s.io csinodes.storage.k8s.io",
         "once a pod's affinity selects namespaces": "namespaces",
         "to size DaemonSet pods": "limitranges runtimeclasses.node.k8s.io",
@@ -131,6 +131,7 @@ def _to_act(launch: Launch) -> Iterator[Need]:
     here = f"{launch.namespace}/"
     yield Need("get list patch", "nodes")
     yield Need("get list", "pods")
+    yield Need("list", "persistentvolumes")
     yield Need("create", "pods/eviction")
     yield Need("create", "events", "", Level.WARNING, "to explain itself")
     if launch.lease:

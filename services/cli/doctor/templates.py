@@ -74,9 +74,6 @@ def _labels(group: Group, nodes: Sequence[Node]) -> Iterator[str]:
 
 def _taints(state: State, group: Group, nodes: Sequence[Node]) -> Iterator[str]:
     declared = group.template.taints
-    for taint in declared:
-        if is_lasting(taint, state.settings) and all(taint not in node.taints for node in nodes):
-            yield f"declares the taint {taint.key}, which no node has"
     for taint in nodes[0].taints:
         is_shared = all(taint in node.taints for node in nodes)
         if is_shared and taint not in declared and is_lasting(taint, state.settings):

@@ -26,6 +26,8 @@ KUBERNETES_KEYS = tuple(
     aws-node-termination-handler/scheduled-maintenance
     aws-node-termination-handler/spot-itn
     batch.kubernetes.io/job-completion-index
+    beta.kubernetes.io/arch
+    beta.kubernetes.io/os
     cloud.google.com/gke-accelerator
     cloud.google.com/impending-node-termination
     cluster-api/accelerator
@@ -39,8 +41,10 @@ KUBERNETES_KEYS = tuple(
     k8s.amazonaws.com/eniConfig
     karpenter.sh/disrupted
     karpenter.sh/do-not-disrupt
+    kubernetes.io/arch
     kubernetes.io/hostname
     kubernetes.io/metadata.name
+    kubernetes.io/os
     microsoft.com/directx
     node.cloudprovider.kubernetes.io/uninitialized
     node.cluster.x-k8s.io/outdated-revision
@@ -54,6 +58,7 @@ KUBERNETES_KEYS = tuple(
     remediator.aks.microsoft.com/unschedulable
     remediator.kubernetes.azure.com/unschedulable
     statefulset.kubernetes.io/pod-name
+    tidemark.dev/discard-local-data
     tidemark.dev/interrupted
     tidemark.dev/paused
     topology.disk.csi.azure.com/zone
@@ -89,6 +94,9 @@ KUBERNETES_PREFIXES = tuple(
 
 KUBERNETES_SUFFIXES = ("/agent-not-ready", "/zone-id")
 
+PLACE_ENDINGS = ("zone", "zone-id", "region", "location")
+"""A volume that is tied to a label which ends so is not local. Such a pseudonym ends in "zone"."""
+
 OWN_PHRASES = (
     "GPUs of type",
     "Tidemark runs as a shadow",
@@ -106,7 +114,7 @@ OWN_PHRASES = (
     "raised the count from",
     "rolls it",
     "someone else is rolling it",
-    "someone keeps adding one machine while outdated ones stay. If it is aws-asg-roller, set "
+    "someone keeps adding machines while outdated ones stay. If it is aws-asg-roller, set "
     "ROLLER_ORIGINAL_DESIRED_ON_TAG=true: without that it never finishes",
     "surge for",
     "the annotation",

@@ -35,9 +35,11 @@ _ID_PREFIXES = ("old", "roll", "surge")
 
 
 class Pseudonyms:
-    def __init__(self) -> None:
+    def __init__(self, volume_labels: Iterable[str] = ()) -> None:
         self._given: dict[str, str] = {}
         self._tokens: set[str] = set()
+        places = (key for key in volume_labels if key.endswith(kept_names.PLACE_ENDINGS))
+        self._places = {key.rpartition("/")[2] for key in places}
 
     def text(self, text: str) -> str:
         if "/" in text and short_id(text) == text.lower():
@@ -60,4 +62,5 @@ class Pseudonyms:
         return self._pseudonym(name) + number
 
     def _pseudonym(self, name: str) -> str:
-        return self._given.setdefault(name, f"x{len(self._given) + 1}")
+        ending = "-zone" if name in self._places else ""
+        return self._given.setdefault(name, f"x{len(self._given) + 1}{ending}")

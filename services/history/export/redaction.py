@@ -17,11 +17,12 @@ from msgspec.structs import replace
 from events.cluster import Node, Priorities
 from events.entries import Entry
 from events.groups import Group
-from events.observations import GroupsChanged, NodesChanged
+from events.observations import GroupsChanged, NodesChanged, VolumesChanged
 from events.orders import GROW_ONLY, HANDS_OFF, PAUSED
 from events.policies import Policies
 from events.settings import Settings
 from events.state import State
+from events.storage import Volume
 from services.history.export.kept_names import OWN_VALUES
 from services.history.export.pseudonyms import Pseudonyms
 from services.policies import KEYS
@@ -42,17 +43,25 @@ class Survey:
 
     groups: dict[str, None] = field(default_factory=dict)
     taints: dict[str, None] = field(default_factory=dict)
+    volume_labels: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, start: State, entries: Iterable[Entry]) -> "Survey":
         survey = cls()
         survey._see(start.groups.values(), start.nodes.values())
+        survey._see_volumes(start.volumes.values())
         for entry in entries:
             if isinstance(entry.event, GroupsChanged):
                 survey._see(entry.event.seen, ())
             elif isinstance(entry.event, NodesChanged):
                 survey._see((), entry.event.seen)
+            elif isinstance(entry.event, VolumesChanged):
+                survey._see_volumes(entry.event.seen)
         return survey
+
+    def _see_volumes(self, volumes: Iterable[Volume]) -> None:
+        terms = (term for volume in volumes for term in volume.node_terms or ())
+        self.volume_labels.update(requirement.key for term in terms for requirement in term)
 
     def _see(self, groups: Iterable[Group], nodes: Iterable[Node]) -> None:
         for group in groups:
@@ -65,7 +74,7 @@ class Survey:
 class Redaction:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
-        self._pseudonyms = Pseudonyms()
+        self._pseudonyms = Pseudonyms(survey.volume_labels)
         self._complaints: dict[str, str] = {}
         """What is said of each malformed tag, and what is said of it once it is hidden."""
         self._by_type: dict[type, Callable[[Any], Any]] = {

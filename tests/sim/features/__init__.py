@@ -6,6 +6,7 @@ from tests.sim.features.orders import Orders
 from tests.sim.features.other_autoscaler import OtherAutoscaler
 from tests.sim.features.provisioning import Provisioning
 from tests.sim.features.spare import Spare
+from tests.sim.features.stateful import Stateful
 from tests.sim.features.workloads import Workloads
 
 FEATURES = {
@@ -14,6 +15,7 @@ FEATURES = {
     "moves": Moves,
     "provisioning": Provisioning,
     "spare": Spare,
+    "stateful": Stateful,
     "other-autoscaler": OtherAutoscaler,
 }
 SHARE = 0.2

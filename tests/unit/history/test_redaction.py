@@ -7,7 +7,9 @@ import pytest
 import events
 from events import Settings, State, encode, kind_of
 from events.base import Value
-from events.cluster import Pod
+from events.cluster import Node, Pod
+from events.storage import Volume
+from services.scheduling.local_volumes import LocalVolumes
 from events.groups import Group
 from events.matching import short_id
 from events.observations import NamedShape
@@ -98,6 +100,18 @@ def test_a_name_that_happens_to_be_one_of_tidemarks_own_words_is_hidden(name):
 )
 def test_a_well_known_name_is_kept_only_whole(text, expected):
     assert Pseudonyms().text(text) == expected
+
+
+@pytest.mark.parametrize(("label", "is_local"), [("acme.io/rack", True), ("acme.io/region", False)])
+def test_a_volume_is_as_local_as_it_was(label, is_local):
+    volume = Volume("disk", node_terms=(selector(**{label: "a"}),), claim="shop/data")
+    state = State(volumes={"disk": volume}, nodes={"n": Node("n", NOON, labels={label: "a"})})
+
+    state = Redaction(Survey.of(state, ())).state(state)
+
+    [node] = state.nodes.values()
+    assert bool(LocalVolumes(state.volumes.values()).keeping(state, node, lambda _: False)) == is_local
+    assert not re.search("acme|rack|region", encode(state).decode())
 
 
 def test_a_field_that_nobody_has_listed_is_hidden_or_refused():
