@@ -124,6 +124,9 @@ OWN_PHRASES = (
 )
 """What decisions write around names, and compare later. No name has a space, so none is kept."""
 
+OWN_LINKS = ("of", "to")
+"""Likewise, between two spaces."""
+
 _SOURCES = """
     attach_limits budgets daemon_sets groups limit_ranges machines namespaces nodes pods priorities
     readings runtime_classes storage_classes volume_claims volumes workloads

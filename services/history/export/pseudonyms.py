@@ -24,7 +24,8 @@ _KEPT = "|".join(
         rf"{_BEGINS}(?:{_any_of(kept_names.KUBERNETES_KEYS + kept_names.OWN_PHRASES)}){_ENDS}",
         rf"{_BEGINS}(?:{_any_of(kept_names.KUBERNETES_PREFIXES)})",
         rf"(?:{_any_of(kept_names.KUBERNETES_SUFFIXES)}){_ENDS}",
-        rf"{_BEGINS}(?:hugepages-[0-9]+[KMG]i|[+-]?[0-9]{{1,6}}(?: to [0-9]{{1,6}})?){_ENDS}",
+        rf"{_BEGINS}(?:hugepages-[0-9]+[KMG]i|[+-]?[0-9]{{1,6}}){_ENDS}",
+        rf"(?<= )(?:{_any_of(kept_names.OWN_LINKS)})(?= )",
         rf"\A(?:{_any_of(kept_names.PROBLEM_SOURCES)}):(?=\S)",
     )
 )

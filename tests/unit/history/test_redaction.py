@@ -8,19 +8,19 @@ import events
 from events import Settings, State, encode, kind_of
 from events.base import Value
 from events.cluster import Node, Pod
-from events.storage import Volume
-from services.scheduling.local_volumes import LocalVolumes
 from events.groups import Group
 from events.matching import short_id
 from events.observations import NamedShape
 from events.orders import read_pause
 from events.policies import Policies
 from events.shapes import Shape
+from events.storage import Volume
 from services.decider import Decider
 from services.history.export.pseudonyms import Pseudonyms
 from services.history.export.redaction import Redaction, Survey
 from services.policies.rolls import ROLLS
 from services.policies.spare import parse_headroom
+from services.scheduling.local_volumes import LocalVolumes
 from tests.unit.builders import NOON, Cluster, minutes, resources, seconds, selector, shape
 from tests.unit.history.recorded import SECRET, afternoon, deciders, folded
 
@@ -110,7 +110,9 @@ def test_a_volume_is_as_local_as_it_was(label, is_local):
     state = Redaction(Survey.of(state, ())).state(state)
 
     [node] = state.nodes.values()
-    assert bool(LocalVolumes(state.volumes.values()).keeping(state, node, lambda _: False)) == is_local
+    assert (
+        bool(LocalVolumes(state.volumes.values()).keeping(state, node, lambda _: False)) == is_local
+    )
     assert not re.search("acme|rack|region", encode(state).decode())
 
 
