@@ -62,7 +62,9 @@ def lacks_room_to_surge(state: State, group: str) -> bool:
     described, intent = state.groups.get(group), state.intents.get(group)
     if described is None or intent is None or intent.count < described.max_size:
         return False
-    return bool(described.foreign_roller or marked_by_handler(state, group))
+    if described.foreign_roller:
+        return any(each.outdated for each in state.machines_in[group].values())
+    return marked_by_handler(state, group) is not None
 
 
 def may_be_running_away(state: State, group: str) -> bool:

@@ -10,6 +10,7 @@ from events.outcomes import DecrementOverwritten, ForeignWriteSeen
 from events.verdicts import GroupBackedOff
 from services.sandbox.aws import Behaviour, Cause
 from services.sandbox.aws.model import NO_CAPACITY, ZONES
+from services.sandbox.aws.rollers.asg_roller import TAG
 from services.sandbox.aws.rollers.handler import PREFIX
 from tests.sim.aws.rolls import HANDLER, NOBODY, TAGGED
 from tests.sim.aws.shop import open_shop
@@ -48,6 +49,29 @@ def test_aws_asg_roller_at_the_maximum_fares_as_it_would_alone(can_increase_max)
             return shop.running, shop.outdated, shop.group.max_size
 
     assert outcome(None) == outcome([]) == ((8, 0, 5) if can_increase_max else (8, 4, 4))
+
+
+def test_a_roller_that_the_maximum_has_long_stopped_gets_room_once_demand_falls():
+    with open_shop(TAGGED, pods=4, max_size=4) as shop:
+        shop.cloud.release(shop.group)
+        shop.wait(60)
+        shop.scale(3)
+        shop.until(lambda: shop.rests_at(3) and not shop.outdated)
+
+        assert shop.undrained() == []
+
+
+def test_the_tag_of_a_roller_that_is_gone_holds_scale_down_only_for_a_while():
+    with open_shop(NOBODY, pods=4, tags={TAG: "4"}) as shop:
+        shop.cloud.release(shop.group)
+        shop.wait(60)
+        shop.scale(2)
+        shop.wait(1500)
+        assert shop.group.desired == 4
+
+        shop.until(lambda: shop.rests_at(2))
+        assert not any(each.protected for each in shop.group.counted)
+        assert shop.undrained() == []
 
 
 def test_a_node_that_goes_before_the_next_poll_buys_nothing_and_the_last_cut_takes_an_idle_one():

@@ -40,6 +40,7 @@ async def why_group(inquiry: Inquiry, name: str) -> Answer:
         _say_troubles(inquiry, whole, answer)
         say_claims(inquiry, whole, answer)
         say_holds(inquiry, whole, answer)
+        _say_want_of_room(state, whole, answer)
         _say_possible_runaway(state, whole, answer)
         _say_work(state, whole, answer)
         say_moves_of_group(inquiry, state.groups[whole], answer)
@@ -97,7 +98,9 @@ def say_holds(inquiry: Inquiry, name: str, answer: Answer) -> None:
         if hold == RUNAWAY_ROLLER:
             answer.advise(f"Stop whatever keeps adding machines to {name}. {RUNAWAY_FIX}.")
         elif hold == VetoKind.ROLLOUT:
-            _advise_on_rollout(inquiry.state, name, answer)
+            if lacks_room_to_surge(inquiry.state, name):
+                answer.advise(fix_for(Closed(Closure.AT_MAXIMUM), name))
+            answer.advise("Let the rollout finish, or mend it. The hold then lifts by itself.")
         elif hold == VetoKind.PAUSED:
             answer.advise("Unpause the group at its provider.")
 
@@ -112,14 +115,13 @@ def _can_grow(inquiry: Inquiry, name: str) -> bool:
     return not (is_stopped or is_contested(intent, Clock(now)))
 
 
-def _advise_on_rollout(state: State, name: str, answer: Answer) -> None:
+def _say_want_of_room(state: State, name: str, answer: Answer) -> None:
     if lacks_room_to_surge(state, name):
         answer.say(
-            f"It is at its maximum of {state.groups[name].max_size}, so the other program cannot "
-            "add a machine for the pods that it moves."
+            f"It is at its maximum of {state.groups[name].max_size}, so the program that rolls it "
+            "cannot add a machine for the pods that it moves."
         )
         answer.advise(fix_for(Closed(Closure.AT_MAXIMUM), name))
-    answer.advise("Let the rollout finish, or mend it. The hold then lifts by itself.")
 
 
 def _say_possible_runaway(state: State, name: str, answer: Answer) -> None:

@@ -19,6 +19,7 @@ ORIGINAL_DESIRED = f"{ASG_ROLLER}/OriginalDesired"
 class ObservedGroup:
     asg: Asg
     target: Target
+    is_roller_idle: bool = False
 
     @property
     def foreign_roller(self) -> ForeignRoller | None:
@@ -30,7 +31,14 @@ class ObservedGroup:
     @property
     def foreign_roller_rolls(self) -> bool:
         # It counts terminating instances too, so its roll lasts until the last is unlisted.
-        return bool(self.foreign_roller) and any(map(self.target.differs_from, self.asg.instances))
+        is_at_work = self.foreign_roller is not None and not self.is_roller_idle
+        return is_at_work and any(map(self.target.differs_from, self.asg.instances))
+
+    @property
+    def awaits_surge(self) -> bool:
+        """Whether the roller has a roll to do, and has yet to take its first step."""
+        kept = self.foreign_roller.count if self.foreign_roller else None
+        return self.foreign_roller_rolls and kept is not None and self.asg.desired <= kept
 
     @property
     def vetoes(self) -> tuple[Veto, ...]:

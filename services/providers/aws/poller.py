@@ -19,6 +19,7 @@ from services.providers.aws import activities, lookups
 from services.providers.aws.api import Aws, AwsError, clock
 from services.providers.aws.groups import ObservedGroup
 from services.providers.aws.hardware import HardwareCache
+from services.providers.aws.idle_rollers import IdleRollers
 from services.providers.aws.launches import Malformed, Templates, describe_templates, target_of
 from services.providers.aws.lookups import Managers
 from services.providers.aws.notices import Notices
@@ -73,6 +74,7 @@ class Poller:
         aws: Aws,
         selection: Selection,
         hardware: HardwareCache,
+        idle_rollers: IdleRollers,
         *,
         lag_s: float,
         now: Callable[[], datetime],
@@ -82,6 +84,7 @@ class Poller:
         self._aws = aws
         self._selection = selection
         self._hardware = hardware
+        self._idle_rollers = idle_rollers
         self._notices = Notices(aws)
         self._lag_s = lag_s
         self._calm_s = min(CALMEST_S, 2 * lag_s)
@@ -186,7 +189,7 @@ class Poller:
     async def _observe(self, inventory: Inventory, asg: Asg, templates: Templates) -> None:
         tracked = self._groups[asg.name]
         try:
-            seen = ObservedGroup(asg, target_of(asg, templates))
+            seen = self._idle_rollers.judge(ObservedGroup(asg, target_of(asg, templates)))
             if seen != tracked.seen:
                 tracked.choices = await self._hardware.choices(asg, seen.target)
                 tracked.changed_at = clock() if tracked.seen or _is_changing(seen) else -math.inf

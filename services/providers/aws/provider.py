@@ -21,6 +21,7 @@ from services.providers.aws import lookups, protection, steering, writes
 from services.providers.aws.api import Aws, AwsError, TooLate, WithDeadline, clock
 from services.providers.aws.groups import ObservedGroup
 from services.providers.aws.hardware import HardwareCache
+from services.providers.aws.idle_rollers import IdleRollers
 from services.providers.aws.launches import Malformed, describe_templates, target_of
 from services.providers.aws.poller import Poller
 from services.providers.aws.selection import Selection, describe_groups
@@ -55,10 +56,17 @@ class AwsProvider:
         self._rng = context.rng
         self._selection = Selection.parse(context.nodes, context.discovery)
         self._hardware = HardwareCache(aws)
+        self._idle_rollers = IdleRollers()
         self._protected_at: dict[str, float] = {}
         """By group, when this process last changed which instances it protects."""
         self._poller = Poller(
-            aws, self._selection, self._hardware, lag_s=lag_s, now=context.now, rng=self._rng
+            aws,
+            self._selection,
+            self._hardware,
+            self._idle_rollers,
+            lag_s=lag_s,
+            now=context.now,
+            rng=self._rng,
         )
 
     async def watch(self, inventory: Inventory) -> NoReturn:
@@ -197,9 +205,10 @@ class AwsProvider:
         if asg is None or not self._selection.includes(asg):
             return None
         try:
-            return ObservedGroup(asg, target_of(asg, await describe_templates(self._aws, [asg])))
+            target = target_of(asg, await describe_templates(self._aws, [asg]))
         except Malformed:
             return None
+        return self._idle_rollers.judge(ObservedGroup(asg, target))
 
 
 def _own(reading: Reading) -> AwsReading:

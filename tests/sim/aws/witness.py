@@ -163,7 +163,7 @@ class Before:
 def veto_of(group):
     if "Terminate" in group.suspended:
         return "Terminate is suspended"
-    if _foreign_roller_rolls(group):
+    if _foreign_roller_rolls(group) and group.desired > int(group.tags[TAG]):
         return "aws-asg-roller rolls"
     if any(each["Status"] in REFRESH_RUNS for each in group.refreshes.now):
         return "an instance refresh runs"
