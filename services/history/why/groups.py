@@ -9,6 +9,7 @@ from events.wording import counted, listed
 from services.explanations import explain_failure, fix_for
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.moves import say_moves_of_group
+from services.history.why.other_clusters import say_set_aside
 from services.history.why.phrases import deadline
 from services.history.why.provisioning import say_provisioning
 from services.history.why.records import the_one
@@ -44,6 +45,8 @@ async def why_group(inquiry: Inquiry, name: str) -> Answer:
         _say_possible_runaway(state, whole, answer)
         _say_work(state, whole, answer)
         say_moves_of_group(inquiry, state.groups[whole], answer)
+    elif say_set_aside(state, [whole], answer):
+        answer.status = "set_aside"
     elif state.position:
         answer.status = "not_sized"
         answer.say(f"Tidemark does not size {whole} at this moment.")

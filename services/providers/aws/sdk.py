@@ -9,7 +9,7 @@ from typing import Any
 
 from aiobotocore.config import AioConfig
 from aiobotocore.session import AioSession
-from botocore import exceptions, xform_name
+from botocore import exceptions, utils, xform_name
 
 from services.errors import SetupError, Unavailable
 from services.providers.aws.api import (
@@ -22,6 +22,7 @@ from services.providers.aws.api import (
     AwsError,
     Json,
 )
+from services.proxies import is_direct
 from services.tenure import check_tenure
 
 LONGEST_MESSAGE = 300
@@ -63,6 +64,8 @@ async def open_sdk() -> AsyncIterator[Aws]:
     # At debug level these log signed requests, and replies that hold user data.
     for name in ("botocore", "aiobotocore"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    # Its own rules know no CIDRs. The clients that fetch credentials take no setting, and ask this.
+    utils.should_bypass_proxies = is_direct
     session = AioSession()
     async with AsyncExitStack() as clients:
 

@@ -40,6 +40,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A process cannot use NATS, and polls SQL instead.
+      - alert: TidemarkOtherAutoscaler
+        expr: max without (instance, pod) (tidemark_other_autoscalers) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Another autoscaler is live on Tidemark's groups, so Tidemark writes nothing to them.
       - alert: TidemarkLogRewound
         expr: time() - max without (instance, pod) (tidemark_log_rewound_timestamp_seconds > 0) < 3600
         labels: {severity: warning}
