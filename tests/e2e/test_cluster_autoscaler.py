@@ -149,6 +149,7 @@ async def test_the_lease_passes_from_client_go_to_tidemark_and_back(sandbox, lau
             await soon(partial(renewed_since, await lease()))
         assert await held_by(is_tidemark=False)
         assert (sandbox.replicas("workers"), await status()) == (2, [])
+        assert f"it holds the Lease {home}/cluster-autoscaler" in await tidemark.cli("status")
         assert all(node.has_taint(HARD) for node in sandbox.nodes())
 
         await asyncio.to_thread(holder.stop, signal.SIGTERM)
@@ -291,3 +292,28 @@ async def test_under_another_lease_one_group_is_taken_over_and_the_rest_left_alo
     assert kept["data"] == theirs["data"]
     assert (count("ours"), count("theirs")) == (2, 1)
     assert [node.has_taint(SOFT) for node in sandbox.nodes("theirs")] == [True]
+
+
+async def test_tidemark_stands_by_for_one_that_starts_later_in_another_namespace(
+    sandbox, embedded, home
+):
+    await add_running_group(sandbox, "workers", 1)
+    tidemark, group = embedded(), "MachineDeployment/default/workers"
+    await tidemark.status_when(lambda found: found["groups"])
+
+    status = autoscaler.status_map(now(), [group], home)
+    await sandbox.workload.create(CONFIG_MAPS.path(f"{home}/"), status)
+    await tidemark.logged("hold_placed")
+    await sandbox.create(work("web", 2, "workers", cpu="3"))
+    await tidemark.logged("pods_judged")
+
+    why = f"writes nothing while Cluster Autoscaler in {home} is live"
+    assert why in await tidemark.cli("status")
+    assert why in await tidemark.cli("why", "group", "workers")
+    assert why in tidemark.said("standing by")[0]["why"]
+    assert sandbox.replicas("workers") == 1
+
+    others = autoscaler.status_map(now(), ["MachineDeployment/another/workers"], home)
+    path = CONFIG_MAPS.path(f"{home}/cluster-autoscaler-status")
+    await sandbox.workload.patch(path, others, version=None)
+    await eventually(lambda: len(sandbox.running("web")) == 2)

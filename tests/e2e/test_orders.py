@@ -1,5 +1,7 @@
 """Pausing, ordering a minimum, and leaving."""
 
+import pytest
+
 from services.actuator.removal import marks
 from services.kube.nodes import WireNode
 from services.kube.objects import CONFIG_MAPS, NAMESPACES, NODES, Object
@@ -45,6 +47,31 @@ async def test_pauses_keep_nodes_and_let_growth_go_on_unless_hands_are_off(sandb
     assert not await until(lambda: marked, LONG_ENOUGH_TO_REMOVE_S)
     await sandbox.patch(group, {"metadata": {"annotations": {PAUSED: None}}})
     await eventually(lambda: not sandbox.machines())
+
+
+@pytest.mark.parametrize("copy", ["beside the file", "in the memory"])
+async def test_a_pause_that_is_given_while_tidemark_is_stopped_outlasts_a_restore(
+    sandbox, embedded, tmp_path, copy
+):
+    await add_running_group(sandbox, "workers", 1)
+    tidemark = embedded()
+    await tidemark.status_when(lambda found: found["groups"])
+    tidemark.stop()
+    backup = {each: each.read_bytes() for each in tmp_path.glob("tidemark.db*")}
+    flags = [f"--kubeconfig={sandbox.kubeconfig}"] * (copy == "in the memory")
+    await tidemark.cli("pause", "--hands-off", "--why=an audit", *flags)
+    assert "nothing grows" in await tidemark.cli("pause", *flags)
+
+    for lost in (*tmp_path.glob("tidemark.db*"), *(tmp_path.glob("orders-*") if flags else ())):
+        lost.unlink()
+    for path, content in backup.items():
+        path.write_bytes(content)
+    assert (await tidemark.status())["pauses"] == []
+    tidemark.start()
+
+    [pause] = (await tidemark.status_when(lambda found: found["pauses"]))["pauses"]
+    assert (pause["why"], pause["hands_off"]) == ("an audit", True)
+    assert "growth goes on" in await tidemark.cli("resume", "--growth-only")
 
 
 async def test_release_waits_for_tidemark_to_stop_and_then_leaves_no_mark_of_its(sandbox, launcher):

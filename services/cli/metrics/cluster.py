@@ -20,7 +20,9 @@ def cluster_gauges(state: State, now: datetime) -> Iterator[Metric]:
     yield from _demand(state)
     yield from _removals(state, Clock(now))
     yield from _malformed(state)
-    is_paused = state.orders.pause_on() is not None
+    meaning = "Other autoscalers that are live on Tidemark's groups."
+    yield gauge("tidemark_other_autoscalers", meaning, len(state.orders.other_autoscalers))
+    is_paused = bool(state.orders.operators_pauses_on())
     yield gauge("tidemark_paused", "1 while the whole cluster is paused.", is_paused)
     rewound_s = state.rewound_at.timestamp() if state.rewound_at else 0
     meaning = "When the database was last found restored or emptied, or 0."

@@ -29,6 +29,7 @@ CASES = {
     "DatabaseDown": ("tidemark_database_up{}", 1, 0, 2),
     "GrowOnly": ("tidemark_grow_only{}", 0, 1, 15),
     "BusDown": ("tidemark_bus_up{}", 1, 0, 15),
+    "OtherAutoscaler": ("tidemark_other_autoscalers{}", 0, 1, 5),
     "LogRewound": ("tidemark_log_rewound_timestamp_seconds{}", 0, 3000, 0),
     "GroupContested": ('tidemark_group_contested{group="a"}', 0, 1, 1),
     "RollHalted": ('tidemark_group_roll{group="a",phase="halted"}', "_", 1, 1),
