@@ -92,6 +92,8 @@ class Group(Value, frozen=True):
     """Its annotations or tags that begin with "tidemark.dev/", without that prefix."""
     zones: tuple[str, ...] = ()
     """The zones that the provider spreads it over and keeps even, if it does."""
+    launch_zones: tuple[str, ...] = ()
+    """If it launches into the emptiest of several zones, and does not keep them even: those."""
     vetoes: tuple[Veto, ...] = ()
     stalled: str = ""
     """Why a higher count would bring no machine now."""

@@ -23,22 +23,20 @@ ARRIVAL_GRACE = timedelta(seconds=30)
 
 
 def expected(group: Group, memory: Likeness | None) -> Likeness:
-    declared = group.template
+    declared, zones = group.template, group.zones or group.launch_zones
     if memory is None:
-        return Likeness(
-            declared, declared.allocatable, declared.labels, declared.taints, group.zones
-        )
+        return Likeness(declared, declared.allocatable, declared.labels, declared.taints, zones)
     lifted = tuple(taint for taint in declared.taints if taint in memory.lifted_taints)
     lasting = tuple(taint for taint in declared.taints if taint not in lifted)
     if memory.declared == declared:
         allocatable = declared.allocatable | memory.allocatable
         labels = declared.labels | memory.labels
         taints = tuple(dict.fromkeys(lasting + memory.taints))
-        return Likeness(declared, allocatable, labels, taints, group.zones or memory.zones, lifted)
+        return Likeness(declared, allocatable, labels, taints, zones or memory.zones, lifted)
     # A changed declaration outranks memory, which only fills in what neither one speaks of.
     allocatable = _without(memory.allocatable, memory.declared.allocatable) | declared.allocatable
     labels = _without(memory.labels, memory.declared.labels) | declared.labels
-    return Likeness(declared, allocatable, labels, lasting, group.zones, lifted)
+    return Likeness(declared, allocatable, labels, lasting, zones, lifted)
 
 
 def has_taint(node: Node, taint: Taint) -> bool:

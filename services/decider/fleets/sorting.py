@@ -16,6 +16,9 @@ from services.scheduling.readiness import Usability
 from services.scheduling.replacement import is_due
 from services.scheduling.snapshot import Snapshot
 
+POLL_LAG = timedelta(seconds=30)
+"""How long after an instance's end a polled cloud can still list it as running."""
+
 
 class Sorter:
     def __init__(self, state: State, snapshot: Snapshot, group: Group, clock: Clock) -> None:
@@ -53,7 +56,14 @@ class Sorter:
         # The actuator can see a removal through before the watcher sees it begin.
         record = self._state.verdicts.machines.get(machine.name)
         deleted = record is not None and record.deleted and record.uid == machine.uid
-        return deleted or machine.phase is MachinePhase.GOING
+        return deleted or machine.phase is MachinePhase.GOING or self._is_rolled_away(machine)
+
+    def _is_rolled_away(self, machine: Machine) -> bool:
+        """The actuator's own read can show a foreign roller's removal before the next poll does."""
+        intent = self._fleet.intent
+        is_named = machine.outdated and machine.name in intent.accounted_for
+        at = intent.rolled_by_others_at
+        return is_named and at is not None and self._clock.within(POLL_LAG, at)
 
     def _sort_joined(self, member: Member) -> None:
         fleet, node = self._fleet, member.node

@@ -11,6 +11,7 @@ from services.decider.demand import Demand
 from services.decider.failures import is_delivering
 from services.decider.fleets.census import Census
 from services.decider.fleets.fleet import Fleet
+from services.decider.fleets.sorting import POLL_LAG
 from services.decider.scale_up.offers import Offer
 from services.scheduling.clock import LONG_AGO
 from services.scheduling.kinds import Kind
@@ -20,8 +21,6 @@ from services.scheduling.table import Numbers
 MOST_IMAGINED = 20_000
 TO_APPEAR = timedelta(minutes=2)
 """What is bought for expected pods also covers the real ones, if they come within this."""
-POLL_LAG = timedelta(seconds=30)
-"""How long after its Node's deletion a polled cloud can still list an instance as running."""
 
 
 class Outlook:

@@ -36,3 +36,17 @@ def test_pods_wait_for_a_lost_nodes_replacement_only_until_a_poll_would_have_sho
 
     assert of_kind(cluster.wait(seconds(29)), FloorRaised) == []
     assert len(of_kind(cluster.wait(seconds(2)), FloorRaised)) == 1
+
+
+def test_a_rollers_decrement_that_the_actuator_sees_before_the_watcher_buys_nothing_extra():
+    cluster = Cluster()
+    cluster.group(count=2)
+    drained, busy = (instance(cluster, outdated=True) for _ in range(2))
+    cluster.change("nodes", drained, cordoned=True)
+    cluster.pods(shape(cpu=3), on=busy)
+    cluster.append(ForeignWriteSeen("a", "w", 2, 1, "", cluster.now, True, (drained,)))
+    cluster.pods(shape(cpu=3))
+    assert cluster.floors() == {"a": 2}
+
+    cluster.resize()
+    assert of_kind(cluster.wait(seconds(15)), FloorRaised) == []

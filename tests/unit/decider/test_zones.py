@@ -149,3 +149,10 @@ def test_a_round_that_loses_its_last_tie_is_followed_by_one_more_node(pod):
         launch(cluster, zone)
 
     assert bought(cluster) == 1
+
+
+def test_a_group_that_its_provider_does_not_rebalance_still_reaches_an_empty_zone():
+    cluster = full_group((1, 1, 0), zones=(), launch_zones=ZONES)
+    with_a_volume(cluster, "z3")
+
+    assert bought(cluster) == 1
