@@ -10,7 +10,7 @@ from services.roller_coordinator.holds import review_holds
 from services.roller_coordinator.rolling import advance_roll
 from services.scheduling import Clock, Snapshot
 
-LOGIC = 1
+LOGIC = 2
 
 
 class Roller:

@@ -5,7 +5,10 @@ import pytest
 from events.groups import Group, MachinePhase, Template
 from events.intents import GroupAdopted, GroupReleased, RemovalRequested
 from events.reasons import NodeLost, TimedOut
+from services.cli.commands.status import status_of
+from services.history.why import inquire, why_group, why_node, why_pod
 from tests.unit.builders import Cluster, minutes, of_kind, resources, shape
+from tests.unit.history.logs import Diary
 from tests.unit.roller.paper import Rolled
 
 NAMES_ITS_NODE = {"phase": MachinePhase.RUNNING, "node": "far", "provider_id": "cloud://far"}
@@ -129,3 +132,18 @@ def test_a_roll_leaves_a_machine_whose_node_was_never_seen():
     cluster.run(minutes(40))
 
     assert sorted(cluster.gone) == cluster.old
+
+
+async def test_status_and_why_say_that_the_group_is_set_aside():
+    cluster = Diary()
+    machine, *_ = discover(cluster, NAMES_ITS_NODE)
+    [pod] = cluster.pods()
+    cluster.settle()
+    inquiry = await inquire(cluster.log())
+
+    status = status_of("test", cluster.state, {}, cluster.now)
+    assert "--kubeconfig" in status.set_aside["groups:theirs"]
+    for why, name in ((why_group, "theirs"), (why_node, machine), (why_pod, pod)):
+        answer = await why(inquiry, name)
+        assert "no node of it has been seen in this cluster" in " ".join(answer.sentences)
+        assert "--kubeconfig" in answer.next_step
