@@ -36,7 +36,7 @@ class Operator:
         request = self._rng.choice([take, take, requests.release_claim])
         self.ask(group, partial(request, owner="tool"))
 
-    def ask(self, group, request, find=requests.find_group):
+    def ask(self, group, request, find=requests.find_group, on_done=lambda: None):
         """As `tidemark roll` and `tidemark claim` do."""
         sim, seed = self._sim, self._rng.getrandbits(64)
         process = Process("operator", (), sim.loop, Traps(), seed)
@@ -48,5 +48,6 @@ class Operator:
                 follower = Follower(Log(database, "sim", rng), LocalBus(), rng)
                 await submit(follower, group, request, Signature("operator"), find)
                 await copy_orders(follower, Kube(DirectTransport(server)), MEMORY)
+                on_done()
 
         sim.loop.spawn(run())

@@ -20,6 +20,7 @@ from tests.e2e.harness import PATIENCE_S, add_running_group
 
 WEB = Resource("apps/v1", "deployments").path("default/web")
 SLEEP = {"labels": {"tidemark.dev/asleep": "a"}, "annotations": {"tidemark.dev/sleep": "{}"}}
+TAKEN = "tidemark.dev/removal-label"
 OWNER = ("apiVersion", "kind", "name", "uid")
 UNREACHABLE = {"key": "example.com/a", "effect": "NoExecute", "timeAdded": "2030-01-01T00:00:00Z"}
 
@@ -70,6 +71,8 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
     loner["spec"] = (await sandbox.workload.get(machine_path, dict))["spec"] | {"providerID": None}
     await sandbox.workload.create(api.machines.path("default/"), loner)
     finalizers = [*machine.metadata.finalizers, "tidemark.dev/removal"]
+    label, value = next(iter(machine.metadata.labels.items()))
+    taking = meta(labels={label: None}, annotations={TAKEN: f"{label}={value}"})
     evicting = {"key": "tidemark.dev/removing", "effect": "NoExecute"}
     harmful = {
         "image": ("PATCH", WEB, pod(containers=[{"name": "a", "image": "other"}])),
@@ -86,6 +89,8 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
         "a group's template": ("PATCH", group, pod(version="v9.9.9")),
         "a group's bounds": ("PATCH", group, meta(annotations={MAX_SIZE: "999"})),
         "a machine's spec": ("PATCH", machine_path, {"spec": {"version": "v9.9.9"}}),
+        "a machine's label": ("PATCH", machine_path, meta(labels={"trusted": "true"})),
+        "a label that it never had": ("PATCH", machine_path, meta(annotations={TAKEN: "a=b"})),
         "a machine's finalizer": ("PATCH", machine_path, meta(finalizers=["example.com/a"])),
         "a machine of no group": ("DELETE", api.machines.path("default/control")),
         "a person's group": ("DELETE", group),
@@ -97,6 +102,7 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
         "a scale": ("PATCH", f"{WEB}/scale", {"spec": {"replicas": 3}}),
         "a count": ("PATCH", group, {"spec": {"replicas": 2}}),
         "a hold": ("PATCH", machine_path, meta(finalizers=finalizers)),
+        "a label, noted": ("PATCH", machine_path, taking),
         "a deletion": ("DELETE", machine_path),
         "the memory": ("POST", CONFIG_MAPS.path("kube-system/"), meta(name="tidemark-memory")),
     }
@@ -119,5 +125,7 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
         cordon=True,
     )
     await marks.unmark(actuator, name, "a")
+    for change in (taking, meta(labels={label: value}, annotations={TAKEN: None})):
+        await actuator.patch(machine_path, change, version=None)
     assert not await is_refused(sandbox.workload, *harmful["image"]), "others are not limited"
     await sandbox.delete(hpa)

@@ -22,6 +22,8 @@ class Orders(Feature):
         self._storage = sim.cluster.storage
         self._ordered = {}
         """Whether each pause that operators may count on is hands-off. None once it is lifted."""
+        self._unanswered = set()
+        """Logged, by a command that has not returned. Its operator cannot count on it yet."""
         self._logged = []
         self._seen = 0
         self._groups = {}
@@ -44,7 +46,8 @@ class Orders(Feature):
 
     def command(self, scope, paused, hands_off=False):
         pause = partial(orders.pause, who="operator", why="", hands_off=hands_off)
-        self._operator.ask(scope, pause if paused else orders.resume, orders.find_scope)
+        done = partial(self._unanswered.discard, scope)
+        self._operator.ask(scope, pause if paused else orders.resume, orders.find_scope, done)
 
     def scale(self, group, at_least, seconds):
         order = {"at_least": at_least, "length": timedelta(seconds=seconds), "who": "", "why": ""}
@@ -72,6 +75,7 @@ class Orders(Feature):
         for entry in fresh if call.process.name == "operator" else ():
             match entry.event:
                 case PauseOrdered(group=scope, pause=pause):
+                    self._unanswered.add(scope)
                     self._count_on(scope, self._ordered.get(scope) or pause.hands_off)
                 case PauseLifted(group=scope):
                     self._count_on(scope, None)
@@ -79,6 +83,8 @@ class Orders(Feature):
 
     def _restored(self):
         self._seen = len(self.sim.auditor.entries)
+        for scope in sorted(self._unanswered):
+            self._count_on(scope, None)
 
     def _count_on(self, scope, hands_off):
         self._ordered[scope] = hands_off

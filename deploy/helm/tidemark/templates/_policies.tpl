@@ -97,6 +97,9 @@ names:
 {{- define "tidemark.groupsPolicies" -}}
 {{- $group := .Values.clusterAPI.group -}}
 {{- $mark := "k.startsWith('tidemark.dev/removal')" -}}
+{{- /* On OpenShift a removal takes one label off its Machine, notes it, and may put it back. */ -}}
+{{- $taken := "variables.annotations[?'tidemark.dev/removal-label'].orValue('')" -}}
+{{- $oldTaken := replace ".annotations" ".oldAnnotations" $taken -}}
 groups: {{- include "tidemark.updatePolicy" (dict
   "root" .
   "resources" (list (list $group "machinedeployments" "machinesets" "machinepools"))
@@ -108,6 +111,8 @@ machines: {{- include "tidemark.updatePolicy" (dict
   "root" .
   "resources" (list (list $group "machines"))
   "annotations" (printf "%s || k.endsWith('delete-machine')" $mark)
+  "labels" (printf "(k in variables.labels ? %s == k + '=' + variables.labels[k] : %s.startsWith(k + '='))" $oldTaken $taken)
+  "more" (list (printf "%s in ['', %s] || variables.oldLabels.exists(k, %s == k + '=' + variables.oldLabels[k])" $taken $oldTaken $taken))
   "finalizers" "x == 'tidemark.dev/removal'"
   "what" "the marks of a Machine's removal"
 ) | nindent 2 }}
