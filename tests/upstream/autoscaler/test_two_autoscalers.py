@@ -8,14 +8,6 @@ import pytest
 from services.kube.objects import CONFIG_MAPS, LEASES, NAMESPACES
 from services.sandbox.autoscaler import clean_environment
 from services.sandbox.processes import Processes
-from tests.e2e.conftest import (  # noqa: F401
-    kubeconfig,
-    launcher,
-    layout,
-    management,
-    real_crds,
-    sandbox,
-)
 from tests.e2e.harness import add_running_group, eventually, work
 
 SLOW_S = 180
