@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from services.providers.aws import steering, writes
+from services.providers.aws import protection, steering, writes
 from tests.sim.aws.rolls import OWN, TAGGED
 from tests.sim.aws.shop import open_shop
 from tests.sim.checks.violation import Rule, Violation
@@ -45,3 +45,14 @@ def test_a_second_decrement_for_one_machine_is_caught(monkeypatch):
         shop.wait(300)
 
     assert caught.value.rule is Rule.COUNT
+
+
+def test_the_end_of_an_instance_that_an_operator_protects_is_caught(monkeypatch):
+    monkeypatch.setattr(protection, "by_operator", lambda *_: "")
+
+    with pytest.raises(Violation) as caught, open_shop(OWN, pods=1) as shop:
+        shop.sim.world.protect_instance("web")
+        shop.scale(0)
+        shop.wait(300)
+
+    assert caught.value.rule is Rule.VETO

@@ -62,6 +62,7 @@ class ObservedGroup:
             options=group_options(asg),
             tags=own_tags({key: text for key, text in asg.tags.items() if key != protection.MARK}),
             zones=_balanced_zones(asg),
+            launch_zones=asg.zones if len(asg.zones) > 1 and asg.suspends("AZRebalance") else (),
             vetoes=self.vetoes,
             stalled="its Launch process is suspended" if asg.suspends("Launch") else "",
             foreign_roller=self.foreign_roller,

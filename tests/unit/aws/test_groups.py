@@ -249,3 +249,4 @@ async def test_suspended_processes_stall_growth_veto_removal_and_free_the_zones(
 
     assert (usual.zones, usual.stalled, usual.vetoes) == (ZONES, "", ())
     assert (still.zones, bool(still.stalled), still.vetoes[0].kind) == ((), True, VetoKind.PAUSED)
+    assert (usual.launch_zones, still.launch_zones) == ((), ZONES)
