@@ -16,20 +16,20 @@ _SCALE: Json = {
 def cluster_api_crds(version: Version) -> list[Json]:
     api = Api(version)
     return [
-        _crd(api.clusters, "Cluster", _STATUS),
-        _crd(api.deployments, "MachineDeployment", _SCALE),
-        _crd(api.sets, "MachineSet", _SCALE),
-        _crd(api.pools, "MachinePool", _SCALE),
-        _crd(api.machines, "Machine", _STATUS),
+        schemaless_crd(api.clusters, "Cluster", _STATUS),
+        schemaless_crd(api.deployments, "MachineDeployment", _SCALE),
+        schemaless_crd(api.sets, "MachineSet", _SCALE),
+        schemaless_crd(api.pools, "MachinePool", _SCALE),
+        schemaless_crd(api.machines, "Machine", _STATUS),
     ]
 
 
 def template_crd(version: Version) -> Json:
     """It has no status subresource, so a template is created together with its status."""
-    return _crd(Api(version).templates, TEMPLATE_KIND, {})
+    return schemaless_crd(Api(version).templates, TEMPLATE_KIND, {})
 
 
-def _crd(resource: Resource, kind: str, subresources: Json) -> Json:
+def schemaless_crd(resource: Resource, kind: str, subresources: Json) -> Json:
     group, version = resource.api_version.split("/")
     schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     served = {

@@ -94,6 +94,7 @@ async def register_node(
     labels: Mapping[str, str] | None = None,
     annotations: Mapping[str, str] | None = None,
     taints: Sequence[Json] = (),
+    kubelet_version: str = "",
 ) -> None:
     """Create a Ready node whose allocatable is `capacity` less `reserved`. It can be repeated."""
     capacity = {"pods": "110", **capacity}
@@ -115,6 +116,7 @@ async def register_node(
             "capacity": capacity,
             "allocatable": _less(capacity, reserved or {}),
             "conditions": _readiness(True, now),
+            "nodeInfo": {"kubeletVersion": kubelet_version},
         },
     }
     with suppress(Conflict):
