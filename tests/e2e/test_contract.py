@@ -6,7 +6,7 @@ import pytest
 
 from services.kube.http import connect as connect_kube
 from services.providers.clusterapi import connect
-from services.providers.contract import ProviderContract, eventually
+from services.providers.contract import ProviderContract, eventually, watching
 from services.providers.protocol import ProviderContext
 from services.providers.provisioning_contract import ProvisioningContract
 from services.sandbox import manifests
@@ -86,3 +86,20 @@ class TestClusterApi(ProviderContract, ProvisioningContract):
     @pytest.fixture
     def rig(self, sandbox):
         return ClusterApiRig(sandbox)
+
+    async def test_a_status_that_changes_does_not_keep_a_created_group(self, rig, sandbox):
+        async def is_wanted(_tags):
+            path = sandbox.api.deployments.path(f"default/{_short(made.name)}")
+            await sandbox.management.patch(f"{path}/status", change, version=None)
+            return True
+
+        base, change = await rig.add_base(1), {"status": {"selector": "changed"}}
+        async with rig.connect() as provider, watching(provider) as seen:
+            await eventually(lambda: seen.groups[base].catalogue)
+            [made] = seen.groups[base].catalogue
+            await provider.create_group(made.origin, made.max_size, 1)
+            await eventually(lambda: seen.groups.get(made.name) == made)
+
+            await provider.delete_group(made.name, is_wanted)
+
+        await eventually(lambda: rig.groups() == [base])

@@ -2,15 +2,18 @@
 
 import os
 from dataclasses import dataclass
+from typing import TypeVar
 
-from services.errors import SetupError
-from services.kube.client import Kube
+from services.errors import SetupError, Unavailable
+from services.kube.client import Kube, NotFound, Query
 from services.kube.discovery import api_resources, api_versions
-from services.kube.objects import Resource
+from services.kube.objects import Object, Resource
 
 DEPLOYMENT, SET, POOL = "MachineDeployment", "MachineSet", "MachinePool"
 MACHINE, CLUSTER = "Machine", "Cluster"
 SCALABLE = (DEPLOYMENT, SET, POOL)
+
+T = TypeVar("T", bound=Object)
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Api:
     kube: Kube
     group: str
     resources: dict[str, Resource]
+    """By kind. An upgrade of Cluster API changes them while Tidemark runs."""
 
     def path(self, kind: str, key: str = "") -> str:
         return self.resources[kind].path(key)
@@ -26,14 +30,47 @@ class Api:
         """One of Cluster API's own labels or annotations."""
         return f"{self.group}/{name}"
 
+    async def find(self, kind: str, key: str, wire: type[T]) -> T | None:
+        """A version that is no longer served answers 404 too, and that is not the object's end."""
+        asked = self.resources.get(kind)
+        if asked and (found := await self.kube.find(asked.path(key), wire)):
+            return found
+        await self.rediscover(missing=kind)
+        current = self.resources.get(kind)
+        if current is None or current == asked:
+            return None
+        return await self.kube.find(current.path(key), wire)
+
+    async def list(self, kind: str, key: str, wire: type[T], query: Query | None = None) -> list[T]:
+        try:
+            return await self.kube.list(self.path(kind, key), wire, query)
+        except NotFound:
+            await self.rediscover(missing=kind)
+            raise
+
+    async def rediscover(self, missing: str = "") -> None:
+        """Only the kind that answered 404 can be dropped: a server that is starting omits some."""
+        resources = await served(self.kube, self.group, _pinned_version())
+        if missing in (MACHINE, SET) and missing not in resources:
+            raise Unavailable(
+                f"the management cluster no longer serves {missing}s in {self.group}. Check "
+                "Cluster API's CRDs, and unset CAPI_VERSION if it names a version that is gone"
+            )
+        self.resources.pop(missing, None)
+        self.resources.update(resources)
+
 
 def group_name() -> str:
     return os.environ.get("CAPI_GROUP") or "cluster.x-k8s.io"
 
 
-async def discover(kube: Kube) -> Api:
-    group = group_name()
-    resources = await served(kube, group, os.environ.get("CAPI_VERSION"))
+def _pinned_version() -> str | None:
+    return os.environ.get("CAPI_VERSION")
+
+
+async def discover(kube: Kube, group: str = "") -> Api:
+    group = group or group_name()
+    resources = await served(kube, group, _pinned_version())
     if MACHINE not in resources or SET not in resources:
         raise SetupError(
             f"The management cluster does not serve Machines and MachineSets in {group}. Install "

@@ -14,7 +14,7 @@ from services.providers.clusterapi.groups import options_of
 from services.providers.clusterapi.new_deployment import CATALOGUE, PRICE, NewDeployment
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.selection import Selection
-from services.providers.clusterapi.templates import CAPACITY, declared
+from services.providers.clusterapi.templates import CAPACITY, declared, faults_in
 from services.providers.clusterapi.wire import Infrastructure, Scalable
 from services.providers.options import own_tags
 
@@ -70,6 +70,8 @@ def catalogue_of(
 
 def _prospective_group(new: NewDeployment, template: Infrastructure, max_size: int) -> Group:
     """It is read as the real one will be, so that the two cannot differ."""
+    for fault in faults_in(template.metadata.annotations):
+        raise ValueError(fault)
     owner = _as_created(new, max_size)
     meta, node = owner.metadata, declared(owner, template.status)
     if not (node.allocatable.get("cpu") and node.allocatable.get("memory")):

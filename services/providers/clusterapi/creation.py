@@ -1,5 +1,6 @@
 """Creates and deletes whole MachineDeployments, on fresh reads alone."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -13,6 +14,7 @@ from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import DEPLOYMENT, Api, served
 from services.providers.clusterapi.catalogue import offered_to
 from services.providers.clusterapi.family import Family, read_family
+from services.providers.clusterapi.marks import MOST_TRIES
 from services.providers.clusterapi.new_deployment import CATALOGUE, NewDeployment
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.selection import Selection
@@ -36,6 +38,12 @@ class Creation:
             raise Refused(str(denial)) from None
 
     async def delete(self, group: str, now: datetime, is_wanted: IsWanted) -> None:
+        for _ in range(MOST_TRIES):
+            with suppress(Conflict, NotFound):
+                return await self._delete_as_read(group, now, is_wanted)
+        raise Refused("it changed each time that it was to be deleted")
+
+    async def _delete_as_read(self, group: str, now: datetime, is_wanted: IsWanted) -> None:
         family = await read_family(self.api, group)
         if family is None or family.owner.metadata.deletion_timestamp:
             return
@@ -48,10 +56,6 @@ class Creation:
         unchanged = {"uid": meta.uid, "resourceVersion": meta.resource_version}
         try:
             await self.api.kube.delete(family.path, {"preconditions": unchanged})
-        except NotFound:
-            pass
-        except Conflict:
-            raise Refused("it changed just as it was to be deleted") from None
         except Denied as denial:
             raise Refused(str(denial)) from None
 

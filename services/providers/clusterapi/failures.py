@@ -5,16 +5,20 @@ and the GCP provider sets none, which leaves its Machines to the provision timeo
 """
 
 import re
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 from services.providers.clusterapi.wire import FullCondition, MachineStatus, WireMachine
 
 LAUNCH_FAILED = "InstanceProvisionFailed"
 LAUNCH_PATIENCE = timedelta(minutes=1)
-"""That reason also stands for a throttled call, which the provider's next try gets past.
+"""That reason also stands for a throttled call, which the provider's next try gets past."""
 
-A v1beta2 condition keeps its time when only its reason changes, so there the minute may be spent
-before the first try. The actuator spares a machine that has stopped failing.
+ErrorsSeen = Mapping[str, datetime]
+"""By a Machine's UID: since when the watcher has seen it with that reason.
+
+A v1beta2 condition keeps its time when only its reason changes, so its own time may be from long
+before the first try. A fresh read has only that time, and can confirm a failure but not find one.
 """
 
 _NO_CAPACITY = (
@@ -37,9 +41,10 @@ _NO_CAPACITY = (
     "QUOTA_EXCEEDED",
 )
 _STOCK_OUT = re.compile("|".join(_NO_CAPACITY))
+_THROTTLED = re.compile("RequestLimitExceeded|Throttl")
 
 
-def failure_of(machine: WireMachine, now: datetime) -> str:
+def failure_of(machine: WireMachine, now: datetime, seen: ErrorsSeen | None = None) -> str:
     status = machine.status
     if status.terminal_failure:
         return status.terminal_failure
@@ -47,19 +52,30 @@ def failure_of(machine: WireMachine, now: datetime) -> str:
         # Only the code: the rest of the message changes with each attempt.
         if code := _STOCK_OUT.search(f"{each.reason} {each.message}"):
             return f"no capacity: {code[0]}"
-    if (due := failure_due(machine)) and due <= now:
+    if (due := failure_due(machine, seen)) and due <= now:
         return f"its instance cannot be launched ({LAUNCH_FAILED})"
     return ""
 
 
-def failure_due(machine: WireMachine) -> datetime | None:
+def failure_due(machine: WireMachine, seen: ErrorsSeen | None = None) -> datetime | None:
     """When a launch that keeps failing counts as failed. No event tells of that moment."""
-    if machine.spec.provider_id:
-        return None  # It has an instance, which may be booting.
-    failing = _failing(machine.status)
-    since = [each.last_transition_time for each in failing if each.reason == LAUNCH_FAILED]
+    if not (errors := _launch_errors(machine)):
+        return None
+    since = [(seen or {}).get(machine.metadata.uid), *(e.last_transition_time for e in errors)]
     latest = max(filter(None, since), default=None)
     return latest + LAUNCH_PATIENCE if latest else None
+
+
+def errors_seen(machines: Iterable[WireMachine], before: ErrorsSeen, now: datetime) -> ErrorsSeen:
+    uids = (each.metadata.uid for each in machines if _launch_errors(each))
+    return {uid: before.get(uid, now) for uid in uids}
+
+
+def _launch_errors(machine: WireMachine) -> list[FullCondition]:
+    if machine.spec.provider_id:
+        return []  # It has an instance, which may be booting.
+    errors = [each for each in _failing(machine.status) if each.reason == LAUNCH_FAILED]
+    return [] if any(_THROTTLED.search(each.message) for each in errors) else errors
 
 
 def _failing(status: MachineStatus) -> list[FullCondition]:

@@ -62,7 +62,7 @@ def cluster_name(api: Api, owner: Scalable) -> str:
 async def read_family(api: Api, name: str) -> Family | None:
     """The owner is read first: a write conditional on its version then covers all the rest."""
     kind, _, key = name.partition("/")
-    owner = await api.kube.find(api.path(kind, key), Scalable) if kind in api.resources else None
+    owner = await api.find(kind, key, Scalable)
     if owner is None:
         return None
     labels = owner.spec.selector.match_labels
@@ -84,16 +84,16 @@ async def _read_relatives(api: Api, kind: str, owner: Scalable, query: Query) ->
     async def read_sets() -> list[Scalable]:
         if kind != DEPLOYMENT:
             return []
-        listed = await api.kube.list(api.path(SET, namespace), Scalable, query)
+        listed = await api.list(SET, namespace, Scalable, query)
         return [each for each in listed if each.metadata.owner(DEPLOYMENT) == name]
 
     async def read_cluster() -> Cluster | None:
         if CLUSTER not in api.resources or not cluster_name(api, owner):
             return None
-        return await api.kube.find(api.path(CLUSTER, namespace + cluster_name(api, owner)), Cluster)
+        return await api.find(CLUSTER, namespace + cluster_name(api, owner), Cluster)
 
     machines, sets, cluster = await asyncio.gather(
-        api.kube.list(api.path(MACHINE, namespace), WireMachine, query), read_sets(), read_cluster()
+        api.list(MACHINE, namespace, WireMachine, query), read_sets(), read_cluster()
     )
     parents = {each.metadata.name for each in sets} if kind == DEPLOYMENT else {name}
     parent_kind = POOL if kind == POOL else SET

@@ -3,26 +3,37 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any, NoReturn
 
+import structlog
 from msgspec.structs import replace
 
 from events.groups import Group
+from services.errors import Unavailable
+from services.kube.client import NotFound
 from services.kube.objects import Object
 from services.kube.watch import Cache, Watch
 from services.providers.clusterapi.api import CLUSTER, DEPLOYMENT, MACHINE, POOL, SCALABLE, SET, Api
 from services.providers.clusterapi.catalogue import Catalogue, catalogue_of, offered_to
+from services.providers.clusterapi.failures import ErrorsSeen, errors_seen
 from services.providers.clusterapi.family import Family, cluster_name
 from services.providers.clusterapi.groups import deadlines_of, group_of, machines_of
 from services.providers.clusterapi.infrastructure import TemplateCache
 from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.templates import faults_in
 from services.providers.clusterapi.wire import Cluster, Scalable, WireMachine
 from services.providers.protocol import Inventory, ProviderContext
 from services.runtime.alarm import Alarm
 from services.runtime.tasks import race
 
 LINGER_S = 0.03
+REDISCOVER_S = 600
+"""No 404 tells of a kind that is installed later, such as MachinePool."""
+
+logger = structlog.get_logger()
 
 _WIRE: dict[str, type[Object]] = {
     **dict.fromkeys(SCALABLE, Scalable),
@@ -45,6 +56,10 @@ class GroupWatcher:
         self._reported: dict[str, object] = {}
         self._catalogues: dict[str, tuple[object, Catalogue]] = {}
         self._deadlines: list[datetime] = []
+        self._errors: ErrorsSeen = {}
+        self._faults: dict[str, list[str]] = {}
+        self._resources = dict(api.resources)
+        self._rediscovered = Alarm()
         self._templates = TemplateCache(api.kube, context, self._on_change)
         self._caches: dict[str, list[Cache[Any]]] = defaultdict(list)
         self._watches: list[Watch[Any]] = []
@@ -52,13 +67,15 @@ class GroupWatcher:
             for namespace in selection.namespaces if kind in api.resources else ():
                 self._caches[kind].append(cache := Cache(self._on_change))
                 path = api.path(kind, f"{namespace}/")
-                self._watches.append(
-                    Watch(api.kube, path, wire, cache, context.rng, context.watch_span_s)
-                )
+                watch = Watch(api.kube, path, wire, cache, context.rng, context.watch_span_s)
+                watch.on_failure = partial(self._on_failure, kind, path)
+                self._watches.append(watch)
 
     async def run(self) -> None:
+        """Until other kinds or versions are served, which takes a new watcher."""
         try:
-            await race(self._keep_reporting(), *(watch.run() for watch in self._watches))
+            watches = (watch.run() for watch in self._watches)
+            await race(self._keep_reporting(), self._until_resources_change(), *watches)
         finally:
             await self._templates.close()
 
@@ -66,6 +83,21 @@ class GroupWatcher:
         if self._stale and not self._report():
             return None
         return min(watch.current_at or 0 for watch in self._watches)
+
+    async def _on_failure(self, kind: str, path: str, error: Unavailable) -> None:
+        if isinstance(error, NotFound):
+            try:
+                await self._api.rediscover(missing=kind)
+                self._rediscovered.ring()
+            except Unavailable as cause:
+                error = cause
+        logger.warning("watch failed", path=path, error=str(error))
+
+    async def _until_resources_change(self) -> None:
+        while self._api.resources == self._resources:
+            await self._rediscovered.wait(REDISCOVER_S)
+            with suppress(Unavailable):
+                await self._api.rediscover()
 
     def _on_change(self, _: object = None) -> None:
         self._stale = True
@@ -84,7 +116,9 @@ class GroupWatcher:
             return False
         now, reported, self._reported = self._now(), self._reported, {}
         families = list(self._families())
-        self._deadlines = [due for each in families for due in deadlines_of(each) if due > now]
+        self._errors = errors_seen(self._all(MACHINE), self._errors, now)
+        deadlines = (due for each in families for due in deadlines_of(each, self._errors))
+        self._deadlines = [due for due in deadlines if due > now]
         whole = [self._report_group(family, reported.get(family.name), now) for family in families]
         self._report_absent({family.name for family in families})
         # Once whole, always: a new group that waits for its template must not blind the others.
@@ -92,6 +126,7 @@ class GroupWatcher:
             return False
         if not self._was_whole or reported.keys() - self._reported.keys():
             self._inventory.keep_only(self._reported)
+            self._faults = {k: v for k, v in self._faults.items() if k in self._reported}
         self._stale, self._was_whole = False, True
         return True
 
@@ -103,15 +138,24 @@ class GroupWatcher:
                 if last:
                     self._reported[family.name] = last
                 return False
-            passed = [due for due in deadlines_of(family) if due <= now]
+            passed = [due for due in deadlines_of(family, self._errors) if due <= now]
             catalogue = self._catalogue(family, max_size=bounds[1])
             self._reported[family.name] = (family, infrastructure, catalogue, passed)
             if self._reported[family.name] != last:
                 group = group_of(family, bounds, infrastructure, now)
-                self._inventory.put(replace(group, catalogue=catalogue), machines_of(family, now))
+                machines = machines_of(family, now, self._errors)
+                self._inventory.put(replace(group, catalogue=catalogue), machines)
+                self._warn_of_faults(family)
         except ValueError as error:
             self._reject(family.name, f"{error}. It is left alone until that is mended.")
         return True
+
+    def _warn_of_faults(self, family: Family) -> None:
+        faults = faults_in(family.owner.metadata.annotations)
+        for fault in faults:
+            if fault not in self._faults.get(family.name, ()):
+                logger.warning("ignored until it is mended", group=family.name, why=fault)
+        self._faults[family.name] = faults
 
     def _catalogue(self, family: Family, max_size: int) -> tuple[Group, ...]:
         base = family.owner

@@ -6,7 +6,7 @@ from datetime import datetime
 from events.groups import Group, GroupOptions, Machine, MachinePhase
 from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import Api
-from services.providers.clusterapi.failures import failure_due, failure_of
+from services.providers.clusterapi.failures import ErrorsSeen, failure_due, failure_of
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.templates import declared
@@ -38,26 +38,25 @@ def group_of(
 
 def options_of(api: Api, notes: Mapping[str, str]) -> GroupOptions:
     prefix = api.key("autoscaling-options-")
-    return parse_options(
-        {key.removeprefix(prefix): note for key, note in notes.items() if key.startswith(prefix)}
-    )
+    written = {key: note for key, note in notes.items() if key.startswith(prefix)}
+    return parse_options({key.removeprefix(prefix): note.lower() for key, note in written.items()})
 
 
-def machines_of(family: Family, now: datetime) -> list[Machine]:
+def machines_of(family: Family, now: datetime, seen: ErrorsSeen | None = None) -> list[Machine]:
     if family.machines:
-        return [_machine(family, wire, now) for wire in family.machines]
+        return [_machine(family, wire, failure_of(wire, now, seen)) for wire in family.machines]
     # A MachinePool without Machines still tells which instances it has.
     return [Machine(each, family.name, provider_id=each) for each in family.owner.spec.provider_ids]
 
 
-def deadlines_of(family: Family) -> list[datetime]:
+def deadlines_of(family: Family, seen: ErrorsSeen) -> list[datetime]:
     """The moments at which the group or a machine changes, with no change to any object."""
-    failures = (failure_due(each) for each in family.machines)
+    failures = (failure_due(each, seen) for each in family.machines)
     return [each for each in (vetoes.rollout_due(family), *failures) if each]
 
 
-def _machine(family: Family, wire: WireMachine, now: datetime) -> Machine:
-    status, failure = wire.status, failure_of(wire, now)
+def _machine(family: Family, wire: WireMachine, failure: str) -> Machine:
+    status = wire.status
     return Machine(
         wire.metadata.key,
         family.name,

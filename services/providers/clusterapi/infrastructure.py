@@ -5,10 +5,13 @@ Their kinds are not known beforehand, so each is watched once a group refers to 
 
 import asyncio
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import structlog
 
 from services.backoff import Backoff
 from services.errors import Unavailable
-from services.kube.client import Kube
+from services.kube.client import Kube, NotFound
 from services.kube.watch import Cache, Watch
 from services.providers.clusterapi.api import served
 from services.providers.clusterapi.wire import Infrastructure, InfrastructureStatus, Scalable
@@ -20,6 +23,8 @@ PATIENCE_S = 3
 LONGEST_RETRY_S = 300
 
 Place = tuple[str, str, str]
+
+logger = structlog.get_logger()
 
 
 class TemplateCache:
@@ -63,14 +68,21 @@ class TemplateCache:
         group, kind, namespace = place
         backoff = Backoff(self._context.rng, first_s=1, longest_s=LONGEST_RETRY_S)
         while True:
-            try:
+            with suppress(Unavailable):
                 if resource := (await served(self._kube, group)).get(kind):
-                    break
+                    await self._watch(resource.path(f"{namespace}/"), self._caches[place])
                 self._answer(place)
-            except Unavailable:
-                pass
             await backoff.wait()
-        path, cache = resource.path(f"{namespace}/"), self._caches[place]
+
+    async def _watch(self, path: str, cache: Cache[Infrastructure]) -> None:
+        """Raises `NotFound` once this version is no longer served."""
+
+        async def on_failure(error: Unavailable) -> None:
+            if isinstance(error, NotFound):
+                raise error
+            logger.warning("watch failed", path=path, error=str(error))
+
+        rng = self._context.rng
         await Watch(
-            self._kube, path, Infrastructure, cache, self._context.rng, LONGEST_RETRY_S
+            self._kube, path, Infrastructure, cache, rng, LONGEST_RETRY_S, {}, on_failure
         ).run()

@@ -1,10 +1,10 @@
 """The marks that a removal puts on Cluster API's objects, and clearing those left behind."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 from services.errors import Unavailable
-from services.kube.client import NotFound
+from services.kube.client import Conflict, NotFound
 from services.kube.objects import Meta, Object
 from services.providers.clusterapi.api import DEPLOYMENT, MACHINE, SCALABLE, Api
 from services.providers.clusterapi.selection import Selection
@@ -12,38 +12,54 @@ from services.providers.clusterapi.wire import Scalable
 
 MARK = "tidemark.dev/removal"
 """A Machine's finalizer, and the annotation that holds the removal's id there and on its group."""
+TAKEN_LABEL = "tidemark.dev/removal-label"
+"""A label that a removal took off a Machine, as key=value, so that any process can put it back."""
 LOWERED, KEPT = "lowered", "kept"
+MOST_TRIES = 8
+"""Of a write that conflicts. A controller writes an object's status at most once a second."""
 
 IsOpen = Callable[[str], Awaitable[bool]]
 
 
-async def hold(api: Api, machine: Meta, write: str) -> Meta:
-    # A MachinePool's provider picks its own victim, and can be guided only by this annotation.
+async def hold(api: Api, machine: Meta, write: str, take_label: str = "") -> None:
+    # A MachinePool's provider and OpenShift pick the victim, guided only by this annotation.
     delete_key = api.key("delete-machine")
-    marks = {
-        "finalizers": [*_others(machine), MARK],
-        "annotations": {MARK: write, delete_key: machine.annotations.get(delete_key, write)},
-    }
-    path = api.path(MACHINE, machine.key)
-    return await api.kube.patch(path, {"metadata": marks}, version=machine.resource_version)
+    notes = {MARK: write, delete_key: machine.annotations.get(delete_key) or write}
+    marks: dict[str, object] = {"finalizers": [*_others(machine), MARK], "annotations": notes}
+    if take_label:
+        notes[TAKEN_LABEL] = f"{take_label}={machine.labels[take_label]}"
+        marks["labels"] = {take_label: None}
+    await _patch(api, MACHINE, machine, marks)
+
+
+async def touch(api: Api, machine: Meta, write: str) -> Meta:
+    """Change the Machine's version, with a mark that no controller acts on."""
+    return await _patch(api, MACHINE, machine, {"annotations": {MARK: write}})
 
 
 async def release(api: Api, machine: Meta) -> None:
     if MARK not in (*machine.finalizers, *machine.annotations):
         return
     notes: dict[str, None] = {MARK: None}
+    marks: dict[str, object] = {"finalizers": _others(machine), "annotations": notes}
     delete_key = api.key("delete-machine")
     is_ours = machine.annotations.get(delete_key) == machine.annotations.get(MARK)
     if is_ours and not machine.deletion_timestamp:
         notes[delete_key] = None
-    change = {"metadata": {"finalizers": _others(machine), "annotations": notes}}
-    await api.kube.patch(api.path(MACHINE, machine.key), change, version=machine.resource_version)
+    if taken := machine.annotations.get(TAKEN_LABEL):
+        key, _, value = taken.partition("=")
+        notes[TAKEN_LABEL], marks["labels"] = None, {key: value}
+    await _patch(api, MACHINE, machine, marks)
 
 
 async def tidy_group(api: Api, group: str, is_open: IsOpen) -> None:
     kind, _, key = group.partition("/")
-    if found := await api.kube.find(api.path(kind, key), Object):
-        await _tidy(api, kind, found.metadata, is_open)
+    for _ in range(MOST_TRIES):
+        with suppress(Conflict):
+            if found := await api.find(kind, key, Object):
+                await _tidy(api, kind, found.metadata, is_open)
+            return
+    raise Unavailable(f"{group} keeps changing")
 
 
 async def tidy_all(api: Api, selection: Selection, is_open: IsOpen) -> None:
@@ -52,7 +68,7 @@ async def tidy_all(api: Api, selection: Selection, is_open: IsOpen) -> None:
     for namespace in selection.namespaces:
         foreign: set[tuple[str, str]] = set()
         for kind in (each for each in (*SCALABLE, MACHINE) if each in api.resources):
-            for each in await api.kube.list(api.path(kind, f"{namespace}/"), Scalable):
+            for each in await api.list(kind, f"{namespace}/", Scalable):
                 meta = each.metadata
                 owners = {(by.kind, f"{meta.namespace}/{by.name}") for by in meta.owner_references}
                 is_group = kind != MACHINE and not meta.owner(DEPLOYMENT)
@@ -78,8 +94,12 @@ async def _tidy(api: Api, kind: str, meta: Meta, is_open: IsOpen) -> None:
         if kind == MACHINE:
             await release(api, meta)
         else:
-            change = {"metadata": {"annotations": {MARK: None}}}
-            await api.kube.patch(api.path(kind, meta.key), change, version=meta.resource_version)
+            await _patch(api, kind, meta, {"annotations": {MARK: None}})
+
+
+async def _patch(api: Api, kind: str, meta: Meta, change: Mapping[str, object]) -> Meta:
+    path = api.path(kind, meta.key)
+    return await api.kube.patch(path, {"metadata": change}, version=meta.resource_version)
 
 
 def _others(machine: Meta) -> list[str]:

@@ -16,6 +16,7 @@ from services.providers.clusterapi.family import cluster_name
 from services.providers.clusterapi.marks import MARK
 from services.providers.clusterapi.selection import Selection, bound_key
 from services.providers.clusterapi.templates import CAPACITY, RESERVED, is_synced
+from services.providers.clusterapi.variants import RANCHER_POOL
 from services.providers.clusterapi.wire import Scalable
 from services.providers.options import OWN_PREFIX
 
@@ -41,6 +42,7 @@ _TRACKING = (
     "configmanagement.gke.io/",
     "configsync.gke.io/",
     "objectset.rio.cattle.io/",
+    RANCHER_POOL,
     "kapp.k14s.io/",
 )
 _OF_THE_BASE_ALONE = (

@@ -11,12 +11,16 @@ from events.ledger import Write
 from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import marks
 from services.providers.clusterapi.api import MACHINE, POOL, Api, discover
+from services.providers.clusterapi.conflicts import is_edited, write_if
 from services.providers.clusterapi.creation import Creation
 from services.providers.clusterapi.deletion import MachineDeletion
 from services.providers.clusterapi.family import Family, read_family
 from services.providers.clusterapi.group_watcher import GroupWatcher
 from services.providers.clusterapi.groups import group_of, machines_of
 from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.variant_deletions import deletion_for
+from services.providers.clusterapi.variants import Variant, count_path, variant_of
+from services.providers.clusterapi.vetoes import machine_veto, vetoes
 from services.providers.clusterapi.wire import InfrastructureStatus, Scalable, WireMachine
 from services.providers.protocol import (
     Aim,
@@ -27,8 +31,6 @@ from services.providers.protocol import (
     Reading,
     Refused,
 )
-
-MOST_TRIES = 5
 
 _HEALTH_CHECKS = ("NodeHealthy", "HealthCheckSucceeded")
 _GO_TIME = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ [+-]\d{4} ")
@@ -60,9 +62,9 @@ class ClusterApi:
         self._watcher: GroupWatcher | None = None
 
     async def watch(self, inventory: Inventory) -> NoReturn:
-        self._watcher = GroupWatcher(self._api, self._selection, self._context, inventory)
         try:
             while True:
+                self._watcher = GroupWatcher(self._api, self._selection, self._context, inventory)
                 await self._watcher.run()
         finally:
             self._watcher = None
@@ -82,30 +84,37 @@ class ClusterApi:
         return None
 
     async def veto(self, reading: Reading, machine: Machine) -> Veto | None:
-        found, paused = _family(reading).machine(machine.name), self._api.key("paused")
-        if found and paused in found.metadata.annotations:
-            return Veto(VetoKind.PROTECTED, f"Machine {machine.name} has the annotation {paused}")
-        return min(reading.group.vetoes, key=lambda v: v.kind is VetoKind.SETTLING, default=None)
+        family = _family(reading)
+        found = family.machine(machine.name)
+        own = machine_veto(family, found) if found else None
+        every = [*filter(None, (own, *reading.group.vetoes))]
+        # Deletions follow one another, so the next removal could wait for good for a calm moment.
+        # Its own deletion comes once that finalizer is off, and is then asked about again.
+        if any(marks.MARK in each.metadata.finalizers for each in family.machines):
+            every = [veto for veto in every if veto.kind is not VetoKind.SETTLING]
+        return min(every, key=lambda veto: veto.kind is VetoKind.SETTLING, default=None)
 
     async def resize(self, reading: Reading, write: Write) -> bool:
-        family = _family(reading)
-        if write.after > write.before:
-            return await self._grow(family, write.after)
-        # A pool's provider may be launching a machine right now, and would then pick any victim.
-        is_safe = (
-            family.kind != POOL
-            and not reading.group.vetoes
-            and len(family.alive) <= write.after
-            and not any(map(self._goes_first, family.alive))
-        )
-        return is_safe and await self._set_count(family.path, family.owner, write.after)
+        read, count = _family(reading), write.after
+        try:
+            if count > write.before:
+                return await self._grow(read, count)
+            return await write_if(
+                read,
+                lambda family: self._may_withdraw(family, count),
+                lambda family: self._set_count(family, family.owner, count),
+            )
+        except Denied as denial:
+            raise Refused(str(denial)) from None
 
     async def resized(self, group: str, write: Write) -> bool:
         family = await read_family(self._api, group)
         return family is not None and family.owner.count == write.after
 
     async def delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
-        deletion = self._deletion(reading.group.name, machine.name, machine.uid, write)
+        deletion = self._deletion(
+            _family(reading), reading.group.name, machine.name, machine.uid, write
+        )
         try:
             await deletion.begin(_family(reading))
         except Denied as denial:
@@ -114,7 +123,8 @@ class ClusterApi:
         return await deletion.finish()
 
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
-        return await self._deletion(group, machine, uid, write).finish()
+        family = await read_family(self._api, group)
+        return await self._deletion(family, group, machine, uid, write).finish()
 
     async def steer(self, group: Group, aim: Aim) -> bool:
         """Cluster API's rollouts keep no count of their own, so no group here has one."""
@@ -140,9 +150,22 @@ class ClusterApi:
     async def delete_group(self, group: str, is_wanted: IsWanted) -> None:
         await Creation(self._api, self._selection).delete(group, self._context.now(), is_wanted)
 
-    def _deletion(self, group: str, machine: str, uid: str, write: Write) -> MachineDeletion:
-        now = self._context.now
-        return MachineDeletion(self._api, now, self._selection, group, machine, uid, write)
+    def _deletion(
+        self, family: Family | None, group: str, machine: str, uid: str, write: Write
+    ) -> MachineDeletion:
+        kind = deletion_for(family, write)
+        return kind(self._api, self._context.now, self._selection, group, machine, uid, write)
+
+    def _may_withdraw(self, family: Family, count: int) -> bool:
+        """A machine may be being made right now, so the lower count must cost only that one."""
+        is_openshift = variant_of(family) is Variant.OPENSHIFT
+        if family.kind == POOL or (is_openshift and family.owner.spec.delete_policy == "Oldest"):
+            return False
+        return (
+            not any(vetoes(family, self._context.now()))
+            and len(family.alive) <= count
+            and not any(map(self._goes_first, family.alive))
+        )
 
     def _goes_first(self, machine: WireMachine) -> bool:
         """Whether a set would delete this Machine before one that it made a moment ago."""
@@ -154,26 +177,18 @@ class ClusterApi:
     async def _grow(self, family: Family, count: int) -> bool:
         """A busy group's status changes all the time. Only a new spec or bounds stop growth."""
         owner: Scalable | None = family.owner
-        read = family.owner.metadata
-        for _ in range(MOST_TRIES):
-            if owner is None or owner.metadata.generation != read.generation:
+        for _ in range(marks.MOST_TRIES):
+            if owner is None or is_edited(family, owner):
                 break
-            if owner.metadata.annotations != read.annotations:
-                break
-            if await self._set_count(family.path, owner, count):
+            with suppress(Conflict, NotFound):
+                await self._set_count(family, owner, count)
                 return True
-            owner = await self._api.kube.find(family.path, Scalable)
+            owner = await self._api.find(family.kind, owner.metadata.key, Scalable)
         return False
 
-    async def _set_count(self, path: str, read: Scalable, count: int) -> bool:
-        try:
-            change = {"spec": {"replicas": count}}
-            await self._api.kube.patch(path, change, version=read.metadata.resource_version)
-        except (Conflict, NotFound):
-            return False
-        except Denied as denial:
-            raise Refused(str(denial)) from None
-        return True
+    async def _set_count(self, family: Family, read: Scalable, count: int) -> None:
+        change, version = {"spec": {"replicas": count}}, read.metadata.resource_version
+        await self._api.kube.patch(count_path(family), change, version=version)
 
 
 def _family(reading: Reading) -> Family:

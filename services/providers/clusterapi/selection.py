@@ -8,7 +8,7 @@ from services.providers.clusterapi.api import SCALABLE, Api
 from services.providers.clusterapi.family import Family, cluster_name
 from services.providers.clusterapi.origin import origin_of, withheld_labels
 from services.providers.clusterapi.wire import Scalable
-from services.providers.options import parse_nodes_flag, parse_size
+from services.providers.options import LARGEST_SIZE, parse_nodes_flag, parse_size
 
 _NAME = r"[a-z0-9][a-z0-9.-]*"
 
@@ -62,8 +62,12 @@ def bound_key(api: Api, end: str) -> str:
 
 def _bound(api: Api, family: Family, end: str) -> int:
     key = bound_key(api, end)
+    text = family.owner.metadata.annotations.get(key, "0")
+    # Cluster Autoscaler takes any maximum, and a huge one is a common way to say "none".
+    if end == "max" and re.fullmatch(r"\+?[0-9]{1,19}", text):
+        return min(int(text), LARGEST_SIZE)
     try:
-        return parse_size(family.owner.metadata.annotations.get(key, "0"))
+        return parse_size(text)
     except ValueError as error:
         raise ValueError(f"in its annotation {key}, {error}") from None
 

@@ -1,13 +1,19 @@
-"""What a group declares of its next node, so that it can grow from zero."""
+"""What a group declares of its next node, so that it can grow from zero.
+
+As in Cluster Autoscaler, whatever is malformed is left out, and the group is sized all the same.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from events.groups import Template
 from events.shapes import Taint
 from events.well_known import AUTOSCALER
-from services.kube.quantities import parse_resources
+from services.kube.quantities import Quantity, parse_resources
 from services.providers.clusterapi.wire import InfrastructureStatus, Scalable
 from services.providers.options import parse_size
 from services.scheduling.volumes import ATTACHMENTS
@@ -24,62 +30,87 @@ _RESOURCES = {
     "ephemeral-disk": "ephemeral-storage",
     "maxPods": "pods",
 }
+_ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _SYNCED_DOMAINS = ("node-restriction.kubernetes.io", "node.cluster.x-k8s.io")
 _PASSING_TAINTS = ("node.cluster.x-k8s.io/uninitialized", "node.cluster.x-k8s.io/outdated-revision")
 
 
+@dataclass
+class _Annotations:
+    notes: Mapping[str, str]
+    faults: list[str] = field(default_factory=list)
+
+    def value(self, key: str, parse: Callable[[str], T]) -> T | None:
+        return next(self._parsed(key, [self.notes.get(key, "")], parse), None)
+
+    def items(self, key: str, parse: Callable[[str], T]) -> list[T]:
+        return list(self._parsed(key, self.notes.get(key, "").split(","), parse))
+
+    def _parsed(self, key: str, texts: list[str], parse: Callable[[str], T]) -> Iterator[T]:
+        for text in filter(None, map(str.strip, texts)):
+            try:
+                yield parse(text)
+            except ValueError as error:
+                self.faults.append(f"in its annotation {key}, {error}")
+
+
 def declared(owner: Scalable, infrastructure: InfrastructureStatus) -> Template:
-    """Raises `ValueError`, naming the annotation, if one is malformed."""
-    notes = owner.metadata.annotations
+    return _template(owner, infrastructure, _Annotations(owner.metadata.annotations))
+
+
+def faults_in(annotations: Mapping[str, str]) -> list[str]:
+    """What `declared` would leave out of these, and why."""
+    notes = _Annotations(annotations)
+    _template(Scalable(), InfrastructureStatus(), notes)
+    return notes.faults
+
+
+def _template(
+    owner: Scalable, infrastructure: InfrastructureStatus, notes: _Annotations
+) -> Template:
     return Template(
         _allocatable(notes, infrastructure),
-        _labels(owner, infrastructure) | dict(_read(notes, f"{CAPACITY}labels", _pairs) or {}),
-        _taints(owner),
+        _labels(owner, infrastructure) | dict(notes.items(f"{CAPACITY}labels", _pair)),
+        _taints(owner, notes),
         owner.spec.template.spec.recipe,
     )
 
 
-def _read(notes: Mapping[str, str], key: str, parse: Callable[[str], T]) -> T | None:
-    try:
-        return parse(notes[key]) if notes.get(key, "").strip() else None
-    except ValueError as error:
-        raise ValueError(f"in its annotation {key}, {error}") from None
-
-
-def _amounts(quantities: Mapping[str, str]) -> dict[str, int]:
-    amounts = parse_resources(quantities)
-    if any(amount < 0 for amount in amounts.values()):
+def _amount(name: str, quantity: Quantity) -> int:
+    if (amount := parse_resources({name: quantity})[name]) < 0:
         raise ValueError("an amount is negative")
-    return amounts
+    return amount
 
 
-def _allocatable(notes: Mapping[str, str], infrastructure: InfrastructureStatus) -> dict[str, int]:
-    capacity = parse_resources(infrastructure.capacity) | {"pods": DEFAULT_MAX_PODS}
-    resources = dict(_RESOURCES)
-    if gpu := notes.get(f"{CAPACITY}gpu-type", "").strip():
-        resources["gpu-count"] = gpu
-    for suffix, name in resources.items():
-        capacity |= _read(notes, CAPACITY + suffix, lambda text: _amounts({name: text})) or {}  # noqa: B023
-    capacity |= _read(notes, f"{CAPACITY}csi-driver", _attach_limits) or {}
-    reserved = _read(notes, RESERVED, lambda text: _amounts(_pairs(text))) or {}
+def _allocatable(notes: _Annotations, infrastructure: InfrastructureStatus) -> dict[str, int]:
+    capacity = {}
+    for name, quantity in infrastructure.capacity.items():
+        with suppress(ValueError):
+            capacity[name] = _amount(name, quantity)
+    capacity["pods"] = DEFAULT_MAX_PODS
+    for suffix, name in _RESOURCES.items():
+        # Zero means that nothing is declared.
+        if amount := notes.value(CAPACITY + suffix, partial(_amount, name)):
+            capacity[name] = amount
+    if gpu := notes.value(f"{CAPACITY}gpu-type", str):
+        count = notes.value(f"{CAPACITY}gpu-count", partial(_amount, gpu))
+        capacity |= {} if count is None else {gpu: count}
+    limits = dict(notes.items(f"{CAPACITY}csi-driver", _attach_limit))
+    capacity |= {ATTACHMENTS + driver: most for driver, most in limits.items() if most}
+    reserved = dict(notes.items(RESERVED, _reserve))
     return {name: max(0, amount - reserved.get(name, 0)) for name, amount in capacity.items()}
-
-
-def _attach_limits(text: str) -> dict[str, int]:
-    return {ATTACHMENTS + driver: parse_size(most) for driver, most in _pairs(text).items()}
 
 
 def _labels(owner: Scalable, infrastructure: InfrastructureStatus) -> dict[str, str]:
     info, template = infrastructure.node_info, owner.spec.template
-    default_arch = os.environ.get("CAPI_SCALE_ZERO_DEFAULT_ARCH") or "amd64"
+    arch = os.environ.get("CAPI_SCALE_ZERO_DEFAULT_ARCH")
     labels = {
         "kubernetes.io/os": info.operating_system or "linux",
-        "kubernetes.io/arch": info.architecture or default_arch,
+        "kubernetes.io/arch": info.architecture or (arch if arch in _ARCHITECTURES else "amd64"),
     }
-    return labels | {
-        key: value for key, value in template.metadata.labels.items() if is_synced(key)
-    }
+    synced = {key: value for key, value in template.metadata.labels.items() if is_synced(key)}
+    return labels | synced | template.spec.metadata.labels
 
 
 def is_synced(label: str) -> bool:
@@ -90,35 +121,36 @@ def is_synced(label: str) -> bool:
     )
 
 
-def _taints(owner: Scalable) -> tuple[Taint, ...]:
+def _taints(owner: Scalable, notes: _Annotations) -> tuple[Taint, ...]:
     specified = [
         Taint(each.key, each.value, each.effect) for each in owner.spec.template.spec.taints
     ]
-    annotated = _read(owner.metadata.annotations, f"{CAPACITY}taints", _parse_taints) or []
+    annotated = notes.items(f"{CAPACITY}taints", _taint)
     taints = {(each.key, each.effect): each for each in (*specified, *annotated)}
     return tuple(each for each in taints.values() if each.key not in _PASSING_TAINTS)
 
 
-def _items(text: str) -> Iterator[str]:
-    return filter(None, map(str.strip, text.split(",")))
+def _pair(item: str) -> tuple[str, str]:
+    key, equals, value = item.partition("=")
+    if not (key and equals):
+        raise ValueError(f"{item[:40]!r} is not written as key=value")
+    return key.strip(), value.strip()
 
 
-def _pairs(text: str) -> dict[str, str]:
-    pairs = {}
-    for item in _items(text):
-        key, equals, value = item.partition("=")
-        if not (key and equals):
-            raise ValueError(f"{item[:40]!r} is not written as key=value")
-        pairs[key.strip()] = value.strip()
-    return pairs
+def _attach_limit(item: str) -> tuple[str, int]:
+    """Zero means that there is none."""
+    driver, most = _pair(item)
+    return driver, parse_size(most)
 
 
-def _parse_taints(text: str) -> list[Taint]:
-    taints = []
-    for item in _items(text):
-        pair, _, effect = item.rpartition(":")
-        key, _, value = pair.partition("=")
-        if not key or effect not in _EFFECTS:
-            raise ValueError(f"{item[:40]!r} is not written as key=value:NoSchedule")
-        taints.append(Taint(key, value, effect))
-    return taints
+def _reserve(item: str) -> tuple[str, int]:
+    name, quantity = _pair(item)
+    return name, _amount(name, quantity)
+
+
+def _taint(item: str) -> Taint:
+    pair, _, effect = item.rpartition(":")
+    key, _, value = pair.partition("=")
+    if not key or effect not in _EFFECTS:
+        raise ValueError(f"{item[:40]!r} is not written as key=value:NoSchedule")
+    return Taint(key, value, effect)

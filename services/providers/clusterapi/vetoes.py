@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from events.groups import Veto, VetoKind
+from services.providers.clusterapi import openshift
 from services.providers.clusterapi.api import DEPLOYMENT, POOL
 from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.variants import Variant, variant_of
 from services.providers.clusterapi.wire import WireMachine
 
 
@@ -25,6 +27,16 @@ def vetoes(family: Family, now: datetime) -> Iterator[Veto]:
         yield Veto(VetoKind.GROW_ONLY, pinned)
     elif family.kind == POOL and family.owner.count and not family.machines:
         yield Veto(VetoKind.GROW_ONLY, "it has no Machines, so none can be named for removal")
+    elif variant_of(family) is Variant.BLIND_POOL:
+        kind = family.owner.spec.template.spec.infrastructure_ref.kind
+        yield Veto(VetoKind.GROW_ONLY, f"its {kind} might answer a lower count with any instance")
+
+
+def machine_veto(family: Family, machine: WireMachine) -> Veto | None:
+    meta, paused = machine.metadata, family.api.key("paused")
+    if paused in meta.annotations:
+        return Veto(VetoKind.PROTECTED, f"Machine {meta.key} has the annotation {paused}")
+    return openshift.rival_of(family, machine) if variant_of(family) is Variant.OPENSHIFT else None
 
 
 def stalled(family: Family) -> str:
@@ -49,6 +61,8 @@ def frozen(family: Family) -> str:
     paused = family.api.key("paused")
     if family.cluster and family.cluster.spec.paused:
         return f"Cluster {family.cluster.metadata.name} is paused"
+    if (authority := family.owner.status.authoritative_api) not in ("", "MachineAPI"):
+        return f"OpenShift has paused it, since its status.authoritativeAPI is {authority}"
     for each in (family.owner, family.newest):
         if each and paused in each.metadata.annotations:
             return f"{each.metadata.name} has the annotation {paused}"
@@ -84,24 +98,30 @@ def _rollout(family: Family, now: datetime) -> str:
             return f"the older MachineSet {old.metadata.name} still has machines"
     if (due := rollout_due(family)) and due <= now:
         return "its rollout-after time has passed"
-    if family.owner.status.says("RollingOut", "True"):
-        return "its condition RollingOut is true"
+    for machine in filter(_is_to_be_updated, family.alive):
+        return f"Machine {machine.metadata.key} is not up to date"
     return ""
+
+
+def _is_to_be_updated(machine: WireMachine) -> bool:
+    """The group's condition RollingOut and its count of up-to-date replicas only sum these up.
+
+    A kubelet whose version is not exactly the Machine's, such as v1.34.3-eks-1, makes the Machine
+    "not up to date" for good. Cluster API does nothing about that, so it is no rollout.
+    """
+    status = machine.status
+    if status.says("Updating", "True"):
+        return True
+    is_other_kubelet = status.node_info.kubelet_version not in ("", machine.spec.version)
+    reasons = (each.reason for each in status.matching("UpToDate", "False"))
+    return any(not (is_other_kubelet and reason == "Updating") for reason in reasons)
 
 
 def _is_settled(family: Family) -> bool:
     """These signs of a rollout also show for a moment after any resize, Tidemark's own included."""
-    owner, status = family.owner, family.owner.status
-    if not family.is_observed or len(family.alive) > owner.count:
+    count = family.owner.count
+    if not family.is_observed or len(family.alive) > count:
         return False
-    if family.kind != DEPLOYMENT:
-        return True
-    current = (
-        status.updated_replicas
-        if status.up_to_date_replicas is None
-        else status.up_to_date_replicas
-    )
-    going = len(family.machines) - len(family.alive)
-    return sum(each.count for each in family.sets) == owner.count and (
-        current is None or current + going >= min(status.replicas, owner.count)
-    )
+    if variant_of(family) is Variant.OPENSHIFT:
+        return openshift.has_counted(family)
+    return family.kind != DEPLOYMENT or sum(each.count for each in family.sets) == count

@@ -6,7 +6,7 @@ from msgspec import field
 
 from services.kube.managed_fields import ManagedMeta
 from services.kube.nodes import WireTaint
-from services.kube.objects import Condition, Object, Wire
+from services.kube.objects import Condition, Meta, Object, Wire
 from services.kube.quantities import Quantity
 
 
@@ -33,6 +33,8 @@ class MachineSpec(Wire):
     bootstrap: Bootstrap = field(default_factory=Bootstrap)
     infrastructure_ref: Reference = field(default_factory=Reference)
     taints: tuple[WireTaint, ...] = ()
+    metadata: Meta = field(default_factory=Meta)
+    """Only OpenShift has it, for the Node."""
 
     @property
     def recipe(self) -> str:
@@ -62,10 +64,14 @@ class Deprecated(Wire):
 class Status(Conditions):
     v1beta2: Conditions = field(default_factory=Conditions)
     deprecated: Deprecated = field(default_factory=Deprecated)
+    error_message: str = ""
+    """OpenShift's name for a failure, as is `error_reason`."""
+    error_reason: str = ""
 
     @property
     def terminal_failure(self) -> str:
-        return self.failure_message or self.deprecated.v1beta1.failure_message
+        upstream = self.failure_message or self.deprecated.v1beta1.failure_message
+        return upstream or self.error_message or self.error_reason
 
     def matching(self, condition: str, status: str) -> list[FullCondition]:
         known = (*self.conditions, *self.v1beta2.conditions)
@@ -75,9 +81,16 @@ class Status(Conditions):
         return bool(self.matching(condition, status))
 
 
+class NodeInfo(Wire):
+    architecture: str = ""
+    operating_system: str = ""
+    kubelet_version: str = ""
+
+
 class MachineStatus(Status):
     phase: str = ""
     node_ref: Reference | None = None
+    node_info: NodeInfo = field(default_factory=NodeInfo)
 
 
 class WireMachine(Object):
@@ -93,8 +106,13 @@ class Rollout(Wire):
     after: datetime | None = None
 
 
+class Requirement(Wire):
+    key: str = ""
+
+
 class Selector(Wire):
     match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
 
 
 class ScalableSpec(Wire):
@@ -105,14 +123,15 @@ class ScalableSpec(Wire):
     template: MachineTemplate = field(default_factory=MachineTemplate)
     rollout: Rollout = field(default_factory=Rollout)
     rollout_after: datetime | None = None
+    delete_policy: str = ""
     provider_ids: tuple[str, ...] = field(default=(), name="providerIDList")
 
 
 class ScalableStatus(Status):
     observed_generation: int | None = None
     replicas: int = 0
-    updated_replicas: int | None = None
-    up_to_date_replicas: int | None = None
+    fully_labeled_replicas: int | None = None
+    authoritative_api: str = field(default="", name="authoritativeAPI")
 
 
 class Scalable(Object):
@@ -159,11 +178,6 @@ class ClusterSpec(Wire):
 
 class Cluster(Object):
     spec: ClusterSpec = field(default_factory=ClusterSpec)
-
-
-class NodeInfo(Wire):
-    architecture: str = ""
-    operating_system: str = ""
 
 
 class InfrastructureStatus(Wire):

@@ -29,6 +29,7 @@ CLAIMS = {
     "app.kubernetes.io/instance": "prod",
     "kustomize.toolkit.fluxcd.io/name": "prod",
     "argocd.argoproj.io/tracking-id": "prod",
+    "rke.cattle.io/rke-machine-pool-name": "base",
 }
 
 

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import msgspec
 import pytest
 
@@ -10,6 +12,7 @@ from services.providers.clusterapi.api import Api
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.groups import group_of, machines_of
 from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.templates import faults_in
 from services.providers.clusterapi.wire import Cluster, InfrastructureStatus, Scalable, WireMachine
 from services.scheduling.volumes import ATTACHMENTS
 from tests.unit.builders import GIB, NOON
@@ -51,7 +54,14 @@ def group(infrastructure=None, **fields):
     return group_of(family(**fields), (0, 9), status, NOON)
 
 
+def not_up_to_date(reason, kubelet, *more):
+    conditions = [{"type": "UpToDate", "status": "False", "reason": reason}, *more]
+    status = {"conditions": conditions, "nodeInfo": {"kubeletVersion": kubelet}}
+    return {"machines": [{"spec": {"version": "v1"}, "status": status}], "replicas": 1}
+
+
 ROLLING = [{"type": "RollingOut", "status": "True"}]
+IN_PLACE = {"type": "Updating", "status": "True"}
 PINNED = {"topology": {"workers": {"machineDeployments": [{"name": "w", "replicas": 3}]}}}
 IN_OLD_SET = {
     "metadata": {
@@ -72,8 +82,12 @@ IN_OLD_SET = {
         ({"rolloutAfter": EARLIER}, VetoKind.ROLLOUT, False),
         ({"rollout": {"after": EARLIER}}, VetoKind.ROLLOUT, False),
         ({"rollout": {"after": LATER}}, None, False),
-        ({"status": {"conditions": ROLLING}}, VetoKind.ROLLOUT, False),
-        ({"status": {"v1beta2": {"conditions": ROLLING}}}, VetoKind.ROLLOUT, False),
+        (not_up_to_date("NotUpToDate", "v1"), VetoKind.ROLLOUT, False),
+        (not_up_to_date("NotUpToDate", "v1+k0s"), VetoKind.ROLLOUT, False),
+        (not_up_to_date("Updating", "v1"), VetoKind.ROLLOUT, False),
+        (not_up_to_date("Updating", "v1+k0s", IN_PLACE), VetoKind.ROLLOUT, False),
+        ({"status": {"authoritativeAPI": "Migrating"}}, VetoKind.PAUSED, True),
+        ({"status": {"authoritativeAPI": "MachineAPI"}}, None, False),
         ({"status": {"observedGeneration": 1}}, VetoKind.SETTLING, False),
         ({"replicas": 1}, VetoKind.SETTLING, False),
         ({"paused": True}, VetoKind.PAUSED, False),
@@ -91,6 +105,15 @@ def test_what_vetoes_a_removal_and_what_stalls_growth(fields, veto, stalled):
 
     assert [each.kind for each in found.vetoes] == ([veto] if veto else [])
     assert bool(found.stalled) is stalled
+
+
+@pytest.mark.parametrize("kubelet", ["v1-eks-4f2d1c9", "v1+k0s", "v0"])
+def test_a_kubelet_of_another_version_is_no_rollout(kubelet):
+    status = {"conditions": ROLLING, "replicas": 1, "upToDateReplicas": 0}
+    found = family(status=status, **not_up_to_date("Updating", kubelet))
+    found.sets[0].spec.replicas = 1
+
+    assert group_of(found, (0, 9), InfrastructureStatus(), NOON).vetoes == ()
 
 
 def test_annotations_outrank_the_templates_status_and_the_reserve_comes_off():
@@ -124,11 +147,50 @@ def test_a_template_has_only_the_labels_and_taints_that_its_node_will_keep():
 
 
 @pytest.mark.parametrize(
-    ("key", "text"), [("cpu", "many"), ("memory", "-1Gi"), ("labels", "a"), ("taints", "a=b")]
+    ("key", "text", "as_if"),
+    [
+        ("cpu", "many", ""),
+        ("memory", "-1Gi", ""),
+        ("maxPods", "lots", ""),
+        ("labels", "a,pool=b", "pool=b"),
+        ("taints", "a=b,c,d:Sometimes,e=f:NoExecute", "e=f:NoExecute"),
+        ("csi-driver", "efs=many,nfs,=3,smb=-1,ebs=25", "ebs=25"),
+    ],
 )
-def test_a_malformed_annotation_is_named(key, text):
-    with pytest.raises(ValueError, match=CAPACITY + key):
-        group(notes={CAPACITY + key: text})
+def test_what_is_malformed_in_an_annotation_is_named_and_left_out(key, text, as_if):
+    status = {"capacity": {"cpu": "4", "memory": "16Gi"}}
+
+    found = group(status, notes={CAPACITY + key: text})
+
+    assert found == group(status, notes={CAPACITY + key: as_if})
+    assert CAPACITY + key in faults_in({CAPACITY + key: text})[0]
+    assert faults_in({CAPACITY + key: as_if}) == []
+
+
+def test_zero_declares_nothing_except_of_gpus():
+    zeros = {CAPACITY + key: "0" for key in ("cpu", "ephemeral-disk", "maxPods", "gpu-count")}
+    notes = zeros | {f"{CAPACITY}csi-driver": "efs=0", f"{CAPACITY}gpu-type": "a/gpu"}
+
+    found = group({"capacity": {"cpu": "4", "a/gpu": "1"}}, notes=notes)
+
+    assert found.template.allocatable == {"cpu": 4000, "pods": 110, "a/gpu": 0}
+
+
+def test_the_rest_is_as_lenient_as_cluster_autoscaler(monkeypatch):
+    monkeypatch.setenv("CAPI_SCALE_ZERO_DEFAULT_ARCH", "x86")
+    notes = {"cluster.x-k8s.io/autoscaling-options-scaledownunneededtime": "5M"}
+
+    found = group({"capacity": {"cpu": "4", "memory": "plenty"}}, notes=notes)
+
+    assert found.template.allocatable == {"cpu": 4000, "pods": 110}
+    assert found.template.labels["kubernetes.io/arch"] == "amd64"
+    assert found.options.scale_down_unneeded_time == timedelta(minutes=5)
+
+
+def test_openshift_gives_a_node_the_labels_in_its_machines_spec():
+    template = {"spec": {"version": "v1", "metadata": {"labels": {"pool": "a"}}}}
+
+    assert group(template=template).template.labels["pool"] == "a"
 
 
 @pytest.mark.parametrize(
@@ -138,6 +200,7 @@ def test_a_malformed_annotation_is_named(key, text):
         ({"status": {"nodeRef": {"name": "n"}}}, MachinePhase.RUNNING),
         ({"status": {"failureMessage": "no"}}, MachinePhase.FAILED),
         ({"status": {"deprecated": {"v1beta1": {"failureMessage": "no"}}}}, MachinePhase.FAILED),
+        ({"status": {"errorMessage": "no"}}, MachinePhase.FAILED),
         (IN_OLD_SET, MachinePhase.GOING),
     ],
 )
@@ -158,6 +221,7 @@ JUST_NOW = "2030-01-01T11:59:30Z"
         ("Failed", "you do not have sufficient permissions", EARLIER, ""),
         ("InstanceProvisionFailed", "0 of 2 completed", EARLIER, "cannot be launched"),
         ("InstanceProvisionFailed", "0 of 2 completed", JUST_NOW, ""),
+        ("InstanceProvisionFailed", "api error RequestLimitExceeded", EARLIER, ""),
         ("InstanceProvisionStarted", "0 of 2 completed", EARLIER, ""),
     ],
 )
@@ -205,6 +269,12 @@ def test_groups_are_discovered_or_listed(nodes, discovery, bounds):
     assert Selection(nodes, discovery).bounds(API, found) == bounds
 
 
+def test_a_huge_maximum_is_the_largest_size():
+    found = family(notes={SIZE.format("max"): "2147483647"})
+
+    assert Selection([], []).bounds(API, found) == (0, 100_000)
+
+
 @pytest.mark.parametrize(("least", "most"), [("x", "5"), ("-1", "5"), ("6", "5"), ("0", "2.5")])
 def test_malformed_bounds_set_a_group_aside(least, most):
     found = family(notes={SIZE.format("min"): least, SIZE.format("max"): most})
@@ -229,5 +299,3 @@ def test_declared_attach_limits_hold_until_a_real_node_says_otherwise():
     limits = expected(declared, learned).allocatable
 
     assert (limits[f"{ATTACHMENTS}ebs.csi.aws.com"], limits[f"{ATTACHMENTS}efs"]) == (25, 2)
-    with pytest.raises(ValueError, match="csi-driver, 'many' is not a whole number"):
-        group(notes={f"{CAPACITY}csi-driver": "efs=many"})

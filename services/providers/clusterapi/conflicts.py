@@ -1,0 +1,42 @@
+"""Writing while the controllers write too. Most conflicts are only over a status."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from services.kube.client import Conflict, NotFound
+from services.providers.clusterapi.api import POOL
+from services.providers.clusterapi.family import Family, read_family
+from services.providers.clusterapi.marks import MARK, MOST_TRIES
+from services.providers.clusterapi.wire import Scalable
+from services.providers.options import OWN_PREFIX
+
+
+async def write_if(
+    read: Family,
+    is_allowed: Callable[[Family], bool],
+    write: Callable[[Family], Awaitable[object]],
+    *,
+    reread: bool = False,
+) -> bool:
+    """Whether `write` landed. After each conflict the group is read and judged again."""
+    for attempt in range(MOST_TRIES):
+        family = await read_family(read.api, read.name) if attempt or reread else read
+        if family is None or is_edited(read, family.owner) or not is_allowed(family):
+            break
+        with suppress(Conflict, NotFound):
+            await write(family)
+            return True
+    return False
+
+
+def is_edited(read: Family, owner: Scalable) -> bool:
+    """Whether someone has changed what the group should be, such as its count or its bounds."""
+
+    def settings(group: Scalable) -> object:
+        meta, prefixes = group.metadata, (OWN_PREFIX, read.api.key(""))
+        notes = {k: v for k, v in meta.annotations.items() if k.startswith(prefixes) and k != MARK}
+        # A pool lists its instances in its spec, so its generation moves with each of them.
+        spec = (group.count, group.spec.template) if read.kind == POOL else meta.generation
+        return meta.uid, spec, notes
+
+    return settings(owner) != settings(read.owner)
