@@ -6,10 +6,13 @@ from typing import Any
 from services.kube.client import Kube
 from services.kube.objects import Meta, Resource
 from services.sandbox.clusterapi.api import (
+    AZURE_POOL_KIND,
     CLUSTER_NAME,
     DEPLOYMENT_NAME,
+    GROUP,
     MAX_SIZE,
     MIN_SIZE,
+    OPENSHIFT_GROUP,
     POOL_NAME,
     SET_NAME,
     TEMPLATE_KIND,
@@ -101,16 +104,18 @@ def node_group(
     labels: Strings | None = None,
     machine_labels: Strings | None = None,
     strategy: Json | None = None,
+    pool_kind: str = AZURE_POOL_KIND,
 ) -> Json:
     """`size` is the minimum and maximum. The template is named like the group, unless given."""
     api = Api(version)
     own_label = {"MachineDeployment": DEPLOYMENT_NAME, "MachineSet": SET_NAME}.get(kind, POOL_NAME)
     selector = {CLUSTER_NAME: cluster_name, own_label: name}
+    infrastructure = pool_kind if kind == "MachinePool" else TEMPLATE_KIND
     machine = {
         "clusterName": cluster_name,
         "version": "v1.34.0",
         "bootstrap": {"dataSecretName": "bootstrap"},
-        "infrastructureRef": api.infrastructure_ref(template or name, namespace),
+        "infrastructureRef": api.infrastructure_ref(template or name, namespace, infrastructure),
     }
     spec: Json = {
         "clusterName": cluster_name,
@@ -140,6 +145,16 @@ def machine_deployment(name: str, **options: Any) -> Json:
 
 def machine_set(name: str, **options: Any) -> Json:
     return node_group("MachineSet", name, **options)
+
+
+def openshift_machine_set(name: str, delete_policy: str = "Random", **options: Any) -> Json:
+    """Its template has two labels that its selector lacks, as those of the installer do."""
+    kinds = {f"{OPENSHIFT_GROUP}/cluster-api-machine-{each}": "worker" for each in ("role", "type")}
+    made = machine_set(name, **{"version": "v1beta1", "machine_labels": kinds, **options})
+    notes = made["metadata"]["annotations"].items()
+    made["metadata"]["annotations"] = {k.replace(GROUP, OPENSHIFT_GROUP): v for k, v in notes}
+    made["spec"]["deletePolicy"] = delete_policy
+    return made | {"apiVersion": f"{OPENSHIFT_GROUP}/v1beta1"}
 
 
 def pod(

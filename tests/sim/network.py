@@ -69,6 +69,8 @@ class FaultyTransport:
         self._process.require_life()
         if network.link.down:
             raise Unavailable("the API server cannot be reached")
+        if route_of(path).api_version in network.server.retired:
+            return Response(404, b"404 page not found")
         stream = Stream(network.server.storage, path, query)
         network.streams[stream] = None
         try:

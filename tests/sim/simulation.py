@@ -14,6 +14,7 @@ from tests.sim.checks.auditor import Auditor
 from tests.sim.checks.convergence import check_convergence
 from tests.sim.checks.referee import Referee
 from tests.sim.cluster import Cluster, fork
+from tests.sim.clusterapi.openshift import OpenShiftWorld
 from tests.sim.clusterapi.world import ClusterApiWorld
 from tests.sim.database import DatabaseServer
 from tests.sim.demand import Demand
@@ -24,7 +25,7 @@ from tests.sim.process import Traps
 from tests.sim.storm import Storm
 from tests.sim.trace import Trace
 
-WORLDS = {"clusterapi": ClusterApiWorld, "aws": AwsWorld}
+WORLDS = {"clusterapi": ClusterApiWorld, "aws": AwsWorld, "openshift": OpenShiftWorld}
 
 STORM_S = 1200
 SQUALL_S = 240

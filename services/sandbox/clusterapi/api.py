@@ -12,7 +12,9 @@ Version = Literal["v1beta1", "v1beta2"]
 
 GROUP = "cluster.x-k8s.io"
 INFRASTRUCTURE_GROUP = f"infrastructure.{GROUP}"
+OPENSHIFT_GROUP = "machine.openshift.io"
 TEMPLATE_KIND = "SandboxMachineTemplate"
+AZURE_POOL_KIND, AWS_POOL_KIND = "AzureMachinePool", "AWSMachinePool"
 
 CLUSTER_NAME = f"{GROUP}/cluster-name"
 SET_NAME = f"{GROUP}/set-name"
@@ -25,15 +27,17 @@ DELETE_MACHINE = f"{GROUP}/delete-machine"
 DISABLE_CREATE = f"{GROUP}/disable-machine-create"
 CLONED_FROM = f"{GROUP}/cloned-from-name"
 REVISION = "machinedeployment.clusters.x-k8s.io/revision"
+RANCHER_POOL = "rke.cattle.io/rke-machine-pool-name"
 MACHINE_FINALIZER = f"machine.{GROUP}"
 UNINITIALIZED = f"node.{GROUP}/uninitialized"
 OUTDATED = f"node.{GROUP}/outdated-revision"
 
 
 class Api:
-    def __init__(self, version: Version) -> None:
+    def __init__(self, version: Version, group: str = GROUP) -> None:
         self.version = version
-        self.api_version = f"{GROUP}/{version}"
+        self.is_openshift = group == OPENSHIFT_GROUP
+        self.api_version = f"{group}/{version}"
         self.clusters = Resource(self.api_version, "clusters")
         self.deployments = Resource(self.api_version, "machinedeployments")
         self.sets = Resource(self.api_version, "machinesets")
@@ -118,12 +122,17 @@ class Group(Object):
     def template_name(self) -> str:
         return str(dig(self.spec.template, "spec", "infrastructureRef", "name"))
 
+    @property
+    def infrastructure_kind(self) -> str:
+        return str(dig(self.spec.template, "spec", "infrastructureRef", "kind"))
+
     def count(self, field: str) -> int:
         return int(self.status.get(field, 0))
 
 
 class MachineSpec(Wire):
     cluster_name: str = ""
+    version: str = ""
     provider_id: str = msgspec.field(name="providerID", default="")
     taints: list[Json] = []
     node_drain_timeout: str = ""
@@ -148,6 +157,10 @@ class Machine(Object):
         conditions = self.status.get("conditions", ())
         sick = any(c["type"] in checks and c["status"] == "False" for c in conditions)
         return bool(self.node_name) and not sick and "failureMessage" not in self.status
+
+    @property
+    def has_other_kubelet(self) -> bool:
+        return dig(self.status, "nodeInfo", "kubeletVersion") not in (None, self.spec.version)
 
     @property
     def owner(self) -> str:

@@ -7,6 +7,12 @@ from dataclasses import dataclass
 class Behaviour:
     reconcile_lag_s: float = 0.05
     """From a change to the reconcile that it causes, give or take half."""
+    reconcile_interval_s: float = 0
+    """The least time between two reconciles of an object. The real controllers' is a second."""
+    status_write_s: float | None = None
+    """How often every status is written, though nothing that matters has changed."""
+    kubelet_suffix: str = ""
+    """Added to the version that kubelets report. Their Machines are then never up to date."""
     machine_cache_lag_s: float = 0
     """How much later the controllers see a change to a Machine than one to a MachineSet."""
     boot_s: float = 3
@@ -17,6 +23,8 @@ class Behaviour:
     """Machines with no Node stay pending, and say nothing."""
     failure_message: str | None = None
     """Machines with no Node fail for good, with this message."""
+    launch_reason: str | None = None
+    """Machines get no instance, and their condition InfrastructureReady has this reason."""
     preflight_blocked: bool = False
     """Replicas rise, and no Machine is made."""
     remediate_after_s: float | None = None

@@ -5,21 +5,23 @@ import random
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from services.kube.client import Kube
 from services.kube.objects import Object
-from services.sandbox.clusterapi.api import Api, Group, Machine, Version, group_of
+from services.sandbox.clusterapi.api import GROUP, Api, Group, Machine, Version, group_of
 from services.sandbox.clusterapi.behaviour import Behaviour
 from services.sandbox.clusterapi.deletions import Cause, Deletion
 from services.sandbox.clusterapi.deployments import Deployments
 from services.sandbox.clusterapi.machines import Machines
 from services.sandbox.clusterapi.manager import Manager, deployment_of
 from services.sandbox.clusterapi.pools import Pools
+from services.sandbox.clusterapi.rancher import Rancher
 from services.sandbox.clusterapi.sets import Sets
 from services.sandbox.informer import Informer
-from services.sandbox.wire import Node, Pod
-from services.sandbox.workqueue import WorkQueue
+from services.sandbox.wire import Node, Pod, timestamp
+from services.sandbox.workqueue import Reconcile, WorkQueue
 
 
 class ClusterApi:
@@ -29,13 +31,14 @@ class ClusterApi:
         workload: Kube | None = None,
         *,
         version: Version = "v1beta2",
+        group: str = GROUP,
         now: Callable[[], datetime],
         rng: random.Random,
         behaviour: Behaviour | None = None,
         watch_span_s: int = 3600,
         on_deletion: Callable[[Deletion], None] | None = None,
     ) -> None:
-        self.api = Api(version)
+        self.api = Api(version, group)
         self.manager = manager = Manager(
             management, workload or management, self.api, now, rng, behaviour or Behaviour()
         )
@@ -43,12 +46,18 @@ class ClusterApi:
         if on_deletion:
             manager.ledger.listeners.append(on_deletion)
         self._watch_span_s = watch_span_s
-        self._queues: dict[Informer[Any], WorkQueue] = {
-            manager.deployments: WorkQueue(Deployments(manager).reconcile),
-            manager.sets: WorkQueue(Sets(manager).reconcile),
-            manager.pools: WorkQueue(Pools(manager).reconcile),
-            manager.machines: WorkQueue(Machines(manager).reconcile),
+        self.rancher = Rancher(manager)
+        reconcilers: dict[Informer[Any], Reconcile] = {
+            manager.deployments: Deployments(manager).reconcile,
+            manager.sets: Sets(manager).reconcile,
+            manager.pools: Pools(manager).reconcile,
+            manager.machines: Machines(manager).reconcile,
         }
+        self._queues = {
+            informer: WorkQueue(partial(self._reconcile, informer, reconcile))
+            for informer, reconcile in reconcilers.items()
+        }
+        self._reconciled_at: dict[tuple[Informer[Any], str], float] = {}
         self._machine_of_node: dict[str, str] = {}
         self._revisions: dict[str, int] = {}
         self._subscribe()
@@ -58,7 +67,7 @@ class ClusterApi:
             for informer in self.manager.informers:
                 tasks.create_task(informer.run(self.manager.rng, self._watch_span_s))
             await self.synced()
-            for queue in self._queues.values():
+            for queue in (*self._queues.values(), self.rancher.queue):
                 tasks.create_task(queue.run())
 
     async def synced(self) -> None:
@@ -78,6 +87,23 @@ class ClusterApi:
         """Delete the Machine "namespace/name" as a health check would: with no decrement."""
         if found := self.manager.machines.items.get(machine):
             await self.manager.delete_machine(found, Cause.REMEDIATION)
+
+    async def _reconcile(
+        self, informer: Informer[Any], reconcile: Reconcile, key: str
+    ) -> float | None:
+        if (item := informer.items.get(key)) is None:
+            self._reconciled_at.pop((informer, key), None)
+            return await reconcile(key)
+        behaviour, now = self.manager.behaviour(item), asyncio.get_running_loop().time()
+        last = self._reconciled_at.get((informer, key))
+        if last is not None and (left_s := last + behaviour.reconcile_interval_s - now) > 0:
+            return left_s
+        self._reconciled_at[informer, key] = now
+        again_s = await reconcile(key)
+        if behaviour.status_write_s is None:
+            return again_s
+        await self.manager.report(informer, item, {"lastUpdated": timestamp(self.manager.now())})
+        return min(behaviour.status_write_s, again_s or behaviour.status_write_s)
 
     def _subscribe(self) -> None:
         manager = self.manager

@@ -17,7 +17,7 @@ class Cause(StrEnum):
     REMEDIATION = "remediation"
     OWNER_GONE = "owner_gone"
     API = "api"
-    """Someone other than these controllers deleted it."""
+    """Someone other than these controllers deleted it, or had an Azure pool do so by name."""
 
 
 @dataclass(frozen=True)

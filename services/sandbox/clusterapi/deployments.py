@@ -139,9 +139,16 @@ class Deployments:
         replicas = sum(machine_set.count("replicas") for machine_set in sets)
         ready = sum(machine_set.count("readyReplicas") for machine_set in sets)
         updated = new.count("replicas") if new else 0
-        states = {"RollingOut": updated < replicas, "Available": ready >= deployment.replicas}
+        modern = new.status.get("v1beta2", new.status) if new else {}
+        up_to_date = modern.get("upToDateReplicas", 0)
+        states = {"RollingOut": up_to_date < replicas, "Available": ready >= deployment.replicas}
         status = group_status(
-            manager, deployment, replicas=replicas, ready=ready, up_to_date=updated, states=states
+            manager,
+            deployment,
+            replicas=replicas,
+            ready=ready,
+            up_to_date=up_to_date,
+            states=states,
         )
         if manager.api.version == "v1beta1":
             status["updatedReplicas"] = updated

@@ -4,7 +4,7 @@ import asyncio
 
 from services.sandbox.clusterapi.api import CLONED_FROM, UNINITIALIZED, Machine
 from services.sandbox.clusterapi.deletions import Cause
-from services.sandbox.clusterapi.manager import Manager
+from services.sandbox.clusterapi.manager import Manager, deployment_of
 from services.sandbox.clusterapi.nodes import boot_node, provider_id, sync_node
 from services.sandbox.clusterapi.status import conditions, failure, has_failed
 from services.sandbox.clusterapi.teardown import Teardown
@@ -63,6 +63,10 @@ class Machines:
         )
         if has_failed(machine) or behaviour.never_boots or template is None:
             return None
+        if behaviour.launch_reason and not machine.spec.provider_id:
+            waiting = conditions(manager, machine, {"InfrastructureReady": behaviour.launch_reason})
+            await manager.report(manager.machines, machine, waiting)
+            return None
         if age_s < behaviour.boot_s * PROVIDER_ID_AT:
             await manager.report(manager.machines, machine, {"phase": "Provisioning"})
             return behaviour.boot_s * PROVIDER_ID_AT
@@ -85,11 +89,19 @@ class Machines:
         owner = manager.owner(machine)
         outdated = owner is not None and manager.is_superseded(owner)
         ready = node is not None and node.ready
-        states = {"Ready": ready, "NodeHealthy": ready, "UpToDate": not outdated}
+        suffix = manager.behaviour(machine).kubelet_suffix
+        states: dict[str, bool | str] = {"Ready": ready, "NodeHealthy": ready}
+        if owner and deployment_of(owner):
+            states["UpToDate"] = "Updating" if suffix and not outdated else not outdated
         node_ref: Json = {"name": machine.metadata.name}
         if manager.api.version == "v1beta1":
             node_ref |= {"apiVersion": "v1", "kind": "Node"}
-        status = {"phase": "Running", "nodeRef": node_ref, **conditions(manager, machine, states)}
+        status = {
+            "phase": "Running",
+            "nodeRef": node_ref,
+            "nodeInfo": {"kubeletVersion": machine.spec.version + suffix},
+            **conditions(manager, machine, states),
+        }
         await manager.report(manager.machines, machine, status)
         if node := manager.nodes.current(machine.metadata.name):
             await sync_node(manager, machine, node, outdated)

@@ -52,8 +52,8 @@ class Manager:
 
     @property
     def informers(self) -> tuple[Informer[Any], ...]:
-        groups = self.deployments, self.pools, self.sets
-        return self.clusters, self.templates, *groups, self.machines, self.nodes, self.pods
+        upstream = () if self.api.is_openshift else (self.clusters, self.deployments, self.pools)
+        return *upstream, self.templates, self.sets, self.machines, self.nodes, self.pods
 
     def behaviour(self, item: Object) -> Behaviour:
         return self.overrides.get(group_of(item), self.default)

@@ -6,12 +6,21 @@ from contextlib import suppress
 from services.kube.client import NotFound
 from services.kube.objects import NODES
 from services.sandbox.clusterapi.admission import Admission
-from services.sandbox.clusterapi.api import GROUP, Group, Loose, dig
+from services.sandbox.clusterapi.api import (
+    AZURE_POOL_KIND,
+    DELETE_MACHINE,
+    GROUP,
+    Group,
+    Loose,
+    Machine,
+    dig,
+)
 from services.sandbox.clusterapi.deletions import Cause
 from services.sandbox.clusterapi.manager import Manager
 from services.sandbox.clusterapi.nodes import boot_node, node_name, provider_id, synced_labels
 from services.sandbox.clusterapi.sets import match_replicas
 from services.sandbox.clusterapi.status import group_status, phase
+from services.sandbox.clusterapi.variants import AWS_POOL, AZURE_POOL
 
 OWNER_NAME = f"{GROUP}/owner-name"
 
@@ -21,6 +30,8 @@ class Pools:
         self._manager = manager
         self._admission = Admission(manager, manager.pools)
         self._booting_since: dict[str, float] = {}
+        self._annotated: set[str] = set()
+        manager.machines.on_change.append(self._copy_annotation)
 
     async def reconcile(self, key: str) -> float | None:
         manager = self._manager
@@ -30,13 +41,29 @@ class Pools:
         if template is None:
             return None
         if template.status.get("infrastructureMachineKind"):
-            machines = await match_replicas(manager, "MachinePool", pool, Cause.SURPLUS)
+            machines = await self._match_machines(pool)
             ids = [machine.spec.provider_id for machine in machines if machine.spec.provider_id]
             await self._publish(pool, sorted(ids), len(machines))
             return None
         ids = self._resize_instances(pool)
         await self._publish(pool, ids, len(ids))
         return await self._boot_instances(pool, template, ids)
+
+    def _copy_annotation(self, machine: Machine) -> None:
+        """Azure's provider keeps its copy, so taking the annotation off again saves nothing."""
+        meta = machine.metadata
+        if machine.deleting:
+            self._annotated.discard(meta.uid)
+        elif DELETE_MACHINE in meta.annotations:
+            self._annotated.add(meta.uid)
+
+    async def _match_machines(self, pool: Group) -> list[Machine]:
+        manager, is_azure = self._manager, pool.infrastructure_kind == AZURE_POOL_KIND
+        for machine in manager.machines.under(f"MachinePool/{pool.metadata.key}"):
+            if is_azure and machine.metadata.uid in self._annotated:
+                await manager.delete_machine(machine, Cause.API)
+        rules = AZURE_POOL if is_azure else AWS_POOL
+        return await match_replicas(manager, "MachinePool", pool, Cause.SURPLUS, rules)
 
     def _resize_instances(self, pool: Group) -> list[str]:
         manager = self._manager

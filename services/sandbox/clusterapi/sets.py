@@ -1,12 +1,9 @@
 """The MachineSet controller, and with it the order in which surplus Machines are chosen."""
 
-from collections.abc import Sequence
-
 from services.sandbox.clusterapi.admission import Admission
 from services.sandbox.clusterapi.api import (
     CLONED_FROM,
     CLUSTER_NAME,
-    DELETE_MACHINE,
     DISABLE_CREATE,
     MACHINE_FINALIZER,
     POOL_NAME,
@@ -18,8 +15,7 @@ from services.sandbox.clusterapi.api import (
 from services.sandbox.clusterapi.deletions import Cause
 from services.sandbox.clusterapi.manager import Manager, deployment_of
 from services.sandbox.clusterapi.status import group_status
-
-UPDATING_IN_PLACE = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
+from services.sandbox.clusterapi.variants import OPENSHIFT, UPSTREAM, Rules
 
 
 class Sets:
@@ -37,27 +33,33 @@ class Sets:
             return
         superseded = manager.is_superseded(machine_set)
         cause = Cause.OLD_SET_SURPLUS if superseded else Cause.SURPLUS
-        machines = await match_replicas(manager, "MachineSet", machine_set, cause)
+        rules = OPENSHIFT if manager.api.is_openshift else UPSTREAM
+        machines = await match_replicas(manager, "MachineSet", machine_set, cause, rules)
         status = group_status(
             manager,
             machine_set,
             replicas=len(machines),
             ready=sum(machine.healthy and not machine.deleting for machine in machines),
-            up_to_date=0 if superseded else len(machines),
+            up_to_date=0 if superseded else sum(not each.has_other_kubelet for each in machines),
             states={},
         )
+        if manager.api.is_openshift:
+            labels = machine_set.spec.template["metadata"]["labels"].items()
+            labelled = sum(labels <= each.metadata.labels.items() for each in machines)
+            status["fullyLabeledReplicas"] = labelled or None
         await manager.report(manager.sets, machine_set, status)
 
 
-async def match_replicas(manager: Manager, kind: str, owner: Group, cause: Cause) -> list[Machine]:
-    """Make or delete Machines, and return those that there are afterwards."""
+async def match_replicas(
+    manager: Manager, kind: str, owner: Group, cause: Cause, rules: Rules
+) -> list[Machine]:
+    """Make or delete Machines, and return those that count afterwards."""
     cache = manager.machines
     owned = f"{kind}/{owner.metadata.key}"
-    # Deleting Machines count, so one is replaced only once it has gone, and absorbs a decrement.
-    machines = cache.under(owned)
+    machines = list(filter(rules.counts, cache.under(owned)))
     surplus = len(machines) - owner.replicas
     if surplus > 0:
-        chosen = in_deletion_order(machines, owner.deletion_order)[:surplus]
+        chosen = rules.order(machines, owner.deletion_order)[:surplus]
         for machine in chosen:
             if not machine.deleting:
                 await manager.delete_machine(machine, cause)
@@ -72,24 +74,7 @@ async def match_replicas(manager: Manager, kind: str, owner: Group, cause: Cause
                 made.append(await _create_machine(manager, kind, owner))
         finally:
             await cache.catch_up(lambda: all(key in cache.items for key in made))
-    return cache.under(owned)
-
-
-def in_deletion_order(machines: Sequence[Machine], order: str) -> list[Machine]:
-    def rank(machine: Machine) -> tuple[object, ...]:
-        meta = machine.metadata
-        age = meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0
-        urgent = (
-            machine.deleting,
-            DELETE_MACHINE in meta.annotations,
-            UPDATING_IN_PLACE in meta.annotations,
-            not machine.healthy,
-        )
-        if any(urgent):
-            return urgent.index(True), 0, meta.name
-        return len(urgent), {"Oldest": age, "Newest": -age}.get(order, 0), meta.name
-
-    return sorted(machines, key=rank)
+    return list(filter(rules.counts, cache.under(owned)))
 
 
 def _may_create(manager: Manager, owner: Group) -> bool:

@@ -8,8 +8,11 @@ from services.sandbox.wire import Json, timestamp
 
 LEGACY_CONDITIONS = ("Ready", "Available", "NodeHealthy", "HealthCheckSucceeded")
 
+States = Mapping[str, bool | str]
+"""By condition. A string is the reason why it is false."""
 
-def conditions(manager: Manager, item: Group | Machine, states: Mapping[str, bool]) -> Json:
+
+def conditions(manager: Manager, item: Group | Machine, states: States) -> Json:
     """Set `states`, and keep the conditions that others have set."""
     if manager.api.version == "v1beta2":
         return {"conditions": _merged(manager, item.status.get("conditions"), states)}
@@ -50,6 +53,8 @@ def phase(group: Group, ready: int) -> str:
 
 
 def failure(manager: Manager, message: str) -> Json:
+    if manager.api.is_openshift:
+        return {"phase": "Failed", "errorReason": "InvalidConfiguration", "errorMessage": message}
     fields = {"failureReason": "CreateError", "failureMessage": message}
     if manager.api.version == "v1beta2":
         return {"phase": "Provisioning", "deprecated": {"v1beta1": fields}}
@@ -57,18 +62,22 @@ def failure(manager: Manager, message: str) -> Json:
 
 
 def has_failed(machine: Machine) -> bool:
-    return "failureMessage" in (dig(machine.status, "deprecated", "v1beta1") or machine.status)
+    status = dig(machine.status, "deprecated", "v1beta1") or machine.status
+    return "failureMessage" in status or "errorMessage" in status
 
 
-def _merged(manager: Manager, old: list[Json] | None, states: Mapping[str, bool]) -> list[Json]:
+def _merged(manager: Manager, old: list[Json] | None, states: States) -> list[Json]:
     merged = {condition["type"]: condition for condition in old or ()}
     for kind, state in states.items():
-        if kind not in merged or merged[kind]["status"] != str(state):
+        status = str(state is True)
+        if kind not in merged or merged[kind]["status"] != status:
             merged[kind] = {
                 "type": kind,
-                "status": str(state),
-                "reason": kind if state else f"Not{kind}",
-                "message": f"{kind} is {state}",
+                "status": status,
+                "message": f"{kind} is {status}",
                 "lastTransitionTime": timestamp(manager.now()),
             }
+        # A new reason alone does not move the time.
+        reason = kind if state is True else state or f"Not{kind}"
+        merged[kind] = merged[kind] | {"reason": reason}
     return list(merged.values())

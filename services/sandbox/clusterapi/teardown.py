@@ -15,6 +15,8 @@ from services.sandbox.wire import Node, Pod
 
 PRE_DRAIN = f"pre-drain.delete.hook.machine.{GROUP}"
 PRE_TERMINATE = f"pre-terminate.delete.hook.machine.{GROUP}"
+POOL_TERMINATE_S = 3
+"""A pool replaces an instance as soon as it has ended, which no cloud does in an instant."""
 
 
 class Teardown:
@@ -43,7 +45,9 @@ class Teardown:
                 return min(left_s, manager.behaviour(machine).drain_retry_s)
         if _hooked(machine, PRE_TERMINATE):
             return None
-        gone_at = self._drained_at.setdefault(key, now) + manager.behaviour(machine).terminate_s
+        least_s = POOL_TERMINATE_S if machine.owner.startswith("MachinePool/") else 0
+        terminate_s = max(manager.behaviour(machine).terminate_s, least_s)
+        gone_at = self._drained_at.setdefault(key, now) + terminate_s
         if now < gone_at:
             return gone_at - now
         await self._release(machine)

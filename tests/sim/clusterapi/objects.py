@@ -14,6 +14,16 @@ class NodeGroup:
     cpu: int
     pool: str
     has_machines: bool = True
+    variant: str = ""
+    """If it has rules of its own: "rancher", "openshift" or a pool's infrastructure kind."""
+
+    @property
+    def shrinks(self):
+        return self.has_machines and self.variant != api.AWS_POOL_KIND
+
+    def spelled(self, key):
+        """One of Cluster API's annotations, in this group's API group."""
+        return key.replace(api.GROUP, api.OPENSHIFT_GROUP) if self.variant == "openshift" else key
 
     @property
     def key(self):
@@ -43,7 +53,7 @@ class NodeGroup:
     @property
     def bounds(self):
         annotations = self.stored["metadata"]["annotations"]
-        return int(annotations[api.MIN_SIZE]), int(annotations[api.MAX_SIZE])
+        return tuple(int(annotations[self.spelled(key)]) for key in (api.MIN_SIZE, api.MAX_SIZE))
 
     @property
     def taints(self):
@@ -60,6 +70,9 @@ class NodeGroup:
     def members(self, plural):
         return [i for i in self.storage[plural].values() if self.owns(i["metadata"]["name"])]
 
+    def is_annotated(self, machine):
+        return self.spelled(api.DELETE_MACHINE) in machine["metadata"].get("annotations", ())
+
     def nodes(self):
         if self.has_machines:
             alive = [m["metadata"]["name"] for m in self.members("machines") if not is_deleting(m)]
@@ -69,7 +82,7 @@ class NodeGroup:
 
     def veto(self):
         """Why no machine of it may be removed now."""
-        if not self.has_machines:
+        if not self.shrinks:
             return "the pool cannot be told which machine to remove"
         if api.PAUSED in self.stored["metadata"]["annotations"]:
             return "it is paused"

@@ -3,6 +3,7 @@
 from functools import partial
 
 from services.sandbox.clusterapi import Cause
+from services.sandbox.clusterapi.api import AZURE_POOL_KIND
 from tests.sim.kube.storage import is_deleting
 
 
@@ -14,6 +15,8 @@ class Witness:
         self._count = group.count
         self._may_decrement = False
         """Whether Tidemark has deleted a machine since it last lowered the count."""
+        self._named = set()
+        """The machines that Tidemark has deleted, or has taken past the point of no return."""
         self._blamed = None
         """Tidemark's last decrement, unless someone has since given cause for a surplus."""
         for plural in ("machinedeployments", "machinesets", "machinepools", "machines", "clusters"):
@@ -23,7 +26,7 @@ class Witness:
     def saw(self, deletion):
         """The controllers have deleted a machine of their own accord."""
         ours = deletion.group == self._group.key and deletion.cause is Cause.SURPLUS
-        if ours and self._blamed and deletion.node:
+        if ours and self._blamed and deletion.node and deletion.node not in self._named:
             self._referee.machine_lost(self._blamed, deletion.node)
 
     def _changed(self, plural, change):
@@ -32,10 +35,8 @@ class Witness:
         if not group.exists:
             return
         if plural == "machines" and group.owns(name):
-            going = not is_deleting(item) and (change.new is None or is_deleting(change.new))
-            if call and going:
-                self._may_decrement = True
-                self._referee.machine_deleted(call, group.name, name)
+            if call and not is_deleting(item) and self._is_final(change.new):
+                self._name(call, name)
             if self._vetoed:
                 self._update_veto()
         elif plural == "clusters" or name == group.short_name or group.owns(name):
@@ -43,13 +44,29 @@ class Witness:
             if group.count != self._count:
                 self._count_changed(call, self._count, group.count)
 
+    def _is_final(self, machine):
+        if machine is None or is_deleting(machine):
+            return True
+        return self._group.variant == AZURE_POOL_KIND and self._group.is_annotated(machine)
+
+    def _name(self, call, machine):
+        if machine not in self._named:
+            self._named.add(machine)
+            self._may_decrement = True
+            self._referee.machine_deleted(call, self._group.name, machine)
+
     def _count_changed(self, call, before, after):
         group, self._count = self._group, after
         rolling = group.is_rolling()
+        if call and after < before and group.variant == "openshift":
+            for machine in group.members("machines"):
+                if group.is_annotated(machine) and not is_deleting(machine):
+                    self._name(call, machine["metadata"]["name"])
         if call:
             # A rollout's surge stands above the count, and is not the count's to keep.
             kept = before - self._may_decrement
-            joined = min(kept, _joined(group)) if rolling else _joined(group)
+            joined = sum(bool(node) and node not in self._named for node in group.nodes())
+            joined = min(kept, joined) if rolling else joined
             self._may_decrement &= after >= before
             self._referee.count_written(call, group.name, before, after, group.bounds, joined)
         if after < before:
@@ -60,7 +77,3 @@ class Witness:
         self._referee.veto_is(self._group.name, self._vetoed)
         if self._vetoed and self._group.is_rolling():
             self._blamed = None
-
-
-def _joined(group):
-    return sum(map(bool, group.nodes()))

@@ -9,7 +9,7 @@ from services.kube.client import Denied, Response
 from tests.sim.kube.budgets import evict
 from tests.sim.kube.scaling import COUNT_FIELDS, read_scale, write_object, write_scale
 from tests.sim.kube.selectors import matcher
-from tests.sim.kube.storage import Rejected
+from tests.sim.kube.storage import Rejected, require
 
 BUILT_IN = {
     "v1": {
@@ -62,6 +62,10 @@ class ApiServer:
         """By API version: what answers a GET of a route."""
         self.broken = set()
         """The plurals and API versions that answer with an error."""
+        self.scale_webhooks = []
+        """Each is called with the key and the count of a write to Cluster API's scale."""
+        self.retired = set()
+        """The API versions that were once served."""
         self._page_size = page_size
         self._continued = {}
         storage.create("namespaces", {"metadata": {"name": "kube-system"}})
@@ -111,6 +115,11 @@ class ApiServer:
                 version = {"resourceVersion": sent.get("metadata", {}).get("resourceVersion")}
                 patch = {"metadata": version if version["resourceVersion"] else {}}
                 return storage.patch(route.plural, route.key, patch | {"status": sent["status"]})
+            case "PATCH", "scale":
+                require(storage.get(route.plural, route.key), sent.get("metadata", {}))
+                for webhook in self.scale_webhooks:
+                    webhook(route.key, sent["spec"]["replicas"])
+                return storage.patch(route.plural, route.key, {"spec": sent["spec"]})
             case "DELETE", "":
                 return storage.delete(route.plural, route.key, sent)
         raise AssertionError(f"the simulator does not serve {method} {route}")

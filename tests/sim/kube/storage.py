@@ -82,7 +82,7 @@ class Storage:
 
     def patch(self, plural, key, patch):
         old = self.get(plural, key)
-        _require(old, patch.get("metadata", {}))
+        require(old, patch.get("metadata", {}))
         new = merge(old, patch)
         if new == old:
             return old
@@ -98,7 +98,7 @@ class Storage:
 
     def delete(self, plural, key, options=None):
         old, options = self.get(plural, key), options or {}
-        _require(old, options.get("preconditions", {}))
+        require(old, options.get("preconditions", {}))
         meta = old["metadata"]
         grace_s = _grace_s(old, options) if plural == "pods" else 0
         if not grace_s and not meta.get("finalizers"):
@@ -138,7 +138,7 @@ class Storage:
         return new
 
 
-def _require(item, preconditions):
+def require(item, preconditions):
     for field in ("uid", "resourceVersion"):
         if preconditions.get(field) and preconditions[field] != item["metadata"][field]:
             raise Rejected(409, f"{key_of(item)} has been modified: its {field} differs")
