@@ -12,7 +12,7 @@ from services.cli.config_file import read_config
 from services.cli.doctor import discovery, permissions, storage
 from services.cli.doctor.autoscalers import check_autoscalers
 from services.cli.doctor.findings import Finding, Level, failure
-from services.cli.doctor.templates import check_templates
+from services.cli.doctor.templates import check_annotations, check_templates
 from services.cli.doctor.writers import check_writers
 from services.cli.flags.launch import Launch
 from services.cli.providers import installed_provider, provider_context_of
@@ -21,6 +21,8 @@ from services.kube import http
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
 from services.providers.clusterapi.api import discover
+from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.provider import FamilyReading
 from services.providers.protocol import Provider
 from services.scheduling import Clock
 from store.errors import DatabaseDown, Misconfigured
@@ -103,15 +105,24 @@ class Doctor:
         findings += discovery.check_tags(state)
         findings += discovery.check_patterns(state)
         findings += check_templates(state, launch.cloud_provider)
-        before = len(findings)
+        before, families = len(findings), []
         with self._checking("rivals"):
             findings += await check_autoscalers(launch, kube, state.groups, _now())
         for group in state.groups.values():
             with self._checking("rivals"):
                 reading = await provider.read(group.name)
                 findings += check_writers(group, reading, self._logged, Clock(_now()))
+                if isinstance(reading, FamilyReading):
+                    families.append(reading.family)
         if len(findings) == before:
             findings.append(Finding("rivals", Level.OK, "No other writer shows."))
+        for family in families:
+            await self._family(family)
+
+    async def _family(self, family: Family) -> None:
+        needs = permissions.rancher_needs(self._launch, family)
+        self._findings += await permissions.check_permissions(family.api.kube, needs, family.name)
+        self._findings += check_annotations(family)
 
 
 def _now() -> datetime:

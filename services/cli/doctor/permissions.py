@@ -15,7 +15,9 @@ from services.kube.priorities import PRIORITIES
 from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
 from services.policies.autoprovisioning import AUTOPROVISIONING
 from services.providers.clusterapi.api import CLUSTER, MACHINE, SCALABLE, Api, group_name
+from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.variants import Variant, variant_of
 from services.roles import Role
 
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -60,6 +62,13 @@ def management_needs(launch: Launch, api: Api) -> Iterator[Need]:
             writes = {CLUSTER: "", MACHINE: "patch delete"}.get(kind, "patch") * _acts(launch)
             resource = f"{api.resources[kind].plural}.{api.group}"
             yield Need(f"get {FOLLOW} {writes}", resource, f"{namespace}/")
+
+
+def rancher_needs(launch: Launch, family: Family) -> list[Need]:
+    if not _acts(launch) or variant_of(family) is not Variant.RANCHER:
+        return []
+    resource, key = f"machinedeployments.{family.api.group}/scale", family.owner.metadata.key
+    return [Need("patch", resource, key, purpose="to tell Rancher of a new count")]
 
 
 def provisioning_needs(launch: Launch, state: State) -> list[Need]:

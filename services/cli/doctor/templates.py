@@ -9,6 +9,8 @@ from events.cluster import Node
 from events.groups import Group
 from events.state import State
 from services.cli.doctor.findings import Finding, Level
+from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.templates import faults_in
 from services.scheduling.readiness import GPUS, is_lasting, is_up
 
 RESERVED_SHARE = 0.25
@@ -18,6 +20,12 @@ _WHERE = {
     "clusterapi": "in its capacity.cluster-autoscaler.kubernetes.io/ annotations",
     "aws": "in its k8s.io/cluster-autoscaler/node-template/ tags",
 }
+
+
+def check_annotations(family: Family) -> Iterator[Finding]:
+    for fault in faults_in(family.owner.metadata.annotations):
+        message = f"{family.name}: {fault}."
+        yield Finding("templates", Level.WARNING, message, "Mend it; until then it is ignored.")
 
 
 def check_templates(state: State, provider: str) -> Iterator[Finding]:

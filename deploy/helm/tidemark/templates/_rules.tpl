@@ -78,7 +78,7 @@
 {{- define "tidemark.groupsWrites" -}}
 {{- $capi := .Values.clusterAPI -}}
 - {apiGroups: [{{ quote $capi.group }}], resources: [machinedeployments, machinesets, machinepools], verbs: [patch]}
-- {apiGroups: [{{ quote $capi.group }}], resources: [machinedeployments/scale, machinesets/scale, machinepools/scale], verbs: [get, patch]}
+- {apiGroups: [{{ quote $capi.group }}], resources: [machinedeployments/scale], verbs: [patch]}
 - {apiGroups: [{{ quote $capi.group }}], resources: [machines], verbs: [patch, delete]}
 {{- if $capi.autoprovisioning }}
 - {apiGroups: [{{ quote $capi.group }}], resources: [machinedeployments], verbs: [create, delete]}
