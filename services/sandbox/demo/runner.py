@@ -104,6 +104,8 @@ def _fresh_folder() -> Iterator[Path]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for name in (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", "tidemark.log"):
                 (folder / name).unlink(missing_ok=True)
+            for orders in folder.glob(f"orders-{DATABASE}-*.json"):
+                orders.unlink()
         except BlockingIOError:
             raise SetupError(f"Another demo is using {folder}. Run this one elsewhere.") from None
         except OSError as error:
