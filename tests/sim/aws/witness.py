@@ -140,7 +140,12 @@ class Witness:
             if self._serving is None:
                 self._blamed[instance.group.name] = None
         elif call := self._blamed.get(instance.group.name):
-            self._referee.machine_lost(call, instance.node)
+            # A launch that AWS then had to move to another zone unbalances the zones by itself.
+            is_moved = ended.cause is Cause.REBALANCE and _failed_since(
+                instance.group, call.sent_at
+            )
+            if not is_moved:
+                self._referee.machine_lost(call, instance.node)
 
     def _group_in(self, params):
         groups = self._cloud.fleet.groups
@@ -177,6 +182,10 @@ def _foreign_roller_rolls(group):
 def _kept(group):
     """The least tag at which aws-asg-roller would cut nothing but its own surge."""
     return min(group.desired, group.max_size) - _foreign_roller_rolls(group)
+
+
+def _failed_since(group, moment):
+    return any(at > moment and each["StatusCode"] == "Failed" for at, each in group.activities)
 
 
 def _going(group):
