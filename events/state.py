@@ -10,6 +10,7 @@ from msgspec.structs import force_setattr, replace
 
 from events.base import GroupFact, Value
 from events.cluster import AddedRequests, Budget, DaemonSet, Namespace, Node, Pod, Priorities
+from events.drain_history import Strandings
 from events.entries import Entry
 from events.groups import Group, Machine, MachinePhase
 from events.indexes import Index, Journal
@@ -24,7 +25,6 @@ from events.rolls import AbortedRoll, RollPhase, RollStarted
 from events.settings import Settings, SettingsChanged
 from events.shapes import Shape, Taint
 from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
-from events.strandings import Strandings
 from events.verdicts import Verdicts
 from events.view import View
 from events.workload_lives import WorkloadLives

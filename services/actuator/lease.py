@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import structlog
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube, NotFound
 from services.kube.leases import WireLease
 from services.kube.objects import LEASES

@@ -6,15 +6,14 @@ from typing import Any, NoReturn
 
 from events.groups import Group
 from events.orders import PAUSED, Pause, PauseAnnotated, read_pause
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm, race
+from services.common.warn_once import WarnOnce
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
 from services.kube.watch import Cache, Watch
 from services.providers.options import own_tags
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.runtime.tasks import race
-from services.runtime.warn_once import WarnOnce
 
 SYSTEM = "kube-system"
 WATCH_SPAN_S = 20

@@ -17,14 +17,14 @@ from events.provisioning import (
     Step,
 )
 from services.actuator.pauses import standing_pause
-from services.backoff import Backoff
-from services.errors import Unavailable
+from services.common.backoff import Backoff
+from services.common.clock import Clock
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm
+from services.disruption.vacancy import may_be_deleted
 from services.kube.client import Kube
 from services.providers.protocol import CreatesGroups, Provider, Refused
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.scheduling import Clock
-from services.scheduling.vacancy import may_be_deleted
 from store.errors import Conflict
 
 LONGEST_MESSAGE = 300

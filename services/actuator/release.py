@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from events.groups import Group, MachinePhase
 from events.matching import short_id
 from services.actuator.removal import marks
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, Kube
 from services.kube.nodes import WireNode
 from services.kube.objects import NODES

@@ -18,17 +18,16 @@ from services.actuator.reports.node_events import NodeEvents
 from services.actuator.reports.pod_events import PendingPodEvents
 from services.actuator.reports.scaling_events import ScalingEvents
 from services.actuator.reports.status import StatusKeeper
-from services.actuator.sizing.counts import Count
+from services.actuator.sizing.resizer import Count
 from services.actuator.sizing.steering import is_steered
 from services.actuator.takeover.leftovers import LeftoverCleaner
 from services.actuator.workloads import keep_workloads
+from services.common.tasks import Alarm, race, stop
 from services.kube.client import Kube
 from services.kube.objects import Meta
 from services.providers.protocol import Provider
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.runtime.tasks import race, stop
-from services.scheduling import Snapshot
+from services.scheduling.snapshot import Snapshot
 
 
 class Actuator:

@@ -33,7 +33,7 @@ from services.cli.commands import (
 from services.cli.flags.go_syntax import translate
 from services.cli.flags.run import SWITCHES
 from services.cli.output.terminal import printable
-from services.errors import SetupError, Unavailable
+from services.common.errors import SetupError, Unavailable
 from store.errors import Conflict, DatabaseDown, Misconfigured
 
 app = typer.Typer(

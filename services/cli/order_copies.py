@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from services.cli.flags.options import AS_NAME, flag
 from services.cli.output.terminal import printable
-from services.errors import SetupError, Unavailable
+from services.common.errors import SetupError, Unavailable
 
 if TYPE_CHECKING:
     from services.runtime.follower import Follower

@@ -9,24 +9,23 @@ from datetime import datetime
 from events.entries import Decision, Event
 from events.intents import GroupAdopted, GroupReleased
 from events.state import State
+from services.cluster.membership import has_overdue_strangers, strangers_in
+from services.cluster.minimums import boot_times
+from services.cluster.prices import price_changes
+from services.cluster.state import Census, CensusTaker
+from services.common.clock import Clock, Memo
 from services.decider import workloads
 from services.decider.demand import Demand
 from services.decider.failures import back_offs, remove_duds, withdrawals
-from services.decider.fleets.census import Census, CensusTaker
-from services.decider.fleets.learning import learned_likenesses
-from services.decider.fleets.minimums import boot_times
-from services.decider.fleets.prices import price_changes
-from services.decider.moves.course import Course
-from services.decider.moves.interruptions import new_notices, with_interruptions
-from services.decider.moves.rescues import Rescues
+from services.decider.learning import learned_likenesses
+from services.decider.moves.progress import Course
 from services.decider.moves.starts import seek_or_start
 from services.decider.provisioning import Provisioner, creation_back_offs, deletions
-from services.decider.scale_down.shrinkage import shrink
-from services.decider.scale_up.growth import Growth, raise_to_minimums
-from services.decider.scale_up.offers import OfferMaker
+from services.decider.repair import Rescues, new_notices, with_interruptions
+from services.decider.scale_down.removals import shrink
+from services.decider.scale_up.options import OfferMaker
+from services.decider.scale_up.plan import Growth, raise_to_minimums
 from services.decider.scale_up.refusals import refusals
-from services.scheduling.clock import Clock, Memo
-from services.scheduling.membership import has_overdue_strangers, strangers_in
 
 LOGIC = 2
 """Raised whenever the same log could lead to a different decision."""

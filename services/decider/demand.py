@@ -2,16 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from events.cluster import Pod, PodPhase
 from events.pod_roles import is_expendable
 from events.reasons import PodsExpected
 from events.shapes import Shape
 from events.verdicts import Unplaceable
-from services.decider.expected import Expected
-from services.decider.fleets.census import Census
-from services.scheduling.clock import LONG_AGO
-from services.scheduling.kinds import Kind
+from services.cluster.state import Census
+from services.common.clock import LONG_AGO
+from services.scheduling.pod_classes import Kind
 from services.scheduling.simulation import Wants
 from services.scheduling.volumes import storage_of
 
@@ -114,3 +114,12 @@ def homeless(unbound: Collection[Pod]) -> list[Pod]:
 def subjects(pods: list[Pod]) -> list[str]:
     """The names under which verdicts on these pods are logged."""
     return list(dict.fromkeys(pod.name if pod.volume_claims else pod.shape for pod in pods))
+
+
+class Expected(NamedTuple):
+    reason: PodsExpected
+    """Says how many, and for what."""
+    shape: Shape
+    name: str
+    """Of the shape, as logged: a redacted log hides names, and would hash differently."""
+    volume_claims: tuple[str, ...] = ()

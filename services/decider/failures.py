@@ -7,12 +7,12 @@ from events.orders import HANDS_OFF
 from events.reasons import Failure, LaunchFailed, Mismatch, NodeLost, TimedOut
 from events.state import State
 from events.verdicts import GroupBackedOff
-from services.decider.fleets.census import Census
-from services.decider.fleets.closures import is_running, next_length
-from services.decider.fleets.fleet import Fleet
+from services.cluster.closures import is_running, next_length
+from services.cluster.groups import Fleet
+from services.cluster.ownership import may_have_a_node
+from services.cluster.state import Census
 from services.decider.scale_down.requests import Requests, is_backed_off, is_free_to_shrink
-from services.scheduling.drains import obstacle_of_machine
-from services.scheduling.strays import may_have_a_node
+from services.disruption.drains import obstacle_of_machine
 
 LEAST_PATIENCE = timedelta(seconds=1)
 

@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from events.state import State
-from services.decider.fleets.fleet import Fleet
+from services.cluster.groups import Fleet
 from services.policies.spare import SPARE, SparePods, SpareShare, SpareTwins
 from services.scheduling.grid import Grid
 from services.scheduling.readiness import gpu_of

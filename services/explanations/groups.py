@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from events.groups import Machine
 from events.state import State
 from events.wording import listed
+from services.cluster.membership import groups_elsewhere
 from services.explanations.nodes import CHECK_THE_CLUSTER, Explanation
-from services.scheduling.membership import groups_elsewhere
 
 
 def explain_strangers(strangers: Sequence[Machine]) -> Explanation:

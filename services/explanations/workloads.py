@@ -7,8 +7,8 @@ from events import workloads as told
 from events.state import State
 from events.workload_lives import WorkloadLife
 from events.workloads import Loss, LossKind, Phase, Refusal, Rules, Unfit, WakeReason, Workload
-from services.durations import format_duration
-from services.scheduling.clock import Clock
+from services.common.clock import Clock
+from services.common.times import format_duration
 
 OPT_OUT = "remove the annotation tidemark.dev/scale-to-zero"
 

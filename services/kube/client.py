@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.lease_deadline import check_tenure
 from services.kube.objects import Meta, Object, Wire
-from services.tenure import check_tenure
 
 T = TypeVar("T")
 Query = Mapping[str, str]

@@ -11,7 +11,7 @@ import yaml
 from kubernetes_asyncio import config
 from kubernetes_asyncio.client import Configuration
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 REREAD_S = 60
 PLUGIN_TIMEOUT_S = 30

@@ -16,11 +16,11 @@ import aiohttp
 import structlog
 from kubernetes_asyncio.client.rest import RESTClientObject
 
-from services.errors import SetupError, Unavailable
+from services.common.errors import SetupError, Unavailable
+from services.common.lease_deadline import check_tenure
 from services.kube.client import Kube, Query, Response
 from services.kube.credentials import REREAD_S, Credentials, load_credentials
 from services.proxies import proxy_for
-from services.tenure import check_tenure
 
 REFUSED_RELOAD_PAUSE_S = 1
 

@@ -17,7 +17,7 @@ from events.shapes import (
     Unmodelled,
 )
 from events.well_known import AUTOSCALER
-from services.durations import parse_duration
+from services.common.times import parse_duration
 from services.kube.objects import Meta
 from services.kube.pod_specs import (
     Affinity,

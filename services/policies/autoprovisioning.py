@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 
-from services.durations import parse_duration
+from services.common.switches import parse_switch
+from services.common.times import parse_duration
 from services.policies.schema import Schema
 from services.policies.values import parse_saving
-from services.switches import parse_switch
 
 SHORTEST_EMPTY_TIME = timedelta(seconds=1)
 

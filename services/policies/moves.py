@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from events.moves import REMEMBERED_FOR
+from services.common.switches import parse_switch
 from services.policies.schema import Schema
 from services.policies.values import parse_saving, parse_wait
-from services.switches import parse_switch
 
 
 @dataclass(frozen=True)

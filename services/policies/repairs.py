@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from services.common.switches import parse_switch
 from services.policies.schema import Schema
 from services.policies.values import Share, parse_share, parse_wait
-from services.switches import parse_switch
 
 
 @dataclass(frozen=True)

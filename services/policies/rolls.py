@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from datetime import timedelta
 
-from services.durations import parse_duration
+from services.common.switches import parse_switch
+from services.common.times import parse_duration
 from services.policies.schema import Schema
 from services.policies.values import Share, parse_share
 from services.policies.windows import Window, parse_windows
-from services.switches import parse_switch
 
 YOUNGEST = timedelta(minutes=1)
 

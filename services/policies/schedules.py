@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from cronsim import CronSim, CronSimError
 
-from services.durations import parse_duration
+from services.common.clock import Clock
+from services.common.times import parse_duration
 from services.policies.values import ZONE_NAME, entries_of, parse_zone
-from services.scheduling import Clock
 
 MOST_SCHEDULES = 20
 EXAMPLE = "5 from 0 8 * * 1-5 to 0 18 * * 1-5 Europe/Berlin"

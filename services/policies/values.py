@@ -7,7 +7,7 @@ from datetime import UTC, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from services.durations import parse_duration
+from services.common.times import parse_duration
 
 SHORTEST_WAIT = timedelta(seconds=1)
 DEAREST = 1e9

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from events.groups import Group, Machine
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import race
 from services.providers.protocol import Provider
-from services.runtime.tasks import race
 
 
 @dataclass

@@ -8,9 +8,9 @@ from datetime import timedelta
 from typing import Any
 
 from events.groups import GroupOptions
-from services.durations import parse_duration
-from services.errors import SetupError
-from services.switches import parse_switch
+from services.common.errors import SetupError
+from services.common.switches import parse_switch
+from services.common.times import parse_duration
 
 OWN_PREFIX = "tidemark.dev/"
 LARGEST_SIZE = 100_000

@@ -26,7 +26,7 @@ from events.groups import (
 )
 from events.ledger import Write
 from events.shapes import Taint
-from services.errors import SetupError, Unavailable
+from services.common.errors import SetupError, Unavailable
 from services.kube.client import Kube
 
 __all__ = [

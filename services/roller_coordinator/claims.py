@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from events.intents import ClaimEnded, ClaimKind
 from events.state import State
-from services.scheduling import Clock
-from services.scheduling.rollers import RUNAWAY, foreign_rolls
+from services.cluster.rollers import RUNAWAY, foreign_rolls
+from services.common.clock import Clock
 
 RUNAWAY_SILENCE = timedelta(minutes=30)
 

@@ -9,10 +9,12 @@ from events.intents import RemovalRequested
 from events.reasons import RemovalReason
 from events.rolls import Delay, Delayed, Hindrance
 from events.state import State
+from services.cluster.ownership import may_have_a_node
+from services.common.clock import Clock
+from services.disruption.drains import Drains, obstacle_of_machine
+from services.disruption.parallelism import Parallelism
 from services.roller_coordinator.progress import Member
-from services.scheduling import Clock, Drains, Parallelism, Snapshot
-from services.scheduling.drains import obstacle_of_machine
-from services.scheduling.strays import may_have_a_node
+from services.scheduling.snapshot import Snapshot
 
 
 @dataclass

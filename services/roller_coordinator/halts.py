@@ -7,10 +7,10 @@ from events.groups import MachinePhase
 from events.intents import ClaimEnded
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.rolls import Roll
+from services.cluster.timers import option
 from services.policies.rolls import RollPolicy
 from services.roller_coordinator.context import Context
 from services.roller_coordinator.progress import Member, Progress
-from services.scheduling.timers import option
 
 
 def failure_of(

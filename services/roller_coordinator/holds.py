@@ -6,7 +6,7 @@ from events.groups import VetoKind
 from events.intents import Hold, HoldLifted, HoldPlaced
 from events.orders import HANDS_OFF, PAUSED
 from events.state import State
-from services.scheduling.rollers import RUNAWAY, foreign_rolls
+from services.cluster.rollers import RUNAWAY, foreign_rolls
 
 ROLLOUT, RUNAWAY_ROLLER = "rollout", "runaway-roller"
 

@@ -9,8 +9,8 @@ from events.groups import Machine, MachinePhase
 from events.intents import FLOOR, NOBODY, ClaimKind
 from events.ledger import Stage
 from events.state import State
+from services.cluster.rollers import is_due
 from services.scheduling.readiness import Usability
-from services.scheduling.replacement import is_due
 
 
 class Member(NamedTuple):

@@ -7,9 +7,9 @@ from events.entries import Event
 from events.intents import Claim, ClaimEnded, ClaimKind, ClaimRenewed, ClaimTaken
 from events.rolls import Roll, RollCause, RollEnded, RollPaused, RollPhase, RollResumed, RollStarted
 from events.state import State
+from services.common.clock import Clock
 from services.policies.rolls import ROLLS
 from services.roller_coordinator.starts import objection_to_rolling
-from services.scheduling import Clock
 
 LONGEST_CLAIM = timedelta(days=1)
 

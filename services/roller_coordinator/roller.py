@@ -4,11 +4,12 @@ from datetime import datetime
 
 from events.entries import Decision, Event
 from events.state import State
+from services.common.clock import Clock
 from services.roller_coordinator.claims import expire_claims
 from services.roller_coordinator.context import Context
 from services.roller_coordinator.holds import review_holds
 from services.roller_coordinator.rolling import advance_roll
-from services.scheduling import Clock, Snapshot
+from services.scheduling.snapshot import Snapshot
 
 LOGIC = 2
 

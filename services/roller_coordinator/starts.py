@@ -5,9 +5,9 @@ from datetime import timedelta
 from events.groups import MachinePhase, VetoKind
 from events.rolls import RollCause, RollStarted
 from events.state import State
+from services.cluster.rollers import is_contested, is_rolled_by_others
+from services.common.clock import Clock
 from services.policies.rolls import RollPolicy
-from services.scheduling import Clock
-from services.scheduling.rollers import is_contested, is_rolled_by_others
 
 RESPITE = timedelta(days=1)
 """After an abort, before age starts a roll again."""

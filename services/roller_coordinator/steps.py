@@ -11,11 +11,11 @@ from events.entries import Event
 from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
 from events.reasons import NoRoom, Outdated
 from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause, RollCrowdedOut
+from services.disruption.drains import obstacle_of_machine
 from services.policies.rolls import RollPolicy
 from services.roller_coordinator.context import Context
 from services.roller_coordinator.halts import failure_of_machine, give_back
 from services.roller_coordinator.progress import Member, Progress
-from services.scheduling.drains import obstacle_of_machine
 
 MOST_TRIES = 50
 """Old nodes whose drain is simulated in one decision."""

@@ -10,8 +10,8 @@ import structlog
 from events.entries import Basis, Decision
 from events.intents import FloorRaised
 from events.state import State
-from services.backoff import Backoff
-from services.runtime.alarm import Alarm
+from services.common.backoff import Backoff
+from services.common.tasks import Alarm
 from services.runtime.follower import mark_of
 from services.runtime.leading import Term
 from store.errors import Conflict

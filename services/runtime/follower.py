@@ -13,10 +13,10 @@ import structlog
 
 from events.entries import Entry, Skipped, UnreadableEvent
 from events.state import State
-from services.backoff import Backoff
-from services.runtime.alarm import Alarm
+from services.common.backoff import Backoff
+from services.common.tasks import Alarm
+from services.common.warn_once import WarnOnce
 from services.runtime.rewinds import is_told_of_rewind, orders_in, repairs
-from services.runtime.warn_once import WarnOnce
 from services.runtime.watchdog import Watchdog
 from store.bus import Bus
 from store.errors import Conflict, DatabaseDown

@@ -12,7 +12,7 @@ from prometheus_client import (
 )
 from prometheus_client.registry import Collector
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 
 def serve_health(

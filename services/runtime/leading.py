@@ -16,14 +16,13 @@ import structlog
 
 from events.entries import Basis, Event
 from events.state import State
-from services.backoff import Backoff
-from services.errors import Unavailable
-from services.runtime.alarm import Alarm
+from services.common.backoff import Backoff
+from services.common.errors import Unavailable
+from services.common.lease_deadline import Tenure
+from services.common.tasks import Alarm, race
+from services.common.warn_once import WarnOnce
 from services.runtime.follower import Follower, mark_of
 from services.runtime.pace import Pace
-from services.runtime.tasks import race
-from services.runtime.warn_once import WarnOnce
-from services.tenure import Tenure
 from store.errors import DatabaseDown, Deposed, Diverged
 from store.heads import Mark
 from store.leases import Lease

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from events.entries import Entry
 from events.observations import Changes, ViewConfirmed
-from services.runtime.alarm import Alarm
+from services.common.tasks import Alarm
 from services.runtime.leading import Term
 from store.errors import DatabaseDown
 

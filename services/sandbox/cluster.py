@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, Kube
 from services.kube.http import connect
 from services.kube.objects import Object

@@ -10,7 +10,7 @@ from datetime import timedelta
 
 from aiohttp import web
 
-from services.errors import SetupError, Unavailable
+from services.common.errors import SetupError, Unavailable
 from services.kube.client import Kube, NotFound
 from services.kube.objects import Object, Resource
 from services.sandbox.cluster import Sandbox, now

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.sandbox.tools import require_posix
 
 HOST = "127.0.0.1"

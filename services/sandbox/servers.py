@@ -12,7 +12,7 @@ from typing import Any
 
 import asyncpg
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.sandbox.processes import HOST, Process, Processes, free_ports
 from services.sandbox.tools import find_tool
 

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 CONDA_PACKAGES = {
     "etcd": "etcd >=3.4",

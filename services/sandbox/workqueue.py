@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, NotFound
 
 Reconcile = Callable[[str], Awaitable[float | None]]

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from events.cluster import Node
-from services.scheduling.blueprints import Blueprint
 from services.scheduling.matching import HOSTNAME, Placement
-from services.scheduling.sites import amount_of
+from services.scheduling.node_info import amount_of
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Column, Mask, Numbers
+from services.scheduling.template_nodes import Blueprint
 
 
 class Domains:

@@ -10,7 +10,7 @@ from events.settings import Settings
 from events.shapes import Taint
 from events.state import State
 from events.well_known import DELETION_CANDIDATE, TO_BE_DELETED
-from services.scheduling.clock import Clock
+from services.common.clock import Clock
 
 GPUS = (
     "nvidia.com/gpu",

@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from events.state import State
-from services.scheduling.blueprints import Blueprint
-from services.scheduling.crowds import Crowds
 from services.scheduling.evictions import EvictionOrder
+from services.scheduling.first_fit import Profile, Profiles, Search
 from services.scheduling.grid import Grid
-from services.scheduling.kinds import Kind
-from services.scheduling.neighbours import Neighbours
-from services.scheduling.profiles import Profile, Profiles
-from services.scheduling.search import Search
+from services.scheduling.inter_pod import Neighbours
+from services.scheduling.match_counts import Crowds
+from services.scheduling.pod_classes import Kind
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Mask, Numbers
+from services.scheduling.template_nodes import Blueprint
 
 Wants = dict[Kind, int]
 """How many pods of each kind have no place yet."""

@@ -10,10 +10,10 @@ from events.pod_roles import is_daemon, is_expendable
 from events.shapes import Shape
 from events.state import State
 from services.scheduling import volumes
-from services.scheduling.kinds import NO_STORAGE, Catalog, Kind
 from services.scheduling.local_volumes import LocalVolumes
+from services.scheduling.node_info import Site, total_requests
+from services.scheduling.pod_classes import NO_STORAGE, Catalog, Kind
 from services.scheduling.readiness import is_up
-from services.scheduling.sites import Site, total_requests
 from services.scheduling.table import NodeTable, Numbers
 
 SPARE_KINDS = 2000

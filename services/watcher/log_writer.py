@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from msgspec.structs import replace
 
 from events.observations import Changes, ProblemsChanged, ViewConfirmed
-from services.runtime.alarm import Alarm
+from services.common.tasks import Alarm
 from services.runtime.leading import Term
 from services.watcher.tables import Table
 

@@ -14,16 +14,15 @@ from events.entries import Entry
 from events.observations import WatcherStarted
 from events.settings import SettingsChanged
 from events.workloads import ReadingsChanged, WorkloadsChanged
+from services.cluster.membership import groups_elsewhere
+from services.common.tasks import Alarm, race
 from services.explanations.groups import explain_strangers
 from services.kube.client import Kube
 from services.kube.objects import PODS
 from services.kube.pods import WirePod
 from services.kube.watch import Watch
 from services.providers.protocol import Provider
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.runtime.tasks import race
-from services.scheduling.membership import groups_elsewhere
 from services.watcher.log_writer import LogWriter
 from services.watcher.sinks import GroupSink, ObjectSink, Shapes
 from services.watcher.sources import SOURCES, OnDemand, Source, on_demand_sources

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from events import intents, outcomes, reasons
 from events.entries import Event, decode_event
 from events.wording import counted
-from services.durations import format_duration
+from services.common.times import format_duration
 from services.explanations import explain_refusal, explain_removal
 from store.tables import history, waits
 

@@ -3,9 +3,9 @@
 import time
 
 from events.groups import Group, Origin, Template
+from services.app.garbage_collection import ease_collector
 from services.history.savings import savings_of
 from services.history.why.inquiry import Inquiry
-from services.memory import ease_collector
 from services.providers.clusterapi.catalogue import MOST_TYPES
 from tests.bench.decisions import add_pods, fill_up, paper_cluster
 from tests.bench.figures import Figure, report

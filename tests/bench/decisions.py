@@ -11,6 +11,7 @@ from events.groups import Group, Machine, Template
 from events.intents import FloorRaised, GroupAdopted
 from events.observations import NamedShape
 from events.policies import Policies, PoliciesChanged
+from services.app.garbage_collection import ease_collector
 from services.decider import Decider
 from services.kube.client import decode
 from services.kube.nodes import WireNode, node_fact
@@ -22,8 +23,7 @@ from services.kube.pods import (
     daemon_set_fact,
     pod_fact,
 )
-from services.memory import ease_collector
-from services.scheduling import Snapshot
+from services.scheduling.snapshot import Snapshot
 from store import checkpoints
 from tests.bench.figures import Figure
 from tests.bench.fleet import DAEMONS, NODES_A_GROUP, Fleet, pending_pod

@@ -5,7 +5,7 @@ import asyncio
 import sys
 from contextlib import asynccontextmanager
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.sandbox import manifests
 from services.sandbox.autoscaler import TIDEMARK, Autoscaler
 from services.sandbox.cluster import POOL_LABEL, open_sandbox, until

@@ -19,7 +19,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.sandbox import manifests, servers
 from services.sandbox.autoscaler import SERVICES, TIDEMARK, Autoscaler, clean_environment
 from services.sandbox.cluster import open_sandbox, until

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import NotFound
 from services.kube.http import connect
 from services.kube.objects import (

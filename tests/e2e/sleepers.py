@@ -4,7 +4,7 @@ import asyncio
 import json
 from contextlib import suppress
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.objects import Resource
 from services.sandbox import manifests
 from services.sandbox.crds import CRDS

@@ -11,7 +11,7 @@ from aiohttp.test_utils import RawTestServer
 from moto.server import ThreadedMotoServer
 
 from events.groups import VetoKind
-from services.errors import SetupError, Unavailable
+from services.common.errors import SetupError, Unavailable
 from services.providers.aws import LAG_VARIABLE, connect
 from services.providers.aws.provider import AwsProvider
 from services.providers.aws.sdk import open_sdk

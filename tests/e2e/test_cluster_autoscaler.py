@@ -15,8 +15,8 @@ import pytest
 import yaml
 
 from services.cli.commands.shadow import _compare
-from services.cli.doctor.checks import Doctor
-from services.errors import SetupError
+from services.common.errors import SetupError
+from services.doctor.checks import Doctor
 from services.kube.objects import CONFIG_MAPS, LEASES, NAMESPACES, NODES, Resource
 from services.sandbox.aws.account import QUICK, open_account
 from services.sandbox.cluster import POOL_LABEL, now

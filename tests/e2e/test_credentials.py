@@ -7,7 +7,7 @@ import sys
 import pytest
 from aiohttp import web
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.kube import credentials, http
 from services.kube.client import ApiError
 from services.kube.objects import Object

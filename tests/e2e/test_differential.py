@@ -13,8 +13,8 @@ from services.kube.http import connect
 from services.kube.objects import NODES, PODS, Resource
 from services.kube.pods import WirePod, pod_fact
 from services.sandbox.control_plane import control_plane
-from services.scheduling import Snapshot
 from services.scheduling.simulation import Simulation
+from services.scheduling.snapshot import Snapshot
 from services.watcher.sources import SOURCES, on_demand_sources
 from tests.e2e.differential.clusters import NAMESPACES, RandomCluster
 from tests.e2e.differential.judge import feasible_nodes

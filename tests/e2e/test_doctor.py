@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from services.cli.doctor.autoscalers import check_autoscalers
-from services.cli.doctor.checks import Doctor
-from services.cli.doctor.storage import check_database
+from services.doctor.autoscalers import check_autoscalers
+from services.doctor.checks import Doctor
+from services.doctor.storage import check_database
 from services.sandbox import manifests
 from services.sandbox.cluster import now
 from store.database import open_database

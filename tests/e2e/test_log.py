@@ -28,8 +28,8 @@ from events.outcomes import RemovalConfirmed
 from events.reasons import Unneeded
 from events.rolls import AbortedRoll, RollCause, RollPaused, RollStarted
 from events.state import State
+from services.common.tasks import stop
 from services.runtime.follower import Follower, mark_of
-from services.runtime.tasks import stop
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from store import schema, tables
 from store.bus import LocalBus

@@ -12,13 +12,13 @@ from events import observations as seen
 from events.cluster import Pod, PodPhase
 from events.groups import Group, Template
 from events.workloads import WorkloadSlept
-from services.cli.process.assembly import Assembly
+from services.app.assembly import Assembly
+from services.common.roles import Role
+from services.common.tasks import stop
 from services.history.replay import replay
-from services.roles import Role
 from services.runtime.follower import Follower
 from services.runtime.leading import Candidate
 from services.runtime.pace import Pace
-from services.runtime.tasks import stop
 from services.runtime.upkeep import keep_checkpoints
 from store import checkpoints, past
 from store.bus import LocalBus

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from events.intents import GroupReleased, Hold, HoldPlaced, LogRewound
 from events.observations import PodsChanged, ViewConfirmed
 from services.cli.main import app
-from services.errors import SetupError
+from services.common.errors import SetupError
 from store.database import open_database
 from store.errors import Misconfigured
 from store.queries import ask

@@ -11,7 +11,7 @@ from events import workloads as told
 from events.observations import ViewConfirmed, WatcherStarted
 from events.workloads import Loss, LossKind, Metric, Phase, Readings, Ref, Rules, Workload
 from services.cli.main import app
-from services.errors import SetupError
+from services.common.errors import SetupError
 from store.database import open_database
 from tests.e2e.story import Scribe
 

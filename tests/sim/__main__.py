@@ -7,7 +7,7 @@ import sys
 import time
 from collections import Counter
 
-from services.durations import parse_duration
+from services.common.times import parse_duration
 from tests.sim.features import FEATURES
 from tests.sim.runner import run_seed, run_seeds
 from tests.sim.simulation import WORLDS

@@ -6,11 +6,11 @@ from functools import partial
 
 from events.settings import Settings
 from services.actuator.reports import Reports
-from services.cli.process.assembly import Assembly, World
-from services.errors import SetupError, Unavailable
+from services.app.assembly import Assembly, World
+from services.common.errors import SetupError, Unavailable
+from services.common.roles import Role
 from services.kube.client import Kube
 from services.providers.protocol import ProviderContext
-from services.roles import Role
 from services.runtime.follower import Follower
 from services.runtime.pace import Pace
 from store.bus import LocalBus

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Response
 from tests.sim.kube.server import Stream, failure, route_of
 from tests.sim.process import Link

@@ -6,8 +6,8 @@ from datetime import timedelta
 from functools import partial
 
 from services.actuator.outage.memory_store import copy_orders
-from services.cli.submission import submit
-from services.errors import Unavailable
+from services.app.submission import submit
+from services.common.errors import Unavailable
 from services.kube.client import Kube
 from services.roller_coordinator import requests
 from services.runtime.follower import Follower

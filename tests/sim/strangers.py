@@ -3,8 +3,8 @@
 A run has only one cluster, so these are launches that never joined, or the log was lost.
 """
 
+from services.cluster.membership import may_serve_elsewhere
 from services.sandbox.aws import Cause
-from services.scheduling.membership import may_serve_elsewhere
 
 LOOKS_AT_S = (300, 700)
 

@@ -14,9 +14,9 @@ from events.outcomes import DeletionSent, ForeignWriteSeen, RemovalAborted
 from events.reasons import GrownInOutage
 from services.actuator.outage.memory_store import MemoryStore
 from services.actuator.removal import checks
-from services.actuator.sizing.counts import Count
-from services.cli.process import assembly
-from services.roles import Role
+from services.actuator.sizing.resizer import Count
+from services.app import assembly
+from services.common.roles import Role
 from services.runtime.pace import Pace
 from services.sandbox.clusterapi import api
 from store import rows

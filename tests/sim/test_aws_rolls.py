@@ -8,7 +8,7 @@ import pytest
 from events.intents import FloorRaised, HoldPlaced
 from events.outcomes import ForeignWriteSeen
 from events.rolls import Delay, RollHalted, RollStarted
-from services.roles import Role
+from services.common.roles import Role
 from services.roller_coordinator import requests
 from services.runtime.pace import Pace
 from services.sandbox.aws import Cause

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, Kube, TooManyRequests
 from services.kube.objects import NODES, PODS, Object
 from services.kube.watch import Cache, Watch

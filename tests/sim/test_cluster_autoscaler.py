@@ -91,7 +91,7 @@ def test_a_shadow_writes_nothing_follows_the_count_and_neither_backs_off_nor_con
 
 
 def test_a_decider_that_does_not_know_of_the_shadow_would_back_off(monkeypatch):
-    monkeypatch.setattr("services.cli.process.assembly.Actuator", lambda term, *_: Shadow(term))
+    monkeypatch.setattr("services.app.assembly.Actuator", lambda term, *_: Shadow(term))
     with staged() as scene:
         outwait_and_fight(scene)
 

@@ -8,7 +8,7 @@ import pytest
 from events.orders import CLUSTER
 from events.rolls import RollPhase
 from services.actuator.outage import memory_store
-from services.roles import Role
+from services.common.roles import Role
 from services.roller_coordinator.requests import ROLL_REQUESTS
 from tests.sim import people
 from tests.sim.checks.violation import Rule, Violation

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from services.actuator.removal.checks import Checks
-from services.decider.moves.course import Course
+from services.decider.moves.progress import Course
 from services.sandbox.aws.model import NO_CAPACITY, Behaviour
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.features.moves import Moves

@@ -11,7 +11,7 @@ from services.actuator.lease import KubeLease
 from services.actuator.removal import marks, remover
 from services.actuator.removal.checks import Checks
 from services.actuator.removal.pods import PodReader
-from services.actuator.sizing.counts import Count
+from services.actuator.sizing.resizer import Count
 from services.decider import Decider
 from services.kube.client import Kube
 from services.kube.objects import NODES, PODS

@@ -8,11 +8,11 @@ import pytest
 from events.intents import GroupAdopted
 from events.outcomes import RemovalAborted
 from services.actuator.removal.checks import Checks
+from services.disruption import drains
 from services.sandbox import manifests
 from services.sandbox.aws import Behaviour
 from services.sandbox.aws.model import TYPES, ZONES
 from services.sandbox.clusterapi import api
-from services.scheduling import drains
 from services.scheduling.local_volumes import LocalVolumes
 from tests.sim import scenes
 from tests.sim.aws.shop import open_shop

@@ -17,15 +17,16 @@ import pytest
 from events.entries import UnreadableEvent
 from events.orders import read_pause
 from services.actuator.reports.status_format import parse_go_time
-from services.cli.config_file import parse_config
+from services.app.claim_requests import ClaimRequest
+from services.app.config_file import parse_config
 from services.cli.flags.go_syntax import translate
 from services.cli.flags.run import SWITCHES
 from services.cli.flags.times import parse_when
-from services.cli.process.claim_requests import ClaimRequest
-from services.durations import parse_duration
-from services.errors import SetupError
-from services.history.plan.files import parse_objects
-from services.history.whatif import parse_settings
+from services.common.errors import SetupError
+from services.common.switches import parse_switch
+from services.common.times import parse_duration
+from services.forecast.plan.files import parse_objects
+from services.forecast.whatif import parse_settings
 from services.kube.objects import Meta, WireConfigMap
 from services.kube.priorities import priorities_fact
 from services.kube.quantities import parse_quantity
@@ -43,7 +44,6 @@ from services.providers.clusterapi.wire import InfrastructureStatus, Scalable
 from services.providers.options import parse_nodes_flag, parse_options, parse_size, parse_wait
 from services.roller_coordinator import Roller
 from services.sandbox import manifests
-from services.switches import parse_switch
 from store import archive
 from store.errors import Misconfigured
 from store.nats_access import NatsAccess

@@ -2,7 +2,7 @@ import asyncio
 import gc
 import weakref
 
-from services import memory
+from services.app import garbage_collection
 
 
 class Term:
@@ -10,9 +10,9 @@ class Term:
 
 
 async def test_a_cycle_that_is_too_small_for_the_threshold_is_collected_in_time(monkeypatch):
-    monkeypatch.setattr(memory, "SHORTEST_PAUSE_S", 0)
-    monkeypatch.setattr(memory, "TIME_SHARE", 1)
-    memory.collect_now_and_then()
+    monkeypatch.setattr(garbage_collection, "SHORTEST_PAUSE_S", 0)
+    monkeypatch.setattr(garbage_collection, "TIME_SHARE", 1)
+    garbage_collection.collect_now_and_then()
     term, collected = Term(), asyncio.Event()
     term.itself = term
     weakref.finalize(term, collected.set)

@@ -10,12 +10,12 @@ from events.ledger import Write
 from events.observations import GroupsChanged
 from events.orders import Order
 from services.actuator.pauses import keep_annotation_logged, log_annotation, unless_hands_off
-from services.actuator.sizing.counts import Count
+from services.actuator.sizing.resizer import Count
 from services.actuator.workloads import keep_workloads
+from services.common.tasks import race
 from services.kube.client import Kube
 from services.providers.protocol import Aim, Deletion, Inventory, Provider, Reading
 from services.runtime.leading import Term
-from services.runtime.tasks import race
 
 
 class GrowOnly:

@@ -18,14 +18,14 @@ from events.settings import SettingsChanged
 from events.verdicts import GroupPriced, LikenessLearned
 from services.actuator.outage.memory import Memory
 from services.actuator.outage.order_file import read_orders
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm
+from services.common.warn_once import WarnOnce
 from services.kube.client import Conflict, Denied, Kube, NotFound
 from services.kube.objects import CONFIG_MAPS, NAMESPACES, Object, WireConfigMap
-from services.runtime.alarm import Alarm
 from services.runtime.follower import Follower
 from services.runtime.leading import Term
 from services.runtime.rewinds import orders_in
-from services.runtime.warn_once import WarnOnce
 from store import heads
 from store.heads import Mark
 

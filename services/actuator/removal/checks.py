@@ -15,6 +15,7 @@ from events.ledger import Stage
 from events.matching import could_be_of, short_id
 from events.orders import PAUSED
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
+from events.pod_roles import must_move
 from events.reasons import Broken, Interrupted, LaunchFailed, NoRoom, Outdated, Unneeded
 from events.state import State
 from events.well_known import TO_BE_DELETED
@@ -22,17 +23,18 @@ from services.actuator.pauses import standing_pause
 from services.actuator.removal import marks
 from services.actuator.removal.drain_order import DrainOrder
 from services.actuator.removal.pods import STUCK_AFTER, NodePod, PodReader
+from services.cluster.ownership import may_have_a_node
+from services.common.clock import Clock
+from services.disruption.drains import obstacle_of_machine, obstacle_to_drain
 from services.kube.client import Kube
 from services.kube.nodes import NodeStatus, WireNode, node_fact
 from services.kube.objects import NODES
 from services.kube.storage import VOLUMES, WireVolume, volume_fact
 from services.providers.protocol import Provider, Reading
 from services.runtime.leading import Term
-from services.scheduling import Clock, Snapshot, must_move, obstacle_to_drain
-from services.scheduling.drains import obstacle_of_machine
 from services.scheduling.evictions import EvictionOrder
 from services.scheduling.readiness import Usability
-from services.scheduling.strays import may_have_a_node
+from services.scheduling.snapshot import Snapshot
 
 PROMPT_S = 0.5
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from events.cluster import Pod
 from events.shapes import Shape
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, Kube, NotFound, TooManyRequests
 from services.kube.objects import PODS, Meta
 from services.kube.pods import WirePod, pod_fact

@@ -13,6 +13,7 @@ from events.groups import Machine
 from events.intents import NOBODY
 from events.ledger import Removal, Stage
 from events.outcomes import AbortReason, DrainTimedOut, Overtaken
+from events.pod_roles import evict_daemon, must_move
 from events.reasons import Moved, Unneeded
 from events.well_known import DELAY_DELETION
 from services.actuator.removal import marks
@@ -20,14 +21,13 @@ from services.actuator.removal.checks import Checks, GiveUp, NotYet, to_evict
 from services.actuator.removal.drain_order import DrainOrder
 from services.actuator.removal.pods import STUCK_AFTER, NodePod, evict
 from services.actuator.removal.verifier import Verifier
-from services.actuator.sizing.counts import Count
-from services.backoff import Backoff
-from services.errors import Unavailable
+from services.actuator.sizing.resizer import Count
+from services.common.backoff import Backoff
+from services.common.clock import Clock
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm, race
 from services.kube.objects import Meta
 from services.providers.protocol import Reading, Refused
-from services.runtime.alarm import Alarm
-from services.runtime.tasks import race
-from services.scheduling import Clock, evict_daemon, must_move
 from store.errors import Conflict
 
 PATIENCE_S = 60

@@ -11,13 +11,13 @@ from events.groups import Machine, MachinePhase
 from events.observations import NodesChanged, ViewConfirmed
 from events.outcomes import MachineDeleted, RemovalAborted, RemovalFinished
 from services.actuator.removal import marks
-from services.backoff import Backoff
-from services.errors import Unavailable
+from services.cluster.membership import groups_elsewhere
+from services.common.backoff import Backoff
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm
 from services.kube.client import Kube
 from services.providers.protocol import Provider
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.scheduling.membership import groups_elsewhere
 
 logger = structlog.get_logger()
 

@@ -11,7 +11,7 @@ from events.ledger import Removal
 from events.outcomes import RemovalFinished
 from services.actuator.removal import marks
 from services.actuator.removal.checks import Checks
-from services.runtime.alarm import Alarm
+from services.common.tasks import Alarm
 
 VERIFY_WITHIN = timedelta(minutes=15)
 

@@ -13,11 +13,11 @@ from events.reasons import Need, Needed
 from events.state import State
 from events.verdicts import InterruptionNoticed, NodesJudged
 from services.actuator.reports.notices import Notice, node_subject, post
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm
 from services.explanations import explain_abort, explain_keeper, explain_removal
 from services.explanations.moves import explain_plan, explain_setback
 from services.kube.client import Kube
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
 
 PAUSE_S = 1

@@ -12,10 +12,10 @@ from events.entries import Entry
 from events.observations import PodsChanged
 from events.verdicts import PodsJudged, Unplaceable
 from services.actuator.reports.notices import Notice, pod_subject, post
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm
 from services.explanations import explain_unplaceable
 from services.kube.client import Kube
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
 
 PODS_A_VERDICT = 50

@@ -16,11 +16,11 @@ from events.state import State
 from events.verdicts import GroupBackedOff, NodesJudged, PodsJudged
 from services.actuator.reports.notices import Notice, pod_subject, post, subject_of
 from services.actuator.reports.status import StatusKeeper
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm
 from services.explanations import explain_failure, explain_removal
 from services.kube.client import Kube
 from services.kube.objects import Meta
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
 
 BACKLOG = 200

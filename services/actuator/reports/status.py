@@ -10,12 +10,12 @@ from events.observations import PodsChanged, ShapesChanged, ViewConfirmed
 from services.actuator.reports.status_facts import status_of
 from services.actuator.reports.status_format import Json, StatusMap, content
 from services.actuator.takeover.detection import find_other_autoscaler
-from services.errors import Unavailable
+from services.common.clock import Clock
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm
 from services.kube.client import Kube
 from services.kube.objects import CONFIG_MAPS, Meta
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.scheduling import Clock
 
 PAUSE_S = 5
 """Between two writes."""

@@ -10,8 +10,8 @@ from events.reasons import Failure
 from events.state import State
 from events.well_known import TO_BE_DELETED
 from services.actuator.reports.status_format import Json
+from services.common.clock import Clock
 from services.explanations import explain_failure
-from services.scheduling import Clock
 from services.scheduling.readiness import (
     Usability,
     is_starting,

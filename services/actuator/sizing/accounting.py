@@ -8,15 +8,15 @@ from events.ledger import Intent
 from events.outcomes import DecrementOverwritten, ForeignWriteSeen, ResizeSent, ResizeSettled
 from events.reasons import GrownInOutage, MachinesArrived
 from events.state import State
-from services.providers.protocol import Reading
-from services.runtime.leading import Term
-from services.scheduling import Clock
-from services.scheduling.rollers import (
+from services.cluster.rollers import (
     is_contested,
     is_removal_by_roller,
     is_removed_by_us,
     leaving_machines,
 )
+from services.common.clock import Clock
+from services.providers.protocol import Reading
+from services.runtime.leading import Term
 
 logger = structlog.get_logger()
 

@@ -1,12 +1,12 @@
 """Keeps someone else's roller, which cuts a group by count, from taking a busy machine."""
 
 from events.groups import Group, MachinePhase
+from events.pod_roles import must_move
 from events.state import State
 from services.actuator.sizing.accounting import keep_arrivals
+from services.cluster.rollers import marked_by_handler
 from services.providers.protocol import Aim, Provider
 from services.runtime.leading import Term
-from services.scheduling import must_move
-from services.scheduling.rollers import marked_by_handler
 
 
 class Steering:

@@ -16,13 +16,13 @@ from events.well_known import DELETION_CANDIDATE, TO_BE_DELETED
 from services.actuator.removal import marks
 from services.actuator.reports.notices import Notice, node_subject, post
 from services.actuator.takeover.detection import OtherAutoscaler, find_other_autoscaler
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm
 from services.kube.client import Kube
 from services.kube.managed_fields import ManagedMeta
 from services.kube.nodes import WireNode, node_fact
 from services.kube.objects import NODES
 from services.providers.protocol import Provider, Reading
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
 
 TAINTS = (TO_BE_DELETED, DELETION_CANDIDATE)

@@ -26,16 +26,15 @@ from services.actuator.takeover.signs import (
     on_groups,
     other_status_maps,
 )
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm, race
+from services.common.warn_once import WarnOnce
 from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
 from services.kube.client import Denied, Kube, Query
 from services.kube.objects import CONFIG_MAPS, LEASES, PODS, Object, Resource
 from services.kube.watch import Cache, Watch
-from services.runtime.alarm import Alarm
 from services.runtime.follower import Follower, mark_of
 from services.runtime.leading import Term
-from services.runtime.tasks import race
-from services.runtime.warn_once import WarnOnce
 from store.errors import Conflict, DatabaseDown
 from store.log import Signature
 

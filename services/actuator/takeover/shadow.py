@@ -12,11 +12,12 @@ from events.entries import Event
 from events.groups import MachinePhase
 from events.intents import GroupAdopted, GroupReleased, RemovalRequested
 from events.ledger import Intent
+from events.pod_roles import must_move
 from events.state import State
-from services.backoff import Backoff
-from services.runtime.alarm import Alarm
+from services.common.backoff import Backoff
+from services.common.clock import Clock
+from services.common.tasks import Alarm
 from services.runtime.leading import Term
-from services.scheduling import Clock, must_move
 from store.errors import Conflict
 
 SHORTEST_WISH = timedelta(seconds=10)

@@ -2,10 +2,10 @@
 
 from services.actuator.workloads.hpa_reporter import HpaReporter
 from services.actuator.workloads.scaler import Scaler
+from services.common.tasks import race
 from services.kube.client import Kube
 from services.kube.workloads.kinds import Kinds
 from services.runtime.leading import Term
-from services.runtime.tasks import race
 
 
 async def keep_workloads(term: Term, kube: Kube) -> None:

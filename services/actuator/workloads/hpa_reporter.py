@@ -12,15 +12,15 @@ from events.entries import Entry
 from events.workloads import Workload
 from services.actuator.reports.notices import Notice, post, subject_of
 from services.actuator.workloads.conditions import Conditioned, set_condition
-from services.errors import Unavailable
+from services.common.clock import Clock
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm
 from services.explanations.workloads import Standing, explain_sleep, explain_wake, standing_of
 from services.kube.client import Conflict, Denied, Kube, NotFound
 from services.kube.objects import Object
 from services.kube.workloads.hpas import HPAS
 from services.kube.workloads.kinds import Kinds
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.scheduling.clock import Clock
 
 PAUSE_S = 0.05
 """Between two things told."""

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from events.workloads import Ref
 from services.actuator.workloads import writes
 from services.actuator.workloads.conditions import Conditioned, set_condition
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube
 from services.kube.workloads.hpas import HPAS, OPT_IN, WireHpa
 from services.kube.workloads.kinds import Kinds

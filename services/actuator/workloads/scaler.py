@@ -12,15 +12,15 @@ from events.entries import Entry
 from events.workloads import Phase, SleepRequested, WakeRequested, Workload
 from services.actuator.workloads import writes
 from services.actuator.workloads.checks import is_paused, objection
-from services.backoff import Backoff
-from services.errors import Unavailable
+from services.common.backoff import Backoff
+from services.common.errors import Unavailable
+from services.common.tasks import TaskSet
 from services.kube.client import Conflict, Denied, Kube
 from services.kube.workloads.kinds import Kinds
 from services.kube.workloads.marks import Mark
 from services.kube.workloads.metrics import MetricsClient
 from services.kube.workloads.targets import Target, read_target
 from services.runtime.leading import Term
-from services.runtime.task_set import TaskSet
 
 WAKES_AT_ONCE = 12
 SLEEPS_AT_ONCE = 4

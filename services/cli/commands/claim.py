@@ -8,7 +8,7 @@ import typer
 from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT, typed_flag
 from services.cli.output.terminal import moment, say, say_json
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 
 def claim(
@@ -27,8 +27,8 @@ def claim(
     as_json: options.AsJson = False,
 ) -> None:
     """Hold extra machines in a group for a while. The claim expires unless it is renewed."""
-    from services.cli.process.claim_requests import claim_ask, claim_receipt
-    from services.cli.submission import command
+    from services.app.claim_requests import claim_ask, claim_receipt
+    from services.app.submission import command
 
     *verb, group = words
     if verb not in ([], ["renew"], ["release"]):

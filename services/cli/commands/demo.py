@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 app = typer.Typer()
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import typer
 
-from services.cli.doctor.findings import Finding, Level
 from services.cli.flags.cluster_autoscaler import why_needless
 from services.cli.flags.launch import LogFormat, LogLevel
 from services.cli.flags.options import AsJson, LogFormatFlag, LogLevelFlag, Needless
 from services.cli.flags.run import launch_from, with_launch_flags
 from services.cli.output.terminal import say, say_json
+from services.doctor.findings import Finding, Level
 
 
 @with_launch_flags
@@ -27,8 +27,8 @@ def doctor(
     The exit status is 1 if it finds an error.
     """
     launch = launch_from(**flags)
-    from services.cli.doctor.checks import Doctor
     from services.cli.output.logs import configure_logs
+    from services.doctor.checks import Doctor
 
     configure_logs(log_format, log_level)
     findings = [

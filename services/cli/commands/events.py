@@ -8,7 +8,7 @@ from services.cli.flags import options
 from services.cli.flags.options import typed_flag
 from services.cli.output.entries import say_entry
 from services.cli.output.terminal import say_json
-from services.runtime.alarm import Alarm
+from services.common.tasks import Alarm
 from services.runtime.pace import Pace
 from store.errors import DatabaseDown
 
@@ -27,7 +27,7 @@ def events(
     as_json: options.AsJson = False,
 ) -> None:
     """Print the log. With --json, each entry is one line."""
-    from services.cli.storage import open_bus, open_log
+    from services.app.storage import open_bus, open_log
 
     async def print_log() -> None:
         async with open_log(database, cluster) as log, open_bus(nats if follow else None) as bus:

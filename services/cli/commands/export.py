@@ -14,7 +14,7 @@ from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT, flag
 from services.cli.flags.times import From, To, resolve_range
 from services.cli.output.terminal import say, say_json
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 if TYPE_CHECKING:
     from store.archive import Header
@@ -36,8 +36,8 @@ def export(
     as_json: options.AsJson = False,
 ) -> None:
     """Write the log, or a stretch of it, to one file that any command reads as --database."""
+    from services.app.storage import open_log
     from services.cli.output.progress import progress
-    from services.cli.storage import open_log
     from services.history.export import exporter
 
     async def write() -> "Header":

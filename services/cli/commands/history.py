@@ -11,7 +11,7 @@ from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT, typed_flag
 from services.cli.flags.times import AS_WHEN, When
 from services.cli.output.terminal import moment, say, say_json, say_table
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -36,7 +36,7 @@ def history(
     as_json: options.AsJson = False,
 ) -> None:
     """Show who changed each group's size, from what to what, and why."""
-    from services.cli.storage import open_log, open_storage
+    from services.app.storage import open_log, open_storage
     from store.history import steps
     from store.tables import history as table
 

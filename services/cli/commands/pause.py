@@ -15,10 +15,10 @@ from services.cli import order_copies
 from services.cli.flags import options
 from services.cli.flags.options import typed_flag
 from services.cli.output.terminal import say, say_json
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 if TYPE_CHECKING:
-    from services.cli.submission import Ask
+    from services.app.submission import Ask
 
 WITHOUT_SQL = (
     "Check --database. Without one, `kubectl annotate namespace kube-system tidemark.dev/paused="
@@ -46,7 +46,7 @@ def pause(
     as_json: options.AsJson = False,
 ) -> None:
     """Remove nothing, roll nothing and put nothing to sleep. Growth goes on."""
-    from services.cli.submission import operator
+    from services.app.submission import operator
     from services.roller_coordinator import orders
 
     ask = partial(orders.pause, who=operator(), why=why or "", hands_off=hands_off)
@@ -72,7 +72,7 @@ def resume(
     as_json: options.AsJson = False,
 ) -> None:
     """Lift a pause that `tidemark pause` placed."""
-    from services.cli.submission import operator
+    from services.app.submission import operator
     from services.roller_coordinator import orders
 
     def tell(state: State, scope: str) -> str:
@@ -144,7 +144,7 @@ class _Order:
             raise SetupError(f"The order did not reach every cluster. {' '.join(missed)}")
 
     async def _clusters(self) -> list[str]:
-        from services.cli.storage import open_storage
+        from services.app.storage import open_storage
         from store import heads
 
         async with open_storage(self.database) as opened:
@@ -153,8 +153,8 @@ class _Order:
         raise SetupError("The database has no cluster yet. Check --database.")
 
     async def _give_to(self, cluster: str, nats: str | None) -> dict[str, object]:
-        from services.cli.storage import follow
-        from services.cli.submission import operator, receipt, submit
+        from services.app.storage import follow
+        from services.app.submission import operator, receipt, submit
         from services.roller_coordinator.orders import find_scope
         from store.log import Signature
 

@@ -15,11 +15,11 @@ from services.cli.commands import run
 from services.cli.flags import options
 from services.cli.flags.settings import settings_from
 from services.cli.output.terminal import say_json
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 if TYPE_CHECKING:
-    from services.history.plan.dump import Dump
-    from services.history.plan.planner import Question
+    from services.forecast.plan.dump import Dump
+    from services.forecast.plan.planner import Question
 
 _USED = ("cloud_provider", "nodes", "discovery", "cloud_config", "namespace", "config")
 
@@ -64,7 +64,7 @@ def plan(
     from services.cli.output.logs import configure_logs
     from services.cli.output.plan import say_plan
     from services.cli.output.progress import progress
-    from services.history.plan.planner import make_plan
+    from services.forecast.plan.planner import make_plan
 
     configure_logs()
     question = _question(_read(files or (), default_namespace), kubeconfig, flags)
@@ -74,9 +74,9 @@ def plan(
 
 
 def _question(dump: "Dump", kubeconfig: str | None, flags: Mapping[str, Any]) -> "Question":
-    from services.cli.config_file import read_config
-    from services.cli.providers import installed_provider
-    from services.history.plan.planner import Live, Question
+    from services.app.config_file import read_config
+    from services.app.providers import installed_provider
+    from services.forecast.plan.planner import Live, Question
 
     settings, live = settings_from(flags), None
     if kubeconfig:
@@ -111,8 +111,8 @@ def _question(dump: "Dump", kubeconfig: str | None, flags: Mapping[str, Any]) ->
 
 def _read(files: Sequence[str], default_namespace: str) -> "Dump":
     from services.cli.output.progress import progress
-    from services.history.plan.dump import Dump
-    from services.history.plan.files import expand, read_objects
+    from services.forecast.plan.dump import Dump
+    from services.forecast.plan.files import expand, read_objects
 
     dump, names = Dump(default_namespace), expand(files)
     with progress("Reading") as advance:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from services.cli.flags.options import AS_NAME, AS_SWITCH, AsJson, Needless, flag, typed_flag
 from services.cli.output.terminal import printable, say, say_json
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 if TYPE_CHECKING:
     from services.actuator.release import Release
@@ -42,8 +42,8 @@ def release(
 ) -> None:
     """Remove every mark that Tidemark made, and wake what it put to sleep. Stop it first."""
     from services.actuator.release import Release
+    from services.app.providers import installed_provider
     from services.cli.output.logs import configure_logs
-    from services.cli.providers import installed_provider
     from services.kube import http
     from services.providers.protocol import ProviderContext
     from services.runtime.pace import Pace

@@ -11,7 +11,7 @@ from services.cli.flags import options
 from services.cli.flags.options import AS_DURATION, AS_TEXT
 from services.cli.flags.times import From, To, resolve_range
 from services.cli.output.terminal import say_json
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 if TYPE_CHECKING:
     from store.log import Log
@@ -55,13 +55,13 @@ def replay(
     as_json: options.AsJson = False,
 ) -> None:
     """Make the logged decisions again and compare them, or try them with other settings."""
-    from services.cli.config_file import read_config
+    from services.app.config_file import read_config
+    from services.app.storage import open_log
     from services.cli.output.progress import progress
     from services.cli.output.replay import say_comparison, say_report
     from services.cli.output.replay_steps import steps_for
-    from services.cli.storage import open_log
+    from services.forecast import whatif
     from services.history import replay as replaying
-    from services.history import whatif
 
     variant = whatif.Variant(
         whatif.parse_settings(assignments or ()), None if config is None else read_config(config)

@@ -36,7 +36,7 @@ def _add_command(verb: str, meaning: str, outcome: str) -> None:
         lease_name: order_copies.LeaseName = order_copies.LEASE_NAME,
         as_json: options.AsJson = False,
     ) -> None:
-        from services.cli.submission import command, receipt
+        from services.app.submission import command, receipt
         from services.roller_coordinator.requests import ROLL_REQUESTS
 
         copies = order_copies.OrderCopies(database, kubeconfig, namespace, lease_name)
@@ -59,8 +59,8 @@ def status(
     as_json: options.AsJson = False,
 ) -> None:
     """Show how far each roll is, and what it waits for."""
+    from services.app.storage import follow
     from services.cli.output.rolls import RollStatus, roll_statuses, say_rolls
-    from services.cli.storage import follow
 
     async def read() -> list[RollStatus]:
         async with follow(database, cluster) as follower:

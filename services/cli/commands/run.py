@@ -23,8 +23,8 @@ def run(
     launch = launch_from(**flags)
     import structlog
 
+    from services.app.serving import serve
     from services.cli.output.logs import configure_logs
-    from services.cli.process.serving import serve
 
     configure_logs(log_format, log_level)
     for name in needless or ():

@@ -22,8 +22,8 @@ def savings(
     as_json: options.AsJson = False,
 ) -> None:
     """Say what the cluster costs, how much of that is idle, and what keeps it so."""
+    from services.app.storage import open_log
     from services.cli.output.savings import say_savings
-    from services.cli.storage import open_log
     from services.history.savings import savings_of
     from services.history.why import inquire
 

@@ -26,7 +26,7 @@ def scale(
     as_json: options.AsJson = False,
 ) -> None:
     """Keep a group at a size or above it for a while, whatever demand needs."""
-    from services.cli.submission import command, operator, receipt
+    from services.app.submission import command, operator, receipt
     from services.roller_coordinator.orders import order_minimum
 
     ask = partial(order_minimum, at_least=at_least, length=length, who=operator(), why=why or "")

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from services.app.shadow_log import shadow_name
 from services.cli.flags import options
 from services.cli.flags.times import From, To, When, resolve_range
 from services.cli.output.terminal import say_json
-from services.cli.process.shadow_log import shadow_name
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 if TYPE_CHECKING:
     from services.history.shadow import Report
@@ -45,7 +45,7 @@ async def _compare(database: str, cluster: str, start: When | None, end: When | 
 
 @asynccontextmanager
 async def _open_shadow(database: str, cluster: str) -> AsyncIterator["Log"]:
-    from services.cli.storage import open_storage
+    from services.app.storage import open_storage
     from services.runtime.follower import Follower
     from store.bus import LocalBus
     from store.log import Log

@@ -14,7 +14,7 @@ from services.cli.flags.options import AS_DURATION, typed_flag
 from services.cli.flags.times import AS_WHEN, When
 from services.cli.output.rows import Format, print_answer
 from services.cli.output.terminal import say, say_json
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 if TYPE_CHECKING:
     from store.database import SqlDatabase
@@ -43,7 +43,7 @@ def sql(
 
     A query sees every cluster. It may use :cluster, :from and :to, which the flags fill in.
     """
-    from services.cli.storage import cluster_meant, open_storage
+    from services.app.storage import cluster_meant, open_storage
     from store.queries import ask
 
     form = Format.JSON if as_json else form

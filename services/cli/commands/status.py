@@ -21,7 +21,7 @@ from services.cli.output.status import (
     say_statuses,
 )
 from services.cli.output.terminal import say_json
-from services.errors import SetupError
+from services.common.errors import SetupError
 
 if TYPE_CHECKING:
     from services.runtime.follower import Follower
@@ -36,7 +36,7 @@ def status(
     as_json: options.AsJson = False,
 ) -> None:
     """Show each group's intent beside what it has, and who leads each service."""
-    from services.cli.storage import follow, follow_each
+    from services.app.storage import follow, follow_each
 
     async def read(follower: "Follower") -> Status:
         log = follower.log
@@ -88,8 +88,8 @@ def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime
 
 
 def _workload(state: State, workload: Workload, now: datetime) -> WorkloadStatus:
+    from services.common.clock import Clock
     from services.explanations.workloads import standing_of
-    from services.scheduling import Clock
 
     standing = standing_of(state, workload, Clock(now))
     trouble = standing.message if standing.is_trouble else ""
@@ -97,8 +97,8 @@ def _workload(state: State, workload: Workload, now: datetime) -> WorkloadStatus
 
 
 def _group(state: State, name: str, now: datetime) -> GroupStatus:
-    from services.scheduling import Clock
-    from services.scheduling.rollers import is_contested
+    from services.cluster.rollers import is_contested
+    from services.common.clock import Clock
 
     group, intent, back_off = (
         state.groups[name],

@@ -32,7 +32,7 @@ def web(
     as_json: options.AsJson = False,
 ) -> None:
     """Serve a read-only page with each group's timeline, following the log."""
-    from services.cli.storage import cluster_meant, open_storage
+    from services.app.storage import cluster_meant, open_storage
     from services.runtime.health import serve_app
     from services.web.app import make_app
 

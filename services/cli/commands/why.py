@@ -60,7 +60,7 @@ def why(
 ) -> None:
     """Say why a pod is pending, a node stays or went, a group has its size or a workload sleeps."""
     with _uncollected():
-        from services.cli.storage import open_log
+        from services.app.storage import open_log
         from services.history import why as asking
         from services.history.why.workloads import why_workload
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from services.common.switches import parse_switch
 from services.providers.options import parse_wait
-from services.switches import parse_switch
 
 VERBOSE = 5
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 from services.cli.flags.cluster_autoscaler import OTHERS, Needless, Renamed, Unsafe
-from services.errors import SetupError
-from services.switches import parse_switch
+from services.common.errors import SetupError
+from services.common.switches import parse_switch
 
 _FLAG = re.compile(r"--?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _BARE = {"h": "--help", "help": "--help", "json": "--json", "force": "--force"}

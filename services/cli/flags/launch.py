@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from events.settings import Settings
 from services.actuator.reports import Reports
-from services.roles import Role
+from services.common.roles import Role
 
 
 class LogFormat(StrEnum):

@@ -8,9 +8,9 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from services.cli.flags.launch import LogFormat, LogLevel
-from services.durations import parse_duration
+from services.common.switches import parse_switch
+from services.common.times import parse_duration
 from services.providers.options import parse_wait
-from services.switches import parse_switch
 
 T = TypeVar("T")
 

@@ -9,15 +9,15 @@ from typing import Annotated, Any
 import typer
 
 from services.actuator.reports import AUTOSCALER_LEASE, Reports
+from services.app.shadow_log import log_name
 from services.cli.flags import options
 from services.cli.flags.launch import Launch
 from services.cli.flags.options import AS_DURATION, AS_NAME, AS_SPAN, AS_SWITCH, flag
 from services.cli.flags.settings import SETTINGS_FLAGS, SETTINGS_SWITCHES, settings_from
-from services.cli.process.shadow_log import log_name
-from services.durations import format_duration
-from services.errors import SetupError
-from services.roles import Role
-from services.switches import parse_switch
+from services.common.errors import SetupError
+from services.common.roles import Role
+from services.common.switches import parse_switch
+from services.common.times import format_duration
 
 SWITCHES = (
     *SETTINGS_SWITCHES,

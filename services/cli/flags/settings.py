@@ -9,8 +9,8 @@ import msgspec
 
 from events.settings import Settings
 from services.cli.flags.options import AS_DURATION, AS_SWITCH, AS_WAIT, flag
-from services.durations import format_duration
-from services.errors import SetupError
+from services.common.errors import SetupError
+from services.common.times import format_duration
 
 _FIELDS = [each for each in msgspec.structs.fields(Settings) if get_origin(each.type) is Annotated]
 

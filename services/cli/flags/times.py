@@ -9,8 +9,8 @@ import typer
 
 from services.cli.flags.options import checked
 from services.cli.output.terminal import moment
-from services.durations import parse_duration
-from services.errors import SetupError
+from services.common.errors import SetupError
+from services.common.times import parse_duration
 
 if TYPE_CHECKING:
     from store.log import Log

@@ -11,7 +11,7 @@ from events.entries import Entry
 from events.observations import Changes, ViewConfirmed
 from events.settings import SettingsChanged
 from services.cli.output.terminal import moment, say
-from services.durations import format_duration
+from services.common.times import format_duration
 
 MOST_ITEMS = 4
 

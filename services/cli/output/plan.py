@@ -2,8 +2,8 @@
 
 from events.wording import counted, listed
 from services.cli.output.terminal import say, say_table
-from services.history.plan.outcome import Plan
-from services.history.prices import ESTIMATED, HOURS_A_MONTH
+from services.cluster.prices import ESTIMATED, HOURS_A_MONTH
+from services.forecast.plan.outcome import Plan
 
 MOST_NAMES = 5
 

@@ -7,9 +7,9 @@ from itertools import zip_longest
 from events.entries import Event, encode
 from services.cli.output.entries import describe
 from services.cli.output.terminal import moment, say, say_table
-from services.durations import format_duration
+from services.common.times import format_duration
+from services.forecast.whatif.comparison import Comparison, change
 from services.history.replay import Difference, Overdue, Report
-from services.history.whatif.comparison import Comparison, change
 
 MOST_EVENTS = 10
 CONTEXT = 70

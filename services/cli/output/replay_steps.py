@@ -12,7 +12,7 @@ from events.observations import GroupsChanged, MachinesChanged, ViewConfirmed
 from events.state import State
 from services.cli.output.entries import say_entry
 from services.cli.output.terminal import say, say_json
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.history.why.records import Records
 from store.log import Log
 

@@ -8,13 +8,13 @@ from events.ledger import Stage
 from events.rolls import Delay, Delayed, Roll, RollPhase
 from events.state import State
 from services.cli.output.terminal import say, say_table
-from services.errors import SetupError
+from services.common.clock import Clock
+from services.common.errors import SetupError
 from services.explanations import explain_failure, explain_keeper
 from services.policies.rolls import ROLLS
 from services.roller_coordinator.progress import progress_of
 from services.roller_coordinator.requests import Declined, find_group
 from services.roller_coordinator.starts import objection_to_rolling
-from services.scheduling import Clock
 
 _DELAYS = {
     Delay.HELD: "It waits: {}.",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from events.wording import counted, listed
 from services.cli.output.terminal import moment, say, say_table
-from services.history.prices import ESTIMATED, HOURS_A_MONTH
+from services.cluster.prices import ESTIMATED, HOURS_A_MONTH
 from services.history.savings import Bill, Finding, Savings
 
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from services.cli.output.terminal import moment, say, say_table
-from services.durations import format_duration
+from services.common.times import format_duration
 from services.history.shadow import Difference, Report
 from services.history.shadow.report import Totals
 

@@ -10,7 +10,7 @@ from events.intents import Claim, Hold
 from events.orders import HANDS_OFF, PAUSED, MinimumOrdered, Pause
 from events.wording import counted
 from services.cli.output.terminal import moment, say, say_table
-from services.roles import Role
+from services.common.roles import Role
 
 
 class RemovalStatus(msgspec.Struct):

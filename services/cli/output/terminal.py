@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from services.moments import moment as moment
+from services.common.times import moment as moment
 
 _UPPER_CONTROLS = re.compile(r"[\x7f-\x9f]")
 

@@ -8,14 +8,14 @@ from events.cluster import protection_of
 from events.groups import VetoKind
 from events.intents import ClaimKind
 from events.moves import Move
-from services.decider.fleets.census import Census
-from services.decider.fleets.fleet import Fleet, Member
-from services.decider.moves.waits import waits_after
+from services.cluster.groups import Fleet, Member
+from services.cluster.rollers import is_contested
+from services.cluster.state import Census
+from services.decider.moves.cooldowns import waits_after
 from services.decider.scale_down.candidates import Candidate
 from services.decider.scale_down.requests import is_backed_off, is_resting
 from services.policies.moves import MOVES, MovePolicy
 from services.policies.rolls import ROLLS
-from services.scheduling.rollers import is_contested
 
 
 def policy_of(census: Census, fleet: Fleet) -> MovePolicy:

@@ -6,21 +6,21 @@ from functools import cached_property
 
 from events.moves import MovePlan
 from events.reasons import NoRoom
+from services.cluster.limits import Leeway
+from services.cluster.state import Census
 from services.decider.demand import Demand
-from services.decider.fleets.census import Census
-from services.decider.fleets.limits import Leeway
-from services.decider.moves.baskets import Basket, Shop, rate_of
 from services.decider.moves.eligibility import is_calm, policy_of, recent_moves, would_undo
-from services.decider.moves.spreading import Landing, Spreading
+from services.decider.moves.replacements import Basket, Shop, rate_of
+from services.decider.moves.rescheduling import Landing, Spreading
 from services.decider.scale_down.candidates import Candidate
 from services.decider.scale_down.quotas import Quotas
 from services.decider.scale_down.reserves import Reserves
-from services.decider.scale_down.survey import Trial
+from services.decider.scale_down.unneeded import Trial
 from services.decider.scale_up.expanders import tier_of
-from services.decider.scale_up.offers import Offer
+from services.decider.scale_up.options import Offer
+from services.disruption.blockers import firm_blocker, soft_blocker
+from services.disruption.drains import Drains
 from services.policies.values import DEAREST
-from services.scheduling.blockers import firm_blocker, soft_blocker
-from services.scheduling.drains import Drains
 
 MOST_BASKETS = 3
 """That are tried for one set of nodes."""

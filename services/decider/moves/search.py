@@ -6,10 +6,10 @@ from datetime import timedelta
 from functools import cached_property
 
 from events.moves import MovePlan, MovesSought
-from services.decider.fleets.census import Census
-from services.decider.fleets.prices import worth_of
-from services.decider.moves.baskets import rate_of
+from services.cluster.prices import worth_of
+from services.cluster.state import Census
 from services.decider.moves.planner import Planner
+from services.decider.moves.replacements import rate_of
 from services.decider.scale_down.candidates import Candidate
 
 STEPS_A_SLICE = 180

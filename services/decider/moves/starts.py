@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from events.entries import Event
 from events.intents import Claim, ClaimKind, ClaimTaken
 from events.moves import MovePlan, MovesSought, MoveStarted, Prospect
+from services.cluster.state import Census
+from services.common.roles import Role
 from services.decider.demand import Demand
-from services.decider.fleets.census import Census
+from services.decider.moves.cooldowns import rebounds_of
 from services.decider.moves.eligibility import policy_of, sources
 from services.decider.moves.planner import Planner
 from services.decider.moves.search import Search, is_between_passes
-from services.decider.moves.waits import rebounds_of
 from services.decider.scale_down.candidates import Candidate
 from services.decider.scale_down.requests import that_may_shrink
-from services.decider.scale_up.offers import OfferMaker
-from services.roles import Role
+from services.decider.scale_up.options import OfferMaker
+from services.disruption.parallelism import Parallelism
 from services.scheduling.matching import mismatch
-from services.scheduling.parallelism import Parallelism
 
 
 def seek_or_start(census: Census, demand: Demand, offer_maker: OfferMaker) -> Sequence[Event]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from services.decider.packing.market import Batch, Market, Reals, fill
+from services.decider.packing.problem import Batch, Market, Reals, fill
 
 SHORTLIST = 8
 

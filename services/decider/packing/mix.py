@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from services.decider.packing.greedy import Pass, demerit
-from services.decider.packing.market import Batch, Market, Reals
+from services.decider.packing.problem import Batch, Market, Reals
 
 PASSES = 8
 FILLS = 200

@@ -9,7 +9,7 @@ from events.ledger import Intent
 from events.provisioning import UNDER_WAY
 from events.records import GroupRecord
 from events.state import State
-from services.decider.fleets.fleet import Fleet
+from services.cluster.groups import Fleet
 from services.policies.autoprovisioning import AUTOPROVISIONING, AutoprovisioningPolicy
 
 _EMPTY = Intent(floor=0, count=0)

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from events.entries import Event
 from events.provisioning import UNDER_WAY, GroupCreationRequested, NothingFits
+from services.cluster.closures import is_running
+from services.cluster.groups import Fleet
+from services.cluster.state import Census
 from services.decider.demand import Demand
-from services.decider.fleets.census import Census
-from services.decider.fleets.closures import is_running
-from services.decider.fleets.fleet import Fleet
 from services.decider.provisioning.catalogue import bases, obstacle, places_left, policy_of, unborn
 from services.decider.provisioning.quotes import Quote
 from services.decider.provisioning.upkeep import is_recent, make_way, recollections
-from services.decider.scale_up.growth import Growth
-from services.decider.scale_up.offers import OfferMaker
+from services.decider.scale_up.options import OfferMaker
+from services.decider.scale_up.plan import Growth
 
 PATIENCE = timedelta(seconds=10)
 """How long pods wait for a group to be created before those that exist are asked instead."""

@@ -8,12 +8,12 @@ from functools import cached_property
 from events.intents import FloorRaised
 from events.provisioning import ClearlyCheaper, NothingFits
 from events.reasons import PodsPending
+from services.cluster.groups import Fleet
+from services.cluster.prices import price_of
+from services.cluster.state import Census
 from services.decider.demand import Demand
-from services.decider.fleets.census import Census
-from services.decider.fleets.fleet import Fleet
-from services.decider.fleets.prices import price_of
-from services.decider.scale_up.growth import Growth
-from services.decider.scale_up.offers import OfferMaker
+from services.decider.scale_up.options import OfferMaker
+from services.decider.scale_up.plan import Growth
 
 
 class Quote:

@@ -13,12 +13,12 @@ from events.provisioning import (
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.state import State
 from events.verdicts import LikenessLearned
-from services.decider.fleets.census import Census
-from services.decider.fleets.closures import next_length
+from services.cluster.closures import next_length
+from services.cluster.state import Census
+from services.common.clock import Clock
 from services.decider.provisioning.catalogue import policy_of
+from services.disruption.vacancy import may_be_deleted
 from services.policies.spare import SPARE
-from services.scheduling.clock import Clock
-from services.scheduling.vacancy import may_be_deleted
 
 CREATION_TIME = timedelta(minutes=2)
 TO_MAKE_WAY = timedelta(minutes=1)

@@ -7,13 +7,13 @@ from events.cluster import Node, protection_of
 from events.groups import Machine, VetoKind
 from events.moves import Move
 from events.reasons import Need, Needed
-from services.decider.fleets.census import Census
-from services.decider.fleets.fleet import Fleet, Member
-from services.decider.moves.health import is_repair_halted
+from services.cluster.groups import Fleet, Member
+from services.cluster.repair_limit import is_repair_halted
+from services.cluster.rollers import is_contested
+from services.cluster.state import Census
+from services.common.clock import LONG_AGO
 from services.decider.scale_down.requests import is_backed_off, is_resting
-from services.scheduling.clock import LONG_AGO
 from services.scheduling.readiness import gpu_of
-from services.scheduling.rollers import is_contested
 
 _BUSY = Needed(Need.BUSY)
 

@@ -3,9 +3,9 @@
 from collections import Counter
 
 from events.reasons import Bound, Need, Needed
-from services.decider.fleets.census import Census
-from services.decider.fleets.fleet import Fleet
-from services.decider.fleets.limits import Leeway
+from services.cluster.groups import Fleet
+from services.cluster.limits import Leeway
+from services.cluster.state import Census
 from services.decider.scale_down.candidates import Candidate
 
 UNEVEN = Needed(Need.ZONE_BALANCE)

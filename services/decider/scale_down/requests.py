@@ -7,11 +7,11 @@ from events.groups import Machine
 from events.intents import RemovalRequested
 from events.reasons import RemovalReason
 from events.state import State
-from services.decider.fleets.census import Census
-from services.decider.fleets.fleet import Fleet
-from services.scheduling.parallelism import Parallelism
-from services.scheduling.rollers import is_contested
-from services.scheduling.timers import running_delays
+from services.cluster.groups import Fleet
+from services.cluster.rollers import is_contested
+from services.cluster.state import Census
+from services.cluster.timers import running_delays
+from services.disruption.parallelism import Parallelism
 
 POSTPONEMENT = timedelta(seconds=2)
 

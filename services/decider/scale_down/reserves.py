@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from events.reasons import Need, Needed
-from services.decider.fleets.census import Census
-from services.decider.fleets.fleet import Fleet
+from services.cluster.groups import Fleet
+from services.cluster.state import Census
 from services.decider.headroom import Measure, measures_of
 from services.scheduling.grid import Grid
-from services.scheduling.sites import total_requests
+from services.scheduling.node_info import total_requests
 from services.scheduling.table import Numbers
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Mapping
 
 from events.settings import Settings
-from services.decider.scale_up.offers import Offer
-from services.scheduling.kinds import Kind
+from services.decider.scale_up.options import Offer
+from services.scheduling.node_info import amount_of, total_requests
+from services.scheduling.pod_classes import Kind
 from services.scheduling.simulation import Wants
-from services.scheduling.sites import amount_of, total_requests
 
 PRICE_TOLERANCE = 0.05
 

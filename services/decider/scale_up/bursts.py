@@ -2,9 +2,9 @@
 
 from datetime import datetime, timedelta
 
+from services.cluster.state import Census
 from services.decider.demand import Demand
-from services.decider.fleets.census import Census
-from services.decider.scale_up.offers import Offer
+from services.decider.scale_up.options import Offer
 from services.scheduling.simulation import Wants
 
 LULL = timedelta(milliseconds=500)

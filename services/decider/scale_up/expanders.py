@@ -8,13 +8,13 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from events.state import State
-from services.decider.fleets.limits import Leeway
-from services.decider.fleets.prices import CHEAPEST, worth_of
-from services.decider.scale_up.lots import alike, lots_for
-from services.decider.scale_up.offers import Offer
-from services.scheduling.kinds import Kind
+from services.cluster.limits import Leeway
+from services.cluster.prices import CHEAPEST, worth_of
+from services.decider.scale_up.batches import alike, lots_for
+from services.decider.scale_up.options import Offer
+from services.scheduling.node_info import total_requests
+from services.scheduling.pod_classes import Kind
 from services.scheduling.simulation import Wants
-from services.scheduling.sites import total_requests
 
 
 class Bid(NamedTuple):

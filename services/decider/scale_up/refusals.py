@@ -7,16 +7,16 @@ from events.cluster import Node, Pod
 from events.reasons import Filter, Mismatch
 from events.records import BackOff, Promise
 from events.verdicts import ShapeRefused
+from services.cluster.closures import is_running, next_length
+from services.cluster.groups import Fleet
+from services.cluster.state import Census
+from services.cluster.templates import ARRIVAL_GRACE
 from services.decider.demand import Demand
-from services.decider.fleets.census import Census
-from services.decider.fleets.closures import is_running, next_length
-from services.decider.fleets.fleet import Fleet
-from services.decider.fleets.likeness import ARRIVAL_GRACE
-from services.scheduling.blueprints import Blueprint
-from services.scheduling.kinds import Kind
 from services.scheduling.matching import ZONE, mismatch
+from services.scheduling.node_info import Site
+from services.scheduling.pod_classes import Kind
 from services.scheduling.simulation import Simulation
-from services.scheduling.sites import Site
+from services.scheduling.template_nodes import Blueprint
 
 SCHEDULERS_TIME = timedelta(minutes=1)
 """The scheduler tries a pod again within ten seconds of a node's arrival."""

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from events.entries import Event
 from events.state import State
+from services.common.clock import Clock
 from services.decider.workloads.arrivals import finished_wakes, waking_pods
 from services.decider.workloads.records import records
 from services.decider.workloads.sleeping import sleep_requests
 from services.decider.workloads.waking import wakes
-from services.scheduling.clock import Clock
 
 __all__ = ["sleeps", "wakes", "waking_pods"]
 

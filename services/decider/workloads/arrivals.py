@@ -13,10 +13,9 @@ from events.reasons import PodsExpected
 from events.state import State
 from events.workload_lives import WorkloadLife
 from events.workloads import Phase, WakeFinished, WakeRequested, Workload
-from services.decider.demand import homeless
-from services.decider.expected import Expected
+from services.common.clock import Clock
+from services.decider.demand import Expected, homeless
 from services.decider.workloads.members import Members
-from services.scheduling.clock import Clock
 
 MOST_EXPECTED = 5000
 """A wild metric under a careless maximum must not be imagined pod by pod."""

@@ -7,7 +7,7 @@ from events.shapes import Shape
 from events.state import State
 from events.workload_lives import WorkloadLife
 from events.workloads import Phase, Workload, WorkloadSlept, WorkloadWoke
-from services.decider.fleets.prices import worth_of
+from services.cluster.prices import worth_of
 from services.policies.values import DEAREST
 
 

@@ -5,10 +5,10 @@ from datetime import datetime
 from events.state import State
 from events.workload_lives import WorkloadLife
 from events.workloads import Phase, SleepRequested, Workload
+from services.common.clock import Clock
 from services.decider.workloads.members import Members
 from services.decider.workloads.records import pod_price
 from services.decider.workloads.waking import SETTLING
-from services.scheduling.clock import Clock
 
 MOST_AT_ONCE = 50
 

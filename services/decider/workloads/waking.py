@@ -8,7 +8,7 @@ from events.entries import Event
 from events.state import State
 from events.workload_lives import WorkloadLife
 from events.workloads import Phase, Readings, Rules, WakeReason, WakeRequested, Workload
-from services.scheduling.clock import Clock
+from services.common.clock import Clock
 
 SETTLING = timedelta(seconds=30)
 """How long the watcher gets to show what became of a request, before it is made again."""

@@ -6,10 +6,10 @@ from datetime import timedelta
 from events.entries import Entry
 from events.state import State
 from services import decider, roller_coordinator
+from services.common.roles import Role
 from services.history.replay.checker import Checker
 from services.history.replay.decisions import logged_decisions
 from services.history.replay.report import PATIENCE, Difference, Report
-from services.roles import Role
 from store import past
 from store.log import Log
 

@@ -15,11 +15,11 @@ from events.reasons import (
 )
 from events.state import State
 from events.wording import code_of
-from services.decider.fleets.fleet import Fleet
+from services.cluster.groups import Fleet
+from services.common.times import moment
 from services.explanations import explain_keeper
 from services.history.savings.items import Item
 from services.history.why.phrases import app_of
-from services.moments import moment
 from services.policies.moves import MOVES
 
 _OF_THE_CLUSTER = (

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from events.reasons import Need, Needed
+from services.cluster.groups import Fleet
+from services.cluster.state import Census
 from services.decider.demand import Demand
-from services.decider.fleets.census import Census
-from services.decider.fleets.fleet import Fleet
 from services.decider.scale_down.candidates import Shortlist
-from services.decider.scale_down.survey import Trial
+from services.decider.scale_down.unneeded import Trial
 from services.policies.moves import MOVES
 
 

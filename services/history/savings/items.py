@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from events.cluster import Node
 from events.groups import Machine, MachinePhase
-from services.decider.fleets.census import Census
-from services.decider.fleets.fleet import Fleet
-from services.decider.fleets.prices import worth_of
-from services.history.prices import machine_price
+from services.cluster.groups import Fleet
+from services.cluster.prices import machine_price, worth_of
+from services.cluster.state import Census
 
 PLACES = 6
 

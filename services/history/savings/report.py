@@ -6,14 +6,14 @@ from datetime import datetime
 
 import msgspec
 
-from services.decider.fleets.census import CensusTaker
-from services.errors import SetupError
+from services.cluster.state import CensusTaker
+from services.common.clock import Clock
+from services.common.errors import SetupError
+from services.common.times import moment
 from services.history.savings.causes import Cause, cause_of
 from services.history.savings.consolidation import freed_by_consolidation
 from services.history.savings.items import PLACES, Item, items_of
 from services.history.why.inquiry import Inquiry
-from services.moments import moment
-from services.scheduling import Clock
 
 
 class Bill(msgspec.Struct, frozen=True):

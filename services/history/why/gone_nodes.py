@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from events.intents import RemovalRequested
 from events.observations import NodesChanged
 from events.outcomes import DeletionSent, ForeignWriteSeen, RemovalAborted, RemovalFinished
+from services.common.times import moment
 from services.explanations import explain_abort, explain_removal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.origins import NOTICED_WITHIN, RECENT, rollout_at
 from services.history.why.phrases import author, describe_change
 from services.history.why.records import Life, Record
-from services.moments import moment
 
 GOES_WITHIN = timedelta(minutes=15)
 """How long after a lower count its machine can still be there."""

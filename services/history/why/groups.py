@@ -6,6 +6,14 @@ from events.orders import HANDS_OFF
 from events.reasons import Closed, Closure, LaunchFailed, TimedOut
 from events.state import State
 from events.wording import counted, listed
+from services.cluster.rollers import (
+    RUNAWAY_FIX,
+    is_contested,
+    is_rolled_by_others,
+    lacks_room_to_surge,
+    may_be_running_away,
+)
+from services.common.clock import Clock
 from services.explanations import explain_failure, fix_for
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.moves import say_moves_of_group
@@ -15,14 +23,6 @@ from services.history.why.provisioning import say_provisioning
 from services.history.why.records import the_one
 from services.history.why.writers import say_writers
 from services.roller_coordinator.holds import RUNAWAY_ROLLER
-from services.scheduling import Clock
-from services.scheduling.rollers import (
-    RUNAWAY_FIX,
-    is_contested,
-    is_rolled_by_others,
-    lacks_room_to_surge,
-    may_be_running_away,
-)
 
 
 async def why_group(inquiry: Inquiry, name: str) -> Answer:

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from events.state import State
-from services.errors import SetupError
+from services.common.errors import SetupError
+from services.common.times import moment
 from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
 from services.history.why.records import Records
-from services.moments import moment
 from store import past
 from store.log import Log
 

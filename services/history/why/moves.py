@@ -6,17 +6,18 @@ from events.cluster import Node
 from events.groups import Group
 from events.moves import Move, MovePlan, Prospect
 from events.reasons import PodBlocks
-from services.decider.moves.waits import waits_after
+from services.common.clock import Clock
+from services.common.times import moment
+from services.decider.moves.cooldowns import waits_after
+from services.disruption.blockers import firm_blocker, soft_blocker
+from services.disruption.budgets import Allowances
 from services.explanations import explain_keeper
 from services.explanations.moves import explain_plan, explain_setback
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
-from services.moments import moment
 from services.policies.moves import MOVES
 from services.policies.repairs import REPAIRS
-from services.scheduling import Clock, Snapshot
-from services.scheduling.blockers import firm_blocker, soft_blocker
-from services.scheduling.budgets import Allowances
+from services.scheduling.snapshot import Snapshot
 
 
 def say_moves_of_group(inquiry: Inquiry, group: Group, answer: Answer) -> None:

@@ -6,9 +6,14 @@ from events.cluster import Node
 from events.groups import Machine, MachinePhase
 from events.ledger import Removal, Stage
 from events.outcomes import RemovalAborted
+from events.pod_roles import must_move
 from events.reasons import Keeper, Need, Needed
 from events.state import State
 from events.wording import listed
+from services.cluster.ownership import possible_nodes
+from services.cluster.timers import option
+from services.common.times import moment
+from services.disruption.drains import obstacle_of_machine
 from services.explanations import explain_abort, explain_keeper, explain_removal
 from services.history.why.gone_nodes import explain_gone, explain_unmanaged_gone
 from services.history.why.groups import say_claims, say_holds
@@ -19,12 +24,8 @@ from services.history.why.other_clusters import say_set_aside
 from services.history.why.phrases import deadline, span
 from services.history.why.records import the_one
 from services.history.why.timers import say_unneeded
-from services.moments import moment
-from services.scheduling import Snapshot, must_move
-from services.scheduling.drains import obstacle_of_machine
 from services.scheduling.readiness import gpu_of
-from services.scheduling.strays import possible_nodes
-from services.scheduling.timers import option
+from services.scheduling.snapshot import Snapshot
 
 _STAGES = {
     Stage.REQUESTED: "The actuator has yet to begin",

@@ -3,12 +3,12 @@
 from datetime import datetime, timedelta
 
 from events import intents, outcomes
+from services.cluster.timers import option
+from services.common.times import moment
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import describe_change
 from services.history.why.records import Life, Record, Records
-from services.moments import moment
 from services.roller_coordinator.holds import ROLLOUT
-from services.scheduling.timers import option
 
 NOTICED_WITHIN = timedelta(seconds=30)
 """Someone else's write can be logged after the machine that it brought or took."""

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from events.state import State
+from services.cluster.membership import groups_elsewhere
 from services.explanations.groups import explain_strangers
 from services.history.why.inquiry import Answer
-from services.scheduling.membership import groups_elsewhere
 
 
 def say_set_aside(state: State, groups: Collection[str], answer: Answer) -> bool:

@@ -5,25 +5,26 @@ from datetime import timedelta
 from events.cluster import Node, Pod
 from events.groups import Machine, MachinePhase
 from events.intents import FloorRaised, RemovalRequested
-from events.pod_roles import is_expendable
+from events.pod_roles import is_expendable, must_move
 from events.reasons import PassedOver
 from events.records import Promise
 from events.state import State
 from events.verdicts import NodesJudged, Unplaceable
 from events.wording import counted, listed
+from services.cluster.templates import expected
+from services.cluster.timers import option
+from services.common.clock import Clock
+from services.common.times import moment
 from services.decider import Decider
-from services.decider.fleets.likeness import expected
 from services.explanations import explain_unplaceable, fix_for
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.other_clusters import say_set_aside
 from services.history.why.phrases import deadline, span
 from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections
-from services.moments import moment
-from services.scheduling import Clock, Snapshot, must_move
-from services.scheduling.blueprints import Blueprint
 from services.scheduling.readiness import Usability, is_starting, is_up
-from services.scheduling.timers import option
+from services.scheduling.snapshot import Snapshot
+from services.scheduling.template_nodes import Blueprint
 
 RAISES_AT_ONCE = 100
 _LAST_STEP = (NodesJudged, RemovalRequested)

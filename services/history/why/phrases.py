@@ -8,11 +8,10 @@ from events.base import kind_of
 from events.shapes import Shape
 from events.state import State
 from events.wording import counted, explain_growth, listed
-from services.durations import format_duration
+from services.common.roles import Role
+from services.common.times import format_duration, moment
 from services.explanations import explain_failure
 from services.history.why.records import Record
-from services.moments import moment
-from services.roles import Role
 from store.history.causes import explain_overwritten
 
 _APP_LABELS = ("app.kubernetes.io/name", "app", "k8s-app", "job-name")

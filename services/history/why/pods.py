@@ -5,12 +5,12 @@ from events.intents import RemovalRequested
 from events.observations import PodsChanged
 from events.outcomes import DrainStarted
 from events.state import State
+from services.common.times import moment
 from services.explanations import explain_keeper, explain_removal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.pending import explain_pending
 from services.history.why.phrases import author, span
 from services.history.why.records import Record, Wait, is_called, the_one
-from services.moments import moment
 
 
 async def why_pod(inquiry: Inquiry, name: str) -> Answer:

@@ -6,7 +6,9 @@ from events.provisioning import UNDER_WAY, ClearlyCheaper, GroupCreationRequeste
 from events.reasons import Closed, Closure, LaunchFailed, Mismatch, TimedOut
 from events.state import State
 from events.wording import counted, listed
-from services.decider.fleets.census import CensusTaker
+from services.cluster.state import CensusTaker
+from services.common.clock import Clock
+from services.common.times import moment
 from services.decider.provisioning.catalogue import (
     bases,
     obstacle,
@@ -16,13 +18,11 @@ from services.decider.provisioning.catalogue import (
 )
 from services.decider.provisioning.planner import PATIENCE
 from services.decider.provisioning.upkeep import empty_since
-from services.decider.scale_up.offers import Offer, OfferMaker
+from services.decider.scale_up.options import Offer, OfferMaker
+from services.disruption.vacancy import is_vacant, may_be_deleted
 from services.explanations import explain_failure, explain_refusal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline, span
-from services.moments import moment
-from services.scheduling import Clock
-from services.scheduling.vacancy import is_vacant, may_be_deleted
 
 _CAP = "--max-autoprovisioned-node-group-count"
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from events.base import Fact
 from events.entries import decode_event, encode
-from services.errors import SetupError
+from services.common.errors import SetupError
 from store.log import Log
 from store.tables import events, history, machine_lives, waits
 

@@ -13,8 +13,8 @@ from events.reasons import (
     Rejection,
     TimedOut,
 )
-from services.decider.fleets.likeness import expected
-from services.decider.fleets.limits import GIB
+from services.cluster.limits import GIB
+from services.cluster.templates import expected
 from services.explanations import explain_failure, explain_refusal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline

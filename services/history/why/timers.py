@@ -7,17 +7,12 @@ from events.cluster import Node
 from events.groups import Machine
 from events.state import State
 from events.wording import listed
+from services.cluster.timers import Timer, option, running_delays, unneeded_setting, unneeded_since
+from services.common.clock import Clock
+from services.common.times import moment
+from services.disruption.parallelism import Parallelism
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline, span
-from services.moments import moment
-from services.scheduling import Clock, Parallelism
-from services.scheduling.timers import (
-    Timer,
-    option,
-    running_delays,
-    unneeded_setting,
-    unneeded_since,
-)
 
 _CAUSES = {
     "scale_down_delay_after_add": " since {} grew",

@@ -6,13 +6,13 @@ from events.state import State
 from events.wording import counted
 from events.workload_lives import WorkloadLife
 from events.workloads import Phase, Readings, SleepRequested, WakeRequested, Workload
+from services.common.clock import Clock
+from services.common.times import moment
 from services.decider.workloads.sleeping import idle_since, sleeps_at
 from services.explanations.workloads import amount, explain_wake, standing_of
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline, span
 from services.history.why.records import is_called, the_one
-from services.moments import moment
-from services.scheduling import Clock
 from store import tables
 from store.history import sleeps
 

@@ -5,10 +5,10 @@ from itertools import groupby
 
 from events import intents, outcomes
 from events.wording import code_of, counted
+from services.common.times import moment
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import author, describe_change
 from services.history.why.records import Record
-from services.moments import moment
 
 MOST_RECORDS = 2000
 MOST_CHANGES = 6

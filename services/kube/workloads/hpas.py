@@ -9,12 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from events.workloads import Metric, Ref, Refusal, Rules, Unfit
-from services.durations import parse_duration
+from services.common.switches import parse_switch
+from services.common.times import parse_duration
 from services.kube.objects import Condition, Object, Resource, Wire
 from services.kube.quantities import Quantity, parse_quantity
 from services.kube.selectors import LabelSelector, label_selector
 from services.kube.workloads.selector_text import format_selector
-from services.switches import parse_switch
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from events.workloads import Loss, LossKind, Metric, Ref
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import ApiError, Kube, decode
 from services.kube.discovery import api_versions
 from services.kube.objects import Wire

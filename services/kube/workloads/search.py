@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from events.workloads import Ref
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Denied, Kube, NotFound
 from services.kube.discovery import api_groups
 from services.kube.objects import Object

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from events.observations import NamedShape
 from events.shapes import Selector, Shape
 from events.workloads import TIDEMARK, Phase, Ref, Workload
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import ApiError, Kube, decode
 from services.kube.managed_fields import FieldManager, ManagedMeta
 from services.kube.objects import Object, Owner, Wire

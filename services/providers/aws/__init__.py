@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
 
-from services.durations import parse_duration
-from services.errors import SetupError, Unavailable
+from services.common.errors import SetupError, Unavailable
+from services.common.times import parse_duration
 from services.providers.aws.api import AUTOSCALING, AwsError
 from services.providers.aws.provider import LAG_S, AwsProvider
 from services.providers.aws.selection import Selection

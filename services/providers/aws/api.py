@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 
 T = TypeVar("T")
 Json = dict[str, Any]

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import structlog
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.providers.aws.api import EC2, Aws, list_all
 from services.providers.aws.wire import Asg, SpotRequest
 

@@ -13,8 +13,8 @@ import structlog
 from msgspec.structs import replace
 
 from events.groups import Decrement, LaunchFailure
-from services.backoff import Backoff
-from services.errors import Unavailable
+from services.common.backoff import Backoff
+from services.common.errors import Unavailable
 from services.providers.aws import activities, lookups
 from services.providers.aws.api import Aws, AwsError, clock
 from services.providers.aws.groups import ObservedGroup

@@ -11,7 +11,8 @@ from aiobotocore.config import AioConfig
 from aiobotocore.session import AioSession
 from botocore import exceptions, utils, xform_name
 
-from services.errors import SetupError, Unavailable
+from services.common.errors import SetupError, Unavailable
+from services.common.lease_deadline import check_tenure
 from services.providers.aws.api import (
     AUTOSCALING,
     EC2,
@@ -23,7 +24,6 @@ from services.providers.aws.api import (
     Json,
 )
 from services.proxies import is_direct
-from services.tenure import check_tenure
 
 LONGEST_MESSAGE = 300
 

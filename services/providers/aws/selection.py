@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.providers.aws.api import AUTOSCALING, Aws, Json, batches, list_all
 from services.providers.aws.wire import Asg
 from services.providers.options import parse_nodes_flag

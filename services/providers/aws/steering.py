@@ -7,12 +7,12 @@ protected from scale-in, which keeps neither from terminating one by name.
 """
 
 from events.groups import Group, VetoKind
+from services.common.switches import parse_switch
 from services.providers.aws import protection
 from services.providers.aws.api import Aws
 from services.providers.aws.groups import ASG_ROLLER, ORIGINAL_DESIRED, ObservedGroup
 from services.providers.aws.lookups import REFRESHER
 from services.providers.protocol import PROTECT_BUSY, Aim
-from services.switches import parse_switch
 
 
 def has_work(group: Group, aim: Aim) -> bool:

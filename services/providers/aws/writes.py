@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.providers.aws import protection
 from services.providers.aws.api import AUTOSCALING, Aws, AwsError
 from services.providers.aws.groups import ObservedGroup, is_uneven_at, unbalances

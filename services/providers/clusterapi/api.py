@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import TypeVar
 
-from services.errors import SetupError, Unavailable
+from services.common.errors import SetupError, Unavailable
 from services.kube.client import Kube, NotFound, Query
 from services.kube.discovery import api_resources, api_versions
 from services.kube.objects import Object, Resource

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from events.groups import Origin
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import DEPLOYMENT, Api, served

@@ -20,7 +20,7 @@ import structlog
 
 from events.groups import VetoKind
 from events.ledger import Write
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, Denied, NotFound
 from services.kube.objects import Meta
 from services.providers.clusterapi.api import MACHINE, POOL, Api

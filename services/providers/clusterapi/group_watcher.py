@@ -12,7 +12,8 @@ import structlog
 from msgspec.structs import replace
 
 from events.groups import Group
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm, race
 from services.kube.client import NotFound
 from services.kube.objects import Object
 from services.kube.watch import Cache, Watch
@@ -26,8 +27,6 @@ from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.templates import faults_in
 from services.providers.clusterapi.wire import Cluster, Scalable, WireMachine
 from services.providers.protocol import Inventory, ProviderContext
-from services.runtime.alarm import Alarm
-from services.runtime.tasks import race
 
 LINGER_S = 0.03
 REDISCOVER_S = 600

@@ -9,14 +9,14 @@ from contextlib import suppress
 
 import structlog
 
-from services.backoff import Backoff
-from services.errors import Unavailable
+from services.common.backoff import Backoff
+from services.common.errors import Unavailable
+from services.common.tasks import stop
 from services.kube.client import Kube, NotFound
 from services.kube.watch import Cache, Watch
 from services.providers.clusterapi.api import served
 from services.providers.clusterapi.wire import Infrastructure, InfrastructureStatus, Scalable
 from services.providers.protocol import ProviderContext
-from services.runtime.tasks import stop
 
 PATIENCE_S = 3
 """A kind that cannot be read, say for want of permission, leaves groups to their annotations."""

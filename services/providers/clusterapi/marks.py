@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Conflict, NotFound
 from services.kube.objects import Meta, Object
 from services.providers.clusterapi.api import DEPLOYMENT, MACHINE, SCALABLE, Api

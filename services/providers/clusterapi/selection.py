@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.providers.clusterapi.api import SCALABLE, Api
 from services.providers.clusterapi.family import Family, cluster_name
 from services.providers.clusterapi.origin import origin_of, withheld_labels

@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from events.ledger import Write
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.providers.clusterapi import openshift
 from services.providers.clusterapi.conflicts import write_if
 from services.providers.clusterapi.deletion import MachineDeletion

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Kube
 from services.providers.aws.api import AwsError
 from services.sandbox.aws.fleet import Fleet

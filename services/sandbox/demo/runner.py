@@ -11,7 +11,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.live import Live
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.sandbox.autoscaler import TIDEMARK, Autoscaler, clean_environment
 from services.sandbox.cluster import open_sandbox
 from services.sandbox.clusterapi import Behaviour

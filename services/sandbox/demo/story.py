@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.sandbox.autoscaler import Autoscaler
 from services.sandbox.cluster import Sandbox, until
 

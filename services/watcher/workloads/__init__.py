@@ -4,11 +4,11 @@ None of this is a source of the view, so nodes scale whether or not HPAs and met
 """
 
 from events.workloads import Readings, Workload
+from services.common.tasks import race
 from services.kube.client import Kube
 from services.kube.workloads.kinds import Kinds
 from services.kube.workloads.metrics import MetricsClient
 from services.runtime.leading import Term
-from services.runtime.tasks import race
 from services.watcher.tables import Table
 from services.watcher.workloads.poller import Poller
 from services.watcher.workloads.tracker import WorkloadTracker

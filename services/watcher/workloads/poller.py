@@ -7,11 +7,10 @@ from typing import NoReturn
 from events.entries import Entry
 from events.settings import SettingsChanged
 from events.workloads import Loss, Phase, Readings, Workload, WorkloadsChanged
+from services.common.tasks import Alarm, TaskSet
 from services.kube.workloads.metrics import Answer, MetricQuery, MetricsClient, judge
 from services.kube.workloads.polling import interval_s, queries_of, stretch
-from services.runtime.alarm import Alarm
 from services.runtime.leading import Term
-from services.runtime.task_set import TaskSet
 from services.watcher.tables import Table
 
 # Together well under the client's 100 connections, which watches and leases need too.

@@ -12,8 +12,10 @@ from msgspec.structs import replace
 
 from events.entries import Entry
 from events.workloads import Phase, Ref, Refusal, ScaleAbandoned, Unfit, Workload, WorkloadScaled
-from services.backoff import Backoff
-from services.errors import Unavailable
+from services.common.backoff import Backoff
+from services.common.errors import Unavailable
+from services.common.tasks import TaskSet, race
+from services.common.warn_once import WarnOnce
 from services.kube.client import Denied, Kube, NotFound
 from services.kube.objects import Object
 from services.kube.watch import Watch
@@ -22,9 +24,6 @@ from services.kube.workloads.kinds import Kinds, Served
 from services.kube.workloads.search import find_marked
 from services.kube.workloads.targets import read_target, workload_fact
 from services.runtime.leading import Term
-from services.runtime.task_set import TaskSet
-from services.runtime.tasks import race
-from services.runtime.warn_once import WarnOnce
 from services.watcher.tables import Table
 from services.watcher.workloads.sinks import REFUSALS_TO_BELIEVE, HpaSink, TargetSink
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from events.groups import Group, Template
 from events.observations import GroupsChanged, ViewConfirmed
+from services.common.clock import Clock
 from services.decider import Decider
-from services.history.whatif.actuator import Actuator
-from services.history.whatif.cloud import Cloud
-from services.history.whatif.machines import RecordedMachines
-from services.history.whatif.world import World
-from services.scheduling import Clock
+from services.forecast.whatif.actuator import Actuator
+from services.forecast.whatif.cloud import Cloud
+from services.forecast.whatif.machines import RecordedMachines
+from services.forecast.whatif.world import World
 from tests.bench.week import trace
 from tests.bench.week.scheduler import Scheduler
 from tests.unit.builders import SOURCES, Cluster, resources, seconds

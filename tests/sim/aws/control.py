@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.objects import PODS
 from services.sandbox.aws.rollers.base import Roller
 from services.sandbox.wire import Pod

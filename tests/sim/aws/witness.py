@@ -9,7 +9,7 @@ import asyncio
 from collections import defaultdict
 from dataclasses import dataclass
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.providers.aws.api import READ_TIMEOUT_S, WRITE_TIMEOUT_S
 from services.providers.aws.lookups import REFRESH_RUNS
 from services.providers.aws.provider import LAG_S, SEND_WITHIN_S

@@ -7,8 +7,8 @@ import msgspec
 from events.entries import encode
 from events.intents import FloorRaised
 from events.state import State
+from services.common.roles import Role
 from services.decider import Decider
-from services.roles import Role
 from services.roller_coordinator import Roller
 from tests.sim.checks.allowances import check_allowances
 from tests.sim.checks.violation import Rule, Violation

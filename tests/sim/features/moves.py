@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from events.cluster import DO_NOT_DISRUPT
 from events.reasons import Broken, Moved
 from events.view import FRESH_FOR
-from services.decider.moves.notices import NOTICES, WARNINGS
+from services.cluster.interruptions import NOTICES, WARNINGS
 from tests.sim.aws.rolls import NOBODY
 from tests.sim.checks.referee import NOTICE_S
 from tests.sim.checks.violation import Rule, Violation

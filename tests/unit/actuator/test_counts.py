@@ -8,8 +8,8 @@ from unittest.mock import AsyncMock
 import pytest
 
 from events.intents import FloorRaised
-from services.actuator.sizing.counts import MOST_MISSES, Count
-from services.errors import Unavailable
+from services.actuator.sizing.resizer import MOST_MISSES, Count
+from services.common.errors import Unavailable
 from services.providers.protocol import Reading
 from tests.unit.builders import Cluster
 

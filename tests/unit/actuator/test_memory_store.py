@@ -10,7 +10,7 @@ from events.entries import Entry
 from events.rolls import RollEnded, RollPaused, RollResumed
 from services.actuator.outage.memory import Memory
 from services.actuator.outage.memory_store import MemoryStore
-from services.runtime.tasks import race
+from services.common.tasks import race
 from tests.unit.builders import NOON, Cluster
 
 NEVER_S = 3600

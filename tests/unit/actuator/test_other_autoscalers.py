@@ -8,7 +8,7 @@ import pytest
 from services.actuator.reports.status_format import StatusMap
 from services.actuator.takeover.installs import AutoscalerPod, install_of
 from services.actuator.takeover.signs import Liveness, ManagedLease, Signs, on_groups
-from services.cli.doctor.autoscalers import judge
+from services.doctor.autoscalers import judge
 from tests import autoscaler
 from tests.unit.builders import NOON
 from tests.unit.cli.test_flags import parse

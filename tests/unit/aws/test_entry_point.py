@@ -1,4 +1,4 @@
-from services.cli.providers import installed_provider
+from services.app.providers import installed_provider
 from services.providers import aws
 
 

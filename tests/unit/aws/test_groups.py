@@ -7,7 +7,7 @@ import pytest
 
 from events.groups import MachinePhase, VetoKind
 from events.shapes import Taint
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.providers.contract import watching
 from services.sandbox.aws.cloud import NODE_TEMPLATE
 from services.sandbox.aws.model import ZONES, Image

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from events.groups import MachinePhase, VetoKind
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.providers.aws import notices
 from services.providers.aws.api import AwsError
 from services.providers.aws.provider import LAG_S

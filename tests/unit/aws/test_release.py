@@ -3,7 +3,7 @@
 from unittest.mock import AsyncMock
 
 from services.actuator.release import Release
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.providers.aws.protection import MARK
 from tests.unit.aws.test_steering import kept, protected, steer
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.providers.aws.protection import MARK
 from services.providers.aws.provider import LAG_S
 from services.providers.contract import read, write

@@ -4,8 +4,8 @@ import random
 from types import SimpleNamespace
 
 from events.entries import Entry
-from services.cli.metrics import StateCollector
-from services.roles import Role
+from services.app.metrics import StateCollector
+from services.common.roles import Role
 from services.runtime.follower import Follower
 from store.bus import LocalBus
 

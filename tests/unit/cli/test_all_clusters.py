@@ -13,7 +13,7 @@ from events.orders import PauseLifted
 from services.cli.commands import pause
 from services.cli.commands.status import status
 from services.cli.main import app
-from services.errors import SetupError
+from services.common.errors import SetupError
 from store.database import open_database
 from store.heads import Mark
 from store.log import Log, Signature

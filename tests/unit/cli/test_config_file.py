@@ -1,8 +1,8 @@
 import pytest
 
 from events.policies import Policies
-from services.cli.config_file import ConfigFile, parse_config
-from services.errors import SetupError
+from services.app.config_file import ConfigFile, parse_config
+from services.common.errors import SetupError
 from services.policies import SCHEMAS
 
 CLEAN = """\

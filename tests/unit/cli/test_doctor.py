@@ -6,13 +6,13 @@ from events.groups import Group, Veto, VetoKind
 from events.policies import Policies
 from events.shapes import Taint
 from events.state import State
-from services.cli.doctor.discovery import check_patterns, check_tags
-from services.cli.doctor.permissions import provisioning_needs, sleepers_needs
-from services.cli.doctor.templates import check_templates
-from services.cli.doctor.writers import check_writers
+from services.common.clock import Clock
+from services.doctor.discovery import check_patterns, check_tags
+from services.doctor.permissions import provisioning_needs, sleepers_needs
+from services.doctor.templates import check_templates
+from services.doctor.writers import check_writers
 from services.kube.client import Kube, Response
 from services.sandbox import manifests
-from services.scheduling import Clock
 from tests.unit.builders import NOON, Cluster, resources
 from tests.unit.cli.test_flags import parse
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from services.cli.doctor.permissions import rancher_needs
-from services.cli.doctor.templates import check_annotations
+from services.doctor.permissions import rancher_needs
+from services.doctor.templates import check_annotations
 from services.providers.clusterapi.variants import RANCHER_POOL
 from tests.unit.cli.test_flags import parse
 from tests.unit.clusterapi.test_groups import CAPACITY, family

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from events.ledger import Intent
 from events.settings import Settings
 from events.state import State
+from services.app.shadow_log import check_mode
 from services.cli import main
 from services.cli.flags.cluster_autoscaler import DIFFERENCES, HONOURED, OTHERS, Renamed
 from services.cli.flags.options import LogLevelFlag, Needless
 from services.cli.flags.run import launch_from, with_launch_flags
 from services.cli.main import command_line
-from services.cli.process.shadow_log import check_mode
-from services.errors import SetupError
+from services.common.errors import SetupError
 from tests import flag_tables
 
 SEEN = []

@@ -9,7 +9,7 @@ from events.orders import CLUSTER, Pause, PauseOrdered
 from events.reasons import TimedOut, Unneeded
 from events.verdicts import GroupBackedOff
 from services.actuator.reports.status_facts import status_of
-from services.scheduling.clock import Clock
+from services.common.clock import Clock
 from tests.unit.builders import Cluster, minutes, seconds, shape
 from tests.unit.cli.scraping import Scraped
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from services.cli.output.terminal import json_text, printable
-from services.durations import format_duration, parse_duration
+from services.common.times import format_duration, parse_duration
 from services.kube.quantities import parse_resources
 from store.errors import Misconfigured
 from store.queries import ask

@@ -6,8 +6,8 @@ import pytest
 from events.groups import MachinePhase, VetoKind
 from events.records import Likeness
 from events.shapes import Taint
-from services.decider.fleets.likeness import expected
-from services.errors import SetupError
+from services.cluster.templates import expected
+from services.common.errors import SetupError
 from services.providers.clusterapi.api import Api
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.groups import group_of, machines_of

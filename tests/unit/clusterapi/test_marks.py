@@ -6,7 +6,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from events.ledger import Write
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Kube, Response
 from services.kube.objects import Resource
 from services.providers.clusterapi.api import Api

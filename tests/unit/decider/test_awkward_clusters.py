@@ -7,7 +7,7 @@ from events.reasons import BudgetBlocks, Filter, PodBlocks, Rule
 from events.shapes import Requirement, Taint, Unmodelled
 from events.storage import AttachLimits, Volume, VolumeClaim
 from events.verdicts import GroupBackedOff, ShapeRefused
-from services.scheduling import obstacle_to_drain
+from services.disruption.drains import obstacle_to_drain
 from tests.unit.builders import (
     HOST,
     ZONE,

@@ -8,7 +8,7 @@ from events.cluster import PodPhase
 from events.groups import MachinePhase
 from events.intents import FloorRaised
 from events.shapes import HostPort
-from services.scheduling import obstacle_to_drain
+from services.disruption.drains import obstacle_to_drain
 from tests.unit.builders import HOST, ZONE, Cluster, minutes, near, of_kind, seconds, shape, spread
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)

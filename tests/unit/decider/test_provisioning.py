@@ -17,8 +17,8 @@ from events.provisioning import (
     NothingFits,
 )
 from events.verdicts import LikenessLearned
-from services.decider.fleets.likeness import expected
-from services.history.instant_groups import provisioned
+from services.cluster.templates import expected
+from services.forecast.instant_groups import provisioned
 from services.history.why import inquire, why_group, why_pod
 from services.policies.autoprovisioning import AUTOPROVISIONING
 from tests.unit.builders import NOON, Cluster, minutes, of_kind, resources, seconds, selector, shape

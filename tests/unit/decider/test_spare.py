@@ -11,13 +11,13 @@ from events.orders import MinimumOrdered
 from events.policies import Policies, PoliciesChanged
 from events.reasons import BelowMinimum, Bound, HeadroomShort, Need, Needed, PodsExpected
 from events.shapes import Taint
+from services.common.clock import Clock
 from services.decider import workloads
-from services.decider.expected import Expected
+from services.decider.demand import Expected
 from services.decider.scale_down.reserves import _thresholds
 from services.policies import policy_errors
 from services.policies.schedules import parse_schedules
 from services.policies.spare import SPARE, parse_headroom
-from services.scheduling import Clock
 from tests.unit.builders import NOON, Cluster, minutes, of_kind, resources, shape
 
 WORKDAYS = "5 from 0 8 * * mon-fri to 0 18 * * mon-fri Europe/Berlin"

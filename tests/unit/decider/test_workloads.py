@@ -26,12 +26,12 @@ from events.workloads import (
     Workload,
 )
 from services.actuator.workloads.checks import objection
-from services.cli.metrics.workloads import workload_gauges
+from services.app.metrics.workloads import workload_gauges
+from services.common.clock import Clock
 from services.decider import Decider
 from services.decider.workloads.arrivals import MOST_EXPECTED
 from services.explanations.workloads import standing_of
 from services.history.export.redaction import Redaction, Survey
-from services.scheduling import Clock
 from tests.unit.builders import ZONE, Cluster, in_zone, minutes, of_kind, seconds, selector, shape
 
 NAME = "Deployment/default/worker"

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from events.policies import Policies
 from events.settings import Settings
-from services.history.plan.dump import Dump
-from services.history.plan.files import parse_objects
-from services.history.plan.planner import Question, make_plan
+from services.forecast.plan.dump import Dump
+from services.forecast.plan.files import parse_objects
+from services.forecast.plan.planner import Question, make_plan
 from services.providers.clusterapi import connect
 from services.sandbox import manifests
 

@@ -4,8 +4,8 @@ import pytest
 
 from events.provisioning import GroupCreationRequested
 from services.decider import Decider
+from services.forecast.whatif import Variant, parse_settings, what_if
 from services.history.export.redaction import Redaction, Survey
-from services.history.whatif import Variant, parse_settings, what_if
 from services.sandbox import manifests
 from tests.unit.builders import minutes, shape
 from tests.unit.decider.test_provisioning import ON, carry_out, machine_type, with_catalogue

@@ -6,8 +6,8 @@ from events import kind_of
 from events.groups import LaunchFailure
 from events.intents import Hold, HoldLifted, HoldPlaced
 from events.state import State
+from services.cluster.interruptions import WARNINGS
 from services.decider import Decider
-from services.decider.moves.notices import WARNINGS
 from services.history.export.redaction import Redaction, Survey
 from services.history.why import inquire, why_group, why_node
 from tests.unit.builders import minutes, shape

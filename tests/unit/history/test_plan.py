@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from services.history.plan.deploy import Change
-from services.history.plan.outcome import Cost
+from services.forecast.plan.deploy import Change
+from services.forecast.plan.outcome import Cost
 from services.sandbox.manifests import daemon_set, deployment, disruption_budget, pod
 from tests.unit.history.dumps import (
     CAPI,

@@ -3,9 +3,9 @@ import json
 import pytest
 import yaml
 
-from services.errors import SetupError
-from services.history.plan import files
-from services.history.plan.files import parse_objects, read_objects
+from services.common.errors import SetupError
+from services.forecast.plan import files
+from services.forecast.plan.files import parse_objects, read_objects
 from tests.unit.history.dumps import group, running
 
 OBJECTS = [*group(nodes=1), *running("wéb", "workers-0")]

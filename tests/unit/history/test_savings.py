@@ -7,7 +7,7 @@ from events.groups import MachinePhase
 from events.intents import Claim, ClaimKind, ClaimTaken, Hold, HoldPlaced
 from events.orders import MinimumOrdered
 from services.cli.output.savings import say_savings
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.history.savings import savings_of
 from services.history.why import inquire
 from tests.unit.builders import NOON, minutes, shape

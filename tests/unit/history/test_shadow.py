@@ -6,8 +6,8 @@ from events.observations import WatcherStarted
 from events.state import State
 from services.actuator.takeover.handover import fresh_start
 from services.actuator.takeover.shadow import follow
+from services.common.clock import Clock
 from services.history.shadow.report import Tracker
-from services.scheduling import Clock
 from tests.unit.builders import SOURCES, Cluster, minutes, seconds, shape
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from services.cli.flags.times import When, parse_when, resolve
-from services.errors import SetupError
+from services.common.errors import SetupError
 from tests.unit.builders import NOON, minutes
 from tests.unit.history.logs import Diary
 

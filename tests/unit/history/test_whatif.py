@@ -3,8 +3,8 @@ import pytest
 from events.groups import GroupOptions, Template
 from events.intents import Claim, ClaimKind, ClaimTaken
 from events.policies import Policies
-from services.errors import SetupError
-from services.history.whatif import Variant, parse_settings, what_if
+from services.common.errors import SetupError
+from services.forecast.whatif import Variant, parse_settings, what_if
 from tests.unit.builders import minutes, resources, shape
 from tests.unit.history.logs import Diary
 

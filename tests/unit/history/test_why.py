@@ -16,7 +16,7 @@ from events.reasons import (
     Unneeded,
 )
 from events.shapes import Taint
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.explanations import explain_keeper, fix_for
 from services.history.why import inquire, why_group, why_node, why_pod
 from tests.unit.builders import NOON, minutes, seconds, shape

@@ -5,9 +5,9 @@ import pytest
 from events import outcomes
 from events.groups import ForeignRoller, Veto, VetoKind
 from events.intents import FloorRaised
+from services.cluster.rollers import STARTED_AT
 from services.history.why import inquire, why_group
 from services.roller_coordinator import Roller
-from services.scheduling.rollers import STARTED_AT
 from store.history import steps
 from tests.unit.builders import minutes
 from tests.unit.history.logs import Diary

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube import http
 from services.proxies import proxy_for
 

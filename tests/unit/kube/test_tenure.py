@@ -4,10 +4,10 @@ import pytest
 
 from events.entries import Entry
 from events.observations import ViewConfirmed
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.lease_deadline import Tenure
 from services.kube.client import Kube, Response
 from services.runtime.follower import Follower
-from services.tenure import Tenure
 from tests.unit.builders import NOON
 
 

@@ -6,11 +6,11 @@ import random
 
 import pytest
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
+from services.common.tasks import race
 from services.kube.client import Kube, Response
 from services.kube.objects import Object
 from services.kube.watch import Cache, Watch
-from services.runtime.tasks import race
 from tests.sim.loop import VirtualLoop
 
 SPAN_S = 8

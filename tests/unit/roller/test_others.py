@@ -5,8 +5,8 @@ import pytest
 from events.groups import Veto, VetoKind
 from events.observations import Problem
 from events.outcomes import ForeignWriteSeen
+from services.cluster.rollers import STARTED_AT
 from services.roller_coordinator import requests
-from services.scheduling.rollers import STARTED_AT
 from tests.unit.builders import minutes, seconds
 from tests.unit.roller.paper import Rolled
 

@@ -4,9 +4,9 @@ import pytest
 
 from events.groups import Group
 from events.policies import Policies
+from services.common.clock import Clock
 from services.policies.rolls import ROLLS
 from services.policies.windows import parse_windows
-from services.scheduling import Clock
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 import rattler
 from rattler.exceptions import SolverError
 
-from services.errors import SetupError
+from services.common.errors import SetupError
 from services.sandbox import tools
 
 

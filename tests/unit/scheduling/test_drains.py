@@ -2,11 +2,12 @@ import pytest
 
 from events.cluster import Budget, Pod, PodPhase
 from events.intents import FLOOR
+from events.pod_roles import evict_daemon
 from events.reasons import BudgetBlocks, NoRoom, PodBlocks, Rule, Unneeded
 from events.settings import Settings
 from events.shapes import JOB_INDEX, REPLICA_NAME, Taint, Toleration, Unmodelled
 from events.storage import AttachLimits, Volume, VolumeClaim
-from services.scheduling import evict_daemon, obstacle_to_drain
+from services.disruption.drains import obstacle_to_drain
 from services.scheduling.readiness import Usability
 from tests.unit.builders import HOST, Cluster, minutes, near, resources, selector, shape, spread
 

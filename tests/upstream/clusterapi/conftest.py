@@ -5,9 +5,9 @@ import random
 
 import pytest
 
+from services.common.tasks import stop
 from services.kube.http import connect
 from services.kube.objects import BUDGETS, CONFIG_MAPS, NODES, PODS
-from services.runtime.tasks import stop
 from services.sandbox.cluster import Sandbox, now
 from services.sandbox.clusterapi import ClusterApi
 from services.sandbox.control_plane import control_plane

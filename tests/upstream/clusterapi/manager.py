@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import yaml
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.http import connect
 from services.kube.objects import Object, Resource
 from services.sandbox.crds import CRDS

@@ -8,7 +8,7 @@ from typing import ClassVar, NoReturn
 
 import msgspec
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.kube.client import Kube, NotFound, TooManyRequests
 from services.kube.objects import NODES, PODS, Meta, Wire
 from services.kube.quantities import Quantity

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from services.errors import Unavailable
+from services.common.errors import Unavailable
 from services.sandbox.aws.cloud import Cloud
 from services.sandbox.aws.model import Group, Instance
 from services.sandbox.aws.rollers.base import Roller

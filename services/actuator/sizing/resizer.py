@@ -1,0 +1,228 @@
+"""Keeps one group's count at its intent. Its writes are serial, and logged before they are sent.
+
+A raised floor rings `changed`, and goes by `keep`, `reconcile` and `_resize` to `_send`.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NoReturn
+
+import structlog
+
+from events.groups import Group, MachinePhase, Veto, VetoKind
+from events.ledger import Intent, Write
+from events.outcomes import (
+    MachineDeleted,
+    RemovalAborted,
+    ResizeSent,
+    ResizeSettled,
+    Vetoed,
+)
+from services.actuator.sizing.accounting import (
+    account_for,
+    keep_arrivals,
+    tell_of_overwritten,
+    untold_decrements,
+)
+from services.actuator.sizing.steering import Steering
+from services.common.backoff import Backoff
+from services.common.errors import Unavailable
+from services.common.tasks import Alarm, race
+from services.providers.protocol import Deletion, Provider, Reading, Refused
+from services.runtime.leading import Term
+from store.errors import Conflict
+
+WATCHER_LAG_S = 3
+"""How long a count that differs from the settled one may be only the watcher catching up."""
+STALE_READ_PAUSE_S = 0.5
+MOST_MISSES = 3
+"""Raises in a row that did not land. Then the group's turn goes to whoever waits for it."""
+
+logger = structlog.get_logger()
+
+
+class Count:
+    def __init__(self, term: Term, provider: Provider, group: str) -> None:
+        self.changed = Alarm()
+        self._lock = asyncio.Lock()
+        self._term = term
+        self._provider = provider
+        self._group = group
+        self._excused: tuple[int, float] | None = None
+        """A count that the watcher may go on showing, and until when."""
+        self._moved_at = asyncio.get_running_loop().time()
+        """When the ledger's count last changed, or may have."""
+        self._misses = 0
+        self._steering = Steering(term, provider, group)
+
+    @property
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Held for every write to the group."""
+        # Waiting in line is not being stuck: each ahead may be waiting out a silent provider.
+        async with self._lock:
+            with self._term.follower.watchdog.expecting(f"sizing {self._group}"):
+                yield
+
+    async def keep(self) -> NoReturn:
+        backoff = Backoff(self._term.rng)
+        while True:
+            try:
+                is_unfinished = await self._take_turn()
+            except (Unavailable, Refused, Conflict) as error:
+                logger.warning("cannot size a group", group=self._group, error=str(error))
+            else:
+                if not self._is_off():
+                    backoff.reset()
+                    unsure = is_unfinished or self._is_shown_wrong()
+                    await self._rest(WATCHER_LAG_S if unsure else None)
+                    continue
+            await backoff.wait()
+
+    async def _take_turn(self) -> bool:
+        """Whether something is left that a later look may settle."""
+        async with self.turn:
+            is_due = self._is_off() or untold_decrements(self._term.state, self._group)
+            if is_due and (reading := await self.reconcile()):
+                await tell_of_overwritten(self._term, reading)
+            is_steering = await self._steering.steer()
+            return is_steering or bool(untold_decrements(self._term.state, self._group))
+
+    async def reconcile(self) -> Reading | None:
+        """Settle, account for others' writes, and resize. The caller holds `turn`.
+
+        Returns a reading that agrees with the ledger, unless the group is gone.
+        """
+        while intent := self._term.state.intents.get(self._group):
+            if intent.unsettled:
+                await self._settle(intent, intent.unsettled)
+            elif (reading := await self._read(intent)) is None:
+                break
+            elif reading.group.count != intent.count:
+                self._note_move()
+                await account_for(self._term, intent, reading)
+            elif not await self._resize(reading):
+                self._excuse_watcher()
+                return reading
+        return None
+
+    async def _resize(self, reading: Reading) -> bool:
+        """Whether anything changed, so that the group must be read again."""
+        intent, count = self._term.state.intents.get(self._group), reading.group.count
+        if intent is None or (target := self._target(intent, reading.group)) == count:
+            return False
+        if target > count:
+            return await self._grow(reading, target)
+        # A count may fall only past capacity that never became a machine.
+        alive = sum(machine.phase is not MachinePhase.GOING for machine in reading.machines)
+        lowest = max(target, alive, reading.group.min_size)
+        if lowest >= count or intent.holds or not await self._send(reading, lowest):
+            await keep_arrivals(self._term, self._group, count)
+        return True
+
+    async def _grow(self, reading: Reading, count: int) -> bool:
+        landed = await self._send(reading, count)
+        self._misses = self._misses + 1 if landed is False else 0
+        if self._misses == MOST_MISSES:
+            self._misses = 0
+            raise Unavailable(f"the count {count} was sent {MOST_MISSES} times, and did not land")
+        return landed is not None
+
+    async def _send(self, reading: Reading, count: int) -> bool | None:
+        """Whether the write landed, or None if the provider refused it."""
+        term, group = self._term, self._group
+        write = Write(term.new_id(), reading.group.count, count, term.now())
+        await term.append(ResizeSent(group, write.id, write.before, write.after))
+        try:
+            # That append caught up with the log, which may have had a pause in it.
+            applied = self._may_send(write) and await self._provider.resize(reading, write)
+        except Refused as refusal:
+            logger.warning("resize refused", group=group, count=count, why=str(refusal))
+            await term.append(ResizeSettled(group, write.id, False, str(refusal)[:300]))
+            return None
+        self._note_move()
+        await term.append(ResizeSettled(group, write.id, applied))
+        if applied:
+            logger.info("resized", group=group, before=write.before, after=write.after)
+        return applied
+
+    def _may_send(self, write: Write) -> bool:
+        state = self._term.state
+        intent, group = state.intents.get(self._group), state.groups.get(self._group)
+        is_held = (intent and intent.holds) or state.orders.pause_on(group)
+        return not (self._is_hands_off() or (is_held and write.after < write.before))
+
+    async def _read(self, intent: Intent) -> Reading | None:
+        """A count that is not the ledger's is believed only once it outlasts stale reads."""
+        while True:
+            may_lag = asyncio.get_running_loop().time() < self._moved_at + self._provider.lag_s
+            reading = await self._provider.read(self._group)
+            if not (may_lag and reading and reading.group.count != intent.count):
+                return reading
+            await asyncio.sleep(STALE_READ_PAUSE_S)
+
+    async def _settle(self, intent: Intent, write: Write) -> None:
+        if removal := intent.removals.get(write.id):
+            machine, uid = removal.request.machine, removal.request.machine_uid
+            await self.record_deletion(
+                write, await self._provider.deleted(self._group, machine, uid, write)
+            )
+        else:
+            applied = await self._provider.resized(self._group, write)
+            self._note_move()
+            await self._term.append(ResizeSettled(self._group, write.id, applied))
+
+    async def record_deletion(self, write: Write, deletion: Deletion) -> None:
+        self._note_move()
+        if deletion is Deletion.SPARED:
+            detail = "the machine or its group changed before it could be deleted"
+            reason = Vetoed(Veto(VetoKind.SETTLING, detail))
+            await self._term.append(RemovalAborted(self._group, write.id, reason))
+        else:
+            lowered = deletion is Deletion.LOWERED
+            await self._term.append(MachineDeleted(self._group, write.id, lowered))
+        self._excuse_watcher()
+
+    async def _rest(self, timeout_s: float | None) -> None:
+        if self._is_hands_off():
+            await race(
+                self.changed.wait(timeout_s), self._term.until(lambda: not self._is_hands_off())
+            )
+        else:
+            await self.changed.wait(timeout_s)
+
+    def _is_hands_off(self) -> bool:
+        state = self._term.state
+        return state.orders.is_hands_off(state.groups.get(self._group))
+
+    def _target(self, intent: Intent, group: Group) -> int:
+        """The maximum stops growth, but only a removal takes a group back under it."""
+        if self._term.state.orders.is_hands_off(group):
+            return intent.count
+        return min(intent.desired, max(group.max_size, intent.count))
+
+    def _is_off(self) -> bool:
+        """Whether there is a write to settle or to send, or a count to account for."""
+        state = self._term.state
+        intent, group = state.intents.get(self._group), state.groups.get(self._group)
+        if intent is None or intent.unsettled or group is None:
+            return bool(intent and intent.unsettled)
+        shown, until = self._excused or (None, 0)
+        is_lag = group.count == shown and asyncio.get_running_loop().time() < until
+        is_wrong = self._is_shown_wrong() and not is_lag
+        return self._target(intent, group) != intent.count or is_wrong
+
+    def _is_shown_wrong(self) -> bool:
+        state = self._term.state
+        intent, group = state.intents.get(self._group), state.groups.get(self._group)
+        return bool(intent and group and group.count != intent.count)
+
+    def _excuse_watcher(self) -> None:
+        """The count has just been read or written, and the watcher may not have caught up."""
+        if group := self._term.state.groups.get(self._group):
+            until = asyncio.get_running_loop().time() + WATCHER_LAG_S + self._provider.lag_s
+            self._excused = (group.count, until)
+
+    def _note_move(self) -> None:
+        self._moved_at = asyncio.get_running_loop().time()

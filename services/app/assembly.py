@@ -1,0 +1,197 @@
+"""Puts services together from parts. A simulation hands in parts of its own."""
+
+import asyncio
+import random
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from events.policies import Policies, PoliciesChanged
+from events.settings import Settings, SettingsChanged
+from services import decider, roller_coordinator
+from services.actuator.lease import KubeLease
+from services.actuator.outage.memory_store import MemoryStore, memory_key
+from services.actuator.pauses import keep_annotation_logged, log_annotation
+from services.actuator.reports import Reports
+from services.actuator.service import Actuator
+from services.actuator.takeover.handover import start_afresh
+from services.actuator.takeover.lookout import Lookout, Whereabouts, tell_of_lease_holder
+from services.actuator.takeover.shadow import Shadow
+from services.app.grow_only import GrowOnlyMode
+from services.app.shadow_log import check_mode
+from services.common.roles import Role
+from services.common.tasks import race
+from services.kube.client import Kube
+from services.kube.objects import NAMESPACES, Object
+from services.providers.protocol import Provider
+from services.runtime.deciding import keep_deciding
+from services.runtime.follower import Follower
+from services.runtime.leading import Candidate, Service, Term
+from services.runtime.pace import Pace
+from services.runtime.upkeep import expecting_confirmations, keep_checkpoints
+from services.watcher.service import Watcher
+from store.errors import DatabaseDown
+
+
+@dataclass(frozen=True)
+class World:
+    """Only the watcher and the actuator have one."""
+
+    kube: Kube
+    provider: Provider
+    open_provider: Callable[[], AbstractAsyncContextManager[Provider]]
+    """Opens another like it."""
+
+
+@dataclass(frozen=True)
+class Assembly:
+    follower: Follower
+    identity: str
+    """Unique to this process."""
+    rng: random.Random
+    world: World | None = None
+    settings: Settings = field(default_factory=Settings)
+    """The decider logs these, and every service then goes by the log."""
+    policies: Callable[[Policies], Policies] | None = None
+    """Reads the settings file, given its last good version. The roller logs what it says."""
+    pace: Pace = field(default_factory=Pace)
+    lease: str | None = "kube-system/cluster-autoscaler"
+    """The Kubernetes Lease. None if there is no election."""
+    namespace: str = "kube-system"
+    """Where the priority expander's ConfigMap is, and Tidemark's memory."""
+    alone: bool = False
+    """Whether whoever led before on this log is known to be dead."""
+    retention: timedelta = timedelta(days=7)
+    reports: Reports = field(default_factory=Reports)
+    order_file: Path | None = None
+    """Where commands copy their orders, beside a SQLite file."""
+
+    async def run(self, roles: Sequence[Role]) -> None:
+        """Until cancelled. Raises if the cluster cannot be used at the start."""
+        log_id = await self.look_at_the_log()
+        services = {Role.WATCHER: self._watch, Role.DECIDER: self._decide, Role.ROLLER: self._roll}
+
+        def lead(role: Role) -> Coroutine[Any, Any, object]:
+            if role is not Role.ACTUATOR:
+                return self._lead(role, services[role], alone=self.alone)
+            if self.settings.shadow:
+                return self._lead(role, self._shadow, alone=self.alone)
+            if self.lease is None:
+                return self._write_to_the_world(alone=self.alone)
+            # Whoever held the Lease before has stopped, so its lease in SQL need not run out too.
+            lease = self._kube_lease(self.lease, log_id)
+            return lease.lead(lambda: self._write_to_the_world(lease, alone=True))
+
+        await race(self.follower.run(self.pace.poll_s), *map(lead, roles))
+
+    async def look_at_the_log(self) -> str:
+        """Refuse one that is not for this process, and return its id: none while SQL is down."""
+        with suppress(DatabaseDown):
+            log_id = await self._bind()
+            await self.follower.catch_up()
+            self._check_mode()
+            return log_id
+        return ""
+
+    async def _lead(self, role: Role, service: Service, *, alone: bool) -> NoReturn:
+        async def checked(term: Term) -> None:
+            # For each term, since the database may have been down at the start, or replaced since.
+            self._check_mode()
+            if role in (Role.WATCHER, Role.ACTUATOR):
+                await self._bind()
+            await service(term)
+
+        candidate = Candidate(self.follower, self.identity, self.pace, self.rng)
+        await candidate.lead(role.value, checked, alone=alone)
+
+    async def _write_to_the_world(self, lease: KubeLease | None = None, *, alone: bool) -> NoReturn:
+        world = self._world
+        memory_store = MemoryStore(
+            world.kube, memory_key(self.namespace, self.lease), self.order_file
+        )
+        grow_only = GrowOnlyMode(
+            self.follower,
+            memory_store,
+            world.kube,
+            world.open_provider,
+            self._whereabouts,
+            self.settings,
+            self.pace,
+            self.rng,
+        )
+        act = partial(self._act, memory_store, lease)
+        await grow_only.stand_in_for(lambda: self._lead(Role.ACTUATOR, act, alone=alone))
+
+    def _kube_lease(self, key: str, log_id: str) -> KubeLease:
+        identity, dead_self = (
+            f"{self.identity}@{log_id}",
+            f"@{log_id}" if self.alone and log_id else None,
+        )
+        kube, tell = self._world.kube, partial(tell_of_lease_holder, self.follower, key)
+        return KubeLease(kube, key, identity, self.follower.now, self.pace, dead_self, tell)
+
+    @property
+    def _whereabouts(self) -> Whereabouts:
+        return Whereabouts(self.namespace, self.lease, self.identity)
+
+    @property
+    def _world(self) -> World:
+        assert self.world is not None
+        return self.world
+
+    def _check_mode(self) -> None:
+        check_mode(self.follower.state, self.follower.log.cluster, shadow=self.settings.shadow)
+
+    async def _bind(self) -> str:
+        if self.world is None:
+            return ""
+        system = await self._world.kube.get(NAMESPACES.path("kube-system"), Object)
+        return await self.follower.log.bind(system.metadata.uid)
+
+    async def _watch(self, term: Term) -> None:
+        watcher = Watcher(term, self._world.kube, self._world.provider, self.namespace)
+        with expecting_confirmations(term):
+            await race(watcher.run(), keep_checkpoints(term, self.retention))
+
+    async def _decide(self, term: Term) -> None:
+        if term.state.settings != self.settings:
+            await term.append(SettingsChanged(self.settings))
+        await keep_deciding(term, decider.Decider().decide, decider.LOGIC)
+
+    async def _roll(self, term: Term) -> None:
+        await self._log_policies(term)
+        rolling = keep_deciding(term, roller_coordinator.Roller().decide, roller_coordinator.LOGIC)
+        await (race(rolling, self._keep_policies(term)) if self.policies else rolling)
+
+    async def _keep_policies(self, term: Term) -> None:
+        while True:
+            await asyncio.sleep(self.pace.poll_s)
+            await self._log_policies(term)
+
+    async def _log_policies(self, term: Term) -> None:
+        policies = self.policies(term.state.policies) if self.policies else Policies()
+        if policies != term.state.policies:
+            await term.append(PoliciesChanged(policies))
+
+    async def _act(self, memory_store: MemoryStore, lease: KubeLease | None, term: Term) -> None:
+        kube, provider = self._world.kube, self._world.provider
+        await memory_store.recover(term, provider.lag_s)
+        term = replace(term, recall_orders=partial(memory_store.recall_orders, term))
+        succeeded = bool(lease and lease.follows_other_autoscaler)
+        if lease and succeeded:
+            await start_afresh(term)
+            lease.follows_other_autoscaler = False
+        await log_annotation(term, kube)
+        actuator = Actuator(term, kube, provider, self.namespace, self.reports)
+        await race(
+            Lookout(term, kube, self._whereabouts, succeeded).guard(actuator.run),
+            keep_annotation_logged(term, kube),
+            memory_store.keep(term),
+        )
+
+    async def _shadow(self, term: Term) -> None:
+        await race(Shadow(term).run(), keep_annotation_logged(term, self._world.kube))

@@ -1,0 +1,73 @@
+"""Demand, work in hand and what is malformed, over the whole cluster."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from prometheus_client import Metric
+
+from events.cluster import PodPhase
+from events.ledger import Stage
+from events.state import State
+from services.app.metrics.families import gauge, gauges
+from services.cluster.timers import running_delays
+from services.common.clock import Clock
+from services.explanations.groups import set_aside
+from services.policies import policy_errors
+
+
+def cluster_gauges(state: State, now: datetime) -> Iterator[Metric]:
+    yield from _demand(state)
+    yield from _removals(state, Clock(now))
+    yield from _malformed(state)
+    meaning = "Other autoscalers that are live on Tidemark's groups."
+    yield gauge("tidemark_other_autoscalers", meaning, len(state.orders.other_autoscalers))
+    is_paused = bool(state.orders.operators_pauses_on())
+    yield gauge("tidemark_paused", "1 while the whole cluster is paused.", is_paused)
+    rewound_s = state.rewound_at.timestamp() if state.rewound_at else 0
+    meaning = "When the database was last found restored or emptied, or 0."
+    yield gauge("tidemark_log_rewound_timestamp_seconds", meaning, rewound_s)
+
+
+def _demand(state: State) -> Iterator[Metric]:
+    pending = [pod for pod in state.pods_on[""].values() if pod.phase is PodPhase.UNSCHEDULABLE]
+    judged = state.verdicts.unplaceable
+    unplaceable = sum(pod.shape in judged or pod.name in judged for pod in pending)
+    meaning = "Pods that the scheduler cannot place."
+    yield gauge("tidemark_unschedulable_pods", meaning, len(pending))
+    by_type = {"unschedulable": len(pending)}
+    yield gauges("cluster_autoscaler_unschedulable_pods_count", meaning, ["type"], by_type)
+    yield gauge(
+        "tidemark_unplaceable_pods", "Unschedulable pods that no group can take.", unplaceable
+    )
+
+
+def _removals(state: State, clock: Clock) -> Iterator[Metric]:
+    removals = state.removals()
+    yield gauge("tidemark_open_removals", "Machines that are being removed.", len(removals))
+    waits = dict.fromkeys(Stage, 0.0)
+    for each in removals:
+        waits[each.stage] = max(waits[each.stage], (clock.now - each.since).total_seconds())
+    yield gauges(
+        "tidemark_removal_stage_seconds",
+        "The longest that an open removal has been at each stage.",
+        ["stage"],
+        {stage.name.lower(): seconds for stage, seconds in waits.items()},
+    )
+    meaning = "1 while a delay after growth, a removal or a failure is running."
+    is_cooling = any(running_delays(state, state.groups, clock))
+    yield gauge("cluster_autoscaler_scale_down_in_cooldown", meaning, is_cooling)
+
+
+def _malformed(state: State) -> Iterator[Metric]:
+    meaning = "Objects that are malformed, and groups that may serve another cluster."
+    yield gauge("tidemark_set_aside", meaning, len(set_aside(state)))
+    is_refused = bool(state.policies.error)
+    yield gauge("tidemark_config_error", "1 if --config is malformed.", is_refused)
+    errors = Counter(group for group, _ in policy_errors(state))
+    yield gauges(
+        "tidemark_group_policy_errors",
+        "The group's policies that a malformed tag has switched off.",
+        ["group"],
+        {group: errors[group] for group in state.groups},
+    )

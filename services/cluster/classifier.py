@@ -1,0 +1,121 @@
+"""Sorts a group's machines by how far each has come."""
+
+from datetime import datetime, timedelta
+
+from events.cluster import Node
+from events.groups import Group, Machine, MachinePhase
+from events.reasons import LaunchFailed, NodeLost, TimedOut
+from events.state import State
+from services.cluster.groups import Dud, Fleet, Member
+from services.cluster.interruptions import notice_of
+from services.cluster.minimums import minimum_of
+from services.cluster.rollers import is_due
+from services.cluster.templates import ARRIVAL_GRACE, has_taint, is_surprising, observed
+from services.common.clock import Clock
+from services.policies.repairs import REPAIRS
+from services.scheduling.readiness import Usability
+from services.scheduling.snapshot import Snapshot
+
+POLL_LAG = timedelta(seconds=30)
+"""How long after an instance's end a polled cloud can still list it as running."""
+
+
+class Sorter:
+    def __init__(self, state: State, snapshot: Snapshot, group: Group, clock: Clock) -> None:
+        self._state, self._snapshot, self._clock = state, snapshot, clock
+        self._is_fresh = state.view.is_fresh(clock.now)
+        self._usability = Usability(state, group.name)
+        record = state.verdicts.of(group.name)
+        self._fleet = Fleet(group, state.intents[group.name], record, state.settings)
+
+    def fleet(self) -> Fleet:
+        state, fleet = self._state, self._fleet
+        fleet.due = {
+            name for name, each in state.machines_in[fleet.name].items() if is_due(state, each)
+        }
+        removing = {removal.request.machine for removal in fleet.intent.removals.values()}
+        for machine in state.machines_in[fleet.name].values():
+            node = state.node_of(machine)
+            if machine.name in removing or self._is_going(machine):
+                fleet.departing += [node.name] if node else []
+            elif node and node.deleting:
+                fleet.departing.append(node.name)
+                fleet.lost.append(machine)
+            elif node:
+                self._sort_joined(Member(machine, node))
+            else:
+                self._sort_unjoined(machine)
+        if REPAIRS.or_default(fleet.group, state.policies).replace_interrupted:
+            notices = ((node.name, notice_of(machine, node)) for machine, node in fleet.ready)
+            fleet.doomed = {node: notice for node, notice in notices if notice}
+        fleet.minimum = minimum_of(state, fleet, self._clock)
+        fleet.likeness, fleet.sample = observed(state, fleet.group, fleet.template, fleet.ready)
+        return fleet
+
+    def _is_going(self, machine: Machine) -> bool:
+        # The actuator can see a removal through before the watcher sees it begin.
+        record = self._state.verdicts.machines.get(machine.name)
+        deleted = record is not None and record.deleted and record.uid == machine.uid
+        return deleted or machine.phase is MachinePhase.GOING or self._is_rolled_away(machine)
+
+    def _is_rolled_away(self, machine: Machine) -> bool:
+        """The actuator's own read can show a foreign roller's removal before the next poll does."""
+        intent = self._fleet.intent
+        is_named = machine.outdated and machine.name in intent.accounted_for
+        at = intent.rolled_by_others_at
+        return is_named and at is not None and self._clock.within(POLL_LAG, at)
+
+    def _sort_joined(self, member: Member) -> None:
+        fleet, node = self._fleet, member.node
+        life = self._state.node_lives[node.name]
+        never_worked = not life.has_broken_down(node)
+        startup_time = fleet.option("max_node_startup_time")
+        born_at = self._state.born_at(node)
+        is_down = node.name in self._snapshot.down
+        is_unfinished = is_down or self._usability.lacks_gpus(node) or self._awaits_lifting(node)
+        if is_unfinished and never_worked and not self._is_overdue(born_at, startup_time):
+            fleet.starting.append(member)
+            return
+        if not (is_down or self._usability.has_gpu_fault(*member)):
+            settling = is_surprising(node, life, fleet.group, fleet.record.likeness, fleet.settings)
+            settling = settling and self._clock.within(ARRIVAL_GRACE, life.readiness_since)
+            (fleet.starting if settling else fleet.ready).append(member)
+            return
+        fleet.unready.append(member)
+        down_since = max(life.readiness_since, life.relapsed_at or life.readiness_since)
+        if never_worked and down_since - born_at < startup_time:
+            fleet.stillborn.append(member.machine)
+
+    def _awaits_lifting(self, node: Node) -> bool:
+        """Whether it still has a declared taint that the group's earlier nodes all lost."""
+        return any(has_taint(node, taint) for taint in self._fleet.template.lifted_taints)
+
+    def _sort_unjoined(self, machine: Machine) -> None:
+        state, fleet = self._state, self._fleet
+        provision_time = fleet.option("max_node_provision_time")
+        if lost_at := state.node_lost_at.get(machine.name):
+            if self._is_overdue(lost_at, provision_time):
+                fleet.duds.append(Dud(machine, NodeLost()))
+            else:
+                fleet.lost.append(machine)
+            return
+        seen_at = state.machine_seen_at[machine.name]
+        since = max(seen_at, state.group_lives[fleet.name].resumed_at or seen_at)
+        has_failed = machine.phase is MachinePhase.FAILED
+        if not (
+            has_failed or (not fleet.group.stalled and self._is_overdue(since, provision_time))
+        ):
+            fleet.coming.append(machine)
+        elif machine.node:
+            fleet.lost.append(machine)  # It did join a cluster, so its launch did not fail.
+        else:
+            fleet.duds.append(
+                Dud(machine, LaunchFailed(machine.failure) if has_failed else TimedOut())
+            )
+
+    def _is_overdue(self, since: datetime, allowed: timedelta) -> bool:
+        """Only a fresh view shows that something did not happen. One that did, stays so."""
+        deadline, known_until = since + allowed, self._state.view.whole_at
+        if self._is_fresh:
+            return self._clock.reached(deadline)
+        return known_until is not None and deadline <= known_until

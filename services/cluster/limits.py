@@ -1,0 +1,74 @@
+"""Cluster-wide bounds on nodes, cores, memory and GPUs."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from events.settings import Settings
+from services.scheduling.node_info import PLENTY
+from services.scheduling.readiness import GPU_LABELS, gpu_of
+
+GIB = 2**30
+
+
+class Bounds(NamedTuple):
+    least: int
+    most: int
+
+
+def footprint(resources: Mapping[str, int], labels: Mapping[str, str]) -> dict[str, int]:
+    """What one node counts for. A GPU's type is its resource's name, or its label's value."""
+    cores = -(-resources.get("cpu", 0) // 1000)
+    amounts = {"nodes": 1, "cores": cores, "memory": resources.get("memory", 0)}
+    if gpu := gpu_of(resources):
+        types = (gpu, *(labels[key] for key in GPU_LABELS if key in labels))
+        amounts |= {f"GPUs of type {name}": resources[gpu] for name in types}
+    return amounts
+
+
+def cluster_bounds(settings: Settings) -> dict[str, Bounds]:
+    bounds = {
+        "nodes": Bounds(0, settings.max_nodes_total or PLENTY),
+        "cores": _parse(settings.cores_total, 1),
+        "memory": _parse(settings.memory_total, GIB),
+    }
+    for text in settings.gpu_total:
+        name, _, numbers = text.partition(":")
+        bounds[f"GPUs of type {name}"] = _parse(numbers, 1)
+    return bounds
+
+
+class Leeway:
+    """How far each total may still move in one direction."""
+
+    def __init__(self, left: dict[str, int]) -> None:
+        self.left = left
+
+    @classmethod
+    def upward(cls, settings: Settings, totals: Mapping[str, int]) -> "Leeway":
+        bounds = cluster_bounds(settings).items()
+        return cls({name: bound.most - totals.get(name, 0) for name, bound in bounds})
+
+    @classmethod
+    def downward(cls, settings: Settings, totals: Mapping[str, int]) -> "Leeway":
+        bounds = cluster_bounds(settings).items()
+        return cls({name: totals.get(name, 0) - each.least for name, each in bounds if each.least})
+
+    def exceeded_by(self, node: Mapping[str, int]) -> str | None:
+        for name, left in self.left.items():
+            if node.get(name, 0) > max(left, 0):
+                return name
+        return None
+
+    def take(self, node: Mapping[str, int], count: int = 1) -> None:
+        for name in self.left:
+            self.left[name] -= node.get(name, 0) * count
+
+    def take_up_to(self, node: Mapping[str, int], most: int) -> int:
+        fitting = [max(0, left) // node[name] for name, left in self.left.items() if node.get(name)]
+        self.take(node, count := max(0, min([most, *fitting])))
+        return count
+
+
+def _parse(text: str, unit: int) -> Bounds:
+    least, most = text.split(":")
+    return Bounds(int(least) * unit, int(most) * unit)

@@ -1,0 +1,138 @@
+"""Telling from the log that someone else is rolling a group, or fighting over its count."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from events.cluster import Node
+from events.groups import Group, Machine, MachinePhase, Veto, VetoKind
+from events.intents import ClaimKind
+from events.ledger import Intent
+from events.rolls import RollCause
+from events.state import State
+from services.common.clock import Clock
+
+HANDLER = "aws-eks-asg-rolling-update-handler"
+STARTED_AT = f"{HANDLER}.twin.sh/started-at"
+BETWEEN_REMOVALS = timedelta(minutes=30)
+"""The longest that a roller is taken to need for a new node and a drain."""
+
+RUNAWAY = "a roller that only adds"
+RUNAWAY_STEPS = 3
+RUNAWAY_FIX = (
+    "If it is aws-asg-roller, set ROLLER_ORIGINAL_DESIRED_ON_TAG=true: "
+    "without that it never finishes"
+)
+
+REVERSALS = 3
+CONTEST_WINDOW = timedelta(minutes=30)
+CONTEST_PAUSE = timedelta(minutes=10)
+
+
+def is_contested(intent: Intent, clock: Clock) -> bool:
+    """Whether another writer keeps undoing Tidemark's writes, and did so again just now."""
+    latest = intent.reversed_at[-REVERSALS:]
+    if len(latest) < REVERSALS or latest[-1] - latest[0] > CONTEST_WINDOW:
+        return False
+    return clock.within(CONTEST_PAUSE, latest[-1])
+
+
+def foreign_rolls(state: State, group: str) -> Iterator[Veto]:
+    """Those that the provider reports, then those that show only on nodes or in the count."""
+    if group not in state.groups:
+        return
+    yield from _reported_rolls(state.groups[group])
+    if marked := marked_by_handler(state, group):
+        yield Veto(VetoKind.ROLLOUT, f"it has marked node {marked.name}", HANDLER)
+    elif may_be_running_away(state, group) and _keeps_adding(state, group):
+        detail = f"someone keeps adding machines while outdated ones stay. {RUNAWAY_FIX}"
+        yield Veto(VetoKind.ROLLOUT, detail, RUNAWAY)
+
+
+def is_rolled_by_others(state: State, group: str) -> bool:
+    return any(True for _ in foreign_rolls(state, group))
+
+
+def marked_by_handler(state: State, group: str) -> Node | None:
+    # The annotation outlives a template that is reverted, so it counts on outdated nodes only.
+    outdated = [each for each in state.machines_in[group].values() if each.outdated]
+    return next((node for node in _nodes(state, outdated) if STARTED_AT in node.annotations), None)
+
+
+def lacks_room_to_surge(state: State, group: str) -> bool:
+    """Whether a roller that surges by raising the count has met the group's maximum."""
+    described, intent = state.groups.get(group), state.intents.get(group)
+    if described is None or intent is None or intent.count < described.max_size:
+        return False
+    if described.foreign_roller:
+        return any(each.outdated for each in state.machines_in[group].values())
+    return marked_by_handler(state, group) is not None
+
+
+def may_be_running_away(state: State, group: str) -> bool:
+    """Whether machines that someone added stand beside outdated ones that nobody is replacing."""
+    intent, described = state.intents.get(group), state.groups[group]
+    if intent is None or described.foreign_roller or _reported_rolls(described):
+        return False
+    # The claim keeps this true once the roller has reached the maximum and fallen silent.
+    has_claim = any(each.kind is ClaimKind.FOREIGN for each in intent.claims.values())
+    return has_claim and any(each.outdated for each in state.machines_in[group].values())
+
+
+def leaving_machines(state: State, group: str, reading: Sequence[Machine]) -> list[Machine]:
+    """By a fresh reading, which may list a machine that the log has not heard of, or lack one."""
+    known = {**state.machines_in[group], **{each.name: each for each in reading}}
+    alive = {each.name for each in reading if each.phase is not MachinePhase.GOING}
+    return [each for name, each in known.items() if name not in alive]
+
+
+def is_removal_by_roller(
+    state: State, group: str, leaving: Sequence[Machine], now: datetime
+) -> bool:
+    """Whether a lower count went with a roller's end of an outdated machine.
+
+    The update handler seldom manages to mark the node that it has drained, and may decrement
+    again for an instance that is still terminating. The rollers that providers report never
+    decrement by name, so a lower count beside one of those is someone's cut.
+    """
+    described = state.groups.get(group)
+    if described is None or described.foreign_roller or _reported_rolls(described):
+        return False
+    ended = [each for each in leaving if each.outdated and not is_removed_by_us(state, each.name)]
+    named = {each.machine for each in described.decrements}
+    if any(each.name in named for each in ended) or any(n.cordoned for n in _nodes(state, ended)):
+        return True
+    # Neither may show: the provider's word can lag, and the node can be gone already.
+    last_at = intent.rolled_by_others_at if (intent := state.intents.get(group)) else None
+    is_mid_roll = last_at is not None and now - last_at < BETWEEN_REMOVALS
+    return bool(ended and (is_mid_roll or marked_by_handler(state, group)))
+
+
+def is_removed_by_us(state: State, machine: str) -> bool:
+    record = state.verdicts.machines.get(machine)
+    return record is not None and record.deleted
+
+
+def _reported_rolls(group: Group) -> list[Veto]:
+    return [veto for veto in group.vetoes if veto.kind is VetoKind.ROLLOUT]
+
+
+def _nodes(state: State, machines: Sequence[Machine]) -> list[Node]:
+    return [node for node in map(state.node_of, machines) if node]
+
+
+def _keeps_adding(state: State, group: str) -> bool:
+    """A poll can show several steps as one, and the maximum can leave no room for a third."""
+    intent = state.intents[group]
+    is_at_maximum = intent.count >= state.groups[group].max_size
+    return len(intent.raised_by_one_at) >= RUNAWAY_STEPS - is_at_maximum
+
+
+def is_due(state: State, machine: Machine) -> bool:
+    intent = state.intents.get(machine.group)
+    if machine.outdated or intent is None or intent.roll is None:
+        return machine.outdated
+    start = intent.roll.start
+    if start.cause is RollCause.REQUEST:
+        return state.machine_seen_at[machine.name] <= intent.roll.started_at
+    node = state.node_of(machine)
+    return bool(start.created_before and node and state.born_at(node) <= start.created_before)

@@ -1,0 +1,54 @@
+"""The waits before a node may go. The decider goes by them, and `why` and a metric show them."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from events.groups import Group
+from events.settings import Settings
+from events.state import State
+from services.common.clock import Clock
+
+
+class Timer(NamedTuple):
+    setting: str
+    """The one that gives its length."""
+    group: str
+    since: datetime
+    until: datetime
+
+
+def option(state: State, group: str, name: str) -> Any:
+    return option_of(state.groups.get(group), state.settings, name)
+
+
+def option_of(group: Group | None, settings: Settings, name: str) -> Any:
+    """A setting, or the group's own value for it."""
+    own = getattr(group.options, name) if group else None
+    return getattr(settings, name) if own is None else own
+
+
+def unneeded_since(state: State, node: str) -> datetime | None:
+    """Not from before a gap in the view, nor from before the node last changed its readiness."""
+    if (since := state.verdicts.unneeded_since.get(node)) is None:
+        return None
+    return max(since, state.view.unbroken_since or since, state.node_lives[node].readiness_since)
+
+
+def unneeded_setting(is_ready: bool) -> str:
+    return "scale_down_unneeded_time" if is_ready else "scale_down_unready_time"
+
+
+def running_delays(
+    state: State, groups: Iterable[str], clock: Clock, *, after_add: bool = True
+) -> Iterator[Timer]:
+    """The scale-down delays that these groups have set off, and that have yet to end."""
+    for group in groups:
+        record = state.verdicts.of(group)
+        for setting, since in (
+            ("scale_down_delay_after_add", record.raised_at if after_add else None),
+            ("scale_down_delay_after_delete", record.deleted_at),
+            ("scale_down_delay_after_failure", record.aborted_at),
+        ):
+            if since and clock.within(length := getattr(state.settings, setting), since):
+                yield Timer(setting, group, since, since + length)

@@ -1,0 +1,1 @@
+"""Errors, back-off, times and tasks: what every layer needs."""

@@ -1,1 +1,0 @@
-"""What each group has, may have and costs, as every step of a decision sees it."""

@@ -1,0 +1,78 @@
+"""Other autoscalers that are live, judged from one look by the actuator's own rules."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import datetime
+
+from events.autoscalers import LiveAutoscaler
+from services.actuator.reports import AUTOSCALER_STATUS
+from services.actuator.reports.status_format import StatusMap
+from services.actuator.takeover.installs import AutoscalerPod, install_of
+from services.actuator.takeover.signs import (
+    OTHER_LEASES,
+    STATUS_MAPS,
+    Liveness,
+    ManagedLease,
+    Signs,
+    find_all,
+    on_groups,
+    other_status_maps,
+)
+from services.cli.flags.launch import Launch
+from services.doctor.findings import Finding, Level
+from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
+from services.kube.client import Denied, Kube
+from services.kube.objects import CONFIG_MAPS, LEASES, PODS
+
+
+async def check_autoscalers(
+    launch: Launch, kube: Kube, groups: Collection[str], now: datetime
+) -> list[Finding]:
+    return list(judge(launch, await _look(kube, launch.namespace), groups, now))
+
+
+def judge(
+    launch: Launch, signs: Signs, groups: Collection[str], now: datetime
+) -> Iterator[Finding]:
+    own = (signs.leases or {}).get(launch.lease or "")
+    if (
+        own
+        and own.is_autoscalers
+        and Liveness(None).judge(Signs({own.metadata.key: own}, {}, []), now, 0)
+    ):
+        message = f"Cluster Autoscaler holds the Lease {launch.lease}, so only it acts."
+        yield _say(Level.NOTE, message, "To hand over, scale it to zero.")
+        its_own = f"{launch.namespace}/{AUTOSCALER_STATUS}"
+        statuses = {key: each for key, each in signs.status_maps.items() if key != its_own}
+        signs = signs._replace(status_maps=statuses)
+    for other in Liveness(launch.lease).judge(signs, now, 0):
+        yield _beside(launch, other, groups)
+
+
+def _beside(launch: Launch, other: LiveAutoscaler, groups: Collection[str]) -> Finding:
+    if launch.shadow:
+        return _say(Level.OK, f"A shadow only watches {other.name}.")
+    for shared in on_groups([other], set(groups)):
+        return _say(Level.ERROR, explain_other_autoscaler(shared), ONE_AUTOSCALER)
+    message = f"{other.name} sizes other groups. Both will buy for a pod that fits groups of both."
+    return _say(Level.NOTE, message, "Keep each pod to one side, by a node selector or a taint.")
+
+
+def _say(level: Level, message: str, fix: str = "") -> Finding:
+    return Finding("rivals", level, message, fix)
+
+
+async def _look(kube: Kube, namespace: str) -> Signs:
+    """The check of permissions names any list that is denied."""
+    pods = await kube.list(PODS.path(), AutoscalerPod, {"fieldSelector": "status.phase=Running"})
+    installs = [install for pod in pods if (install := install_of(pod))]
+    leases, statuses = None, {}
+    with suppress(Denied):
+        listed = await kube.list(LEASES.path(), ManagedLease, OTHER_LEASES)
+        leases = {each.metadata.key: each for each in listed}
+    with suppress(Denied):
+        found = await kube.list(CONFIG_MAPS.path(), StatusMap, STATUS_MAPS)
+        statuses = {each.metadata.key: each for each in found}
+    names = other_status_maps((leases or {}).values(), installs)
+    names = (names | {f"{namespace}/{AUTOSCALER_STATUS}"}) - statuses.keys()
+    return Signs(leases, statuses | await find_all(kube, CONFIG_MAPS, StatusMap, names), installs)

@@ -1,0 +1,129 @@
+"""Runs every check that can be run. One that fails stops only those that depend on it."""
+
+import random
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from datetime import UTC, datetime
+
+from events.entries import UnreadableEvent
+from events.policies import Policies
+from events.state import State
+from services.app.config_file import read_config
+from services.app.providers import installed_provider, provider_context_of
+from services.cli.flags.launch import Launch
+from services.common.clock import Clock
+from services.common.errors import SetupError, Unavailable
+from services.doctor import discovery, permissions, storage
+from services.doctor.autoscalers import check_autoscalers
+from services.doctor.findings import Finding, Level, failure
+from services.doctor.templates import check_annotations, check_templates
+from services.doctor.writers import check_writers
+from services.kube import http
+from services.kube.client import Kube
+from services.kube.objects import NAMESPACES, Object
+from services.providers.clusterapi.api import discover
+from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.provider import FamilyReading
+from services.providers.protocol import Provider
+from store.errors import DatabaseDown, Misconfigured
+
+_ACCESS = "Check the address, the credentials and their permissions."
+
+
+class Doctor:
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._findings: list[Finding] = []
+        self._management: Kube | None = None
+        self._logged, self._policies = State(), Policies()
+
+    async def run(self) -> list[Finding]:
+        async with AsyncExitStack() as stack:
+            kube, uid = None, None
+            if self._launch.needs_world:
+                with self._checking("cluster"):
+                    kube = await stack.enter_async_context(http.connect(self._launch.kubeconfig))
+                    system = await kube.get(NAMESPACES.path("kube-system"), Object)
+                    uid = system.metadata.uid
+            await self._stores(uid)
+            if kube:
+                with self._checking("permissions"):
+                    await self._permissions(stack, kube)
+            if kube and uid:
+                with self._checking("discovery"):
+                    await self._groups(kube, await self._provider(stack, kube))
+        return list(dict.fromkeys(self._findings))
+
+    @contextmanager
+    def _checking(self, check: str, fix: str = _ACCESS) -> Iterator[None]:
+        try:
+            yield
+        except (SetupError, Misconfigured, UnreadableEvent, Unavailable, DatabaseDown) as error:
+            self._findings.append(failure(check, error, fix))
+
+    async def _stores(self, uid: str | None) -> None:
+        with self._checking("database"):
+            finding, self._logged = await storage.check_database(self._launch, uid)
+            self._findings.append(finding)
+        with self._checking("bus"):
+            self._findings.append(await storage.check_bus(self._launch))
+        if self._launch.config:
+            with self._checking("config", "Mend the file, or check --config."):
+                self._policies = read_config(self._launch.config)
+
+    async def _permissions(self, stack: AsyncExitStack, kube: Kube) -> None:
+        launch, check = self._launch, permissions.check_permissions
+        sleepers = await permissions.sleepers_needs(launch, kube)
+        in_cluster = [*permissions.workload_needs(launch), *sleepers]
+        self._findings += await check(kube, in_cluster, "the cluster")
+        if launch.cloud_provider == "clusterapi":
+            if launch.cloud_config or launch.cloud_config_authoritative:
+                kube = await stack.enter_async_context(http.connect(launch.cloud_config))
+            self._management = kube
+            needs = permissions.management_needs(launch, await discover(kube))
+            self._findings += await check(kube, needs, "the management cluster")
+        elif not launch.shadow:
+            message = f"Writes to {launch.cloud_provider} cannot be tried without making one."
+            fix = "Compare the credentials' policy with the one in the provider's manual."
+            self._findings.append(Finding("permissions", Level.NOTE, message, fix))
+
+    async def _provider(self, stack: AsyncExitStack, kube: Kube) -> Provider:
+        launch = self._launch
+        context = provider_context_of(launch, kube, _now, random.Random())
+        return await stack.enter_async_context(installed_provider(launch.cloud_provider)(context))
+
+    async def _groups(self, kube: Kube, provider: Provider) -> None:
+        launch, findings = self._launch, self._findings
+        state, rejected = await discovery.discover(kube, provider)
+        state.settings, state.policies = launch.settings, self._policies
+        if self._management:
+            needs = permissions.provisioning_needs(launch, state)
+            findings += await permissions.check_permissions(
+                self._management, needs, "the namespaces that groups are created in"
+            )
+        findings += discovery.check_discovery(launch, state, rejected)
+        findings += discovery.check_tags(state)
+        findings += discovery.check_patterns(state)
+        findings += check_templates(state, launch.cloud_provider)
+        before, families = len(findings), []
+        with self._checking("rivals"):
+            findings += await check_autoscalers(launch, kube, state.groups, _now())
+        for group in state.groups.values():
+            with self._checking("rivals"):
+                reading = await provider.read(group.name)
+                findings += check_writers(group, reading, self._logged, Clock(_now()))
+                if isinstance(reading, FamilyReading):
+                    families.append(reading.family)
+        if len(findings) == before:
+            findings.append(Finding("rivals", Level.OK, "No other writer shows."))
+        for family in families:
+            await self._family(family)
+
+    async def _family(self, family: Family) -> None:
+        needs = permissions.rancher_needs(self._launch, family)
+        self._findings += await permissions.check_permissions(family.api.kube, needs, family.name)
+        self._findings += check_annotations(family)
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,88 @@
+"""One look at the groups, through the provider that `tidemark run` would use."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from difflib import get_close_matches
+
+from events.groups import Group
+from events.orders import PAUSED
+from events.state import State
+from services.cli.flags.launch import Launch
+from services.doctor.findings import Finding, Level
+from services.kube.client import Kube
+from services.kube.nodes import WireNode, node_fact
+from services.kube.objects import NODES
+from services.policies import KEYS, policy_errors
+from services.policies.schema import applies_to
+from services.providers.inventory import list_once
+from services.providers.options import OWN_PREFIX, parse_nodes_flag
+from services.providers.protocol import Provider
+
+PATIENCE_S = 30
+
+
+async def discover(kube: Kube, provider: Provider) -> tuple[State, dict[str, str]]:
+    """The groups with their machines and nodes, and the groups that are set aside, with why."""
+    listing, nodes = await list_once(provider, PATIENCE_S), {}
+    for wire in await kube.list(NODES.path(), WireNode):
+        with suppress(ValueError):
+            nodes[wire.metadata.name] = node_fact(wire)
+    machines = {each.name: each for listed in listing.machines.values() for each in listed}
+    return State(groups=listing.groups, machines=machines, nodes=nodes), listing.rejected
+
+
+def check_discovery(launch: Launch, state: State, rejected: dict[str, str]) -> Iterator[Finding]:
+    known = {name.lower() for name in (*state.groups, *rejected)}
+    for _, _, name in map(parse_nodes_flag, launch.nodes):
+        if name.lower() not in known:
+            yield _error(f"--nodes names {name}, which does not exist.", "Check its spelling.")
+    for name, why in rejected.items():
+        yield _error(
+            f"{name} is set aside: {why.rstrip('.')}.", "Mend it; it is not sized till then."
+        )
+    if not known and not launch.nodes:
+        fix = "Check --node-group-auto-discovery, and that each group has a minimum and a maximum."
+        yield _error("No group was found.", fix)
+    for name, group in state.groups.items():
+        yield _describe(state, name, group)
+
+
+def check_tags(state: State) -> Iterator[Finding]:
+    for name, error in policy_errors(state):
+        fix = "Correct or remove the tag; until then, its feature is off for this group."
+        yield Finding("tags", Level.ERROR, f"{name}: {error.rstrip('.')}.", fix)
+    for group in state.groups.values():
+        for key in sorted(group.tags.keys() - KEYS.keys()):
+            close = get_close_matches(key, [*KEYS, "price", PAUSED], n=1, cutoff=0.85)
+            if close and close != [key]:
+                message = f"{group.name} has the tag {OWN_PREFIX}{key}, which means nothing."
+                yield Finding("tags", Level.WARNING, message, f"Write {OWN_PREFIX}{close[0]}.")
+
+
+def check_patterns(state: State) -> Iterator[Finding]:
+    """A misspelt name in the settings file would leave its group without a window, say."""
+    groups = (each for base in state.groups.values() for each in (base, *base.catalogue))
+    names = [group.name for group in groups]
+    for pattern in state.policies.groups:
+        if not any(applies_to(pattern, name) for name in names):
+            message = f"In the settings file, groups.{pattern} matches no group."
+            yield Finding("config", Level.WARNING, message, "Check its spelling.")
+
+
+def _describe(state: State, name: str, group: Group) -> Finding:
+    machines = state.machines_in[name].values()
+    nodes = sum(state.node_of(each) is not None for each in machines)
+    if machines and not nodes:
+        return Finding(
+            "discovery",
+            Level.WARNING,
+            f"None of the {len(machines)} machines of {name} has a node in this cluster. "
+            "Unless one joins, the group is set aside.",
+            "Check --kubeconfig, or narrow --node-group-auto-discovery to this cluster.",
+        )
+    sizes = f"{group.count} machines, from {group.min_size} to {group.max_size}"
+    return Finding("discovery", Level.OK, f"{name}: {sizes}.")
+
+
+def _error(message: str, fix: str) -> Finding:
+    return Finding("discovery", Level.ERROR, message, fix)

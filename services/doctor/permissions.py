@@ -1,0 +1,181 @@
+"""Asks the API server what these credentials may do. A review stores nothing."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from events.state import State
+from services.actuator.outage.memory_store import memory_key
+from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
+from services.cli.flags.launch import Launch
+from services.common.roles import Role
+from services.doctor.findings import Finding, Level
+from services.kube.client import Denied, Kube
+from services.kube.objects import Wire
+from services.kube.priorities import PRIORITIES
+from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
+from services.policies.autoprovisioning import AUTOPROVISIONING
+from services.providers.clusterapi.api import CLUSTER, MACHINE, SCALABLE, Api, group_name
+from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.selection import Selection
+from services.providers.clusterapi.variants import Variant, variant_of
+
+REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+FOLLOW = "list watch"
+LEASES = "leases.coordination.k8s.io"
+
+
+class Need(NamedTuple):
+    verbs: str
+    resource: str
+    """As kubectl spells it: plural.group/subresource."""
+    key: str = ""
+    """As in `Resource.path`."""
+    level: Level = Level.ERROR
+    purpose: str = ""
+    chart_value: str = ""
+    """The chart's switch that grants it."""
+
+
+class _Verdict(Wire):
+    allowed: bool = False
+
+
+class _Review(Wire):
+    status: _Verdict
+
+
+def workload_needs(launch: Launch) -> Iterator[Need]:
+    if launch.needs_world:
+        yield Need("get", "namespaces", "kube-system")
+    if Role.WATCHER in launch.roles:
+        yield from _to_watch(launch)
+    if Role.ACTUATOR in launch.roles:
+        yield Need(FOLLOW, "namespaces", "kube-system", Level.WARNING, "to see a pause at once")
+    if _acts(launch):
+        yield from _to_act(launch)
+
+
+def management_needs(launch: Launch, api: Api) -> Iterator[Need]:
+    for namespace in Selection(launch.nodes, launch.discovery).namespaces:
+        for kind in (each for each in (CLUSTER, *SCALABLE, MACHINE) if each in api.resources):
+            writes = {CLUSTER: "", MACHINE: "patch delete"}.get(kind, "patch") * _acts(launch)
+            resource = f"{api.resources[kind].plural}.{api.group}"
+            yield Need(f"get {FOLLOW} {writes}", resource, f"{namespace}/")
+
+
+def rancher_needs(launch: Launch, family: Family) -> list[Need]:
+    if not _acts(launch) or variant_of(family) is not Variant.RANCHER:
+        return []
+    resource, key = f"machinedeployments.{family.api.group}/scale", family.owner.metadata.key
+    return [Need("patch", resource, key, purpose="to tell Rancher of a new count")]
+
+
+def provisioning_needs(launch: Launch, state: State) -> list[Need]:
+    """Of the management cluster, where a group has opted in."""
+    namespaces = dict.fromkeys(
+        group.name.split("/")[1]
+        for group in state.groups.values()
+        if _acts(launch) and group.catalogue
+        if AUTOPROVISIONING.or_default(group, state.policies).autoprovision
+    )
+    resource, purpose = f"machinedeployments.{group_name()}", "to create groups"
+    need = Need(
+        "create delete", resource, purpose=purpose, chart_value="clusterAPI.autoprovisioning"
+    )
+    return [need._replace(key=f"{each}/") for each in namespaces]
+
+
+async def sleepers_needs(launch: Launch, kube: Kube) -> list[Need]:
+    """Only where an HPA has opted in, and only for Kubernetes' own kinds."""
+    try:
+        hpas = map(read_hpa, await kube.list(HPAS.path(), WireHpa))
+    except Denied:
+        return []  # `_to_watch` says so.
+    kinds = sorted(
+        {each.target.kind for each in hpas if each.rules and each.target.group == "apps"}
+    )
+    verbs = f"get {FOLLOW} patch" if _acts(launch) else f"get {FOLLOW}"
+    wanted = [(verbs, f"{kind.lower()}s.apps") for kind in kinds]
+    if kinds and _acts(launch):
+        wanted.append(("patch", "horizontalpodautoscalers.autoscaling/status"))
+    purpose = "to scale workloads to zero"
+    return [Need(*each, purpose=purpose, chart_value="workloads.enabled") for each in wanted]
+
+
+async def check_permissions(kube: Kube, needs: Iterable[Need], where: str) -> list[Finding]:
+    findings, asked = [], 0
+    for need in needs:
+        verbs = need.verbs.split()
+        answers = await asyncio.gather(*(_may(kube, verb, need) for verb in verbs))
+        asked += len(verbs)
+        if denied := [verb for verb, may in zip(verbs, answers, strict=True) if not may]:
+            findings.append(_denial(need, denied, where))
+    fine = Finding("permissions", Level.OK, f"All {asked} in {where} are granted.")
+    return findings or [fine] * bool(asked)
+
+
+def _acts(launch: Launch) -> bool:
+    return Role.ACTUATOR in launch.roles and not launch.shadow
+
+
+def _to_watch(launch: Launch) -> Iterator[Need]:
+    always = "pods nodes persistentvolumes daemonsets.apps poddisruptionbudgets.policy"
+    yield from (Need(FOLLOW, resource) for resource in always.split())
+    for purpose, resources in {
+        "once a volume is bound or a pod has a claim": "persistentvolumeclaims "
+        "storageclasses.storage.k8s.io csinodes.storage.k8s.io",
+        "once a pod's affinity selects namespaces": "namespaces",
+        "to size DaemonSet pods": "limitranges runtimeclasses.node.k8s.io",
+    }.items():
+        yield from (Need(FOLLOW, each, "", Level.WARNING, purpose) for each in resources.split())
+    if "priority" in launch.settings.expander:
+        yield Need(FOLLOW, "configmaps", f"{launch.namespace}/{PRIORITIES}")
+    yield Need(
+        FOLLOW, "horizontalpodautoscalers.autoscaling", "", Level.NOTE, "to scale workloads to zero"
+    )
+
+
+def _to_act(launch: Launch) -> Iterator[Need]:
+    here = f"{launch.namespace}/"
+    yield Need("get list patch", "nodes")
+    yield Need("get list", "pods")
+    yield Need("list", "persistentvolumes")
+    yield Need("create", "pods/eviction")
+    yield Need("create", "events", "", Level.WARNING, "to explain itself")
+    if launch.lease:
+        yield Need("create", LEASES, here)
+        yield Need("get patch", LEASES, launch.lease)
+    yielding = (Level.WARNING, "to see another autoscaler, wherever it is")
+    yield Need(FOLLOW, LEASES, "", *yielding)
+    yield Need(f"get {FOLLOW}", "configmaps", AUTOSCALER_STATUS, *yielding)
+    seeing = (Level.WARNING, "to clear what Cluster Autoscaler left")
+    yield Need("get", LEASES, here + AUTOSCALER_LEASE, *seeing)
+    yield Need("get", "configmaps", here + AUTOSCALER_STATUS, *seeing)
+    yield Need("create", "configmaps", here, Level.WARNING, "for the status and the memory")
+    if name := launch.reports.status_map:
+        yield Need("get patch", "configmaps", here + name, Level.WARNING, "for the status")
+    memory = memory_key(launch.namespace, launch.lease)
+    yield Need("get patch", "configmaps", memory, Level.WARNING, "to grow while SQL is down")
+
+
+async def _may(kube: Kube, verb: str, need: Need) -> bool:
+    qualified, _, subresource = need.resource.partition("/")
+    plural, _, group = qualified.partition(".")
+    namespace, _, name = need.key.rpartition("/")
+    asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource}
+    # The API server takes a namespace to lie in itself.
+    asked |= {"namespace": name if plural == "namespaces" else namespace, "name": name}
+    return (
+        await kube.ask(REVIEWS, {"spec": {"resourceAttributes": asked}}, _Review)
+    ).status.allowed
+
+
+def _denial(need: Need, verbs: list[str], where: str) -> Finding:
+    namespace, _, name = need.key.rpartition("/")
+    what = f"{', '.join(verbs)} {need.resource} {name}".rstrip()
+    purpose = f" It needs that {need.purpose}." if need.purpose else ""
+    role = f"a Role in {namespace}" if namespace else "a ClusterRole"
+    message = f"In {where}, Tidemark may not {what}.{purpose}"
+    chart = f" In the chart, set {need.chart_value}=true." if need.chart_value else ""
+    return Finding("permissions", need.level, message, f"Grant it in {role}.{chart}")

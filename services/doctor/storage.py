@@ -1,0 +1,98 @@
+"""The database and the bus."""
+
+import os
+import random
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from events.state import State
+from services.app.shadow_log import check_mode
+from services.cli.flags.launch import Launch
+from services.common.roles import Role
+from services.doctor.findings import Finding, Level
+from services.runtime.follower import Follower
+from store import heads, schema, tables
+from store.bus import LocalBus
+from store.database import SqlDatabase
+from store.errors import Misconfigured
+from store.log import Log
+from store.urls import DatabaseUrl, parse_database_url, redact
+
+
+async def check_database(launch: Launch, cluster_uid: str | None) -> tuple[Finding, State]:
+    """Raises what `tidemark run` would meet. It neither makes nor upgrades a database."""
+    url = parse_database_url(launch.database)
+    if url.is_sqlite:
+        _require_writable(Path(url.target))
+        if not Path(url.target).exists():
+            return _fine(f"{url} will be made."), State()
+    database = SqlDatabase(url)
+    try:
+        if await database.read(schema.version) < schema.VERSION:
+            return await _outdated(database, url), State()
+        state = await _read_log(database, launch, cluster_uid)
+    finally:
+        await database.close()
+    return _fine(f"{url} has {state.position} events of {launch.cluster}."), state
+
+
+async def check_bus(launch: Launch) -> Finding:
+    if launch.nats:
+        return await _check_nats(launch.nats)
+    if len(launch.roles) < len(Role):
+        message = "With no NATS, separate services poll SQL, which adds up to a second a step."
+        return Finding("bus", Level.WARNING, message, "Pass --nats.")
+    return Finding("bus", Level.OK, "One process needs none.")
+
+
+async def _check_nats(urls: str) -> Finding:
+    from store.nats_bus import open_nats
+
+    servers = ",".join(map(redact, urls.split(",")))
+    async with open_nats(urls) as bus:
+        if bus.is_connected:
+            return Finding("bus", Level.OK, f"NATS answers at {servers}.")
+    message = f"NATS at {servers} cannot be reached, or refuses the credentials."
+    return Finding("bus", Level.ERROR, message, "Check --nats, and the TIDEMARK_NATS_ variables.")
+
+
+def _require_writable(file: Path) -> None:
+    # SQLite keeps its journal beside the file.
+    if not all(os.access(each, os.W_OK) for each in (file.parent, *[file] * file.exists())):
+        raise Misconfigured(f"{file} cannot be written. Name a writable folder in --database.")
+
+
+async def _outdated(database: SqlDatabase, url: DatabaseUrl) -> Finding:
+    if not url.is_sqlite:
+        raise Misconfigured(f"{url} lacks this version's schema. Run `tidemark db upgrade`.")
+    if await database.read(schema.is_foreign):
+        raise Misconfigured(f"{url} is not a Tidemark database. Check --database.")
+    return _fine(f"{url} will be upgraded.")
+
+
+async def _read_log(database: SqlDatabase, launch: Launch, cluster_uid: str | None) -> State:
+    if not (database.url.is_sqlite or await database.read(_may_append)):
+        raise Misconfigured(
+            f"{database.url} is read-only for this role. Connect to the primary, as its owner."
+        )
+    head = await database.read(lambda connection: heads.row(connection, launch.cluster))
+    if head and head.cluster_uid and cluster_uid not in (None, head.cluster_uid):
+        raise Misconfigured(
+            f"In this database, the name {launch.cluster!r} belongs to another cluster. "
+            "Check --kubeconfig, or choose another --cluster or --database."
+        )
+    rng = random.Random()
+    follower = Follower(Log(database, launch.cluster, rng), LocalBus(), rng, may_write=False)
+    await follower.catch_up()
+    check_mode(follower.state, launch.cluster, shadow=launch.shadow)
+    return follower.state
+
+
+def _may_append(connection: sa.Connection) -> bool:
+    may_insert = sa.func.has_table_privilege(tables.events.name, "INSERT")
+    return bool(connection.scalar(sa.select(sa.and_(may_insert, ~sa.func.pg_is_in_recovery()))))
+
+
+def _fine(message: str) -> Finding:
+    return Finding("database", Level.OK, message)

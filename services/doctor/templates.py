@@ -1,0 +1,88 @@
+"""What a group declares of its next node, held against the nodes that it has.
+
+Tidemark learns from real nodes, so a declaration matters once a new log meets an empty group.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from events.cluster import Node
+from events.groups import Group
+from events.state import State
+from services.doctor.findings import Finding, Level
+from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.templates import faults_in
+from services.scheduling.readiness import GPUS, is_lasting, is_up
+
+RESERVED_SHARE = 0.25
+"""A node may keep this much of a machine for itself."""
+_WELL_KNOWN = ("kubernetes.io", "k8s.io", "k8s.aws", "amazonaws.com", "aws.com", "eksctl.io")
+_WHERE = {
+    "clusterapi": "in its capacity.cluster-autoscaler.kubernetes.io/ annotations",
+    "aws": "in its k8s.io/cluster-autoscaler/node-template/ tags",
+}
+
+
+def check_annotations(family: Family) -> Iterator[Finding]:
+    for fault in faults_in(family.owner.metadata.annotations):
+        message = f"{family.name}: {fault}."
+        yield Finding("templates", Level.WARNING, message, "Mend it; until then it is ignored.")
+
+
+def check_templates(state: State, provider: str) -> Iterator[Finding]:
+    fix = f"Declare what its nodes have, {_WHERE.get(provider, 'in its template')}."
+    for name, group in state.groups.items():
+        current = (each for each in state.machines_in[name].values() if not each.outdated)
+        nodes = [
+            node for node in map(state.node_of, current) if node and is_up(node, state.settings)
+        ]
+        allocatable = group.template.allocatable
+        if not (allocatable.get("cpu") and allocatable.get("memory")):
+            if group.min_size == 0:
+                level = Level.WARNING if state.machines_in[name] else Level.ERROR
+                message = f"{name} declares no CPU or memory, so it cannot grow from zero unseen."
+                yield Finding("templates", level, message, fix)
+        elif not nodes:
+            yield Finding("templates", Level.NOTE, f"{name} has no ready node to compare with.")
+        elif faults := [
+            *_resources(group, nodes),
+            *_labels(group, nodes),
+            *_taints(state, group, nodes),
+        ]:
+            level = Level.NOTE if group.min_size else Level.WARNING
+            yield Finding("templates", level, f"{name} {'; '.join(faults)}.", fix)
+        else:
+            yield Finding("templates", Level.OK, f"{name} declares what its nodes have.")
+
+
+def _resources(group: Group, nodes: Sequence[Node]) -> Iterator[str]:
+    for name in ("cpu", "memory", *GPUS):
+        declared = group.template.allocatable.get(name, 0)
+        real = (max if name in GPUS else min)(node.allocatable.get(name, 0) for node in nodes)
+        least = declared if name in GPUS else declared * (1 - RESERVED_SHARE)
+        if not least <= real <= declared * 1.05:
+            yield f"declares {_amount(name, declared)} {name}, and has {_amount(name, real)}"
+
+
+def _amount(resource: str, amount: int) -> str:
+    if resource == "memory":
+        return f"{amount / 2**30:.1f}Gi"
+    return f"{amount / 1000:g}" if resource == "cpu" else str(amount)
+
+
+def _labels(group: Group, nodes: Sequence[Node]) -> Iterator[str]:
+    declared = group.template.labels
+    for key, value in declared.items():
+        is_spread = "zone" in key and len({node.labels.get(key) for node in nodes}) > 1
+        if not is_spread and all(node.labels.get(key) != value for node in nodes):
+            yield f"declares the label {key}={value}, which no node has"
+    for key, value in sorted(set.intersection(*(set(node.labels.items()) for node in nodes))):
+        if key not in declared and not key.partition("/")[0].endswith(_WELL_KNOWN):
+            yield f"does not declare the label {key}={value}"
+
+
+def _taints(state: State, group: Group, nodes: Sequence[Node]) -> Iterator[str]:
+    declared = group.template.taints
+    for taint in nodes[0].taints:
+        is_shared = all(taint in node.taints for node in nodes)
+        if is_shared and taint not in declared and is_lasting(taint, state.settings):
+            yield f"does not declare the taint {taint.key}"

@@ -1,0 +1,1 @@
+"""A future: what a deployment would buy, and what other settings would have done."""

@@ -1,0 +1,145 @@
+"""The objects of all files together, with each manifest applied over what it changes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from services.forecast.plan.files import Json
+from services.kube.objects import Resource, Wire
+
+CLUSTER_WIDE = (
+    "Node",
+    "Namespace",
+    "PersistentVolume",
+    "StorageClass",
+    "CSINode",
+    "RuntimeClass",
+    "PriorityClass",
+)
+_NAMESPACED = (
+    "Pod Deployment StatefulSet ReplicaSet DaemonSet Job PodDisruptionBudget LimitRange ConfigMap "
+    "PersistentVolumeClaim Cluster MachineDeployment MachineSet MachinePool Machine"
+)
+_SPELLINGS = {kind.lower(): kind for kind in (*CLUSTER_WIDE, *_NAMESPACED.split())}
+_KIND = re.compile("[A-Za-z][A-Za-z0-9-]*")
+_NAMESPACE = re.compile("[a-z0-9-]+")
+
+
+class _Names(Wire):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+
+
+class _Envelope(Wire):
+    api_version: str
+    kind: str
+    metadata: _Names
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: str
+    key: str
+    body: bytes
+    is_applied: bool
+    """Whether the cluster has it, in this version or an earlier one."""
+    earlier: bytes | None = None
+    """What it was before a later document changed it."""
+
+
+class Dump:
+    def __init__(self, default_namespace: str = "default") -> None:
+        self._default_namespace = default_namespace
+        self.set_aside: dict[str, str] = {}
+        self._items: defaultdict[tuple[str, str], dict[str, Item]] = defaultdict(dict)
+        self._asked_for: set[tuple[str, str]] = set()
+
+    def __bool__(self) -> bool:
+        return any(self._items.values())
+
+    def add(self, source: str, objects: Sequence[Any]) -> None:
+        if not objects:
+            self.set_aside[source] = "it holds no objects. Did the command that made it fail?"
+        for number, found in enumerate(objects, 1):
+            try:
+                self._add(found)
+            except (ValueError, msgspec.ValidationError, RecursionError) as error:
+                self.set_aside[f"{source}, object {number}"] = f"it cannot be read: {error}"
+
+    def of(self, resource: Resource) -> list[Item]:
+        """Of any version of its API group."""
+        self._asked_for.add(place := (group_of(resource.api_version), resource.plural))
+        return list(self._items.get(place, {}).values())
+
+    def kinds_in(self, group: str) -> Iterator[str]:
+        places = (items for place, items in self._items.items() if place[0] == group)
+        return (next(iter(items.values())).kind for items in places)
+
+    def unused(self) -> Counter[str]:
+        """How many there are of each kind that nothing has asked for."""
+        unused = (items for place, items in self._items.items() if place not in self._asked_for)
+        return Counter(item.kind for items in unused for item in items.values())
+
+    def _add(self, found: Any) -> None:
+        envelope = msgspec.convert(found, _Envelope)
+        names, kind = envelope.metadata, _checked_kind(envelope.kind)
+        if not (names.name or names.generate_name):
+            raise ValueError(f"this {kind[:40]} has no metadata.name")
+        namespace = names.namespace or self._default_namespace
+        if not _NAMESPACE.fullmatch(namespace):
+            raise ValueError(f"{namespace[:70]!r} is no namespace; use a-z, 0-9 and -")
+        place = group_of(envelope.api_version), plural_of(kind)
+        name = names.name or f"{names.generate_name}{len(self._items.get(place, ())) + 1}"
+        namespace = "" if kind in CLUSTER_WIDE else namespace
+        found = found | {"metadata": found["metadata"] | {"name": name, "namespace": namespace}}
+        key = f"{namespace}/{name}" if namespace else name
+        item = Item(kind, key, msgspec.json.encode(found), _is_applied(found, names))
+        items = self._items[place]
+        if known := items.get(key):
+            # Whichever file comes first, it is the manifest that changes the cluster.
+            old, new = sorted((known, item), key=lambda each: not each.is_applied)
+            item = replace(old, body=applied(old.body, new.body), earlier=old.earlier or old.body)
+        items[key] = item
+
+
+def _checked_kind(kind: str) -> str:
+    """The API server refuses these too. A `Statefulset` would not find its own pods."""
+    if not _KIND.fullmatch(kind):
+        raise ValueError(f"{kind[:70]!r} is no kind; use plain letters and digits")
+    if (right := _SPELLINGS.get(kind.lower(), kind)) != kind:
+        raise ValueError(f"its kind is {kind}; write {right}")
+    return kind
+
+
+def _is_applied(found: Json, names: _Names) -> bool:
+    status, spec = found.get("status"), found.get("spec")
+    # `kubectl create --dry-run` prints a status too, with nothing in it.
+    has_status = isinstance(status, dict) and any(status.values())
+    return bool(names.uid or has_status or (isinstance(spec, dict) and spec.get("nodeName")))
+
+
+def applied(old: bytes | msgspec.Raw, new: bytes) -> bytes:
+    """Fields of the spec and the status that the new one leaves unsaid, such as replicas, stay."""
+    before, after = msgspec.json.decode(old), msgspec.json.decode(new)
+    merged = _merged(before, after, ("metadata", "spec", "status"))
+    merged["metadata"] = _merged(before["metadata"], after["metadata"], ("labels", "annotations"))
+    return msgspec.json.encode(merged)
+
+
+def _merged(old: Json, new: Json, parts: tuple[str, ...]) -> Json:
+    both = (part for part in parts if type(old.get(part)) is type(new.get(part)) is dict)
+    return old | new | {part: old[part] | new[part] for part in both}
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def plural_of(kind: str) -> str:
+    return kind.lower() + ("es" if kind.endswith("s") else "s")

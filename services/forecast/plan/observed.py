@@ -1,0 +1,88 @@
+"""One look at a cluster, through the watcher's sources and a provider. It only lists."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+
+from events.observations import Changes, GroupsChanged, MachinesChanged, Problem, ProblemsChanged
+from services.forecast.plan.overlay import key_of
+from services.kube.client import ApiError, Kube, Query, decode
+from services.providers.inventory import list_once
+from services.providers.protocol import Provider
+from services.watcher.sources import SOURCES, Source, on_demand_sources
+
+PROVIDER_TIMEOUT_S = 60
+
+
+@dataclass
+class Observed:
+    facts: defaultdict[type[Changes[Any]], dict[str, Any]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
+    notes: list[str] = field(default_factory=list)
+    """What the plan had to assume."""
+
+    def put(self, changes: type[Changes[Any]], fact: Any) -> None:
+        self.facts[changes][fact.name] = fact
+
+    def events(self) -> list[Any]:
+        return [changes(tuple(facts.values())) for changes, facts in self.facts.items()]
+
+    def set_aside(self, source: str, key: str, why: object) -> None:
+        self.put(ProblemsChanged, Problem(f"{source}:{key}", str(why)))
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+async def look_at_objects(observed: Observed, kube: Kube, namespace: str) -> None:
+    """All but pods, which manifests have yet to change."""
+    for source in SOURCES:
+        await _look_at(observed, kube, source, is_optional=False)
+    for on_demand in on_demand_sources(namespace):
+        await _look_at(observed, kube, on_demand.source, is_optional=True)
+
+
+async def _look_at(observed: Observed, kube: Kube, source: Source, *, is_optional: bool) -> None:
+    def convert(raw: msgspec.Raw) -> Any:
+        return source.convert(decode(raw, source.wire))
+
+    for fact in await listed(observed, kube, source.path, convert, source.query, is_optional):
+        observed.put(source.changes, fact)
+
+
+async def listed(
+    observed: Observed,
+    kube: Kube,
+    path: str,
+    convert: Callable[[msgspec.Raw], Any],
+    query: Query | None = None,
+    is_optional: bool = False,
+) -> list[Any]:
+    plural, found = path.rpartition("/")[2], []
+    try:
+        async for page in kube.pages(path, query):
+            for raw in page.items or ():
+                try:
+                    found.append(convert(raw))
+                except (msgspec.ValidationError, ValueError) as error:
+                    observed.set_aside(plural, key_of(raw), error)
+    except ApiError as error:
+        if not (is_optional and error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)):
+            raise
+        observed.note(f"The cluster does not let you list {plural}, so the plan knows of none.")
+    return [each for each in found if each]
+
+
+async def look_at_groups(observed: Observed, provider: Provider) -> None:
+    listing = await list_once(provider, PROVIDER_TIMEOUT_S)
+    for name, why in listing.rejected.items():
+        observed.set_aside("groups", name, why)
+    observed.facts[GroupsChanged].update(listing.groups)
+    for machines in listing.machines.values():
+        observed.facts[MachinesChanged].update((each.name, each) for each in machines)

@@ -1,0 +1,91 @@
+"""From objects to a plan."""
+
+import random
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from events.policies import Policies
+from events.settings import Settings
+from services.forecast.plan.deploy import deploy
+from services.forecast.plan.dry_run import DryRun
+from services.forecast.plan.dump import Dump
+from services.forecast.plan.inferred_machines import infer_machines
+from services.forecast.plan.observed import (
+    PROVIDER_TIMEOUT_S,
+    Observed,
+    look_at_groups,
+    look_at_objects,
+)
+from services.forecast.plan.outcome import Plan, plan_of
+from services.forecast.plan.overlay import Overlay
+from services.kube.client import Kube
+from services.kube.objects import DAEMON_SETS
+from services.providers.protocol import Connect, ProviderContext
+
+Dial = Callable[[str | None], AbstractAsyncContextManager[Kube]]
+
+
+@dataclass(frozen=True)
+class Live:
+    dial: Dial
+    kubeconfig: str
+    cloud_config: str | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    dump: Dump
+    provider: Connect
+    now: datetime
+    settings: Settings = field(default_factory=Settings)
+    live: Live | None = None
+    """Without it the files are the whole cluster, and nothing is dialled."""
+    nodes: Sequence[str] = ()
+    discovery: Sequence[str] = ()
+    namespace: str = "kube-system"
+    policies: Policies = field(default_factory=Policies)
+
+
+async def make_plan(question: Question) -> Plan:
+    dump, observed = question.dump, Observed()
+    if question.live is None:
+        infer_machines(dump)
+    async with AsyncExitStack() as stack:
+        kubeconfig = question.live.kubeconfig if question.live else None
+        kube = await stack.enter_async_context(_overlaid(question, kubeconfig))
+        await look_at_objects(observed, kube, question.namespace)
+        provider = await stack.enter_async_context(question.provider(_context(question, kube)))
+        await look_at_groups(observed, provider)
+        workloads = await deploy(observed, kube, dump, question.now)
+    dry_run = DryRun(observed, question.settings, question.policies, question.now)
+    dry_run.start_daemons([item.key for item in dump.of(DAEMON_SETS) if not item.is_applied])
+    if unused := ", ".join(f"{count} {kind}" for kind, count in dump.unused().items()):
+        observed.note(f"These play no part: {unused}.")
+    plan = plan_of(dry_run, dry_run.decide(), workloads, observed.notes)
+    return replace(plan, set_aside=dump.set_aside | plan.set_aside)
+
+
+@asynccontextmanager
+async def _overlaid(question: Question, kubeconfig: str | None) -> AsyncIterator[Kube]:
+    if question.live is None:
+        yield Kube(Overlay(question.dump, None))
+        return
+    async with question.live.dial(kubeconfig) as live:
+        yield Kube(Overlay(question.dump, live))
+
+
+def _context(question: Question, kube: Kube) -> ProviderContext:
+    return ProviderContext(
+        workload=kube,
+        connect=lambda kubeconfig: _overlaid(question, kubeconfig),
+        now=lambda: question.now,
+        rng=random.Random(0),
+        watch_span_s=PROVIDER_TIMEOUT_S,
+        nodes=question.nodes,
+        discovery=question.discovery,
+        cloud_config=question.live.cloud_config if question.live else None,
+    )

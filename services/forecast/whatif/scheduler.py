@@ -1,0 +1,70 @@
+"""Stands in for the scheduler and for the controllers that make pods."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from events.cluster import Pod, PodPhase
+from events.observations import PodsChanged
+from services.forecast.whatif.demand import PodRun
+from services.forecast.whatif.world import World
+from services.scheduling.pod_classes import Kind
+from services.scheduling.simulation import Simulation
+from services.scheduling.snapshot import Snapshot
+
+
+class Scheduler:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._snapshot = Snapshot()
+        self._runs: dict[str, PodRun] = {}
+
+    def start(self, runs: Sequence[PodRun], *, in_place: bool = False) -> None:
+        self._runs.update((run.pod.name, run) for run in runs)
+        if not in_place:
+            self.unbind(run.pod.name for run in runs)
+
+    def stop(self, runs: Iterable[PodRun]) -> None:
+        if names := tuple(s.pod.name for s in runs if self._runs.get(s.pod.name) is s):
+            for name in names:
+                del self._runs[name]
+            self._world.append(PodsChanged(gone=names))
+
+    def unbind(self, names: Iterable[str]) -> None:
+        """Those that are demand are made again at once. The others end."""
+        names, now = tuple(names), self._world.now
+        again = tuple(
+            replace(self._runs[name].pod, created=now, node="", phase=PodPhase.UNSCHEDULABLE)
+            for name in names
+            if name in self._runs
+        )
+        if names:
+            self._world.append(PodsChanged(again, names))
+
+    def schedule(self) -> None:
+        state = self._world.state
+        if not (pending := [pod for pod in state.pods_on[""].values() if pod.name in self._runs]):
+            return
+        snapshot, kinds = self._snapshot.refresh(state), defaultdict[Kind, list[Pod]](list)
+        for pod in pending:
+            kinds[snapshot.kind_of(state, pod)].append(pod)
+        simulation = Simulation(state, snapshot, kinds)
+        by_priority = sorted(kinds, key=lambda kind: -kind.shape.priority)
+        if bound := [p for kind in by_priority for p in self._bind(simulation, kind, kinds[kind])]:
+            self._world.append(PodsChanged(tuple(bound)))
+
+    def _bind(self, simulation: Simulation, kind: Kind, pods: list[Pod]) -> Iterator[Pod]:
+        table = self._snapshot.table
+        for pod in pods:
+            homes = self._runs[pod.name].homes
+            if kind.storage.unavailable or (kind.shape.unmodelled and not homes):
+                continue
+            if not (fits := simulation.fits(kind)).any():
+                return
+            real = (table.row_of[node] for node in homes if node in table.row_of)
+            row = next((row for row in real if fits[row]), None)
+            if row is None:
+                row = int(((simulation.grid.free("cpu") + 1) * fits).argmax())
+            simulation.put(kind, row, 1)
+            yield replace(pod, node=table.nodes[row].name, phase=PodPhase.BOUND)

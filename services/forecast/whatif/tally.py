@@ -1,0 +1,65 @@
+"""The four measures. One piece of code takes them from the real log and from a simulated one."""
+
+from datetime import datetime
+
+import msgspec
+
+from events.cluster import PodPhase
+from events.entries import Entry
+from events.ledger import Intent
+from events.observations import GroupsChanged, MachinesChanged, PodsChanged
+from events.outcomes import DrainStarted
+from events.pod_roles import must_move
+from events.settings import SettingsChanged
+from events.state import State
+from events.verdicts import LikenessLearned
+from services.cluster.groups import Fleet
+from services.cluster.prices import price_of
+
+_PRICED = (MachinesChanged, GroupsChanged, SettingsChanged, LikenessLearned)
+
+
+class Outcome(msgspec.Struct):
+    node_hours: float = 0
+    cost: float = 0
+    pod_waiting_seconds: float = 0
+    evictions: int = 0
+
+
+class Tally:
+    def __init__(self, state: State, since: datetime) -> None:
+        self.outcome = Outcome()
+        self._state, self._since = state, since
+        self._price()
+        self._count_waiting()
+
+    def note(self, entry: Entry) -> None:
+        """Call it once the state has the entry."""
+        self.run_to(entry.at)
+        state, event = self._state, entry.event
+        if isinstance(event, PodsChanged):
+            self._count_waiting()
+        elif isinstance(event, _PRICED):
+            self._price()
+        elif isinstance(event, DrainStarted):
+            pods = filter(None, map(state.pods.get, event.pods))
+            self.outcome.evictions += sum(must_move(state.shape_of(pod)) for pod in pods)
+
+    def run_to(self, at: datetime) -> None:
+        seconds = max(0, (at - self._since).total_seconds())
+        self._since = max(at, self._since)
+        self.outcome.node_hours += self._machines * seconds / 3600
+        self.outcome.cost += self._hourly * seconds / 3600
+        self.outcome.pod_waiting_seconds += self._waiting * seconds
+
+    def _price(self) -> None:
+        state = self._state
+        self._machines, self._hourly = 0, 0.0
+        for name, group in state.groups.items():
+            fleet = Fleet(group, Intent(0, 0), state.verdicts.of(name), state.settings)
+            self._machines += len(state.machines_in[name])
+            self._hourly += len(state.machines_in[name]) * price_of(fleet)
+
+    def _count_waiting(self) -> None:
+        unbound = self._state.pods_on[""].values()
+        self._waiting = sum(pod.phase is PodPhase.UNSCHEDULABLE for pod in unbound)

@@ -1,0 +1,86 @@
+"""A node that does not exist yet."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+
+from events.cluster import Node
+from events.reasons import Filter, Mismatch
+from events.shapes import Taint
+from services.scheduling.matching import HOSTNAME, ZONE, Placement, mismatch
+from services.scheduling.node_info import amount_of
+from services.scheduling.pod_classes import Kind
+
+_UNBORN = datetime.max.replace(tzinfo=UTC)
+_UNNAMED = "not yet named"
+
+
+class Blueprint:
+    def __init__(
+        self,
+        allocatable: Mapping[str, int],
+        labels: Mapping[str, str],
+        taints: tuple[Taint, ...],
+        zones: Sequence[str],
+        daemons: Iterable[Kind],
+    ) -> None:
+        self.allocatable = allocatable
+        self.labels = labels
+        self.taints = taints
+        self.variants = {
+            zone: Node(_UNNAMED, _UNBORN, labels=_labels_in(zone, zones, labels), taints=taints)
+            for zone in zones or ("",)
+        }
+        """The node as it would be in each zone that the provider may choose."""
+        self.daemons = [kind for kind in daemons if self._runs(kind)]
+        self.room = dict(allocatable)
+        """What the DaemonSets leave."""
+        for kind in self.daemons:
+            for resource in kind.requests.keys() & self.room.keys():
+                self.room[resource] = max(0, self.room[resource] - kind.requests[resource])
+        self._mismatches: dict[Placement, dict[str, Mismatch]] = {}
+
+    def mismatch(self, placement: Placement) -> Mismatch | None:
+        """Why the pod would not suit the node in some zone that the provider may pick."""
+        return next(iter(self._by_zone(placement).values()), None)
+
+    def zones_for(self, placement: Placement) -> list[str]:
+        return [zone for zone in self.variants if zone not in self._by_zone(placement)]
+
+    def refusal(self, kind: Kind, *, in_any_zone: bool = False) -> Mismatch | None:
+        """Why not even one such pod would fit on the new node, its neighbours apart."""
+        found = self.mismatch(kind.placement)
+        if found and not (in_any_zone and self.zones_for(kind.placement)):
+            return found
+        for resource, amount in kind.requests.items():
+            if amount > amount_of(self.room, resource):
+                known = resource in self.room
+                return Mismatch(Filter.RESOURCE if known else Filter.UNDECLARED, resource)
+        return None
+
+    def holds(self, kind: Kind) -> int:
+        requests = kind.requests.items()
+        return min(amount_of(self.room, resource) // amount for resource, amount in requests)
+
+    def _by_zone(self, placement: Placement) -> dict[str, Mismatch]:
+        if placement not in self._mismatches:
+            found = ((zone, mismatch(placement, node)) for zone, node in self.variants.items())
+            self._mismatches[placement] = {zone: why for zone, why in found if why}
+        return self._mismatches[placement]
+
+    def _runs(self, daemon: Kind) -> bool:
+        # One that is too big for the node stays pending, and takes nothing.
+        requests = daemon.requests.items()
+        if any(amount > self.allocatable.get(resource, amount) for resource, amount in requests):
+            return False
+        return any(mismatch(daemon.placement, node) is None for node in self.variants.values())
+
+
+def _labels_in(zone: str, zones: Sequence[str], labels: Mapping[str, str]) -> dict[str, str]:
+    if len(zones) > 1:
+        # Storage drivers repeat the zone under keys of their own, and AWS also gives it an id.
+        labels = {
+            key: zone if value in zones else value
+            for key, value in labels.items()
+            if not key.endswith("/zone-id")
+        }
+    return {**labels, HOSTNAME: _UNNAMED, **({ZONE: zone} if zone else {})}
