@@ -56,13 +56,13 @@ class Series(Value, frozen=True):
     last_at: datetime
 
 
-class Strandings(msgspec.Struct):
+class DrainHistory(msgspec.Struct):
     """By group."""
 
     unblamed: dict[str, Drained] = {}
     series: dict[str, Series] = {}
 
-    def rest_ends_at(self, group: str) -> datetime | None:
+    def backoff_ends_at(self, group: str) -> datetime | None:
         """Until then, neither scale-down nor a move evicts pods there. One may be chance."""
         series = self.series.get(group)
         if series is None or series.length < 2:

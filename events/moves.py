@@ -10,7 +10,7 @@ from events.base import Fact, GroupFact, Value
 from events.intents import LogRewound, RemovalRequested
 from events.observations import Changes
 from events.policies import PoliciesChanged
-from events.reasons import Keeper, Moved
+from events.reasons import Moved, UnremovableReason
 from events.settings import SettingsChanged
 
 MOST_REMEMBERED = 100
@@ -74,7 +74,7 @@ class MoveEnded(Fact, frozen=True, tag="move_ended"):
     """None if all of its old nodes have gone."""
     subject: str = ""
     """The group or node that the setback befell."""
-    keeper: Keeper | None = None
+    keeper: UnremovableReason | None = None
 
 
 MoveEvent = MovesSought | MoveStarted | MoveReadied | MoveEnded

@@ -13,7 +13,7 @@ from events.base import Fact, Reason, Value
 from events.groups import Origin
 from events.intents import GroupAdopted, LogRewound
 from events.reasons import Failure
-from events.records import BackOff, Likeness
+from events.records import BackOff, NodeTemplate
 
 MOST_REMEMBERED = 500
 
@@ -61,7 +61,7 @@ class GroupDeletionRequested(Fact, frozen=True, tag="group_deletion_requested"):
     empty_since: datetime
     makes_way: bool = False
     """It goes early, because pods need a new group and the cap allows no more."""
-    likeness: Likeness | None = None
+    learned: NodeTemplate | None = msgspec.field(default=None, name="likeness")
     back_off: BackOff | None = None
 
 
@@ -109,7 +109,7 @@ class Lifecycle(Value, frozen=True):
     deletion: GroupDeletionRequested | None = None
     detail: str = ""
     """Why its creation was refused, or why it was spared."""
-    likeness: Likeness | None = None
+    learned: NodeTemplate | None = msgspec.field(default=None, name="likeness")
     back_off: BackOff | None = None
     """Of its creation or, from before it was deleted, of its machines."""
     failed_to_create: bool = False
@@ -145,10 +145,8 @@ class Provisioning(msgspec.Struct):
             case GroupCreationBackedOff():
                 back_off = BackOff(at, event.length, event.cause)
                 self._move(name, Step.AT_REST, at, back_off=back_off, failed_to_create=True)
-            case GroupDeletionRequested(likeness=likeness, back_off=kept):
-                self._move(
-                    name, Step.DELETING, at, deletion=event, likeness=likeness, back_off=kept
-                )
+            case GroupDeletionRequested(learned=learned, back_off=kept):
+                self._move(name, Step.DELETING, at, deletion=event, learned=learned, back_off=kept)
             case GroupDeleted() if step is Step.DELETING:
                 self._move(name, Step.DELETED, at)
             case GroupSpared() if step is Step.DELETING:

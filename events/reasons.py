@@ -249,5 +249,5 @@ WithdrawalReason = Failure
 RemovalReason = Unneeded | Failure | NodeLost | Outdated | Moved | Interrupted | Broken
 Obstacle = PodBlocks | BudgetBlocks | NoRoom | LocalVolume | Protected | NodeNeverSeen
 """Why a machine may not go: its pods cannot all move, or it must itself be kept."""
-Keeper = Obstacle | Needed
+UnremovableReason = Obstacle | Needed
 """What keeps a node."""

@@ -2,13 +2,15 @@
 
 from datetime import datetime, timedelta
 
+import msgspec
+
 from events.base import Value
 from events.groups import Template
 from events.reasons import Failure, Mismatch
 from events.shapes import Taint
 
 
-class Likeness(Value, frozen=True):
+class NodeTemplate(Value, frozen=True):
     """What a group's real nodes turned out to have in common."""
 
     declared: Template
@@ -41,7 +43,7 @@ class Promise(Value, frozen=True):
 
 
 class GroupRecord(Value, frozen=True):
-    likeness: Likeness | None = None
+    learned: NodeTemplate | None = msgspec.field(default=None, name="likeness")
     price: float | None = None
     boot_time: timedelta | None = None
     promise: Promise | None = None

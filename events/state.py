@@ -10,7 +10,7 @@ from msgspec.structs import force_setattr, replace
 
 from events.base import GroupFact, Value
 from events.cluster import AddedRequests, Budget, DaemonSet, Namespace, Node, Pod, Priorities
-from events.drain_history import Strandings
+from events.drain_history import DrainHistory
 from events.entries import Entry
 from events.groups import Group, Machine, MachinePhase
 from events.indexes import Index, Journal
@@ -92,7 +92,7 @@ class State(msgspec.Struct, dict=True):
     intents: dict[str, Intent] = {}
     rolls_stopped_before_rewind: dict[str, AbortedRoll] = {}
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
-    strandings: Strandings = msgspec.field(default_factory=Strandings)
+    drain_history: DrainHistory = msgspec.field(default_factory=DrainHistory, name="strandings")
     orders: Orders = msgspec.field(default_factory=Orders)
     workloads: dict[str, Workload] = {}
     readings: dict[str, Readings] = {}
@@ -174,7 +174,7 @@ class State(msgspec.Struct, dict=True):
                 self._change_intent(event, at)
         for part in (self.verdicts, self.orders, self.provisioning):
             part.apply(event, at)
-        self.strandings.apply(event, self.pods, self.shapes, self.settings, at)
+        self.drain_history.apply(event, self.pods, self.shapes, self.settings, at)
         self.workload_lives.apply(event, self.workloads, at)
         if not isinstance(event, ViewConfirmed):
             self.journal.latest = self.position

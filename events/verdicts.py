@@ -16,13 +16,13 @@ from events.groups import Group, VetoKind
 from events.moves import Moves
 from events.reasons import (
     Failure,
-    Keeper,
     MachinesArrived,
     Mismatch,
     PodsPending,
     Rejection,
+    UnremovableReason,
 )
-from events.records import BackOff, GroupRecord, Likeness, Promise
+from events.records import BackOff, GroupRecord, NodeTemplate, Promise
 
 REFUSAL_MEMORY = timedelta(days=1)
 
@@ -30,7 +30,7 @@ _BLANK = GroupRecord()
 
 
 class Kept(Value, frozen=True):
-    reason: Keeper
+    reason: UnremovableReason
     nodes: tuple[str, ...]
 
 
@@ -56,9 +56,9 @@ class PodsJudged(Fact, frozen=True, tag="pods_judged"):
     relieved: tuple[str, ...] = ()
 
 
-class LikenessLearned(Fact, frozen=True, tag="likeness_learned"):
+class TemplateLearned(Fact, frozen=True, tag="likeness_learned"):
     group: str
-    likeness: Likeness
+    learned: NodeTemplate = msgspec.field(name="likeness")
 
 
 class GroupPriced(Fact, frozen=True, tag="group_priced"):
@@ -103,7 +103,7 @@ class InterruptionNoticed(Fact, frozen=True, tag="interruption_noticed"):
 Verdict = (
     NodesJudged
     | PodsJudged
-    | LikenessLearned
+    | TemplateLearned
     | GroupPriced
     | BootTimed
     | GroupBackedOff
@@ -129,7 +129,7 @@ class Noticed(Value, frozen=True):
 
 class Verdicts(msgspec.Struct):
     unneeded_since: dict[str, datetime] = {}
-    kept: dict[str, Keeper] = {}
+    kept: dict[str, UnremovableReason] = {}
     judged_at: datetime | None = None
     has_changed: bool = False
     """Whether the cluster or an intent has changed since nodes were last judged."""
@@ -161,8 +161,8 @@ class Verdicts(msgspec.Struct):
             case PodsJudged():
                 self.unplaceable.update((each.subject, each) for each in event.unplaceable)
                 _forget(event.relieved, self.unplaceable)
-            case LikenessLearned():
-                self._note(event.group, likeness=event.likeness)
+            case TemplateLearned():
+                self._note(event.group, learned=event.learned)
             case GroupPriced():
                 self._note(event.group, price=event.price)
             case BootTimed():

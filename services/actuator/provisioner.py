@@ -24,7 +24,7 @@ from services.common.tasks import Alarm
 from services.disruption.vacancy import may_be_deleted
 from services.kube.client import Kube
 from services.providers.protocol import CreatesGroups, Provider, Refused
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from store.errors import Conflict
 
 LONGEST_MESSAGE = 300
@@ -32,44 +32,44 @@ LONGEST_MESSAGE = 300
 logger = structlog.get_logger()
 
 
-async def keep_groups(term: Term, provider: Provider, kube: Kube) -> NoReturn:
-    asked, backoff = Alarm(), Backoff(term.rng, longest_s=5)
+async def keep_groups(session: LeaderSession, provider: Provider, kube: Kube) -> NoReturn:
+    asked, backoff = Alarm(), Backoff(session.rng, longest_s=5)
 
     def notice(entry: Entry | None) -> None:
         if entry and isinstance(entry.event, GroupCreationRequested | GroupDeletionRequested):
             asked.ring()
 
-    with term.follower.listening(notice):
+    with session.follower.listening(notice):
         while True:
             # Pods wait for a creation, so those go first.
             for step in (Step.CREATING, Step.DELETING):
-                for group in term.state.provisioning.at(step):
-                    await _answer(term, provider, kube, group)
-            if term.state.provisioning.at(Step.CREATING, Step.DELETING):
+                for group in session.state.provisioning.at(step):
+                    await _answer(session, provider, kube, group)
+            if session.state.provisioning.at(Step.CREATING, Step.DELETING):
                 await backoff.wait()
             else:
                 backoff.reset()
                 await asked.wait()
 
 
-async def _answer(term: Term, provider: Provider, kube: Kube, group: str) -> None:
+async def _answer(session: LeaderSession, provider: Provider, kube: Kube, group: str) -> None:
     try:
-        await term.confirm()
-        lifecycle = term.state.provisioning.lifecycles.get(group)
+        await session.confirm()
+        lifecycle = session.state.provisioning.lifecycles.get(group)
         if lifecycle and lifecycle.creation and lifecycle.step is Step.CREATING:
-            await term.append(await _create(term, provider, lifecycle.creation))
+            await session.append(await _create(session, provider, lifecycle.creation))
         elif lifecycle and lifecycle.step is Step.DELETING:
-            await term.append(await _delete(term, provider, kube, group))
+            await session.append(await _delete(session, provider, kube, group))
     except (Unavailable, Conflict) as error:
         logger.warning("cannot create or delete a group", group=group, error=str(error))
 
 
 async def _create(
-    term: Term, provider: Provider, request: GroupCreationRequested
+    session: LeaderSession, provider: Provider, request: GroupCreationRequested
 ) -> GroupCreated | GroupCreationRefused:
-    most = term.state.settings.max_autoprovisioned_node_group_count
+    most = session.state.settings.max_autoprovisioned_node_group_count
     try:
-        if term.state.orders.is_hands_off(term.state.groups.get(request.origin.base)):
+        if session.state.orders.is_hands_off(session.state.groups.get(request.origin.base)):
             raise Refused("its base is paused, hands-off")
         await _able(provider).create_group(request.origin, request.max_size, most)
     except Refused as refusal:
@@ -80,10 +80,10 @@ async def _create(
 
 
 async def _delete(
-    term: Term, provider: Provider, kube: Kube, group: str
+    session: LeaderSession, provider: Provider, kube: Kube, group: str
 ) -> GroupDeleted | GroupSpared:
     try:
-        await _able(provider).delete_group(group, partial(_is_wanted, term, kube, group))
+        await _able(provider).delete_group(group, partial(_is_wanted, session, kube, group))
     except Refused as refusal:
         logger.info("spared a group", group=group, why=str(refusal))
         return GroupSpared(group, str(refusal)[:LONGEST_MESSAGE])
@@ -91,12 +91,12 @@ async def _delete(
     return GroupDeleted(group)
 
 
-async def _is_wanted(term: Term, kube: Kube, group: str, tags: dict[str, str]) -> bool:
-    if read_pause(tags.get(PAUSED)) or await standing_pause(term, kube):
+async def _is_wanted(session: LeaderSession, kube: Kube, group: str, tags: dict[str, str]) -> bool:
+    if read_pause(tags.get(PAUSED)) or await standing_pause(session, kube):
         return False
-    await term.confirm()
-    is_asked = group in term.state.provisioning.at(Step.DELETING)
-    return is_asked and may_be_deleted(term.state, group, Clock(term.now()))
+    await session.confirm()
+    is_asked = group in session.state.provisioning.at(Step.DELETING)
+    return is_asked and may_be_deleted(session.state, group, Clock(session.now()))
 
 
 def _able(provider: Provider) -> CreatesGroups:

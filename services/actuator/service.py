@@ -18,7 +18,7 @@ from services.actuator.reports.node_events import NodeEvents
 from services.actuator.reports.pod_events import PendingPodEvents
 from services.actuator.reports.scaling_events import ScalingEvents
 from services.actuator.reports.status import StatusKeeper
-from services.actuator.sizing.resizer import Count
+from services.actuator.sizing.resizer import GroupResizer
 from services.actuator.sizing.steering import is_steered
 from services.actuator.takeover.leftovers import LeftoverCleaner
 from services.actuator.workloads import keep_workloads
@@ -26,45 +26,47 @@ from services.common.tasks import Alarm, race, stop
 from services.kube.client import Kube
 from services.kube.objects import Meta
 from services.providers.protocol import Provider
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from services.scheduling.snapshot import Snapshot
 
 
 class Actuator:
     def __init__(
         self,
-        term: Term,
+        session: LeaderSession,
         kube: Kube,
         provider: Provider,
         namespace: str = "kube-system",
         reports: Reports | None = None,
     ) -> None:
-        self._term = term
+        self._session = session
         self._kube = kube
         self._provider = provider
-        self._sweeper = Sweeper(term, kube, provider)
-        self._leftovers = LeftoverCleaner(term, kube, provider, namespace)
+        self._sweeper = Sweeper(session, kube, provider)
+        self._leftovers = LeftoverCleaner(session, kube, provider, namespace)
         reports = reports or Reports()
         status_map = reports.status_map
-        status = StatusKeeper(term, kube, namespace, status_map) if status_map else None
-        self._scaling_events = ScalingEvents(term, kube, status) if reports.scaling_events else None
+        status = StatusKeeper(session, kube, namespace, status_map) if status_map else None
+        self._scaling_events = (
+            ScalingEvents(session, kube, status) if reports.scaling_events else None
+        )
         reporters = (
-            PendingPodEvents(term, kube),
-            NodeEvents(term, kube),
+            PendingPodEvents(session, kube),
+            NodeEvents(session, kube),
             status,
             self._scaling_events,
         )
         self._reporters = [each for each in reporters if each]
         self._snapshot = Snapshot()
-        self._counts: dict[str, Count] = {}
+        self._counts: dict[str, GroupResizer] = {}
         self._removers: dict[str, Remover] = {}
         self._tasks: dict[object, asyncio.Task[object]] = {}
         self._changed = Alarm()
 
     async def run(self) -> None:
         try:
-            with self._term.follower.listening(self._notice):
-                pausable = unless_hands_off(self._term, self._run_pausable)
+            with self._session.follower.listening(self._notice):
+                pausable = unless_hands_off(self._session, self._run_pausable)
                 await race(self._supervise(), self._sweeper.run(), pausable)
         finally:
             await stop(*self._tasks.values())
@@ -74,14 +76,14 @@ class Actuator:
         await race(
             self._leftovers.run(),
             *(each.run() for each in self._reporters),
-            keep_workloads(self._term, self._kube),
-            keep_groups(self._term, self._provider, self._kube),
+            keep_workloads(self._session, self._kube),
+            keep_groups(self._session, self._provider, self._kube),
         )
 
     async def _supervise(self) -> NoReturn:
         while True:
             self._reap()
-            for group, intent in self._term.state.intents.items():
+            for group, intent in self._session.state.intents.items():
                 if group not in self._counts:
                     self._start_count(group)
                 for name, removal in intent.removals.items():
@@ -90,11 +92,11 @@ class Actuator:
             await self._changed.wait()
 
     def _start_count(self, group: str) -> None:
-        count = self._counts[group] = Count(self._term, self._provider, group)
+        count = self._counts[group] = GroupResizer(self._session, self._provider, group)
         self._start(count, count.keep())
 
     def _start_remover(self, request: RemovalRequested) -> None:
-        checks = Checks(self._term, self._kube, self._provider, request, self._snapshot)
+        checks = Checks(self._session, self._kube, self._provider, request, self._snapshot)
         remover = Remover(checks, self._counts[request.group], self._evicted)
         self._removers[request.id] = remover
         self._start(remover, remover.run())
@@ -137,5 +139,7 @@ class Actuator:
             case GroupsChanged():
                 return [group.name for group in event.seen]
             case MachinesChanged() | NodesChanged() | PodsChanged():
-                return [name for name, each in self._term.state.groups.items() if is_steered(each)]
+                return [
+                    name for name, each in self._session.state.groups.items() if is_steered(each)
+                ]
         return []

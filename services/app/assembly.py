@@ -30,7 +30,7 @@ from services.kube.objects import NAMESPACES, Object
 from services.providers.protocol import Provider
 from services.runtime.deciding import keep_deciding
 from services.runtime.follower import Follower
-from services.runtime.leading import Candidate, Service, Term
+from services.runtime.leading import Candidate, LeaderSession, Service
 from services.runtime.pace import Pace
 from services.runtime.upkeep import expecting_confirmations, keep_checkpoints
 from services.watcher.service import Watcher
@@ -98,12 +98,12 @@ class Assembly:
         return ""
 
     async def _lead(self, role: Role, service: Service, *, alone: bool) -> NoReturn:
-        async def checked(term: Term) -> None:
+        async def checked(session: LeaderSession) -> None:
             # For each term, since the database may have been down at the start, or replaced since.
             self._check_mode()
             if role in (Role.WATCHER, Role.ACTUATOR):
                 await self._bind()
-            await service(term)
+            await service(session)
 
         candidate = Candidate(self.follower, self.identity, self.pace, self.rng)
         await candidate.lead(role.value, checked, alone=alone)
@@ -152,46 +152,50 @@ class Assembly:
         system = await self._world.kube.get(NAMESPACES.path("kube-system"), Object)
         return await self.follower.log.bind(system.metadata.uid)
 
-    async def _watch(self, term: Term) -> None:
-        watcher = Watcher(term, self._world.kube, self._world.provider, self.namespace)
-        with expecting_confirmations(term):
-            await race(watcher.run(), keep_checkpoints(term, self.retention))
+    async def _watch(self, session: LeaderSession) -> None:
+        watcher = Watcher(session, self._world.kube, self._world.provider, self.namespace)
+        with expecting_confirmations(session):
+            await race(watcher.run(), keep_checkpoints(session, self.retention))
 
-    async def _decide(self, term: Term) -> None:
-        if term.state.settings != self.settings:
-            await term.append(SettingsChanged(self.settings))
-        await keep_deciding(term, decider.Decider().decide, decider.LOGIC)
+    async def _decide(self, session: LeaderSession) -> None:
+        if session.state.settings != self.settings:
+            await session.append(SettingsChanged(self.settings))
+        await keep_deciding(session, decider.Decider().decide, decider.LOGIC)
 
-    async def _roll(self, term: Term) -> None:
-        await self._log_policies(term)
-        rolling = keep_deciding(term, roller_coordinator.Roller().decide, roller_coordinator.LOGIC)
-        await (race(rolling, self._keep_policies(term)) if self.policies else rolling)
+    async def _roll(self, session: LeaderSession) -> None:
+        await self._log_policies(session)
+        rolling = keep_deciding(
+            session, roller_coordinator.Roller().decide, roller_coordinator.LOGIC
+        )
+        await (race(rolling, self._keep_policies(session)) if self.policies else rolling)
 
-    async def _keep_policies(self, term: Term) -> None:
+    async def _keep_policies(self, session: LeaderSession) -> None:
         while True:
             await asyncio.sleep(self.pace.poll_s)
-            await self._log_policies(term)
+            await self._log_policies(session)
 
-    async def _log_policies(self, term: Term) -> None:
-        policies = self.policies(term.state.policies) if self.policies else Policies()
-        if policies != term.state.policies:
-            await term.append(PoliciesChanged(policies))
+    async def _log_policies(self, session: LeaderSession) -> None:
+        policies = self.policies(session.state.policies) if self.policies else Policies()
+        if policies != session.state.policies:
+            await session.append(PoliciesChanged(policies))
 
-    async def _act(self, memory_store: MemoryStore, lease: KubeLease | None, term: Term) -> None:
+    async def _act(
+        self, memory_store: MemoryStore, lease: KubeLease | None, session: LeaderSession
+    ) -> None:
         kube, provider = self._world.kube, self._world.provider
-        await memory_store.recover(term, provider.lag_s)
-        term = replace(term, recall_orders=partial(memory_store.recall_orders, term))
+        await memory_store.recover(session, provider.lag_s)
+        session = replace(session, recall_orders=partial(memory_store.recall_orders, session))
         succeeded = bool(lease and lease.follows_other_autoscaler)
         if lease and succeeded:
-            await start_afresh(term)
+            await start_afresh(session)
             lease.follows_other_autoscaler = False
-        await log_annotation(term, kube)
-        actuator = Actuator(term, kube, provider, self.namespace, self.reports)
+        await log_annotation(session, kube)
+        actuator = Actuator(session, kube, provider, self.namespace, self.reports)
         await race(
-            Lookout(term, kube, self._whereabouts, succeeded).guard(actuator.run),
-            keep_annotation_logged(term, kube),
-            memory_store.keep(term),
+            Lookout(session, kube, self._whereabouts, succeeded).guard(actuator.run),
+            keep_annotation_logged(session, kube),
+            memory_store.keep(session),
         )
 
-    async def _shadow(self, term: Term) -> None:
-        await race(Shadow(term).run(), keep_annotation_logged(term, self._world.kube))
+    async def _shadow(self, session: LeaderSession) -> None:
+        await race(Shadow(session).run(), keep_annotation_logged(session, self._world.kube))

@@ -27,7 +27,7 @@ from services.kube.client import Kube
 from services.providers.protocol import Provider
 from services.runtime.deciding import keep_deciding
 from services.runtime.follower import Follower, mark_of
-from services.runtime.leading import Candidate, Service, Term
+from services.runtime.leading import Candidate, LeaderSession, Service
 from services.runtime.outage import until_back, until_lost
 from services.runtime.pace import Pace
 from services.runtime.upkeep import keep_checkpoints
@@ -105,18 +105,20 @@ class GrowOnlyMode:
             await race(*(candidate.lead(role.value, each, alone=True) for role, each in services))
 
     def _services(self, provider: GrowOnly) -> dict[Role, Service]:
-        async def watch(term: Term) -> None:
-            watcher = Watcher(term, self.kube, provider, self.own.namespace)
-            await race(watcher.run(), keep_checkpoints(term, RETENTION))
+        async def watch(session: LeaderSession) -> None:
+            watcher = Watcher(session, self.kube, provider, self.own.namespace)
+            await race(watcher.run(), keep_checkpoints(session, RETENTION))
 
         return {
             Role.WATCHER: watch,
-            Role.DECIDER: lambda term: keep_deciding(term, decider.Decider().decide, decider.LOGIC),
-            # It starts no roll, but holds every group, and ends other writers' claims.
-            Role.ROLLER: lambda term: keep_deciding(
-                term, roller_coordinator.Roller().decide, roller_coordinator.LOGIC
+            Role.DECIDER: lambda session: keep_deciding(
+                session, decider.Decider().decide, decider.LOGIC
             ),
-            Role.ACTUATOR: lambda term: Lookout(term, self.kube, self.own).guard(
-                partial(keep_growing, term, self.kube, provider)
+            # It starts no roll, but holds every group, and ends other writers' claims.
+            Role.ROLLER: lambda session: keep_deciding(
+                session, roller_coordinator.Roller().decide, roller_coordinator.LOGIC
+            ),
+            Role.ACTUATOR: lambda session: Lookout(session, self.kube, self.own).guard(
+                partial(keep_growing, session, self.kube, provider)
             ),
         }

@@ -6,11 +6,11 @@ from events.cluster import Node
 from events.groups import Group, Machine, MachinePhase
 from events.reasons import LaunchFailed, NodeLost, TimedOut
 from events.state import State
-from services.cluster.groups import Dud, Fleet, Member
+from services.cluster.groups import FailedMachine, GroupState, MachineWithNode
 from services.cluster.interruptions import notice_of
 from services.cluster.minimums import minimum_of
 from services.cluster.rollers import is_due
-from services.cluster.templates import ARRIVAL_GRACE, has_taint, is_surprising, observed
+from services.cluster.templates import ARRIVAL_GRACE, has_taint, is_surprising, learn_template
 from services.common.clock import Clock
 from services.policies.repairs import REPAIRS
 from services.scheduling.readiness import Usability
@@ -20,37 +20,37 @@ POLL_LAG = timedelta(seconds=30)
 """How long after an instance's end a polled cloud can still list it as running."""
 
 
-class Sorter:
+class MachineClassifier:
     def __init__(self, state: State, snapshot: Snapshot, group: Group, clock: Clock) -> None:
         self._state, self._snapshot, self._clock = state, snapshot, clock
         self._is_fresh = state.view.is_fresh(clock.now)
         self._usability = Usability(state, group.name)
         record = state.verdicts.of(group.name)
-        self._fleet = Fleet(group, state.intents[group.name], record, state.settings)
+        self._group = GroupState(group, state.intents[group.name], record, state.settings)
 
-    def fleet(self) -> Fleet:
-        state, fleet = self._state, self._fleet
-        fleet.due = {
-            name for name, each in state.machines_in[fleet.name].items() if is_due(state, each)
+    def group(self) -> GroupState:
+        state, group = self._state, self._group
+        group.due = {
+            name for name, each in state.machines_in[group.name].items() if is_due(state, each)
         }
-        removing = {removal.request.machine for removal in fleet.intent.removals.values()}
-        for machine in state.machines_in[fleet.name].values():
+        removing = {removal.request.machine for removal in group.intent.removals.values()}
+        for machine in state.machines_in[group.name].values():
             node = state.node_of(machine)
             if machine.name in removing or self._is_going(machine):
-                fleet.departing += [node.name] if node else []
+                group.departing += [node.name] if node else []
             elif node and node.deleting:
-                fleet.departing.append(node.name)
-                fleet.lost.append(machine)
+                group.departing.append(node.name)
+                group.lost.append(machine)
             elif node:
-                self._sort_joined(Member(machine, node))
+                self._sort_joined(MachineWithNode(machine, node))
             else:
                 self._sort_unjoined(machine)
-        if REPAIRS.or_default(fleet.group, state.policies).replace_interrupted:
-            notices = ((node.name, notice_of(machine, node)) for machine, node in fleet.ready)
-            fleet.doomed = {node: notice for node, notice in notices if notice}
-        fleet.minimum = minimum_of(state, fleet, self._clock)
-        fleet.likeness, fleet.sample = observed(state, fleet.group, fleet.template, fleet.ready)
-        return fleet
+        if REPAIRS.or_default(group.spec, state.policies).replace_interrupted:
+            notices = ((node.name, notice_of(machine, node)) for machine, node in group.ready)
+            group.interrupted = {node: notice for node, notice in notices if notice}
+        group.minimum = minimum_of(state, group, self._clock)
+        group.learned, group.sample = learn_template(state, group.spec, group.template, group.ready)
+        return group
 
     def _is_going(self, machine: Machine) -> bool:
         # The actuator can see a removal through before the watcher sees it begin.
@@ -60,57 +60,55 @@ class Sorter:
 
     def _is_rolled_away(self, machine: Machine) -> bool:
         """The actuator's own read can show a foreign roller's removal before the next poll does."""
-        intent = self._fleet.intent
+        intent = self._group.intent
         is_named = machine.outdated and machine.name in intent.accounted_for
         at = intent.rolled_by_others_at
         return is_named and at is not None and self._clock.within(POLL_LAG, at)
 
-    def _sort_joined(self, member: Member) -> None:
-        fleet, node = self._fleet, member.node
+    def _sort_joined(self, member: MachineWithNode) -> None:
+        group, node = self._group, member.node
         life = self._state.node_lives[node.name]
         never_worked = not life.has_broken_down(node)
-        startup_time = fleet.option("max_node_startup_time")
+        startup_time = group.setting("max_node_startup_time")
         born_at = self._state.born_at(node)
         is_down = node.name in self._snapshot.down
         is_unfinished = is_down or self._usability.lacks_gpus(node) or self._awaits_lifting(node)
         if is_unfinished and never_worked and not self._is_overdue(born_at, startup_time):
-            fleet.starting.append(member)
+            group.starting.append(member)
             return
         if not (is_down or self._usability.has_gpu_fault(*member)):
-            settling = is_surprising(node, life, fleet.group, fleet.record.likeness, fleet.settings)
+            settling = is_surprising(node, life, group.spec, group.record.learned, group.settings)
             settling = settling and self._clock.within(ARRIVAL_GRACE, life.readiness_since)
-            (fleet.starting if settling else fleet.ready).append(member)
+            (group.starting if settling else group.ready).append(member)
             return
-        fleet.unready.append(member)
+        group.unready.append(member)
         down_since = max(life.readiness_since, life.relapsed_at or life.readiness_since)
         if never_worked and down_since - born_at < startup_time:
-            fleet.stillborn.append(member.machine)
+            group.never_ready.append(member.machine)
 
     def _awaits_lifting(self, node: Node) -> bool:
         """Whether it still has a declared taint that the group's earlier nodes all lost."""
-        return any(has_taint(node, taint) for taint in self._fleet.template.lifted_taints)
+        return any(has_taint(node, taint) for taint in self._group.template.lifted_taints)
 
     def _sort_unjoined(self, machine: Machine) -> None:
-        state, fleet = self._state, self._fleet
-        provision_time = fleet.option("max_node_provision_time")
+        state, group = self._state, self._group
+        provision_time = group.setting("max_node_provision_time")
         if lost_at := state.node_lost_at.get(machine.name):
             if self._is_overdue(lost_at, provision_time):
-                fleet.duds.append(Dud(machine, NodeLost()))
+                group.failed.append(FailedMachine(machine, NodeLost()))
             else:
-                fleet.lost.append(machine)
+                group.lost.append(machine)
             return
         seen_at = state.machine_seen_at[machine.name]
-        since = max(seen_at, state.group_lives[fleet.name].resumed_at or seen_at)
+        since = max(seen_at, state.group_lives[group.name].resumed_at or seen_at)
         has_failed = machine.phase is MachinePhase.FAILED
-        if not (
-            has_failed or (not fleet.group.stalled and self._is_overdue(since, provision_time))
-        ):
-            fleet.coming.append(machine)
+        if not (has_failed or (not group.spec.stalled and self._is_overdue(since, provision_time))):
+            group.coming.append(machine)
         elif machine.node:
-            fleet.lost.append(machine)  # It did join a cluster, so its launch did not fail.
+            group.lost.append(machine)  # It did join a cluster, so its launch did not fail.
         else:
-            fleet.duds.append(
-                Dud(machine, LaunchFailed(machine.failure) if has_failed else TimedOut())
+            group.failed.append(
+                FailedMachine(machine, LaunchFailed(machine.failure) if has_failed else TimedOut())
             )
 
     def _is_overdue(self, since: datetime, allowed: timedelta) -> bool:

@@ -10,15 +10,15 @@ from events.groups import Group, Machine
 from events.intents import FLOOR, NOBODY
 from events.ledger import Intent, Removal, Stage
 from events.reasons import BelowMinimum, Failure, NodeLost
-from events.records import GroupRecord, Likeness
+from events.records import GroupRecord, NodeTemplate
 from events.settings import Settings
 from services.cluster.limits import footprint
-from services.cluster.templates import expected
-from services.cluster.timers import option_of
+from services.cluster.templates import next_node
+from services.cluster.timers import setting_of
 from services.scheduling.matching import ZONE
 
 
-class Member(NamedTuple):
+class MachineWithNode(NamedTuple):
     machine: Machine
     node: Node
 
@@ -27,7 +27,7 @@ class Member(NamedTuple):
         return self.machine.zone or self.node.labels.get(ZONE, "")
 
 
-class Dud(NamedTuple):
+class FailedMachine(NamedTuple):
     """A machine that has no node, and will get none."""
 
     machine: Machine
@@ -35,43 +35,43 @@ class Dud(NamedTuple):
 
 
 @dataclass(eq=False)
-class Fleet:
-    group: Group
+class GroupState:
+    spec: Group
     intent: Intent
     record: GroupRecord
     settings: Settings
-    ready: list[Member] = field(default_factory=list)
-    unready: list[Member] = field(default_factory=list)
-    starting: list[Member] = field(default_factory=list)
+    ready: list[MachineWithNode] = field(default_factory=list)
+    unready: list[MachineWithNode] = field(default_factory=list)
+    starting: list[MachineWithNode] = field(default_factory=list)
     coming: list[Machine] = field(default_factory=list)
     lost: list[Machine] = field(default_factory=list)
     """Their nodes were deleted, or were never seen in this cluster, and may yet register."""
-    duds: list[Dud] = field(default_factory=list)
-    stillborn: list[Machine] = field(default_factory=list)
+    failed: list[FailedMachine] = field(default_factory=list)
+    never_ready: list[Machine] = field(default_factory=list)
     """Those of `unready` that never were anything else."""
     departing: list[str] = field(default_factory=list)
     """The nodes of machines that are going, or that are to."""
-    doomed: dict[str, str] = field(default_factory=dict)
+    interrupted: dict[str, str] = field(default_factory=dict)
     """The nodes of `ready` that are to be replaced for a cloud's notice, each with that notice."""
     due: set[str] = field(default_factory=set)
     minimum: BelowMinimum = field(default_factory=lambda: BelowMinimum(0))
     """The highest of the bounds that now stand under its floor."""
-    likeness: Likeness | None = None
+    learned: NodeTemplate | None = None
     sample: str = ""
     """A node that `likeness` was seen on."""
 
     @property
     def name(self) -> str:
-        return self.group.name
+        return self.spec.name
 
     @cached_property
-    def template(self) -> Likeness:
-        return expected(self.group, self.record.likeness)
+    def template(self) -> NodeTemplate:
+        return next_node(self.spec, self.record.learned)
 
     @cached_property
     def capacity(self) -> dict[str, int]:
         """A whole machine, as it is paid for: a declaration often counts what a node reserves."""
-        declared = self.group.template.allocatable
+        declared = self.spec.template.allocatable
         remembered = self.template.allocatable.items()
         return {name: max(amount, declared.get(name, 0)) for name, amount in remembered}
 
@@ -88,11 +88,9 @@ class Fleet:
     def unfilled(self) -> int:
         """How many machines are desired and not there yet. Below zero, there are too many."""
         joined = len(self.ready) + len(self.unready) + len(self.starting)
-        occupied = joined + len(self.coming) + len(self.lost) + len(self.duds) + len(self.leaving)
+        occupied = joined + len(self.coming) + len(self.lost) + len(self.failed) + len(self.leaving)
         # Someone else's increase has its machines before the ledger has its claim.
-        foreign = (
-            0 if self.intent.unsettled else min(self.group.count, occupied) - self.intent.count
-        )
+        foreign = 0 if self.intent.unsettled else min(self.spec.count, occupied) - self.intent.count
         return self.intent.desired + max(0, foreign) - occupied
 
     @property
@@ -127,5 +125,5 @@ class Fleet:
         """Whether a roll, Tidemark's or another's, would replace this machine."""
         return machine.name in self.due
 
-    def option(self, name: str) -> Any:
-        return option_of(self.group, self.settings, name)
+    def setting(self, name: str) -> Any:
+        return setting_of(self.spec, self.settings, name)

@@ -37,19 +37,19 @@ def cluster_bounds(settings: Settings) -> dict[str, Bounds]:
     return bounds
 
 
-class Leeway:
+class RemainingLimits:
     """How far each total may still move in one direction."""
 
     def __init__(self, left: dict[str, int]) -> None:
         self.left = left
 
     @classmethod
-    def upward(cls, settings: Settings, totals: Mapping[str, int]) -> "Leeway":
+    def upward(cls, settings: Settings, totals: Mapping[str, int]) -> "RemainingLimits":
         bounds = cluster_bounds(settings).items()
         return cls({name: bound.most - totals.get(name, 0) for name, bound in bounds})
 
     @classmethod
-    def downward(cls, settings: Settings, totals: Mapping[str, int]) -> "Leeway":
+    def downward(cls, settings: Settings, totals: Mapping[str, int]) -> "RemainingLimits":
         bounds = cluster_bounds(settings).items()
         return cls({name: totals.get(name, 0) - each.least for name, each in bounds if each.least})
 

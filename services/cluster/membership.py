@@ -5,7 +5,7 @@ A missing node proves nothing: with the wrong kubeconfig, every busy machine lac
 
 from events.groups import Machine, MachinePhase
 from events.state import State
-from services.cluster.timers import option
+from services.cluster.timers import group_setting
 from services.common.clock import Clock
 
 
@@ -32,7 +32,7 @@ def has_overdue_strangers(state: State, group: str, clock: Clock) -> bool:
     if not (strangers and state.view.is_fresh(clock.now)):
         return False
     first_seen_at = min(state.machine_seen_at[machine.name] for machine in strangers)
-    return clock.reached(first_seen_at + option(state, group, "max_node_provision_time"))
+    return clock.reached(first_seen_at + group_setting(state, group, "max_node_provision_time"))
 
 
 def groups_elsewhere(state: State) -> dict[str, list[Machine]]:
@@ -44,7 +44,7 @@ def groups_elsewhere(state: State) -> dict[str, list[Machine]]:
 
 def _joins_here(state: State, group: str) -> bool:
     # What was learned from the group's nodes outlives them.
-    return state.verdicts.of(group).likeness is not None or any(
+    return state.verdicts.of(group).learned is not None or any(
         name in state.lost_nodes or state.node_of(machine)
         for name, machine in state.machines_in[group].items()
     )

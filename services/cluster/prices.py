@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from events.settings import Settings
 from events.verdicts import GroupPriced
-from services.cluster.groups import Fleet
+from services.cluster.groups import GroupState
 from services.cluster.limits import GIB
 from services.policies.values import DEAREST, parse_price
 from services.scheduling.readiness import GPUS
@@ -14,16 +14,16 @@ from services.scheduling.readiness import GPUS
 CHEAPEST = 1e-6
 
 
-def price_of(fleet: Fleet) -> float:
+def price_of(group: GroupState) -> float:
     """Never zero: even of free machines, fewer are better."""
-    stated = (price for price in _stated_prices(fleet) if 0 <= price <= DEAREST)
-    return max(CHEAPEST, next(stated, worth_of(fleet.capacity, fleet.settings)))
+    stated = (price for price in _stated_prices(group) if 0 <= price <= DEAREST)
+    return max(CHEAPEST, next(stated, worth_of(group.capacity, group.settings)))
 
 
-def price_changes(fleets: Iterable[Fleet]) -> list[GroupPriced]:
+def price_changes(groups: Iterable[GroupState]) -> list[GroupPriced]:
     """Logged so that SQL can tell what each machine has cost."""
-    prices = ((fleet, round(price_of(fleet), 6)) for fleet in fleets)
-    return [GroupPriced(fleet.name, new) for fleet, new in prices if new != fleet.record.price]
+    prices = ((group, round(price_of(group), 6)) for group in groups)
+    return [GroupPriced(group.name, new) for group, new in prices if new != group.record.price]
 
 
 def worth_of(resources: Mapping[str, int], settings: Settings) -> float:
@@ -34,15 +34,15 @@ def worth_of(resources: Mapping[str, int], settings: Settings) -> float:
     )
 
 
-def _stated_prices(fleet: Fleet) -> Iterator[float]:
+def _stated_prices(group_state: GroupState) -> Iterator[float]:
     with suppress(KeyError, ValueError):
-        yield parse_price(fleet.group.tags["price"])
-    for text in fleet.settings.group_price:
+        yield parse_price(group_state.spec.tags["price"])
+    for text in group_state.settings.group_price:
         group, _, price = text.rpartition("=")
-        if group == fleet.name or fleet.name.endswith(f"/{group}"):
+        if group == group_state.name or group_state.name.endswith(f"/{group}"):
             yield float(price)
-    if fleet.group.price is not None:
-        yield fleet.group.price
+    if group_state.spec.price is not None:
+        yield group_state.spec.price
 
 
 HOURS_A_MONTH = 730
@@ -55,6 +55,6 @@ class Price(NamedTuple):
     is_estimated: bool
 
 
-def machine_price(fleet: Fleet) -> Price:
-    amount = price_of(fleet)
-    return Price(amount, amount == worth_of(fleet.capacity, fleet.settings))
+def machine_price(group: GroupState) -> Price:
+    amount = price_of(group)
+    return Price(amount, amount == worth_of(group.capacity, group.settings))

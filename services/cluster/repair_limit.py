@@ -6,20 +6,20 @@ from datetime import datetime
 from events.cluster import Node
 from events.reasons import Broken
 from events.state import State
-from services.cluster.groups import Fleet
-from services.cluster.state import Census
+from services.cluster.groups import GroupState
+from services.cluster.state import ClusterState
 from services.policies.repairs import REPAIRS
 
 
-def is_repair_halted(census: Census, fleet: Fleet) -> bool:
+def is_repair_halted(cluster: ClusterState, group: GroupState) -> bool:
     """The limit holds for the group, and for all groups together."""
-    policy = REPAIRS.or_default(fleet.group, census.state.policies)
-    if not (policy.repair and fleet.unready):
+    policy = REPAIRS.or_default(group.spec, cluster.state.policies)
+    if not (policy.repair and group.unready):
         return False
-    return not census.is_healthy or any(
-        sum(map(_failing, fleets))
-        > policy.repair_max_unready.of(_size_before(census.state, fleets), math.ceil)
-        for fleets in ([fleet], census.fleets)
+    return not cluster.is_healthy or any(
+        sum(map(_failing, groups))
+        > policy.repair_max_unready.of(_size_before(cluster.state, groups), math.ceil)
+        for groups in ([group], cluster.groups)
     )
 
 
@@ -29,14 +29,14 @@ def fell_at(state: State, node: Node) -> datetime:
     return max(filter(None, (life.readiness_since, life.relapsed_at if node.ready else None)))
 
 
-def _failing(fleet: Fleet) -> int:
+def _failing(group: GroupState) -> int:
     """Those under repair count, or an outage that spreads slowly would never show."""
-    repairs = sum(isinstance(each.request.reason, Broken) for each in fleet.leaving)
-    return len(fleet.unready) + repairs
+    repairs = sum(isinstance(each.request.reason, Broken) for each in group.leaving)
+    return len(group.unready) + repairs
 
 
-def _size_before(state: State, fleets: list[Fleet]) -> int:
+def _size_before(state: State, groups: list[GroupState]) -> int:
     """The nodes that were bought for a lost zone's pods must not make that loss look small."""
-    latest = max(fell_at(state, node) for fleet in fleets for _, node in fleet.unready)
-    others = (node for fleet in fleets for _, node in (*fleet.ready, *fleet.starting))
-    return sum(state.born_at(node) <= latest for node in others) + sum(map(_failing, fleets))
+    latest = max(fell_at(state, node) for group in groups for _, node in group.unready)
+    others = (node for group in groups for _, node in (*group.ready, *group.starting))
+    return sum(state.born_at(node) <= latest for node in others) + sum(map(_failing, groups))

@@ -9,8 +9,8 @@ from events.cluster import protection_of
 from events.groups import Group
 from events.intents import ClaimKind
 from events.state import State
-from services.cluster.classifier import Sorter
-from services.cluster.groups import Fleet, Member
+from services.cluster.classifier import MachineClassifier
+from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.limits import footprint
 from services.common.clock import Clock, Memo
 from services.disruption.blockers import firm_blocker
@@ -19,7 +19,7 @@ from services.scheduling.snapshot import Snapshot
 
 
 @dataclass
-class Outsiders:
+class UnmanagedNodes:
     """The nodes of no group that Tidemark sizes."""
 
     names: set[str]
@@ -27,22 +27,22 @@ class Outsiders:
 
 
 @dataclass
-class Census:
+class ClusterState:
     state: State
     snapshot: Snapshot
     clock: Clock
-    fleets: list[Fleet]
-    outsiders: Outsiders
+    groups: list[GroupState]
+    unmanaged: UnmanagedNodes
 
     @cached_property
     def is_healthy(self) -> bool:
         """When very many nodes are unready, the cause is probably not the machines."""
         startup_time = self.state.settings.max_node_startup_time
         # A node that only lacks its GPUs is a fault of its own group.
-        members = (node.name for fleet in self.fleets for _, node in fleet.unready)
+        members = (node.name for group in self.groups for _, node in group.unready)
         unready = len(self.snapshot.down.intersection(members)) + sum(
             not self.clock.within(startup_time, self.state.born_at(self.state.nodes[name]))
-            for name in self.snapshot.down & self.outsiders.names
+            for name in self.snapshot.down & self.unmanaged.names
         )
         return is_tolerable(unready, len(self.state.nodes), self.state.settings)
 
@@ -50,76 +50,78 @@ class Census:
     def vacated(self) -> list[str]:
         """The nodes that demand cannot count on. Their pods need room like any others."""
         nodes: list[str] = []
-        for fleet in self.fleets:
-            nodes += fleet.departing
-            nodes += () if self.state.orders.grow_only else fleet.doomed
-            nodes += [node.name for _, node in (*fleet.starting, *self._to_be_replaced(fleet))]
+        for group in self.groups:
+            nodes += group.departing
+            nodes += () if self.state.orders.grow_only else group.interrupted
+            nodes += [node.name for _, node in (*group.starting, *self._to_be_replaced(group))]
         return list(dict.fromkeys(nodes))
 
-    def _to_be_replaced(self, fleet: Fleet) -> list[Member]:
+    def _to_be_replaced(self, group: GroupState) -> list[MachineWithNode]:
         """Pods that land on a roll's surge never pend, so their demand shows only without these."""
-        claims = fleet.intent.claims.values()
-        surge = fleet.on_loan - sum(claim.size for claim in claims if claim.kind is ClaimKind.MOVE)
+        claims = group.intent.claims.values()
+        surge = group.on_loan - sum(claim.size for claim in claims if claim.kind is ClaimKind.MOVE)
         if surge <= 0:
             return []
-        old = [each for each in (*fleet.unready, *fleet.ready) if fleet.is_outdated(each.machine)]
-        old.sort(key=lambda member: self.snapshot.sites[member.node.name].utilization())
-        if fleet.intent.roll:
+        old = [each for each in (*group.unready, *group.ready) if group.is_outdated(each.machine)]
+        old.sort(key=lambda member: self.snapshot.node_infos[member.node.name].utilization())
+        if group.intent.roll:
             old.sort(key=self._is_kept)
         return old[:surge]
 
-    def _is_kept(self, member: Member) -> bool:
+    def _is_kept(self, member: MachineWithNode) -> bool:
         """Tidemark's own roll leaves such a node, so it is the others' pods that need room."""
-        kinds = self.snapshot.sites[member.node.name].kinds
+        pod_classes = self.snapshot.node_infos[member.node.name].pod_counts
         return bool(
             protection_of(member.node.annotations)
             or member.machine.protection
             or self.snapshot.local_volumes.keeping(self.state, member.node, lambda _: False)
-            or any(firm_blocker(kind, 0, self.state.settings) for kind in kinds)
+            or any(firm_blocker(pod_class, 0, self.state.settings) for pod_class in pod_classes)
         )
 
-    def ready_since(self, fleet: Fleet, moment: datetime) -> list[str]:
+    def ready_since(self, group: GroupState, moment: datetime) -> list[str]:
         """The ready nodes whose machines were first seen then or later."""
         seen_at = self.state.machine_seen_at
-        return [node.name for machine, node in fleet.ready if seen_at[machine.name] >= moment]
+        return [node.name for machine, node in group.ready if seen_at[machine.name] >= moment]
 
     def totals(self) -> Counter[str]:
         """What the cluster will have, by the measures that limits are set in."""
-        totals = self.outsiders.footprint.copy()
-        for fleet in self.fleets:
-            for measure, amount in fleet.footprint.items():
-                totals[measure] += amount * fleet.intent.desired
+        totals = self.unmanaged.footprint.copy()
+        for group in self.groups:
+            for measure, amount in group.footprint.items():
+                totals[measure] += amount * group.intent.desired
         return totals
 
 
-class CensusTaker:
+class ClusterStateCache:
     def __init__(self) -> None:
         self._snapshot = Snapshot()
-        self._fleets: defaultdict[str, Memo[Fleet]] = defaultdict(Memo)
-        self._outsiders: Memo[Outsiders] = Memo()
+        self._groups: defaultdict[str, Memo[GroupState]] = defaultdict(Memo)
+        self._unmanaged: Memo[UnmanagedNodes] = Memo()
 
-    def take(self, state: State, clock: Clock) -> Census:
+    def take(self, state: State, clock: Clock) -> ClusterState:
         snapshot, view = self._snapshot.refresh(state), state.view
         groups = [group for group in state.groups.values() if group.name in state.intents]
         tables = state.journal, *map(state.journal.tables.get, ("nodes", "machines", "settings"))
         sight = view.is_fresh(clock.now) or view.whole_at
-        fleets = [
-            self._fleets[group.name].get(
+        group_states = [
+            self._groups[group.name].get(
                 (tables, sight, _own_facts(state, group)),
                 clock,
-                partial(self._sorted_fleet, state, group),
+                partial(self._sorted_group, state, group),
             )
             for group in groups
         ]
-        if len(self._fleets) > 2 * len(groups):
-            self._fleets.clear()
-        outsiders = self._outsiders.get(
-            (tables, [group.name for group in groups]), clock, lambda _: _outsiders(state, fleets)
+        if len(self._groups) > 2 * len(groups):
+            self._groups.clear()
+        unmanaged = self._unmanaged.get(
+            (tables, [group.name for group in groups]),
+            clock,
+            lambda _: _unmanaged(state, group_states),
         )
-        return Census(state, snapshot, clock, fleets, outsiders)
+        return ClusterState(state, snapshot, clock, group_states, unmanaged)
 
-    def _sorted_fleet(self, state: State, group: Group, clock: Clock) -> Fleet:
-        return Sorter(state, self._snapshot, group, clock).fleet()
+    def _sorted_group(self, state: State, group: Group, clock: Clock) -> GroupState:
+        return MachineClassifier(state, self._snapshot, group, clock).group()
 
 
 def _own_facts(state: State, group: Group) -> object:
@@ -128,14 +130,14 @@ def _own_facts(state: State, group: Group) -> object:
     return group, bounds, state.group_lives[name], state.intents[name], state.verdicts.of(name)
 
 
-def _outsiders(state: State, fleets: list[Fleet]) -> Outsiders:
+def _unmanaged(state: State, groups: list[GroupState]) -> UnmanagedNodes:
     names = set(state.nodes)
-    for fleet in fleets:
-        names.difference_update(fleet.departing)
+    for group in groups:
+        names.difference_update(group.departing)
         names.difference_update(
-            node.name for _, node in (*fleet.ready, *fleet.unready, *fleet.starting)
+            node.name for _, node in (*group.ready, *group.unready, *group.starting)
         )
     total: Counter[str] = Counter()
     for node in map(state.nodes.__getitem__, names):
         total.update(footprint(node.allocatable, node.labels))
-    return Outsiders(names, total)
+    return UnmanagedNodes(names, total)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from events.cluster import Node
 from events.groups import Group, Machine
-from events.records import Likeness
+from events.records import NodeTemplate
 from events.settings import Settings
 from events.shapes import Taint
 from events.state import NodeLife, State
@@ -22,21 +22,21 @@ ARRIVAL_GRACE = timedelta(seconds=30)
 """How long a new node gets to gain its labels and lose taints that no flag has named."""
 
 
-def expected(group: Group, memory: Likeness | None) -> Likeness:
+def next_node(group: Group, memory: NodeTemplate | None) -> NodeTemplate:
     declared, zones = group.template, group.zones or group.launch_zones
     if memory is None:
-        return Likeness(declared, declared.allocatable, declared.labels, declared.taints, zones)
+        return NodeTemplate(declared, declared.allocatable, declared.labels, declared.taints, zones)
     lifted = tuple(taint for taint in declared.taints if taint in memory.lifted_taints)
     lasting = tuple(taint for taint in declared.taints if taint not in lifted)
     if memory.declared == declared:
         allocatable = declared.allocatable | memory.allocatable
         labels = declared.labels | memory.labels
         taints = tuple(dict.fromkeys(lasting + memory.taints))
-        return Likeness(declared, allocatable, labels, taints, zones or memory.zones, lifted)
+        return NodeTemplate(declared, allocatable, labels, taints, zones or memory.zones, lifted)
     # A changed declaration outranks memory, which only fills in what neither one speaks of.
     allocatable = _without(memory.allocatable, memory.declared.allocatable) | declared.allocatable
     labels = _without(memory.labels, memory.declared.labels) | declared.labels
-    return Likeness(declared, allocatable, labels, lasting, zones, lifted)
+    return NodeTemplate(declared, allocatable, labels, lasting, zones, lifted)
 
 
 def has_taint(node: Node, taint: Taint) -> bool:
@@ -44,12 +44,12 @@ def has_taint(node: Node, taint: Taint) -> bool:
     return any((each.key, each.effect) == (taint.key, taint.effect) for each in node.taints)
 
 
-def is_sized(template: Likeness) -> bool:
+def is_sized(template: NodeTemplate) -> bool:
     return bool(template.allocatable.get("cpu") and template.allocatable.get("memory"))
 
 
 def is_surprising(
-    node: Node, life: NodeLife, group: Group, memory: Likeness | None, settings: Settings
+    node: Node, life: NodeLife, group: Group, memory: NodeTemplate | None, settings: Settings
 ) -> bool:
     """Whether a new node lacks a declared label, or has a taint, unlike those before it."""
     if life.birth_taints is None:
@@ -61,9 +61,9 @@ def is_surprising(
     return not labels <= node.labels.keys() or any(taint not in taints for taint in own_taints)
 
 
-def observed(
-    state: State, group: Group, template: Likeness, ready: Sequence[tuple[Machine, Node]]
-) -> tuple[Likeness | None, str]:
+def learn_template(
+    state: State, group: Group, template: NodeTemplate, ready: Sequence[tuple[Machine, Node]]
+) -> tuple[NodeTemplate | None, str]:
     """What the group's oldest current nodes have in common, and the name of one."""
     declared_at = state.group_lives[group.name].declared_at
     current = [
@@ -85,7 +85,7 @@ def observed(
     return replace(_common_to(state, group, nodes), lifted_taints=lifted), nodes[0].name
 
 
-def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> Likeness:
+def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> NodeTemplate:
     first = nodes[0]
     # A node that has lost a device says nothing of the next one.
     allocatable = {
@@ -105,7 +105,9 @@ def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> Likeness:
     labels = {key: value for key, value in sorted(shared) if key != HOSTNAME}
     zones = tuple(dict.fromkeys(node.labels[ZONE] for node in nodes if ZONE in node.labels))
     taints = _birth_taints(state, group, nodes)
-    return Likeness(group.template, allocatable, labels, taints, zones if len(zones) > 1 else ())
+    return NodeTemplate(
+        group.template, allocatable, labels, taints, zones if len(zones) > 1 else ()
+    )
 
 
 def _birth_taints(state: State, group: Group, nodes: Sequence[Node]) -> tuple[Taint, ...]:
@@ -113,7 +115,7 @@ def _birth_taints(state: State, group: Group, nodes: Sequence[Node]) -> tuple[Ta
     for node in nodes:
         if (life := state.node_lives[node.name]).birth_taints is not None:
             return _born_with(node, life, state.settings)
-    memory = state.verdicts.of(group.name).likeness
+    memory = state.verdicts.of(group.name).learned
     remembered = memory.taints if memory and memory.declared == group.template else ()
     return tuple(taint for taint in remembered if taint in nodes[0].taints)
 

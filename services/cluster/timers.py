@@ -18,11 +18,11 @@ class Timer(NamedTuple):
     until: datetime
 
 
-def option(state: State, group: str, name: str) -> Any:
-    return option_of(state.groups.get(group), state.settings, name)
+def group_setting(state: State, group: str, name: str) -> Any:
+    return setting_of(state.groups.get(group), state.settings, name)
 
 
-def option_of(group: Group | None, settings: Settings, name: str) -> Any:
+def setting_of(group: Group | None, settings: Settings, name: str) -> Any:
     """A setting, or the group's own value for it."""
     own = getattr(group.options, name) if group else None
     return getattr(settings, name) if own is None else own

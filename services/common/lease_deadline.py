@@ -13,7 +13,7 @@ from services.common.errors import Unavailable
 
 
 @dataclass
-class Tenure:
+class LeaseDeadline:
     until: float
     """On the event loop's clock."""
 
@@ -23,7 +23,7 @@ class Tenure:
         await work()
 
 
-_HELD: ContextVar[tuple[Tenure, ...]] = ContextVar("tenures", default=())
+_HELD: ContextVar[tuple[LeaseDeadline, ...]] = ContextVar("tenures", default=())
 
 
 def check_tenure() -> None:

@@ -12,19 +12,19 @@ from events.state import State
 from services.cluster.membership import has_overdue_strangers, strangers_in
 from services.cluster.minimums import boot_times
 from services.cluster.prices import price_changes
-from services.cluster.state import Census, CensusTaker
+from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock, Memo
 from services.decider import workloads
 from services.decider.demand import Demand
-from services.decider.failures import back_offs, remove_duds, withdrawals
-from services.decider.learning import learned_likenesses
-from services.decider.moves.progress import Course
+from services.decider.failures import back_offs, remove_failed, withdrawals
+from services.decider.learning import learned_templates
+from services.decider.moves.progress import MoveProgress
 from services.decider.moves.starts import seek_or_start
 from services.decider.provisioning import Provisioner, creation_back_offs, deletions
-from services.decider.repair import Rescues, new_notices, with_interruptions
-from services.decider.scale_down.removals import shrink
-from services.decider.scale_up.options import OfferMaker
-from services.decider.scale_up.plan import Growth, raise_to_minimums
+from services.decider.repair import Repairs, new_notices, with_interruptions
+from services.decider.scale_down.removals import scale_down
+from services.decider.scale_up.options import ExpansionOptionCache
+from services.decider.scale_up.plan import ScaleUpPlan, raise_to_minimums
 from services.decider.scale_up.refusals import refusals
 
 LOGIC = 2
@@ -37,8 +37,8 @@ class Decider:
     """Holds only caches, which change its speed and never its answer."""
 
     def __init__(self) -> None:
-        self._census_taker = CensusTaker()
-        self._offer_maker = OfferMaker()
+        self._cluster_cache = ClusterStateCache()
+        self._option_cache = ExpansionOptionCache()
         self._provisioner = Provisioner()
         self._last: Memo[Sequence[Event]] = Memo()
 
@@ -61,31 +61,31 @@ class Decider:
         if not state.view.has(*NEEDED_TO_GROW) or _is_lifeless(state):
             yield wakes or workloads.sleeps(state, clock)
             return
-        census = self._census_taker.take(state, clock)
-        demand = Demand(census, workloads.waking_pods(state, clock, wakes))
+        cluster = self._cluster_cache.take(state, clock)
+        demand = Demand(cluster, workloads.waking_pods(state, clock, wakes))
         # Nothing that a shadow asks for comes, which is no group's failure.
         failures: list[Event] = []
         if not state.settings.shadow:
-            failures = [*back_offs(census), *refusals(census, demand)]
+            failures = [*back_offs(cluster), *refusals(cluster, demand)]
         yield [
-            *learned_likenesses(census),
+            *learned_templates(cluster),
             *failures,
-            *creation_back_offs(census),
-            *new_notices(census),
+            *creation_back_offs(cluster),
+            *new_notices(cluster),
         ]
-        yield raise_to_minimums(census)
-        growth = Growth(census, demand, self._offer_maker)
-        with_new_groups = self._provisioner.plan(census, demand, growth)
-        purchases, growth = with_new_groups or (growth.raises(), growth)
-        yield [*with_interruptions(census, purchases), *wakes]
+        yield raise_to_minimums(cluster)
+        plan = ScaleUpPlan(cluster, demand, self._option_cache)
+        with_new_groups = self._provisioner.plan(cluster, demand, plan)
+        purchases, plan = with_new_groups or (plan.raises(), plan)
+        yield [*with_interruptions(cluster, purchases), *wakes]
         yield workloads.sleeps(state, clock)
-        if growth.is_gathering:
-            yield _urgent_reductions(census, demand)
+        if plan.is_gathering:
+            yield _urgent_reductions(cluster, demand)
             return
-        yield growth.raises_for_headroom()
-        yield [*growth.verdicts(), *_reductions(census, demand, self._offer_maker)]
-        yield deletions(census)
-        yield [*price_changes(census.fleets), *boot_times(state, census.fleets)]
+        yield plan.raises_for_headroom()
+        yield [*plan.verdicts(), *_reductions(cluster, demand, self._option_cache)]
+        yield deletions(cluster)
+        yield [*price_changes(cluster.groups), *boot_times(state, cluster.groups)]
 
 
 def _is_lifeless(state: State) -> bool:
@@ -115,22 +115,24 @@ def _is_still_ours(state: State, name: str, clock: Clock) -> bool:
     return f"groups:{name}" in state.problems
 
 
-def _urgent_reductions(census: Census, demand: Demand) -> Sequence[Event]:
+def _urgent_reductions(cluster: ClusterState, demand: Demand) -> Sequence[Event]:
     """One gathering can follow another for as long as pods keep coming, and these cannot wait."""
-    if not census.state.view.is_fresh(census.clock.now):
+    if not cluster.state.view.is_fresh(cluster.clock.now):
         return ()
-    return Rescues(census, demand).removals() or withdrawals(census) or remove_duds(census)
+    return Repairs(cluster, demand).removals() or withdrawals(cluster) or remove_failed(cluster)
 
 
-def _reductions(census: Census, demand: Demand, offer_maker: OfferMaker) -> Sequence[Event]:
-    if not census.state.view.is_fresh(census.clock.now):
+def _reductions(
+    cluster: ClusterState, demand: Demand, option_cache: ExpansionOptionCache
+) -> Sequence[Event]:
+    if not cluster.state.view.is_fresh(cluster.clock.now):
         return ()
-    move = census.state.verdicts.moves.current
+    move = cluster.state.verdicts.moves.current
     return (
-        Rescues(census, demand).removals()
-        or (Course(census, demand, move).next_step() if move else ())
-        or withdrawals(census)
-        or remove_duds(census)
-        or seek_or_start(census, demand, offer_maker)
-        or shrink(census, demand)
+        Repairs(cluster, demand).removals()
+        or (MoveProgress(cluster, demand, move).next_step() if move else ())
+        or withdrawals(cluster)
+        or remove_failed(cluster)
+        or seek_or_start(cluster, demand, option_cache)
+        or scale_down(cluster, demand)
     )

@@ -9,94 +9,100 @@ from events.pod_roles import is_expendable
 from events.reasons import PodsExpected
 from events.shapes import Shape
 from events.verdicts import Unplaceable
-from services.cluster.state import Census
+from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
-from services.scheduling.pod_classes import Kind
-from services.scheduling.simulation import Wants
+from services.scheduling.pod_classes import PodClass
+from services.scheduling.simulation import PodCounts
 from services.scheduling.volumes import storage_of
 
 REFUSALS_OF_A_BURST = 10
 
 
 class Demand:
-    def __init__(self, census: Census, expected: Sequence[Expected] = ()) -> None:
-        self._census = census
-        self.pods: dict[Kind, list[Pod]] = {}
+    def __init__(self, cluster: ClusterState, expected: Sequence["ExpectedPods"] = ()) -> None:
+        self._cluster = cluster
+        self.pods: dict[PodClass, list[Pod]] = {}
         self.hopeless: list[Unplaceable] = []
         """Those for which no group is even considered."""
-        pending: dict[Kind, list[Pod]] = {}
-        for pod in homeless(census.state.pods_on[""].values()):
-            pending.setdefault(census.snapshot.kind_of(census.state, pod), []).append(pod)
-        for kind, pods in pending.items():
-            if kind.moves and not is_expendable(kind.shape, census.state.settings):
-                self._admit(kind, pods)
-        self.expected: dict[Kind, list[PodsExpected]] = {}
+        pending: dict[PodClass, list[Pod]] = {}
+        for pod in pending_pods(cluster.state.pods_on[""].values()):
+            pending.setdefault(cluster.snapshot.class_of(cluster.state, pod), []).append(pod)
+        for pod_class, pods in pending.items():
+            if pod_class.moves and not is_expendable(pod_class.shape, cluster.state.settings):
+                self._admit(pod_class, pods)
+        self.expected: dict[PodClass, list[PodsExpected]] = {}
         for each in expected:
             self._expect(*each)
 
     @property
-    def wants(self) -> Wants:
-        wants = {kind: len(pods) for kind, pods in self.pods.items()}
-        for kind, reasons in self.expected.items():
-            wants[kind] = wants.get(kind, 0) + sum(reason.pods for reason in reasons)
-        return wants
+    def pod_counts(self) -> PodCounts:
+        pod_counts = {pod_class: len(pods) for pod_class, pods in self.pods.items()}
+        for pod_class, reasons in self.expected.items():
+            pod_counts[pod_class] = pod_counts.get(pod_class, 0) + sum(
+                reason.pods for reason in reasons
+            )
+        return pod_counts
 
     @cached_property
-    def with_displaced(self) -> dict[Kind, list[Pod]]:
+    def with_displaced(self) -> dict[PodClass, list[Pod]]:
         """Also the pods that are expected, and those that still run on a node which is to go."""
-        state, snapshot = self._census.state, self._census.snapshot
-        pods = {kind: list(pending) for kind, pending in self.pods.items()}
-        for kind, reasons in self.expected.items():
-            unborn = Pod("", kind.name, LONG_AGO)
-            pods.setdefault(kind, []).extend([unborn] * sum(reason.pods for reason in reasons))
-        for node in self._census.vacated:
+        state, snapshot = self._cluster.state, self._cluster.snapshot
+        pods = {pod_class: list(pending) for pod_class, pending in self.pods.items()}
+        for pod_class, reasons in self.expected.items():
+            unborn = Pod("", pod_class.name, LONG_AGO)
+            pods.setdefault(pod_class, []).extend([unborn] * sum(reason.pods for reason in reasons))
+        for node in self._cluster.vacated:
             for pod in state.pods_on[node].values():
-                kind = snapshot.kind_of(state, pod)
-                can_move = kind.moves and not (kind.shape.unmodelled or kind.storage.unavailable)
-                if can_move and kind in snapshot.sites[node].kinds:
-                    pods.setdefault(kind, []).append(pod)
+                pod_class = snapshot.class_of(state, pod)
+                can_move = pod_class.moves and not (
+                    pod_class.shape.unmodelled or pod_class.storage.unavailable
+                )
+                if can_move and pod_class in snapshot.node_infos[node].pod_counts:
+                    pods.setdefault(pod_class, []).append(pod)
         return pods
 
-    def _admit(self, kind: Kind, pods: list[Pod]) -> None:
-        if kind.shape.unmodelled:
-            need = kind.shape.unmodelled[0]
+    def _admit(self, pod_class: PodClass, pods: list[Pod]) -> None:
+        if pod_class.shape.unmodelled:
+            need = pod_class.shape.unmodelled[0]
             self.hopeless += [Unplaceable(each, unmodelled=need) for each in subjects(pods)]
-        elif claim := kind.storage.unavailable:
+        elif claim := pod_class.storage.unavailable:
             self.hopeless += [Unplaceable(each, volume_claim=claim) for each in subjects(pods)]
-        elif ripe := [pod for pod in pods if self._is_old(pod, kind) and self._has_claims(pod)]:
-            self.pods[kind] = ripe
+        elif ripe := [
+            pod for pod in pods if self._is_old(pod, pod_class) and self._has_claims(pod)
+        ]:
+            self.pods[pod_class] = ripe
 
     def _expect(
         self, reason: PodsExpected, shape: Shape, name: str, claims: tuple[str, ...]
     ) -> None:
-        state, catalog = self._census.state, self._census.snapshot.catalog
+        state, catalog = self._cluster.state, self._cluster.snapshot.catalog
         storage = storage_of(state, claims)
         is_hopeless = shape.unmodelled or storage.unavailable
         if reason.pods > 0 and not (is_hopeless or is_expendable(shape, state.settings)):
-            self.expected.setdefault(catalog.kind(name, shape, storage), []).append(reason)
+            self.expected.setdefault(catalog.pod_class(name, shape, storage), []).append(reason)
 
-    def _is_old(self, pod: Pod, kind: Kind) -> bool:
-        delay = self._census.state.settings.new_pod_scale_up_delay
-        delay = max(delay, kind.shape.scale_up_delay or delay)
-        return not (delay and self._census.clock.within(delay, pod.created))
+    def _is_old(self, pod: Pod, pod_class: PodClass) -> bool:
+        delay = self._cluster.state.settings.new_pod_scale_up_delay
+        delay = max(delay, pod_class.shape.scale_up_delay or delay)
+        return not (delay and self._cluster.clock.within(delay, pod.created))
 
     def _has_claims(self, pod: Pod) -> bool:
         """A claim that only one pod may use at a time is not to be had while another does."""
         for name in pod.volume_claims:
-            if self._census.state.volume_claims[name].exclusive and name in self._claims_in_use:
+            if self._cluster.state.volume_claims[name].exclusive and name in self._claims_in_use:
                 self.hopeless.append(Unplaceable(pod.name, volume_claim=name))
                 return False
         return True
 
     @cached_property
     def _claims_in_use(self) -> set[str]:
-        state = self._census.state
-        nodes = self._census.snapshot.with_volumes
+        state = self._cluster.state
+        nodes = self._cluster.snapshot.with_volumes
         pods = (pod for node in nodes for pod in state.pods_on[node].values())
         return {name for pod in pods for name in pod.volume_claims}
 
 
-def homeless(unbound: Collection[Pod]) -> list[Pod]:
+def pending_pods(unbound: Collection[Pod]) -> list[Pod]:
     """The scheduler refuses a burst pod by pod, which takes it seconds that need not be lost.
 
     Once it has refused one pod, that pod's twins count. Once it has refused many, its queue does.
@@ -116,7 +122,7 @@ def subjects(pods: list[Pod]) -> list[str]:
     return list(dict.fromkeys(pod.name if pod.volume_claims else pod.shape for pod in pods))
 
 
-class Expected(NamedTuple):
+class ExpectedPods(NamedTuple):
     reason: PodsExpected
     """Says how many, and for what."""
     shape: Shape

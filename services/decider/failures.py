@@ -7,113 +7,120 @@ from events.orders import HANDS_OFF
 from events.reasons import Failure, LaunchFailed, Mismatch, NodeLost, TimedOut
 from events.state import State
 from events.verdicts import GroupBackedOff
-from services.cluster.closures import is_running, next_length
-from services.cluster.groups import Fleet
+from services.cluster.closures import is_backing_off, next_length
+from services.cluster.groups import GroupState
 from services.cluster.ownership import may_have_a_node
-from services.cluster.state import Census
-from services.decider.scale_down.requests import Requests, is_backed_off, is_free_to_shrink
+from services.cluster.state import ClusterState
+from services.decider.scale_down.requests import RemovalRequests, is_backed_off, is_free_to_shrink
 from services.disruption.drains import obstacle_of_machine
 
 LEAST_PATIENCE = timedelta(seconds=1)
 
 
-def back_offs(census: Census) -> list[GroupBackedOff]:
+def back_offs(cluster: ClusterState) -> list[GroupBackedOff]:
     events = []
-    for fleet in census.fleets:
-        failed = _newly_failed(census, fleet)
-        if cause := _cause(census, fleet, failed):
-            length = next_length(fleet.record.back_off, fleet.settings, census.clock)
-            events.append(GroupBackedOff(fleet.name, length, cause, tuple(failed)))
+    for group in cluster.groups:
+        failed = _newly_failed(cluster, group)
+        if cause := _cause(cluster, group, failed):
+            length = next_length(group.record.back_off, group.settings, cluster.clock)
+            events.append(GroupBackedOff(group.name, length, cause, tuple(failed)))
     return events
 
 
-def is_delivering(census: Census, fleet: Fleet) -> bool:
+def is_delivering(cluster: ClusterState, group: GroupState) -> bool:
     """Whether machines that are desired, and not there yet, can be counted on to come."""
-    if _is_stalled(fleet) or is_running(fleet.record.back_off, census.clock):
+    if _is_stalled(group) or is_backing_off(group.record.back_off, cluster.clock):
         return False
-    return not _is_overdue(census, fleet)
+    return not _is_overdue(cluster, group)
 
 
-def withdrawals(census: Census) -> list[FloorLowered]:
+def withdrawals(cluster: ClusterState) -> list[FloorLowered]:
     """Once for each back-off: if the actuator has to undo one, asking again would only loop."""
     events = []
-    for fleet in census.fleets:
-        back_off, floor = fleet.record.back_off, fleet.intent.floor
-        if back_off is None or fleet.record.withdrawn or not is_running(back_off, census.clock):
+    for group in cluster.groups:
+        back_off, floor = group.record.back_off, group.intent.floor
+        if (
+            back_off is None
+            or group.record.withdrawn
+            or not is_backing_off(back_off, cluster.clock)
+        ):
             continue
         # What is missing may be a claim's, and taking that from the floor would cost a real node.
-        missing = fleet.unfilled - fleet.intent.claimed
-        amount = min(missing, fleet.lasting_floor - fleet.minimum.min_size)
-        if amount > 0 and is_free_to_shrink(census, fleet):
+        missing = group.unfilled - group.intent.claimed
+        amount = min(missing, group.lasting_floor - group.minimum.min_size)
+        if amount > 0 and is_free_to_shrink(cluster, group):
             assert back_off.cause is not None and not isinstance(back_off.cause, Mismatch)
-            events.append(FloorLowered(fleet.name, floor, floor - amount, back_off.cause))
+            events.append(FloorLowered(group.name, floor, floor - amount, back_off.cause))
     return events
 
 
-def remove_duds(census: Census) -> list[RemovalRequested]:
-    if not any(fleet.duds for fleet in census.fleets) or not census.is_healthy:
+def remove_failed(cluster: ClusterState) -> list[RemovalRequested]:
+    if not any(group.failed for group in cluster.groups) or not cluster.is_healthy:
         return []
-    requests = Requests(census.state)
-    for fleet in census.fleets:
-        if is_free_to_shrink(census, fleet):
-            _remove_duds_of(census, fleet, requests)
+    requests = RemovalRequests(cluster.state)
+    for group in cluster.groups:
+        if is_free_to_shrink(cluster, group):
+            _remove_failed_of(cluster, group, requests)
     return requests.made
 
 
-def _remove_duds_of(census: Census, fleet: Fleet, requests: Requests) -> None:
-    state, clock = census.state, census.clock
+def _remove_failed_of(cluster: ClusterState, group: GroupState, requests: RemovalRequests) -> None:
+    state, clock = cluster.state, cluster.clock
     duds = [
-        dud
-        for dud in fleet.duds
+        failed
+        for failed in group.failed
         if not (
-            may_have_a_node(state, dud.machine, clock) or obstacle_of_machine(state, dud.machine)
+            may_have_a_node(state, failed.machine, clock)
+            or obstacle_of_machine(state, failed.machine)
         )
     ]
-    spare = min(fleet.lasting_floor - fleet.minimum.min_size, len(duds) - fleet.on_loan)
+    spare = min(group.lasting_floor - group.minimum.min_size, len(duds) - group.on_loan)
     for machine, reason in duds:
-        if is_backed_off(census, machine) or not requests.parallelism.allows(""):
+        if is_backed_off(cluster, machine) or not requests.parallelism.allows(""):
             continue
         if spare > 0:
             requests.make(machine, "", FLOOR, reason)
             spare -= 1
-        elif fleet.unfilled >= 0 and not is_running(fleet.record.back_off, clock):
+        elif group.unfilled >= 0 and not is_backing_off(group.record.back_off, clock):
             requests.make(machine, "", NOBODY, reason)  # The group must keep its size: try again.
 
 
-def _newly_failed(census: Census, fleet: Fleet) -> dict[str, Failure]:
+def _newly_failed(cluster: ClusterState, group: GroupState) -> dict[str, Failure]:
     failures = {
-        **{machine.name: why for machine, why in fleet.duds if not isinstance(why, NodeLost)},
-        **{machine.name: TimedOut() for machine in fleet.stillborn},
+        **{machine.name: why for machine, why in group.failed if not isinstance(why, NodeLost)},
+        **{machine.name: TimedOut() for machine in group.never_ready},
     }
-    return {name: why for name, why in failures.items() if name not in census.state.verdicts.failed}
+    return {
+        name: why for name, why in failures.items() if name not in cluster.state.verdicts.failed
+    }
 
 
-def _cause(census: Census, fleet: Fleet, failed: dict[str, Failure]) -> Failure | None:
-    if fleet.record.unanswered:
-        return LaunchFailed(fleet.record.unanswered)
+def _cause(cluster: ClusterState, group: GroupState, failed: dict[str, Failure]) -> Failure | None:
+    if group.record.unanswered:
+        return LaunchFailed(group.record.unanswered)
     if failed:
         return next(iter(failed.values()))
-    if _is_stalled(fleet) or not _is_overdue(census, fleet):
+    if _is_stalled(group) or not _is_overdue(cluster, group):
         return None
-    back_off = fleet.record.back_off
-    answered = back_off and census.clock.within(max(back_off.length, LEAST_PATIENCE), back_off.at)
+    back_off = group.record.back_off
+    answered = back_off and cluster.clock.within(max(back_off.length, LEAST_PATIENCE), back_off.at)
     return None if answered else TimedOut()
 
 
-def _is_stalled(fleet: Fleet) -> bool:
-    return bool(fleet.group.stalled) or HANDS_OFF in fleet.intent.holds
+def _is_stalled(group: GroupState) -> bool:
+    return bool(group.spec.stalled) or HANDS_OFF in group.intent.holds
 
 
-def _is_overdue(census: Census, fleet: Fleet) -> bool:
-    if fleet.settings.shadow:
+def _is_overdue(cluster: ClusterState, group: GroupState) -> bool:
+    if group.settings.shadow:
         return False
-    if fleet.unfilled <= 0 or not census.state.view.is_fresh(census.clock.now):
+    if group.unfilled <= 0 or not cluster.state.view.is_fresh(cluster.clock.now):
         return False
-    allowed = fleet.option("max_node_provision_time")
-    return census.clock.reached(_last_stir(census.state, fleet) + allowed)
+    allowed = group.setting("max_node_provision_time")
+    return cluster.clock.reached(_last_stir(cluster.state, group) + allowed)
 
 
-def _last_stir(state: State, fleet: Fleet) -> datetime:
-    record = fleet.record
-    moments = (fleet.intent.grown_at, record.raised_at, record.claimed_at, record.deleted_at)
-    return max([state.group_lives[fleet.name].changed_at, *filter(None, moments)])
+def _last_stir(state: State, group: GroupState) -> datetime:
+    record = group.record
+    moments = (group.intent.grown_at, record.raised_at, record.claimed_at, record.deleted_at)
+    return max([state.group_lives[group.name].changed_at, *filter(None, moments)])

@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from events.state import State
-from services.cluster.groups import Fleet
+from services.cluster.groups import GroupState
 from services.policies.spare import SPARE, SparePods, SpareShare, SpareTwins
 from services.scheduling.grid import Grid
 from services.scheduling.readiness import gpu_of
@@ -44,14 +44,14 @@ class Measure:
         return max(-(-requests.get(name, 0) // amount) for name, amount in self.requests.items())
 
 
-def measures_of(state: State, fleet: Fleet) -> list[Measure]:
-    return [replace(each, newest=fleet.newest) for each in _asked_of(state, fleet)]
+def measures_of(state: State, group: GroupState) -> list[Measure]:
+    return [replace(each, newest=group.newest) for each in _asked_of(state, group)]
 
 
-def _asked_of(state: State, fleet: Fleet) -> list[Measure]:
-    match headroom := SPARE.or_default(fleet.group, state.policies).headroom:
+def _asked_of(state: State, group: GroupState) -> list[Measure]:
+    match headroom := SPARE.or_default(group.spec, state.policies).headroom:
         case SpareShare(percent=percent) if percent:
-            gpu = gpu_of(fleet.template.allocatable)
+            gpu = gpu_of(group.template.allocatable)
             return [
                 Measure({name: 1}, 0, percent) for name in ([gpu] if gpu else ("cpu", "memory"))
             ]
@@ -83,7 +83,7 @@ def nodes_short(measures: list[Measure], grid: Grid, rows: Numbers, room: Mappin
 
 def _is_futile(measure: Measure, grid: Grid) -> bool:
     """Nodes that come cordoned, or too small, would otherwise be bought up to the maximum."""
-    if (site := grid.snapshot.sites.get(measure.newest)) is None:
+    if (node_info := grid.snapshot.node_infos.get(measure.newest)) is None:
         return False
-    room = {name: site.room(name) for name in measure.requests}
-    return site.node.cordoned or not measure.of_new_node(room)
+    room = {name: node_info.room(name) for name in measure.requests}
+    return node_info.node.cordoned or not measure.of_new_node(room)

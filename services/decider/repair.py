@@ -11,126 +11,134 @@ from events.entries import Event
 from events.intents import FLOOR, NOBODY, FloorRaised, RemovalRequested
 from events.reasons import Broken, Interrupted, NodesInterrupted, NoRoom, Obstacle, PodsPending
 from events.verdicts import InterruptionNoticed
-from services.cluster.closures import is_running
-from services.cluster.groups import Fleet, Member
+from services.cluster.closures import is_backing_off
+from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.interruptions import WARNINGS
 from services.cluster.repair_limit import fell_at, is_repair_halted
-from services.cluster.state import Census
+from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.moves.eligibility import as_candidate
 from services.decider.scale_down.quotas import Quotas
-from services.decider.scale_down.requests import Requests, is_backed_off, is_free_to_shrink
-from services.disruption.drains import Drains
+from services.decider.scale_down.requests import RemovalRequests, is_backed_off, is_free_to_shrink
+from services.disruption.drains import DrainSimulation
 from services.policies.repairs import REPAIRS
 
 WAIT_FOR_ROOM = timedelta(seconds=60)
 """Half of AWS's notice. Pods then leave in good order, whether or not they have anywhere to go."""
 
 
-class Rescues:
-    def __init__(self, census: Census, demand: Demand) -> None:
-        self._census, self._demand = census, demand
+class Repairs:
+    def __init__(self, cluster: ClusterState, demand: Demand) -> None:
+        self._cluster, self._demand = cluster, demand
 
     def removals(self) -> list[RemovalRequested]:
-        ailing = [fleet for fleet in self._census.fleets if fleet.doomed or fleet.unready]
-        if not ailing or not self._census.is_healthy:
+        ailing = [group for group in self._cluster.groups if group.interrupted or group.unready]
+        if not ailing or not self._cluster.is_healthy:
             return []
-        free = [fleet for fleet in ailing if is_free_to_shrink(self._census, fleet)]
-        for fleet in free:
-            for member in self._removable(fleet.ready, only=fleet.doomed):
-                self._evacuate(fleet, member)
-        for fleet in free:
-            self._repair(fleet)
+        free = [group for group in ailing if is_free_to_shrink(self._cluster, group)]
+        for group in free:
+            for member in self._removable(group.ready, only=group.interrupted):
+                self._evacuate(group, member)
+        for group in free:
+            self._repair(group)
         return self._requests.made
 
     @cached_property
-    def _requests(self) -> Requests:
-        return Requests(self._census.state)
+    def _requests(self) -> RemovalRequests:
+        return RemovalRequests(self._cluster.state)
 
     @cached_property
     def _quotas(self) -> Quotas:
-        return Quotas(self._census)
+        return Quotas(self._cluster)
 
     @cached_property
-    def _drains(self) -> Drains:
-        census, fleets = self._census, self._census.fleets
-        closed = [name for fleet in fleets for name in fleet.doomed]
-        closed += [node.name for fleet in fleets for _, node in (*fleet.unready, *fleet.starting)]
-        wants = self._demand.wants
-        drains = Drains(census.state, census.snapshot, census.clock, guests=wants, closed=closed)
-        drains.simulation.settle_all(wants)
+    def _drains(self) -> DrainSimulation:
+        cluster, groups = self._cluster, self._cluster.groups
+        closed = [name for group in groups for name in group.interrupted]
+        closed += [node.name for group in groups for _, node in (*group.unready, *group.starting)]
+        pod_counts = self._demand.pod_counts
+        drains = DrainSimulation(
+            cluster.state, cluster.snapshot, cluster.clock, guests=pod_counts, closed=closed
+        )
+        drains.simulation.settle_all(pod_counts)
         return drains
 
-    def _removable(self, members: list[Member], only: dict[str, str] | None) -> Iterator[Member]:
+    def _removable(
+        self, members: list[MachineWithNode], only: dict[str, str] | None
+    ) -> Iterator[MachineWithNode]:
         for member in members:
             node = member.node
             if (
                 (only is None or node.name in only)
                 and not protection_of(node.annotations)
-                and not is_backed_off(self._census, member.machine)
+                and not is_backed_off(self._cluster, member.machine)
                 and self._requests.parallelism.allows(node.name)
             ):
                 yield member
 
-    def _evacuate(self, fleet: Fleet, member: Member) -> None:
-        notice = fleet.doomed[member.node.name]
+    def _evacuate(self, group: GroupState, member: MachineWithNode) -> None:
+        notice = group.interrupted[member.node.name]
         obstacle = self._obstacle(member.node.name)
-        noticed_at = self._census.state.verdicts.notices[member.node.name].at
-        is_urgent = notice not in WARNINGS and not self._census.clock.within(
+        noticed_at = self._cluster.state.verdicts.notices[member.node.name].at
+        is_urgent = notice not in WARNINGS and not self._cluster.clock.within(
             WAIT_FOR_ROOM, noticed_at
         )
         if obstacle is None or (is_urgent and isinstance(obstacle, NoRoom)):
             reason = Interrupted(notice, is_urgent)
             self._requests.make(
-                member.machine, member.node.name, self._payer(fleet, member), reason
+                member.machine, member.node.name, self._payer(group, member), reason
             )
 
-    def _repair(self, fleet: Fleet) -> None:
-        census = self._census
-        policy = REPAIRS.or_default(fleet.group, census.state.policies)
-        if not policy.repair or is_repair_halted(census, fleet):
+    def _repair(self, group: GroupState) -> None:
+        cluster = self._cluster
+        policy = REPAIRS.or_default(group.spec, cluster.state.policies)
+        if not policy.repair or is_repair_halted(cluster, group):
             return
-        for member in self._removable(fleet.unready, only=None):
+        for member in self._removable(group.unready, only=None):
             name, since = member.node.name, self._down_since(member)
-            if census.clock.within(policy.repair_after, since):
+            if cluster.clock.within(policy.repair_after, since):
                 continue
             if not isinstance(self._obstacle(name), NoRoom | None):
                 continue
             # Pods that it has lost have already bought what they need.
-            payer = self._payer(fleet, member) if census.snapshot.sites[name].is_empty else NOBODY
-            if payer == NOBODY and is_running(fleet.record.back_off, census.clock):
+            payer = (
+                self._payer(group, member) if cluster.snapshot.node_infos[name].is_empty else NOBODY
+            )
+            if payer == NOBODY and is_backing_off(group.record.back_off, cluster.clock):
                 continue  # Its successor would fail too.
             self._requests.make(member.machine, name, payer, Broken(since))
 
-    def _down_since(self, member: Member) -> datetime:
+    def _down_since(self, member: MachineWithNode) -> datetime:
         """Not from before a gap in the view, in which it may have been ready."""
-        state, node = self._census.state, member.node
+        state, node = self._cluster.state, member.node
         # A node that is ready can only be found wanting by its group's present template.
         declared_at = state.group_lives[member.machine.group].declared_at if node.ready else None
         return max(filter(None, (fell_at(state, node), declared_at, state.view.unbroken_since)))
 
     def _obstacle(self, node: str) -> Obstacle | None:
         """A pod that is ending protects nothing: on a dead node it would never finish."""
-        state, snapshot = self._census.state, self._census.snapshot
+        state, snapshot = self._cluster.state, self._cluster.snapshot
         pods = (
             pod for pod in state.pods_on[node].values() if pod.phase is not PodPhase.TERMINATING
         )
-        residents = [(pod, snapshot.kind_of(state, pod)) for pod in pods]
+        residents = [(pod, snapshot.class_of(state, pod)) for pod in pods]
         return self._drains.add(node, replacing=True, residents=residents)
 
-    def _payer(self, fleet: Fleet, member: Member) -> str:
+    def _payer(self, group: GroupState, member: MachineWithNode) -> str:
         """Where the group may not shrink, the provider makes another in its place."""
-        candidate = as_candidate(fleet, member)
-        if not fleet.settings.scale_down_enabled or self._quotas.objection(candidate):
+        candidate = as_candidate(group, member)
+        if not group.settings.scale_down_enabled or self._quotas.objection(candidate):
             return NOBODY
         self._quotas.take(candidate)
         return FLOOR
 
 
-def new_notices(census: Census) -> list[InterruptionNoticed]:
-    logged = census.state.verdicts.notices
-    standing = {node: notice for fleet in census.fleets for node, notice in fleet.doomed.items()}
-    going = {node for fleet in census.fleets for node in fleet.departing} if logged else set()
+def new_notices(cluster: ClusterState) -> list[InterruptionNoticed]:
+    logged = cluster.state.verdicts.notices
+    standing = {
+        node: notice for group in cluster.groups for node, notice in group.interrupted.items()
+    }
+    going = {node for group in cluster.groups for node in group.departing} if logged else set()
     lifted = {node: "" for node in logged if node not in standing and node not in going}
     return [
         InterruptionNoticed(node, notice)
@@ -139,16 +147,16 @@ def new_notices(census: Census) -> list[InterruptionNoticed]:
     ]
 
 
-def with_interruptions(census: Census, events: Sequence[Event]) -> list[Event]:
-    return [_explained(census, e) if isinstance(e, FloorRaised) else e for e in events]
+def with_interruptions(cluster: ClusterState, events: Sequence[Event]) -> list[Event]:
+    return [_explained(cluster, e) if isinstance(e, FloorRaised) else e for e in events]
 
 
-def _explained(census: Census, event: FloorRaised) -> FloorRaised:
+def _explained(cluster: ClusterState, event: FloorRaised) -> FloorRaised:
     shapes = {shape for r in event.reasons if isinstance(r, PodsPending) for shape in r.pods}
     nodes = tuple(
         node
-        for fleet in census.fleets
-        for node in fleet.doomed
-        if any(pod.shape in shapes for pod in census.state.pods_on[node].values())
+        for group in cluster.groups
+        for node in group.interrupted
+        if any(pod.shape in shapes for pod in cluster.state.pods_on[node].values())
     )
     return replace(event, reasons=(NodesInterrupted(nodes), *event.reasons)) if nodes else event

@@ -5,17 +5,17 @@ from events.pod_roles import is_expendable
 from events.reasons import Rule
 from events.settings import Settings
 from services.common.clock import Clock
-from services.scheduling.pod_classes import Kind
+from services.scheduling.pod_classes import PodClass
 
 KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet")
 
 
-def firm_blocker(kind: Kind, budgets: int, settings: Settings) -> Rule | None:
+def firm_blocker(pod_class: PodClass, budgets: int, settings: Settings) -> Rule | None:
     """What keeps a node even from being replaced."""
-    shape = kind.shape
+    shape = pod_class.shape
     if shape.safe_to_evict == "false":
         return Rule.NOT_SAFE_TO_EVICT
-    if not kind.moves:
+    if not pod_class.moves:
         return None
     if budgets > 1:
         return Rule.TWO_BUDGETS  # The Eviction API refuses such a pod, whatever they allow.
@@ -29,11 +29,11 @@ def firm_blocker(kind: Kind, budgets: int, settings: Settings) -> Rule | None:
 
 
 def soft_blocker(
-    pod: Pod, kind: Kind, budgets: int, settings: Settings, clock: Clock
+    pod: Pod, pod_class: PodClass, budgets: int, settings: Settings, clock: Clock
 ) -> Rule | None:
     """What keeps a node from being removed only to save money."""
-    shape = kind.shape
-    if not kind.moves or shape.safe_to_evict == "true":
+    shape = pod_class.shape
+    if not pod_class.moves or shape.safe_to_evict == "true":
         return None
     if shape.controller == "Job":
         # An eviction throws its work away and counts against backoffLimit, whatever its priority.

@@ -9,7 +9,7 @@ from events.shapes import JOB_INDEX, REPLICA_INDEX, REPLICA_LABELS, REPLICA_NAME
 from services.scheduling.matching import Label, labels_for, matches
 
 
-class Allowances:
+class PdbTracker:
     def __init__(self, budgets: Iterable[Budget]) -> None:
         self._filed: defaultdict[tuple[str, Label], list[Budget]] = defaultdict(list)
         self._selects_replicas: set[str] = set()

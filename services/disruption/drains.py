@@ -22,15 +22,15 @@ from events.storage import Volume
 from services.cluster.membership import may_serve_elsewhere
 from services.common.clock import Clock
 from services.disruption.blockers import firm_blocker, soft_blocker
-from services.disruption.budgets import Allowances
+from services.disruption.budgets import PdbTracker
 from services.scheduling.local_volumes import LocalVolumes
 from services.scheduling.matching import Terms, matches, selects
-from services.scheduling.pod_classes import Kind
+from services.scheduling.pod_classes import PodClass
 from services.scheduling.readiness import is_up
-from services.scheduling.simulation import Simulation, Wants
+from services.scheduling.simulation import PodCounts, Simulation
 from services.scheduling.snapshot import Snapshot
 
-Residents = list[tuple[Pod, Kind]]
+Residents = list[tuple[Pod, PodClass]]
 
 
 def obstacle_to_drain(
@@ -47,9 +47,9 @@ def obstacle_to_drain(
     A caller that asks often should keep a `snapshot`, which is otherwise built each time.
     """
     snapshot = (snapshot or Snapshot()).refresh(state)
-    residents = [(pod, snapshot.kind_of(state, pod, shape)) for pod, shape in pods]
-    guests = [kind for _, kind in residents]
-    drains = Drains(state, snapshot, Clock(now), sparing=node_name, guests=guests)
+    residents = [(pod, snapshot.class_of(state, pod, shape)) for pod, shape in pods]
+    guests = [pod_class for _, pod_class in residents]
+    drains = DrainSimulation(state, snapshot, Clock(now), sparing=node_name, guests=guests)
     return drains.add(node_name, replacing=replacing, residents=residents)
 
 
@@ -82,7 +82,7 @@ def departing_nodes(state: State) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in state.nodes]
 
 
-class Drains:
+class DrainSimulation:
     """Starts from the drains that are under way. Each that is added then counts for the next."""
 
     def __init__(
@@ -92,14 +92,14 @@ class Drains:
         clock: Clock,
         *,
         sparing: str = "",
-        guests: Collection[Kind] = (),
+        guests: Collection[PodClass] = (),
         preference: Mapping[str, int] | None = None,
         closed: Collection[str] = (),
     ) -> None:
         """`preference` says which nodes should take pods last: those with the lowest numbers."""
         self._state, self._snapshot, self._clock = state, snapshot.refresh(state), clock
-        self._allowances = Allowances(state.budgets.values())
-        self._harmless: set[Kind] = set()
+        self._pdbs = PdbTracker(state.budgets.values())
+        self._harmless: set[PodClass] = set()
         """Kinds with no rule and no budget, as most are, whose pods need no second look."""
         self.simulation = Simulation(state, snapshot, guests)
         if preference:
@@ -117,7 +117,9 @@ class Drains:
         """Count the node as drained too, unless something stands in the way."""
         residents = self._residents(node) if residents is None else residents
         doubtful = [each for each in residents if each[1] not in self._harmless]
-        self._harmless.update(kind for pod, kind in doubtful if self._is_harmless(pod, kind))
+        self._harmless.update(
+            pod_class for pod, pod_class in doubtful if self._is_harmless(pod, pod_class)
+        )
         budgeted = self._budgeted(doubtful)
         obstacle = (
             self._obstacle_of_node(node)
@@ -160,47 +162,47 @@ class Drains:
         }
 
     def _residents(self, node: str) -> Residents:
-        state, kind_of = self._state, self._snapshot.kind_of
-        return [(pod, kind_of(state, pod)) for pod in state.pods_on[node].values()]
+        state, class_of = self._state, self._snapshot.class_of
+        return [(pod, class_of(state, pod)) for pod in state.pods_on[node].values()]
 
-    def _is_harmless(self, pod: Pod, kind: Kind) -> bool:
+    def _is_harmless(self, pod: Pod, pod_class: PodClass) -> bool:
         # A system pod's rule goes by its age.
-        if self._allowances.may_single_out(kind.shape) or (
-            kind.moves and kind.shape.namespace == "kube-system"
+        if self._pdbs.may_single_out(pod_class.shape) or (
+            pod_class.moves and pod_class.shape.namespace == "kube-system"
         ):
             return False
         return not (
-            self._allowances.covering(pod, kind.shape)
-            or self._blocker([(pod, kind)], replacing=False)
+            self._pdbs.covering(pod, pod_class.shape)
+            or self._blocker([(pod, pod_class)], replacing=False)
         )
 
     def _blocker(self, residents: Residents, replacing: bool) -> PodBlocks | None:
         settings = self._state.settings
-        for pod, kind in residents:
-            budgets = len(self._allowances.covering(pod, kind.shape))
-            rule = firm_blocker(kind, budgets, settings)
+        for pod, pod_class in residents:
+            budgets = len(self._pdbs.covering(pod, pod_class.shape))
+            rule = firm_blocker(pod_class, budgets, settings)
             if rule is None and not replacing:
-                rule = soft_blocker(pod, kind, budgets, settings, self._clock)
+                rule = soft_blocker(pod, pod_class, budgets, settings, self._clock)
             if rule:
                 return PodBlocks(pod.name, rule)
         return None
 
     def _budgeted(self, residents: Residents) -> dict[Budget, list[Pod]]:
         budgeted: dict[Budget, list[Pod]] = {}
-        for pod, kind in residents if self._state.budgets else ():
-            if kind.moves and pod.phase is PodPhase.BOUND:
-                for budget in self._allowances.covering(pod, kind.shape):
+        for pod, pod_class in residents if self._state.budgets else ():
+            if pod_class.moves and pod.phase is PodPhase.BOUND:
+                for budget in self._pdbs.covering(pod, pod_class.shape):
                     budgeted.setdefault(budget, []).append(pod)
         return budgeted
 
     def _spent_budget(self, budgeted: dict[Budget, list[Pod]], replacing: bool) -> Obstacle | None:
         for budget, pods in budgeted.items():
             # A roll can wait for a budget to recover, but not in a queue behind another drain.
-            can_wait = replacing and self._allowances.is_untouched(budget)
+            can_wait = replacing and self._pdbs.is_untouched(budget)
             is_stuck = len(pods) > budget.allowed and not self._can_take_turns(
                 pods, budget, replacing
             )
-            if is_stuck or not (can_wait or self._allowances.permit(budget, len(pods))):
+            if is_stuck or not (can_wait or self._pdbs.permit(budget, len(pods))):
                 return BudgetBlocks(pods[0].name, budget.name)
         return None
 
@@ -218,21 +220,23 @@ class Drains:
 
     def _spend(self, budgeted: dict[Budget, list[Pod]]) -> None:
         for budget, pods in budgeted.items():
-            self._allowances.spend(budget, len(pods))
+            self._pdbs.spend(budget, len(pods))
 
     def _rehouse(self, node: str, residents: Residents) -> NoRoom | None:
-        wants: Wants = {}
-        for pod, kind in residents:
-            if kind.moves and not is_expendable(kind.shape, self._state.settings):
-                if kind.storage.unavailable:
+        pod_counts: PodCounts = {}
+        for pod, pod_class in residents:
+            if pod_class.moves and not is_expendable(pod_class.shape, self._state.settings):
+                if pod_class.storage.unavailable:
                     return NoRoom(pod.name)
-                wants[kind] = wants.get(kind, 0) + 1
+                pod_counts[pod_class] = pod_counts.get(pod_class, 0) + 1
         mark = self.simulation.mark()
-        if node in self._snapshot.sites:
+        if node in self._snapshot.node_infos:
             self.simulation.drain(node)
-        if homeless := self.simulation.settle_all(self.simulation.with_guests(node, wants)):
+        if homeless := self.simulation.settle_all(self.simulation.with_guests(node, pod_counts)):
             self.simulation.roll_back(mark)
-            return NoRoom(next((pod.name for pod, kind in residents if kind in homeless), ""))
+            return NoRoom(
+                next((pod.name for pod, pod_class in residents if pod_class in homeless), "")
+            )
         return None
 
 

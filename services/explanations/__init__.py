@@ -4,7 +4,7 @@ from events.wording import explain_failure, explain_removal
 from services.explanations.nodes import (
     Explanation,
     explain_abort,
-    explain_keeper,
+    explain_unremovable,
 )
 from services.explanations.pods import explain_refusal, explain_unplaceable, fix_for
 
@@ -12,9 +12,9 @@ __all__ = [
     "Explanation",
     "explain_abort",
     "explain_failure",
-    "explain_keeper",
     "explain_refusal",
     "explain_removal",
     "explain_unplaceable",
+    "explain_unremovable",
     "fix_for",
 ]

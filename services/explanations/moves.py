@@ -2,7 +2,7 @@
 
 from events.moves import MoveEnded, MovePlan, Setback
 from events.wording import counted
-from services.explanations.nodes import explain_keeper
+from services.explanations.nodes import explain_unremovable
 
 _SETBACKS = {
     Setback.NO_CAPACITY: "{} could give no machine",
@@ -30,4 +30,4 @@ def explain_setback(end: MoveEnded) -> str:
     """A clause that can follow "because"."""
     assert end.setback
     cause = _SETBACKS[end.setback].format(end.subject)
-    return f"{cause}: {explain_keeper(end.keeper).cause}" if end.keeper else cause
+    return f"{cause}: {explain_unremovable(end.keeper).cause}" if end.keeper else cause

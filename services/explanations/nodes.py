@@ -119,7 +119,7 @@ _NEEDS = {
 }
 
 
-def explain_keeper(keeper: reasons.Keeper) -> Explanation:
+def explain_unremovable(keeper: reasons.UnremovableReason) -> Explanation:
     match keeper:
         case reasons.PodBlocks(pod=pod, rule=rule) if rule in _RULES:
             return Explanation(f"pod {pod} {_RULES[rule][0]}", _RULES[rule][1])
@@ -169,7 +169,7 @@ def explain_abort(reason: outcomes.AbortReason) -> str:
         case outcomes.Overtaken(detail=detail):
             return detail.rstrip(". ")
         case _ if isinstance(reason, reasons.Obstacle):
-            return explain_keeper(reason).cause
+            return explain_unremovable(reason).cause
     return _by_name(reason)
 
 

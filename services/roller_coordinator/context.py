@@ -11,22 +11,22 @@ from events.rolls import Delay, Delayed, Hindrance
 from events.state import State
 from services.cluster.ownership import may_have_a_node
 from services.common.clock import Clock
-from services.disruption.drains import Drains, obstacle_of_machine
+from services.disruption.drains import DrainSimulation, obstacle_of_machine
 from services.disruption.parallelism import Parallelism
-from services.roller_coordinator.progress import Member
+from services.roller_coordinator.progress import RollMember
 from services.scheduling.snapshot import Snapshot
 
 
 @dataclass
-class Context:
+class RollContext:
     state: State
     clock: Clock
     snapshot: Snapshot
     _ids: int = 0
 
     @cached_property
-    def drains(self) -> Drains:
-        return Drains(self.state, self.snapshot, self.clock)
+    def drains(self) -> DrainSimulation:
+        return DrainSimulation(self.state, self.snapshot, self.clock)
 
     @cached_property
     def parallelism(self) -> Parallelism:
@@ -50,7 +50,7 @@ class Context:
             return Delayed(Delay.UNMATCHED, machine.name)
         return obstacle_of_machine(self.state, machine)
 
-    def may_remove(self, member: Member) -> bool:
+    def may_remove(self, member: RollMember) -> bool:
         record = self.state.verdicts.machines.get(member.machine.name)
         wait = self.state.settings.unremovable_node_recheck_timeout
         # A drain that was only postponed says nothing of the node.
@@ -61,7 +61,7 @@ class Context:
             member.node.name if member.node else ""
         )
 
-    def removal(self, member: Member, payer: str, reason: RemovalReason) -> RemovalRequested:
+    def removal(self, member: RollMember, payer: str, reason: RemovalReason) -> RemovalRequested:
         machine, node = member.machine, member.node.name if member.node else ""
         self.parallelism.take(node)
         pods = tuple(self.state.pods_on[node]) if node else ()

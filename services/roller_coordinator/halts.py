@@ -7,14 +7,14 @@ from events.groups import MachinePhase
 from events.intents import ClaimEnded
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.rolls import Roll
-from services.cluster.timers import option
+from services.cluster.timers import group_setting
 from services.policies.rolls import RollPolicy
-from services.roller_coordinator.context import Context
-from services.roller_coordinator.progress import Member, Progress
+from services.roller_coordinator.context import RollContext
+from services.roller_coordinator.progress import RollMember, RollProgress
 
 
 def failure_of(
-    context: Context, roll: Roll, progress: Progress, policy: RollPolicy
+    context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
 ) -> Failure | None:
     state, group = context.state, roll.start.group
     back_off = state.verdicts.of(group).back_off
@@ -34,7 +34,7 @@ def failure_of(
 
 
 def clear_up(
-    context: Context, roll: Roll, progress: Progress, policy: RollPolicy
+    context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
 ) -> Iterator[Event]:
     """Spend the halted roll's claims on its failed machines, and give back the rest."""
     claims = list(progress.free_claims)
@@ -60,7 +60,7 @@ def give_back(group: str, claims: list[str], unfilled: int) -> Iterator[ClaimEnd
     return (ClaimEnded(group, claim, int(index < unfilled)) for index, claim in enumerate(claims))
 
 
-def _newcomers(context: Context, roll: Roll, progress: Progress) -> list[Member]:
+def _newcomers(context: RollContext, roll: Roll, progress: RollProgress) -> list[RollMember]:
     """Made during the roll, and not usable. A cordon is someone's choice, and no failure."""
     return [
         member
@@ -71,7 +71,9 @@ def _newcomers(context: Context, roll: Roll, progress: Progress) -> list[Member]
     ]
 
 
-def failure_of_machine(context: Context, member: Member, policy: RollPolicy) -> Failure | None:
+def failure_of_machine(
+    context: RollContext, member: RollMember, policy: RollPolicy
+) -> Failure | None:
     machine, state = member.machine, context.state
     if member.node is None and (lost_at := state.node_lost_at.get(machine.name)):
         # Its pods may still run, and its kubelet register again.
@@ -89,9 +91,9 @@ def failure_of_machine(context: Context, member: Member, policy: RollPolicy) -> 
     return TimedOut() if is_late else None
 
 
-def _has_timed_out(context: Context, member: Member) -> bool:
+def _has_timed_out(context: RollContext, member: RollMember) -> bool:
     """By the decider's verdict. But a launch that failed may since have been tried again."""
     machine, state = member.machine, context.state
     setting = "max_node_startup_time" if member.node else "max_node_provision_time"
-    deadline = state.machine_seen_at[machine.name] + option(state, machine.group, setting)
+    deadline = state.machine_seen_at[machine.name] + group_setting(state, machine.group, setting)
     return machine.name in state.verdicts.failed and context.clock.reached(deadline)

@@ -13,18 +13,18 @@ from services.cluster.rollers import is_due
 from services.scheduling.readiness import Usability
 
 
-class Member(NamedTuple):
+class RollMember(NamedTuple):
     machine: Machine
     node: Node | None
     is_usable: bool
 
 
 @dataclass
-class Progress:
+class RollProgress:
     """Machines that are going, or are to be removed, are in none of its lists."""
 
-    old: list[Member] = field(default_factory=list)
-    new: list[Member] = field(default_factory=list)
+    old: list[RollMember] = field(default_factory=list)
+    new: list[RollMember] = field(default_factory=list)
     free_claims: list[str] = field(default_factory=list)
     """The roll's own, one machine each, that no removal is counting on."""
     surge: int = 0
@@ -37,8 +37,8 @@ class Progress:
     is_removing: bool = False
 
 
-def progress_of(state: State, name: str) -> Progress:
-    group, intent, progress = state.groups[name], state.intents[name], Progress()
+def progress_of(state: State, name: str) -> RollProgress:
+    group, intent, progress = state.groups[name], state.intents[name], RollProgress()
     leaving = {each.request.machine for each in intent.removals.values()}
     unpaid = [each.request for each in intent.removals.values() if each.stage < Stage.DELETED]
     usability = Usability(state, name)
@@ -49,7 +49,7 @@ def progress_of(state: State, name: str) -> Progress:
         node = state.node_of(machine)
         is_usable = bool(node and not node.cordoned and usability.is_usable(machine, node))
         members = progress.old if is_due(state, machine) else progress.new
-        members.append(Member(machine, node, is_usable))
+        members.append(RollMember(machine, node, is_usable))
         if machine.zone in group.zones:
             progress.zones[machine.zone] += 1
 

@@ -6,7 +6,7 @@ from events.entries import Decision, Event
 from events.state import State
 from services.common.clock import Clock
 from services.roller_coordinator.claims import expire_claims
-from services.roller_coordinator.context import Context
+from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.holds import review_holds
 from services.roller_coordinator.rolling import advance_roll
 from services.scheduling.snapshot import Snapshot
@@ -21,7 +21,7 @@ class Roller:
         self._snapshot = Snapshot()
 
     def decide(self, state: State, now: datetime) -> Decision:
-        context, is_fresh = Context(state, Clock(now), self._snapshot), state.view.is_fresh(now)
+        context, is_fresh = RollContext(state, Clock(now), self._snapshot), state.view.is_fresh(now)
         groups = [group for group in state.intents if group in state.groups]
         events: list[Event] = []
         for group in groups:

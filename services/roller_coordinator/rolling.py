@@ -20,14 +20,14 @@ from events.rolls import (
     RollRetargeted,
 )
 from services.policies.rolls import ROLLS, RollPolicy
-from services.roller_coordinator.context import Context
+from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.halts import clear_up, failure_of, give_back
-from services.roller_coordinator.progress import Progress, progress_of
+from services.roller_coordinator.progress import RollProgress, progress_of
 from services.roller_coordinator.starts import due_roll, objection_to_rolling
-from services.roller_coordinator.steps import Step
+from services.roller_coordinator.steps import RollStepPlanner
 
 
-def advance_roll(context: Context, name: str) -> Iterator[Event]:
+def advance_roll(context: RollContext, name: str) -> Iterator[Event]:
     state = context.state
     intent, group = state.intents[name], state.groups[name]
     try:
@@ -51,7 +51,7 @@ def advance_roll(context: Context, name: str) -> Iterator[Event]:
 
 
 def _continue(
-    context: Context, roll: Roll, progress: Progress, policy: RollPolicy
+    context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
 ) -> Iterator[Event]:
     name, roll_id = roll.start.group, roll.start.id
     group = context.state.groups[name]
@@ -76,7 +76,7 @@ def _continue(
     ):
         yield from _stand_by(roll, progress, name, Delayed(Delay.OUTSIDE_WINDOW))
     else:
-        step = Step(context, roll, progress, policy).take()
+        step = RollStepPlanner(context, roll, progress, policy).take()
         is_stuck = step.hindrance and not (step.events or _awaits_surge(roll, progress))
         if is_stuck and _is_outgrown(context, roll, progress, policy):
             yield RollEnded(name, roll_id)
@@ -92,13 +92,15 @@ def _is_withdrawn(roll: Roll, policy: RollPolicy) -> bool:
     return roll.start.cause is RollCause.AGE and policy.max_node_age is None
 
 
-def _awaits_surge(roll: Roll, progress: Progress) -> bool:
+def _awaits_surge(roll: Roll, progress: RollProgress) -> bool:
     """While it boots or is on trial. A new roll would only buy another canary."""
     has_come = all(each.is_usable or (each.node and each.node.cordoned) for each in progress.new)
     return bool(progress.surge) and not (roll.proven and has_come)
 
 
-def _is_outgrown(context: Context, roll: Roll, progress: Progress, policy: RollPolicy) -> bool:
+def _is_outgrown(
+    context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
+) -> bool:
     """Whether more nodes have come of age meanwhile. The next roll takes them and the rest."""
     if roll.start.cause is not RollCause.AGE or policy.max_node_age is None:
         return False
@@ -107,7 +109,7 @@ def _is_outgrown(context: Context, roll: Roll, progress: Progress, policy: RollP
 
 
 def _stand_by(
-    roll: Roll | None, progress: Progress, name: str, why: Hindrance | None
+    roll: Roll | None, progress: RollProgress, name: str, why: Hindrance | None
 ) -> Iterator[Event]:
     """A roll that waits for who knows how long pays for no surge meanwhile."""
     yield from give_back(name, progress.free_claims, progress.unfilled)

@@ -13,9 +13,9 @@ from events.reasons import NoRoom, Outdated
 from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause, RollCrowdedOut
 from services.disruption.drains import obstacle_of_machine
 from services.policies.rolls import RollPolicy
-from services.roller_coordinator.context import Context
+from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.halts import failure_of_machine, give_back
-from services.roller_coordinator.progress import Member, Progress
+from services.roller_coordinator.progress import RollMember, RollProgress
 
 MOST_TRIES = 50
 """Old nodes whose drain is simulated in one decision."""
@@ -24,10 +24,10 @@ CROWDED_RESPITE = timedelta(hours=1)
 
 
 @dataclass
-class Step:
-    context: Context
+class RollStepPlanner:
+    context: RollContext
     roll: Roll
-    progress: Progress
+    progress: RollProgress
     policy: RollPolicy
     events: list[Event] = field(default_factory=list)
     hindrance: Hindrance | None = None
@@ -49,7 +49,7 @@ class Step:
         if self._is_cramped:
             self._unavailable = max(self._unavailable, 1)
 
-    def take(self) -> "Step":
+    def take(self) -> "RollStepPlanner":
         if not self.roll.proven and (canary := self._canary()):
             self.events.append(CanaryPassed(self._name, self.roll.start.id, canary))
             return self
@@ -72,7 +72,7 @@ class Step:
             is_full and not self.progress.unfilled and all(m.is_usable for m in self.progress.new)
         )
 
-    def _trials(self) -> list[Member]:
+    def _trials(self) -> list[RollMember]:
         """The machines that can show that new ones work. After a revert, the first ones do."""
         if self.roll.start.cause is RollCause.TEMPLATE:
             return self.progress.new
@@ -86,15 +86,15 @@ class Step:
                     return node.name
         return None
 
-    def _came_with_roll(self, member: Member) -> bool:
+    def _came_with_roll(self, member: RollMember) -> bool:
         return self._state.machine_seen_at[member.machine.name] > self.roll.started_at
 
-    def _is_movable(self, member: Member) -> bool:
+    def _is_movable(self, member: RollMember) -> bool:
         blocker = self._blocker(member)
         self.hindrance = self.hindrance or blocker
         return blocker is None
 
-    def _blocker(self, member: Member) -> Hindrance | None:
+    def _blocker(self, member: RollMember) -> Hindrance | None:
         if member.node is None:
             # It has no node to taint, and one that came after the last check would end undrained.
             if not failure_of_machine(self.context, member, self.policy):
@@ -104,11 +104,11 @@ class Step:
             return Delayed(Delay.ANNOTATED, member.node.name)
         return self.context.drains.firm_obstacle(member.node.name)
 
-    def _counts(self, member: Member) -> bool:
+    def _counts(self, member: RollMember) -> bool:
         """An old node that was broken before the roll is replaced like any, one for one."""
         return member.is_usable or (member.node is not None and not self._came_with_roll(member))
 
-    def _remove_from(self, movable: list[Member]) -> list[Member]:
+    def _remove_from(self, movable: list[RollMember]) -> list[RollMember]:
         """Request what may go now, and return the rest."""
         serving = sum(map(self._counts, self.progress.old)) + sum(
             m.is_usable for m in self.progress.new
@@ -118,7 +118,7 @@ class Step:
         written_off = sum(obstacle_of_machine(self._state, each) is not None for each in nodeless)
         spare = serving - (self.progress.needed - written_off - self._unavailable)
         left = list(movable)
-        passed: list[Member] = []
+        passed: list[RollMember] = []
         while left and len(passed) < MOST_TRIES and (self.roll.proven or not self.events):
             member = min(left, key=self._urgency)
             if self._counts(member) and spare <= 0:
@@ -139,12 +139,12 @@ class Step:
                 return Delayed(Delay.NOT_SERVING, node.name)
         return None
 
-    def _urgency(self, member: Member) -> tuple[bool, bool, bool, int]:
+    def _urgency(self, member: RollMember) -> tuple[bool, bool, bool, int]:
         """Those that serve nothing first, then any from a template that was given up."""
         fullness = self.progress.zones[member.machine.zone]
         return self._counts(member), member.is_usable, not self._came_with_roll(member), -fullness
 
-    def _remove(self, member: Member) -> bool:
+    def _remove(self, member: RollMember) -> bool:
         if not self.context.may_remove(member):
             return False
         if member.node and (obstacle := self.context.drains.add(member.node.name, replacing=True)):

@@ -13,7 +13,7 @@ from events.state import State
 from services.common.backoff import Backoff
 from services.common.tasks import Alarm
 from services.runtime.follower import mark_of
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from store.errors import Conflict
 
 SHORTEST_SLEEP_S = 0.005
@@ -24,34 +24,34 @@ logger = structlog.get_logger()
 
 
 async def keep_deciding(
-    term: Term, decide: Callable[[State, datetime], Decision], logic: int
+    session: LeaderSession, decide: Callable[[State, datetime], Decision], logic: int
 ) -> NoReturn:
     changed = Alarm()
-    backoff = Backoff(term.rng, first_s=0.01, longest_s=2)
-    with term.follower.listening(lambda _: changed.ring()):
+    backoff = Backoff(session.rng, first_s=0.01, longest_s=2)
+    with session.follower.listening(lambda _: changed.ring()):
         while True:
-            now = term.now()
-            decision = decide(term.state, now)
+            now = session.now()
+            decision = decide(session.state, now)
             try:
-                with term.follower.watchdog.expecting(f"the {term.lease.role}'s decision"):
-                    await _record(term, decision, Basis(term.state.position, now, logic))
+                with session.follower.watchdog.expecting(f"the {session.lease.role}'s decision"):
+                    await _record(session, decision, Basis(session.state.position, now, logic))
             except Conflict as conflict:
-                logger.debug("deciding again", role=term.lease.role, cause=str(conflict))
+                logger.debug("deciding again", role=session.lease.role, cause=str(conflict))
                 await backoff.wait()
                 continue
             backoff.reset()
-            await changed.wait(_seconds_until(decision.wake_at, term.now()))
+            await changed.wait(_seconds_until(decision.wake_at, session.now()))
             await asyncio.sleep(0)
 
 
-async def _record(term: Term, decision: Decision, basis: Basis) -> None:
+async def _record(session: LeaderSession, decision: Decision, basis: Basis) -> None:
     """Growth goes first and alone, so that no conflict over a removal can hold it up."""
-    seen = mark_of(term.state)
+    seen = mark_of(session.state)
     growth = [event for event in decision.events if isinstance(event, FloorRaised)]
     rest = [event for event in decision.events if not isinstance(event, FloorRaised)]
     for events in (growth, rest):
         if events:
-            await term.append(*events, seen=seen, basis=basis)
+            await session.append(*events, seen=seen, basis=basis)
 
 
 def _seconds_until(wake_at: datetime | None, now: datetime) -> float | None:

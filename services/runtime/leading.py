@@ -18,7 +18,7 @@ from events.entries import Basis, Event
 from events.state import State
 from services.common.backoff import Backoff
 from services.common.errors import Unavailable
-from services.common.lease_deadline import Tenure
+from services.common.lease_deadline import LeaseDeadline
 from services.common.tasks import Alarm, race
 from services.common.warn_once import WarnOnce
 from services.runtime.follower import Follower, mark_of
@@ -33,7 +33,7 @@ logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Term:
+class LeaderSession:
     """What a service has while it leads."""
 
     follower: Follower
@@ -86,7 +86,7 @@ class Term:
                 await met.wait()
 
 
-Service = Callable[[Term], Coroutine[Any, Any, object]]
+Service = Callable[[LeaderSession], Coroutine[Any, Any, object]]
 
 
 async def while_leased(
@@ -96,23 +96,23 @@ async def while_leased(
     pace: Pace,
 ) -> None:
     """Renew a lease that was asked for at `since`. Raise `Deposed` before it can have run out."""
-    tenure = Tenure(since + pace.tenure_s)
-    await race(_keep_renewing(renew, tenure, pace), tenure.cover(work))
+    lease_deadline = LeaseDeadline(since + pace.tenure_s)
+    await race(_keep_renewing(renew, lease_deadline, pace), lease_deadline.cover(work))
 
 
 async def _keep_renewing(
-    renew: Callable[[], Awaitable[None]], tenure: Tenure, pace: Pace
+    renew: Callable[[], Awaitable[None]], lease_deadline: LeaseDeadline, pace: Pace
 ) -> NoReturn:
     try:
-        async with asyncio.timeout_at(tenure.until) as deadline:
+        async with asyncio.timeout_at(lease_deadline.until) as deadline:
             while True:
                 await asyncio.sleep(pace.renew_s)
                 with suppress(DatabaseDown, Unavailable):
                     asked = asyncio.get_running_loop().time()
                     await renew()
                     if not deadline.expired():
-                        tenure.until = asked + pace.tenure_s
-                        deadline.reschedule(tenure.until)
+                        lease_deadline.until = asked + pace.tenure_s
+                        deadline.reschedule(lease_deadline.until)
     except TimeoutError:
         raise Deposed("the lease could not be renewed in time") from None
 
@@ -161,11 +161,11 @@ class Candidate:
     async def _serve(self, lease: Lease, service: Service) -> None:
         await self.follower.catch_up()
         logger.info("leading", role=lease.role, epoch=lease.epoch, holder=lease.holder)
-        term = Term(self.follower, self.follower.state, lease, self.pace, self.rng)
+        session = LeaderSession(self.follower, self.follower.state, lease, self.pace, self.rng)
         replaced = asyncio.Event()
         self.follower.leading.add(lease.role)
         try:
             with self.follower.listening(lambda entry: None if entry else replaced.set()):
-                await race(service(term), replaced.wait())
+                await race(service(session), replaced.wait())
         finally:
             self.follower.leading.discard(lease.role)

@@ -8,7 +8,7 @@ from typing import NoReturn
 from events.entries import Entry
 from events.observations import Changes, ViewConfirmed
 from services.common.tasks import Alarm
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from store.errors import DatabaseDown
 
 FEWEST_CHANGES = 2000
@@ -20,20 +20,23 @@ SHORTEST_ROUND_S, LONGEST_ROUND_S = 0.1, 600
 
 
 @contextmanager
-def expecting_confirmations(term: Term) -> Iterator[None]:
+def expecting_confirmations(session: LeaderSession) -> Iterator[None]:
     """A watcher reports on its view every few seconds, even if it can see nothing."""
 
     def notice(entry: Entry | None) -> None:
         if entry and isinstance(entry.event, ViewConfirmed):
             moved()
 
-    with term.follower.watchdog.expecting("watching") as moved, term.follower.listening(notice):
+    with (
+        session.follower.watchdog.expecting("watching") as moved,
+        session.follower.listening(notice),
+    ):
         yield
 
 
-async def keep_checkpoints(term: Term, retention: timedelta) -> NoReturn:
+async def keep_checkpoints(session: LeaderSession, retention: timedelta) -> NoReturn:
     """One when the tail would take longer to fold than the state to load, so cost stays linear."""
-    log, state, due = term.follower.log, term.state, Alarm()
+    log, state, due = session.follower.log, session.state, Alarm()
     spacing = retention / CHECKPOINTS_A_RETENTION
     saved_position, saved_at = await log.checkpoint_age()
     weight = (state.position - saved_position) * ENTRY_WEIGHT
@@ -49,15 +52,15 @@ async def keep_checkpoints(term: Term, retention: timedelta) -> NoReturn:
         if is_heavy() and state.view.synced:
             due.ring()
 
-    with term.follower.listening(weigh):
+    with session.follower.listening(weigh):
         while True:
             await due.wait(min(max(spacing.total_seconds(), SHORTEST_ROUND_S), LONGEST_ROUND_S))
-            now = term.now()
+            now = session.now()
             is_old = saved_at is None or now - saved_at >= spacing
             with suppress(DatabaseDown):
                 if weight and state.view.synced and (is_old or is_heavy()):
                     weight, saved_at = 0, now
                     # A state that passed over a newer version's events must not become its own.
-                    if not term.follower.has_skipped:
+                    if not session.follower.has_skipped:
                         await log.save_checkpoint(state)
                 await log.prune(now - retention)

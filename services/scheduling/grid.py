@@ -9,7 +9,7 @@ from services.scheduling.matching import HOSTNAME, Placement
 from services.scheduling.node_info import amount_of
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Column, Mask, Numbers
-from services.scheduling.template_nodes import Blueprint
+from services.scheduling.template_nodes import TemplateNodeInfo
 
 
 class Domains:
@@ -34,10 +34,12 @@ class Domains:
 class Grid:
     """Arrays have room for `spare` imagined nodes, and are copied only when first needed."""
 
-    def __init__(self, snapshot: Snapshot, blueprints: Sequence[Blueprint], spare: int) -> None:
+    def __init__(
+        self, snapshot: Snapshot, template_nodes: Sequence[TemplateNodeInfo], spare: int
+    ) -> None:
         self.snapshot = snapshot
         self.real = len(snapshot.table.nodes)
-        self.imagined: list[tuple[Blueprint, Node]] = []
+        self.imagined: list[tuple[TemplateNodeInfo, Node]] = []
         self.preference = _padded(snapshot.fullness(), spare)
         """Pods go to the highest that fits, and never to a row at 0."""
         self.ranks = snapshot.fullness()
@@ -52,22 +54,26 @@ class Grid:
         self.version = self.taintings = 0
         """These count the changes to `standing` and to `tainted`."""
         self._spare = spare
-        variants = ((blueprint, zone) for blueprint in blueprints for zone in blueprint.variants)
+        variants = (
+            (template_node, zone)
+            for template_node in template_nodes
+            for zone in template_node.variants
+        )
         self._variants = {variant: self.real + n for n, variant in enumerate(variants)}
         self._admitted: dict[Placement, Mask] = {}
         self._free: dict[str, Numbers] = {}
         self._room: dict[str, Numbers] = {}
         self._domains: dict[str, Domains] = {}
 
-    def add(self, blueprint: Blueprint, zone: str) -> int:
-        row, node = self.size, blueprint.variants[zone]
-        self.imagined.append((blueprint, node))
+    def add(self, template_node: TemplateNodeInfo, zone: str) -> int:
+        row, node = self.size, template_node.variants[zone]
+        self.imagined.append((template_node, node))
         self.size += 1
-        self.origins[row] = self._variants[blueprint, zone]
+        self.origins[row] = self._variants[template_node, zone]
         self.preference[row] = 1
         self.set_standing(row, True)
         for resource, free in self._free.items():
-            free[row] = amount_of(blueprint.room, resource)
+            free[row] = amount_of(template_node.room, resource)
         for domains in self._domains.values():
             domains.assign(row, node)
         return row
@@ -108,8 +114,8 @@ class Grid:
     def free(self, resource: str) -> Numbers:
         if (free := self._free.get(resource)) is None:
             free = self._free[resource] = _padded(self.snapshot.free(resource), self._spare)
-            for row, (blueprint, _) in enumerate(self.imagined, self.real):
-                free[row] = amount_of(blueprint.room, resource)
+            for row, (template_node, _) in enumerate(self.imagined, self.real):
+                free[row] = amount_of(template_node.room, resource)
         return free
 
     def room(self, resource: str, rows: Numbers) -> Numbers:

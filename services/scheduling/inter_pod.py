@@ -9,26 +9,26 @@ import numpy as np
 from events.shapes import PodTerm, Shape, Spread, Taint
 from events.well_known import TO_BE_DELETED
 from services.scheduling.grid import Grid
-from services.scheduling.match_counts import Crowd, Crowds
+from services.scheduling.match_counts import MatchCounts, PodMatcher
 from services.scheduling.matching import HOSTNAME, Placement, matches, untolerated
-from services.scheduling.pod_classes import Kind
+from services.scheduling.pod_classes import PodClass
 from services.scheduling.table import Mask, Numbers
 
 _DRAINING = (Taint(TO_BE_DELETED),)
 
 
-class Gate(NamedTuple):
+class OpenDomains(NamedTuple):
     """Lets a pod onto a row if `open[codes[row]]`."""
 
     codes: Numbers
     open: Mask
 
 
-Rule = Callable[[], list[Gate]]
+InterPodFilter = Callable[[], list[OpenDomains]]
 """One of a kind's tests, as things stand when it is called."""
 
 
-class Scope(NamedTuple):
+class SpreadScope(NamedTuple):
     """What decides the rows that a spread constraint counts."""
 
     placement: Placement
@@ -38,113 +38,115 @@ class Scope(NamedTuple):
     """Whether it leaves out a node for the taint of a drain."""
 
 
-class Neighbours:
-    def __init__(self, grid: Grid, crowds: Crowds) -> None:
-        self._grid, self._crowds = grid, crowds
+class InterPodFilters:
+    def __init__(self, grid: Grid, matcher: PodMatcher) -> None:
+        self._grid, self._matcher = grid, matcher
         self._rows = np.arange(len(grid.preference))
-        self._counted: dict[Scope, tuple[int, Mask, Numbers]] = {}
+        self._counted: dict[SpreadScope, tuple[int, Mask, Numbers]] = {}
 
-    def matter_to(self, kind: Kind) -> bool:
-        shape = kind.shape
+    def matter_to(self, pod_class: PodClass) -> bool:
+        shape = pod_class.shape
         own = shape.host_ports or shape.affinity or shape.anti_affinity or shape.spread
-        return bool(own or self._crowds.repelling(kind) or self._squatted(shape))
+        return bool(own or self._matcher.repelling(pod_class) or self._squatted(shape))
 
-    def keeps_apart(self, kind: Kind) -> bool:
+    def keeps_apart(self, pod_class: PodClass) -> bool:
         """Whether no two pods of a kind can share a node."""
-        shape = kind.shape
-        apart = any(self._crowds.selects(term, shape) for term in shape.anti_affinity)
+        shape = pod_class.shape
+        apart = any(self._matcher.selects(term, shape) for term in shape.anti_affinity)
         return apart or bool(shape.host_ports)
 
-    def likely_on_a_node(self, kind: Kind) -> int | None:
+    def likely_on_a_node(self, pod_class: PodClass) -> int | None:
         """How many of a kind its own rules will probably let onto one new node, if they care."""
-        skews = [each.max_skew for each in kind.shape.spread if each.topology_key == HOSTNAME]
-        return 1 if self.keeps_apart(kind) else min(skews, default=None)
+        skews = [each.max_skew for each in pod_class.shape.spread if each.topology_key == HOSTNAME]
+        return 1 if self.keeps_apart(pod_class) else min(skews, default=None)
 
-    def rules_of(self, kind: Kind) -> Iterator[Rule]:
-        shape, crowds = kind.shape, self._crowds
+    def rules_of(self, pod_class: PodClass) -> Iterator[InterPodFilter]:
+        shape, matcher = pod_class.shape, self._matcher
         if shape.host_ports or self._squatted(shape):
-            yield partial(self._vacant, crowds.clashing(shape.host_ports), self._squatted(shape))
-        for term, crowd in self._shunned(kind):
-            yield partial(self._away_from, crowd, term.topology_key)
+            yield partial(self._vacant, matcher.clashing(shape.host_ports), self._squatted(shape))
+        for term, matched in self._shunned(pod_class):
+            yield partial(self._away_from, matched, term.topology_key)
         if shape.affinity:
             yield partial(self._affinity, shape)
         for spread in shape.spread:
             # The scheduler counts no pods at all for an empty selector.
-            crowd = crowds.spread_out(spread, shape.namespace) if spread.selector else {}
+            matched = matcher.spread_out(spread, shape.namespace) if spread.selector else {}
             skew = spread.max_skew - matches(spread.selector, shape.labels)
-            yield partial(self._spread, crowd, spread, skew, self._scope(shape, spread))
+            yield partial(self._spread, matched, spread, skew, self._scope(shape, spread))
 
-    def ties_of(self, kind: Kind) -> list[Rule]:
+    def ties_of(self, pod_class: PodClass) -> list[InterPodFilter]:
         """The rules that can bind a kind to some zones. Those that scatter it are not such."""
-        shape = kind.shape
-        ties: list[Rule] = [
-            partial(self._away_from, crowd, term.topology_key)
-            for term, crowd in self._shunned(kind)
+        shape = pod_class.shape
+        ties: list[InterPodFilter] = [
+            partial(self._away_from, matched, term.topology_key)
+            for term, matched in self._shunned(pod_class)
             if term.topology_key != HOSTNAME
-            and not (term in shape.anti_affinity and self._crowds.selects(term, shape))
+            and not (term in shape.anti_affinity and self._matcher.selects(term, shape))
         ]
         return [*ties, partial(self._affinity, shape)] if shape.affinity else ties
 
-    def _shunned(self, kind: Kind) -> Iterator[tuple[PodTerm, Crowd]]:
+    def _shunned(self, pod_class: PodClass) -> Iterator[tuple[PodTerm, MatchCounts]]:
         """The pods that it must keep away from, by its own anti-affinity or by theirs."""
-        own, crowds = kind.shape.anti_affinity, self._crowds
+        own, matcher = pod_class.shape.anti_affinity, self._matcher
         for term in own:
-            yield term, crowds.shunned(term)
-        for term, owners in crowds.repelling(kind):
+            yield term, matcher.shunned(term)
+        for term, owners in matcher.repelling(pod_class):
             # Mostly a term is about the pods that have it, and the kind's own copy says it all.
-            if not (term in own and all(crowds.selects(term, each.shape) for each in owners)):
-                yield term, crowds.owning(term, owners)
+            if not (term in own and all(matcher.selects(term, each.shape) for each in owners)):
+                yield term, matcher.owning(term, owners)
 
-    def _vacant(self, clashing: Crowd, squatted: Collection[str]) -> list[Gate]:
+    def _vacant(self, clashing: MatchCounts, squatted: Collection[str]) -> list[OpenDomains]:
         row_of = self._grid.snapshot.table.row_of
         vacant = np.ones(len(self._rows), np.bool_)
         vacant[[*clashing, *(row_of[node] for node in squatted)]] = False
-        return [Gate(self._rows, vacant)]
+        return [OpenDomains(self._rows, vacant)]
 
     def _squatted(self, shape: Shape) -> Collection[str]:
         """The room of expendable pods counts as free, but not to a pod that preempts none."""
         return () if shape.preempts else self._grid.snapshot.with_expendables
 
-    def _away_from(self, crowd: Crowd, key: str) -> list[Gate]:
-        codes, occupied = self._occupied(crowd, key)
-        return [Gate(codes, ~occupied)]
+    def _away_from(self, matched: MatchCounts, key: str) -> list[OpenDomains]:
+        codes, occupied = self._occupied(matched, key)
+        return [OpenDomains(codes, ~occupied)]
 
-    def _occupied(self, crowd: Crowd, key: str) -> Gate:
+    def _occupied(self, matched: MatchCounts, key: str) -> OpenDomains:
         domains = self._grid.domains(key)
         occupied = np.zeros(domains.count, np.bool_)
-        occupied[domains.codes[np.fromiter(crowd, np.int64, len(crowd))]] = True
+        occupied[domains.codes[np.fromiter(matched, np.int64, len(matched))]] = True
         occupied[0] = False
-        return Gate(domains.codes, occupied)
+        return OpenDomains(domains.codes, occupied)
 
-    def _affinity(self, shape: Shape) -> list[Gate]:
-        crowd = self._crowds.selected(shape.affinity)
-        gates = [self._occupied(crowd, term.topology_key) for term in shape.affinity]
-        is_first = not any(gate.open.any() for gate in gates)
+    def _affinity(self, shape: Shape) -> list[OpenDomains]:
+        matched = self._matcher.selected(shape.affinity)
+        domain_filters = [self._occupied(matched, term.topology_key) for term in shape.affinity]
+        is_first = not any(domain_filter.open.any() for domain_filter in domain_filters)
         # The first of a set of pods that seek one another may start wherever the keys are.
-        if is_first and all(self._crowds.selects(term, shape) for term in shape.affinity):
-            for gate in gates:
-                gate.open[1:] = True
-        return gates
+        if is_first and all(self._matcher.selects(term, shape) for term in shape.affinity):
+            for domain_filter in domain_filters:
+                domain_filter.open[1:] = True
+        return domain_filters
 
-    def _spread(self, crowd: Crowd, spread: Spread, skew: int, scope: Scope) -> list[Gate]:
+    def _spread(
+        self, matched: MatchCounts, spread: Spread, skew: int, scope: SpreadScope
+    ) -> list[OpenDomains]:
         domains = self._grid.domains(spread.topology_key)
         counted, present = self._counted_by(scope)
-        rows = np.fromiter(crowd, np.int64, len(crowd))
-        pods = np.fromiter(crowd.values(), np.int64, len(crowd)) * counted[rows]
+        rows = np.fromiter(matched, np.int64, len(matched))
+        pods = np.fromiter(matched.values(), np.int64, len(matched)) * counted[rows]
         counts = np.bincount(domains.codes[rows], pods, domains.count)
         few_domains = len(present) < spread.min_domains
-        least = 0 if few_domains or len(present) > len(crowd) else min(counts[present].tolist())
+        least = 0 if few_domains or len(present) > len(matched) else min(counts[present].tolist())
         within_skew = counts <= least + skew
         within_skew[0] = False
-        return [Gate(domains.codes, within_skew)]
+        return [OpenDomains(domains.codes, within_skew)]
 
-    def _scope(self, shape: Shape, spread: Spread) -> Scope:
+    def _scope(self, shape: Shape, spread: Spread) -> SpreadScope:
         catalog, keys = self._grid.snapshot.catalog, (each.topology_key for each in shape.spread)
         placement = catalog.spread_placement(shape, spread.honors_affinity, spread.honors_taints)
         shuns_drains = spread.honors_taints and bool(untolerated(shape.tolerations, _DRAINING))
-        return Scope(placement, tuple(keys), spread.topology_key, shuns_drains)
+        return SpreadScope(placement, tuple(keys), spread.topology_key, shuns_drains)
 
-    def _counted_by(self, scope: Scope) -> tuple[Mask, Numbers]:
+    def _counted_by(self, scope: SpreadScope) -> tuple[Mask, Numbers]:
         """The rows that a constraint counts, and the domains that they make."""
         grid = self._grid
         version = grid.version + (grid.taintings if scope.shuns_drains else 0)

@@ -6,42 +6,42 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from events.cluster import Namespace
 from events.shapes import HostPort, PodTerm, Shape, Spread
 from services.scheduling.matching import HOSTNAME, matches
-from services.scheduling.pod_classes import Kind
+from services.scheduling.pod_classes import PodClass
 from services.scheduling.snapshot import Snapshot
 
-Crowd = dict[int, int]
+MatchCounts = dict[int, int]
 """How many of some pods are on each row that has any."""
 
 
-class Trail:
+class PlacementLog:
     """Where one kind's pods have gone. Most are in no crowd, so until then it only takes notes."""
 
-    __slots__ = ("_crowds", "_steps")
+    __slots__ = ("_matcher", "_steps")
 
     def __init__(self) -> None:
-        self._crowds: tuple[Crowd, ...] = ()
+        self._matcher: tuple[MatchCounts, ...] = ()
         self._steps: list[int] = []
 
     def move(self, row: int, count: int) -> None:
         self._steps += row, count
-        for crowd in self._crowds:
-            _add(crowd, row, count)
+        for matched in self._matcher:
+            _add(matched, row, count)
 
-    def join(self, crowd: Crowd) -> None:
-        self._crowds += (crowd,)
+    def join(self, matched: MatchCounts) -> None:
+        self._matcher += (matched,)
         for row, count in zip(self._steps[::2], self._steps[1::2], strict=True):
-            _add(crowd, row, count)
+            _add(matched, row, count)
 
 
-class Crowds:
+class PodMatcher:
     def __init__(
-        self, snapshot: Snapshot, namespaces: Mapping[str, Namespace], guests: Collection[Kind]
+        self, snapshot: Snapshot, namespaces: Mapping[str, Namespace], guests: Collection[PodClass]
     ) -> None:
         self._snapshot, self._catalog = snapshot, snapshot.catalog
         self._namespaces, self._guests = namespaces, guests
-        self.trails: defaultdict[Kind, Trail] = defaultdict(Trail)
-        self._crowds: dict[Hashable, Crowd] = {}
-        self._repelling: dict[Kind, list[tuple[PodTerm, list[Kind]]]] = {}
+        self.placement_logs: defaultdict[PodClass, PlacementLog] = defaultdict(PlacementLog)
+        self._matcher: dict[Hashable, MatchCounts] = {}
+        self._repelling: dict[PodClass, list[tuple[PodTerm, list[PodClass]]]] = {}
 
     def selects(self, term: PodTerm, shape: Shape) -> bool:
         if shape.namespace not in term.namespaces:
@@ -51,71 +51,79 @@ class Crowds:
                 return False
         return matches(term.selector, shape.labels)
 
-    def selected(self, terms: tuple[PodTerm, ...]) -> Crowd:
+    def selected(self, terms: tuple[PodTerm, ...]) -> MatchCounts:
         """The pods that match every one of the terms."""
-        return self._crowd(terms, lambda: self._matching(terms))
+        return self._matched(terms, lambda: self._matching(terms))
 
-    def shunned(self, term: PodTerm) -> Crowd:
+    def shunned(self, term: PodTerm) -> MatchCounts:
         """The pods that an anti-affinity is about."""
-        return self._crowd((term,), lambda: self._matching((term,)), _minds_expendables(term))
+        return self._matched((term,), lambda: self._matching((term,)), _minds_expendables(term))
 
-    def _matching(self, terms: tuple[PodTerm, ...]) -> Iterable[Kind]:
-        kinds = self._catalog.maybe_selected(terms[0].selector)
-        return (kind for kind in kinds if all(self.selects(term, kind.shape) for term in terms))
+    def _matching(self, terms: tuple[PodTerm, ...]) -> Iterable[PodClass]:
+        pod_classes = self._catalog.maybe_selected(terms[0].selector)
+        return (
+            pod_class
+            for pod_class in pod_classes
+            if all(self.selects(term, pod_class.shape) for term in terms)
+        )
 
-    def spread_out(self, spread: Spread, namespace: str) -> Crowd:
-        return self._crowd(
+    def spread_out(self, spread: Spread, namespace: str) -> MatchCounts:
+        return self._matched(
             (namespace, spread.selector),
             lambda: (
-                kind
-                for kind in self._catalog.maybe_selected(spread.selector)
-                if kind.shape.namespace == namespace
-                and not kind.terminating
-                and matches(spread.selector, kind.shape.labels)
+                pod_class
+                for pod_class in self._catalog.maybe_selected(spread.selector)
+                if pod_class.shape.namespace == namespace
+                and not pod_class.terminating
+                and matches(spread.selector, pod_class.shape.labels)
             ),
         )
 
-    def clashing(self, ports: tuple[HostPort, ...]) -> Crowd:
-        return self._crowd(
+    def clashing(self, ports: tuple[HostPort, ...]) -> MatchCounts:
+        return self._matched(
             ports,
             lambda: (
-                kind
-                for kind in self._catalog.with_ports
-                if any(_clash(one, other) for one in ports for other in kind.shape.host_ports)
+                pod_class
+                for pod_class in self._catalog.with_ports
+                if any(_clash(one, other) for one in ports for other in pod_class.shape.host_ports)
             ),
         )
 
-    def repelling(self, kind: Kind) -> list[tuple[PodTerm, list[Kind]]]:
+    def repelling(self, pod_class: PodClass) -> list[tuple[PodTerm, list[PodClass]]]:
         """Other pods' anti-affinity to this kind, each term with the kinds that have it."""
-        if (found := self._repelling.get(kind)) is None:
-            found = self._repelling[kind] = [
+        if (found := self._repelling.get(pod_class)) is None:
+            found = self._repelling[pod_class] = [
                 (term, owners)
-                for term, owners in self._catalog.maybe_repelling(kind)
-                if self.selects(term, kind.shape) and any(self._is_present(o, term) for o in owners)
+                for term, owners in self._catalog.maybe_repelling(pod_class)
+                if self.selects(term, pod_class.shape)
+                and any(self._is_present(o, term) for o in owners)
             ]
         return found
 
-    def owning(self, term: PodTerm, owners: list[Kind]) -> Crowd:
-        return self._crowd(term, lambda: set(owners), _minds_expendables(term))
+    def owning(self, term: PodTerm, owners: list[PodClass]) -> MatchCounts:
+        return self._matched(term, lambda: set(owners), _minds_expendables(term))
 
-    def _is_present(self, kind: Kind, term: PodTerm) -> bool:
+    def _is_present(self, pod_class: PodClass, term: PodTerm) -> bool:
         # The catalog also remembers kinds that have gone, and those must sway nothing.
-        if kind in self._snapshot.expendable_homes:
+        if pod_class in self._snapshot.expendable_homes:
             return _minds_expendables(term)
-        return kind in self._snapshot.homes or kind in self._guests
+        return pod_class in self._snapshot.homes or pod_class in self._guests
 
-    def _crowd(
-        self, key: Hashable, members: Callable[[], Iterable[Kind]], with_expendables: bool = False
-    ) -> Crowd:
-        if (crowd := self._crowds.get((key, with_expendables))) is None:
-            crowd = self._crowds[key, with_expendables] = {}
+    def _matched(
+        self,
+        key: Hashable,
+        members: Callable[[], Iterable[PodClass]],
+        with_expendables: bool = False,
+    ) -> MatchCounts:
+        if (matched := self._matcher.get((key, with_expendables))) is None:
+            matched = self._matcher[key, with_expendables] = {}
             row_of, homes = self._snapshot.table.row_of, self._snapshot.homes
             others = self._snapshot.expendable_homes if with_expendables else {}
-            for kind in members():
-                for node, count in (homes.get(kind) or others.get(kind, {})).items():
-                    _add(crowd, row_of[node], count)
-                self.trails[kind].join(crowd)
-        return crowd
+            for pod_class in members():
+                for node, count in (homes.get(pod_class) or others.get(pod_class, {})).items():
+                    _add(matched, row_of[node], count)
+                self.placement_logs[pod_class].join(matched)
+        return matched
 
 
 def _minds_expendables(term: PodTerm) -> bool:
@@ -123,11 +131,11 @@ def _minds_expendables(term: PodTerm) -> bool:
     return term.topology_key != HOSTNAME
 
 
-def _add(crowd: Crowd, row: int, count: int) -> None:
-    if total := crowd.get(row, 0) + count:
-        crowd[row] = total
+def _add(matched: MatchCounts, row: int, count: int) -> None:
+    if total := matched.get(row, 0) + count:
+        matched[row] = total
     else:
-        crowd.pop(row, None)
+        matched.pop(row, None)
 
 
 def _clash(one: HostPort, other: HostPort) -> bool:

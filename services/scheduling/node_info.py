@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from events.cluster import Node
 from events.pod_roles import is_daemon, is_mirror
-from services.scheduling.pod_classes import Kind
+from services.scheduling.pod_classes import PodClass
 from services.scheduling.readiness import gpu_of
 from services.scheduling.volumes import ATTACHMENTS
 
@@ -18,42 +18,49 @@ def amount_of(room: Mapping[str, int], resource: str) -> int:
     return room.get(resource, PLENTY if resource.startswith(ATTACHMENTS) else 0)
 
 
-def total_requests(kinds: Iterable[tuple[Kind, int]]) -> dict[str, int]:
+def total_requests(pod_counts: Iterable[tuple[PodClass, int]]) -> dict[str, int]:
     total: dict[str, int] = {}
-    for kind, count in kinds:
-        for resource, amount in kind.requests.items():
+    for pod_class, count in pod_counts:
+        for resource, amount in pod_class.requests.items():
             total[resource] = total.get(resource, 0) + amount * count
     return total
 
 
 @dataclass(slots=True)
-class Site:
+class NodeInfo:
     node: Node
     is_up: bool
     allocatable: Mapping[str, int]
     """With its attach limits."""
-    kinds: dict[Kind, int]
+    pod_counts: dict[PodClass, int]
     """Expendable pods are left out."""
     used: dict[str, int]
-    fixtures: tuple[Kind, ...]
+    fixtures: tuple[PodClass, ...]
     """The kinds that would not move: DaemonSet, mirror and terminating pods."""
-    expendables: dict[Kind, int]
+    expendables: dict[PodClass, int]
 
     @property
     def is_empty(self) -> bool:
-        return len(self.kinds) == len(self.fixtures)
+        return len(self.pod_counts) == len(self.fixtures)
 
     def free(self, resource: str) -> int:
         return max(0, amount_of(self.allocatable, resource) - self.used.get(resource, 0))
 
     def room(self, resource: str) -> int:
         """What it has for pods other than its DaemonSets'."""
-        lasting = (kind for kind in self.fixtures if not kind.terminating)
-        fixed = sum(kind.requests.get(resource, 0) * self.kinds[kind] for kind in lasting)
+        lasting = (pod_class for pod_class in self.fixtures if not pod_class.terminating)
+        fixed = sum(
+            pod_class.requests.get(resource, 0) * self.pod_counts[pod_class]
+            for pod_class in lasting
+        )
         return max(0, amount_of(self.allocatable, resource) - fixed)
 
-    def used_by(self, chosen: Callable[[Kind], bool]) -> dict[str, int]:
-        return total_requests((kind, self.kinds[kind]) for kind in self.fixtures if chosen(kind))
+    def used_by(self, chosen: Callable[[PodClass], bool]) -> dict[str, int]:
+        return total_requests(
+            (pod_class, self.pod_counts[pod_class])
+            for pod_class in self.fixtures
+            if chosen(pod_class)
+        )
 
     def utilization(self, ignore_daemons: bool = False, ignore_mirrors: bool = False) -> float:
         """The larger requested share of CPU and memory or, where there are GPUs, theirs alone."""
@@ -61,13 +68,13 @@ class Site:
         largest = 0.0
         for resource in (gpu,) if gpu else ("cpu", "memory"):
             used, whole = self.used.get(resource, 0), self.allocatable.get(resource, 0)
-            for kind in self.fixtures:
-                if kind.terminating:
-                    used -= kind.requests.get(resource, 0) * self.kinds[kind]
-                elif (ignore_daemons and is_daemon(kind.shape)) or (
-                    ignore_mirrors and is_mirror(kind.shape)
+            for pod_class in self.fixtures:
+                if pod_class.terminating:
+                    used -= pod_class.requests.get(resource, 0) * self.pod_counts[pod_class]
+                elif (ignore_daemons and is_daemon(pod_class.shape)) or (
+                    ignore_mirrors and is_mirror(pod_class.shape)
                 ):
-                    amount = kind.requests.get(resource, 0) * self.kinds[kind]
+                    amount = pod_class.requests.get(resource, 0) * self.pod_counts[pod_class]
                     used, whole = used - amount, whole - amount
             largest = max(largest, used / max(whole, 1))
         return largest

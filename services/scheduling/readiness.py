@@ -74,12 +74,12 @@ class Usability:
     def lacks_gpus(self, node: Node) -> bool:
         is_declared = self._group is not None and gpu_of(self._group.template.allocatable)
         is_expected = is_declared or not node.labels.keys().isdisjoint(GPU_LABELS)
-        return bool(is_expected) and not _offers_gpus(node)
+        return bool(is_expected) and not _options_gpus(node)
 
     @cached_property
     def _has_device_plugin(self) -> bool:
         machines = self._state.machines_in[self._group.name].values() if self._group else ()
-        return any(node and _offers_gpus(node) for node in map(self._state.node_of, machines))
+        return any(node and _options_gpus(node) for node in map(self._state.node_of, machines))
 
 
 def is_up(node: Node, settings: Settings) -> bool:
@@ -104,7 +104,7 @@ def is_tolerable(unready: int, nodes: int, settings: Settings) -> bool:
     )
 
 
-def _offers_gpus(node: Node) -> bool:
+def _options_gpus(node: Node) -> bool:
     """Under any name: partitioned or shared ones have their own, such as nvidia.com/mig-1g.5gb."""
     return any(count and name.startswith(_GPU_VENDORS) for name, count in node.allocatable.items())
 

@@ -11,8 +11,8 @@ from events.shapes import Shape
 from events.state import State
 from services.scheduling import volumes
 from services.scheduling.local_volumes import LocalVolumes
-from services.scheduling.node_info import Site, total_requests
-from services.scheduling.pod_classes import NO_STORAGE, Catalog, Kind
+from services.scheduling.node_info import NodeInfo, total_requests
+from services.scheduling.pod_classes import NO_STORAGE, PodClass, PodClasses
 from services.scheduling.readiness import is_up
 from services.scheduling.table import NodeTable, Numbers
 
@@ -28,22 +28,22 @@ class Snapshot:
 
     def _reset(self, journal: Journal | None) -> None:
         self._journal, self._position = journal, -1
-        self.catalog = Catalog()
+        self.catalog = PodClasses()
         self.table = NodeTable(())
-        self.sites: dict[str, Site] = {}
-        self.homes: dict[Kind, dict[str, int]] = {}
+        self.node_infos: dict[str, NodeInfo] = {}
+        self.homes: dict[PodClass, dict[str, int]] = {}
         """For each kind that is on any node, how many are on which."""
-        self.daemons: dict[str, set[Kind]] = {}
+        self.daemons: dict[str, set[PodClass]] = {}
         """Those kinds, by DaemonSet."""
-        self.expendable_homes: dict[Kind, dict[str, int]] = {}
+        self.expendable_homes: dict[PodClass, dict[str, int]] = {}
         """Likewise for expendable pods, which `homes` leaves out."""
         self.down: set[str] = set()
         """The nodes that are not up."""
         self.with_volumes: set[str] = set()
         self.with_expendables: set[str] = set()
         self.local_volumes = LocalVolumes(())
-        self._plain_kinds: dict[str, Kind] = {}
-        self._arrays: dict[str, tuple[Numbers, Callable[[Site], int]]] = {}
+        self._plain_pod_classes: dict[str, PodClass] = {}
+        self._arrays: dict[str, tuple[Numbers, Callable[[NodeInfo], int]]] = {}
 
     def refresh(self, state: State) -> "Snapshot":
         if state.journal is self._journal and self._position >= state.journal.latest:
@@ -64,30 +64,32 @@ class Snapshot:
         self._position = state.position
         return self
 
-    def kind_of(self, state: State, pod: Pod, shape: Shape | None = None) -> Kind:
+    def class_of(self, state: State, pod: Pod, shape: Shape | None = None) -> PodClass:
         terminating = pod.phase is PodPhase.TERMINATING
         if pod.volume_claims or terminating:
             claims = () if terminating else pod.volume_claims
             storage = volumes.storage_of(state, claims) if claims else NO_STORAGE
-            return self.catalog.kind(pod.shape, shape or state.shape_of(pod), storage, terminating)
-        if (kind := self._plain_kinds.get(pod.shape)) is None:
-            kind = self.catalog.kind(pod.shape, shape or state.shape_of(pod))
-            self._plain_kinds[pod.shape] = kind
-        return kind
+            return self.catalog.pod_class(
+                pod.shape, shape or state.shape_of(pod), storage, terminating
+            )
+        if (pod_class := self._plain_pod_classes.get(pod.shape)) is None:
+            pod_class = self.catalog.pod_class(pod.shape, shape or state.shape_of(pod))
+            self._plain_pod_classes[pod.shape] = pod_class
+        return pod_class
 
     def free(self, resource: str) -> Numbers:
-        return self._array(f"free {resource}", lambda site: site.free(resource))
+        return self._array(f"free {resource}", lambda node_info: node_info.free(resource))
 
     def room(self, resource: str) -> Numbers:
-        return self._array(f"room {resource}", lambda site: site.room(resource))
+        return self._array(f"room {resource}", lambda node_info: node_info.room(resource))
 
     def fullness(self) -> Numbers:
         """From 1 for an empty node to 1,001 for a full one, and 0 for one that takes no pods."""
         return self._array("fullness", _fullness)
 
-    def _array(self, name: str, measure: Callable[[Site], int]) -> Numbers:
+    def _array(self, name: str, measure: Callable[[NodeInfo], int]) -> Numbers:
         if name not in self._arrays:
-            values = [measure(self.sites[node.name]) for node in self.table.nodes]
+            values = [measure(self.node_infos[node.name]) for node in self.table.nodes]
             self._arrays[name] = np.array(values, np.int64), measure
         return self._arrays[name][0]
 
@@ -106,65 +108,71 @@ class Snapshot:
     def _with_other_limits(self, state: State) -> list[str]:
         if not self._changed(state, "attach_limits"):
             return []
-        sites = self.sites.items()
-        return [name for name, site in sites if site.allocatable != _allocatable(state, site.node)]
+        node_infos = self.node_infos.items()
+        return [
+            name
+            for name, node_info in node_infos
+            if node_info.allocatable != _allocatable(state, node_info.node)
+        ]
 
     def _update(self, state: State, name: str) -> None:
-        if old := self.sites.pop(name, None):
+        if old := self.node_infos.pop(name, None):
             self._unfile(name, old)
         if node := state.nodes.get(name):
-            site = self.sites[name] = self._site(state, node)
-            self._file(name, site)
+            node_info = self.node_infos[name] = self._node_info(state, node)
+            self._file(name, node_info)
             for array, measure in self._arrays.values():
-                array[self.table.row_of[name]] = measure(site)
+                array[self.table.row_of[name]] = measure(node_info)
 
-    def _site(self, state: State, node: Node) -> Site:
-        kinds: dict[Kind, int] = {}
-        expendables: dict[Kind, int] = {}
+    def _node_info(self, state: State, node: Node) -> NodeInfo:
+        pod_classes: dict[PodClass, int] = {}
+        expendables: dict[PodClass, int] = {}
         claims: list[str] = []
         for pod in state.pods_on[node.name].values():
-            kind = self.kind_of(state, pod)
-            if not is_expendable(kind.shape, state.settings):
-                kinds[kind] = kinds.get(kind, 0) + 1
+            pod_class = self.class_of(state, pod)
+            if not is_expendable(pod_class.shape, state.settings):
+                pod_classes[pod_class] = pod_classes.get(pod_class, 0) + 1
                 claims += pod.volume_claims
             else:
-                expendables[kind] = expendables.get(kind, 0) + 1
-        used = total_requests(kinds.items())
+                expendables[pod_class] = expendables.get(pod_class, 0) + 1
+        used = total_requests(pod_classes.items())
         if claims:
             used.update(volumes.attachments_of(state, claims))
             self.with_volumes.add(node.name)
-        fixtures = tuple(kind for kind in kinds if not kind.moves)
+        fixtures = tuple(pod_class for pod_class in pod_classes if not pod_class.moves)
         up = is_up(node, state.settings)
-        return Site(node, up, _allocatable(state, node), kinds, used, fixtures, expendables)
+        return NodeInfo(
+            node, up, _allocatable(state, node), pod_classes, used, fixtures, expendables
+        )
 
-    def _file(self, name: str, site: Site) -> None:
-        if not site.is_up:
+    def _file(self, name: str, node_info: NodeInfo) -> None:
+        if not node_info.is_up:
             self.down.add(name)
-        for kind, count in site.kinds.items():
-            if (homes := self.homes.get(kind)) is None:
-                homes = self.homes[kind] = {}
-                if is_daemon(kind.shape):
-                    self.daemons.setdefault(kind.shape.daemon_set, set()).add(kind)
+        for pod_class, count in node_info.pod_counts.items():
+            if (homes := self.homes.get(pod_class)) is None:
+                homes = self.homes[pod_class] = {}
+                if is_daemon(pod_class.shape):
+                    self.daemons.setdefault(pod_class.shape.daemon_set, set()).add(pod_class)
             homes[name] = count
-        for kind, count in site.expendables.items():
-            self.expendable_homes.setdefault(kind, {})[name] = count
-            if kind.moves:
+        for pod_class, count in node_info.expendables.items():
+            self.expendable_homes.setdefault(pod_class, {})[name] = count
+            if pod_class.moves:
                 self.with_expendables.add(name)
 
-    def _unfile(self, name: str, site: Site) -> None:
+    def _unfile(self, name: str, node_info: NodeInfo) -> None:
         self.down.discard(name)
         self.with_volumes.discard(name)
         self.with_expendables.discard(name)
-        for kind in site.kinds:
-            homes = self.homes[kind]
+        for pod_class in node_info.pod_counts:
+            homes = self.homes[pod_class]
             del homes[name]
             if not homes:
-                del self.homes[kind]
-                self.daemons.get(kind.shape.daemon_set, set()).discard(kind)
-        for kind in site.expendables:
-            del self.expendable_homes[kind][name]
-            if not self.expendable_homes[kind]:
-                del self.expendable_homes[kind]
+                del self.homes[pod_class]
+                self.daemons.get(pod_class.shape.daemon_set, set()).discard(pod_class)
+        for pod_class in node_info.expendables:
+            del self.expendable_homes[pod_class][name]
+            if not self.expendable_homes[pod_class]:
+                del self.expendable_homes[pod_class]
 
 
 def _allocatable(state: State, node: Node) -> dict[str, int]:
@@ -174,7 +182,7 @@ def _allocatable(state: State, node: Node) -> dict[str, int]:
     return node.allocatable | attachments
 
 
-def _fullness(site: Site) -> int:
-    if not site.is_up or site.node.deleting:
+def _fullness(node_info: NodeInfo) -> int:
+    if not node_info.is_up or node_info.node.deleting:
         return 0
-    return 1 + int(1000 * min(site.utilization(), 1))
+    return 1 + int(1000 * min(node_info.utilization(), 1))

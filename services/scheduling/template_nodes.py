@@ -8,20 +8,20 @@ from events.reasons import Filter, Mismatch
 from events.shapes import Taint
 from services.scheduling.matching import HOSTNAME, ZONE, Placement, mismatch
 from services.scheduling.node_info import amount_of
-from services.scheduling.pod_classes import Kind
+from services.scheduling.pod_classes import PodClass
 
 _UNBORN = datetime.max.replace(tzinfo=UTC)
 _UNNAMED = "not yet named"
 
 
-class Blueprint:
+class TemplateNodeInfo:
     def __init__(
         self,
         allocatable: Mapping[str, int],
         labels: Mapping[str, str],
         taints: tuple[Taint, ...],
         zones: Sequence[str],
-        daemons: Iterable[Kind],
+        daemons: Iterable[PodClass],
     ) -> None:
         self.allocatable = allocatable
         self.labels = labels
@@ -31,12 +31,12 @@ class Blueprint:
             for zone in zones or ("",)
         }
         """The node as it would be in each zone that the provider may choose."""
-        self.daemons = [kind for kind in daemons if self._runs(kind)]
+        self.daemons = [pod_class for pod_class in daemons if self._runs(pod_class)]
         self.room = dict(allocatable)
         """What the DaemonSets leave."""
-        for kind in self.daemons:
-            for resource in kind.requests.keys() & self.room.keys():
-                self.room[resource] = max(0, self.room[resource] - kind.requests[resource])
+        for pod_class in self.daemons:
+            for resource in pod_class.requests.keys() & self.room.keys():
+                self.room[resource] = max(0, self.room[resource] - pod_class.requests[resource])
         self._mismatches: dict[Placement, dict[str, Mismatch]] = {}
 
     def mismatch(self, placement: Placement) -> Mismatch | None:
@@ -46,19 +46,19 @@ class Blueprint:
     def zones_for(self, placement: Placement) -> list[str]:
         return [zone for zone in self.variants if zone not in self._by_zone(placement)]
 
-    def refusal(self, kind: Kind, *, in_any_zone: bool = False) -> Mismatch | None:
+    def refusal(self, pod_class: PodClass, *, in_any_zone: bool = False) -> Mismatch | None:
         """Why not even one such pod would fit on the new node, its neighbours apart."""
-        found = self.mismatch(kind.placement)
-        if found and not (in_any_zone and self.zones_for(kind.placement)):
+        found = self.mismatch(pod_class.placement)
+        if found and not (in_any_zone and self.zones_for(pod_class.placement)):
             return found
-        for resource, amount in kind.requests.items():
+        for resource, amount in pod_class.requests.items():
             if amount > amount_of(self.room, resource):
                 known = resource in self.room
                 return Mismatch(Filter.RESOURCE if known else Filter.UNDECLARED, resource)
         return None
 
-    def holds(self, kind: Kind) -> int:
-        requests = kind.requests.items()
+    def holds(self, pod_class: PodClass) -> int:
+        requests = pod_class.requests.items()
         return min(amount_of(self.room, resource) // amount for resource, amount in requests)
 
     def _by_zone(self, placement: Placement) -> dict[str, Mismatch]:
@@ -67,7 +67,7 @@ class Blueprint:
             self._mismatches[placement] = {zone: why for zone, why in found if why}
         return self._mismatches[placement]
 
-    def _runs(self, daemon: Kind) -> bool:
+    def _runs(self, daemon: PodClass) -> bool:
         # One that is too big for the node stays pending, and takes nothing.
         requests = daemon.requests.items()
         if any(amount > self.allocatable.get(resource, amount) for resource, amount in requests):

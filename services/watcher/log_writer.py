@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from events.observations import Changes, ProblemsChanged, ViewConfirmed
 from services.common.tasks import Alarm
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
 
 LINGER_S = 0.02
@@ -18,35 +18,35 @@ EVENTS_PER_APPEND = 12
 
 
 class LogWriter:
-    def __init__(self, term: Term) -> None:
+    def __init__(self, session: LeaderSession) -> None:
         self.changed = Alarm()
         self.sources: dict[str, Callable[[], float | None]] = {}
         """Those of the view. Each says up to when, on the event loop's clock, it is current."""
-        self._term = term
+        self._session = session
         self._tables: list[Table[Any]] = []
 
     def table(self, kind: type[Changes[Any]]) -> Table[Any]:
         """A new one. In a batch, it is logged after those made before it."""
-        self._tables.append(Table(kind, self._term.state, self.changed.ring))
+        self._tables.append(Table(kind, self._session.state, self.changed.ring))
         return self._tables[-1]
 
     async def run(self) -> NoReturn:
         clock = asyncio.get_running_loop().time
-        confirm_at = clock() + self._term.pace.confirm_s
+        confirm_at = clock() + self._session.pace.confirm_s
         while True:
             await self.changed.wait(confirm_at - clock())
             if clock() < confirm_at:
                 await asyncio.sleep(LINGER_S)
             # Read before the changes are taken, so that it promises no more than they hold.
             view = self._view()
-            if clock() >= confirm_at or view.keys() != self._term.state.view.confirmed.keys():
-                confirm_at = clock() + self._term.pace.confirm_s
+            if clock() >= confirm_at or view.keys() != self._session.state.view.confirmed.keys():
+                confirm_at = clock() + self._session.pace.confirm_s
                 await self._log_changes(ViewConfirmed(view))
             else:
                 await self._log_changes()
 
     def _view(self) -> dict[str, datetime]:
-        now, ticks = self._term.now(), asyncio.get_running_loop().time()
+        now, ticks = self._session.now(), asyncio.get_running_loop().time()
         return {
             source: now - timedelta(seconds=ticks - at)
             for source, current_at in self.sources.items()
@@ -59,7 +59,7 @@ class LogWriter:
         # A problem is lifted only after its object is back, or a follower would think it gone.
         events = [*_split_off_mended(events), *then]
         for start in range(0, len(events), EVENTS_PER_APPEND):
-            await self._term.append(*events[start : start + EVENTS_PER_APPEND])
+            await self._session.append(*events[start : start + EVENTS_PER_APPEND])
         for table, taken in batch:
             table.settle(taken)
 

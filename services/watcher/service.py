@@ -22,7 +22,7 @@ from services.kube.objects import PODS
 from services.kube.pods import WirePod
 from services.kube.watch import Watch
 from services.providers.protocol import Provider
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from services.watcher.log_writer import LogWriter
 from services.watcher.sinks import GroupSink, ObjectSink, Shapes
 from services.watcher.sources import SOURCES, OnDemand, Source, on_demand_sources
@@ -44,12 +44,12 @@ logger = structlog.get_logger()
 
 class Watcher:
     def __init__(
-        self, term: Term, kube: Kube, provider: Provider, namespace: str = "kube-system"
+        self, session: LeaderSession, kube: Kube, provider: Provider, namespace: str = "kube-system"
     ) -> None:
-        self._term = term
+        self._session = session
         self._kube = kube
         self._provider = provider
-        self._writer = LogWriter(term)
+        self._writer = LogWriter(session)
         self._watches: list[Watch[Any]] = []
         self._writer.sources["groups"] = provider.current_at
         # A batch is logged in this order: whatever a fact refers to comes before it.
@@ -75,13 +75,13 @@ class Watcher:
         )
 
     async def run(self) -> None:
-        await self._term.append(WatcherStarted(tuple(self._writer.sources)))
+        await self._session.append(WatcherStarted(tuple(self._writer.sources)))
         await race(
             self._writer.run(),
             self._keep_forgetting(),
             self._warn_of_other_clusters(),
             self._provider.watch(self._inventory),
-            watch_workloads(self._term, self._kube, *self._workloads),
+            watch_workloads(self._session, self._kube, *self._workloads),
             *(watch.run() for watch in self._watches),
             *(self._follow_once_needed(*each) for each in self._on_demand),
         )
@@ -98,26 +98,26 @@ class Watcher:
             if entry and isinstance(entry.event, _NEW_NEEDS):
                 changed.ring()
 
-        with self._term.follower.listening(notice):
-            while not on_demand.is_needed(self._term.state):
+        with self._session.follower.listening(notice):
+            while not on_demand.is_needed(self._session.state):
                 await changed.wait()
         watch = self._watch(on_demand.source, table)
         if on_demand.guards_removals:
             self._writer.sources[on_demand.source.changes.table] = lambda: watch.current_at
-            await self._term.append(WatcherStarted(tuple(self._writer.sources)))
+            await self._session.append(WatcherStarted(tuple(self._writer.sources)))
             self._writer.changed.ring()
         await watch.run()
 
     def _watch(self, source: Source, table: Table[Any]) -> Watch[Any]:
-        name, term = source.changes.table, self._term
+        name, session = source.changes.table, self._session
         sink = ObjectSink(name, table, self._problems, self._writer.changed.ring, source.convert)
         return Watch(
             self._kube,
             source.path,
             source.wire,
             sink,
-            term.rng,
-            term.pace.watch_span_s,
+            session.rng,
+            session.pace.watch_span_s,
             source.query,
         )
 
@@ -128,10 +128,10 @@ class Watcher:
             if entry and isinstance(entry.event, observations.ViewConfirmed):
                 confirmed.ring()
 
-        with self._term.follower.listening(notice):
+        with self._session.follower.listening(notice):
             while True:
                 await confirmed.wait()
-                elsewhere = groups_elsewhere(self._term.state)
+                elsewhere = groups_elsewhere(self._session.state)
                 for name in sorted(elsewhere.keys() - warned):
                     why = ". ".join(explain_strangers(elsewhere[name]))
                     logger.warning("set aside", source="groups", name=name, why=why)

@@ -7,7 +7,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from events.matching import short_id
 from events.observations import NodesChanged
-from events.reasons import Keeper, LocalVolume
+from events.reasons import LocalVolume, UnremovableReason
 from events.verdicts import NodesJudged
 from events.wording import code_of
 from store.history.causes import storable
@@ -51,16 +51,16 @@ def observe(connection: sa.Connection, cluster: str, event: NodesChanged, at: da
 def judge(connection: sa.Connection, cluster: str, event: NodesJudged, at: datetime) -> None:
     verdicts = [(event.unneeded, None), *((kept.nodes, kept.reason) for kept in event.kept)]
     rows = [
-        {"of": cluster, "of_name": name, "since": at, **_columns(keeper)}
-        for names, keeper in verdicts
+        {"of": cluster, "of_name": name, "since": at, **_columns(reason)}
+        for names, reason in verdicts
         for name in names
     ]
     if rows:
         connection.execute(_UPDATE, rows)
 
 
-def _columns(keeper: Keeper | None) -> dict[str, str | None]:
-    named = {name: storable(getattr(keeper, name, "")) for name in ("pod", "budget", "detail")}
-    if isinstance(keeper, LocalVolume):
-        named["detail"] = storable(keeper.claim)
-    return {"reason": code_of(keeper) if keeper else "unneeded", **named}
+def _columns(reason: UnremovableReason | None) -> dict[str, str | None]:
+    named = {name: storable(getattr(reason, name, "")) for name in ("pod", "budget", "detail")}
+    if isinstance(reason, LocalVolume):
+        named["detail"] = storable(reason.claim)
+    return {"reason": code_of(reason) if reason else "unneeded", **named}

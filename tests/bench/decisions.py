@@ -97,7 +97,7 @@ def add_pods(cluster, manifests):
 
 def fill_up(cluster):
     """Take each node's spare CPU, so that pending pods need new nodes."""
-    for name, site in Snapshot().refresh(cluster.state).sites.items():
+    for name, site in Snapshot().refresh(cluster.state).node_infos.items():
         filler = shape(site.free("cpu") // 250 / 4, app="filler")
         cluster.put("shapes", NamedShape(filler.name, filler))
         cluster.put("pods", Pod(f"default/filler-{name}", filler.name, cluster.now, name))

@@ -60,7 +60,7 @@ async def test_a_pod_fits_exactly_where_the_real_scheduler_says(bare_kubeconfig,
 
 def _feasible_nodes(state):
     snapshot = Snapshot().refresh(state)
-    kinds = {name: snapshot.kind_of(state, pod) for name, pod in state.pods_on[""].items()}
+    kinds = {name: snapshot.class_of(state, pod) for name, pod in state.pods_on[""].items()}
     simulation = Simulation(state, snapshot, kinds.values())
     return {
         pod: {node for node, fits in zip(state.nodes, simulation.fits(kind), strict=True) if fits}

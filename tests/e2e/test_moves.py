@@ -115,12 +115,16 @@ async def test_demand_falls_back_moves_back_outruns_an_interruption_and_survives
 
     sandbox.controllers.configure("default/spot", never_boots=False)
     await eventually(lambda: not sandbox.machines("sure") and sandbox.running("web"))
-    [doomed] = names(sandbox.nodes("spot"))
+    [interrupted] = names(sandbox.nodes("spot"))
 
     notice = {"key": "aws-node-termination-handler/spot-itn", "effect": "NoSchedule"}
-    await sandbox.workload.patch(NODES.path(doomed), {"spec": {"taints": [notice]}}, version=None)
-    await eventually(lambda: doomed not in names(sandbox.machines()) and sandbox.running("web"))
-    assert {fallback, doomed} <= set(deleted_by_name(sandbox))
+    await sandbox.workload.patch(
+        NODES.path(interrupted), {"spec": {"taints": [notice]}}, version=None
+    )
+    await eventually(
+        lambda: interrupted not in names(sandbox.machines()) and sandbox.running("web")
+    )
+    assert {fallback, interrupted} <= set(deleted_by_name(sandbox))
     [dead] = homes(sandbox, "web")
     await told(sandbox, "Interrupted", "spot-itn")
 

@@ -14,7 +14,7 @@ from events.outcomes import DeletionSent, ForeignWriteSeen, RemovalAborted
 from events.reasons import GrownInOutage
 from services.actuator.outage.memory_store import MemoryStore
 from services.actuator.removal import checks
-from services.actuator.sizing.resizer import Count
+from services.actuator.sizing.resizer import GroupResizer
 from services.app import assembly
 from services.common.roles import Role
 from services.runtime.pace import Pace
@@ -383,8 +383,8 @@ def test_an_ordered_minimum_stands_for_its_time():
 
 
 def test_waiting_in_line_behind_slow_writes_is_not_being_stuck(monkeypatch):
-    counts, keep = [], Count.keep
-    monkeypatch.setattr(Count, "keep", lambda count: counts.append(count) or keep(count))
+    counts, keep = [], GroupResizer.keep
+    monkeypatch.setattr(GroupResizer, "keep", lambda count: counts.append(count) or keep(count))
 
     async def write_slowly():
         async with counts[0].turn:
@@ -401,7 +401,7 @@ def test_waiting_in_line_behind_slow_writes_is_not_being_stuck(monkeypatch):
 
 def test_liveness_names_a_service_that_is_stuck(monkeypatch):
     with story(EMBEDDED) as told:
-        monkeypatch.setattr(Count, "reconcile", lambda _: told.sim.loop.create_future())
+        monkeypatch.setattr(GroupResizer, "reconcile", lambda _: told.sim.loop.create_future())
         told.sim.demand.scale("big", 4)
         told.wait(30)
 

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from services.actuator.removal.checks import Checks
-from services.decider.moves.progress import Course
+from services.decider.moves.progress import MoveProgress
 from services.sandbox.aws.model import NO_CAPACITY, Behaviour
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.features.moves import Moves
@@ -118,8 +118,8 @@ def test_a_node_that_recovers_is_spared_and_the_simulator_sees_if_it_is_not(monk
 
 
 def test_the_simulator_sees_a_drain_that_does_not_wait_for_its_new_node(monkeypatch):
-    monkeypatch.setattr(Course, "_is_awaited", lambda *_: False)
-    monkeypatch.setattr(Course, "_keeper_of", lambda *_: None)
+    monkeypatch.setattr(MoveProgress, "_is_awaited", lambda *_: False)
+    monkeypatch.setattr(MoveProgress, "_keeper_of", lambda *_: None)
 
     with pytest.raises(Violation) as caught, Simulation(1) as sim:
         open_shop(sim).start()

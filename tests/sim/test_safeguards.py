@@ -11,7 +11,7 @@ from services.actuator.lease import KubeLease
 from services.actuator.removal import marks, remover
 from services.actuator.removal.checks import Checks
 from services.actuator.removal.pods import PodReader
-from services.actuator.sizing.resizer import Count
+from services.actuator.sizing.resizer import GroupResizer
 from services.decider import Decider
 from services.kube.client import Kube
 from services.kube.objects import NODES, PODS
@@ -164,7 +164,7 @@ SAFEGUARDS = {
         [(remover.Remover, "_is_paused", always(False))],
     ),
     "acting on the intent": Safeguard(
-        scenes.demand_rises, Rule.CONVERGES, [(Count, "_is_off", always(False))]
+        scenes.demand_rises, Rule.CONVERGES, [(GroupResizer, "_is_off", always(False))]
     ),
 }
 SCENES = [

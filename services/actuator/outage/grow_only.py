@@ -10,12 +10,12 @@ from events.ledger import Write
 from events.observations import GroupsChanged
 from events.orders import Order
 from services.actuator.pauses import keep_annotation_logged, log_annotation, unless_hands_off
-from services.actuator.sizing.resizer import Count
+from services.actuator.sizing.resizer import GroupResizer
 from services.actuator.workloads import keep_workloads
 from services.common.tasks import race
 from services.kube.client import Kube
 from services.providers.protocol import Aim, Deletion, Inventory, Provider, Reading
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 
 class GrowOnly:
@@ -60,17 +60,17 @@ class GrowOnly:
         """The marks belong to removals in the real log, which will go on or be given up."""
 
 
-async def keep_growing(term: Term, kube: Kube, provider: GrowOnly) -> None:
-    await log_annotation(term, kube)
+async def keep_growing(session: LeaderSession, kube: Kube, provider: GrowOnly) -> None:
+    await log_annotation(session, kube)
     await race(
-        _keep_counts(term, provider),
-        unless_hands_off(term, lambda: keep_workloads(term, kube)),
-        keep_annotation_logged(term, kube),
+        _keep_counts(session, provider),
+        unless_hands_off(session, lambda: keep_workloads(session, kube)),
+        keep_annotation_logged(session, kube),
     )
 
 
-async def _keep_counts(term: Term, provider: Provider) -> NoReturn:
-    counts: dict[str, Count] = {}
+async def _keep_counts(session: LeaderSession, provider: Provider) -> NoReturn:
+    counts: dict[str, GroupResizer] = {}
 
     def notice(entry: Entry | None) -> None:
         if entry and isinstance(entry.event, GroupFact | GroupsChanged | Order):
@@ -78,9 +78,11 @@ async def _keep_counts(term: Term, provider: Provider) -> NoReturn:
                 count.changed.ring()
 
     def is_outdated() -> bool:
-        return counts.keys() != term.state.intents.keys()
+        return counts.keys() != session.state.intents.keys()
 
-    with term.follower.listening(notice):
+    with session.follower.listening(notice):
         while True:
-            counts = {group: Count(term, provider, group) for group in term.state.intents}
-            await race(term.until(is_outdated), *(count.keep() for count in counts.values()))
+            counts = {
+                group: GroupResizer(session, provider, group) for group in session.state.intents
+            }
+            await race(session.until(is_outdated), *(count.keep() for count in counts.values()))

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from events.entries import Event
 from events.orders import OutageEnded, PauseOrdered
 from events.policies import Policies, PoliciesChanged
-from events.records import Likeness
+from events.records import NodeTemplate
 from events.settings import Settings, SettingsChanged
 from events.state import State
-from events.verdicts import GroupPriced, LikenessLearned
+from events.verdicts import GroupPriced, TemplateLearned
 from services.runtime.rewinds import KnownOrders, is_told_of_rewind, orders_in, repairs
 
 
@@ -22,7 +22,7 @@ class Memory(KnownOrders, frozen=True):
     at: datetime | None = None
     settings: Settings | None = None
     policies: Policies = Policies()
-    likenesses: dict[str, Likeness] = {}
+    likenesses: dict[str, NodeTemplate] = {}
     """A group at zero may have no other description."""
     prices: dict[str, float] = {}
     outage: OutageEnded | None = None
@@ -40,7 +40,7 @@ class Memory(KnownOrders, frozen=True):
             at=state.at,
             settings=state.settings if has_settings else self.settings,
             policies=state.policies,
-            likenesses={group: record.likeness for group, record in records if record.likeness},
+            likenesses={group: record.learned for group, record in records if record.learned},
             prices={group: record.price for group, record in records if record.price is not None},
             rewound_at=state.rewound_at,
         )
@@ -57,7 +57,7 @@ class Memory(KnownOrders, frozen=True):
         yield PoliciesChanged(self.policies)
         yield from (PauseOrdered(group, pause) for group, pause in self.pauses.items())
         yield from self.minimums.values()
-        yield from (LikenessLearned(*each) for each in self.likenesses.items())
+        yield from (TemplateLearned(*each) for each in self.likenesses.items())
         yield from (GroupPriced(*each) for each in self.prices.items())
 
     def repairs(self, state: State, *, is_rewound: bool = True) -> Iterator[Event]:

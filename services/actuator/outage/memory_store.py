@@ -15,7 +15,7 @@ from events.orders import Order, OutageEnded
 from events.policies import PoliciesChanged
 from events.rolls import RollEnded, RollPaused, RollResumed, RollStarted
 from events.settings import SettingsChanged
-from events.verdicts import GroupPriced, LikenessLearned
+from events.verdicts import GroupPriced, TemplateLearned
 from services.actuator.outage.memory import Memory
 from services.actuator.outage.order_file import read_orders
 from services.common.errors import Unavailable
@@ -24,7 +24,7 @@ from services.common.warn_once import WarnOnce
 from services.kube.client import Conflict, Denied, Kube, NotFound
 from services.kube.objects import CONFIG_MAPS, NAMESPACES, Object, WireConfigMap
 from services.runtime.follower import Follower
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from services.runtime.rewinds import orders_in
 from store import heads
 from store.heads import Mark
@@ -91,31 +91,33 @@ class MemoryStore:
         if (outage := (await self.recall()).outage) and outage.grown:
             await asyncio.sleep(LAGS_TO_SETTLE * lag_s)
 
-    async def recover(self, term: Term, lag_s: float) -> None:
+    async def recover(self, session: LeaderSession, lag_s: float) -> None:
         """Before any write to the world, tell the log what it missed."""
         await self.outwait_growth(lag_s)
         memory = await self._recall_afresh()
-        if not await term.follower.log.holds(Mark(memory.position, memory.token), memory.at):
+        if not await session.follower.log.holds(Mark(memory.position, memory.token), memory.at):
             logger.warning("the database was restored or emptied", lost=memory.position)
-            await term.append(*memory.repairs(term.state))
-        await self._put_back_orders(term)
+            await session.append(*memory.repairs(session.state))
+        await self._put_back_orders(session)
         if memory.outage:
-            await term.append(memory.outage)
-        self._memory = replace((await self.recall()).updated(term.state), outage=None)
+            await session.append(memory.outage)
+        self._memory = replace((await self.recall()).updated(session.state), outage=None)
 
-    async def recall_orders(self, term: Term) -> None:
+    async def recall_orders(self, session: LeaderSession) -> None:
         await self._recall_afresh()
-        await self._put_back_orders(term)
+        await self._put_back_orders(session)
 
-    async def _put_back_orders(self, term: Term) -> None:
+    async def _put_back_orders(self, session: LeaderSession) -> None:
         memory = await self.recall()
-        if any(memory.repairs(term.state, is_rewound=False)):
-            await term.confirm()  # An order may be in the memory before this process has read it.
-            if lost := list(memory.repairs(term.state, is_rewound=False)):
+        if any(memory.repairs(session.state, is_rewound=False)):
+            await (
+                session.confirm()
+            )  # An order may be in the memory before this process has read it.
+            if lost := list(memory.repairs(session.state, is_rewound=False)):
                 logger.warning("putting back orders that the database has lost")
-                await term.append(*lost)
+                await session.append(*lost)
 
-    async def keep(self, term: Term) -> NoReturn:
+    async def keep(self, session: LeaderSession) -> NoReturn:
         """Orders, settings and stopped rolls are written at once, and the rest now and then."""
         changed, urgent = Alarm(), Alarm()
 
@@ -123,14 +125,14 @@ class MemoryStore:
             if entry and isinstance(entry.event, _URGENT):
                 urgent.ring()
                 changed.ring()
-            elif entry and isinstance(entry.event, GroupFact | LikenessLearned | GroupPriced):
+            elif entry and isinstance(entry.event, GroupFact | TemplateLearned | GroupPriced):
                 changed.ring()
 
-        with term.follower.listening(notice):
+        with session.follower.listening(notice):
             while True:
-                if await self.remember((await self.recall()).updated(term.state)):
-                    await self._put_back_orders(term)
-                    await urgent.wait(term.pace.renew_s)
+                if await self.remember((await self.recall()).updated(session.state)):
+                    await self._put_back_orders(session)
+                    await urgent.wait(session.pace.renew_s)
                     await changed.wait()
                 else:
                     await urgent.wait(RETRY_S)

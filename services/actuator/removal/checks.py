@@ -31,7 +31,7 @@ from services.kube.nodes import NodeStatus, WireNode, node_fact
 from services.kube.objects import NODES
 from services.kube.storage import VOLUMES, WireVolume, volume_fact
 from services.providers.protocol import Provider, Reading
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from services.scheduling.evictions import EvictionOrder
 from services.scheduling.readiness import Usability
 from services.scheduling.snapshot import Snapshot
@@ -50,7 +50,7 @@ class NotYet(GiveUp):
 
 @dataclass(frozen=True)
 class Checks:
-    term: Term
+    session: LeaderSession
     kube: Kube
     provider: Provider
     request: RemovalRequested
@@ -58,7 +58,7 @@ class Checks:
     reader: PodReader = field(default_factory=PodReader)
 
     def log_permits(self) -> None:
-        state = self.term.state
+        state = self.session.state
         intent = state.intents.get(self.request.group)
         if intent is None or self.request.group not in state.groups:
             raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
@@ -69,13 +69,13 @@ class Checks:
         reason = self.request.reason
         if isinstance(reason, Outdated) and not is_rolling(intent, reason.roll):
             raise GiveUp(Held("its roll is not running"))
-        if not state.view.is_fresh(self.term.now()):
+        if not state.view.is_fresh(self.session.now()):
             raise NotYet(Overtaken("the watcher has not confirmed its view lately"))
 
     async def all_permit(self) -> None:
         """The provider and then SQL, each asked now."""
         await self.provider_permits(await self.provider.read(self.request.group))
-        await self.still_permit_after(self.term.confirm())
+        await self.still_permit_after(self.session.confirm())
 
     async def still_permit_after(self, append: Awaitable[None]) -> None:
         """A pause or hold may be logged just ahead of it, and a veto begin as it is retried."""
@@ -105,9 +105,9 @@ class Checks:
             and reading.group.count <= reading.group.min_size
         ):
             raise GiveUp(Overtaken("the group is at its minimum size"))
-        if obstacle := obstacle_of_machine(self.term.state, machine):
+        if obstacle := obstacle_of_machine(self.session.state, machine):
             raise GiveUp(obstacle)
-        if await standing_pause(self.term, self.kube, reading.group):
+        if await standing_pause(self.session, self.kube, reading.group):
             raise GiveUp(Held(PAUSED))
         if veto := await self.provider.veto(reading, machine):
             raise (NotYet if veto.kind is VetoKind.SETTLING else GiveUp)(Vetoed(veto))
@@ -136,7 +136,7 @@ class Checks:
         return node
 
     def _has_recovered(self, wire: WireNode) -> bool:
-        state = self.term.state
+        state = self.session.state
         try:
             node = node_fact(wire)
         except ValueError as error:
@@ -149,7 +149,7 @@ class Checks:
         _, pods = await asyncio.gather(
             self.node(marked=True), self.reader.read(self.kube, self.request.node)
         )
-        for pod in to_evict(self.term.state, pods):
+        for pod in to_evict(self.session.state, pods):
             if pod.meta.key not in self.request.pods:
                 raise GiveUp(PodArrived(pod.meta.key))
         reason = self.request.reason
@@ -161,20 +161,20 @@ class Checks:
 
         Such a pod gets as long as an eviction would have given it, or the drain could never end.
         """
-        grace_s = DrainOrder(self.term.state.settings).grace_s(pod)
+        grace_s = DrainOrder(self.session.state.settings).grace_s(pod)
         is_overlong = (pod.meta.deletion_grace_period_seconds or 0) > grace_s
         return is_overlong and self._has_drained_for(timedelta(seconds=grace_s) + STUCK_AFTER)
 
     def _has_drained_for(self, span: timedelta) -> bool:
-        intent = self.term.state.intents.get(self.request.group)
+        intent = self.session.state.intents.get(self.request.group)
         removal = intent.removals.get(self.request.id) if intent else None
         if removal is None or removal.stage < Stage.DRAINING:
             return False
-        return removal.stage > Stage.DRAINING or self.term.now() - removal.since > span
+        return removal.stage > Stage.DRAINING or self.session.now() - removal.since > span
 
     def may_move(self, pods: list[NodePod], *, replacing: bool) -> None:
-        movers = [(each.fact, each.shape) for each in to_evict(self.term.state, pods)]
-        state, node, now = self.term.state, self.request.node, self.term.now()
+        movers = [(each.fact, each.shape) for each in to_evict(self.session.state, pods)]
+        state, node, now = self.session.state, self.request.node, self.session.now()
         if not movers:
             return
         obstacle = obstacle_to_drain(
@@ -204,12 +204,12 @@ class Checks:
     async def _has_no_data(self, machine: Machine) -> None:
         """A volume may have been bound since the watcher last confirmed its view."""
         volumes = map(volume_fact, await self.kube.list(VOLUMES.path(), WireVolume))
-        if obstacle := obstacle_of_machine(self.term.state, machine, volumes):
+        if obstacle := obstacle_of_machine(self.session.state, machine, volumes):
             raise GiveUp(obstacle)
 
     async def _has_no_node(self, machine: Machine) -> None:
-        state, in_use = self.term.state, Overtaken("a node that is in use may be the machine's")
-        if may_have_a_node(state, machine, Clock(self.term.now())):
+        state, in_use = self.session.state, Overtaken("a node that is in use may be the machine's")
+        if may_have_a_node(state, machine, Clock(self.session.now())):
             raise GiveUp(in_use)
         # A node can register, and take pods, before its provider or the watcher tells of it.
         instance, owned = short_id(machine.provider_id), state.owned_nodes()

@@ -21,7 +21,7 @@ from services.actuator.removal.checks import Checks, GiveUp, NotYet, to_evict
 from services.actuator.removal.drain_order import DrainOrder
 from services.actuator.removal.pods import STUCK_AFTER, NodePod, evict
 from services.actuator.removal.verifier import Verifier
-from services.actuator.sizing.resizer import Count
+from services.actuator.sizing.resizer import GroupResizer
 from services.common.backoff import Backoff
 from services.common.clock import Clock
 from services.common.errors import Unavailable
@@ -38,12 +38,14 @@ logger = structlog.get_logger()
 
 
 class Remover:
-    def __init__(self, checks: Checks, count: Count, on_evicted: Callable[[Meta], None]) -> None:
+    def __init__(
+        self, checks: Checks, count: GroupResizer, on_evicted: Callable[[Meta], None]
+    ) -> None:
         self._on_evicted = on_evicted
         self.changed = Alarm()
         self._checks = checks
         self._count = count
-        self._term, self._kube, self._request = checks.term, checks.kube, checks.request
+        self._term, self._kube, self._request = checks.session, checks.kube, checks.request
         self._key = (checks.request.group, checks.request.id)
         self._verifier = Verifier(checks, self.changed)
         self._stuck_since: float | None = None

@@ -17,14 +17,14 @@ from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.kube.client import Kube
 from services.providers.protocol import Provider
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 logger = structlog.get_logger()
 
 
 class Sweeper:
-    def __init__(self, term: Term, kube: Kube, provider: Provider) -> None:
-        self._term = term
+    def __init__(self, session: LeaderSession, kube: Kube, provider: Provider) -> None:
+        self._session = session
         self._kube = kube
         self._provider = provider
         self._changed = Alarm()
@@ -32,11 +32,11 @@ class Sweeper:
         """Those that the provider should tidy. None stands for all."""
         self._ended: dict[str, str] = {}
         """Removals' nodes, by id. The watcher may never have seen their marks."""
-        self._nodes_of = {each.request.id: each.request.node for each in term.state.removals()}
+        self._nodes_of = {each.request.id: each.request.node for each in session.state.removals()}
 
     def notice(self, entry: Entry) -> None:
         self._nodes_of |= {
-            each.request.id: each.request.node for each in self._term.state.removals()
+            each.request.id: each.request.node for each in self._session.state.removals()
         }
         match event := entry.event:
             case NodesChanged() if any(map(_removal_on, event.seen)):
@@ -52,11 +52,11 @@ class Sweeper:
                 self._changed.ring()
 
     async def run(self) -> NoReturn:
-        clock, backoff = asyncio.get_running_loop().time, Backoff(self._term.rng)
+        clock, backoff = asyncio.get_running_loop().time, Backoff(self._session.rng)
         due = clock()
         while True:
             if clock() >= due:
-                self._groups, due = [None], clock() + self._term.pace.sweep_s
+                self._groups, due = [None], clock() + self._session.pace.sweep_s
             if all([await self._sweep_nodes(), await self._sweep_groups()]):
                 backoff.reset()
                 await self._changed.wait(due - clock())
@@ -66,7 +66,7 @@ class Sweeper:
     async def _sweep_nodes(self) -> bool:
         marked = {
             removal: node.name
-            for node in self._term.state.nodes.values()
+            for node in self._session.state.nodes.values()
             if (removal := _removal_on(node))
         }
         all_done = True
@@ -81,7 +81,7 @@ class Sweeper:
         return all_done
 
     async def _sweep_groups(self) -> bool:
-        failed, state = [], self._term.state
+        failed, state = [], self._session.state
         while self._groups and state.view.has("groups", "nodes"):
             group = self._groups.pop(0)
             if group is None and groups_elsewhere(state):
@@ -104,7 +104,7 @@ class Sweeper:
         if removal in self._ended:
             return True
         # A log that was lost or rewound may not know yet that this removal deleted its machine.
-        if not self._term.state.view.has("groups"):
+        if not self._session.state.view.has("groups"):
             raise Unavailable("the watcher has yet to list the machines")
         machine = self._machine_of(node)
         if machine is None or (reading := await self._provider.read(machine.group)) is None:
@@ -114,7 +114,7 @@ class Sweeper:
         )
 
     def _machine_of(self, name: str) -> Machine | None:
-        state = self._term.state
+        state = self._session.state
         for machine in state.machines.values():
             if (node := state.node_of(machine)) and node.name == name:
                 return machine
@@ -123,15 +123,15 @@ class Sweeper:
     async def _is_open(self, removal: str) -> bool:
         # A deposed leader's state lacks its successor's removals, so only SQL can say no.
         if removal not in self._open():
-            await self._term.confirm()
+            await self._session.confirm()
         return removal in self._open()
 
     def _open(self) -> list[str]:
-        return [each.request.id for each in self._term.state.removals()]
+        return [each.request.id for each in self._session.state.removals()]
 
     async def _is_unsettled(self, write: str) -> bool:
-        await self._term.confirm()
-        intents = self._term.state.intents.values()
+        await self._session.confirm()
+        intents = self._session.state.intents.values()
         return any(each.unsettled and each.unsettled.id == write for each in intents)
 
 

@@ -20,7 +20,7 @@ logger = structlog.get_logger()
 
 class Verifier:
     def __init__(self, checks: Checks, changed: Alarm) -> None:
-        self._term, self._provider, self._request = checks.term, checks.provider, checks.request
+        self._term, self._provider, self._request = checks.session, checks.provider, checks.request
         self._changed = changed
         # After a restart, the log's last word on the group is all that there is to compare with.
         self.expect(self._term.state.machines_in[self._request.group].values())

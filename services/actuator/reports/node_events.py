@@ -15,10 +15,10 @@ from events.verdicts import InterruptionNoticed, NodesJudged
 from services.actuator.reports.notices import Notice, node_subject, post
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
-from services.explanations import explain_abort, explain_keeper, explain_removal
+from services.explanations import explain_abort, explain_removal, explain_unremovable
 from services.explanations.moves import explain_plan, explain_setback
 from services.kube.client import Kube
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 PAUSE_S = 1
 """Between two Events."""
@@ -45,8 +45,8 @@ logger = structlog.get_logger()
 
 
 class NodeEvents:
-    def __init__(self, term: Term, kube: Kube) -> None:
-        self._term = term
+    def __init__(self, session: LeaderSession, kube: Kube) -> None:
+        self._session = session
         self._kube = kube
         self._changed = Alarm()
         self._news: dict[tuple[str, str], Notice] = {}
@@ -56,14 +56,14 @@ class NodeEvents:
     def notice(self, entry: Entry) -> None:
         match event := entry.event:
             case NodeTainted():
-                request = self._term.state.intents[event.group].removals[event.id].request
+                request = self._session.state.intents[event.group].removals[event.id].request
                 cause = explain_removal(request.reason)
                 message = f"Tidemark is removing the node, because {cause}."
                 if request.node:
                     self._news[request.node, "removal"] = Notice(
                         "ScaleDown", message, occasion=event.id
                     )
-            case RemovalAborted() if node := _node_of(self._term.state, event.id):
+            case RemovalAborted() if node := _node_of(self._session.state, event.id):
                 message = (
                     f"Tidemark gave up removing the node, because {explain_abort(event.reason)}."
                 )
@@ -85,7 +85,7 @@ class NodeEvents:
         self._changed.ring()
 
     def _note_setback(self, end: MoveEnded) -> None:
-        state = self._term.state
+        state = self._session.state
         message = f"Tidemark gave up moving the node's pods, because {explain_setback(end)}."
         for move in (move for move in state.verdicts.moves.past if move.id == end.id):
             for node in (node for node in move.plan.nodes if node in state.nodes):
@@ -102,17 +102,17 @@ class NodeEvents:
 
     async def _tell_all(self) -> float | None:
         """Returns how many seconds until a node that was passed over may be told."""
-        state, waits = self._term.state, []
+        state, waits = self._session.state, []
         self._told = {node: told for node, told in self._told.items() if node in state.nodes}
         await self._tell_news()
         for node in list(state.verdicts.kept):
             notice, told = _kept(state, node), self._told.get(node)
             if notice is None or (told and told[0] == notice):
                 continue
-            if told and (left := told[1] + QUIET - self._term.now()) > timedelta(0):
+            if told and (left := told[1] + QUIET - self._session.now()) > timedelta(0):
                 waits.append(left.total_seconds())
             else:
-                self._told[node] = notice, self._term.now()
+                self._told[node] = notice, self._session.now()
                 await self._tell(node, notice)
                 await self._tell_news()
         return min(waits, default=None)
@@ -123,7 +123,7 @@ class NodeEvents:
             await self._tell(node, self._news.pop((node, topic)))
 
     async def _tell(self, node: str, notice: Notice) -> None:
-        await post(self._kube, node_subject(node), notice, self._term.now())
+        await post(self._kube, node_subject(node), notice, self._session.now())
         await asyncio.sleep(PAUSE_S)
 
 
@@ -131,7 +131,7 @@ def _kept(state: State, node: str) -> Notice | None:
     keeper = state.verdicts.kept.get(node)
     if keeper is None or (isinstance(keeper, Needed) and keeper.why in _ORDINARY):
         return None
-    cause, fix = explain_keeper(keeper)
+    cause, fix = explain_unremovable(keeper)
     return Notice("ScaleDownBlocked", f"The node stays, because {cause}. {fix}".rstrip())
 
 

@@ -16,7 +16,7 @@ from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.explanations import explain_unplaceable
 from services.kube.client import Kube
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 PODS_A_VERDICT = 50
 PAUSE_S = 0.2
@@ -29,14 +29,14 @@ logger = structlog.get_logger()
 
 
 class PendingPodEvents:
-    def __init__(self, term: Term, kube: Kube) -> None:
-        self._term = term
+    def __init__(self, session: LeaderSession, kube: Kube) -> None:
+        self._session = session
         self._kube = kube
         self._changed = Alarm()
         self._told: set[tuple[Pod, Unplaceable]] = set()
 
     def notice(self, entry: Entry) -> None:
-        if self._term.state.verdicts.unplaceable and isinstance(
+        if self._session.state.verdicts.unplaceable and isinstance(
             entry.event, PodsJudged | PodsChanged
         ):
             self._changed.ring()
@@ -55,7 +55,7 @@ class PendingPodEvents:
         due = list(self._due())
         self._told.intersection_update(due)
         for pod, verdict in due:
-            still_so = self._term.state.verdicts.unplaceable.get(verdict.subject) == verdict
+            still_so = self._session.state.verdicts.unplaceable.get(verdict.subject) == verdict
             if still_so and (pod, verdict) not in self._told:
                 # Even if it fails: a namespace that takes no Events must not silence the others.
                 self._told.add((pod, verdict))
@@ -63,7 +63,7 @@ class PendingPodEvents:
                 await asyncio.sleep(PAUSE_S)
 
     def _due(self) -> Iterator[tuple[Pod, Unplaceable]]:
-        state, pods = self._term.state, Counter[str]()
+        state, pods = self._session.state, Counter[str]()
         for pod in state.pods_on[""].values():
             verdict = state.verdicts.unplaceable.get(pod.name if pod.volume_claims else pod.shape)
             if verdict and pod.phase is PodPhase.UNSCHEDULABLE:
@@ -73,4 +73,6 @@ class PendingPodEvents:
 
     async def _tell(self, pod: Pod, message: str) -> None:
         if subject := await pod_subject(self._kube, pod.name):
-            await post(self._kube, subject, Notice("NotTriggerScaleUp", message), self._term.now())
+            await post(
+                self._kube, subject, Notice("NotTriggerScaleUp", message), self._session.now()
+            )

@@ -21,7 +21,7 @@ from services.common.tasks import Alarm
 from services.explanations import explain_failure, explain_removal
 from services.kube.client import Kube
 from services.kube.objects import Meta
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 BACKLOG = 200
 """Of pods' Events, and of groups'. Past it the oldest are dropped."""
@@ -34,16 +34,16 @@ logger = structlog.get_logger()
 
 
 class ScalingEvents:
-    def __init__(self, term: Term, kube: Kube, status: StatusKeeper | None) -> None:
-        self._term, self._kube, self._status = term, kube, status
+    def __init__(self, session: LeaderSession, kube: Kube, status: StatusKeeper | None) -> None:
+        self._session, self._kube, self._status = session, kube, status
         self._changed = Alarm()
         self._of_groups: deque[Notice] = deque(maxlen=BACKLOG)
         self._of_pods: deque[tuple[Meta | str, Notice]] = deque(maxlen=BACKLOG)
 
     def notice(self, entry: Entry) -> None:
-        self._of_pods.extend(_about_pods(self._term.state, entry))
+        self._of_pods.extend(_about_pods(self._session.state, entry))
         if self._status:
-            self._of_groups.extend(_about_groups(self._term.state, entry))
+            self._of_groups.extend(_about_groups(self._session.state, entry))
         if self._of_pods or self._of_groups:
             self._changed.ring()
 
@@ -70,7 +70,7 @@ class ScalingEvents:
             pod, notice = self._of_pods.popleft()
             subject = await self._subject_of(pod)
         if subject:
-            await post(self._kube, subject, notice, self._term.now())
+            await post(self._kube, subject, notice, self._session.now())
 
     async def _subject_of(self, pod: Meta | str) -> dict[str, str] | None:
         """One that was evicted can no longer be looked up."""

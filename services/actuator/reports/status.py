@@ -15,7 +15,7 @@ from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.kube.client import Kube
 from services.kube.objects import CONFIG_MAPS, Meta
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 PAUSE_S = 5
 """Between two writes."""
@@ -25,10 +25,10 @@ logger = structlog.get_logger()
 
 
 class StatusKeeper:
-    def __init__(self, term: Term, kube: Kube, namespace: str, name: str) -> None:
+    def __init__(self, session: LeaderSession, kube: Kube, namespace: str, name: str) -> None:
         self.kept: Meta | None = None
         """The ConfigMap, while it is Tidemark's."""
-        self._term, self._kube, self._namespace, self._name = term, kube, namespace, name
+        self._session, self._kube, self._namespace, self._name = session, kube, namespace, name
         self._changed = Alarm()
         self._said: Json = {}
         self._checked_at = 0.0
@@ -41,22 +41,22 @@ class StatusKeeper:
 
     async def run(self) -> NoReturn:
         while True:
-            clock = Clock(self._term.now())
+            clock = Clock(self._session.now())
             try:
-                await self._keep(status_of(self._term.state, clock))
+                await self._keep(status_of(self._session.state, clock))
             except Unavailable as error:
                 self._complain(str(error))
                 await asyncio.sleep(RETRY_S)
                 continue
             await asyncio.sleep(PAUSE_S)
-            wait_s = self._term.pace.sweep_s
+            wait_s = self._session.pace.sweep_s
             if clock.wake_at:
-                wait_s = min(wait_s, (clock.wake_at - self._term.now()).total_seconds())
+                wait_s = min(wait_s, (clock.wake_at - self._session.now()).total_seconds())
             await self._changed.wait(wait_s)
 
     async def _keep(self, status: Json) -> None:
         ticks = asyncio.get_running_loop().time()
-        if status == self._said and ticks - self._checked_at < self._term.pace.sweep_s:
+        if status == self._said and ticks - self._checked_at < self._session.pace.sweep_s:
             return
         found = await self._kube.find(CONFIG_MAPS.path(self._key), StatusMap)
         if found and not found.is_ours:
@@ -73,7 +73,7 @@ class StatusKeeper:
 
     async def _refuse_if_in_use(self) -> None:
         other = await find_other_autoscaler(
-            self._kube, self._namespace, self._term.now(), self._name
+            self._kube, self._namespace, self._session.now(), self._name
         )
         if other.is_reporting:
             raise Unavailable(
@@ -82,7 +82,7 @@ class StatusKeeper:
             )
 
     async def _write(self, status: Json, found: StatusMap | None) -> Meta:
-        body = content(status, self._term.now(), found)
+        body = content(status, self._session.now(), found)
         if found:
             version = found.metadata.resource_version
             return await self._kube.patch(CONFIG_MAPS.path(self._key), body, version=version)

@@ -16,19 +16,19 @@ from services.cluster.rollers import (
 )
 from services.common.clock import Clock
 from services.providers.protocol import Reading
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 logger = structlog.get_logger()
 
 
-async def account_for(term: Term, intent: Intent, reading: Reading) -> None:
+async def account_for(session: LeaderSession, intent: Intent, reading: Reading) -> None:
     """For a fresh reading whose count is not the ledger's."""
     group = reading.group
-    grown_to = min(group.count, term.state.orders.grown.get(group.name, 0))
+    grown_to = min(group.count, session.state.orders.grown.get(group.name, 0))
     if grown_to > intent.count:
-        await _record_outage_growth(term, group.name, intent, grown_to)
+        await _record_outage_growth(session, group.name, intent, grown_to)
     else:
-        await _record_foreign_write(term, intent, reading)
+        await _record_foreign_write(session, intent, reading)
 
 
 def untold_decrements(state: State, group: str) -> list[Decrement]:
@@ -44,43 +44,47 @@ def untold_decrements(state: State, group: str) -> list[Decrement]:
     ]
 
 
-async def tell_of_overwritten(term: Term, reading: Reading) -> None:
+async def tell_of_overwritten(session: LeaderSession, reading: Reading) -> None:
     """For a fresh reading whose count is the ledger's, though it shows those machines' ends."""
     group = reading.group.name
-    ended = {machine.name for machine in leaving_machines(term.state, group, reading.machines)}
-    for each in untold_decrements(term.state, group):
+    ended = {machine.name for machine in leaving_machines(session.state, group, reading.machines)}
+    for each in untold_decrements(session.state, group):
         if each.machine in ended:
-            await term.append(DecrementOverwritten(group, each.machine, each.before, each.after))
+            await session.append(DecrementOverwritten(group, each.machine, each.before, each.after))
 
 
-async def keep_arrivals(term: Term, group: str, machines: int) -> None:
+async def keep_arrivals(session: LeaderSession, group: str, machines: int) -> None:
     """Machines beyond the intent join the floor, since only a removal may take one away."""
-    intent = term.state.intents.get(group)
+    intent = session.state.intents.get(group)
     if intent and (surplus := machines - intent.desired) > 0:
         floor = intent.floor
-        await term.append(FloorRaised(group, floor, floor + surplus, (MachinesArrived(),)))
+        await session.append(FloorRaised(group, floor, floor + surplus, (MachinesArrived(),)))
 
 
-async def _record_outage_growth(term: Term, group: str, intent: Intent, count: int) -> None:
+async def _record_outage_growth(
+    session: LeaderSession, group: str, intent: Intent, count: int
+) -> None:
     """Tidemark's own write, logged late. The decider may have asked for as much by now."""
-    write, floor = term.new_id(), count - intent.claimed
+    write, floor = session.new_id(), count - intent.claimed
     raised = [FloorRaised(group, intent.floor, floor, (GrownInOutage(),))]
-    await term.append(
+    await session.append(
         *(raised if floor > intent.floor else ()),
         ResizeSent(group, write, intent.count, count),
         ResizeSettled(group, write, True),
     )
 
 
-async def _record_foreign_write(term: Term, intent: Intent, reading: Reading) -> None:
+async def _record_foreign_write(session: LeaderSession, intent: Intent, reading: Reading) -> None:
     group, before, after = reading.group.name, intent.count, reading.group.count
     logger.info("someone else set the count", group=group, before=before, after=after)
-    until = term.now() + term.state.settings.foreign_claim_grace
-    leaving = leaving_machines(term.state, group, reading.machines) if after < before else []
-    drained = is_removal_by_roller(term.state, group, leaving, term.now())
+    until = session.now() + session.state.settings.foreign_claim_grace
+    leaving = leaving_machines(session.state, group, reading.machines) if after < before else []
+    drained = is_removal_by_roller(session.state, group, leaving, session.now())
     names = tuple(machine.name for machine in leaving)
-    await term.append(
-        ForeignWriteSeen(group, term.new_id(), before, after, reading.writer, until, drained, names)
+    await session.append(
+        ForeignWriteSeen(
+            group, session.new_id(), before, after, reading.writer, until, drained, names
+        )
     )
-    if is_contested(term.state.intents.get(group, intent), Clock(term.now())):
+    if is_contested(session.state.intents.get(group, intent), Clock(session.now())):
         logger.error("contested: backing off", group=group, writer=reading.writer)

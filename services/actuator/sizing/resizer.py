@@ -30,7 +30,7 @@ from services.common.backoff import Backoff
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm, race
 from services.providers.protocol import Deletion, Provider, Reading, Refused
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from store.errors import Conflict
 
 WATCHER_LAG_S = 3
@@ -42,11 +42,11 @@ MOST_MISSES = 3
 logger = structlog.get_logger()
 
 
-class Count:
-    def __init__(self, term: Term, provider: Provider, group: str) -> None:
+class GroupResizer:
+    def __init__(self, session: LeaderSession, provider: Provider, group: str) -> None:
         self.changed = Alarm()
         self._lock = asyncio.Lock()
-        self._term = term
+        self._session = session
         self._provider = provider
         self._group = group
         self._excused: tuple[int, float] | None = None
@@ -54,7 +54,7 @@ class Count:
         self._moved_at = asyncio.get_running_loop().time()
         """When the ledger's count last changed, or may have."""
         self._misses = 0
-        self._steering = Steering(term, provider, group)
+        self._steering = Steering(session, provider, group)
 
     @property
     @asynccontextmanager
@@ -62,11 +62,11 @@ class Count:
         """Held for every write to the group."""
         # Waiting in line is not being stuck: each ahead may be waiting out a silent provider.
         async with self._lock:
-            with self._term.follower.watchdog.expecting(f"sizing {self._group}"):
+            with self._session.follower.watchdog.expecting(f"sizing {self._group}"):
                 yield
 
     async def keep(self) -> NoReturn:
-        backoff = Backoff(self._term.rng)
+        backoff = Backoff(self._session.rng)
         while True:
             try:
                 is_unfinished = await self._take_turn()
@@ -83,25 +83,25 @@ class Count:
     async def _take_turn(self) -> bool:
         """Whether something is left that a later look may settle."""
         async with self.turn:
-            is_due = self._is_off() or untold_decrements(self._term.state, self._group)
+            is_due = self._is_off() or untold_decrements(self._session.state, self._group)
             if is_due and (reading := await self.reconcile()):
-                await tell_of_overwritten(self._term, reading)
+                await tell_of_overwritten(self._session, reading)
             is_steering = await self._steering.steer()
-            return is_steering or bool(untold_decrements(self._term.state, self._group))
+            return is_steering or bool(untold_decrements(self._session.state, self._group))
 
     async def reconcile(self) -> Reading | None:
         """Settle, account for others' writes, and resize. The caller holds `turn`.
 
         Returns a reading that agrees with the ledger, unless the group is gone.
         """
-        while intent := self._term.state.intents.get(self._group):
+        while intent := self._session.state.intents.get(self._group):
             if intent.unsettled:
                 await self._settle(intent, intent.unsettled)
             elif (reading := await self._read(intent)) is None:
                 break
             elif reading.group.count != intent.count:
                 self._note_move()
-                await account_for(self._term, intent, reading)
+                await account_for(self._session, intent, reading)
             elif not await self._resize(reading):
                 self._excuse_watcher()
                 return reading
@@ -109,7 +109,7 @@ class Count:
 
     async def _resize(self, reading: Reading) -> bool:
         """Whether anything changed, so that the group must be read again."""
-        intent, count = self._term.state.intents.get(self._group), reading.group.count
+        intent, count = self._session.state.intents.get(self._group), reading.group.count
         if intent is None or (target := self._target(intent, reading.group)) == count:
             return False
         if target > count:
@@ -118,7 +118,7 @@ class Count:
         alive = sum(machine.phase is not MachinePhase.GOING for machine in reading.machines)
         lowest = max(target, alive, reading.group.min_size)
         if lowest >= count or intent.holds or not await self._send(reading, lowest):
-            await keep_arrivals(self._term, self._group, count)
+            await keep_arrivals(self._session, self._group, count)
         return True
 
     async def _grow(self, reading: Reading, count: int) -> bool:
@@ -131,24 +131,24 @@ class Count:
 
     async def _send(self, reading: Reading, count: int) -> bool | None:
         """Whether the write landed, or None if the provider refused it."""
-        term, group = self._term, self._group
-        write = Write(term.new_id(), reading.group.count, count, term.now())
-        await term.append(ResizeSent(group, write.id, write.before, write.after))
+        session, group = self._session, self._group
+        write = Write(session.new_id(), reading.group.count, count, session.now())
+        await session.append(ResizeSent(group, write.id, write.before, write.after))
         try:
             # That append caught up with the log, which may have had a pause in it.
             applied = self._may_send(write) and await self._provider.resize(reading, write)
         except Refused as refusal:
             logger.warning("resize refused", group=group, count=count, why=str(refusal))
-            await term.append(ResizeSettled(group, write.id, False, str(refusal)[:300]))
+            await session.append(ResizeSettled(group, write.id, False, str(refusal)[:300]))
             return None
         self._note_move()
-        await term.append(ResizeSettled(group, write.id, applied))
+        await session.append(ResizeSettled(group, write.id, applied))
         if applied:
             logger.info("resized", group=group, before=write.before, after=write.after)
         return applied
 
     def _may_send(self, write: Write) -> bool:
-        state = self._term.state
+        state = self._session.state
         intent, group = state.intents.get(self._group), state.groups.get(self._group)
         is_held = (intent and intent.holds) or state.orders.pause_on(group)
         return not (self._is_hands_off() or (is_held and write.after < write.before))
@@ -171,40 +171,40 @@ class Count:
         else:
             applied = await self._provider.resized(self._group, write)
             self._note_move()
-            await self._term.append(ResizeSettled(self._group, write.id, applied))
+            await self._session.append(ResizeSettled(self._group, write.id, applied))
 
     async def record_deletion(self, write: Write, deletion: Deletion) -> None:
         self._note_move()
         if deletion is Deletion.SPARED:
             detail = "the machine or its group changed before it could be deleted"
             reason = Vetoed(Veto(VetoKind.SETTLING, detail))
-            await self._term.append(RemovalAborted(self._group, write.id, reason))
+            await self._session.append(RemovalAborted(self._group, write.id, reason))
         else:
             lowered = deletion is Deletion.LOWERED
-            await self._term.append(MachineDeleted(self._group, write.id, lowered))
+            await self._session.append(MachineDeleted(self._group, write.id, lowered))
         self._excuse_watcher()
 
     async def _rest(self, timeout_s: float | None) -> None:
         if self._is_hands_off():
             await race(
-                self.changed.wait(timeout_s), self._term.until(lambda: not self._is_hands_off())
+                self.changed.wait(timeout_s), self._session.until(lambda: not self._is_hands_off())
             )
         else:
             await self.changed.wait(timeout_s)
 
     def _is_hands_off(self) -> bool:
-        state = self._term.state
+        state = self._session.state
         return state.orders.is_hands_off(state.groups.get(self._group))
 
     def _target(self, intent: Intent, group: Group) -> int:
         """The maximum stops growth, but only a removal takes a group back under it."""
-        if self._term.state.orders.is_hands_off(group):
+        if self._session.state.orders.is_hands_off(group):
             return intent.count
         return min(intent.desired, max(group.max_size, intent.count))
 
     def _is_off(self) -> bool:
         """Whether there is a write to settle or to send, or a count to account for."""
-        state = self._term.state
+        state = self._session.state
         intent, group = state.intents.get(self._group), state.groups.get(self._group)
         if intent is None or intent.unsettled or group is None:
             return bool(intent and intent.unsettled)
@@ -214,13 +214,13 @@ class Count:
         return self._target(intent, group) != intent.count or is_wrong
 
     def _is_shown_wrong(self) -> bool:
-        state = self._term.state
+        state = self._session.state
         intent, group = state.intents.get(self._group), state.groups.get(self._group)
         return bool(intent and group and group.count != intent.count)
 
     def _excuse_watcher(self) -> None:
         """The count has just been read or written, and the watcher may not have caught up."""
-        if group := self._term.state.groups.get(self._group):
+        if group := self._session.state.groups.get(self._group):
             until = asyncio.get_running_loop().time() + WATCHER_LAG_S + self._provider.lag_s
             self._excused = (group.count, until)
 

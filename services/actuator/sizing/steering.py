@@ -6,18 +6,18 @@ from events.state import State
 from services.actuator.sizing.accounting import keep_arrivals
 from services.cluster.rollers import marked_by_handler
 from services.providers.protocol import Aim, Provider
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 
 class Steering:
-    def __init__(self, term: Term, provider: Provider, group: str) -> None:
-        self._term, self._provider, self._group = term, provider, group
+    def __init__(self, session: LeaderSession, provider: Provider, group: str) -> None:
+        self._session, self._provider, self._group = session, provider, group
         self._done: tuple[Group, Aim] | None = None
         """The last that left the provider nothing to do."""
 
     async def steer(self) -> bool:
         """Whether the provider had something to do, and so should be asked again."""
-        state = self._term.state
+        state = self._session.state
         group, intent = state.groups.get(self._group), state.intents.get(self._group)
         if group is None or intent is None:
             return False
@@ -28,7 +28,7 @@ class Steering:
             return False
         if group.protected and group.count == intent.count:
             # A cut that protection holds off would take a busy machine as soon as that is lifted.
-            await keep_arrivals(self._term, self._group, _protected(state, group))
+            await keep_arrivals(self._session, self._group, _protected(state, group))
         aim = Aim(intent.count, _busy_machines(state, self._group), rolled)
         if (group, aim) != self._done and await self._provider.steer(group, aim):
             return True

@@ -12,23 +12,23 @@ from events.intents import ClaimKind, FloorLowered, GroupAdopted, GroupReleased
 from events.ledger import Intent, Stage
 from events.reasons import TimedOut
 from events.state import State
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from store.errors import Conflict
 
 
-async def start_afresh(term: Term) -> None:
+async def start_afresh(session: LeaderSession) -> None:
     while True:
         with suppress(Conflict):
-            return await term.append(*fresh_start(term.state))
-        await term.confirm()
+            return await session.append(*fresh_start(session.state))
+        await session.confirm()
 
 
-async def withdraw_purchases(term: Term, groups: set[str]) -> None:
+async def withdraw_purchases(session: LeaderSession, groups: set[str]) -> None:
     """Those not yet written, as groups pass to or from an autoscaler that sees the same pods."""
-    while events := list(_withdrawals(term.state, groups)):
+    while events := list(_withdrawals(session.state, groups)):
         with suppress(Conflict):
-            await term.append(*events)
-        await term.confirm()
+            await session.append(*events)
+        await session.confirm()
 
 
 def _withdrawals(state: State, groups: set[str]) -> Iterator[Event]:

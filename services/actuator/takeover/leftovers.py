@@ -23,7 +23,7 @@ from services.kube.managed_fields import ManagedMeta
 from services.kube.nodes import WireNode, node_fact
 from services.kube.objects import NODES
 from services.providers.protocol import Provider, Reading
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 TAINTS = (TO_BE_DELETED, DELETION_CANDIDATE)
 LONGEST_REMOVAL = timedelta(minutes=20)
@@ -44,8 +44,15 @@ class _ManagedNode(WireNode):
 
 
 class LeftoverCleaner:
-    def __init__(self, term: Term, kube: Kube, provider: Provider, namespace: str) -> None:
-        self._term, self._kube, self._provider, self._namespace = term, kube, provider, namespace
+    def __init__(
+        self, session: LeaderSession, kube: Kube, provider: Provider, namespace: str
+    ) -> None:
+        self._session, self._kube, self._provider, self._namespace = (
+            session,
+            kube,
+            provider,
+            namespace,
+        )
         self._changed = Alarm()
         self._sees_marks = False
 
@@ -57,7 +64,7 @@ class LeftoverCleaner:
 
     async def run(self) -> NoReturn:
         while True:
-            self._sees_marks = any(map(_taints_on, self._term.state.nodes.values()))
+            self._sees_marks = any(map(_taints_on, self._session.state.nodes.values()))
             try:
                 await self._clear_all()
             except Unavailable as error:
@@ -65,7 +72,7 @@ class LeftoverCleaner:
             await self._changed.wait()
 
     async def _clear_all(self) -> None:
-        state, now = self._term.state, self._term.now()
+        state, now = self._session.state, self._session.now()
         marked = [
             (machine, node)
             for machine in (state.machines.values() if self._sees_marks else ())
@@ -85,13 +92,13 @@ class LeftoverCleaner:
 
     def _is_abandoned(self, node: Node, other: OtherAutoscaler) -> bool:
         """An autoscaler that shows in no Lease and no status may still be draining the node."""
-        if (life := self._term.state.node_lives.get(node.name)) is None:
+        if (life := self._session.state.node_lives.get(node.name)) is None:
             return False
         seen_at = life.relapsed_at or life.seen_at
         marked_at = max(min(_time_in(value) or seen_at, seen_at) for value in _taints_on(node))
         if other.succeeded_at and marked_at <= other.succeeded_at:
             return True
-        return self._term.now() - marked_at > LONGEST_REMOVAL
+        return self._session.now() - marked_at > LONGEST_REMOVAL
 
     async def _clear(self, machine: Machine, judged: Node) -> None:
         node = await self._kube.find(NODES.path(judged.name), _ManagedNode)
@@ -105,7 +112,7 @@ class LeftoverCleaner:
         logger.info("cleared Cluster Autoscaler's marks", node=judged.name)
         message = "Tidemark cleared the marks that Cluster Autoscaler left on the node."
         notice = Notice("ClusterAutoscalerCleanup", message, version)
-        await post(self._kube, node_subject(judged.name), notice, self._term.now())
+        await post(self._kube, node_subject(judged.name), notice, self._session.now())
 
     async def _keep_machine(self, machine: Machine) -> bool:
         """Whether the machine stays. If so, it loses the provider's mark."""

@@ -34,7 +34,7 @@ from services.kube.client import Denied, Kube, Query
 from services.kube.objects import CONFIG_MAPS, LEASES, PODS, Object, Resource
 from services.kube.watch import Cache, Watch
 from services.runtime.follower import Follower, mark_of
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from store.errors import Conflict, DatabaseDown
 from store.log import Signature
 
@@ -75,9 +75,11 @@ class _Listing(Generic[T]):
     def is_answered(self) -> bool:
         return self.is_denied or (self._watch is not None and self._watch.current_at is not None)
 
-    async def run(self, term: Term, kube: Kube, kind: type[T], query: Query) -> NoReturn:
+    async def run(
+        self, session: LeaderSession, kube: Kube, kind: type[T], query: Query
+    ) -> NoReturn:
         path = self._resource.path()
-        self._watch = Watch(kube, path, kind, self, term.rng, WATCH_SPAN_S, query, self._failed)
+        self._watch = Watch(kube, path, kind, self, session.rng, WATCH_SPAN_S, query, self._failed)
         await self._watch.run()
 
     async def _failed(self, error: Unavailable) -> None:
@@ -103,13 +105,15 @@ class _Listing(Generic[T]):
 
 
 class Lookout:
-    def __init__(self, term: Term, kube: Kube, own: Whereabouts, succeeded: bool = False) -> None:
-        self._term, self._kube, self._own = term, kube, own
+    def __init__(
+        self, session: LeaderSession, kube: Kube, own: Whereabouts, succeeded: bool = False
+    ) -> None:
+        self._session, self._kube, self._own = session, kube, own
         self._liveness = Liveness(own.lease, succeeded)
         self._changed, self._looked = Alarm(), asyncio.Event()
         self._leases = _Listing[ManagedLease](LEASES, self._notice_lease)
         self._status_maps = _Listing[StatusMap](CONFIG_MAPS, lambda _: self._changed.ring())
-        self._pods = set(filter(self._may_be_autoscaler, term.state.pods))
+        self._pods = set(filter(self._may_be_autoscaler, session.state.pods))
         self._told: tuple[LiveAutoscaler, ...] = ()
         self._is_polling = False
 
@@ -120,10 +124,10 @@ class Lookout:
             await self._looked.wait()
             await work()
 
-        with self._term.follower.listening(self._notice):
+        with self._session.follower.listening(self._notice):
             await race(
-                self._leases.run(self._term, self._kube, ManagedLease, OTHER_LEASES),
-                self._status_maps.run(self._term, self._kube, StatusMap, STATUS_MAPS),
+                self._leases.run(self._session, self._kube, ManagedLease, OTHER_LEASES),
+                self._status_maps.run(self._session, self._kube, StatusMap, STATUS_MAPS),
                 self._keep_logged(),
                 after_first_look(),
             )
@@ -161,13 +165,15 @@ class Lookout:
             if not (self._leases.is_answered and self._status_maps.is_answered):
                 continue
             try:
-                await self._log(self._liveness.judge(await self._read(), self._term.now(), clock()))
+                await self._log(
+                    self._liveness.judge(await self._read(), self._session.now(), clock())
+                )
             except Unavailable as error:
                 failures.warn(error)
-                wait_s = self._term.pace.renew_s
+                wait_s = self._session.pace.renew_s
                 continue
             self._looked.set()
-            usual_s = POLL_S if self._is_polling else self._term.pace.sweep_s
+            usual_s = POLL_S if self._is_polling else self._session.pace.sweep_s
             wait_s = max(0.1, min(usual_s, self._liveness.next_lapse(clock()) - clock()))
 
     async def _read(self) -> Signs:
@@ -185,7 +191,7 @@ class Lookout:
         return Signs(leases, self._status_maps.cache.items | named, installs)
 
     async def _log(self, others: list[LiveAutoscaler]) -> None:
-        state = self._term.state
+        state = self._session.state
         if state.groups or state.view.whole_at:
             live = on_groups(others, set(state.groups))
         else:  # Tidemark's own groups are not known yet.
@@ -193,9 +199,9 @@ class Lookout:
         if live != (before := state.orders.other_autoscalers):
             left = {name for name in state.intents if _is_sized(name, before)}
             taken = {name for name in state.intents if _is_sized(name, live)}
-            await withdraw_purchases(self._term, left - taken)
-            await self._term.append(OtherAutoscalersSeen(live))
-            await withdraw_purchases(self._term, taken - left)
+            await withdraw_purchases(self._session, left - taken)
+            await self._session.append(OtherAutoscalersSeen(live))
+            await withdraw_purchases(self._session, taken - left)
         if live != self._told:
             self._told = live
             _tell(live)

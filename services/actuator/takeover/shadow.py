@@ -17,7 +17,7 @@ from events.state import State
 from services.common.backoff import Backoff
 from services.common.clock import Clock
 from services.common.tasks import Alarm
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from store.errors import Conflict
 
 SHORTEST_WISH = timedelta(seconds=10)
@@ -26,16 +26,16 @@ LONGEST_WISH = timedelta(minutes=30)
 
 
 class Shadow:
-    def __init__(self, term: Term) -> None:
-        self._term = term
+    def __init__(self, session: LeaderSession) -> None:
+        self._session = session
 
     async def run(self) -> NoReturn:
-        term, changed, backoff = self._term, Alarm(), Backoff(self._term.rng, longest_s=2)
-        with term.follower.listening(lambda _: changed.ring()):
+        session, changed, backoff = self._session, Alarm(), Backoff(self._session.rng, longest_s=2)
+        with session.follower.listening(lambda _: changed.ring()):
             while True:
                 try:
-                    if events := follow(term.state, Clock(term.now())):
-                        await term.append(*events)
+                    if events := follow(session.state, Clock(session.now())):
+                        await session.append(*events)
                     backoff.reset()
                 except Conflict:
                     await backoff.wait()

@@ -5,9 +5,9 @@ from services.actuator.workloads.scaler import Scaler
 from services.common.tasks import race
 from services.kube.client import Kube
 from services.kube.workloads.kinds import Kinds
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 
-async def keep_workloads(term: Term, kube: Kube) -> None:
+async def keep_workloads(session: LeaderSession, kube: Kube) -> None:
     kinds = Kinds(kube)
-    await race(Scaler(term, kube, kinds).run(), HpaReporter(term, kube, kinds).run())
+    await race(Scaler(session, kube, kinds).run(), HpaReporter(session, kube, kinds).run())

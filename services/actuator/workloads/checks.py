@@ -8,13 +8,13 @@ from services.kube.client import Denied, Kube
 from services.kube.workloads.hpas import HPAS, Hpa, WireHpa, read_hpa
 from services.kube.workloads.metrics import MetricQuery, MetricsClient, judge
 from services.kube.workloads.targets import Target
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 _PAUSED = "the cluster is paused"
 
 
 async def objection(
-    term: Term, kube: Kube, metrics: MetricsClient, workload: Workload, target: Target
+    session: LeaderSession, kube: Kube, metrics: MetricsClient, workload: Workload, target: Target
 ) -> str | None:
     rules, namespace = workload.rules, workload.target.namespace
     is_same = (workload.phase, workload.replicas) == (Phase.AWAKE, target.replicas)
@@ -22,16 +22,16 @@ async def objection(
         return "its count has changed"
     if target.deletes_volumes:
         return "a zero would delete its volumes"
-    if not term.state.view.is_fresh(term.now()):
+    if not session.state.view.is_fresh(session.now()):
         return "the watcher, which is to wake it, has not confirmed its view lately"
     hpa = await _read_hpa(kube, workload)
     if not hpa or (hpa.target, hpa.rules) != (workload.target, rules) or rules.paused:
         return "its HPA has changed"
     if await annotated_pause(kube):
         return _PAUSED
-    busy = await _busy(term, metrics, namespace, rules)
-    await term.follower.catch_up()  # A metric can take seconds to read.
-    return _PAUSED if term.state.orders.pause_on() else busy
+    busy = await _busy(session, metrics, namespace, rules)
+    await session.follower.catch_up()  # A metric can take seconds to read.
+    return _PAUSED if session.state.orders.pause_on() else busy
 
 
 async def is_paused(kube: Kube, workload: Workload) -> bool:
@@ -49,11 +49,13 @@ async def _read_hpa(kube: Kube, workload: Workload) -> Hpa | None:
     return read_hpa(wire) if wire else None
 
 
-async def _busy(term: Term, metrics: MetricsClient, namespace: str, rules: Rules) -> str | None:
+async def _busy(
+    session: LeaderSession, metrics: MetricsClient, namespace: str, rules: Rules
+) -> str | None:
     queries = (MetricQuery.of(namespace, metric) for metric in rules.metrics)
     answers = await asyncio.gather(*map(metrics.read, queries))
     for metric, answer in zip(rules.metrics, answers, strict=True):
-        value = judge(answer, metric, rules.max_age, term.now())
+        value = judge(answer, metric, rules.max_age, session.now())
         if isinstance(value, Loss):
             return f"{metric.label} cannot be read"
         if metric.is_active(value):

@@ -20,7 +20,7 @@ from services.kube.client import Conflict, Denied, Kube, NotFound
 from services.kube.objects import Object
 from services.kube.workloads.hpas import HPAS
 from services.kube.workloads.kinds import Kinds
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 PAUSE_S = 0.05
 """Between two things told."""
@@ -35,23 +35,25 @@ logger = structlog.get_logger()
 
 
 class HpaReporter:
-    def __init__(self, term: Term, kube: Kube, kinds: Kinds) -> None:
-        self._term = term
+    def __init__(self, session: LeaderSession, kube: Kube, kinds: Kinds) -> None:
+        self._session = session
         self._kube = kube
         self._kinds = kinds
         self._changed = Alarm()
         self._news: deque[tuple[Workload, Notice]] = deque(maxlen=MOST_NEWS)
-        self._last_seen = dict(term.state.workloads)
+        self._last_seen = dict(session.state.workloads)
         """For the end of a sleep that is recorded when its workload has left the log."""
-        self._told: dict[str, Standing | None] = dict.fromkeys(self._standings(Clock(term.now())))
+        self._told: dict[str, Standing | None] = dict.fromkeys(
+            self._standings(Clock(session.now()))
+        )
         """By HPA. None for what a former leader may have said."""
 
     async def run(self) -> NoReturn:
-        with self._term.follower.listening(self._notice):
+        with self._session.follower.listening(self._notice):
             while True:
-                clock = Clock(self._term.now())
+                clock = Clock(self._session.now())
                 if await self._tell_some(clock):
-                    left = clock.wake_at - self._term.now() if clock.wake_at else None
+                    left = clock.wake_at - self._session.now() if clock.wake_at else None
                     await self._changed.wait(None if left is None else left.total_seconds())
                     await asyncio.sleep(LINGER_S)
 
@@ -68,7 +70,7 @@ class HpaReporter:
 
     async def _tell_some(self, clock: Clock) -> bool:
         """Returns whether nothing is left. It looks again every second, so that news goes first."""
-        lives = self._term.state.workload_lives.of
+        lives = self._session.state.workload_lives.of
         self._last_seen = {name: each for name, each in self._last_seen.items() if name in lives}
         standings = self._standings(clock)
         due = [hpa for hpa in self._told if hpa not in standings]
@@ -81,7 +83,7 @@ class HpaReporter:
         return not self._news and len(due) <= batch and all(is_told)
 
     def _standings(self, clock: Clock) -> dict[str, Standing]:
-        state = self._term.state
+        state = self._session.state
         return {
             f"{each.target.namespace}/{each.rules.hpa}": standing_of(state, each, clock)
             for each in state.workloads.values()
@@ -114,8 +116,8 @@ class HpaReporter:
             occasion = hpa.ours.get("lastTransitionTime", "")
             notice = Notice(f"ScaleToZero{standing.reason}", standing.message, occasion, True)
             subject = subject_of(KIND, hpa.metadata) | {"apiVersion": HPAS.api_version}
-            await self._try(post(self._kube, subject, notice, self._term.now()))
-        await set_condition(self._kube, hpa, standing, self._term.now())
+            await self._try(post(self._kube, subject, notice, self._session.now()))
+        await set_condition(self._kube, hpa, standing, self._session.now())
 
     def _note(self, key: str, standing: Standing | None) -> None:
         self._told[key] = standing
@@ -134,7 +136,7 @@ class HpaReporter:
             return
         if found := await self._kube.find(path, Object):
             subject = subject_of(kind, found.metadata) | {"apiVersion": resource.api_version}
-            await post(self._kube, subject, notice, self._term.now())
+            await post(self._kube, subject, notice, self._session.now())
 
 
 def _event_for(event: told.WorkloadFact) -> Notice | None:

@@ -20,7 +20,7 @@ from services.kube.workloads.kinds import Kinds
 from services.kube.workloads.marks import Mark
 from services.kube.workloads.metrics import MetricsClient
 from services.kube.workloads.targets import Target, read_target
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 
 WAKES_AT_ONCE = 12
 SLEEPS_AT_ONCE = 4
@@ -35,8 +35,8 @@ logger = structlog.get_logger()
 class Scaler:
     """One task for each workload that has work, so its writes are serial and hold up no other's."""
 
-    def __init__(self, term: Term, kube: Kube, kinds: Kinds) -> None:
-        self._term = term
+    def __init__(self, session: LeaderSession, kube: Kube, kinds: Kinds) -> None:
+        self._session = session
         self._kube = kube
         self._kinds = kinds
         self._metrics = MetricsClient(kube, kinds)
@@ -47,8 +47,8 @@ class Scaler:
         """Those whose marks have not been looked at since they last changed."""
 
     async def run(self) -> NoReturn:
-        with self._term.follower.listening(self._notice):
-            for name in self._term.state.workloads:
+        with self._session.follower.listening(self._notice):
+            for name in self._session.state.workloads:
                 self._schedule(name)
             await self._task_set.run()
 
@@ -68,7 +68,7 @@ class Scaler:
             self._unseen.discard(name)
 
     def _next_step(self, name: str) -> Step | None:
-        state = self._term.state
+        state = self._session.state
         if (workload := state.workloads.get(name)) is None:
             return None
         match request := state.workload_lives.of[name].request:
@@ -80,11 +80,11 @@ class Scaler:
         return partial(self._tidy, workload) if is_due else None
 
     async def _work(self, name: str) -> None:
-        backoff = Backoff(self._term.rng, first_s=0.05)
+        backoff = Backoff(self._session.rng, first_s=0.05)
         while step := self._next_step(name):
             try:
                 if outcome := await step():
-                    await self._term.append(outcome)
+                    await self._session.append(outcome)
             except Unavailable as error:
                 self._unseen.add(name)
                 if isinstance(error, Denied):
@@ -93,7 +93,7 @@ class Scaler:
                     logger.warning("cannot scale a workload", workload=name, error=str(error))
                 await backoff.wait()
         self._unseen.discard(name)
-        if _has_stray_mark(self._term.state.workloads.get(name)):
+        if _has_stray_mark(self._session.state.workloads.get(name)):
             self._task_set.start_once((name, "again"), partial(self._look_again, name))
 
     async def _look_again(self, name: str) -> None:
@@ -102,11 +102,11 @@ class Scaler:
         self._schedule(name)
 
     async def _report(self, name: str, error: Denied) -> None:
-        life = self._term.state.workload_lives.of.get(name)
+        life = self._session.state.workload_lives.of.get(name)
         if life and life.request:
             replicas = life.request.replicas if isinstance(life.request, WakeRequested) else 0
             if not (replicas and life.refused):
-                await self._term.append(
+                await self._session.append(
                     told.ScaleRefused(name, replicas, str(error)[:LONGEST_DETAIL])
                 )
 
@@ -127,13 +127,15 @@ class Scaler:
         self, workload: Workload, request: SleepRequested
     ) -> told.WorkloadEvent | None:
         async with self._sleeping:
-            await self._term.confirm()
+            await self._session.confirm()
             if (target := await self._read(workload)) is None:
                 return told.ScaleAbandoned(workload.name, 0, "it is gone")
             if not target.is_asleep:
                 if target.replicas and self._was_undone_unseen(workload):
                     return told.SleepOverridden(workload.name, target.writer, target.replicas)
-                if why := await objection(self._term, self._kube, self._metrics, workload, target):
+                if why := await objection(
+                    self._session, self._kube, self._metrics, workload, target
+                ):
                     return told.ScaleAbandoned(workload.name, 0, why)
                 if not self._stands(request):
                     return None
@@ -154,15 +156,15 @@ class Scaler:
 
     def _was_undone_unseen(self, workload: Workload) -> bool:
         """An operator can restore both count and labels before the watcher has read either."""
-        life = self._term.state.workload_lives.of.get(workload.name)
+        life = self._session.state.workload_lives.of.get(workload.name)
         return bool(life and life.settled_at and not life.refused)
 
     def _mark(self, workload: Workload, target: Target, request: SleepRequested) -> Mark:
         least, template = workload.rules.min_replicas if workload.rules else 1, target.template
-        return Mark(self._term.now(), least, request.pod, template.name if template else "")
+        return Mark(self._session.now(), least, request.pod, template.name if template else "")
 
     def _stands(self, request: SleepRequested | WakeRequested) -> bool:
-        life = self._term.state.workload_lives.of.get(request.workload)
+        life = self._session.state.workload_lives.of.get(request.workload)
         return life is not None and life.request == request
 
     async def _read(self, workload: Workload) -> Target | None:

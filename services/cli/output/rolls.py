@@ -10,7 +10,7 @@ from events.state import State
 from services.cli.output.terminal import say, say_table
 from services.common.clock import Clock
 from services.common.errors import SetupError
-from services.explanations import explain_failure, explain_keeper
+from services.explanations import explain_failure, explain_unremovable
 from services.policies.rolls import ROLLS
 from services.roller_coordinator.progress import progress_of
 from services.roller_coordinator.requests import Declined, find_group
@@ -77,7 +77,7 @@ def _progress(roll: Roll) -> str:
     if isinstance(roll.hindrance, Delayed):
         return _DELAYS[roll.hindrance.why].format(roll.hindrance.detail)
     if roll.hindrance:
-        return f"A node cannot be drained: {explain_keeper(roll.hindrance).cause}."
+        return f"A node cannot be drained: {explain_unremovable(roll.hindrance).cause}."
     return "" if roll.proven or roll.phase is RollPhase.PAUSED else "It is trying a canary."
 
 

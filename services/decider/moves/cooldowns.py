@@ -12,7 +12,7 @@ AFTERMATH = timedelta(minutes=10)
 MOST_DOUBLINGS = 10
 
 
-class Wait(NamedTuple):
+class Cooldown(NamedTuple):
     """It covers one node, or those that one move has brought."""
 
     since: datetime
@@ -26,16 +26,16 @@ class Wait(NamedTuple):
         return self.node == node
 
 
-def waits_after(past: Iterable[Move], group: str, cooldown: timedelta) -> Iterator[Wait]:
+def cooldowns_after(past: Iterable[Move], group: str, cooldown: timedelta) -> Iterator[Cooldown]:
     """Whatever can repeat has bought machines or evicted pods, so each time doubles its wait."""
     failures = Counter[str]()
     for move in past:
         assert move.end and move.ended_at
         # Scale-down and the scheduler can undo a move again and again.
         rebounds = move.rebounds if _has_replaced_in(move, group) else 0
-        yield Wait(move.ended_at, _doubled(cooldown, rebounds), brought_by=move)
+        yield Cooldown(move.ended_at, _doubled(cooldown, rebounds), brought_by=move)
         for node in () if move.end.setback in (None, Setback.NO_CAPACITY) else move.plan.nodes:
-            yield Wait(move.ended_at, _doubled(cooldown, failures[node]), node)
+            yield Cooldown(move.ended_at, _doubled(cooldown, failures[node]), node)
             failures[node] += 1
 
 

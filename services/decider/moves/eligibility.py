@@ -8,74 +8,74 @@ from events.cluster import protection_of
 from events.groups import VetoKind
 from events.intents import ClaimKind
 from events.moves import Move
-from services.cluster.groups import Fleet, Member
+from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.rollers import is_contested
-from services.cluster.state import Census
-from services.decider.moves.cooldowns import waits_after
+from services.cluster.state import ClusterState
+from services.decider.moves.cooldowns import cooldowns_after
 from services.decider.scale_down.candidates import Candidate
-from services.decider.scale_down.requests import is_backed_off, is_resting
+from services.decider.scale_down.requests import in_drain_backoff, is_backed_off
 from services.policies.moves import MOVES, MovePolicy
 from services.policies.rolls import ROLLS
 
 
-def policy_of(census: Census, fleet: Fleet) -> MovePolicy:
-    return MOVES.or_default(fleet.group, census.state.policies)
+def policy_of(cluster: ClusterState, group: GroupState) -> MovePolicy:
+    return MOVES.or_default(group.spec, cluster.state.policies)
 
 
-def is_calm(census: Census, fleet: Fleet) -> bool:
+def is_calm(cluster: ClusterState, group: GroupState) -> bool:
     """Nobody else is at work on the group, and what it is asked for could be given back."""
-    intent = fleet.intent
+    intent = group.intent
     return not (
         intent.holds
         or intent.roll
         or any(claim.kind is not ClaimKind.MOVE for claim in intent.claims.values())
-        or any(veto.kind is not VetoKind.SETTLING for veto in fleet.group.vetoes)
-        or census.state.orders.pause_on(fleet.group)
-        or is_contested(intent, census.clock)
+        or any(veto.kind is not VetoKind.SETTLING for veto in group.spec.vetoes)
+        or cluster.state.orders.pause_on(group.spec)
+        or is_contested(intent, cluster.clock)
     )
 
 
-def may_give(census: Census, fleet: Fleet) -> bool:
-    settings = fleet.settings
-    if not policy_of(census, fleet).is_on or settings.shadow or not settings.scale_down_enabled:
+def may_give(cluster: ClusterState, group: GroupState) -> bool:
+    settings = group.settings
+    if not policy_of(cluster, group).is_on or settings.shadow or not settings.scale_down_enabled:
         return False
-    is_free = is_calm(census, fleet) and not is_resting(census, fleet)
-    return census.is_healthy and is_free and _is_in_window(census, fleet)
+    is_free = is_calm(cluster, group) and not in_drain_backoff(cluster, group)
+    return cluster.is_healthy and is_free and _is_in_window(cluster, group)
 
 
-def may_go(fleet: Fleet, member: Member) -> bool:
+def may_go(group: GroupState, member: MachineWithNode) -> bool:
     node = member.node
-    return not (node.cordoned or node.name in fleet.doomed or protection_of(node.annotations))
+    return not (node.cordoned or node.name in group.interrupted or protection_of(node.annotations))
 
 
-def as_candidate(fleet: Fleet, member: Member) -> Candidate:
+def as_candidate(group: GroupState, member: MachineWithNode) -> Candidate:
     """Utilisation has no say in a move."""
-    return Candidate(fleet, *member, is_ready=True, utilization=0, is_busy=False)
+    return Candidate(group, *member, is_ready=True, utilization=0, is_busy=False)
 
 
-def sources(census: Census) -> dict[str, Candidate]:
+def sources(cluster: ClusterState) -> dict[str, Candidate]:
     """The delay after a scale-up goes by a node's own age: a cluster always grows somewhere."""
-    state, found = census.state, {}
-    for fleet in census.fleets:
-        if not may_give(census, fleet) or fleet.on_loan:
+    state, found = cluster.state, {}
+    for group in cluster.groups:
+        if not may_give(cluster, group) or group.on_loan:
             continue
-        cooldown = policy_of(census, fleet).move_cooldown
-        waits = waits_after(state.verdicts.moves.past, fleet.name, cooldown)
-        running = [wait for wait in waits if census.clock.within(wait.length, wait.since)]
-        for member in fleet.ready:
+        cooldown = policy_of(cluster, group).move_cooldown
+        waits = cooldowns_after(state.verdicts.moves.past, group.name, cooldown)
+        running = [wait for wait in waits if cluster.clock.within(wait.length, wait.since)]
+        for member in group.ready:
             name, born_at = member.node.name, state.machine_seen_at[member.machine.name]
-            if may_go(fleet, member) and not (
-                census.clock.within(fleet.settings.scale_down_delay_after_add, born_at)
-                or is_backed_off(census, member.machine, postponed_too=False)
+            if may_go(group, member) and not (
+                cluster.clock.within(group.settings.scale_down_delay_after_add, born_at)
+                or is_backed_off(cluster, member.machine, postponed_too=False)
                 or any(wait.covers(name, born_at) for wait in running)
             ):
-                found[name] = as_candidate(fleet, member)
+                found[name] = as_candidate(group, member)
     return found
 
 
-def recent_moves(census: Census, cooldown: timedelta) -> list[Move]:
-    latest_first = reversed(census.state.verdicts.moves.past)
-    return list(takewhile(lambda move: census.clock.within(cooldown, move.ended_at), latest_first))
+def recent_moves(cluster: ClusterState, cooldown: timedelta) -> list[Move]:
+    latest_first = reversed(cluster.state.verdicts.moves.past)
+    return list(takewhile(lambda move: cluster.clock.within(cooldown, move.ended_at), latest_first))
 
 
 def would_undo(recent: Iterable[Move], giving: set[str], buying: str) -> bool:
@@ -85,9 +85,9 @@ def would_undo(recent: Iterable[Move], giving: set[str], buying: str) -> bool:
     )
 
 
-def _is_in_window(census: Census, fleet: Fleet) -> bool:
+def _is_in_window(cluster: ClusterState, group: GroupState) -> bool:
     try:
-        windows = ROLLS.of(fleet.group, census.state.policies).maintenance_windows
+        windows = ROLLS.of(group.spec, cluster.state.policies).maintenance_windows
     except ValueError:
         return False  # A window that cannot be read is not open.
-    return not windows or any(window.is_open(census.clock) for window in windows)
+    return not windows or any(window.is_open(cluster.clock) for window in windows)

@@ -9,35 +9,35 @@ from datetime import timedelta
 from events.entries import Event
 from events.intents import FLOOR, ClaimEnded
 from events.moves import Move, MoveEnded, MoveReadied, Setback
-from events.reasons import Keeper, Moved, NoRoom
+from events.reasons import Moved, NoRoom, UnremovableReason
 from services.cluster.closures import closure
-from services.cluster.groups import Fleet
-from services.cluster.state import Census
+from services.cluster.groups import GroupState
+from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.moves.eligibility import as_candidate, is_calm, may_give, may_go, policy_of
-from services.decider.moves.rescheduling import Spreading
+from services.decider.moves.rescheduling import ReschedulingSimulation
 from services.decider.scale_down.candidates import Candidate
-from services.decider.scale_down.requests import Requests, is_backed_off, is_free_to_shrink
-from services.decider.scale_down.unneeded import Trial
+from services.decider.scale_down.requests import RemovalRequests, is_backed_off, is_free_to_shrink
+from services.decider.scale_down.unneeded import RemovalSimulation
 
 LEAST_PATIENCE = timedelta(minutes=1)
 
 
-class Course:
-    def __init__(self, census: Census, demand: Demand, move: Move) -> None:
-        self._census, self._demand, self._move = census, demand, move
-        self._fleets = {fleet.name: fleet for fleet in census.fleets}
+class MoveProgress:
+    def __init__(self, cluster: ClusterState, demand: Demand, move: Move) -> None:
+        self._cluster, self._demand, self._move = cluster, demand, move
+        self._groups = {group_state.name: group_state for group_state in cluster.groups}
         self._left = [
-            as_candidate(fleet, member)
+            as_candidate(group_state, member)
             for node, group in move.plan.nodes.items()
-            if (fleet := self._fleets.get(group))
-            for member in (*fleet.ready, *fleet.unready)
+            if (group_state := self._groups.get(group))
+            for member in (*group_state.ready, *group_state.unready)
             if member.node.name == node
         ]
         self._is_draining = any(
             isinstance(removal.request.reason, Moved)
-            for fleet in census.fleets
-            for removal in fleet.leaving
+            for group_state in cluster.groups
+            for removal in group_state.leaving
         )
 
     def next_step(self) -> Sequence[Event]:
@@ -47,12 +47,12 @@ class Course:
         return self._drain(self._left[0]) if self._move.readied_at else self._await_nodes()
 
     def _setback_of(self, old: Candidate) -> MoveEnded | None:
-        census, fleet, name = self._census, old.fleet, old.node.name
-        record = census.state.verdicts.machines.get(old.machine.name)
+        cluster, group, name = self._cluster, old.group, old.node.name
+        record = cluster.state.verdicts.machines.get(old.machine.name)
         if name in self._move.requested and record and record.aborted_at and not record.postponed:
             return MoveEnded(self._move.id, Setback.REMOVAL_ABORTED, name)
-        member = next((each for each in fleet.ready if each.node.name == name), None)
-        if member and may_give(census, fleet) and may_go(fleet, member):
+        member = next((each for each in group.ready if each.node.name == name), None)
+        if member and may_give(cluster, group) and may_go(group, member):
             return None
         return MoveEnded(self._move.id, Setback.NOT_ALLOWED, name)
 
@@ -60,7 +60,7 @@ class Course:
         move = self._move
         awaited = [group for group in move.plan.buys if self._is_awaited(group)]
         for group in awaited:
-            if setback := self._why_none_come(self._fleets.get(group)):
+            if setback := self._why_none_come(self._groups.get(group)):
                 return self._end(MoveEnded(move.id, setback, group))
         return () if awaited else [*self._end_claims(), MoveReadied(move.id)]
 
@@ -68,31 +68,31 @@ class Course:
         """A node that looks new may have been bought for pods, with the move's still to come."""
         if self._lacking(group):
             return True
-        fleet = self._fleets[group]
-        return fleet.unfilled > 0 or bool(fleet.coming or fleet.starting)
+        group_state = self._groups[group]
+        return group_state.unfilled > 0 or bool(group_state.coming or group_state.starting)
 
     def _lacking(self, group: str) -> int:
-        fleet = self._fleets.get(group)
-        new = self._census.ready_since(fleet, self._move.started_at) if fleet else ()
+        group_state = self._groups.get(group)
+        new = self._cluster.ready_since(group_state, self._move.started_at) if group_state else ()
         return max(0, self._move.plan.buys[group] - len(new))
 
-    def _why_none_come(self, fleet: Fleet | None) -> Setback | None:
-        if fleet is None or not is_calm(self._census, fleet):
+    def _why_none_come(self, group: GroupState | None) -> Setback | None:
+        if group is None or not is_calm(self._cluster, group):
             return Setback.NOT_ALLOWED
-        if closure(self._census, fleet) or fleet.group.max_size < fleet.intent.desired:
+        if closure(self._cluster, group) or group.spec.max_size < group.intent.desired:
             return Setback.NO_CAPACITY
-        allowed = fleet.option("max_node_provision_time") + fleet.option("max_node_startup_time")
-        is_late = self._census.clock.reached(self._move.started_at + allowed)
+        allowed = group.setting("max_node_provision_time") + group.setting("max_node_startup_time")
+        is_late = self._cluster.clock.reached(self._move.started_at + allowed)
         return Setback.TIMED_OUT if is_late else None
 
     def _drain(self, old: Candidate) -> Sequence[Event]:
-        census, move, requests = self._census, self._move, Requests(self._census.state)
-        keeper, name = None, old.node.name
+        cluster, move, requests = self._cluster, self._move, RemovalRequests(self._cluster.state)
+        unremovable, name = None, old.node.name
         if (
             requests.parallelism.allows(name)
-            and is_free_to_shrink(census, old.fleet)
-            and not is_backed_off(census, old.machine)
-            and (keeper := self._keeper_of(old)) is None
+            and is_free_to_shrink(cluster, old.group)
+            and not is_backed_off(cluster, old.machine)
+            and (unremovable := self._reason_of(old)) is None
             and (self._is_draining or not self._is_stuck(old))
         ):
             reason = Moved(
@@ -102,27 +102,29 @@ class Course:
             return requests.made
         if self._is_draining or not self._is_stuck(old):
             return ()
-        setback = Setback.NODE_KEPT if keeper else Setback.TIMED_OUT
-        return self._end(MoveEnded(move.id, setback, name, keeper))
+        setback = Setback.NODE_KEPT if unremovable else Setback.TIMED_OUT
+        return self._end(MoveEnded(move.id, setback, name, unremovable))
 
-    def _keeper_of(self, old: Candidate) -> Keeper | None:
+    def _reason_of(self, old: Candidate) -> UnremovableReason | None:
         """Demand may have landed on the new nodes, so the plan counts for nothing now."""
-        census, name = self._census, old.node.name
-        if keeper := Trial(census, self._demand, (), (), is_for_move=True).remove(old):
-            return keeper
-        if not (homeless := Spreading(census, self._demand).drain([name]).homeless):
+        cluster, name = self._cluster, old.node.name
+        if reason := RemovalSimulation(cluster, self._demand, (), (), is_for_move=True).remove(old):
+            return reason
+        if not (homeless := ReschedulingSimulation(cluster, self._demand).drain([name]).homeless):
             return None
-        state, kind_of = census.state, census.snapshot.kind_of
-        pods = (pod.name for pod in state.pods_on[name].values() if kind_of(state, pod) in homeless)
+        state, class_of = cluster.state, cluster.snapshot.class_of
+        pods = (
+            pod.name for pod in state.pods_on[name].values() if class_of(state, pod) in homeless
+        )
         return NoRoom(next(pods, ""))
 
     def _is_stuck(self, old: Candidate) -> bool:
         """A budget needs a while to recover from the last drain, and a deploy to pass."""
-        move, fleets = self._move, self._fleets
-        deletions = (fleets[g].record.deleted_at for g in move.plan.nodes.values() if g in fleets)
+        move, groups = self._move, self._groups
+        deletions = (groups[g].record.deleted_at for g in move.plan.nodes.values() if g in groups)
         since = max(filter(None, (move.readied_at, *(deletions if move.requested else ()))))
-        patience = max(LEAST_PATIENCE, policy_of(self._census, old.fleet).move_after)
-        return self._census.clock.reached(since + patience)
+        patience = max(LEAST_PATIENCE, policy_of(self._cluster, old.group).move_after)
+        return self._cluster.clock.reached(since + patience)
 
     def _end(self, end: MoveEnded) -> list[Event]:
         return [*self._end_claims(), end]
@@ -130,9 +132,9 @@ class Course:
     def _end_claims(self) -> list[Event]:
         """Machines that came join the floor, and go as any if no pod needs them."""
         ended: list[Event] = []
-        for group, intent in self._census.state.intents.items():
+        for group, intent in self._cluster.state.intents.items():
             if claim := intent.claims.get(self._move.id):
-                fleet = self._fleets.get(group)
-                missing = min(fleet.unfilled, self._lacking(group)) if fleet else 0
+                group_state = self._groups.get(group)
+                missing = min(group_state.unfilled, self._lacking(group)) if group_state else 0
                 ended.append(ClaimEnded(group, claim.id, max(0, min(claim.size, missing))))
         return ended

@@ -5,81 +5,99 @@ from typing import NamedTuple
 
 from services.cluster.prices import CHEAPEST, worth_of
 from services.decider.moves.rescheduling import MOST_BOUGHT
-from services.decider.scale_up.options import Offer
+from services.decider.scale_up.options import ExpansionOption
 from services.scheduling.node_info import amount_of, total_requests
-from services.scheduling.pod_classes import Kind
+from services.scheduling.pod_classes import PodClass
 
 MOST_MIXED = 3
 MOST_SELLERS = 8
 
 
-class Basket(NamedTuple):
+class ReplacementOption(NamedTuple):
     price: float
-    offers: tuple[Offer, ...]
+    options: tuple[ExpansionOption, ...]
 
     def holds(self, need: Mapping[str, int]) -> bool:
         return all(
-            sum(amount_of(offer.blueprint.room, resource) for offer in self.offers) >= amount
+            sum(amount_of(option.template_node.room, resource) for option in self.options) >= amount
             for resource, amount in need.items()
         )
 
 
-class Shop:
+class ReplacementFinder:
     """Remembers its answers for the length of one decision."""
 
     def __init__(self) -> None:
-        self._takes: dict[tuple[Offer, Kind], bool] = {}
-        self._mixes: dict[tuple[object, ...], list[Basket]] = {}
+        self._takes: dict[tuple[ExpansionOption, PodClass], bool] = {}
+        self._mixes: dict[tuple[object, ...], list[ReplacementOption]] = {}
 
-    def baskets(self, offers: Sequence[Offer], kinds: Sequence[Kind], limit: float) -> list[Basket]:
+    def replacements(
+        self, options: Sequence[ExpansionOption], pod_classes: Sequence[PodClass], limit: float
+    ) -> list[ReplacementOption]:
         """Cheapest first, and of those the fewest machines. `offers` come best value first."""
-        sellers = self._sellers(offers, kinds, limit)
-        if (key := (limit, *sellers)) not in self._mixes:
-            found = [*_mixed(Basket(0, ()), sellers, limit), *_uniform(sellers, limit)]
-            self._mixes[key] = sorted(found, key=lambda b: (round(b.price, 9), len(b.offers)))
+        candidates = self._options(options, pod_classes, limit)
+        if (key := (limit, *candidates)) not in self._mixes:
+            found = [
+                *_mixed(ReplacementOption(0, ()), candidates, limit),
+                *_uniform(candidates, limit),
+            ]
+            self._mixes[key] = sorted(found, key=lambda b: (round(b.price, 9), len(b.options)))
         return self._mixes[key]
 
-    def first_for(self, pods: Mapping[Kind, int], baskets: Iterator[Basket]) -> Basket | None:
+    def first_for(
+        self, pods: Mapping[PodClass, int], replacements: Iterator[ReplacementOption]
+    ) -> ReplacementOption | None:
         """By totals. Whether the scheduler would manage it is yet to be tried."""
         need = total_requests(pods.items())
-        for basket in baskets:
-            if basket.holds(need) and all(
-                any(self._would_take(offer, kind) for offer in basket.offers) for kind in pods
+        for replacement in replacements:
+            if replacement.holds(need) and all(
+                any(self._would_take(option, pod_class) for option in replacement.options)
+                for pod_class in pods
             ):
-                return basket
+                return replacement
         return None
 
-    def _sellers(self, offers: Sequence[Offer], kinds: Sequence[Kind], limit: float) -> list[Offer]:
+    def _options(
+        self, options: Sequence[ExpansionOption], pod_classes: Sequence[PodClass], limit: float
+    ) -> list[ExpansionOption]:
         """The first few that these pods can tell apart."""
-        distinct: dict[object, Offer] = {}
-        for offer in (offer for offer in offers if offer.price <= limit):
-            if any(suits := tuple(self._would_take(offer, kind) for kind in kinds)):
-                distinct.setdefault((offer.price, suits, *offer.blueprint.room.values()), offer)
+        distinct: dict[object, ExpansionOption] = {}
+        for option in (option for option in options if option.price <= limit):
+            if any(
+                suits := tuple(self._would_take(option, pod_class) for pod_class in pod_classes)
+            ):
+                distinct.setdefault(
+                    (option.price, suits, *option.template_node.room.values()), option
+                )
             if len(distinct) == MOST_SELLERS:
                 break
         return list(distinct.values())
 
-    def _would_take(self, offer: Offer, kind: Kind) -> bool:
-        if (takes := self._takes.get((offer, kind))) is None:
-            takes = self._takes[offer, kind] = not offer.objection(kind)
+    def _would_take(self, option: ExpansionOption, pod_class: PodClass) -> bool:
+        if (takes := self._takes.get((option, pod_class))) is None:
+            takes = self._takes[option, pod_class] = not option.objection(pod_class)
         return takes
 
 
-def _mixed(base: Basket, sellers: list[Offer], limit: float) -> Iterator[Basket]:
-    for place, offer in enumerate(sellers):
-        if base.price + offer.price <= limit and base.offers.count(offer) < offer.stock:
-            yield (basket := Basket(base.price + offer.price, (*base.offers, offer)))
-            if len(basket.offers) < MOST_MIXED:
-                yield from _mixed(basket, sellers[place:], limit)
+def _mixed(
+    base: ReplacementOption, options: list[ExpansionOption], limit: float
+) -> Iterator[ReplacementOption]:
+    for place, option in enumerate(options):
+        if base.price + option.price <= limit and base.options.count(option) < option.stock:
+            yield (
+                replacement := ReplacementOption(base.price + option.price, (*base.options, option))
+            )
+            if len(replacement.options) < MOST_MIXED:
+                yield from _mixed(replacement, options[place:], limit)
 
 
-def _uniform(sellers: list[Offer], limit: float) -> Iterator[Basket]:
-    for offer in sellers:
-        most = int(min(MOST_BOUGHT, offer.stock, limit / offer.price))
+def _uniform(options: list[ExpansionOption], limit: float) -> Iterator[ReplacementOption]:
+    for option in options:
+        most = int(min(MOST_BOUGHT, option.stock, limit / option.price))
         sizes = range(MOST_MIXED + 1, most + 1)
-        yield from (Basket(size * offer.price, (offer,) * size) for size in sizes)
+        yield from (ReplacementOption(size * option.price, (option,) * size) for size in sizes)
 
 
-def rate_of(offer: Offer) -> float:
+def rate_of(option: ExpansionOption) -> float:
     """Its price, against what its resources are worth at the stated rates."""
-    return offer.price / max(CHEAPEST, worth_of(offer.fleet.capacity, offer.fleet.settings))
+    return option.price / max(CHEAPEST, worth_of(option.group.capacity, option.group.settings))

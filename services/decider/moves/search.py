@@ -7,8 +7,8 @@ from functools import cached_property
 
 from events.moves import MovePlan, MovesSought
 from services.cluster.prices import worth_of
-from services.cluster.state import Census
-from services.decider.moves.planner import Planner
+from services.cluster.state import ClusterState
+from services.decider.moves.planner import MovePlanner
 from services.decider.moves.replacements import rate_of
 from services.decider.scale_down.candidates import Candidate
 
@@ -24,20 +24,22 @@ MOST_PODS = 120
 """On the nodes of a move that takes more than one."""
 
 
-def is_between_passes(census: Census, hold: timedelta) -> bool:
+def is_between_passes(cluster: ClusterState, hold: timedelta) -> bool:
     """A prospect is looked at again at least once while it ripens."""
-    moves = census.state.verdicts.moves
+    moves = cluster.state.verdicts.moves
     rest = hold / 2 if moves.prospects or moves.cursor else hold
     # A pass from the future, after the clock was set back, is no reason to rest.
-    if moves.queue or moves.sought_at is None or moves.sought_at - census.clock.now > rest:
+    if moves.queue or moves.sought_at is None or moves.sought_at - cluster.clock.now > rest:
         return False
-    return census.clock.within(rest, moves.sought_at)
+    return cluster.clock.within(rest, moves.sought_at)
 
 
-class Search:
-    def __init__(self, census: Census, planner: Planner, sources: dict[str, Candidate]) -> None:
-        self._census, self._planner, self._sources = census, planner, sources
-        self._moves = census.state.verdicts.moves
+class MoveSearch:
+    def __init__(
+        self, cluster: ClusterState, planner: MovePlanner, sources: dict[str, Candidate]
+    ) -> None:
+        self._cluster, self._planner, self._sources = cluster, planner, sources
+        self._moves = cluster.state.verdicts.moves
 
     def next_slice(self) -> list[MovesSought]:
         moves = self._moves
@@ -55,7 +57,7 @@ class Search:
     def _slice(self, queue: list[str], scope: int | None = None, cursor: int = 0) -> MovesSought:
         tried, found = list[str](), dict[str, MovePlan]()
         prospects = set(self._moves.prospects)
-        while queue and self._planner.spreading.steps < STEPS_A_SLICE:
+        while queue and self._planner.rescheduling.steps < STEPS_A_SLICE:
             node = queue.pop(0)
             has_place = node in prospects or len(prospects) < MOST_PROSPECTS
             if has_place and (plan := self._plan_for(node)):
@@ -71,11 +73,11 @@ class Search:
         """The smallest set that pays, since that evicts least."""
         if node not in self._sources or not self._planner.is_movable(self._sources[node]):
             return None
-        limit = self._planner.spreading.steps + STEPS_A_NODE
+        limit = self._planner.rescheduling.steps + STEPS_A_NODE
         for nodes in dict.fromkeys(self._sets_with(node)):
             if plan := self._planner.plan([self._sources[name] for name in nodes]):
                 return plan
-            if self._planner.spreading.steps > limit:
+            if self._planner.rescheduling.steps > limit:
                 break
         return None
 
@@ -92,30 +94,30 @@ class Search:
             if sum(map(self._pods_on, nodes)) <= MOST_PODS:
                 # The scheduler favours the emptiest, so those go before pods can land on them.
                 yield tuple(
-                    sorted(nodes, key=lambda n: self._census.snapshot.sites[n].utilization())
+                    sorted(nodes, key=lambda n: self._cluster.snapshot.node_infos[n].utilization())
                 )
 
     @cached_property
     def _ranking(self) -> list[str]:
         """By what each node costs above the least that its pods could, for each eviction."""
-        planner, sites = self._planner, self._census.snapshot.sites
+        planner, node_infos = self._planner, self._cluster.snapshot.node_infos
         best = min(map(rate_of, planner.open), default=1)
 
         def waste(node: str) -> float:
-            price = planner.offer_of[self._sources[node].fleet.name].price
-            worth = worth_of(sites[node].used, self._census.state.settings)
+            price = planner.option_of[self._sources[node].group.name].price
+            worth = worth_of(node_infos[node].used, self._cluster.state.settings)
             return (price - best * worth) / (1 + self._pods_on(node))
 
         return sorted(self._sources, key=waste, reverse=True)
 
     def _pods_on(self, node: str) -> int:
-        return len(self._census.state.pods_on[node])
+        return len(self._cluster.state.pods_on[node])
 
     def _scope(self) -> int:
         """Changes when only time has: a back-off or a cool-down ends, or a window opens.
 
         It goes by places and not by names, so that a redacted log has the same.
         """
-        state, open_groups = self._census.state, {o.fleet.name for o in self._planner.open}
+        state, open_groups = self._cluster.state, {o.group.name for o in self._planner.open}
         nodes = bytes(name in self._sources for name in state.nodes)
         return zlib.crc32(nodes + bytes(name in open_groups for name in state.groups))

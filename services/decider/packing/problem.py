@@ -11,7 +11,7 @@ _TASTES = np.array([0, 0.03, 0.3, 3])
 """A charge for each pod placed. The higher it is, the more a filling prefers large pods."""
 
 
-class Market(NamedTuple):
+class PackingProblem(NamedTuple):
     needs: Reals
     worths: Reals
     room: Reals
@@ -22,7 +22,7 @@ class Market(NamedTuple):
     stock: Reals
     footprints: Reals
     """What a seller's node counts for against each of the cluster's limits."""
-    leeway: Reals
+    limits: Reals
 
     def shares(self) -> Reals:
         """How much of each seller's node a pod takes, by the resource that it takes most of."""
@@ -30,23 +30,23 @@ class Market(NamedTuple):
         return np.where(self.admits, shares.max(axis=0), np.inf)
 
 
-class Batch(NamedTuple):
-    seller: int
+class PackedNodes(NamedTuple):
+    option: int
     pods: Reals
     times: int
 
 
 def fill(room: Reals, needs: Reals, wanted: Reals, values: Reals) -> Reals:
     """One node of each seller: the most valuable of several greedy fillings."""
-    sellers, tastes = len(wanted), _TASTES if len(values) > 1 else _TASTES[:1]
+    options, tastes = len(wanted), _TASTES if len(values) > 1 else _TASTES[:1]
     tries = _greedily(
         np.tile(room, len(tastes)),
         needs,
         np.tile(wanted, (len(tastes), 1)),
         values,
-        np.repeat(tastes, sellers)[:, None],
-    ).reshape(len(tastes), sellers, -1)
-    best: Reals = tries[(tries * values).sum(axis=2).argmax(axis=0), np.arange(sellers)]
+        np.repeat(tastes, options)[:, None],
+    ).reshape(len(tastes), options, -1)
+    best: Reals = tries[(tries * values).sum(axis=2).argmax(axis=0), np.arange(options)]
     return best
 
 

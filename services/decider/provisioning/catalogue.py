@@ -9,7 +9,7 @@ from events.ledger import Intent
 from events.provisioning import UNDER_WAY
 from events.records import GroupRecord
 from events.state import State
-from services.cluster.groups import Fleet
+from services.cluster.groups import GroupState
 from services.policies.autoprovisioning import AUTOPROVISIONING, AutoprovisioningPolicy
 
 _EMPTY = Intent(floor=0, count=0)
@@ -40,14 +40,14 @@ def obstacle(state: State, base: Group) -> str:
     return next((veto.detail for veto in base.vetoes if veto.kind is VetoKind.PAUSED), "")
 
 
-def unborn(state: State, base: Group) -> Iterator[Fleet]:
+def unborn(state: State, base: Group) -> Iterator[GroupState]:
     max_size = policy_of(state, base).autoprovision_max_size or base.max_size
     for group in base.catalogue:
         is_known = group.name in state.intents or group.name in state.groups
         if not (is_known or f"groups:{group.name}" in state.problems):
             # Headroom that the settings file gives every group is no reason to make one.
             imagined = replace(group, max_size=max_size, tags=group.tags | {"headroom": "0"})
-            yield Fleet(imagined, _EMPTY, _record(state, group.name), state.settings)
+            yield GroupState(imagined, _EMPTY, _record(state, group.name), state.settings)
 
 
 def places_left(state: State) -> int:
@@ -64,5 +64,5 @@ def places_left(state: State) -> int:
 def _record(state: State, name: str) -> GroupRecord:
     lifecycle = state.provisioning.lifecycles.get(name)
     return (
-        GroupRecord(lifecycle.likeness, back_off=lifecycle.back_off) if lifecycle else GroupRecord()
+        GroupRecord(lifecycle.learned, back_off=lifecycle.back_off) if lifecycle else GroupRecord()
     )

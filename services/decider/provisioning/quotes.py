@@ -8,47 +8,49 @@ from functools import cached_property
 from events.intents import FloorRaised
 from events.provisioning import ClearlyCheaper, NothingFits
 from events.reasons import PodsPending
-from services.cluster.groups import Fleet
+from services.cluster.groups import GroupState
 from services.cluster.prices import price_of
-from services.cluster.state import Census
+from services.cluster.state import ClusterState
 from services.decider.demand import Demand
-from services.decider.scale_up.options import OfferMaker
-from services.decider.scale_up.plan import Growth
+from services.decider.scale_up.options import ExpansionOptionCache
+from services.decider.scale_up.plan import ScaleUpPlan
 
 
 class Quote:
-    def __init__(self, census: Census, demand: Demand, growth: Growth) -> None:
-        self.census, self._demand, self.growth = census, demand, growth
+    def __init__(self, cluster: ClusterState, demand: Demand, plan: ScaleUpPlan) -> None:
+        self.cluster, self._demand, self.plan = cluster, demand, plan
 
-    def census_with(self, fleets: Sequence[Fleet]) -> Census:
-        return replace(self.census, fleets=[*self.census.fleets, *fleets])
+    def cluster_with(self, groups: Sequence[GroupState]) -> ClusterState:
+        return replace(self.cluster, groups=[*self.cluster.groups, *groups])
 
-    def with_also(self, fleets: Sequence[Fleet], offer_maker: OfferMaker) -> "Quote":
-        census = self.census_with(fleets)
-        return Quote(census, self._demand, Growth(census, self._demand, offer_maker))
+    def with_also(
+        self, groups: Sequence[GroupState], option_cache: ExpansionOptionCache
+    ) -> "Quote":
+        cluster = self.cluster_with(groups)
+        return Quote(cluster, self._demand, ScaleUpPlan(cluster, self._demand, option_cache))
 
     @cached_property
     def raises(self) -> dict[str, FloorRaised]:
-        return {each.group: each for each in self.growth.raises()}
+        return {each.group: each for each in self.plan.raises()}
 
     @property
     def pods_left(self) -> int:
-        return sum(self.growth.left.values())
+        return sum(self.plan.left.values())
 
     @property
     def cost(self) -> float:
-        return sum(map(self.spent_on, self.census.fleets))
+        return sum(map(self.spent_on, self.cluster.groups))
 
-    def spent_on(self, fleet: Fleet) -> float:
-        raised = self.raises.get(fleet.name)
-        return (raised.after - raised.before) * price_of(fleet) if raised else 0
+    def spent_on(self, group: GroupState) -> float:
+        raised = self.raises.get(group.name)
+        return (raised.after - raised.before) * price_of(group) if raised else 0
 
     def pods_for(self, group: str) -> Counter[str]:
         reasons = self.raises[group].reasons if group in self.raises else ()
         return Counter(next((each.pods for each in reasons if isinstance(each, PodsPending)), {}))
 
     def gain_over(
-        self, other: "Quote", new: Fleet, min_saving: int
+        self, other: "Quote", new: GroupState, min_saving: int
     ) -> NothingFits | ClearlyCheaper | None:
         """Why `new`, which only this quote has, is worth creating."""
         if not (spent := self.spent_on(new)) or self.pods_left > other.pods_left:

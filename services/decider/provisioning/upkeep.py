@@ -12,9 +12,9 @@ from events.provisioning import (
 )
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.state import State
-from events.verdicts import LikenessLearned
+from events.verdicts import TemplateLearned
 from services.cluster.closures import next_length
-from services.cluster.state import Census
+from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.decider.provisioning.catalogue import policy_of
 from services.disruption.vacancy import may_be_deleted
@@ -26,8 +26,8 @@ TO_MAKE_WAY = timedelta(minutes=1)
 AFTER_SPARING = timedelta(minutes=1)
 
 
-def creation_back_offs(census: Census) -> list[GroupCreationBackedOff]:
-    state, clock = census.state, census.clock
+def creation_back_offs(cluster: ClusterState) -> list[GroupCreationBackedOff]:
+    state, clock = cluster.state, cluster.clock
     return [
         GroupCreationBackedOff(name, next_length(lifecycle.back_off, state.settings, clock), cause)
         for name, lifecycle in state.provisioning.at(*UNDER_WAY, Step.REFUSED).items()
@@ -35,37 +35,37 @@ def creation_back_offs(census: Census) -> list[GroupCreationBackedOff]:
     ]
 
 
-def recollections(census: Census) -> list[LikenessLearned]:
+def recollections(cluster: ClusterState) -> list[TemplateLearned]:
     """A group is created again for what its nodes were like, so the new one must know that too."""
-    lifecycles = census.state.provisioning.lifecycles
+    lifecycles = cluster.state.provisioning.lifecycles
     return [
-        LikenessLearned(fleet.name, lifecycle.likeness)
-        for fleet in census.fleets
-        if (lifecycle := lifecycles.get(fleet.name))
-        and lifecycle.likeness
-        and not fleet.record.likeness
+        TemplateLearned(group.name, lifecycle.learned)
+        for group in cluster.groups
+        if (lifecycle := lifecycles.get(group.name))
+        and lifecycle.learned
+        and not group.record.learned
     ]
 
 
-def deletions(census: Census) -> list[GroupDeletionRequested]:
-    state, clock = census.state, census.clock
+def deletions(cluster: ClusterState) -> list[GroupDeletionRequested]:
+    state, clock = cluster.state, cluster.clock
     return [
         _request(state, name, since)
-        for name, since in _idle(census)
+        for name, since in _idle(cluster)
         if clock.reached(since + policy_of(state, state.groups[name]).autoprovision_empty_time)
     ]
 
 
-def make_way(census: Census, sparing: Collection[str]) -> list[GroupDeletionRequested]:
+def make_way(cluster: ClusterState, sparing: Collection[str]) -> list[GroupDeletionRequested]:
     """The group that has stood empty longest, unless one is already going."""
-    state = census.state
+    state = cluster.state
     if any(name in state.groups for name in state.provisioning.at(Step.DELETING, Step.DELETED)):
         return []
-    idle = sorted(_idle(census), key=lambda each: each[1])
+    idle = sorted(_idle(cluster), key=lambda each: each[1])
     return [
         _request(state, name, since, makes_way=True)
         for name, since in idle
-        if name not in sparing and census.clock.reached(since + TO_MAKE_WAY)
+        if name not in sparing and cluster.clock.reached(since + TO_MAKE_WAY)
     ][:1]
 
 
@@ -87,12 +87,12 @@ def _failure(lifecycle: Lifecycle, clock: Clock) -> Failure | None:
     return None if is_recent(clock, CREATION_TIME, lifecycle.requested_at) else TimedOut()
 
 
-def _idle(census: Census) -> Iterator[tuple[str, datetime]]:
-    state, clock = census.state, census.clock
+def _idle(cluster: ClusterState) -> Iterator[tuple[str, datetime]]:
+    state, clock = cluster.state, cluster.clock
     for name, group in state.groups.items():
         if (
             may_be_deleted(state, name, clock)
-            and census.is_healthy
+            and cluster.is_healthy
             and not SPARE.or_default(group, state.policies).schedules
             and not _was_just_asked(state.provisioning.lifecycles.get(name), clock)
         ):
@@ -109,5 +109,5 @@ def _request(
     state: State, name: str, since: datetime, *, makes_way: bool = False
 ) -> GroupDeletionRequested:
     record, lifecycle = state.verdicts.of(name), state.provisioning.lifecycles.get(name)
-    likeness = record.likeness or (lifecycle.likeness if lifecycle else None)
-    return GroupDeletionRequested(name, since, makes_way, likeness, record.back_off)
+    learned = record.learned or (lifecycle.learned if lifecycle else None)
+    return GroupDeletionRequested(name, since, makes_way, learned, record.back_off)

@@ -7,19 +7,19 @@ from events.cluster import Node, protection_of
 from events.groups import Machine, VetoKind
 from events.moves import Move
 from events.reasons import Need, Needed
-from services.cluster.groups import Fleet, Member
+from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.repair_limit import is_repair_halted
 from services.cluster.rollers import is_contested
-from services.cluster.state import Census
+from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
-from services.decider.scale_down.requests import is_backed_off, is_resting
+from services.decider.scale_down.requests import in_drain_backoff, is_backed_off
 from services.scheduling.readiness import gpu_of
 
 _BUSY = Needed(Need.BUSY)
 
 
 class Candidate(NamedTuple):
-    fleet: Fleet
+    group: GroupState
     machine: Machine
     node: Node
     is_ready: bool
@@ -28,29 +28,29 @@ class Candidate(NamedTuple):
     """Above the threshold, and so a candidate only while its group is above its maximum."""
 
 
-class Shortlist:
-    def __init__(self, census: Census) -> None:
-        self._census = census
+class CandidateFilter:
+    def __init__(self, cluster: ClusterState) -> None:
+        self._cluster = cluster
         self.candidates: list[Candidate] = []
         self.kept: dict[str, Needed] = {}
         self.on_loan: list[str] = []
         """The nodes that stand for claims. They are not the floor's, to use or to remove."""
-        for fleet in census.fleets:
-            self._sift(fleet)
+        for group in cluster.groups:
+            self._sift(group)
         self.candidates.sort(key=self._order)
 
-    def _sift(self, fleet: Fleet) -> None:
-        spoken_for = self._spoken_for(fleet)
+    def _sift(self, group: GroupState) -> None:
+        spoken_for = self._spoken_for(group)
         self.kept |= spoken_for
-        members = [each for each in self._measured(fleet) if each.node.name not in spoken_for]
-        if fleet.on_loan:
-            members.sort(key=lambda each: (not fleet.is_outdated(each.machine), each.utilization))
-        loaned, own = members[: fleet.on_loan], members[fleet.on_loan :]
-        held = self._hold_on(fleet)
+        members = [each for each in self._measured(group) if each.node.name not in spoken_for]
+        if group.on_loan:
+            members.sort(key=lambda each: (not group.is_outdated(each.machine), each.utilization))
+        loaned, own = members[: group.on_loan], members[group.on_loan :]
+        held = self._hold_on(group)
         self.on_loan += [each.node.name for each in loaned]
         self.kept |= {each.node.name: held or Needed(Need.CLAIMED) for each in loaned}
-        self.kept |= {node.name: Needed(Need.STARTING) for _, node in fleet.starting}
-        too_large = fleet.lasting_floor > fleet.group.max_size
+        self.kept |= {node.name: Needed(Need.STARTING) for _, node in group.starting}
+        too_large = group.lasting_floor > group.spec.max_size
         for candidate in own:
             if candidate.is_busy and not too_large:
                 self.kept[candidate.node.name] = _BUSY
@@ -59,72 +59,76 @@ class Shortlist:
             else:
                 self.candidates.append(candidate)
 
-    def _spoken_for(self, fleet: Fleet) -> dict[str, Needed]:
+    def _spoken_for(self, group: GroupState) -> dict[str, Needed]:
         """The nodes whose fate is not for scale-down to decide."""
-        needs = {node: Needed(Need.INTERRUPTED, notice) for node, notice in fleet.doomed.items()}
-        if move := self._census.state.verdicts.moves.current:
-            old = (node.name for _, node in fleet.ready if node.name in move.plan.nodes)
+        needs = {
+            node: Needed(Need.INTERRUPTED, notice) for node, notice in group.interrupted.items()
+        }
+        if move := self._cluster.state.verdicts.moves.current:
+            old = (node.name for _, node in group.ready if node.name in move.plan.nodes)
             needs |= dict.fromkeys(old, Needed(Need.MOVING))
-            needs |= dict.fromkeys(self._bought_by(move, fleet), Needed(Need.RECEIVES_PODS))
-        if is_repair_halted(self._census, fleet):
-            down = (node.name for machine, node in fleet.unready if machine not in fleet.stillborn)
+            needs |= dict.fromkeys(self._bought_by(move, group), Needed(Need.RECEIVES_PODS))
+        if is_repair_halted(self._cluster, group):
+            down = (
+                node.name for machine, node in group.unready if machine not in group.never_ready
+            )
             needs |= dict.fromkeys(down, Needed(Need.REPAIR_HALTED))
         return needs
 
-    def _bought_by(self, move: Move, fleet: Fleet) -> list[str]:
+    def _bought_by(self, move: Move, group: GroupState) -> list[str]:
         """Packed tightly, the move's pods might spare one. The scheduler will spread them."""
-        if not (move.readied_at and fleet.name in move.plan.buys):
+        if not (move.readied_at and group.name in move.plan.buys):
             return []
-        return self._census.ready_since(fleet, move.started_at)
+        return self._cluster.ready_since(group, move.started_at)
 
-    def _measured(self, fleet: Fleet) -> list[Candidate]:
-        sites = self._census.snapshot.sites
+    def _measured(self, group: GroupState) -> list[Candidate]:
+        node_infos = self._cluster.snapshot.node_infos
         ignoring = (
-            fleet.option("ignore_daemonsets_utilization"),
-            fleet.settings.ignore_mirror_pods_utilization,
+            group.setting("ignore_daemonsets_utilization"),
+            group.settings.ignore_mirror_pods_utilization,
         )
-        plain = fleet.option("scale_down_utilization_threshold")
-        with_gpus = fleet.option("scale_down_gpu_utilization_threshold")
+        plain = group.setting("scale_down_utilization_threshold")
+        with_gpus = group.setting("scale_down_gpu_utilization_threshold")
 
-        def measure(member: Member, is_ready: bool) -> Candidate:
-            utilization = sites[member.node.name].utilization(*ignoring)
+        def measure(member: MachineWithNode, is_ready: bool) -> Candidate:
+            utilization = node_infos[member.node.name].utilization(*ignoring)
             threshold = with_gpus if gpu_of(member.node.allocatable) else plain
-            return Candidate(fleet, *member, is_ready, utilization, utilization > threshold)
+            return Candidate(group, *member, is_ready, utilization, utilization > threshold)
 
-        unready = [measure(member, False) for member in fleet.unready]
-        return unready + [measure(member, True) for member in fleet.ready]
+        unready = [measure(member, False) for member in group.unready]
+        return unready + [measure(member, True) for member in group.ready]
 
-    def _hold_on(self, fleet: Fleet) -> Needed | None:
-        if not fleet.settings.scale_down_enabled:
+    def _hold_on(self, group: GroupState) -> Needed | None:
+        if not group.settings.scale_down_enabled:
             return Needed(Need.SCALE_DOWN_DISABLED)
-        if not self._census.is_healthy:
+        if not self._cluster.is_healthy:
             return Needed(Need.CLUSTER_UNHEALTHY)
-        holds = [*fleet.intent.holds, *(veto.kind.value for veto in fleet.group.vetoes)]
-        holds += ["contested"] if is_contested(fleet.intent, self._census.clock) else []
+        holds = [*group.intent.holds, *(veto.kind.value for veto in group.spec.vetoes)]
+        holds += ["contested"] if is_contested(group.intent, self._cluster.clock) else []
         # A provider settles after every write. That delays a removal, but resets no timer.
         return next((Needed(Need.HELD, hold) for hold in holds if hold != VetoKind.SETTLING), None)
 
     def _need_for(self, candidate: Candidate) -> Needed | None:
         if protection_of(candidate.node.annotations):
             return Needed(Need.ANNOTATED)
-        if not (candidate.is_ready or candidate.fleet.settings.scale_down_unready_enabled):
+        if not (candidate.is_ready or candidate.group.settings.scale_down_unready_enabled):
             return Needed(Need.UNREADY)
-        if is_backed_off(self._census, candidate.machine, postponed_too=False):
+        if is_backed_off(self._cluster, candidate.machine, postponed_too=False):
             return Needed(Need.BACKED_OFF)
-        is_empty = self._census.snapshot.sites[candidate.node.name].is_empty
-        if candidate.is_ready and not is_empty and is_resting(self._census, candidate.fleet):
+        is_empty = self._cluster.snapshot.node_infos[candidate.node.name].is_empty
+        if candidate.is_ready and not is_empty and in_drain_backoff(self._cluster, candidate.group):
             return Needed(Need.RESTING)
         return None
 
     def _order(self, candidate: Candidate) -> tuple[bool, bool, bool, bool, bool, datetime, float]:
         """Those already unneeded keep their place, or two alike could reset each other for ever."""
         node = candidate.node
-        since = self._census.state.verdicts.unneeded_since.get(node.name)
+        since = self._cluster.state.verdicts.unneeded_since.get(node.name)
         return (
             candidate.is_busy,
             candidate.is_ready,
-            not candidate.fleet.is_outdated(candidate.machine),
-            not self._census.snapshot.sites[node.name].is_empty,
+            not candidate.group.is_outdated(candidate.machine),
+            not self._cluster.snapshot.node_infos[node.name].is_empty,
             since is None,
             since or LONG_AGO,
             candidate.utilization,

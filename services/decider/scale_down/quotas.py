@@ -3,9 +3,9 @@
 from collections import Counter
 
 from events.reasons import Bound, Need, Needed
-from services.cluster.groups import Fleet
-from services.cluster.limits import Leeway
-from services.cluster.state import Census
+from services.cluster.groups import GroupState
+from services.cluster.limits import RemainingLimits
+from services.cluster.state import ClusterState
 from services.decider.scale_down.candidates import Candidate
 
 UNEVEN = Needed(Need.ZONE_BALANCE)
@@ -17,42 +17,42 @@ MINIMUMS = {
 
 
 class Quotas:
-    def __init__(self, census: Census) -> None:
-        self._taken: Counter[Fleet] = Counter()
-        self._zones: dict[Fleet, Counter[str]] = {}
-        self._leeway = Leeway.downward(census.state.settings, census.totals())
-        for fleet in census.fleets:
-            self._leeway.take(fleet.footprint, fleet.intent.desired - fleet.lasting_floor)
+    def __init__(self, cluster: ClusterState) -> None:
+        self._taken: Counter[GroupState] = Counter()
+        self._zones: dict[GroupState, Counter[str]] = {}
+        self._limits = RemainingLimits.downward(cluster.state.settings, cluster.totals())
+        for group in cluster.groups:
+            self._limits.take(group.footprint, group.intent.desired - group.lasting_floor)
 
     def objection(self, candidate: Candidate) -> Needed | None:
-        fleet = candidate.fleet
-        size = fleet.lasting_floor - self._taken[fleet]
-        if candidate.is_busy and size <= fleet.group.max_size:
+        group = candidate.group
+        size = group.lasting_floor - self._taken[group]
+        if candidate.is_busy and size <= group.spec.max_size:
             return Needed(Need.BUSY)
-        if size - _not_yet_nodes(fleet) <= fleet.minimum.min_size:
-            return Needed(MINIMUMS[fleet.minimum.set_by])
-        if limit := self._leeway.exceeded_by(fleet.footprint):
+        if size - _not_yet_nodes(group) <= group.minimum.min_size:
+            return Needed(MINIMUMS[group.minimum.set_by])
+        if limit := self._limits.exceeded_by(group.footprint):
             return Needed(Need.CLUSTER_MINIMUM, limit)
         return UNEVEN if self._would_unbalance(candidate) else None
 
     def take(self, candidate: Candidate) -> None:
-        self._taken[candidate.fleet] += 1
-        self._leeway.take(candidate.fleet.footprint)
-        if candidate.fleet in self._zones:
-            self._zones[candidate.fleet][candidate.machine.zone] -= 1
+        self._taken[candidate.group] += 1
+        self._limits.take(candidate.group.footprint)
+        if candidate.group in self._zones:
+            self._zones[candidate.group][candidate.machine.zone] -= 1
 
     def _would_unbalance(self, candidate: Candidate) -> bool:
         """A provider that evens zones out itself ends machines undrained to do it."""
-        fleet, zone = candidate.fleet, candidate.machine.zone
-        if len(fleet.group.zones) < 2 or zone not in fleet.group.zones:
+        group, zone = candidate.group, candidate.machine.zone
+        if len(group.spec.zones) < 2 or zone not in group.spec.zones:
             return False
-        if fleet not in self._zones:
-            self._zones[fleet] = fleet.zones.copy()
-        counts = self._zones[fleet]
-        return counts[zone] < max(counts[each] for each in fleet.group.zones)
+        if group not in self._zones:
+            self._zones[group] = group.zones.copy()
+        counts = self._zones[group]
+        return counts[zone] < max(counts[each] for each in group.spec.zones)
 
 
-def _not_yet_nodes(fleet: Fleet) -> int:
+def _not_yet_nodes(group: GroupState) -> int:
     """The part of the floor that may never become nodes, and so cannot make up the minimum."""
-    absent = max(0, fleet.unfilled) + len(fleet.coming) + len(fleet.lost) + len(fleet.duds)
-    return max(0, absent + len(fleet.starting) - fleet.intent.claimed)
+    absent = max(0, group.unfilled) + len(group.coming) + len(group.lost) + len(group.failed)
+    return max(0, absent + len(group.starting) - group.intent.claimed)

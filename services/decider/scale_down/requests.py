@@ -7,16 +7,16 @@ from events.groups import Machine
 from events.intents import RemovalRequested
 from events.reasons import RemovalReason
 from events.state import State
-from services.cluster.groups import Fleet
+from services.cluster.groups import GroupState
 from services.cluster.rollers import is_contested
-from services.cluster.state import Census
+from services.cluster.state import ClusterState
 from services.cluster.timers import running_delays
 from services.disruption.parallelism import Parallelism
 
 POSTPONEMENT = timedelta(seconds=2)
 
 
-class Requests:
+class RemovalRequests:
     def __init__(self, state: State) -> None:
         self._state = state
         self.parallelism = Parallelism(state)
@@ -33,39 +33,39 @@ class Requests:
         )
 
 
-def is_free_to_shrink(census: Census, fleet: Fleet) -> bool:
+def is_free_to_shrink(cluster: ClusterState, group: GroupState) -> bool:
     return not (
-        fleet.intent.holds
-        or fleet.group.vetoes
-        or census.state.orders.pause_on(fleet.group)
-        or is_contested(fleet.intent, census.clock)
+        group.intent.holds
+        or group.spec.vetoes
+        or cluster.state.orders.pause_on(group.spec)
+        or is_contested(group.intent, cluster.clock)
     )
 
 
 def that_may_shrink(
-    census: Census, fleets: Iterable[Fleet], *, after_add: bool = True
-) -> list[Fleet]:
-    def is_delayed(by: Iterable[Fleet]) -> bool:
-        groups = (fleet.name for fleet in by)
-        return any(running_delays(census.state, groups, census.clock, after_add=after_add))
+    cluster: ClusterState, group_states: Iterable[GroupState], *, after_add: bool = True
+) -> list[GroupState]:
+    def is_delayed(by: Iterable[GroupState]) -> bool:
+        groups = (group.name for group in by)
+        return any(running_delays(cluster.state, groups, cluster.clock, after_add=after_add))
 
-    free = [fleet for fleet in fleets if is_free_to_shrink(census, fleet)]
-    if census.state.settings.scale_down_delay_type_local:
-        return [fleet for fleet in free if not is_delayed([fleet])]
-    return [] if not free or is_delayed(census.fleets) else free
+    free = [group for group in group_states if is_free_to_shrink(cluster, group)]
+    if cluster.state.settings.scale_down_delay_type_local:
+        return [group for group in free if not is_delayed([group])]
+    return [] if not free or is_delayed(cluster.groups) else free
 
 
-def is_backed_off(census: Census, machine: Machine, postponed_too: bool = True) -> bool:
+def is_backed_off(cluster: ClusterState, machine: Machine, postponed_too: bool = True) -> bool:
     """Whether a removal of this machine was given up a short while ago."""
-    record = census.state.verdicts.machines.get(machine.name)
+    record = cluster.state.verdicts.machines.get(machine.name)
     if record is None or record.uid != machine.uid:
         return False
     if record.postponed:
-        return postponed_too and census.clock.within(POSTPONEMENT, record.aborted_at)
-    wait = census.state.settings.unremovable_node_recheck_timeout
-    return census.clock.within(wait, record.aborted_at)
+        return postponed_too and cluster.clock.within(POSTPONEMENT, record.aborted_at)
+    wait = cluster.state.settings.unremovable_node_recheck_timeout
+    return cluster.clock.within(wait, record.aborted_at)
 
 
-def is_resting(census: Census, fleet: Fleet) -> bool:
-    until = census.state.strandings.rest_ends_at(fleet.name)
-    return until is not None and not census.clock.reached(until)
+def in_drain_backoff(cluster: ClusterState, group: GroupState) -> bool:
+    until = cluster.state.drain_history.backoff_ends_at(group.name)
+    return until is not None and not cluster.clock.reached(until)

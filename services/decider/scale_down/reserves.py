@@ -10,20 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from events.reasons import Need, Needed
-from services.cluster.groups import Fleet
-from services.cluster.state import Census
+from services.cluster.groups import GroupState
+from services.cluster.state import ClusterState
 from services.decider.headroom import Measure, measures_of
 from services.scheduling.grid import Grid
 from services.scheduling.node_info import total_requests
 from services.scheduling.table import Numbers
 
 
-class Reserves:
-    def __init__(self, census: Census, grid: Grid) -> None:
+class HeadroomTracker:
+    def __init__(self, cluster: ClusterState, grid: Grid) -> None:
         self._reserves = [
-            _Reserve(fleet, measure, grid)
-            for fleet in census.fleets
-            for measure in (measures_of(census.state, fleet) if fleet.ready else ())
+            _GroupHeadroom(group, measure, grid)
+            for group in cluster.groups
+            for measure in (measures_of(cluster.state, group) if group.ready else ())
         ]
 
     def objection(self, node: str) -> Needed | None:
@@ -44,17 +44,17 @@ class _Tally(NamedTuple):
     nodes: int
     surplus: int
     """Before the pods that move have landed."""
-    landing: Counter[str]
+    rescheduled: Counter[str]
     """What those pods request."""
     taken_singly: int = 0
     """The most that they take, if each does its worst."""
 
 
-class _Reserve:
-    def __init__(self, fleet: Fleet, measure: Measure, grid: Grid) -> None:
-        self.group, self._measure, self._snapshot = fleet.name, measure, grid.snapshot
+class _GroupHeadroom:
+    def __init__(self, group: GroupState, measure: Measure, grid: Grid) -> None:
+        self.group, self._measure, self._snapshot = group.name, measure, grid.snapshot
         table = grid.snapshot.table
-        ready = np.array([table.row_of[node.name] for _, node in fleet.ready], np.int64)
+        ready = np.array([table.row_of[node.name] for _, node in group.ready], np.int64)
         self._rows = rows = grid.open_among(ready)
         shares = measure.of_rows(grid, rows)
         names = (table.nodes[row].name for row in rows.tolist())
@@ -90,14 +90,14 @@ class _Reserve:
     def _without(self, node: str, tally: _Tally) -> _Tally:
         admits = self._snapshot.table.admits
         movers = [
-            (kind, pods)
-            for kind, pods in self._snapshot.sites[node].kinds.items()
-            if kind.moves and admits(kind.placement)[self._rows].any()
+            (pod_class, pods)
+            for pod_class, pods in self._snapshot.node_infos[node].pod_counts.items()
+            if pod_class.moves and admits(pod_class.placement)[self._rows].any()
         ]
         return _Tally(
             tally.nodes - (node in self._shares),
             tally.surplus - self._shares.get(node, 0),
-            tally.landing + Counter(total_requests(movers)),
+            tally.rescheduled + Counter(total_requests(movers)),
             tally.taken_singly + sum(self._measure.taken_by(k.requests) * n for k, n in movers),
         )
 
@@ -106,7 +106,7 @@ class _Reserve:
         if taken and self._thresholds:
             # Any small pod may spoil a place, but few places are so nearly spoiled.
             by_resource = (
-                thresholds.searchsorted(float(tally.landing[name]), "right")
+                thresholds.searchsorted(float(tally.rescheduled[name]), "right")
                 for name, thresholds in self._thresholds.items()
             )
             taken = min(taken, int(sum(by_resource)))

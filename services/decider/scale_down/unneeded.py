@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from events.reasons import BudgetBlocks, Keeper, Need, Needed, NoRoom
-from services.cluster.groups import Fleet
-from services.cluster.state import Census
+from events.reasons import BudgetBlocks, Need, Needed, NoRoom, UnremovableReason
+from services.cluster.groups import GroupState
+from services.cluster.state import ClusterState
 from services.decider.demand import Demand
-from services.decider.scale_down.candidates import Candidate, Shortlist
+from services.decider.scale_down.candidates import Candidate, CandidateFilter
 from services.decider.scale_down.quotas import MINIMUMS, UNEVEN, Quotas
-from services.decider.scale_down.reserves import Reserves
-from services.disruption.drains import Drains
+from services.decider.scale_down.reserves import HeadroomTracker
+from services.disruption.drains import DrainSimulation
 
 SECOND_THOUGHTS = timedelta(seconds=10)
 
@@ -25,71 +25,71 @@ _CONTENDED = (
 )
 
 
-class Trial:
+class RemovalSimulation:
     """Removals that are tried together, after all that has a prior right to the room."""
 
     def __init__(
         self,
-        census: Census,
+        cluster: ClusterState,
         demand: Demand,
         on_loan: Sequence[str],
         last_resorts: Sequence[str],
         *,
         is_for_move: bool = False,
     ) -> None:
-        self._quotas = Quotas(census)
-        self._drains = Drains(
-            census.state,
-            census.snapshot,
-            census.clock,
-            guests=demand.wants,
+        self._quotas = Quotas(cluster)
+        self._drains = DrainSimulation(
+            cluster.state,
+            cluster.snapshot,
+            cluster.clock,
+            guests=demand.pod_counts,
             preference={node: rank for rank, node in enumerate(last_resorts, 1)},
-            closed=_unusable(census),
+            closed=_unusable(cluster),
         )
         simulation = self._drains.simulation
-        simulation.make_way([node for fleet in census.fleets for node in fleet.departing])
-        simulation.make_way([node for fleet in census.fleets for node in fleet.doomed])
-        if (move := census.state.verdicts.moves.current) and not is_for_move:
-            simulation.make_way([node for node in move.plan.nodes if node in census.state.nodes])
+        simulation.make_way([node for group in cluster.groups for node in group.departing])
+        simulation.make_way([node for group in cluster.groups for node in group.interrupted])
+        if (move := cluster.state.verdicts.moves.current) and not is_for_move:
+            simulation.make_way([node for node in move.plan.nodes if node in cluster.state.nodes])
         simulation.make_way(on_loan)
-        simulation.settle_all(demand.wants)
-        self._reserves = Reserves(census, simulation.grid)
+        simulation.settle_all(demand.pod_counts)
+        self._reserves = HeadroomTracker(cluster, simulation.grid)
 
     def receives_pods(self, candidate: Candidate) -> bool:
         return self._drains.receives_pods(candidate.node.name)
 
-    def remove(self, candidate: Candidate) -> Keeper | None:
+    def remove(self, candidate: Candidate) -> UnremovableReason | None:
         node = candidate.node.name
-        keeper = (
+        reason = (
             self._quotas.objection(candidate)
             or self._reserves.objection(node)
             or self._drains.add(node, replacing=False)
         )
-        if keeper is None:
+        if reason is None:
             self._quotas.take(candidate)
             self._reserves.take(node)
-        return keeper
+        return reason
 
 
-class Survey:
-    def __init__(self, census: Census, demand: Demand) -> None:
-        self._census, shortlist = census, Shortlist(census)
-        self.on_loan = shortlist.on_loan
-        self.kept: dict[str, Keeper] = dict(shortlist.kept)
+class UnneededNodes:
+    def __init__(self, cluster: ClusterState, demand: Demand) -> None:
+        self._cluster, filtered = cluster, CandidateFilter(cluster)
+        self.on_loan = filtered.on_loan
+        self.kept: dict[str, UnremovableReason] = dict(filtered.kept)
         self.unneeded: list[Candidate] = []
-        if candidates := shortlist.candidates:
+        if candidates := filtered.candidates:
             names = [candidate.node.name for candidate in candidates]
-            self._trial = Trial(census, demand, self.on_loan, last_resorts=names)
+            self._trial = RemovalSimulation(cluster, demand, self.on_loan, last_resorts=names)
             self._try_all(candidates)
 
     def _try_all(self, candidates: list[Candidate]) -> None:
-        uneven: dict[Fleet, list[Candidate]] = {}
+        uneven: dict[GroupState, list[Candidate]] = {}
         for candidate in candidates:
-            if keeper := _just_lost_out(self._census, candidate):
-                self.kept[candidate.node.name] = keeper
-            elif (keeper := self._try(candidate)) == UNEVEN:
-                uneven.setdefault(candidate.fleet, []).append(candidate)
-            elif keeper is None and (waiting := uneven.get(candidate.fleet)):
+            if reason := _just_lost_out(self._cluster, candidate):
+                self.kept[candidate.node.name] = reason
+            elif (reason := self._try(candidate)) == UNEVEN:
+                uneven.setdefault(candidate.group, []).append(candidate)
+            elif reason is None and (waiting := uneven.get(candidate.group)):
                 self._retry(waiting)
 
     def _retry(self, waiting: list[Candidate]) -> None:
@@ -97,29 +97,29 @@ class Survey:
         while turn := next((each for each in waiting if self._try(each) != UNEVEN), None):
             waiting.remove(turn)
 
-    def _try(self, candidate: Candidate) -> Keeper | None:
+    def _try(self, candidate: Candidate) -> UnremovableReason | None:
         trial, name = self._trial, candidate.node.name
-        keeper = _RECEIVES if trial.receives_pods(candidate) else trial.remove(candidate)
-        if keeper is None:
+        reason = _RECEIVES if trial.receives_pods(candidate) else trial.remove(candidate)
+        if reason is None:
             self.kept.pop(name, None)
             self.unneeded.append(candidate)
         else:
-            self.kept[name] = keeper
-        return keeper
+            self.kept[name] = reason
+        return reason
 
 
-def _just_lost_out(census: Census, candidate: Candidate) -> Keeper | None:
+def _just_lost_out(cluster: ClusterState, candidate: Candidate) -> UnremovableReason | None:
     """Verdicts reorder the candidates, which could overturn those verdicts again without end.
 
     So a node that lost out to others is tried again only after a change, or after a pause.
     """
-    logged = census.state.verdicts
-    keeper = None if logged.has_changed else logged.kept.get(candidate.node.name)
-    contended = isinstance(keeper, NoRoom | BudgetBlocks) or (
-        isinstance(keeper, Needed) and keeper.why in _CONTENDED
+    logged = cluster.state.verdicts
+    reason = None if logged.has_changed else logged.kept.get(candidate.node.name)
+    contended = isinstance(reason, NoRoom | BudgetBlocks) or (
+        isinstance(reason, Needed) and reason.why in _CONTENDED
     )
-    return keeper if contended and census.clock.within(SECOND_THOUGHTS, logged.judged_at) else None
+    return reason if contended and cluster.clock.within(SECOND_THOUGHTS, logged.judged_at) else None
 
 
-def _unusable(census: Census) -> list[str]:
-    return [node.name for fleet in census.fleets for _, node in (*fleet.unready, *fleet.starting)]
+def _unusable(cluster: ClusterState) -> list[str]:
+    return [node.name for group in cluster.groups for _, node in (*group.unready, *group.starting)]

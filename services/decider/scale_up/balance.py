@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Mapping
 
 from events.settings import Settings
-from services.decider.scale_up.options import Offer
+from services.decider.scale_up.options import ExpansionOption
 from services.scheduling.node_info import amount_of, total_requests
-from services.scheduling.pod_classes import Kind
-from services.scheduling.simulation import Wants
+from services.scheduling.pod_classes import PodClass
+from services.scheduling.simulation import PodCounts
 
 PRICE_TOLERANCE = 0.05
 
@@ -28,47 +28,49 @@ _PLACE_LABELS = {
 
 
 class SimilarGroups:
-    def __init__(self, settings: Settings, offers: list[Offer]) -> None:
-        self._settings, self._offers = settings, offers
-        self._similar: dict[Offer, list[Offer]] = {}
+    def __init__(self, settings: Settings, options: list[ExpansionOption]) -> None:
+        self._settings, self._options = settings, options
+        self._similar: dict[ExpansionOption, list[ExpansionOption]] = {}
 
-    def sharing(self, sellers: list[Offer], pods: Wants) -> list[Offer]:
+    def sharing(self, options: list[ExpansionOption], pods: PodCounts) -> list[ExpansionOption]:
         """The sellers, and any groups like them whose node would hold the same pods."""
         if not self._settings.balance_similar_node_groups:
-            return sellers
-        first, needs = sellers[0], total_requests(pods.items()).items()
+            return options
+        first, needs = options[0], total_requests(pods.items()).items()
         if first not in self._similar:
-            self._similar[first] = [each for each in self._offers if self._alike(first, each)]
+            self._similar[first] = [each for each in self._options if self._alike(first, each)]
         return [
-            offer
-            for offer in dict.fromkeys(sellers + self._similar[first])
-            if not any(map(offer.objection, pods))
-            and all(amount <= amount_of(offer.blueprint.room, name) for name, amount in needs)
+            option
+            for option in dict.fromkeys(options + self._similar[first])
+            if not any(map(option.objection, pods))
+            and all(amount <= amount_of(option.template_node.room, name) for name, amount in needs)
         ]
 
-    def evened(self, ranked: list[Offer], kind: Kind) -> list[Offer]:
+    def evened(self, ranked: list[ExpansionOption], pod_class: PodClass) -> list[ExpansionOption]:
         """A ranking in which the best and those like it come first, from the smallest up."""
         if not (ranked and self._settings.balance_similar_node_groups):
             return ranked
-        best = set(self.sharing(ranked[:1], {kind: 1}))
-        return sorted(ranked, key=lambda offer: offer.size if offer in best else math.inf)
+        best = set(self.sharing(ranked[:1], {pod_class: 1}))
+        return sorted(ranked, key=lambda option: option.size if option in best else math.inf)
 
-    def next_of(self, sellers: Iterable[Offer]) -> Offer | None:
+    def next_of(self, options: Iterable[ExpansionOption]) -> ExpansionOption | None:
         if self._settings.balance_similar_node_groups:
-            return min(sellers, key=lambda offer: offer.size, default=None)
-        return next(iter(sellers), None)
+            return min(options, key=lambda option: option.size, default=None)
+        return next(iter(options), None)
 
-    def _alike(self, one: Offer, other: Offer) -> bool:
+    def _alike(self, one: ExpansionOption, other: ExpansionOption) -> bool:
         if self._labels(one) != self._labels(other):
             return False
         if self._settings.balancing_label:
             return True
         return _close(one.price, other.price, PRICE_TOLERANCE) and _all_close(
-            one.blueprint.room, other.blueprint.room, self._settings.max_free_difference_ratio
+            one.template_node.room,
+            other.template_node.room,
+            self._settings.max_free_difference_ratio,
         )
 
-    def _labels(self, offer: Offer) -> dict[str, str]:
-        labels, settings = offer.blueprint.labels, self._settings
+    def _labels(self, option: ExpansionOption) -> dict[str, str]:
+        labels, settings = option.template_node.labels, self._settings
         ignored = _PLACE_LABELS.union(settings.balancing_ignore_label)
         compared = settings.balancing_label or labels.keys() - ignored
         return {key: labels[key] for key in compared if key in labels}

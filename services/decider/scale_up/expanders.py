@@ -8,76 +8,86 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from events.state import State
-from services.cluster.limits import Leeway
+from services.cluster.limits import RemainingLimits
 from services.cluster.prices import CHEAPEST, worth_of
-from services.decider.scale_up.batches import alike, lots_for
-from services.decider.scale_up.options import Offer
+from services.decider.scale_up.batches import alike, batches_for
+from services.decider.scale_up.options import ExpansionOption
 from services.scheduling.node_info import total_requests
-from services.scheduling.pod_classes import Kind
-from services.scheduling.simulation import Wants
+from services.scheduling.pod_classes import PodClass
+from services.scheduling.simulation import PodCounts
 
 
 class Bid(NamedTuple):
     """What one group would do with the demand, if it had it all to itself."""
 
     nodes: int
-    pods: Wants
+    pods: PodCounts
 
 
 class Expanders:
-    def __init__(self, state: State, offers: list[Offer]) -> None:
-        self._state, self._offers = state, offers
+    def __init__(self, state: State, options: list[ExpansionOption]) -> None:
+        self._state, self._options = state, options
         names = state.settings.expander.split(",")
         self._chain = list(takewhile(lambda name: name != "cheapest-mix", names))
 
-    def narrowed(self, offers: list[Offer], wants: Wants, leeway: Leeway) -> list[Offer]:
+    def narrowed(
+        self, options: list[ExpansionOption], pod_counts: PodCounts, limits: RemainingLimits
+    ) -> list[ExpansionOption]:
         """Those that the chain likes best for these pods."""
         if not self._chain:
-            return offers
-        classes = {offer: same[0] for same in alike(wants, offers, by_stock=True) for offer in same}
-        bids: dict[Offer, Bid] = {}
+            return options
+        classes = {
+            option: same[0] for same in alike(pod_counts, options, by_stock=True) for option in same
+        }
+        bids: dict[ExpansionOption, Bid] = {}
 
-        def bid_of(offer: Offer) -> Bid:
-            if classes[offer] not in bids:
-                bids[classes[offer]] = self._bid(offer, wants, leeway)
-            return bids[classes[offer]]
+        def bid_of(option: ExpansionOption) -> Bid:
+            if classes[option] not in bids:
+                bids[classes[option]] = self._bid(option, pod_counts, limits)
+            return bids[classes[option]]
 
         for name in self._chain:
-            scores = [self._score(name, offer, bid_of) for offer in offers]
-            offers = [
-                each for each, score in zip(offers, scores, strict=True) if score == min(scores)
+            scores = [self._score(name, option, bid_of) for option in options]
+            options = [
+                each for each, score in zip(options, scores, strict=True) if score == min(scores)
             ]
-        return offers
+        return options
 
-    def ranked(self, offers: Sequence[Offer], kind: Kind, pods: int) -> list[Offer]:
+    def ranked(
+        self, options: Sequence[ExpansionOption], pod_class: PodClass, pods: int
+    ) -> list[ExpansionOption]:
         """For one node, to hold at most so many pods of one kind. The best comes first."""
         balance = self._state.settings.balance_similar_node_groups
 
-        def bid_of(offer: Offer) -> Bid:
-            return Bid(1, {kind: min(pods, offer.blueprint.holds(kind))})
+        def bid_of(option: ExpansionOption) -> Bid:
+            return Bid(1, {pod_class: min(pods, option.template_node.holds(pod_class))})
 
-        def rank(offer: Offer) -> tuple[float, ...]:
-            scores = [self._score(name, offer, bid_of) for name in self._chain]
-            each = offer.price / min(pods, offer.blueprint.holds(kind))
-            return *scores, each, offer.size if balance else 0
+        def rank(option: ExpansionOption) -> tuple[float, ...]:
+            scores = [self._score(name, option, bid_of) for name in self._chain]
+            each = option.price / min(pods, option.template_node.holds(pod_class))
+            return *scores, each, option.size if balance else 0
 
-        return sorted(offers, key=rank)
+        return sorted(options, key=rank)
 
-    def _bid(self, offer: Offer, wants: Wants, leeway: Leeway) -> Bid:
-        nodes, pods = 0, Wants()
-        for lot in lots_for(wants, [offer], leeway, self._state.settings, thorough=False):
-            nodes += lot.times
-            for kind, count in lot.pods.items():
-                pods[kind] = pods.get(kind, 0) + count * lot.times
+    def _bid(self, option: ExpansionOption, pod_counts: PodCounts, limits: RemainingLimits) -> Bid:
+        nodes, pods = 0, PodCounts()
+        for batch in batches_for(
+            pod_counts, [option], limits, self._state.settings, thorough=False
+        ):
+            nodes += batch.times
+            for pod_class, count in batch.pods.items():
+                pods[pod_class] = pods.get(pod_class, 0) + count * batch.times
         return Bid(nodes, pods)
 
-    def _score(self, name: str, offer: Offer, bid_of: Callable[[Offer], Bid]) -> float:
+    def _score(
+        self, name: str, option: ExpansionOption, bid_of: Callable[[ExpansionOption], Bid]
+    ) -> float:
         """Lower is better."""
         if name == "priority":
-            return self._tiers[offer]
+            return self._tiers[option]
         if name == "random":
-            return self._lots[offer]
-        nodes, pods = bid_of(offer)
+            return self._lots[option]
+        nodes, pods = bid_of(option)
         used = total_requests(pods.items())
         match name:
             case "most-pods":
@@ -85,19 +95,19 @@ class Expanders:
             case "least-nodes":
                 return nodes
             case "price":
-                return nodes * offer.price / max(worth_of(used, self._state.settings), CHEAPEST)
+                return nodes * option.price / max(worth_of(used, self._state.settings), CHEAPEST)
             case _:
-                capacity = offer.fleet.capacity
+                capacity = option.group.capacity
                 return sum(1 - used.get(each, 0) / (nodes * capacity[each]) for each in _WASTED)
 
     @cached_property
-    def _tiers(self) -> dict[Offer, int]:
-        return {offer: tier_of(self._state, offer.fleet.name) for offer in self._offers}
+    def _tiers(self) -> dict[ExpansionOption, int]:
+        return {option: tier_of(self._state, option.group.name) for option in self._options}
 
     @cached_property
-    def _lots(self) -> dict[Offer, float]:
+    def _lots(self) -> dict[ExpansionOption, float]:
         chance = random.Random(self._state.position)
-        return {offer: chance.random() for offer in self._offers}
+        return {option: chance.random() for option in self._options}
 
 
 _WASTED = ("cpu", "memory")

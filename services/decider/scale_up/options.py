@@ -10,23 +10,23 @@ from events.cluster import DaemonSet
 from events.reasons import Closed, Closure, Mismatch
 from events.state import State
 from services.cluster.closures import closure
-from services.cluster.groups import Fleet
+from services.cluster.groups import GroupState
 from services.cluster.prices import price_of
-from services.cluster.state import Census
+from services.cluster.state import ClusterState
 from services.decider.scale_up.refusals import barred_shapes
-from services.scheduling.pod_classes import Kind
+from services.scheduling.pod_classes import PodClass
 from services.scheduling.readiness import is_lasting
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot
-from services.scheduling.template_nodes import Blueprint
+from services.scheduling.template_nodes import TemplateNodeInfo
 
 USUAL_POD_COUNT = 110
 
 
 @dataclass(eq=False)
-class Offer:
-    fleet: Fleet
-    blueprint: Blueprint
+class ExpansionOption:
+    group: GroupState
+    template_node: TemplateNodeInfo
     price: float
     closed: Closed | None
     barred: set[str]
@@ -36,28 +36,30 @@ class Offer:
 
     @property
     def stock(self) -> int:
-        return 0 if self.closed else max(0, self.fleet.group.max_size - self.size)
+        return 0 if self.closed else max(0, self.group.spec.max_size - self.size)
 
     @property
     def size(self) -> int:
-        return self.fleet.intent.desired + self.bought
+        return self.group.intent.desired + self.bought
 
-    def objection(self, kind: Kind, *, in_any_zone: bool = False) -> Closed | Mismatch | None:
+    def objection(
+        self, pod_class: PodClass, *, in_any_zone: bool = False
+    ) -> Closed | Mismatch | None:
         """Why a new machine of this group would be no use to such a pod."""
         if self.closed and self.closed.why is Closure.UNKNOWN_SIZE:
             return self.closed
-        if found := self.blueprint.refusal(kind, in_any_zone=in_any_zone):
+        if found := self.template_node.refusal(pod_class, in_any_zone=in_any_zone):
             return found
-        return Closed(Closure.REFUSED) if kind.name in self.barred else self.closed
+        return Closed(Closure.REFUSED) if pod_class.name in self.barred else self.closed
 
     def imagine(
         self, simulation: Simulation, zone: str | None = None, hoped_for: Collection[str] = ()
     ) -> int:
         """Add a node in the given zone or, as the provider would, in the emptiest."""
-        if zone is None or zone not in self.blueprint.variants:
+        if zone is None or zone not in self.template_node.variants:
             zone = self._emptiest(self.zones, hoped_for)
             self.zones[zone] += 1
-        return simulation.add_node(self.blueprint, zone)
+        return simulation.add_node(self.template_node, zone)
 
     def launches_to(self, wanted: Collection[str]) -> list[str]:
         """The zones of its next machines, up to a wanted one. Empty if one round falls short.
@@ -65,8 +67,8 @@ class Offer:
         The provider breaks ties as it likes, so all but a round's last are taken to go elsewhere.
         """
         sizes, launches = self.zones.copy(), list[str]()
-        others = self.blueprint.variants.keys() - wanted
-        for left in reversed(range(len(self.blueprint.variants))):
+        others = self.template_node.variants.keys() - wanted
+        for left in reversed(range(len(self.template_node.variants))):
             launches.append(zone := self._emptiest(sizes, others if left else wanted))
             if zone in wanted:
                 return launches
@@ -74,61 +76,69 @@ class Offer:
         return []
 
     def _emptiest(self, sizes: Counter[str], on_a_tie: Collection[str]) -> str:
-        return min(self.blueprint.variants, key=lambda zone: (sizes[zone], zone not in on_a_tie))
+        return min(
+            self.template_node.variants, key=lambda zone: (sizes[zone], zone not in on_a_tie)
+        )
 
 
-class OfferMaker:
+class ExpansionOptionCache:
     """Keeps each group's blueprint, and so its answers, for as long as it would be the same."""
 
     def __init__(self) -> None:
         self._basis: object = None
-        self._daemons: list[Kind] = []
-        self._drawn: dict[str, tuple[object, Blueprint]] = {}
+        self._daemons: list[PodClass] = []
+        self._drawn: dict[str, tuple[object, TemplateNodeInfo]] = {}
 
-    def offers(self, census: Census) -> list[Offer]:
-        self._follow_daemons(census)
+    def options(self, cluster: ClusterState) -> list[ExpansionOption]:
+        self._follow_daemons(cluster)
         return [
-            Offer(
-                fleet,
-                self._blueprint(fleet),
-                price_of(fleet),
-                closure(census, fleet),
-                barred_shapes(census, fleet),
-                fleet.zones.copy(),
+            ExpansionOption(
+                group,
+                self._template_node(group),
+                price_of(group),
+                closure(cluster, group),
+                barred_shapes(cluster, group),
+                group.zones.copy(),
             )
-            for fleet in census.fleets
+            for group in cluster.groups
         ]
 
-    def _follow_daemons(self, census: Census) -> None:
-        state, snapshot = census.state, census.snapshot
+    def _follow_daemons(self, cluster: ClusterState) -> None:
+        state, snapshot = cluster.state, cluster.snapshot
         sets = [
             (each, admitted_requests(state, snapshot, each)) for each in state.daemon_sets.values()
         ]
-        basis = snapshot.catalog, sets, [fleet.name for fleet in census.fleets]
+        basis = snapshot.catalog, sets, [group.name for group in cluster.groups]
         if basis != self._basis:
             self._basis, self._drawn = basis, {}
-            self._daemons = [daemon_kind(snapshot, *each) for each in sets]
+            self._daemons = [daemon_pod_class(snapshot, *each) for each in sets]
 
-    def _blueprint(self, fleet: Fleet) -> Blueprint:
-        template, drawn = fleet.template, self._drawn.get(fleet.name)
+    def _template_node(self, group: GroupState) -> TemplateNodeInfo:
+        template, drawn = group.template, self._drawn.get(group.name)
         if drawn is None or drawn[0] != template:
             allocatable = {"pods": USUAL_POD_COUNT, **template.allocatable}
-            taints = tuple(taint for taint in template.taints if is_lasting(taint, fleet.settings))
-            blueprint = Blueprint(
+            taints = tuple(taint for taint in template.taints if is_lasting(taint, group.settings))
+            template_node = TemplateNodeInfo(
                 allocatable, template.labels, taints, template.zones, self._daemons
             )
-            drawn = self._drawn[fleet.name] = template, blueprint
+            drawn = self._drawn[group.name] = template, template_node
         return drawn[1]
 
 
 def admitted_requests(state: State, snapshot: Snapshot, daemon_set: DaemonSet) -> dict[str, int]:
     requests = Counter(daemon_set.shape.requests)
     if living := [
-        kind for kind in snapshot.daemons.get(daemon_set.name, ()) if not kind.terminating
+        pod_class
+        for pod_class in snapshot.daemons.get(daemon_set.name, ())
+        if not pod_class.terminating
     ]:
         # Only a real pod shows what webhooks add.
         usual = max(
-            living, key=lambda kind: (len(snapshot.homes[kind]), sorted(kind.requests.items()))
+            living,
+            key=lambda pod_class: (
+                len(snapshot.homes[pod_class]),
+                sorted(pod_class.requests.items()),
+            ),
         )
         return dict(requests | Counter(usual.shape.requests))
     for resource, default in _defaults(state, daemon_set.shape.namespace).items():
@@ -139,9 +149,11 @@ def admitted_requests(state: State, snapshot: Snapshot, daemon_set: DaemonSet) -
     return dict(requests)
 
 
-def daemon_kind(snapshot: Snapshot, daemon_set: DaemonSet, requests: dict[str, int]) -> Kind:
+def daemon_pod_class(
+    snapshot: Snapshot, daemon_set: DaemonSet, requests: dict[str, int]
+) -> PodClass:
     shape = replace(daemon_set.shape, requests=requests)
-    return snapshot.catalog.kind(shape.name, shape)
+    return snapshot.catalog.pod_class(shape.name, shape)
 
 
 def _defaults(state: State, namespace: str) -> Counter[str]:

@@ -16,158 +16,184 @@ from events.reasons import (
     Rejection,
 )
 from events.verdicts import PodsJudged, Unplaceable
-from services.cluster.closures import is_running
-from services.cluster.limits import Leeway
+from services.cluster.closures import is_backing_off
+from services.cluster.limits import RemainingLimits
 from services.cluster.rollers import is_contested
-from services.cluster.state import Census
+from services.cluster.state import ClusterState
 from services.decider.demand import Demand, subjects
 from services.decider.headroom import measures_of, nodes_short
 from services.decider.scale_up.bursts import is_gathering
-from services.decider.scale_up.estimator import Purchase
-from services.decider.scale_up.options import Offer, OfferMaker
-from services.decider.scale_up.simulation import Outlook
-from services.scheduling.pod_classes import Kind
+from services.decider.scale_up.estimator import NodeEstimator
+from services.decider.scale_up.options import ExpansionOption, ExpansionOptionCache
+from services.decider.scale_up.simulation import ScaleUpSimulation
+from services.scheduling.pod_classes import PodClass
 
 MOST_VERDICTS = 200
 """In one event, which has to fit a message. The rest follow in the next decision."""
 
 
-def raise_to_minimums(census: Census) -> list[FloorRaised]:
-    raises, leeway = [], None
-    for fleet in census.fleets:
-        floor = fleet.intent.floor
-        least = min(fleet.minimum.min_size, fleet.group.max_size - fleet.intent.claimed)
+def raise_to_minimums(cluster: ClusterState) -> list[FloorRaised]:
+    raises, limits = [], None
+    for group in cluster.groups:
+        floor = group.intent.floor
+        least = min(group.minimum.min_size, group.spec.max_size - group.intent.claimed)
         is_enforced = (
-            fleet.settings.enforce_node_group_min_size or fleet.minimum.set_by is not Bound.GROUP
+            group.settings.enforce_node_group_min_size or group.minimum.set_by is not Bound.GROUP
         )
         if (
             floor < least
             and is_enforced
             and not (
-                is_running(fleet.record.back_off, census.clock)
-                or is_contested(fleet.intent, census.clock)
+                is_backing_off(group.record.back_off, cluster.clock)
+                or is_contested(group.intent, cluster.clock)
             )
         ):
-            leeway = leeway or Leeway.upward(census.state.settings, census.totals())
-            if bought := leeway.take_up_to(fleet.footprint, least - floor):
-                raises.append(FloorRaised(fleet.name, floor, floor + bought, (fleet.minimum,)))
+            limits = limits or RemainingLimits.upward(cluster.state.settings, cluster.totals())
+            if bought := limits.take_up_to(group.footprint, least - floor):
+                raises.append(FloorRaised(group.name, floor, floor + bought, (group.minimum,)))
     return raises
 
 
-class Growth:
+class ScaleUpPlan:
     """One plan for all demand, across all groups."""
 
-    def __init__(self, census: Census, demand: Demand, offer_maker: OfferMaker) -> None:
-        self._census, self._demand = census, demand
-        self._purchase: Purchase | None = None
+    def __init__(
+        self, cluster: ClusterState, demand: Demand, option_cache: ExpansionOptionCache
+    ) -> None:
+        self._cluster, self._demand = cluster, demand
+        self._estimator: NodeEstimator | None = None
         self.is_gathering = False
         self._headroom = {
-            fleet: each for fleet in census.fleets if (each := measures_of(census.state, fleet))
+            group: each for group in cluster.groups if (each := measures_of(cluster.state, group))
         }
         if (
-            demand.wants
+            demand.pod_counts
             or self._headroom
-            or not all(census.snapshot.sites[node].is_empty for node in census.vacated)
+            or not all(cluster.snapshot.node_infos[node].is_empty for node in cluster.vacated)
         ):
-            self._offers = offer_maker.offers(census)
-            self._outlook = Outlook(census, demand, self._offers)
-            unmet = self._outlook.wants
-            self.is_gathering = is_gathering(census, demand, self._offers, unmet)
+            self._options = option_cache.options(cluster)
+            self._upcoming_cluster = ScaleUpSimulation(cluster, demand, self._options)
+            unmet = self._upcoming_cluster.pod_counts
+            self.is_gathering = is_gathering(cluster, demand, self._options, unmet)
             if unmet and not self.is_gathering:
-                self._purchase = Purchase(census, self._outlook.simulation, self._offers)
-                self._purchase.provide(unmet)
+                self._estimator = NodeEstimator(
+                    cluster, self._upcoming_cluster.simulation, self._options
+                )
+                self._estimator.provide(unmet)
 
     def raises(self) -> list[FloorRaised]:
-        if self._purchase is None or not self._purchase.rows:
+        if self._estimator is None or not self._estimator.rows:
             return []
-        new, awaited = self._placed(self._purchase)
-        newest, raises = self._outlook.newest, list[FloorRaised]()
-        for offer in new:
+        new, awaited = self._placed(self._estimator)
+        newest, raises = self._upcoming_cluster.newest, list[FloorRaised]()
+        for option in new:
             reasons: tuple[GrowthReason, ...] = (
-                *self._expected_among(new[offer]),
-                PodsPending(dict(new[offer]), dict(awaited[offer]), newest),
-                *(() if raises else self._passed_over(self._purchase)),
+                *self._expected_among(new[option]),
+                PodsPending(dict(new[option]), dict(awaited[option]), newest),
+                *(() if raises else self._passed_over(self._estimator)),
             )
-            floor = offer.fleet.intent.floor
-            raises.append(FloorRaised(offer.fleet.name, floor, floor + offer.bought, reasons))
+            floor = option.group.intent.floor
+            raises.append(FloorRaised(option.group.name, floor, floor + option.bought, reasons))
         return raises
 
     def raises_for_headroom(self) -> list[FloorRaised]:
         """Asked once no pod needs a raise, so that at a limit pods come first."""
         if not self._headroom:
             return []
-        census, grid, raises = self._census, self._outlook.simulation.grid, []
-        leeway = Leeway.upward(census.state.settings, census.totals())
-        for offer in self._offers:
-            if measures := self._headroom.get(fleet := offer.fleet):
-                rows = grid.open_among(self._outlook.rows_of(offer))
-                short = nodes_short(measures, grid, rows, offer.blueprint.room)
-                if bought := leeway.take_up_to(fleet.footprint, min(short, offer.stock)):
-                    floor, why = fleet.intent.floor, HeadroomShort(short)
-                    raises.append(FloorRaised(fleet.name, floor, floor + bought, (why,)))
+        cluster, grid, raises = self._cluster, self._upcoming_cluster.simulation.grid, []
+        limits = RemainingLimits.upward(cluster.state.settings, cluster.totals())
+        for option in self._options:
+            if measures := self._headroom.get(group := option.group):
+                rows = grid.open_among(self._upcoming_cluster.rows_of(option))
+                short = nodes_short(measures, grid, rows, option.template_node.room)
+                if bought := limits.take_up_to(group.footprint, min(short, option.stock)):
+                    floor, why = group.intent.floor, HeadroomShort(short)
+                    raises.append(FloorRaised(group.name, floor, floor + bought, (why,)))
         return raises
 
     @property
-    def left(self) -> Mapping[Kind, int]:
+    def left(self) -> Mapping[PodClass, int]:
         """How many pods of each kind no group takes."""
-        return self._purchase.left if self._purchase else {}
+        return self._estimator.left if self._estimator else {}
 
     def verdicts(self) -> list[PodsJudged]:
         unplaceable = {
             each.subject: each for each in (*self._demand.hopeless, *self._unplaceable())
         }
-        logged = self._census.state.verdicts.unplaceable
+        logged = self._cluster.state.verdicts.unplaceable
         changed = [each for each in unplaceable.values() if logged.get(each.subject) != each]
         relieved = tuple(subject for subject in logged if subject not in unplaceable)
         return [PodsJudged(tuple(changed[:MOST_VERDICTS]), relieved)] if changed or relieved else []
 
     def _expected_among(self, shapes: Counter[str]) -> list[GrowthReason]:
         expected = self._demand.expected.items()
-        return [reason for kind, reasons in expected if kind.name in shapes for reason in reasons]
+        return [
+            reason
+            for pod_class, reasons in expected
+            if pod_class.name in shapes
+            for reason in reasons
+        ]
 
     def _placed(
-        self, purchase: Purchase
-    ) -> tuple[dict[Offer, Counter[str]], dict[Offer, Counter[str]]]:
+        self, estimator: NodeEstimator
+    ) -> tuple[dict[ExpansionOption, Counter[str]], dict[ExpansionOption, Counter[str]]]:
         """For each group that grows, the pods on its new nodes, and those on any of its nodes."""
-        outlook, growing = self._outlook, [offer for offer in self._offers if offer.bought]
-        new = {offer: Counter[str]() for offer in growing}
-        awaited = {offer: Counter[str]() for offer in growing}
-        owners = {row: offer for offer in growing for row in outlook.rows_of(offer).tolist()}
-        for offer in growing:
-            for kind, pods in outlook.promised.get(offer, Counter[Kind]()).items():
-                awaited[offer][kind.name] += pods
-        for kind, row, pods in outlook.simulation.moves[outlook.mark.moves :]:
-            if row in purchase.rows:
-                new[purchase.rows[row]][kind.name] += pods
-            if owner := purchase.rows.get(row) or owners.get(row):
-                awaited[owner][kind.name] += pods
-        return new, {offer: +pods for offer, pods in awaited.items()}
+        upcoming_cluster, growing = (
+            self._upcoming_cluster,
+            [option for option in self._options if option.bought],
+        )
+        new = {option: Counter[str]() for option in growing}
+        awaited = {option: Counter[str]() for option in growing}
+        owners = {
+            row: option for option in growing for row in upcoming_cluster.rows_of(option).tolist()
+        }
+        for option in growing:
+            for pod_class, pods in upcoming_cluster.promised.get(
+                option, Counter[PodClass]()
+            ).items():
+                awaited[option][pod_class.name] += pods
+        for pod_class, row, pods in upcoming_cluster.simulation.moves[
+            upcoming_cluster.mark.moves :
+        ]:
+            if row in estimator.rows:
+                new[estimator.rows[row]][pod_class.name] += pods
+            if owner := estimator.rows.get(row) or owners.get(row):
+                awaited[owner][pod_class.name] += pods
+        return new, {option: +pods for option, pods in awaited.items()}
 
-    def _passed_over(self, purchase: Purchase) -> tuple[PassedOver, ...]:
-        kinds = list(self._outlook.wants)
+    def _passed_over(self, estimator: NodeEstimator) -> tuple[PassedOver, ...]:
+        pod_classes = list(self._upcoming_cluster.pod_counts)
         rejections = _grouped(
-            (offer, _why_not(purchase, offer, kinds)) for offer in self._offers if not offer.bought
+            (option, _why_not(estimator, option, pod_classes))
+            for option in self._options
+            if not option.bought
         )
         return (PassedOver(rejections),) if rejections else ()
 
     def _unplaceable(self) -> Iterable[Unplaceable]:
-        if (purchase := self._purchase) is None:
+        if (estimator := self._estimator) is None:
             return
-        for kind in purchase.left:
-            if pods := self._demand.pods.get(kind):
-                reasons = ((offer, purchase.refusal(offer, kind)) for offer in self._offers)
+        for pod_class in estimator.left:
+            if pods := self._demand.pods.get(pod_class):
+                reasons = (
+                    (option, estimator.refusal(option, pod_class)) for option in self._options
+                )
                 rejections = _grouped(reasons)
                 yield from (Unplaceable(subject, rejections) for subject in subjects(pods))
 
 
-def _why_not(purchase: Purchase, offer: Offer, kinds: list[Kind]) -> Mismatch | Closed | Outbid:
-    if purchase.can_buy(offer) and not all(map(offer.objection, kinds)):
+def _why_not(
+    estimator: NodeEstimator, option: ExpansionOption, pod_classes: list[PodClass]
+) -> Mismatch | Closed | Outbid:
+    if estimator.can_buy(option) and not all(map(option.objection, pod_classes)):
         return Outbid()
-    return purchase.refusal(offer, kinds[0])
+    return estimator.refusal(option, pod_classes[0])
 
 
-def _grouped(reasons: Iterable[tuple[Offer, Mismatch | Closed | Outbid]]) -> tuple[Rejection, ...]:
+def _grouped(
+    reasons: Iterable[tuple[ExpansionOption, Mismatch | Closed | Outbid]],
+) -> tuple[Rejection, ...]:
     groups: dict[Mismatch | Closed | Outbid, list[str]] = {}
-    for offer, reason in reasons:
-        groups.setdefault(reason, []).append(offer.fleet.name)
+    for option, reason in reasons:
+        groups.setdefault(reason, []).append(option.group.name)
     return tuple(Rejection(reason, tuple(names)) for reason, names in groups.items())

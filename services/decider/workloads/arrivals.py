@@ -14,7 +14,7 @@ from events.state import State
 from events.workload_lives import WorkloadLife
 from events.workloads import Phase, WakeFinished, WakeRequested, Workload
 from services.common.clock import Clock
-from services.decider.demand import Expected, homeless
+from services.decider.demand import ExpectedPods, pending_pods
 from services.decider.workloads.members import Members
 
 MOST_EXPECTED = 5000
@@ -22,7 +22,7 @@ MOST_EXPECTED = 5000
 MOST_WITH_OWN_CLAIMS = 1000
 
 
-def waking_pods(state: State, clock: Clock, wakes: Sequence[Event]) -> list[Expected]:
+def waking_pods(state: State, clock: Clock, wakes: Sequence[Event]) -> list[ExpectedPods]:
     """The pods of these wakes, and of earlier ones, that have yet to appear."""
     open_wakes = {
         name: life.wake
@@ -58,16 +58,16 @@ class _Arrivals:
         workload = self._state.workloads[wake.workload]
         return max(0, _wanted(workload, wake) - len(self._arrived(workload)))
 
-    def expected(self, wake: WakeRequested) -> Iterator[Expected]:
+    def expected(self, wake: WakeRequested) -> Iterator[ExpectedPods]:
         workload, missing = self._state.workloads[wake.workload], self.missing(wake)
         if not (missing and (pod := self._next_pod(workload, wake))):
             return
         if not workload.replica_claims:
             reason = PodsExpected(workload.name, min(missing, MOST_EXPECTED))
-            yield Expected(reason, pod.shape, pod.name, workload.volume_claims)
+            yield ExpectedPods(reason, pod.shape, pod.name, workload.volume_claims)
             return
         for claims in list(self._claims_to_come(workload, wake))[:missing]:
-            yield Expected(PodsExpected(workload.name, 1), pod.shape, pod.name, claims)
+            yield ExpectedPods(PodsExpected(workload.name, 1), pod.shape, pod.name, claims)
 
     def _next_pod(self, workload: Workload, wake: WakeRequested) -> NamedShape | None:
         """One that was made since the wake shows what the rest will be like."""
@@ -88,7 +88,7 @@ class _Arrivals:
 
     @cached_property
     def _in_demand(self) -> set[str]:
-        return {pod.name for pod in homeless(self._state.pods_on[""].values())}
+        return {pod.name for pod in pending_pods(self._state.pods_on[""].values())}
 
 
 def _wanted(workload: Workload, wake: WakeRequested) -> int:

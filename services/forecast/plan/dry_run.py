@@ -83,7 +83,7 @@ class DryRun:
 
     def _start_everywhere(self, name: str, shape: NamedShape) -> None:
         snapshot = Snapshot().refresh(self.state)
-        kind = snapshot.catalog.kind(shape.name, shape.shape)
+        kind = snapshot.catalog.pod_class(shape.name, shape.shape)
         rows = set(np.flatnonzero(Simulation(self.state, snapshot, (kind,)).fits(kind)).tolist())
         nodes = (node for node, row in snapshot.table.row_of.items() if row in rows)
         pods = tuple(Pod(f"{name}-{node}", shape.name, self.now, node) for node in nodes)

@@ -9,13 +9,13 @@ from events.cluster import PodPhase
 from events.entries import Event
 from events.intents import FloorRaised, RemovalRequested
 from events.pod_roles import is_expendable, must_move
-from events.reasons import Keeper
+from events.reasons import UnremovableReason
 from services.cluster.prices import machine_price
-from services.cluster.state import Census, CensusTaker
+from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
 from services.decider.demand import Demand
-from services.decider.scale_up.options import OfferMaker
-from services.decider.scale_up.plan import Growth
+from services.decider.scale_up.options import ExpansionOptionCache
+from services.decider.scale_up.plan import ScaleUpPlan
 from services.explanations import explain_unplaceable
 from services.explanations.groups import set_aside
 from services.forecast.plan.deploy import Change
@@ -46,7 +46,7 @@ class Plan(msgspec.Struct, frozen=True):
     hourly_cost: Cost
     groups: dict[str, GroupPlan]
     workloads: dict[str, Change]
-    kept: dict[str, Keeper]
+    kept: dict[str, UnremovableReason]
     set_aside: dict[str, str]
     notes: list[str]
 
@@ -58,26 +58,26 @@ def plan_of(
     for event in said:
         if isinstance(event, FloorRaised):
             grow[event.group] += event.after - event.before
-    census = CensusTaker().take(state, Clock(dry_run.now))
-    groups = dict(_groups(census))
+    cluster = ClusterStateCache().take(state, Clock(dry_run.now))
+    groups = dict(_groups(cluster))
     return Plan(
         grow=dict(grow),
         remove=[each.node or each.machine for each in said if isinstance(each, RemovalRequested)],
-        unplaceable=dict(_without_a_node(census)),
+        unplaceable=dict(_without_a_node(cluster)),
         hourly_cost=_cost(list(groups.values())),
         groups=groups,
         workloads=workloads,
         kept=state.verdicts.kept,
         set_aside=set_aside(state),
-        notes=[*notes, *_doubts(census)],
+        notes=[*notes, *_doubts(cluster)],
     )
 
 
-def _groups(census: Census) -> Iterator[tuple[str, GroupPlan]]:
-    for fleet in census.fleets:
-        price, is_estimated = machine_price(fleet)
-        after = fleet.lasting_floor
-        yield fleet.name, GroupPlan(fleet.group.count, after, round(price, 6), is_estimated)
+def _groups(cluster: ClusterState) -> Iterator[tuple[str, GroupPlan]]:
+    for group in cluster.groups:
+        price, is_estimated = machine_price(group)
+        after = group.lasting_floor
+        yield group.name, GroupPlan(group.spec.count, after, round(price, 6), is_estimated)
 
 
 def _cost(groups: list[GroupPlan]) -> Cost:
@@ -86,9 +86,9 @@ def _cost(groups: list[GroupPlan]) -> Cost:
     return Cost(*(round(float(each), 6) for each in (before, after, after - before)))
 
 
-def _without_a_node(census: Census) -> Iterator[tuple[str, str]]:
-    state, demand = census.state, Demand(census)
-    left = Growth(census, demand, OfferMaker()).left
+def _without_a_node(cluster: ClusterState) -> Iterator[tuple[str, str]]:
+    state, demand = cluster.state, Demand(cluster)
+    left = ScaleUpPlan(cluster, demand, ExpansionOptionCache()).left
     # A verdict is on a whole shape. Where only some of its pods go without, say it of the last.
     placed = {
         pod.name
@@ -102,17 +102,17 @@ def _without_a_node(census: Census) -> Iterator[tuple[str, str]]:
             yield pod.name, why
 
 
-def _doubts(census: Census) -> Iterator[str]:
-    state = census.state
+def _doubts(cluster: ClusterState) -> Iterator[str]:
+    state = cluster.state
     if not state.groups:
         yield (
             "No node group was found. Give its MachineDeployment, MachineSet or MachinePool, with "
             "the min-size and max-size annotations or with --nodes."
         )
     yield from (f"{group}: ignoring {error}." for group, error in policy_errors(state))
-    for fleet in census.fleets:
-        if unseen := max(0, fleet.group.count - len(state.machines_in[fleet.name])):
-            yield f"{fleet.name} has no Machine for {unseen} of its replicas. They count as coming."
+    for group_state in cluster.groups:
+        if unseen := max(0, group_state.spec.count - len(state.machines_in[group_state.name])):
+            yield f"{group_state.name} has no Machine for {unseen} of its replicas. They count as coming."
     pending = [state.shape_of(pod) for pod in state.pods_on[""].values()]
     if spare := sum(must_move(each) and is_expendable(each, state.settings) for each in pending):
         yield f"Nothing is bought for pods below --expendable-pods-priority-cutoff: here, {spare}."

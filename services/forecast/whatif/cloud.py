@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from events.cluster import Node, Pod
 from events.groups import Group, Machine, MachinePhase, VetoKind
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
-from services.cluster.templates import expected
+from services.cluster.templates import next_node
 from services.decider.scale_up.options import USUAL_POD_COUNT
 from services.forecast.whatif.machines import RecordedMachine, RecordedMachines
 from services.forecast.whatif.scheduler import Scheduler
@@ -97,7 +97,7 @@ class Cloud:
 
     def _as_declared(self, group: Group) -> RecordedMachine:
         world = self._world
-        like = expected(group, world.state.verdicts.of(group.name).likeness)
+        like = next_node(group, world.state.verdicts.of(group.name).learned)
         name = f"simulated-{next(world.numbers)}"
         zone = (
             like.zones[len(world.state.machines_in[group.name]) % len(like.zones)]

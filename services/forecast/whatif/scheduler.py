@@ -9,7 +9,7 @@ from events.cluster import Pod, PodPhase
 from events.observations import PodsChanged
 from services.forecast.whatif.demand import PodRun
 from services.forecast.whatif.world import World
-from services.scheduling.pod_classes import Kind
+from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot
 
@@ -46,15 +46,15 @@ class Scheduler:
         state = self._world.state
         if not (pending := [pod for pod in state.pods_on[""].values() if pod.name in self._runs]):
             return
-        snapshot, kinds = self._snapshot.refresh(state), defaultdict[Kind, list[Pod]](list)
+        snapshot, kinds = self._snapshot.refresh(state), defaultdict[PodClass, list[Pod]](list)
         for pod in pending:
-            kinds[snapshot.kind_of(state, pod)].append(pod)
+            kinds[snapshot.class_of(state, pod)].append(pod)
         simulation = Simulation(state, snapshot, kinds)
         by_priority = sorted(kinds, key=lambda kind: -kind.shape.priority)
         if bound := [p for kind in by_priority for p in self._bind(simulation, kind, kinds[kind])]:
             self._world.append(PodsChanged(tuple(bound)))
 
-    def _bind(self, simulation: Simulation, kind: Kind, pods: list[Pod]) -> Iterator[Pod]:
+    def _bind(self, simulation: Simulation, kind: PodClass, pods: list[Pod]) -> Iterator[Pod]:
         table = self._snapshot.table
         for pod in pods:
             homes = self._runs[pod.name].homes

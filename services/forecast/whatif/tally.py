@@ -12,11 +12,11 @@ from events.outcomes import DrainStarted
 from events.pod_roles import must_move
 from events.settings import SettingsChanged
 from events.state import State
-from events.verdicts import LikenessLearned
-from services.cluster.groups import Fleet
+from events.verdicts import TemplateLearned
+from services.cluster.groups import GroupState
 from services.cluster.prices import price_of
 
-_PRICED = (MachinesChanged, GroupsChanged, SettingsChanged, LikenessLearned)
+_PRICED = (MachinesChanged, GroupsChanged, SettingsChanged, TemplateLearned)
 
 
 class Outcome(msgspec.Struct):
@@ -56,9 +56,9 @@ class Tally:
         state = self._state
         self._machines, self._hourly = 0, 0.0
         for name, group in state.groups.items():
-            fleet = Fleet(group, Intent(0, 0), state.verdicts.of(name), state.settings)
+            group_state = GroupState(group, Intent(0, 0), state.verdicts.of(name), state.settings)
             self._machines += len(state.machines_in[name])
-            self._hourly += len(state.machines_in[name]) * price_of(fleet)
+            self._hourly += len(state.machines_in[name]) * price_of(group_state)
 
     def _count_waiting(self) -> None:
         unbound = self._state.pods_on[""].values()

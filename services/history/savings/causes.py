@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from events.reasons import (
     BudgetBlocks,
-    Keeper,
     LocalVolume,
     Need,
     Needed,
@@ -12,12 +11,13 @@ from events.reasons import (
     NoRoom,
     PodBlocks,
     Protected,
+    UnremovableReason,
 )
 from events.state import State
 from events.wording import code_of
-from services.cluster.groups import Fleet
+from services.cluster.groups import GroupState
 from services.common.times import moment
-from services.explanations import explain_keeper
+from services.explanations import explain_unremovable
 from services.history.savings.items import Item
 from services.history.why.phrases import app_of
 from services.policies.moves import MOVES
@@ -53,23 +53,23 @@ _UNMANAGED = Cause(
 
 
 def cause_of(state: State, item: Item) -> Cause:
-    if (fleet := item.fleet) is None:
+    if (group := item.group) is None:
         return _UNMANAGED
     if item.node is None:
-        return Cause("no_node", fleet.name, "each has no node: it is coming, going or lost")
-    if item.name in fleet.departing:
-        return Cause("removing", fleet.name, "each is being removed")
+        return Cause("no_node", group.name, "each has no node: it is coming, going or lost")
+    if item.name in group.departing:
+        return Cause("removing", group.name, "each is being removed")
     if item.name in state.verdicts.unneeded_since:
         fix = "To have them go sooner, lower --scale-down-unneeded-time."
-        return Cause("unneeded", fleet.name, "each is unneeded, and waiting to go", fix)
-    if keeper := state.verdicts.kept.get(item.name):
-        return _kept_by(state, keeper, fleet, item.name)
-    return Cause("undecided", fleet.name, "Tidemark has yet to judge each")
+        return Cause("unneeded", group.name, "each is unneeded, and waiting to go", fix)
+    if reason := state.verdicts.kept.get(item.name):
+        return _kept_by(state, reason, group, item.name)
+    return Cause("undecided", group.name, "Tidemark has yet to judge each")
 
 
-def _kept_by(state: State, keeper: Keeper, fleet: Fleet, node: str) -> Cause:
-    code, (why, fix) = code_of(keeper), explain_keeper(keeper)
-    match keeper:
+def _kept_by(state: State, reason: UnremovableReason, group: GroupState, node: str) -> Cause:
+    code, (why, fix) = code_of(reason), explain_unremovable(reason)
+    match reason:
         case PodBlocks(pod=pod) | NoRoom(pod=pod):
             return Cause(code, _workload(state, pod), why, fix, pod=pod)
         case BudgetBlocks(pod=pod, budget=budget):
@@ -79,35 +79,35 @@ def _kept_by(state: State, keeper: Keeper, fleet: Fleet, node: str) -> Cause:
         case Protected() | NodeNeverSeen():
             return Cause(code, node, why, fix)
         case Needed(why=need, detail=detail):
-            cause = Cause(code, _subject(keeper, fleet, node), why, fix, detail)
-            return _in_detail(state, need, fleet, cause)
+            cause = Cause(code, _subject(reason, group, node), why, fix, detail)
+            return _in_detail(state, need, group, cause)
 
 
-def _subject(keeper: Needed, fleet: Fleet, node: str) -> str:
-    if keeper.why in _OF_THE_CLUSTER:
+def _subject(reason: Needed, group: GroupState, node: str) -> str:
+    if reason.why in _OF_THE_CLUSTER:
         return ""
-    return {Need.ANNOTATED: node, Need.HEADROOM: keeper.detail}.get(keeper.why, fleet.name)
+    return {Need.ANNOTATED: node, Need.HEADROOM: reason.detail}.get(reason.why, group.name)
 
 
-def _in_detail(state: State, need: Need, fleet: Fleet, cause: Cause) -> Cause:
-    least = fleet.minimum.min_size
+def _in_detail(state: State, need: Need, group: GroupState, cause: Cause) -> Cause:
+    least = group.minimum.min_size
     match need:
         case Need.GROUP_MINIMUM:
-            why = f"the group's minimum size is {fleet.group.min_size}"
+            why = f"the group's minimum size is {group.spec.min_size}"
             return cause._replace(why=why, fix="Lower that minimum.")
         case Need.SCHEDULED:
             return cause._replace(why=f"a schedule holds the group at {least}")
-        case Need.ORDERED if order := state.orders.minimums.get(fleet.name):
+        case Need.ORDERED if order := state.orders.minimums.get(group.name):
             who, until = order.who or "an operator", moment(order.until)
             why = f"{who} asked for at least {order.at_least} until {until}"
-            return cause._replace(why=why, fix=cause.fix.replace("GROUP", fleet.name))
-        case Need.CLAIMED if claims := fleet.intent.claims.values():
+            return cause._replace(why=why, fix=cause.fix.replace("GROUP", group.name))
+        case Need.CLAIMED if claims := group.intent.claims.values():
             owners = ", ".join(
                 f"{each.size} by {each.owner or 'another writer'}" for each in claims
             )
             return cause._replace(why=f"machines are claimed on top of demand ({owners})")
         case Need.BUSY:
-            is_on = MOVES.or_default(fleet.group, state.policies).consolidate
+            is_on = MOVES.or_default(group.spec, state.policies).consolidate
             fix = "" if is_on else "Opt in to consolidation: tidemark.dev/consolidate=true."
             return cause._replace(why="each is above the scale-down threshold", fix=fix)
     return cause

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from events.cluster import Node
 from events.groups import Machine, MachinePhase
-from services.cluster.groups import Fleet
+from services.cluster.groups import GroupState
 from services.cluster.prices import machine_price, worth_of
-from services.cluster.state import Census
+from services.cluster.state import ClusterState
 
 PLACES = 6
 
 
 class Item(NamedTuple):
     name: str
-    fleet: Fleet | None
+    group: GroupState | None
     """None for a node of no group that Tidemark sizes."""
     node: Node | None
     cost: float
@@ -22,19 +22,21 @@ class Item(NamedTuple):
     is_estimated: bool
 
 
-def items_of(census: Census) -> Iterator[Item]:
-    state = census.state
+def items_of(cluster: ClusterState) -> Iterator[Item]:
+    state = cluster.state
     unclaimed = dict(state.nodes)
-    for fleet in census.fleets:
-        price, is_estimated = machine_price(fleet)
-        for machine in state.machines_in[fleet.name].values():
+    for group in cluster.groups:
+        price, is_estimated = machine_price(group)
+        for machine in state.machines_in[group.name].values():
             found = state.node_of(machine)
             if node := unclaimed.pop(found.name, None) if found else None:
-                yield _item(census, node.name, fleet, node, price, is_estimated)
+                yield _item(cluster, node.name, group, node, price, is_estimated)
             elif _is_billed(machine):
-                yield _item(census, machine.name, fleet, None, price, is_estimated)
+                yield _item(cluster, machine.name, group, None, price, is_estimated)
     for node in unclaimed.values():
-        yield _item(census, node.name, None, node, worth_of(node.allocatable, state.settings), True)
+        yield _item(
+            cluster, node.name, None, node, worth_of(node.allocatable, state.settings), True
+        )
 
 
 def _is_billed(machine: Machine) -> bool:
@@ -43,15 +45,20 @@ def _is_billed(machine: Machine) -> bool:
 
 
 def _item(
-    census: Census, name: str, fleet: Fleet | None, node: Node | None, price: float, guessed: bool
+    cluster: ClusterState,
+    name: str,
+    group: GroupState | None,
+    node: Node | None,
+    price: float,
+    guessed: bool,
 ) -> Item:
-    idle = price * (_idle_share(census, node) if node else 1)
-    return Item(name, fleet, node, round(price, PLACES), round(idle, PLACES), guessed)
+    idle = price * (_idle_share(cluster, node) if node else 1)
+    return Item(name, group, node, round(price, PLACES), round(idle, PLACES), guessed)
 
 
-def _idle_share(census: Census, node: Node) -> float:
+def _idle_share(cluster: ClusterState, node: Node) -> float:
     """What no pod has requested, with cores, memory and GPUs each weighed by its worth."""
-    site, settings = census.snapshot.sites[node.name], census.state.settings
+    node_info, settings = cluster.snapshot.node_infos[node.name], cluster.state.settings
     whole = worth_of(node.allocatable, settings)
-    free = worth_of({name: site.free(name) for name in node.allocatable}, settings)
+    free = worth_of({name: node_info.free(name) for name in node.allocatable}, settings)
     return free / whole if whole else 1

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import msgspec
 
-from services.cluster.state import CensusTaker
+from services.cluster.state import ClusterStateCache
 from services.common.clock import Clock
 from services.common.errors import SetupError
 from services.common.times import moment
@@ -57,12 +57,12 @@ class Savings(msgspec.Struct, frozen=True):
 def savings_of(inquiry: Inquiry) -> Savings:
     state = inquiry.state
     _require_a_view(inquiry)
-    census = CensusTaker().take(state, Clock(inquiry.now))
-    items = list(items_of(census))
+    cluster = ClusterStateCache().take(state, Clock(inquiry.now))
+    items = list(items_of(cluster))
     by_group: dict[str, list[Item]] = defaultdict(list)
     by_cause: dict[object, list[tuple[Cause, Item]]] = defaultdict(list)
     for item in items:
-        by_group[item.fleet.name if item.fleet else ""].append(item)
+        by_group[item.group.name if item.group else ""].append(item)
         by_cause[(cause := cause_of(state, item)).key].append((cause, item))
     groups = sorted(
         ((name, _bill(its)) for name, its in by_group.items()), key=lambda g: -g[1].hourly_cost
@@ -71,7 +71,7 @@ def savings_of(inquiry: Inquiry) -> Savings:
         map(_finding, by_cause.values()),
         key=lambda f: (-f.bill.hourly_idle_cost, -f.bill.hourly_cost),
     )
-    freed = set(freed_by_consolidation(census))
+    freed = set(freed_by_consolidation(cluster))
     return Savings(
         inquiry.now,
         state.position,
@@ -111,5 +111,5 @@ def _finding(alike: list[tuple[Cause, Item]]) -> Finding:
 
 
 def _consolidation(items: list[Item]) -> Consolidation:
-    groups = dict.fromkeys(item.fleet.name for item in items if item.fleet)
+    groups = dict.fromkeys(item.group.name for item in items if item.group)
     return Consolidation([item.name for item in items], list(groups), _bill(items).hourly_cost)

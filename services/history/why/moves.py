@@ -8,10 +8,10 @@ from events.moves import Move, MovePlan, Prospect
 from events.reasons import PodBlocks
 from services.common.clock import Clock
 from services.common.times import moment
-from services.decider.moves.cooldowns import waits_after
+from services.decider.moves.cooldowns import cooldowns_after
 from services.disruption.blockers import firm_blocker, soft_blocker
-from services.disruption.budgets import Allowances
-from services.explanations import explain_keeper
+from services.disruption.budgets import PdbTracker
+from services.explanations import explain_unremovable
 from services.explanations.moves import explain_plan, explain_setback
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
@@ -77,13 +77,13 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
         return
     if blocker := _pod_that_stays(inquiry, node):
         if blocker != state.verdicts.kept.get(node.name):
-            answer.say(f"No move takes it, because {explain_keeper(blocker).cause}.", blocker)
+            answer.say(f"No move takes it, because {explain_unremovable(blocker).cause}.", blocker)
         return
     born_at, past = state.machine_seen_at[machine], state.verdicts.moves.past
-    waits = waits_after(past, group.name, policy.move_cooldown)
+    waits = cooldowns_after(past, group.name, policy.move_cooldown)
     ends = (wait.since + wait.length for wait in waits if wait.covers(node.name, born_at))
-    rest_ends_at = state.strandings.rest_ends_at(group.name) or inquiry.now
-    if (until := max([rest_ends_at, *ends])) > inquiry.now:
+    backoff_ends_at = state.drain_history.backoff_ends_at(group.name) or inquiry.now
+    if (until := max([backoff_ends_at, *ends])) > inquiry.now:
         answer.say(f"After recent drains, no move takes it until {deadline(until, inquiry.now)}.")
         return
     answer.say(
@@ -93,9 +93,9 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
 
 def _pod_that_stays(inquiry: Inquiry, node: Node) -> PodBlocks | None:
     state, snapshot, clock = inquiry.state, Snapshot(), Clock(inquiry.now)
-    allowances = Allowances(state.budgets.values())
+    allowances = PdbTracker(state.budgets.values())
     for pod in state.pods_on[node.name].values():
-        kind = snapshot.kind_of(state, pod)
+        kind = snapshot.class_of(state, pod)
         budgets = len(allowances.covering(pod, kind.shape))
         rule = firm_blocker(kind, budgets, state.settings)
         if rule := rule or soft_blocker(pod, kind, budgets, state.settings, clock):

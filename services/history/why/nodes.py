@@ -7,14 +7,14 @@ from events.groups import Machine, MachinePhase
 from events.ledger import Removal, Stage
 from events.outcomes import RemovalAborted
 from events.pod_roles import must_move
-from events.reasons import Keeper, Need, Needed
+from events.reasons import Need, Needed, UnremovableReason
 from events.state import State
 from events.wording import listed
 from services.cluster.ownership import possible_nodes
-from services.cluster.timers import option
+from services.cluster.timers import group_setting
 from services.common.times import moment
 from services.disruption.drains import obstacle_of_machine
-from services.explanations import explain_abort, explain_keeper, explain_removal
+from services.explanations import explain_abort, explain_removal, explain_unremovable
 from services.history.why.gone_nodes import explain_gone, explain_unmanaged_gone
 from services.history.why.groups import say_claims, say_holds
 from services.history.why.inquiry import Answer, Inquiry
@@ -87,8 +87,8 @@ async def _say_standing(
         answer.say(f"{subject} is being deleted, {by}.")
     elif node is None:
         _say_unjoined(inquiry, subject, machine, answer)
-    elif keeper := state.verdicts.kept.get(node.name):
-        await _say_kept(inquiry, subject, node, machine, keeper, answer)
+    elif reason := state.verdicts.kept.get(node.name):
+        await _say_kept(inquiry, subject, node, machine, reason, answer)
         say_moves_of_node(inquiry, node, machine.name, answer)
     elif since := state.verdicts.unneeded_since.get(node.name):
         say_unneeded(inquiry, subject, node, machine, since, answer)
@@ -116,14 +116,14 @@ def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answ
     state = inquiry.state
     lost_at, stray_at = state.node_lost_at.get(machine.name), state.stray_lost_at.get(machine.name)
     since = max(filter(None, (lost_at, stray_at, state.machine_seen_at[machine.name])))
-    limit = since + option(state, machine.group, "max_node_provision_time")
+    limit = since + group_setting(state, machine.group, "max_node_provision_time")
     answer.status = "no_node"
     if say_set_aside(state, [machine.group], answer):
         return
     # A group's first machine runs before its node is seen.
     obstacle = obstacle_of_machine(state, machine)
     if obstacle and (inquiry.now >= limit or machine.phase is MachinePhase.FAILED):
-        cause, fix = explain_keeper(obstacle)
+        cause, fix = explain_unremovable(obstacle)
         answer.say(f"{subject} has no node, and stays because {cause}.", obstacle)
         answer.advise(fix)
         return
@@ -143,16 +143,21 @@ def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answ
 
 
 async def _say_kept(
-    inquiry: Inquiry, subject: str, node: Node, machine: Machine, keeper: Keeper, answer: Answer
+    inquiry: Inquiry,
+    subject: str,
+    node: Node,
+    machine: Machine,
+    reason: UnremovableReason,
+    answer: Answer,
 ) -> None:
-    state, (cause, fix) = inquiry.state, explain_keeper(keeper)
+    state, (cause, fix) = inquiry.state, explain_unremovable(reason)
     answer.status = "kept"
-    answer.say(f"{subject} stays, because {cause}.", keeper)
+    answer.say(f"{subject} stays, because {cause}.", reason)
     # No other change would let the node go while this stands, so its fix comes first.
-    if (obstacle := obstacle_of_machine(state, machine)) and obstacle != keeper:
-        also, fix = explain_keeper(obstacle)
+    if (obstacle := obstacle_of_machine(state, machine)) and obstacle != reason:
+        also, fix = explain_unremovable(obstacle)
         answer.say(f"It would stay anyway, because {also}.", obstacle)
-    match keeper:
+    match reason:
         case Needed(why=Need.BUSY):
             answer.say(_load(state, node, machine.group))
         case Needed(why=Need.GROUP_MINIMUM) if group := state.groups.get(machine.group):
@@ -161,7 +166,9 @@ async def _say_kept(
             say_holds(inquiry, machine.group, answer)
         case Needed(why=Need.CLAIMED):
             say_claims(inquiry, machine.group, answer)
-        case Needed(why=Need.RESTING) if until := state.strandings.rest_ends_at(machine.group):
+        case Needed(why=Need.RESTING) if until := state.drain_history.backoff_ends_at(
+            machine.group
+        ):
             answer.say(f"The group rests until {deadline(until, inquiry.now)}.")
         case Needed(why=Need.BACKED_OFF):
             await _say_abort(inquiry, machine, answer)
@@ -169,14 +176,14 @@ async def _say_kept(
 
 
 def _load(state: State, node: Node, group: str) -> str:
-    from_daemons = option(state, group, "ignore_daemonsets_utilization")
+    from_daemons = group_setting(state, group, "ignore_daemonsets_utilization")
     pods = {name: replace(pod, volume_claims=()) for name, pod in state.pods_on[node.name].items()}
     # A snapshot of the whole cluster would cost more than all the rest of the answer.
     alone = State(settings=state.settings, shapes=state.shapes, nodes={node.name: node}, pods=pods)
-    site = Snapshot().refresh(alone).sites[node.name]
-    share = site.utilization(from_daemons, state.settings.ignore_mirror_pods_utilization)
+    node_info = Snapshot().refresh(alone).node_infos[node.name]
+    share = node_info.utilization(from_daemons, state.settings.ignore_mirror_pods_utilization)
     gpu = "gpu_" if gpu_of(node.allocatable) else ""
-    threshold = option(state, group, f"scale_down_{gpu}utilization_threshold")
+    threshold = group_setting(state, group, f"scale_down_{gpu}utilization_threshold")
     return f"They request {share:.0%}, and the threshold is {threshold:.0%}."
 
 

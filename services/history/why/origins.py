@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from events import intents, outcomes
-from services.cluster.timers import option
+from services.cluster.timers import group_setting
 from services.common.times import moment
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import describe_change
@@ -48,7 +48,9 @@ async def _cause(
     """Providers do not say which request a machine answers, so the first asked is first served."""
     found = await records.latest(_GROWTH, RECENT, group=life.group_name)
     growth = [record for record in found if _adds_machines(record.event)]
-    earliest = life.seen_at - option(inquiry.state, life.group_name, "max_node_provision_time")
+    earliest = life.seen_at - group_setting(
+        inquiry.state, life.group_name, "max_node_provision_time"
+    )
     # A rollout takes old machines away, which makes an earlier request look unfilled.
     earliest = max(earliest, rollout.at) if rollout else earliest
     machines_before, cause = await records.machines_before(life), None

@@ -11,8 +11,8 @@ from events.records import Promise
 from events.state import State
 from events.verdicts import NodesJudged, Unplaceable
 from events.wording import counted, listed
-from services.cluster.templates import expected
-from services.cluster.timers import option
+from services.cluster.templates import next_node
+from services.cluster.timers import group_setting
 from services.common.clock import Clock
 from services.common.times import moment
 from services.decider import Decider
@@ -24,7 +24,7 @@ from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections
 from services.scheduling.readiness import Usability, is_starting, is_up
 from services.scheduling.snapshot import Snapshot
-from services.scheduling.template_nodes import Blueprint
+from services.scheduling.template_nodes import TemplateNodeInfo
 
 RAISES_AT_ONCE = 100
 _LAST_STEP = (NodesJudged, RemovalRequested)
@@ -73,7 +73,7 @@ async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
 
 def _on_the_way(inquiry: Inquiry, group: str) -> list[str]:
     state, usability = inquiry.state, Usability(inquiry.state, group)
-    startup_time = option(state, group, "max_node_startup_time")
+    startup_time = group_setting(state, group, "max_node_startup_time")
 
     def has_arrived(node: Node) -> bool:
         is_young = is_starting(state, node, startup_time, Clock(inquiry.now))
@@ -101,14 +101,14 @@ def _has_broken_down(state: State, machine: Machine) -> bool:
 
 
 def _could_take(state: State, group: str, pod: Pod) -> bool:
-    like = expected(state.groups[group], state.verdicts.of(group).likeness)
-    blueprint = Blueprint(like.allocatable, like.labels, like.taints, like.zones, ())
-    return bool(blueprint.zones_for(Snapshot().kind_of(state, pod).placement))
+    like = next_node(state.groups[group], state.verdicts.of(group).learned)
+    template_node = TemplateNodeInfo(like.allocatable, like.labels, like.taints, like.zones, ())
+    return bool(template_node.zones_for(Snapshot().class_of(state, pod).placement))
 
 
 def _say_promise(inquiry: Inquiry, group: str, promise: Promise, answer: Answer) -> None:
     state = inquiry.state
-    limit = promise.at + option(state, group, "max_node_provision_time")
+    limit = promise.at + group_setting(state, group, "max_node_provision_time")
     answer.status = "machine_coming"
     answer.say(
         f"Tidemark grew {group} for it at {moment(promise.at)}. "

@@ -6,7 +6,7 @@ from events.observations import PodsChanged
 from events.outcomes import DrainStarted
 from events.state import State
 from services.common.times import moment
-from services.explanations import explain_keeper, explain_removal
+from services.explanations import explain_removal, explain_unremovable
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.pending import explain_pending
 from services.history.why.phrases import author, span
@@ -53,7 +53,7 @@ def _say_running(state: State, pod: Pod, answer: Answer) -> None:
             answer.advise(f"Follow the removal with `tidemark why node {pod.node}`.")
             return
     if (keeper := state.verdicts.kept.get(pod.node)) and getattr(keeper, "pod", "") == pod.name:
-        cause, fix = explain_keeper(keeper)
+        cause, fix = explain_unremovable(keeper)
         answer.say(f"It keeps that node from being removed: {cause}.", keeper)
         answer.advise(fix)
 

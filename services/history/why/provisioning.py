@@ -6,7 +6,7 @@ from events.provisioning import UNDER_WAY, ClearlyCheaper, GroupCreationRequeste
 from events.reasons import Closed, Closure, LaunchFailed, Mismatch, TimedOut
 from events.state import State
 from events.wording import counted, listed
-from services.cluster.state import CensusTaker
+from services.cluster.state import ClusterStateCache
 from services.common.clock import Clock
 from services.common.times import moment
 from services.decider.provisioning.catalogue import (
@@ -18,7 +18,7 @@ from services.decider.provisioning.catalogue import (
 )
 from services.decider.provisioning.planner import PATIENCE
 from services.decider.provisioning.upkeep import empty_since
-from services.decider.scale_up.options import Offer, OfferMaker
+from services.decider.scale_up.options import ExpansionOption, ExpansionOptionCache
 from services.disruption.vacancy import is_vacant, may_be_deleted
 from services.explanations import explain_failure, explain_refusal
 from services.history.why.inquiry import Answer, Inquiry
@@ -44,10 +44,12 @@ def say_catalogues(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     """Why no group is created for a pod that is unplaceable."""
     state = inquiry.state
     for base in bases(state):
-        census = CensusTaker().take(state, Clock(inquiry.now))
-        census.fleets = list(unborn(state, base))
-        kind = census.snapshot.kind_of(state, pod)
-        answers = {offer: offer.objection(kind) for offer in OfferMaker().offers(census)}
+        cluster = ClusterStateCache().take(state, Clock(inquiry.now))
+        cluster.groups = list(unborn(state, base))
+        kind = cluster.snapshot.class_of(state, pod)
+        answers = {
+            option: option.objection(kind) for option in ExpansionOptionCache().options(cluster)
+        }
         if answers:
             cause, fix = _why_none(inquiry, base, answers)
             answer.say(f"No group is created from {base.name}: {cause}.")
@@ -55,23 +57,23 @@ def say_catalogues(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
 
 
 def _why_none(
-    inquiry: Inquiry, base: Group, answers: dict[Offer, Closed | Mismatch | None]
+    inquiry: Inquiry, base: Group, answers: dict[ExpansionOption, Closed | Mismatch | None]
 ) -> tuple[str, str]:
     state = inquiry.state
-    apt = [offer for offer, why in answers.items() if not isinstance(why, Mismatch)]
+    apt = [option for option, why in answers.items() if not isinstance(why, Mismatch)]
     if not apt:
         causes = [
-            f"{_type_of(o.fleet.group)}: {explain_refusal(w)}" for o, w in answers.items() if w
+            f"{_type_of(o.group.spec)}: {explain_refusal(w)}" for o, w in answers.items() if w
         ]
         return f"no machine type of its catalogue suits the pod ({listed(causes)})", ""
     if cause := obstacle(state, base):
         return cause, ""
     if hanging := list(state.provisioning.at(*UNDER_WAY)):
         return f"the creation of {listed(hanging)} has yet to finish", "See the actuator's log."
-    if all(answers[offer] == Closed(Closure.BACKED_OFF) for offer in apt):
-        name = apt[0].fleet.name
+    if all(answers[option] == Closed(Closure.BACKED_OFF) for option in apt):
+        name = apt[0].group.name
         rest = _rest(inquiry, state.provisioning.lifecycles[name])
-        return f"{_type_of(apt[0].fleet.group)} would suit the pod, but {rest}", "Mend that cause."
+        return f"{_type_of(apt[0].group.spec)} would suit the pod, but {rest}", "Mend that cause."
     if places_left(state) <= 0:
         most = counted(state.settings.max_autoprovisioned_node_group_count, "group")
         return f"Tidemark may create only {most}", f"Raise {_CAP}."

@@ -14,7 +14,7 @@ from events.reasons import (
     TimedOut,
 )
 from services.cluster.limits import GIB
-from services.cluster.templates import expected
+from services.cluster.templates import next_node
 from services.explanations import explain_failure, explain_refusal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
@@ -52,7 +52,7 @@ def _figures(inquiry: Inquiry, pod: Pod, name: str, reason: Mismatch | Closed | 
             return f" until {deadline(refusal.until, inquiry.now)}"
         case Mismatch(filter=Filter.RESOURCE, detail=resource):
             asked = state.shape_of(pod).requests.get(resource, 0)
-            has = expected(group, record.likeness).allocatable.get(resource, 0)
+            has = next_node(group, record.learned).allocatable.get(resource, 0)
             less = ", less what DaemonSets take" if asked <= has else ""
             return (
                 f" (the pod asks for {_amount(resource, asked)} of {_amount(resource, has)}{less})"

@@ -7,7 +7,13 @@ from events.cluster import Node
 from events.groups import Machine
 from events.state import State
 from events.wording import listed
-from services.cluster.timers import Timer, option, running_delays, unneeded_setting, unneeded_since
+from services.cluster.timers import (
+    Timer,
+    group_setting,
+    running_delays,
+    unneeded_setting,
+    unneeded_since,
+)
 from services.common.clock import Clock
 from services.common.times import moment
 from services.disruption.parallelism import Parallelism
@@ -48,7 +54,7 @@ def say_unneeded(
 def _running(state: State, node: Node, group: str, clock: Clock) -> Iterator[Timer]:
     """Of each delay, only the one that ends last."""
     setting, since = unneeded_setting(node.ready), unneeded_since(state, node.name)
-    if since and clock.within(length := option(state, group, setting), since):
+    if since and clock.within(length := group_setting(state, group, setting), since):
         yield Timer(setting, group, since, since + length)
     groups = [group] if state.settings.scale_down_delay_type_local else state.groups
     delays = sorted(running_delays(state, groups, clock), key=lambda each: each.until)

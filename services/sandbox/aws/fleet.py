@@ -108,7 +108,7 @@ class Fleet:
 
     def interrupt(self, instance: Instance, notice_s: float = 120) -> None:
         instance.group.notices[instance.id] = self.clock()
-        self._later(notice_s, lambda doomed: self.terminate(doomed, Cause.LOST), instance)
+        self._later(notice_s, lambda interrupted: self.terminate(interrupted, Cause.LOST), instance)
 
     def _converge(self, group: Group) -> None:
         while len(group.counted) < group.desired:

@@ -8,15 +8,15 @@ from services.common.tasks import race
 from services.kube.client import Kube
 from services.kube.workloads.kinds import Kinds
 from services.kube.workloads.metrics import MetricsClient
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
 from services.watcher.workloads.poller import Poller
 from services.watcher.workloads.tracker import WorkloadTracker
 
 
 async def watch_workloads(
-    term: Term, kube: Kube, workloads: Table[Workload], readings: Table[Readings]
+    session: LeaderSession, kube: Kube, workloads: Table[Workload], readings: Table[Readings]
 ) -> None:
     kinds = Kinds(kube)
-    tracker = WorkloadTracker(term, kube, kinds, workloads)
-    await race(tracker.run(), Poller(term, MetricsClient(kube, kinds), readings).run())
+    tracker = WorkloadTracker(session, kube, kinds, workloads)
+    await race(tracker.run(), Poller(session, MetricsClient(kube, kinds), readings).run())

@@ -10,7 +10,7 @@ from events.workloads import Loss, Phase, Readings, Workload, WorkloadsChanged
 from services.common.tasks import Alarm, TaskSet
 from services.kube.workloads.metrics import Answer, MetricQuery, MetricsClient, judge
 from services.kube.workloads.polling import interval_s, queries_of, stretch
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
 
 # Together well under the client's 100 connections, which watches and leases need too.
@@ -30,8 +30,10 @@ class _Poll:
 
 
 class Poller:
-    def __init__(self, term: Term, metrics: MetricsClient, table: Table[Readings]) -> None:
-        self._term = term
+    def __init__(
+        self, session: LeaderSession, metrics: MetricsClient, table: Table[Readings]
+    ) -> None:
+        self._session = session
         self._metrics = metrics
         self._table = table
         self._polls: dict[MetricQuery, _Poll] = {}
@@ -42,7 +44,7 @@ class Poller:
         self._task_set = TaskSet()
 
     async def run(self) -> NoReturn:
-        with self._term.follower.listening(self._notice):
+        with self._session.follower.listening(self._notice):
             self._enrol_all()
             await self._task_set.run()
 
@@ -55,11 +57,11 @@ class Poller:
                 self._enrol_all()
 
     def _enrol_all(self) -> None:
-        for name in (*self._term.state.workloads, *self._table.logged):
+        for name in (*self._session.state.workloads, *self._table.logged):
             self._enrol(name)
 
     def _enrol(self, name: str) -> None:
-        state = self._term.state
+        state = self._session.state
         workload = state.workloads.get(name)
         queries = list(queries_of(workload)) if workload else []
         for query in self._asked.pop(name, ()):
@@ -88,7 +90,7 @@ class Poller:
     async def _keep_polling(self, query: MetricQuery, poll: _Poll) -> None:
         clock, due_from = asyncio.get_running_loop().time, None
         while poll.askers:
-            period_s = poll.interval_s * stretch(self._wanted_per_s, self._term.state.settings)
+            period_s = poll.interval_s * stretch(self._wanted_per_s, self._session.state.settings)
             if due_from is not None and (left_s := due_from + period_s - clock()) > 1e-4:
                 await poll.changed.wait(left_s)
                 continue
@@ -98,19 +100,19 @@ class Poller:
                 poll.answer = await self._metrics.read(query)
             poll.is_slow = clock() - due_from > SLOW_S
             for name in poll.askers:
-                self._report(self._term.state.workloads[name])
+                self._report(self._session.state.workloads[name])
         del self._polls[query]
 
     async def _take_turn(self) -> None:
         now = asyncio.get_running_loop().time()
         slot = max(now, self._next_slot)
-        self._next_slot = slot + 1 / self._term.state.settings.metric_requests_per_second
+        self._next_slot = slot + 1 / self._session.state.settings.metric_requests_per_second
         if slot > now:
             await asyncio.sleep(slot - now)
 
     def _report(self, workload: Workload) -> None:
         assert workload.rules is not None
-        name, table, now = workload.name, self._table, self._term.now()
+        name, table, now = workload.name, self._table, self._session.now()
         old = table.pending.get(name, table.logged.get(name)) or Readings(name)
         new = Readings(name, {}, {})
         for metric in workload.rules.metrics:

@@ -23,7 +23,7 @@ from services.kube.workloads.hpas import HPAS, Hpa, WireHpa
 from services.kube.workloads.kinds import Kinds, Served
 from services.kube.workloads.search import find_marked
 from services.kube.workloads.targets import read_target, workload_fact
-from services.runtime.leading import Term
+from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
 from services.watcher.workloads.sinks import REFUSALS_TO_BELIEVE, HpaSink, TargetSink
 
@@ -36,14 +36,16 @@ logger = structlog.get_logger()
 
 
 class WorkloadTracker:
-    def __init__(self, term: Term, kube: Kube, kinds: Kinds, table: Table[Workload]) -> None:
-        self._term = term
+    def __init__(
+        self, session: LeaderSession, kube: Kube, kinds: Kinds, table: Table[Workload]
+    ) -> None:
+        self._session = session
         self._kube = kube
         self._kinds = kinds
         self._table = table
         self._listed = asyncio.Event()
         self._hpas = HpaSink(self._enqueue, self._on_listed)
-        self._watch = Watch(kube, HPAS.path(), WireHpa, self._hpas, term.rng, UNUSED_SPAN_S)
+        self._watch = Watch(kube, HPAS.path(), WireHpa, self._hpas, session.rng, UNUSED_SPAN_S)
         self._watch.on_failure = self._on_failure
         self._refusals = 0
         self._sinks: dict[Served, TargetSink] = {}
@@ -53,7 +55,7 @@ class WorkloadTracker:
         self._task_set = TaskSet()
 
     async def run(self) -> None:
-        with self._term.follower.listening(self._notice):
+        with self._session.follower.listening(self._notice):
             await race(self._task_set.run(), self._watch.run(), self._begin())
 
     async def _begin(self) -> None:
@@ -65,7 +67,7 @@ class WorkloadTracker:
 
     async def _find_unlogged(self) -> None:
         """A log that was lost does not know the sleepers whose HPAs have gone meanwhile."""
-        backoff = Backoff(self._term.rng, longest_s=LOOK_AGAIN_S)
+        backoff = Backoff(self._session.rng, longest_s=LOOK_AGAIN_S)
         failures = WarnOnce("cannot look for sleeping workloads")
         missed: dict[str, Unavailable] = {}
         while True:
@@ -111,7 +113,7 @@ class WorkloadTracker:
         name, table = ref.whole, self._table
         is_known = name in table.logged or name in table.pending or ref in self._reading
         if is_marked or is_known or self._hpa_of(ref):
-            self._watch.span_s = self._term.pace.watch_span_s
+            self._watch.span_s = self._session.pace.watch_span_s
             self._due[ref] = None
             if ref not in self._reading:
                 self._reading[ref] = None
@@ -119,7 +121,7 @@ class WorkloadTracker:
 
     async def _keep_reading(self, ref: Ref) -> None:
         await self._listed.wait()
-        backoff = Backoff(self._term.rng)
+        backoff = Backoff(self._session.rng)
         while ref in self._due:
             try:
                 async with self._readers:
@@ -189,8 +191,8 @@ class WorkloadTracker:
         return self._sinks[served]
 
     async def _watch_targets(self, served: Served, sink: TargetSink) -> NoReturn:
-        term, path = self._term, served.resource.path()
-        watch = Watch(self._kube, path, Object, sink, term.rng, term.pace.watch_span_s)
+        session, path = self._session, served.resource.path()
+        watch = Watch(self._kube, path, Object, sink, session.rng, session.pace.watch_span_s)
 
         async def on_failure(error: Unavailable) -> None:
             logger.warning("watch failed", path=path, error=str(error))

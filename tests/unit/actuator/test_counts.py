@@ -8,7 +8,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from events.intents import FloorRaised
-from services.actuator.sizing.resizer import MOST_MISSES, Count
+from services.actuator.sizing.resizer import MOST_MISSES, GroupResizer
 from services.common.errors import Unavailable
 from services.providers.protocol import Reading
 from tests.unit.builders import Cluster
@@ -32,7 +32,7 @@ async def test_a_raise_that_never_lands_gives_up_the_groups_turn():
     )
 
     with pytest.raises(Unavailable, match="did not land"):
-        await Count(term, provider, "a").reconcile()
+        await GroupResizer(term, provider, "a").reconcile()
 
     intent = cluster.state.intents["a"]
     assert (intent.floor, intent.unsettled) == (3, None)

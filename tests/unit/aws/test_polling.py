@@ -55,21 +55,21 @@ async def test_a_failed_launch_is_reported_within_seconds(account):
 
 async def test_spot_notices_are_read_only_for_a_group_that_asks_and_a_denial_stops_nothing(account):
     group = account.add_group("web", 2)
-    doomed = group.counted[0]
+    interrupted = group.counted[0]
     async with watching(account.provider()) as seen:
         await asyncio.sleep(30)
         assert not account.calls["ec2:DescribeSpotInstanceRequests"]
 
         account.api_faults.denied = {"DescribeSpotInstanceRequests"}
         account.change(group, tags=group.tags | {"tidemark.dev/replace-interrupted": "true"})
-        account.fleet.interrupt(doomed)
+        account.fleet.interrupt(interrupted)
         await eventually(lambda: seen.groups["web"].tags, patience_s=20)
 
         account.api_faults.denied = set()
         await eventually(lambda: any(m.notice for m in seen.machines["web"]), patience_s=11)
 
     noticed = [(each.name, each.notice) for each in seen.machines["web"] if each.notice]
-    assert noticed == [(doomed.id, "instance-terminated-no-capacity")]
+    assert noticed == [(interrupted.id, "instance-terminated-no-capacity")]
 
 
 @pytest.mark.parametrize("silent_s", [0, 600])

@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 from events.groups import MachinePhase, VetoKind
-from events.records import Likeness
+from events.records import NodeTemplate
 from events.shapes import Taint
-from services.cluster.templates import expected
+from services.cluster.templates import next_node
 from services.common.errors import SetupError
 from services.providers.clusterapi.api import Api
 from services.providers.clusterapi.family import Family
@@ -125,8 +125,8 @@ def test_annotations_outrank_the_templates_status_and_the_reserve_comes_off():
     }
     found = group({"capacity": {"cpu": "4", "memory": "16Gi", "pods": 9}}, notes=notes)
 
-    expected = {"cpu": 7900, "memory": 15 * GIB, "pods": 110, "nvidia.com/gpu": 2}
-    assert found.template.allocatable == expected
+    next_node = {"cpu": 7900, "memory": 15 * GIB, "pods": 110, "nvidia.com/gpu": 2}
+    assert found.template.allocatable == next_node
 
 
 def test_a_template_has_only_the_labels_and_taints_that_its_node_will_keep():
@@ -294,8 +294,8 @@ def test_a_malformed_flag_is_refused(nodes, discovery):
 
 def test_declared_attach_limits_hold_until_a_real_node_says_otherwise():
     declared = group(notes={f"{CAPACITY}csi-driver": "ebs.csi.aws.com=25, efs=3"})
-    learned = Likeness(declared.template, {f"{ATTACHMENTS}efs": 2})
+    learned = NodeTemplate(declared.template, {f"{ATTACHMENTS}efs": 2})
 
-    limits = expected(declared, learned).allocatable
+    limits = next_node(declared, learned).allocatable
 
     assert (limits[f"{ATTACHMENTS}ebs.csi.aws.com"], limits[f"{ATTACHMENTS}efs"]) == (25, 2)

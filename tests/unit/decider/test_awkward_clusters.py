@@ -271,7 +271,7 @@ def test_the_taint_of_an_agent_that_never_started_is_not_learned():
     cluster.join(cluster.machine(), taints=(Taint("ebs.csi.aws.com/agent-not-ready"),))
     cluster.wait(minutes(5))
 
-    assert cluster.state.verdicts.of("a").likeness is None
+    assert cluster.state.verdicts.of("a").learned is None
 
 
 def test_whether_a_node_can_be_drained_does_not_hang_on_the_order_of_its_pods():

@@ -16,8 +16,8 @@ from events.provisioning import (
     GroupSpared,
     NothingFits,
 )
-from events.verdicts import LikenessLearned
-from services.cluster.templates import expected
+from events.verdicts import TemplateLearned
+from services.cluster.templates import next_node
 from services.forecast.instant_groups import provisioned
 from services.history.why import inquire, why_group, why_pod
 from services.policies.autoprovisioning import AUTOPROVISIONING
@@ -315,8 +315,8 @@ def test_a_group_that_is_created_again_knows_what_its_last_nodes_were_like():
     cluster = with_catalogue(machine_type("large", 16))
     cluster.put("groups", machine_type("large", 16))
     cluster.settle()
-    likeness = expected(cluster.state.groups["large"], None)
-    cluster.append(LikenessLearned("large", replace(likeness, labels={"disk": "fast"})))
+    learned = next_node(cluster.state.groups["large"], None)
+    cluster.append(TemplateLearned("large", replace(learned, labels={"disk": "fast"})))
     assert deleted(cluster, minutes(10)) == ["large"]
     carry_out(cluster)
 

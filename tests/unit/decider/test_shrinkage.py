@@ -58,11 +58,11 @@ def test_two_nodes_never_count_on_the_same_room():
 
 def test_pods_of_a_node_that_is_going_keep_their_room_though_a_doomed_node_has_some():
     cluster = Cluster()
-    going, doomed, _ = cluster.group(nodes=3, tags={"replace-interrupted": "true"})
+    going, interrupted, _ = cluster.group(nodes=3, tags={"replace-interrupted": "true"})
     cluster.pods(shape(3), on=going)
-    cluster.pods(shape(0.5, safe_to_evict="false"), on=doomed)
+    cluster.pods(shape(0.5, safe_to_evict="false"), on=interrupted)
     cluster.request_removal(going, FLOOR, Unneeded(0))
-    cluster.change("machines", doomed, notice="marked-for-termination")
+    cluster.change("machines", interrupted, notice="marked-for-termination")
     cluster.pods(shape(3.5), on=cluster.node("nearly-full"))
     cluster.settle()
 

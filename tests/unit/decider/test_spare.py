@@ -13,7 +13,7 @@ from events.reasons import BelowMinimum, Bound, HeadroomShort, Need, Needed, Pod
 from events.shapes import Taint
 from services.common.clock import Clock
 from services.decider import workloads
-from services.decider.demand import Expected
+from services.decider.demand import ExpectedPods
 from services.decider.scale_down.reserves import _thresholds
 from services.policies import policy_errors
 from services.policies.schedules import parse_schedules
@@ -283,7 +283,7 @@ def test_a_malformed_tag_is_named_and_stops_nothing_else(key, text, complaint):
 def test_expected_pods_get_nodes_and_are_not_bought_for_again_when_they_come(monkeypatch):
     cluster, reason = Cluster(), PodsExpected("default/worker", 5)
     cluster.group()
-    expected = [Expected(reason, shape(2), shape(2).name)]
+    expected = [ExpectedPods(reason, shape(2), shape(2).name)]
     monkeypatch.setattr(workloads, "waking_pods", lambda *_: expected)
 
     [raised] = of_kind(cluster.settle(), FloorRaised)

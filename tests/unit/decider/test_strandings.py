@@ -95,7 +95,7 @@ def test_a_node_that_may_go_during_a_rest_does_not_end_it(node, priority, phase)
     own = {cluster.shape.name: 1}
     cluster.waits(own, own, own)
     cluster.drain_and_grow_back(own)
-    until = cluster.state.strandings.rest_ends_at("a")
+    until = cluster.state.drain_history.backoff_ends_at("a")
     cluster.append(FloorRaised("a", 1, 2, ()))
     other = deliver(cluster, "a")
     [pod] = cluster.pods(shape(0.2, priority=priority), on=other)
@@ -106,7 +106,7 @@ def test_a_node_that_may_go_during_a_rest_does_not_end_it(node, priority, phase)
     cluster.minutes_to_next_drain()
 
     assert carry_out(cluster, onto="spare").node == other
-    assert cluster.now < until == cluster.state.strandings.rest_ends_at("a")
+    assert cluster.now < until == cluster.state.drain_history.backoff_ends_at("a")
 
 
 def test_a_drain_that_is_vetoed_does_not_end_the_series():
@@ -118,7 +118,7 @@ def test_a_drain_that_is_vetoed_does_not_end_the_series():
 
     cluster.drain_and_grow_back({cluster.shape.name: 1})
 
-    assert cluster.state.strandings.rest_ends_at("a") == cluster.now + minutes(20)
+    assert cluster.state.drain_history.backoff_ends_at("a") == cluster.now + minutes(20)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_a_drain_is_blamed_only_for_pods_that_it_may_have_made(
 
     cluster.append(FloorRaised("a", 0, 1, (*other_reasons, pending)))
 
-    assert ("a" in cluster.state.strandings.series) == is_blamed
+    assert ("a" in cluster.state.drain_history.series) == is_blamed
 
 
 def test_a_move_drains_no_more_nodes_once_their_group_rests():

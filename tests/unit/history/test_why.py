@@ -17,7 +17,7 @@ from events.reasons import (
 )
 from events.shapes import Taint
 from services.common.errors import SetupError
-from services.explanations import explain_keeper, fix_for
+from services.explanations import explain_unremovable, fix_for
 from services.history.why import inquire, why_group, why_node, why_pod
 from tests.unit.builders import NOON, minutes, seconds, shape
 from tests.unit.history.logs import Diary
@@ -305,5 +305,5 @@ def test_every_reason_has_words_of_its_own():
     keepers = [*(Needed(why) for why in Need), *(PodBlocks("p", rule) for rule in Rule)]
     refusals = [*(Closed(why) for why in Closure), *(Mismatch(each) for each in Filter)]
 
-    assert [each for each in keepers if "tidemark events" in explain_keeper(each).cause] == []
+    assert [each for each in keepers if "tidemark events" in explain_unremovable(each).cause] == []
     assert [each for each in refusals if not fix_for(each, "a")] == []

@@ -5,7 +5,7 @@ import pytest
 from events.entries import Entry
 from events.observations import ViewConfirmed
 from services.common.errors import Unavailable
-from services.common.lease_deadline import Tenure
+from services.common.lease_deadline import LeaseDeadline
 from services.kube.client import Kube, Response
 from services.runtime.follower import Follower
 from tests.unit.builders import NOON
@@ -18,16 +18,16 @@ class Recording(list):
 
 
 async def test_past_its_lease_a_task_may_read_but_sends_no_write():
-    kube, tenure = Kube(Recording()), Tenure(float("inf"))
+    kube, lease_deadline = Kube(Recording()), LeaseDeadline(float("inf"))
 
     async def work():
         await kube.delete("/thing")
-        tenure.until = 0
+        lease_deadline.until = 0
         await kube.get("/thing", dict)
         await asyncio.create_task(kube.delete("/thing"))
 
     with pytest.raises(Unavailable, match="lease has run out"):
-        await asyncio.create_task(tenure.cover(work))
+        await asyncio.create_task(lease_deadline.cover(work))
 
     assert kube.transport == ["DELETE", "GET"]
 
@@ -35,7 +35,7 @@ async def test_past_its_lease_a_task_may_read_but_sends_no_write():
 async def test_a_task_that_a_listener_starts_runs_under_its_lease_and_not_the_appenders():
     follower, kube, writes = Follower(None, None, None), Kube(Recording()), []
     follower.is_loaded = True
-    actuator, decider, listening = Tenure(float("inf")), Tenure(0), asyncio.Event()
+    actuator, decider, listening = LeaseDeadline(float("inf")), LeaseDeadline(0), asyncio.Event()
 
     async def listen():
         with follower.listening(lambda _: writes.append(asyncio.create_task(kube.delete("/it")))):
