@@ -21,9 +21,6 @@ from events.settings import Settings
 
 PODS_RETURN_WITHIN = timedelta(minutes=1)
 """Of a drain's end."""
-FIRST_REST = timedelta(minutes=20)
-LONGEST_REST = timedelta(days=1)
-MOST_DOUBLINGS = 10
 
 
 class Drained(Value, frozen=True):
@@ -61,14 +58,6 @@ class DrainHistory(msgspec.Struct):
 
     unblamed: dict[str, Drained] = {}
     series: dict[str, Series] = {}
-
-    def backoff_ends_at(self, group: str) -> datetime | None:
-        """Until then, neither scale-down nor a move evicts pods there. One may be chance."""
-        series = self.series.get(group)
-        if series is None or series.length < 2:
-            return None
-        rest = FIRST_REST * (1 << min(series.length - 2, MOST_DOUBLINGS))
-        return series.last_at + min(rest, LONGEST_REST)
 
     def apply(
         self,

@@ -154,7 +154,7 @@ class Broken(Reason, frozen=True, tag="broken"):
     unready_since: datetime
 
 
-class Rule(StrEnum):
+class PodRule(StrEnum):
     """Why a pod may not be evicted."""
 
     NOT_SAFE_TO_EVICT = "not_safe_to_evict"
@@ -170,7 +170,7 @@ class Rule(StrEnum):
 
 class PodBlocks(Reason, frozen=True, tag="pod_blocks"):
     pod: str
-    rule: Rule
+    rule: PodRule
 
 
 class BudgetBlocks(Reason, frozen=True, tag="budget_blocks"):
@@ -217,6 +217,9 @@ class Need(StrEnum):
     HELD = "held"
     ZONE_BALANCE = "zone_balance"
     ANNOTATED = "annotated"
+    CORDONED = "cordoned"
+    UNMATCHED = "unmatched"
+    """The machine has no known node, and a busy node could be its own."""
     BACKED_OFF = "backed_off"
     RESTING = "resting"
     """Its group's last drains each left a pod without room."""

@@ -7,7 +7,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from events.base import GroupFact, Reason, Value
-from events.reasons import Failure, Obstacle
+from events.reasons import Failure, Needed, Obstacle
 
 
 class RollCause(StrEnum):
@@ -32,11 +32,14 @@ class Delay(StrEnum):
     BAD_POLICY = "bad_policy"
     NOT_SERVING = "not_serving"
     UNMATCHED = "unmatched"
+    KEPT = "kept"
+    """Any other rule keeps the machine. `Delayed.reason` says which."""
 
 
 class Delayed(Reason, frozen=True, tag="delayed"):
     why: Delay
     detail: str = ""
+    reason: Needed | None = None
 
 
 Hindrance = Delayed | Obstacle

@@ -1,8 +1,7 @@
 """All that the log says of one cluster. The fold records and never decides."""
 
 import sys
-from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -16,7 +15,7 @@ from events.groups import Group, Machine, MachinePhase
 from events.indexes import Index, Journal
 from events.intents import LogRewound
 from events.ledger import GroupEvent, Intent, Removal, fold_intent
-from events.matching import are_strangers, could_be_of, short_id
+from events.matching import are_strangers, short_id
 from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
 from events.orders import Orders
 from events.policies import Policies, PoliciesChanged
@@ -29,6 +28,16 @@ from events.verdicts import Verdicts
 from events.view import View
 from events.workload_lives import WorkloadLives
 from events.workloads import Readings, Workload
+
+DELETION_MEMORY = timedelta(days=1)
+MOST_DELETIONS = 1000
+
+
+class DeletedNode(Value, frozen=True):
+    """A Node that has gone from the API server."""
+
+    node: Node
+    at: datetime
 
 
 class NodeLife(Value, frozen=True):
@@ -87,8 +96,8 @@ class State(msgspec.Struct, dict=True):
     """By machine: when its node was last deleted."""
     lost_nodes: dict[str, Node] = {}
     """By machine: that node. It shows that the machine joined this cluster, and what it reached."""
-    stray_lost_at: dict[str, datetime] = {}
-    """By machine with no known node: when a node that may have been its own was last deleted."""
+    unowned_deletions: list[DeletedNode] = []
+    """The nodes that were deleted in the last day, and that no machine named."""
     intents: dict[str, Intent] = {}
     rolls_stopped_before_rewind: dict[str, AbortedRoll] = {}
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
@@ -104,12 +113,12 @@ class State(msgspec.Struct, dict=True):
         self.pods_on: Index[Pod] = Index()
         """By node name. Those with no node are under ""."""
         self.machines_in: Index[Machine] = Index()
-        self._nodes_by_id: Index[Node] = Index()
+        self.nodes_by_id: Index[Node] = Index()
         self.pods = {pod.name: self._index_pod(pod) for pod in self.pods.values()}
         for machine in self.machines.values():
             self.machines_in.add(machine.group, machine.name, machine)
         for node in self.nodes.values():
-            self._nodes_by_id.add(short_id(node.provider_id), node.name, node)
+            self.nodes_by_id.add(short_id(node.provider_id), node.name, node)
 
     def shape_of(self, pod: Pod) -> Shape:
         return self.shapes[pod.shape].shape
@@ -118,18 +127,6 @@ class State(msgspec.Struct, dict=True):
         """By the log's clock if it can be, or a skew could make each new node too old at once."""
         life = self.node_lives[node.name]
         return node.created if life.birth_taints is None else max(node.created, life.seen_at)
-
-    def node_of(self, machine: Machine) -> Node | None:
-        if machine.node or not machine.provider_id:
-            node = self.nodes.get(machine.node)
-            return None if node and are_strangers(machine, node) else node
-        # Providers spell one id in several ways, but short forms can collide.
-        alike = list(self._nodes_by_id[short_id(machine.provider_id)].values())
-        exact = [node for node in alike if node.provider_id == machine.provider_id] or alike
-        return exact[0] if len(exact) == 1 else None
-
-    def owned_nodes(self) -> set[str]:
-        return {node.name for node in map(self.node_of, self.machines.values()) if node}
 
     def removals(self) -> list[Removal]:
         return [removal for intent in self.intents.values() for removal in intent.removals.values()]
@@ -225,13 +222,13 @@ class State(msgspec.Struct, dict=True):
         if old and not new:
             self._note_node_lost(old, at)
         if old:
-            self._nodes_by_id.remove(short_id(old.provider_id), old.name)
+            self.nodes_by_id.remove(short_id(old.provider_id), old.name)
             self.journal.touch_node(old.name, self.position)
             if new is None or new.created != old.created:
                 del self.node_lives[old.name]
         if new is None:
             return
-        self._nodes_by_id.add(short_id(new.provider_id), new.name, new)
+        self.nodes_by_id.add(short_id(new.provider_id), new.name, new)
         self.journal.touch_node(new.name, self.position)
         if (life := self.node_lives.get(new.name)) is None:
             birth_taints = new.taints if self.view.is_fresh(at) else None
@@ -242,34 +239,27 @@ class State(msgspec.Struct, dict=True):
             self.node_lives[new.name] = replace(life, relapsed_at=at)
 
     def _note_node_lost(self, node: Node, at: datetime) -> None:
-        instance, is_stray = short_id(node.provider_id), True
+        instance, is_owned = short_id(node.provider_id), False
         for machine in self.machines.values():
             if machine.node == node.name or (
                 instance and short_id(machine.provider_id) == instance
             ):
                 self.node_lost_at[machine.name] = at
                 if not are_strangers(machine, node):
-                    self.lost_nodes[machine.name], is_stray = node, False
-        if is_stray:
-            self._note_stray_lost((m for m in self.machines.values() if could_be_of(m, node)), at)
+                    self.lost_nodes[machine.name], is_owned = node, True
+        if not is_owned:
+            self._note_unowned_deletion(node, at)
 
     def _record_problem(self, old: Problem | None, new: Problem | None, at: datetime) -> None:
-        """A node that could not be read has only now been deleted, and it may be anyone's."""
-        source, _, node = old.name.partition(":") if old and not new else ("", "", "")
-        if source != "nodes" or not node or node in self.nodes:
-            return
-        self._note_stray_lost(self.machines.values(), at)
-        for machine in self.machines.values():
-            is_likely_its_own = machine.node == node or (machine.provider_id and not machine.node)
-            has_booted = machine.phase is not MachinePhase.COMING
-            if is_likely_its_own and has_booted and self.node_of(machine) is None:
-                self.node_lost_at[machine.name] = at
-                self.journal.tables["machines"] = self.position
+        """A node that could not be read left `nodes` long ago, and has only now been deleted."""
+        source, _, name = old.name.partition(":") if old and not new else ("", "", "")
+        if source == "nodes" and name and name not in self.nodes:
+            self._note_unowned_deletion(Node(name, at), at)
 
-    def _note_stray_lost(self, suspects: Iterable[Machine], at: datetime) -> None:
-        for machine in suspects:
-            if self.node_of(machine) is None:
-                self.stray_lost_at[machine.name] = at
+    def _note_unowned_deletion(self, node: Node, at: datetime) -> None:
+        recent = [each for each in self.unowned_deletions if at - each.at < DELETION_MEMORY]
+        identity = Node(node.name, node.created, node.provider_id, matched=node.matched)
+        self.unowned_deletions = [*recent[-MOST_DELETIONS:], DeletedNode(identity, at)]
 
     def _record_machine(self, old: Machine | None, new: Machine | None, at: datetime) -> None:
         if old and not (new and (new.group, new.uid) == (old.group, old.uid)):
@@ -278,7 +268,6 @@ class State(msgspec.Struct, dict=True):
             del self.machine_seen_at[old.name]
             self.node_lost_at.pop(old.name, None)
             self.lost_nodes.pop(old.name, None)
-            self.stray_lost_at.pop(old.name, None)
             self._note_change(old.group, at)
         elif old and new and new.phase is MachinePhase.GOING and old.phase is not new.phase:
             self._note_change(old.group, at)

@@ -19,6 +19,7 @@ import msgspec
 
 from events.entries import Basis, Entry, UnreadableEvent, decode_event, encode
 from events.state import State
+from store.checkpoints import upgraded
 from store.errors import Misconfigured
 from store.heads import Mark
 
@@ -136,7 +137,11 @@ class Reader:
         self._name, self._file = name, file
         self._lines = self._bytes = 0
         self.header = self._header()
-        self.start = self._decode(self._line(LONGEST_STATE), State)
+        start = self._line(LONGEST_STATE)
+        try:
+            self.start = upgraded(self._decode(start, State), start)
+        except msgspec.ValidationError as error:
+            raise self.garbled(error) from None
         if not self.start.position == self.header.after <= self.header.last:
             raise self.garbled("its starting state is not where its header says")
 

@@ -6,8 +6,9 @@ from datetime import datetime
 import msgspec
 import sqlalchemy as sa
 
+from events.cluster import Node
 from events.entries import UnreadableEvent, encode
-from events.state import State
+from events.state import DeletedNode, State
 from store.tables import checkpoints, events, of_cluster
 
 PRUNE_STEP = 500
@@ -38,12 +39,28 @@ def pack(state: State) -> bytes:
 
 def unpack(position: int, packed: bytes) -> State:
     try:
-        return msgspec.json.decode(zlib.decompress(packed), type=State)
+        encoded = zlib.decompress(packed)
+        return upgraded(msgspec.json.decode(encoded, type=State), encoded)
     except (msgspec.DecodeError, zlib.error) as error:
         raise UnreadableEvent(
             f"The checkpoint at position {position} cannot be read: {error}. If a newer Tidemark "
             "wrote it, upgrade this one; otherwise delete that row of the table checkpoints."
         ) from None
+
+
+class _Format1(msgspec.Struct):
+    """The fields of a state that only 0.1.0 wrote."""
+
+    stray_lost_at: dict[str, datetime] = {}
+
+
+def upgraded(state: State, encoded: bytes) -> State:
+    """Adds what an earlier release kept in fields that `State` no longer has."""
+    if b'"stray_lost_at"' in encoded:
+        moments = msgspec.json.decode(encoded, type=_Format1).stray_lost_at.values()
+        # Which node it was is not known, and one with no provider ID could be any machine's.
+        state.unowned_deletions += [DeletedNode(Node("", at), at) for at in sorted(set(moments))]
+    return state
 
 
 def latest(connection: sa.Connection, cluster: str) -> sa.Row[int, bytes] | None:

@@ -22,12 +22,12 @@ from services.actuator.sizing.resizer import GroupResizer
 from services.actuator.sizing.steering import is_steered
 from services.actuator.takeover.leftovers import LeftoverCleaner
 from services.actuator.workloads import keep_workloads
+from services.cluster.state import ClusterStateCache
 from services.common.tasks import Alarm, race, stop
 from services.kube.client import Kube
 from services.kube.objects import Meta
 from services.providers.protocol import Provider
 from services.runtime.leading import LeaderSession
-from services.scheduling.snapshot import Snapshot
 
 
 class Actuator:
@@ -57,7 +57,7 @@ class Actuator:
             self._scaling_events,
         )
         self._reporters = [each for each in reporters if each]
-        self._snapshot = Snapshot()
+        self._cache = ClusterStateCache()
         self._counts: dict[str, GroupResizer] = {}
         self._removers: dict[str, Remover] = {}
         self._tasks: dict[object, asyncio.Task[object]] = {}
@@ -96,7 +96,7 @@ class Actuator:
         self._start(count, count.keep())
 
     def _start_remover(self, request: RemovalRequested) -> None:
-        checks = Checks(self._session, self._kube, self._provider, request, self._snapshot)
+        checks = Checks(self._session, self._kube, self._provider, request, self._cache)
         remover = Remover(checks, self._counts[request.group], self._evicted)
         self._removers[request.id] = remover
         self._start(remover, remover.run())

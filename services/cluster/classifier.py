@@ -9,18 +9,25 @@ from events.state import State
 from services.cluster.groups import FailedMachine, GroupState, MachineWithNode
 from services.cluster.interruptions import notice_of
 from services.cluster.minimums import minimum_of
+from services.cluster.ownership import node_of
+from services.cluster.readiness import Usability
 from services.cluster.rollers import is_due
 from services.cluster.templates import ARRIVAL_GRACE, has_taint, is_surprising, learn_template
 from services.common.clock import Clock
 from services.policies.repairs import REPAIRS
-from services.scheduling.readiness import Usability
 from services.scheduling.snapshot import Snapshot
 
 POLL_LAG = timedelta(seconds=30)
 """How long after an instance's end a polled cloud can still list it as running."""
 
 
-class MachineClassifier:
+def classify_machines(state: State, snapshot: Snapshot, group: Group, clock: Clock) -> GroupState:
+    return _Classifier(state, snapshot, group, clock).classify()
+
+
+class _Classifier:
+    """Files each machine of one group under the state that it is in."""
+
     def __init__(self, state: State, snapshot: Snapshot, group: Group, clock: Clock) -> None:
         self._state, self._snapshot, self._clock = state, snapshot, clock
         self._is_fresh = state.view.is_fresh(clock.now)
@@ -28,14 +35,14 @@ class MachineClassifier:
         record = state.verdicts.of(group.name)
         self._group = GroupState(group, state.intents[group.name], record, state.settings)
 
-    def group(self) -> GroupState:
+    def classify(self) -> GroupState:
         state, group = self._state, self._group
         group.due = {
             name for name, each in state.machines_in[group.name].items() if is_due(state, each)
         }
         removing = {removal.request.machine for removal in group.intent.removals.values()}
         for machine in state.machines_in[group.name].values():
-            node = state.node_of(machine)
+            node = node_of(state, machine)
             if machine.name in removing or self._is_going(machine):
                 group.departing += [node.name] if node else []
             elif node and node.deleting:

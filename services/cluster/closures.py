@@ -7,11 +7,11 @@ from events.reasons import Closed, Closure
 from events.records import BackOff
 from events.settings import Settings
 from services.cluster.groups import GroupState
+from services.cluster.readiness import is_tolerable
 from services.cluster.rollers import is_contested
 from services.cluster.state import ClusterState
 from services.cluster.templates import is_sized
 from services.common.clock import Clock
-from services.scheduling.readiness import is_tolerable
 
 
 def closure(cluster: ClusterState, group: GroupState) -> Closed | None:

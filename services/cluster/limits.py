@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from events.settings import Settings
+from services.cluster.readiness import GPU_LABELS
 from services.scheduling.node_info import PLENTY
-from services.scheduling.readiness import GPU_LABELS, gpu_of
+from services.scheduling.readiness import gpu_of
 
 GIB = 2**30
 

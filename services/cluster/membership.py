@@ -5,6 +5,7 @@ A missing node proves nothing: with the wrong kubeconfig, every busy machine lac
 
 from events.groups import Machine, MachinePhase
 from events.state import State
+from services.cluster.ownership import node_of
 from services.cluster.timers import group_setting
 from services.common.clock import Clock
 
@@ -45,7 +46,7 @@ def groups_elsewhere(state: State) -> dict[str, list[Machine]]:
 def _joins_here(state: State, group: str) -> bool:
     # What was learned from the group's nodes outlives them.
     return state.verdicts.of(group).learned is not None or any(
-        name in state.lost_nodes or state.node_of(machine)
+        name in state.lost_nodes or node_of(state, machine)
         for name, machine in state.machines_in[group].items()
     )
 

@@ -1,22 +1,59 @@
-"""A machine with no known node goes undrained, so any busy node that might be its own keeps it."""
+"""Which node is a machine's. Either side may lack its provider ID, and then that is a guess."""
 
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from events.cluster import Node
 from events.groups import Machine
-from events.matching import could_be_of
+from events.matching import are_strangers, short_id
 from events.pod_roles import must_move
 from events.state import State
 from services.cluster.timers import group_setting
 from services.common.clock import Clock
 
+CLOCK_SKEW = timedelta(minutes=5)
+"""A machine and its node can be stamped by the API servers of two clusters."""
+
+
+def node_of(state: State, machine: Machine) -> Node | None:
+    if machine.node or not machine.provider_id:
+        node = state.nodes.get(machine.node)
+        return None if node and are_strangers(machine, node) else node
+    # Providers spell one id in several ways, but short forms can collide.
+    alike = list(state.nodes_by_id[short_id(machine.provider_id)].values())
+    exact = [node for node in alike if node.provider_id == machine.provider_id] or alike
+    return exact[0] if len(exact) == 1 else None
+
+
+def nodes_of(state: State, machines: Iterable[Machine]) -> list[Node]:
+    return [node for machine in machines if (node := node_of(state, machine))]
+
+
+def owned_nodes(state: State) -> set[str]:
+    return {node.name for node in nodes_of(state, state.machines.values())}
+
+
+def could_be_of(machine: Machine, node: Node) -> bool:
+    """When each was first seen rules nothing out: a machine may be listed long after its node."""
+    if not node.provider_id:
+        return True
+    if machine.provider_id or machine.node:
+        return short_id(node.provider_id) == short_id(machine.provider_id)
+    is_older = machine.created is not None and node.created < machine.created - CLOCK_SKEW
+    return not node.matched and not is_older
+
 
 def may_have_a_node(state: State, machine: Machine, clock: Clock) -> bool:
+    """Of a machine with no known node: whether a node that is in use could be its own."""
     is_any_unread = any(name.startswith("nodes") for name in state.problems)
     # A deleted node's pods may still run, and its kubelet register again.
     wait = group_setting(state, machine.group, "max_node_provision_time")
-    may_return = clock.within(wait, state.stray_lost_at.get(machine.name))
+    may_return = clock.within(wait, possible_node_deleted_at(state, machine))
     return is_any_unread or may_return or bool(possible_nodes(state, machine))
 
 
 def possible_nodes(state: State, machine: Machine) -> set[str]:
+    """The busy nodes that could be those of a machine with no known node."""
     if machine.node and state.pods_on[machine.node]:
         return {machine.node}
     suspects = {
@@ -25,4 +62,11 @@ def possible_nodes(state: State, machine: Machine) -> set[str]:
         if could_be_of(machine, node)
         and any(must_move(state.shape_of(pod)) for pod in state.pods_on[name].values())
     }
-    return suspects - state.owned_nodes() if suspects else suspects
+    return suspects - owned_nodes(state) if suspects else suspects
+
+
+def possible_node_deleted_at(state: State, machine: Machine) -> datetime | None:
+    """When a node that no machine named, and that could have been this one's, was last deleted."""
+    seen_at = state.machine_seen_at.get(machine.name)
+    since_then = (each for each in state.unowned_deletions if not seen_at or each.at >= seen_at)
+    return max((each.at for each in since_then if could_be_of(machine, each.node)), default=None)

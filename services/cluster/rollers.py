@@ -9,6 +9,7 @@ from events.intents import ClaimKind
 from events.ledger import Intent
 from events.rolls import RollCause
 from events.state import State
+from services.cluster.ownership import node_of, nodes_of
 from services.common.clock import Clock
 
 HANDLER = "aws-eks-asg-rolling-update-handler"
@@ -117,7 +118,7 @@ def _reported_rolls(group: Group) -> list[Veto]:
 
 
 def _nodes(state: State, machines: Sequence[Machine]) -> list[Node]:
-    return [node for node in map(state.node_of, machines) if node]
+    return nodes_of(state, machines)
 
 
 def _keeps_adding(state: State, group: str) -> bool:
@@ -134,5 +135,5 @@ def is_due(state: State, machine: Machine) -> bool:
     start = intent.roll.start
     if start.cause is RollCause.REQUEST:
         return state.machine_seen_at[machine.name] <= intent.roll.started_at
-    node = state.node_of(machine)
+    node = node_of(state, machine)
     return bool(start.created_before and node and state.born_at(node) <= start.created_before)

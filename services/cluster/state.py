@@ -1,20 +1,23 @@
-"""All that the steps of one decision share: the state, its snapshot, and every group's fleet."""
+"""The cluster at one moment, as every decision sees it: its groups, its nodes and what is going."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
 
-from events.cluster import protection_of
+from events.cluster import Node
 from events.groups import Group
-from events.intents import ClaimKind
+from events.reasons import LocalVolume
 from events.state import State
-from services.cluster.classifier import MachineClassifier
-from services.cluster.groups import GroupState, MachineWithNode
+from services.cluster.budgets import BudgetIndex
+from services.cluster.classifier import classify_machines
+from services.cluster.groups import GroupState
 from services.cluster.limits import footprint
+from services.cluster.local_volumes import LocalVolumes
+from services.cluster.readiness import is_tolerable
 from services.common.clock import Clock, Memo
-from services.disruption.blockers import firm_blocker
-from services.scheduling.readiness import is_tolerable
+from services.scheduling.matching import Terms
 from services.scheduling.snapshot import Snapshot
 
 
@@ -26,57 +29,112 @@ class UnmanagedNodes:
     footprint: Counter[str]
 
 
-@dataclass
+class ClusterStateCache:
+    """What one decision can reuse from the last. It changes speed, and never a result."""
+
+    def __init__(self) -> None:
+        self.snapshot = Snapshot()
+        self.groups: defaultdict[str, Memo[GroupState]] = defaultdict(Memo)
+        self.unmanaged: Memo[UnmanagedNodes] = Memo()
+        self.local_volumes: Memo[LocalVolumes] = Memo()
+
+
 class ClusterState:
-    state: State
-    snapshot: Snapshot
-    clock: Clock
-    groups: list[GroupState]
-    unmanaged: UnmanagedNodes
+    """Each part is worked out when it is first asked for, so making one costs nothing."""
+
+    def __init__(self, state: State, clock: Clock, cache: ClusterStateCache | None = None) -> None:
+        self.state, self.clock = state, clock
+        self._cache = cache or ClusterStateCache()
+
+    def with_groups(self, groups: list[GroupState]) -> "ClusterState":
+        """The same cluster with other groups, to try out what they would change."""
+        other = ClusterState(self.state, self.clock, self._cache)
+        other.groups, other.unmanaged = groups, self.unmanaged
+        return other
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return self._cache.snapshot.refresh(self.state)
+
+    @cached_property
+    def groups(self) -> list[GroupState]:
+        """Those that Tidemark sizes."""
+        state, memos = self.state, self._cache.groups
+        view = state.view.is_fresh(self.clock.now) or state.view.whole_at
+        groups = [
+            memos[name].get(
+                (self._versions, view, _own_facts(state, group)),
+                self.clock,
+                partial(classify_machines, state, self.snapshot, group),
+            )
+            for name, group in state.groups.items()
+            if name in state.intents
+        ]
+        if len(memos) > 2 * len(groups):
+            memos.clear()
+        return groups
+
+    @cached_property
+    def unmanaged(self) -> UnmanagedNodes:
+        inputs = self._versions, [group.name for group in self.groups]
+        return self._cache.unmanaged.get(inputs, self.clock, lambda _: self._find_unmanaged())
+
+    @cached_property
+    def budgets(self) -> BudgetIndex:
+        return BudgetIndex(self.state.budgets.values())
+
+    @cached_property
+    def local_volumes(self) -> LocalVolumes:
+        state = self.state
+        inputs = state.journal, state.journal.tables.get("volumes")
+        volumes = state.volumes.values()
+        return self._cache.local_volumes.get(inputs, self.clock, lambda _: LocalVolumes(volumes))
+
+    @cached_property
+    def unready(self) -> set[str]:
+        return {node.name for group in self.groups for _, node in group.unready}
+
+    @cached_property
+    def starting(self) -> list[str]:
+        return [node.name for group in self.groups for _, node in group.starting]
+
+    @cached_property
+    def interrupted(self) -> dict[str, str]:
+        """The nodes that are to be replaced for a cloud's notice, each with that notice."""
+        return {node: notice for group in self.groups for node, notice in group.interrupted.items()}
+
+    @cached_property
+    def departing(self) -> list[str]:
+        """The nodes that are being removed, by Tidemark or by anyone else."""
+        requested = (removal.request.node for removal in self.state.removals())
+        seen_going = (node for group in self.groups for node in group.departing)
+        return [
+            node for node in dict.fromkeys((*requested, *seen_going)) if node in self.state.nodes
+        ]
 
     @cached_property
     def is_healthy(self) -> bool:
         """When very many nodes are unready, the cause is probably not the machines."""
-        startup_time = self.state.settings.max_node_startup_time
-        # A node that only lacks its GPUs is a fault of its own group.
-        members = (node.name for group in self.groups for _, node in group.unready)
-        unready = len(self.snapshot.down.intersection(members)) + sum(
-            not self.clock.within(startup_time, self.state.born_at(self.state.nodes[name]))
-            for name in self.snapshot.down & self.unmanaged.names
+        state, down = self.state, self.snapshot.down
+        startup_time = state.settings.max_node_startup_time
+        # A node that only lacks its GPUs is not down: that is a fault of its own group.
+        unready = len(down & self.unready) + sum(
+            not self.clock.within(startup_time, state.born_at(state.nodes[name]))
+            for name in down & self.unmanaged.names
         )
-        return is_tolerable(unready, len(self.state.nodes), self.state.settings)
+        return is_tolerable(unready, len(state.nodes), state.settings)
 
-    @cached_property
-    def vacated(self) -> list[str]:
-        """The nodes that demand cannot count on. Their pods need room like any others."""
-        nodes: list[str] = []
-        for group in self.groups:
-            nodes += group.departing
-            nodes += () if self.state.orders.grow_only else group.interrupted
-            nodes += [node.name for _, node in (*group.starting, *self._to_be_replaced(group))]
-        return list(dict.fromkeys(nodes))
+    def local_volume_of(self, node: Node, going: Collection[str]) -> LocalVolume | None:
+        """A claim whose data no node that stays could reach, were this one and `going` gone."""
 
-    def _to_be_replaced(self, group: GroupState) -> list[MachineWithNode]:
-        """Pods that land on a roll's surge never pend, so their demand shows only without these."""
-        claims = group.intent.claims.values()
-        surge = group.on_loan - sum(claim.size for claim in claims if claim.kind is ClaimKind.MOVE)
-        if surge <= 0:
-            return []
-        old = [each for each in (*group.unready, *group.ready) if group.is_outdated(each.machine)]
-        old.sort(key=lambda member: self.snapshot.node_infos[member.node.name].utilization())
-        if group.intent.roll:
-            old.sort(key=self._is_kept)
-        return old[:surge]
+        def is_reached_elsewhere(terms: Terms) -> bool:
+            table, down = self.snapshot.table, self.snapshot.down
+            reaching = {
+                table.nodes[row].name for row in table.matching(terms).nonzero()[0].tolist()
+            }
+            return bool(reaching.difference((node.name,), going, down, self.departing))
 
-    def _is_kept(self, member: MachineWithNode) -> bool:
-        """Tidemark's own roll leaves such a node, so it is the others' pods that need room."""
-        pod_classes = self.snapshot.node_infos[member.node.name].pod_counts
-        return bool(
-            protection_of(member.node.annotations)
-            or member.machine.protection
-            or self.snapshot.local_volumes.keeping(self.state, member.node, lambda _: False)
-            or any(firm_blocker(pod_class, 0, self.state.settings) for pod_class in pod_classes)
-        )
+        return self.local_volumes.keeping(self.state, node, is_reached_elsewhere)
 
     def ready_since(self, group: GroupState, moment: datetime) -> list[str]:
         """The ready nodes whose machines were first seen then or later."""
@@ -91,53 +149,23 @@ class ClusterState:
                 totals[measure] += amount * group.intent.desired
         return totals
 
+    @property
+    def _versions(self) -> object:
+        journal = self.state.journal
+        return journal, *map(journal.tables.get, ("nodes", "machines", "settings"))
 
-class ClusterStateCache:
-    def __init__(self) -> None:
-        self._snapshot = Snapshot()
-        self._groups: defaultdict[str, Memo[GroupState]] = defaultdict(Memo)
-        self._unmanaged: Memo[UnmanagedNodes] = Memo()
-
-    def take(self, state: State, clock: Clock) -> ClusterState:
-        snapshot, view = self._snapshot.refresh(state), state.view
-        groups = [group for group in state.groups.values() if group.name in state.intents]
-        tables = state.journal, *map(state.journal.tables.get, ("nodes", "machines", "settings"))
-        sight = view.is_fresh(clock.now) or view.whole_at
-        group_states = [
-            self._groups[group.name].get(
-                (tables, sight, _own_facts(state, group)),
-                clock,
-                partial(self._sorted_group, state, group),
-            )
-            for group in groups
-        ]
-        if len(self._groups) > 2 * len(groups):
-            self._groups.clear()
-        unmanaged = self._unmanaged.get(
-            (tables, [group.name for group in groups]),
-            clock,
-            lambda _: _unmanaged(state, group_states),
-        )
-        return ClusterState(state, snapshot, clock, group_states, unmanaged)
-
-    def _sorted_group(self, state: State, group: Group, clock: Clock) -> GroupState:
-        return MachineClassifier(state, self._snapshot, group, clock).group()
+    def _find_unmanaged(self) -> UnmanagedNodes:
+        names = set(self.state.nodes)
+        for group in self.groups:
+            joined = (node.name for _, node in (*group.ready, *group.unready, *group.starting))
+            names.difference_update(group.departing, joined)
+        total: Counter[str] = Counter()
+        for node in map(self.state.nodes.__getitem__, names):
+            total.update(footprint(node.allocatable, node.labels))
+        return UnmanagedNodes(names, total)
 
 
 def _own_facts(state: State, group: Group) -> object:
     name = group.name
     bounds = state.policies, state.orders.minimums.get(name)
     return group, bounds, state.group_lives[name], state.intents[name], state.verdicts.of(name)
-
-
-def _unmanaged(state: State, groups: list[GroupState]) -> UnmanagedNodes:
-    names = set(state.nodes)
-    for group in groups:
-        names.difference_update(group.departing)
-        names.difference_update(
-            node.name for _, node in (*group.ready, *group.unready, *group.starting)
-        )
-    total: Counter[str] = Counter()
-    for node in map(state.nodes.__getitem__, names):
-        total.update(footprint(node.allocatable, node.labels))
-    return UnmanagedNodes(names, total)

@@ -12,8 +12,8 @@ from events.records import NodeTemplate
 from events.settings import Settings
 from events.shapes import Taint
 from events.state import NodeLife, State
+from services.cluster.readiness import is_lasting
 from services.scheduling.matching import HOSTNAME, ZONE
-from services.scheduling.readiness import is_lasting
 
 T = TypeVar("T")
 

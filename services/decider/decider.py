@@ -16,12 +16,12 @@ from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock, Memo
 from services.decider import workloads
 from services.decider.demand import Demand
-from services.decider.failures import back_offs, remove_failed, withdrawals
+from services.decider.failures import back_offs, withdrawals
 from services.decider.learning import learned_templates
 from services.decider.moves.progress import MoveProgress
 from services.decider.moves.starts import seek_or_start
 from services.decider.provisioning import Provisioner, creation_back_offs, deletions
-from services.decider.repair import Repairs, new_notices, with_interruptions
+from services.decider.repair import Repairs, new_notices, remove_failed, with_interruptions
 from services.decider.scale_down.removals import scale_down
 from services.decider.scale_up.options import ExpansionOptionCache
 from services.decider.scale_up.plan import ScaleUpPlan, raise_to_minimums
@@ -61,7 +61,7 @@ class Decider:
         if not state.view.has(*NEEDED_TO_GROW) or _is_lifeless(state):
             yield wakes or workloads.sleeps(state, clock)
             return
-        cluster = self._cluster_cache.take(state, clock)
+        cluster = ClusterState(state, clock, self._cluster_cache)
         demand = Demand(cluster, workloads.waking_pods(state, clock, wakes))
         # Nothing that a shadow asks for comes, which is no group's failure.
         failures: list[Event] = []

@@ -5,12 +5,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from events.cluster import Pod, PodPhase
+from events.intents import ClaimKind
 from events.pod_roles import is_expendable
 from events.reasons import PodsExpected
 from events.shapes import Shape
 from events.verdicts import Unplaceable
+from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
+from services.disruption.objections import (
+    node_objection,
+)
+from services.disruption.rules import Method
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts
 from services.scheduling.volumes import storage_of
@@ -18,8 +24,17 @@ from services.scheduling.volumes import storage_of
 REFUSALS_OF_A_BURST = 10
 
 
+class ExpectedPods(NamedTuple):
+    reason: PodsExpected
+    """Says how many, and for what."""
+    shape: Shape
+    name: str
+    """Of the shape, as logged: a redacted log hides names, and would hash differently."""
+    volume_claims: tuple[str, ...] = ()
+
+
 class Demand:
-    def __init__(self, cluster: ClusterState, expected: Sequence["ExpectedPods"] = ()) -> None:
+    def __init__(self, cluster: ClusterState, expected: Sequence[ExpectedPods] = ()) -> None:
         self._cluster = cluster
         self.pods: dict[PodClass, list[Pod]] = {}
         self.hopeless: list[Unplaceable] = []
@@ -51,7 +66,7 @@ class Demand:
         for pod_class, reasons in self.expected.items():
             unborn = Pod("", pod_class.name, LONG_AGO)
             pods.setdefault(pod_class, []).extend([unborn] * sum(reason.pods for reason in reasons))
-        for node in self._cluster.vacated:
+        for node in self.vacated:
             for pod in state.pods_on[node].values():
                 pod_class = snapshot.class_of(state, pod)
                 can_move = pod_class.moves and not (
@@ -60,6 +75,29 @@ class Demand:
                 if can_move and pod_class in snapshot.node_infos[node].pod_counts:
                     pods.setdefault(pod_class, []).append(pod)
         return pods
+
+    @cached_property
+    def vacated(self) -> list[str]:
+        """The nodes that demand cannot count on. Their pods need room like any others."""
+        nodes: list[str] = []
+        for group in self._cluster.groups:
+            nodes += group.departing
+            nodes += () if self._cluster.state.orders.grow_only else group.interrupted
+            nodes += [node.name for _, node in (*group.starting, *self._to_be_replaced(group))]
+        return list(dict.fromkeys(nodes))
+
+    def _to_be_replaced(self, group: GroupState) -> list[MachineWithNode]:
+        """Pods that land on a roll's surge never pend, so their demand shows only without these."""
+        cluster, claims = self._cluster, group.intent.claims.values()
+        surge = group.on_loan - sum(claim.size for claim in claims if claim.kind is ClaimKind.MOVE)
+        if surge <= 0:
+            return []
+        old = [each for each in (*group.unready, *group.ready) if group.is_outdated(each.machine)]
+        old.sort(key=lambda each: cluster.snapshot.node_infos[each.node.name].utilization())
+        if group.intent.roll:
+            # Tidemark's own roll leaves a node that is kept, so the others' pods need the room.
+            old.sort(key=lambda each: bool(node_objection(cluster, each.machine, Method.ROLL)))
+        return old[:surge]
 
     def _admit(self, pod_class: PodClass, pods: list[Pod]) -> None:
         if pod_class.shape.unmodelled:
@@ -120,12 +158,3 @@ def pending_pods(unbound: Collection[Pod]) -> list[Pod]:
 def subjects(pods: list[Pod]) -> list[str]:
     """The names under which verdicts on these pods are logged."""
     return list(dict.fromkeys(pod.name if pod.volume_claims else pod.shape for pod in pods))
-
-
-class ExpectedPods(NamedTuple):
-    reason: PodsExpected
-    """Says how many, and for what."""
-    shape: Shape
-    name: str
-    """Of the shape, as logged: a redacted log hides names, and would hash differently."""
-    volume_claims: tuple[str, ...] = ()

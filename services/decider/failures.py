@@ -2,17 +2,25 @@
 
 from datetime import datetime, timedelta
 
-from events.intents import FLOOR, NOBODY, FloorLowered, RemovalRequested
+from events.intents import FloorLowered
 from events.orders import HANDS_OFF
-from events.reasons import Failure, LaunchFailed, Mismatch, NodeLost, TimedOut
+from events.reasons import (
+    Failure,
+    LaunchFailed,
+    Mismatch,
+    NodeLost,
+    TimedOut,
+)
 from events.state import State
 from events.verdicts import GroupBackedOff
 from services.cluster.closures import is_backing_off, next_length
 from services.cluster.groups import GroupState
-from services.cluster.ownership import may_have_a_node
 from services.cluster.state import ClusterState
-from services.decider.scale_down.requests import RemovalRequests, is_backed_off, is_free_to_shrink
-from services.disruption.drains import obstacle_of_machine
+from services.disruption.objections import (
+    Moment,
+    group_objection,
+)
+from services.disruption.rules import EVERY
 
 LEAST_PATIENCE = timedelta(seconds=1)
 
@@ -48,41 +56,10 @@ def withdrawals(cluster: ClusterState) -> list[FloorLowered]:
         # What is missing may be a claim's, and taking that from the floor would cost a real node.
         missing = group.unfilled - group.intent.claimed
         amount = min(missing, group.lasting_floor - group.minimum.min_size)
-        if amount > 0 and is_free_to_shrink(cluster, group):
+        if amount > 0 and not group_objection(cluster, group.spec, EVERY, Moment.START):
             assert back_off.cause is not None and not isinstance(back_off.cause, Mismatch)
             events.append(FloorLowered(group.name, floor, floor - amount, back_off.cause))
     return events
-
-
-def remove_failed(cluster: ClusterState) -> list[RemovalRequested]:
-    if not any(group.failed for group in cluster.groups) or not cluster.is_healthy:
-        return []
-    requests = RemovalRequests(cluster.state)
-    for group in cluster.groups:
-        if is_free_to_shrink(cluster, group):
-            _remove_failed_of(cluster, group, requests)
-    return requests.made
-
-
-def _remove_failed_of(cluster: ClusterState, group: GroupState, requests: RemovalRequests) -> None:
-    state, clock = cluster.state, cluster.clock
-    duds = [
-        failed
-        for failed in group.failed
-        if not (
-            may_have_a_node(state, failed.machine, clock)
-            or obstacle_of_machine(state, failed.machine)
-        )
-    ]
-    spare = min(group.lasting_floor - group.minimum.min_size, len(duds) - group.on_loan)
-    for machine, reason in duds:
-        if is_backed_off(cluster, machine) or not requests.parallelism.allows(""):
-            continue
-        if spare > 0:
-            requests.make(machine, "", FLOOR, reason)
-            spare -= 1
-        elif group.unfilled >= 0 and not is_backing_off(group.record.back_off, clock):
-            requests.make(machine, "", NOBODY, reason)  # The group must keep its size: try again.
 
 
 def _newly_failed(cluster: ClusterState, group: GroupState) -> dict[str, Failure]:

@@ -2,15 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
-from events.cluster import PodPhase, protection_of
+from events.cluster import PodPhase
 from events.entries import Event
 from events.intents import FLOOR, NOBODY, FloorRaised, RemovalRequested
-from events.reasons import Broken, Interrupted, NodesInterrupted, NoRoom, Obstacle, PodsPending
+from events.reasons import (
+    Broken,
+    Interrupted,
+    NodesInterrupted,
+    NoRoom,
+    PodsPending,
+    UnremovableReason,
+)
 from events.verdicts import InterruptionNoticed
+from services.cluster.baseline import baseline
 from services.cluster.closures import is_backing_off
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.interruptions import WARNINGS
@@ -19,8 +27,15 @@ from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.moves.eligibility import as_candidate
 from services.decider.scale_down.quotas import Quotas
-from services.decider.scale_down.requests import RemovalRequests, is_backed_off, is_free_to_shrink
+from services.decider.scale_down.requests import RemovalRequests
 from services.disruption.drains import DrainSimulation
+from services.disruption.objections import (
+    Moment,
+    group_objection,
+    machine_objection,
+    residents_of,
+)
+from services.disruption.rules import Method
 from services.policies.repairs import REPAIRS
 
 WAIT_FOR_ROOM = timedelta(seconds=60)
@@ -32,10 +47,8 @@ class Repairs:
         self._cluster, self._demand = cluster, demand
 
     def removals(self) -> list[RemovalRequested]:
-        ailing = [group for group in self._cluster.groups if group.interrupted or group.unready]
-        if not ailing or not self._cluster.is_healthy:
-            return []
-        free = [group for group in ailing if is_free_to_shrink(self._cluster, group)]
+        ailing = (group for group in self._cluster.groups if group.interrupted or group.unready)
+        free = [group for group in ailing if _may_repair(self._cluster, group)]
         for group in free:
             for member in self._removable(group.ready, only=group.interrupted):
                 self._evacuate(group, member)
@@ -53,15 +66,7 @@ class Repairs:
 
     @cached_property
     def _drains(self) -> DrainSimulation:
-        cluster, groups = self._cluster, self._cluster.groups
-        closed = [name for group in groups for name in group.interrupted]
-        closed += [node.name for group in groups for _, node in (*group.unready, *group.starting)]
-        pod_counts = self._demand.pod_counts
-        drains = DrainSimulation(
-            cluster.state, cluster.snapshot, cluster.clock, guests=pod_counts, closed=closed
-        )
-        drains.simulation.settle_all(pod_counts)
-        return drains
+        return DrainSimulation(self._cluster, baseline(self._cluster, self._demand.pod_counts))
 
     def _removable(
         self, members: list[MachineWithNode], only: dict[str, str] | None
@@ -70,15 +75,16 @@ class Repairs:
             node = member.node
             if (
                 (only is None or node.name in only)
-                and not protection_of(node.annotations)
-                and not is_backed_off(self._cluster, member.machine)
+                and not machine_objection(
+                    self._cluster, member.machine, Method.REPAIR, Moment.START
+                )
                 and self._requests.parallelism.allows(node.name)
             ):
                 yield member
 
     def _evacuate(self, group: GroupState, member: MachineWithNode) -> None:
         notice = group.interrupted[member.node.name]
-        obstacle = self._obstacle(member.node.name)
+        obstacle = self._obstacle(member)
         noticed_at = self._cluster.state.verdicts.notices[member.node.name].at
         is_urgent = notice not in WARNINGS and not self._cluster.clock.within(
             WAIT_FOR_ROOM, noticed_at
@@ -98,7 +104,7 @@ class Repairs:
             name, since = member.node.name, self._down_since(member)
             if cluster.clock.within(policy.repair_after, since):
                 continue
-            if not isinstance(self._obstacle(name), NoRoom | None):
+            if not isinstance(self._obstacle(member), NoRoom | None):
                 continue
             # Pods that it has lost have already bought what they need.
             payer = (
@@ -115,14 +121,11 @@ class Repairs:
         declared_at = state.group_lives[member.machine.group].declared_at if node.ready else None
         return max(filter(None, (fell_at(state, node), declared_at, state.view.unbroken_since)))
 
-    def _obstacle(self, node: str) -> Obstacle | None:
-        """A pod that is ending protects nothing: on a dead node it would never finish."""
-        state, snapshot = self._cluster.state, self._cluster.snapshot
-        pods = (
-            pod for pod in state.pods_on[node].values() if pod.phase is not PodPhase.TERMINATING
-        )
-        residents = [(pod, snapshot.class_of(state, pod)) for pod in pods]
-        return self._drains.add(node, replacing=True, residents=residents)
+    def _obstacle(self, member: MachineWithNode) -> UnremovableReason | None:
+        """A terminating pod protects nothing: on a dead node it would never finish."""
+        residents = residents_of(self._cluster, member.node.name)
+        staying = [each for each in residents if each[0].phase is not PodPhase.TERMINATING]
+        return self._drains.add(member.machine, Method.REPAIR, staying)
 
     def _payer(self, group: GroupState, member: MachineWithNode) -> str:
         """Where the group may not shrink, the provider makes another in its place."""
@@ -131,6 +134,35 @@ class Repairs:
             return NOBODY
         self._quotas.take(candidate)
         return FLOOR
+
+
+def remove_failed(cluster: ClusterState) -> list[RemovalRequested]:
+    """The machines that have no node, and will get none."""
+    groups = [group for group in cluster.groups if group.failed and _may_repair(cluster, group)]
+    if not groups:
+        return []
+    requests = RemovalRequests(cluster.state)
+    for group in groups:
+        _remove_failed_of(cluster, group, requests)
+    return requests.made
+
+
+def _remove_failed_of(cluster: ClusterState, group: GroupState, requests: RemovalRequests) -> None:
+    objection = partial(machine_objection, cluster, method=Method.REPAIR)
+    failed = [each for each in group.failed if not objection(each.machine)]
+    spare = min(group.lasting_floor - group.minimum.min_size, len(failed) - group.on_loan)
+    for machine, reason in failed:
+        if objection(machine, moment=Moment.START) or not requests.parallelism.allows(""):
+            continue
+        if spare > 0:
+            requests.make(machine, "", FLOOR, reason)
+            spare -= 1
+        elif group.unfilled >= 0 and not is_backing_off(group.record.back_off, cluster.clock):
+            requests.make(machine, "", NOBODY, reason)  # The group must keep its size: try again.
+
+
+def _may_repair(cluster: ClusterState, group: GroupState) -> bool:
+    return not group_objection(cluster, group.spec, Method.REPAIR, Moment.START)
 
 
 def new_notices(cluster: ClusterState) -> list[InterruptionNoticed]:

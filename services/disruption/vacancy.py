@@ -1,8 +1,10 @@
 """Whether a whole group may be deleted. The decider asks, and the actuator asks again."""
 
 from events.state import State
-from services.cluster.rollers import is_contested
+from services.cluster.state import ClusterState
 from services.common.clock import Clock
+from services.disruption.objections import Moment, group_objection
+from services.disruption.rules import EVERY
 
 
 def is_vacant(state: State, name: str) -> bool:
@@ -17,14 +19,10 @@ def is_vacant(state: State, name: str) -> bool:
 def may_be_deleted(state: State, name: str, clock: Clock) -> bool:
     if not (is_vacant(state, name) and state.view.is_fresh(clock.now)):
         return False
-    intent, order = state.intents[name], state.orders.minimums.get(name)
-    group, move = state.groups[name], state.verdicts.moves.current
+    order, move = state.orders.minimums.get(name), state.verdicts.moves.current
     return state.settings.scale_down_enabled and not (
         state.settings.shadow
-        or state.orders.pause_on(group)
-        or intent.holds
-        or group.vetoes
+        or group_objection(ClusterState(state, clock), state.groups[name], EVERY, Moment.START)
         or (move and name in move.plan.buys)
-        or is_contested(intent, clock)
         or (order and order.at_least and not clock.reached(order.until))
     )

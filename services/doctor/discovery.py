@@ -8,6 +8,7 @@ from events.groups import Group
 from events.orders import PAUSED
 from events.state import State
 from services.cli.flags.launch import Launch
+from services.cluster.ownership import node_of
 from services.doctor.findings import Finding, Level
 from services.kube.client import Kube
 from services.kube.nodes import WireNode, node_fact
@@ -71,7 +72,7 @@ def check_patterns(state: State) -> Iterator[Finding]:
 
 def _describe(state: State, name: str, group: Group) -> Finding:
     machines = state.machines_in[name].values()
-    nodes = sum(state.node_of(each) is not None for each in machines)
+    nodes = sum(node_of(state, each) is not None for each in machines)
     if machines and not nodes:
         return Finding(
             "discovery",

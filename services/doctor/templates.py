@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from events.cluster import Node
 from events.groups import Group
 from events.state import State
+from services.cluster.ownership import nodes_of
+from services.cluster.readiness import is_lasting
 from services.doctor.findings import Finding, Level
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.templates import faults_in
-from services.scheduling.readiness import GPUS, is_lasting, is_up
+from services.scheduling.readiness import GPUS, is_up
 
 RESERVED_SHARE = 0.25
 """A node may keep this much of a machine for itself."""
@@ -32,9 +34,7 @@ def check_templates(state: State, provider: str) -> Iterator[Finding]:
     fix = f"Declare what its nodes have, {_WHERE.get(provider, 'in its template')}."
     for name, group in state.groups.items():
         current = (each for each in state.machines_in[name].values() if not each.outdated)
-        nodes = [
-            node for node in map(state.node_of, current) if node and is_up(node, state.settings)
-        ]
+        nodes = [node for node in nodes_of(state, current) if is_up(node, state.settings)]
         allocatable = group.template.allocatable
         if not (allocatable.get("cpu") and allocatable.get("memory")):
             if group.min_size == 0:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from events import outcomes, reasons
 from events.base import Reason, kind_of
 from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
-from events.reasons import Need, Rule
+from events.reasons import Need, PodRule
 from events.storage import DISCARD_LOCAL_DATA
 from events.well_known import AUTOSCALER
 
@@ -25,30 +25,30 @@ CHECK_THE_CLUSTER = (
 )
 
 _RULES = {
-    Rule.NOT_SAFE_TO_EVICT: (
+    PodRule.NOT_SAFE_TO_EVICT: (
         "is annotated as not safe to evict",
         f"Wait for the pod to end, or remove its annotation {_SAFE}=false or {DO_NOT_DISRUPT}.",
     ),
-    Rule.AWAITS_COMPLETION: (
+    PodRule.AWAITS_COMPLETION: (
         "is annotated to be left until it completes",
         "Wait for the pod to end, or delete it.",
     ),
-    Rule.NO_CONTROLLER: ("has no controller, so nothing would make it again", _ALLOW),
-    Rule.CUSTOM_CONTROLLER: ("has a controller of a kind that Tidemark does not know", _ALLOW),
-    Rule.SYSTEM_POD: (
+    PodRule.NO_CONTROLLER: ("has no controller, so nothing would make it again", _ALLOW),
+    PodRule.CUSTOM_CONTROLLER: ("has a controller of a kind that Tidemark does not know", _ALLOW),
+    PodRule.SYSTEM_POD: (
         "is a recent kube-system pod with no PodDisruptionBudget",
         "Give it a budget, or wait for --blocking-system-pod-distruption-timeout to pass.",
     ),
-    Rule.LOCAL_STORAGE: ("keeps data on the node, in a hostPath or an emptyDir", _ALLOW),
-    Rule.UNMODELLED: (
+    PodRule.LOCAL_STORAGE: ("keeps data on the node, in a hostPath or an emptyDir", _ALLOW),
+    PodRule.UNMODELLED: (
         "has a need that Tidemark cannot simulate, so it is never evicted",
         "Move the pod yourself, or wait for it to end.",
     ),
-    Rule.TWO_BUDGETS: (
+    PodRule.TWO_BUDGETS: (
         "is under more than one PodDisruptionBudget, and Kubernetes evicts no such pod",
         "Narrow the budgets' selectors so that only one matches.",
     ),
-    Rule.UNFINISHED_JOB: (
+    PodRule.UNFINISHED_JOB: (
         "belongs to a Job, which an eviction would set back and could fail",
         f"Wait for the pod to end. If its Job can bear eviction, annotate it {_SAFE}=true.",
     ),
@@ -91,6 +91,11 @@ _NEEDS = {
     Need.ANNOTATED: (
         "it is annotated scale-down-disabled or do-not-disrupt",
         f"Remove the annotation {SCALE_DOWN_DISABLED} or {DO_NOT_DISRUPT}.",
+    ),
+    Need.CORDONED: ("it is cordoned", "Uncordon it, if a move may take it."),
+    Need.UNMATCHED: (
+        "it has no known node, and a node that is busy or was just deleted may be its own",
+        "Give it and each such node a providerID, or delete it at the provider.",
     ),
     Need.BACKED_OFF: ("a removal of it was given up a short while ago", ""),
     Need.RESTING: (

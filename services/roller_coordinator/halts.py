@@ -8,6 +8,10 @@ from events.intents import ClaimEnded
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.rolls import Roll
 from services.cluster.timers import group_setting
+from services.disruption.objections import (
+    machine_objection,
+)
+from services.disruption.rules import Method
 from services.policies.rolls import RollPolicy
 from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.progress import RollMember, RollProgress
@@ -43,13 +47,12 @@ def clear_up(
             return
         # A machine that may yet become ready, or cannot go just now, keeps its claim.
         claim, failure = claims.pop(), failure_of_machine(context, member, policy)
-        if failure is None or not context.may_remove(member):
+        if failure is None:
             continue
-        if (
-            context.drains.add(member.node.name, replacing=True)
-            if member.node
-            else context.hindrance_without_node(member.machine)
-        ):
+        is_kept = machine_objection(context.cluster, member.machine, Method.ROLL)
+        if not (is_kept or context.may_remove(member)):
+            continue
+        if is_kept or (member.node and context.drains.add(member.machine, Method.ROLL)):
             yield ClaimEnded(roll.start.group, claim)
         else:
             yield context.removal(member, claim, failure)

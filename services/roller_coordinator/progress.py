@@ -9,8 +9,9 @@ from events.groups import Machine, MachinePhase
 from events.intents import FLOOR, NOBODY, ClaimKind
 from events.ledger import Stage
 from events.state import State
+from services.cluster.ownership import node_of
+from services.cluster.readiness import Usability
 from services.cluster.rollers import is_due
-from services.scheduling.readiness import Usability
 
 
 class RollMember(NamedTuple):
@@ -46,7 +47,7 @@ def progress_of(state: State, name: str) -> RollProgress:
     for machine in state.machines_in[name].values():
         if machine.name in leaving or machine.phase is MachinePhase.GOING:
             continue
-        node = state.node_of(machine)
+        node = node_of(state, machine)
         is_usable = bool(node and not node.cordoned and usability.is_usable(machine, node))
         members = progress.old if is_due(state, machine) else progress.new
         members.append(RollMember(machine, node, is_usable))

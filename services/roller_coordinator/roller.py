@@ -4,12 +4,12 @@ from datetime import datetime
 
 from events.entries import Decision, Event
 from events.state import State
+from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
 from services.roller_coordinator.claims import expire_claims
 from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.holds import review_holds
 from services.roller_coordinator.rolling import advance_roll
-from services.scheduling.snapshot import Snapshot
 
 LOGIC = 2
 
@@ -18,10 +18,13 @@ class Roller:
     """Holds only a cache, which changes its speed and never a result."""
 
     def __init__(self) -> None:
-        self._snapshot = Snapshot()
+        self._cache = ClusterStateCache()
 
     def decide(self, state: State, now: datetime) -> Decision:
-        context, is_fresh = RollContext(state, Clock(now), self._snapshot), state.view.is_fresh(now)
+        context, is_fresh = (
+            RollContext(ClusterState(state, Clock(now), self._cache)),
+            state.view.is_fresh(now),
+        )
         groups = [group for group in state.intents if group in state.groups]
         events: list[Event] = []
         for group in groups:

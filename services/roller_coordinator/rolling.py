@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from events.entries import Event
-from events.groups import VetoKind
 from events.intents import ClaimKind
 from events.rolls import (
     Delay,
@@ -19,6 +18,11 @@ from events.rolls import (
     RollPhase,
     RollRetargeted,
 )
+from services.disruption.objections import (
+    Moment,
+    group_objection,
+)
+from services.disruption.rules import Method
 from services.policies.rolls import ROLLS, RollPolicy
 from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.halts import clear_up, failure_of, give_back
@@ -56,7 +60,6 @@ def _continue(
     name, roll_id = roll.start.group, roll.start.id
     group = context.state.groups[name]
     objection = objection_to_rolling(context.state, name, context.clock)
-    is_settling = any(veto.kind is VetoKind.SETTLING for veto in group.vetoes)
     if _is_withdrawn(roll, policy) or not (progress.old or progress.is_removing):
         yield RollEnded(name, roll_id)
     elif group.template.revision != roll.revision:
@@ -65,7 +68,7 @@ def _continue(
         yield from _stand_by(roll, progress, name, None)
     elif objection:
         yield from _stand_by(roll, progress, name, Delayed(Delay.HELD, objection))
-    elif is_settling:
+    elif group_objection(context.cluster, group, Method.ROLL, Moment.START):
         return
     elif roll.phase is RollPhase.HALTED:
         yield from clear_up(context, roll, progress, policy)

@@ -2,11 +2,16 @@
 
 from datetime import timedelta
 
-from events.groups import MachinePhase, VetoKind
+from events.groups import MachinePhase
 from events.rolls import RollCause, RollStarted
 from events.state import State
-from services.cluster.rollers import is_contested, is_rolled_by_others
+from services.cluster.ownership import nodes_of
+from services.cluster.state import ClusterState
 from services.common.clock import Clock
+from services.disruption.objections import (
+    group_objection,
+)
+from services.disruption.rules import Method
 from services.policies.rolls import RollPolicy
 
 RESPITE = timedelta(days=1)
@@ -14,17 +19,12 @@ RESPITE = timedelta(days=1)
 
 
 def objection_to_rolling(state: State, name: str, clock: Clock) -> str | None:
-    group, intent = state.groups[name], state.intents[name]
+    group = state.groups[name]
     if group.foreign_roller:
         return f"{group.foreign_roller.name} rolls it"
-    if is_contested(intent, clock):
-        return f"{intent.last_writer or 'another writer'} keeps undoing Tidemark's writes"
-    vetoes = [veto.detail for veto in group.vetoes if veto.kind is not VetoKind.SETTLING]
-    for detail in (*(hold.detail for hold in intent.holds.values()), *vetoes):
-        return detail or "it is held"
-    return (
-        "someone else is rolling it" if is_rolled_by_others(state, name) else group.stalled or None
-    )
+    if objection := group_objection(ClusterState(state, clock), group, Method.ROLL):
+        return objection.detail or "it is held"
+    return group.stalled or None
 
 
 def due_roll(
@@ -42,7 +42,7 @@ def due_roll(
         return RollStarted(name, roll_id, RollCause.TEMPLATE, revision)
     if policy.max_node_age is None or (aborted and clock.within(RESPITE, aborted.at)):
         return None
-    births = (state.born_at(node) for node in map(state.node_of, alive) if node)
+    births = (state.born_at(node) for node in nodes_of(state, alive))
     oldest = min(births, default=None)
     if oldest and clock.reached(oldest + policy.max_node_age):
         return RollStarted(name, roll_id, RollCause.AGE, revision, clock.now - policy.max_node_age)

@@ -6,12 +6,15 @@ Each claim is for one machine, and ends by paying for one removal.
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from events.cluster import protection_of
 from events.entries import Event
 from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
-from events.reasons import NoRoom, Outdated
+from events.reasons import Need, Needed, NoRoom, Obstacle, Outdated, UnremovableReason
 from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause, RollCrowdedOut
-from services.disruption.drains import obstacle_of_machine
+from services.disruption.objections import (
+    machine_objection,
+    node_objection,
+)
+from services.disruption.rules import Method
 from services.policies.rolls import RollPolicy
 from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.halts import failure_of_machine, give_back
@@ -95,14 +98,11 @@ class RollStepPlanner:
         return blocker is None
 
     def _blocker(self, member: RollMember) -> Hindrance | None:
-        if member.node is None:
-            # It has no node to taint, and one that came after the last check would end undrained.
-            if not failure_of_machine(self.context, member, self.policy):
-                return Delayed(Delay.BOOTING, member.machine.name)
-            return self.context.hindrance_without_node(member.machine)
-        if protection_of(member.node.annotations):
-            return Delayed(Delay.ANNOTATED, member.node.name)
-        return self.context.drains.firm_obstacle(member.node.name)
+        # A booting machine has no node to taint, and one that came late would end undrained.
+        if member.node is None and not failure_of_machine(self.context, member, self.policy):
+            return Delayed(Delay.BOOTING, member.machine.name)
+        reason = node_objection(self.context.cluster, member.machine, Method.ROLL)
+        return _as_hindrance(reason, member) if reason else None
 
     def _counts(self, member: RollMember) -> bool:
         """An old node that was broken before the roll is replaced like any, one for one."""
@@ -115,7 +115,8 @@ class RollStepPlanner:
         )
         # A machine that stays without a node will never serve, and must not stop the rest.
         nodeless = (member.machine for member in self.progress.old if member.node is None)
-        written_off = sum(obstacle_of_machine(self._state, each) is not None for each in nodeless)
+        reasons = (machine_objection(self.context.cluster, each, Method.ROLL) for each in nodeless)
+        written_off = sum(isinstance(reason, Obstacle) for reason in reasons)
         spare = serving - (self.progress.needed - written_off - self._unavailable)
         left = list(movable)
         passed: list[RollMember] = []
@@ -147,10 +148,12 @@ class RollStepPlanner:
     def _remove(self, member: RollMember) -> bool:
         if not self.context.may_remove(member):
             return False
-        if member.node and (obstacle := self.context.drains.add(member.node.name, replacing=True)):
+        if member.node and (obstacle := self.context.drains.add(member.machine, Method.ROLL)):
             is_for_room = self._is_cramped and isinstance(obstacle, NoRoom)
             self.hindrance = (
-                Delayed(Delay.AT_MAXIMUM, member.node.name) if is_for_room else obstacle
+                Delayed(Delay.AT_MAXIMUM, member.node.name)
+                if is_for_room
+                else _as_hindrance(obstacle, member)
             )
             return False
         zones, zone = self.progress.zones, member.machine.zone
@@ -183,3 +186,13 @@ class RollStepPlanner:
                 f"surge for {self.roll.start.id}",
             )
             self.events.append(ClaimTaken(self._name, claim))
+
+
+def _as_hindrance(reason: UnremovableReason, member: RollMember) -> Hindrance:
+    """A `Needed` names no node, and the roll's status must."""
+    if not isinstance(reason, Needed):
+        return reason
+    name = member.node.name if member.node else member.machine.name
+    if delay := {Need.ANNOTATED: Delay.ANNOTATED, Need.UNMATCHED: Delay.UNMATCHED}.get(reason.why):
+        return Delayed(delay, name)
+    return Delayed(Delay.KEPT, name, reason)

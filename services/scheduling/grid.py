@@ -62,6 +62,7 @@ class Grid:
         self._variants = {variant: self.real + n for n, variant in enumerate(variants)}
         self._admitted: dict[Placement, Mask] = {}
         self._free: dict[str, Numbers] = {}
+        self._allocatable: dict[str, Numbers] = {}
         self._room: dict[str, Numbers] = {}
         self._domains: dict[str, Domains] = {}
 
@@ -124,6 +125,15 @@ class Grid:
             imagined = [amount_of(each.room, resource) for each, _ in self._variants]
             by_origin = np.append(self.snapshot.room(resource), np.array(imagined, np.int64))
             self._room[resource] = by_origin
+        return by_origin[self.origins[rows]]
+
+    def allocatable(self, resource: str, rows: Numbers) -> Numbers:
+        """At least 1, so that a share of it can be taken."""
+        if (by_origin := self._allocatable.get(resource)) is None:
+            real = (node.allocatable for node in self.snapshot.table.nodes)
+            nodes = (*real, *(template.allocatable for template, _ in self._variants))
+            by_origin = np.array([max(1, each.get(resource, 1)) for each in nodes], np.int64)
+            self._allocatable[resource] = by_origin
         return by_origin[self.origins[rows]]
 
     def open_among(self, rows: Numbers) -> Numbers:

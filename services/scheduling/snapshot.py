@@ -10,7 +10,6 @@ from events.pod_roles import is_daemon, is_expendable
 from events.shapes import Shape
 from events.state import State
 from services.scheduling import volumes
-from services.scheduling.local_volumes import LocalVolumes
 from services.scheduling.node_info import NodeInfo, total_requests
 from services.scheduling.pod_classes import NO_STORAGE, PodClass, PodClasses
 from services.scheduling.readiness import is_up
@@ -41,7 +40,6 @@ class Snapshot:
         """The nodes that are not up."""
         self.with_volumes: set[str] = set()
         self.with_expendables: set[str] = set()
-        self.local_volumes = LocalVolumes(())
         self._plain_pod_classes: dict[str, PodClass] = {}
         self._arrays: dict[str, tuple[Numbers, Callable[[NodeInfo], int]]] = {}
 
@@ -57,8 +55,6 @@ class Snapshot:
                 touched = {*touched, *self.with_volumes, *self._with_other_limits(state)}
         if self._position < 0 or self._changed(state, "nodes"):
             self.table, self._arrays = NodeTable(list(state.nodes.values())), {}
-        if self._position < 0 or self._changed(state, "volumes"):
-            self.local_volumes = LocalVolumes(state.volumes.values())
         for name in touched:
             self._update(state, name)
         self._position = state.position

@@ -4,6 +4,7 @@ A run has only one cluster, so these are launches that never joined, or the log 
 """
 
 from services.cluster.membership import may_serve_elsewhere
+from services.cluster.ownership import node_of
 from services.sandbox.aws import Cause
 
 LOOKS_AT_S = (300, 700)
@@ -18,7 +19,7 @@ def _delete_strangers(sim):
     state = sim.auditor.state
     for machine in state.machines.values():
         is_overdue = state.at - state.machine_seen_at[machine.name] > _patience(state)
-        if is_overdue and not state.node_of(machine) and may_serve_elsewhere(state, machine):
+        if is_overdue and not node_of(state, machine) and may_serve_elsewhere(state, machine):
             sim.trace(f"a person deletes {machine.name}, whose node was never seen")
             _delete(sim, machine)
             sim.allow_time()

@@ -8,12 +8,12 @@ import pytest
 from events.intents import GroupAdopted
 from events.outcomes import RemovalAborted
 from services.actuator.removal.checks import Checks
-from services.disruption import drains
+from services.cluster.local_volumes import LocalVolumes
+from services.disruption import objections
 from services.sandbox import manifests
 from services.sandbox.aws import Behaviour
 from services.sandbox.aws.model import TYPES, ZONES
 from services.sandbox.clusterapi import api
-from services.scheduling.local_volumes import LocalVolumes
 from tests.sim import scenes
 from tests.sim.aws.shop import open_shop
 from tests.sim.checks.violation import Rule, Violation
@@ -58,7 +58,7 @@ def a_job_runs_on_an_idle_node(scene):
     [
         (an_empty_node_holds_a_volume, (LocalVolumes, "keeping", lambda *_: None)),
         (a_volume_is_bound_behind_the_watchers_back, (Checks, "_has_no_data", AsyncMock())),
-        (a_job_runs_on_an_idle_node, (drains, "soft_blocker", lambda *_: None)),
+        (a_job_runs_on_an_idle_node, (objections, "POD_RULES", ())),
     ],
 )
 def test_data_and_unfinished_work_keep_a_node(scene, guard, guarded, monkeypatch):

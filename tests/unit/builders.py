@@ -20,7 +20,11 @@ from events.intents import GroupAdopted, RemovalRequested
 from events.settings import Settings, SettingsChanged
 from events.shapes import PodTerm, Requirement, Shape, Spread
 from events.state import State
+from services.cluster.state import ClusterState
+from services.common.clock import Clock
 from services.decider import Decider
+from services.disruption.drains import drain_objection
+from services.disruption.rules import Method
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 GIB = 2**30
@@ -126,6 +130,13 @@ class Cluster:
     def removed(self):
         self.settle()
         return [each.request.node or each.request.machine for each in self.state.removals()]
+
+    def drain_objection(self, node, pods=None, method=Method.SCALE_DOWN):
+        """What the actuator would say of draining the node, with its own pods unless given some."""
+        state = self.state
+        pods = pods or [(pod, state.shape_of(pod)) for pod in state.pods_on[node].values()]
+        machine = state.machines.get(node, Machine(node, "", node=node))
+        return drain_objection(ClusterState(state, Clock(self.now)), machine, method, pods)
 
     def group(self, name="a", nodes=0, cpu=4, memory=16, labels=None, taints=(), **fields):
         """An adopted group, and the names of its nodes."""

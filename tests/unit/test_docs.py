@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from events.reasons import Need, Rule
+from events.reasons import Need, PodRule
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -69,4 +69,4 @@ def test_every_page_that_the_source_names_exists():
 def test_every_reason_that_keeps_a_node_is_listed():
     text = (ROOT / "docs/sql.md").read_text()
 
-    assert [each for each in (*Need, *Rule) if f"`{each}`" not in text] == []
+    assert [each for each in (*Need, *PodRule) if f"`{each}`" not in text] == []

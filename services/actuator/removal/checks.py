@@ -1,31 +1,53 @@
 """What is asked afresh before each step of a removal. Any doubt raises `GiveUp`."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from msgspec.structs import replace
 
-from events.cluster import protection_of
+from events.cluster import Node
 from events.conditions import is_rolling
 from events.groups import Machine, MachinePhase, Veto, VetoKind
 from events.intents import NOBODY, RemovalRequested
 from events.ledger import Stage
-from events.matching import could_be_of, short_id
+from events.matching import short_id
 from events.orders import PAUSED
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
 from events.pod_roles import must_move
-from events.reasons import Broken, Interrupted, LaunchFailed, NoRoom, Outdated, Unneeded
+from events.reasons import (
+    Broken,
+    Interrupted,
+    LaunchFailed,
+    Need,
+    Needed,
+    NoRoom,
+    Outdated,
+    Unneeded,
+    UnremovableReason,
+)
 from events.state import State
+from events.storage import Volume
 from events.well_known import TO_BE_DELETED
 from services.actuator.pauses import standing_pause
 from services.actuator.removal import marks
 from services.actuator.removal.drain_order import DrainOrder
 from services.actuator.removal.pods import STUCK_AFTER, NodePod, PodReader
-from services.cluster.ownership import may_have_a_node
+from services.cluster.local_volumes import LocalVolumes
+from services.cluster.ownership import could_be_of, owned_nodes
+from services.cluster.readiness import Usability
+from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
-from services.disruption.drains import obstacle_of_machine, obstacle_to_drain
+from services.disruption.drains import drain_objection
+from services.disruption.objections import (
+    Moment,
+    group_objection,
+    machine_objection,
+    method_of,
+)
+from services.disruption.rules import Method
+from services.explanations import explain_unremovable
 from services.kube.client import Kube
 from services.kube.nodes import NodeStatus, WireNode, node_fact
 from services.kube.objects import NODES
@@ -33,8 +55,6 @@ from services.kube.storage import VOLUMES, WireVolume, volume_fact
 from services.providers.protocol import Provider, Reading
 from services.runtime.leading import LeaderSession
 from services.scheduling.evictions import EvictionOrder
-from services.scheduling.readiness import Usability
-from services.scheduling.snapshot import Snapshot
 
 PROMPT_S = 0.5
 
@@ -54,18 +74,34 @@ class Checks:
     kube: Kube
     provider: Provider
     request: RemovalRequested
-    snapshot: Snapshot = field(default_factory=Snapshot)
+    cache: ClusterStateCache = field(default_factory=ClusterStateCache)
     reader: PodReader = field(default_factory=PodReader)
+
+    @property
+    def method(self) -> Method:
+        return method_of(self.request.reason)
+
+    def _cluster(self) -> ClusterState:
+        return ClusterState(self.session.state, Clock(self.session.now()), self.cache)
+
+    def _rules_permit(
+        self, machine: Machine, node: Node | None = None, volumes: Iterable[Volume] | None = None
+    ) -> None:
+        """What was just read stands in for what the log has."""
+        cluster = self._cluster()
+        if volumes is not None:
+            cluster.local_volumes = LocalVolumes(volumes)
+        if reason := machine_objection(cluster, machine, self.method, Moment.UNDER_WAY, node=node):
+            raise _giving_up(reason)
 
     def log_permits(self) -> None:
         state = self.session.state
         intent = state.intents.get(self.request.group)
         if intent is None or self.request.group not in state.groups:
             raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
-        for hold in intent.holds:
-            raise GiveUp(Held(hold))
-        if state.orders.pause_on(state.groups.get(self.request.group)):
-            raise GiveUp(Held(PAUSED))
+        group = state.groups[self.request.group]
+        if objection := group_objection(self._cluster(), group, self.method, Moment.UNDER_WAY):
+            raise _giving_up(objection.reason)
         reason = self.request.reason
         if isinstance(reason, Outdated) and not is_rolling(intent, reason.roll):
             raise GiveUp(Held("its roll is not running"))
@@ -105,8 +141,7 @@ class Checks:
             and reading.group.count <= reading.group.min_size
         ):
             raise GiveUp(Overtaken("the group is at its minimum size"))
-        if obstacle := obstacle_of_machine(self.session.state, machine):
-            raise GiveUp(obstacle)
+        self._rules_permit(machine)
         if await standing_pause(self.session, self.kube, reading.group):
             raise GiveUp(Held(PAUSED))
         if veto := await self.provider.veto(reading, machine):
@@ -123,8 +158,8 @@ class Checks:
         node = await self.kube.find(NODES.path(self.request.node), WireNode)
         if node is None:
             raise GiveUp(Overtaken("the node is gone"))
-        if annotation := protection_of(node.metadata.annotations):
-            raise GiveUp(Vetoed(Veto(VetoKind.PROTECTED, f"the node has {annotation}")))
+        # The node's status may be unreadable, and no rule that aborts a removal goes by it.
+        self._rules_permit(self._machine(), node_fact(replace(node, status=NodeStatus())))
         if isinstance(self.request.reason, Broken) and self._has_recovered(node):
             raise GiveUp(Overtaken("the node is ready again"))
         removal = marks.removal_in(node.spec.taints)
@@ -135,14 +170,18 @@ class Checks:
             raise GiveUp(Overtaken("another autoscaler is removing the node"))
         return node
 
+    def _machine(self) -> Machine:
+        if (machine := self.session.state.machines.get(self.request.machine)) is None:
+            raise GiveUp(Overtaken("the machine is no longer listed"))
+        return machine
+
     def _has_recovered(self, wire: WireNode) -> bool:
         state = self.session.state
         try:
             node = node_fact(wire)
         except ValueError as error:
             raise GiveUp(Overtaken(f"the node cannot be read: {error}")) from None
-        machine = state.machines.get(self.request.machine)
-        return machine is None or Usability(state, machine.group).is_usable(machine, node)
+        return Usability(state, self.request.group).is_usable(self._machine(), node)
 
     async def pods(self) -> list[NodePod]:
         """The pods on a node that is still marked, if none that must move is new."""
@@ -172,16 +211,14 @@ class Checks:
             return False
         return removal.stage > Stage.DRAINING or self.session.now() - removal.since > span
 
-    def may_move(self, pods: list[NodePod], *, replacing: bool) -> None:
+    def may_move(self, pods: list[NodePod], method: Method) -> None:
+        """Tries the drain of these very pods, beside every other open removal."""
         movers = [(each.fact, each.shape) for each in to_evict(self.session.state, pods)]
-        state, node, now = self.session.state, self.request.node, self.session.now()
         if not movers:
             return
-        obstacle = obstacle_to_drain(
-            state, node, movers, now, replacing=replacing, snapshot=self.snapshot
-        )
-        if obstacle and not (isinstance(obstacle, NoRoom) and self._is_lost_anyway()):
-            raise GiveUp(obstacle)
+        reason = drain_objection(self._cluster(), self._machine(), method, movers)
+        if reason and not (isinstance(reason, NoRoom) and self._is_lost_anyway()):
+            raise _giving_up(reason)
 
     def _is_lost_anyway(self) -> bool:
         """Its pods are better off pending, where they can get a node, than where they are."""
@@ -204,15 +241,12 @@ class Checks:
     async def _has_no_data(self, machine: Machine) -> None:
         """A volume may have been bound since the watcher last confirmed its view."""
         volumes = map(volume_fact, await self.kube.list(VOLUMES.path(), WireVolume))
-        if obstacle := obstacle_of_machine(self.session.state, machine, volumes):
-            raise GiveUp(obstacle)
+        self._rules_permit(machine, volumes=volumes)
 
     async def _has_no_node(self, machine: Machine) -> None:
         state, in_use = self.session.state, Overtaken("a node that is in use may be the machine's")
-        if may_have_a_node(state, machine, Clock(self.session.now())):
-            raise GiveUp(in_use)
         # A node can register, and take pods, before its provider or the watcher tells of it.
-        instance, owned = short_id(machine.provider_id), state.owned_nodes()
+        instance, owned = short_id(machine.provider_id), owned_nodes(state)
         for wire in await self.kube.list(NODES.path(), WireNode):
             node = node_fact(replace(wire, status=NodeStatus()))  # Its status may be unreadable.
             if instance and short_id(node.provider_id) == instance:
@@ -221,6 +255,14 @@ class Checks:
                 pods = await self.reader.read(self.kube, node.name)
                 if any(must_move(pod.shape) for pod in pods):
                     raise GiveUp(in_use)
+
+
+def _giving_up(reason: UnremovableReason) -> GiveUp:
+    if not isinstance(reason, Needed):
+        return GiveUp(reason)
+    if reason.why is Need.HELD:
+        return GiveUp(Held(reason.detail))
+    return GiveUp(Vetoed(Veto(VetoKind.PROTECTED, explain_unremovable(reason).cause)))
 
 
 def to_evict(state: State, pods: list[NodePod]) -> list[NodePod]:

@@ -14,7 +14,6 @@ from events.intents import NOBODY
 from events.ledger import Removal, Stage
 from events.outcomes import AbortReason, DrainTimedOut, Overtaken
 from events.pod_roles import evict_daemon, must_move
-from events.reasons import Moved, Unneeded
 from events.well_known import DELAY_DELETION
 from services.actuator.removal import marks
 from services.actuator.removal.checks import Checks, GiveUp, NotYet, to_evict
@@ -26,6 +25,7 @@ from services.common.backoff import Backoff
 from services.common.clock import Clock
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm, race
+from services.disruption.rules import Method
 from services.kube.objects import Meta
 from services.providers.protocol import Reading, Refused
 from store.errors import Conflict
@@ -101,8 +101,7 @@ class Remover:
             await self._let_bindings_land(removal)
             self._checks.log_permits()
             pods = await self._checks.pods()
-            saves_money = isinstance(self._request.reason, Unneeded | Moved)
-            self._checks.may_move(pods, replacing=not saves_money)
+            self._checks.may_move(pods, self._checks.method)
         names = tuple(each.meta.key for each in to_evict(self._term.state, pods))
         await self._term.append(outcomes.DrainStarted(*self._key, names))
 
@@ -145,7 +144,7 @@ class Remover:
         if not pods:
             return
         # Judged as a roll's drain, which waits for a budget: this one may have spent it itself.
-        self._checks.may_move(pods, replacing=True)
+        self._checks.may_move(pods, Method.ROLL)
         await self._checks.all_permit()
         order = DrainOrder(self._term.state.settings)
         for pod in pods:

@@ -12,6 +12,7 @@ from events.observations import NodesChanged, ViewConfirmed
 from events.outcomes import MachineDeleted, RemovalAborted, RemovalFinished
 from services.actuator.removal import marks
 from services.cluster.membership import groups_elsewhere
+from services.cluster.ownership import node_of
 from services.common.backoff import Backoff
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
@@ -116,7 +117,7 @@ class Sweeper:
     def _machine_of(self, name: str) -> Machine | None:
         state = self._session.state
         for machine in state.machines.values():
-            if (node := state.node_of(machine)) and node.name == name:
+            if (node := node_of(state, machine)) and node.name == name:
                 return machine
         return None
 

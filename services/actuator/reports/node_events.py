@@ -13,6 +13,7 @@ from events.reasons import Need, Needed
 from events.state import State
 from events.verdicts import InterruptionNoticed, NodesJudged
 from services.actuator.reports.notices import Notice, node_subject, post
+from services.cluster.ownership import node_of
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.explanations import explain_abort, explain_removal, explain_unremovable
@@ -138,6 +139,6 @@ def _kept(state: State, node: str) -> Notice | None:
 def _node_of(state: State, removal: str) -> str | None:
     for name, record in state.verdicts.machines.items():
         if record.removal == removal and not record.postponed and name in state.machines:
-            node = state.node_of(state.machines[name])
+            node = node_of(state, state.machines[name])
             return node.name if node else None
     return None

@@ -10,15 +10,11 @@ from events.reasons import Failure
 from events.state import State
 from events.well_known import TO_BE_DELETED
 from services.actuator.reports.status_format import Json
+from services.cluster.ownership import node_of
+from services.cluster.readiness import Usability, is_starting, is_tolerable, unregistered_since
 from services.common.clock import Clock
 from services.explanations import explain_failure
-from services.scheduling.readiness import (
-    Usability,
-    is_starting,
-    is_tolerable,
-    is_up,
-    unregistered_since,
-)
+from services.scheduling.readiness import is_up
 
 
 def status_of(state: State, clock: Clock) -> Json:
@@ -54,7 +50,7 @@ class _Tally:
         self.nodes: set[str] = set()
 
     def add_machine(self, machine: Machine) -> None:
-        if node := self._state.node_of(machine):
+        if node := node_of(self._state, machine):
             self.add_node(node, machine)
         elif machine.phase is not MachinePhase.GOING:
             since = unregistered_since(self._state, machine)

@@ -26,9 +26,16 @@ from services.actuator.sizing.accounting import (
     untold_decrements,
 )
 from services.actuator.sizing.steering import Steering
+from services.cluster.state import ClusterState
 from services.common.backoff import Backoff
+from services.common.clock import Clock
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm, race
+from services.disruption.objections import (
+    Moment,
+    group_objection,
+)
+from services.disruption.rules import EVERY
 from services.providers.protocol import Deletion, Provider, Reading, Refused
 from services.runtime.leading import LeaderSession
 from store.errors import Conflict
@@ -117,7 +124,7 @@ class GroupResizer:
         # A count may fall only past capacity that never became a machine.
         alive = sum(machine.phase is not MachinePhase.GOING for machine in reading.machines)
         lowest = max(target, alive, reading.group.min_size)
-        if lowest >= count or intent.holds or not await self._send(reading, lowest):
+        if lowest >= count or self._is_held() or not await self._send(reading, lowest):
             await keep_arrivals(self._session, self._group, count)
         return True
 
@@ -148,10 +155,14 @@ class GroupResizer:
         return applied
 
     def _may_send(self, write: Write) -> bool:
+        return not (self._is_hands_off() or (write.after < write.before and self._is_held()))
+
+    def _is_held(self) -> bool:
         state = self._session.state
-        intent, group = state.intents.get(self._group), state.groups.get(self._group)
-        is_held = (intent and intent.holds) or state.orders.pause_on(group)
-        return not (self._is_hands_off() or (is_held and write.after < write.before))
+        if self._group not in state.intents or (group := state.groups.get(self._group)) is None:
+            return True
+        cluster = ClusterState(state, Clock(self._session.now()))
+        return bool(group_objection(cluster, group, EVERY, Moment.UNDER_WAY))
 
     async def _read(self, intent: Intent) -> Reading | None:
         """A count that is not the ledger's is believed only once it outlasts stale reads."""

@@ -4,6 +4,7 @@ from events.groups import Group, MachinePhase
 from events.pod_roles import must_move
 from events.state import State
 from services.actuator.sizing.accounting import keep_arrivals
+from services.cluster.ownership import node_of
 from services.cluster.rollers import marked_by_handler
 from services.providers.protocol import Aim, Provider
 from services.runtime.leading import LeaderSession
@@ -53,6 +54,6 @@ def _busy_machines(state: State, group: str) -> frozenset[str]:
         for machine in state.machines_in[group].values()
         if machine.phase is MachinePhase.RUNNING
         and not machine.protection
-        and (node := state.node_of(machine))
+        and (node := node_of(state, machine))
         and any(must_move(state.shape_of(pod)) for pod in state.pods_on[node.name].values())
     )

@@ -16,6 +16,7 @@ from events.well_known import DELETION_CANDIDATE, TO_BE_DELETED
 from services.actuator.removal import marks
 from services.actuator.reports.notices import Notice, node_subject, post
 from services.actuator.takeover.detection import OtherAutoscaler, find_other_autoscaler
+from services.cluster.ownership import node_of
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.kube.client import Kube
@@ -78,7 +79,7 @@ class LeftoverCleaner:
             for machine in (state.machines.values() if self._sees_marks else ())
             if machine.group in state.intents and machine.phase is not MachinePhase.GOING
             if not state.orders.is_hands_off(state.groups.get(machine.group))
-            if (node := state.node_of(machine)) and _taints_on(node)
+            if (node := node_of(state, machine)) and _taints_on(node)
         ]
         if not (marked and state.view.is_fresh(now)):
             return

@@ -14,6 +14,7 @@ from events.intents import GroupAdopted, GroupReleased, RemovalRequested
 from events.ledger import Intent
 from events.pod_roles import must_move
 from events.state import State
+from services.cluster.ownership import node_of
 from services.common.backoff import Backoff
 from services.common.clock import Clock
 from services.common.tasks import Alarm
@@ -73,6 +74,6 @@ def _is_overtaken(state: State, request: RemovalRequested) -> bool:
     if machine is None or machine.phase is MachinePhase.GOING:
         return True
     if not request.node:
-        return state.node_of(machine) is not None
+        return node_of(state, machine) is not None
     pods = state.pods_on[request.node].values()
     return any(pod.name not in request.pods and must_move(state.shape_of(pod)) for pod in pods)

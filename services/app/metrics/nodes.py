@@ -11,8 +11,10 @@ from events.groups import MachinePhase
 from events.state import State
 from events.wording import code_of
 from services.app.metrics.families import gauge, gauges
+from services.cluster.ownership import node_of
+from services.cluster.readiness import is_starting, is_tolerable, unregistered_since
 from services.common.clock import Clock
-from services.scheduling.readiness import is_starting, is_tolerable, is_up, unregistered_since
+from services.scheduling.readiness import is_up
 
 STATES = ("ready", "unready", "notStarted", "unregistered", "longUnregistered")
 
@@ -46,7 +48,7 @@ def _standing(state: State, node: Node, now: datetime) -> str:
 
 def _unregistered(state: State, now: datetime) -> Iterator[str]:
     for machine in state.machines.values():
-        if machine.phase is not MachinePhase.GOING and state.node_of(machine) is None:
+        if machine.phase is not MachinePhase.GOING and node_of(state, machine) is None:
             since = unregistered_since(state, machine)
             is_late = now - since >= state.settings.max_node_provision_time
             yield "longUnregistered" if is_late else "unregistered"

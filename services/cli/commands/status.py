@@ -21,6 +21,7 @@ from services.cli.output.status import (
     say_statuses,
 )
 from services.cli.output.terminal import say_json
+from services.cluster.ownership import nodes_of
 from services.common.errors import SetupError
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ def _group(state: State, name: str, now: datetime) -> GroupStatus:
         state.intents[name],
         state.verdicts.of(name).back_off,
     )
-    nodes = map(state.node_of, state.machines_in[name].values())
+    nodes = nodes_of(state, state.machines_in[name].values())
     order = state.orders.minimums.get(name)
     return GroupStatus(
         name=name,

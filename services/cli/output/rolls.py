@@ -74,6 +74,8 @@ def _progress(roll: Roll) -> str:
     if roll.phase is RollPhase.HALTED and roll.failure:
         cause = explain_failure(roll.failure)
         return f"New nodes failed: {cause}. Mend the template, or resume the roll."
+    if isinstance(roll.hindrance, Delayed) and (reason := roll.hindrance.reason):
+        return f"{roll.hindrance.detail} stays, because {explain_unremovable(reason).cause}."
     if isinstance(roll.hindrance, Delayed):
         return _DELAYS[roll.hindrance.why].format(roll.hindrance.detail)
     if roll.hindrance:

@@ -4,16 +4,18 @@ from collections.abc import Iterable
 from datetime import timedelta
 from itertools import takewhile
 
-from events.cluster import protection_of
-from events.groups import VetoKind
 from events.intents import ClaimKind
 from events.moves import Move
+from events.reasons import Needed
 from services.cluster.groups import GroupState, MachineWithNode
-from services.cluster.rollers import is_contested
 from services.cluster.state import ClusterState
 from services.decider.moves.cooldowns import cooldowns_after
 from services.decider.scale_down.candidates import Candidate
-from services.decider.scale_down.requests import in_drain_backoff, is_backed_off
+from services.disruption.objections import (
+    group_objection,
+    machine_objection,
+)
+from services.disruption.rules import Method
 from services.policies.moves import MOVES, MovePolicy
 from services.policies.rolls import ROLLS
 
@@ -23,29 +25,17 @@ def policy_of(cluster: ClusterState, group: GroupState) -> MovePolicy:
 
 
 def is_calm(cluster: ClusterState, group: GroupState) -> bool:
-    """Nobody else is at work on the group, and what it is asked for could be given back."""
+    """Whether nobody else is at work on the group, so that what a move buys could be given back."""
     intent = group.intent
-    return not (
-        intent.holds
-        or intent.roll
-        or any(claim.kind is not ClaimKind.MOVE for claim in intent.claims.values())
-        or any(veto.kind is not VetoKind.SETTLING for veto in group.spec.vetoes)
-        or cluster.state.orders.pause_on(group.spec)
-        or is_contested(intent, cluster.clock)
-    )
+    is_claimed = any(claim.kind is not ClaimKind.MOVE for claim in intent.claims.values())
+    is_held = group_objection(cluster, group.spec, Method.CONSOLIDATION)
+    return not (intent.roll or is_claimed or is_held)
 
 
 def may_give(cluster: ClusterState, group: GroupState) -> bool:
-    settings = group.settings
-    if not policy_of(cluster, group).is_on or settings.shadow or not settings.scale_down_enabled:
-        return False
-    is_free = is_calm(cluster, group) and not in_drain_backoff(cluster, group)
-    return cluster.is_healthy and is_free and _is_in_window(cluster, group)
-
-
-def may_go(group: GroupState, member: MachineWithNode) -> bool:
-    node = member.node
-    return not (node.cordoned or node.name in group.interrupted or protection_of(node.annotations))
+    """Whether a move may take nodes from the group now."""
+    is_on = policy_of(cluster, group).is_on and not group.settings.shadow
+    return is_on and is_calm(cluster, group) and _is_in_window(cluster, group)
 
 
 def as_candidate(group: GroupState, member: MachineWithNode) -> Candidate:
@@ -64,9 +54,9 @@ def sources(cluster: ClusterState) -> dict[str, Candidate]:
         running = [wait for wait in waits if cluster.clock.within(wait.length, wait.since)]
         for member in group.ready:
             name, born_at = member.node.name, state.machine_seen_at[member.machine.name]
-            if may_go(group, member) and not (
-                cluster.clock.within(group.settings.scale_down_delay_after_add, born_at)
-                or is_backed_off(cluster, member.machine, postponed_too=False)
+            if not (
+                isinstance(machine_objection(cluster, member.machine, Method.CONSOLIDATION), Needed)
+                or cluster.clock.within(group.settings.scale_down_delay_after_add, born_at)
                 or any(wait.covers(name, born_at) for wait in running)
             ):
                 found[name] = as_candidate(group, member)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from events.moves import MovePlan
 from events.reasons import NoRoom
+from services.cluster.baseline import baseline
 from services.cluster.limits import RemainingLimits
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
@@ -18,8 +19,12 @@ from services.decider.scale_down.reserves import HeadroomTracker
 from services.decider.scale_down.unneeded import RemovalSimulation
 from services.decider.scale_up.expanders import tier_of
 from services.decider.scale_up.options import ExpansionOption
-from services.disruption.blockers import firm_blocker, soft_blocker
 from services.disruption.drains import DrainSimulation
+from services.disruption.objections import (
+    pod_objection,
+    residents_of,
+)
+from services.disruption.rules import Method
 from services.policies.values import DEAREST
 
 MOST_BASKETS = 3
@@ -146,18 +151,13 @@ class MovePlanner:
         return bool(rescheduled.rows) and rescheduled.rows <= rows
 
     def _may_evict_all(self, node: str) -> bool:
-        state, snapshot, clock = self._cluster.state, self._cluster.snapshot, self._cluster.clock
-        for pod in state.pods_on[node].values():
-            pod_class = snapshot.class_of(state, pod)
-            budgets = self.rescheduling.pdbs.covering(pod, pod_class.shape)
-            if (
-                firm_blocker(pod_class, len(budgets), state.settings)
-                or soft_blocker(pod, pod_class, len(budgets), state.settings, clock)
-                or (pod_class.moves and pod_class.storage.unavailable)
-                or (pod_class.moves and any(budget.allowed < 1 for budget in budgets))
-            ):
-                return False
-        return True
+        cluster, residents = self._cluster, residents_of(self._cluster, node)
+        return not pod_objection(cluster, residents, Method.CONSOLIDATION) and not any(
+            pod_class.storage.unavailable
+            or any(budget.allowed < 1 for budget in cluster.budgets.covering(pod, pod_class.shape))
+            for pod, pod_class in residents
+            if pod_class.moves
+        )
 
     def _is_within_quotas(self, old: Sequence[Candidate]) -> bool:
         quotas = Quotas(self._cluster)
@@ -181,13 +181,15 @@ class MovePlanner:
         cluster = self._cluster
         self.rescheduling.steps += STEPS_A_TRIAL * len(old)
         # A drain is allowed by packing the pods, which can fail where spreading them would not.
-        if not plan.buys and RemovalSimulation(cluster, self._demand, (), ()).remove(old[0]):
+        if not plan.buys and RemovalSimulation(
+            cluster, self._demand, (), (), is_for_move=True
+        ).remove(old[0]):
             return True
         obstacles = (
-            DrainSimulation(cluster.state, cluster.snapshot, cluster.clock).add(
-                node, replacing=False
+            DrainSimulation(cluster, baseline(cluster, trusts_all=True)).add(
+                each.machine, Method.CONSOLIDATION
             )
-            for node in plan.nodes
+            for each in old
         )
         return not all(isinstance(each, NoRoom | None) for each in obstacles)
 

@@ -9,16 +9,22 @@ from datetime import timedelta
 from events.entries import Event
 from events.intents import FLOOR, ClaimEnded
 from events.moves import Move, MoveEnded, MoveReadied, Setback
-from events.reasons import Moved, NoRoom, UnremovableReason
+from events.reasons import Moved, Needed, NoRoom, UnremovableReason
 from services.cluster.closures import closure
 from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
-from services.decider.moves.eligibility import as_candidate, is_calm, may_give, may_go, policy_of
+from services.decider.moves.eligibility import as_candidate, is_calm, may_give, policy_of
 from services.decider.moves.rescheduling import ReschedulingSimulation
 from services.decider.scale_down.candidates import Candidate
-from services.decider.scale_down.requests import RemovalRequests, is_backed_off, is_free_to_shrink
+from services.decider.scale_down.requests import RemovalRequests
 from services.decider.scale_down.unneeded import RemovalSimulation
+from services.disruption.objections import (
+    Moment,
+    group_objection,
+    machine_objection,
+)
+from services.disruption.rules import Method
 
 LEAST_PATIENCE = timedelta(minutes=1)
 
@@ -51,8 +57,9 @@ class MoveProgress:
         record = cluster.state.verdicts.machines.get(old.machine.name)
         if name in self._move.requested and record and record.aborted_at and not record.postponed:
             return MoveEnded(self._move.id, Setback.REMOVAL_ABORTED, name)
-        member = next((each for each in group.ready if each.node.name == name), None)
-        if member and may_give(cluster, group) and may_go(group, member):
+        reason = machine_objection(cluster, old.machine, Method.CONSOLIDATION)
+        is_kept = name in cluster.unready or isinstance(reason, Needed)
+        if may_give(cluster, group) and not is_kept:
             return None
         return MoveEnded(self._move.id, Setback.NOT_ALLOWED, name)
 
@@ -90,8 +97,10 @@ class MoveProgress:
         unremovable, name = None, old.node.name
         if (
             requests.parallelism.allows(name)
-            and is_free_to_shrink(cluster, old.group)
-            and not is_backed_off(cluster, old.machine)
+            and not group_objection(cluster, old.group.spec, Method.CONSOLIDATION, Moment.START)
+            and not isinstance(
+                machine_objection(cluster, old.machine, Method.CONSOLIDATION, Moment.START), Needed
+            )
             and (unremovable := self._reason_of(old)) is None
             and (self._is_draining or not self._is_stuck(old))
         ):

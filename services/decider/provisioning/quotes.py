@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from events.intents import FloorRaised
@@ -21,7 +20,7 @@ class Quote:
         self.cluster, self._demand, self.plan = cluster, demand, plan
 
     def cluster_with(self, groups: Sequence[GroupState]) -> ClusterState:
-        return replace(self.cluster, groups=[*self.cluster.groups, *groups])
+        return self.cluster.with_groups([*self.cluster.groups, *groups])
 
     def with_also(
         self, groups: Sequence[GroupState], option_cache: ExpansionOptionCache

@@ -3,16 +3,19 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from events.cluster import Node, protection_of
-from events.groups import Machine, VetoKind
+from events.cluster import Node
+from events.groups import Machine
 from events.moves import Move
-from events.reasons import Need, Needed
+from events.reasons import Need, Needed, UnremovableReason
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.repair_limit import is_repair_halted
-from services.cluster.rollers import is_contested
 from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
-from services.decider.scale_down.requests import in_drain_backoff, is_backed_off
+from services.disruption.objections import (
+    group_objection,
+    machine_objection,
+)
+from services.disruption.rules import Method
 from services.scheduling.readiness import gpu_of
 
 _BUSY = Needed(Need.BUSY)
@@ -32,7 +35,7 @@ class CandidateFilter:
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self.candidates: list[Candidate] = []
-        self.kept: dict[str, Needed] = {}
+        self.kept: dict[str, UnremovableReason] = {}
         self.on_loan: list[str] = []
         """The nodes that stand for claims. They are not the floor's, to use or to remove."""
         for group in cluster.groups:
@@ -46,7 +49,8 @@ class CandidateFilter:
         if group.on_loan:
             members.sort(key=lambda each: (not group.is_outdated(each.machine), each.utilization))
         loaned, own = members[: group.on_loan], members[group.on_loan :]
-        held = self._hold_on(group)
+        objection = group_objection(self._cluster, group.spec, Method.SCALE_DOWN)
+        held = objection.reason if objection else None
         self.on_loan += [each.node.name for each in loaned]
         self.kept |= {each.node.name: held or Needed(Need.CLAIMED) for each in loaned}
         self.kept |= {node.name: Needed(Need.STARTING) for _, node in group.starting}
@@ -54,8 +58,12 @@ class CandidateFilter:
         for candidate in own:
             if candidate.is_busy and not too_large:
                 self.kept[candidate.node.name] = _BUSY
-            elif need := held or self._need_for(candidate):
-                self.kept[candidate.node.name] = need
+            elif isinstance(
+                reason := held
+                or machine_objection(self._cluster, candidate.machine, Method.SCALE_DOWN),
+                Needed,
+            ):
+                self.kept[candidate.node.name] = reason
             else:
                 self.candidates.append(candidate)
 
@@ -97,28 +105,6 @@ class CandidateFilter:
 
         unready = [measure(member, False) for member in group.unready]
         return unready + [measure(member, True) for member in group.ready]
-
-    def _hold_on(self, group: GroupState) -> Needed | None:
-        if not group.settings.scale_down_enabled:
-            return Needed(Need.SCALE_DOWN_DISABLED)
-        if not self._cluster.is_healthy:
-            return Needed(Need.CLUSTER_UNHEALTHY)
-        holds = [*group.intent.holds, *(veto.kind.value for veto in group.spec.vetoes)]
-        holds += ["contested"] if is_contested(group.intent, self._cluster.clock) else []
-        # A provider settles after every write. That delays a removal, but resets no timer.
-        return next((Needed(Need.HELD, hold) for hold in holds if hold != VetoKind.SETTLING), None)
-
-    def _need_for(self, candidate: Candidate) -> Needed | None:
-        if protection_of(candidate.node.annotations):
-            return Needed(Need.ANNOTATED)
-        if not (candidate.is_ready or candidate.group.settings.scale_down_unready_enabled):
-            return Needed(Need.UNREADY)
-        if is_backed_off(self._cluster, candidate.machine, postponed_too=False):
-            return Needed(Need.BACKED_OFF)
-        is_empty = self._cluster.snapshot.node_infos[candidate.node.name].is_empty
-        if candidate.is_ready and not is_empty and in_drain_backoff(self._cluster, candidate.group):
-            return Needed(Need.RESTING)
-        return None
 
     def _order(self, candidate: Candidate) -> tuple[bool, bool, bool, bool, bool, datetime, float]:
         """Those already unneeded keep their place, or two alike could reset each other for ever."""

@@ -10,8 +10,13 @@ from services.cluster.state import ClusterState
 from services.cluster.timers import unneeded_setting, unneeded_since
 from services.decider.demand import Demand
 from services.decider.scale_down.candidates import Candidate
-from services.decider.scale_down.requests import RemovalRequests, is_backed_off, that_may_shrink
+from services.decider.scale_down.requests import RemovalRequests, that_may_shrink
 from services.decider.scale_down.unneeded import RemovalSimulation, UnneededNodes
+from services.disruption.objections import (
+    Moment,
+    machine_objection,
+)
+from services.disruption.rules import Method
 
 SMALL_CLUSTER = 200
 REST_PER_NODE = timedelta(milliseconds=2)
@@ -78,7 +83,7 @@ def _is_ripe(cluster: ClusterState, candidate: Candidate) -> bool:
     return not (
         since is None
         or cluster.clock.within(candidate.group.setting(wait), since)
-        or is_backed_off(cluster, candidate.machine)
+        or machine_objection(cluster, candidate.machine, Method.SCALE_DOWN, Moment.START)
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from events.reasons import BudgetBlocks, Need, Needed, NoRoom, UnremovableReason
+from services.cluster.baseline import baseline
 from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
@@ -11,6 +12,7 @@ from services.decider.scale_down.candidates import Candidate, CandidateFilter
 from services.decider.scale_down.quotas import MINIMUMS, UNEVEN, Quotas
 from services.decider.scale_down.reserves import HeadroomTracker
 from services.disruption.drains import DrainSimulation
+from services.disruption.rules import Method
 
 SECOND_THOUGHTS = timedelta(seconds=10)
 
@@ -38,21 +40,14 @@ class RemovalSimulation:
         is_for_move: bool = False,
     ) -> None:
         self._quotas = Quotas(cluster)
-        self._drains = DrainSimulation(
-            cluster.state,
-            cluster.snapshot,
-            cluster.clock,
-            guests=demand.pod_counts,
-            preference={node: rank for rank, node in enumerate(last_resorts, 1)},
-            closed=_unusable(cluster),
+        move = None if is_for_move else cluster.state.verdicts.moves.current
+        moving = (node for node in move.plan.nodes if node in cluster.state.nodes) if move else ()
+        going = [*cluster.interrupted, *moving, *on_loan]
+        simulation = baseline(
+            cluster, demand.pod_counts, also_going=going, last_resorts=last_resorts
         )
-        simulation = self._drains.simulation
-        simulation.make_way([node for group in cluster.groups for node in group.departing])
-        simulation.make_way([node for group in cluster.groups for node in group.interrupted])
-        if (move := cluster.state.verdicts.moves.current) and not is_for_move:
-            simulation.make_way([node for node in move.plan.nodes if node in cluster.state.nodes])
-        simulation.make_way(on_loan)
-        simulation.settle_all(demand.pod_counts)
+        self._drains = DrainSimulation(cluster, simulation)
+        self._method = Method.CONSOLIDATION if is_for_move else Method.SCALE_DOWN
         self._reserves = HeadroomTracker(cluster, simulation.grid)
 
     def receives_pods(self, candidate: Candidate) -> bool:
@@ -63,7 +58,7 @@ class RemovalSimulation:
         reason = (
             self._quotas.objection(candidate)
             or self._reserves.objection(node)
-            or self._drains.add(node, replacing=False)
+            or self._drains.add(candidate.machine, self._method)
         )
         if reason is None:
             self._quotas.take(candidate)
@@ -119,7 +114,3 @@ def _just_lost_out(cluster: ClusterState, candidate: Candidate) -> UnremovableRe
         isinstance(reason, Needed) and reason.why in _CONTENDED
     )
     return reason if contended and cluster.clock.within(SECOND_THOUGHTS, logged.judged_at) else None
-
-
-def _unusable(cluster: ClusterState) -> list[str]:
-    return [node.name for group in cluster.groups for _, node in (*group.unready, *group.starting)]

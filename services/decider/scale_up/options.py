@@ -12,10 +12,10 @@ from events.state import State
 from services.cluster.closures import closure
 from services.cluster.groups import GroupState
 from services.cluster.prices import price_of
+from services.cluster.readiness import is_lasting
 from services.cluster.state import ClusterState
 from services.decider.scale_up.refusals import barred_shapes
 from services.scheduling.pod_classes import PodClass
-from services.scheduling.readiness import is_lasting
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.template_nodes import TemplateNodeInfo

@@ -69,7 +69,7 @@ class ScaleUpPlan:
         if (
             demand.pod_counts
             or self._headroom
-            or not all(cluster.snapshot.node_infos[node].is_empty for node in cluster.vacated)
+            or not all(cluster.snapshot.node_infos[node].is_empty for node in demand.vacated)
         ):
             self._options = option_cache.options(cluster)
             self._upcoming_cluster = ScaleUpSimulation(cluster, demand, self._options)

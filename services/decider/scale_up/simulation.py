@@ -7,6 +7,7 @@ import numpy as np
 
 from events.groups import Machine
 from events.records import Promise
+from services.cluster.baseline import baseline
 from services.cluster.classifier import POLL_LAG
 from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
@@ -15,7 +16,7 @@ from services.decider.demand import Demand
 from services.decider.failures import is_delivering
 from services.decider.scale_up.options import ExpansionOption
 from services.scheduling.pod_classes import PodClass
-from services.scheduling.simulation import PodCounts, Simulation
+from services.scheduling.simulation import PodCounts
 from services.scheduling.table import Numbers
 
 MOST_IMAGINED = 20_000
@@ -34,12 +35,14 @@ class ScaleUpSimulation:
         upcoming = {option: _upcoming_zones(cluster, option.group) for option in options}
         spare = sum(map(len, upcoming.values())) + _most_to_buy(options, self.pod_counts)
         template_nodes = [option.template_node for option in options]
-        self.simulation = Simulation(
-            cluster.state, cluster.snapshot, self.pod_counts, template_nodes, spare
+        self.simulation = baseline(
+            cluster,
+            also_going=demand.vacated,
+            guests=self.pod_counts,
+            template_nodes=template_nodes,
+            spare_rows=spare,
+            reschedule=False,
         )
-        for node in cluster.vacated:
-            self.simulation.remove(node)
-        self._close_unready()
         self._upcoming = {
             option: self._imagine(option, zones) for option, zones in upcoming.items()
         }
@@ -69,11 +72,6 @@ class ScaleUpSimulation:
             if template_node.mismatch(pod_class.placement):
                 needed.update(template_node.zones_for(pod_class.placement))
         return [option.imagine(self.simulation, zone, needed) for zone in zones]
-
-    def _close_unready(self) -> None:
-        for group in self._cluster.groups:
-            for _, node in group.unready:
-                self.simulation.close(node.name)
 
     def _keep_promises(self) -> None:
         """Packing the same pods again may come out worse than the plan did, and must not buy more.

@@ -7,6 +7,7 @@ from events.shapes import Shape
 from events.state import State
 from events.workload_lives import WorkloadLife
 from events.workloads import Phase, Workload, WorkloadSlept, WorkloadWoke
+from services.cluster.ownership import node_of
 from services.cluster.prices import worth_of
 from services.policies.values import DEAREST
 
@@ -25,7 +26,7 @@ def pod_price(state: State, shape: Shape, node: str = "") -> float:
     """Its share of the node's price or, on a node with none, what its requests are worth."""
     price = worth_of(shape.requests, state.settings)
     machines = state.machines.values() if node in state.nodes else ()
-    group = next((each.group for each in machines if state.node_of(each) is state.nodes[node]), "")
+    group = next((each.group for each in machines if node_of(state, each) is state.nodes[node]), "")
     if (of_node := state.verdicts.of(group).price) is not None:
         whole = worth_of(state.nodes[node].allocatable, state.settings)
         price = of_node * price / whole if price < whole else of_node

@@ -16,13 +16,14 @@ from events.policies import Policies, PoliciesChanged
 from events.settings import Settings, SettingsChanged
 from events.state import State
 from services.cluster.membership import strangers_in
+from services.cluster.ownership import node_of
+from services.cluster.readiness import is_lasting
 from services.common.errors import SetupError
 from services.decider import Decider
 from services.decider.decider import NEEDED_TO_GROW
 from services.forecast.instant_groups import provisioned
 from services.forecast.plan.observed import Observed
 from services.roller_coordinator.holds import review_holds
-from services.scheduling.readiness import is_lasting
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot
 
@@ -95,7 +96,7 @@ class DryRun:
         It learns those from nodes that it sees register. Here, all that the nodes share must do.
         """
         machines = self.state.machines_in[group.name].values()
-        current = (self.state.node_of(each) for each in machines if not each.outdated)
+        current = (node_of(self.state, each) for each in machines if not each.outdated)
         nodes = [node for node in current if node]
         shared = [
             taint

@@ -11,7 +11,7 @@ from events.intents import FloorRaised, RemovalRequested
 from events.pod_roles import is_expendable, must_move
 from events.reasons import UnremovableReason
 from services.cluster.prices import machine_price
-from services.cluster.state import ClusterState, ClusterStateCache
+from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.decider.demand import Demand
 from services.decider.scale_up.options import ExpansionOptionCache
@@ -58,7 +58,7 @@ def plan_of(
     for event in said:
         if isinstance(event, FloorRaised):
             grow[event.group] += event.after - event.before
-    cluster = ClusterStateCache().take(state, Clock(dry_run.now))
+    cluster = ClusterState(state, Clock(dry_run.now))
     groups = dict(_groups(cluster))
     return Plan(
         grow=dict(grow),

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 from events.cluster import Node, Pod
 from events.groups import Group, Machine, MachinePhase, VetoKind
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
+from services.cluster.ownership import node_of
+from services.cluster.readiness import is_lasting
 from services.cluster.templates import next_node
 from services.decider.scale_up.options import USUAL_POD_COUNT
 from services.forecast.whatif.machines import RecordedMachine, RecordedMachines
 from services.forecast.whatif.scheduler import Scheduler
 from services.forecast.whatif.world import World
 from services.scheduling.matching import HOSTNAME, ZONE
-from services.scheduling.readiness import is_lasting
 
 
 class Cloud:
@@ -66,7 +67,7 @@ class Cloud:
     def end(self, name: str) -> None:
         state = self._world.state
         if machine := state.machines.get(name):
-            if node := state.node_of(machine):
+            if node := node_of(state, machine):
                 self._scheduler.unbind(state.pods_on[node.name])
                 self._world.append(NodesChanged(gone=(node.name,)))
             self._world.append(MachinesChanged(gone=(name,)))

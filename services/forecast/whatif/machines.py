@@ -10,7 +10,8 @@ from events.groups import Machine
 from events.observations import PodsChanged
 from events.pod_roles import must_move
 from events.state import State
-from services.scheduling.readiness import Usability
+from services.cluster.ownership import node_of
+from services.cluster.readiness import Usability
 
 USUAL_BOOT = timedelta(minutes=2)
 """Where the recording shows no machine start."""
@@ -56,7 +57,7 @@ class RecordedMachines:
         state = self._state
         for name in sorted(state.machines.keys() - self.by_machine.keys()):
             machine = state.machines[name]
-            if (node := state.node_of(machine)) is None:
+            if (node := node_of(state, machine)) is None:
                 continue
             self.nodes.add(node.name)
             if Usability(state, machine.group).is_usable(machine, node):

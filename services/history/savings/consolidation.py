@@ -20,9 +20,7 @@ from services.policies.moves import MOVES
 
 def freed_by_consolidation(cluster: ClusterState) -> Iterator[str]:
     state = cluster.state
-    eager = dataclasses.replace(
-        cluster, groups=[_opted_in(cluster, each) for each in cluster.groups]
-    )
+    eager = cluster.with_groups([_opted_in(cluster, each) for each in cluster.groups])
     shortlist = CandidateFilter(eager)
     busy = {name for name, keeper in state.verdicts.kept.items() if keeper == Needed(Need.BUSY)}
     candidates = sorted(shortlist.candidates, key=lambda each: each.node.name in busy)

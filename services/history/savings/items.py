@@ -6,6 +6,7 @@ from typing import NamedTuple
 from events.cluster import Node
 from events.groups import Machine, MachinePhase
 from services.cluster.groups import GroupState
+from services.cluster.ownership import node_of
 from services.cluster.prices import machine_price, worth_of
 from services.cluster.state import ClusterState
 
@@ -28,7 +29,7 @@ def items_of(cluster: ClusterState) -> Iterator[Item]:
     for group in cluster.groups:
         price, is_estimated = machine_price(group)
         for machine in state.machines_in[group.name].values():
-            found = state.node_of(machine)
+            found = node_of(state, machine)
             if node := unclaimed.pop(found.name, None) if found else None:
                 yield _item(cluster, node.name, group, node, price, is_estimated)
             elif _is_billed(machine):

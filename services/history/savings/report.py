@@ -6,7 +6,7 @@ from datetime import datetime
 
 import msgspec
 
-from services.cluster.state import ClusterStateCache
+from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.common.errors import SetupError
 from services.common.times import moment
@@ -57,7 +57,7 @@ class Savings(msgspec.Struct, frozen=True):
 def savings_of(inquiry: Inquiry) -> Savings:
     state = inquiry.state
     _require_a_view(inquiry)
-    cluster = ClusterStateCache().take(state, Clock(inquiry.now))
+    cluster = ClusterState(state, Clock(inquiry.now))
     items = list(items_of(cluster))
     by_group: dict[str, list[Item]] = defaultdict(list)
     by_cause: dict[object, list[tuple[Cause, Item]]] = defaultdict(list)

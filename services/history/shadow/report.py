@@ -12,6 +12,7 @@ from events.intents import NOBODY, LogRewound
 from events.observations import GroupsChanged, WatcherStarted
 from events.state import State
 from events.verdicts import GroupPriced
+from services.cluster.ownership import nodes_of
 from services.history.shadow.differences import Difference, Outcome, Pairing
 from store import past
 from store.log import Log
@@ -85,9 +86,7 @@ class Tracker:
     def _waiting_to_go(self, group: str) -> int:
         state, intent = self.state, self.state.intents.get(group)
         wished = {each.request.node for each in intent.removals.values()} if intent else set()
-        nodes = {
-            node.name for node in map(state.node_of, state.machines_in[group].values()) if node
-        }
+        nodes = {node.name for node in nodes_of(state, state.machines_in[group].values())}
         return len(nodes.intersection(state.verdicts.unneeded_since) - wished)
 
     def _note_wishes(self, groups: Iterable[str]) -> None:

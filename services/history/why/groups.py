@@ -6,6 +6,7 @@ from events.orders import HANDS_OFF
 from events.reasons import Closed, Closure, LaunchFailed, TimedOut
 from events.state import State
 from events.wording import counted, listed
+from services.cluster.ownership import nodes_of
 from services.cluster.rollers import (
     RUNAWAY_FIX,
     is_contested,
@@ -60,7 +61,7 @@ async def why_group(inquiry: Inquiry, name: str) -> Answer:
 
 def _say_size(state: State, name: str, answer: Answer) -> None:
     group, intent = state.groups[name], state.intents[name]
-    ready = sum(n.ready for n in map(state.node_of, state.machines_in[name].values()) if n)
+    ready = sum(n.ready for n in nodes_of(state, state.machines_in[name].values()))
     answer.say(
         f"Group {name} should have {counted(intent.desired, 'machine')}: a floor of {intent.floor} "
         f"for demand, and {intent.claimed} claimed. The provider's count is {group.count}, with "
@@ -165,7 +166,7 @@ def _say_work(state: State, name: str, answer: Answer) -> None:
         answer.advise(f"See how far it is with `tidemark roll status {name}`.")
     if going := [each.request.node or each.request.machine for each in intent.removals.values()]:
         answer.say(f"Being removed: {listed(going)}.")
-    nodes = [node.name for node in map(state.node_of, state.machines_in[name].values()) if node]
+    nodes = [node.name for node in nodes_of(state, state.machines_in[name].values())]
     idle = [node for node in nodes if node in state.verdicts.unneeded_since and node not in going]
     if idle:
         answer.say(f"Unneeded, and waiting to go: {listed(idle)}.")

@@ -5,19 +5,22 @@ from collections.abc import Callable
 from events.cluster import Node
 from events.groups import Group
 from events.moves import Move, MovePlan, Prospect
-from events.reasons import PodBlocks
+from events.reasons import Need, Needed
+from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.common.times import moment
 from services.decider.moves.cooldowns import cooldowns_after
-from services.disruption.blockers import firm_blocker, soft_blocker
-from services.disruption.budgets import PdbTracker
+from services.disruption.backoff import drain_backoff_ends_at
+from services.disruption.objections import (
+    node_objection,
+)
+from services.disruption.rules import Method
 from services.explanations import explain_unremovable
 from services.explanations.moves import explain_plan, explain_setback
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
 from services.policies.moves import MOVES
 from services.policies.repairs import REPAIRS
-from services.scheduling.snapshot import Snapshot
 
 
 def say_moves_of_group(inquiry: Inquiry, group: Group, answer: Answer) -> None:
@@ -75,32 +78,22 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
     state = inquiry.state
     if not (policy := MOVES.or_default(group, state.policies)).is_on:
         return
-    if blocker := _pod_that_stays(inquiry, node):
-        if blocker != state.verdicts.kept.get(node.name):
-            answer.say(f"No move takes it, because {explain_unremovable(blocker).cause}.", blocker)
-        return
+    cluster = ClusterState(state, Clock(inquiry.now))
+    if reason := node_objection(cluster, state.machines[machine], Method.CONSOLIDATION):
+        if reason != state.verdicts.kept.get(node.name):
+            answer.say(f"No move takes it, because {explain_unremovable(reason).cause}.", reason)
+        if reason != Needed(Need.RESTING):
+            return
     born_at, past = state.machine_seen_at[machine], state.verdicts.moves.past
     waits = cooldowns_after(past, group.name, policy.move_cooldown)
     ends = (wait.since + wait.length for wait in waits if wait.covers(node.name, born_at))
-    backoff_ends_at = state.drain_history.backoff_ends_at(group.name) or inquiry.now
+    backoff_ends_at = drain_backoff_ends_at(state, group.name) or inquiry.now
     if (until := max([backoff_ends_at, *ends])) > inquiry.now:
         answer.say(f"After recent drains, no move takes it until {deadline(until, inquiry.now)}.")
         return
     answer.say(
         f"No move has been found that may take it and saves {policy.min_saving}% of its cost."
     )
-
-
-def _pod_that_stays(inquiry: Inquiry, node: Node) -> PodBlocks | None:
-    state, snapshot, clock = inquiry.state, Snapshot(), Clock(inquiry.now)
-    allowances = PdbTracker(state.budgets.values())
-    for pod in state.pods_on[node.name].values():
-        kind = snapshot.class_of(state, pod)
-        budgets = len(allowances.covering(pod, kind.shape))
-        rule = firm_blocker(kind, budgets, state.settings)
-        if rule := rule or soft_blocker(pod, kind, budgets, state.settings, clock):
-            return PodBlocks(pod.name, rule)
-    return None
 
 
 def _say_repair(inquiry: Inquiry, node: Node, group: Group, answer: Answer) -> None:

@@ -10,10 +10,16 @@ from events.pod_roles import must_move
 from events.reasons import Need, Needed, UnremovableReason
 from events.state import State
 from events.wording import listed
-from services.cluster.ownership import possible_nodes
+from services.cluster.ownership import node_of, possible_node_deleted_at, possible_nodes
+from services.cluster.state import ClusterState
 from services.cluster.timers import group_setting
+from services.common.clock import Clock
 from services.common.times import moment
-from services.disruption.drains import obstacle_of_machine
+from services.disruption.backoff import drain_backoff_ends_at
+from services.disruption.objections import (
+    machine_objection,
+)
+from services.disruption.rules import EVERY
 from services.explanations import explain_abort, explain_removal, explain_unremovable
 from services.history.why.gone_nodes import explain_gone, explain_unmanaged_gone
 from services.history.why.groups import say_claims, say_holds
@@ -44,7 +50,7 @@ async def why_node(inquiry: Inquiry, name: str) -> Answer:
     life = await inquiry.records.life(machine.name if machine else name)
     if life and not (node or machine):  # A Node can go before its machine does.
         machine = inquiry.state.machines.get(life.machine)
-        node = inquiry.state.node_of(machine) if machine else None
+        node = node_of(inquiry.state, machine) if machine else None
     answer = inquiry.answer("node", node.name if node else (life and life.node) or name)
     if machine:
         await _say_standing(inquiry, node, machine, answer)
@@ -66,9 +72,9 @@ async def why_node(inquiry: Inquiry, name: str) -> Answer:
 
 def _find(state: State, name: str) -> tuple[Node | None, Machine | None]:
     if node := state.nodes.get(name):
-        return node, next((m for m in state.machines.values() if state.node_of(m) is node), None)
+        return node, next((m for m in state.machines.values() if node_of(state, m) is node), None)
     if whole := the_one(name, list(state.machines)):
-        return state.node_of(state.machines[whole]), state.machines[whole]
+        return node_of(state, state.machines[whole]), state.machines[whole]
     return None, None
 
 
@@ -114,15 +120,22 @@ def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answe
 
 def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answer) -> None:
     state = inquiry.state
-    lost_at, stray_at = state.node_lost_at.get(machine.name), state.stray_lost_at.get(machine.name)
+    lost_at, stray_at = (
+        state.node_lost_at.get(machine.name),
+        possible_node_deleted_at(state, machine),
+    )
     since = max(filter(None, (lost_at, stray_at, state.machine_seen_at[machine.name])))
     limit = since + group_setting(state, machine.group, "max_node_provision_time")
     answer.status = "no_node"
     if say_set_aside(state, [machine.group], answer):
         return
     # A group's first machine runs before its node is seen.
-    obstacle = obstacle_of_machine(state, machine)
-    if obstacle and (inquiry.now >= limit or machine.phase is MachinePhase.FAILED):
+    obstacle = _kept_from_every_method(inquiry, machine)
+    if (
+        obstacle
+        and not isinstance(obstacle, Needed)
+        and (inquiry.now >= limit or machine.phase is MachinePhase.FAILED)
+    ):
         cause, fix = explain_unremovable(obstacle)
         answer.say(f"{subject} has no node, and stays because {cause}.", obstacle)
         answer.advise(fix)
@@ -154,7 +167,7 @@ async def _say_kept(
     answer.status = "kept"
     answer.say(f"{subject} stays, because {cause}.", reason)
     # No other change would let the node go while this stands, so its fix comes first.
-    if (obstacle := obstacle_of_machine(state, machine)) and obstacle != reason:
+    if (obstacle := _kept_from_every_method(inquiry, machine)) and obstacle != reason:
         also, fix = explain_unremovable(obstacle)
         answer.say(f"It would stay anyway, because {also}.", obstacle)
     match reason:
@@ -166,13 +179,15 @@ async def _say_kept(
             say_holds(inquiry, machine.group, answer)
         case Needed(why=Need.CLAIMED):
             say_claims(inquiry, machine.group, answer)
-        case Needed(why=Need.RESTING) if until := state.drain_history.backoff_ends_at(
-            machine.group
-        ):
+        case Needed(why=Need.RESTING) if until := drain_backoff_ends_at(state, machine.group):
             answer.say(f"The group rests until {deadline(until, inquiry.now)}.")
         case Needed(why=Need.BACKED_OFF):
             await _say_abort(inquiry, machine, answer)
     answer.advise(fix)
+
+
+def _kept_from_every_method(inquiry: Inquiry, machine: Machine) -> UnremovableReason | None:
+    return machine_objection(ClusterState(inquiry.state, Clock(inquiry.now)), machine, EVERY)
 
 
 def _load(state: State, node: Node, group: str) -> str:

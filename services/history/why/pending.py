@@ -11,6 +11,8 @@ from events.records import Promise
 from events.state import State
 from events.verdicts import NodesJudged, Unplaceable
 from events.wording import counted, listed
+from services.cluster.ownership import node_of
+from services.cluster.readiness import Usability, is_starting
 from services.cluster.templates import next_node
 from services.cluster.timers import group_setting
 from services.common.clock import Clock
@@ -22,7 +24,7 @@ from services.history.why.other_clusters import say_set_aside
 from services.history.why.phrases import deadline, span
 from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections
-from services.scheduling.readiness import Usability, is_starting, is_up
+from services.scheduling.readiness import is_up
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.template_nodes import TemplateNodeInfo
 
@@ -85,14 +87,14 @@ def _on_the_way(inquiry: Inquiry, group: str) -> list[str]:
         for machine in machines
         if machine.phase is not MachinePhase.FAILED
         and not _has_broken_down(state, machine)
-        and not ((node := state.node_of(machine)) and has_arrived(node))
+        and not ((node := node_of(state, machine)) and has_arrived(node))
     ]
     unborn = state.intents[group].desired - len(machines) if group in state.intents else 0
     return [*steps, f"{counted(unborn, 'machine')} not yet made"] if unborn > 0 else steps
 
 
 def _has_broken_down(state: State, machine: Machine) -> bool:
-    node = state.node_of(machine)
+    node = node_of(state, machine)
     if node is None or node.ready:
         return False
     life = state.node_lives[node.name]

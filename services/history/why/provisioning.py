@@ -6,7 +6,7 @@ from events.provisioning import UNDER_WAY, ClearlyCheaper, GroupCreationRequeste
 from events.reasons import Closed, Closure, LaunchFailed, Mismatch, TimedOut
 from events.state import State
 from events.wording import counted, listed
-from services.cluster.state import ClusterStateCache
+from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.common.times import moment
 from services.decider.provisioning.catalogue import (
@@ -44,7 +44,7 @@ def say_catalogues(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     """Why no group is created for a pod that is unplaceable."""
     state = inquiry.state
     for base in bases(state):
-        cluster = ClusterStateCache().take(state, Clock(inquiry.now))
+        cluster = ClusterState(state, Clock(inquiry.now))
         cluster.groups = list(unborn(state, base))
         kind = cluster.snapshot.class_of(state, pod)
         answers = {

@@ -104,7 +104,7 @@ async def test_a_busy_node_that_the_watcher_has_not_seen_spares_a_machine_that_i
 ):
     removal, reading = removal_of(TimedOut(), provider_id=instance)
     late = WireNode(metadata=Meta(name="late"), spec=NodeSpec(provider_id=nodes_id))
-    removal.kube.list.return_value = [late]
+    removal.kube.list.side_effect = lambda _, wire: [late] if wire is WireNode else []
     removal.reader.read = AsyncMock(return_value=[SimpleNamespace(shape=shape())] * is_busy)
 
     with pytest.raises(checks.GiveUp) if could_be and is_busy else nullcontext():

@@ -3,11 +3,10 @@
 import pytest
 
 from events.groups import MachinePhase
-from events.reasons import BudgetBlocks, Filter, PodBlocks, Rule
+from events.reasons import BudgetBlocks, Filter, PodBlocks, PodRule
 from events.shapes import Requirement, Taint, Unmodelled
 from events.storage import AttachLimits, Volume, VolumeClaim
 from events.verdicts import GroupBackedOff, ShapeRefused
-from services.disruption.drains import obstacle_to_drain
 from tests.unit.builders import (
     HOST,
     ZONE,
@@ -181,7 +180,7 @@ def test_pods_that_need_each_other_are_not_evicted_in_turns():
 def test_an_unmodelled_pod_keeps_its_node_even_if_it_is_expendable():
     keeper = kept(shape(priority=-20, unmodelled=(Unmodelled.DEVICE_CLAIM,)))
 
-    assert (type(keeper), keeper.rule) == (PodBlocks, Rule.UNMODELLED)
+    assert (type(keeper), keeper.rule) == (PodBlocks, PodRule.UNMODELLED)
 
 
 @pytest.mark.parametrize(("rule", "nodes"), [("affinity", 12), ("anti_affinity", 6)])
@@ -284,8 +283,5 @@ def test_whether_a_node_can_be_drained_does_not_hang_on_the_order_of_its_pods():
     state = cluster.state
     pods = [(state.pods[name], state.shape_of(state.pods[name])) for name in names]
 
-    one, other = (
-        obstacle_to_drain(state, node, each, cluster.now, replacing=False)
-        for each in (pods, pods[::-1])
-    )
+    one, other = (cluster.drain_objection(node, each) for each in (pods, pods[::-1]))
     assert one == other

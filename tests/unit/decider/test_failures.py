@@ -206,7 +206,7 @@ def test_the_wait_for_a_lost_node_is_not_used_up_while_it_cannot_be_read(
 
     assert of_kind(cluster.wait(minutes(14)), RemovalRequested) == []
     reasons = [each.reason for each in of_kind(cluster.wait(minutes(2)), RemovalRequested)]
-    had_joined = phase is MachinePhase.RUNNING or (instance and was_ever_read)
+    had_joined = instance and was_ever_read
     may_be_a_namesake = named and not was_ever_read
     assert reasons == ([] if may_be_a_namesake else [NodeLost() if had_joined else TimedOut()])
 

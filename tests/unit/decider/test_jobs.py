@@ -2,7 +2,7 @@
 
 import pytest
 
-from events.reasons import PodBlocks, Rule
+from events.reasons import PodBlocks, PodRule
 from tests.unit.builders import Cluster, minutes, shape
 from tests.unit.roller.paper import Rolled
 
@@ -29,7 +29,7 @@ def test_scale_down_leaves_a_job_to_finish(pod, stays):
 
     assert cluster.removed() == ([] if stays else [node])
     if stays:
-        assert cluster.state.verdicts.kept[node] == PodBlocks(name, Rule.UNFINISHED_JOB)
+        assert cluster.state.verdicts.kept[node] == PodBlocks(name, PodRule.UNFINISHED_JOB)
         cluster.drop("pods", name)
         cluster.wait(minutes(11))
         assert cluster.removed() == [node]

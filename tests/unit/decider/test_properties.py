@@ -8,7 +8,6 @@ from events.cluster import PodPhase
 from events.groups import MachinePhase
 from events.intents import FloorRaised
 from events.shapes import HostPort
-from services.disruption.drains import obstacle_to_drain
 from tests.unit.builders import HOST, ZONE, Cluster, minutes, near, of_kind, seconds, shape, spread
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
@@ -135,5 +134,4 @@ def test_the_actuator_finds_no_obstacle_to_a_drain_that_the_decider_asked_for(ty
     cluster.wait(minutes(10))
 
     for node in cluster.removed():
-        pods = [(pod, state.shape_of(pod)) for pod in state.pods_on[node].values()]
-        assert obstacle_to_drain(state, node, pods, cluster.now, replacing=False) is None
+        assert cluster.drain_objection(node) is None

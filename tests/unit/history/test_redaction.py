@@ -15,12 +15,12 @@ from events.orders import read_pause
 from events.policies import Policies
 from events.shapes import Shape
 from events.storage import Volume
+from services.cluster.local_volumes import LocalVolumes
 from services.decider import Decider
 from services.history.export.pseudonyms import Pseudonyms
 from services.history.export.redaction import Redaction, Survey
 from services.policies.rolls import ROLLS
 from services.policies.spare import parse_headroom
-from services.scheduling.local_volumes import LocalVolumes
 from tests.unit.builders import NOON, Cluster, minutes, resources, seconds, selector, shape
 from tests.unit.history.recorded import SECRET, afternoon, deciders, folded
 

@@ -12,7 +12,7 @@ from events.reasons import (
     Need,
     Needed,
     PodBlocks,
-    Rule,
+    PodRule,
     Unneeded,
 )
 from events.shapes import Taint
@@ -118,7 +118,7 @@ async def test_a_node_names_the_very_pod_and_budget_that_keep_it():
 
     answer, said = await ask(cluster, why_node, first)
     assert f"pod {pet} is annotated as not safe to evict" in said
-    assert answer.facts[0] == PodBlocks(pet, Rule.NOT_SAFE_TO_EVICT)
+    assert answer.facts[0] == PodBlocks(pet, PodRule.NOT_SAFE_TO_EVICT)
 
     answer, said = await ask(cluster, why_node, second)
     assert f"default/budget has no eviction to spare for pod {web}" in said
@@ -302,7 +302,7 @@ async def test_a_mistyped_or_ambiguous_name_gets_the_right_one():
 
 
 def test_every_reason_has_words_of_its_own():
-    keepers = [*(Needed(why) for why in Need), *(PodBlocks("p", rule) for rule in Rule)]
+    keepers = [*(Needed(why) for why in Need), *(PodBlocks("p", rule) for rule in PodRule)]
     refusals = [*(Closed(why) for why in Closure), *(Mismatch(each) for each in Filter)]
 
     assert [each for each in keepers if "tidemark events" in explain_unremovable(each).cause] == []

@@ -9,7 +9,7 @@ from events.intents import (
     LogRewound,
     RemovalRequested,
 )
-from events.reasons import PodBlocks, Rule, Unneeded
+from events.reasons import PodBlocks, PodRule, Unneeded
 from events.rolls import Delay, Delayed, RollPhase
 from services.roller_coordinator import requests
 from tests.unit.builders import minutes, of_kind, seconds, selector, shape
@@ -113,7 +113,10 @@ def test_a_pod_that_may_not_move_keeps_its_node_and_costs_no_surge():
     cluster.run(minutes(2))
 
     [pod] = cluster.state.pods
-    assert (cluster.most, cluster.intent.roll.hindrance) == (1, PodBlocks(pod, Rule.NO_CONTROLLER))
+    assert (cluster.most, cluster.intent.roll.hindrance) == (
+        1,
+        PodBlocks(pod, PodRule.NO_CONTROLLER),
+    )
 
 
 def test_a_roll_waits_for_its_window():

@@ -1,4 +1,4 @@
-"""Disruption budgets, and what is left of them as drains are planned."""
+"""Which PodDisruptionBudgets cover a pod."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -9,12 +9,13 @@ from events.shapes import JOB_INDEX, REPLICA_INDEX, REPLICA_LABELS, REPLICA_NAME
 from services.scheduling.matching import Label, labels_for, matches
 
 
-class PdbTracker:
+class BudgetIndex:
+    """Finds budgets by a pod's labels, without trying each one."""
+
     def __init__(self, budgets: Iterable[Budget]) -> None:
         self._filed: defaultdict[tuple[str, Label], list[Budget]] = defaultdict(list)
         self._selects_replicas: set[str] = set()
         self._by_shape: dict[str, list[Budget]] = {}
-        self._spent: dict[str, int] = {}
         for budget in budgets:
             namespace = budget.name.partition("/")[0]
             for label in labels_for(budget.selector):
@@ -35,17 +36,6 @@ class PdbTracker:
         """Whether pods of this one shape may be under different budgets."""
         is_numbered = shape.controller in ("StatefulSet", "Job")
         return is_numbered and shape.namespace in self._selects_replicas
-
-    def permit(self, budget: Budget, pods: int) -> bool:
-        """One node may need more than is allowed at once, and evict in turns. Two may not."""
-        spent = self._spent.get(budget.name, 0)
-        return spent + (pods if spent else 1) <= budget.allowed
-
-    def is_untouched(self, budget: Budget) -> bool:
-        return budget.name not in self._spent
-
-    def spend(self, budget: Budget, pods: int) -> None:
-        self._spent[budget.name] = self._spent.get(budget.name, 0) + pods
 
     def _matching(self, namespace: str, labels: Mapping[str, str]) -> list[Budget]:
         nearby = (self._filed.get((namespace, label), ()) for label in (None, *labels.items()))

@@ -3,19 +3,13 @@ import pytest
 from events.cluster import Budget, Pod, PodPhase
 from events.intents import FLOOR
 from events.pod_roles import evict_daemon
-from events.reasons import BudgetBlocks, NoRoom, PodBlocks, Rule, Unneeded
+from events.reasons import BudgetBlocks, NoRoom, PodBlocks, PodRule, Unneeded
 from events.settings import Settings
 from events.shapes import JOB_INDEX, REPLICA_NAME, Taint, Toleration, Unmodelled
 from events.storage import AttachLimits, Volume, VolumeClaim
-from services.disruption.drains import obstacle_to_drain
-from services.scheduling.readiness import Usability
+from services.cluster.readiness import Usability
+from services.disruption.rules import Method
 from tests.unit.builders import HOST, Cluster, minutes, near, resources, selector, shape, spread
-
-
-def obstacle(cluster, node, replacing=False):
-    state = cluster.state
-    pods = [(pod, state.shape_of(pod)) for pod in state.pods_on[node].values()]
-    return obstacle_to_drain(state, node, pods, cluster.now, replacing=replacing)
 
 
 def two_nodes():
@@ -31,26 +25,26 @@ def two_nodes():
         ({"controller": "DaemonSet", "local_storage": True}, None, False),
         ({"controller": "", "safe_to_evict": "true", "local_storage": True}, None, False),
         ({"controller": "", "priority": -11}, None, False),
-        ({"safe_to_evict": "false"}, Rule.NOT_SAFE_TO_EVICT, True),
-        ({"safe_to_evict": "false", "priority": -11}, Rule.NOT_SAFE_TO_EVICT, True),
-        ({"safe_to_evict": "on-completion"}, Rule.AWAITS_COMPLETION, True),
-        ({"controller": ""}, Rule.NO_CONTROLLER, True),
+        ({"safe_to_evict": "false"}, PodRule.NOT_SAFE_TO_EVICT, True),
+        ({"safe_to_evict": "false", "priority": -11}, PodRule.NOT_SAFE_TO_EVICT, True),
+        ({"safe_to_evict": "on-completion"}, PodRule.AWAITS_COMPLETION, True),
+        ({"controller": ""}, PodRule.NO_CONTROLLER, True),
         (
             {"unmodelled": (Unmodelled.DEVICE_CLAIM,), "safe_to_evict": "true"},
-            Rule.UNMODELLED,
+            PodRule.UNMODELLED,
             True,
         ),
-        ({"controller": "Rollout"}, Rule.CUSTOM_CONTROLLER, False),
-        ({"namespace": "kube-system"}, Rule.SYSTEM_POD, False),
-        ({"local_storage": True}, Rule.LOCAL_STORAGE, False),
+        ({"controller": "Rollout"}, PodRule.CUSTOM_CONTROLLER, False),
+        ({"namespace": "kube-system"}, PodRule.SYSTEM_POD, False),
+        ({"local_storage": True}, PodRule.LOCAL_STORAGE, False),
     ],
 )
 def test_which_pods_keep_their_node(fields, rule, stops_a_roll):
     cluster, node, _ = two_nodes()
     [pod] = cluster.pods(shape(**fields), on=node)
 
-    assert obstacle(cluster, node) == (rule and PodBlocks(pod, rule))
-    assert bool(obstacle(cluster, node, replacing=True)) == stops_a_roll
+    assert cluster.drain_objection(node) == (rule and PodBlocks(pod, rule))
+    assert bool(cluster.drain_objection(node, method=Method.ROLL)) == stops_a_roll
 
 
 def test_a_system_pod_stops_blocking_once_it_is_an_hour_old():
@@ -58,7 +52,7 @@ def test_a_system_pod_stops_blocking_once_it_is_an_hour_old():
     cluster.pods(shape(namespace="kube-system"), on=node)
     cluster.now += minutes(60)
 
-    assert obstacle(cluster, node) is None
+    assert cluster.drain_objection(node) is None
 
 
 def test_a_spent_budget_stops_scale_down_even_for_a_safe_pod_but_a_roll_may_wait():
@@ -66,8 +60,8 @@ def test_a_spent_budget_stops_scale_down_even_for_a_safe_pod_but_a_roll_may_wait
     [pod] = cluster.pods(shape(safe_to_evict="true"), on=node)
     cluster.budget(0, app="web")
 
-    assert obstacle(cluster, node) == BudgetBlocks(pod, "default/budget")
-    assert obstacle(cluster, node, replacing=True) is None
+    assert cluster.drain_objection(node) == BudgetBlocks(pod, "default/budget")
+    assert cluster.drain_objection(node, method=Method.ROLL) is None
 
 
 def test_a_pod_under_two_budgets_can_never_be_evicted():
@@ -76,7 +70,7 @@ def test_a_pod_under_two_budgets_can_never_be_evicted():
     cluster.budget(9, "default/one", app="web")
     cluster.budget(9, "default/all")
 
-    assert obstacle(cluster, node, replacing=True) == PodBlocks(pod, Rule.TWO_BUDGETS)
+    assert cluster.drain_objection(node, method=Method.ROLL) == PodBlocks(pod, PodRule.TWO_BUDGETS)
 
 
 def test_a_budget_may_select_one_replica_of_a_stateful_set():
@@ -85,7 +79,7 @@ def test_a_budget_may_select_one_replica_of_a_stateful_set():
     one_replica = selector(**{REPLICA_NAME: second.removeprefix("default/")})
     cluster.put("budgets", Budget("default/leader", one_replica, 0))
 
-    assert obstacle(cluster, node) == BudgetBlocks(second, "default/leader")
+    assert cluster.drain_objection(node) == BudgetBlocks(second, "default/leader")
 
 
 @pytest.mark.parametrize(("index", "is_kept"), [(0, True), (1, False)])
@@ -96,7 +90,7 @@ def test_a_budget_may_select_one_index_of_a_job(index, is_kept):
     cluster.put("pods", Pod(name, job.name, cluster.now, node, PodPhase.BOUND))
     cluster.put("budgets", Budget("default/leader", selector(**{JOB_INDEX: "0"}), 0))
 
-    assert isinstance(obstacle(cluster, node), BudgetBlocks) == is_kept
+    assert isinstance(cluster.drain_objection(node), BudgetBlocks) == is_kept
 
 
 @pytest.mark.parametrize(
@@ -107,7 +101,7 @@ def test_pods_that_nothing_replaces_are_not_evicted_in_turns(controller, allowed
     cluster.pods(shape(controller=controller, safe_to_evict="true"), 2, on=node)
     cluster.budget(allowed, app="web")
 
-    assert isinstance(obstacle(cluster, node), BudgetBlocks) == is_stuck
+    assert isinstance(cluster.drain_objection(node), BudgetBlocks) == is_stuck
 
 
 def test_a_pod_that_the_log_has_not_seen_yet_needs_room_too():
@@ -116,7 +110,7 @@ def test_a_pod_that_the_log_has_not_seen_yet_needs_room_too():
     late = shape(2, app="late")
     pods = [(Pod("default/late", late.name, cluster.now, node), late)]
 
-    found = obstacle_to_drain(cluster.state, node, pods, cluster.now, replacing=False)
+    found = cluster.drain_objection(node, pods)
     assert found == NoRoom("default/late")
 
 
@@ -125,10 +119,10 @@ def test_other_open_removals_have_first_call_on_the_room():
     cluster.node("spare")
     [pod] = cluster.pods(shape(3), on=node)
     cluster.pods(shape(3), on=other)
-    assert obstacle(cluster, node) is None
+    assert cluster.drain_objection(node) is None
 
     cluster.request_removal(other, FLOOR, Unneeded(0))
-    assert obstacle(cluster, node) == NoRoom(pod)
+    assert cluster.drain_objection(node) == NoRoom(pod)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +135,7 @@ def test_a_draining_node_still_counts_as_an_empty_domain(honors_taints, tolerati
     for node in nodes:
         cluster.pods(shape(spread=evenly, tolerations=tolerations), on=node)
 
-    assert bool(obstacle(cluster, nodes[0])) == is_stuck
+    assert bool(cluster.drain_objection(nodes[0])) == is_stuck
 
 
 def test_pods_that_seek_each_other_move_together():
@@ -149,7 +143,7 @@ def test_pods_that_seek_each_other_move_together():
     cluster.pods(shape(2, affinity=near(HOST, app="cache")), on=node)
     cluster.pods(shape(app="cache"), on=node)
 
-    assert obstacle(cluster, node) is None
+    assert cluster.drain_objection(node) is None
 
 
 def test_a_pod_cannot_move_to_a_node_that_has_no_attachment_left():
@@ -158,10 +152,10 @@ def test_a_pod_cannot_move_to_a_node_that_has_no_attachment_left():
         cluster.put("volumes", Volume(name, "csi"))
         cluster.put("volume_claims", VolumeClaim(f"default/{name}", name))
         cluster.pods(on=home, volume_claims=(f"default/{name}",))
-    assert obstacle(cluster, node) is None
+    assert cluster.drain_objection(node) is None
 
     cluster.put("attach_limits", AttachLimits(other, {"csi": 1}))
-    assert isinstance(obstacle(cluster, node), NoRoom)
+    assert isinstance(cluster.drain_objection(node), NoRoom)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from events.intents import FloorRaised
 from events.moves import Setback
 from events.outcomes import RemovalAborted, Vetoed
 from events.reasons import Need, Needed, NodesInterrupted, PodsPending
+from services.disruption.backoff import drain_backoff_ends_at
 from services.history.why import inquire, why_node
 from tests.unit.builders import minutes, resources, seconds, shape
 from tests.unit.decider.move_builders import ON, aged, carry_out, deliver, plans
@@ -95,7 +96,7 @@ def test_a_node_that_may_go_during_a_rest_does_not_end_it(node, priority, phase)
     own = {cluster.shape.name: 1}
     cluster.waits(own, own, own)
     cluster.drain_and_grow_back(own)
-    until = cluster.state.drain_history.backoff_ends_at("a")
+    until = drain_backoff_ends_at(cluster.state, "a")
     cluster.append(FloorRaised("a", 1, 2, ()))
     other = deliver(cluster, "a")
     [pod] = cluster.pods(shape(0.2, priority=priority), on=other)
@@ -106,7 +107,7 @@ def test_a_node_that_may_go_during_a_rest_does_not_end_it(node, priority, phase)
     cluster.minutes_to_next_drain()
 
     assert carry_out(cluster, onto="spare").node == other
-    assert cluster.now < until == cluster.state.drain_history.backoff_ends_at("a")
+    assert cluster.now < until == drain_backoff_ends_at(cluster.state, "a")
 
 
 def test_a_drain_that_is_vetoed_does_not_end_the_series():
@@ -118,7 +119,7 @@ def test_a_drain_that_is_vetoed_does_not_end_the_series():
 
     cluster.drain_and_grow_back({cluster.shape.name: 1})
 
-    assert cluster.state.drain_history.backoff_ends_at("a") == cluster.now + minutes(20)
+    assert drain_backoff_ends_at(cluster.state, "a") == cluster.now + minutes(20)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,92 @@
+"""Whether a node is starting, usable or broken, and which of its taints are only passing."""
+
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from events.cluster import Node
+from events.groups import Machine
+from events.settings import Settings
+from events.shapes import Taint
+from events.state import State
+from events.well_known import DELETION_CANDIDATE, TO_BE_DELETED
+from services.cluster.ownership import nodes_of
+from services.common.clock import Clock
+from services.scheduling.readiness import GPUS, gpu_of, is_up, means_unready
+
+_GPU_VENDORS = tuple(name.partition("/")[0] + "/" for name in GPUS)
+GPU_LABELS = (
+    "cluster-api/accelerator",
+    "k8s.amazonaws.com/accelerator",
+    "cloud.google.com/gke-accelerator",
+)
+
+_PASSING_PREFIXES = (
+    "tidemark.dev/",
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/outdated-revision",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "cloud.google.com/impending-node-termination",
+    "aws-node-termination-handler/",
+    "karpenter.sh/disrupted",
+    "remediator.kubernetes.azure.com/",
+    "remediator.aks.microsoft.com/",
+    TO_BE_DELETED,
+    DELETION_CANDIDATE,
+    "NodeWithImpairedVolumes",
+)
+
+
+class Usability:
+    """Judges one group's nodes. Only a Ready node that lacks GPUs makes it look at the others."""
+
+    def __init__(self, state: State, group: str) -> None:
+        self._state, self._group = state, state.groups.get(group)
+
+    def is_usable(self, machine: Machine, node: Node) -> bool:
+        return is_up(node, self._state.settings) and not self.has_gpu_fault(machine, node)
+
+    def has_gpu_fault(self, machine: Machine, node: Node) -> bool:
+        """If no node of the group offers GPUs, it has no device plugin, and its nodes just work.
+
+        So does an outdated node, which may be from before the group had GPUs.
+        """
+        return self.lacks_gpus(node) and not machine.outdated and self._has_device_plugin
+
+    def lacks_gpus(self, node: Node) -> bool:
+        is_declared = self._group is not None and gpu_of(self._group.template.allocatable)
+        is_expected = is_declared or not node.labels.keys().isdisjoint(GPU_LABELS)
+        return bool(is_expected) and not _options_gpus(node)
+
+    @cached_property
+    def _has_device_plugin(self) -> bool:
+        machines = self._state.machines_in[self._group.name].values() if self._group else ()
+        return any(node and _options_gpus(node) for node in nodes_of(self._state, machines))
+
+
+def is_starting(state: State, node: Node, allowed: timedelta, clock: Clock) -> bool:
+    """Of a node that is not usable: whether it may still count as on its way."""
+    has_broken_down = state.node_lives[node.name].has_broken_down(node)
+    return not has_broken_down and clock.within(allowed, state.born_at(node))
+
+
+def unregistered_since(state: State, machine: Machine) -> datetime:
+    return state.node_lost_at.get(machine.name, state.machine_seen_at[machine.name])
+
+
+def is_tolerable(unready: int, nodes: int, settings: Settings) -> bool:
+    return (
+        unready <= settings.ok_total_unready_count
+        or unready * 100 <= nodes * settings.max_total_unready_percentage
+    )
+
+
+def _options_gpus(node: Node) -> bool:
+    """Under any name: partitioned or shared ones have their own, such as nvidia.com/mig-1g.5gb."""
+    return any(count and name.startswith(_GPU_VENDORS) for name, count in node.allocatable.items())
+
+
+def is_lasting(taint: Taint, settings: Settings) -> bool:
+    """Whether a node that has this taint at birth keeps it."""
+    passing = taint.key.startswith(_PASSING_PREFIXES) or taint.key in settings.status_taint
+    return not (passing or means_unready(taint, settings))

@@ -1,0 +1,116 @@
+"""Asks the table of rules whether a group, a machine or its pods may be disrupted."""
+
+from collections.abc import Collection, Iterable
+from enum import Enum, auto
+from typing import Any
+
+from events.cluster import Node, Pod
+from events.groups import Group, Machine
+from events.reasons import (
+    Moved,
+    Outdated,
+    PodBlocks,
+    PodRule,
+    RemovalReason,
+    Unneeded,
+    UnremovableReason,
+)
+from services.cluster.ownership import node_of
+from services.cluster.state import ClusterState
+from services.disruption.rules import (
+    GROUP_RULES,
+    MACHINE_RULES,
+    POD_RULES,
+    GroupObjection,
+    GroupSubject,
+    MachineSubject,
+    Method,
+    PodSubject,
+    Rule,
+)
+from services.scheduling.pod_classes import PodClass
+
+Residents = list[tuple[Pod, PodClass]]
+"""The pods on one node."""
+
+
+class Moment(Enum):
+    """How far a removal has come when the table is asked."""
+
+    CANDIDATE = auto()
+    """May the node be considered at all?"""
+    START = auto()
+    """May its removal be requested now?"""
+    UNDER_WAY = auto()
+    """May its removal go on?"""
+
+
+def method_of(reason: RemovalReason) -> Method:
+    methods = {Unneeded: Method.SCALE_DOWN, Moved: Method.CONSOLIDATION, Outdated: Method.ROLL}
+    return methods.get(type(reason), Method.REPAIR)
+
+
+def group_objection(
+    cluster: ClusterState, group: Group, method: Method, moment: Moment = Moment.CANDIDATE
+) -> GroupObjection | None:
+    """Given several methods, only the rules that stop all of them are asked."""
+    subject = GroupSubject(cluster, group)
+    found = (rule.check(subject) for rule in GROUP_RULES if _applies(rule, method, moment))
+    return next(filter(None, found), None)
+
+
+def machine_objection(
+    cluster: ClusterState,
+    machine: Machine,
+    method: Method,
+    moment: Moment = Moment.CANDIDATE,
+    *,
+    node: Node | None = None,
+    going: Collection[str] = (),
+) -> UnremovableReason | None:
+    """`node` is one just read, if not the log's. `going` are nodes that are to go with it."""
+    subject = MachineSubject(cluster, machine, node or node_of(cluster.state, machine), going)
+    found = (rule.check(subject) for rule in MACHINE_RULES if _applies(rule, method, moment))
+    return next(filter(None, found), None)
+
+
+def pod_objection(
+    cluster: ClusterState,
+    pods: Iterable[tuple[Pod, PodClass]],
+    method: Method,
+    cleared: set[tuple[PodClass, Method]] | None = None,
+) -> PodBlocks | None:
+    """`cleared` gathers the classes whose pods all pass, so that replicas are asked about once."""
+    cleared = set() if cleared is None else cleared
+    for pod, pod_class in pods:
+        if (pod_class, method) in cleared:
+            continue
+        budgets = len(cluster.budgets.covering(pod, pod_class.shape))
+        subject = PodSubject(cluster, pod, pod_class.shape, pod_class.moves, budgets)
+        for rule in POD_RULES:
+            if method in rule.blocks and rule.check(subject):
+                return PodBlocks(pod.name, PodRule(rule.name))
+        if not (subject.was_asked_its_age or cluster.budgets.may_single_out(pod_class.shape)):
+            cleared.add((pod_class, method))
+    return None
+
+
+def node_objection(
+    cluster: ClusterState, machine: Machine, method: Method
+) -> UnremovableReason | None:
+    """What keeps a machine or its pods, however much room there is for them elsewhere."""
+    if objection := machine_objection(cluster, machine, method):
+        return objection
+    node = node_of(cluster.state, machine)
+    return pod_objection(cluster, residents_of(cluster, node.name), method) if node else None
+
+
+def residents_of(cluster: ClusterState, node: str) -> Residents:
+    state, class_of = cluster.state, cluster.snapshot.class_of
+    return [(pod, class_of(state, pod)) for pod in state.pods_on[node].values()]
+
+
+def _applies(rule: Rule[Any, Any], method: Method, moment: Moment) -> bool:
+    if moment is Moment.CANDIDATE:
+        return method in rule.blocks
+    return method in rule.blocks | rule.delays and (moment is Moment.START or rule.aborts)

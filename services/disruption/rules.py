@@ -1,0 +1,316 @@
+"""What keeps a node: one table, whose rules each name the methods that they block.
+
+The decider, the roller, the actuator and `why` all ask this table, through `objections.py`. To add
+a reason to keep a node, give it a code in `events/reasons.py`, a rule here, and its words in
+`services/explanations/nodes.py`.
+
+Rules are asked in order, and only until one objects. That one is the reason which is logged, and
+only the timers that were looked at set the next wake-up.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Flag, auto
+from typing import Generic, NamedTuple, TypeVar
+
+from events.cluster import Node, Pod, protection_of
+from events.groups import Group, Machine, VetoKind
+from events.orders import PAUSED
+from events.pod_roles import is_expendable
+from events.reasons import Need, Needed, NodeNeverSeen, PodRule, Protected, UnremovableReason
+from events.shapes import Shape
+from events.wording import UNNAMED_WRITER
+from services.cluster.membership import may_serve_elsewhere
+from services.cluster.ownership import may_have_a_node
+from services.cluster.rollers import is_contested, is_rolled_by_others
+from services.cluster.state import ClusterState
+from services.disruption.backoff import POSTPONEMENT, drain_backoff_ends_at, last_abort
+
+KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "Job", "StatefulSet")
+
+S = TypeVar("S")
+R = TypeVar("R")
+
+
+class Method(Flag):
+    """Why a machine would be removed."""
+
+    SCALE_DOWN = auto()
+    CONSOLIDATION = auto()
+    """Any move, to cheaper machines or back to a preferred group."""
+    REPAIR = auto()
+    """Of a machine that is interrupted, unready or without a node."""
+    ROLL = auto()
+
+
+NONE = Method(0)
+TO_SAVE = Method.SCALE_DOWN | Method.CONSOLIDATION
+TO_REPLACE = Method.REPAIR | Method.ROLL
+EVERY = TO_SAVE | TO_REPLACE
+
+
+@dataclass(frozen=True)
+class Rule(Generic[S, R]):
+    """One reason to keep a node."""
+
+    name: str
+    """As the manual's table has it."""
+    check: Callable[[S], R | None]
+    blocks: Method = NONE
+    """For these methods the node is no candidate: its timers restart, and nothing is bought."""
+    delays: Method = NONE
+    """For these it stays a candidate, and only the start of its removal waits."""
+    aborts: bool = False
+    """Whether it also ends a removal that has begun."""
+
+
+class GroupSubject(NamedTuple):
+    """A group that has an intent."""
+
+    cluster: ClusterState
+    group: Group
+
+
+class GroupObjection(NamedTuple):
+    """Why nothing may be removed from a group."""
+
+    reason: Needed
+    detail: str = ""
+
+
+class MachineSubject(NamedTuple):
+    """A machine, and its node if it has one."""
+
+    cluster: ClusterState
+    machine: Machine
+    node: Node | None
+    going: Collection[str] = ()
+    """The nodes that are to be removed with it."""
+
+
+@dataclass
+class PodSubject:
+    """A pod on the node. Its age is all that a rule can ask of it beyond its shape."""
+
+    cluster: ClusterState
+    _pod: Pod
+    shape: Shape
+    moves: bool
+    """Whether it needs a new home: it is no DaemonSet's pod, no mirror, and not terminating."""
+    budgets: int
+    """How many PodDisruptionBudgets cover it."""
+    was_asked_its_age: bool = False
+
+    @property
+    def is_safe_to_evict(self) -> bool:
+        return not self.moves or self.shape.safe_to_evict == "true"
+
+    @property
+    def is_expendable(self) -> bool:
+        return is_expendable(self.shape, self.cluster.state.settings)
+
+    def is_younger_than(self, age: timedelta) -> bool:
+        self.was_asked_its_age = True
+        return self.cluster.clock.within(age, self._pod.created)
+
+
+def _scale_down_is_disabled(it: GroupSubject) -> GroupObjection | None:
+    is_enabled = it.cluster.state.settings.scale_down_enabled
+    return None if is_enabled else GroupObjection(Needed(Need.SCALE_DOWN_DISABLED))
+
+
+def _cluster_is_unhealthy(it: GroupSubject) -> GroupObjection | None:
+    return None if it.cluster.is_healthy else GroupObjection(Needed(Need.CLUSTER_UNHEALTHY))
+
+
+def _is_held(it: GroupSubject) -> GroupObjection | None:
+    holds = it.cluster.state.intents[it.group.name].holds.values()
+    return next((_held(hold.name, hold.detail) for hold in holds), None)
+
+
+def _is_vetoed(it: GroupSubject) -> GroupObjection | None:
+    lasting = (veto for veto in it.group.vetoes if veto.kind is not VetoKind.SETTLING)
+    return next((_held(veto.kind.value, veto.detail) for veto in lasting), None)
+
+
+def _is_paused(it: GroupSubject) -> GroupObjection | None:
+    """A pause counts before the roller has logged its hold."""
+    pause = it.cluster.state.orders.pause_on(it.group)
+    return _held(PAUSED, f"paused by {pause.who}") if pause else None
+
+
+def _is_contested(it: GroupSubject) -> GroupObjection | None:
+    intent = it.cluster.state.intents[it.group.name]
+    if not is_contested(intent, it.cluster.clock):
+        return None
+    return _held(
+        "contested", f"{intent.last_writer or UNNAMED_WRITER} keeps undoing Tidemark's writes"
+    )
+
+
+def _is_rolled_by_others(it: GroupSubject) -> GroupObjection | None:
+    is_rolled = is_rolled_by_others(it.cluster.state, it.group.name)
+    return _held(VetoKind.ROLLOUT.value, "someone else is rolling it") if is_rolled else None
+
+
+def _is_settling(it: GroupSubject) -> GroupObjection | None:
+    """A provider catches up after every write, which must not restart any timer."""
+    settling = (veto for veto in it.group.vetoes if veto.kind is VetoKind.SETTLING)
+    return next((_held(veto.kind.value, veto.detail) for veto in settling), None)
+
+
+def _held(name: str, detail: str) -> GroupObjection:
+    return GroupObjection(Needed(Need.HELD, name), detail)
+
+
+def _is_annotated(it: MachineSubject) -> Needed | None:
+    return Needed(Need.ANNOTATED) if it.node and protection_of(it.node.annotations) else None
+
+
+def _is_unready(it: MachineSubject) -> Needed | None:
+    if it.cluster.state.settings.scale_down_unready_enabled:
+        return None
+    return Needed(Need.UNREADY) if it.node and it.node.name in it.cluster.unready else None
+
+
+def _is_backed_off(it: MachineSubject) -> Needed | None:
+    state, abort = it.cluster.state, last_abort(it.cluster.state, it.machine)
+    wait = state.settings.unremovable_node_recheck_timeout
+    is_recent = abort and not abort.postponed and it.cluster.clock.within(wait, abort.aborted_at)
+    return Needed(Need.BACKED_OFF) if is_recent else None
+
+
+def _is_postponed(it: MachineSubject) -> Needed | None:
+    """Its removal was given up only because its provider was settling."""
+    abort = last_abort(it.cluster.state, it.machine)
+    is_recent = (
+        abort and abort.postponed and it.cluster.clock.within(POSTPONEMENT, abort.aborted_at)
+    )
+    return Needed(Need.BACKED_OFF) if is_recent else None
+
+
+def _is_in_drain_backoff(it: MachineSubject) -> Needed | None:
+    """An empty or an unready node has no pod that its drain could leave without room."""
+    cluster, until = it.cluster, drain_backoff_ends_at(it.cluster.state, it.machine.group)
+    if until is None or it.node is None or it.node.name in cluster.unready:
+        return None
+    is_empty = cluster.snapshot.node_infos[it.node.name].is_empty
+    return None if is_empty or cluster.clock.reached(until) else Needed(Need.RESTING)
+
+
+def _is_cordoned(it: MachineSubject) -> Needed | None:
+    return Needed(Need.CORDONED) if it.node and it.node.cordoned else None
+
+
+def _is_interrupted(it: MachineSubject) -> Needed | None:
+    notice = it.node and it.cluster.interrupted.get(it.node.name)
+    return Needed(Need.INTERRUPTED, notice) if notice else None
+
+
+def _may_have_a_node(it: MachineSubject) -> Needed | None:
+    """A machine with no known node goes undrained, so a busy node that may be its own keeps it."""
+    may_have_one = not it.node and may_have_a_node(it.cluster.state, it.machine, it.cluster.clock)
+    return Needed(Need.UNMATCHED) if may_have_one else None
+
+
+def _is_protected(it: MachineSubject) -> Protected | None:
+    return Protected(it.machine.protection) if it.machine.protection else None
+
+
+def _may_serve_elsewhere(it: MachineSubject) -> NodeNeverSeen | None:
+    is_stranger = not it.node and may_serve_elsewhere(it.cluster.state, it.machine)
+    return NodeNeverSeen(it.machine.name) if is_stranger else None
+
+
+def _has_a_local_volume(it: MachineSubject) -> UnremovableReason | None:
+    """A deleted Node's data is still on its machine."""
+    node = it.node or it.cluster.state.lost_nodes.get(it.machine.name)
+    return it.cluster.local_volume_of(node, it.going) if node else None
+
+
+def _is_not_safe_to_evict(it: PodSubject) -> bool:
+    return it.shape.safe_to_evict == "false"
+
+
+def _has_two_budgets(it: PodSubject) -> bool:
+    """The Eviction API refuses such a pod, whatever the budgets allow."""
+    return it.moves and it.budgets > 1
+
+
+def _is_unmodelled(it: PodSubject) -> bool:
+    return it.moves and bool(it.shape.unmodelled)
+
+
+def _awaits_completion(it: PodSubject) -> bool:
+    return it.moves and it.shape.safe_to_evict == "on-completion" and not it.is_expendable
+
+
+def _has_no_controller(it: PodSubject) -> bool:
+    return not (it.shape.controller or it.is_safe_to_evict or it.is_expendable)
+
+
+def _is_of_a_job(it: PodSubject) -> bool:
+    """An eviction throws the pod's work away, and counts against the Job's backoffLimit."""
+    return it.shape.controller == "Job" and not it.is_safe_to_evict
+
+
+def _has_a_custom_controller(it: PodSubject) -> bool:
+    is_checked = it.cluster.state.settings.skip_nodes_with_custom_controller_pods
+    is_known = it.shape.controller in KNOWN_CONTROLLERS
+    return is_checked and not (is_known or it.is_safe_to_evict or it.is_expendable)
+
+
+def _is_a_new_system_pod(it: PodSubject) -> bool:
+    timeout = it.cluster.state.settings.blocking_system_pod_distruption_timeout
+    is_exempt = it.is_safe_to_evict or it.is_expendable
+    return _is_system_pod(it) and not is_exempt and it.is_younger_than(timeout)
+
+
+def _has_local_storage(it: PodSubject) -> bool:
+    """As in Cluster Autoscaler, a system pod that is old enough may go even with its storage."""
+    is_checked = it.cluster.state.settings.skip_nodes_with_local_storage and not _is_system_pod(it)
+    return is_checked and it.shape.local_storage and not (it.is_safe_to_evict or it.is_expendable)
+
+
+def _is_system_pod(it: PodSubject) -> bool:
+    is_checked = it.cluster.state.settings.skip_nodes_with_system_pods
+    return is_checked and it.shape.namespace == "kube-system" and not it.budgets
+
+
+GROUP_RULES: tuple[Rule[GroupSubject, GroupObjection], ...] = (
+    Rule("scale_down_disabled", _scale_down_is_disabled, blocks=TO_SAVE),
+    Rule("cluster_unhealthy", _cluster_is_unhealthy, blocks=TO_SAVE | Method.REPAIR),
+    Rule("hold", _is_held, blocks=EVERY, aborts=True),
+    # The actuator asks the provider itself for a veto, before each step.
+    Rule("veto", _is_vetoed, blocks=EVERY),
+    Rule("pause", _is_paused, blocks=EVERY & ~Method.SCALE_DOWN, delays=EVERY, aborts=True),
+    Rule("contested", _is_contested, blocks=EVERY),
+    Rule("foreign_roll", _is_rolled_by_others, blocks=Method.ROLL),
+    Rule("settling", _is_settling, delays=EVERY),
+)
+MACHINE_RULES: tuple[Rule[MachineSubject, UnremovableReason], ...] = (
+    Rule("annotated", _is_annotated, blocks=EVERY, aborts=True),
+    Rule("unready", _is_unready, blocks=Method.SCALE_DOWN),
+    Rule("backed_off", _is_backed_off, blocks=TO_SAVE, delays=TO_REPLACE),
+    Rule("postponed", _is_postponed, delays=TO_SAVE | Method.REPAIR),
+    Rule("resting", _is_in_drain_backoff, blocks=TO_SAVE),
+    Rule("cordoned", _is_cordoned, blocks=Method.CONSOLIDATION),
+    Rule("interrupted", _is_interrupted, blocks=TO_SAVE),
+    Rule("unmatched", _may_have_a_node, blocks=EVERY, aborts=True),
+    Rule("protected", _is_protected, blocks=EVERY, aborts=True),
+    Rule("node_never_seen", _may_serve_elsewhere, blocks=EVERY, aborts=True),
+    Rule("local_volume", _has_a_local_volume, blocks=EVERY, aborts=True),
+)
+POD_RULES: tuple[Rule[PodSubject, bool], ...] = (
+    Rule(PodRule.NOT_SAFE_TO_EVICT, _is_not_safe_to_evict, blocks=EVERY, aborts=True),
+    Rule(PodRule.TWO_BUDGETS, _has_two_budgets, blocks=EVERY, aborts=True),
+    Rule(PodRule.UNMODELLED, _is_unmodelled, blocks=EVERY, aborts=True),
+    Rule(PodRule.AWAITS_COMPLETION, _awaits_completion, blocks=EVERY, aborts=True),
+    Rule(PodRule.NO_CONTROLLER, _has_no_controller, blocks=EVERY, aborts=True),
+    Rule(PodRule.UNFINISHED_JOB, _is_of_a_job, blocks=TO_SAVE, aborts=True),
+    Rule(PodRule.CUSTOM_CONTROLLER, _has_a_custom_controller, blocks=TO_SAVE, aborts=True),
+    Rule(PodRule.SYSTEM_POD, _is_a_new_system_pod, blocks=TO_SAVE, aborts=True),
+    Rule(PodRule.LOCAL_STORAGE, _has_local_storage, blocks=TO_SAVE, aborts=True),
+)
+RULES = (*GROUP_RULES, *MACHINE_RULES, *POD_RULES)

@@ -1,0 +1,55 @@
+"""The table of rules, the manual's copy of it, and its words."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from events.reasons import Need, Needed, PodBlocks, PodRule
+from services.disruption import objections
+from services.disruption.rules import EVERY, MACHINE_RULES, RULES, Method, Rule
+from services.explanations import explain_unremovable
+from tests.unit.builders import Cluster, minutes
+from tests.unit.roller.paper import Rolled
+
+DOCS = Path(__file__).parents[3] / "docs"
+HEADER = "| rule | applies when | scale-down | consolidation | repair | roll |"
+
+
+def effect(rule, method):
+    return "yes" if method in rule.blocks else "waits" if method in rule.delays else "no"
+
+
+def test_the_manual_has_every_rule_in_order_with_the_methods_that_it_stops():
+    [page] = [text for path in DOCS.rglob("*.md") if HEADER in (text := path.read_text())]
+    table = page.partition(HEADER)[2].partition("\n\n")[0]
+
+    rows = re.findall(r"^\| `(\w+)` \|.*\| (\w+) \| (\w+) \| (\w+) \| (\w+) \|$", table, re.M)
+
+    assert rows == [(rule.name, *(effect(rule, method) for method in Method)) for rule in RULES]
+
+
+@pytest.mark.parametrize(
+    "reason", [*map(Needed, Need), *(PodBlocks("p", each) for each in PodRule)]
+)
+def test_every_reason_has_its_words(reason):
+    assert "tidemark events" not in explain_unremovable(reason).cause
+
+
+def test_one_new_rule_keeps_a_node_from_the_decider_the_roller_and_the_actuator(monkeypatch):
+    def is_first(it):
+        return Needed(Need.CORDONED) if it.machine.name == "a-1" else None
+
+    rule = Rule("first", is_first, blocks=EVERY, aborts=True)
+    monkeypatch.setattr(objections, "MACHINE_RULES", (*MACHINE_RULES, rule))
+
+    idle = Cluster()
+    kept, other = idle.group(nodes=2)
+    idle.wait(minutes(11))
+    assert idle.removed() == [other]
+    assert idle.drain_objection(kept) == Needed(Need.CORDONED)
+
+    rolled = Rolled(nodes=2)
+    rolled.set_template("v2")
+    assert rolled.run(minutes(15)).gone == [other]
+    assert rolled.intent.roll.hindrance.reason == Needed(Need.CORDONED)

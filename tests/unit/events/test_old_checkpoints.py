@@ -1,0 +1,20 @@
+import zlib
+
+import msgspec
+
+from services.cluster.ownership import may_have_a_node
+from services.common.clock import Clock
+from store import checkpoints
+from tests.unit.builders import Cluster, minutes
+
+
+def test_a_wait_for_a_deleted_node_that_0_1_0_saved_still_runs():
+    cluster = Cluster()
+    cluster.group(count=1)
+    name = cluster.machine()
+    saved = msgspec.to_builtins(cluster.state) | {"stray_lost_at": {name: cluster.now}}
+
+    state = checkpoints.unpack(1, zlib.compress(msgspec.json.encode(saved)))
+
+    after = (Clock(cluster.now + minutes(wait)) for wait in (14, 15))
+    assert [may_have_a_node(state, state.machines[name], clock) for clock in after] == [True, False]
