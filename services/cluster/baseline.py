@@ -19,7 +19,6 @@ def baseline(
     template_nodes: Sequence[TemplateNodeInfo] = (),
     spare_rows: int = 0,
     reschedule: bool = True,
-    trusts_all: bool = False,
 ) -> Simulation:
     """Nodes that cannot be counted on take no pods. Those that are going give up theirs.
 
@@ -36,8 +35,7 @@ def baseline(
     )
     if last_resorts:
         simulation.grid.prefer_last({node: rank for rank, node in enumerate(last_resorts, 1)})
-    unsure = () if trusts_all else (*cluster.unready, *cluster.starting, *cluster.interrupted)
-    for node in (sparing, *unsure):
+    for node in (sparing, *cluster.unready, *cluster.starting, *cluster.interrupted):
         simulation.close(node)
     going = [node for node in dict.fromkeys((*cluster.departing, *also_going)) if node != sparing]
     if reschedule:

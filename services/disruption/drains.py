@@ -31,9 +31,7 @@ def drain_objection(
     state, node = cluster.state, node_of(cluster.state, machine)
     name = node.name if node else ""
     residents = [(pod, cluster.snapshot.class_of(state, pod, shape)) for pod, shape in pods]
-    simulation = baseline(
-        cluster, sparing=name, trusts_all=True, guests=[each for _, each in residents]
-    )
+    simulation = baseline(cluster, sparing=name, guests=[each for _, each in residents])
     return DrainSimulation(cluster, simulation, name).add(machine, method, residents)
 
 

@@ -27,7 +27,7 @@ class RollContext:
 
     @cached_property
     def drains(self) -> DrainSimulation:
-        return DrainSimulation(self.cluster, baseline(self.cluster, trusts_all=True))
+        return DrainSimulation(self.cluster, baseline(self.cluster))
 
     @cached_property
     def parallelism(self) -> Parallelism:

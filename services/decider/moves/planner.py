@@ -186,9 +186,7 @@ class MovePlanner:
         ).remove(old[0]):
             return True
         obstacles = (
-            DrainSimulation(cluster, baseline(cluster, trusts_all=True)).add(
-                each.machine, Method.CONSOLIDATION
-            )
+            DrainSimulation(cluster, baseline(cluster)).add(each.machine, Method.CONSOLIDATION)
             for each in old
         )
         return not all(isinstance(each, NoRoom | None) for each in obstacles)

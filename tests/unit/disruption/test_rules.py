@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from events.reasons import Need, Needed, PodBlocks, PodRule
+from events.reasons import Need, Needed, NoRoom, PodBlocks, PodRule
 from services.disruption import objections
 from services.disruption.rules import EVERY, MACHINE_RULES, RULES, Method, Rule
 from services.explanations import explain_unremovable
@@ -53,3 +53,14 @@ def test_one_new_rule_keeps_a_node_from_the_decider_the_roller_and_the_actuator(
     rolled.set_template("v2")
     assert rolled.run(minutes(15)).gone == [other]
     assert rolled.intent.roll.hindrance.reason == Needed(Need.CORDONED)
+
+
+def test_no_drain_counts_on_a_node_that_is_about_to_be_interrupted():
+    cluster = Cluster()
+    node, other = cluster.group(nodes=2, tags={"replace-interrupted": "true"})
+    [pod] = cluster.pods(on=node)
+    assert cluster.drain_objection(node, method=Method.ROLL) is None
+
+    cluster.change("machines", other, notice="spot interruption")
+
+    assert cluster.drain_objection(node, method=Method.ROLL) == NoRoom(pod)
