@@ -6,7 +6,6 @@ from itertools import takewhile
 
 from events.intents import ClaimKind
 from events.moves import Move
-from events.reasons import Needed
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.state import ClusterState
 from services.decider.moves.cooldowns import cooldowns_after
@@ -55,7 +54,7 @@ def sources(cluster: ClusterState) -> dict[str, Candidate]:
         for member in group.ready:
             name, born_at = member.node.name, state.machine_seen_at[member.machine.name]
             if not (
-                isinstance(machine_objection(cluster, member.machine, Method.CONSOLIDATION), Needed)
+                machine_objection(cluster, member.machine, Method.CONSOLIDATION)
                 or cluster.clock.within(group.settings.scale_down_delay_after_add, born_at)
                 or any(wait.covers(name, born_at) for wait in running)
             ):

@@ -9,7 +9,7 @@ from datetime import timedelta
 from events.entries import Event
 from events.intents import FLOOR, ClaimEnded
 from events.moves import Move, MoveEnded, MoveReadied, Setback
-from events.reasons import Moved, Needed, NoRoom, UnremovableReason
+from events.reasons import Moved, NoRoom, UnremovableReason
 from services.cluster.closures import closure
 from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
@@ -57,8 +57,9 @@ class MoveProgress:
         record = cluster.state.verdicts.machines.get(old.machine.name)
         if name in self._move.requested and record and record.aborted_at and not record.postponed:
             return MoveEnded(self._move.id, Setback.REMOVAL_ABORTED, name)
-        reason = machine_objection(cluster, old.machine, Method.CONSOLIDATION)
-        is_kept = name in cluster.unready or isinstance(reason, Needed)
+        is_kept = name in cluster.unready or machine_objection(
+            cluster, old.machine, Method.CONSOLIDATION
+        )
         if may_give(cluster, group) and not is_kept:
             return None
         return MoveEnded(self._move.id, Setback.NOT_ALLOWED, name)
@@ -98,9 +99,7 @@ class MoveProgress:
         if (
             requests.parallelism.allows(name)
             and not group_objection(cluster, old.group.spec, Method.CONSOLIDATION, Moment.START)
-            and not isinstance(
-                machine_objection(cluster, old.machine, Method.CONSOLIDATION, Moment.START), Needed
-            )
+            and not machine_objection(cluster, old.machine, Method.CONSOLIDATION, Moment.START)
             and (unremovable := self._reason_of(old)) is None
             and (self._is_draining or not self._is_stuck(old))
         ):

@@ -58,10 +58,8 @@ class CandidateFilter:
         for candidate in own:
             if candidate.is_busy and not too_large:
                 self.kept[candidate.node.name] = _BUSY
-            elif isinstance(
-                reason := held
-                or machine_objection(self._cluster, candidate.machine, Method.SCALE_DOWN),
-                Needed,
+            elif reason := held or machine_objection(
+                self._cluster, candidate.machine, Method.SCALE_DOWN
             ):
                 self.kept[candidate.node.name] = reason
             else:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from events.reasons import Need, Needed, NoRoom, PodBlocks, PodRule
+from events.reasons import Need, Needed, NoRoom, PodBlocks, PodRule, Protected
 from services.disruption import objections
 from services.disruption.rules import EVERY, MACHINE_RULES, RULES, Method, Rule
 from services.explanations import explain_unremovable
@@ -64,3 +64,12 @@ def test_no_drain_counts_on_a_node_that_is_about_to_be_interrupted():
     cluster.change("machines", other, notice="spot interruption")
 
     assert cluster.drain_objection(node, method=Method.ROLL) == NoRoom(pod)
+
+
+def test_a_protected_machine_is_no_candidate_whatever_else_keeps_it():
+    cluster = Cluster()
+    [node] = cluster.group(nodes=1, min_size=1)
+    cluster.change("machines", node, protection="scale-in protection")
+    cluster.settle()
+
+    assert cluster.state.verdicts.kept[node] == Protected("scale-in protection")
