@@ -284,7 +284,7 @@ GROUP_RULES: tuple[Rule[GroupSubject, GroupObjection], ...] = (
     Rule("hold", _is_held, blocks=EVERY, aborts=True),
     # The actuator asks the provider itself for a veto, before each step.
     Rule("veto", _is_vetoed, blocks=EVERY),
-    Rule("pause", _is_paused, blocks=EVERY & ~Method.SCALE_DOWN, delays=EVERY, aborts=True),
+    Rule("pause", _is_paused, blocks=EVERY, aborts=True),
     Rule("contested", _is_contested, blocks=EVERY),
     Rule("foreign_roll", _is_rolled_by_others, blocks=Method.ROLL),
     Rule("settling", _is_settling, delays=EVERY),

@@ -73,3 +73,11 @@ def test_a_protected_machine_is_no_candidate_whatever_else_keeps_it():
     cluster.settle()
 
     assert cluster.state.verdicts.kept[node] == Protected("scale-in protection")
+
+
+def test_a_pause_keeps_a_node_before_the_roller_has_placed_its_hold():
+    cluster = Cluster()
+    [node] = cluster.group(nodes=1, tags={"paused": "true"})
+    cluster.settle()
+
+    assert cluster.state.verdicts.kept[node] == Needed(Need.HELD, "paused")
