@@ -286,7 +286,7 @@ GROUP_RULES: tuple[Rule[GroupSubject, GroupObjection], ...] = (
     Rule("veto", _is_vetoed, blocks=EVERY),
     Rule("pause", _is_paused, blocks=EVERY, aborts=True),
     Rule("contested", _is_contested, blocks=EVERY),
-    Rule("foreign_roll", _is_rolled_by_others, blocks=Method.ROLL),
+    Rule("foreign_roll", _is_rolled_by_others, blocks=EVERY),
     Rule("settling", _is_settling, delays=EVERY),
 )
 MACHINE_RULES: tuple[Rule[MachineSubject, UnremovableReason], ...] = (

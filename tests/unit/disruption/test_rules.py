@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from events.reasons import Need, Needed, NoRoom, PodBlocks, PodRule, Protected
+from services.cluster.rollers import STARTED_AT
 from services.disruption import objections
 from services.disruption.rules import EVERY, MACHINE_RULES, RULES, Method, Rule
 from services.explanations import explain_unremovable
@@ -81,3 +82,14 @@ def test_a_pause_keeps_a_node_before_the_roller_has_placed_its_hold():
     cluster.settle()
 
     assert cluster.state.verdicts.kept[node] == Needed(Need.HELD, "paused")
+
+
+def test_a_foreign_roll_keeps_a_node_before_the_roller_has_placed_its_hold():
+    cluster = Cluster()
+    marked, _ = cluster.group(nodes=2)
+    cluster.change("machines", marked, outdated=True)
+    cluster.change("nodes", marked, annotations={STARTED_AT: "now"})
+
+    cluster.wait(minutes(11))
+
+    assert cluster.removed() == []
