@@ -293,7 +293,7 @@ MACHINE_RULES: tuple[Rule[MachineSubject, UnremovableReason], ...] = (
     Rule("annotated", _is_annotated, blocks=EVERY, aborts=True),
     Rule("unready", _is_unready, blocks=Method.SCALE_DOWN),
     Rule("backed_off", _is_backed_off, blocks=TO_SAVE, delays=TO_REPLACE),
-    Rule("postponed", _is_postponed, delays=TO_SAVE | Method.REPAIR),
+    Rule("postponed", _is_postponed, delays=EVERY),
     Rule("resting", _is_in_drain_backoff, blocks=TO_SAVE),
     Rule("cordoned", _is_cordoned, blocks=Method.CONSOLIDATION),
     Rule("interrupted", _is_interrupted, blocks=TO_SAVE),
