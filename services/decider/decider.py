@@ -24,7 +24,7 @@ from services.decider.provisioning import Provisioner, creation_back_offs, delet
 from services.decider.repair import Repairs, new_notices, remove_failed, with_interruptions
 from services.decider.scale_down.removals import scale_down
 from services.decider.scale_up.options import ExpansionOptionCache
-from services.decider.scale_up.plan import ScaleUpPlan, raise_to_minimums
+from services.decider.scale_up.plan import plan_scale_up, raise_to_minimums
 from services.decider.scale_up.refusals import refusals
 
 LOGIC = 2
@@ -74,7 +74,7 @@ class Decider:
             *new_notices(cluster),
         ]
         yield raise_to_minimums(cluster)
-        plan = ScaleUpPlan(cluster, demand, self._option_cache)
+        plan = plan_scale_up(cluster, demand, self._option_cache)
         with_new_groups = self._provisioner.plan(cluster, demand, plan)
         purchases, plan = with_new_groups or (plan.raises(), plan)
         yield [*with_interruptions(cluster, purchases), *wakes]

@@ -1,4 +1,4 @@
-"""May these nodes be drained? All are tried together, so no two count on the same room or budget."""
+"""May these nodes be drained? All are tried together, so none counts on what another takes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

@@ -51,19 +51,10 @@ class Remover:
         self._stuck_since: float | None = None
 
     async def run(self) -> None:
-        steps = {
-            Stage.REQUESTED: self._confirm,
-            Stage.CONFIRMED: self._taint,
-            Stage.TAINTED: self._begin_drain,
-            Stage.DRAINING: self._drain,
-            Stage.DRAINED: self._delete,
-            Stage.DELETING: self._learn_outcome,
-            Stage.DELETED: self._verify,
-        }
         clock, backoff = asyncio.get_running_loop().time, Backoff(self._term.rng, longest_s=5)
         while removal := self._removal():
             try:
-                await steps[removal.stage](removal)
+                await self._take_next_step(removal)
                 self._stuck_since = None
                 backoff.reset()
             except (NotYet, Unavailable, Refused, Conflict) as error:
@@ -77,16 +68,44 @@ class Remover:
             except GiveUp as given_up:
                 await self._abort(given_up.reason)
 
+    async def _take_next_step(self, removal: Removal) -> None:
+        """A whole removal, for every method. Each step ends by logging the next stage.
+
+        Up to the deletion, any step may give up. The `Sweeper` then takes the node's marks off.
+        """
+        match removal.stage:
+            case Stage.REQUESTED:
+                # 1. Ask the rules and the provider, before anything is marked.
+                await self._confirm()
+            case Stage.CONFIRMED:
+                # 2. Ask both again, and taint and cordon the node.
+                await self._taint()
+            case Stage.TAINTED:
+                # 3. Let bindings in flight land, read the pods, and see that all can move.
+                await self._begin_drain(removal)
+            case Stage.DRAINING:
+                # 4. Evict them, within their PodDisruptionBudgets and grace periods.
+                await self._drain(removal)
+            case Stage.DRAINED:
+                # 5. Read everything once more, then delete the machine and lower the count.
+                await self._delete(removal)
+            case Stage.DELETING:
+                # 6. The deletion's answer was lost, so ask the provider what came of it.
+                await self._learn_outcome()
+            case Stage.DELETED:
+                # 7. Wait until this machine has gone, and report any other that went with it.
+                await self._verify(removal)
+
     def _removal(self) -> Removal | None:
         intent = self._term.state.intents.get(self._request.group)
         return intent.removals.get(self._request.id) if intent else None
 
-    async def _confirm(self, _: Removal) -> None:
+    async def _confirm(self) -> None:
         self._checks.log_permits()
         await self._checks.provider_permits(await self._checks.provider.read(self._request.group))
         await self._term.append(outcomes.RemovalConfirmed(*self._key))
 
-    async def _taint(self, _: Removal) -> None:
+    async def _taint(self) -> None:
         if self._request.node:
             node = await self._checks.node(marked=False)
             # The confirmation may be from before a crash, and a veto comes before any mark.
@@ -211,7 +230,7 @@ class Remover:
         state = self._term.state
         return bool(state.orders.pause_on(state.groups.get(self._request.group)))
 
-    async def _learn_outcome(self, _: Removal) -> None:
+    async def _learn_outcome(self) -> None:
         async with self._count.turn:
             await self._count.reconcile()
 

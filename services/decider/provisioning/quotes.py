@@ -12,7 +12,7 @@ from services.cluster.prices import price_of
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.scale_up.options import ExpansionOptionCache
-from services.decider.scale_up.plan import ScaleUpPlan
+from services.decider.scale_up.plan import ScaleUpPlan, plan_scale_up
 
 
 class Quote:
@@ -26,7 +26,7 @@ class Quote:
         self, groups: Sequence[GroupState], option_cache: ExpansionOptionCache
     ) -> "Quote":
         cluster = self.cluster_with(groups)
-        return Quote(cluster, self._demand, ScaleUpPlan(cluster, self._demand, option_cache))
+        return Quote(cluster, self._demand, plan_scale_up(cluster, self._demand, option_cache))
 
     @cached_property
     def raises(self) -> dict[str, FloorRaised]:

@@ -1,7 +1,8 @@
 """Raises floors: to each group's minimum, and for pods that fit nowhere."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from events.intents import FloorRaised
 from events.reasons import (
@@ -54,43 +55,61 @@ def raise_to_minimums(cluster: ClusterState) -> list[FloorRaised]:
     return raises
 
 
-class ScaleUpPlan:
-    """One plan for all demand, across all groups."""
+def plan_scale_up(
+    cluster: ClusterState, demand: Demand, option_cache: ExpansionOptionCache
+) -> "ScaleUpPlan":
+    """A whole scale-up, for all pending pods and across all groups.
 
-    def __init__(
-        self, cluster: ClusterState, demand: Demand, option_cache: ExpansionOptionCache
-    ) -> None:
-        self._cluster, self._demand = cluster, demand
-        self._estimator: NodeEstimator | None = None
-        self.is_gathering = False
-        self._headroom = {
-            group: each for group in cluster.groups if (each := measures_of(cluster.state, group))
-        }
-        if (
-            demand.pod_counts
-            or self._headroom
-            or not all(cluster.snapshot.node_infos[node].is_empty for node in demand.vacated)
-        ):
-            self._options = option_cache.options(cluster)
-            self._upcoming_cluster = ScaleUpSimulation(cluster, demand, self._options)
-            unmet = self._upcoming_cluster.pod_counts
-            self.is_gathering = is_gathering(cluster, demand, self._options, unmet)
-            if unmet and not self.is_gathering:
-                self._estimator = NodeEstimator(
-                    cluster, self._upcoming_cluster.simulation, self._options
-                )
-                self._estimator.provide(unmet)
+    The decider logs the plan's `raises` as `floor_raised`. The actuator's `GroupResizer` then
+    writes each group's new count to its provider.
+    """
+    # 1. Most decisions end here: no pod waits, none is about to lose its node, no room is reserved.
+    has_headroom = any(measures_of(cluster.state, group) for group in cluster.groups)
+    is_displacing = not all(cluster.snapshot.node_infos[node].is_empty for node in demand.vacated)
+    if not (demand.pod_counts or is_displacing or has_headroom):
+        return ScaleUpPlan(cluster, demand)
+
+    # 2. Describe each group's next node: its size, its price, and how many may be bought.
+    options = option_cache.options(cluster)
+
+    # 3. Place the pods on the nodes that exist, and on those that are on their way.
+    upcoming = ScaleUpSimulation(cluster, demand, options)
+    unplaced = upcoming.pod_counts
+
+    # 4. In a burst, let more pods gather: a few at a time would get small, lopsided nodes.
+    if is_gathering(cluster, demand, options, unplaced):
+        return ScaleUpPlan(cluster, demand, options, upcoming, is_gathering=True)
+    if not unplaced:
+        return ScaleUpPlan(cluster, demand, options, upcoming)
+
+    # 5. Choose the cheapest new nodes that hold the rest.
+    estimator = NodeEstimator(cluster, upcoming.simulation, options)
+    estimator.provide(unplaced)
+    return ScaleUpPlan(cluster, demand, options, upcoming, estimator)
+
+
+@dataclass
+class ScaleUpPlan:
+    """What `plan_scale_up` found, as events. It has only the parts that were worked out."""
+
+    _cluster: ClusterState
+    _demand: Demand
+    _options: Sequence[ExpansionOption] = ()
+    _upcoming: ScaleUpSimulation | None = None
+    _estimator: NodeEstimator | None = None
+    is_gathering: bool = False
 
     def raises(self) -> list[FloorRaised]:
-        if self._estimator is None or not self._estimator.rows:
+        upcoming, estimator = self._upcoming, self._estimator
+        if not (upcoming and estimator and estimator.rows):
             return []
-        new, awaited = self._placed(self._estimator)
-        newest, raises = self._upcoming_cluster.newest, list[FloorRaised]()
+        new, awaited = self._placed(upcoming, estimator)
+        raises = list[FloorRaised]()
         for option in new:
             reasons: tuple[GrowthReason, ...] = (
                 *self._expected_among(new[option]),
-                PodsPending(dict(new[option]), dict(awaited[option]), newest),
-                *(() if raises else self._passed_over(self._estimator)),
+                PodsPending(dict(new[option]), dict(awaited[option]), upcoming.newest),
+                *(() if raises else self._passed_over(estimator, list(upcoming.pod_counts))),
             )
             floor = option.group.intent.floor
             raises.append(FloorRaised(option.group.name, floor, floor + option.bought, reasons))
@@ -98,13 +117,14 @@ class ScaleUpPlan:
 
     def raises_for_headroom(self) -> list[FloorRaised]:
         """Asked once no pod needs a raise, so that at a limit pods come first."""
-        if not self._headroom:
+        cluster, upcoming, raises = self._cluster, self._upcoming, list[FloorRaised]()
+        if upcoming is None:
             return []
-        cluster, grid, raises = self._cluster, self._upcoming_cluster.simulation.grid, []
+        grid = upcoming.simulation.grid
         limits = RemainingLimits.upward(cluster.state.settings, cluster.totals())
         for option in self._options:
-            if measures := self._headroom.get(group := option.group):
-                rows = grid.open_among(self._upcoming_cluster.rows_of(option))
+            if measures := measures_of(cluster.state, group := option.group):
+                rows = grid.open_among(upcoming.rows_of(option))
                 short = nodes_short(measures, grid, rows, option.template_node.room)
                 if bought := limits.take_up_to(group.footprint, min(short, option.stock)):
                     floor, why = group.intent.floor, HeadroomShort(short)
@@ -135,34 +155,26 @@ class ScaleUpPlan:
         ]
 
     def _placed(
-        self, estimator: NodeEstimator
+        self, upcoming: ScaleUpSimulation, estimator: NodeEstimator
     ) -> tuple[dict[ExpansionOption, Counter[str]], dict[ExpansionOption, Counter[str]]]:
         """For each group that grows, the pods on its new nodes, and those on any of its nodes."""
-        upcoming_cluster, growing = (
-            self._upcoming_cluster,
-            [option for option in self._options if option.bought],
-        )
+        growing = [option for option in self._options if option.bought]
         new = {option: Counter[str]() for option in growing}
         awaited = {option: Counter[str]() for option in growing}
-        owners = {
-            row: option for option in growing for row in upcoming_cluster.rows_of(option).tolist()
-        }
+        owners = {row: option for option in growing for row in upcoming.rows_of(option).tolist()}
         for option in growing:
-            for pod_class, pods in upcoming_cluster.promised.get(
-                option, Counter[PodClass]()
-            ).items():
+            for pod_class, pods in upcoming.promised.get(option, Counter[PodClass]()).items():
                 awaited[option][pod_class.name] += pods
-        for pod_class, row, pods in upcoming_cluster.simulation.moves[
-            upcoming_cluster.mark.moves :
-        ]:
+        for pod_class, row, pods in upcoming.simulation.moves[upcoming.mark.moves :]:
             if row in estimator.rows:
                 new[estimator.rows[row]][pod_class.name] += pods
             if owner := estimator.rows.get(row) or owners.get(row):
                 awaited[owner][pod_class.name] += pods
         return new, {option: +pods for option, pods in awaited.items()}
 
-    def _passed_over(self, estimator: NodeEstimator) -> tuple[PassedOver, ...]:
-        pod_classes = list(self._upcoming_cluster.pod_counts)
+    def _passed_over(
+        self, estimator: NodeEstimator, pod_classes: list[PodClass]
+    ) -> tuple[PassedOver, ...]:
         rejections = _grouped(
             (option, _why_not(estimator, option, pod_classes))
             for option in self._options

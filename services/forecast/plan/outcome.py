@@ -15,7 +15,7 @@ from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.decider.demand import Demand
 from services.decider.scale_up.options import ExpansionOptionCache
-from services.decider.scale_up.plan import ScaleUpPlan
+from services.decider.scale_up.plan import plan_scale_up
 from services.explanations import explain_unplaceable
 from services.explanations.groups import set_aside
 from services.forecast.plan.deploy import Change
@@ -88,7 +88,7 @@ def _cost(groups: list[GroupPlan]) -> Cost:
 
 def _without_a_node(cluster: ClusterState) -> Iterator[tuple[str, str]]:
     state, demand = cluster.state, Demand(cluster)
-    left = ScaleUpPlan(cluster, demand, ExpansionOptionCache()).left
+    left = plan_scale_up(cluster, demand, ExpansionOptionCache()).left
     # A verdict is on a whole shape. Where only some of its pods go without, say it of the last.
     placed = {
         pod.name
@@ -109,10 +109,10 @@ def _doubts(cluster: ClusterState) -> Iterator[str]:
             "No node group was found. Give its MachineDeployment, MachineSet or MachinePool, with "
             "the min-size and max-size annotations or with --nodes."
         )
-    yield from (f"{group}: ignoring {error}." for group, error in policy_errors(state))
-    for group_state in cluster.groups:
-        if unseen := max(0, group_state.spec.count - len(state.machines_in[group_state.name])):
-            yield f"{group_state.name} has no Machine for {unseen} of its replicas. They count as coming."
+    yield from (f"{name}: ignoring {error}." for name, error in policy_errors(state))
+    for group in cluster.groups:
+        if unseen := max(0, group.spec.count - len(state.machines_in[group.name])):
+            yield f"{group.name} has no Machine for {unseen} of its replicas. They count as coming."
     pending = [state.shape_of(pod) for pod in state.pods_on[""].values()]
     if spare := sum(must_move(each) and is_expendable(each, state.settings) for each in pending):
         yield f"Nothing is bought for pods below --expendable-pods-priority-cutoff: here, {spare}."
