@@ -45,13 +45,13 @@ class Remover:
         self.changed = Alarm()
         self._checks = checks
         self._count = count
-        self._term, self._kube, self._request = checks.session, checks.kube, checks.request
+        self._session, self._kube, self._request = checks.session, checks.kube, checks.request
         self._key = (checks.request.group, checks.request.id)
         self._verifier = Verifier(checks, self.changed)
         self._stuck_since: float | None = None
 
     async def run(self) -> None:
-        clock, backoff = asyncio.get_running_loop().time, Backoff(self._term.rng, longest_s=5)
+        clock, backoff = asyncio.get_running_loop().time, Backoff(self._session.rng, longest_s=5)
         while removal := self._removal():
             try:
                 await self._take_next_step(removal)
@@ -97,22 +97,22 @@ class Remover:
                 await self._verify(removal)
 
     def _removal(self) -> Removal | None:
-        intent = self._term.state.intents.get(self._request.group)
+        intent = self._session.state.intents.get(self._request.group)
         return intent.removals.get(self._request.id) if intent else None
 
     async def _confirm(self) -> None:
         self._checks.log_permits()
         await self._checks.provider_permits(await self._checks.provider.read(self._request.group))
-        await self._term.append(outcomes.RemovalConfirmed(*self._key))
+        await self._session.append(outcomes.RemovalConfirmed(*self._key))
 
     async def _taint(self) -> None:
         if self._request.node:
             node = await self._checks.node(marked=False)
             # The confirmation may be from before a crash, and a veto comes before any mark.
             await self._checks.all_permit()
-            cordon = self._term.state.settings.cordon_node_before_terminating
-            await marks.mark(self._kube, node, self._request.id, self._term.now(), cordon=cordon)
-        await self._term.append(outcomes.NodeTainted(*self._key))
+            cordon = self._session.state.settings.cordon_node_before_terminating
+            await marks.mark(self._kube, node, self._request.id, self._session.now(), cordon=cordon)
+        await self._session.append(outcomes.NodeTainted(*self._key))
 
     async def _begin_drain(self, removal: Removal) -> None:
         pods = []
@@ -121,13 +121,13 @@ class Remover:
             self._checks.log_permits()
             pods = await self._checks.pods()
             self._checks.may_move(pods, self._checks.method)
-        names = tuple(each.meta.key for each in to_evict(self._term.state, pods))
-        await self._term.append(outcomes.DrainStarted(*self._key, names))
+        names = tuple(each.meta.key for each in to_evict(self._session.state, pods))
+        await self._session.append(outcomes.DrainStarted(*self._key, names))
 
     async def _let_bindings_land(self, removal: Removal) -> None:
-        delay = self._term.state.settings.node_delete_delay_after_taint
+        delay = self._session.state.settings.node_delete_delay_after_taint
         clock = asyncio.get_running_loop().time
-        left = min(delay, removal.since + delay - self._term.now())
+        left = min(delay, removal.since + delay - self._session.now())
         deadline = clock() + left.total_seconds()
         while clock() < deadline:
             self._checks.log_permits()
@@ -135,22 +135,22 @@ class Remover:
 
     async def _drain(self, removal: Removal) -> None:
         if self._request.node:
-            pause = Backoff(self._term.rng, longest_s=LONGEST_DRAIN_PAUSE_S)
+            pause = Backoff(self._session.rng, longest_s=LONGEST_DRAIN_PAUSE_S)
             was_empty = True
             while movers := [each for each in await self._checks.pods() if must_move(each.shape)]:
                 was_empty = False
                 self._checks.log_permits()
-                movers = DrainOrder(self._term.state.settings).first(movers)
+                movers = DrainOrder(self._session.state.settings).first(movers)
                 self._check_deadline(removal, movers)
-                await self._evict(to_evict(self._term.state, movers))
+                await self._evict(to_evict(self._session.state, movers))
                 self._stuck_since = None
                 await pause.wait()
             await self._evict_daemons(was_empty)
-        await self._term.append(outcomes.NodeDrained(*self._key))
+        await self._session.append(outcomes.NodeDrained(*self._key))
 
     def _check_deadline(self, removal: Removal, movers: list[NodePod]) -> None:
-        settings, spent = self._term.state.settings, self._term.now() - removal.since
-        limit, late = settings.max_pod_eviction_time, to_evict(self._term.state, movers)
+        settings, spent = self._session.state.settings, self._session.now() - removal.since
+        limit, late = settings.max_pod_eviction_time, to_evict(self._session.state, movers)
         order = DrainOrder(settings)
         if not late:
             limit += timedelta(seconds=max(map(order.grace_s, movers))) + STUCK_AFTER
@@ -165,7 +165,7 @@ class Remover:
         # Judged as a roll's drain, which waits for a budget: this one may have spent it itself.
         self._checks.may_move(pods, Method.ROLL)
         await self._checks.all_permit()
-        order = DrainOrder(self._term.state.settings)
+        order = DrainOrder(self._session.state.settings)
         for pod in pods:
             self._checks.log_permits()
             if await evict(self._kube, pod, order.grace_s(pod)):
@@ -173,17 +173,17 @@ class Remover:
 
     async def _evict_daemons(self, was_empty: bool) -> None:
         """Last, since the other pods need them, and only to give them notice."""
-        settings, pods = self._term.state.settings, await self._checks.pods()
+        settings, pods = self._session.state.settings, await self._checks.pods()
         daemons = [each for each in pods if evict_daemon(each.shape, settings, was_empty)]
         await self._evict([each for each in daemons if not each.is_leaving])
 
     async def _wait_while_delayed(self, removal: Removal) -> None:
         """An agent may ask for time to finish with a node, for example to ship its logs."""
         timeout, pause = (
-            self._term.state.settings.node_deletion_delay_timeout,
-            Backoff(self._term.rng, longest_s=5),
+            self._session.state.settings.node_deletion_delay_timeout,
+            Backoff(self._session.rng, longest_s=5),
         )
-        while self._request.node and Clock(self._term.now()).within(timeout, removal.since):
+        while self._request.node and Clock(self._session.now()).within(timeout, removal.since):
             self._checks.log_permits()
             node = await self._checks.node(marked=True)
             if not any(key.startswith(DELAY_DELETION) for key in node.metadata.annotations):
@@ -205,11 +205,11 @@ class Remover:
             lowers = self._request.payer != NOBODY and before > reading.group.min_size
             sent = outcomes.DeletionSent(*self._key, before, before - lowers)
             # If this raises, the write is settled as after a crash, and the machine is spared.
-            await self._checks.still_permit_after(self._term.append(sent))
+            await self._checks.still_permit_after(self._session.append(sent))
             await self._send_deletion(reading, machine)
 
     async def _send_deletion(self, reading: Reading, machine: Machine) -> None:
-        write = self._term.state.intents[self._request.group].unsettled
+        write = self._session.state.intents[self._request.group].unsettled
         assert write is not None
         answers = []
 
@@ -218,16 +218,16 @@ class Remover:
 
         try:
             # A pause cuts short a provider that is kept waiting. That too settles as a crash does.
-            await race(ask(), self._term.until(self._is_paused))
+            await race(ask(), self._session.until(self._is_paused))
         except Refused as refusal:
             reason = Overtaken(str(refusal)[:300])
-            await self._term.append(outcomes.RemovalAborted(*self._key, reason))
+            await self._session.append(outcomes.RemovalAborted(*self._key, reason))
         for deletion in answers:
             await self._count.record_deletion(write, deletion)
             logger.info("deleted", machine=machine.name, outcome=deletion.value)
 
     def _is_paused(self) -> bool:
-        state = self._term.state
+        state = self._session.state
         return bool(state.orders.pause_on(state.groups.get(self._request.group)))
 
     async def _learn_outcome(self) -> None:
@@ -235,7 +235,7 @@ class Remover:
             await self._count.reconcile()
 
     async def _verify(self, removal: Removal) -> None:
-        await self._term.append(await self._verifier.verify(removal))
+        await self._session.append(await self._verifier.verify(removal))
 
     async def _abort(self, reason: AbortReason) -> None:
         """Logged first: a removal that had lost its taint but not its place would drain on."""
@@ -243,4 +243,4 @@ class Remover:
         if removal and removal.stage < Stage.DELETING:
             logger.info("removal aborted", machine=self._request.machine, why=kind_of(reason))
             with suppress(Conflict):
-                await self._term.append(outcomes.RemovalAborted(*self._key, reason))
+                await self._session.append(outcomes.RemovalAborted(*self._key, reason))

@@ -20,10 +20,14 @@ logger = structlog.get_logger()
 
 class Verifier:
     def __init__(self, checks: Checks, changed: Alarm) -> None:
-        self._term, self._provider, self._request = checks.session, checks.provider, checks.request
+        self._session, self._provider, self._request = (
+            checks.session,
+            checks.provider,
+            checks.request,
+        )
         self._changed = changed
         # After a restart, the log's last word on the group is all that there is to compare with.
-        self.expect(self._term.state.machines_in[self._request.group].values())
+        self.expect(self._session.state.machines_in[self._request.group].values())
 
     def expect(self, machines: Iterable[Machine]) -> None:
         """These were there before the deletion, and all that no removal names should stay."""
@@ -32,7 +36,7 @@ class Verifier:
     async def verify(self, removal: Removal) -> RemovalFinished:
         collateral = await self._collateral()
         deadline = removal.since + VERIFY_WITHIN
-        while self._is_still_there() and (left := deadline - self._term.now()) > timedelta(0):
+        while self._is_still_there() and (left := deadline - self._session.now()) > timedelta(0):
             await self._changed.wait(left.total_seconds())
         request = self._request
         return RemovalFinished(request.group, request.id, not self._is_still_there(), collateral)
@@ -47,10 +51,10 @@ class Verifier:
         return tuple(lost)
 
     def _named(self) -> set[str]:
-        return {each.request.machine for each in self._term.state.removals()}
+        return {each.request.machine for each in self._session.state.removals()}
 
     def _is_still_there(self) -> bool:
-        state, request = self._term.state, self._request
+        state, request = self._session.state, self._request
         machine, node = state.machines.get(request.machine), state.nodes.get(request.node)
         is_listed = machine is not None and machine.uid == request.machine_uid
         return is_listed or (node is not None and marks.removal_in(node.taints) == request.id)
