@@ -17,6 +17,8 @@ T = TypeVar("T")
 GroupEvent = intents.IntentChange | outcomes.Outcome | rolls.RollEvent
 
 REVERSAL_MEMORY = timedelta(hours=1)
+BETWEEN_RAISES = timedelta(minutes=10)
+"""Increases that are closer than this make a series. A roller's come once in each cooldown."""
 MOST_ACCOUNTED_FOR = 200
 
 
@@ -206,7 +208,8 @@ def _absorb(intent: Intent, write: outcomes.ForeignWriteSeen, at: datetime) -> I
         reversed_at += (at,)
     raised_at = tuple(then for then in intent.raised_by_one_at if at - then < REVERSAL_MEMORY)
     if change > 0:
-        raised_at += (at,)
+        is_a_series = raised_at and at - raised_at[-1] < BETWEEN_RAISES
+        raised_at = (*raised_at, at) if is_a_series else (at,)
     return replace(
         intent,
         count=write.after,

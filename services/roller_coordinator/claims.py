@@ -9,6 +9,7 @@ from services.cluster.rollers import RUNAWAY, foreign_rolls
 from services.common.clock import Clock
 
 RUNAWAY_SILENCE = timedelta(minutes=30)
+RUNAWAY_SILENCE_AT_MAXIMUM = timedelta(hours=6)
 
 
 def expire_claims(state: State, group: str, clock: Clock) -> Iterator[ClaimEnded]:
@@ -23,7 +24,8 @@ def _is_still_rolled(state: State, group: str, clock: Clock) -> bool:
     rollers = {roll.by for roll in foreign_rolls(state, group)}
     if rollers != {RUNAWAY}:
         return bool(rollers)
-    # A runaway falls silent only at the maximum. Below it, silence means that it was none.
+    # A runaway falls silent only at the maximum, and would begin again as soon as there is room.
     intent = state.intents[group]
     is_at_maximum = intent.count >= state.groups[group].max_size
-    return is_at_maximum or clock.within(RUNAWAY_SILENCE, intent.raised_by_one_at[-1])
+    silence = RUNAWAY_SILENCE_AT_MAXIMUM if is_at_maximum else RUNAWAY_SILENCE
+    return clock.within(silence, intent.raised_by_one_at[-1])

@@ -143,3 +143,21 @@ def test_a_group_that_is_set_aside_keeps_its_claims():
     cluster.think()
 
     assert cluster.intent.claimed == 2
+
+
+@pytest.mark.parametrize(("apart", "is_held_at_first"), [(minutes(1), True), (minutes(50), False)])
+def test_two_increases_to_the_maximum_do_not_hold_a_group_for_good(apart, is_held_at_first):
+    cluster = Rolled(roll="false", max_size=20)
+    cluster.set_template("v2")
+    for increase in (7, 10):
+        cluster.now += apart
+        cluster.confirm()
+        change_count(cluster, increase)
+        cluster.think()
+    assert bool(cluster.intent.holds) == is_held_at_first
+
+    cluster.now += minutes(6 * 60)
+    cluster.confirm()
+    cluster.think()
+
+    assert (cluster.intent.holds, cluster.intent.claims) == ({}, {})
