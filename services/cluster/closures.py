@@ -25,7 +25,9 @@ def closure(cluster: ClusterState, group: GroupState) -> Closed | None:
         return Closed(Closure.BACKED_OFF)
     if is_contested(group.intent, cluster.clock):
         return Closed(Closure.CONTESTED, group.intent.last_writer)
-    if not is_tolerable(len(group.unready), group.intent.desired, group.settings):
+    # A node that only lacks its GPUs serves other pods, and so would the group's next.
+    down = sum(node.name in cluster.snapshot.down for _, node in group.unready)
+    if not is_tolerable(down, group.intent.desired, group.settings):
         return Closed(Closure.UNHEALTHY)
     return None if is_sized(group.template) else Closed(Closure.UNKNOWN_SIZE)
 

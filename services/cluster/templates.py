@@ -75,14 +75,19 @@ def learn_template(
     nodes = current[:SAMPLES]
     if not nodes and not is_sized(template):
         nodes = [node for _, node in ready[-SAMPLES:]]  # An old node is better than no idea.
-    if not nodes:
-        return None, ""
-    lifted = tuple(
-        taint
-        for taint in group.template.taints
-        if current and not any(has_taint(node, taint) for node in current)
-    )
-    return replace(_common_to(state, group, nodes), lifted_taints=lifted), nodes[0].name
+    if nodes:
+        learned = _common_to(state, group, nodes)
+        return replace(learned, lifted_taints=_lifted(group, current)), nodes[0].name
+    # Were outdated nodes no evidence, a lifted taint would keep any current one from being bought.
+    is_first_sight = declared_at is None and state.verdicts.of(group.name).learned is None
+    if is_first_sight and (lifted := _lifted(group, [node for _, node in ready])):
+        return NodeTemplate(group.template, lifted_taints=lifted), ready[-1][1].name
+    return None, ""
+
+
+def _lifted(group: Group, nodes: Sequence[Node]) -> tuple[Taint, ...]:
+    declared = group.template.taints if nodes else ()
+    return tuple(taint for taint in declared if not any(has_taint(node, taint) for node in nodes))
 
 
 def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> NodeTemplate:

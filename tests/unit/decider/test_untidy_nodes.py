@@ -153,3 +153,25 @@ def test_a_new_node_is_on_its_way_until_the_taint_is_lifted_and_nothing_is_bough
     if is_lifted:
         cluster.change("nodes", node, taints=())
     assert of_kind(cluster.wait(seconds(30) if is_lifted else minutes(19)), FloorRaised) == []
+
+
+def test_a_lifted_taint_blocks_nothing_when_every_node_is_outdated_at_first_sight():
+    cluster = Cluster()
+    cluster.group(count=2, taints=(SETUP,))
+    for _ in range(2):
+        cluster.pods(shape(cpu=3), on=cluster.join(cluster.machine(outdated=True), taints=()))
+
+    cluster.pods(shape(cpu=3))
+
+    assert cluster.floors() == {"a": 3}
+
+
+def test_a_group_in_which_only_one_node_has_a_device_plugin_still_grows():
+    cluster = Cluster()
+    working, *_ = without_a_device_plugin(cluster, 5, extra=GPU)
+    cluster.change("nodes", working, allocatable=NO_GPUS | GPU)
+    cluster.wait(minutes(50))
+
+    cluster.pods(shape(cpu=3))
+
+    assert cluster.floors() == {"gpu": 6}
