@@ -60,6 +60,11 @@ def upgraded(state: State, encoded: bytes) -> State:
         moments = msgspec.json.decode(encoded, type=_Format1).stray_lost_at.values()
         # Which node it was is not known, and one with no provider ID could be any machine's.
         state.unowned_deletions += [DeletedNode(Node("", at), at) for at in sorted(set(moments))]
+        for name, at in state.node_lost_at.items():
+            node = state.machines[name].node if name in state.machines else ""
+            state.lost_nodes.setdefault(
+                name, Node(node, at, labels={"kubernetes.io/hostname": node})
+            )
     return state
 
 

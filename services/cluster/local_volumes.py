@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from events.cluster import Node
 from events.reasons import LocalVolume
@@ -32,17 +32,25 @@ class LocalVolumes:
         """`is_reached_elsewhere` says whether a node that stays matches a volume's affinity."""
         if not self._by_label or node.annotations.get(DISCARD_LOCAL_DATA) == "true":
             return None
-        labels = (None, (NODE_NAME, node.name), *node.labels.items())
         claims = (
             volume.claim
-            for label in labels
-            for volume in self._by_label.get(label, ())
-            if volume.node_terms
-            and selects(volume.node_terms, node)
-            and not _is_discardable(state, volume)
-            and not is_reached_elsewhere(volume.node_terms)
+            for volume in self._on(node)
+            if not (_is_discardable(state, volume) or is_reached_elsewhere(volume.node_terms or ()))
         )
         return next(map(LocalVolume, claims), None)
+
+    def orphaned(self, state: State) -> LocalVolume | None:
+        """A claim whose volume is on no node that the log knows of, present or deleted."""
+        nodes = (*state.nodes.values(), *state.lost_nodes.values())
+        located = {volume.name for node in nodes for volume in self._on(node)}
+        volumes = (volume for volumes in self._by_label.values() for volume in volumes)
+        orphans = (v for v in volumes if v.name not in located and not _is_discardable(state, v))
+        return next((LocalVolume(volume.claim) for volume in orphans), None)
+
+    def _on(self, node: Node) -> Iterator[Volume]:
+        for label in (None, (NODE_NAME, node.name), *node.labels.items()):
+            volumes = self._by_label.get(label, ())
+            yield from (volume for volume in volumes if selects(volume.node_terms or (), node))
 
 
 def _less_places(term: Selector) -> Selector:

@@ -15,7 +15,7 @@ from enum import Flag, auto
 from typing import Generic, NamedTuple, TypeVar
 
 from events.cluster import Node, Pod, protection_of
-from events.groups import Group, Machine, VetoKind
+from events.groups import Group, Machine, MachinePhase, VetoKind
 from events.orders import PAUSED
 from events.pod_roles import is_expendable
 from events.reasons import Need, Needed, NodeNeverSeen, PodRule, Protected, UnremovableReason
@@ -226,7 +226,15 @@ def _may_serve_elsewhere(it: MachineSubject) -> NodeNeverSeen | None:
 def _has_a_local_volume(it: MachineSubject) -> UnremovableReason | None:
     """A deleted Node's data is still on its machine."""
     node = it.node or it.cluster.state.lost_nodes.get(it.machine.name)
-    return it.cluster.local_volume_of(node, it.going) if node else None
+    if node:
+        return it.cluster.local_volume_of(node, it.going)
+    # A machine that was running before the watcher looked may have had a Node that it never saw.
+    state = it.cluster.state
+    seen_at, since = state.machine_seen_at.get(it.machine.name), state.view.unbroken_since
+    was_running = (
+        it.machine.phase is MachinePhase.RUNNING and seen_at and since and seen_at <= since
+    )
+    return it.cluster.local_volumes.orphaned(state) if was_running else None
 
 
 def _is_not_safe_to_evict(it: PodSubject) -> bool:

@@ -1,11 +1,14 @@
 """Keeps someone else's roller, which cuts a group by count, from taking a busy machine."""
 
+from events.cluster import Node
 from events.groups import Group, MachinePhase
 from events.pod_roles import must_move
 from events.state import State
 from services.actuator.sizing.accounting import keep_arrivals
 from services.cluster.ownership import node_of
 from services.cluster.rollers import marked_by_handler
+from services.cluster.state import ClusterState, ClusterStateCache
+from services.common.clock import Clock
 from services.providers.protocol import Aim, Provider
 from services.runtime.leading import LeaderSession
 
@@ -13,6 +16,7 @@ from services.runtime.leading import LeaderSession
 class Steering:
     def __init__(self, session: LeaderSession, provider: Provider, group: str) -> None:
         self._session, self._provider, self._group = session, provider, group
+        self._cache = ClusterStateCache()
         self._done: tuple[Group, Aim] | None = None
         """The last that left the provider nothing to do."""
 
@@ -30,7 +34,8 @@ class Steering:
         if group.protected and group.count == intent.count:
             # A cut that protection holds off would take a busy machine as soon as that is lifted.
             await keep_arrivals(self._session, self._group, _protected(state, group))
-        aim = Aim(intent.count, _busy_machines(state, self._group), rolled)
+        cluster = ClusterState(state, Clock(self._session.now()), self._cache)
+        aim = Aim(intent.count, _busy_machines(cluster, self._group), rolled)
         if (group, aim) != self._done and await self._provider.steer(group, aim):
             return True
         self._done = (group, aim)
@@ -48,12 +53,19 @@ def _protected(state: State, group: Group) -> int:
     return len(kept.union(group.protected or ()))
 
 
-def _busy_machines(state: State, group: str) -> frozenset[str]:
+def _busy_machines(cluster: ClusterState, group: str) -> frozenset[str]:
+    """Those whose end would cost a pod its place, or a claim its data."""
+    state = cluster.state
+
+    def is_busy(node: Node) -> bool:
+        has_pods = any(must_move(state.shape_of(pod)) for pod in state.pods_on[node.name].values())
+        return has_pods or cluster.local_volume_of(node, going=()) is not None
+
     return frozenset(
         machine.name
         for machine in state.machines_in[group].values()
         if machine.phase is MachinePhase.RUNNING
         and not machine.protection
         and (node := node_of(state, machine))
-        and any(must_move(state.shape_of(pod)) for pod in state.pods_on[node.name].values())
+        and is_busy(node)
     )

@@ -2,9 +2,13 @@
 
 import pytest
 
+from events.groups import MachinePhase
 from events.reasons import LocalVolume, Protected
 from events.shapes import NODE_NAME, Requirement
 from events.storage import DISCARD_LOCAL_DATA, StorageClass, Volume, VolumeClaim
+from services.actuator.sizing.steering import _busy_machines
+from services.cluster.state import ClusterState
+from services.common.clock import Clock
 from services.history.why import inquire, why_node
 from tests.unit.builders import HOST, ZONE, Cluster, in_zone, minutes, shape
 from tests.unit.history.logs import Diary
@@ -155,3 +159,26 @@ async def test_why_names_the_claim(fate):
 
     assert f"PersistentVolumeClaim {CLAIM}" in " ".join(answer.sentences)
     assert DISCARD_LOCAL_DATA in answer.next_step
+
+
+@pytest.mark.parametrize(("volume_is_on", "stays"), [("deleted long ago", True), ("a-1", False)])
+def test_an_instance_found_with_no_node_stays_while_a_volume_is_on_no_known_one(
+    volume_is_on, stays
+):
+    cluster = Cluster()
+    cluster.pods(shape(cpu=3), on=cluster.group(nodes=1, count=2)[0])
+    found = cluster.machine(phase=MachinePhase.RUNNING, provider_id="aws:///z/i-1")
+    cluster.change("nodes", "a-1", provider_id="aws:///z/i-0")
+    bind(cluster, on(volume_is_on))
+
+    cluster.wait(minutes(16))
+
+    assert cluster.removed() == ([] if stays else [found])
+
+
+def test_a_node_with_only_a_volume_is_protected_from_a_foreign_rollers_cut():
+    cluster = Cluster()
+    with_data, _ = cluster.group(nodes=2)
+    bind(cluster, on(with_data))
+
+    assert _busy_machines(ClusterState(cluster.state, Clock(cluster.now)), "a") == {with_data}

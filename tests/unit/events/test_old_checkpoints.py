@@ -18,3 +18,15 @@ def test_a_wait_for_a_deleted_node_that_0_1_0_saved_still_runs():
 
     after = (Clock(cluster.now + minutes(wait)) for wait in (14, 15))
     assert [may_have_a_node(state, state.machines[name], clock) for clock in after] == [True, False]
+
+
+def test_a_machine_whose_node_0_1_0_saw_deleted_still_goes():
+    cluster = Cluster()
+    [name] = cluster.group(nodes=1)
+    cluster.drop("nodes", name)
+    saved = msgspec.to_builtins(cluster.state) | {"stray_lost_at": {}, "lost_nodes": {}}
+
+    cluster.state = checkpoints.unpack(1, zlib.compress(msgspec.json.encode(saved)))
+    cluster.wait(minutes(16))
+
+    assert cluster.removed() == [name]
