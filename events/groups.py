@@ -109,6 +109,8 @@ class Group(Value, frozen=True):
     """The machines that a cut by count would spare, while Tidemark is protecting any."""
     catalogue: tuple["Group", ...] = ()
     """The groups that could be made from this one, each as it would be at birth."""
+    cluster: str = ""
+    """Which cluster its machines join, in the provider's own words, if the provider knows."""
     origin: Origin | None = None
     """None unless Tidemark created it. No other group is ever deleted."""
 

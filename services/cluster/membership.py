@@ -3,6 +3,8 @@
 A missing node proves nothing: with the wrong kubeconfig, every busy machine lacks one.
 """
 
+from collections import defaultdict
+
 from events.groups import Machine, MachinePhase
 from events.state import State
 from services.cluster.ownership import node_of
@@ -12,35 +14,43 @@ from services.common.clock import Clock
 
 def may_serve_elsewhere(state: State, machine: Machine) -> bool:
     """Of a machine that has no node here: whether it may have one in another cluster."""
-    if machine.name in state.lost_nodes:
+    if machine.name in state.lost_nodes or not (machine.node or _may_have_joined(machine)):
         return False
     # Most clouds cannot tell whether a running machine has joined. Its group's other nodes can.
-    return bool(machine.node) or (
-        _may_have_joined(machine) and not _joins_here(state, machine.group)
-    )
+    return bool(machine.node) or not _joins_here(state, machine.group)
 
 
-def strangers_in(state: State, group: str) -> list[Machine]:
-    """The machines that may have joined a cluster, if no node of the group was seen in this one."""
-    if _joins_here(state, group):
-        return []
-    return list(filter(_may_have_joined, state.machines_in[group].values()))
+def strangers_by_group(state: State) -> dict[str, list[Machine]]:
+    """The machines that may have joined a cluster, where none of their nodes was seen in this one.
+
+    Groups that a provider says are of one cluster are judged together, so that an empty group is
+    not grown when its siblings' nodes are elsewhere.
+    """
+    siblings = defaultdict[tuple[str, str], list[str]](list)
+    for name, group in state.groups.items():
+        siblings[group.cluster, "" if group.cluster else name].append(name)
+    found: dict[str, list[Machine]] = {}
+    for names in siblings.values():
+        if not any(_joins_here(state, name) for name in names):
+            machines = (machine for name in names for machine in state.machines_in[name].values())
+            if strangers := list(filter(_may_have_joined, machines)):
+                found |= dict.fromkeys(names, strangers)
+    return found
 
 
-def has_overdue_strangers(state: State, group: str, clock: Clock) -> bool:
+def are_overdue(state: State, strangers: list[Machine], clock: Clock) -> bool:
     """A group's first machine runs before its node is seen, so each gets the provision time."""
-    strangers = strangers_in(state, group)
     if not (strangers and state.view.is_fresh(clock.now)):
         return False
-    first_seen_at = min(state.machine_seen_at[machine.name] for machine in strangers)
-    return clock.reached(first_seen_at + group_setting(state, group, "max_node_provision_time"))
+    first = min(strangers, key=lambda machine: state.machine_seen_at[machine.name])
+    allowed = group_setting(state, first.group, "max_node_provision_time")
+    return clock.reached(state.machine_seen_at[first.name] + allowed)
 
 
 def groups_elsewhere(state: State) -> dict[str, list[Machine]]:
-    """The groups that are set aside for their strangers, each with those."""
-    unsized = (name for name in state.groups if name not in state.intents)
-    found = ((name, strangers_in(state, name)) for name in unsized if state.view.has("nodes"))
-    return {name: strangers for name, strangers in found if strangers}
+    """The groups that are set aside, each with the machines that may serve another cluster."""
+    found = strangers_by_group(state) if state.view.has("nodes") else {}
+    return {name: strangers for name, strangers in found.items() if name not in state.intents}
 
 
 def _joins_here(state: State, group: str) -> bool:

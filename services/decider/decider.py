@@ -9,7 +9,7 @@ from datetime import datetime
 from events.entries import Decision, Event
 from events.intents import GroupAdopted, GroupReleased
 from events.state import State
-from services.cluster.membership import has_overdue_strangers, strangers_in
+from services.cluster.membership import are_overdue, strangers_by_group
 from services.cluster.minimums import boot_times
 from services.cluster.prices import price_changes
 from services.cluster.state import ClusterState, ClusterStateCache
@@ -94,25 +94,26 @@ def _is_lifeless(state: State) -> bool:
 
 def _adoptions(state: State, clock: Clock) -> list[Event]:
     """No service writes to a group that has no intent."""
+    strangers = strangers_by_group(state)
+
+    def is_still_ours(name: str) -> bool:
+        if name in state.groups:
+            return not are_overdue(state, strangers.get(name, []), clock)
+        # A group that is only malformed keeps its claims, and its paused or aborted roll.
+        return f"groups:{name}" in state.problems
+
     adopted = [
         GroupAdopted(name, group.count)
         for name, group in state.groups.items()
-        if name not in state.intents and not strangers_in(state, name)
+        if name not in state.intents and name not in strangers
     ]
     released = [
         GroupReleased(name)
         for name, intent in state.intents.items()
         # The actuator first gives up an open removal, and so clears its marks.
-        if not (intent.unsettled or intent.removals or _is_still_ours(state, name, clock))
+        if not (intent.unsettled or intent.removals or is_still_ours(name))
     ]
     return [*adopted, *released]
-
-
-def _is_still_ours(state: State, name: str, clock: Clock) -> bool:
-    if name in state.groups:
-        return not has_overdue_strangers(state, name, clock)
-    # A group that is only malformed keeps its claims, and its paused or aborted roll.
-    return f"groups:{name}" in state.problems
 
 
 def _urgent_reductions(cluster: ClusterState, demand: Demand) -> Sequence[Event]:

@@ -15,7 +15,7 @@ from events.observations import NamedShape
 from events.policies import Policies, PoliciesChanged
 from events.settings import Settings, SettingsChanged
 from events.state import State
-from services.cluster.membership import strangers_in
+from services.cluster.membership import strangers_by_group
 from services.cluster.ownership import node_of
 from services.cluster.readiness import is_lasting
 from services.common.errors import SetupError
@@ -50,8 +50,9 @@ class DryRun:
         self._append(PoliciesChanged(policies), *observed.events())
         self._append(seen.GroupsChanged(tuple(map(self._settled, self.state.groups.values()))))
         self._confirm()
+        elsewhere = strangers_by_group(self.state)
         for name, group in self.state.groups.items():
-            if not strangers_in(self.state, name):
+            if name not in elsewhere:
                 self._append(GroupAdopted(name, group.count))
                 self._append(*review_holds(self.state, name, is_fresh=True))
 

@@ -7,7 +7,7 @@ from events.groups import Group, GroupOptions, Machine, MachinePhase
 from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import Api
 from services.providers.clusterapi.failures import ErrorsSeen, failure_due, failure_of
-from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.family import Family, cluster_name
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.templates import declared
 from services.providers.clusterapi.wire import InfrastructureStatus, WireMachine
@@ -32,6 +32,9 @@ def group_of(
         tags=own_tags(notes),
         vetoes=tuple(vetoes.vetoes(family, now)),
         stalled=vetoes.stalled(family),
+        cluster=f"{owner.metadata.namespace}/{name}"
+        if (name := cluster_name(family.api, owner))
+        else "",
         origin=origin_of(family.kind, owner.metadata),
     )
 

@@ -147,3 +147,15 @@ async def test_status_and_why_say_that_the_group_is_set_aside():
         answer = await why(inquiry, name)
         assert "no node of it has been seen in this cluster" in " ".join(answer.sentences)
         assert "--kubeconfig" in answer.next_step
+
+
+def test_an_empty_group_is_set_aside_with_the_other_groups_of_its_cluster():
+    cluster = Cluster()
+    discover(cluster, NAMES_ITS_NODE)
+    cluster.change("groups", "theirs", cluster="far")
+    for name, of in (("also theirs", "far"), ("ours", "near")):
+        cluster.put("groups", Group(name, 0, 1, 0, Template(resources(4, 16)), cluster=of))
+
+    cluster.pods(shape(cpu=3), 2)
+
+    assert cluster.floors() == {"ours": 1}
