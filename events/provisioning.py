@@ -85,7 +85,7 @@ ProvisioningEvent = (
 )
 
 
-class Step(StrEnum):
+class GroupPhase(StrEnum):
     AT_REST = "at_rest"
     CREATING = "creating"
     CREATED = "created"
@@ -96,13 +96,13 @@ class Step(StrEnum):
     DELETED = "deleted"
 
 
-UNDER_WAY = (Step.CREATING, Step.CREATED)
+UNDER_WAY = (GroupPhase.CREATING, GroupPhase.CREATED)
 
 
 class Lifecycle(Value, frozen=True):
     """What has become of one group that Tidemark may create."""
 
-    step: Step
+    step: GroupPhase
     since: datetime
     creation: GroupCreationRequested | None = None
     requested_at: datetime | None = None
@@ -119,41 +119,47 @@ class Provisioning(msgspec.Struct):
     lifecycles: dict[str, Lifecycle] = {}
     """By group, in order of last change."""
 
-    def at(self, *steps: Step) -> dict[str, Lifecycle]:
+    def at(self, *steps: GroupPhase) -> dict[str, Lifecycle]:
         return {name: each for name, each in self.lifecycles.items() if each.step in steps}
 
     def apply(self, event: Fact, at: datetime) -> None:
         if isinstance(event, LogRewound):
-            for name in self.at(*UNDER_WAY, Step.DELETING):
-                self._move(name, Step.AT_REST, at)
+            for name in self.at(*UNDER_WAY, GroupPhase.DELETING):
+                self._move(name, GroupPhase.AT_REST, at)
         elif isinstance(event, GroupAdopted) and event.group in self.lifecycles:
-            self._move(event.group, Step.AT_REST, at, detail="", failed_to_create=False)
+            self._move(event.group, GroupPhase.AT_REST, at, detail="", failed_to_create=False)
         elif isinstance(event, ProvisioningEvent):
             self._follow(event, at)
 
     def _follow(self, event: ProvisioningEvent, at: datetime) -> None:
         name = event.group
-        step = self.lifecycles[name].step if name in self.lifecycles else Step.AT_REST
+        step = self.lifecycles[name].step if name in self.lifecycles else GroupPhase.AT_REST
         # An answer can come after its question has been overtaken, and then changes nothing.
         match event:
             case GroupCreationRequested():
-                self._move(name, Step.CREATING, at, creation=event, requested_at=at, deletion=None)
-            case GroupCreated() if step is Step.CREATING:
-                self._move(name, Step.CREATED, at)
-            case GroupCreationRefused() if step is Step.CREATING:
-                self._move(name, Step.REFUSED, at, detail=event.message)
+                self._move(
+                    name, GroupPhase.CREATING, at, creation=event, requested_at=at, deletion=None
+                )
+            case GroupCreated() if step is GroupPhase.CREATING:
+                self._move(name, GroupPhase.CREATED, at)
+            case GroupCreationRefused() if step is GroupPhase.CREATING:
+                self._move(name, GroupPhase.REFUSED, at, detail=event.message)
             case GroupCreationBackedOff():
                 back_off = BackOff(at, event.length, event.cause)
-                self._move(name, Step.AT_REST, at, back_off=back_off, failed_to_create=True)
+                self._move(name, GroupPhase.AT_REST, at, back_off=back_off, failed_to_create=True)
             case GroupDeletionRequested(learned=learned, back_off=kept):
-                self._move(name, Step.DELETING, at, deletion=event, learned=learned, back_off=kept)
-            case GroupDeleted() if step is Step.DELETING:
-                self._move(name, Step.DELETED, at)
-            case GroupSpared() if step is Step.DELETING:
-                self._move(name, Step.AT_REST, at, detail=event.detail)
+                self._move(
+                    name, GroupPhase.DELETING, at, deletion=event, learned=learned, back_off=kept
+                )
+            case GroupDeleted() if step is GroupPhase.DELETING:
+                self._move(name, GroupPhase.DELETED, at)
+            case GroupSpared() if step is GroupPhase.DELETING:
+                self._move(name, GroupPhase.AT_REST, at, detail=event.detail)
 
-    def _move(self, name: str, step: Step, at: datetime, **changes: object) -> None:
+    def _move(self, name: str, step: GroupPhase, at: datetime, **changes: object) -> None:
         lifecycle = self.lifecycles.pop(name, Lifecycle(step, at))
         self.lifecycles[name] = replace(lifecycle, step=step, since=at, **changes)
         if len(self.lifecycles) > MOST_REMEMBERED:
-            del self.lifecycles[next(iter(self.at(Step.AT_REST, Step.DELETED) or self.lifecycles))]
+            del self.lifecycles[
+                next(iter(self.at(GroupPhase.AT_REST, GroupPhase.DELETED) or self.lifecycles))
+            ]

@@ -21,7 +21,7 @@ from events.entries import Basis, Entry, UnreadableEvent, decode_event, encode
 from events.state import State
 from store.checkpoints import upgraded
 from store.errors import Misconfigured
-from store.heads import Mark
+from store.heads import LogPosition
 
 T = TypeVar("T")
 
@@ -146,12 +146,12 @@ class Reader:
             raise self.garbled("its starting state is not where its header says")
 
     def entries(self) -> Iterator[Entry]:
-        mark = Mark(self.start.position, self.start.token)
+        mark = LogPosition(self.start.position, self.start.token)
         while mark.position < self.header.last:
             entry = self._entry(mark)
             if (entry.position - 1, entry.previous) != mark:
                 raise self._gap(mark)
-            mark = Mark(entry.position, entry.token)
+            mark = LogPosition(entry.position, entry.token)
             yield entry
 
     def rows(self) -> Iterator[Row]:
@@ -178,7 +178,7 @@ class Reader:
             )
         return self._decode(line, Header)
 
-    def _entry(self, mark: Mark) -> Entry:
+    def _entry(self, mark: LogPosition) -> Entry:
         if _is_end(text := self._line(LONGEST_LINE)):
             raise self._gap(mark)
         line = self._decode(text, _Line)
@@ -188,7 +188,7 @@ class Reader:
             raise BadArchive(f"{self._name}, line {self._lines}: {error}") from None
         return Entry(**{**msgspec.structs.asdict(line), "event": event})
 
-    def _gap(self, mark: Mark) -> BadArchive:
+    def _gap(self, mark: LogPosition) -> BadArchive:
         return BadArchive(
             f"{self._name} has a gap after position {mark.position}, at line {self._lines}. "
             + _AGAIN

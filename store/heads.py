@@ -22,7 +22,7 @@ _NEXT_KEPT = (
 )
 
 
-class Mark(NamedTuple):
+class LogPosition(NamedTuple):
     """A place in one particular history."""
 
     position: int
@@ -37,9 +37,9 @@ def row(connection: sa.Connection, cluster: str) -> sa.Row[Any] | None:
     return connection.execute(_READ, {"of": cluster}).first()
 
 
-def read(connection: sa.Connection, cluster: str) -> Mark:
+def read(connection: sa.Connection, cluster: str) -> LogPosition:
     head = row(connection, cluster)
-    return Mark(head.position, head.token) if head else Mark(0, "")
+    return LogPosition(head.position, head.token) if head else LogPosition(0, "")
 
 
 def lock(connection: sa.Connection, cluster: str, new_log_id: str) -> sa.Row[Any]:
@@ -59,14 +59,14 @@ def update(connection: sa.Connection, cluster: str, **values: object) -> None:
     connection.execute(_UPDATE, {"of": cluster, **values})
 
 
-def leads_to(connection: sa.Connection, cluster: str, mark: Mark, head: Mark) -> bool:
+def leads_to(connection: sa.Connection, cluster: str, mark: LogPosition, head: LogPosition) -> bool:
     """Whether `mark` is in the history that ends at `head`."""
     if mark.position >= head.position:
         return mark == head
     return _token_at(connection, cluster, mark.position) == mark.token
 
 
-def passed(connection: sa.Connection, cluster: str, mark: Mark, at: datetime | None) -> bool:
+def passed(connection: sa.Connection, cluster: str, mark: LogPosition, at: datetime | None) -> bool:
     # The head comes first: an append may land between the two reads.
     head = read(connection, cluster)
     if mark.position >= head.position:

@@ -16,7 +16,7 @@ from events.state import State
 from store import checkpoints, heads, leases, projections, rows
 from store.database import Database
 from store.errors import Conflict, Diverged, Misconfigured
-from store.heads import Mark
+from store.heads import LogPosition
 from store.leases import Lease
 from store.tables import events, of_cluster
 
@@ -43,14 +43,14 @@ class Draft:
     events: Sequence[Event]
     tokens: Sequence[str]
     author: Lease | Signature
-    seen: Mark
+    seen: LogPosition
     basis: Basis | None
 
 
 @dataclass(frozen=True)
 class Tail:
     now: datetime
-    head: Mark
+    head: LogPosition
     entries: Sequence[Entry]
 
 
@@ -67,7 +67,7 @@ class Log:
         self,
         events: Sequence[Event],
         author: Lease | Signature,
-        seen: Mark,
+        seen: LogPosition,
         basis: Basis | None = None,
     ) -> Draft:
         return Draft(events, [self.new_token() for _ in events], author, seen, basis)
@@ -85,7 +85,7 @@ class Log:
 
         return await self.database.read(read)
 
-    async def holds(self, mark: Mark, at: datetime | None) -> bool:
+    async def holds(self, mark: LogPosition, at: datetime | None) -> bool:
         """Whether the log passed through this place, which was logged `at` that time."""
         return await self.database.read(
             lambda connection: heads.passed(connection, self.cluster, mark, at)
@@ -97,7 +97,7 @@ class Log:
         def probe(connection: sa.Connection) -> None:
             head = heads.lock(connection, self.cluster, self.new_token())
             author = Signature("probe", self._rng.randbytes(PROBE_BYTES).hex())
-            draft = self.draft([ViewConfirmed({})], author, Mark(head.position, head.token))
+            draft = self.draft([ViewConfirmed({})], author, LogPosition(head.position, head.token))
             entries = _chain(draft, draft.seen, self.database.now(connection))
             rows.insert(connection, self.cluster, entries)
             connection.execute(_TAKE_BACK, {"of": self.cluster, "head": head.position})
@@ -165,7 +165,7 @@ class Log:
         )
 
     async def save_checkpoint(self, state: State) -> None:
-        mark, packed = Mark(state.position, state.token), checkpoints.pack(state)
+        mark, packed = LogPosition(state.position, state.token), checkpoints.pack(state)
 
         def save(connection: sa.Connection) -> None:
             if heads.leads_to(connection, self.cluster, mark, heads.read(connection, self.cluster)):
@@ -184,7 +184,7 @@ class Log:
 
     def _append(self, connection: sa.Connection, draft: Draft) -> list[Entry]:
         row = heads.lock(connection, self.cluster, self.new_token())
-        head, now = Mark(row.position, row.token), self.database.now(connection)
+        head, now = LogPosition(row.position, row.token), self.database.now(connection)
         if head != draft.seen:
             if not heads.leads_to(connection, self.cluster, draft.seen, head):
                 raise Diverged(f"position {draft.seen.position} is not what its reader saw")
@@ -228,7 +228,7 @@ def _is_a_followers_notice(draft: Draft) -> bool:
     return is_notice and isinstance(draft.author, Signature)
 
 
-def _chain(draft: Draft, head: Mark, at: datetime) -> list[Entry]:
+def _chain(draft: Draft, head: LogPosition, at: datetime) -> list[Entry]:
     author = draft.author
     who, why = (author.role, "") if isinstance(author, Lease) else (author.who, author.why)
     links = zip(draft.events, draft.tokens, (head.token, *draft.tokens), strict=False)

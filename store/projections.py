@@ -19,7 +19,7 @@ from events.wording import UNNAMED_WRITER
 from events.workloads import WorkloadSlept, WorkloadWoke
 from store.errors import Conflict
 from store.history import from_state, machines, nodes, sleeps, spans, waits
-from store.history.causes import Cause, cause_of, storable
+from store.history.causes import ChangeCause, cause_of, storable
 from store.tables import history, intents, of_cluster
 
 _OF_GROUP = sa.and_(of_cluster(intents), intents.c.group_name == sa.bindparam("of_group"))
@@ -30,7 +30,7 @@ _VOID = sa.delete(intents).where(of_cluster(intents))
 _INSERT = sa.insert(intents)
 _RECORD = sa.insert(history)
 
-_NO_CAUSE = Cause("", "", "")
+_NO_CAUSE = ChangeCause("", "", "")
 _decode = msgspec.json.Decoder(Intent).decode
 
 

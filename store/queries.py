@@ -28,14 +28,14 @@ _READING = ("select", "with", "values", "table", "explain")
 _SQLITE_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}", re.A)
 
 
-class Page(NamedTuple):
+class ResultPage(NamedTuple):
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
 
 def ask(
     url: DatabaseUrl, query: str, parameters: Parameters, timeout: timedelta
-) -> AsyncGenerator[Page, None]:
+) -> AsyncGenerator[ResultPage, None]:
     """The answer, in one page or more. Cells have the same types on both databases."""
     # A read-only connection would still run ATTACH, VACUUM INTO, COPY TO or SET.
     lead = _LEAD.match(query)
@@ -48,7 +48,7 @@ def ask(
 
 async def _ask_sqlite(
     url: DatabaseUrl, query: str, parameters: Parameters, timeout: timedelta
-) -> AsyncGenerator[Page, None]:
+) -> AsyncGenerator[ResultPage, None]:
     import aiosqlite
 
     values = {name: _as_stored(value) for name, value in parameters.items()}
@@ -64,7 +64,7 @@ async def _ask_sqlite(
                 while True:
                     rows = [[*map(_from_sqlite, row)] for row in await cursor.fetchmany(PAGE)]
                     paused = monotonic()
-                    yield Page(columns, rows)
+                    yield ResultPage(columns, rows)
                     deadline += monotonic() - paused  # A slow reader is not a slow query.
                     if len(rows) < PAGE:
                         return
@@ -78,7 +78,7 @@ async def _ask_sqlite(
 
 async def _ask_postgres(
     url: DatabaseUrl, query: str, parameters: Parameters, timeout: timedelta
-) -> AsyncGenerator[Page, None]:
+) -> AsyncGenerator[ResultPage, None]:
     import asyncpg
 
     query, values = _numbered(query, parameters)
@@ -96,7 +96,7 @@ async def _ask_postgres(
         cursor = await statement.cursor(*values)
         while True:
             rows = [[*map(_plain, row)] for row in await cursor.fetch(PAGE)]
-            yield Page(columns, rows)
+            yield ResultPage(columns, rows)
             if len(rows) < PAGE:
                 return
     except (asyncpg.PostgresError, asyncpg.InterfaceError, OSError, ValueError) as error:

@@ -13,8 +13,8 @@ from events.provisioning import (
     GroupCreationRequested,
     GroupDeleted,
     GroupDeletionRequested,
+    GroupPhase,
     GroupSpared,
-    Step,
 )
 from services.actuator.pauses import standing_pause
 from services.common.backoff import Backoff
@@ -42,10 +42,10 @@ async def keep_groups(session: LeaderSession, provider: Provider, kube: Kube) ->
     with session.follower.listening(notice):
         while True:
             # Pods wait for a creation, so those go first.
-            for step in (Step.CREATING, Step.DELETING):
+            for step in (GroupPhase.CREATING, GroupPhase.DELETING):
                 for group in session.state.provisioning.at(step):
                     await _answer(session, provider, kube, group)
-            if session.state.provisioning.at(Step.CREATING, Step.DELETING):
+            if session.state.provisioning.at(GroupPhase.CREATING, GroupPhase.DELETING):
                 await backoff.wait()
             else:
                 backoff.reset()
@@ -56,9 +56,9 @@ async def _answer(session: LeaderSession, provider: Provider, kube: Kube, group:
     try:
         await session.confirm()
         lifecycle = session.state.provisioning.lifecycles.get(group)
-        if lifecycle and lifecycle.creation and lifecycle.step is Step.CREATING:
+        if lifecycle and lifecycle.creation and lifecycle.step is GroupPhase.CREATING:
             await session.append(await _create(session, provider, lifecycle.creation))
-        elif lifecycle and lifecycle.step is Step.DELETING:
+        elif lifecycle and lifecycle.step is GroupPhase.DELETING:
             await session.append(await _delete(session, provider, kube, group))
     except (Unavailable, Conflict) as error:
         logger.warning("cannot create or delete a group", group=group, error=str(error))
@@ -95,7 +95,7 @@ async def _is_wanted(session: LeaderSession, kube: Kube, group: str, tags: dict[
     if read_pause(tags.get(PAUSED)) or await standing_pause(session, kube):
         return False
     await session.confirm()
-    is_asked = group in session.state.provisioning.at(Step.DELETING)
+    is_asked = group in session.state.provisioning.at(GroupPhase.DELETING)
     return is_asked and may_be_deleted(session.state, group, Clock(session.now()))
 
 

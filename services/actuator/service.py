@@ -10,7 +10,7 @@ from events.intents import RemovalRequested
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
 from services.actuator.pauses import unless_hands_off
 from services.actuator.provisioner import keep_groups
-from services.actuator.removal.checks import Checks
+from services.actuator.removal.checks import RemovalChecks
 from services.actuator.removal.remover import Remover
 from services.actuator.removal.sweeper import Sweeper
 from services.actuator.reports import Reports
@@ -96,7 +96,7 @@ class Actuator:
         self._start(count, count.keep())
 
     def _start_remover(self, request: RemovalRequested) -> None:
-        checks = Checks(self._session, self._kube, self._provider, request, self._cache)
+        checks = RemovalChecks(self._session, self._kube, self._provider, request, self._cache)
         remover = Remover(checks, self._counts[request.group], self._evicted)
         self._removers[request.id] = remover
         self._start(remover, remover.run())

@@ -30,7 +30,7 @@ from services.kube.objects import NAMESPACES, Object
 from services.providers.protocol import Provider
 from services.runtime.deciding import keep_deciding
 from services.runtime.follower import Follower
-from services.runtime.leading import Candidate, LeaderSession, Service
+from services.runtime.leading import LeaderElector, LeaderSession, Service
 from services.runtime.pace import Pace
 from services.runtime.upkeep import expecting_confirmations, keep_checkpoints
 from services.watcher.service import Watcher
@@ -105,7 +105,7 @@ class Assembly:
                 await self._bind()
             await service(session)
 
-        candidate = Candidate(self.follower, self.identity, self.pace, self.rng)
+        candidate = LeaderElector(self.follower, self.identity, self.pace, self.rng)
         await candidate.lead(role.value, checked, alone=alone)
 
     async def _write_to_the_world(self, lease: KubeLease | None = None, *, alone: bool) -> NoReturn:

@@ -17,7 +17,7 @@ from events.orders import OutageBegan, OutageEnded
 from events.settings import Settings
 from services import decider, roller_coordinator
 from services.actuator.outage.grow_only import GrowOnly, keep_growing
-from services.actuator.outage.memory import Memory
+from services.actuator.outage.memory import OutageMemory
 from services.actuator.outage.memory_store import MemoryStore
 from services.actuator.takeover.lookout import Lookout, Whereabouts
 from services.common.errors import SetupError, Unavailable
@@ -27,7 +27,7 @@ from services.kube.client import Kube
 from services.providers.protocol import Provider
 from services.runtime.deciding import keep_deciding
 from services.runtime.follower import Follower, mark_of
-from services.runtime.leading import Candidate, LeaderSession, Service
+from services.runtime.leading import LeaderElector, LeaderSession, Service
 from services.runtime.outage import until_back, until_lost
 from services.runtime.pace import Pace
 from services.runtime.upkeep import keep_checkpoints
@@ -86,13 +86,13 @@ class GrowOnlyMode:
                 logger.warning("cannot grow without the database yet", error=str(error))
                 await asyncio.sleep(self.pace.renew_s)
 
-    async def _last_known(self) -> Memory:
+    async def _last_known(self) -> OutageMemory:
         memory = (await self.memory_store.recall()).for_outage(self.follower.state)
         memory = replace(memory, outage=memory.outage or OutageEnded(self.follower.now()))
         await self.memory_store.remember(memory)
         return await self.memory_store.recall()
 
-    async def _run(self, memory: Memory, provider: GrowOnly) -> None:
+    async def _run(self, memory: OutageMemory, provider: GrowOnly) -> None:
         with scratch_database(self.follower.now) as database:
             log = Log(database, self.follower.log.cluster, self.rng)
             follower = Follower(log, LocalBus(), self.rng)
@@ -100,7 +100,7 @@ class GrowOnlyMode:
             await follower.catch_up()
             opening = [OutageBegan(), *memory.as_new_log(self.settings)]
             await follower.append(log.draft(opening, Signature("memory"), mark_of(follower.state)))
-            candidate = Candidate(follower, "grow-only", self.pace, self.rng)
+            candidate = LeaderElector(follower, "grow-only", self.pace, self.rng)
             services = self._services(provider).items()
             await race(*(candidate.lead(role.value, each, alone=True) for role, each in services))
 

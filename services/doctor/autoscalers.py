@@ -19,7 +19,7 @@ from services.actuator.takeover.signs import (
     other_status_maps,
 )
 from services.cli.flags.launch import Launch
-from services.doctor.findings import Finding, Level
+from services.doctor.findings import DoctorFinding, Level
 from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
 from services.kube.client import Denied, Kube
 from services.kube.objects import CONFIG_MAPS, LEASES, PODS
@@ -27,13 +27,13 @@ from services.kube.objects import CONFIG_MAPS, LEASES, PODS
 
 async def check_autoscalers(
     launch: Launch, kube: Kube, groups: Collection[str], now: datetime
-) -> list[Finding]:
+) -> list[DoctorFinding]:
     return list(judge(launch, await _look(kube, launch.namespace), groups, now))
 
 
 def judge(
     launch: Launch, signs: Signs, groups: Collection[str], now: datetime
-) -> Iterator[Finding]:
+) -> Iterator[DoctorFinding]:
     own = (signs.leases or {}).get(launch.lease or "")
     if (
         own
@@ -49,7 +49,7 @@ def judge(
         yield _beside(launch, other, groups)
 
 
-def _beside(launch: Launch, other: LiveAutoscaler, groups: Collection[str]) -> Finding:
+def _beside(launch: Launch, other: LiveAutoscaler, groups: Collection[str]) -> DoctorFinding:
     if launch.shadow:
         return _say(Level.OK, f"A shadow only watches {other.name}.")
     for shared in on_groups([other], set(groups)):
@@ -58,8 +58,8 @@ def _beside(launch: Launch, other: LiveAutoscaler, groups: Collection[str]) -> F
     return _say(Level.NOTE, message, "Keep each pod to one side, by a node selector or a taint.")
 
 
-def _say(level: Level, message: str, fix: str = "") -> Finding:
-    return Finding("rivals", level, message, fix)
+def _say(level: Level, message: str, fix: str = "") -> DoctorFinding:
+    return DoctorFinding("rivals", level, message, fix)
 
 
 async def _look(kube: Kube, namespace: str) -> Signs:

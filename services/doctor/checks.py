@@ -15,7 +15,7 @@ from services.common.clock import Clock
 from services.common.errors import SetupError, Unavailable
 from services.doctor import discovery, permissions, storage
 from services.doctor.autoscalers import check_autoscalers
-from services.doctor.findings import Finding, Level, failure
+from services.doctor.findings import DoctorFinding, Level, failure
 from services.doctor.templates import check_annotations, check_templates
 from services.doctor.writers import check_writers
 from services.kube import http
@@ -33,11 +33,11 @@ _ACCESS = "Check the address, the credentials and their permissions."
 class Doctor:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
-        self._findings: list[Finding] = []
+        self._findings: list[DoctorFinding] = []
         self._management: Kube | None = None
         self._logged, self._policies = State(), Policies()
 
-    async def run(self) -> list[Finding]:
+    async def run(self) -> list[DoctorFinding]:
         async with AsyncExitStack() as stack:
             kube, uid = None, None
             if self._launch.needs_world:
@@ -85,7 +85,7 @@ class Doctor:
         elif not launch.shadow:
             message = f"Writes to {launch.cloud_provider} cannot be tried without making one."
             fix = "Compare the credentials' policy with the one in the provider's manual."
-            self._findings.append(Finding("permissions", Level.NOTE, message, fix))
+            self._findings.append(DoctorFinding("permissions", Level.NOTE, message, fix))
 
     async def _provider(self, stack: AsyncExitStack, kube: Kube) -> Provider:
         launch = self._launch
@@ -115,7 +115,7 @@ class Doctor:
                 if isinstance(reading, FamilyReading):
                     families.append(reading.family)
         if len(findings) == before:
-            findings.append(Finding("rivals", Level.OK, "No other writer shows."))
+            findings.append(DoctorFinding("rivals", Level.OK, "No other writer shows."))
         for family in families:
             await self._family(family)
 

@@ -9,7 +9,7 @@ from events.orders import PAUSED
 from events.state import State
 from services.cli.flags.launch import Launch
 from services.cluster.ownership import node_of
-from services.doctor.findings import Finding, Level
+from services.doctor.findings import DoctorFinding, Level
 from services.kube.client import Kube
 from services.kube.nodes import WireNode, node_fact
 from services.kube.objects import NODES
@@ -32,7 +32,9 @@ async def discover(kube: Kube, provider: Provider) -> tuple[State, dict[str, str
     return State(groups=listing.groups, machines=machines, nodes=nodes), listing.rejected
 
 
-def check_discovery(launch: Launch, state: State, rejected: dict[str, str]) -> Iterator[Finding]:
+def check_discovery(
+    launch: Launch, state: State, rejected: dict[str, str]
+) -> Iterator[DoctorFinding]:
     known = {name.lower() for name in (*state.groups, *rejected)}
     for _, _, name in map(parse_nodes_flag, launch.nodes):
         if name.lower() not in known:
@@ -48,33 +50,35 @@ def check_discovery(launch: Launch, state: State, rejected: dict[str, str]) -> I
         yield _describe(state, name, group)
 
 
-def check_tags(state: State) -> Iterator[Finding]:
+def check_tags(state: State) -> Iterator[DoctorFinding]:
     for name, error in policy_errors(state):
         fix = "Correct or remove the tag; until then, its feature is off for this group."
-        yield Finding("tags", Level.ERROR, f"{name}: {error.rstrip('.')}.", fix)
+        yield DoctorFinding("tags", Level.ERROR, f"{name}: {error.rstrip('.')}.", fix)
     for group in state.groups.values():
         for key in sorted(group.tags.keys() - KEYS.keys()):
             close = get_close_matches(key, [*KEYS, "price", PAUSED], n=1, cutoff=0.85)
             if close and close != [key]:
                 message = f"{group.name} has the tag {OWN_PREFIX}{key}, which means nothing."
-                yield Finding("tags", Level.WARNING, message, f"Write {OWN_PREFIX}{close[0]}.")
+                yield DoctorFinding(
+                    "tags", Level.WARNING, message, f"Write {OWN_PREFIX}{close[0]}."
+                )
 
 
-def check_patterns(state: State) -> Iterator[Finding]:
+def check_patterns(state: State) -> Iterator[DoctorFinding]:
     """A misspelt name in the settings file would leave its group without a window, say."""
     groups = (each for base in state.groups.values() for each in (base, *base.catalogue))
     names = [group.name for group in groups]
     for pattern in state.policies.groups:
         if not any(applies_to(pattern, name) for name in names):
             message = f"In the settings file, groups.{pattern} matches no group."
-            yield Finding("config", Level.WARNING, message, "Check its spelling.")
+            yield DoctorFinding("config", Level.WARNING, message, "Check its spelling.")
 
 
-def _describe(state: State, name: str, group: Group) -> Finding:
+def _describe(state: State, name: str, group: Group) -> DoctorFinding:
     machines = state.machines_in[name].values()
     nodes = sum(node_of(state, each) is not None for each in machines)
     if machines and not nodes:
-        return Finding(
+        return DoctorFinding(
             "discovery",
             Level.WARNING,
             f"None of the {len(machines)} machines of {name} has a node in this cluster. "
@@ -82,8 +86,8 @@ def _describe(state: State, name: str, group: Group) -> Finding:
             "Check --kubeconfig, or narrow --node-group-auto-discovery to this cluster.",
         )
     sizes = f"{group.count} machines, from {group.min_size} to {group.max_size}"
-    return Finding("discovery", Level.OK, f"{name}: {sizes}.")
+    return DoctorFinding("discovery", Level.OK, f"{name}: {sizes}.")
 
 
-def _error(message: str, fix: str) -> Finding:
-    return Finding("discovery", Level.ERROR, message, fix)
+def _error(message: str, fix: str) -> DoctorFinding:
+    return DoctorFinding("discovery", Level.ERROR, message, fix)

@@ -13,16 +13,16 @@ class Level(StrEnum):
     ERROR = "error"
 
 
-class Finding(msgspec.Struct, frozen=True):
+class DoctorFinding(msgspec.Struct, frozen=True):
     check: str
     level: Level
     message: str
     fix: str = ""
 
 
-def failure(check: str, error: Exception, fix: str) -> Finding:
+def failure(check: str, error: Exception, fix: str) -> DoctorFinding:
     """An error that is worded for the operator ends with its own fix."""
     cause, _, own_fix = str(error).rstrip(".").rpartition(". ")
     if cause and str(error).endswith("."):
-        return Finding(check, Level.ERROR, f"{cause}.", f"{own_fix}.")
-    return Finding(check, Level.ERROR, f"{str(error).rstrip('.')}.", fix)
+        return DoctorFinding(check, Level.ERROR, f"{cause}.", f"{own_fix}.")
+    return DoctorFinding(check, Level.ERROR, f"{str(error).rstrip('.')}.", fix)

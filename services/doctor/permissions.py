@@ -9,7 +9,7 @@ from services.actuator.outage.memory_store import memory_key
 from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
 from services.cli.flags.launch import Launch
 from services.common.roles import Role
-from services.doctor.findings import Finding, Level
+from services.doctor.findings import DoctorFinding, Level
 from services.kube.client import Denied, Kube
 from services.kube.objects import Wire
 from services.kube.priorities import PRIORITIES
@@ -25,7 +25,7 @@ FOLLOW = "list watch"
 LEASES = "leases.coordination.k8s.io"
 
 
-class Need(NamedTuple):
+class Permission(NamedTuple):
     verbs: str
     resource: str
     """As kubectl spells it: plural.group/subresource."""
@@ -45,33 +45,35 @@ class _Review(Wire):
     status: _Verdict
 
 
-def workload_needs(launch: Launch) -> Iterator[Need]:
+def workload_needs(launch: Launch) -> Iterator[Permission]:
     if launch.needs_world:
-        yield Need("get", "namespaces", "kube-system")
+        yield Permission("get", "namespaces", "kube-system")
     if Role.WATCHER in launch.roles:
         yield from _to_watch(launch)
     if Role.ACTUATOR in launch.roles:
-        yield Need(FOLLOW, "namespaces", "kube-system", Level.WARNING, "to see a pause at once")
+        yield Permission(
+            FOLLOW, "namespaces", "kube-system", Level.WARNING, "to see a pause at once"
+        )
     if _acts(launch):
         yield from _to_act(launch)
 
 
-def management_needs(launch: Launch, api: Api) -> Iterator[Need]:
+def management_needs(launch: Launch, api: Api) -> Iterator[Permission]:
     for namespace in Selection(launch.nodes, launch.discovery).namespaces:
         for kind in (each for each in (CLUSTER, *SCALABLE, MACHINE) if each in api.resources):
             writes = {CLUSTER: "", MACHINE: "patch delete"}.get(kind, "patch") * _acts(launch)
             resource = f"{api.resources[kind].plural}.{api.group}"
-            yield Need(f"get {FOLLOW} {writes}", resource, f"{namespace}/")
+            yield Permission(f"get {FOLLOW} {writes}", resource, f"{namespace}/")
 
 
-def rancher_needs(launch: Launch, family: Family) -> list[Need]:
+def rancher_needs(launch: Launch, family: Family) -> list[Permission]:
     if not _acts(launch) or variant_of(family) is not Variant.RANCHER:
         return []
     resource, key = f"machinedeployments.{family.api.group}/scale", family.owner.metadata.key
-    return [Need("patch", resource, key, purpose="to tell Rancher of a new count")]
+    return [Permission("patch", resource, key, purpose="to tell Rancher of a new count")]
 
 
-def provisioning_needs(launch: Launch, state: State) -> list[Need]:
+def provisioning_needs(launch: Launch, state: State) -> list[Permission]:
     """Of the management cluster, where a group has opted in."""
     namespaces = dict.fromkeys(
         group.name.split("/")[1]
@@ -80,13 +82,13 @@ def provisioning_needs(launch: Launch, state: State) -> list[Need]:
         if AUTOPROVISIONING.or_default(group, state.policies).autoprovision
     )
     resource, purpose = f"machinedeployments.{group_name()}", "to create groups"
-    need = Need(
+    need = Permission(
         "create delete", resource, purpose=purpose, chart_value="clusterAPI.autoprovisioning"
     )
     return [need._replace(key=f"{each}/") for each in namespaces]
 
 
-async def sleepers_needs(launch: Launch, kube: Kube) -> list[Need]:
+async def sleepers_needs(launch: Launch, kube: Kube) -> list[Permission]:
     """Only where an HPA has opted in, and only for Kubernetes' own kinds."""
     try:
         hpas = map(read_hpa, await kube.list(HPAS.path(), WireHpa))
@@ -100,10 +102,12 @@ async def sleepers_needs(launch: Launch, kube: Kube) -> list[Need]:
     if kinds and _acts(launch):
         wanted.append(("patch", "horizontalpodautoscalers.autoscaling/status"))
     purpose = "to scale workloads to zero"
-    return [Need(*each, purpose=purpose, chart_value="workloads.enabled") for each in wanted]
+    return [Permission(*each, purpose=purpose, chart_value="workloads.enabled") for each in wanted]
 
 
-async def check_permissions(kube: Kube, needs: Iterable[Need], where: str) -> list[Finding]:
+async def check_permissions(
+    kube: Kube, needs: Iterable[Permission], where: str
+) -> list[DoctorFinding]:
     findings, asked = [], 0
     for need in needs:
         verbs = need.verbs.split()
@@ -111,7 +115,7 @@ async def check_permissions(kube: Kube, needs: Iterable[Need], where: str) -> li
         asked += len(verbs)
         if denied := [verb for verb, may in zip(verbs, answers, strict=True) if not may]:
             findings.append(_denial(need, denied, where))
-    fine = Finding("permissions", Level.OK, f"All {asked} in {where} are granted.")
+    fine = DoctorFinding("permissions", Level.OK, f"All {asked} in {where} are granted.")
     return findings or [fine] * bool(asked)
 
 
@@ -119,47 +123,49 @@ def _acts(launch: Launch) -> bool:
     return Role.ACTUATOR in launch.roles and not launch.shadow
 
 
-def _to_watch(launch: Launch) -> Iterator[Need]:
+def _to_watch(launch: Launch) -> Iterator[Permission]:
     always = "pods nodes persistentvolumes daemonsets.apps poddisruptionbudgets.policy"
-    yield from (Need(FOLLOW, resource) for resource in always.split())
+    yield from (Permission(FOLLOW, resource) for resource in always.split())
     for purpose, resources in {
         "once a volume is bound or a pod has a claim": "persistentvolumeclaims "
         "storageclasses.storage.k8s.io csinodes.storage.k8s.io",
         "once a pod's affinity selects namespaces": "namespaces",
         "to size DaemonSet pods": "limitranges runtimeclasses.node.k8s.io",
     }.items():
-        yield from (Need(FOLLOW, each, "", Level.WARNING, purpose) for each in resources.split())
+        yield from (
+            Permission(FOLLOW, each, "", Level.WARNING, purpose) for each in resources.split()
+        )
     if "priority" in launch.settings.expander:
-        yield Need(FOLLOW, "configmaps", f"{launch.namespace}/{PRIORITIES}")
-    yield Need(
+        yield Permission(FOLLOW, "configmaps", f"{launch.namespace}/{PRIORITIES}")
+    yield Permission(
         FOLLOW, "horizontalpodautoscalers.autoscaling", "", Level.NOTE, "to scale workloads to zero"
     )
 
 
-def _to_act(launch: Launch) -> Iterator[Need]:
+def _to_act(launch: Launch) -> Iterator[Permission]:
     here = f"{launch.namespace}/"
-    yield Need("get list patch", "nodes")
-    yield Need("get list", "pods")
-    yield Need("list", "persistentvolumes")
-    yield Need("create", "pods/eviction")
-    yield Need("create", "events", "", Level.WARNING, "to explain itself")
+    yield Permission("get list patch", "nodes")
+    yield Permission("get list", "pods")
+    yield Permission("list", "persistentvolumes")
+    yield Permission("create", "pods/eviction")
+    yield Permission("create", "events", "", Level.WARNING, "to explain itself")
     if launch.lease:
-        yield Need("create", LEASES, here)
-        yield Need("get patch", LEASES, launch.lease)
+        yield Permission("create", LEASES, here)
+        yield Permission("get patch", LEASES, launch.lease)
     yielding = (Level.WARNING, "to see another autoscaler, wherever it is")
-    yield Need(FOLLOW, LEASES, "", *yielding)
-    yield Need(f"get {FOLLOW}", "configmaps", AUTOSCALER_STATUS, *yielding)
+    yield Permission(FOLLOW, LEASES, "", *yielding)
+    yield Permission(f"get {FOLLOW}", "configmaps", AUTOSCALER_STATUS, *yielding)
     seeing = (Level.WARNING, "to clear what Cluster Autoscaler left")
-    yield Need("get", LEASES, here + AUTOSCALER_LEASE, *seeing)
-    yield Need("get", "configmaps", here + AUTOSCALER_STATUS, *seeing)
-    yield Need("create", "configmaps", here, Level.WARNING, "for the status and the memory")
+    yield Permission("get", LEASES, here + AUTOSCALER_LEASE, *seeing)
+    yield Permission("get", "configmaps", here + AUTOSCALER_STATUS, *seeing)
+    yield Permission("create", "configmaps", here, Level.WARNING, "for the status and the memory")
     if name := launch.reports.status_map:
-        yield Need("get patch", "configmaps", here + name, Level.WARNING, "for the status")
+        yield Permission("get patch", "configmaps", here + name, Level.WARNING, "for the status")
     memory = memory_key(launch.namespace, launch.lease)
-    yield Need("get patch", "configmaps", memory, Level.WARNING, "to grow while SQL is down")
+    yield Permission("get patch", "configmaps", memory, Level.WARNING, "to grow while SQL is down")
 
 
-async def _may(kube: Kube, verb: str, need: Need) -> bool:
+async def _may(kube: Kube, verb: str, need: Permission) -> bool:
     qualified, _, subresource = need.resource.partition("/")
     plural, _, group = qualified.partition(".")
     namespace, _, name = need.key.rpartition("/")
@@ -171,11 +177,11 @@ async def _may(kube: Kube, verb: str, need: Need) -> bool:
     ).status.allowed
 
 
-def _denial(need: Need, verbs: list[str], where: str) -> Finding:
+def _denial(need: Permission, verbs: list[str], where: str) -> DoctorFinding:
     namespace, _, name = need.key.rpartition("/")
     what = f"{', '.join(verbs)} {need.resource} {name}".rstrip()
     purpose = f" It needs that {need.purpose}." if need.purpose else ""
     role = f"a Role in {namespace}" if namespace else "a ClusterRole"
     message = f"In {where}, Tidemark may not {what}.{purpose}"
     chart = f" In the chart, set {need.chart_value}=true." if need.chart_value else ""
-    return Finding("permissions", need.level, message, f"Grant it in {role}.{chart}")
+    return DoctorFinding("permissions", need.level, message, f"Grant it in {role}.{chart}")

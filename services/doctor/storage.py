@@ -10,7 +10,7 @@ from events.state import State
 from services.app.shadow_log import check_mode
 from services.cli.flags.launch import Launch
 from services.common.roles import Role
-from services.doctor.findings import Finding, Level
+from services.doctor.findings import DoctorFinding, Level
 from services.runtime.follower import Follower
 from store import heads, schema, tables
 from store.bus import LocalBus
@@ -20,7 +20,7 @@ from store.log import Log
 from store.urls import DatabaseUrl, parse_database_url, redact
 
 
-async def check_database(launch: Launch, cluster_uid: str | None) -> tuple[Finding, State]:
+async def check_database(launch: Launch, cluster_uid: str | None) -> tuple[DoctorFinding, State]:
     """Raises what `tidemark run` would meet. It neither makes nor upgrades a database."""
     url = parse_database_url(launch.database)
     if url.is_sqlite:
@@ -37,24 +37,26 @@ async def check_database(launch: Launch, cluster_uid: str | None) -> tuple[Findi
     return _fine(f"{url} has {state.position} events of {launch.cluster}."), state
 
 
-async def check_bus(launch: Launch) -> Finding:
+async def check_bus(launch: Launch) -> DoctorFinding:
     if launch.nats:
         return await _check_nats(launch.nats)
     if len(launch.roles) < len(Role):
         message = "With no NATS, separate services poll SQL, which adds up to a second a step."
-        return Finding("bus", Level.WARNING, message, "Pass --nats.")
-    return Finding("bus", Level.OK, "One process needs none.")
+        return DoctorFinding("bus", Level.WARNING, message, "Pass --nats.")
+    return DoctorFinding("bus", Level.OK, "One process needs none.")
 
 
-async def _check_nats(urls: str) -> Finding:
+async def _check_nats(urls: str) -> DoctorFinding:
     from store.nats_bus import open_nats
 
     servers = ",".join(map(redact, urls.split(",")))
     async with open_nats(urls) as bus:
         if bus.is_connected:
-            return Finding("bus", Level.OK, f"NATS answers at {servers}.")
+            return DoctorFinding("bus", Level.OK, f"NATS answers at {servers}.")
     message = f"NATS at {servers} cannot be reached, or refuses the credentials."
-    return Finding("bus", Level.ERROR, message, "Check --nats, and the TIDEMARK_NATS_ variables.")
+    return DoctorFinding(
+        "bus", Level.ERROR, message, "Check --nats, and the TIDEMARK_NATS_ variables."
+    )
 
 
 def _require_writable(file: Path) -> None:
@@ -63,7 +65,7 @@ def _require_writable(file: Path) -> None:
         raise Misconfigured(f"{file} cannot be written. Name a writable folder in --database.")
 
 
-async def _outdated(database: SqlDatabase, url: DatabaseUrl) -> Finding:
+async def _outdated(database: SqlDatabase, url: DatabaseUrl) -> DoctorFinding:
     if not url.is_sqlite:
         raise Misconfigured(f"{url} lacks this version's schema. Run `tidemark db upgrade`.")
     if await database.read(schema.is_foreign):
@@ -94,5 +96,5 @@ def _may_append(connection: sa.Connection) -> bool:
     return bool(connection.scalar(sa.select(sa.and_(may_insert, ~sa.func.pg_is_in_recovery()))))
 
 
-def _fine(message: str) -> Finding:
-    return Finding("database", Level.OK, message)
+def _fine(message: str) -> DoctorFinding:
+    return DoctorFinding("database", Level.OK, message)

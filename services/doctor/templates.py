@@ -10,7 +10,7 @@ from events.groups import Group
 from events.state import State
 from services.cluster.ownership import nodes_of
 from services.cluster.readiness import is_lasting
-from services.doctor.findings import Finding, Level
+from services.doctor.findings import DoctorFinding, Level
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.templates import faults_in
 from services.scheduling.readiness import GPUS, is_up
@@ -24,13 +24,15 @@ _WHERE = {
 }
 
 
-def check_annotations(family: Family) -> Iterator[Finding]:
+def check_annotations(family: Family) -> Iterator[DoctorFinding]:
     for fault in faults_in(family.owner.metadata.annotations):
         message = f"{family.name}: {fault}."
-        yield Finding("templates", Level.WARNING, message, "Mend it; until then it is ignored.")
+        yield DoctorFinding(
+            "templates", Level.WARNING, message, "Mend it; until then it is ignored."
+        )
 
 
-def check_templates(state: State, provider: str) -> Iterator[Finding]:
+def check_templates(state: State, provider: str) -> Iterator[DoctorFinding]:
     fix = f"Declare what its nodes have, {_WHERE.get(provider, 'in its template')}."
     for name, group in state.groups.items():
         current = (each for each in state.machines_in[name].values() if not each.outdated)
@@ -40,18 +42,20 @@ def check_templates(state: State, provider: str) -> Iterator[Finding]:
             if group.min_size == 0:
                 level = Level.WARNING if state.machines_in[name] else Level.ERROR
                 message = f"{name} declares no CPU or memory, so it cannot grow from zero unseen."
-                yield Finding("templates", level, message, fix)
+                yield DoctorFinding("templates", level, message, fix)
         elif not nodes:
-            yield Finding("templates", Level.NOTE, f"{name} has no ready node to compare with.")
+            yield DoctorFinding(
+                "templates", Level.NOTE, f"{name} has no ready node to compare with."
+            )
         elif faults := [
             *_resources(group, nodes),
             *_labels(group, nodes),
             *_taints(state, group, nodes),
         ]:
             level = Level.NOTE if group.min_size else Level.WARNING
-            yield Finding("templates", level, f"{name} {'; '.join(faults)}.", fix)
+            yield DoctorFinding("templates", level, f"{name} {'; '.join(faults)}.", fix)
         else:
-            yield Finding("templates", Level.OK, f"{name} declares what its nodes have.")
+            yield DoctorFinding("templates", Level.OK, f"{name} declares what its nodes have.")
 
 
 def _resources(group: Group, nodes: Sequence[Node]) -> Iterator[str]:

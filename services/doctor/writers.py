@@ -9,7 +9,7 @@ from events.state import State
 from events.wording import UNNAMED_WRITER
 from services.cluster.rollers import is_contested
 from services.common.clock import Clock
-from services.doctor.findings import Finding, Level
+from services.doctor.findings import DoctorFinding, Level
 from services.providers.clusterapi.provider import FamilyReading
 from services.providers.protocol import Reading
 
@@ -21,7 +21,7 @@ _GITOPS = ("argocd", "kustomize", "helm", "fleet", "terraform", "pulumi", "cross
 
 def check_writers(
     group: Group, reading: Reading | None, logged: State, clock: Clock
-) -> Iterator[Finding]:
+) -> Iterator[DoctorFinding]:
     yield from _standing_orders(group)
     if isinstance(reading, FamilyReading):
         yield from _manifests(reading)
@@ -33,17 +33,17 @@ def check_writers(
         )
     if group.foreign_roller:
         message = f"{group.foreign_roller.name} rolls {group.name}, and Tidemark makes room for it."
-        yield Finding("rivals", Level.NOTE, message)
+        yield DoctorFinding("rivals", Level.NOTE, message)
     if (intent := logged.intents.get(group.name)) and is_contested(intent, clock):
         writer = intent.last_writer or UNNAMED_WRITER
         message = f"{group.name} is contested: {writer} keeps undoing Tidemark's writes."
-        yield Finding("rivals", Level.ERROR, message, "Stop it from setting the count.")
+        yield DoctorFinding("rivals", Level.ERROR, message, "Stop it from setting the count.")
 
 
-def _standing_orders(group: Group) -> Iterator[Finding]:
+def _standing_orders(group: Group) -> Iterator[DoctorFinding]:
     if group.stalled:
         message = f"{group.name} cannot grow: {group.stalled}."
-        yield Finding("rivals", Level.ERROR, message, "Undo that, or leave the group out.")
+        yield DoctorFinding("rivals", Level.ERROR, message, "Undo that, or leave the group out.")
     for veto in group.vetoes:
         if veto.kind in (VetoKind.PAUSED, VetoKind.GROW_ONLY) and veto.detail != group.stalled:
             yield _warning(
@@ -51,7 +51,7 @@ def _standing_orders(group: Group) -> Iterator[Finding]:
             )
 
 
-def _manifests(reading: FamilyReading) -> Iterator[Finding]:
+def _manifests(reading: FamilyReading) -> Iterator[DoctorFinding]:
     name, meta = reading.group.name, reading.family.owner.metadata
     setters = [each.manager for each in meta.managed_fields if "f:replicas" in each.fields.spec]
     tools = [each for each in setters if any(tool in each.lower() for tool in _GITOPS)]
@@ -71,5 +71,5 @@ def _has_replicas(manifest: str) -> bool:
     return False
 
 
-def _warning(message: str, fix: str) -> Finding:
-    return Finding("rivals", Level.WARNING, message, fix)
+def _warning(message: str, fix: str) -> DoctorFinding:
+    return DoctorFinding("rivals", Level.WARNING, message, fix)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from events.entries import Event
 from events.observations import GroupsChanged
-from events.provisioning import GroupCreated, GroupDeleted, GroupSpared, Step
+from events.provisioning import GroupCreated, GroupDeleted, GroupPhase, GroupSpared
 from events.state import State
 from services.disruption.vacancy import is_vacant
 
@@ -16,7 +16,7 @@ def provisioned(state: State) -> list[Event]:
 
 
 def _creations(state: State) -> Iterator[Event]:
-    for name, lifecycle in state.provisioning.at(Step.CREATING).items():
+    for name, lifecycle in state.provisioning.at(GroupPhase.CREATING).items():
         offered = (each for base in state.groups.values() for each in base.catalogue)
         if lifecycle.creation and (group := next((g for g in offered if g.name == name), None)):
             yield GroupCreated(name)
@@ -24,7 +24,7 @@ def _creations(state: State) -> Iterator[Event]:
 
 
 def _deletions(state: State) -> Iterator[Event]:
-    for name in state.provisioning.at(Step.DELETING):
+    for name in state.provisioning.at(GroupPhase.DELETING):
         if is_vacant(state, name):
             yield from (GroupDeleted(name), GroupsChanged(gone=(name,)))
         else:

@@ -20,14 +20,14 @@ from services.runtime.rewinds import is_told_of_rewind, orders_in, repairs
 from services.runtime.watchdog import Watchdog
 from store.bus import Bus
 from store.errors import Conflict, DatabaseDown
-from store.heads import Mark
+from store.heads import LogPosition
 from store.log import Draft, Log, Signature, Tail
 
 logger = structlog.get_logger()
 
 
-def mark_of(state: State) -> Mark:
-    return Mark(state.position, state.token)
+def mark_of(state: State) -> LogPosition:
+    return LogPosition(state.position, state.token)
 
 
 class Follower:
@@ -208,18 +208,18 @@ class Follower:
             listener(None)
 
 
-def _continues(mark: Mark, tail: Tail) -> bool:
+def _continues(mark: LogPosition, tail: Tail) -> bool:
     """Whether the tail follows on from the mark, link by link."""
     if not tail.entries:
         return tail.head == mark
     for entry in tail.entries:
         if (entry.position - 1, entry.previous) != mark:
             return False
-        mark = Mark(entry.position, entry.token)
+        mark = LogPosition(entry.position, entry.token)
     return True
 
 
-def _is_cut(mark: Mark, tail: Tail) -> bool:
+def _is_cut(mark: LogPosition, tail: Tail) -> bool:
     """Whether positions are missing, as opposed to holding other events."""
     if not tail.entries:
         return tail.head.position > mark.position

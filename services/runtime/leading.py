@@ -24,7 +24,7 @@ from services.common.warn_once import WarnOnce
 from services.runtime.follower import Follower, mark_of
 from services.runtime.pace import Pace
 from store.errors import DatabaseDown, Deposed, Diverged
-from store.heads import Mark
+from store.heads import LogPosition
 from store.leases import Lease
 
 RELEASE_TIMEOUT_S = 2
@@ -51,7 +51,7 @@ class LeaderSession:
         return self.follower.log.new_token()
 
     async def append(
-        self, *events: Event, seen: Mark | None = None, basis: Basis | None = None
+        self, *events: Event, seen: LogPosition | None = None, basis: Basis | None = None
     ) -> None:
         """Return once the events are in the log and in `state`, or raise `Conflict`."""
         draft = self.follower.log.draft(events, self.lease, seen or mark_of(self.state), basis)
@@ -118,7 +118,7 @@ async def _keep_renewing(
 
 
 @dataclass(frozen=True)
-class Candidate:
+class LeaderElector:
     follower: Follower
     identity: str
     pace: Pace

@@ -33,14 +33,14 @@ class Overview(msgspec.Struct):
     clusters: list[str]
     position: int
     is_live: bool
-    window: timelines.Window
+    window: timelines.TimeRange
 
 
 def make_app(database: Database, cluster: str, hosts: Collection[str] = ()) -> web.Application:
     """`cluster` is the one shown first."""
     app, api = (
         web.Application(middlewares=[check_host(hosts), _word_errors]),
-        Api(database, cluster),
+        HistoryApi(database, cluster),
     )
     app.on_response_prepare.append(add_headers)
     app.router.add_get("/api/timelines", api.timelines)
@@ -52,7 +52,7 @@ def make_app(database: Database, cluster: str, hosts: Collection[str] = ()) -> w
     return app
 
 
-class Api:
+class HistoryApi:
     def __init__(self, database: Database, cluster: str) -> None:
         self._database = database
         self._first = Log(database, cluster, random.Random())
@@ -66,7 +66,7 @@ class Api:
         end = _time(request, "end") or (now if is_live else known.head_at or now)
         span = timedelta(seconds=_number(request, "span") or DEFAULT_SPAN_S)
 
-        def read(connection: sa.Connection) -> timelines.Window:
+        def read(connection: sa.Connection) -> timelines.TimeRange:
             first = timelines.first_time(connection, log.cluster) or known.first_at or end
             start = min(max(end - span, min(first, known.first_at or first)), end)
             return timelines.read(connection, log.cluster, start, end)

@@ -11,7 +11,7 @@ from events.wording import UNNAMED_WRITER, code_of, explain_failure, explain_gro
 LONGEST_TEXT = 500
 
 
-class Cause(NamedTuple):
+class ChangeCause(NamedTuple):
     who: str
     reason: str
     """A code to filter and group by."""
@@ -23,39 +23,45 @@ def storable(text: str) -> str | None:
     return text[:LONGEST_TEXT].replace("\0", "") or None
 
 
-def cause_of(entry: Entry, before: Intent | None, after: Intent | None) -> Cause | None:
+def cause_of(entry: Entry, before: Intent | None, after: Intent | None) -> ChangeCause | None:
     """None unless the event is a step in the group's size."""
     match event := entry.event:
         case intents.GroupAdopted():
-            return Cause(entry.author, "adopted", "first sight: the floor is what was there")
+            return ChangeCause(entry.author, "adopted", "first sight: the floor is what was there")
         case intents.GroupReleased():
-            return Cause(entry.author, "released", "the group is gone, or no longer managed")
+            return ChangeCause(entry.author, "released", "the group is gone, or no longer managed")
         case intents.FloorRaised():
-            return Cause(entry.author, *_growth(event))
+            return ChangeCause(entry.author, *_growth(event))
         case intents.FloorLowered(reason=failure):
-            return Cause(entry.author, kind_of(failure), f"withdrawn: {explain_failure(failure)}")
+            return ChangeCause(
+                entry.author, kind_of(failure), f"withdrawn: {explain_failure(failure)}"
+            )
         case intents.ClaimTaken(claim=claim) if claim.kind is intents.ClaimKind.ROLL:
-            return Cause(entry.author, "roll_claim", "surge for a roll")
+            return ChangeCause(entry.author, "roll_claim", "surge for a roll")
         case intents.ClaimTaken(claim=claim):
-            return Cause(claim.owner, f"{claim.kind}_claim", claim.reason)
+            return ChangeCause(claim.owner, f"{claim.kind}_claim", claim.reason)
         case intents.ClaimEnded() if before:
-            return Cause(entry.author, "claim_ended", _claim_end(before.claims[event.claim], event))
+            return ChangeCause(
+                entry.author, "claim_ended", _claim_end(before.claims[event.claim], event)
+            )
         case outcomes.ForeignWriteSeen() if after:
-            return Cause(
+            return ChangeCause(
                 event.by or UNNAMED_WRITER, *_foreign(event, entry.at in after.reversed_at)
             )
         case outcomes.DecrementOverwritten():
-            return Cause(UNNAMED_WRITER, "foreign_overwritten", explain_overwritten(event))
+            return ChangeCause(UNNAMED_WRITER, "foreign_overwritten", explain_overwritten(event))
         case outcomes.MachineDeleted(lowered=True) if before:
             return removal_cause(before.removals[event.id].request)
     return None
 
 
-def removal_cause(request: intents.RemovalRequested) -> Cause:
+def removal_cause(request: intents.RemovalRequested) -> ChangeCause:
     """The actuator records a deletion, but it was another's decision."""
     reason = request.reason
     who = "roller" if isinstance(reason, reasons.Outdated) else "decider"
-    return Cause(who, code_of(reason), explain_removal(reason, request.node or request.machine))
+    return ChangeCause(
+        who, code_of(reason), explain_removal(reason, request.node or request.machine)
+    )
 
 
 def explain_overwritten(event: outcomes.DecrementOverwritten) -> str:

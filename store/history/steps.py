@@ -14,7 +14,7 @@ STEPS = sa.select(
 ).where(_ROW.who.is_not(None))
 
 
-class Step(msgspec.Struct):
+class SizeChange(msgspec.Struct):
     cluster: str
     position: int
     at: datetime
@@ -29,10 +29,12 @@ class Step(msgspec.Struct):
     note: str | None
 
 
-def latest(connection: sa.Connection, most: int, *where: sa.ColumnElement[bool]) -> list[Step]:
+def latest(
+    connection: sa.Connection, most: int, *where: sa.ColumnElement[bool]
+) -> list[SizeChange]:
     """The last `most` that meet the conditions, oldest first."""
     query = STEPS.where(*where).order_by(_ROW.at.desc(), _ROW.position.desc()).limit(most)
-    return [Step(*row) for row in reversed(connection.execute(query).all())]
+    return [SizeChange(*row) for row in reversed(connection.execute(query).all())]
 
 
 def groups(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[str]:

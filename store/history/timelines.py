@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from store.history import sleeps, steps
 from store.history.sleeps import Sleep
-from store.history.steps import Step
+from store.history.steps import SizeChange
 from store.tables import history, intents, machine_lives, prices, spans
 
 MOST_STEPS = 5000
@@ -36,13 +36,13 @@ class Timeline(msgspec.Struct):
     claimed: int = 0
     """With `floor`, as it stood at the start."""
     price: float | None = None
-    steps: list[Step] = []
+    steps: list[SizeChange] = []
     spans: list[Span] = []
     machines: Series = []
     ready: Series = []
 
 
-class Window(msgspec.Struct):
+class TimeRange(msgspec.Struct):
     start: datetime
     end: datetime
     is_cut: bool
@@ -57,7 +57,7 @@ def first_time(connection: sa.Connection, cluster: str) -> datetime | None:
     return at
 
 
-def read(connection: sa.Connection, cluster: str, start: datetime, end: datetime) -> Window:
+def read(connection: sa.Connection, cluster: str, start: datetime, end: datetime) -> TimeRange:
     found = steps.latest(
         connection, MOST_STEPS, history.c.cluster == cluster, history.c.at.between(start, end)
     )
@@ -70,7 +70,7 @@ def read(connection: sa.Connection, cluster: str, start: datetime, end: datetime
     groups = {name: _at_start(connection, cluster, name, start) for name in names}
     for step in found:
         groups[step.group_name].steps.append(step)
-    window = Window(
+    window = TimeRange(
         start, end, is_cut, list(groups.values()), sleeps.between(connection, cluster, start, end)
     )
     _add_prices(connection, cluster, groups)
@@ -109,7 +109,7 @@ def _add_prices(connection: sa.Connection, cluster: str, groups: dict[str, Timel
 
 
 def _add_spans(
-    connection: sa.Connection, cluster: str, window: Window, groups: dict[str, Timeline]
+    connection: sa.Connection, cluster: str, window: TimeRange, groups: dict[str, Timeline]
 ) -> None:
     query = sa.select(
         spans.c.group_name, *(spans.c[name] for name in Span.__struct_fields__)
@@ -124,7 +124,7 @@ def _add_spans(
 
 
 def _add_machines(
-    connection: sa.Connection, cluster: str, window: Window, groups: dict[str, Timeline]
+    connection: sa.Connection, cluster: str, window: TimeRange, groups: dict[str, Timeline]
 ) -> None:
     life = machine_lives.c
     begun = sa.select(life.group_name, life.seen_at, life.ready_at, life.gone_at).where(
@@ -144,6 +144,6 @@ def _add_machines(
         )
 
 
-def _series(changes: Counter[datetime], window: Window) -> Series:
+def _series(changes: Counter[datetime], window: TimeRange) -> Series:
     times = sorted({window.start, *(at for at, by in changes.items() if by and at <= window.end)})
     return list(zip(times, accumulate(changes[at] for at in times), strict=True))

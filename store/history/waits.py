@@ -22,7 +22,7 @@ _END = sa.update(waits).where(_OPEN, waits.c.pod == sa.bindparam("of_name"))
 _INSERT = sa.insert(waits)
 _FLAG = sa.update(heads).where(of_cluster(heads)).values(pods_wait=sa.exists().where(_OPEN))
 
-Wait = sa.Row[Any]
+WaitRow = sa.Row[Any]
 _OVER = (PodPhase.BOUND, PodPhase.TERMINATING)
 
 
@@ -42,12 +42,12 @@ def observe(
     return any_wait
 
 
-def _waiting(connection: sa.Connection, cluster: str, event: PodsChanged) -> dict[str, Wait]:
+def _waiting(connection: sa.Connection, cluster: str, event: PodsChanged) -> dict[str, WaitRow]:
     batch = names([*event.gone, *(pod.name for pod in event.seen)])
     return {row.pod: row for row in connection.execute(_FIND, {"of": cluster, **batch})}
 
 
-def _ends(event: PodsChanged, waiting: dict[str, Wait]) -> dict[str, str | None]:
+def _ends(event: PodsChanged, waiting: dict[str, WaitRow]) -> dict[str, str | None]:
     """The node that each wait ended on, or None if its pod went without one."""
     ends: dict[str, str | None] = {name: None for name in event.gone if name in waiting}
     for pod in event.seen:
@@ -60,7 +60,7 @@ def _ends(event: PodsChanged, waiting: dict[str, Wait]) -> dict[str, str | None]
     return ends
 
 
-def _end(cluster: str, entry: Entry, wait: Wait, node: str | None) -> dict[str, object]:
+def _end(cluster: str, entry: Entry, wait: WaitRow, node: str | None) -> dict[str, object]:
     seconds = round(max(0.0, (entry.at - wait.started_at).total_seconds()), 3)
     key = {"of": cluster, "of_name": wait.pod}
     return {**key, "ended_at": entry.at, "seconds": seconds, "node": node}

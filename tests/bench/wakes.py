@@ -10,7 +10,7 @@ import time
 from events.settings import Settings
 from events.workloads import Ref
 from services.kube.objects import Object, Resource
-from services.kube.workloads.marks import LABEL, Mark, marked
+from services.kube.workloads.marks import LABEL, SleepAnnotation, marked
 from services.sandbox import manifests
 from services.sandbox.autoscaler import Autoscaler
 from services.sandbox.cluster import open_sandbox, until
@@ -64,7 +64,7 @@ async def _populate(sandbox, metrics, size):
     await sandbox.add_group("workers", cpu="64", replicas=1, size=(1, 1))
     for name in names:
         target = manifests.deployment(name, 0, cpu="100m")
-        target["metadata"] |= marked(Ref("apps", "Deployment", "default", name), Mark())
+        target["metadata"] |= marked(Ref("apps", "Deployment", "default", name), SleepAnnotation())
         metrics.set(name, 0)
         await sandbox.create(target, manifests.hpa(target, manifests.metric(name)))
     return names

@@ -10,7 +10,7 @@ from events.cluster import Node, Pod, PodPhase
 from events.groups import Group, Machine, MachinePhase
 from events.intents import FLOOR, Claim, ClaimKind, Hold
 from events.verdicts import GroupPriced, Kept, NodesJudged
-from store.heads import Mark
+from store.heads import LogPosition
 from store.log import Log, Signature
 from tests.unit.builders import NOON
 
@@ -24,7 +24,7 @@ class Scribe:
     def __init__(self, database, cluster="default", at=NOON):
         self.read, self.write = database.read, database.write
         self.log, self.start, self.time = Log(self, cluster, random.Random()), at, at
-        self.head, self._ids = Mark(0, ""), count(1)
+        self.head, self._ids = LogPosition(0, ""), count(1)
 
     def now(self, _connection):
         return self.time
@@ -35,7 +35,7 @@ class Scribe:
 
     async def say(self, who, *events, why=""):
         entries = await self.log.append(self.log.draft(events, Signature(who, why), self.head))
-        self.head = Mark(entries[-1].position, entries[-1].token)
+        self.head = LogPosition(entries[-1].position, entries[-1].token)
 
     async def see(self, *events):
         await self.say("watcher", *events)

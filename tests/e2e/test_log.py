@@ -35,12 +35,12 @@ from store import schema, tables
 from store.bus import LocalBus
 from store.database import open_database
 from store.errors import Conflict, DatabaseDown, Deposed, Diverged, Misconfigured
-from store.heads import Mark
+from store.heads import LogPosition
 from store.log import Log, Signature
 from store.nats_bus import open_nats
 
 ALICE = Signature("operator:alice", "a test")
-START = Mark(0, "")
+START = LogPosition(0, "")
 MINUTE = timedelta(minutes=1)
 NEVER = 3600
 
@@ -369,9 +369,11 @@ async def test_a_pruned_place_is_believed_unless_what_follows_it_is_older(log):
     [last] = await append(log, note("last"))
     await log.prune(last.at + MINUTE)
 
-    assert await log.holds(Mark(first.position, first.token), first.at)
-    assert not await log.holds(Mark(first.position, "of a log begun later"), last.at + MINUTE)
-    assert not await log.holds(Mark(last.position - 1, "of another history"), first.at)
+    assert await log.holds(LogPosition(first.position, first.token), first.at)
+    assert not await log.holds(
+        LogPosition(first.position, "of a log begun later"), last.at + MINUTE
+    )
+    assert not await log.holds(LogPosition(last.position - 1, "of another history"), first.at)
 
 
 async def test_an_unknown_kind_stops_a_reader_unless_it_is_safe_to_skip(log):

@@ -17,7 +17,7 @@ from services.common.roles import Role
 from services.common.tasks import stop
 from services.history.replay import replay
 from services.runtime.follower import Follower
-from services.runtime.leading import Candidate
+from services.runtime.leading import LeaderElector
 from services.runtime.pace import Pace
 from services.runtime.upkeep import keep_checkpoints
 from store import checkpoints, past
@@ -72,7 +72,7 @@ async def test_a_calm_log_is_pruned_and_the_rest_replays(database):
     )
     decider = asyncio.create_task(Assembly(follower, "one", rng).run([Role.DECIDER]))
     upkeep = asyncio.create_task(
-        Candidate(follower, "one", Pace(), rng).lead(
+        LeaderElector(follower, "one", Pace(), rng).lead(
             "watcher", lambda term: keep_checkpoints(term, timedelta(seconds=0.4)), alone=True
         )
     )

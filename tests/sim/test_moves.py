@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from services.actuator.removal.checks import Checks
+from services.actuator.removal.checks import RemovalChecks
 from services.decider.moves.progress import MoveProgress
 from services.sandbox.aws.model import NO_CAPACITY, Behaviour
 from tests.sim.checks.violation import Rule, Violation
@@ -111,7 +111,7 @@ def a_node_recovers_as_its_repair_begins():
 def test_a_node_that_recovers_is_spared_and_the_simulator_sees_if_it_is_not(monkeypatch):
     a_node_recovers_as_its_repair_begins()
 
-    monkeypatch.setattr(Checks, "_has_recovered", lambda *_: False)
+    monkeypatch.setattr(RemovalChecks, "_has_recovered", lambda *_: False)
     with pytest.raises(Violation) as caught:
         a_node_recovers_as_its_repair_begins()
     assert caught.value.rule is Rule.REPAIR

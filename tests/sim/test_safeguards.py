@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from events.verdicts import Verdicts
 from services.actuator.lease import KubeLease
 from services.actuator.removal import marks, remover
-from services.actuator.removal.checks import Checks
+from services.actuator.removal.checks import RemovalChecks
 from services.actuator.removal.pods import PodReader
 from services.actuator.sizing.resizer import GroupResizer
 from services.decider import Decider
@@ -97,7 +97,7 @@ SAFEGUARDS = {
     "the second read of pods": Safeguard(
         scenes.a_pod_lands_while_the_actuator_is_down,
         Rule.DRAINED,
-        [(Checks, "is_empty", nothing())],
+        [(RemovalChecks, "is_empty", nothing())],
     ),
     "the wait for bindings": Safeguard(
         scenes.a_binding_is_in_flight_at_the_taint,

@@ -7,7 +7,7 @@ import pytest
 
 from events.intents import GroupAdopted
 from events.outcomes import RemovalAborted
-from services.actuator.removal.checks import Checks
+from services.actuator.removal.checks import RemovalChecks
 from services.cluster.local_volumes import LocalVolumes
 from services.disruption import objections
 from services.sandbox import manifests
@@ -57,7 +57,7 @@ def a_job_runs_on_an_idle_node(scene):
     ("scene", "guard"),
     [
         (an_empty_node_holds_a_volume, (LocalVolumes, "keeping", lambda *_: None)),
-        (a_volume_is_bound_behind_the_watchers_back, (Checks, "_has_no_data", AsyncMock())),
+        (a_volume_is_bound_behind_the_watchers_back, (RemovalChecks, "_has_no_data", AsyncMock())),
         (a_job_runs_on_an_idle_node, (objections, "POD_RULES", ())),
     ],
 )

@@ -15,7 +15,7 @@ from events.verdicts import GroupPriced, TemplateLearned
 from services.runtime.rewinds import KnownOrders, is_told_of_rewind, orders_in, repairs
 
 
-class Memory(KnownOrders, frozen=True):
+class OutageMemory(KnownOrders, frozen=True):
     position: int = 0
     token: str = ""
     """With `position`, an entry that the log must still hold. If not, it has been rewound."""
@@ -29,7 +29,7 @@ class Memory(KnownOrders, frozen=True):
     """While SQL is down: what is to be logged when it returns."""
     rewound_at: datetime | None = None
 
-    def updated(self, state: State) -> "Memory":
+    def updated(self, state: State) -> "OutageMemory":
         records = state.verdicts.groups.items()
         # The decider logs its settings before any intent. Until then, the state's are defaults.
         has_settings = state.intents or state.settings != Settings()
@@ -45,7 +45,7 @@ class Memory(KnownOrders, frozen=True):
             rewound_at=state.rewound_at,
         )
 
-    def for_outage(self, state: State) -> "Memory":
+    def for_outage(self, state: State) -> "OutageMemory":
         """With what the log took since, unless that is a restored one which awaits its repairs."""
         if state.position <= self.position or is_told_of_rewind(state, self):
             return self

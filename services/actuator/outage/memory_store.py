@@ -16,7 +16,7 @@ from events.policies import PoliciesChanged
 from events.rolls import RollEnded, RollPaused, RollResumed, RollStarted
 from events.settings import SettingsChanged
 from events.verdicts import GroupPriced, TemplateLearned
-from services.actuator.outage.memory import Memory
+from services.actuator.outage.memory import OutageMemory
 from services.actuator.outage.order_file import read_orders
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
@@ -27,7 +27,7 @@ from services.runtime.follower import Follower
 from services.runtime.leading import LeaderSession
 from services.runtime.rewinds import orders_in
 from store import heads
-from store.heads import Mark
+from store.heads import LogPosition
 
 NAME = "tidemark-memory"
 KEY = "memory.json"
@@ -55,7 +55,7 @@ class MemoryStore:
         self._order_file = order_file
         self._kube = kube
         self._key = key
-        self._memory: Memory | None = None
+        self._memory: OutageMemory | None = None
         self._version: str | None = None
         self._turn = asyncio.Lock()
         self._failures = WarnOnce(
@@ -63,12 +63,12 @@ class MemoryStore:
             "database. The actuator needs to get, create and patch it."
         )
 
-    async def recall(self) -> Memory:
+    async def recall(self) -> OutageMemory:
         async with self._turn:
             self._memory = self._memory or await self._read_with_file()
             return self._memory
 
-    async def remember(self, memory: Memory) -> bool:
+    async def remember(self, memory: OutageMemory) -> bool:
         """Whether it was written. If not, this process still knows it, and scaling goes on."""
         self._memory = memory.with_older(self._memory or memory)
         try:
@@ -95,7 +95,9 @@ class MemoryStore:
         """Before any write to the world, tell the log what it missed."""
         await self.outwait_growth(lag_s)
         memory = await self._recall_afresh()
-        if not await session.follower.log.holds(Mark(memory.position, memory.token), memory.at):
+        if not await session.follower.log.holds(
+            LogPosition(memory.position, memory.token), memory.at
+        ):
             logger.warning("the database was restored or emptied", lost=memory.position)
             await session.append(*memory.repairs(session.state))
         await self._put_back_orders(session)
@@ -137,17 +139,17 @@ class MemoryStore:
                 else:
                     await urgent.wait(RETRY_S)
 
-    async def _recall_afresh(self) -> Memory:
+    async def _recall_afresh(self) -> OutageMemory:
         async with self._turn:
             return await self._learn_orders()
 
-    async def _learn_orders(self) -> Memory:
+    async def _learn_orders(self) -> OutageMemory:
         found = await self._read_with_file()
         self._memory = (self._memory or found).with_older(found)
         return self._memory
 
-    async def _read_with_file(self) -> Memory:
-        memory = Memory()
+    async def _read_with_file(self) -> OutageMemory:
+        memory = OutageMemory()
         try:
             found = await self._kube.find(CONFIG_MAPS.path(self._key), WireConfigMap)
             self._version = found.metadata.resource_version if found else None
@@ -172,7 +174,7 @@ async def copy_orders(follower: Follower, kube: Kube, key: str) -> None:
     if head is None or head.cluster_uid != system.metadata.uid:
         raise Unavailable(f"the Kubernetes cluster that was reached is not {log.cluster}")
     for _ in range(MOST_TRIES):
-        found, memory = await kube.find(CONFIG_MAPS.path(key), WireConfigMap), Memory()
+        found, memory = await kube.find(CONFIG_MAPS.path(key), WireConfigMap), OutageMemory()
         with suppress(msgspec.DecodeError):
             memory = _decode(found)
         with suppress(Conflict):
@@ -182,11 +184,15 @@ async def copy_orders(follower: Follower, kube: Kube, key: str) -> None:
     raise Unavailable(f"the ConfigMap {key} keeps changing")
 
 
-def _decode(found: WireConfigMap | None) -> Memory:
-    return msgspec.json.decode(found.data.get(KEY, "{}"), type=Memory) if found else Memory()
+def _decode(found: WireConfigMap | None) -> OutageMemory:
+    return (
+        msgspec.json.decode(found.data.get(KEY, "{}"), type=OutageMemory)
+        if found
+        else OutageMemory()
+    )
 
 
-async def _send(kube: Kube, key: str, memory: Memory, version: str | None) -> str:
+async def _send(kube: Kube, key: str, memory: OutageMemory, version: str | None) -> str:
     if len(text := encode(memory)) > MOST_BYTES:
         text = encode(replace(memory, likenesses={}))
     data, (namespace, _, name) = {KEY: text.decode()}, key.partition("/")

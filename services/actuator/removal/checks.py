@@ -69,7 +69,7 @@ class NotYet(GiveUp):
 
 
 @dataclass(frozen=True)
-class Checks:
+class RemovalChecks:
     session: LeaderSession
     kube: Kube
     provider: Provider

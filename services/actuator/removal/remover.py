@@ -16,7 +16,7 @@ from events.outcomes import AbortReason, DrainTimedOut, Overtaken
 from events.pod_roles import evict_daemon, must_move
 from events.well_known import DELAY_DELETION
 from services.actuator.removal import marks
-from services.actuator.removal.checks import Checks, GiveUp, NotYet, to_evict
+from services.actuator.removal.checks import GiveUp, NotYet, RemovalChecks, to_evict
 from services.actuator.removal.drain_order import DrainOrder
 from services.actuator.removal.pods import STUCK_AFTER, NodePod, evict
 from services.actuator.removal.verifier import Verifier
@@ -39,7 +39,7 @@ logger = structlog.get_logger()
 
 class Remover:
     def __init__(
-        self, checks: Checks, count: GroupResizer, on_evicted: Callable[[Meta], None]
+        self, checks: RemovalChecks, count: GroupResizer, on_evicted: Callable[[Meta], None]
     ) -> None:
         self._on_evicted = on_evicted
         self.changed = Alarm()

@@ -10,7 +10,7 @@ from events.groups import Machine, MachinePhase
 from events.ledger import Removal
 from events.outcomes import RemovalFinished
 from services.actuator.removal import marks
-from services.actuator.removal.checks import Checks
+from services.actuator.removal.checks import RemovalChecks
 from services.common.tasks import Alarm
 
 VERIFY_WITHIN = timedelta(minutes=15)
@@ -19,7 +19,7 @@ logger = structlog.get_logger()
 
 
 class Verifier:
-    def __init__(self, checks: Checks, changed: Alarm) -> None:
+    def __init__(self, checks: RemovalChecks, changed: Alarm) -> None:
         self._session, self._provider, self._request = (
             checks.session,
             checks.provider,

@@ -17,7 +17,7 @@ from services.common.errors import Unavailable
 from services.common.tasks import TaskSet
 from services.kube.client import Conflict, Denied, Kube
 from services.kube.workloads.kinds import Kinds
-from services.kube.workloads.marks import Mark
+from services.kube.workloads.marks import SleepAnnotation
 from services.kube.workloads.metrics import MetricsClient
 from services.kube.workloads.targets import Target, read_target
 from services.runtime.leading import LeaderSession
@@ -27,7 +27,7 @@ SLEEPS_AT_ONCE = 4
 LONGEST_DETAIL = 300
 LOOK_AGAIN_S = 5
 
-Step = Callable[[], Awaitable[told.WorkloadEvent | None]]
+WorkloadWrite = Callable[[], Awaitable[told.WorkloadEvent | None]]
 
 logger = structlog.get_logger()
 
@@ -67,7 +67,7 @@ class Scaler:
         else:
             self._unseen.discard(name)
 
-    def _next_step(self, name: str) -> Step | None:
+    def _next_step(self, name: str) -> WorkloadWrite | None:
         state = self._session.state
         if (workload := state.workloads.get(name)) is None:
             return None
@@ -159,9 +159,11 @@ class Scaler:
         life = self._session.state.workload_lives.of.get(workload.name)
         return bool(life and life.settled_at and not life.refused)
 
-    def _mark(self, workload: Workload, target: Target, request: SleepRequested) -> Mark:
+    def _mark(self, workload: Workload, target: Target, request: SleepRequested) -> SleepAnnotation:
         least, template = workload.rules.min_replicas if workload.rules else 1, target.template
-        return Mark(self._session.now(), least, request.pod, template.name if template else "")
+        return SleepAnnotation(
+            self._session.now(), least, request.pod, template.name if template else ""
+        )
 
     def _stands(self, request: SleepRequested | WakeRequested) -> bool:
         life = self._session.state.workload_lives.of.get(request.workload)

@@ -9,13 +9,13 @@ from typing import Any
 
 from events.workloads import TIDEMARK
 from services.kube.client import Conflict, Denied, Kube
-from services.kube.workloads.marks import MARKER, UNMARKED, Mark, marked
+from services.kube.workloads.marks import MARKER, UNMARKED, SleepAnnotation, marked
 from services.kube.workloads.targets import Target, read_target
 
 ATTEMPTS = 5
 
 
-async def put_to_sleep(kube: Kube, target: Target, mark: Mark) -> None:
+async def put_to_sleep(kube: Kube, target: Target, mark: SleepAnnotation) -> None:
     change = {"metadata": marked(target.ref, mark)}
     await _patch(kube, target, change, MARKER)
     for _ in range(ATTEMPTS):

@@ -11,7 +11,7 @@ from services.cli.flags.launch import LogFormat, LogLevel
 from services.cli.flags.options import AsJson, LogFormatFlag, LogLevelFlag, Needless
 from services.cli.flags.run import launch_from, with_launch_flags
 from services.cli.output.terminal import say, say_json
-from services.doctor.findings import Finding, Level
+from services.doctor.findings import DoctorFinding, Level
 
 
 @with_launch_flags
@@ -32,7 +32,7 @@ def doctor(
 
     configure_logs(log_format, log_level)
     findings = [
-        Finding("flags", Level.OK, f"--{name} is not needed: {why_needless(name)}.")
+        DoctorFinding("flags", Level.OK, f"--{name} is not needed: {why_needless(name)}.")
         for name in needless or ()
     ]
     findings += asyncio.run(Doctor(launch).run())
@@ -44,7 +44,7 @@ def doctor(
     raise typer.Exit(0 if is_well else 1)
 
 
-def _say_findings(findings: list[Finding]) -> None:
+def _say_findings(findings: list[DoctorFinding]) -> None:
     for each in findings:
         say(f"{each.level:<8} {each.check:<12} {each.message}")
         if each.fix:

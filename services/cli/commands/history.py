@@ -16,7 +16,7 @@ from services.common.errors import SetupError
 if TYPE_CHECKING:
     import sqlalchemy as sa
 
-    from store.history.steps import Step
+    from store.history.steps import SizeChange
 
 MOST_NAMES = 10
 
@@ -44,12 +44,12 @@ def history(
         raise SetupError("A position belongs to one cluster. With --all-clusters, give a time.")
     bounds = [_bound(when, is_start) for when, is_start in ((since, True), (until, False)) if when]
 
-    def select(connection: "sa.Connection", *scope: "sa.ColumnElement[bool]") -> list["Step"]:
+    def select(connection: "sa.Connection", *scope: "sa.ColumnElement[bool]") -> list["SizeChange"]:
         if group:
             scope += (table.c.group_name.in_(_meant(group, steps.groups(connection, *scope))),)
         return steps.latest(connection, limit + 1, *scope, *bounds)
 
-    async def read() -> list["Step"]:
+    async def read() -> list["SizeChange"]:
         if all_clusters:
             async with open_storage(database) as opened:
                 return await opened.read(select)
@@ -82,7 +82,7 @@ def _meant(typed: str, known: list[str]) -> list[str]:
     )
 
 
-def _say_steps(steps: Sequence["Step"], with_cluster: bool) -> None:
+def _say_steps(steps: Sequence["SizeChange"], with_cluster: bool) -> None:
     header = ("CLUSTER", "POSITION", "TIME", "GROUP", "FROM", "TO", "WHO", "WHY")
     rows = [
         (

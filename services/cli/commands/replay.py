@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from store.log import Log
 
 # No environment variables: one that is meant for `tidemark run` must not turn this into a what-if.
-Step = Annotated[
+StepFlag = Annotated[
     bool, typer.Option("--step", help="Show each event with the state. A terminal waits for Enter.")
 ]
 Group = Annotated[
@@ -44,7 +44,7 @@ Config = Annotated[
 def replay(
     start: From = None,
     end: To = None,
-    step: Step = False,
+    step: StepFlag = False,
     group: Group = None,
     patience: Patience = "1m",  # type: ignore[assignment]
     keep_going: KeepGoing = False,

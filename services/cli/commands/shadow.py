@@ -15,7 +15,7 @@ from services.cli.output.terminal import say_json
 from services.common.errors import SetupError
 
 if TYPE_CHECKING:
-    from services.history.shadow import Report
+    from services.history.shadow import ShadowReport
     from store.log import Log
 
 app = typer.Typer(rich_markup_mode=None, help="What `tidemark run --shadow` has recorded.")
@@ -36,7 +36,9 @@ def report(
     (say_json if as_json else say_report)(made)
 
 
-async def _compare(database: str, cluster: str, start: When | None, end: When | None) -> "Report":
+async def _compare(
+    database: str, cluster: str, start: When | None, end: When | None
+) -> "ShadowReport":
     from services.history.shadow import compare
 
     async with _open_shadow(database, cluster) as log:

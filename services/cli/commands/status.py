@@ -12,10 +12,10 @@ from events.workloads import Workload
 from services.cli.flags import options
 from services.cli.output.entries import word
 from services.cli.output.status import (
+    ClusterStatus,
     GroupStatus,
     PolicyError,
     RemovalStatus,
-    Status,
     WorkloadStatus,
     say_status,
     say_statuses,
@@ -39,11 +39,11 @@ def status(
     """Show each group's intent beside what it has, and who leads each service."""
     from services.app.storage import follow, follow_each
 
-    async def read(follower: "Follower") -> Status:
+    async def read(follower: "Follower") -> ClusterStatus:
         log = follower.log
         return status_of(log.cluster, follower.state, await log.leaders(), follower.now())
 
-    async def read_one() -> Status:
+    async def read_one() -> ClusterStatus:
         async with follow(database, cluster) as follower:
             return await read(follower)
 
@@ -65,11 +65,11 @@ def status(
         (say_json if as_json else say_status)(asyncio.run(read_one()))
 
 
-def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime) -> Status:
+def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime) -> ClusterStatus:
     from services.explanations.groups import set_aside
     from services.policies import policy_errors
 
-    return Status(
+    return ClusterStatus(
         cluster=cluster,
         position=state.position,
         view_confirmed_at=state.view.whole_at,

@@ -9,7 +9,7 @@ from services.cli.output.entries import describe
 from services.cli.output.terminal import moment, say, say_table
 from services.common.times import format_duration
 from services.forecast.whatif.comparison import Comparison, change
-from services.history.replay import Difference, Overdue, Report
+from services.history.replay import Overdue, ReplayDifference, ReplayReport
 
 MOST_EVENTS = 10
 CONTEXT = 70
@@ -28,7 +28,7 @@ _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def say_report(report: Report) -> None:
+def say_report(report: ReplayReport) -> None:
     if report.start is None or report.end is None:
         say(report.broken or "The log is empty, so there is nothing to replay.")
         return
@@ -64,7 +64,7 @@ def _say_overdue(overdue: Overdue) -> None:
         say(f"Check whether the {overdue.role} was running then. If it was, this is a bug.")
 
 
-def _say_difference(difference: Difference) -> None:
+def _say_difference(difference: ReplayDifference) -> None:
     basis = difference.basis
     say()
     say(

@@ -27,7 +27,7 @@ class GroupState(msgspec.Struct):
     holds: list[str]
 
 
-class Step(msgspec.Struct):
+class ReplayStep(msgspec.Struct):
     entry: Entry
     nodes: int
     pods: int
@@ -47,7 +47,7 @@ class Steps:
             return
         waiting = sum(pod.phase is PodPhase.UNSCHEDULABLE for pod in state.pods_on[""].values())
         group = _group_state(state, self.only or getattr(entry.event, "group", ""))
-        step = Step(entry, len(state.nodes), len(state.pods), waiting, group)
+        step = ReplayStep(entry, len(state.nodes), len(state.pods), waiting, group)
         (say_json if self.as_json else _say_step)(step)
         if self.pause:
             self._wait()
@@ -89,7 +89,7 @@ def _group_state(state: State, name: str) -> GroupState | None:
     )
 
 
-def _say_step(step: Step) -> None:
+def _say_step(step: ReplayStep) -> None:
     say_entry(step.entry)
     line = f"nodes {step.nodes}, pods {step.pods}, unschedulable {step.unschedulable_pods}"
     if group := step.group:

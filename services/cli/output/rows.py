@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from services.cli.output.terminal import json_text, moment, printable, say, say_table
 
 if TYPE_CHECKING:
-    from store.queries import Cell, Page
+    from store.queries import Cell, ResultPage
 
 MOST_TABLE_ROWS = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -22,12 +22,12 @@ class Format(StrEnum):
     JSON = "json"
 
 
-async def print_answer(pages: AsyncIterator["Page"], form: Format) -> None:
+async def print_answer(pages: AsyncIterator["ResultPage"], form: Format) -> None:
     await {Format.TABLE: _table, Format.CSV: _csv, Format.JSON: _json}[form](pages)
     sys.stdout.flush()
 
 
-async def _table(pages: AsyncIterator["Page"]) -> None:
+async def _table(pages: AsyncIterator["ResultPage"]) -> None:
     rows: list[list[str]] = []
     async for page in pages:
         rows += ([*map(_for_reading, row)] for row in page.rows)
@@ -40,7 +40,7 @@ async def _table(pages: AsyncIterator["Page"]) -> None:
         say("No rows.")
 
 
-async def _csv(pages: AsyncIterator["Page"]) -> None:
+async def _csv(pages: AsyncIterator["ResultPage"]) -> None:
     writer, begun = csv.writer(sys.stdout), False
     async for page in pages:
         rows = page.rows if begun else [page.columns, *page.rows]
@@ -48,7 +48,7 @@ async def _csv(pages: AsyncIterator["Page"]) -> None:
         begun = True
 
 
-async def _json(pages: AsyncIterator["Page"]) -> None:
+async def _json(pages: AsyncIterator["ResultPage"]) -> None:
     separator = "["
     async for page in pages:
         keys = _distinct(page.columns)

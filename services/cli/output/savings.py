@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from events.wording import counted, listed
 from services.cli.output.terminal import moment, say, say_table
 from services.cluster.prices import ESTIMATED, HOURS_A_MONTH
-from services.history.savings import Bill, Finding, Savings
+from services.history.savings import Bill, IdleCost, Savings
 
 
 def say_savings(report: Savings, limit: int) -> None:
@@ -44,7 +44,7 @@ def _say_groups(report: Savings) -> None:
         say(ESTIMATED)
 
 
-def _say_finding(rank: int, finding: Finding) -> None:
+def _say_finding(rank: int, finding: IdleCost) -> None:
     bill, more = finding.bill, len(finding.pods) - 1
     subject = f"{finding.reason.replace('_', ' ')} {finding.subject}".strip()
     likewise = f", and likewise {counted(more, 'more pod')}" if more > 0 else ""
@@ -56,7 +56,7 @@ def _say_finding(rank: int, finding: Finding) -> None:
     say(f"   Fix: {finding.fix or 'Nothing needs doing.'}")
 
 
-def _say_rest(rest: Sequence[Finding]) -> None:
+def _say_rest(rest: Sequence[IdleCost]) -> None:
     if rest:
         idle = _money(sum(each.bill.hourly_idle_cost for each in rest))
         say()

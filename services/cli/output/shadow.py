@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from services.cli.output.terminal import moment, say, say_table
 from services.common.times import format_duration
-from services.history.shadow import Difference, Report
+from services.history.shadow import ShadowDifference, ShadowReport
 from services.history.shadow.report import Totals
 
 MOST_ROWS = 50
@@ -17,7 +17,7 @@ _OUTCOMES = {
 }
 
 
-def say_report(made: Report) -> None:
+def say_report(made: ShadowReport) -> None:
     if made.start and made.end:
         say(f"{made.cluster}, from {moment(made.start)} to {moment(made.end)}")
     if not made.differences:
@@ -36,7 +36,7 @@ def say_report(made: Report) -> None:
     say(f"While its wishes stood, Tidemark would have spent {amount}.")
 
 
-def _row(each: Difference) -> tuple[str, ...]:
+def _row(each: ShadowDifference) -> tuple[str, ...]:
     apart = (_length(each.seconds), f"{each.cost:+.4f}") if each.seconds else ("", "")
     who, price = _OUTCOMES[each.outcome], f"{each.price:.3f}"
     return moment(each.at), each.group, f"{each.change:+d}", who, apart[0], price, apart[1]

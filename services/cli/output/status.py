@@ -51,7 +51,7 @@ class PolicyError(msgspec.Struct):
     error: str
 
 
-class Status(msgspec.Struct):
+class ClusterStatus(msgspec.Struct):
     cluster: str
     position: int
     view_confirmed_at: datetime | None
@@ -69,14 +69,14 @@ class Status(msgspec.Struct):
     other_autoscalers: list[LiveAutoscaler]
 
 
-def say_statuses(statuses: list[Status]) -> None:
+def say_statuses(statuses: list[ClusterStatus]) -> None:
     for status in statuses:
         say_status(status)
         say()
     say(f"{counted(len(statuses), 'cluster')} shown.")
 
 
-def say_status(status: Status) -> None:
+def say_status(status: ClusterStatus) -> None:
     from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
 
     say(
@@ -124,7 +124,7 @@ def _paused(pause: Pause) -> str:
     return f"{how} by {pause.who}{since}" + (f": {pause.why}" if pause.why else "")
 
 
-def _notes(group: GroupStatus, status: Status) -> Iterator[str]:
+def _notes(group: GroupStatus, status: ClusterStatus) -> Iterator[str]:
     yield from map(_paused, group.pauses)
     if order := group.ordered:
         why = f": {order.why}" if order.why else ""

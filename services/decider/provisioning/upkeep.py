@@ -7,8 +7,8 @@ from events.provisioning import (
     UNDER_WAY,
     GroupCreationBackedOff,
     GroupDeletionRequested,
+    GroupPhase,
     Lifecycle,
-    Step,
 )
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.state import State
@@ -30,7 +30,7 @@ def creation_back_offs(cluster: ClusterState) -> list[GroupCreationBackedOff]:
     state, clock = cluster.state, cluster.clock
     return [
         GroupCreationBackedOff(name, next_length(lifecycle.back_off, state.settings, clock), cause)
-        for name, lifecycle in state.provisioning.at(*UNDER_WAY, Step.REFUSED).items()
+        for name, lifecycle in state.provisioning.at(*UNDER_WAY, GroupPhase.REFUSED).items()
         if (cause := _failure(lifecycle, clock))
     ]
 
@@ -59,7 +59,10 @@ def deletions(cluster: ClusterState) -> list[GroupDeletionRequested]:
 def make_way(cluster: ClusterState, sparing: Collection[str]) -> list[GroupDeletionRequested]:
     """The group that has stood empty longest, unless one is already going."""
     state = cluster.state
-    if any(name in state.groups for name in state.provisioning.at(Step.DELETING, Step.DELETED)):
+    if any(
+        name in state.groups
+        for name in state.provisioning.at(GroupPhase.DELETING, GroupPhase.DELETED)
+    ):
         return []
     idle = sorted(_idle(cluster), key=lambda each: each[1])
     return [
@@ -82,7 +85,7 @@ def is_recent(clock: Clock, span: timedelta, since: datetime | None) -> bool:
 
 
 def _failure(lifecycle: Lifecycle, clock: Clock) -> Failure | None:
-    if lifecycle.step is Step.REFUSED:
+    if lifecycle.step is GroupPhase.REFUSED:
         return LaunchFailed(lifecycle.detail)
     return None if is_recent(clock, CREATION_TIME, lifecycle.requested_at) else TimedOut()
 
@@ -102,7 +105,7 @@ def _idle(cluster: ClusterState) -> Iterator[tuple[str, datetime]]:
 def _was_just_asked(lifecycle: Lifecycle | None, clock: Clock) -> bool:
     if lifecycle is None or lifecycle.deletion is None:
         return False
-    return lifecycle.step is Step.DELETING or clock.within(AFTER_SPARING, lifecycle.since)
+    return lifecycle.step is GroupPhase.DELETING or clock.within(AFTER_SPARING, lifecycle.since)
 
 
 def _request(

@@ -10,7 +10,7 @@ import msgspec
 import sqlalchemy as sa
 
 from events.entries import Entry, Skipped, UnreadableEvent, encode
-from services.history.export.redaction import Redaction, Survey
+from services.history.export.redaction import NameCollector, Redaction
 from store import archive, heads, past, transfer
 from store.log import Log
 
@@ -71,7 +71,7 @@ def _redact(plain: IO[bytes], file: IO[bytes]) -> None:
         return archive.Reader("The export", GzipFile(fileobj=plain, mode="rb"))
 
     reader = read()
-    hide = Redaction(Survey.of(reader.start, reader.entries()))
+    hide = Redaction(NameCollector.of(reader.start, reader.entries()))
     with archive.write(file, reader.header, hide.state(reader.start)) as put:
         for entry in read().entries():
             put(hide.entry(entry))

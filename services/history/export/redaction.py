@@ -38,7 +38,7 @@ _EXTENDED_RESOURCE = re.compile(r"[^\s,=]+/[^\s,=]+|hugepages-[^\s,=]+")
 
 
 @dataclass
-class Survey:
+class NameCollector:
     """All that a pattern could be matched against, at any time."""
 
     groups: dict[str, None] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Survey:
     volume_labels: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, start: State, entries: Iterable[Entry]) -> "Survey":
+    def of(cls, start: State, entries: Iterable[Entry]) -> "NameCollector":
         survey = cls()
         survey._see(start.groups.values(), start.nodes.values())
         survey._see_volumes(start.volumes.values())
@@ -72,7 +72,7 @@ class Survey:
 
 
 class Redaction:
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: NameCollector) -> None:
         self._survey = survey
         self._pseudonyms = Pseudonyms(survey.volume_labels)
         self._complaints: dict[str, str] = {}

@@ -8,7 +8,7 @@ from events.intents import FloorRaised
 from events.state import State
 from events.view import FRESH_FOR
 from services.history.replay.decisions import Logged
-from services.history.replay.report import Difference, Overdue, Report
+from services.history.replay.report import Overdue, ReplayDifference, ReplayReport
 
 LOOKS = 2
 """How often a silent role is asked, in each length of patience."""
@@ -21,7 +21,7 @@ class Checker:
         decide: Callable[[State, datetime], Decision],
         logic: int,
         decisions: AsyncIterator[Logged],
-        report: Report,
+        report: ReplayReport,
     ) -> None:
         self._role, self._decide, self._logic = role, decide, logic
         self._decisions, self._report = decisions, report
@@ -35,7 +35,7 @@ class Checker:
         if self.next:
             self._other_logic = self.next.basis.logic != self._logic
 
-    def compare(self, state: State, logged: Logged) -> Difference | None:
+    def compare(self, state: State, logged: Logged) -> ReplayDifference | None:
         basis, said = logged.basis, [entry.event for entry in logged.entries]
         self._looked_at, self._due = basis.at, None
         events = self._decide(state, basis.at).events
@@ -46,7 +46,7 @@ class Checker:
         if not _same(said, whole):
             if not _same(said, growth):
                 position = logged.entries[0].position
-                return Difference(
+                return ReplayDifference(
                     self._role, position, basis, self._logic, self._other_logic, said, whole
                 )
             self._report.partly_refused += 1

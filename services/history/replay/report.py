@@ -10,7 +10,7 @@ PATIENCE = timedelta(minutes=1)
 """Long enough for a standby to take over."""
 
 
-class Difference(msgspec.Struct):
+class ReplayDifference(msgspec.Struct):
     role: str
     position: int
     """Of the decision's first logged event."""
@@ -33,7 +33,7 @@ class Overdue(msgspec.Struct):
     due: list[Event]
 
 
-class Report(msgspec.Struct):
+class ReplayReport(msgspec.Struct):
     after: int
     """The position of the state that it began with."""
     last: int
@@ -48,7 +48,7 @@ class Report(msgspec.Struct):
     """Of `same`, those whose growth was logged, and whose rest was not."""
     by_other_logic: int = 0
     """Of `same`, those that another version made."""
-    differences: list[Difference] = []
+    differences: list[ReplayDifference] = []
     overdue: list[Overdue] = []
     broken: str = ""
     """The cut or gap at which the replay ended."""

@@ -9,7 +9,7 @@ from services import decider, roller_coordinator
 from services.common.roles import Role
 from services.history.replay.checker import Checker
 from services.history.replay.decisions import logged_decisions
-from services.history.replay.report import PATIENCE, Difference, Report
+from services.history.replay.report import PATIENCE, ReplayDifference, ReplayReport
 from store import past
 from store.log import Log
 
@@ -24,11 +24,11 @@ async def replay(
     patience: timedelta = PATIENCE,
     keep_going: bool = False,
     watch: Watch = lambda entry, state: None,
-) -> Report:
+) -> ReplayReport:
     """From the state at `first` to that at `last`. A patience of zero waits for ever."""
     known = await past.extent(log)
     first = known.first if first is None else first
-    report = Report(first, first, from_checkpoint=0 < first == known.first)
+    report = ReplayReport(first, first, from_checkpoint=0 < first == known.first)
     try:
         run = _Run(log, known.head, report, keep_going)
         await run.to(known.head if last is None else last, patience, watch)
@@ -39,7 +39,7 @@ async def replay(
 
 
 class _Run:
-    def __init__(self, log: Log, head: int, report: Report, keep_going: bool) -> None:
+    def __init__(self, log: Log, head: int, report: ReplayReport, keep_going: bool) -> None:
         self._log, self._head, self._report, self._keep_going = log, head, report, keep_going
         roles = (
             (Role.DECIDER, decider.Decider().decide, decider.LOGIC),
@@ -76,7 +76,7 @@ class _Run:
                 self._report.differences.append(difference)
             await checker.advance()
 
-    async def _rule_out_a_gap(self, difference: Difference, last: int) -> None:
+    async def _rule_out_a_gap(self, difference: ReplayDifference, last: int) -> None:
         """Events that are missing from the log must not pass for events that were never made."""
         missing = max(0, len(difference.replayed) - len(difference.logged))
         to = min(self._head, last + missing)

@@ -18,7 +18,7 @@ from events.wording import code_of
 from services.cluster.groups import GroupState
 from services.common.times import moment
 from services.explanations import explain_unremovable
-from services.history.savings.items import Item
+from services.history.savings.items import MachineCost
 from services.history.why.phrases import app_of
 from services.policies.moves import MOVES
 
@@ -30,7 +30,7 @@ _OF_THE_CLUSTER = (
 )
 
 
-class Cause(NamedTuple):
+class IdleCause(NamedTuple):
     reason: str
     subject: str
     why: str
@@ -44,7 +44,7 @@ class Cause(NamedTuple):
         return self.reason, self.subject, self.detail
 
 
-_UNMANAGED = Cause(
+_UNMANAGED = IdleCause(
     "unmanaged",
     "",
     "each is in no group that Tidemark sizes",
@@ -52,34 +52,34 @@ _UNMANAGED = Cause(
 )
 
 
-def cause_of(state: State, item: Item) -> Cause:
+def cause_of(state: State, item: MachineCost) -> IdleCause:
     if (group := item.group) is None:
         return _UNMANAGED
     if item.node is None:
-        return Cause("no_node", group.name, "each has no node: it is coming, going or lost")
+        return IdleCause("no_node", group.name, "each has no node: it is coming, going or lost")
     if item.name in group.departing:
-        return Cause("removing", group.name, "each is being removed")
+        return IdleCause("removing", group.name, "each is being removed")
     if item.name in state.verdicts.unneeded_since:
         fix = "To have them go sooner, lower --scale-down-unneeded-time."
-        return Cause("unneeded", group.name, "each is unneeded, and waiting to go", fix)
+        return IdleCause("unneeded", group.name, "each is unneeded, and waiting to go", fix)
     if reason := state.verdicts.kept.get(item.name):
         return _kept_by(state, reason, group, item.name)
-    return Cause("undecided", group.name, "Tidemark has yet to judge each")
+    return IdleCause("undecided", group.name, "Tidemark has yet to judge each")
 
 
-def _kept_by(state: State, reason: UnremovableReason, group: GroupState, node: str) -> Cause:
+def _kept_by(state: State, reason: UnremovableReason, group: GroupState, node: str) -> IdleCause:
     code, (why, fix) = code_of(reason), explain_unremovable(reason)
     match reason:
         case PodBlocks(pod=pod) | NoRoom(pod=pod):
-            return Cause(code, _workload(state, pod), why, fix, pod=pod)
+            return IdleCause(code, _workload(state, pod), why, fix, pod=pod)
         case BudgetBlocks(pod=pod, budget=budget):
-            return Cause(code, budget, why, fix, pod=pod)
+            return IdleCause(code, budget, why, fix, pod=pod)
         case LocalVolume(claim=claim):
-            return Cause(code, claim, why, fix)
+            return IdleCause(code, claim, why, fix)
         case Protected() | NodeNeverSeen():
-            return Cause(code, node, why, fix)
+            return IdleCause(code, node, why, fix)
         case Needed(why=need, detail=detail):
-            cause = Cause(code, _subject(reason, group, node), why, fix, detail)
+            cause = IdleCause(code, _subject(reason, group, node), why, fix, detail)
             return _in_detail(state, need, group, cause)
 
 
@@ -89,7 +89,7 @@ def _subject(reason: Needed, group: GroupState, node: str) -> str:
     return {Need.ANNOTATED: node, Need.HEADROOM: reason.detail}.get(reason.why, group.name)
 
 
-def _in_detail(state: State, need: Need, group: GroupState, cause: Cause) -> Cause:
+def _in_detail(state: State, need: Need, group: GroupState, cause: IdleCause) -> IdleCause:
     least = group.minimum.min_size
     match need:
         case Need.GROUP_MINIMUM:

@@ -13,7 +13,7 @@ from services.cluster.state import ClusterState
 PLACES = 6
 
 
-class Item(NamedTuple):
+class MachineCost(NamedTuple):
     name: str
     group: GroupState | None
     """None for a node of no group that Tidemark sizes."""
@@ -23,7 +23,7 @@ class Item(NamedTuple):
     is_estimated: bool
 
 
-def items_of(cluster: ClusterState) -> Iterator[Item]:
+def items_of(cluster: ClusterState) -> Iterator[MachineCost]:
     state = cluster.state
     unclaimed = dict(state.nodes)
     for group in cluster.groups:
@@ -52,9 +52,9 @@ def _item(
     node: Node | None,
     price: float,
     guessed: bool,
-) -> Item:
+) -> MachineCost:
     idle = price * (_idle_share(cluster, node) if node else 1)
-    return Item(name, group, node, round(price, PLACES), round(idle, PLACES), guessed)
+    return MachineCost(name, group, node, round(price, PLACES), round(idle, PLACES), guessed)
 
 
 def _idle_share(cluster: ClusterState, node: Node) -> float:

@@ -10,9 +10,9 @@ from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.common.errors import SetupError
 from services.common.times import moment
-from services.history.savings.causes import Cause, cause_of
+from services.history.savings.causes import IdleCause, cause_of
 from services.history.savings.consolidation import freed_by_consolidation
-from services.history.savings.items import PLACES, Item, items_of
+from services.history.savings.items import PLACES, MachineCost, items_of
 from services.history.why.inquiry import Inquiry
 
 
@@ -24,7 +24,7 @@ class Bill(msgspec.Struct, frozen=True):
     """Whether any of its prices comes from a machine's size."""
 
 
-class Finding(msgspec.Struct, frozen=True):
+class IdleCost(msgspec.Struct, frozen=True):
     reason: str
     subject: str
     why: str
@@ -49,7 +49,7 @@ class Savings(msgspec.Struct, frozen=True):
     total: Bill
     groups: dict[str, Bill]
     """The nodes of no group are under ""."""
-    findings: list[Finding]
+    findings: list[IdleCost]
     """The most idle money first."""
     consolidation: Consolidation
 
@@ -59,8 +59,8 @@ def savings_of(inquiry: Inquiry) -> Savings:
     _require_a_view(inquiry)
     cluster = ClusterState(state, Clock(inquiry.now))
     items = list(items_of(cluster))
-    by_group: dict[str, list[Item]] = defaultdict(list)
-    by_cause: dict[object, list[tuple[Cause, Item]]] = defaultdict(list)
+    by_group: dict[str, list[MachineCost]] = defaultdict(list)
+    by_cause: dict[object, list[tuple[IdleCause, MachineCost]]] = defaultdict(list)
     for item in items:
         by_group[item.group.name if item.group else ""].append(item)
         by_cause[(cause := cause_of(state, item)).key].append((cause, item))
@@ -96,20 +96,20 @@ def _require_a_view(inquiry: Inquiry) -> None:
         )
 
 
-def _bill(items: Sequence[Item]) -> Bill:
+def _bill(items: Sequence[MachineCost]) -> Bill:
     cost, idle = sum(item.cost for item in items), sum(item.idle for item in items)
     is_estimated = any(item.is_estimated for item in items)
     return Bill(len(items), round(float(cost), PLACES), round(float(idle), PLACES), is_estimated)
 
 
-def _finding(alike: list[tuple[Cause, Item]]) -> Finding:
+def _finding(alike: list[tuple[IdleCause, MachineCost]]) -> IdleCost:
     alike = sorted(alike, key=lambda each: -each[1].idle)
     first, items = alike[0][0], [item for _, item in alike]
     pods = [cause.pod for cause, _ in alike if cause.pod]
     names = [item.name for item in items]
-    return Finding(first.reason, first.subject, first.why, first.fix, _bill(items), names, pods)
+    return IdleCost(first.reason, first.subject, first.why, first.fix, _bill(items), names, pods)
 
 
-def _consolidation(items: list[Item]) -> Consolidation:
+def _consolidation(items: list[MachineCost]) -> Consolidation:
     groups = dict.fromkeys(item.group.name for item in items if item.group)
     return Consolidation([item.name for item in items], list(groups), _bill(items).hourly_cost)

@@ -1,6 +1,6 @@
 """Where a shadow and the autoscaler beside it differed."""
 
-from services.history.shadow.differences import Difference, Outcome
-from services.history.shadow.report import Report, compare
+from services.history.shadow.differences import Outcome, ShadowDifference
+from services.history.shadow.report import ShadowReport, compare
 
-__all__ = ["Difference", "Outcome", "Report", "compare"]
+__all__ = ["Outcome", "ShadowDifference", "ShadowReport", "compare"]

@@ -22,7 +22,7 @@ class Outcome(StrEnum):
     """Tidemark still wished it when the record ended."""
 
 
-class Difference(msgspec.Struct, frozen=True):
+class ShadowDifference(msgspec.Struct, frozen=True):
     group: str
     outcome: Outcome
     change: int
@@ -71,12 +71,14 @@ class Pairing:
             self._end(Outcome.OPEN, wish.since, at)
         self._wishes = []
 
-    def differences(self) -> list[Difference]:
+    def differences(self) -> list[ShadowDifference]:
         found = []
         for (outcome, since, until, price), machines in self._ended.items():
             change, seconds = machines * self._sign, round((until - since).total_seconds(), 3)
             cost = round(change * price * seconds / 3600, 6) or 0.0
-            found.append(Difference(self._group, outcome, change, since, seconds, price, cost))
+            found.append(
+                ShadowDifference(self._group, outcome, change, since, seconds, price, cost)
+            )
         return found
 
     def _expire(self, now: datetime) -> None:

@@ -13,7 +13,7 @@ from events.observations import GroupsChanged, WatcherStarted
 from events.state import State
 from events.verdicts import GroupPriced
 from services.cluster.ownership import nodes_of
-from services.history.shadow.differences import Difference, Outcome, Pairing
+from services.history.shadow.differences import Outcome, Pairing, ShadowDifference
 from store import past
 from store.log import Log
 
@@ -30,16 +30,16 @@ class Totals(msgspec.Struct, frozen=True):
     cost: float
 
 
-class Report(msgspec.Struct, frozen=True):
+class ShadowReport(msgspec.Struct, frozen=True):
     cluster: str
     start: datetime | None
     end: datetime | None
     purchases: Totals
     removals: Totals
-    differences: list[Difference]
+    differences: list[ShadowDifference]
 
 
-async def compare(log: Log, first: int, last: int) -> Report:
+async def compare(log: Log, first: int, last: int) -> ShadowReport:
     tracker = Tracker(await past.state_at(log, first))
     async for entry in past.entries(log, first, last, tracker.state.token):
         tracker.see(entry)
@@ -68,13 +68,13 @@ class Tracker:
         elif not was_watching:
             self._note_wishes(self.state.intents)
 
-    def report(self, cluster: str) -> Report:
+    def report(self, cluster: str) -> ShadowReport:
         self._close()
         found = [each for pairing in self._pairings.values() for each in pairing.differences()]
         found.sort(key=lambda each: each.at)
         purchases = _totals([each for each in found if each.change > 0])
         removals = _totals([each for each in found if each.change < 0])
-        return Report(cluster, self._start, self.state.at, purchases, removals, found)
+        return ShadowReport(cluster, self._start, self.state.at, purchases, removals, found)
 
     def _note_count(self, group: str, count: int, at: datetime) -> None:
         before = self.state.groups[group].count if group in self.state.groups else count
@@ -111,7 +111,7 @@ class Tracker:
             pairing.close(self.state.at)
 
 
-def _totals(differences: list[Difference]) -> Totals:
+def _totals(differences: list[ShadowDifference]) -> Totals:
     by_outcome = {
         outcome: [each for each in differences if each.outcome is outcome] for outcome in Outcome
     }

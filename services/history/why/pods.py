@@ -10,7 +10,7 @@ from services.explanations import explain_removal, explain_unremovable
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.pending import explain_pending
 from services.history.why.phrases import author, span
-from services.history.why.records import Record, Wait, is_called, the_one
+from services.history.why.records import PodWait, Record, is_called, the_one
 
 
 async def why_pod(inquiry: Inquiry, name: str) -> Answer:
@@ -84,7 +84,7 @@ async def _gone(inquiry: Inquiry, name: str) -> Answer:
     return answer
 
 
-def _say_wait(inquiry: Inquiry, wait: Wait, answer: Answer) -> None:
+def _say_wait(inquiry: Inquiry, wait: PodWait, answer: Answer) -> None:
     if wait.ended_at is None or wait.ended_at > inquiry.now:
         answer.say(f"It had been pending since {moment(wait.started_at)}.")
         return

@@ -2,7 +2,13 @@
 
 from events.cluster import Pod
 from events.groups import Group
-from events.provisioning import UNDER_WAY, ClearlyCheaper, GroupCreationRequested, Lifecycle, Step
+from events.provisioning import (
+    UNDER_WAY,
+    ClearlyCheaper,
+    GroupCreationRequested,
+    GroupPhase,
+    Lifecycle,
+)
 from events.reasons import Closed, Closure, LaunchFailed, Mismatch, TimedOut
 from events.state import State
 from events.wording import counted, listed
@@ -133,14 +139,22 @@ def _say_created(
         )
     else:
         answer.say("It is empty, but is not deleted while removals are halted or it is spoken for.")
-    if lifecycle and lifecycle.deletion and lifecycle.step is Step.AT_REST and lifecycle.detail:
+    if (
+        lifecycle
+        and lifecycle.deletion
+        and lifecycle.step is GroupPhase.AT_REST
+        and lifecycle.detail
+    ):
         answer.say(f"At {moment(lifecycle.since)} its deletion was given up: {lifecycle.detail}.")
 
 
 def _say_absent(inquiry: Inquiry, lifecycle: Lifecycle, answer: Answer) -> None:
     if lifecycle.step in UNDER_WAY:
         answer.status, answer.next_step = "being_created", "Wait for it to appear."
-    elif (request := lifecycle.deletion) and lifecycle.step in (Step.DELETING, Step.DELETED):
+    elif (request := lifecycle.deletion) and lifecycle.step in (
+        GroupPhase.DELETING,
+        GroupPhase.DELETED,
+    ):
         answer.status, answer.next_step = "deleted", ""
         way = ", and pods needed its place under the cap" if request.makes_way else ""
         stood = span(lifecycle.since - request.empty_since)

@@ -38,7 +38,7 @@ class Life(NamedTuple):
     removed_by: str | None
 
 
-class Wait(NamedTuple):
+class PodWait(NamedTuple):
     pod: str
     started_at: datetime
     ended_at: datetime | None
@@ -112,12 +112,14 @@ class Records:
         )
         return int((await self._read(query))[0][0])
 
-    async def wait(self, name: str) -> Wait | None:
+    async def wait(self, name: str) -> PodWait | None:
         """The latest of a pod."""
         row = waits.c
-        query = sa.select(*(row[field] for field in Wait._fields)).where(_is_called(row.pod, name))
+        query = sa.select(*(row[field] for field in PodWait._fields)).where(
+            _is_called(row.pod, name)
+        )
         query = query.where(*self._bounds(waits, "started_at")).order_by(row.position.desc())
-        return next((Wait(*each) for each in await self._read(query.limit(1))), None)
+        return next((PodWait(*each) for each in await self._read(query.limit(1))), None)
 
     async def find_group(self, name: str) -> str | None:
         """Among all that the log has ever had."""

@@ -29,7 +29,7 @@ MOST_REPLICAS = 2**31 - 1
 UNMARKED: dict[str, Any] = {"labels": {LABEL: None}, "annotations": {NOTE: None}}
 
 
-class Mark(Value, frozen=True):
+class SleepAnnotation(Value, frozen=True):
     since: datetime | None = None
     replicas: int = 1
     """What to wake it to without its HPA."""
@@ -44,19 +44,21 @@ def label_value(ref: Ref) -> str:
     return hashlib.blake2b(f"{ref.kind}/{ref.name}".encode(), digest_size=6).hexdigest()
 
 
-def marked(ref: Ref, mark: Mark) -> dict[str, Any]:
+def marked(ref: Ref, mark: SleepAnnotation) -> dict[str, Any]:
     """A change of metadata."""
     if len(note := msgspec.json.encode(mark)) > LONGEST_NOTE:
         note = msgspec.json.encode(replace(mark, pod=None))
     return {"labels": {LABEL: label_value(ref)}, "annotations": {NOTE: note.decode()}}
 
 
-def read_mark(meta: Meta) -> Mark:
+def read_mark(meta: Meta) -> SleepAnnotation:
     """Anyone may have edited it, and a spoilt note must not keep its target asleep."""
     try:
-        mark = msgspec.json.decode(meta.annotations.get(NOTE, "")[:LONGEST_NOTE], type=Mark)
+        mark = msgspec.json.decode(
+            meta.annotations.get(NOTE, "")[:LONGEST_NOTE], type=SleepAnnotation
+        )
     except msgspec.DecodeError:
-        return Mark()
+        return SleepAnnotation()
     replicas = mark.replicas if 0 < mark.replicas <= MOST_REPLICAS else 1
     return replace(mark, replicas=replicas, pod=mark.pod and plausible(mark.pod, meta.namespace))
 

@@ -12,15 +12,15 @@ from services.kube.workloads.kinds import Kinds, Served
 from services.kube.workloads.marks import LABEL
 
 
-class Search(NamedTuple):
+class FoundTargets(NamedTuple):
     found: list[Ref]
     missed: dict[str, Unavailable]
     """The API groups that may hold more."""
 
 
-async def find_marked(kube: Kube, kinds: Kinds, only: Collection[str] = ()) -> Search:
+async def find_marked(kube: Kube, kinds: Kinds, only: Collection[str] = ()) -> FoundTargets:
     """In these API groups, or in all. One that is down, or one broken kind, hides only its own."""
-    search = Search([], {})
+    search = FoundTargets([], {})
     for group, versions in (await api_groups(kube)).items():
         try:
             scalable = await kinds.scalable(group, versions) if group in only or not only else []
@@ -32,7 +32,7 @@ async def find_marked(kube: Kube, kinds: Kinds, only: Collection[str] = ()) -> S
     return search
 
 
-async def _look(kube: Kube, served: Served, search: Search) -> None:
+async def _look(kube: Kube, served: Served, search: FoundTargets) -> None:
     try:
         items = await kube.list(served.resource.path(), Object, {"labelSelector": LABEL})
     except Unavailable as error:

@@ -10,7 +10,7 @@ from services.kube.workloads.kinds import Kinds
 from services.kube.workloads.metrics import MetricsClient
 from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
-from services.watcher.workloads.poller import Poller
+from services.watcher.workloads.poller import MetricPoller
 from services.watcher.workloads.tracker import WorkloadTracker
 
 
@@ -19,4 +19,4 @@ async def watch_workloads(
 ) -> None:
     kinds = Kinds(kube)
     tracker = WorkloadTracker(session, kube, kinds, workloads)
-    await race(tracker.run(), Poller(session, MetricsClient(kube, kinds), readings).run())
+    await race(tracker.run(), MetricPoller(session, MetricsClient(kube, kinds), readings).run())

@@ -29,7 +29,7 @@ class _Poll:
     changed: Alarm = field(default_factory=Alarm)
 
 
-class Poller:
+class MetricPoller:
     def __init__(
         self, session: LeaderSession, metrics: MetricsClient, table: Table[Readings]
     ) -> None:

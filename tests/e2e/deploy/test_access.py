@@ -16,7 +16,7 @@ from events.intents import GroupAdopted
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from store.database import open_database
 from store.errors import DatabaseDown, Misconfigured
-from store.heads import Mark
+from store.heads import LogPosition
 from store.log import Log, Signature
 from store.nats_bus import open_nats
 from tests.e2e.deploy import stores
@@ -37,7 +37,7 @@ def secured(url, files, password=stores.OWNER_PASSWORD, **changes):
 async def write_an_event(url):
     async with open_database(url, create=True, upgrade=True) as database:
         log = Log(database, "prod", random.Random())
-        draft = log.draft([GroupAdopted("workers", 3)], Signature("test"), Mark(0, ""))
+        draft = log.draft([GroupAdopted("workers", 3)], Signature("test"), LogPosition(0, ""))
         [entry] = await log.append(draft)
         return entry
 

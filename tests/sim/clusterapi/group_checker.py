@@ -1,6 +1,6 @@
 """Judges each creation and deletion of a whole group, as it lands."""
 
-from events.provisioning import Step
+from events.provisioning import GroupPhase
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.clusterapi.objects import NodeGroup
 from tests.sim.kube.storage import key_of
@@ -32,16 +32,20 @@ class GroupChecker:
             group = NodeGroup(self._storage, item["kind"], item["metadata"]["name"], cpu, pool)
             self._sim.world.track(group)
         if call and change.old is None:
-            self._judge(call, "created", item, Step.CREATING, self._against_creation(call, item))
+            self._judge(
+                call, "created", item, GroupPhase.CREATING, self._against_creation(call, item)
+            )
             self.created[key_of(item)] = self._sim.loop.now
         elif change.new is None:
             if call:
-                self._judge(call, "deleted", item, Step.DELETING, self._against_deletion(item))
+                self._judge(
+                    call, "deleted", item, GroupPhase.DELETING, self._against_deletion(item)
+                )
             self.created.pop(key_of(item), None)
 
     def _judge(self, call, verb, item, step, faults):
         name, referee = f"MachineDeployment/{key_of(item)}", self._sim.referee
-        if step is Step.DELETING:
+        if step is GroupPhase.DELETING:
             referee._disrupts(call, name, "deleted the group", name)
         else:
             referee.wrote(call, "created the group", f"created the group {name}")

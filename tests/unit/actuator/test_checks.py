@@ -35,7 +35,7 @@ def removal_of(reason, node_exists=True, cluster=None, **read_afresh):
         find=AsyncMock(return_value=node_exists), list=AsyncMock(return_value=[])
     )
     term = SimpleNamespace(state=state, now=lambda: cluster.now)
-    return checks.Checks(term, kube, provider, request), reading
+    return checks.RemovalChecks(term, kube, provider, request), reading
 
 
 async def check_removal(reason, **read_afresh):

@@ -8,7 +8,7 @@ import pytest
 
 from events.entries import Entry
 from events.rolls import RollEnded, RollPaused, RollResumed
-from services.actuator.outage.memory import Memory
+from services.actuator.outage.memory import OutageMemory
 from services.actuator.outage.memory_store import MemoryStore
 from services.common.tasks import race
 from tests.unit.builders import NOON, Cluster
@@ -24,7 +24,7 @@ async def test_a_roll_that_is_stopped_or_resumed_is_remembered_at_once(event):
 
     class Recording(MemoryStore):
         async def recall(self):
-            return Memory()
+            return OutageMemory()
 
         async def remember(self, memory):
             written.put_nowait(memory)

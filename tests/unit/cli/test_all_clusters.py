@@ -15,14 +15,14 @@ from services.cli.commands.status import status
 from services.cli.main import app
 from services.common.errors import SetupError
 from store.database import open_database
-from store.heads import Mark
+from store.heads import LogPosition
 from store.log import Log, Signature
 
 
 async def begin_logs(database, *clusters):
     async with open_database(database, create=True) as opened:
         for log in (Log(opened, cluster, random.Random()) for cluster in clusters):
-            await log.append(log.draft([PauseLifted("")], Signature("ann"), Mark(0, "")))
+            await log.append(log.draft([PauseLifted("")], Signature("ann"), LogPosition(0, "")))
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ from services.common.clock import Clock
 from services.decider import Decider
 from services.decider.workloads.arrivals import MOST_EXPECTED
 from services.explanations.workloads import standing_of
-from services.history.export.redaction import Redaction, Survey
+from services.history.export.redaction import NameCollector, Redaction
 from tests.unit.builders import ZONE, Cluster, in_zone, minutes, of_kind, seconds, selector, shape
 
 NAME = "Deployment/default/worker"
@@ -337,7 +337,7 @@ def test_a_redacted_state_leads_to_the_same_wake_and_names_nothing():
     )
     worker.sees(replica_claims=("default/secret-1-0",))
     worker.reads(**{metric.label: 2})
-    hide, said = Redaction(Survey()), worker.decide().events
+    hide, said = Redaction(NameCollector()), worker.decide().events
 
     again = Decider().decide(hidden := hide.state(worker.state), worker.now).events
 

@@ -7,7 +7,7 @@ from events.intents import LogRewound
 from events.orders import CLUSTER, EndedOrders, Orders, Pause, PauseLifted, PauseOrdered, read_pause
 from events.rolls import AbortedRoll
 from events.state import State
-from services.actuator.outage.memory import Memory
+from services.actuator.outage.memory import OutageMemory
 from services.actuator.outage.order_file import add_orders, order_file, read_orders
 from services.roller_coordinator.orders import resume_growth
 from services.runtime.rewinds import orders_in
@@ -81,7 +81,7 @@ def test_a_plain_pause_keeps_a_hands_off_one_and_only_an_order_to_that_end_weake
     ],
 )
 def test_after_a_rewind_a_pause_stands_unless_one_side_saw_it_lifted(witnessed, logged, standing):
-    memory = Memory().updated(after(*witnessed))
+    memory = OutageMemory().updated(after(*witnessed))
 
     repaired = after(*logged, *memory.repairs(after(*logged)))
 
@@ -90,7 +90,7 @@ def test_after_a_rewind_a_pause_stands_unless_one_side_saw_it_lifted(witnessed, 
 
 
 def test_a_repair_that_lands_late_does_not_lift_a_newer_pause():
-    memory = Memory().updated(after(order(EARLIER), LIFT))
+    memory = OutageMemory().updated(after(order(EARLIER), LIFT))
     repairs = memory.repairs(after(order(EARLIER)))
 
     assert after(order(EARLIER), order(LATER), *repairs).orders.pauses == {"a": LATER}
@@ -109,7 +109,7 @@ def test_the_copy_beside_a_sqlite_file_gathers_orders_and_may_be_spoilt(tmp_path
 @pytest.mark.parametrize(("told", "is_told_again"), [("", True), ("b", True), ("ab", False)])
 def test_a_stopped_roll_that_a_rewinds_notice_left_out_is_put_back(told, is_told_again):
     stopped = AbortedRoll("v2", NOON)
-    memory = Memory(9, "token", NOON, stopped_rolls={"a": stopped})
+    memory = OutageMemory(9, "token", NOON, stopped_rolls={"a": stopped})
     state = State(rewound_at=LATER.since, rolls_stopped_before_rewind=dict.fromkeys(told, stopped))
 
     notice = LogRewound(9, dict.fromkeys(told + "a", stopped))
@@ -122,7 +122,7 @@ def test_of_two_stopped_rolls_of_a_group_the_later_outlives_a_rewind(is_memory_n
     told, remembered = stops if is_memory_newer else stops[::-1]
     state = State(rewound_at=LATER.since, rolls_stopped_before_rewind=told)
 
-    repairs = Memory(9, "token", NOON, stopped_rolls=remembered).repairs(state)
+    repairs = OutageMemory(9, "token", NOON, stopped_rolls=remembered).repairs(state)
 
     assert list(repairs) == [LogRewound(9, remembered)] * is_memory_newer
 
@@ -131,7 +131,7 @@ def test_of_two_stopped_rolls_of_a_group_the_later_outlives_a_rewind(is_memory_n
 def test_a_stop_that_only_the_backup_holds_stands_unless_it_was_seen_lifted(was_lifted):
     stops = {"a": AbortedRoll("v2", NOON)}
     ended = EndedOrders(stopped_rolls={"a": (NOON,) * was_lifted})
-    memory = Memory(9, "token", LATER.since, rewound_at=NOON, ended=ended)
+    memory = OutageMemory(9, "token", LATER.since, rewound_at=NOON, ended=ended)
 
     repairs = memory.repairs(State(rolls_stopped_before_rewind=stops))
 
@@ -141,12 +141,12 @@ def test_a_stop_that_only_the_backup_holds_stands_unless_it_was_seen_lifted(was_
 def test_an_old_notice_from_a_fast_clock_does_not_stand_for_a_new_rewind():
     state = State(position=9, at=NOON, rewound_at=LATER.since)
 
-    assert list(Memory().updated(state).repairs(state)) == [LogRewound(9)]
+    assert list(OutageMemory().updated(state).repairs(state)) == [LogRewound(9)]
 
 
 @pytest.mark.parametrize(("rewound_at", "pauses"), [(None, {}), (LATER.since, {"a": EARLIER})])
 def test_an_outage_goes_by_a_newer_log_unless_that_was_restored(rewound_at, pauses):
-    memory = Memory(9, "token", NOON, pauses={"a": EARLIER})
+    memory = OutageMemory(9, "token", NOON, pauses={"a": EARLIER})
 
     lifted = after(order(EARLIER), LIFT).orders
 

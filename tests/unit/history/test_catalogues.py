@@ -5,7 +5,7 @@ import pytest
 from events.provisioning import GroupCreationRequested
 from services.decider import Decider
 from services.forecast.whatif import Variant, parse_settings, what_if
-from services.history.export.redaction import Redaction, Survey
+from services.history.export.redaction import NameCollector, Redaction
 from services.sandbox import manifests
 from tests.unit.builders import minutes, shape
 from tests.unit.decider.test_provisioning import ON, carry_out, machine_type, with_catalogue
@@ -43,7 +43,7 @@ async def test_a_redacted_log_leads_to_the_same_creation():
     tags = ON | {"autoprovision-min-saving": "5%"}
     cluster = with_catalogue(machine_type("secret", 4, 0.9), tags=tags)
     cluster.pods(shape(cpu=3))
-    hide = Redaction(Survey())
+    hide = Redaction(NameCollector())
     hidden = hide.state(cluster.state)
 
     [request] = Decider().decide(hidden, cluster.now).events

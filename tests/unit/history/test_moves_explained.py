@@ -8,7 +8,7 @@ from events.intents import Hold, HoldLifted, HoldPlaced
 from events.state import State
 from services.cluster.interruptions import WARNINGS
 from services.decider import Decider
-from services.history.export.redaction import Redaction, Survey
+from services.history.export.redaction import NameCollector, Redaction
 from services.history.why import inquire, why_group, why_node
 from tests.unit.builders import minutes, shape
 from tests.unit.decider.move_builders import taint
@@ -73,7 +73,7 @@ async def test_moves_and_notices_are_decided_again_from_a_redacted_log():
     taint(cluster, node, WARNINGS[0])
     cluster.wait(minutes(2))
 
-    hide, state, kinds = Redaction(Survey.of(State(), cluster.entries)), State(), set()
+    hide, state, kinds = Redaction(NameCollector.of(State(), cluster.entries)), State(), set()
     for basis, group in groupby(map(hide.entry, cluster.entries), lambda entry: entry.basis):
         logged = list(group)
         if basis:

@@ -18,7 +18,7 @@ from events.storage import Volume
 from services.cluster.local_volumes import LocalVolumes
 from services.decider import Decider
 from services.history.export.pseudonyms import Pseudonyms
-from services.history.export.redaction import Redaction, Survey
+from services.history.export.redaction import NameCollector, Redaction
 from services.policies.rolls import ROLLS
 from services.policies.spare import parse_headroom
 from tests.unit.builders import NOON, Cluster, minutes, resources, seconds, selector, shape
@@ -28,7 +28,7 @@ from tests.unit.history.recorded import SECRET, afternoon, deciders, folded
 def redacted(after):
     entries = afternoon().entries
     start = folded(entries[:after])
-    hide = Redaction(Survey.of(start, entries[after:]))
+    hide = Redaction(NameCollector.of(start, entries[after:]))
     return hide.state(start), [hide.entry(entry) for entry in entries[after:]]
 
 
@@ -107,7 +107,7 @@ def test_a_volume_is_as_local_as_it_was(label, is_local):
     volume = Volume("disk", node_terms=(selector(**{label: "a"}),), claim="shop/data")
     state = State(volumes={"disk": volume}, nodes={"n": Node("n", NOON, labels={label: "a"})})
 
-    state = Redaction(Survey.of(state, ())).state(state)
+    state = Redaction(NameCollector.of(state, ())).state(state)
 
     [node] = state.nodes.values()
     assert (
@@ -121,7 +121,7 @@ def test_a_field_that_nobody_has_listed_is_hidden_or_refused():
         payer: str
         more: object
 
-    hide = Redaction(Survey())._any
+    hide = Redaction(NameCollector())._any
 
     assert hide(Later("floor", frozenset({"price"}))) == Later("x1", frozenset({"x2"}))
     with pytest.raises(TypeError):
@@ -141,7 +141,7 @@ def test_every_label_taint_and_resource_that_the_logic_names_is_kept():
 
 def test_what_is_said_of_a_malformed_tag_is_what_a_replay_says():
     group = Group("a", 0, 1, 0, tags={"max-surge": "lots for acme"})
-    hide = Redaction(Survey())
+    hide = Redaction(NameCollector())
 
     def complaint(group):
         with pytest.raises(ValueError, match="max-surge") as caught:
@@ -170,7 +170,7 @@ def test_two_spellings_of_one_instance_still_match(one, other):
 
 
 def hidden(**fields):
-    return Redaction(Survey()).state(State(**fields))
+    return Redaction(NameCollector()).state(State(**fields))
 
 
 def test_headroom_hides_the_names_in_it_and_still_means_the_same_pods():
@@ -212,7 +212,7 @@ def test_pods_of_one_size_take_their_turns_as_before(variant):
     cluster.pods(shape(2, app=f"q{variant}"), 2)
     cluster.now += seconds(20)
     cluster.confirm()
-    hide = Redaction(Survey.of(cluster.state, ()))
+    hide = Redaction(NameCollector.of(cluster.state, ()))
 
     again = Decider().decide(hide.state(cluster.state), cluster.now).events
 

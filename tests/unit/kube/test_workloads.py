@@ -12,7 +12,7 @@ from services.kube.client import Kube, Response, decode
 from services.kube.objects import Resource
 from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
 from services.kube.workloads.kinds import Kinds, Served
-from services.kube.workloads.marks import NOTE, Mark, marked
+from services.kube.workloads.marks import NOTE, SleepAnnotation, marked
 from services.kube.workloads.metrics import MetricQuery, MetricsClient, judge
 from services.kube.workloads.selector_text import format_selector, parse_selector
 from services.kube.workloads.targets import read_target, workload_fact
@@ -158,7 +158,7 @@ async def sleeping(cpu, mark):
 
 async def test_the_pod_that_really_ran_stands_for_the_next_until_the_template_changes():
     with_sidecar, template = shape(cpu=1.5), (await sleeping("1", {})).template
-    mark = marked(REF, Mark(NOON, 1, with_sidecar, template.name))
+    mark = marked(REF, SleepAnnotation(NOON, 1, with_sidecar, template.name))
 
     same, changed = [workload_fact(await sleeping(cpu, mark), None) for cpu in "12"]
 
@@ -167,7 +167,9 @@ async def test_the_pod_that_really_ran_stands_for_the_next_until_the_template_ch
 
 
 async def test_a_mark_that_an_operator_copied_from_its_own_resource_is_no_mark():
-    target = await sleeping("1", marked(Ref("example.com", "Crew", "default", "worker"), Mark()))
+    target = await sleeping(
+        "1", marked(Ref("example.com", "Crew", "default", "worker"), SleepAnnotation())
+    )
 
     assert (workload_fact(target, None).phase, target.is_marked) == (Phase.OFF, False)
 
@@ -176,7 +178,7 @@ async def test_a_mark_that_an_operator_copied_from_its_own_resource_is_no_mark()
     "note", ["{", '{"replicas": -3}', '{"pod": {"namespace": "default", "requests": {"cpu": -1}}}']
 )
 async def test_a_spoilt_note_keeps_nothing_asleep(note):
-    target = await sleeping("1", marked(REF, Mark()) | {"annotations": {NOTE: note}})
+    target = await sleeping("1", marked(REF, SleepAnnotation()) | {"annotations": {NOTE: note}})
 
     fact = workload_fact(target, None)
 
@@ -186,7 +188,7 @@ async def test_a_spoilt_note_keeps_nothing_asleep(note):
 @pytest.mark.parametrize(("status", "failures"), [(200, 0), (403, 1)])
 async def test_release_wakes_what_it_can_and_names_where_it_could_not_look(status, failures):
     manifest = manifests.deployment("worker", 0)
-    manifest["metadata"] |= marked(REF, Mark(replicas=2))
+    manifest["metadata"] |= marked(REF, SleepAnnotation(replicas=2))
     kinds = {"statefulsets": "StatefulSet", "deployments": "Deployment"}
     served = [{"name": p + sub, "kind": k} for p, k in kinds.items() for sub in ("", "/scale")]
     groups = [{"name": g, "versions": [{"groupVersion": f"{g}/v1"}]} for g in ("a.io", "apps")]

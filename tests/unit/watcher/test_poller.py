@@ -22,7 +22,7 @@ from events.workloads import (
 from services.kube.workloads.metrics import TIMEOUT_S, Sample
 from services.kube.workloads.polling import stretched_interval_s
 from services.watcher.tables import Table
-from services.watcher.workloads.poller import Poller
+from services.watcher.workloads.poller import MetricPoller
 from tests.sim.loop import VirtualLoop
 from tests.unit.builders import NOON, Cluster
 
@@ -44,7 +44,7 @@ def poll(metrics, until_s, phase=Phase.ASLEEP, value=lambda now: 0, rules=None, 
     follower = SimpleNamespace(listening=nullcontext)
     term = SimpleNamespace(state=cluster.state, now=lambda: NOON, follower=follower)
     table = Table(ReadingsChanged, cluster.state, lambda: changes.append(loop.now))
-    loop.spawn(Poller(term, SimpleNamespace(read=read), table).run())
+    loop.spawn(MetricPoller(term, SimpleNamespace(read=read), table).run())
     loop.run_until(until_s)
     loop.close()
     return SimpleNamespace(reads=reads, changes=changes, state=cluster.state)
