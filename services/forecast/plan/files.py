@@ -1,5 +1,6 @@
 """Kubernetes objects out of whatever kubectl, Helm or a person wrote."""
 
+import gc
 import json
 import re
 import sys
@@ -7,13 +8,22 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from services.common.errors import SetupError
-from services.forecast.plan import yaml_values
+import yaml
 
-MIB = 2**20
+from services.common.errors import SetupError
+from services.common.yaml_reader import (
+    MIB,
+    InvalidYaml,
+    Limits,
+    decimal,
+    decode_text,
+    json_value,
+    read_documents,
+)
+
 MOST_BYTES = 256 * MIB
-MOST_YAML = 32 * MIB
-"""YAML takes thirty times as long to read as JSON."""
+YAML_LIMITS = Limits(32 * MIB, 100, 8 * MIB, "make it with -o json instead")
+"""YAML takes far more time and memory to read than JSON."""
 LONGEST_INTEGER = 18
 SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -34,7 +44,7 @@ def expand(names: Sequence[str]) -> list[str]:
 
 
 def read_objects(name: str) -> list[Any]:
-    """Lists are opened. An item may be anything: a bad one must not stop the rest."""
+    """A List gives its items. They are not checked here, so that a bad one stops no other."""
     shown = "Standard input" if name == "-" else name
     try:
         if name == "-":
@@ -49,12 +59,9 @@ def read_objects(name: str) -> list[Any]:
 
 def parse_objects(data: bytes) -> list[Any]:
     """Raises `ValueError`, worded to follow the file's name."""
+    text = decode_text(data)
     try:
-        text = data.decode(json.detect_encoding(data)).replace("\ufeff", "")
-    except UnicodeDecodeError:
-        raise ValueError("is not text; save it as UTF-8") from None
-    try:
-        objects = [each for document in _documents(text) for each in _opened(document)]
+        objects = [each for document in _documents(text) for each in _items_of(document)]
     except RecursionError:
         raise ValueError("is nested more deeply than any Kubernetes object") from None
     if objects and not any(isinstance(each, dict) and "kind" in each for each in objects):
@@ -85,16 +92,33 @@ def _documents(text: str) -> list[Any]:
 
 
 def _yaml(text: str) -> list[Any]:
-    if len(text) > MOST_YAML:
-        raise ValueError(f"is over {MOST_YAML // MIB} MiB of YAML; make it with -o json instead")
-    return list(yaml_values.documents(text))
+    gc.disable()  # Searching a large dump's nodes for cycles would triple the time.
+    try:
+        documents = (part for each in read_documents(text, YAML_LIMITS) for part in _split(each))
+        return [json_value(document, _without_nulls) for document in documents]
+    except InvalidYaml as error:
+        raise ValueError(f"is not valid YAML at line {error.line}: {error.cause}") from None
+    finally:
+        gc.enable()
+
+
+def _split(document: yaml.Node) -> list[yaml.Node]:
+    """Where outputs of kubectl were joined with no ---, a repeated key begins the next one."""
+    if not isinstance(document, yaml.MappingNode):
+        return [document]
+    parts: list[dict[object, object]] = [{}]
+    for key, value in document.value:
+        if (name := key.value if isinstance(key, yaml.ScalarNode) else key) in parts[-1]:
+            parts.append({})
+        parts[-1][name] = key, value
+    return [yaml.MappingNode(document.tag, list(part.values())) for part in parts]
 
 
 def _json(text: str) -> Iterator[Any]:
     """One value after another, as several kubectl commands or jq print them."""
     decoder = json.JSONDecoder(
         object_hook=_without_nulls,
-        parse_float=yaml_values.decimal,
+        parse_float=decimal,
         parse_int=_integer,
         parse_constant=str,
     )
@@ -105,20 +129,21 @@ def _json(text: str) -> Iterator[Any]:
 
 
 def _integer(text: str) -> int | str:
-    """One that no Kubernetes field can hold stays text, as in YAML, and spoils only its object."""
+    """An integer too long for Kubernetes stays text, as in YAML, and spoils only its object."""
     return int(text) if len(text) <= LONGEST_INTEGER else text
 
 
 def _without_nulls(fields: Json) -> Json:
+    """The API server leaves out null fields too."""
     if None not in fields.values():
         return fields
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def _opened(value: Any) -> Iterator[Any]:
+def _items_of(value: Any) -> Iterator[Any]:
     if isinstance(value, list):
         for item in value:
-            yield from _opened(item)
+            yield from _items_of(item)
     elif isinstance(value, dict) and "items" in value and "kind" not in value:
         # kubectl prints a list's kind after its items.
         raise ValueError("is cut short: its list of items ends without a kind; make it again")
@@ -126,7 +151,7 @@ def _opened(value: Any) -> Iterator[Any]:
         # The API server's own lists, such as a PodList, do not repeat their items' kind.
         implied = {"apiVersion": value.get("apiVersion"), "kind": value["kind"][: -len("List")]}
         for item in value.get("items", ()):
-            yield from _opened(implied | item if implied["kind"] and type(item) is dict else item)
+            yield from _items_of(implied | item if implied["kind"] and type(item) is dict else item)
     elif value is not None:
         yield value
 
