@@ -22,8 +22,8 @@ from services.actuator.takeover.handover import start_afresh
 from services.actuator.takeover.lookout import Lookout, Whereabouts, tell_of_lease_holder
 from services.actuator.takeover.shadow import Shadow
 from services.app.grow_only import GrowOnlyMode
-from services.app.shadow_log import check_mode
 from services.common.roles import Role
+from services.common.run_options import check_mode
 from services.common.tasks import race
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object

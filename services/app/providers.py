@@ -1,15 +1,14 @@
-"""Finding a provider by its entry point, and what it is made from."""
+"""Finds an installed provider by its entry point, and makes its context from the flags."""
 
 import random
 from collections.abc import Callable
 from datetime import datetime
 from importlib.metadata import entry_points
 
-from services.cli.flags.launch import Launch
 from services.common.errors import SetupError
+from services.common.run_options import RunOptions
 from services.kube.client import Kube
 from services.providers.protocol import Connect, ProviderContext
-from services.runtime.pace import Pace
 
 
 def installed_provider(name: str) -> Connect:
@@ -24,7 +23,11 @@ def installed_provider(name: str) -> Connect:
 
 
 def provider_context_of(
-    launch: Launch, kube: Kube, now: Callable[[], datetime], rng: random.Random
+    options: RunOptions,
+    kube: Kube,
+    now: Callable[[], datetime],
+    rng: random.Random,
+    watch_span_s: int,
 ) -> ProviderContext:
     from services.kube import http
 
@@ -33,9 +36,9 @@ def provider_context_of(
         http.connect,
         now,
         rng,
-        Pace().watch_span_s,
-        launch.nodes,
-        launch.discovery,
-        launch.cloud_config,
-        launch.cloud_config_authoritative,
+        watch_span_s,
+        options.nodes,
+        options.discovery,
+        options.cloud_config,
+        options.cloud_config_authoritative,
     )

@@ -1,9 +1,7 @@
 """Opens the real database, bus, cluster and provider, and runs the services until told to stop."""
 
-import asyncio
 import math
 import random
-import signal
 import socket
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
@@ -12,6 +10,7 @@ from functools import partial
 import structlog
 
 from services.actuator.outage.order_file import order_file
+from services.actuator.reports import Reports
 from services.app.assembly import Assembly, World
 from services.app.claim_requests import serve_claims
 from services.app.config_file import ConfigFile
@@ -19,9 +18,9 @@ from services.app.garbage_collection import collect_now_and_then, ease_collector
 from services.app.metrics import StateCollector
 from services.app.providers import installed_provider, provider_context_of
 from services.app.storage import open_bus
-from services.cli.flags.launch import Launch
 from services.common.roles import Role
-from services.common.tasks import race
+from services.common.run_options import RunOptions
+from services.common.tasks import race, stop_signal
 from services.providers.protocol import Connect
 from services.runtime.follower import Follower
 from services.runtime.health import serve_health
@@ -37,26 +36,23 @@ LEAST_INACTIVITY_S = 3 * SILENCE_S
 logger = structlog.get_logger()
 
 
-async def serve(launch: Launch) -> None:
-    stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    await race(_serve(launch), stopping.wait())
+async def serve(options: RunOptions) -> None:
+    await race(_serve(options), stop_signal().wait())
     logger.info("stopped")
 
 
-async def _serve(launch: Launch) -> None:
-    rng, is_sqlite = random.Random(), parse_database_url(launch.database).is_sqlite
-    connect = installed_provider(launch.cloud_provider) if launch.needs_world else None
+async def _serve(options: RunOptions) -> None:
+    rng, is_sqlite = random.Random(), parse_database_url(options.database).is_sqlite
+    connect = installed_provider(options.cloud_provider) if options.needs_world else None
     async with AsyncExitStack() as stack:
-        bus = await stack.enter_async_context(open_bus(launch.nats))
-        database = await stack.enter_async_context(open_for_service(launch.database))
-        follower = Follower(Log(database, launch.cluster, rng), bus, rng)
+        bus = await stack.enter_async_context(open_bus(options.nats))
+        database = await stack.enter_async_context(open_for_service(options.database))
+        follower = Follower(Log(database, options.cluster, rng), bus, rng)
         follower.set_clock(datetime.now(UTC))
         with suppress(DatabaseDown):
             await follower.catch_up()
-        config = ConfigFile(launch.config) if launch.config else None
-        if Role.ROLLER in launch.roles:
+        config = ConfigFile(options.config) if options.config else None
+        if Role.ROLLER in options.roles:
             if config:
                 config.check(follower.state.policies)
             await serve_claims(bus, follower)
@@ -64,45 +60,49 @@ async def _serve(launch: Launch) -> None:
             follower,
             identity=f"{socket.gethostname()}-{follower.log.new_token()[:8]}",
             rng=rng,
-            world=await _open_world(stack, launch, connect, follower, rng) if connect else None,
-            settings=launch.settings,
-            lease=launch.lease,
-            alone=is_sqlite or launch.lease is None,
-            namespace=launch.namespace,
-            retention=launch.retention,
-            reports=launch.reports,
-            order_file=order_file(launch.database, launch.cluster),
-            pace=_pace(launch),
+            world=await _open_world(stack, options, connect, follower, rng) if connect else None,
+            settings=options.settings,
+            lease=options.lease,
+            alone=is_sqlite or options.lease is None,
+            namespace=options.namespace,
+            retention=options.retention,
+            reports=Reports(options.status_map, scaling_events=True),
+            order_file=order_file(options.database, options.cluster),
+            pace=_pace(options),
             policies=config.read if config else None,
         )
-        patience_s = max(launch.max_inactivity.total_seconds(), LEAST_INACTIVITY_S)
+        patience_s = max(options.max_inactivity.total_seconds(), LEAST_INACTIVITY_S)
         stuck = partial(follower.watchdog.stuck, patience_s)
         address = await stack.enter_async_context(
-            serve_health(launch.address, StateCollector(follower), stuck)
+            serve_health(options.address, StateCollector(follower), stuck)
         )
         ease_collector()
         collect_now_and_then()
         await assembly.look_at_the_log()
-        logger.info("started", cluster=launch.cluster, database=str(database.url), address=address)
-        await assembly.run(launch.roles)
+        logger.info("started", cluster=options.cluster, database=str(database.url), address=address)
+        await assembly.run(options.roles)
 
 
-def _pace(launch: Launch) -> Pace:
-    deadline = launch.renew_deadline
+def _pace(options: RunOptions) -> Pace:
+    deadline = options.renew_deadline
     return Pace(
-        lease_s=launch.lease_duration.total_seconds(),
-        renew_s=launch.retry_period.total_seconds(),
+        lease_s=options.lease_duration.total_seconds(),
+        renew_s=options.retry_period.total_seconds(),
         renew_deadline_s=deadline.total_seconds() if deadline else math.inf,
-        outage_s=launch.grow_only_after.total_seconds(),
+        outage_s=options.grow_only_after.total_seconds(),
     )
 
 
 async def _open_world(
-    stack: AsyncExitStack, launch: Launch, connect: Connect, follower: Follower, rng: random.Random
+    stack: AsyncExitStack,
+    options: RunOptions,
+    connect: Connect,
+    follower: Follower,
+    rng: random.Random,
 ) -> World:
     from services.kube import http
 
-    kube = await stack.enter_async_context(http.connect(launch.kubeconfig))
-    context = provider_context_of(launch, kube, follower.now, rng)
+    kube = await stack.enter_async_context(http.connect(options.kubeconfig))
+    context = provider_context_of(options, kube, follower.now, rng, Pace.watch_span_s)
     open_provider = partial(connect, context)
     return World(kube, await stack.enter_async_context(open_provider()), open_provider)

@@ -1,14 +1,19 @@
-"""Opening a cluster's log, for the commands that work from the database alone."""
+"""Opens a cluster's log, for the commands that work from the database alone."""
 
-import random
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    nullcontext,
+)
+from dataclasses import dataclass, field
 from pathlib import Path
+from random import Random
 
-from services.cli.flags.options import DEFAULT_CLUSTER
-from services.cli.output.logs import configure_logs
-from services.cli.output.progress import progress
 from services.common.errors import SetupError
+from services.common.run_options import DEFAULT_CLUSTER, shadow_name
 from services.runtime.follower import Follower
 from store import heads
 from store.archive import is_archive
@@ -16,6 +21,77 @@ from store.bus import Bus, LocalBus
 from store.database import SqlDatabase, open_database
 from store.log import Log
 from store.transfer import FileCopy, open_file
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What --database and --cluster name: a log in a database, or in an exported file."""
+
+    database: str = field(repr=False)
+    cluster: str
+    progress: Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
+    """Shows how much of an exported file has been read."""
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[SqlDatabase]:
+        """An exported file opens as a database that cannot be written."""
+        path = Path(self.database.removeprefix("sqlite:///"))
+        async with AsyncExitStack() as stack:
+            if is_archive(path):
+                with self.progress("Reading the file") as advance:
+                    copy = await stack.enter_async_context(open_file(path, advance))
+                yield copy
+            else:
+                yield await stack.enter_async_context(open_database(self.database))
+
+    @asynccontextmanager
+    async def open_log(self) -> AsyncIterator[Log]:
+        async with self.open() as opened:
+            cluster = self.cluster
+            if isinstance(opened, FileCopy) and cluster == DEFAULT_CLUSTER:
+                cluster = opened.header.cluster
+            _require(cluster, await opened.read(heads.clusters))
+            yield Log(opened, cluster, Random())
+
+    @asynccontextmanager
+    async def open_shadow_log(self) -> AsyncIterator[Log]:
+        async with self.open() as opened:
+            cluster, known = self.cluster, await opened.read(heads.clusters)
+            # An export keeps its own name, and an import may have any.
+            alone = known if cluster == DEFAULT_CLUSTER and len(known) == 1 else []
+            for name in dict.fromkeys((shadow_name(cluster), cluster, *alone)):
+                follower = _follower(opened, name)
+                await follower.catch_up()
+                if follower.state.settings.shadow:
+                    yield follower.log
+                    return
+        raise SetupError(
+            f"The database has no shadow of {cluster!r}; "
+            f"its logs are {', '.join(known) or 'none'}. "
+            "Start one with `tidemark run --shadow`, or check --cluster."
+        )
+
+    @asynccontextmanager
+    async def follow(self, nats: str | None = None) -> AsyncIterator[Follower]:
+        """A follower that has caught up."""
+        async with self.open_log() as log, open_bus(nats) as bus:
+            follower = Follower(log, bus, Random(), may_write=False)
+            await follower.catch_up()
+            yield follower
+
+    async def follow_each(self) -> AsyncIterator[Follower]:
+        """A follower for each cluster in turn, not caught up. Only one state is held at a time."""
+        async with self.open() as opened:
+            for cluster in await opened.read(heads.clusters):
+                yield _follower(opened, cluster)
+
+    async def cluster_in(self, database: SqlDatabase) -> str:
+        """For commands that see every cluster: with no --cluster, "default" or else the first."""
+        known = await database.read(heads.clusters)
+        if known and self.cluster == DEFAULT_CLUSTER and self.cluster not in known:
+            return known[0]
+        _require(self.cluster, known)
+        return self.cluster
 
 
 def open_bus(nats: str | None) -> AbstractAsyncContextManager[Bus]:
@@ -26,38 +102,8 @@ def open_bus(nats: str | None) -> AbstractAsyncContextManager[Bus]:
     return open_nats(nats)
 
 
-@asynccontextmanager
-async def open_storage(database: str) -> AsyncIterator[SqlDatabase]:
-    """A database, or an exported file as a database that cannot be written."""
-    path = Path(database.removeprefix("sqlite:///"))
-    async with AsyncExitStack() as stack:
-        if is_archive(path):
-            with progress("Reading the file") as advance:
-                copy = await stack.enter_async_context(open_file(path, advance))
-            yield copy
-        else:
-            yield await stack.enter_async_context(open_database(database))
-
-
-@asynccontextmanager
-async def open_log(database: str, cluster: str) -> AsyncIterator[Log]:
-    configure_logs()
-    async with open_storage(database) as opened:
-        if isinstance(opened, FileCopy) and cluster == DEFAULT_CLUSTER:
-            cluster = opened.header.cluster
-        log = Log(opened, cluster, random.Random())
-        known = await log.clusters()
-        _require(cluster, known)
-        yield log
-
-
-async def cluster_meant(database: SqlDatabase, cluster: str) -> str:
-    """For commands that see every cluster: left unnamed, it is "default", or else the first."""
-    known = await database.read(heads.clusters)
-    if known and cluster == DEFAULT_CLUSTER and cluster not in known:
-        return known[0]
-    _require(cluster, known)
-    return cluster
+def _follower(database: SqlDatabase, cluster: str) -> Follower:
+    return Follower(Log(database, cluster, Random()), LocalBus(), Random(), may_write=False)
 
 
 def _require(cluster: str, known: list[str]) -> None:
@@ -66,21 +112,3 @@ def _require(cluster: str, known: list[str]) -> None:
             f"The database has no cluster {cluster!r}. "
             f"Pass --cluster with one of: {', '.join(known)}."
         )
-
-
-async def follow_each(database: str) -> AsyncIterator[Follower]:
-    """A follower for each cluster in turn, so that one state is held at once. Catch it up."""
-    configure_logs()
-    async with open_storage(database) as opened:
-        for cluster in await opened.read(heads.clusters):
-            log = Log(opened, cluster, random.Random())
-            yield Follower(log, LocalBus(), random.Random(), may_write=False)
-
-
-@asynccontextmanager
-async def follow(database: str, cluster: str, nats: str | None = None) -> AsyncIterator[Follower]:
-    """A follower that has caught up."""
-    async with open_log(database, cluster) as log, open_bus(nats) as bus:
-        follower = Follower(log, bus, random.Random(), may_write=False)
-        await follower.catch_up()
-        yield follower

@@ -4,15 +4,17 @@ import asyncio
 import getpass
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from events.entries import Entry, Event
 from events.state import State
-from services.app.storage import follow
-from services.cli.order_copies import OrderCopies
+from services.app.order_copies import OrderCopies
+from services.app.storage import Storage
 from services.common.errors import SetupError
 from services.roller_coordinator.requests import Declined, find_group
 from services.runtime.follower import Follower, mark_of
+from store import heads
 from store.errors import Conflict
 from store.log import Signature
 
@@ -38,26 +40,35 @@ async def _append(follower: Follower, group: str, ask: Ask, signature: Signature
     return entry
 
 
-def command(
-    database: str,
-    cluster: str,
-    nats: str | None,
-    group: str,
-    ask: Ask,
-    why: str,
-    copies: OrderCopies | None = None,
-) -> Entry:
-    async def run() -> Entry:
-        async with follow(database, cluster, nats) as follower:
-            entry = await submit(follower, group, ask, Signature(operator(), why))
-            if copies:
-                await copies.write(follower)
-            return entry
+@dataclass(frozen=True)
+class Submitter:
+    """Logs the orders that an operator gives on the command line."""
 
-    try:
-        return asyncio.run(run())
-    except Declined as declined:
-        raise SetupError(str(declined)) from None
+    storage: Storage
+    nats: str | None
+    why: str
+    copies: OrderCopies | None = None
+
+    async def send(self, group: str, ask: Ask, find: Find = find_group) -> tuple[Entry, State]:
+        """Returns the order's entry, and the state after it. Raises `Declined`."""
+        async with self.storage.follow(self.nats) as follower:
+            entry = await submit(follower, group, ask, Signature(operator(), self.why), find)
+            if self.copies:
+                await self.copies.write(follower)
+            return entry, follower.state
+
+    def run(self, group: str, ask: Ask) -> Entry:
+        try:
+            return asyncio.run(self.send(group, ask))[0]
+        except Declined as declined:
+            raise SetupError(str(declined)) from None
+
+    async def for_each_cluster(self) -> list["Submitter"]:
+        async with self.storage.open() as opened:
+            if not (clusters := await opened.read(heads.clusters)):
+                raise SetupError("The database has no cluster yet. Check --database.")
+        storages = (replace(self.storage, cluster=cluster) for cluster in clusters)
+        return [replace(self, storage=storage, nats=None) for storage in storages]
 
 
 def receipt(entry: Entry) -> dict[str, object]:

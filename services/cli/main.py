@@ -32,7 +32,7 @@ from services.cli.commands import (
 )
 from services.cli.flags.go_syntax import translate
 from services.cli.flags.run import SWITCHES
-from services.cli.output.terminal import printable
+from services.cli.output.terminal import warn
 from services.common.errors import SetupError, Unavailable
 from store.errors import Conflict, DatabaseDown, Misconfigured
 
@@ -111,5 +111,5 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
-    print(f"tidemark: {printable(' '.join(message.split()))}", file=sys.stderr)
+    warn(f"tidemark: {' '.join(message.split())}")
     sys.exit(status)

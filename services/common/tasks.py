@@ -1,6 +1,7 @@
 """Running coroutines side by side, such that none outlives the others."""
 
 import asyncio
+import signal
 from collections.abc import Callable, Coroutine, Hashable
 from typing import Any, NoReturn
 
@@ -21,6 +22,14 @@ async def stop(*tasks: asyncio.Task[Any]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def stop_signal() -> asyncio.Event:
+    """An event that SIGTERM or SIGINT sets."""
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    return stopping
 
 
 class Alarm:

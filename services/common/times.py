@@ -1,6 +1,7 @@
 """Durations as Go writes them, since Cluster Autoscaler's flags and annotations do."""
 
 import re
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fractions import Fraction
 
@@ -20,6 +21,14 @@ _PART = re.compile(
     rf"([0-9]{{1,20}}(?:\.[0-9]{{0,20}})?|\.[0-9]{{1,20}})({'|'.join(_MICROSECONDS)})"
 )
 _WHOLE = re.compile(rf"(?:{_PART.pattern}){{1,8}}|0")
+
+
+@dataclass(frozen=True)
+class When:
+    """A point in the log, given either as a time or as a position."""
+
+    at: datetime | None = None
+    position: int | None = None
 
 
 def parse_duration(text: str) -> timedelta:

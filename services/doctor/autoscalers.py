@@ -18,7 +18,7 @@ from services.actuator.takeover.signs import (
     on_groups,
     other_status_maps,
 )
-from services.cli.flags.launch import Launch
+from services.common.run_options import RunOptions
 from services.doctor.findings import DoctorFinding, Level
 from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
 from services.kube.client import Denied, Kube
@@ -26,31 +26,31 @@ from services.kube.objects import CONFIG_MAPS, LEASES, PODS
 
 
 async def check_autoscalers(
-    launch: Launch, kube: Kube, groups: Collection[str], now: datetime
+    options: RunOptions, kube: Kube, groups: Collection[str], now: datetime
 ) -> list[DoctorFinding]:
-    return list(judge(launch, await _look(kube, launch.namespace), groups, now))
+    return list(judge(options, await _look(kube, options.namespace), groups, now))
 
 
 def judge(
-    launch: Launch, signs: Signs, groups: Collection[str], now: datetime
+    options: RunOptions, signs: Signs, groups: Collection[str], now: datetime
 ) -> Iterator[DoctorFinding]:
-    own = (signs.leases or {}).get(launch.lease or "")
+    own = (signs.leases or {}).get(options.lease or "")
     if (
         own
         and own.is_autoscalers
         and Liveness(None).judge(Signs({own.metadata.key: own}, {}, []), now, 0)
     ):
-        message = f"Cluster Autoscaler holds the Lease {launch.lease}, so only it acts."
+        message = f"Cluster Autoscaler holds the Lease {options.lease}, so only it acts."
         yield _say(Level.NOTE, message, "To hand over, scale it to zero.")
-        its_own = f"{launch.namespace}/{AUTOSCALER_STATUS}"
+        its_own = f"{options.namespace}/{AUTOSCALER_STATUS}"
         statuses = {key: each for key, each in signs.status_maps.items() if key != its_own}
         signs = signs._replace(status_maps=statuses)
-    for other in Liveness(launch.lease).judge(signs, now, 0):
-        yield _beside(launch, other, groups)
+    for other in Liveness(options.lease).judge(signs, now, 0):
+        yield _beside(options, other, groups)
 
 
-def _beside(launch: Launch, other: LiveAutoscaler, groups: Collection[str]) -> DoctorFinding:
-    if launch.shadow:
+def _beside(options: RunOptions, other: LiveAutoscaler, groups: Collection[str]) -> DoctorFinding:
+    if options.shadow:
         return _say(Level.OK, f"A shadow only watches {other.name}.")
     for shared in on_groups([other], set(groups)):
         return _say(Level.ERROR, explain_other_autoscaler(shared), ONE_AUTOSCALER)

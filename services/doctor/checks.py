@@ -10,9 +10,9 @@ from events.policies import Policies
 from events.state import State
 from services.app.config_file import read_config
 from services.app.providers import installed_provider, provider_context_of
-from services.cli.flags.launch import Launch
 from services.common.clock import Clock
 from services.common.errors import SetupError, Unavailable
+from services.common.run_options import RunOptions
 from services.doctor import discovery, permissions, storage
 from services.doctor.autoscalers import check_autoscalers
 from services.doctor.findings import DoctorFinding, Level, failure
@@ -25,14 +25,15 @@ from services.providers.clusterapi.api import discover
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.provider import FamilyReading
 from services.providers.protocol import Provider
+from services.runtime.pace import Pace
 from store.errors import DatabaseDown, Misconfigured
 
 _ACCESS = "Check the address, the credentials and their permissions."
 
 
 class Doctor:
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
+    def __init__(self, options: RunOptions) -> None:
+        self._options = options
         self._findings: list[DoctorFinding] = []
         self._management: Kube | None = None
         self._logged, self._policies = State(), Policies()
@@ -40,9 +41,9 @@ class Doctor:
     async def run(self) -> list[DoctorFinding]:
         async with AsyncExitStack() as stack:
             kube, uid = None, None
-            if self._launch.needs_world:
+            if self._options.needs_world:
                 with self._checking("cluster"):
-                    kube = await stack.enter_async_context(http.connect(self._launch.kubeconfig))
+                    kube = await stack.enter_async_context(http.connect(self._options.kubeconfig))
                     system = await kube.get(NAMESPACES.path("kube-system"), Object)
                     uid = system.metadata.uid
             await self._stores(uid)
@@ -63,51 +64,51 @@ class Doctor:
 
     async def _stores(self, uid: str | None) -> None:
         with self._checking("database"):
-            finding, self._logged = await storage.check_database(self._launch, uid)
+            finding, self._logged = await storage.check_database(self._options, uid)
             self._findings.append(finding)
         with self._checking("bus"):
-            self._findings.append(await storage.check_bus(self._launch))
-        if self._launch.config:
+            self._findings.append(await storage.check_bus(self._options))
+        if self._options.config:
             with self._checking("config", "Mend the file, or check --config."):
-                self._policies = read_config(self._launch.config)
+                self._policies = read_config(self._options.config)
 
     async def _permissions(self, stack: AsyncExitStack, kube: Kube) -> None:
-        launch, check = self._launch, permissions.check_permissions
-        sleepers = await permissions.sleepers_needs(launch, kube)
-        in_cluster = [*permissions.workload_needs(launch), *sleepers]
+        options, check = self._options, permissions.check_permissions
+        sleepers = await permissions.sleepers_needs(options, kube)
+        in_cluster = [*permissions.workload_needs(options), *sleepers]
         self._findings += await check(kube, in_cluster, "the cluster")
-        if launch.cloud_provider == "clusterapi":
-            if launch.cloud_config or launch.cloud_config_authoritative:
-                kube = await stack.enter_async_context(http.connect(launch.cloud_config))
+        if options.cloud_provider == "clusterapi":
+            if options.cloud_config or options.cloud_config_authoritative:
+                kube = await stack.enter_async_context(http.connect(options.cloud_config))
             self._management = kube
-            needs = permissions.management_needs(launch, await discover(kube))
+            needs = permissions.management_needs(options, await discover(kube))
             self._findings += await check(kube, needs, "the management cluster")
-        elif not launch.shadow:
-            message = f"Writes to {launch.cloud_provider} cannot be tried without making one."
+        elif not options.shadow:
+            message = f"Writes to {options.cloud_provider} cannot be tried without making one."
             fix = "Compare the credentials' policy with the one in the provider's manual."
             self._findings.append(DoctorFinding("permissions", Level.NOTE, message, fix))
 
     async def _provider(self, stack: AsyncExitStack, kube: Kube) -> Provider:
-        launch = self._launch
-        context = provider_context_of(launch, kube, _now, random.Random())
-        return await stack.enter_async_context(installed_provider(launch.cloud_provider)(context))
+        options = self._options
+        context = provider_context_of(options, kube, _now, random.Random(), Pace.watch_span_s)
+        return await stack.enter_async_context(installed_provider(options.cloud_provider)(context))
 
     async def _groups(self, kube: Kube, provider: Provider) -> None:
-        launch, findings = self._launch, self._findings
+        options, findings = self._options, self._findings
         state, rejected = await discovery.discover(kube, provider)
-        state.settings, state.policies = launch.settings, self._policies
+        state.settings, state.policies = options.settings, self._policies
         if self._management:
-            needs = permissions.provisioning_needs(launch, state)
+            needs = permissions.provisioning_needs(options, state)
             findings += await permissions.check_permissions(
                 self._management, needs, "the namespaces that groups are created in"
             )
-        findings += discovery.check_discovery(launch, state, rejected)
+        findings += discovery.check_discovery(options, state, rejected)
         findings += discovery.check_tags(state)
         findings += discovery.check_patterns(state)
-        findings += check_templates(state, launch.cloud_provider)
+        findings += check_templates(state, options.cloud_provider)
         before, families = len(findings), []
         with self._checking("rivals"):
-            findings += await check_autoscalers(launch, kube, state.groups, _now())
+            findings += await check_autoscalers(options, kube, state.groups, _now())
         for group in state.groups.values():
             with self._checking("rivals"):
                 reading = await provider.read(group.name)
@@ -120,7 +121,7 @@ class Doctor:
             await self._family(family)
 
     async def _family(self, family: Family) -> None:
-        needs = permissions.rancher_needs(self._launch, family)
+        needs = permissions.rancher_needs(self._options, family)
         self._findings += await permissions.check_permissions(family.api.kube, needs, family.name)
         self._findings += check_annotations(family)
 

@@ -7,8 +7,8 @@ from difflib import get_close_matches
 from events.groups import Group
 from events.orders import PAUSED
 from events.state import State
-from services.cli.flags.launch import Launch
 from services.cluster.ownership import node_of
+from services.common.run_options import RunOptions
 from services.doctor.findings import DoctorFinding, Level
 from services.kube.client import Kube
 from services.kube.nodes import WireNode, node_fact
@@ -33,17 +33,17 @@ async def discover(kube: Kube, provider: Provider) -> tuple[State, dict[str, str
 
 
 def check_discovery(
-    launch: Launch, state: State, rejected: dict[str, str]
+    options: RunOptions, state: State, rejected: dict[str, str]
 ) -> Iterator[DoctorFinding]:
     known = {name.lower() for name in (*state.groups, *rejected)}
-    for _, _, name in map(parse_nodes_flag, launch.nodes):
+    for _, _, name in map(parse_nodes_flag, options.nodes):
         if name.lower() not in known:
             yield _error(f"--nodes names {name}, which does not exist.", "Check its spelling.")
     for name, why in rejected.items():
         yield _error(
             f"{name} is set aside: {why.rstrip('.')}.", "Mend it; it is not sized till then."
         )
-    if not known and not launch.nodes:
+    if not known and not options.nodes:
         fix = "Check --node-group-auto-discovery, and that each group has a minimum and a maximum."
         yield _error("No group was found.", fix)
     for name, group in state.groups.items():

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from events.state import State
 from services.actuator.outage.memory_store import memory_key
 from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
-from services.cli.flags.launch import Launch
 from services.common.roles import Role
+from services.common.run_options import RunOptions
 from services.doctor.findings import DoctorFinding, Level
 from services.kube.client import Denied, Kube
 from services.kube.objects import Wire
@@ -45,40 +45,40 @@ class _Review(Wire):
     status: _Verdict
 
 
-def workload_needs(launch: Launch) -> Iterator[Permission]:
-    if launch.needs_world:
+def workload_needs(options: RunOptions) -> Iterator[Permission]:
+    if options.needs_world:
         yield Permission("get", "namespaces", "kube-system")
-    if Role.WATCHER in launch.roles:
-        yield from _to_watch(launch)
-    if Role.ACTUATOR in launch.roles:
+    if Role.WATCHER in options.roles:
+        yield from _to_watch(options)
+    if Role.ACTUATOR in options.roles:
         yield Permission(
             FOLLOW, "namespaces", "kube-system", Level.WARNING, "to see a pause at once"
         )
-    if _acts(launch):
-        yield from _to_act(launch)
+    if _acts(options):
+        yield from _to_act(options)
 
 
-def management_needs(launch: Launch, api: Api) -> Iterator[Permission]:
-    for namespace in Selection(launch.nodes, launch.discovery).namespaces:
+def management_needs(options: RunOptions, api: Api) -> Iterator[Permission]:
+    for namespace in Selection(options.nodes, options.discovery).namespaces:
         for kind in (each for each in (CLUSTER, *SCALABLE, MACHINE) if each in api.resources):
-            writes = {CLUSTER: "", MACHINE: "patch delete"}.get(kind, "patch") * _acts(launch)
+            writes = {CLUSTER: "", MACHINE: "patch delete"}.get(kind, "patch") * _acts(options)
             resource = f"{api.resources[kind].plural}.{api.group}"
             yield Permission(f"get {FOLLOW} {writes}", resource, f"{namespace}/")
 
 
-def rancher_needs(launch: Launch, family: Family) -> list[Permission]:
-    if not _acts(launch) or variant_of(family) is not Variant.RANCHER:
+def rancher_needs(options: RunOptions, family: Family) -> list[Permission]:
+    if not _acts(options) or variant_of(family) is not Variant.RANCHER:
         return []
     resource, key = f"machinedeployments.{family.api.group}/scale", family.owner.metadata.key
     return [Permission("patch", resource, key, purpose="to tell Rancher of a new count")]
 
 
-def provisioning_needs(launch: Launch, state: State) -> list[Permission]:
+def provisioning_needs(options: RunOptions, state: State) -> list[Permission]:
     """Of the management cluster, where a group has opted in."""
     namespaces = dict.fromkeys(
         group.name.split("/")[1]
         for group in state.groups.values()
-        if _acts(launch) and group.catalogue
+        if _acts(options) and group.catalogue
         if AUTOPROVISIONING.or_default(group, state.policies).autoprovision
     )
     resource, purpose = f"machinedeployments.{group_name()}", "to create groups"
@@ -88,7 +88,7 @@ def provisioning_needs(launch: Launch, state: State) -> list[Permission]:
     return [need._replace(key=f"{each}/") for each in namespaces]
 
 
-async def sleepers_needs(launch: Launch, kube: Kube) -> list[Permission]:
+async def sleepers_needs(options: RunOptions, kube: Kube) -> list[Permission]:
     """Only where an HPA has opted in, and only for Kubernetes' own kinds."""
     try:
         hpas = map(read_hpa, await kube.list(HPAS.path(), WireHpa))
@@ -97,9 +97,9 @@ async def sleepers_needs(launch: Launch, kube: Kube) -> list[Permission]:
     kinds = sorted(
         {each.target.kind for each in hpas if each.rules and each.target.group == "apps"}
     )
-    verbs = f"get {FOLLOW} patch" if _acts(launch) else f"get {FOLLOW}"
+    verbs = f"get {FOLLOW} patch" if _acts(options) else f"get {FOLLOW}"
     wanted = [(verbs, f"{kind.lower()}s.apps") for kind in kinds]
-    if kinds and _acts(launch):
+    if kinds and _acts(options):
         wanted.append(("patch", "horizontalpodautoscalers.autoscaling/status"))
     purpose = "to scale workloads to zero"
     return [Permission(*each, purpose=purpose, chart_value="workloads.enabled") for each in wanted]
@@ -119,11 +119,11 @@ async def check_permissions(
     return findings or [fine] * bool(asked)
 
 
-def _acts(launch: Launch) -> bool:
-    return Role.ACTUATOR in launch.roles and not launch.shadow
+def _acts(options: RunOptions) -> bool:
+    return Role.ACTUATOR in options.roles and not options.shadow
 
 
-def _to_watch(launch: Launch) -> Iterator[Permission]:
+def _to_watch(options: RunOptions) -> Iterator[Permission]:
     always = "pods nodes persistentvolumes daemonsets.apps poddisruptionbudgets.policy"
     yield from (Permission(FOLLOW, resource) for resource in always.split())
     for purpose, resources in {
@@ -135,23 +135,23 @@ def _to_watch(launch: Launch) -> Iterator[Permission]:
         yield from (
             Permission(FOLLOW, each, "", Level.WARNING, purpose) for each in resources.split()
         )
-    if "priority" in launch.settings.expander:
-        yield Permission(FOLLOW, "configmaps", f"{launch.namespace}/{PRIORITIES}")
+    if "priority" in options.settings.expander:
+        yield Permission(FOLLOW, "configmaps", f"{options.namespace}/{PRIORITIES}")
     yield Permission(
         FOLLOW, "horizontalpodautoscalers.autoscaling", "", Level.NOTE, "to scale workloads to zero"
     )
 
 
-def _to_act(launch: Launch) -> Iterator[Permission]:
-    here = f"{launch.namespace}/"
+def _to_act(options: RunOptions) -> Iterator[Permission]:
+    here = f"{options.namespace}/"
     yield Permission("get list patch", "nodes")
     yield Permission("get list", "pods")
     yield Permission("list", "persistentvolumes")
     yield Permission("create", "pods/eviction")
     yield Permission("create", "events", "", Level.WARNING, "to explain itself")
-    if launch.lease:
+    if options.lease:
         yield Permission("create", LEASES, here)
-        yield Permission("get patch", LEASES, launch.lease)
+        yield Permission("get patch", LEASES, options.lease)
     yielding = (Level.WARNING, "to see another autoscaler, wherever it is")
     yield Permission(FOLLOW, LEASES, "", *yielding)
     yield Permission(f"get {FOLLOW}", "configmaps", AUTOSCALER_STATUS, *yielding)
@@ -159,9 +159,9 @@ def _to_act(launch: Launch) -> Iterator[Permission]:
     yield Permission("get", LEASES, here + AUTOSCALER_LEASE, *seeing)
     yield Permission("get", "configmaps", here + AUTOSCALER_STATUS, *seeing)
     yield Permission("create", "configmaps", here, Level.WARNING, "for the status and the memory")
-    if name := launch.reports.status_map:
+    if name := options.status_map:
         yield Permission("get patch", "configmaps", here + name, Level.WARNING, "for the status")
-    memory = memory_key(launch.namespace, launch.lease)
+    memory = memory_key(options.namespace, options.lease)
     yield Permission("get patch", "configmaps", memory, Level.WARNING, "to grow while SQL is down")
 
 

@@ -7,9 +7,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from events.state import State
-from services.app.shadow_log import check_mode
-from services.cli.flags.launch import Launch
 from services.common.roles import Role
+from services.common.run_options import RunOptions, check_mode
 from services.doctor.findings import DoctorFinding, Level
 from services.runtime.follower import Follower
 from store import heads, schema, tables
@@ -20,9 +19,11 @@ from store.log import Log
 from store.urls import DatabaseUrl, parse_database_url, redact
 
 
-async def check_database(launch: Launch, cluster_uid: str | None) -> tuple[DoctorFinding, State]:
+async def check_database(
+    options: RunOptions, cluster_uid: str | None
+) -> tuple[DoctorFinding, State]:
     """Raises what `tidemark run` would meet. It neither makes nor upgrades a database."""
-    url = parse_database_url(launch.database)
+    url = parse_database_url(options.database)
     if url.is_sqlite:
         _require_writable(Path(url.target))
         if not Path(url.target).exists():
@@ -31,16 +32,16 @@ async def check_database(launch: Launch, cluster_uid: str | None) -> tuple[Docto
     try:
         if await database.read(schema.version) < schema.VERSION:
             return await _outdated(database, url), State()
-        state = await _read_log(database, launch, cluster_uid)
+        state = await _read_log(database, options, cluster_uid)
     finally:
         await database.close()
-    return _fine(f"{url} has {state.position} events of {launch.cluster}."), state
+    return _fine(f"{url} has {state.position} events of {options.cluster}."), state
 
 
-async def check_bus(launch: Launch) -> DoctorFinding:
-    if launch.nats:
-        return await _check_nats(launch.nats)
-    if len(launch.roles) < len(Role):
+async def check_bus(options: RunOptions) -> DoctorFinding:
+    if options.nats:
+        return await _check_nats(options.nats)
+    if len(options.roles) < len(Role):
         message = "With no NATS, separate services poll SQL, which adds up to a second a step."
         return DoctorFinding("bus", Level.WARNING, message, "Pass --nats.")
     return DoctorFinding("bus", Level.OK, "One process needs none.")
@@ -73,21 +74,21 @@ async def _outdated(database: SqlDatabase, url: DatabaseUrl) -> DoctorFinding:
     return _fine(f"{url} will be upgraded.")
 
 
-async def _read_log(database: SqlDatabase, launch: Launch, cluster_uid: str | None) -> State:
+async def _read_log(database: SqlDatabase, options: RunOptions, cluster_uid: str | None) -> State:
     if not (database.url.is_sqlite or await database.read(_may_append)):
         raise Misconfigured(
             f"{database.url} is read-only for this role. Connect to the primary, as its owner."
         )
-    head = await database.read(lambda connection: heads.row(connection, launch.cluster))
+    head = await database.read(lambda connection: heads.row(connection, options.cluster))
     if head and head.cluster_uid and cluster_uid not in (None, head.cluster_uid):
         raise Misconfigured(
-            f"In this database, the name {launch.cluster!r} belongs to another cluster. "
+            f"In this database, the name {options.cluster!r} belongs to another cluster. "
             "Check --kubeconfig, or choose another --cluster or --database."
         )
     rng = random.Random()
-    follower = Follower(Log(database, launch.cluster, rng), LocalBus(), rng, may_write=False)
+    follower = Follower(Log(database, options.cluster, rng), LocalBus(), rng, may_write=False)
     await follower.catch_up()
-    check_mode(follower.state, launch.cluster, shadow=launch.shadow)
+    check_mode(follower.state, options.cluster, shadow=options.shadow)
     return follower.state
 
 

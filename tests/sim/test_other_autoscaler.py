@@ -5,7 +5,7 @@ import pytest
 from events.outcomes import ResizeSent
 from services.actuator.reports import Reports
 from services.actuator.takeover.signs import Liveness
-from services.cli.commands.status import status_of
+from services.app.status import status_of
 from services.cli.output.status import say_status
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.faults import set_database_down

@@ -7,6 +7,7 @@ import typer
 
 from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT, typed_flag
+from services.cli.flags.storage import storage_from
 from services.cli.output.terminal import moment, say, say_json
 from services.common.errors import SetupError
 
@@ -28,13 +29,15 @@ def claim(
 ) -> None:
     """Hold extra machines in a group for a while. The claim expires unless it is renewed."""
     from services.app.claim_requests import claim_ask, claim_receipt
-    from services.app.submission import command
+    from services.app.submission import Submitter
 
     *verb, group = words
     if verb not in ([], ["renew"], ["release"]):
         raise SetupError("Write `claim GROUP`, `claim renew GROUP` or `claim release GROUP`.")
     ask = claim_ask((*verb, "take")[0], owner, extra, length, why or "")
-    done = claim_receipt(command(database, cluster, nats, group, ask, why or ""))
+    done = claim_receipt(
+        Submitter(storage_from(database, cluster), nats, why or "").run(group, ask)
+    )
     if as_json:
         say_json(done)
     elif isinstance(until := done["until"], datetime):

@@ -1,7 +1,6 @@
 """`tidemark db`."""
 
 import asyncio
-import sys
 import time
 from datetime import timedelta
 from typing import Annotated
@@ -10,7 +9,7 @@ import typer
 
 from services.cli.flags import options
 from services.cli.flags.options import AS_DURATION, typed_flag
-from services.cli.output.terminal import printable, say, say_json
+from services.cli.output.terminal import say, say_json, warn
 from store.errors import DatabaseDown
 
 RETRY_S = 1
@@ -44,7 +43,7 @@ async def _keep_trying(database: str, deadline: float) -> tuple[str, int]:
             if time.monotonic() >= deadline:
                 raise
             if said != (said := str(error)):
-                print(f"Waiting, since {printable(said)}", file=sys.stderr)
+                warn(f"Waiting, since {said}")
         await asyncio.sleep(RETRY_S)
 
 

@@ -7,15 +7,16 @@ from typing import Any
 import typer
 
 from services.cli.flags.cluster_autoscaler import why_needless
-from services.cli.flags.launch import LogFormat, LogLevel
-from services.cli.flags.options import AsJson, LogFormatFlag, LogLevelFlag, Needless
-from services.cli.flags.run import launch_from, with_launch_flags
+from services.cli.flags.options import AsJson, LogFormatFlag, LogLevelFlag, Needless, with_flags
+from services.cli.flags.run import RUN_FLAGS, ServiceName, run_options_from
+from services.cli.output.logs import LogFormat, LogLevel, configure_logs
 from services.cli.output.terminal import say, say_json
 from services.doctor.findings import DoctorFinding, Level
 
 
-@with_launch_flags
+@with_flags(RUN_FLAGS, hidden=True)
 def doctor(
+    service: ServiceName = None,
     as_json: AsJson = False,
     needless: Needless = None,
     log_format: LogFormatFlag = LogFormat.AUTO,
@@ -24,10 +25,12 @@ def doctor(
 ) -> None:
     """Check what `tidemark run` would meet with these flags. It writes nothing.
 
+    It takes every flag of `tidemark run`, so a Deployment's arguments can be pasted in.
+    `tidemark run --help` and the manual's reference list them.
+
     The exit status is 1 if it finds an error.
     """
-    launch = launch_from(**flags)
-    from services.cli.output.logs import configure_logs
+    run_options = run_options_from(service, **flags)
     from services.doctor.checks import Doctor
 
     configure_logs(log_format, log_level)
@@ -35,7 +38,7 @@ def doctor(
         DoctorFinding("flags", Level.OK, f"--{name} is not needed: {why_needless(name)}.")
         for name in needless or ()
     ]
-    findings += asyncio.run(Doctor(launch).run())
+    findings += asyncio.run(Doctor(run_options).run())
     is_well = all(each.level is not Level.ERROR for each in findings)
     if as_json:
         say_json({"ok": is_well, "findings": findings})

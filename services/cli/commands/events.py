@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from services.cli.flags import options
 from services.cli.flags.options import typed_flag
+from services.cli.flags.storage import storage_from
 from services.cli.output.entries import say_entry
 from services.cli.output.terminal import say_json
 from services.common.tasks import Alarm
@@ -27,10 +28,12 @@ def events(
     as_json: options.AsJson = False,
 ) -> None:
     """Print the log. With --json, each entry is one line."""
-    from services.app.storage import open_bus, open_log
+    from services.app.storage import open_bus
+
+    storage = storage_from(database, cluster)
 
     async def print_log() -> None:
-        async with open_log(database, cluster) as log, open_bus(nats if follow else None) as bus:
+        async with storage.open_log() as log, open_bus(nats if follow else None) as bus:
             more = Alarm()
             await bus.subscribe(cluster, lambda _: more.ring())
             position = await _print_after(log, after, as_json)

@@ -12,8 +12,9 @@ import typer
 
 from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT, flag
+from services.cli.flags.storage import storage_from
 from services.cli.flags.times import From, To, resolve_range
-from services.cli.output.terminal import say, say_json
+from services.cli.output.terminal import progress, say, say_json
 from services.common.errors import SetupError
 
 if TYPE_CHECKING:
@@ -36,12 +37,10 @@ def export(
     as_json: options.AsJson = False,
 ) -> None:
     """Write the log, or a stretch of it, to one file that any command reads as --database."""
-    from services.app.storage import open_log
-    from services.cli.output.progress import progress
     from services.history.export import exporter
 
     async def write() -> "Header":
-        async with open_log(database, cluster) as log:
+        async with storage_from(database, cluster).open_log() as log:
             first, final = await resolve_range(log, start, end)
             after, last = first if start else None, final if end else None
             with _opened(file) as out, progress("Exporting") as advance:
@@ -61,7 +60,6 @@ def import_(
     as_json: options.AsJson = False,
 ) -> None:
     """Load an export into a database that has no log for that cluster: all of it, or nothing."""
-    from services.cli.output.progress import progress
     from store import archive, transfer
     from store.database import open_database
 

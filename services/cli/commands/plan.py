@@ -1,27 +1,24 @@
 """`tidemark plan`."""
 
 import asyncio
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from copy import copy
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from events.policies import Policies
-from events.settings import Settings
 from services.cli.commands import run
 from services.cli.flags import options
+from services.cli.flags.options import flags_of, with_flags
 from services.cli.flags.settings import settings_from
-from services.cli.output.terminal import say_json
+from services.cli.output.logs import configure_logs
+from services.cli.output.terminal import progress, say_json
 from services.common.errors import SetupError
 
 if TYPE_CHECKING:
     from services.forecast.plan.dump import Dump
     from services.forecast.plan.planner import Question
-
-_USED = ("cloud_provider", "nodes", "discovery", "cloud_config", "namespace", "config")
 
 Files = Annotated[
     list[str] | None,
@@ -36,23 +33,7 @@ DefaultNamespace = Annotated[
 ]
 
 
-def _with_the_flags_of_run(command: Callable[..., None]) -> Callable[..., None]:
-    """So that a Deployment's arguments can be pasted in. Those that change no plan are hidden."""
-    signature = inspect.signature(command)
-    parameters = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
-    for name, theirs in inspect.signature(run.run).parameters.items():
-        if name != "service" and name not in signature.parameters:
-            kind, option = map(copy, get_args(theirs.annotation))
-            option.hidden = name not in (*_USED, *Settings.__struct_fields__)
-            parameters.append(
-                theirs.replace(kind=theirs.KEYWORD_ONLY, annotation=Annotated[kind, option])
-            )
-    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
-    return command
-
-
-@_with_the_flags_of_run
+@with_flags([each for each in flags_of(run.run) if each.name != "service"], hidden=True)
 def plan(
     files: Files = None,
     kubeconfig: Kubeconfig = None,
@@ -60,10 +41,13 @@ def plan(
     as_json: options.AsJson = False,
     **flags: Any,
 ) -> None:
-    """Show what would be bought and removed, and its cost, if these manifests were applied."""
-    from services.cli.output.logs import configure_logs
+    """Show what would be bought and removed, and its cost, if these manifests were applied.
+
+    It takes every flag of `tidemark run`, such as --nodes, --config and --expander, so a
+    Deployment's arguments can be pasted in. `tidemark run --help` and the manual's reference
+    list them.
+    """
     from services.cli.output.plan import say_plan
-    from services.cli.output.progress import progress
     from services.forecast.plan.planner import make_plan
 
     configure_logs()
@@ -110,7 +94,6 @@ def _question(dump: "Dump", kubeconfig: str | None, flags: Mapping[str, Any]) ->
 
 
 def _read(files: Sequence[str], default_namespace: str) -> "Dump":
-    from services.cli.output.progress import progress
     from services.forecast.plan.dump import Dump
     from services.forecast.plan.files import expand, read_objects
 

@@ -9,8 +9,9 @@ import typer
 
 from services.cli.flags import options
 from services.cli.flags.options import AS_DURATION, AS_TEXT
+from services.cli.flags.storage import storage_from
 from services.cli.flags.times import From, To, resolve_range
-from services.cli.output.terminal import say_json
+from services.cli.output.terminal import progress, say_json
 from services.common.errors import SetupError
 
 if TYPE_CHECKING:
@@ -56,8 +57,6 @@ def replay(
 ) -> None:
     """Make the logged decisions again and compare them, or try them with other settings."""
     from services.app.config_file import read_config
-    from services.app.storage import open_log
-    from services.cli.output.progress import progress
     from services.cli.output.replay import say_comparison, say_report
     from services.cli.output.replay_steps import steps_for
     from services.forecast import whatif
@@ -91,7 +90,7 @@ def replay(
         return report.ok
 
     async def run() -> bool:
-        async with open_log(database, cluster) as log:
+        async with storage_from(database, cluster).open_log() as log:
             work = check if variant == whatif.Variant() else compare
             return await work(log, *await resolve_range(log, start, end))
 

@@ -1,13 +1,13 @@
 """`tidemark roll`."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from services.cli import order_copies
 from services.cli.flags import options
-from services.cli.output.terminal import say, say_json
+from services.cli.flags.storage import storage_from, submitter_from, with_order_flags
+from services.cli.output.terminal import say, say_json, say_table
 
 app = typer.Typer(help="Replace a group's machines.", rich_markup_mode=None)
 
@@ -25,22 +25,12 @@ _VERBS = {
 
 def _add_command(verb: str, meaning: str, outcome: str) -> None:
     @app.command(verb, help=meaning)
-    def steer(
-        group: GroupName,
-        why: options.Why = None,
-        database: options.DatabaseUrl = options.DEFAULT_DATABASE,
-        cluster: options.ClusterName = options.DEFAULT_CLUSTER,
-        nats: options.NatsUrl = None,
-        kubeconfig: order_copies.Kubeconfig = None,
-        namespace: order_copies.Namespace = order_copies.NAMESPACE,
-        lease_name: order_copies.LeaseName = order_copies.LEASE_NAME,
-        as_json: options.AsJson = False,
-    ) -> None:
-        from services.app.submission import command, receipt
+    @with_order_flags
+    def steer(group: GroupName, as_json: options.AsJson = False, **flags: Any) -> None:
+        from services.app.submission import receipt
         from services.roller_coordinator.requests import ROLL_REQUESTS
 
-        copies = order_copies.OrderCopies(database, kubeconfig, namespace, lease_name)
-        entry = command(database, cluster, nats, group, ROLL_REQUESTS[verb], why or "", copies)
+        entry = submitter_from(**flags).run(group, ROLL_REQUESTS[verb])
         if as_json:
             say_json(receipt(entry))
         else:
@@ -59,11 +49,20 @@ def status(
     as_json: options.AsJson = False,
 ) -> None:
     """Show how far each roll is, and what it waits for."""
-    from services.app.storage import follow
-    from services.cli.output.rolls import RollStatus, roll_statuses, say_rolls
+    from services.app.roll_status import RollStatus, roll_statuses
 
     async def read() -> list[RollStatus]:
-        async with follow(database, cluster) as follower:
+        async with storage_from(database, cluster).follow() as follower:
             return roll_statuses(follower.state, group, follower.now())
 
-    (say_json if as_json else say_rolls)(asyncio.run(read()))
+    statuses = asyncio.run(read())
+    if as_json:
+        say_json(statuses)
+    elif statuses:
+        rows = [
+            (s.group, s.phase or "none", s.cause or "", s.old, s.new, s.surge, s.detail)
+            for s in statuses
+        ]
+        say_table(("GROUP", "PHASE", "CAUSE", "OLD", "NEW", "SURGE", "DETAIL"), rows)
+    else:
+        say("No group is being rolled.")

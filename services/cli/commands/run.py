@@ -4,12 +4,12 @@ import asyncio
 from typing import Any
 
 from services.cli.flags.cluster_autoscaler import why_needless
-from services.cli.flags.launch import LogFormat, LogLevel
-from services.cli.flags.options import LogFormatFlag, LogLevelFlag, Needless
-from services.cli.flags.run import launch_from, with_launch_flags
+from services.cli.flags.options import LogFormatFlag, LogLevelFlag, Needless, with_flags
+from services.cli.flags.run import RUN_FLAGS, run_options_from
+from services.cli.output.logs import LogFormat, LogLevel, configure_logs
 
 
-@with_launch_flags
+@with_flags(RUN_FLAGS, first=True)
 def run(
     needless: Needless = None,
     log_format: LogFormatFlag = LogFormat.AUTO,
@@ -20,13 +20,12 @@ def run(
 
     Cluster Autoscaler's flags are taken too.
     """
-    launch = launch_from(**flags)
+    run_options = run_options_from(**flags)
     import structlog
 
     from services.app.serving import serve
-    from services.cli.output.logs import configure_logs
 
     configure_logs(log_format, log_level)
     for name in needless or ():
         structlog.get_logger().info("flag not needed", flag=f"--{name}", why=why_needless(name))
-    asyncio.run(serve(launch))
+    asyncio.run(serve(run_options))

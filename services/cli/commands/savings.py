@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from services.cli.flags import options
 from services.cli.flags.options import typed_flag
+from services.cli.flags.storage import storage_from
 from services.cli.flags.times import At, resolve
 from services.cli.output.terminal import say_json
 
@@ -22,13 +23,12 @@ def savings(
     as_json: options.AsJson = False,
 ) -> None:
     """Say what the cluster costs, how much of that is idle, and what keeps it so."""
-    from services.app.storage import open_log
     from services.cli.output.savings import say_savings
     from services.history.savings import savings_of
     from services.history.why import inquire
 
     async def read() -> "Inquiry":
-        async with open_log(database, cluster) as log:
+        async with storage_from(database, cluster).open_log() as log:
             position = await resolve(log, at) if at and at.position is not None else None
             return await inquire(log, at.at if at else None, position)
 

@@ -1,22 +1,18 @@
 """`tidemark shadow report`."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from random import Random
 from typing import TYPE_CHECKING
 
 import typer
 
-from services.app.shadow_log import shadow_name
 from services.cli.flags import options
-from services.cli.flags.times import From, To, When, resolve_range
+from services.cli.flags.storage import storage_from
+from services.cli.flags.times import From, To, resolve_range
 from services.cli.output.terminal import say_json
-from services.common.errors import SetupError
+from services.common.times import When
 
 if TYPE_CHECKING:
     from services.history.shadow import ShadowReport
-    from store.log import Log
 
 app = typer.Typer(rich_markup_mode=None, help="What `tidemark run --shadow` has recorded.")
 
@@ -41,28 +37,5 @@ async def _compare(
 ) -> "ShadowReport":
     from services.history.shadow import compare
 
-    async with _open_shadow(database, cluster) as log:
+    async with storage_from(database, cluster).open_shadow_log() as log:
         return await compare(log, *await resolve_range(log, start, end))
-
-
-@asynccontextmanager
-async def _open_shadow(database: str, cluster: str) -> AsyncIterator["Log"]:
-    from services.app.storage import open_storage
-    from services.runtime.follower import Follower
-    from store.bus import LocalBus
-    from store.log import Log
-
-    async with open_storage(database) as opened:
-        known = await Log(opened, cluster, Random()).clusters()
-        # An export keeps its own name, and an import may have any.
-        alone = known if cluster == options.DEFAULT_CLUSTER and len(known) == 1 else []
-        for name in dict.fromkeys((shadow_name(cluster), cluster, *alone)):
-            follower = Follower(Log(opened, name, Random()), LocalBus(), Random(), may_write=False)
-            await follower.catch_up()
-            if follower.state.settings.shadow:
-                yield follower.log
-                return
-    raise SetupError(
-        f"The database has no shadow of {cluster!r}; its logs are {', '.join(known) or 'none'}. "
-        "Start one with `tidemark run --shadow`, or check --cluster."
-    )

@@ -1,13 +1,14 @@
 """`tidemark web`."""
 
 import asyncio
-import signal
 from ipaddress import ip_address
 from typing import Annotated
 
 from services.cli.flags import options
 from services.cli.flags.options import flag
+from services.cli.flags.storage import storage_from
 from services.cli.output.terminal import say, say_json
+from services.common.tasks import stop_signal
 
 # Its own variable: in the chart's pods TIDEMARK_ADDRESS is every interface, and the page is open.
 Address = Annotated[
@@ -32,17 +33,16 @@ def web(
     as_json: options.AsJson = False,
 ) -> None:
     """Serve a read-only page with each group's timeline, following the log."""
-    from services.app.storage import cluster_meant, open_storage
     from services.runtime.health import serve_app
     from services.web.app import make_app
 
+    storage = storage_from(database, cluster)
+
     async def serve() -> None:
-        async with open_storage(database) as opened:
-            app = make_app(opened, await cluster_meant(opened, cluster), allow_host or ())
+        async with storage.open() as opened:
+            app = make_app(opened, await storage.cluster_in(opened), allow_host or ())
             async with serve_app(address, app) as bound:
-                stopping = asyncio.Event()
-                for number in (signal.SIGTERM, signal.SIGINT):
-                    asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+                stopping = stop_signal()
                 _announce(bound, as_json)
                 await stopping.wait()
 

@@ -11,6 +11,7 @@ import typer
 
 from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT
+from services.cli.flags.storage import storage_from
 from services.cli.flags.times import At, resolve
 from services.cli.output.terminal import moment, say, say_json
 
@@ -60,7 +61,7 @@ def why(
 ) -> None:
     """Say why a pod is pending, a node stays or went, a group has its size or a workload sleeps."""
     with _uncollected():
-        from services.app.storage import open_log
+        storage = storage_from(database, cluster)
         from services.history import why as asking
         from services.history.why.workloads import why_workload
 
@@ -77,7 +78,7 @@ def why(
         name = f"{namespace}/{name}"
 
     async def answer() -> "Answer":
-        async with open_log(database, cluster) as log:
+        async with storage.open_log() as log:
             position = await resolve(log, at) if at and at.position is not None else None
             return await ask(await asking.inquire(log, at.at if at else None, position), name)
 

@@ -1,22 +1,25 @@
 """The flags that several commands share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from copy import copy
 from datetime import timedelta
-from typing import Annotated, Any, TypeVar
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 
-from services.cli.flags.launch import LogFormat, LogLevel
-from services.common.switches import parse_switch
+from services.cli.output.logs import LogFormat, LogLevel
+from services.common.run_options import DEFAULT_CLUSTER as DEFAULT_CLUSTER
+from services.common.run_options import DEFAULT_DATABASE as DEFAULT_DATABASE
+from services.common.switches import parse_switch, parse_text
 from services.common.times import parse_duration
 from services.providers.options import parse_wait
 
 T = TypeVar("T")
+Command = Callable[..., None]
 
-DEFAULT_DATABASE = "sqlite:///tidemark.db"
-DEFAULT_CLUSTER = "default"
-LONGEST_TEXT = 253
+NAMESPACE, LEASE_NAME = "kube-system", "cluster-autoscaler"
 
 
 def flag(name: str, help: str, **details: Any) -> Any:
@@ -26,12 +29,44 @@ def flag(name: str, help: str, **details: Any) -> Any:
 
 
 def typed_flag(name: str, help: str, **details: Any) -> Any:
-    """With no variable: one that was left in a shell must not widen or force a command."""
+    """A flag with no environment variable, which if left set could widen or force a command."""
     return flag(name, help, envvar=None, **details)
 
 
+def flags_of(function: Callable[..., object]) -> list[Parameter]:
+    parameters = signature(function).parameters.values()
+    return [
+        each.replace(kind=each.KEYWORD_ONLY) for each in parameters if each.kind != each.VAR_KEYWORD
+    ]
+
+
+def with_flags(
+    shared: Sequence[Parameter], *, hidden: bool = False, first: bool = False
+) -> Callable[[Command], Command]:
+    """Add shared flags to a command, which receives them in `**flags` unless it names them.
+
+    `hidden` leaves the flags out of --help, and `first` lists them before the command's own.
+    """
+
+    def decorate(command: Command) -> Command:
+        own = {each.name: each for each in flags_of(command)}
+        added = [_hide(each) if hidden else each for each in shared if each.name not in own]
+        parameters = [*added, *own.values()] if first else [*own.values(), *added]
+        command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return decorate
+
+
+def _hide(parameter: Parameter) -> Parameter:
+    kind, option = map(copy, get_args(parameter.annotation))
+    option.hidden = True
+    return parameter.replace(annotation=Annotated[kind, option])
+
+
 def checked(parse: Callable[[str], T]) -> Callable[[Any], T]:
-    """A parser whose complaint reaches the user. Defaults pass through it, already parsed."""
+    """Wrap a parser so that its error reaches the user. Parsed defaults pass through."""
 
     def parser(value: Any) -> Any:
         try:
@@ -40,12 +75,6 @@ def checked(parse: Callable[[str], T]) -> Callable[[Any], T]:
             raise typer.BadParameter(str(error)) from None
 
     return parser
-
-
-def parse_text(text: str) -> str:
-    if not (0 < len(text) <= LONGEST_TEXT and text.isprintable()):
-        raise ValueError(f"it must be 1 to {LONGEST_TEXT} printable characters")
-    return text
 
 
 def parse_name(text: str) -> str:
@@ -87,3 +116,33 @@ Needless = Annotated[list[str] | None, typer.Option("--needless", hidden=True)]
 """Those of Cluster Autoscaler's flags that were dropped from the command line."""
 For = Annotated[timedelta, typed_flag("for", "How long it stands.", **AS_DURATION)]
 Why = Annotated[str | None, typed_flag("why", "Your reason, for the log.", **AS_TEXT)]
+Kubeconfig = Annotated[
+    str | None, flag("kubeconfig", "The cluster to scale, if not the one that this runs in.")
+]
+CloudProvider = Annotated[
+    str, flag("cloud-provider", "clusterapi, aws, or another that is installed.")
+]
+Nodes = Annotated[list[str] | None, flag("nodes", "A group, as MIN:MAX:NAME. Repeats.")]
+Discovery = Annotated[
+    list[str] | None,
+    flag("node-group-auto-discovery", "clusterapi:namespace=N or asg:tag=KEY. Repeats."),
+]
+CloudConfig = Annotated[
+    str | None, flag("cloud-config", "The kubeconfig of a separate management cluster.")
+]
+CloudConfigAuthoritative = Annotated[
+    str,
+    flag(
+        "clusterapi-cloud-config-authoritative",
+        "With no --cloud-config, the management cluster is the one that this runs in.",
+        **AS_SWITCH,
+    ),
+]
+Namespace = Annotated[str, flag("namespace", "Where the Lease and the ConfigMaps are.", **AS_NAME)]
+LeaseName = Annotated[
+    str, flag("leader-elect-resource-name", "The actuator's Kubernetes Lease.", **AS_NAME)
+]
+StatusMap = Annotated[
+    str | None,
+    flag("status-config-map-name", "By default, the Lease's name and -status.", **AS_NAME),
+]

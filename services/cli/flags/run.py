@@ -1,21 +1,17 @@
-"""The flags that `tidemark run` and `tidemark doctor` share, and the `Launch` that they make."""
+"""The flags of `tidemark run`, which `doctor` and `plan` take too."""
 
-import inspect
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated, Any
 
 import typer
 
-from services.actuator.reports import AUTOSCALER_LEASE, Reports
-from services.app.shadow_log import log_name
 from services.cli.flags import options
-from services.cli.flags.launch import Launch
-from services.cli.flags.options import AS_DURATION, AS_NAME, AS_SPAN, AS_SWITCH, flag
+from services.cli.flags.options import AS_DURATION, AS_SPAN, AS_SWITCH, flag
 from services.cli.flags.settings import SETTINGS_FLAGS, SETTINGS_SWITCHES, settings_from
 from services.common.errors import SetupError
 from services.common.roles import Role
+from services.common.run_options import RunOptions, log_name
 from services.common.switches import parse_switch
 from services.common.times import format_duration
 
@@ -27,45 +23,29 @@ SWITCHES = (
 )
 CLIENT_GO_LEASE = timedelta(seconds=15)
 
+ServiceName = Annotated[
+    str | None, typer.Argument(metavar="SERVICE", help=f"One of {', '.join(Role)}.")
+]
 
-def launch_from(
-    service: Annotated[
-        str | None, typer.Argument(metavar="SERVICE", help=f"One of {', '.join(Role)}.")
-    ] = None,
+
+def run_options_from(
+    service: ServiceName = None,
     database: options.DatabaseUrl = options.DEFAULT_DATABASE,
     nats: options.NatsUrl = None,
     cluster: options.ClusterName = options.DEFAULT_CLUSTER,
-    kubeconfig: Annotated[
-        str | None, flag("kubeconfig", "The cluster to scale, if not the one that this runs in.")
-    ] = None,
-    cloud_provider: Annotated[
-        str, flag("cloud-provider", "clusterapi, aws, or another that is installed.")
-    ] = "clusterapi",
-    nodes: Annotated[list[str] | None, flag("nodes", "A group, as MIN:MAX:NAME. Repeats.")] = None,
-    discovery: Annotated[
-        list[str] | None,
-        flag("node-group-auto-discovery", "clusterapi:namespace=N or asg:tag=KEY. Repeats."),
-    ] = None,
-    cloud_config: Annotated[
-        str | None, flag("cloud-config", "The kubeconfig of a separate management cluster.")
-    ] = None,
-    cloud_config_authoritative: Annotated[
-        str,
-        flag(
-            "clusterapi-cloud-config-authoritative",
-            "With no --cloud-config, the management cluster is the one that this runs in.",
-            **AS_SWITCH,
-        ),
-    ] = "false",
+    kubeconfig: options.Kubeconfig = None,
+    cloud_provider: options.CloudProvider = "clusterapi",
+    nodes: options.Nodes = None,
+    discovery: options.Discovery = None,
+    cloud_config: options.CloudConfig = None,
+    cloud_config_authoritative: options.CloudConfigAuthoritative = "false",
     address: Annotated[
         str, flag("address", "Where /metrics and /health-check are served.")
-    ] = ":8085",
+    ] = RunOptions.address,
     leader_elect: Annotated[
         str, flag("leader-elect", "False promises that no other replica runs.", **AS_SWITCH)
     ] = "true",
-    lease_name: Annotated[
-        str, flag("leader-elect-resource-name", "The actuator's Kubernetes Lease.", **AS_NAME)
-    ] = AUTOSCALER_LEASE,
+    lease_name: options.LeaseName = options.LEASE_NAME,
     lease_duration: Annotated[
         timedelta | None,
         flag(
@@ -89,16 +69,11 @@ def launch_from(
         timedelta,
         flag("max-inactivity", "How long a service may be stuck and count as live.", **AS_SPAN),
     ] = "10m",  # type: ignore[assignment]
-    namespace: Annotated[
-        str, flag("namespace", "Where the Lease and the ConfigMaps are.", **AS_NAME)
-    ] = "kube-system",
+    namespace: options.Namespace = options.NAMESPACE,
     write_status: Annotated[
         str, flag("write-status-configmap", "Keep Cluster Autoscaler's status.", **AS_SWITCH)
     ] = "true",
-    status_map: Annotated[
-        str | None,
-        flag("status-config-map-name", "By default, the Lease's name and -status.", **AS_NAME),
-    ] = None,
+    status_map: options.StatusMap = None,
     config: Annotated[
         str | None, flag("config", "A YAML file of group settings. Edits take effect as it runs.")
     ] = None,
@@ -115,10 +90,10 @@ def launch_from(
         flag("retention", "How long events are kept. History is never pruned.", **AS_SPAN),
     ] = "168h",  # type: ignore[assignment]
     **settings: Any,
-) -> Launch:
+) -> RunOptions:
     chosen = settings_from(settings)
     status_map = (status_map or f"{lease_name}-status") if write_status else ""
-    return Launch(
+    return RunOptions(
         roles=_roles(service),
         database=database,
         nats=nats,
@@ -135,7 +110,7 @@ def launch_from(
         retention=retention,
         config=config,
         settings=chosen,
-        reports=Reports(status_map, scaling_events=True),
+        status_map=status_map,
         grow_only_after=grow_only_after,
         max_inactivity=max_inactivity,
         lease_duration=_lease_length(lease_duration, renew_deadline, retry_period),
@@ -144,30 +119,16 @@ def launch_from(
     )
 
 
-def with_launch_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """The command receives them as keyword arguments, to hand to `launch_from`."""
-    parameters = [*_named(launch_from), *_named(command), *SETTINGS_FLAGS]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
-    return command
-
-
-def _named(function: Callable[..., object]) -> list[inspect.Parameter]:
-    parameters = inspect.signature(function).parameters.values()
-    return [
-        each.replace(kind=each.KEYWORD_ONLY)
-        for each in parameters
-        if each.kind is not each.VAR_KEYWORD
-    ]
+RUN_FLAGS = [*options.flags_of(run_options_from), *SETTINGS_FLAGS]
 
 
 def _lease_length(
     lease: timedelta | None, deadline: timedelta | None, retry: timedelta
 ) -> timedelta:
-    """A deadline or a period that was chosen for client-go's longer lease gets that lease."""
+    """The default lease is 8s, or client-go's 15s if the renew deadline or period needs it."""
     if lease is None:
-        fits = max(deadline or retry, 2 * retry) < Launch.lease_duration
-        lease = Launch.lease_duration if fits else CLIENT_GO_LEASE
+        fits = max(deadline or retry, 2 * retry) < RunOptions.lease_duration
+        lease = RunOptions.lease_duration if fits else CLIENT_GO_LEASE
     if (
         not timedelta(0) < retry * 1.1 < min(deadline or lease, lease * 0.9)
         or (deadline or retry) >= lease

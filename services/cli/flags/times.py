@@ -1,7 +1,6 @@
 """Moments as people type them: `2h ago`, `03:10`, ISO 8601, or a position in the log."""
 
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +9,7 @@ import typer
 from services.cli.flags.options import checked
 from services.cli.output.terminal import moment
 from services.common.errors import SetupError
-from services.common.times import parse_duration
+from services.common.times import When, parse_duration
 
 if TYPE_CHECKING:
     from store.log import Log
@@ -20,14 +19,6 @@ EXAMPLES = "'2h ago', 03:10, 2026-03-01T03:10Z or a position"
 _CLOCK = re.compile(r"(?:(today|yesterday) )?([0-9]{1,2}):([0-9]{2}(?::[0-9]{2})?\S*)")
 _SPELLED_UNIT = re.compile(r"(?<=[0-9]) ?(second|sec|minute|min|hour|hr|day)s?\b")
 _ZONE_NAME = re.compile(r"(?<=[0-9]) ([A-Za-z]{2,5}|[+-][0-9]{2,4})$")
-
-
-@dataclass(frozen=True)
-class When:
-    """A time or a position, never both."""
-
-    at: datetime | None = None
-    position: int | None = None
 
 
 def parse_when(text: str, now: datetime | None = None) -> When:

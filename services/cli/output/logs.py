@@ -2,13 +2,25 @@
 
 import logging
 import sys
+from enum import StrEnum
 
-import structlog
 
-from services.cli.flags.launch import LogFormat, LogLevel
+class LogFormat(StrEnum):
+    AUTO = "auto"
+    JSON = "json"
+    TEXT = "text"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
 
 
 def configure_logs(form: LogFormat = LogFormat.AUTO, level: LogLevel = LogLevel.WARNING) -> None:
+    import structlog
+
     on_terminal = sys.stderr.isatty()
     as_text = form is LogFormat.TEXT or (form is LogFormat.AUTO and on_terminal)
     # Values are printed as Python would quote them, so none can drive the terminal.

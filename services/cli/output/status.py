@@ -1,72 +1,12 @@
 """What `tidemark status` shows, and its words for it."""
 
 from collections.abc import Iterator
-from datetime import datetime
 
-import msgspec
-
-from events.autoscalers import LiveAutoscaler
-from events.intents import Claim, Hold
-from events.orders import HANDS_OFF, PAUSED, MinimumOrdered, Pause
+from events.orders import HANDS_OFF, PAUSED, Pause
 from events.wording import counted
+from services.app.status import ClusterStatus, GroupStatus
 from services.cli.output.terminal import moment, say, say_table
 from services.common.roles import Role
-
-
-class RemovalStatus(msgspec.Struct):
-    id: str
-    machine: str
-    node: str
-    stage: str
-
-
-class GroupStatus(msgspec.Struct):
-    name: str
-    min_size: int
-    max_size: int
-    floor: int
-    desired: int
-    count: int
-    ready: int
-    claims: list[Claim]
-    holds: list[Hold]
-    removals: list[RemovalStatus]
-    roll: str | None
-    contested_by: str | None
-    stalled: str
-    backed_off_until: datetime | None
-    pauses: list[Pause]
-    """Its own. The cluster's cover it too."""
-    ordered: MinimumOrdered | None
-
-
-class WorkloadStatus(msgspec.Struct):
-    name: str
-    phase: str
-    trouble: str
-
-
-class PolicyError(msgspec.Struct):
-    group: str
-    error: str
-
-
-class ClusterStatus(msgspec.Struct):
-    cluster: str
-    position: int
-    view_confirmed_at: datetime | None
-    view_fresh: bool
-    leaders: dict[str, str]
-    nodes: int
-    unschedulable_pods: int
-    groups: list[GroupStatus]
-    workloads: list[WorkloadStatus]
-    set_aside: dict[str, str]
-    config_error: str
-    pauses: list[Pause]
-    policy_errors: list[PolicyError]
-    rewound_at: datetime | None
-    other_autoscalers: list[LiveAutoscaler]
 
 
 def say_statuses(statuses: list[ClusterStatus]) -> None:

@@ -1,7 +1,9 @@
 """Printing. Names and messages come from the cluster, and must stay text on a terminal."""
 
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import msgspec
 
@@ -16,6 +18,10 @@ def printable(text: str) -> str:
 
 def say(line: str = "") -> None:
     print(printable(line), flush=True)
+
+
+def warn(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 def say_json(value: object) -> None:
@@ -33,3 +39,17 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """A progress bar, if standard error is a terminal. Yields `advance(done, total)`."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(doing, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from events.ledger import Intent
 from events.settings import Settings
 from events.state import State
-from services.app.shadow_log import check_mode
 from services.cli import main
 from services.cli.flags.cluster_autoscaler import DIFFERENCES, HONOURED, OTHERS, Renamed
-from services.cli.flags.options import LogLevelFlag, Needless
-from services.cli.flags.run import launch_from, with_launch_flags
+from services.cli.flags.options import LogLevelFlag, Needless, with_flags
+from services.cli.flags.run import RUN_FLAGS, run_options_from
 from services.cli.main import command_line
 from services.common.errors import SetupError
+from services.common.run_options import check_mode
 from tests import flag_tables
 
 SEEN = []
@@ -21,9 +21,9 @@ app = typer.Typer(add_completion=False)
 
 
 @app.command()
-@with_launch_flags
+@with_flags(RUN_FLAGS)
 def record(needless: Needless = None, log_level: LogLevelFlag = "info", **flags):
-    SEEN[:] = launch_from(**flags), needless or [], log_level
+    SEEN[:] = run_options_from(**flags), needless or [], log_level
 
 
 COMMAND = typer.main.get_command(app)
@@ -37,16 +37,16 @@ def parse(line):
 
 
 def test_the_charts_command_line_works_with_no_command():
-    launch, needless, level = parse(
+    options, needless, level = parse(
         "--cloud-provider=aws --namespace=ops --nodes=1:5:a --nodes 0:9:b:c --logtostderr=true "
         "--stderrthreshold=info --v=4 --kubeconfig= --balance-similar-node-groups "
         "--skip-nodes-with-local-storage=False --scale-down-unneeded-time 1h30m --scan-interval=10s"
     )
 
-    assert (launch.nodes, launch.lease) == (["1:5:a", "0:9:b:c"], "ops/cluster-autoscaler")
-    assert (launch.kubeconfig, level) == (None, "info")
+    assert (options.nodes, options.lease) == (["1:5:a", "0:9:b:c"], "ops/cluster-autoscaler")
+    assert (options.kubeconfig, level) == (None, "info")
     assert needless == ["logtostderr", "stderrthreshold", "scan-interval"]
-    assert launch.settings == Settings(
+    assert options.settings == Settings(
         balance_similar_node_groups=True,
         skip_nodes_with_local_storage=False,
         scale_down_unneeded_time=timedelta(minutes=90),
@@ -127,7 +127,7 @@ def test_a_deadline_meant_for_client_gos_lease_gets_that_lease(line, lease_s):
     ],
 )
 def test_the_status_is_named_after_the_lease(line, name):
-    assert parse(line)[0].reports.status_map == name
+    assert parse(line)[0].status_map == name
 
 
 def test_a_shadow_has_a_log_of_its_own_and_no_log_changes_its_kind():

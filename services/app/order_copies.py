@@ -1,49 +1,39 @@
-"""Copies each order to outside the database, since no actuator may be there to remember it."""
+"""Copies operators' orders out of the database, in case it is restored while no actuator runs."""
 
 import os
-import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
 
-from services.cli.flags.options import AS_NAME, flag
-from services.cli.output.terminal import printable
+from services.actuator.outage.order_file import add_orders, order_file
 from services.common.errors import SetupError, Unavailable
-
-if TYPE_CHECKING:
-    from services.runtime.follower import Follower
-
-_MEANING = "As for `run`. The order is copied to Tidemark's memory there, to outlast a restore."
-Kubeconfig = Annotated[str | None, flag("kubeconfig", _MEANING)]
-Namespace = Annotated[str, flag("namespace", "As for `run`.", **AS_NAME)]
-LeaseName = Annotated[str, flag("leader-elect-resource-name", "As for `run`.", **AS_NAME)]
-NAMESPACE, LEASE_NAME = "kube-system", "cluster-autoscaler"
+from services.runtime.follower import Follower
+from services.runtime.rewinds import orders_in
 
 
 @dataclass(frozen=True)
 class OrderCopies:
+    """Where the copies go: a file beside a SQLite database, and a ConfigMap in the cluster."""
+
     database: str
     kubeconfig: str | None
     namespace: str
     lease_name: str
+    warn: Callable[[str], None]
 
-    async def write(self, follower: "Follower") -> None:
-        """After the order is logged. It stands whatever happens here."""
+    async def write(self, follower: Follower) -> None:
+        """Call this once the order is logged. The order stands even if no copy can be made."""
         if follower.state.settings.shadow:
-            return  # The memory in its cluster is the live Tidemark's.
+            return  # The cluster's ConfigMap belongs to the live Tidemark.
         causes = [self._to_file(follower), await self._to_memory(follower)]
         if all(causes) and "actuator" not in await follower.log.leaders():
-            warning = (
+            self.warn(
                 f"Warning: no actuator leads {follower.log.cluster}, and the order was not copied "
                 f"to its memory: {causes[-1].rstrip('.')}. If the database is restored while "
                 "every service is stopped, give the order again."
             )
-            print(printable(warning), file=sys.stderr)
 
-    def _to_file(self, follower: "Follower") -> str:
-        """Returns why not, or nothing."""
-        from services.actuator.outage.order_file import add_orders, order_file
-        from services.runtime.rewinds import orders_in
-
+    def _to_file(self, follower: Follower) -> str:
+        """Returns why the copy failed, or an empty string."""
         if (path := order_file(self.database, follower.log.cluster)) is None:
             return "the database is no file"
         try:
@@ -52,8 +42,8 @@ class OrderCopies:
             return f"{path} cannot be written: {error.strerror}"
         return ""
 
-    async def _to_memory(self, follower: "Follower") -> str:
-        """Returns why not, or nothing."""
+    async def _to_memory(self, follower: Follower) -> str:
+        """Returns why the copy failed, or an empty string."""
         if not (self.kubeconfig or "KUBERNETES_SERVICE_HOST" in os.environ):
             return "--kubeconfig names no cluster"
         from services.actuator.outage.memory_store import copy_orders, memory_key

@@ -7,7 +7,6 @@ import msgspec
 from events.ledger import Stage
 from events.rolls import Delay, Delayed, Roll, RollPhase
 from events.state import State
-from services.cli.output.terminal import say, say_table
 from services.common.clock import Clock
 from services.common.errors import SetupError
 from services.explanations import explain_failure, explain_unremovable
@@ -95,16 +94,3 @@ def _why_none(state: State, name: str, has_outdated: bool, now: datetime) -> str
     if not policy.roll:
         return "It has outdated machines, and has not opted in with tidemark.dev/roll=true."
     return "Its roll was aborted." if state.aborted_roll(name) else ""
-
-
-def say_rolls(statuses: list[RollStatus]) -> None:
-    if not statuses:
-        say("No group is being rolled.")
-        return
-    say_table(
-        ("GROUP", "PHASE", "CAUSE", "OLD", "NEW", "SURGE", "DETAIL"),
-        [
-            (s.group, s.phase or "none", s.cause or "", s.old, s.new, s.surge, s.detail)
-            for s in statuses
-        ],
-    )

@@ -1,0 +1,79 @@
+"""The SQL behind `tidemark history` and `tidemark sql`."""
+
+from datetime import UTC, datetime
+from random import Random
+
+import sqlalchemy as sa
+
+from events.wording import listed
+from services.app.storage import Storage
+from services.common.errors import SetupError
+from services.common.times import When
+from store.database import SqlDatabase
+from store.history import steps
+from store.log import Log
+from store.tables import history
+
+MOST_NAMES = 10
+BEGINNING, END = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
+
+
+async def size_changes(
+    storage: Storage,
+    group: str | None,
+    since: When | None,
+    until: When | None,
+    limit: int,
+    all_clusters: bool,
+) -> list[steps.SizeChange]:
+    bounds = [_bound(when, is_start) for when, is_start in ((since, True), (until, False)) if when]
+
+    def select(sql: sa.Connection, *scope: sa.ColumnElement[bool]) -> list[steps.SizeChange]:
+        if group:
+            scope += (history.c.group_name.in_(_groups_named(group, steps.groups(sql, *scope))),)
+        return steps.latest(sql, limit, *scope, *bounds)
+
+    if all_clusters:
+        async with storage.open() as opened:
+            return await opened.read(select)
+    async with storage.open_log() as log:
+        return await log.database.read(lambda sql: select(sql, history.c.cluster == log.cluster))
+
+
+def _bound(when: When, is_start: bool) -> sa.ColumnElement[bool]:
+    column, value = (history.c.at, when.at) if when.at else (history.c.position, when.position)
+    return column >= value if is_start else column <= value
+
+
+def _groups_named(typed: str, known: list[str]) -> list[str]:
+    if found := [typed] if typed in known else [n for n in known if n.endswith(f"/{typed}")]:
+        return found
+    raise SetupError(
+        f"No group {typed!r} is in the history. It has {listed(known, MOST_NAMES) or 'none yet'}."
+    )
+
+
+async def query_parameters(
+    database: SqlDatabase, cluster: str, since: When | None, until: When | None
+) -> dict[str, str | datetime]:
+    log = Log(database, cluster, Random())
+    start = await _time_of(log, since) if since else BEGINNING
+    return {"cluster": cluster, "from": start, "to": await _time_of(log, until) if until else END}
+
+
+async def _time_of(log: Log, when: When) -> datetime:
+    if when.at or not when.position:
+        return when.at or BEGINNING
+    tail = await log.tail(when.position - 1, most=1)
+    if not tail.entries or tail.entries[0].position != when.position:
+        raise SetupError(
+            f"The log of {log.cluster!r} does not hold position {when.position}. "
+            "Give a time instead."
+        )
+    return tail.entries[0].at
+
+
+def views(connection: sa.Connection) -> dict[str, list[str]]:
+    inspector = sa.inspect(connection)
+    names = sorted(inspector.get_view_names())
+    return {name: [each["name"] for each in inspector.get_columns(name)] for name in names}
