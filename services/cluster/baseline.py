@@ -1,4 +1,4 @@
-"""The cluster after the work in flight. Every simulation of a purchase or a drain starts here."""
+"""The cluster after the work in flight. Every simulation of a scale-up or a drain starts here."""
 
 from collections.abc import Collection, Sequence
 
@@ -13,35 +13,36 @@ def baseline(
     pending: PodCounts | None = None,
     *,
     also_going: Sequence[str] = (),
-    sparing: str = "",
-    guests: Collection[PodClass] = (),
+    excluding: str = "",
+    new_classes: Collection[PodClass] = (),
     last_resorts: Sequence[str] = (),
     template_nodes: Sequence[TemplateNodeInfo] = (),
     spare_rows: int = 0,
     reschedule: bool = True,
 ) -> Simulation:
-    """Nodes that cannot be counted on take no pods. Those that are going give up theirs.
+    """Nodes that are unready, starting or interrupted take no pods. Departing nodes are drained.
 
-    Those pods, and then the `pending` ones, take what room they can. Without `reschedule`, the
-    nodes that go are simply gone, and the caller buys for their pods.
+    The evicted pods, and then the `pending` ones, take what room they can. Without `reschedule`,
+    departing nodes are simply deleted, and the caller finds room for their pods.
 
-    `sparing` is a node under removal whose own drain is to be tried, and `guests` are further pods
-    that will be placed. `last_resorts` take pods after all others, the first of them last.
-    `spare_rows` is how many new nodes can be added, from `template_nodes`.
+    `excluding` is a departing node whose drain the caller will simulate. `new_classes` are further
+    pods that the caller will place. `last_resorts` take pods after all other nodes, the first of
+    them last. `spare_rows` is how many nodes can be added from `template_nodes`.
     """
     pending = pending or {}
     simulation = Simulation(
-        cluster.state, cluster.snapshot, {*pending, *guests}, template_nodes, spare_rows
+        cluster.state, cluster.snapshot, {*pending, *new_classes}, template_nodes, spare_rows
     )
     if last_resorts:
-        simulation.grid.prefer_last({node: rank for rank, node in enumerate(last_resorts, 1)})
-    for node in (sparing, *cluster.unready, *cluster.starting, *cluster.interrupted):
+        simulation.grid.deprioritize({node: rank for rank, node in enumerate(last_resorts, 1)})
+    for node in (excluding, *cluster.unready, *cluster.starting, *cluster.interrupted):
         simulation.close(node)
-    going = [node for node in dict.fromkeys((*cluster.departing, *also_going)) if node != sparing]
+    going = [node for node in dict.fromkeys((*cluster.departing, *also_going)) if node != excluding]
     if reschedule:
-        simulation.make_way(going)
+        for evicted in [simulation.with_received(node, simulation.drain(node)) for node in going]:
+            simulation.schedule_all(evicted)
     else:
         for node in going:
             simulation.remove(node)
-    simulation.settle_all(pending)
+    simulation.schedule_all(pending)
     return simulation

@@ -10,16 +10,16 @@ from services.scheduling.matching import Label, labels_for, matches
 
 
 class BudgetIndex:
-    """Finds budgets by a pod's labels, without trying each one."""
+    """Finds PodDisruptionBudgets by a pod's labels, without trying each one."""
 
     def __init__(self, budgets: Iterable[Budget]) -> None:
-        self._filed: defaultdict[tuple[str, Label], list[Budget]] = defaultdict(list)
+        self._by_label: defaultdict[tuple[str, Label], list[Budget]] = defaultdict(list)
         self._selects_replicas: set[str] = set()
         self._by_shape: dict[str, list[Budget]] = {}
         for budget in budgets:
             namespace = budget.name.partition("/")[0]
             for label in labels_for(budget.selector):
-                self._filed[namespace, label].append(budget)
+                self._by_label[namespace, label].append(budget)
             if any(requirement.key in REPLICA_LABELS for requirement in budget.selector or ()):
                 self._selects_replicas.add(namespace)
 
@@ -33,17 +33,17 @@ class BudgetIndex:
         return found
 
     def may_single_out(self, shape: Shape) -> bool:
-        """Whether pods of this one shape may be under different budgets."""
+        """Whether replicas of this one shape may be under different PodDisruptionBudgets."""
         is_numbered = shape.controller in ("StatefulSet", "Job")
         return is_numbered and shape.namespace in self._selects_replicas
 
     def _matching(self, namespace: str, labels: Mapping[str, str]) -> list[Budget]:
-        nearby = (self._filed.get((namespace, label), ()) for label in (None, *labels.items()))
-        return [each for budgets in nearby for each in budgets if matches(each.selector, labels)]
+        indexed = (self._by_label.get((namespace, label), ()) for label in (None, *labels.items()))
+        return [each for budgets in indexed for each in budgets if matches(each.selector, labels)]
 
 
 def _replica_labels(pod: str, controller: str) -> list[dict[str, str]]:
-    """What its shape leaves out, going by its name. That does not tell if a Job is indexed."""
+    """Guesses a replica's own labels from its name, which does not tell if a Job is indexed."""
     stem, _, last = pod.rpartition("-")
     if controller == "StatefulSet":
         return [{REPLICA_NAME: pod, REPLICA_INDEX: last}]

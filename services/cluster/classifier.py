@@ -1,4 +1,4 @@
-"""Sorts a group's machines by how far each has come."""
+"""Sorts a group's machines by state: coming, starting, ready, unready, lost, failed, departing."""
 
 from datetime import datetime, timedelta
 
@@ -12,7 +12,12 @@ from services.cluster.minimums import minimum_of
 from services.cluster.ownership import node_of
 from services.cluster.readiness import Usability
 from services.cluster.rollers import is_due
-from services.cluster.templates import ARRIVAL_GRACE, has_taint, is_surprising, learn_template
+from services.cluster.templates import (
+    ARRIVAL_GRACE,
+    differs_from_template,
+    has_taint,
+    learn_template,
+)
 from services.common.clock import Clock
 from services.policies.repairs import REPAIRS
 from services.scheduling.snapshot import Snapshot
@@ -26,7 +31,7 @@ def classify_machines(state: State, snapshot: Snapshot, group: Group, clock: Clo
 
 
 class _Classifier:
-    """Files each machine of one group under the state that it is in."""
+    """Fills one `GroupState`, by putting each of the group's machines in one of its lists."""
 
     def __init__(self, state: State, snapshot: Snapshot, group: Group, clock: Clock) -> None:
         self._state, self._snapshot, self._clock = state, snapshot, clock
@@ -49,9 +54,9 @@ class _Classifier:
                 group.departing.append(node.name)
                 group.lost.append(machine)
             elif node:
-                self._sort_joined(MachineWithNode(machine, node))
+                self._classify_registered(MachineWithNode(machine, node))
             else:
-                self._sort_unjoined(machine)
+                self._classify_unregistered(machine)
         if REPAIRS.or_default(group.spec, state.policies).replace_interrupted:
             notices = ((node.name, notice_of(machine, node)) for machine, node in group.ready)
             group.interrupted = {node: notice for node, notice in notices if notice}
@@ -60,7 +65,7 @@ class _Classifier:
         return group
 
     def _is_going(self, machine: Machine) -> bool:
-        # The actuator can see a removal through before the watcher sees it begin.
+        # The actuator can finish a removal before the watcher sees it begin.
         record = self._state.verdicts.machines.get(machine.name)
         deleted = record is not None and record.deleted and record.uid == machine.uid
         return deleted or machine.phase is MachinePhase.GOING or self._is_rolled_away(machine)
@@ -72,32 +77,34 @@ class _Classifier:
         at = intent.rolled_by_others_at
         return is_named and at is not None and self._clock.within(POLL_LAG, at)
 
-    def _sort_joined(self, member: MachineWithNode) -> None:
+    def _classify_registered(self, member: MachineWithNode) -> None:
         group, node = self._group, member.node
         life = self._state.node_lives[node.name]
         never_worked = not life.has_broken_down(node)
         startup_time = group.setting("max_node_startup_time")
         born_at = self._state.born_at(node)
-        is_down = node.name in self._snapshot.down
-        is_unfinished = is_down or self._usability.lacks_gpus(node) or self._awaits_lifting(node)
+        is_down, lacks_gpus = node.name in self._snapshot.down, self._usability.lacks_gpus
+        is_unfinished = is_down or lacks_gpus(node) or self._has_temporary_taint(node)
         if is_unfinished and never_worked and not self._is_overdue(born_at, startup_time):
             group.starting.append(member)
             return
         if not (is_down or self._usability.has_gpu_fault(*member)):
-            settling = is_surprising(node, life, group.spec, group.record.learned, group.settings)
-            settling = settling and self._clock.within(ARRIVAL_GRACE, life.readiness_since)
-            (group.starting if settling else group.ready).append(member)
+            differs = differs_from_template(
+                node, life, group.spec, group.record.learned, group.settings
+            )
+            is_new = differs and self._clock.within(ARRIVAL_GRACE, life.readiness_since)
+            (group.starting if is_new else group.ready).append(member)
             return
         group.unready.append(member)
         down_since = max(life.readiness_since, life.relapsed_at or life.readiness_since)
         if never_worked and down_since - born_at < startup_time:
             group.never_ready.append(member.machine)
 
-    def _awaits_lifting(self, node: Node) -> bool:
-        """Whether it still has a declared taint that the group's earlier nodes all lost."""
+    def _has_temporary_taint(self, node: Node) -> bool:
+        """Whether the node still has a declared taint that the group's earlier nodes all lost."""
         return any(has_taint(node, taint) for taint in self._group.template.lifted_taints)
 
-    def _sort_unjoined(self, machine: Machine) -> None:
+    def _classify_unregistered(self, machine: Machine) -> None:
         state, group = self._state, self._group
         provision_time = group.setting("max_node_provision_time")
         if lost_at := state.node_lost_at.get(machine.name):
@@ -114,12 +121,11 @@ class _Classifier:
         elif machine.node:
             group.lost.append(machine)  # It did join a cluster, so its launch did not fail.
         else:
-            group.failed.append(
-                FailedMachine(machine, LaunchFailed(machine.failure) if has_failed else TimedOut())
-            )
+            failure = LaunchFailed(machine.failure) if has_failed else TimedOut()
+            group.failed.append(FailedMachine(machine, failure))
 
     def _is_overdue(self, since: datetime, allowed: timedelta) -> bool:
-        """Only a fresh view shows that something did not happen. One that did, stays so."""
+        """On a stale view, a deadline counts as missed only if it passed before the view's gap."""
         deadline, known_until = since + allowed, self._state.view.whole_at
         if self._is_fresh:
             return self._clock.reached(deadline)

@@ -1,4 +1,4 @@
-"""One group's machines, each counted once, whichever of its streams was seen first."""
+"""One group and its machines by state. A machine and its node count once, whichever came first."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -19,6 +19,8 @@ from services.scheduling.matching import ZONE
 
 
 class MachineWithNode(NamedTuple):
+    """A machine whose node has registered."""
+
     machine: Machine
     node: Node
 
@@ -36,6 +38,8 @@ class FailedMachine(NamedTuple):
 
 @dataclass(eq=False)
 class GroupState:
+    """A node group at one moment. `classify_machines` fills its lists."""
+
     spec: Group
     intent: Intent
     record: GroupRecord
@@ -43,26 +47,38 @@ class GroupState:
     ready: list[MachineWithNode] = field(default_factory=list)
     unready: list[MachineWithNode] = field(default_factory=list)
     starting: list[MachineWithNode] = field(default_factory=list)
+    """Registered, and still within the time that a new node gets to become usable."""
     coming: list[Machine] = field(default_factory=list)
+    """Launched, and not yet registered."""
     lost: list[Machine] = field(default_factory=list)
-    """Their nodes were deleted, or were never seen in this cluster, and may yet register."""
+    """Machines whose nodes were deleted, or never seen in this cluster, and may yet register."""
     failed: list[FailedMachine] = field(default_factory=list)
     never_ready: list[Machine] = field(default_factory=list)
-    """Those of `unready` that never were anything else."""
+    """The machines of `unready` whose nodes have never been ready."""
     departing: list[str] = field(default_factory=list)
-    """The nodes of machines that are going, or that are to."""
+    """The nodes of machines that are being removed, by Tidemark or by anyone else."""
     interrupted: dict[str, str] = field(default_factory=dict)
-    """The nodes of `ready` that are to be replaced for a cloud's notice, each with that notice."""
+    """The ready nodes that are to be replaced for a cloud's notice, each with that notice."""
     due: set[str] = field(default_factory=set)
+    """The machines that a roll would replace."""
     minimum: BelowMinimum = field(default_factory=lambda: BelowMinimum(0))
-    """The highest of the bounds that now stand under its floor."""
+    """The highest of the group's minimum size, its open schedules and an operator's order."""
     learned: NodeTemplate | None = None
+    """What the group's real nodes now show of its next one."""
     sample: str = ""
-    """A node that `likeness` was seen on."""
+    """One of the nodes that `learned` comes from."""
 
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def registered(self) -> tuple[MachineWithNode, ...]:
+        return *self.ready, *self.unready, *self.starting
+
+    @property
+    def is_growing(self) -> bool:
+        return bool(self.coming or self.starting) or self.unfilled > 0
 
     @cached_property
     def template(self) -> NodeTemplate:
@@ -70,7 +86,7 @@ class GroupState:
 
     @cached_property
     def capacity(self) -> dict[str, int]:
-        """A whole machine, as it is paid for: a declaration often counts what a node reserves."""
+        """A whole machine, as it is paid for. A declared size often includes what is reserved."""
         declared = self.spec.template.allocatable
         remembered = self.template.allocatable.items()
         return {name: max(amount, declared.get(name, 0)) for name, amount in remembered}
@@ -81,15 +97,15 @@ class GroupState:
 
     @cached_property
     def leaving(self) -> list[Removal]:
-        """Until its deletion is recorded a machine holds its slot, however it looks meanwhile."""
+        """The removals whose machines still count, since their deletion is not yet recorded."""
         return [each for each in self.intent.removals.values() if each.stage < Stage.DELETED]
 
     @cached_property
     def unfilled(self) -> int:
-        """How many machines are desired and not there yet. Below zero, there are too many."""
-        joined = len(self.ready) + len(self.unready) + len(self.starting)
-        occupied = joined + len(self.coming) + len(self.lost) + len(self.failed) + len(self.leaving)
-        # Someone else's increase has its machines before the ledger has its claim.
+        """How many machines are desired and do not exist yet. Below zero, there are too many."""
+        unregistered = len(self.coming) + len(self.lost) + len(self.failed)
+        occupied = len(self.registered) + unregistered + len(self.leaving)
+        # A foreign increase can show its machines before the ledger has its claim.
         foreign = 0 if self.intent.unsettled else min(self.spec.count, occupied) - self.intent.count
         return self.intent.desired + max(0, foreign) - occupied
 
@@ -98,26 +114,27 @@ class GroupState:
         return sum(removal.request.payer == NOBODY for removal in self.leaving)
 
     @property
-    def on_loan(self) -> int:
-        """How many of the machines that stay are not the floor's, and so cannot be counted on."""
+    def claimed_machines(self) -> int:
+        """How many of the machines that stay are not the floor's: claimed, or surplus."""
         paid = sum(removal.request.payer in self.intent.claims for removal in self.leaving)
         return max(0, self.intent.claimed - paid) + max(0, -self.unfilled)
 
     @property
     def lasting_floor(self) -> int:
-        """The floor once open removals are paid for. It also pays for claims that have ended."""
+        """The floor after the open removals. It also pays for those whose claims have ended."""
         payers = (removal.request.payer for removal in self.leaving)
         unclaimed = (payer for payer in payers if payer == FLOOR or payer not in self.intent.claims)
         return self.intent.floor - sum(payer != NOBODY for payer in unclaimed)
 
     @cached_property
     def zones(self) -> Counter[str]:
-        members = (*self.ready, *self.unready, *self.starting)
-        return Counter([member.zone for member in members] + [each.zone for each in self.coming])
+        return Counter(
+            [m.zone for m in self.registered] + [machine.zone for machine in self.coming]
+        )
 
     @cached_property
     def newest(self) -> str:
-        """Its latest ready node that is not outdated, if there is one."""
+        """The group's latest ready node that is not outdated, if there is one."""
         current = [node for machine, node in reversed(self.ready) if not machine.outdated]
         return max(current, key=lambda node: node.created).name if current else ""
 

@@ -6,7 +6,7 @@ from events.groups import Machine
 _HANDLER = "aws-node-termination-handler/"
 
 WARNINGS = (f"{_HANDLER}rebalance-recommendation", f"{_HANDLER}scheduled-maintenance")
-"""These come with time to spare, and the machine may even stay."""
+"""These taints come with time to spare, and the machine may even stay."""
 NOTICES = (
     f"{_HANDLER}spot-itn",
     f"{_HANDLER}asg-lifecycle-termination",
@@ -19,7 +19,7 @@ NOTICES = (
 
 
 def notice_of(machine: Machine, node: Node) -> str:
-    """The gravest, or "" if there is none."""
+    """The most urgent sign that the cloud will take the machine away, or "" if there is none."""
     keys = [taint.key for taint in node.taints]
     tainted = (key for key in (*NOTICES, *WARNINGS) if key in keys) if keys else iter(())
     return machine.notice or node.notice or next(tainted, "")

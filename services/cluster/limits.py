@@ -5,19 +5,21 @@ from typing import NamedTuple
 
 from events.settings import Settings
 from services.cluster.readiness import GPU_LABELS
-from services.scheduling.node_info import PLENTY
+from services.scheduling.node_info import UNLIMITED
 from services.scheduling.readiness import gpu_of
 
 GIB = 2**30
 
 
 class Bounds(NamedTuple):
+    """The minimum and the maximum of one cluster-wide total."""
+
     least: int
     most: int
 
 
 def footprint(resources: Mapping[str, int], labels: Mapping[str, str]) -> dict[str, int]:
-    """What one node counts for. A GPU's type is its resource's name, or its label's value."""
+    """What a node adds to each total. A GPU's type is its resource's name, or a label's value."""
     cores = -(-resources.get("cpu", 0) // 1000)
     amounts = {"nodes": 1, "cores": cores, "memory": resources.get("memory", 0)}
     if gpu := gpu_of(resources):
@@ -28,7 +30,7 @@ def footprint(resources: Mapping[str, int], labels: Mapping[str, str]) -> dict[s
 
 def cluster_bounds(settings: Settings) -> dict[str, Bounds]:
     bounds = {
-        "nodes": Bounds(0, settings.max_nodes_total or PLENTY),
+        "nodes": Bounds(0, settings.max_nodes_total or UNLIMITED),
         "cores": _parse(settings.cores_total, 1),
         "memory": _parse(settings.memory_total, GIB),
     }
@@ -39,7 +41,7 @@ def cluster_bounds(settings: Settings) -> dict[str, Bounds]:
 
 
 class RemainingLimits:
-    """How far each total may still move in one direction."""
+    """How far each cluster-wide total may still rise, or still fall."""
 
     def __init__(self, left: dict[str, int]) -> None:
         self.left = left

@@ -11,25 +11,25 @@ from events.state import State
 from events.storage import DISCARD_LOCAL_DATA, Volume
 from services.scheduling.matching import Label, Terms, labels_for, selects
 
-_PLACE = re.compile(r"(zone|zone-id|region|location|kubernetes\.io/(os|arch))$")
-"""Labels that a later node will have too. A network disk is tied to nothing narrower."""
+_BROAD_TOPOLOGY = re.compile(r"(zone|zone-id|region|location|kubernetes\.io/(os|arch))$")
+"""Labels that a later node will have too. A network disk's affinity uses no others."""
 
 
 class LocalVolumes:
-    """Finds volumes by a node's labels, since a cluster may have thousands of each."""
+    """Finds node-local volumes by a node's labels, since a cluster may have thousands of each."""
 
     def __init__(self, volumes: Iterable[Volume]) -> None:
         self._by_label: defaultdict[Label, list[Volume]] = defaultdict(list)
         for volume in volumes:
             for term in volume.node_terms or () if volume.claim else ():
-                if (narrow := _less_places(term)) or volume.is_local:
+                if (narrow := _node_specific(term)) or volume.is_local:
                     for label in labels_for(narrow):
                         self._by_label[label].append(volume)
 
     def keeping(
         self, state: State, node: Node, is_reached_elsewhere: Callable[[Terms], bool]
     ) -> LocalVolume | None:
-        """`is_reached_elsewhere` says whether a node that stays matches a volume's affinity."""
+        """`is_reached_elsewhere` says whether a remaining node matches a volume's affinity."""
         if not self._by_label or node.annotations.get(DISCARD_LOCAL_DATA) == "true":
             return None
         claims = (
@@ -40,7 +40,7 @@ class LocalVolumes:
         return next(map(LocalVolume, claims), None)
 
     def orphaned(self, state: State) -> LocalVolume | None:
-        """A claim whose volume is on no node that the log knows of, present or deleted."""
+        """A PersistentVolumeClaim whose volume is on no known node, present or deleted."""
         nodes = (*state.nodes.values(), *state.lost_nodes.values())
         located = {volume.name for node in nodes for volume in self._on(node)}
         volumes = (volume for volumes in self._by_label.values() for volume in volumes)
@@ -53,8 +53,8 @@ class LocalVolumes:
             yield from (volume for volume in volumes if selects(volume.node_terms or (), node))
 
 
-def _less_places(term: Selector) -> Selector:
-    return tuple(requirement for requirement in term if not _PLACE.search(requirement.key))
+def _node_specific(term: Selector) -> Selector:
+    return tuple(requirement for requirement in term if not _BROAD_TOPOLOGY.search(requirement.key))
 
 
 def _is_discardable(state: State, volume: Volume) -> bool:

@@ -13,15 +13,15 @@ from services.common.clock import Clock
 
 
 def may_serve_elsewhere(state: State, machine: Machine) -> bool:
-    """Of a machine that has no node here: whether it may have one in another cluster."""
+    """Whether a machine that has no node here may have one in another cluster."""
     if machine.name in state.lost_nodes or not (machine.node or _may_have_joined(machine)):
         return False
-    # Most clouds cannot tell whether a running machine has joined. Its group's other nodes can.
+    # Most clouds cannot tell whether a running machine has joined, so go by its group's nodes.
     return bool(machine.node) or not _joins_here(state, machine.group)
 
 
 def strangers_by_group(state: State) -> dict[str, list[Machine]]:
-    """The machines that may have joined a cluster, where none of their nodes was seen in this one.
+    """The machines that may have joined a cluster, in groups with no node ever seen in this one.
 
     Groups that a provider says are of one cluster are judged together, so that an empty group is
     not grown when its siblings' nodes are elsewhere.
@@ -39,7 +39,7 @@ def strangers_by_group(state: State) -> dict[str, list[Machine]]:
 
 
 def are_overdue(state: State, strangers: list[Machine], clock: Clock) -> bool:
-    """A group's first machine runs before its node is seen, so each gets the provision time."""
+    """A group's first machine runs before its node is seen, so it gets the provision time."""
     if not (strangers and state.view.is_fresh(clock.now)):
         return False
     first = min(strangers, key=lambda machine: state.machine_seen_at[machine.name])
@@ -54,7 +54,7 @@ def groups_elsewhere(state: State) -> dict[str, list[Machine]]:
 
 
 def _joins_here(state: State, group: str) -> bool:
-    # What was learned from the group's nodes outlives them.
+    # A learned template proves that the group had nodes here, even once they are gone.
     return state.verdicts.of(group).learned is not None or any(
         name in state.lost_nodes or node_of(state, machine)
         for name, machine in state.machines_in[group].items()

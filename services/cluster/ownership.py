@@ -1,4 +1,4 @@
-"""Which node is a machine's. Either side may lack its provider ID, and then that is a guess."""
+"""Matches machines with their nodes. Where either lacks a provider ID, the match is a guess."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -44,7 +44,7 @@ def could_be_of(machine: Machine, node: Node) -> bool:
 
 
 def may_have_a_node(state: State, machine: Machine, clock: Clock) -> bool:
-    """Of a machine with no known node: whether a node that is in use could be its own."""
+    """Whether a node that is in use could belong to this machine, which has no known node."""
     is_any_unread = any(name.startswith("nodes") for name in state.problems)
     # A deleted node's pods may still run, and its kubelet register again.
     wait = group_setting(state, machine.group, "max_node_provision_time")
@@ -53,20 +53,20 @@ def may_have_a_node(state: State, machine: Machine, clock: Clock) -> bool:
 
 
 def possible_nodes(state: State, machine: Machine) -> set[str]:
-    """The busy nodes that could be those of a machine with no known node."""
+    """The busy nodes that could belong to this machine, which has no known node."""
     if machine.node and state.pods_on[machine.node]:
         return {machine.node}
-    suspects = {
+    busy = {
         name
         for name, node in state.nodes.items()
         if could_be_of(machine, node)
         and any(must_move(state.shape_of(pod)) for pod in state.pods_on[name].values())
     }
-    return suspects - owned_nodes(state) if suspects else suspects
+    return busy - owned_nodes(state) if busy else busy
 
 
 def possible_node_deleted_at(state: State, machine: Machine) -> datetime | None:
-    """When a node that no machine named, and that could have been this one's, was last deleted."""
+    """When a node without a known machine, which could have been this one's, was last deleted."""
     seen_at = state.machine_seen_at.get(machine.name)
     since_then = (each for each in state.unowned_deletions if not seen_at or each.at >= seen_at)
     return max((each.at for each in since_then if could_be_of(machine, each.node)), default=None)

@@ -1,11 +1,10 @@
 """What a group's machine costs an hour, in any one currency."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from events.settings import Settings
-from events.verdicts import GroupPriced
 from services.cluster.groups import GroupState
 from services.cluster.limits import GIB
 from services.policies.values import DEAREST, parse_price
@@ -15,18 +14,13 @@ CHEAPEST = 1e-6
 
 
 def price_of(group: GroupState) -> float:
-    """Never zero: even of free machines, fewer are better."""
+    """Never zero, so that even of free machines, fewer are better."""
     stated = (price for price in _stated_prices(group) if 0 <= price <= DEAREST)
     return max(CHEAPEST, next(stated, worth_of(group.capacity, group.settings)))
 
 
-def price_changes(groups: Iterable[GroupState]) -> list[GroupPriced]:
-    """Logged so that SQL can tell what each machine has cost."""
-    prices = ((group, round(price_of(group), 6)) for group in groups)
-    return [GroupPriced(group.name, new) for group, new in prices if new != group.record.price]
-
-
 def worth_of(resources: Mapping[str, int], settings: Settings) -> float:
+    """The hourly price of some resources, at the configured rates per core, GiB and GPU."""
     return (
         resources.get("cpu", 0) / 1000 * settings.price_per_core
         + resources.get("memory", 0) / GIB * settings.price_per_gib
@@ -34,15 +28,15 @@ def worth_of(resources: Mapping[str, int], settings: Settings) -> float:
     )
 
 
-def _stated_prices(group_state: GroupState) -> Iterator[float]:
+def _stated_prices(group: GroupState) -> Iterator[float]:
     with suppress(KeyError, ValueError):
-        yield parse_price(group_state.spec.tags["price"])
-    for text in group_state.settings.group_price:
-        group, _, price = text.rpartition("=")
-        if group == group_state.name or group_state.name.endswith(f"/{group}"):
+        yield parse_price(group.spec.tags["price"])
+    for text in group.settings.group_price:
+        name, _, price = text.rpartition("=")
+        if name == group.name or group.name.endswith(f"/{name}"):
             yield float(price)
-    if group_state.spec.price is not None:
-        yield group_state.spec.price
+    if group.spec.price is not None:
+        yield group.spec.price
 
 
 HOURS_A_MONTH = 730
@@ -50,8 +44,9 @@ ESTIMATED = "* Estimated from its size. Set --group-price, or the annotation tid
 
 
 class Price(NamedTuple):
+    """What one machine costs an hour, and whether that is only estimated from its size."""
+
     amount: float
-    """Of one machine for an hour."""
     is_estimated: bool
 
 

@@ -1,4 +1,4 @@
-"""Whether a node is starting, usable or broken, and which of its taints are only passing."""
+"""Whether a node is starting, usable, broken or interrupted, and which taints are temporary."""
 
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -20,7 +20,7 @@ GPU_LABELS = (
     "cloud.google.com/gke-accelerator",
 )
 
-_PASSING_PREFIXES = (
+_TEMPORARY_PREFIXES = (
     "tidemark.dev/",
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
@@ -38,7 +38,7 @@ _PASSING_PREFIXES = (
 
 
 class Usability:
-    """Judges one group's nodes. Only a Ready node that lacks GPUs makes it look at the others."""
+    """Whether one group's nodes are usable: up, and with the GPUs that they should have."""
 
     def __init__(self, state: State, group: str) -> None:
         self._state, self._group = state, state.groups.get(group)
@@ -47,25 +47,25 @@ class Usability:
         return is_up(node, self._state.settings) and not self.has_gpu_fault(machine, node)
 
     def has_gpu_fault(self, machine: Machine, node: Node) -> bool:
-        """If no node of the group offers GPUs, it has no device plugin, and its nodes just work.
+        """Lacking GPUs is no fault if no node of the group has any: there is no device plugin.
 
-        So does an outdated node, which may be from before the group had GPUs.
+        Nor is it a fault of an outdated node, which may be from before the group had GPUs.
         """
         return self.lacks_gpus(node) and not machine.outdated and self._has_device_plugin
 
     def lacks_gpus(self, node: Node) -> bool:
         is_declared = self._group is not None and gpu_of(self._group.template.allocatable)
         is_expected = is_declared or not node.labels.keys().isdisjoint(GPU_LABELS)
-        return bool(is_expected) and not _options_gpus(node)
+        return bool(is_expected) and not _has_gpus(node)
 
     @cached_property
     def _has_device_plugin(self) -> bool:
         machines = self._state.machines_in[self._group.name].values() if self._group else ()
-        return any(node and _options_gpus(node) for node in nodes_of(self._state, machines))
+        return any(map(_has_gpus, nodes_of(self._state, machines)))
 
 
 def is_starting(state: State, node: Node, allowed: timedelta, clock: Clock) -> bool:
-    """Of a node that is not usable: whether it may still count as on its way."""
+    """Whether a node that is not usable may still count as starting."""
     has_broken_down = state.node_lives[node.name].has_broken_down(node)
     return not has_broken_down and clock.within(allowed, state.born_at(node))
 
@@ -81,12 +81,12 @@ def is_tolerable(unready: int, nodes: int, settings: Settings) -> bool:
     )
 
 
-def _options_gpus(node: Node) -> bool:
-    """Under any name: partitioned or shared ones have their own, such as nvidia.com/mig-1g.5gb."""
+def _has_gpus(node: Node) -> bool:
+    """By vendor, since partitioned or shared GPUs have names such as nvidia.com/mig-1g.5gb."""
     return any(count and name.startswith(_GPU_VENDORS) for name, count in node.allocatable.items())
 
 
 def is_lasting(taint: Taint, settings: Settings) -> bool:
-    """Whether a node that has this taint at birth keeps it."""
-    passing = taint.key.startswith(_PASSING_PREFIXES) or taint.key in settings.status_taint
-    return not (passing or means_unready(taint, settings))
+    """Whether a node that registers with this taint keeps it."""
+    is_temporary = taint.key.startswith(_TEMPORARY_PREFIXES) or taint.key in settings.status_taint
+    return not (is_temporary or means_unready(taint, settings))

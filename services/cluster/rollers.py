@@ -1,4 +1,4 @@
-"""Telling from the log that someone else is rolling a group, or fighting over its count."""
+"""Which machines a roll replaces, and whether someone else rolls a group or contests its count."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -15,7 +15,7 @@ from services.common.clock import Clock
 HANDLER = "aws-eks-asg-rolling-update-handler"
 STARTED_AT = f"{HANDLER}.twin.sh/started-at"
 BETWEEN_REMOVALS = timedelta(minutes=30)
-"""The longest that a roller is taken to need for a new node and a drain."""
+"""The longest that a foreign roller is assumed to need for a new node and a drain."""
 
 RUNAWAY = "a roller that only adds"
 RUNAWAY_STEPS = 3
@@ -38,7 +38,7 @@ def is_contested(intent: Intent, clock: Clock) -> bool:
 
 
 def foreign_rolls(state: State, group: str) -> Iterator[Veto]:
-    """Those that the provider reports, then those that show only on nodes or in the count."""
+    """The rolls that the provider reports, then those that show only on nodes or in the count."""
     if group not in state.groups:
         return
     yield from _reported_rolls(state.groups[group])
@@ -56,23 +56,24 @@ def is_rolled_by_others(state: State, group: str) -> bool:
 def marked_by_handler(state: State, group: str) -> Node | None:
     # The annotation outlives a template that is reverted, so it counts on outdated nodes only.
     outdated = [each for each in state.machines_in[group].values() if each.outdated]
-    return next((node for node in _nodes(state, outdated) if STARTED_AT in node.annotations), None)
+    marked = (node for node in nodes_of(state, outdated) if STARTED_AT in node.annotations)
+    return next(marked, None)
 
 
 def lacks_room_to_surge(state: State, group: str) -> bool:
     """Whether a roller that surges by raising the count has met the group's maximum."""
-    described, intent = state.groups.get(group), state.intents.get(group)
-    if described is None or intent is None or intent.count < described.max_size:
+    spec, intent = state.groups.get(group), state.intents.get(group)
+    if spec is None or intent is None or intent.count < spec.max_size:
         return False
-    if described.foreign_roller:
+    if spec.foreign_roller:
         return any(each.outdated for each in state.machines_in[group].values())
     return marked_by_handler(state, group) is not None
 
 
 def may_be_running_away(state: State, group: str) -> bool:
     """Whether machines that someone added stand beside outdated ones that nobody is replacing."""
-    intent, described = state.intents.get(group), state.groups[group]
-    if intent is None or described.foreign_roller or _reported_rolls(described):
+    intent, spec = state.intents.get(group), state.groups[group]
+    if intent is None or spec.foreign_roller or _reported_rolls(spec):
         return False
     # The claim keeps this true once the roller has reached the maximum and fallen silent.
     has_claim = any(each.kind is ClaimKind.FOREIGN for each in intent.claims.values())
@@ -80,7 +81,7 @@ def may_be_running_away(state: State, group: str) -> bool:
 
 
 def leaving_machines(state: State, group: str, reading: Sequence[Machine]) -> list[Machine]:
-    """By a fresh reading, which may list a machine that the log has not heard of, or lack one."""
+    """The machines that a fresh reading shows as going, or lacks although the log has them."""
     known = {**state.machines_in[group], **{each.name: each for each in reading}}
     alive = {each.name for each in reading if each.phase is not MachinePhase.GOING}
     return [each for name, each in known.items() if name not in alive]
@@ -89,20 +90,21 @@ def leaving_machines(state: State, group: str, reading: Sequence[Machine]) -> li
 def is_removal_by_roller(
     state: State, group: str, leaving: Sequence[Machine], now: datetime
 ) -> bool:
-    """Whether a lower count went with a roller's end of an outdated machine.
+    """Whether a lower count came from a foreign roller's removal of an outdated machine.
 
     The update handler seldom manages to mark the node that it has drained, and may decrement
     again for an instance that is still terminating. The rollers that providers report never
     decrement by name, so a lower count beside one of those is someone's cut.
     """
-    described = state.groups.get(group)
-    if described is None or described.foreign_roller or _reported_rolls(described):
+    spec = state.groups.get(group)
+    if spec is None or spec.foreign_roller or _reported_rolls(spec):
         return False
     ended = [each for each in leaving if each.outdated and not is_removed_by_us(state, each.name)]
-    named = {each.machine for each in described.decrements}
-    if any(each.name in named for each in ended) or any(n.cordoned for n in _nodes(state, ended)):
+    named = {each.machine for each in spec.decrements}
+    is_cordoned = any(node.cordoned for node in nodes_of(state, ended))
+    if is_cordoned or any(each.name in named for each in ended):
         return True
-    # Neither may show: the provider's word can lag, and the node can be gone already.
+    # Neither sign may show: the provider's report can lag, and the node can be gone already.
     last_at = intent.rolled_by_others_at if (intent := state.intents.get(group)) else None
     is_mid_roll = last_at is not None and now - last_at < BETWEEN_REMOVALS
     return bool(ended and (is_mid_roll or marked_by_handler(state, group)))
@@ -117,10 +119,6 @@ def _reported_rolls(group: Group) -> list[Veto]:
     return [veto for veto in group.vetoes if veto.kind is VetoKind.ROLLOUT]
 
 
-def _nodes(state: State, machines: Sequence[Machine]) -> list[Node]:
-    return nodes_of(state, machines)
-
-
 def _keeps_adding(state: State, group: str) -> bool:
     """A poll can show several steps as one, and the maximum can leave no room for a third."""
     intent = state.intents[group]
@@ -129,6 +127,7 @@ def _keeps_adding(state: State, group: str) -> bool:
 
 
 def is_due(state: State, machine: Machine) -> bool:
+    """Whether the machine is outdated, or is one that the group's open roll is to replace."""
     intent = state.intents.get(machine.group)
     if machine.outdated or intent is None or intent.roll is None:
         return machine.outdated

@@ -40,7 +40,7 @@ class ClusterStateCache:
 
 
 class ClusterState:
-    """Each part is worked out when it is first asked for, so making one costs nothing."""
+    """The cluster at one moment. Each part is computed on first use, so making one is free."""
 
     def __init__(self, state: State, clock: Clock, cache: ClusterStateCache | None = None) -> None:
         self.state, self.clock = state, clock
@@ -58,12 +58,12 @@ class ClusterState:
 
     @cached_property
     def groups(self) -> list[GroupState]:
-        """Those that Tidemark sizes."""
+        """The groups that Tidemark sizes."""
         state, memos = self.state, self._cache.groups
         view = state.view.is_fresh(self.clock.now) or state.view.whole_at
         groups = [
             memos[name].get(
-                (self._versions, view, _own_facts(state, group)),
+                (self._versions, view, _group_inputs(state, group)),
                 self.clock,
                 partial(classify_machines, state, self.snapshot, group),
             )
@@ -108,9 +108,8 @@ class ClusterState:
         """The nodes that are being removed, by Tidemark or by anyone else."""
         requested = (removal.request.node for removal in self.state.removals())
         seen_going = (node for group in self.groups for node in group.departing)
-        return [
-            node for node in dict.fromkeys((*requested, *seen_going)) if node in self.state.nodes
-        ]
+        nodes = dict.fromkeys((*requested, *seen_going))
+        return [node for node in nodes if node in self.state.nodes]
 
     @cached_property
     def is_healthy(self) -> bool:
@@ -125,13 +124,12 @@ class ClusterState:
         return is_tolerable(unready, len(state.nodes), state.settings)
 
     def local_volume_of(self, node: Node, going: Collection[str]) -> LocalVolume | None:
-        """A claim whose data no node that stays could reach, were this one and `going` gone."""
+        """A volume that no remaining node could reach, if this node and `going` were removed."""
 
         def is_reached_elsewhere(terms: Terms) -> bool:
             table, down = self.snapshot.table, self.snapshot.down
-            reaching = {
-                table.nodes[row].name for row in table.matching(terms).nonzero()[0].tolist()
-            }
+            rows = table.matching(terms).nonzero()[0].tolist()
+            reaching = {table.nodes[row].name for row in rows}
             return bool(reaching.difference((node.name,), going, down, self.departing))
 
         return self.local_volumes.keeping(self.state, node, is_reached_elsewhere)
@@ -142,7 +140,7 @@ class ClusterState:
         return [node.name for machine, node in group.ready if seen_at[machine.name] >= moment]
 
     def totals(self) -> Counter[str]:
-        """What the cluster will have, by the measures that limits are set in."""
+        """The nodes, cores, memory and GPUs that the cluster will have at its desired size."""
         totals = self.unmanaged.footprint.copy()
         for group in self.groups:
             for measure, amount in group.footprint.items():
@@ -157,15 +155,14 @@ class ClusterState:
     def _find_unmanaged(self) -> UnmanagedNodes:
         names = set(self.state.nodes)
         for group in self.groups:
-            joined = (node.name for _, node in (*group.ready, *group.unready, *group.starting))
-            names.difference_update(group.departing, joined)
+            names.difference_update(group.departing, (node.name for _, node in group.registered))
         total: Counter[str] = Counter()
         for node in map(self.state.nodes.__getitem__, names):
             total.update(footprint(node.allocatable, node.labels))
         return UnmanagedNodes(names, total)
 
 
-def _own_facts(state: State, group: Group) -> object:
+def _group_inputs(state: State, group: Group) -> object:
     name = group.name
     bounds = state.policies, state.orders.minimums.get(name)
     return group, bounds, state.group_lives[name], state.intents[name], state.verdicts.of(name)

@@ -22,20 +22,20 @@ ARRIVAL_GRACE = timedelta(seconds=30)
 """How long a new node gets to gain its labels and lose taints that no flag has named."""
 
 
-def next_node(group: Group, memory: NodeTemplate | None) -> NodeTemplate:
+def next_node(group: Group, learned: NodeTemplate | None) -> NodeTemplate:
     declared, zones = group.template, group.zones or group.launch_zones
-    if memory is None:
+    if learned is None:
         return NodeTemplate(declared, declared.allocatable, declared.labels, declared.taints, zones)
-    lifted = tuple(taint for taint in declared.taints if taint in memory.lifted_taints)
+    lifted = tuple(taint for taint in declared.taints if taint in learned.lifted_taints)
     lasting = tuple(taint for taint in declared.taints if taint not in lifted)
-    if memory.declared == declared:
-        allocatable = declared.allocatable | memory.allocatable
-        labels = declared.labels | memory.labels
-        taints = tuple(dict.fromkeys(lasting + memory.taints))
-        return NodeTemplate(declared, allocatable, labels, taints, zones or memory.zones, lifted)
-    # A changed declaration outranks memory, which only fills in what neither one speaks of.
-    allocatable = _without(memory.allocatable, memory.declared.allocatable) | declared.allocatable
-    labels = _without(memory.labels, memory.declared.labels) | declared.labels
+    if learned.declared == declared:
+        allocatable = declared.allocatable | learned.allocatable
+        labels = declared.labels | learned.labels
+        taints = tuple(dict.fromkeys(lasting + learned.taints))
+        return NodeTemplate(declared, allocatable, labels, taints, zones or learned.zones, lifted)
+    # A changed declaration wins. What was learned only fills in keys that neither one has.
+    allocatable = _without(learned.allocatable, learned.declared.allocatable) | declared.allocatable
+    labels = _without(learned.labels, learned.declared.labels) | declared.labels
     return NodeTemplate(declared, allocatable, labels, lasting, zones, lifted)
 
 
@@ -48,23 +48,23 @@ def is_sized(template: NodeTemplate) -> bool:
     return bool(template.allocatable.get("cpu") and template.allocatable.get("memory"))
 
 
-def is_surprising(
-    node: Node, life: NodeLife, group: Group, memory: NodeTemplate | None, settings: Settings
+def differs_from_template(
+    node: Node, life: NodeLife, group: Group, learned: NodeTemplate | None, settings: Settings
 ) -> bool:
-    """Whether a new node lacks a declared label, or has a taint, unlike those before it."""
+    """Whether a new node lacks a declared label, or has a taint that earlier nodes did not."""
     if life.birth_taints is None:
         return False
     labels, taints = set(group.template.labels), group.template.taints
-    if memory and memory.declared == group.template:
-        labels, taints = labels & memory.labels.keys(), taints + memory.taints
-    own_taints = _born_with(node, life, settings)
+    if learned and learned.declared == group.template:
+        labels, taints = labels & learned.labels.keys(), taints + learned.taints
+    own_taints = _lasting_taints(node, life, settings)
     return not labels <= node.labels.keys() or any(taint not in taints for taint in own_taints)
 
 
 def learn_template(
     state: State, group: Group, template: NodeTemplate, ready: Sequence[tuple[Machine, Node]]
 ) -> tuple[NodeTemplate | None, str]:
-    """What the group's oldest current nodes have in common, and the name of one."""
+    """What the group's oldest up-to-date nodes have in common, and the name of one of them."""
     declared_at = state.group_lives[group.name].declared_at
     current = [
         node
@@ -74,11 +74,11 @@ def learn_template(
     ]
     nodes = current[:SAMPLES]
     if not nodes and not is_sized(template):
-        nodes = [node for _, node in ready[-SAMPLES:]]  # An old node is better than no idea.
+        nodes = [node for _, node in ready[-SAMPLES:]]  # An outdated node is better than none.
     if nodes:
         learned = _common_to(state, group, nodes)
         return replace(learned, lifted_taints=_lifted(group, current)), nodes[0].name
-    # Were outdated nodes no evidence, a lifted taint would keep any current one from being bought.
+    # Outdated nodes show which taints get removed. Without that, no new node might be added.
     is_first_sight = declared_at is None and state.verdicts.of(group.name).learned is None
     if is_first_sight and (lifted := _lifted(group, [node for _, node in ready])):
         return NodeTemplate(group.template, lifted_taints=lifted), ready[-1][1].name
@@ -86,6 +86,7 @@ def learn_template(
 
 
 def _lifted(group: Group, nodes: Sequence[Node]) -> tuple[Taint, ...]:
+    """The declared taints that none of these nodes has any more."""
     declared = group.template.taints if nodes else ()
     return tuple(taint for taint in declared if not any(has_taint(node, taint) for node in nodes))
 
@@ -110,27 +111,23 @@ def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> NodeTemplat
     labels = {key: value for key, value in sorted(shared) if key != HOSTNAME}
     zones = tuple(dict.fromkeys(node.labels[ZONE] for node in nodes if ZONE in node.labels))
     taints = _birth_taints(state, group, nodes)
-    return NodeTemplate(
-        group.template, allocatable, labels, taints, zones if len(zones) > 1 else ()
-    )
+    zones = zones if len(zones) > 1 else ()
+    return NodeTemplate(group.template, allocatable, labels, taints, zones)
 
 
 def _birth_taints(state: State, group: Group, nodes: Sequence[Node]) -> tuple[Taint, ...]:
     """A taint that was put on later, perhaps by hand, says nothing of the next node."""
     for node in nodes:
         if (life := state.node_lives[node.name]).birth_taints is not None:
-            return _born_with(node, life, state.settings)
-    memory = state.verdicts.of(group.name).learned
-    remembered = memory.taints if memory and memory.declared == group.template else ()
+            return _lasting_taints(node, life, state.settings)
+    learned = state.verdicts.of(group.name).learned
+    remembered = learned.taints if learned and learned.declared == group.template else ()
     return tuple(taint for taint in remembered if taint in nodes[0].taints)
 
 
-def _born_with(node: Node, life: NodeLife, settings: Settings) -> tuple[Taint, ...]:
-    return tuple(
-        taint
-        for taint in life.birth_taints or ()
-        if taint in node.taints and is_lasting(taint, settings)
-    )
+def _lasting_taints(node: Node, life: NodeLife, settings: Settings) -> tuple[Taint, ...]:
+    taints = life.birth_taints or ()
+    return tuple(taint for taint in taints if taint in node.taints and is_lasting(taint, settings))
 
 
 def _without(items: Mapping[str, T], keys: Mapping[str, object]) -> dict[str, T]:

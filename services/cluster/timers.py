@@ -11,8 +11,10 @@ from services.common.clock import Clock
 
 
 class Timer(NamedTuple):
+    """A scale-down delay that one group has set off."""
+
     setting: str
-    """The one that gives its length."""
+    """The name of the setting that gives the delay's length."""
     group: str
     since: datetime
     until: datetime
@@ -23,13 +25,13 @@ def group_setting(state: State, group: str, name: str) -> Any:
 
 
 def setting_of(group: Group | None, settings: Settings, name: str) -> Any:
-    """A setting, or the group's own value for it."""
+    """The group's own value for a setting, or else the global one."""
     own = getattr(group.options, name) if group else None
     return getattr(settings, name) if own is None else own
 
 
 def unneeded_since(state: State, node: str) -> datetime | None:
-    """Not from before a gap in the view, nor from before the node last changed its readiness."""
+    """The timer restarts after a gap in the view, and when the node's readiness changes."""
     if (since := state.verdicts.unneeded_since.get(node)) is None:
         return None
     return max(since, state.view.unbroken_since or since, state.node_lives[node].readiness_since)

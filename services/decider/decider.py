@@ -1,6 +1,6 @@
-"""One decision: the first of these steps that has anything to say.
+"""The decider. A decision is the events of the first step that has any.
 
-Each step may count on the earlier ones having been recorded, since the runtime asks again.
+The runtime logs those events and asks again, so each step can count on the earlier ones' results.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,12 @@ from events.entries import Decision, Event
 from events.intents import GroupAdopted, GroupReleased
 from events.state import State
 from services.cluster.membership import are_overdue, strangers_by_group
-from services.cluster.minimums import boot_times
-from services.cluster.prices import price_changes
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock, Memo
 from services.decider import workloads
 from services.decider.demand import Demand
 from services.decider.failures import back_offs, withdrawals
-from services.decider.learning import learned_templates
+from services.decider.learning import boot_times, learned_templates, price_changes
 from services.decider.moves.progress import MoveProgress
 from services.decider.moves.starts import seek_or_start
 from services.decider.provisioning import Provisioner, creation_back_offs, deletions
@@ -34,7 +32,7 @@ NEEDED_TO_GROW = ("pods", "nodes", "daemon_sets", "groups")
 
 
 class Decider:
-    """Holds only caches, which change its speed and never its answer."""
+    """Turns a state and a time into events. Its caches change its speed, and never its answer."""
 
     def __init__(self) -> None:
         self._cluster_cache = ClusterStateCache()
@@ -44,40 +42,36 @@ class Decider:
 
     def decide(self, state: State, now: datetime) -> Decision:
         view, clock = state.view, Clock(now)
-        sight = view.is_fresh(now) or view.whole_at, tuple(view.confirmed), view.unbroken_since
+        view_state = view.is_fresh(now) or view.whole_at, tuple(view.confirmed), view.unbroken_since
         events = self._last.get(
-            (state.journal, state.journal.latest, sight),
+            (state.journal, state.journal.latest, view_state),
             clock,
             lambda clock: next(filter(None, self._steps(state, clock)), ()),
         )
         if events:
-            self._last.forget()  # Their ids come from the log's head, which any event moves.
+            self._last.forget()  # The events' ids come from the log's head, which any event moves.
         return Decision(tuple(events), clock.wake_at)
 
     def _steps(self, state: State, clock: Clock) -> Iterator[Sequence[Event]]:
         if state.view.has("groups"):
             yield _adoptions(state, clock)
         wakes = workloads.wakes(state, clock)
-        if not state.view.has(*NEEDED_TO_GROW) or _is_lifeless(state):
+        if not state.view.has(*NEEDED_TO_GROW) or _awaits_first_node(state):
             yield wakes or workloads.sleeps(state, clock)
             return
         cluster = ClusterState(state, clock, self._cluster_cache)
         demand = Demand(cluster, workloads.waking_pods(state, clock, wakes))
-        # Nothing that a shadow asks for comes, which is no group's failure.
+        # A shadow's machines never come, and that is no group's failure.
         failures: list[Event] = []
         if not state.settings.shadow:
             failures = [*back_offs(cluster), *refusals(cluster, demand)]
-        yield [
-            *learned_templates(cluster),
-            *failures,
-            *creation_back_offs(cluster),
-            *new_notices(cluster),
-        ]
+        learned = learned_templates(cluster)
+        yield [*learned, *failures, *creation_back_offs(cluster), *new_notices(cluster)]
         yield raise_to_minimums(cluster)
         plan = plan_scale_up(cluster, demand, self._option_cache)
         with_new_groups = self._provisioner.plan(cluster, demand, plan)
-        purchases, plan = with_new_groups or (plan.raises(), plan)
-        yield [*with_interruptions(cluster, purchases), *wakes]
+        raises, plan = with_new_groups or (plan.raises(), plan)
+        yield [*with_interruptions(cluster, raises), *wakes]
         yield workloads.sleeps(state, clock)
         if plan.is_gathering:
             yield _urgent_reductions(cluster, demand)
@@ -88,12 +82,12 @@ class Decider:
         yield [*price_changes(cluster.groups), *boot_times(state, cluster.groups)]
 
 
-def _is_lifeless(state: State) -> bool:
+def _awaits_first_node(state: State) -> bool:
     return not (state.settings.scale_up_from_zero or any(n.ready for n in state.nodes.values()))
 
 
 def _adoptions(state: State, clock: Clock) -> list[Event]:
-    """No service writes to a group that has no intent."""
+    """Adopts new groups and releases gone ones. No service writes to a group until adopted."""
     strangers = strangers_by_group(state)
 
     def is_still_ours(name: str) -> bool:
@@ -110,14 +104,14 @@ def _adoptions(state: State, clock: Clock) -> list[Event]:
     released = [
         GroupReleased(name)
         for name, intent in state.intents.items()
-        # The actuator first gives up an open removal, and so clears its marks.
+        # The actuator first aborts an open removal, and so clears its taints and annotations.
         if not (intent.unsettled or intent.removals or is_still_ours(name))
     ]
     return [*adopted, *released]
 
 
 def _urgent_reductions(cluster: ClusterState, demand: Demand) -> Sequence[Event]:
-    """One gathering can follow another for as long as pods keep coming, and these cannot wait."""
+    """A scale-up can gather pods for as long as they keep coming, and these steps cannot wait."""
     if not cluster.state.view.is_fresh(cluster.clock.now):
         return ()
     return Repairs(cluster, demand).removals() or withdrawals(cluster) or remove_failed(cluster)

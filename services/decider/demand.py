@@ -13,37 +13,42 @@ from events.verdicts import Unplaceable
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
-from services.disruption.objections import (
-    node_objection,
-)
+from services.disruption.objections import node_objection
 from services.disruption.rules import Method
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts
 from services.scheduling.volumes import storage_of
 
 REFUSALS_OF_A_BURST = 10
+"""Once this many pods are unschedulable, all pods in the scheduler's queue count as pending."""
 
 
 class ExpectedPods(NamedTuple):
+    """Pods that do not exist yet, such as those of a workload that is waking."""
+
     reason: PodsExpected
-    """Says how many, and for what."""
+    """Says how many pods, and for which workload."""
     shape: Shape
     name: str
-    """Of the shape, as logged: a redacted log hides names, and would hash differently."""
+    """The shape's name as logged. In a redacted log the shape would hash to another name."""
     volume_claims: tuple[str, ...] = ()
 
 
 class Demand:
+    """The pods that need room: pending ones, expected ones, and those on nodes that will go."""
+
     def __init__(self, cluster: ClusterState, expected: Sequence[ExpectedPods] = ()) -> None:
         self._cluster = cluster
         self.pods: dict[PodClass, list[Pod]] = {}
-        self.hopeless: list[Unplaceable] = []
-        """Those for which no group is even considered."""
+        self.unplaceable: list[Unplaceable] = []
+        """The pending pods for which no group is even considered."""
         pending: dict[PodClass, list[Pod]] = {}
         for pod in pending_pods(cluster.state.pods_on[""].values()):
             pending.setdefault(cluster.snapshot.class_of(cluster.state, pod), []).append(pod)
         for pod_class, pods in pending.items():
-            if pod_class.moves and not is_expendable(pod_class.shape, cluster.state.settings):
+            if pod_class.reschedulable and not is_expendable(
+                pod_class.shape, cluster.state.settings
+            ):
                 self._admit(pod_class, pods)
         self.expected: dict[PodClass, list[PodsExpected]] = {}
         for each in expected:
@@ -53,31 +58,28 @@ class Demand:
     def pod_counts(self) -> PodCounts:
         pod_counts = {pod_class: len(pods) for pod_class, pods in self.pods.items()}
         for pod_class, reasons in self.expected.items():
-            pod_counts[pod_class] = pod_counts.get(pod_class, 0) + sum(
-                reason.pods for reason in reasons
-            )
+            pod_counts[pod_class] = pod_counts.get(pod_class, 0) + sum(r.pods for r in reasons)
         return pod_counts
 
     @cached_property
     def with_displaced(self) -> dict[PodClass, list[Pod]]:
-        """Also the pods that are expected, and those that still run on a node which is to go."""
+        """The pending pods, the expected ones, and those that still run on `unavailable_nodes`."""
         state, snapshot = self._cluster.state, self._cluster.snapshot
         pods = {pod_class: list(pending) for pod_class, pending in self.pods.items()}
         for pod_class, reasons in self.expected.items():
-            unborn = Pod("", pod_class.name, LONG_AGO)
-            pods.setdefault(pod_class, []).extend([unborn] * sum(reason.pods for reason in reasons))
-        for node in self.vacated:
+            placeholder, count = Pod("", pod_class.name, LONG_AGO), sum(r.pods for r in reasons)
+            pods.setdefault(pod_class, []).extend([placeholder] * count)
+        for node in self.unavailable_nodes:
             for pod in state.pods_on[node].values():
                 pod_class = snapshot.class_of(state, pod)
-                can_move = pod_class.moves and not (
-                    pod_class.shape.unmodelled or pod_class.storage.unavailable
-                )
+                is_stuck = pod_class.shape.unmodelled or pod_class.storage.unavailable
+                can_move = pod_class.reschedulable and not is_stuck
                 if can_move and pod_class in snapshot.node_infos[node].pod_counts:
                     pods.setdefault(pod_class, []).append(pod)
         return pods
 
     @cached_property
-    def vacated(self) -> list[str]:
+    def unavailable_nodes(self) -> list[str]:
         """The nodes that demand cannot count on. Their pods need room like any others."""
         nodes: list[str] = []
         for group in self._cluster.groups:
@@ -89,46 +91,45 @@ class Demand:
     def _to_be_replaced(self, group: GroupState) -> list[MachineWithNode]:
         """Pods that land on a roll's surge never pend, so their demand shows only without these."""
         cluster, claims = self._cluster, group.intent.claims.values()
-        surge = group.on_loan - sum(claim.size for claim in claims if claim.kind is ClaimKind.MOVE)
+        surge = group.claimed_machines - sum(
+            claim.size for claim in claims if claim.kind is ClaimKind.MOVE
+        )
         if surge <= 0:
             return []
         old = [each for each in (*group.unready, *group.ready) if group.is_outdated(each.machine)]
         old.sort(key=lambda each: cluster.snapshot.node_infos[each.node.name].utilization())
         if group.intent.roll:
-            # Tidemark's own roll leaves a node that is kept, so the others' pods need the room.
+            # Tidemark's own roll skips a node that a rule keeps, so other nodes go first.
             old.sort(key=lambda each: bool(node_objection(cluster, each.machine, Method.ROLL)))
         return old[:surge]
 
     def _admit(self, pod_class: PodClass, pods: list[Pod]) -> None:
         if pod_class.shape.unmodelled:
             need = pod_class.shape.unmodelled[0]
-            self.hopeless += [Unplaceable(each, unmodelled=need) for each in subjects(pods)]
+            self.unplaceable += [Unplaceable(each, unmodelled=need) for each in subjects(pods)]
         elif claim := pod_class.storage.unavailable:
-            self.hopeless += [Unplaceable(each, volume_claim=claim) for each in subjects(pods)]
-        elif ripe := [
-            pod for pod in pods if self._is_old(pod, pod_class) and self._has_claims(pod)
-        ]:
-            self.pods[pod_class] = ripe
+            self.unplaceable += [Unplaceable(each, volume_claim=claim) for each in subjects(pods)]
+        elif eligible := [pod for pod in pods if self._is_eligible(pod, pod_class)]:
+            self.pods[pod_class] = eligible
 
     def _expect(
         self, reason: PodsExpected, shape: Shape, name: str, claims: tuple[str, ...]
     ) -> None:
         state, catalog = self._cluster.state, self._cluster.snapshot.catalog
         storage = storage_of(state, claims)
-        is_hopeless = shape.unmodelled or storage.unavailable
-        if reason.pods > 0 and not (is_hopeless or is_expendable(shape, state.settings)):
+        is_unplaceable = shape.unmodelled or storage.unavailable
+        if reason.pods > 0 and not (is_unplaceable or is_expendable(shape, state.settings)):
             self.expected.setdefault(catalog.pod_class(name, shape, storage), []).append(reason)
 
-    def _is_old(self, pod: Pod, pod_class: PodClass) -> bool:
+    def _is_eligible(self, pod: Pod, pod_class: PodClass) -> bool:
         delay = self._cluster.state.settings.new_pod_scale_up_delay
         delay = max(delay, pod_class.shape.scale_up_delay or delay)
-        return not (delay and self._cluster.clock.within(delay, pod.created))
-
-    def _has_claims(self, pod: Pod) -> bool:
-        """A claim that only one pod may use at a time is not to be had while another does."""
+        if delay and self._cluster.clock.within(delay, pod.created):
+            return False
+        # No new node helps a pod whose ReadWriteOncePod claim another pod is using.
         for name in pod.volume_claims:
             if self._cluster.state.volume_claims[name].exclusive and name in self._claims_in_use:
-                self.hopeless.append(Unplaceable(pod.name, volume_claim=name))
+                self.unplaceable.append(Unplaceable(pod.name, volume_claim=name))
                 return False
         return True
 
@@ -141,9 +142,10 @@ class Demand:
 
 
 def pending_pods(unbound: Collection[Pod]) -> list[Pod]:
-    """The scheduler refuses a burst pod by pod, which takes it seconds that need not be lost.
+    """The unschedulable pods, and the queued pods that the scheduler is about to find so too.
 
-    Once it has refused one pod, that pod's twins count. Once it has refused many, its queue does.
+    The scheduler takes seconds to work through a burst. So once one pod is unschedulable, the
+    queued pods of its shape count. Once many are, the whole queue does.
     """
     refused = [pod.shape for pod in unbound if pod.phase is PodPhase.UNSCHEDULABLE]
     shapes, is_burst = set(refused), len(refused) >= REFUSALS_OF_A_BURST

@@ -1,28 +1,19 @@
-"""Groups that do not deliver: back them off, and take back what they were asked for."""
+"""Groups that fail to provide machines: back them off, and withdraw what they were asked for."""
 
 from datetime import datetime, timedelta
 
 from events.intents import FloorLowered
 from events.orders import HANDS_OFF
-from events.reasons import (
-    Failure,
-    LaunchFailed,
-    Mismatch,
-    NodeLost,
-    TimedOut,
-)
+from events.reasons import Failure, LaunchFailed, Mismatch, NodeLost, TimedOut
 from events.state import State
 from events.verdicts import GroupBackedOff
-from services.cluster.closures import is_backing_off, next_length
 from services.cluster.groups import GroupState
+from services.cluster.health import is_backed_off, next_back_off
 from services.cluster.state import ClusterState
-from services.disruption.objections import (
-    Moment,
-    group_objection,
-)
+from services.disruption.objections import Moment, group_objection
 from services.disruption.rules import EVERY
 
-LEAST_PATIENCE = timedelta(seconds=1)
+SHORTEST_BACK_OFF = timedelta(seconds=1)
 
 
 def back_offs(cluster: ClusterState) -> list[GroupBackedOff]:
@@ -30,30 +21,24 @@ def back_offs(cluster: ClusterState) -> list[GroupBackedOff]:
     for group in cluster.groups:
         failed = _newly_failed(cluster, group)
         if cause := _cause(cluster, group, failed):
-            length = next_length(group.record.back_off, group.settings, cluster.clock)
+            length = next_back_off(group.record.back_off, group.settings, cluster.clock)
             events.append(GroupBackedOff(group.name, length, cause, tuple(failed)))
     return events
 
 
-def is_delivering(cluster: ClusterState, group: GroupState) -> bool:
-    """Whether machines that are desired, and not there yet, can be counted on to come."""
-    if _is_stalled(group) or is_backing_off(group.record.back_off, cluster.clock):
-        return False
-    return not _is_overdue(cluster, group)
+def is_provisioning(cluster: ClusterState, group: GroupState) -> bool:
+    """Whether the group's desired machines that do not exist yet can be counted on to come."""
+    return not (_is_stalled(group) or is_backed_off(cluster, group) or _is_overdue(cluster, group))
 
 
 def withdrawals(cluster: ClusterState) -> list[FloorLowered]:
-    """Once for each back-off: if the actuator has to undo one, asking again would only loop."""
+    """Lowers a floor once for each back-off. If the actuator undoes that, a retry would loop."""
     events = []
     for group in cluster.groups:
         back_off, floor = group.record.back_off, group.intent.floor
-        if (
-            back_off is None
-            or group.record.withdrawn
-            or not is_backing_off(back_off, cluster.clock)
-        ):
+        if back_off is None or group.record.withdrawn or not is_backed_off(cluster, group):
             continue
-        # What is missing may be a claim's, and taking that from the floor would cost a real node.
+        # The missing machines may be a claim's. Taking those from the floor would cost real nodes.
         missing = group.unfilled - group.intent.claimed
         amount = min(missing, group.lasting_floor - group.minimum.min_size)
         if amount > 0 and not group_objection(cluster, group.spec, EVERY, Moment.START):
@@ -67,9 +52,8 @@ def _newly_failed(cluster: ClusterState, group: GroupState) -> dict[str, Failure
         **{machine.name: why for machine, why in group.failed if not isinstance(why, NodeLost)},
         **{machine.name: TimedOut() for machine in group.never_ready},
     }
-    return {
-        name: why for name, why in failures.items() if name not in cluster.state.verdicts.failed
-    }
+    known = cluster.state.verdicts.failed
+    return {name: why for name, why in failures.items() if name not in known}
 
 
 def _cause(cluster: ClusterState, group: GroupState, failed: dict[str, Failure]) -> Failure | None:
@@ -80,8 +64,9 @@ def _cause(cluster: ClusterState, group: GroupState, failed: dict[str, Failure])
     if _is_stalled(group) or not _is_overdue(cluster, group):
         return None
     back_off = group.record.back_off
-    answered = back_off and cluster.clock.within(max(back_off.length, LEAST_PATIENCE), back_off.at)
-    return None if answered else TimedOut()
+    if back_off and cluster.clock.within(max(back_off.length, SHORTEST_BACK_OFF), back_off.at):
+        return None
+    return TimedOut()
 
 
 def _is_stalled(group: GroupState) -> bool:
@@ -94,10 +79,10 @@ def _is_overdue(cluster: ClusterState, group: GroupState) -> bool:
     if group.unfilled <= 0 or not cluster.state.view.is_fresh(cluster.clock.now):
         return False
     allowed = group.setting("max_node_provision_time")
-    return cluster.clock.reached(_last_stir(cluster.state, group) + allowed)
+    return cluster.clock.reached(_last_activity(cluster.state, group) + allowed)
 
 
-def _last_stir(state: State, group: GroupState) -> datetime:
+def _last_activity(state: State, group: GroupState) -> datetime:
     record = group.record
     moments = (group.intent.grown_at, record.raised_at, record.claimed_at, record.deleted_at)
     return max([state.group_lives[group.name].changed_at, *filter(None, moments)])

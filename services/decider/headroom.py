@@ -1,6 +1,6 @@
-"""Room that a group keeps free, counted and never occupied, so that it takes no placeholder pods.
+"""Headroom: room that a group keeps free. It is only counted, so it needs no placeholder pods.
 
-Growth and scale-down go by one measure, or each would undo the other.
+Scale-up and scale-down measure headroom in the same way, or each would undo the other.
 """
 
 from collections.abc import Mapping
@@ -18,8 +18,8 @@ from services.scheduling.table import Numbers
 
 
 @dataclass(frozen=True)
-class Measure:
-    """Room, in whole pods of some size or, if `percent` is set, in hundredths of one resource."""
+class HeadroomTarget:
+    """The room to keep free: `wanted` pods with these requests, or a `percent` of one resource."""
 
     requests: Mapping[str, int]
     wanted: int = 0
@@ -28,7 +28,7 @@ class Measure:
     """The group's latest node, which shows better than its template what the next would add."""
 
     def of_rows(self, grid: Grid, rows: Numbers) -> Numbers:
-        """What each node adds to the surplus."""
+        """Each node's headroom or, for a percentage, its free room beyond that percentage."""
         free = {name: grid.free(name)[rows] for name in self.requests}
         if not self.percent:
             return reduce(np.minimum, (free[name] // each for name, each in self.requests.items()))
@@ -40,29 +40,29 @@ class Measure:
         return least * (100 - self.percent) // 100
 
     def taken_by(self, requests: Mapping[str, int]) -> int:
-        """The most that one pod can take, wherever the scheduler puts it."""
+        """The most headroom that one pod can use up, wherever the scheduler puts it."""
         return max(-(-requests.get(name, 0) // amount) for name, amount in self.requests.items())
 
 
-def measures_of(state: State, group: GroupState) -> list[Measure]:
-    return [replace(each, newest=group.newest) for each in _asked_of(state, group)]
+def headroom_targets(state: State, group: GroupState) -> list[HeadroomTarget]:
+    return [replace(each, newest=group.newest) for each in _configured(state, group)]
 
 
-def _asked_of(state: State, group: GroupState) -> list[Measure]:
+def _configured(state: State, group: GroupState) -> list[HeadroomTarget]:
     match headroom := SPARE.or_default(group.spec, state.policies).headroom:
         case SpareShare(percent=percent) if percent:
             gpu = gpu_of(group.template.allocatable)
-            return [
-                Measure({name: 1}, 0, percent) for name in ([gpu] if gpu else ("cpu", "memory"))
-            ]
+            resources = [gpu] if gpu else ["cpu", "memory"]
+            return [HeadroomTarget({name: 1}, percent=percent) for name in resources]
         case SparePods(pods=pods, requests=requests) if pods:
-            return [Measure({**requests, "pods": 1}, pods)]
+            return [HeadroomTarget({**requests, "pods": 1}, pods)]
         case SpareTwins(pods=pods) if pods and (requests := _largest(state, headroom)):
-            return [Measure({**requests, "pods": 1}, pods)]
+            return [HeadroomTarget({**requests, "pods": 1}, pods)]
     return []
 
 
 def _largest(state: State, twins: SpareTwins) -> dict[str, int]:
+    """The largest requests among the pods that the policy selects."""
     largest: dict[str, int] = {}
     for named in state.shapes.values():
         shape = named.shape
@@ -71,19 +71,21 @@ def _largest(state: State, twins: SpareTwins) -> dict[str, int]:
     return largest
 
 
-def nodes_short(measures: list[Measure], grid: Grid, rows: Numbers, room: Mapping[str, int]) -> int:
-    """How many more nodes it takes. None, if a new one would not help."""
+def nodes_short(
+    targets: list[HeadroomTarget], grid: Grid, rows: Numbers, room: Mapping[str, int]
+) -> int:
+    """How many more nodes the targets need. Zero if a new node would not help."""
     short = 0
-    for measure in measures:
-        if (gain := measure.of_new_node(room)) > 0 and not _is_futile(measure, grid):
-            lacking = measure.wanted - int(measure.of_rows(grid, rows).sum())
+    for target in targets:
+        if (gain := target.of_new_node(room)) > 0 and not _new_node_would_not_help(target, grid):
+            lacking = target.wanted - int(target.of_rows(grid, rows).sum())
             short = max(short, -(-lacking // gain))
     return short
 
 
-def _is_futile(measure: Measure, grid: Grid) -> bool:
-    """Nodes that come cordoned, or too small, would otherwise be bought up to the maximum."""
-    if (node_info := grid.snapshot.node_infos.get(measure.newest)) is None:
+def _new_node_would_not_help(target: HeadroomTarget, grid: Grid) -> bool:
+    """Nodes that come cordoned, or too small, would otherwise be added up to the maximum."""
+    if (node_info := grid.snapshot.node_infos.get(target.newest)) is None:
         return False
-    room = {name: node_info.room(name) for name in measure.requests}
-    return node_info.node.cordoned or not measure.of_new_node(room)
+    room = {name: node_info.room(name) for name in target.requests}
+    return node_info.node.cordoned or not target.of_new_node(room)

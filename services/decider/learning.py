@@ -1,36 +1,66 @@
-"""Logs what real nodes teach about their groups, so that it outlives them."""
+"""Logs what is learned about each group: its nodes' template, its price and its boot time."""
+
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from statistics import median
 
 from msgspec.structs import replace
 
 from events.pod_roles import is_mirror
 from events.records import NodeTemplate
-from events.verdicts import TemplateLearned
+from events.state import State
+from events.verdicts import BootTimed, GroupPriced, TemplateLearned
+from services.cluster.groups import GroupState
+from services.cluster.prices import price_of
 from services.cluster.state import ClusterState
-from services.scheduling.node_info import NodeInfo
+from services.policies.spare import SPARE
+from services.scheduling.node_info import NodeInfo, total_requests
 from services.scheduling.volumes import ATTACHMENTS
 
+BOOTS_TIMED = 5
+NOTABLE_CHANGE = 0.1
 
-def learned_templates(cluster: ClusterState) -> list[TemplateLearned]:
-    learned = []
+
+def learned_templates(cluster: ClusterState) -> Iterator[TemplateLearned]:
+    """Logged so that a template outlives the nodes that it was learned from."""
     for group in cluster.groups:
         if group.learned:
-            sample = cluster.snapshot.node_infos[group.sample]
-            likeness = _less_mirror_pods(_with_attach_limits(group.learned, sample), sample)
-            if likeness != group.record.learned:
-                learned.append(TemplateLearned(group.name, likeness))
-    return learned
+            template = _completed(group.learned, cluster.snapshot.node_infos[group.sample])
+            if template != group.record.learned:
+                yield TemplateLearned(group.name, template)
 
 
-def _with_attach_limits(learned: NodeTemplate, node_info: NodeInfo) -> NodeTemplate:
-    limits = {
-        name: most for name, most in node_info.allocatable.items() if name.startswith(ATTACHMENTS)
-    }
-    return replace(learned, allocatable=learned.allocatable | limits) if limits else learned
+def price_changes(groups: Iterable[GroupState]) -> list[GroupPriced]:
+    """Logged so that SQL can tell what each machine has cost."""
+    prices = ((group, round(price_of(group), 6)) for group in groups)
+    return [GroupPriced(group.name, new) for group, new in prices if new != group.record.price]
 
 
-def _less_mirror_pods(learned: NodeTemplate, node_info: NodeInfo) -> NodeTemplate:
-    """Static pods come with the machine, so what they take is never there to be had."""
-    if not (taken := node_info.used_by(lambda pod_class: is_mirror(pod_class.shape))):
-        return learned
-    left = {name: max(0, has - taken.get(name, 0)) for name, has in learned.allocatable.items()}
-    return replace(learned, allocatable=left)
+def boot_times(state: State, groups: list[GroupState]) -> Iterator[BootTimed]:
+    """Logged because a group on a schedule often has no node left to measure."""
+    for group in groups:
+        has_schedule = SPARE.or_default(group.spec, state.policies).schedules
+        if has_schedule and (boots := list(_boot_seconds(state, group))[-BOOTS_TIMED:]):
+            length, known = timedelta(seconds=1 + int(median(boots))), group.record.boot_time
+            if known is None or abs(length - known) > known * NOTABLE_CHANGE:
+                yield BootTimed(group.name, length)
+
+
+def _completed(learned: NodeTemplate, sample: NodeInfo) -> NodeTemplate:
+    """Adds a node's CSI attach limits, and subtracts its static pods, which every node will run."""
+    limits = {name: n for name, n in sample.allocatable.items() if name.startswith(ATTACHMENTS)}
+    allocatable = learned.allocatable | limits
+    mirrors = ((each, sample.pod_counts[each]) for each in sample.pinned if is_mirror(each.shape))
+    if taken := total_requests(mirrors):
+        allocatable = {name: max(0, has - taken.get(name, 0)) for name, has in allocatable.items()}
+    return replace(learned, allocatable=allocatable)
+
+
+def _boot_seconds(state: State, group: GroupState) -> Iterator[float]:
+    """From a machine's first sight until its node was ready, unless that is implausibly long."""
+    for machine, node in group.ready:
+        life = state.node_lives[node.name]
+        length = life.readiness_since - state.machine_seen_at[machine.name]
+        is_plausible = timedelta(0) < length < group.setting("max_node_provision_time")
+        if life.birth_taints is not None and is_plausible:
+            yield length.total_seconds()

@@ -1,4 +1,4 @@
-"""How long a removal that went badly holds off the next one."""
+"""The pace of removals: how many run at once, and how long a failed one holds off the next."""
 
 from datetime import datetime, timedelta
 
@@ -13,7 +13,7 @@ MOST_DOUBLINGS = 10
 
 
 def last_abort(state: State, machine: Machine) -> MachineRecord | None:
-    """The record of the machine's latest removal, if that was given up."""
+    """The record of the machine's latest removal, if that removal was aborted."""
     record = state.verdicts.machines.get(machine.name)
     return record if record and record.aborted_at and record.uid == machine.uid else None
 
@@ -21,7 +21,7 @@ def last_abort(state: State, machine: Machine) -> MachineRecord | None:
 def drain_backoff_ends_at(state: State, group: str) -> datetime | None:
     """Until when no pod of the group is evicted to save money.
 
-    It begins with the second drain in a row that left a pod without room: one may be chance.
+    The back-off begins with the second drain in a row that left a pod without room.
     """
     series = state.drain_history.series.get(group)
     if series is None or series.length < 2:

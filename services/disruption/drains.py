@@ -1,4 +1,4 @@
-"""May these nodes be drained? All are tried together, so none counts on what another takes."""
+"""May these nodes be drained? They are simulated together, so no two count on the same room."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from services.cluster.ownership import node_of
 from services.cluster.state import ClusterState
 from services.disruption.objections import (
     Moment,
-    Residents,
+    NodePods,
     machine_objection,
     pod_objection,
-    residents_of,
+    pods_of,
 )
 from services.disruption.rules import TO_REPLACE, Method
 from services.scheduling.matching import matches
@@ -30,9 +30,20 @@ def drain_objection(
     """Why a machine that is being removed, and now has these pods, may not be drained."""
     state, node = cluster.state, node_of(cluster.state, machine)
     name = node.name if node else ""
-    residents = [(pod, cluster.snapshot.class_of(state, pod, shape)) for pod, shape in pods]
-    simulation = baseline(cluster, sparing=name, guests=[each for _, each in residents])
-    return DrainSimulation(cluster, simulation, name).add(machine, method, residents)
+    node_pods = [(pod, cluster.snapshot.class_of(state, pod, shape)) for pod, shape in pods]
+    simulation = baseline(cluster, excluding=name, new_classes=[each for _, each in node_pods])
+    return DrainSimulation(cluster, simulation, name).add(machine, method, node_pods)
+
+
+def may_evict_all_now(cluster: ClusterState, node: str, method: Method) -> bool:
+    """A quick check of a node's pods, before any room is sought for them."""
+    pods = pods_of(cluster, node)
+    return not pod_objection(cluster, pods, method) and not any(
+        pod_class.storage.unavailable
+        or any(budget.allowed < 1 for budget in cluster.budgets.covering(pod, pod_class.shape))
+        for pod, pod_class in pods
+        if pod_class.reschedulable
+    )
 
 
 class PdbTracker:
@@ -42,75 +53,75 @@ class PdbTracker:
         self._spent = Counter[str]()
 
     def permits(self, budget: Budget, pods: int) -> bool:
-        """One node may need more than is allowed at once, and evict in turns. Two may not."""
+        """Only the first drain may need more than the budget allows, and evict in turns."""
         spent = self._spent[budget.name]
         return spent + (pods if spent else 1) <= budget.allowed
 
     def is_untouched(self, budget: Budget) -> bool:
         return not self._spent[budget.name]
 
-    def spend(self, pods_under: dict[Budget, list[Pod]]) -> None:
-        self._spent.update({budget.name: len(pods) for budget, pods in pods_under.items()})
+    def spend(self, pods_by_budget: dict[Budget, list[Pod]]) -> None:
+        self._spent.update({budget.name: len(pods) for budget, pods in pods_by_budget.items()})
 
 
 class DrainSimulation:
-    """Starts from the drains that are under way. Each that is added then counts for the next."""
+    """Simulates drains one after another, on top of those that are under way."""
 
-    def __init__(self, cluster: ClusterState, simulation: Simulation, sparing: str = "") -> None:
-        """`simulation` is a `baseline`. `sparing` is a node under removal that it left standing."""
+    def __init__(self, cluster: ClusterState, simulation: Simulation, excluding: str = "") -> None:
+        """`simulation` is a `baseline`, and `excluding` is the node that it did not drain."""
         self._cluster, self.simulation = cluster, simulation
         self._pdbs = PdbTracker()
         self._cleared: set[tuple[PodClass, Method]] = set()
         self._added: set[str] = set()
         for node in cluster.departing:
-            if node != sparing:
-                self._pdbs.spend(self._pods_under_budgets(residents_of(cluster, node)))
+            if node != excluding:
+                self._pdbs.spend(self._pods_by_budget(pods_of(cluster, node)))
 
     def add(
-        self, machine: Machine, method: Method, residents: Residents | None = None
+        self, machine: Machine, method: Method, node_pods: NodePods | None = None
     ) -> UnremovableReason | None:
         """Count the machine's node as drained too, unless something stands in the way."""
         cluster, node = self._cluster, node_of(self._cluster.state, machine)
         name = node.name if node else ""
-        if residents is None:
-            residents = residents_of(cluster, name) if node else []
-        pods_under = self._pods_under_budgets(residents)
+        if node_pods is None:
+            node_pods = pods_of(cluster, name) if node else []
+        pods_by_budget = self._pods_by_budget(node_pods)
         objection = (
             machine_objection(cluster, machine, method, Moment.UNDER_WAY, going=self._added)
-            or pod_objection(cluster, residents, method, self._cleared)
-            or self._spent_budget(pods_under, method in TO_REPLACE)
-            or self._reschedule(name, residents)
+            or pod_objection(cluster, node_pods, method, self._cleared)
+            or self._blocking_budget(pods_by_budget, method in TO_REPLACE)
+            or self._reschedule(name, node_pods)
         )
         if objection is None:
-            self._pdbs.spend(pods_under)
+            self._pdbs.spend(pods_by_budget)
             self._added.add(name)
         return objection
 
     def receives_pods(self, node: str) -> bool:
         return bool(self.simulation.received.get(self._cluster.snapshot.table.row_of[node]))
 
-    def _pods_under_budgets(self, residents: Residents) -> dict[Budget, list[Pod]]:
-        pods_under = defaultdict[Budget, list[Pod]](list)
-        for pod, pod_class in residents if self._cluster.state.budgets else ():
-            if pod_class.moves and pod.phase is PodPhase.BOUND:
+    def _pods_by_budget(self, node_pods: NodePods) -> dict[Budget, list[Pod]]:
+        pods_by_budget = defaultdict[Budget, list[Pod]](list)
+        for pod, pod_class in node_pods if self._cluster.state.budgets else ():
+            if pod_class.reschedulable and pod.phase is PodPhase.BOUND:
                 for budget in self._cluster.budgets.covering(pod, pod_class.shape):
-                    pods_under[budget].append(pod)
-        return pods_under
+                    pods_by_budget[budget].append(pod)
+        return pods_by_budget
 
-    def _spent_budget(
-        self, pods_under: dict[Budget, list[Pod]], is_replaced: bool
+    def _blocking_budget(
+        self, pods_by_budget: dict[Budget, list[Pod]], is_replaced: bool
     ) -> BudgetBlocks | None:
-        for budget, pods in pods_under.items():
+        for budget, pods in pods_by_budget.items():
             # A roll can wait for a budget to recover, but not in a queue behind another drain.
             can_wait = is_replaced and self._pdbs.is_untouched(budget)
             needs_turns = len(pods) > budget.allowed
-            is_stuck = needs_turns and not self._can_take_turns(pods, budget, is_replaced)
+            is_stuck = needs_turns and not self._can_evict_in_turns(pods, budget, is_replaced)
             if is_stuck or not (can_wait or self._pdbs.permits(budget, len(pods))):
                 return BudgetBlocks(pods[0].name, budget.name)
         return None
 
-    def _can_take_turns(self, pods: list[Pod], budget: Budget, is_replaced: bool) -> bool:
-        """A budget recovers only as the pods that were evicted are replaced."""
+    def _can_evict_in_turns(self, pods: list[Pod], budget: Budget, is_replaced: bool) -> bool:
+        """A PodDisruptionBudget recovers only as the pods that were evicted are replaced."""
         state = self._cluster.state
         shapes = [state.shapes[pod.shape].shape for pod in pods if pod.shape in state.shapes]
         # No room is kept for an expendable pod, unless a new node takes this one's place.
@@ -120,19 +131,21 @@ class DrainSimulation:
         )
         return unreplaced < max(1, budget.allowed) and not _have_affinity_to_each_other(shapes)
 
-    def _reschedule(self, node: str, residents: Residents) -> NoRoom | None:
+    def _reschedule(self, node: str, node_pods: NodePods) -> NoRoom | None:
         simulation, pod_counts = self.simulation, PodCounts()
-        for pod, pod_class in residents:
-            if pod_class.moves and not is_expendable(pod_class.shape, self._cluster.state.settings):
+        for pod, pod_class in node_pods:
+            if pod_class.reschedulable and not is_expendable(
+                pod_class.shape, self._cluster.state.settings
+            ):
                 if pod_class.storage.unavailable:
                     return NoRoom(pod.name)
                 pod_counts[pod_class] = pod_counts.get(pod_class, 0) + 1
-        savepoint = simulation.mark()
+        savepoint = simulation.savepoint()
         if node in self._cluster.snapshot.node_infos:
             simulation.drain(node)
-        if unplaced := simulation.settle_all(simulation.with_guests(node, pod_counts)):
+        if unplaced := simulation.schedule_all(simulation.with_received(node, pod_counts)):
             simulation.roll_back(savepoint)
-            return NoRoom(next((pod.name for pod, each in residents if each in unplaced), ""))
+            return NoRoom(next((pod.name for pod, each in node_pods if each in unplaced), ""))
         return None
 
 

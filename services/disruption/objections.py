@@ -1,4 +1,4 @@
-"""Asks the table of rules whether a group, a machine or its pods may be disrupted."""
+"""Asks the table of rules whether a group, a machine or its pods may be disrupted or deleted."""
 
 from collections.abc import Collection, Iterable
 from enum import Enum, auto
@@ -30,7 +30,7 @@ from services.disruption.rules import (
 )
 from services.scheduling.pod_classes import PodClass
 
-Residents = list[tuple[Pod, PodClass]]
+NodePods = list[tuple[Pod, PodClass]]
 """The pods on one node."""
 
 
@@ -68,7 +68,7 @@ def machine_objection(
     node: Node | None = None,
     going: Collection[str] = (),
 ) -> UnremovableReason | None:
-    """`node` is one just read, if not the log's. `going` are nodes that are to go with it."""
+    """`node` is a fresh read, to use instead of the log's. `going` are nodes removed with it."""
     subject = MachineSubject(cluster, machine, node or node_of(cluster.state, machine), going)
     found = (rule.check(subject) for rule in MACHINE_RULES if _applies(rule, method, moment))
     return next(filter(None, found), None)
@@ -80,13 +80,13 @@ def pod_objection(
     method: Method,
     cleared: set[tuple[PodClass, Method]] | None = None,
 ) -> PodBlocks | None:
-    """`cleared` gathers the classes whose pods all pass, so that replicas are asked about once."""
+    """`cleared` collects the pod classes that passed, so that replicas are checked only once."""
     cleared = set() if cleared is None else cleared
     for pod, pod_class in pods:
         if (pod_class, method) in cleared:
             continue
         budgets = len(cluster.budgets.covering(pod, pod_class.shape))
-        subject = PodSubject(cluster, pod, pod_class.shape, pod_class.moves, budgets)
+        subject = PodSubject(cluster, pod, pod_class.shape, pod_class.reschedulable, budgets)
         for rule in POD_RULES:
             if method in rule.blocks and rule.check(subject):
                 return PodBlocks(pod.name, PodRule(rule.name))
@@ -102,10 +102,10 @@ def node_objection(
     if objection := machine_objection(cluster, machine, method):
         return objection
     node = node_of(cluster.state, machine)
-    return pod_objection(cluster, residents_of(cluster, node.name), method) if node else None
+    return pod_objection(cluster, pods_of(cluster, node.name), method) if node else None
 
 
-def residents_of(cluster: ClusterState, node: str) -> Residents:
+def pods_of(cluster: ClusterState, node: str) -> NodePods:
     state, class_of = cluster.state, cluster.snapshot.class_of
     return [(pod, class_of(state, pod)) for pod in state.pods_on[node].values()]
 

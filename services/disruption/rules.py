@@ -55,18 +55,18 @@ class Rule(Generic[S, R]):
     """One reason to keep a node."""
 
     name: str
-    """As the manual's table has it."""
+    """The rule's name in the manual's table."""
     check: Callable[[S], R | None]
     blocks: Method = NONE
-    """For these methods the node is no candidate: its timers restart, and nothing is bought."""
+    """For these methods the node is no candidate: its timers restart, and no surge is added."""
     delays: Method = NONE
-    """For these it stays a candidate, and only the start of its removal waits."""
+    """For these methods the node stays a candidate, and only the start of its removal waits."""
     aborts: bool = False
-    """Whether it also ends a removal that has begun."""
+    """Whether the rule also aborts a removal that has begun."""
 
 
 class GroupSubject(NamedTuple):
-    """A group that has an intent."""
+    """What a group rule is asked about: a group that Tidemark sizes."""
 
     cluster: ClusterState
     group: Group
@@ -80,7 +80,7 @@ class GroupObjection(NamedTuple):
 
 
 class MachineSubject(NamedTuple):
-    """A machine, and its node if it has one."""
+    """What a machine rule is asked about: a machine, and its node if it has one."""
 
     cluster: ClusterState
     machine: Machine
@@ -91,20 +91,20 @@ class MachineSubject(NamedTuple):
 
 @dataclass
 class PodSubject:
-    """A pod on the node. Its age is all that a rule can ask of it beyond its shape."""
+    """What a pod rule is asked about. It shows only the shape and age, so answers can be reused."""
 
     cluster: ClusterState
     _pod: Pod
     shape: Shape
-    moves: bool
-    """Whether it needs a new home: it is no DaemonSet's pod, no mirror, and not terminating."""
+    reschedulable: bool
+    """Whether the pod needs another node: it is not a DaemonSet, mirror or terminating pod."""
     budgets: int
-    """How many PodDisruptionBudgets cover it."""
+    """How many PodDisruptionBudgets cover the pod."""
     was_asked_its_age: bool = False
 
     @property
     def is_safe_to_evict(self) -> bool:
-        return not self.moves or self.shape.safe_to_evict == "true"
+        return not self.reschedulable or self.shape.safe_to_evict == "true"
 
     @property
     def is_expendable(self) -> bool:
@@ -144,9 +144,8 @@ def _is_contested(it: GroupSubject) -> GroupObjection | None:
     intent = it.cluster.state.intents[it.group.name]
     if not is_contested(intent, it.cluster.clock):
         return None
-    return _held(
-        "contested", f"{intent.last_writer or UNNAMED_WRITER} keeps undoing Tidemark's writes"
-    )
+    writer = intent.last_writer or UNNAMED_WRITER
+    return _held("contested", f"{writer} keeps undoing Tidemark's writes")
 
 
 def _is_rolled_by_others(it: GroupSubject) -> GroupObjection | None:
@@ -182,11 +181,9 @@ def _is_backed_off(it: MachineSubject) -> Needed | None:
 
 
 def _is_postponed(it: MachineSubject) -> Needed | None:
-    """Its removal was given up only because its provider was settling."""
-    abort = last_abort(it.cluster.state, it.machine)
-    is_recent = (
-        abort and abort.postponed and it.cluster.clock.within(POSTPONEMENT, abort.aborted_at)
-    )
+    """The machine's last removal was aborted only because its provider was settling."""
+    clock, abort = it.cluster.clock, last_abort(it.cluster.state, it.machine)
+    is_recent = abort and abort.postponed and clock.within(POSTPONEMENT, abort.aborted_at)
     return Needed(Need.BACKED_OFF) if is_recent else None
 
 
@@ -203,9 +200,14 @@ def _is_cordoned(it: MachineSubject) -> Needed | None:
     return Needed(Need.CORDONED) if it.node and it.node.cordoned else None
 
 
-def _is_interrupted(it: MachineSubject) -> Needed | None:
-    notice = it.node and it.cluster.interrupted.get(it.node.name)
+def interruption_of(cluster: ClusterState, node: str) -> Needed | None:
+    """Repair removes an interrupted node, so no other method counts on it or removes it."""
+    notice = cluster.interrupted.get(node)
     return Needed(Need.INTERRUPTED, notice) if notice else None
+
+
+def _is_interrupted(it: MachineSubject) -> Needed | None:
+    return interruption_of(it.cluster, it.node.name) if it.node else None
 
 
 def _may_have_a_node(it: MachineSubject) -> Needed | None:
@@ -219,21 +221,18 @@ def _is_protected(it: MachineSubject) -> Protected | None:
 
 
 def _may_serve_elsewhere(it: MachineSubject) -> NodeNeverSeen | None:
-    is_stranger = not it.node and may_serve_elsewhere(it.cluster.state, it.machine)
-    return NodeNeverSeen(it.machine.name) if is_stranger else None
+    is_unknown = not it.node and may_serve_elsewhere(it.cluster.state, it.machine)
+    return NodeNeverSeen(it.machine.name) if is_unknown else None
 
 
 def _has_a_local_volume(it: MachineSubject) -> UnremovableReason | None:
     """A deleted Node's data is still on its machine."""
-    node = it.node or it.cluster.state.lost_nodes.get(it.machine.name)
-    if node:
+    state, machine = it.cluster.state, it.machine
+    if node := it.node or state.lost_nodes.get(machine.name):
         return it.cluster.local_volume_of(node, it.going)
     # A machine that was running before the watcher looked may have had a Node that it never saw.
-    state = it.cluster.state
-    seen_at, since = state.machine_seen_at.get(it.machine.name), state.view.unbroken_since
-    was_running = (
-        it.machine.phase is MachinePhase.RUNNING and seen_at and since and seen_at <= since
-    )
+    seen_at, since = state.machine_seen_at.get(machine.name), state.view.unbroken_since
+    was_running = machine.phase is MachinePhase.RUNNING and seen_at and since and seen_at <= since
     return it.cluster.local_volumes.orphaned(state) if was_running else None
 
 
@@ -243,15 +242,15 @@ def _is_not_safe_to_evict(it: PodSubject) -> bool:
 
 def _has_two_budgets(it: PodSubject) -> bool:
     """The Eviction API refuses such a pod, whatever the budgets allow."""
-    return it.moves and it.budgets > 1
+    return it.reschedulable and it.budgets > 1
 
 
 def _is_unmodelled(it: PodSubject) -> bool:
-    return it.moves and bool(it.shape.unmodelled)
+    return it.reschedulable and bool(it.shape.unmodelled)
 
 
 def _awaits_completion(it: PodSubject) -> bool:
-    return it.moves and it.shape.safe_to_evict == "on-completion" and not it.is_expendable
+    return it.reschedulable and it.shape.safe_to_evict == "on-completion" and not it.is_expendable
 
 
 def _has_no_controller(it: PodSubject) -> bool:

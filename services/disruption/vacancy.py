@@ -17,6 +17,7 @@ def is_vacant(state: State, name: str) -> bool:
 
 
 def may_be_deleted(state: State, name: str, clock: Clock) -> bool:
+    """Whether a whole group may be deleted. The decider asks, and the actuator asks again."""
     if not (is_vacant(state, name) and state.view.is_fresh(clock.now)):
         return False
     order, move = state.orders.minimums.get(name), state.verdicts.moves.current

@@ -1,4 +1,4 @@
-"""What all the rolls of one decision draw on together."""
+"""What the rolls of all groups share within one decision."""
 
 import sys
 from functools import cached_property
@@ -9,10 +9,7 @@ from services.cluster.baseline import baseline
 from services.cluster.ownership import owned_nodes
 from services.cluster.state import ClusterState
 from services.disruption.drains import DrainSimulation
-from services.disruption.objections import (
-    Moment,
-    machine_objection,
-)
+from services.disruption.objections import Moment, machine_objection
 from services.disruption.parallelism import Parallelism
 from services.disruption.rules import Method
 from services.roller_coordinator.progress import RollMember
@@ -34,7 +31,7 @@ class RollContext:
         return Parallelism(self.state)
 
     @cached_property
-    def headroom(self) -> int:
+    def nodes_left(self) -> int:
         """How many more machines the cluster's limit allows."""
         state = self.state
         unowned = state.nodes.keys() - owned_nodes(state)
@@ -42,19 +39,15 @@ class RollContext:
         return (state.settings.max_nodes_total or sys.maxsize) - total
 
     def new_id(self, prefix: str) -> str:
-        """From the log's last token, so that replay gives the same one."""
+        """Made from the log's last token, so that a replay gives the same id."""
         self._ids += 1
         return f"{prefix}-{self.state.token}-{self._ids}"
 
     def may_remove(self, member: RollMember) -> bool:
-        """Whether its removal may be requested now, if its pods can move."""
+        """Whether the machine's removal may be requested now, provided that its pods can move."""
         is_kept = machine_objection(self.cluster, member.machine, Method.ROLL, Moment.START)
-        return not is_kept and self.parallelism.allows(member.node.name if member.node else "")
+        return not is_kept and self.parallelism.allows(member.node_name)
 
     def removal(self, member: RollMember, payer: str, reason: RemovalReason) -> RemovalRequested:
-        machine, node = member.machine, member.node.name if member.node else ""
-        self.parallelism.take(node)
-        pods = tuple(self.state.pods_on[node]) if node else ()
-        return RemovalRequested(
-            machine.group, self.new_id("old"), machine.name, machine.uid, node, payer, reason, pods
-        )
+        name = self.new_id("old")
+        return self.parallelism.request(name, member.machine, member.node_name, payer, reason)

@@ -1,4 +1,4 @@
-"""A roll whose new nodes do not become ready stops, keeps the old ones, and removes the failed."""
+"""A roll whose new nodes do not become ready halts, keeps the old nodes, and removes the failed."""
 
 from collections.abc import Iterator
 
@@ -8,9 +8,7 @@ from events.intents import ClaimEnded
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.rolls import Roll
 from services.cluster.timers import group_setting
-from services.disruption.objections import (
-    machine_objection,
-)
+from services.disruption.objections import machine_objection
 from services.disruption.rules import Method
 from services.policies.rolls import RollPolicy
 from services.roller_coordinator.context import RollContext
@@ -20,29 +18,26 @@ from services.roller_coordinator.progress import RollMember, RollProgress
 def failure_of(
     context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
 ) -> Failure | None:
-    state, group = context.state, roll.start.group
-    back_off = state.verdicts.of(group).back_off
+    """Why the roll should halt."""
+    record = context.state.verdicts.of(roll.start.group)
+    back_off = record.back_off
     if back_off and back_off.at > roll.trying_since and isinstance(back_off.cause, Failure):
         return back_off.cause
-    for member in _newcomers(context, roll, progress):
+    for member in _unusable_new_machines(context, roll, progress):
         if failure := failure_of_machine(context, member, policy):
             return failure
-    record = state.verdicts.of(group)
     asked_at = max(filter(None, (roll.trying_since, record.claimed_at, record.deleted_at)))
     is_awaited = progress.free_claims and progress.unfilled
-    return (
-        TimedOut()
-        if is_awaited and context.clock.reached(asked_at + policy.ready_timeout)
-        else None
-    )
+    is_late = is_awaited and context.clock.reached(asked_at + policy.ready_timeout)
+    return TimedOut() if is_late else None
 
 
-def clear_up(
+def clean_up(
     context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
 ) -> Iterator[Event]:
     """Spend the halted roll's claims on its failed machines, and give back the rest."""
     claims = list(progress.free_claims)
-    for member in _newcomers(context, roll, progress):
+    for member in _unusable_new_machines(context, roll, progress):
         if not claims:
             return
         # A machine that may yet become ready, or cannot go just now, keeps its claim.
@@ -56,15 +51,18 @@ def clear_up(
             yield ClaimEnded(roll.start.group, claim)
         else:
             yield context.removal(member, claim, failure)
-    yield from give_back(roll.start.group, claims, progress.unfilled)
+    yield from release_claims(roll.start.group, claims, progress.unfilled)
 
 
-def give_back(group: str, claims: list[str], unfilled: int) -> Iterator[ClaimEnded]:
+def release_claims(group: str, claims: list[str], unfilled: int) -> Iterator[ClaimEnded]:
+    """Ends claims of one machine each. The first `unfilled` never became machines."""
     return (ClaimEnded(group, claim, int(index < unfilled)) for index, claim in enumerate(claims))
 
 
-def _newcomers(context: RollContext, roll: Roll, progress: RollProgress) -> list[RollMember]:
-    """Made during the roll, and not usable. A cordon is someone's choice, and no failure."""
+def _unusable_new_machines(
+    context: RollContext, roll: Roll, progress: RollProgress
+) -> list[RollMember]:
+    """A cordoned node is left out, since a cordon is someone's choice and no failure."""
     return [
         member
         for member in progress.new
@@ -77,25 +75,21 @@ def _newcomers(context: RollContext, roll: Roll, progress: RollProgress) -> list
 def failure_of_machine(
     context: RollContext, member: RollMember, policy: RollPolicy
 ) -> Failure | None:
-    machine, state = member.machine, context.state
-    if member.node is None and (lost_at := state.node_lost_at.get(machine.name)):
-        # Its pods may still run, and its kubelet register again.
+    machine, node, state = member.machine, member.node, context.state
+    if node is None and (lost_at := state.node_lost_at.get(machine.name)):
+        # The deleted node's pods may still run, and its kubelet may register again.
         return TimedOut() if context.clock.reached(lost_at + policy.ready_timeout) else None
     if machine.phase is MachinePhase.FAILED:
         return LaunchFailed(machine.failure or "the machine failed")
     since = state.machine_seen_at[machine.name]
-    if (
-        member.node
-        and (life := state.node_lives[member.node.name]).was_ready
-        and not member.node.ready
-    ):
+    if node and (life := state.node_lives[node.name]).was_ready and not node.ready:
         since = life.readiness_since
     is_late = _has_timed_out(context, member) or context.clock.reached(since + policy.ready_timeout)
     return TimedOut() if is_late else None
 
 
 def _has_timed_out(context: RollContext, member: RollMember) -> bool:
-    """By the decider's verdict. But a launch that failed may since have been tried again."""
+    """The decider's verdict counts only past the deadline: a failed launch may be retried."""
     machine, state = member.machine, context.state
     setting = "max_node_startup_time" if member.node else "max_node_provision_time"
     deadline = state.machine_seen_at[machine.name] + group_setting(state, machine.group, setting)

@@ -1,4 +1,4 @@
-"""An operator's pauses and minimums, as events. `Declined` says why not, and the fix."""
+"""Turns an operator's pauses and minimums into events, or raises `Declined`."""
 
 from datetime import datetime, timedelta
 

@@ -15,25 +15,31 @@ from services.cluster.rollers import is_due
 
 
 class RollMember(NamedTuple):
+    """A machine of the group that is being rolled, and its node if it has one."""
+
     machine: Machine
     node: Node | None
     is_usable: bool
 
+    @property
+    def node_name(self) -> str:
+        return self.node.name if self.node else ""
+
 
 @dataclass
 class RollProgress:
-    """Machines that are going, or are to be removed, are in none of its lists."""
+    """How far a group's roll has come. Machines that are being removed are in none of its lists."""
 
     old: list[RollMember] = field(default_factory=list)
     new: list[RollMember] = field(default_factory=list)
     free_claims: list[str] = field(default_factory=list)
-    """The roll's own, one machine each, that no removal is counting on."""
+    """The roll's own claims, of one machine each, that no removal is counting on."""
     surge: int = 0
-    """All of the roll's claims."""
+    """How many claims the roll has."""
     needed: int = 0
     """How many nodes should be serving, whatever the roll does."""
     unfilled: int = 0
-    """Desired, and not yet a machine."""
+    """How many machines are desired and do not exist yet."""
     zones: Counter[str] = field(default_factory=Counter)
     is_removing: bool = False
 

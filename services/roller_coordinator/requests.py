@@ -1,4 +1,4 @@
-"""What operators and cooperating tools ask for, as events. `Declined` says why not, and the fix."""
+"""Turns requests for rolls and claims into events, or raises `Declined`."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
@@ -15,11 +15,11 @@ LONGEST_CLAIM = timedelta(days=1)
 
 
 class Declined(Exception):
-    pass
+    """A request that cannot be met. The message says why, and what to do instead."""
 
 
 def find_group(state: State, name: str, also: Iterable[str] = ()) -> str:
-    """By its whole name, or by the end of it if only one has that."""
+    """Finds a group by its whole name, or by the end of its name if that is unique."""
     known = dict.fromkeys([*(group for group in state.intents if group in state.groups), *also])
     found = [name] if name in known else [each for each in known if each.endswith(f"/{name}")]
     if len(found) == 1:
@@ -79,10 +79,10 @@ def take_claim(
     reason: str,
 ) -> Event:
     intent, most = state.intents[group], state.groups[group].max_size
-    if standing := intent.claims.get(claim_id(owner)):
-        if standing.size != extra:
+    if existing := intent.claims.get(claim_id(owner)):
+        if existing.size != extra:
             raise Declined(
-                f"{owner} already claims {standing.size} of {group}. Release that first."
+                f"{owner} already claims {existing.size} of {group}. Release that first."
             )
         return renew_claim(state, group, now, owner=owner, length=length)
     if not 0 < extra <= most - intent.desired:

@@ -6,32 +6,29 @@ from events.entries import Decision, Event
 from events.state import State
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
-from services.roller_coordinator.claims import expire_claims
 from services.roller_coordinator.context import RollContext
-from services.roller_coordinator.holds import review_holds
+from services.roller_coordinator.holds import expire_claims, review_holds
 from services.roller_coordinator.rolling import advance_roll
 
 LOGIC = 2
 
 
 class Roller:
-    """Holds only a cache, which changes its speed and never a result."""
+    """Turns a state and a time into events. Its cache changes its speed, and never its answer."""
 
     def __init__(self) -> None:
         self._cache = ClusterStateCache()
 
     def decide(self, state: State, now: datetime) -> Decision:
-        context, is_fresh = (
-            RollContext(ClusterState(state, Clock(now), self._cache)),
-            state.view.is_fresh(now),
-        )
+        context = RollContext(ClusterState(state, Clock(now), self._cache))
+        is_fresh = state.view.is_fresh(now)
         groups = [group for group in state.intents if group in state.groups]
         events: list[Event] = []
         for group in groups:
             events += review_holds(state, group, is_fresh=is_fresh)
             events += expire_claims(state, group, context.clock)
-        # Holds go alone, so that no conflict over a roll's removal can delay them.
-        # A shadow's surge would never come.
+        # Holds are logged alone, so that no conflict over a roll's removal can delay them.
+        # A shadow runs no rolls, since its surge would never come.
         if is_fresh and not (events or state.settings.shadow):
             events = [event for group in groups for event in advance_roll(context, group)]
         return Decision(tuple(events), context.clock.wake_at)

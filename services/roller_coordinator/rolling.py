@@ -18,14 +18,11 @@ from events.rolls import (
     RollPhase,
     RollRetargeted,
 )
-from services.disruption.objections import (
-    Moment,
-    group_objection,
-)
+from services.disruption.objections import Moment, group_objection
 from services.disruption.rules import Method
 from services.policies.rolls import ROLLS, RollPolicy
 from services.roller_coordinator.context import RollContext
-from services.roller_coordinator.halts import clear_up, failure_of, give_back
+from services.roller_coordinator.halts import clean_up, failure_of, release_claims
 from services.roller_coordinator.progress import RollProgress, progress_of
 from services.roller_coordinator.starts import due_roll, objection_to_rolling
 from services.roller_coordinator.steps import RollStepPlanner
@@ -37,9 +34,8 @@ def advance_roll(context: RollContext, name: str) -> Iterator[Event]:
     try:
         policy = ROLLS.of(group, state.policies)
     except ValueError as error:
-        yield from _stand_by(
-            intent.roll, progress_of(state, name), name, Delayed(Delay.BAD_POLICY, str(error))
-        )
+        why = Delayed(Delay.BAD_POLICY, str(error))
+        yield from _stand_by(intent.roll, progress_of(state, name), name, why)
         return
     if intent.roll:
         yield from _continue(context, intent.roll, progress_of(state, name), policy)
@@ -58,7 +54,7 @@ def _continue(
     context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
 ) -> Iterator[Event]:
     name, roll_id = roll.start.group, roll.start.id
-    group = context.state.groups[name]
+    group, windows = context.state.groups[name], policy.maintenance_windows
     objection = objection_to_rolling(context.state, name, context.clock)
     if _is_withdrawn(roll, policy) or not (progress.old or progress.is_removing):
         yield RollEnded(name, roll_id)
@@ -71,17 +67,15 @@ def _continue(
     elif group_objection(context.cluster, group, Method.ROLL, Moment.START):
         return
     elif roll.phase is RollPhase.HALTED:
-        yield from clear_up(context, roll, progress, policy)
+        yield from clean_up(context, roll, progress, policy)
     elif failure := failure_of(context, roll, progress, policy):
         yield RollHalted(name, roll_id, failure)
-    elif policy.maintenance_windows and not any(
-        window.is_open(context.clock) for window in policy.maintenance_windows
-    ):
+    elif windows and not any(window.is_open(context.clock) for window in windows):
         yield from _stand_by(roll, progress, name, Delayed(Delay.OUTSIDE_WINDOW))
     else:
         step = RollStepPlanner(context, roll, progress, policy).take()
         is_stuck = step.hindrance and not (step.events or _awaits_surge(roll, progress))
-        if is_stuck and _is_outgrown(context, roll, progress, policy):
+        if is_stuck and _have_more_nodes_aged(context, roll, progress, policy):
             yield RollEnded(name, roll_id)
             return
         yield from step.events
@@ -96,15 +90,15 @@ def _is_withdrawn(roll: Roll, policy: RollPolicy) -> bool:
 
 
 def _awaits_surge(roll: Roll, progress: RollProgress) -> bool:
-    """While it boots or is on trial. A new roll would only buy another canary."""
+    """Whether a surge node is booting or is still the canary. A new roll would only add another."""
     has_come = all(each.is_usable or (each.node and each.node.cordoned) for each in progress.new)
     return bool(progress.surge) and not (roll.proven and has_come)
 
 
-def _is_outgrown(
+def _have_more_nodes_aged(
     context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
 ) -> bool:
-    """Whether more nodes have come of age meanwhile. The next roll takes them and the rest."""
+    """Whether more nodes have reached the maximum age meanwhile. The next roll takes them all."""
     if roll.start.cause is not RollCause.AGE or policy.max_node_age is None:
         return False
     births = [context.state.born_at(member.node) for member in progress.new if member.node]
@@ -114,8 +108,8 @@ def _is_outgrown(
 def _stand_by(
     roll: Roll | None, progress: RollProgress, name: str, why: Hindrance | None
 ) -> Iterator[Event]:
-    """A roll that waits for who knows how long pays for no surge meanwhile."""
-    yield from give_back(name, progress.free_claims, progress.unfilled)
+    """A roll that may wait for long releases its surge meanwhile."""
+    yield from release_claims(name, progress.free_claims, progress.unfilled)
     if roll:
         yield from _report(roll, why)
 

@@ -10,24 +10,23 @@ from events.entries import Event
 from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
 from events.reasons import Need, Needed, NoRoom, Obstacle, Outdated, UnremovableReason
 from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause, RollCrowdedOut
-from services.disruption.objections import (
-    machine_objection,
-    node_objection,
-)
+from services.disruption.objections import machine_objection, node_objection
 from services.disruption.rules import Method
 from services.policies.rolls import RollPolicy
 from services.roller_coordinator.context import RollContext
-from services.roller_coordinator.halts import failure_of_machine, give_back
+from services.roller_coordinator.halts import failure_of_machine, release_claims
 from services.roller_coordinator.progress import RollMember, RollProgress
 
 MOST_TRIES = 50
-"""Old nodes whose drain is simulated in one decision."""
-CROWDED_RESPITE = timedelta(hours=1)
-"""Before a surge that did not suffice is bought again. Scale-down gives it back each time."""
+"""The most old nodes whose drain is simulated in one decision."""
+SURGE_RETRY = timedelta(hours=1)
+"""The wait before a surge that did not suffice is claimed again, only to be scaled down."""
 
 
 @dataclass
 class RollStepPlanner:
+    """Plans one step of a running roll. `take` fills in `events`, and the `hindrance` if any."""
+
     context: RollContext
     roll: Roll
     progress: RollProgress
@@ -40,16 +39,15 @@ class RollStepPlanner:
         self._intent, self._group = self._state.intents[self._name], self._state.groups[self._name]
         self._claims = list(self.progress.free_claims)
         self._surge, self._unavailable = self.policy.allowances(self.progress.needed)
-        self._headroom = min(self._group.max_size - self._intent.desired, self.context.headroom)
-        if self._headroom == 1 and self.context.clock.within(
-            CROWDED_RESPITE, self.roll.crowded_out_at
-        ):
-            self._headroom = 0
+        room, clock = self._group.max_size - self._intent.desired, self.context.clock
+        self._max_increase = min(room, self.context.nodes_left)
+        if self._max_increase == 1 and clock.within(SURGE_RETRY, self.roll.crowded_out_at):
+            self._max_increase = 0
         if not self.roll.proven:
             self._surge, self._unavailable = min(self._surge, 1), 0 if self._surge else 1
         # At its maximum a group cannot surge, so it makes room first, one node at a time.
-        self._is_cramped = self._headroom <= 0 and not self.progress.surge
-        if self._is_cramped:
+        self._is_at_maximum = self._max_increase <= 0 and not self.progress.surge
+        if self._is_at_maximum:
             self._unavailable = max(self._unavailable, 1)
 
     def take(self) -> "RollStepPlanner":
@@ -57,32 +55,31 @@ class RollStepPlanner:
             self.events.append(CanaryPassed(self._name, self.roll.start.id, canary))
             return self
         movable = [member for member in self.progress.old if self._is_movable(member)]
-        # Until a canary has passed, nothing goes while one is on trial.
-        if self.roll.proven or not (self._trials() or self.progress.is_removing):
+        # Until a canary has passed, no old node goes while a canary is being watched.
+        if self.roll.proven or not (self._canaries() or self.progress.is_removing):
             movable = self._remove_from(movable)
-        is_crowded_out, said = self._is_crowded_out(), len(self.events)
-        self._size_surge(0 if is_crowded_out else len(movable))
-        if is_crowded_out and len(self.events) > said:
+        is_used_up, before = self._is_surge_used_up(), len(self.events)
+        self._size_surge(0 if is_used_up else len(movable))
+        if is_used_up and len(self.events) > before:
             self.events.append(RollCrowdedOut(self._name, self.roll.start.id))
         if self.events or self.progress.is_removing or self.progress.unfilled:
             self.hindrance = None
         return self
 
-    def _is_crowded_out(self) -> bool:
+    def _is_surge_used_up(self) -> bool:
         """Demand has taken the surge, and at the maximum the floor cannot rise to make room."""
-        is_full = isinstance(self.hindrance, NoRoom) and self._headroom <= 0
-        return (
-            is_full and not self.progress.unfilled and all(m.is_usable for m in self.progress.new)
-        )
+        is_full = isinstance(self.hindrance, NoRoom) and self._max_increase <= 0
+        has_come = not self.progress.unfilled and all(each.is_usable for each in self.progress.new)
+        return is_full and has_come
 
-    def _trials(self) -> list[RollMember]:
-        """The machines that can show that new ones work. After a revert, the first ones do."""
+    def _canaries(self) -> list[RollMember]:
+        """The machines that can prove the template. After a revert, the original machines do."""
         if self.roll.start.cause is RollCause.TEMPLATE:
             return self.progress.new
         return [member for member in self.progress.new if self._came_with_roll(member)]
 
     def _canary(self) -> str | None:
-        for _, node, is_usable in self._trials():
+        for _, node, is_usable in self._canaries():
             if node and is_usable:
                 ready_since = self._state.node_lives[node.name].readiness_since
                 if not self.context.clock.within(self.policy.canary_time, ready_since):
@@ -98,21 +95,20 @@ class RollStepPlanner:
         return blocker is None
 
     def _blocker(self, member: RollMember) -> Hindrance | None:
-        # A booting machine has no node to taint, and one that came late would end undrained.
+        # A booting machine has no node to taint, and a node that came late would end undrained.
         if member.node is None and not failure_of_machine(self.context, member, self.policy):
             return Delayed(Delay.BOOTING, member.machine.name)
         reason = node_objection(self.context.cluster, member.machine, Method.ROLL)
         return _as_hindrance(reason, member) if reason else None
 
-    def _counts(self, member: RollMember) -> bool:
-        """An old node that was broken before the roll is replaced like any, one for one."""
+    def _counts_as_serving(self, member: RollMember) -> bool:
+        """An old node that was broken before the roll counts too, so it is replaced one for one."""
         return member.is_usable or (member.node is not None and not self._came_with_roll(member))
 
     def _remove_from(self, movable: list[RollMember]) -> list[RollMember]:
-        """Request what may go now, and return the rest."""
-        serving = sum(map(self._counts, self.progress.old)) + sum(
-            m.is_usable for m in self.progress.new
-        )
+        """Request the removals that may start now, and return the other machines."""
+        serving = sum(map(self._counts_as_serving, self.progress.old))
+        serving += sum(member.is_usable for member in self.progress.new)
         # A machine that stays without a node will never serve, and must not stop the rest.
         nodeless = (member.machine for member in self.progress.old if member.node is None)
         reasons = (machine_objection(self.context.cluster, each, Method.ROLL) for each in nodeless)
@@ -122,18 +118,18 @@ class RollStepPlanner:
         passed: list[RollMember] = []
         while left and len(passed) < MOST_TRIES and (self.roll.proven or not self.events):
             member = min(left, key=self._urgency)
-            if self._counts(member) and spare <= 0:
+            if self._counts_as_serving(member) and spare <= 0:
                 self.hindrance = self.hindrance or self._shortage()
                 break
             left.remove(member)
             if self._remove(member):
-                spare -= self._counts(member)
+                spare -= self._counts_as_serving(member)
             else:
                 passed.append(member)
         return left + passed
 
     def _shortage(self) -> Hindrance | None:
-        """A current node that serves nothing, and for which the roll would never halt."""
+        """An up-to-date node that is not serving, and for which the roll would never halt."""
         for member in self.progress.new:
             node = None if member.is_usable else member.node
             if node and (node.cordoned or not self._came_with_roll(member)):
@@ -141,20 +137,22 @@ class RollStepPlanner:
         return None
 
     def _urgency(self, member: RollMember) -> tuple[bool, bool, bool, int]:
-        """Those that serve nothing first, then any from a template that was given up."""
+        """Machines that serve nothing go first, then any from a template that was given up."""
         fullness = self.progress.zones[member.machine.zone]
-        return self._counts(member), member.is_usable, not self._came_with_roll(member), -fullness
+        return (
+            self._counts_as_serving(member),
+            member.is_usable,
+            not self._came_with_roll(member),
+            -fullness,
+        )
 
     def _remove(self, member: RollMember) -> bool:
         if not self.context.may_remove(member):
             return False
         if member.node and (obstacle := self.context.drains.add(member.machine, Method.ROLL)):
-            is_for_room = self._is_cramped and isinstance(obstacle, NoRoom)
-            self.hindrance = (
-                Delayed(Delay.AT_MAXIMUM, member.node.name)
-                if is_for_room
-                else _as_hindrance(obstacle, member)
-            )
+            is_for_room = self._is_at_maximum and isinstance(obstacle, NoRoom)
+            at_maximum = Delayed(Delay.AT_MAXIMUM, member.node.name)
+            self.hindrance = at_maximum if is_for_room else _as_hindrance(obstacle, member)
             return False
         zones, zone = self.progress.zones, member.machine.zone
         # A lower count that left the zones uneven would have the provider end some other machine.
@@ -167,24 +165,16 @@ class RollStepPlanner:
 
     def _size_surge(self, to_replace: int) -> None:
         if to_replace < len(self._claims):
-            # Claims whose removals are still open may be needed again, should those be given up.
+            # Should an open removal be aborted, the spare claims may be needed again.
             if not (self.events or self.progress.is_removing):
-                self.events += give_back(
-                    self._name, self._claims[to_replace:], self.progress.unfilled
-                )
+                spare = self._claims[to_replace:]
+                self.events += release_claims(self._name, spare, self.progress.unfilled)
             return
-        wanted = min(
-            self._surge - self.progress.surge, to_replace - len(self._claims), self._headroom
-        )
-        for _ in range(wanted):
-            self.context.headroom -= 1
-            claim = Claim(
-                self.context.new_id("surge"),
-                ClaimKind.ROLL,
-                1,
-                "tidemark",
-                f"surge for {self.roll.start.id}",
-            )
+        wanted = min(self._surge - self.progress.surge, to_replace - len(self._claims))
+        for _ in range(min(wanted, self._max_increase)):
+            self.context.nodes_left -= 1
+            name, why = self.context.new_id("surge"), f"surge for {self.roll.start.id}"
+            claim = Claim(name, ClaimKind.ROLL, 1, "tidemark", why)
             self.events.append(ClaimTaken(self._name, claim))
 
 
@@ -192,7 +182,7 @@ def _as_hindrance(reason: UnremovableReason, member: RollMember) -> Hindrance:
     """A `Needed` names no node, and the roll's status must."""
     if not isinstance(reason, Needed):
         return reason
-    name = member.node.name if member.node else member.machine.name
+    name = member.node_name or member.machine.name
     if delay := {Need.ANNOTATED: Delay.ANNOTATED, Need.UNMATCHED: Delay.UNMATCHED}.get(reason.why):
         return Delayed(delay, name)
     return Delayed(Delay.KEPT, name, reason)

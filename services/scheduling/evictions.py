@@ -1,4 +1,4 @@
-"""The order in which a node's pods are evicted. The decider counts on the actuator keeping it."""
+"""The order in which a node's pods are evicted, and so in which a simulation places them."""
 
 from functools import cached_property
 
@@ -7,10 +7,10 @@ from events.state import State
 
 
 class EvictionOrder:
-    """Largest first, or small pods would spread over the room that only a large one needs.
+    """Largest pod first, or small pods would spread over the room that only a large one needs.
 
-    Of one size, the shape that the log saw first goes first. Decider and actuator list pods
-    differently, and a redacted export renames shapes, but all agree on that.
+    The decider simulates this order and the actuator keeps it. Ties go to the shape that was logged
+    first, since the two list pods differently, and a redacted export renames shapes.
     """
 
     def __init__(self, state: State) -> None:

@@ -1,4 +1,4 @@
-"""What a simulation needs to know of a kind for each pod that it places, worked out once."""
+"""Finds the first node that fits a pod, quickly enough to place many thousands of pods."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,98 +16,97 @@ from services.scheduling.table import Mask, Numbers
 
 @dataclass(slots=True)
 class FitState:
-    """What all kinds of one size and placement share. For one row, a view beats numpy."""
+    """The search for a node, shared by all pod classes with the same requests and placement."""
 
-    draws: list[tuple[memoryview, int]]
-    """Each resource's free room, and what a pod takes."""
+    requests: list[tuple[memoryview, int]]
+    """For each resource, its free amount by row and a pod's request. A view beats numpy here."""
     admitted: memoryview
-    """By a row's origin."""
-    bookmark: int = 0
-    """How far the search has come."""
+    """Whether the pods' selectors and tolerations allow a node, indexed by `Grid.origins`."""
+    cursor: int = 0
+    """The position in the search order before which no node fits these pods."""
 
 
 @dataclass(slots=True)
 class PreFilterState:
+    """What placing a pod of one class needs, worked out once for all of its pods."""
+
     pod_class: PodClass
-    size: FitState
+    fit: FitState
     placements: PlacementLog
-    rules: tuple[InterPodFilter, ...]
-    """None, unless its neighbours matter."""
+    filters: tuple[InterPodFilter, ...]
+    """Empty unless other pods restrict where this one may go."""
     order: tuple[int, bool, int, int, int]
 
     def domain_filters(self) -> list[OpenDomains]:
-        return [domain_filter for rule in self.rules for domain_filter in rule()]
+        return [domains for each in self.filters for domains in each()]
 
 
 class PreFilterStates(dict[PodClass, PreFilterState]):
+    """Each pod class's `PreFilterState`, made on first use."""
+
     def __init__(
         self, grid: Grid, matcher: PodMatcher, inter_pod: InterPodFilters, evictions: EvictionOrder
     ) -> None:
         self._grid, self._matcher, self._inter_pod = grid, matcher, inter_pod
         self._evictions = evictions
-        self._sizes: dict[object, FitState] = {}
+        self._fit_states: dict[object, FitState] = {}
 
     def __missing__(self, pod_class: PodClass) -> PreFilterState:
-        rules = tuple(self._inter_pod.rules_of(pod_class))
-        order = (
-            -pod_class.shape.priority,
-            not rules,
-            *self._evictions.turn(pod_class.shape, pod_class.name),
-        )
-        self[pod_class] = PreFilterState(
-            pod_class, self._size(pod_class), self._matcher.placement_logs[pod_class], rules, order
-        )
+        shape, filters = pod_class.shape, tuple(self._inter_pod.filters_of(pod_class))
+        order = -shape.priority, not filters, *self._evictions.turn(shape, pod_class.name)
+        fit, placements = self._fit_state(pod_class), self._matcher.placement_logs[pod_class]
+        self[pod_class] = PreFilterState(pod_class, fit, placements, filters, order)
         return self[pod_class]
 
-    def _size(self, pod_class: PodClass) -> FitState:
+    def _fit_state(self, pod_class: PodClass) -> FitState:
         grid, requests = self._grid, pod_class.requests.items()
-        if (size := self._sizes.get(key := (pod_class.placement, *requests))) is None:
-            draws = [(grid.free(name).data, amount) for name, amount in requests]
-            size = self._sizes[key] = FitState(draws, grid.admitted(pod_class.placement).data)
-        return size
+        if (fit := self._fit_states.get(key := (pod_class.placement, *requests))) is None:
+            views = [(grid.free(name).data, amount) for name, amount in requests]
+            fit = self._fit_states[key] = FitState(views, grid.admitted(pod_class.placement).data)
+        return fit
 
 
-STROLL = 24
-"""So many rows are quicker to try one by one than as an array."""
+SCALAR_SCAN = 24
+"""Up to this many rows are quicker to test one by one than as a numpy array."""
 
 
 class FirstFit:
-    """Room only shrinks, but for a rollback. So a row that is too full for a size stays so."""
+    """Free room only shrinks until a rollback, so a search resumes where the last one ended."""
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._preference, self._origins = grid.preference.data, grid.origins.data
-        self._bookmarks: list[tuple[FitState, int]] = []
-        """Where each stood before it moved."""
+        self._cursor_history: list[tuple[FitState, int]] = []
+        """Each cursor's earlier positions, for rollbacks."""
 
     @cached_property
     def _order(self) -> Numbers:
-        """Real rows by rank, then imagined ones as they come."""
-        real, rows = self._grid.real, len(self._grid.preference)
-        best_first = np.argsort(-self._grid.ranks[:real], kind="stable")
-        return np.concatenate((best_first, np.arange(real, rows)))
+        """Existing nodes by rank, then new nodes in the order of their addition."""
+        existing, rows = self._grid.existing, len(self._grid.preference)
+        best_first = np.argsort(-self._grid.ranks[:existing], kind="stable")
+        return np.concatenate((best_first, np.arange(existing, rows)))
 
     @cached_property
     def _rows(self) -> list[int]:
         return list(self._order.tolist())
 
-    def mark(self) -> int:
-        return len(self._bookmarks)
+    def savepoint(self) -> int:
+        return len(self._cursor_history)
 
-    def roll_back(self, mark: int) -> None:
-        while len(self._bookmarks) > mark:
-            size, place = self._bookmarks.pop()
-            size.bookmark = place
+    def roll_back(self, savepoint: int) -> None:
+        while len(self._cursor_history) > savepoint:
+            fit, position = self._cursor_history.pop()
+            fit.cursor = position
 
     def first(self, prefilter: PreFilterState, domain_filters: Sequence[OpenDomains]) -> int | None:
-        size = prefilter.size
-        place = self._next(prefilter, size.bookmark, ())
-        if place != size.bookmark:
-            self._bookmarks.append((size, size.bookmark))
-            size.bookmark = place
+        fit = prefilter.fit
+        position = self._next(prefilter, fit.cursor, ())
+        if position != fit.cursor:
+            self._cursor_history.append((fit, fit.cursor))
+            fit.cursor = position
         if domain_filters:
-            place = self._next(prefilter, place, domain_filters)
-        return self._rows[place] if place < self._grid.size else None
+            position = self._next(prefilter, position, domain_filters)
+        return self._rows[position] if position < self._grid.size else None
 
     def best_of(
         self, pod_class: PodClass, domain_filters: Sequence[OpenDomains], rows: Numbers
@@ -115,9 +114,9 @@ class FirstFit:
         scores = self._grid.preference[rows] * self.fitting(pod_class, domain_filters, rows)
         return int(rows[scores.argmax()]) if scores.any() else None
 
-    def takes(self, size: FitState, domain_filters: Sequence[OpenDomains], row: int) -> bool:
-        has_room = all(free[row] >= amount for free, amount in size.draws)
-        return has_room and self._is_open(size, domain_filters, row)
+    def takes(self, fit: FitState, domain_filters: Sequence[OpenDomains], row: int) -> bool:
+        has_room = all(free[row] >= amount for free, amount in fit.requests)
+        return has_room and self._is_open(fit, domain_filters, row)
 
     def fitting(
         self, pod_class: PodClass, domain_filters: Sequence[OpenDomains], rows: slice | Numbers
@@ -133,17 +132,17 @@ class FirstFit:
     def _next(
         self, prefilter: PreFilterState, start: int, domain_filters: Sequence[OpenDomains]
     ) -> int:
-        """The first place in the order, from `start` on, that takes the pod; or the end."""
-        rows, size, end = self._rows, prefilter.size, self._grid.size
-        stop = min(end, start + STROLL)
-        for place in range(start, stop):
-            row = rows[place]
-            for free, amount in size.draws:
+        """The first position from `start` on whose node fits the pod, or the number of nodes."""
+        rows, fit, end = self._rows, prefilter.fit, self._grid.size
+        stop = min(end, start + SCALAR_SCAN)
+        for position in range(start, stop):
+            row = rows[position]
+            for free, amount in fit.requests:
                 if free[row] < amount:
                     break
             else:
-                if self._is_open(size, domain_filters, row):
-                    return place
+                if self._is_open(fit, domain_filters, row):
+                    return position
         while stop < end:
             start, stop = stop, min(end, stop + 16 * (stop - start))
             fits = self.fitting(prefilter.pod_class, domain_filters, self._order[start:stop])
@@ -151,8 +150,8 @@ class FirstFit:
                 return start + first
         return end
 
-    def _is_open(self, size: FitState, domain_filters: Sequence[OpenDomains], row: int) -> bool:
+    def _is_open(self, fit: FitState, domain_filters: Sequence[OpenDomains], row: int) -> bool:
         for codes, is_open in domain_filters:
             if not is_open[codes[row]]:
                 return False
-        return bool(self._preference[row] and size.admitted[self._origins[row]])
+        return bool(self._preference[row] and fit.admitted[self._origins[row]])

@@ -1,4 +1,4 @@
-"""The scheduler's tests that depend on other pods: ports, affinity, anti-affinity and spread."""
+"""The scheduler's filters that depend on other pods: ports, affinity, anti-affinity, spread."""
 
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
@@ -18,94 +18,99 @@ _DRAINING = (Taint(TO_BE_DELETED),)
 
 
 class OpenDomains(NamedTuple):
-    """Lets a pod onto a row if `open[codes[row]]`."""
+    """The topology domains that one filter allows. A pod may go to a row if `open[codes[row]]`."""
 
     codes: Numbers
     open: Mask
 
 
 InterPodFilter = Callable[[], list[OpenDomains]]
-"""One of a kind's tests, as things stand when it is called."""
+"""One filter of a pod class. Each call evaluates it against the pods placed so far."""
 
 
 class SpreadScope(NamedTuple):
-    """What decides the rows that a spread constraint counts."""
+    """Everything that decides which nodes a topology spread constraint counts."""
 
     placement: Placement
     required_keys: tuple[str, ...]
     key: str
-    shuns_drains: bool
-    """Whether it leaves out a node for the taint of a drain."""
+    skips_draining: bool
+    """Whether the constraint leaves out a node that has the taint of a drain."""
 
 
 class InterPodFilters:
+    """Builds the inter-pod filters of each pod class, for one simulation."""
+
     def __init__(self, grid: Grid, matcher: PodMatcher) -> None:
         self._grid, self._matcher = grid, matcher
         self._rows = np.arange(len(grid.preference))
         self._counted: dict[SpreadScope, tuple[int, Mask, Numbers]] = {}
 
-    def matter_to(self, pod_class: PodClass) -> bool:
+    def apply_to(self, pod_class: PodClass) -> bool:
+        """Whether other pods restrict where pods of this class may go."""
         shape = pod_class.shape
         own = shape.host_ports or shape.affinity or shape.anti_affinity or shape.spread
-        return bool(own or self._matcher.repelling(pod_class) or self._squatted(shape))
+        return bool(own or self._matcher.repelling(pod_class) or self._with_expendables(shape))
 
-    def keeps_apart(self, pod_class: PodClass) -> bool:
-        """Whether no two pods of a kind can share a node."""
+    def is_one_per_node(self, pod_class: PodClass) -> bool:
+        """Whether no two pods of the class can share a node."""
         shape = pod_class.shape
         apart = any(self._matcher.selects(term, shape) for term in shape.anti_affinity)
         return apart or bool(shape.host_ports)
 
-    def likely_on_a_node(self, pod_class: PodClass) -> int | None:
-        """How many of a kind its own rules will probably let onto one new node, if they care."""
+    def likely_per_node(self, pod_class: PodClass) -> int | None:
+        """How many pods of the class will probably share a new node. None if no rule limits it."""
         skews = [each.max_skew for each in pod_class.shape.spread if each.topology_key == HOSTNAME]
-        return 1 if self.keeps_apart(pod_class) else min(skews, default=None)
+        return 1 if self.is_one_per_node(pod_class) else min(skews, default=None)
 
-    def rules_of(self, pod_class: PodClass) -> Iterator[InterPodFilter]:
+    def filters_of(self, pod_class: PodClass) -> Iterator[InterPodFilter]:
         shape, matcher = pod_class.shape, self._matcher
-        if shape.host_ports or self._squatted(shape):
-            yield partial(self._vacant, matcher.clashing(shape.host_ports), self._squatted(shape))
-        for term, matched in self._shunned(pod_class):
-            yield partial(self._away_from, matched, term.topology_key)
+        with_expendables = self._with_expendables(shape)
+        if shape.host_ports or with_expendables:
+            yield partial(self._free_of, matcher.port_conflicts(shape.host_ports), with_expendables)
+        for term, matched in self._avoided(pod_class):
+            yield partial(self._anti_affinity, matched, term.topology_key)
         if shape.affinity:
             yield partial(self._affinity, shape)
         for spread in shape.spread:
             # The scheduler counts no pods at all for an empty selector.
-            matched = matcher.spread_out(spread, shape.namespace) if spread.selector else {}
+            matched = matcher.counted_by_spread(spread, shape.namespace) if spread.selector else {}
             skew = spread.max_skew - matches(spread.selector, shape.labels)
             yield partial(self._spread, matched, spread, skew, self._scope(shape, spread))
 
-    def ties_of(self, pod_class: PodClass) -> list[InterPodFilter]:
-        """The rules that can bind a kind to some zones. Those that scatter it are not such."""
+    def zone_filters_of(self, pod_class: PodClass) -> list[InterPodFilter]:
+        """The filters that can confine a class to some zones, not those that only scatter it."""
         shape = pod_class.shape
-        ties: list[InterPodFilter] = [
-            partial(self._away_from, matched, term.topology_key)
-            for term, matched in self._shunned(pod_class)
+        filters: list[InterPodFilter] = [
+            partial(self._anti_affinity, matched, term.topology_key)
+            for term, matched in self._avoided(pod_class)
             if term.topology_key != HOSTNAME
             and not (term in shape.anti_affinity and self._matcher.selects(term, shape))
         ]
-        return [*ties, partial(self._affinity, shape)] if shape.affinity else ties
+        return [*filters, partial(self._affinity, shape)] if shape.affinity else filters
 
-    def _shunned(self, pod_class: PodClass) -> Iterator[tuple[PodTerm, MatchCounts]]:
-        """The pods that it must keep away from, by its own anti-affinity or by theirs."""
+    def _avoided(self, pod_class: PodClass) -> Iterator[tuple[PodTerm, MatchCounts]]:
+        """The pods that the class must keep away from, by its own anti-affinity or by theirs."""
         own, matcher = pod_class.shape.anti_affinity, self._matcher
         for term in own:
-            yield term, matcher.shunned(term)
+            yield term, matcher.avoided(term)
         for term, owners in matcher.repelling(pod_class):
-            # Mostly a term is about the pods that have it, and the kind's own copy says it all.
+            # Usually a term selects the very pods that have it, so the class's own copy suffices.
             if not (term in own and all(matcher.selects(term, each.shape) for each in owners)):
                 yield term, matcher.owning(term, owners)
 
-    def _vacant(self, clashing: MatchCounts, squatted: Collection[str]) -> list[OpenDomains]:
+    def _free_of(self, conflicts: MatchCounts, closed: Collection[str]) -> list[OpenDomains]:
+        """Allows every node that has no conflicting pod and is not among the `closed` ones."""
         row_of = self._grid.snapshot.table.row_of
-        vacant = np.ones(len(self._rows), np.bool_)
-        vacant[[*clashing, *(row_of[node] for node in squatted)]] = False
-        return [OpenDomains(self._rows, vacant)]
+        is_free = np.ones(len(self._rows), np.bool_)
+        is_free[[*conflicts, *(row_of[node] for node in closed)]] = False
+        return [OpenDomains(self._rows, is_free)]
 
-    def _squatted(self, shape: Shape) -> Collection[str]:
-        """The room of expendable pods counts as free, but not to a pod that preempts none."""
+    def _with_expendables(self, shape: Shape) -> Collection[str]:
+        """The room of expendable pods counts as free, except to a pod that cannot preempt them."""
         return () if shape.preempts else self._grid.snapshot.with_expendables
 
-    def _away_from(self, matched: MatchCounts, key: str) -> list[OpenDomains]:
+    def _anti_affinity(self, matched: MatchCounts, key: str) -> list[OpenDomains]:
         codes, occupied = self._occupied(matched, key)
         return [OpenDomains(codes, ~occupied)]
 
@@ -120,7 +125,7 @@ class InterPodFilters:
         matched = self._matcher.selected(shape.affinity)
         domain_filters = [self._occupied(matched, term.topology_key) for term in shape.affinity]
         is_first = not any(domain_filter.open.any() for domain_filter in domain_filters)
-        # The first of a set of pods that seek one another may start wherever the keys are.
+        # The first of a set of pods with affinity to each other may go to any node with the keys.
         if is_first and all(self._matcher.selects(term, shape) for term in shape.affinity):
             for domain_filter in domain_filters:
                 domain_filter.open[1:] = True
@@ -143,17 +148,17 @@ class InterPodFilters:
     def _scope(self, shape: Shape, spread: Spread) -> SpreadScope:
         catalog, keys = self._grid.snapshot.catalog, (each.topology_key for each in shape.spread)
         placement = catalog.spread_placement(shape, spread.honors_affinity, spread.honors_taints)
-        shuns_drains = spread.honors_taints and bool(untolerated(shape.tolerations, _DRAINING))
-        return SpreadScope(placement, tuple(keys), spread.topology_key, shuns_drains)
+        skips_draining = spread.honors_taints and bool(untolerated(shape.tolerations, _DRAINING))
+        return SpreadScope(placement, tuple(keys), spread.topology_key, skips_draining)
 
     def _counted_by(self, scope: SpreadScope) -> tuple[Mask, Numbers]:
-        """The rows that a constraint counts, and the domains that they make."""
+        """The rows that a spread constraint counts, and the domains that those rows are in."""
         grid = self._grid
-        version = grid.version + (grid.taintings if scope.shuns_drains else 0)
+        version = grid.version + (grid.taint_version if scope.skips_draining else 0)
         cached = self._counted.get(scope)
         if cached is None or cached[0] != version:
-            counted = grid.standing & grid.admits(scope.placement, slice(None))
-            if scope.shuns_drains:
+            counted = grid.present & grid.admits(scope.placement, slice(None))
+            if scope.skips_draining:
                 counted &= ~grid.tainted
             for key in scope.required_keys:
                 counted &= grid.domains(key).codes > 0

@@ -1,4 +1,4 @@
-"""The scheduler's tests that need only a pod and a node: labels, taints and volumes' reach."""
+"""The scheduler's filters that need only a pod and a node: selectors, taints and volumes."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,17 +13,17 @@ ZONE = "topology.kubernetes.io/zone"
 CORDON = Taint("node.kubernetes.io/unschedulable")
 
 Terms = tuple[Selector, ...]
-"""Matches what any one of its selectors does."""
+"""Node selector terms. A node matches if it matches any one of them."""
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 Label = tuple[str, str] | None
-"""A label and its value. None files what cannot be found by any one label."""
+"""A label's key and value, as the key of an index. None holds what no one label can find."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Placement:
-    """Where a pod may go, room and neighbours apart. Equal ones are made only once."""
+    """A pod's constraints on a node's labels and taints. `PodClasses` makes equal ones once."""
 
     selector: Selector
     terms: Terms | None
@@ -50,7 +50,7 @@ def matches(selector: Selector | None, labels: Mapping[str, str]) -> bool:
 
 
 def labels_for(selector: Selector | None) -> Iterable[Label]:
-    """Whatever the selector matches is filed under exactly one of these."""
+    """The index keys to look under. Whatever the selector matches is under exactly one."""
     if selector is None:
         return ()
     for requirement in selector:
@@ -63,7 +63,7 @@ def label_of(node: Node, key: str) -> str | None:
     return node.name if key == NODE_NAME else node.labels.get(key)
 
 
-def barring_taints(node: Node) -> tuple[Taint, ...]:
+def hard_taints(node: Node) -> tuple[Taint, ...]:
     taints = tuple(taint for taint in node.taints if taint.effect != "PreferNoSchedule")
     return (*taints, CORDON) if node.cordoned else taints
 
@@ -79,7 +79,7 @@ def mismatch(placement: Placement, node: Node) -> Mismatch | None:
     for terms in ((placement.selector,), placement.terms):
         if terms is not None and (key := _unmet_by_all(terms, node)) is not None:
             return Mismatch(Filter.SELECTOR, key)
-    if taint := untolerated(placement.tolerations, barring_taints(node)):
+    if taint := untolerated(placement.tolerations, hard_taints(node)):
         return Mismatch(Filter.TAINT, taint.key)
     for terms in placement.volume_terms:
         if (key := _unmet_by_all(terms, node)) is not None:
@@ -92,7 +92,7 @@ def selects(terms: Terms, node: Node) -> bool:
 
 
 def _unmet_by_all(terms: Terms, node: Node) -> str | None:
-    """None if a term matches, or else a key on which the last one fails."""
+    """None if a term matches the node, or else a label key on which the last term fails."""
     key: str | None = ""
     for term in terms:
         key = next((each.key for each in term if not meets(each, label_of(node, each.key))), None)

@@ -1,4 +1,4 @@
-"""Kinds of pod: all pods of one kind are the same to the scheduler, so only counts matter."""
+"""Classes of pods that the scheduler cannot tell apart, and the order in which pods are evicted."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,20 +15,22 @@ _TOLERATES_ALL = (Toleration(operator="Exists"),)
 
 @dataclass(frozen=True, eq=False, slots=True)
 class PodClass:
+    """Pods that are the same to the scheduler, so that only their count matters."""
+
     name: str
-    """Of its shape. Kinds of one shape differ in their volumes, or in whether they are ending."""
+    """The shape's name. Classes of one shape differ in their volumes, or in `terminating`."""
     shape: Shape
     storage: Storage
     terminating: bool
     requests: dict[str, int]
-    """With the pod itself and its attachments, and with nothing that is zero."""
+    """Includes one of `pods` and the volume attachments, and leaves out zeros."""
     placement: Placement
-    moves: bool
-    """Whether it needs a new home when its node goes."""
+    reschedulable: bool
+    """Whether such a pod needs another node when its own is removed."""
 
 
 class PodClasses:
-    """Makes each kind once, and finds kinds by label. Its order of things decides nothing."""
+    """Makes each pod class once, and indexes them by label. Their order decides nothing."""
 
     def __init__(self) -> None:
         self._pod_classes: dict[tuple[str, Storage, bool], PodClass] = {}
@@ -50,10 +52,12 @@ class PodClasses:
             placement = self._placement(
                 shape.node_selector, shape.node_terms, shape.tolerations, storage.terms
             )
-            moves = must_move(shape) and not terminating
-            pod_class = PodClass(name, shape, storage, terminating, requests, placement, moves)
+            reschedulable = must_move(shape) and not terminating
+            pod_class = PodClass(
+                name, shape, storage, terminating, requests, placement, reschedulable
+            )
             self._pod_classes[key] = pod_class
-            self._file(pod_class)
+            self._index(pod_class)
         return pod_class
 
     def spread_placement(self, shape: Shape, by_affinity: bool, by_taints: bool) -> Placement:
@@ -68,7 +72,7 @@ class PodClasses:
             yield from self._labelled.get(label, ())
 
     def maybe_repelling(self, pod_class: PodClass) -> Iterator[tuple[PodTerm, list[PodClass]]]:
-        """Anti-affinity terms that may be about this kind, each with the kinds that have it."""
+        """The anti-affinity terms that may select this class, and the classes that have each."""
         if self._repelling:
             for label in (None, *pod_class.shape.labels.items()):
                 if terms := self._repelling.get(label):
@@ -84,7 +88,7 @@ class PodClasses:
         key = selector, terms, tolerations, volume_terms
         return self._placements.get(key) or self._placements.setdefault(key, Placement(*key))
 
-    def _file(self, pod_class: PodClass) -> None:
+    def _index(self, pod_class: PodClass) -> None:
         for label in (None, *pod_class.shape.labels.items()):
             self._labelled[label].append(pod_class)
         for term in pod_class.shape.anti_affinity:

@@ -17,50 +17,51 @@ from services.scheduling.table import Mask, Numbers
 from services.scheduling.template_nodes import TemplateNodeInfo
 
 PodCounts = dict[PodClass, int]
-"""How many pods of each kind have no place yet."""
-
+"""A number of pods for each pod class."""
 
 PlacedPods = tuple[PodClass, int, int]
-"""A kind, a row, and how many pods went there."""
+"""A pod class, a row, and how many pods of the class were placed on that row."""
 
 
 class Savepoint(NamedTuple):
-    moves: int
+    """How long each of a simulation's histories was, so that it can be rolled back to there."""
+
+    placed: int
     size: int
     drains: int
-    searches: int
+    cursors: int
 
 
 class Simulation:
+    """Places pods first-fit on a snapshot's nodes, and on new ones. The snapshot is unchanged."""
+
     def __init__(
         self,
         state: State,
         snapshot: Snapshot,
-        guests: Collection[PodClass] = (),
+        new_classes: Collection[PodClass] = (),
         template_nodes: Sequence[TemplateNodeInfo] = (),
-        spare: int = 0,
+        spare_rows: int = 0,
     ) -> None:
-        """`guests` must hold every kind that will be placed and that no node has yet."""
+        """`new_classes` must hold every pod class that will be placed and is on no node yet."""
         self.snapshot = snapshot
-        self.grid = Grid(snapshot, template_nodes, spare)
-        self.moves: list[PlacedPods] = []
+        self.grid = Grid(snapshot, template_nodes, spare_rows)
+        self.placed: list[PlacedPods] = []
         self.received: dict[int, int] = {}
         """How many pods have been placed on each row."""
-        daemons = (
-            pod_class for template_node in template_nodes for pod_class in template_node.daemons
-        )
-        matcher = PodMatcher(snapshot, state.namespaces, {*guests, *daemons})
+        daemons = (daemon for template in template_nodes for daemon in template.daemons)
+        matcher = PodMatcher(snapshot, state.namespaces, {*new_classes, *daemons})
         self.inter_pod = InterPodFilters(self.grid, matcher)
         self._placement_logs = matcher.placement_logs
         self.evictions = EvictionOrder(state)
         self._prefilters = PreFilterStates(self.grid, matcher, self.inter_pod, self.evictions)
         self._drains: list[tuple[int, int, PodCounts]] = []
-        self._search = FirstFit(self.grid)
+        self._first_fit = FirstFit(self.grid)
 
     def add_node(self, template_node: TemplateNodeInfo, zone: str) -> int:
         row = self.grid.add(template_node, zone)
         for pod_class in template_node.daemons:
-            self._placement_logs[pod_class].move(row, 1)
+            self._placement_logs[pod_class].record(row, 1)
         return row
 
     def close(self, node: str) -> None:
@@ -69,152 +70,137 @@ class Simulation:
             self.grid.preference[row] = 0
 
     def drain(self, node: str) -> PodCounts:
-        """Taint a node and lift its pods. It still stands, so spread still counts it."""
+        """Taint a node and return its evicted pods. Topology spread still counts the node."""
         row, node_info = self.snapshot.table.row_of[node], self.snapshot.node_infos[node]
         if self.grid.tainted[row]:
             return {}
-        lifted = {
-            pod_class: count for pod_class, count in node_info.pod_counts.items() if pod_class.moves
-        }
-        self._drains.append((row, int(self.grid.preference[row]), lifted))
+        evicted = node_info.reschedulable_pods()
+        self._drains.append((row, int(self.grid.preference[row]), evicted))
         self.grid.preference[row] = 0
         self.grid.set_tainted(row, True)
-        for pod_class, count in lifted.items():
-            self._placement_logs[pod_class].move(row, -count)
-        return dict(lifted)
+        for pod_class, count in evicted.items():
+            self._placement_logs[pod_class].record(row, -count)
+        return dict(evicted)
 
     def remove(self, node: str) -> PodCounts:
-        """Take a node away for good. No rollback undoes this."""
+        """Delete a node and return its evicted pods. No rollback undoes this."""
         row, node_info = self.snapshot.table.row_of[node], self.snapshot.node_infos[node]
-        if self.grid.standing[row]:
-            self.grid.set_standing(row, False)
-            for pod_class in node_info.fixtures:
-                self._placement_logs[pod_class].move(row, -node_info.pod_counts[pod_class])
+        if self.grid.present[row]:
+            self.grid.set_present(row, False)
+            for pod_class in node_info.pinned:
+                self._placement_logs[pod_class].record(row, -node_info.pod_counts[pod_class])
         return self.drain(node)
 
-    def make_way(self, nodes: Sequence[str]) -> None:
-        """These nodes go in any case, and their pods take what room they can."""
-        for lifted in [self.with_guests(node, self.drain(node)) for node in nodes]:
-            self.settle_all(lifted)
-
-    def with_guests(self, node: str, pod_counts: PodCounts) -> PodCounts:
-        """Lift the pods that an earlier drain sent to this node: they move on with its own."""
+    def with_received(self, node: str, pod_counts: PodCounts) -> PodCounts:
+        """Take the pods that were placed on this node off it, and add them to `pod_counts`."""
         row = self.snapshot.table.row_of.get(node, -1)
         if not self.received.get(row):
             return pod_counts
-        placed: PodCounts = {}
-        for pod_class, target, pods in self.moves:
+        received: PodCounts = {}
+        for pod_class, target, pods in self.placed:
             if target == row:
-                placed[pod_class] = placed.get(pod_class, 0) + pods
-        for pod_class, pods in placed.items():
+                received[pod_class] = received.get(pod_class, 0) + pods
+        for pod_class, pods in received.items():
             self.put(pod_class, row, -pods)
-        return pod_counts | {
-            pod_class: pod_counts.get(pod_class, 0) + pods for pod_class, pods in placed.items()
-        }
+        return pod_counts | {each: pod_counts.get(each, 0) + n for each, n in received.items()}
 
-    def mark(self) -> Savepoint:
-        return Savepoint(len(self.moves), self.grid.size, len(self._drains), self._search.mark())
+    def savepoint(self) -> Savepoint:
+        cursors = self._first_fit.savepoint()
+        return Savepoint(len(self.placed), self.grid.size, len(self._drains), cursors)
 
-    def roll_back(self, mark: Savepoint) -> None:
-        while len(self.moves) > mark.moves:
-            pod_class, row, pods = self.moves.pop()
+    def roll_back(self, savepoint: Savepoint) -> None:
+        while len(self.placed) > savepoint.placed:
+            pod_class, row, pods = self.placed.pop()
             self._shift(self._prefilters[pod_class], row, -pods)
-        while self.grid.size > mark.size:
-            for pod_class in self.grid.imagined[-1][0].daemons:
-                self._placement_logs[pod_class].move(self.grid.size - 1, -1)
+        while self.grid.size > savepoint.size:
+            for pod_class in self.grid.new_nodes[-1][0].daemons:
+                self._placement_logs[pod_class].record(self.grid.size - 1, -1)
             self.grid.pop()
-        while len(self._drains) > mark.drains:
-            row, preference, lifted = self._drains.pop()
+        while len(self._drains) > savepoint.drains:
+            row, preference, evicted = self._drains.pop()
             self.grid.preference[row] = preference
             self.grid.set_tainted(row, False)
-            for pod_class, count in lifted.items():
-                self._placement_logs[pod_class].move(row, count)
-        self._search.roll_back(mark.searches)
+            for pod_class, count in evicted.items():
+                self._placement_logs[pod_class].record(row, count)
+        self._first_fit.roll_back(savepoint.cursors)
 
-    def settle_all(self, pod_counts: Mapping[PodClass, int]) -> PodCounts:
-        """Place what can be placed, and return the rest."""
-        left = {
-            pod_class: pod_counts[pod_class]
-            for pod_class in sorted(pod_counts, key=self.hardest_first)
-        }
+    def schedule_all(self, pod_counts: Mapping[PodClass, int]) -> PodCounts:
+        """Place every pod that fits, and return the rest."""
+        left = {each: pod_counts[each] for each in sorted(pod_counts, key=self.queue_order)}
         while True:
-            placed = len(self.moves)
-            left = {
-                pod_class: rest
-                for pod_class, pods in left.items()
-                if (rest := self.settle(pod_class, pods))
-            }
+            before = len(self.placed)
+            left = {each: rest for each, n in left.items() if (rest := self.schedule(each, n))}
             # One pod's arrival can let another in, by affinity or by evening out a spread.
-            hopeful = any(pod_class.shape.affinity or pod_class.shape.spread for pod_class in left)
-            if not hopeful or placed == len(self.moves):
+            may_fit_now = any(each.shape.affinity or each.shape.spread for each in left)
+            if not may_fit_now or before == len(self.placed):
                 return left
 
-    def hardest_first(self, pod_class: PodClass) -> tuple[int, bool, int, int, int]:
+    def queue_order(self, pod_class: PodClass) -> tuple[int, bool, int, int, int]:
+        """By priority, then pods with inter-pod filters, then in the order of eviction."""
         return self._prefilters[pod_class].order
 
-    def settle(self, pod_class: PodClass, pods: int, rows: Numbers | None = None) -> int:
-        """Place pods of one kind, on any rows or on the given ones. Returns how many are left."""
-        prefilter, search = self._prefilters[pod_class], self._search
-        particular = bool(prefilter.rules)
+    def schedule(self, pod_class: PodClass, pods: int, rows: Numbers | None = None) -> int:
+        """Place pods of one class, on any rows or on the given ones. Returns how many are left."""
+        prefilter, first_fit = self._prefilters[pod_class], self._first_fit
+        has_filters = bool(prefilter.filters)
         while pods:
-            domain_filters = prefilter.domain_filters() if particular else ()
+            domain_filters = prefilter.domain_filters() if has_filters else ()
             row = (
-                search.first(prefilter, domain_filters)
+                first_fit.first(prefilter, domain_filters)
                 if rows is None
-                else search.best_of(pod_class, domain_filters, rows)
+                else first_fit.best_of(pod_class, domain_filters, rows)
             )
             if row is None:
                 break
-            placed = 1 if particular or pods == 1 else min(pods, _holds(prefilter, row))
-            self.moves.append((pod_class, row, placed))
-            self._shift(prefilter, row, placed)
-            pods -= placed
+            count = 1 if has_filters or pods == 1 else min(pods, _max_pods(prefilter, row))
+            self.placed.append((pod_class, row, count))
+            self._shift(prefilter, row, count)
+            pods -= count
         return pods
 
     def put(self, pod_class: PodClass, row: int, pods: int) -> None:
-        self.moves.append((pod_class, row, pods))
+        """Place pods on a row without checking that they fit."""
+        self.placed.append((pod_class, row, pods))
         self._shift(self._prefilters[pod_class], row, pods)
 
     def fits(self, pod_class: PodClass, rows: Numbers | None = None) -> Mask:
-        """Where one more such pod could go."""
+        """The rows that one more pod of the class fits on."""
         chosen = slice(self.grid.size) if rows is None else rows
-        return self._search.fitting(pod_class, self._prefilters[pod_class].domain_filters(), chosen)
+        return self._first_fit.fitting(
+            pod_class, self._prefilters[pod_class].domain_filters(), chosen
+        )
 
     def takes(self, pod_class: PodClass, row: int) -> bool:
         prefilter = self._prefilters[pod_class]
-        return self._search.takes(prefilter.size, prefilter.domain_filters(), row)
+        return self._first_fit.takes(prefilter.fit, prefilter.domain_filters(), row)
 
     def zones_open_to(self, pod_class: PodClass, template_node: TemplateNodeInfo) -> list[str]:
-        """Where a new node would suit the pod, by its labels and by the other pods there."""
+        """The zones in which a new node would suit the pod, by its labels and by other pods."""
         zones = template_node.zones_for(pod_class.placement)
-        ties = self.inter_pod.ties_of(pod_class) if len(template_node.variants) > 1 else ()
+        filters = self.inter_pod.zone_filters_of(pod_class) if len(template_node.zones) > 1 else ()
 
         def is_open(zone: str) -> bool:
-            mark, row = self.mark(), self.add_node(template_node, zone)
-            found = all(
-                domain_filter.open[domain_filter.codes[row]]
-                for rule in ties
-                for domain_filter in rule()
-            )
-            self.roll_back(mark)
+            savepoint, row = self.savepoint(), self.add_node(template_node, zone)
+            found = all(domains.open[domains.codes[row]] for each in filters for domains in each())
+            self.roll_back(savepoint)
             return found
 
-        return list(filter(is_open, zones)) if ties else zones
+        return list(filter(is_open, zones)) if filters else zones
 
     def capacity(self, pod_class: PodClass, rows: Numbers, most: int) -> int:
-        """How many such pods, up to `most`, the rows have room for if no other kind comes."""
-        room = np.full(len(rows), 1 if self.inter_pod.keeps_apart(pod_class) else most)
+        """How many pods of the class, up to `most`, the rows have room for if no others come."""
+        room = np.full(len(rows), 1 if self.inter_pod.is_one_per_node(pod_class) else most)
         for resource, amount in pod_class.requests.items():
             np.minimum(room, self.grid.free(resource)[rows] // amount, out=room)
         usable = self.grid.admits(pod_class.placement, rows) & (self.grid.preference[rows] > 0)
         return min(most, int(room[usable].sum()))
 
     def _shift(self, prefilter: PreFilterState, row: int, pods: int) -> None:
-        for free, amount in prefilter.size.draws:
+        for free, amount in prefilter.fit.requests:
             free[row] -= amount * pods
         self.received[row] = self.received.get(row, 0) + pods
-        prefilter.placements.move(row, pods)
+        prefilter.placements.record(row, pods)
 
 
-def _holds(prefilter: PreFilterState, row: int) -> int:
-    return min(free[row] // amount for free, amount in prefilter.size.draws)
+def _max_pods(prefilter: PreFilterState, row: int) -> int:
+    return min(free[row] // amount for free, amount in prefilter.fit.requests)

@@ -15,12 +15,12 @@ from services.scheduling.pod_classes import NO_STORAGE, PodClass, PodClasses
 from services.scheduling.readiness import is_up
 from services.scheduling.table import NodeTable, Numbers
 
-SPARE_KINDS = 2000
-"""How many kinds with no pods may pile up before the snapshot is built anew."""
+SPARE_CLASSES = 2000
+"""How many pod classes without pods may pile up before the snapshot is rebuilt."""
 
 
 class Snapshot:
-    """A cache: after `refresh`, it is the same whatever it held before."""
+    """Every node's `NodeInfo`. A cache: after `refresh` it is the same whatever it held before."""
 
     def __init__(self) -> None:
         self._reset(None)
@@ -30,12 +30,12 @@ class Snapshot:
         self.catalog = PodClasses()
         self.table = NodeTable(())
         self.node_infos: dict[str, NodeInfo] = {}
-        self.homes: dict[PodClass, dict[str, int]] = {}
-        """For each kind that is on any node, how many are on which."""
+        self.locations: dict[PodClass, dict[str, int]] = {}
+        """For each pod class that is on any node, how many of its pods are on which."""
         self.daemons: dict[str, set[PodClass]] = {}
-        """Those kinds, by DaemonSet."""
-        self.expendable_homes: dict[PodClass, dict[str, int]] = {}
-        """Likewise for expendable pods, which `homes` leaves out."""
+        """The classes in `locations` that belong to each DaemonSet."""
+        self.expendable_locations: dict[PodClass, dict[str, int]] = {}
+        """Like `locations`, for the expendable pods that it leaves out."""
         self.down: set[str] = set()
         """The nodes that are not up."""
         self.with_volumes: set[str] = set()
@@ -45,8 +45,8 @@ class Snapshot:
 
     def refresh(self, state: State) -> "Snapshot":
         if state.journal is self._journal and self._position >= state.journal.latest:
-            return self  # Kinds that were handed out since stay valid.
-        if self._is_lost(state):
+            return self  # Pod classes that were handed out since the last refresh stay valid.
+        if self._must_rebuild(state):
             self._reset(state.journal)
             touched: Iterable[str] = state.nodes
         else:
@@ -63,11 +63,9 @@ class Snapshot:
     def class_of(self, state: State, pod: Pod, shape: Shape | None = None) -> PodClass:
         terminating = pod.phase is PodPhase.TERMINATING
         if pod.volume_claims or terminating:
-            claims = () if terminating else pod.volume_claims
-            storage = volumes.storage_of(state, claims) if claims else NO_STORAGE
-            return self.catalog.pod_class(
-                pod.shape, shape or state.shape_of(pod), storage, terminating
-            )
+            storage = NO_STORAGE if terminating else volumes.storage_of(state, pod.volume_claims)
+            shape = shape or state.shape_of(pod)
+            return self.catalog.pod_class(pod.shape, shape, storage, terminating)
         if (pod_class := self._plain_pod_classes.get(pod.shape)) is None:
             pod_class = self.catalog.pod_class(pod.shape, shape or state.shape_of(pod))
             self._plain_pod_classes[pod.shape] = pod_class
@@ -89,13 +87,13 @@ class Snapshot:
             self._arrays[name] = np.array(values, np.int64), measure
         return self._arrays[name][0]
 
-    def _is_lost(self, state: State) -> bool:
-        in_use = len(self.homes) + len(self.expendable_homes) + len(state.pods_on[""])
+    def _must_rebuild(self, state: State) -> bool:
+        in_use = len(self.locations) + len(self.expendable_locations) + len(state.pods_on[""])
         return (
             state.journal is not self._journal
             or self._position < state.journal.start
             or self._changed(state, "settings")
-            or len(self.catalog) > 2 * in_use + SPARE_KINDS
+            or len(self.catalog) > 2 * in_use + SPARE_CLASSES
         )
 
     def _changed(self, state: State, *tables: str) -> bool:
@@ -104,71 +102,65 @@ class Snapshot:
     def _with_other_limits(self, state: State) -> list[str]:
         if not self._changed(state, "attach_limits"):
             return []
-        node_infos = self.node_infos.items()
-        return [
-            name
-            for name, node_info in node_infos
-            if node_info.allocatable != _allocatable(state, node_info.node)
-        ]
+        infos = self.node_infos.items()
+        return [name for name, info in infos if info.allocatable != _allocatable(state, info.node)]
 
     def _update(self, state: State, name: str) -> None:
         if old := self.node_infos.pop(name, None):
-            self._unfile(name, old)
+            self._unindex(name, old)
         if node := state.nodes.get(name):
             node_info = self.node_infos[name] = self._node_info(state, node)
-            self._file(name, node_info)
+            self._index(name, node_info)
             for array, measure in self._arrays.values():
                 array[self.table.row_of[name]] = measure(node_info)
 
     def _node_info(self, state: State, node: Node) -> NodeInfo:
-        pod_classes: dict[PodClass, int] = {}
+        counts: dict[PodClass, int] = {}
         expendables: dict[PodClass, int] = {}
         claims: list[str] = []
         for pod in state.pods_on[node.name].values():
             pod_class = self.class_of(state, pod)
             if not is_expendable(pod_class.shape, state.settings):
-                pod_classes[pod_class] = pod_classes.get(pod_class, 0) + 1
+                counts[pod_class] = counts.get(pod_class, 0) + 1
                 claims += pod.volume_claims
             else:
                 expendables[pod_class] = expendables.get(pod_class, 0) + 1
-        used = total_requests(pod_classes.items())
+        used = total_requests(counts.items())
         if claims:
             used.update(volumes.attachments_of(state, claims))
             self.with_volumes.add(node.name)
-        fixtures = tuple(pod_class for pod_class in pod_classes if not pod_class.moves)
+        pinned = tuple(pod_class for pod_class in counts if not pod_class.reschedulable)
         up = is_up(node, state.settings)
-        return NodeInfo(
-            node, up, _allocatable(state, node), pod_classes, used, fixtures, expendables
-        )
+        return NodeInfo(node, up, _allocatable(state, node), counts, used, pinned, expendables)
 
-    def _file(self, name: str, node_info: NodeInfo) -> None:
+    def _index(self, name: str, node_info: NodeInfo) -> None:
         if not node_info.is_up:
             self.down.add(name)
         for pod_class, count in node_info.pod_counts.items():
-            if (homes := self.homes.get(pod_class)) is None:
-                homes = self.homes[pod_class] = {}
+            if (locations := self.locations.get(pod_class)) is None:
+                locations = self.locations[pod_class] = {}
                 if is_daemon(pod_class.shape):
                     self.daemons.setdefault(pod_class.shape.daemon_set, set()).add(pod_class)
-            homes[name] = count
+            locations[name] = count
         for pod_class, count in node_info.expendables.items():
-            self.expendable_homes.setdefault(pod_class, {})[name] = count
-            if pod_class.moves:
+            self.expendable_locations.setdefault(pod_class, {})[name] = count
+            if pod_class.reschedulable:
                 self.with_expendables.add(name)
 
-    def _unfile(self, name: str, node_info: NodeInfo) -> None:
+    def _unindex(self, name: str, node_info: NodeInfo) -> None:
         self.down.discard(name)
         self.with_volumes.discard(name)
         self.with_expendables.discard(name)
         for pod_class in node_info.pod_counts:
-            homes = self.homes[pod_class]
-            del homes[name]
-            if not homes:
-                del self.homes[pod_class]
+            locations = self.locations[pod_class]
+            del locations[name]
+            if not locations:
+                del self.locations[pod_class]
                 self.daemons.get(pod_class.shape.daemon_set, set()).discard(pod_class)
         for pod_class in node_info.expendables:
-            del self.expendable_homes[pod_class][name]
-            if not self.expendable_homes[pod_class]:
-                del self.expendable_homes[pod_class]
+            del self.expendable_locations[pod_class][name]
+            if not self.expendable_locations[pod_class]:
+                del self.expendable_locations[pod_class]
 
 
 def _allocatable(state: State, node: Node) -> dict[str, int]:

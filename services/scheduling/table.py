@@ -9,27 +9,22 @@ from numpy.typing import NDArray
 
 from events.cluster import Node
 from events.shapes import Requirement, Taint
-from services.scheduling.matching import (
-    Placement,
-    Terms,
-    barring_taints,
-    label_of,
-    meets,
-    untolerated,
-)
+from services.scheduling.matching import Placement, Terms, hard_taints, label_of, meets, untolerated
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
 
 
 class Column(NamedTuple):
-    """One label of every node, as numbers. A node without the label has 0."""
+    """One label's value on every node, as a code. A node without the label has 0."""
 
     codes: Numbers
     code_of: dict[str | None, int]
 
 
 class NodeTable:
+    """The nodes' labels and taints as columns. It is rebuilt whenever a Node changes."""
+
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = nodes
         self.row_of = {node.name: row for row, node in enumerate(nodes)}
@@ -63,7 +58,7 @@ class NodeTable:
     @cached_property
     def _taints(self) -> tuple[Numbers, list[tuple[Taint, ...]]]:
         code_of: dict[tuple[Taint, ...], int] = {}
-        codes = [code_of.setdefault(barring_taints(node), len(code_of)) for node in self.nodes]
+        codes = [code_of.setdefault(hard_taints(node), len(code_of)) for node in self.nodes]
         return np.array(codes, np.int64), list(code_of)
 
     def matching(self, terms: Terms) -> Mask:
@@ -76,7 +71,7 @@ class NodeTable:
         codes, code_of = self.column(requirement.key)
         if requirement.operator not in ("In", "NotIn"):
             return np.array([meets(requirement, value) for value in code_of], np.bool_)[codes]
-        # A column of host names has a value for each node, so look up only those that are named.
+        # The hostname label has a value for each node, so look up only the values that are named.
         named = np.zeros(len(code_of), np.bool_)
         named[[code_of[value] for value in requirement.values if value in code_of]] = True
         return (named if requirement.operator == "In" else ~named)[codes]

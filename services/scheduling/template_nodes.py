@@ -1,4 +1,4 @@
-"""A node that does not exist yet."""
+"""A node that a group could add, for simulations to place pods on."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -10,11 +10,13 @@ from services.scheduling.matching import HOSTNAME, ZONE, Placement, mismatch
 from services.scheduling.node_info import amount_of
 from services.scheduling.pod_classes import PodClass
 
-_UNBORN = datetime.max.replace(tzinfo=UTC)
+_NOT_CREATED = datetime.max.replace(tzinfo=UTC)
 _UNNAMED = "not yet named"
 
 
 class TemplateNodeInfo:
+    """A group's next node, with the DaemonSet pods that would run on it."""
+
     def __init__(
         self,
         allocatable: Mapping[str, int],
@@ -26,14 +28,11 @@ class TemplateNodeInfo:
         self.allocatable = allocatable
         self.labels = labels
         self.taints = taints
-        self.variants = {
-            zone: Node(_UNNAMED, _UNBORN, labels=_labels_in(zone, zones, labels), taints=taints)
-            for zone in zones or ("",)
-        }
+        self.zones = {zone: _node_in(zone, zones, labels, taints) for zone in zones or ("",)}
         """The node as it would be in each zone that the provider may choose."""
         self.daemons = [pod_class for pod_class in daemons if self._runs(pod_class)]
         self.room = dict(allocatable)
-        """What the DaemonSets leave."""
+        """What is allocatable, less what the DaemonSet pods request."""
         for pod_class in self.daemons:
             for resource in pod_class.requests.keys() & self.room.keys():
                 self.room[resource] = max(0, self.room[resource] - pod_class.requests[resource])
@@ -44,10 +43,10 @@ class TemplateNodeInfo:
         return next(iter(self._by_zone(placement).values()), None)
 
     def zones_for(self, placement: Placement) -> list[str]:
-        return [zone for zone in self.variants if zone not in self._by_zone(placement)]
+        return [zone for zone in self.zones if zone not in self._by_zone(placement)]
 
-    def refusal(self, pod_class: PodClass, *, in_any_zone: bool = False) -> Mismatch | None:
-        """Why not even one such pod would fit on the new node, its neighbours apart."""
+    def misfit(self, pod_class: PodClass, *, in_any_zone: bool = False) -> Mismatch | None:
+        """Why not even one pod of the class would fit on the node, inter-pod filters apart."""
         found = self.mismatch(pod_class.placement)
         if found and not (in_any_zone and self.zones_for(pod_class.placement)):
             return found
@@ -57,25 +56,27 @@ class TemplateNodeInfo:
                 return Mismatch(Filter.RESOURCE if known else Filter.UNDECLARED, resource)
         return None
 
-    def holds(self, pod_class: PodClass) -> int:
+    def max_pods(self, pod_class: PodClass) -> int:
         requests = pod_class.requests.items()
         return min(amount_of(self.room, resource) // amount for resource, amount in requests)
 
     def _by_zone(self, placement: Placement) -> dict[str, Mismatch]:
         if placement not in self._mismatches:
-            found = ((zone, mismatch(placement, node)) for zone, node in self.variants.items())
+            found = ((zone, mismatch(placement, node)) for zone, node in self.zones.items())
             self._mismatches[placement] = {zone: why for zone, why in found if why}
         return self._mismatches[placement]
 
     def _runs(self, daemon: PodClass) -> bool:
-        # One that is too big for the node stays pending, and takes nothing.
+        # A DaemonSet pod that is too big for the node stays pending, and takes nothing.
         requests = daemon.requests.items()
         if any(amount > self.allocatable.get(resource, amount) for resource, amount in requests):
             return False
-        return any(mismatch(daemon.placement, node) is None for node in self.variants.values())
+        return any(mismatch(daemon.placement, node) is None for node in self.zones.values())
 
 
-def _labels_in(zone: str, zones: Sequence[str], labels: Mapping[str, str]) -> dict[str, str]:
+def _node_in(
+    zone: str, zones: Sequence[str], labels: Mapping[str, str], taints: tuple[Taint, ...]
+) -> Node:
     if len(zones) > 1:
         # Storage drivers repeat the zone under keys of their own, and AWS also gives it an id.
         labels = {
@@ -83,4 +84,5 @@ def _labels_in(zone: str, zones: Sequence[str], labels: Mapping[str, str]) -> di
             for key, value in labels.items()
             if not key.endswith("/zone-id")
         }
-    return {**labels, HOSTNAME: _UNNAMED, **({ZONE: zone} if zone else {})}
+    labels = {**labels, HOSTNAME: _UNNAMED, **({ZONE: zone} if zone else {})}
+    return Node(_UNNAMED, _NOT_CREATED, labels=labels, taints=taints)

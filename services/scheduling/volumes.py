@@ -1,4 +1,4 @@
-"""What a pod's volume claims ask of a node."""
+"""What a pod's PersistentVolumeClaims require of a node."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from events.storage import VolumeClaim
 from services.scheduling.matching import Terms
 
 ATTACHMENTS = "attachments of "
-"""With a driver's name, a resource: each volume takes one, and a node has its CSI limit."""
+"""Followed by a CSI driver's name, this is a resource, of which each volume takes one."""
 
 _NOWHERE: Terms = ()
 
@@ -18,10 +18,12 @@ TABLES = ("volume_claims", "volumes", "storage_classes", "attach_limits")
 
 
 class Storage(NamedTuple):
+    """The node affinity of a pod's volumes, and their attachments by CSI driver."""
+
     terms: tuple[Terms, ...] = ()
     attachments: tuple[tuple[str, int], ...] = ()
     unavailable: str = ""
-    """A claim that no new node would help: missing, or waiting for something other than a pod."""
+    """A PersistentVolumeClaim that no new node would help: it is missing, or cannot be bound."""
 
 
 def storage_of(state: State, claims: Iterable[str]) -> Storage:
@@ -29,11 +31,11 @@ def storage_of(state: State, claims: Iterable[str]) -> Storage:
     unavailable = ""
     for name in claims:
         claim = state.volume_claims.get(name)
-        if claim is None or (reach := _reach(state, claim)) is None:
+        if claim is None or (affinity := _node_affinity(state, claim)) is None:
             unavailable = unavailable or name
             terms[_NOWHERE] = None
         else:
-            terms.update(dict.fromkeys(reach))
+            terms.update(dict.fromkeys(affinity))
     return Storage(tuple(terms), tuple(attachments_of(state, claims).items()), unavailable)
 
 
@@ -43,20 +45,21 @@ def attachments_of(state: State, claims: Iterable[str]) -> Counter[str]:
     return Counter(ATTACHMENTS + driver for driver in drivers if driver)
 
 
-def _reach(state: State, claim: VolumeClaim) -> list[Terms] | None:
+def _node_affinity(state: State, claim: VolumeClaim) -> list[Terms] | None:
+    """None if the PersistentVolumeClaim cannot be used on any node."""
     if claim.deleting:
         return None
     if claim.volume:
         volume = state.volumes.get(claim.volume)
-        return None if volume is None else _stated(volume.node_terms)
-    maker = state.storage_classes.get(claim.storage_class)
-    if maker is None or not (maker.waits_for_pod and maker.driver):
+        return None if volume is None else _as_list(volume.node_terms)
+    storage_class = state.storage_classes.get(claim.storage_class)
+    if storage_class is None or not (storage_class.waits_for_pod and storage_class.driver):
         return None
     chosen = ((Requirement(NODE_NAME, "In", (claim.selected_node,)),),)
-    return _stated(maker.node_terms) + _stated(chosen if claim.selected_node else None)
+    return _as_list(storage_class.node_terms) + _as_list(chosen if claim.selected_node else None)
 
 
-def _stated(terms: Terms | None) -> list[Terms]:
+def _as_list(terms: Terms | None) -> list[Terms]:
     return [] if terms is None else [terms]
 
 

@@ -119,7 +119,7 @@ def test_a_node_that_recovers_is_spared_and_the_simulator_sees_if_it_is_not(monk
 
 def test_the_simulator_sees_a_drain_that_does_not_wait_for_its_new_node(monkeypatch):
     monkeypatch.setattr(MoveProgress, "_is_awaited", lambda *_: False)
-    monkeypatch.setattr(MoveProgress, "_keeper_of", lambda *_: None)
+    monkeypatch.setattr(MoveProgress, "_unremovable_reason", lambda *_: None)
 
     with pytest.raises(Violation) as caught, Simulation(1) as sim:
         open_shop(sim).start()

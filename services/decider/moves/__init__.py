@@ -1,1 +1,1 @@
-"""Replacing nodes: to save money, to return to a preferred group, or because they are failing."""
+"""Moves replace nodes with cheaper ones, or with a preferred group's. Start at `starts.py`."""

@@ -1,4 +1,4 @@
-"""After a move, which nodes no other may take, and for how long. `why` reads the same waits."""
+"""Which nodes are safe from further moves after one, and for how long. `why` shows these waits."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,27 +7,27 @@ from typing import NamedTuple
 
 from events.moves import REMEMBERED_FOR, Move, Setback
 
-AFTERMATH = timedelta(minutes=10)
+REBOUND_WINDOW = timedelta(minutes=10)
 """A machine that comes this soon after a move may be for pods that the move left no room for."""
 MOST_DOUBLINGS = 10
 
 
 class Cooldown(NamedTuple):
-    """It covers one node, or those that one move has brought."""
+    """A wait that covers one node, or all the nodes that one move has brought."""
 
     since: datetime
     length: timedelta
     node: str = ""
     brought_by: Move | None = None
 
-    def covers(self, node: str, born_at: datetime) -> bool:
+    def covers(self, node: str, first_seen_at: datetime) -> bool:
         if self.brought_by:
-            return _has_brought(self.brought_by, born_at)
+            return _has_brought(self.brought_by, first_seen_at)
         return self.node == node
 
 
 def cooldowns_after(past: Iterable[Move], group: str, cooldown: timedelta) -> Iterator[Cooldown]:
-    """Whatever can repeat has bought machines or evicted pods, so each time doubles its wait."""
+    """A move that repeats has added machines or evicted pods in vain, so its wait doubles."""
     failures = Counter[str]()
     for move in past:
         assert move.end and move.ended_at
@@ -39,9 +39,9 @@ def cooldowns_after(past: Iterable[Move], group: str, cooldown: timedelta) -> It
             failures[node] += 1
 
 
-def rebounds_of(past: Iterable[Move], group: str, born_at: datetime) -> int:
-    """More than none, if a machine came back in its group just after a move had taken one."""
-    undone = (m for m in past if _has_replaced_in(m, group) and _has_brought(m, born_at))
+def rebounds_of(past: Iterable[Move], group: str, first_seen_at: datetime) -> int:
+    """How many times in a row a machine has come back to its group just after a move took one."""
+    undone = (m for m in past if _has_replaced_in(m, group) and _has_brought(m, first_seen_at))
     return max((move.rebounds + 1 for move in undone), default=0)
 
 
@@ -49,11 +49,11 @@ def _has_replaced_in(move: Move, group: str) -> bool:
     return bool(move.requested and move.plan.buys) and group in move.plan.nodes.values()
 
 
-def _has_brought(move: Move, born_at: datetime) -> bool:
+def _has_brought(move: Move, first_seen_at: datetime) -> bool:
     assert move.end and move.ended_at
     if move.end.setback is Setback.NO_CAPACITY:
-        return False  # The group's back-off paces the next probe.
-    return move.started_at <= born_at <= move.ended_at + AFTERMATH
+        return False  # The group's own back-off paces the next attempt.
+    return move.started_at <= first_seen_at <= move.ended_at + REBOUND_WINDOW
 
 
 def _doubled(cooldown: timedelta, times: int) -> timedelta:

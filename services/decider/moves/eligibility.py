@@ -1,4 +1,4 @@
-"""Which nodes a move may take away now, and which groups it may buy from."""
+"""Which nodes a move may remove now, and which groups it may grow."""
 
 from collections.abc import Iterable
 from datetime import timedelta
@@ -10,10 +10,7 @@ from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.state import ClusterState
 from services.decider.moves.cooldowns import cooldowns_after
 from services.decider.scale_down.candidates import Candidate
-from services.disruption.objections import (
-    group_objection,
-    machine_objection,
-)
+from services.disruption.objections import group_objection, machine_objection
 from services.disruption.rules import Method
 from services.policies.moves import MOVES, MovePolicy
 from services.policies.rolls import ROLLS
@@ -23,18 +20,18 @@ def policy_of(cluster: ClusterState, group: GroupState) -> MovePolicy:
     return MOVES.or_default(group.spec, cluster.state.policies)
 
 
-def is_calm(cluster: ClusterState, group: GroupState) -> bool:
-    """Whether nobody else is at work on the group, so that what a move buys could be given back."""
+def is_undisturbed(cluster: ClusterState, group: GroupState) -> bool:
+    """Whether nothing else is at work on the group, so that a move's new nodes could be removed."""
     intent = group.intent
     is_claimed = any(claim.kind is not ClaimKind.MOVE for claim in intent.claims.values())
     is_held = group_objection(cluster, group.spec, Method.CONSOLIDATION)
     return not (intent.roll or is_claimed or is_held)
 
 
-def may_give(cluster: ClusterState, group: GroupState) -> bool:
+def may_move_from(cluster: ClusterState, group: GroupState) -> bool:
     """Whether a move may take nodes from the group now."""
     is_on = policy_of(cluster, group).is_on and not group.settings.shadow
-    return is_on and is_calm(cluster, group) and _is_in_window(cluster, group)
+    return is_on and is_undisturbed(cluster, group) and _is_in_window(cluster, group)
 
 
 def as_candidate(group: GroupState, member: MachineWithNode) -> Candidate:
@@ -42,21 +39,21 @@ def as_candidate(group: GroupState, member: MachineWithNode) -> Candidate:
     return Candidate(group, *member, is_ready=True, utilization=0, is_busy=False)
 
 
-def sources(cluster: ClusterState) -> dict[str, Candidate]:
-    """The delay after a scale-up goes by a node's own age: a cluster always grows somewhere."""
+def move_candidates(cluster: ClusterState) -> dict[str, Candidate]:
+    """The nodes that a move may remove. The delay after a scale-up goes by each node's own age."""
     state, found = cluster.state, {}
     for group in cluster.groups:
-        if not may_give(cluster, group) or group.on_loan:
+        if not may_move_from(cluster, group) or group.claimed_machines:
             continue
         cooldown = policy_of(cluster, group).move_cooldown
         waits = cooldowns_after(state.verdicts.moves.past, group.name, cooldown)
         running = [wait for wait in waits if cluster.clock.within(wait.length, wait.since)]
         for member in group.ready:
-            name, born_at = member.node.name, state.machine_seen_at[member.machine.name]
+            name, first_seen_at = member.node.name, state.machine_seen_at[member.machine.name]
             if not (
                 machine_objection(cluster, member.machine, Method.CONSOLIDATION)
-                or cluster.clock.within(group.settings.scale_down_delay_after_add, born_at)
-                or any(wait.covers(name, born_at) for wait in running)
+                or cluster.clock.within(group.settings.scale_down_delay_after_add, first_seen_at)
+                or any(wait.covers(name, first_seen_at) for wait in running)
             ):
                 found[name] = as_candidate(group, member)
     return found
@@ -67,9 +64,9 @@ def recent_moves(cluster: ClusterState, cooldown: timedelta) -> list[Move]:
     return list(takewhile(lambda move: cluster.clock.within(cooldown, move.ended_at), latest_first))
 
 
-def would_undo(recent: Iterable[Move], giving: set[str], buying: str) -> bool:
+def would_undo(recent: Iterable[Move], shrinking: set[str], growing: str) -> bool:
     return any(
-        move.requested and buying in move.plan.nodes.values() and giving & move.plan.buys.keys()
+        move.requested and growing in move.plan.nodes.values() and shrinking & move.plan.buys.keys()
         for move in recent
     )
 

@@ -4,20 +4,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from services.cluster.prices import CHEAPEST, worth_of
-from services.decider.moves.rescheduling import MOST_BOUGHT
+from services.decider.moves.rescheduling import MOST_NEW_NODES
 from services.decider.scale_up.options import ExpansionOption
 from services.scheduling.node_info import amount_of, total_requests
 from services.scheduling.pod_classes import PodClass
 
 MOST_MIXED = 3
-MOST_SELLERS = 8
+"""The most machines in a replacement that mixes groups. Larger ones come from one group."""
+MOST_GROUPS = 8
 
 
 class ReplacementOption(NamedTuple):
+    """A set of new machines, one for each entry of `options`, and their total price."""
+
     price: float
     options: tuple[ExpansionOption, ...]
 
-    def holds(self, need: Mapping[str, int]) -> bool:
+    def has_room_for(self, need: Mapping[str, int]) -> bool:
         return all(
             sum(amount_of(option.template_node.room, resource) for option in self.options) >= amount
             for resource, amount in need.items()
@@ -25,7 +28,7 @@ class ReplacementOption(NamedTuple):
 
 
 class ReplacementFinder:
-    """Remembers its answers for the length of one decision."""
+    """Lists replacements under a price. It caches its answers for the length of one decision."""
 
     def __init__(self) -> None:
         self._takes: dict[tuple[ExpansionOption, PodClass], bool] = {}
@@ -34,42 +37,37 @@ class ReplacementFinder:
     def replacements(
         self, options: Sequence[ExpansionOption], pod_classes: Sequence[PodClass], limit: float
     ) -> list[ReplacementOption]:
-        """Cheapest first, and of those the fewest machines. `offers` come best value first."""
-        candidates = self._options(options, pod_classes, limit)
-        if (key := (limit, *candidates)) not in self._mixes:
-            found = [
-                *_mixed(ReplacementOption(0, ()), candidates, limit),
-                *_uniform(candidates, limit),
-            ]
-            self._mixes[key] = sorted(found, key=lambda b: (round(b.price, 9), len(b.options)))
+        """Cheapest first, and then by the fewest machines. `options` must come best value first."""
+        options = self._distinct(options, pod_classes, limit)
+        if (key := (limit, *options)) not in self._mixes:
+            found = [*_mixed(ReplacementOption(0, ()), options, limit), *_uniform(options, limit)]
+            self._mixes[key] = sorted(found, key=lambda r: (round(r.price, 9), len(r.options)))
         return self._mixes[key]
 
     def first_for(
         self, pods: Mapping[PodClass, int], replacements: Iterator[ReplacementOption]
     ) -> ReplacementOption | None:
-        """By totals. Whether the scheduler would manage it is yet to be tried."""
+        """The first with enough room in total. The caller simulates whether the pods really fit."""
         need = total_requests(pods.items())
         for replacement in replacements:
-            if replacement.holds(need) and all(
+            if replacement.has_room_for(need) and all(
                 any(self._would_take(option, pod_class) for option in replacement.options)
                 for pod_class in pods
             ):
                 return replacement
         return None
 
-    def _options(
+    def _distinct(
         self, options: Sequence[ExpansionOption], pod_classes: Sequence[PodClass], limit: float
     ) -> list[ExpansionOption]:
-        """The first few that these pods can tell apart."""
+        """The first few options within the price that these pods can tell apart."""
         distinct: dict[object, ExpansionOption] = {}
         for option in (option for option in options if option.price <= limit):
-            if any(
-                suits := tuple(self._would_take(option, pod_class) for pod_class in pod_classes)
-            ):
-                distinct.setdefault(
-                    (option.price, suits, *option.template_node.room.values()), option
-                )
-            if len(distinct) == MOST_SELLERS:
+            suits = tuple(self._would_take(option, pod_class) for pod_class in pod_classes)
+            if any(suits):
+                key = option.price, suits, *option.template_node.room.values()
+                distinct.setdefault(key, option)
+            if len(distinct) == MOST_GROUPS:
                 break
         return list(distinct.values())
 
@@ -83,21 +81,20 @@ def _mixed(
     base: ReplacementOption, options: list[ExpansionOption], limit: float
 ) -> Iterator[ReplacementOption]:
     for place, option in enumerate(options):
-        if base.price + option.price <= limit and base.options.count(option) < option.stock:
-            yield (
-                replacement := ReplacementOption(base.price + option.price, (*base.options, option))
-            )
+        if base.price + option.price <= limit and base.options.count(option) < option.max_increase:
+            replacement = ReplacementOption(base.price + option.price, (*base.options, option))
+            yield replacement
             if len(replacement.options) < MOST_MIXED:
                 yield from _mixed(replacement, options[place:], limit)
 
 
 def _uniform(options: list[ExpansionOption], limit: float) -> Iterator[ReplacementOption]:
     for option in options:
-        most = int(min(MOST_BOUGHT, option.stock, limit / option.price))
+        most = int(min(MOST_NEW_NODES, option.max_increase, limit / option.price))
         sizes = range(MOST_MIXED + 1, most + 1)
         yield from (ReplacementOption(size * option.price, (option,) * size) for size in sizes)
 
 
-def rate_of(option: ExpansionOption) -> float:
-    """Its price, against what its resources are worth at the stated rates."""
+def relative_price(option: ExpansionOption) -> float:
+    """The option's price, over what its resources are worth at the configured rates."""
     return option.price / max(CHEAPEST, worth_of(option.group.capacity, option.group.settings))

@@ -1,4 +1,7 @@
-"""Looks for moves in passes, each cut into slices that are logged, so that growth never waits."""
+"""Searches for moves in passes. A pass is cut into logged slices, so that no scale-up waits for it.
+
+A move that is found becomes a prospect, and starts once its saving has lasted for `move-after`.
+"""
 
 import zlib
 from collections.abc import Iterator
@@ -9,36 +12,38 @@ from events.moves import MovePlan, MovesSought
 from services.cluster.prices import worth_of
 from services.cluster.state import ClusterState
 from services.decider.moves.planner import MovePlanner
-from services.decider.moves.replacements import rate_of
+from services.decider.moves.replacements import relative_price
 from services.decider.scale_down.candidates import Candidate
 
 STEPS_A_SLICE = 180
 STEPS_A_NODE = 200
-"""Pods placed. Past either, no further set of nodes is begun."""
+"""Both count pods placed. Past either, no further set of nodes is tried."""
 MOST_PROSPECTS = 8
 BEST_TRIED = 16
 OTHERS_TRIED = 20
-"""A pass tries its prospects, the most promising nodes, and the next stretch of the rest."""
+"""A pass tries the prospects, the most promising nodes, and the next few of the other nodes."""
 SET_SIZES = (2, 4)
 MOST_PODS = 120
-"""On the nodes of a move that takes more than one."""
+"""The most pods on the nodes of a move that removes more than one node."""
 
 
-def is_between_passes(cluster: ClusterState, hold: timedelta) -> bool:
-    """A prospect is looked at again at least once while it ripens."""
+def is_between_passes(cluster: ClusterState, move_after: timedelta) -> bool:
+    """Passes come often enough for each prospect to be checked again before it starts."""
     moves = cluster.state.verdicts.moves
-    rest = hold / 2 if moves.prospects or moves.cursor else hold
-    # A pass from the future, after the clock was set back, is no reason to rest.
-    if moves.queue or moves.sought_at is None or moves.sought_at - cluster.clock.now > rest:
+    wait = move_after / 2 if moves.prospects or moves.cursor else move_after
+    # A pass in the future, after the clock was set back, is no reason to wait.
+    if moves.queue or moves.sought_at is None or moves.sought_at - cluster.clock.now > wait:
         return False
-    return cluster.clock.within(rest, moves.sought_at)
+    return cluster.clock.within(wait, moves.sought_at)
 
 
 class MoveSearch:
+    """Runs the next slice of the current pass, or starts a pass if anything has changed."""
+
     def __init__(
-        self, cluster: ClusterState, planner: MovePlanner, sources: dict[str, Candidate]
+        self, cluster: ClusterState, planner: MovePlanner, candidates: dict[str, Candidate]
     ) -> None:
-        self._cluster, self._planner, self._sources = cluster, planner, sources
+        self._cluster, self._planner, self._candidates = cluster, planner, candidates
         self._moves = cluster.state.verdicts.moves
 
     def next_slice(self) -> list[MovesSought]:
@@ -46,7 +51,7 @@ class MoveSearch:
         if moves.queue:
             return [self._slice(list(moves.queue))]
         scope = self._scope()
-        is_idle = not (self._sources or moves.prospects)
+        is_idle = not (self._candidates or moves.prospects)
         if (scope == moves.scope and (is_idle or not moves.has_changed)) and not moves.cursor:
             return []
         rest = self._ranking[BEST_TRIED:]
@@ -70,12 +75,12 @@ class MoveSearch:
         return MovesSought(tuple(tried), found, tuple(queue), scope, cursor)
 
     def _plan_for(self, node: str) -> MovePlan | None:
-        """The smallest set that pays, since that evicts least."""
-        if node not in self._sources or not self._planner.is_movable(self._sources[node]):
+        """Tries the smallest sets of nodes first, since they evict the fewest pods."""
+        if node not in self._candidates or not self._planner.is_movable(self._candidates[node]):
             return None
         limit = self._planner.rescheduling.steps + STEPS_A_NODE
         for nodes in dict.fromkeys(self._sets_with(node)):
-            if plan := self._planner.plan([self._sources[name] for name in nodes]):
+            if plan := self._planner.plan([self._candidates[name] for name in nodes]):
                 return plan
             if self._planner.rescheduling.steps > limit:
                 break
@@ -84,40 +89,40 @@ class MoveSearch:
     def _sets_with(self, node: str) -> Iterator[tuple[str, ...]]:
         yield (node,)
         known = self._moves.prospects.get(node)
-        if known and known.plan.nodes.keys() <= self._sources.keys():
+        if known and known.plan.nodes.keys() <= self._candidates.keys():
             yield tuple(known.plan.nodes)
         # Sets of one size never overlap, so they cost a pass no more than single nodes do.
         place = self._ranking.index(node)
         for size in (size for size in SET_SIZES if place % size == 0):
             others = self._ranking[place : place + size]
-            nodes = [name for name in others if self._planner.is_movable(self._sources[name])]
+            nodes = [name for name in others if self._planner.is_movable(self._candidates[name])]
             if sum(map(self._pods_on, nodes)) <= MOST_PODS:
-                # The scheduler favours the emptiest, so those go before pods can land on them.
-                yield tuple(
-                    sorted(nodes, key=lambda n: self._cluster.snapshot.node_infos[n].utilization())
-                )
+                # The scheduler favours the emptiest nodes, so those go before pods land on them.
+                node_infos = self._cluster.snapshot.node_infos
+                yield tuple(sorted(nodes, key=lambda name: node_infos[name].utilization()))
 
     @cached_property
     def _ranking(self) -> list[str]:
-        """By what each node costs above the least that its pods could, for each eviction."""
+        """The nodes, by what each costs above the least that its pods could, per evicted pod."""
         planner, node_infos = self._planner, self._cluster.snapshot.node_infos
-        best = min(map(rate_of, planner.open), default=1)
+        best = min(map(relative_price, planner.open_options), default=1)
 
         def waste(node: str) -> float:
-            price = planner.option_of[self._sources[node].group.name].price
+            price = planner.option_of[self._candidates[node].group.name].price
             worth = worth_of(node_infos[node].used, self._cluster.state.settings)
             return (price - best * worth) / (1 + self._pods_on(node))
 
-        return sorted(self._sources, key=waste, reverse=True)
+        return sorted(self._candidates, key=waste, reverse=True)
 
     def _pods_on(self, node: str) -> int:
         return len(self._cluster.state.pods_on[node])
 
     def _scope(self) -> int:
-        """Changes when only time has: a back-off or a cool-down ends, or a window opens.
+        """A checksum that changes when a back-off or a cooldown ends, or a window opens.
 
-        It goes by places and not by names, so that a redacted log has the same.
+        It goes by positions and not by names, so that a redacted log has the same checksum.
         """
-        state, open_groups = self._cluster.state, {o.group.name for o in self._planner.open}
-        nodes = bytes(name in self._sources for name in state.nodes)
+        state = self._cluster.state
+        open_groups = {option.group.name for option in self._planner.open_options}
+        nodes = bytes(name in self._candidates for name in state.nodes)
         return zlib.crc32(nodes + bytes(name in open_groups for name in state.groups))

@@ -1,1 +1,1 @@
-"""The cheapest mix of nodes for a heap of pods, as pure numbers. `mix` is the way in."""
+"""Bin packing: the cheapest mix of new nodes for many pods. Start at `mix.cheapest_mix`."""

@@ -1,4 +1,4 @@
-"""The cheapest mix of nodes for a heap of pods: cutting stock, in several dimensions.
+"""The cheapest mix of nodes for many pods: the cutting stock problem, in several dimensions.
 
 Each pod has a value, the share of a node's price that it can be expected to cost. Pods that a
 pass left on badly filled nodes are valued higher in the next, which then places them while it has
@@ -13,14 +13,14 @@ from itertools import count, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from services.decider.packing.greedy import Pass, demerit
+from services.decider.packing.greedy import GreedyPass, plan_cost
 from services.decider.packing.problem import PackedNodes, PackingProblem, Reals
 
 PASSES = 8
 FILLS = 200
-"""After so many fillings no further pass begins."""
-MOST_KINDS_TO_REFINE = 64
-"""With more, one pass has choice enough to fill nodes well."""
+"""Once this many nodes have been filled, no further pass begins."""
+MOST_CLASSES_TO_REFINE = 64
+"""With more pod classes than this, one pass has choice enough to fill nodes well."""
 SLACK = 0.2
 """The scheduler packs mixed pods less tightly than a plan does, by some part of a pod on each
 node. Charging for that favours fewer and larger nodes."""
@@ -33,39 +33,37 @@ would waste on an average mix of the pods is added to its price."""
 def cheapest_mix(problem: PackingProblem, counts: Reals, thorough: bool) -> list[PackedNodes]:
     values = _first_values(problem)
     problem = problem._replace(prices=_prices_once_scheduled(problem, counts, values))
-    refine = thorough and 1 < len(counts) <= MOST_KINDS_TO_REFINE
+    refine = thorough and 1 < len(counts) <= MOST_CLASSES_TO_REFINE
     plans = islice(_passes(problem, counts, values), PASSES if refine else 1)
-    return min(plans, key=lambda plan: demerit(problem, plan))
+    return min(plans, key=lambda plan: plan_cost(problem, plan))
 
 
 def _prices_once_scheduled(problem: PackingProblem, counts: Reals, values: Reals) -> Reals:
-    """Each league goes by its own pods: dear or cheap GPUs make no other machine wasteful."""
+    """Adds the waste that the scheduler will cause. Each option is compared with its peers only."""
     if len(counts) == 1:
         return problem.prices + float(values[0]) * TIE_BREAK
-    rivals = problem.leagues[:, None] == problem.leagues
-    pods = (rivals @ problem.admits) * counts
+    peers = problem.peer_sets[:, None] == problem.peer_sets
+    pods = (peers @ problem.admits) * counts
     usual_pods = (pods * values).sum(axis=1) / pods.sum(axis=1)
-    waste = _waste_when_shuffled(problem, counts, rivals)
+    waste = _waste_when_shuffled(problem, counts, peers)
     surcharges = problem.prices * SHUFFLE * waste + usual_pods * SLACK
-    # A seller must not win over its better just because fewer pods may use it.
+    # An option must not beat a better one just because fewer pods may use it.
     prices: Reals = problem.prices + (surcharges * _no_worse(problem)).max(axis=1)
     return prices
 
 
-def _waste_when_shuffled(
-    problem: PackingProblem, counts: Reals, rivals: NDArray[np.bool_]
-) -> Reals:
-    """From 0 for the rival whose node holds most of an average mix for its price, up to 1."""
+def _waste_when_shuffled(problem: PackingProblem, counts: Reals, peers: NDArray[np.bool_]) -> Reals:
+    """From 0 for the peer whose node holds most of an average mix for its price, up to 1."""
     admitted = problem.admits * counts
-    asked = (problem.needs[:, None, :] * admitted).sum(axis=2)
+    asked = (problem.requests[:, None, :] * admitted).sum(axis=2)
     nodes = np.maximum(1, (asked / np.maximum(problem.room, 0.5)).max(axis=0))
     yields = (admitted * problem.worths).sum(axis=1) / nodes / problem.prices
-    waste: Reals = 1 - yields / (yields * rivals).max(axis=1)
+    waste: Reals = 1 - yields / (yields * peers).max(axis=1)
     return waste
 
 
 def _no_worse(problem: PackingProblem) -> NDArray[np.bool_]:
-    """For each seller, those that are as cheap, as large, and open to all of its pods."""
+    """For each option, the options that are as cheap, as large, and open to all of its pods."""
     as_large = (problem.room[:, :, None] <= problem.room[:, None, :]).all(axis=0)
     as_open = ~(problem.admits @ ~problem.admits.T)
     no_worse: NDArray[np.bool_] = as_large & as_open & (problem.prices[:, None] >= problem.prices)
@@ -75,7 +73,7 @@ def _no_worse(problem: PackingProblem) -> NDArray[np.bool_]:
 def _passes(problem: PackingProblem, counts: Reals, values: Reals) -> Iterator[list[PackedNodes]]:
     fills = 0
     for number in count():
-        attempt = Pass(problem, counts, values)
+        attempt = GreedyPass(problem, counts, values)
         yield (plan := attempt.run())
         fills += attempt.fills
         if fills > FILLS or sum(batch.times for batch in plan) <= 1:
@@ -84,7 +82,7 @@ def _passes(problem: PackingProblem, counts: Reals, values: Reals) -> Iterator[l
 
 
 def _first_values(problem: PackingProblem) -> Reals:
-    """Between a pod's worth at the stated rates, and what its cheapest home charges for it."""
+    """Halfway between a pod's worth at the configured rates and its share of its cheapest node."""
     alone = (problem.shares() * problem.prices[:, None]).min(axis=0)
     values: Reals = (alone + problem.worths * np.median(alone / problem.worths)) / 2
     return values

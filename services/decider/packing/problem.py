@@ -1,4 +1,4 @@
-"""Buying nodes for pods, as numbers. Arrays go by resource, then by seller, then by kind of pod."""
+"""Choosing nodes for pods, as arrays. Their axes go by resource, then option, then pod class."""
 
 from typing import NamedTuple
 
@@ -7,56 +7,64 @@ from numpy.typing import NDArray
 
 Reals = NDArray[np.float64]
 
-_TASTES = np.array([0, 0.03, 0.3, 3])
+_POD_PENALTIES = np.array([0, 0.03, 0.3, 3])
 """A charge for each pod placed. The higher it is, the more a filling prefers large pods."""
 
 
 class PackingProblem(NamedTuple):
-    needs: Reals
+    """The pod classes to place, and the expansion options that could hold them."""
+
+    requests: Reals
     worths: Reals
+    """What each pod class's requests cost at the configured rates."""
     room: Reals
     prices: Reals
     admits: NDArray[np.bool_]
-    leagues: NDArray[np.int64]
-    """The same number for sellers that the same pods could use, if only they were large enough."""
-    stock: Reals
+    """Whether a pod class fits on an option's empty node."""
+    peer_sets: NDArray[np.int64]
+    """The same number for options that the same pods could use, were their nodes large enough."""
+    max_increase: Reals
     footprints: Reals
-    """What a seller's node counts for against each of the cluster's limits."""
+    """What an option's node counts for against each of the cluster's limits."""
     limits: Reals
 
     def shares(self) -> Reals:
-        """How much of each seller's node a pod takes, by the resource that it takes most of."""
-        shares = self.needs[:, None, :] / np.maximum(self.room, 0.5)[:, :, None]
+        """The share of each option's node that a pod takes, by its dominant resource."""
+        shares = self.requests[:, None, :] / np.maximum(self.room, 0.5)[:, :, None]
         return np.where(self.admits, shares.max(axis=0), np.inf)
 
 
 class PackedNodes(NamedTuple):
+    """`times` nodes of one option, each with this many pods of each class."""
+
     option: int
     pods: Reals
     times: int
 
 
-def fill(room: Reals, needs: Reals, wanted: Reals, values: Reals) -> Reals:
-    """One node of each seller: the most valuable of several greedy fillings."""
-    options, tastes = len(wanted), _TASTES if len(values) > 1 else _TASTES[:1]
+def fill(room: Reals, requests: Reals, wanted: Reals, values: Reals) -> Reals:
+    """Fills one node of each option, with the most valuable of several greedy fillings."""
+    options, penalties = len(wanted), _POD_PENALTIES if len(values) > 1 else _POD_PENALTIES[:1]
     tries = _greedily(
-        np.tile(room, len(tastes)),
-        needs,
-        np.tile(wanted, (len(tastes), 1)),
+        np.tile(room, len(penalties)),
+        requests,
+        np.tile(wanted, (len(penalties), 1)),
         values,
-        np.repeat(tastes, options)[:, None],
-    ).reshape(len(tastes), options, -1)
+        np.repeat(penalties, options)[:, None],
+    ).reshape(len(penalties), options, -1)
     best: Reals = tries[(tries * values).sum(axis=2).argmax(axis=0), np.arange(options)]
     return best
 
 
-def _greedily(room: Reals, needs: Reals, wanted: Reals, values: Reals, tastes: Reals) -> Reals:
+def _greedily(
+    room: Reals, requests: Reals, wanted: Reals, values: Reals, penalties: Reals
+) -> Reals:
     """Each node takes, in turn, whatever gives most value for the room that is left."""
     free, left, nodes = room.copy(), wanted.copy(), np.arange(len(wanted))
     while True:
-        shares = needs[:, None, :] / np.maximum(free, 0.5)[:, :, None]
+        shares = requests[:, None, :] / np.maximum(free, 0.5)[:, :, None]
         largest = shares.max(axis=0)
-        scores = values / (shares.sum(axis=0) + tastes) * ((largest <= 1) & (left > 0))
+        scores = values / (shares.sum(axis=0) + penalties) * ((largest <= 1) & (left > 0))
         chosen = scores.argmax(axis=1)
         fitting = scores[nodes, chosen] > 0
         if not fitting.any():
@@ -64,4 +72,4 @@ def _greedily(room: Reals, needs: Reals, wanted: Reals, values: Reals, tastes: R
         half_of_room = np.maximum(1, 0.5 // largest[nodes, chosen])
         pods = np.minimum(half_of_room, left[nodes, chosen]) * fitting
         left[nodes, chosen] -= pods
-        free -= needs[:, chosen] * pods
+        free -= requests[:, chosen] * pods

@@ -1,4 +1,4 @@
-"""The groups that do not exist, as fleets that a purchase can be tried on."""
+"""The groups that a base group's catalogue could create, for a scale-up to be simulated on."""
 
 from collections.abc import Iterator
 
@@ -16,21 +16,19 @@ _EMPTY = Intent(floor=0, count=0)
 
 
 def bases(state: State) -> list[Group]:
-    """Those that have a catalogue and have opted in, unless they are another cluster's."""
-    offering = (
-        group for group in state.groups.values() if group.catalogue and group.name in state.intents
-    )
-    return [group for group in offering if policy_of(state, group).autoprovision]
+    """The groups that have a catalogue and have opted in, unless they are another cluster's."""
+    adopted = (group for name, group in state.groups.items() if name in state.intents)
+    return [base for base in adopted if base.catalogue and policy_of(state, base).autoprovision]
 
 
 def policy_of(state: State, group: Group) -> AutoprovisioningPolicy:
-    """A group that Tidemark creates goes by its base's policy, for as long as that is there."""
+    """A group that Tidemark created goes by its base's policy, for as long as the base exists."""
     base = state.groups.get(group.origin.base) if group.origin else None
     return AUTOPROVISIONING.or_default(base or group, state.policies)
 
 
 def obstacle(state: State, base: Group) -> str:
-    """Why nothing can be made from this base now."""
+    """Why no group can be created from this base now, or an empty string."""
     if state.settings.shadow:
         return "Tidemark runs as a shadow"
     if state.orders.grow_only:
@@ -41,28 +39,28 @@ def obstacle(state: State, base: Group) -> str:
 
 
 def unborn(state: State, base: Group) -> Iterator[GroupState]:
+    """The groups in the base's catalogue that do not exist yet."""
     max_size = policy_of(state, base).autoprovision_max_size or base.max_size
     for group in base.catalogue:
         is_known = group.name in state.intents or group.name in state.groups
         if not (is_known or f"groups:{group.name}" in state.problems):
-            # Headroom that the settings file gives every group is no reason to make one.
-            imagined = replace(group, max_size=max_size, tags=group.tags | {"headroom": "0"})
-            yield GroupState(imagined, _EMPTY, _record(state, group.name), state.settings)
+            # Headroom that the settings file gives every group is no reason to create a group.
+            spec = replace(group, max_size=max_size, tags=group.tags | {"headroom": "0"})
+            yield GroupState(spec, _EMPTY, _record(state, group.name), state.settings)
 
 
 def places_left(state: State) -> int:
-    """How many more groups the cap allows. One that is set aside still counts."""
-    offered = (each.name for base in state.groups.values() for each in base.catalogue)
+    """How many more groups may be created. A group that is set aside as malformed still counts."""
+    listed = (each.name for base in state.groups.values() for each in base.catalogue)
     taken = {
         *(name for name, group in state.groups.items() if group.origin),
-        *(name for name in offered if f"groups:{name}" in state.problems),
+        *(name for name in listed if f"groups:{name}" in state.problems),
         *state.provisioning.at(*UNDER_WAY),
     }
     return state.settings.max_autoprovisioned_node_group_count - len(taken)
 
 
 def _record(state: State, name: str) -> GroupRecord:
-    lifecycle = state.provisioning.lifecycles.get(name)
-    return (
-        GroupRecord(lifecycle.learned, back_off=lifecycle.back_off) if lifecycle else GroupRecord()
-    )
+    if lifecycle := state.provisioning.lifecycles.get(name):
+        return GroupRecord(lifecycle.learned, back_off=lifecycle.back_off)
+    return GroupRecord()

@@ -13,7 +13,7 @@ from events.provisioning import (
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.state import State
 from events.verdicts import TemplateLearned
-from services.cluster.closures import next_length
+from services.cluster.health import next_back_off
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.decider.provisioning.catalogue import policy_of
@@ -21,22 +21,24 @@ from services.disruption.vacancy import may_be_deleted
 from services.policies.spare import SPARE
 
 CREATION_TIME = timedelta(minutes=2)
-TO_MAKE_WAY = timedelta(minutes=1)
-"""How long a group must have stood empty to give up its place under the cap."""
-AFTER_SPARING = timedelta(minutes=1)
+EMPTY_TIME_AT_CAP = timedelta(minutes=1)
+"""How long a group must have been empty to be deleted so that another can be created."""
+DELETION_RETRY = timedelta(minutes=1)
 
 
 def creation_back_offs(cluster: ClusterState) -> list[GroupCreationBackedOff]:
     state, clock = cluster.state, cluster.clock
     return [
-        GroupCreationBackedOff(name, next_length(lifecycle.back_off, state.settings, clock), cause)
+        GroupCreationBackedOff(
+            name, next_back_off(lifecycle.back_off, state.settings, clock), cause
+        )
         for name, lifecycle in state.provisioning.at(*UNDER_WAY, GroupPhase.REFUSED).items()
         if (cause := _failure(lifecycle, clock))
     ]
 
 
-def recollections(cluster: ClusterState) -> list[TemplateLearned]:
-    """A group is created again for what its nodes were like, so the new one must know that too."""
+def restored_templates(cluster: ClusterState) -> list[TemplateLearned]:
+    """Gives a group that was created again the template that its earlier nodes had taught."""
     lifecycles = cluster.state.provisioning.lifecycles
     return [
         TemplateLearned(group.name, lifecycle.learned)
@@ -56,24 +58,24 @@ def deletions(cluster: ClusterState) -> list[GroupDeletionRequested]:
     ]
 
 
-def make_way(cluster: ClusterState, sparing: Collection[str]) -> list[GroupDeletionRequested]:
-    """The group that has stood empty longest, unless one is already going."""
+def deletion_at_cap(
+    cluster: ClusterState, excluding: Collection[str]
+) -> list[GroupDeletionRequested]:
+    """Deletes the group that has been empty longest, unless another is already being deleted."""
     state = cluster.state
-    if any(
-        name in state.groups
-        for name in state.provisioning.at(GroupPhase.DELETING, GroupPhase.DELETED)
-    ):
+    deleting = state.provisioning.at(GroupPhase.DELETING, GroupPhase.DELETED)
+    if any(name in state.groups for name in deleting):
         return []
     idle = sorted(_idle(cluster), key=lambda each: each[1])
     return [
         _request(state, name, since, makes_way=True)
         for name, since in idle
-        if name not in sparing and cluster.clock.reached(since + TO_MAKE_WAY)
+        if name not in excluding and cluster.clock.reached(since + EMPTY_TIME_AT_CAP)
     ][:1]
 
 
 def empty_since(state: State, name: str) -> datetime:
-    """Not from before a gap in the view, nor from before anyone last wanted a machine in it."""
+    """The timer restarts after a gap in the view, and when anyone asks the group for a machine."""
     record, intent = state.verdicts.of(name), state.intents[name]
     moments = (intent.grown_at, record.raised_at, record.claimed_at, state.view.unbroken_since)
     return max([state.group_lives[name].changed_at, *filter(None, moments)])
@@ -105,7 +107,7 @@ def _idle(cluster: ClusterState) -> Iterator[tuple[str, datetime]]:
 def _was_just_asked(lifecycle: Lifecycle | None, clock: Clock) -> bool:
     if lifecycle is None or lifecycle.deletion is None:
         return False
-    return lifecycle.step is GroupPhase.DELETING or clock.within(AFTER_SPARING, lifecycle.since)
+    return lifecycle.step is GroupPhase.DELETING or clock.within(DELETION_RETRY, lifecycle.since)
 
 
 def _request(

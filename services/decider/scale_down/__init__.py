@@ -1,1 +1,1 @@
-"""From nodes that are not needed to requests for their removal. `shrinkage` is the way in."""
+"""From unneeded nodes to requests for their removal. Start at `removals.scale_down`."""

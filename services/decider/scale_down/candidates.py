@@ -8,81 +8,78 @@ from events.groups import Machine
 from events.moves import Move
 from events.reasons import Need, Needed, UnremovableReason
 from services.cluster.groups import GroupState, MachineWithNode
-from services.cluster.repair_limit import is_repair_halted
+from services.cluster.health import is_repair_halted
 from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
-from services.disruption.objections import (
-    group_objection,
-    machine_objection,
-)
-from services.disruption.rules import Method
+from services.disruption.objections import group_objection, machine_objection
+from services.disruption.rules import Method, interruption_of
 from services.scheduling.readiness import gpu_of
 
 _BUSY = Needed(Need.BUSY)
 
 
 class Candidate(NamedTuple):
+    """A node that might be removed."""
+
     group: GroupState
     machine: Machine
     node: Node
     is_ready: bool
     utilization: float
     is_busy: bool
-    """Above the threshold, and so a candidate only while its group is above its maximum."""
+    """Above the utilization threshold. Such a node goes only if its group is above its maximum."""
 
 
 class CandidateFilter:
+    """Splits the groups' nodes into `candidates`, in the order to try them, and `kept` ones."""
+
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self.candidates: list[Candidate] = []
         self.kept: dict[str, UnremovableReason] = {}
-        self.on_loan: list[str] = []
-        """The nodes that stand for claims. They are not the floor's, to use or to remove."""
+        self.claimed_nodes: list[str] = []
+        """The nodes that claims hold. Scale-down neither removes them nor counts on their room."""
         for group in cluster.groups:
-            self._sift(group)
+            self._filter(group)
         self.candidates.sort(key=self._order)
+        self.on_loan = self.claimed_nodes
 
-    def _sift(self, group: GroupState) -> None:
-        spoken_for = self._spoken_for(group)
-        self.kept |= spoken_for
-        members = [each for each in self._measured(group) if each.node.name not in spoken_for]
-        if group.on_loan:
+    def _filter(self, group: GroupState) -> None:
+        reserved = self._reserved(group)
+        self.kept |= reserved
+        members = [each for each in self._measured(group) if each.node.name not in reserved]
+        if count := group.claimed_machines:
             members.sort(key=lambda each: (not group.is_outdated(each.machine), each.utilization))
-        loaned, own = members[: group.on_loan], members[group.on_loan :]
+        claimed, own = members[:count], members[count:]
         objection = group_objection(self._cluster, group.spec, Method.SCALE_DOWN)
         held = objection.reason if objection else None
-        self.on_loan += [each.node.name for each in loaned]
-        self.kept |= {each.node.name: held or Needed(Need.CLAIMED) for each in loaned}
+        self.claimed_nodes += [each.node.name for each in claimed]
+        self.kept |= {each.node.name: held or Needed(Need.CLAIMED) for each in claimed}
         self.kept |= {node.name: Needed(Need.STARTING) for _, node in group.starting}
         too_large = group.lasting_floor > group.spec.max_size
-        for candidate in own:
-            if candidate.is_busy and not too_large:
-                self.kept[candidate.node.name] = _BUSY
-            elif reason := held or machine_objection(
-                self._cluster, candidate.machine, Method.SCALE_DOWN
-            ):
-                self.kept[candidate.node.name] = reason
+        for each in own:
+            if each.is_busy and not too_large:
+                self.kept[each.node.name] = _BUSY
+            elif why := held or machine_objection(self._cluster, each.machine, Method.SCALE_DOWN):
+                self.kept[each.node.name] = why
             else:
-                self.candidates.append(candidate)
+                self.candidates.append(each)
 
-    def _spoken_for(self, group: GroupState) -> dict[str, Needed]:
-        """The nodes whose fate is not for scale-down to decide."""
-        needs = {
-            node: Needed(Need.INTERRUPTED, notice) for node, notice in group.interrupted.items()
-        }
-        if move := self._cluster.state.verdicts.moves.current:
+    def _reserved(self, group: GroupState) -> dict[str, Needed]:
+        """The nodes that repair or the current move is dealing with. They stand for no claim."""
+        cluster = self._cluster
+        needs = {node: why for node in group.interrupted if (why := interruption_of(cluster, node))}
+        if move := cluster.state.verdicts.moves.current:
             old = (node.name for _, node in group.ready if node.name in move.plan.nodes)
             needs |= dict.fromkeys(old, Needed(Need.MOVING))
-            needs |= dict.fromkeys(self._bought_by(move, group), Needed(Need.RECEIVES_PODS))
-        if is_repair_halted(self._cluster, group):
-            down = (
-                node.name for machine, node in group.unready if machine not in group.never_ready
-            )
+            needs |= dict.fromkeys(self._added_by(move, group), Needed(Need.RECEIVES_PODS))
+        if is_repair_halted(cluster, group):
+            down = (node.name for each, node in group.unready if each not in group.never_ready)
             needs |= dict.fromkeys(down, Needed(Need.REPAIR_HALTED))
         return needs
 
-    def _bought_by(self, move: Move, group: GroupState) -> list[str]:
-        """Packed tightly, the move's pods might spare one. The scheduler will spread them."""
+    def _added_by(self, move: Move, group: GroupState) -> list[str]:
+        """Packed tightly, the move's pods might leave a new node empty, but they will be spread."""
         if not (move.readied_at and group.name in move.plan.buys):
             return []
         return self._cluster.ready_since(group, move.started_at)
@@ -105,7 +102,7 @@ class CandidateFilter:
         return unready + [measure(member, True) for member in group.ready]
 
     def _order(self, candidate: Candidate) -> tuple[bool, bool, bool, bool, bool, datetime, float]:
-        """Those already unneeded keep their place, or two alike could reset each other for ever."""
+        """Unneeded nodes keep their place, or two similar nodes could reset each other's timers."""
         node = candidate.node
         since = self._cluster.state.verdicts.unneeded_since.get(node.name)
         return (

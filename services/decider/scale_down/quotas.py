@@ -17,6 +17,8 @@ MINIMUMS = {
 
 
 class Quotas:
+    """Counts planned removals against group and cluster minimums, and against zone balance."""
+
     def __init__(self, cluster: ClusterState) -> None:
         self._taken: Counter[GroupState] = Counter()
         self._zones: dict[GroupState, Counter[str]] = {}
@@ -42,7 +44,7 @@ class Quotas:
             self._zones[candidate.group][candidate.machine.zone] -= 1
 
     def _would_unbalance(self, candidate: Candidate) -> bool:
-        """A provider that evens zones out itself ends machines undrained to do it."""
+        """A provider that rebalances zones by itself ends machines undrained to do so."""
         group, zone = candidate.group, candidate.machine.zone
         if len(group.spec.zones) < 2 or zone not in group.spec.zones:
             return False

@@ -1,55 +1,56 @@
-"""Scale-down: logs what keeps each node, and removes those that have long been unneeded."""
+"""Scale-down logs what keeps each node, and requests the removal of long-unneeded ones."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
 from events.entries import Event
+from events.groups import Machine
 from events.intents import FLOOR, RemovalRequested
-from events.reasons import Unneeded, UnremovableReason
+from events.reasons import RemovalReason, Unneeded, UnremovableReason
+from events.state import State
 from events.verdicts import Kept, NodesJudged
+from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
-from services.cluster.timers import unneeded_setting, unneeded_since
+from services.cluster.timers import running_delays, unneeded_setting, unneeded_since
 from services.decider.demand import Demand
 from services.decider.scale_down.candidates import Candidate
-from services.decider.scale_down.requests import RemovalRequests, that_may_shrink
 from services.decider.scale_down.unneeded import RemovalSimulation, UnneededNodes
-from services.disruption.objections import (
-    Moment,
-    machine_objection,
-)
-from services.disruption.rules import Method
+from services.disruption.objections import Moment, group_objection, machine_objection
+from services.disruption.parallelism import Parallelism
+from services.disruption.rules import EVERY, Method
 
 SMALL_CLUSTER = 200
-REST_PER_NODE = timedelta(milliseconds=2)
-"""A larger cluster rests between surveys, or its pods' churn would keep a core busy."""
+INTERVAL_PER_NODE = timedelta(milliseconds=2)
+"""A large cluster waits between scale-down checks, or its pods' churn would keep a core busy."""
 VERDICTS_AN_EVENT = 1000
 
 
 def scale_down(cluster: ClusterState, demand: Demand) -> list[Event]:
     state = cluster.state
-    rest = REST_PER_NODE * len(state.nodes) if len(state.nodes) > SMALL_CLUSTER else timedelta(0)
-    # A verdict from the future, after the clock was set back, is no reason to rest.
-    judged_at = state.verdicts.judged_at
-    if judged_at and judged_at - cluster.clock.now < rest and cluster.clock.within(rest, judged_at):
+    interval = INTERVAL_PER_NODE * (len(state.nodes) if len(state.nodes) > SMALL_CLUSTER else 0)
+    # A verdict in the future, after the clock was set back, is no reason to wait.
+    last = state.verdicts.judged_at
+    if last and last - cluster.clock.now < interval and cluster.clock.within(interval, last):
         return []
-    judged = UnneededNodes(cluster, demand)
-    verdicts = _changed_verdicts(cluster, judged)
-    if rest and state.verdicts.has_changed and not verdicts:
-        verdicts = [NodesJudged()]  # The rest, like every timer, runs from the log.
-    return [*verdicts, *_removals(cluster, demand, judged)]
+    nodes = UnneededNodes(cluster, demand)
+    verdicts = _changed_verdicts(cluster, nodes)
+    if interval and state.verdicts.has_changed and not verdicts:
+        verdicts = [NodesJudged()]  # The interval, like every timer, runs from a logged event.
+    return [*verdicts, *_removals(cluster, demand, nodes)]
 
 
-def _changed_verdicts(cluster: ClusterState, judged: UnneededNodes) -> list[NodesJudged]:
+def _changed_verdicts(cluster: ClusterState, nodes: UnneededNodes) -> list[NodesJudged]:
     logged = cluster.state.verdicts
-    unneeded = (candidate.node.name for candidate in judged.unneeded)
+    unneeded = (candidate.node.name for candidate in nodes.unneeded)
     changes: list[tuple[str, UnremovableReason | None]] = [
         *((node, None) for node in unneeded if node not in logged.unneeded_since),
-        *((node, why) for node, why in judged.kept.items() if logged.kept.get(node) != why),
+        *((node, why) for node, why in nodes.kept.items() if logged.kept.get(node) != why),
     ]
     starts = range(0, len(changes), VERDICTS_AN_EVENT)
-    return [_judged(changes[start : start + VERDICTS_AN_EVENT]) for start in starts]
+    return [_verdict(changes[start : start + VERDICTS_AN_EVENT]) for start in starts]
 
 
-def _judged(changes: list[tuple[str, UnremovableReason | None]]) -> NodesJudged:
+def _verdict(changes: list[tuple[str, UnremovableReason | None]]) -> NodesJudged:
     nodes: dict[UnremovableReason | None, list[str]] = {}
     for node, reason in changes:
         nodes.setdefault(reason, []).append(node)
@@ -58,26 +59,25 @@ def _judged(changes: list[tuple[str, UnremovableReason | None]]) -> NodesJudged:
 
 
 def _removals(
-    cluster: ClusterState, demand: Demand, judged: UnneededNodes
+    cluster: ClusterState, demand: Demand, nodes: UnneededNodes
 ) -> list[RemovalRequested]:
     requests = RemovalRequests(cluster.state)
-    groups = dict.fromkeys(candidate.group for candidate in judged.unneeded)
-    free = set(that_may_shrink(cluster, groups))
-    ripe = [each for each in judged.unneeded if each.group in free and _is_ripe(cluster, each)]
-    if not any(requests.parallelism.allows(candidate.node.name) for candidate in ripe):
+    groups = dict.fromkeys(candidate.group for candidate in nodes.unneeded)
+    shrinkable = set(shrinkable_groups(cluster, groups))
+    due = [each for each in nodes.unneeded if each.group in shrinkable and _is_due(cluster, each)]
+    if not any(requests.parallelism.allows(candidate.node.name) for candidate in due):
         return []
-    # The survey had all unneeded nodes going. These go alone, as the actuator will see it.
-    trial = RemovalSimulation(
-        cluster, demand, judged.on_loan, last_resorts=[each.node.name for each in ripe]
-    )
-    for candidate in ripe:
+    # So far all unneeded nodes were simulated as going. The actuator will see only these go.
+    names = [each.node.name for each in due]
+    simulation = RemovalSimulation(cluster, demand, nodes.claimed_nodes, last_resorts=names)
+    for candidate in due:
         node = candidate.node.name
-        if requests.parallelism.allows(node) and trial.remove(candidate) is None:
+        if requests.parallelism.allows(node) and simulation.remove(candidate) is None:
             requests.make(candidate.machine, node, FLOOR, _reason(cluster, candidate))
     return requests.made
 
 
-def _is_ripe(cluster: ClusterState, candidate: Candidate) -> bool:
+def _is_due(cluster: ClusterState, candidate: Candidate) -> bool:
     since = unneeded_since(cluster.state, candidate.node.name)
     wait = unneeded_setting(candidate.is_ready)
     return not (
@@ -95,3 +95,31 @@ def _reason(cluster: ClusterState, candidate: Candidate) -> Unneeded:
         candidate.is_ready,
         above_maximum=group.lasting_floor > group.spec.max_size,
     )
+
+
+class RemovalRequests:
+    """The removals that one decision requests, within the limits on parallelism."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.parallelism = Parallelism(state)
+        self.made: list[RemovalRequested] = []
+
+    def make(self, machine: Machine, node: str, payer: str, reason: RemovalReason) -> None:
+        name = f"{self._state.token}-{len(self.made)}"
+        self.made.append(self.parallelism.request(name, machine, node, payer, reason))
+
+
+def shrinkable_groups(
+    cluster: ClusterState, groups: Iterable[GroupState], *, after_add: bool = True
+) -> list[GroupState]:
+    """The groups that no rule holds and no scale-down delay covers."""
+
+    def is_delayed(by: Iterable[GroupState]) -> bool:
+        names = (group.name for group in by)
+        return any(running_delays(cluster.state, names, cluster.clock, after_add=after_add))
+
+    free = [each for each in groups if not group_objection(cluster, each.spec, EVERY, Moment.START)]
+    if cluster.state.settings.scale_down_delay_type_local:
+        return [group for group in free if not is_delayed([group])]
+    return [] if not free or is_delayed(cluster.groups) else free

@@ -9,12 +9,12 @@ from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.scale_down.candidates import Candidate, CandidateFilter
+from services.decider.scale_down.headroom import HeadroomTracker
 from services.decider.scale_down.quotas import MINIMUMS, UNEVEN, Quotas
-from services.decider.scale_down.reserves import HeadroomTracker
 from services.disruption.drains import DrainSimulation
 from services.disruption.rules import Method
 
-SECOND_THOUGHTS = timedelta(seconds=10)
+RETRY_AFTER = timedelta(seconds=10)
 
 _RECEIVES = Needed(Need.RECEIVES_PODS)
 _CONTENDED = (
@@ -28,27 +28,23 @@ _CONTENDED = (
 
 
 class RemovalSimulation:
-    """Removals that are tried together, after all that has a prior right to the room."""
+    """Simulates removals together, after pending pods and the work in flight have taken room."""
 
     def __init__(
         self,
         cluster: ClusterState,
         demand: Demand,
-        on_loan: Sequence[str],
-        last_resorts: Sequence[str],
-        *,
-        is_for_move: bool = False,
+        claimed_nodes: Sequence[str] = (),
+        last_resorts: Sequence[str] = (),
+        method: Method = Method.SCALE_DOWN,
     ) -> None:
-        self._quotas = Quotas(cluster)
-        move = None if is_for_move else cluster.state.verdicts.moves.current
+        self._quotas, self._method = Quotas(cluster), method
+        move = cluster.state.verdicts.moves.current if method is Method.SCALE_DOWN else None
         moving = (node for node in move.plan.nodes if node in cluster.state.nodes) if move else ()
-        going = [*cluster.interrupted, *moving, *on_loan]
-        simulation = baseline(
-            cluster, demand.pod_counts, also_going=going, last_resorts=last_resorts
-        )
+        going, pending = [*cluster.interrupted, *moving, *claimed_nodes], demand.pod_counts
+        simulation = baseline(cluster, pending, also_going=going, last_resorts=last_resorts)
         self._drains = DrainSimulation(cluster, simulation)
-        self._method = Method.CONSOLIDATION if is_for_move else Method.SCALE_DOWN
-        self._reserves = HeadroomTracker(cluster, simulation.grid)
+        self._headroom = HeadroomTracker(cluster, simulation.grid)
 
     def receives_pods(self, candidate: Candidate) -> bool:
         return self._drains.receives_pods(candidate.node.name)
@@ -57,30 +53,38 @@ class RemovalSimulation:
         node = candidate.node.name
         reason = (
             self._quotas.objection(candidate)
-            or self._reserves.objection(node)
+            or self._headroom.objection(node)
             or self._drains.add(candidate.machine, self._method)
         )
         if reason is None:
             self._quotas.take(candidate)
-            self._reserves.take(node)
+            self._headroom.take(node)
         return reason
 
 
+def move_objection(
+    cluster: ClusterState, demand: Demand, old: Candidate
+) -> UnremovableReason | None:
+    """Why a move may not remove this one node now."""
+    return RemovalSimulation(cluster, demand, method=Method.CONSOLIDATION).remove(old)
+
+
 class UnneededNodes:
+    """The `unneeded` nodes, which could all be removed together, and why each other is `kept`."""
+
     def __init__(self, cluster: ClusterState, demand: Demand) -> None:
-        self._cluster, filtered = cluster, CandidateFilter(cluster)
-        self.on_loan = filtered.on_loan
-        self.kept: dict[str, UnremovableReason] = dict(filtered.kept)
+        self._cluster, candidate_filter = cluster, CandidateFilter(cluster)
+        self.claimed_nodes, self.kept = candidate_filter.claimed_nodes, candidate_filter.kept
         self.unneeded: list[Candidate] = []
-        if candidates := filtered.candidates:
+        if candidates := candidate_filter.candidates:
             names = [candidate.node.name for candidate in candidates]
-            self._trial = RemovalSimulation(cluster, demand, self.on_loan, last_resorts=names)
+            self._simulation = RemovalSimulation(cluster, demand, self.claimed_nodes, names)
             self._try_all(candidates)
 
     def _try_all(self, candidates: list[Candidate]) -> None:
         uneven: dict[GroupState, list[Candidate]] = {}
         for candidate in candidates:
-            if reason := _just_lost_out(self._cluster, candidate):
+            if reason := _recent_contention(self._cluster, candidate):
                 self.kept[candidate.node.name] = reason
             elif (reason := self._try(candidate)) == UNEVEN:
                 uneven.setdefault(candidate.group, []).append(candidate)
@@ -88,13 +92,13 @@ class UnneededNodes:
                 self._retry(waiting)
 
     def _retry(self, waiting: list[Candidate]) -> None:
-        """A zone's turn can come once another has shrunk."""
+        """A node that was kept for zone balance may go once another zone has shrunk."""
         while turn := next((each for each in waiting if self._try(each) != UNEVEN), None):
             waiting.remove(turn)
 
     def _try(self, candidate: Candidate) -> UnremovableReason | None:
-        trial, name = self._trial, candidate.node.name
-        reason = _RECEIVES if trial.receives_pods(candidate) else trial.remove(candidate)
+        name, receives_pods = candidate.node.name, self._simulation.receives_pods(candidate)
+        reason = _RECEIVES if receives_pods else self._simulation.remove(candidate)
         if reason is None:
             self.kept.pop(name, None)
             self.unneeded.append(candidate)
@@ -103,14 +107,14 @@ class UnneededNodes:
         return reason
 
 
-def _just_lost_out(cluster: ClusterState, candidate: Candidate) -> UnremovableReason | None:
+def _recent_contention(cluster: ClusterState, candidate: Candidate) -> UnremovableReason | None:
     """Verdicts reorder the candidates, which could overturn those verdicts again without end.
 
-    So a node that lost out to others is tried again only after a change, or after a pause.
+    So a node that lost out to other candidates is tried again only after a change, or a pause.
     """
     logged = cluster.state.verdicts
     reason = None if logged.has_changed else logged.kept.get(candidate.node.name)
     contended = isinstance(reason, NoRoom | BudgetBlocks) or (
         isinstance(reason, Needed) and reason.why in _CONTENDED
     )
-    return reason if contended and cluster.clock.within(SECOND_THOUGHTS, logged.judged_at) else None
+    return reason if contended and cluster.clock.within(RETRY_AFTER, logged.judged_at) else None

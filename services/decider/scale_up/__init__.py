@@ -1,1 +1,1 @@
-"""From pods that fit nowhere to raised floors. `growth` is the way in."""
+"""From pods that fit nowhere to raised floors. Start at `plan.plan_scale_up`."""

@@ -1,4 +1,4 @@
-"""Shares new nodes among groups that differ only in where they stand."""
+"""Balances new nodes across node groups that differ only in their zone or their name."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ from services.scheduling.simulation import PodCounts
 
 PRICE_TOLERANCE = 0.05
 
-_PLACE_LABELS = {
+_IGNORED_LABELS = {
     "topology.kubernetes.io/zone",
     "topology.kubernetes.io/region",
     "failure-domain.beta.kubernetes.io/zone",
@@ -28,12 +28,14 @@ _PLACE_LABELS = {
 
 
 class SimilarGroups:
+    """Cluster Autoscaler's --balance-similar-node-groups. Without that flag it changes nothing."""
+
     def __init__(self, settings: Settings, options: list[ExpansionOption]) -> None:
         self._settings, self._options = settings, options
         self._similar: dict[ExpansionOption, list[ExpansionOption]] = {}
 
     def sharing(self, options: list[ExpansionOption], pods: PodCounts) -> list[ExpansionOption]:
-        """The sellers, and any groups like them whose node would hold the same pods."""
+        """These options, and any similar groups whose node would hold the same pods."""
         if not self._settings.balance_similar_node_groups:
             return options
         first, needs = options[0], total_requests(pods.items()).items()
@@ -46,8 +48,8 @@ class SimilarGroups:
             and all(amount <= amount_of(option.template_node.room, name) for name, amount in needs)
         ]
 
-    def evened(self, ranked: list[ExpansionOption], pod_class: PodClass) -> list[ExpansionOption]:
-        """A ranking in which the best and those like it come first, from the smallest up."""
+    def balanced(self, ranked: list[ExpansionOption], pod_class: PodClass) -> list[ExpansionOption]:
+        """Puts the best option and those like it first, from the smallest group up."""
         if not (ranked and self._settings.balance_similar_node_groups):
             return ranked
         best = set(self.sharing(ranked[:1], {pod_class: 1}))
@@ -63,15 +65,13 @@ class SimilarGroups:
             return False
         if self._settings.balancing_label:
             return True
-        return _close(one.price, other.price, PRICE_TOLERANCE) and _all_close(
-            one.template_node.room,
-            other.template_node.room,
-            self._settings.max_free_difference_ratio,
-        )
+        rooms = one.template_node.room, other.template_node.room
+        is_same_price = _close(one.price, other.price, PRICE_TOLERANCE)
+        return is_same_price and _all_close(*rooms, self._settings.max_free_difference_ratio)
 
     def _labels(self, option: ExpansionOption) -> dict[str, str]:
         labels, settings = option.template_node.labels, self._settings
-        ignored = _PLACE_LABELS.union(settings.balancing_ignore_label)
+        ignored = _IGNORED_LABELS.union(settings.balancing_ignore_label)
         compared = settings.balancing_label or labels.keys() - ignored
         return {key: labels[key] for key in compared if key in labels}
 

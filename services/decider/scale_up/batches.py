@@ -1,4 +1,4 @@
-"""Puts pods and offers to the packer as numbers, and its answer back into words."""
+"""Translates pods and expansion options into a packing problem, and its answer into batches."""
 
 from typing import NamedTuple
 
@@ -18,13 +18,14 @@ from services.scheduling.template_nodes import TemplateNodeInfo
 POD_SLOT = {"cpu": 10}
 """What a pod is worth just for being one, since even an empty one takes a slot."""
 LEAST_WORTH = 1e-12
-"""The packer divides by worths, whatever rates were stated."""
+"""The packer divides by each pod's worth, which the configured rates could make zero."""
 
 
 class NodeBatch(NamedTuple):
+    """`times` new nodes from any of some equivalent options, each holding these pods."""
+
     options: list[ExpansionOption]
     pods: PodCounts
-    """On each node."""
     times: int
 
 
@@ -35,71 +36,57 @@ def batches_for(
     settings: Settings,
     thorough: bool = True,
 ) -> list[NodeBatch]:
-    classes = alike(pod_counts, options)
-    firsts = [same[0] for same in classes]
-    pod_classes = [
-        pod_class
-        for pod_class in pod_counts
-        if not all(option.objection(pod_class) for option in firsts)
-    ]
-    resources = sorted({resource for pod_class in pod_classes for resource in pod_class.requests})
+    equivalents = equivalent_options(pod_counts, options)
+    distinct = [same[0] for same in equivalents]
+    classes = [each for each in pod_counts if not all(o.objection(each) for o in distinct)]
+    resources = sorted({resource for each in classes for resource in each.requests})
     slot = max(worth_of(POD_SLOT, settings), LEAST_WORTH)
+    rooms, groups = [o.template_node.room for o in distinct], [o.group for o in distinct]
     problem = PackingProblem(
-        needs=_table(
-            [[pod_class.requests.get(name, 0) for pod_class in pod_classes] for name in resources]
-        ),
-        worths=np.array(
-            [worth_of(pod_class.requests, settings) + slot for pod_class in pod_classes]
-        ),
-        room=_table(
-            [[amount_of(o.template_node.room, name) for o in firsts] for name in resources]
-        ),
-        prices=np.array([option.price for option in firsts]),
-        admits=np.array(
-            [[not option.objection(pod_class) for pod_class in pod_classes] for option in firsts]
-        ),
-        leagues=np.array(_leagues(firsts, pod_classes, resources), np.int64),
-        stock=np.array([sum(option.stock for option in same) for same in classes], np.float64),
-        footprints=_table(
-            [[o.group.footprint.get(name, 0) for o in firsts] for name in limits.left]
-        ),
+        requests=_table([[each.requests.get(name, 0) for each in classes] for name in resources]),
+        worths=np.array([worth_of(each.requests, settings) + slot for each in classes]),
+        room=_table([[amount_of(room, name) for room in rooms] for name in resources]),
+        prices=np.array([option.price for option in distinct]),
+        admits=np.array([[not option.objection(each) for each in classes] for option in distinct]),
+        peer_sets=np.array(_peer_sets(distinct, classes, resources), np.int64),
+        max_increase=np.array([sum(o.max_increase for o in same) for same in equivalents], float),
+        footprints=_table([[g.footprint.get(name, 0) for g in groups] for name in limits.left]),
         limits=np.array([max(0, left) for left in limits.left.values()], np.float64),
     )
-    counts = np.array([pod_counts[pod_class] for pod_class in pod_classes], np.float64)
+    counts = np.array([pod_counts[each] for each in classes], np.float64)
     return [
-        NodeBatch(
-            classes[candidate], {pod_classes[n]: int(pods[n]) for n in np.flatnonzero(pods)}, times
-        )
-        for candidate, pods, times in cheapest_mix(problem, counts, thorough)
+        NodeBatch(equivalents[at], {classes[n]: int(pods[n]) for n in np.flatnonzero(pods)}, times)
+        for at, pods, times in cheapest_mix(problem, counts, thorough)
     ]
 
 
-def alike(
-    pod_counts: PodCounts, options: list[ExpansionOption], by_stock: bool = False
+def equivalent_options(
+    pod_counts: PodCounts, options: list[ExpansionOption], by_max_increase: bool = False
 ) -> list[list[ExpansionOption]]:
-    """The offers, in classes within which these pods would see no difference."""
+    """Splits the options into sets within which these pods would see no difference."""
     resources = {resource for pod_class in pod_counts for resource in pod_class.requests}
-    classes: dict[object, list[ExpansionOption]] = {}
+    sets: dict[object, list[ExpansionOption]] = {}
     for option in options:
         room = tuple(amount_of(option.template_node.room, resource) for resource in resources)
         suits = tuple(not option.objection(pod_class) for pod_class in pod_counts)
-        size = frozenset(option.group.footprint.items()), option.stock if by_stock else 0
-        classes.setdefault((option.price, room, suits, size), []).append(option)
-    return list(classes.values())
+        footprint = frozenset(option.group.footprint.items())
+        most = option.max_increase if by_max_increase else 0
+        sets.setdefault((option.price, room, suits, footprint, most), []).append(option)
+    return list(sets.values())
 
 
-def _leagues(
+def _peer_sets(
     options: list[ExpansionOption], pod_classes: list[PodClass], resources: list[str]
 ) -> list[int]:
     placements = dict.fromkeys(pod_class.placement for pod_class in pod_classes)
     numbers: dict[object, int] = {}
 
-    def league_of(template_node: TemplateNodeInfo) -> int:
-        barred = tuple(template_node.mismatch(each) is not None for each in placements)
+    def number_of(template_node: TemplateNodeInfo) -> int:
+        excluded = tuple(template_node.mismatch(each) is not None for each in placements)
         lacking = tuple(not amount_of(template_node.room, name) for name in resources)
-        return numbers.setdefault((barred, lacking), len(numbers))
+        return numbers.setdefault((excluded, lacking), len(numbers))
 
-    return [league_of(option.template_node) for option in options]
+    return [number_of(option.template_node) for option in options]
 
 
 def _table(rows: list[list[int]]) -> Reals:

@@ -1,4 +1,4 @@
-"""Cluster Autoscaler's ways to choose among groups. The cheapest mix settles what they leave."""
+"""Cluster Autoscaler's expanders. The cheapest mix chooses among the groups that they leave."""
 
 import random
 import re
@@ -10,21 +10,23 @@ from typing import NamedTuple
 from events.state import State
 from services.cluster.limits import RemainingLimits
 from services.cluster.prices import CHEAPEST, worth_of
-from services.decider.scale_up.batches import alike, batches_for
+from services.decider.scale_up.batches import batches_for, equivalent_options
 from services.decider.scale_up.options import ExpansionOption
 from services.scheduling.node_info import total_requests
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts
 
 
-class Bid(NamedTuple):
-    """What one group would do with the demand, if it had it all to itself."""
+class Estimate(NamedTuple):
+    """The nodes that one group would add, and the pods that they would hold, were it alone."""
 
     nodes: int
     pods: PodCounts
 
 
 class Expanders:
+    """The chain of expanders that --expander names."""
+
     def __init__(self, state: State, options: list[ExpansionOption]) -> None:
         self._state, self._options = state, options
         names = state.settings.expander.split(",")
@@ -33,61 +35,59 @@ class Expanders:
     def narrowed(
         self, options: list[ExpansionOption], pod_counts: PodCounts, limits: RemainingLimits
     ) -> list[ExpansionOption]:
-        """Those that the chain likes best for these pods."""
+        """The options that the chain likes best for these pods."""
         if not self._chain:
             return options
-        classes = {
-            option: same[0] for same in alike(pod_counts, options, by_stock=True) for option in same
-        }
-        bids: dict[ExpansionOption, Bid] = {}
+        equivalents = equivalent_options(pod_counts, options, by_max_increase=True)
+        first_of = {option: same[0] for same in equivalents for option in same}
+        estimates: dict[ExpansionOption, Estimate] = {}
 
-        def bid_of(option: ExpansionOption) -> Bid:
-            if classes[option] not in bids:
-                bids[classes[option]] = self._bid(option, pod_counts, limits)
-            return bids[classes[option]]
+        def estimate_of(option: ExpansionOption) -> Estimate:
+            if first_of[option] not in estimates:
+                estimates[first_of[option]] = self._estimate(option, pod_counts, limits)
+            return estimates[first_of[option]]
 
         for name in self._chain:
-            scores = [self._score(name, option, bid_of) for option in options]
-            options = [
-                each for each, score in zip(options, scores, strict=True) if score == min(scores)
-            ]
+            scores = {option: self._score(name, option, estimate_of) for option in options}
+            best = min(scores.values(), default=0)
+            options = [option for option in options if scores[option] == best]
         return options
 
     def ranked(
         self, options: Sequence[ExpansionOption], pod_class: PodClass, pods: int
     ) -> list[ExpansionOption]:
-        """For one node, to hold at most so many pods of one kind. The best comes first."""
+        """Ranks the options for one node that is to hold up to this many pods, best first."""
         balance = self._state.settings.balance_similar_node_groups
 
-        def bid_of(option: ExpansionOption) -> Bid:
-            return Bid(1, {pod_class: min(pods, option.template_node.holds(pod_class))})
+        def estimate_of(option: ExpansionOption) -> Estimate:
+            return Estimate(1, {pod_class: min(pods, option.template_node.max_pods(pod_class))})
 
         def rank(option: ExpansionOption) -> tuple[float, ...]:
-            scores = [self._score(name, option, bid_of) for name in self._chain]
-            each = option.price / min(pods, option.template_node.holds(pod_class))
-            return *scores, each, option.size if balance else 0
+            scores = [self._score(name, option, estimate_of) for name in self._chain]
+            price_per_pod = option.price / min(pods, option.template_node.max_pods(pod_class))
+            return *scores, price_per_pod, option.size if balance else 0
 
         return sorted(options, key=rank)
 
-    def _bid(self, option: ExpansionOption, pod_counts: PodCounts, limits: RemainingLimits) -> Bid:
-        nodes, pods = 0, PodCounts()
-        for batch in batches_for(
-            pod_counts, [option], limits, self._state.settings, thorough=False
-        ):
+    def _estimate(
+        self, option: ExpansionOption, pod_counts: PodCounts, limits: RemainingLimits
+    ) -> Estimate:
+        nodes, pods, settings = 0, PodCounts(), self._state.settings
+        for batch in batches_for(pod_counts, [option], limits, settings, thorough=False):
             nodes += batch.times
             for pod_class, count in batch.pods.items():
                 pods[pod_class] = pods.get(pod_class, 0) + count * batch.times
-        return Bid(nodes, pods)
+        return Estimate(nodes, pods)
 
     def _score(
-        self, name: str, option: ExpansionOption, bid_of: Callable[[ExpansionOption], Bid]
+        self, name: str, option: ExpansionOption, estimate_of: Callable[[ExpansionOption], Estimate]
     ) -> float:
         """Lower is better."""
         if name == "priority":
             return self._tiers[option]
         if name == "random":
-            return self._lots[option]
-        nodes, pods = bid_of(option)
+            return self._random_scores[option]
+        nodes, pods = estimate_of(option)
         used = total_requests(pods.items())
         match name:
             case "most-pods":
@@ -105,7 +105,7 @@ class Expanders:
         return {option: tier_of(self._state, option.group.name) for option in self._options}
 
     @cached_property
-    def _lots(self) -> dict[ExpansionOption, float]:
+    def _random_scores(self) -> dict[ExpansionOption, float]:
         chance = random.Random(self._state.position)
         return {option: chance.random() for option in self._options}
 
@@ -114,7 +114,7 @@ _WASTED = ("cpu", "memory")
 
 
 def tier_of(state: State, group: str) -> int:
-    """In the priority expander's ConfigMap, where the best is lowest."""
+    """The group's tier in the priority expander's ConfigMap. The best tier is 0."""
     tiers = [tier for each in state.priorities.values() for tier in each.tiers]
     matching = (n for n, tier in enumerate(tiers) if any(re.search(each, group) for each in tier))
     return next(matching, len(tiers))

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from events.cluster import DaemonSet
 from events.reasons import Closed, Closure, Mismatch
 from events.state import State
-from services.cluster.closures import closure
 from services.cluster.groups import GroupState
+from services.cluster.health import scale_up_objection
 from services.cluster.prices import price_of
 from services.cluster.readiness import is_lasting
 from services.cluster.state import ClusterState
-from services.decider.scale_up.refusals import barred_shapes
+from services.decider.scale_up.refusals import refused_shapes
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot
@@ -25,50 +25,53 @@ USUAL_POD_COUNT = 110
 
 @dataclass(eq=False)
 class ExpansionOption:
+    """One group as a scale-up sees it: its next node, its price, and how far it may grow."""
+
     group: GroupState
     template_node: TemplateNodeInfo
     price: float
     closed: Closed | None
-    barred: set[str]
+    """Why the group gets no new node at all, if so."""
+    refused_shapes: set[str]
     zones: Counter[str]
-    """Its machines by zone, imagined ones included."""
-    bought: int = 0
+    """The group's machines by zone, with those that the simulation has added."""
+    added: int = 0
 
     @property
-    def stock(self) -> int:
+    def max_increase(self) -> int:
         return 0 if self.closed else max(0, self.group.spec.max_size - self.size)
 
     @property
     def size(self) -> int:
-        return self.group.intent.desired + self.bought
+        return self.group.intent.desired + self.added
 
     def objection(
         self, pod_class: PodClass, *, in_any_zone: bool = False
     ) -> Closed | Mismatch | None:
-        """Why a new machine of this group would be no use to such a pod."""
+        """Why a new node of this group would be no use to a pod of this class."""
         if self.closed and self.closed.why is Closure.UNKNOWN_SIZE:
             return self.closed
-        if found := self.template_node.refusal(pod_class, in_any_zone=in_any_zone):
+        if found := self.template_node.misfit(pod_class, in_any_zone=in_any_zone):
             return found
-        return Closed(Closure.REFUSED) if pod_class.name in self.barred else self.closed
+        return Closed(Closure.REFUSED) if pod_class.name in self.refused_shapes else self.closed
 
-    def imagine(
-        self, simulation: Simulation, zone: str | None = None, hoped_for: Collection[str] = ()
+    def add_node(
+        self, simulation: Simulation, zone: str | None = None, preferred_zones: Collection[str] = ()
     ) -> int:
         """Add a node in the given zone or, as the provider would, in the emptiest."""
-        if zone is None or zone not in self.template_node.variants:
-            zone = self._emptiest(self.zones, hoped_for)
+        if zone is None or zone not in self.template_node.zones:
+            zone = self._emptiest(self.zones, preferred_zones)
             self.zones[zone] += 1
         return simulation.add_node(self.template_node, zone)
 
-    def launches_to(self, wanted: Collection[str]) -> list[str]:
-        """The zones of its next machines, up to a wanted one. Empty if one round falls short.
+    def launches_until(self, wanted: Collection[str]) -> list[str]:
+        """The zones of the group's next machines, up to a wanted one. Empty if one per zone fails.
 
-        The provider breaks ties as it likes, so all but a round's last are taken to go elsewhere.
+        The provider breaks ties as it likes, so a wanted zone is assumed to win only the last.
         """
         sizes, launches = self.zones.copy(), list[str]()
-        others = self.template_node.variants.keys() - wanted
-        for left in reversed(range(len(self.template_node.variants))):
+        others = self.template_node.zones.keys() - wanted
+        for left in reversed(range(len(self.template_node.zones))):
             launches.append(zone := self._emptiest(sizes, others if left else wanted))
             if zone in wanted:
                 return launches
@@ -76,18 +79,17 @@ class ExpansionOption:
         return []
 
     def _emptiest(self, sizes: Counter[str], on_a_tie: Collection[str]) -> str:
-        return min(
-            self.template_node.variants, key=lambda zone: (sizes[zone], zone not in on_a_tie)
-        )
+        zones = self.template_node.zones
+        return min(zones, key=lambda zone: (sizes[zone], zone not in on_a_tie))
 
 
 class ExpansionOptionCache:
-    """Keeps each group's blueprint, and so its answers, for as long as it would be the same."""
+    """Makes the expansion options, and reuses each group's template node until it would change."""
 
     def __init__(self) -> None:
         self._basis: object = None
         self._daemons: list[PodClass] = []
-        self._drawn: dict[str, tuple[object, TemplateNodeInfo]] = {}
+        self._template_nodes: dict[str, tuple[object, TemplateNodeInfo]] = {}
 
     def options(self, cluster: ClusterState) -> list[ExpansionOption]:
         self._follow_daemons(cluster)
@@ -96,8 +98,8 @@ class ExpansionOptionCache:
                 group,
                 self._template_node(group),
                 price_of(group),
-                closure(cluster, group),
-                barred_shapes(cluster, group),
+                scale_up_objection(cluster, group),
+                refused_shapes(cluster, group),
                 group.zones.copy(),
             )
             for group in cluster.groups
@@ -105,42 +107,36 @@ class ExpansionOptionCache:
 
     def _follow_daemons(self, cluster: ClusterState) -> None:
         state, snapshot = cluster.state, cluster.snapshot
-        sets = [
-            (each, admitted_requests(state, snapshot, each)) for each in state.daemon_sets.values()
-        ]
+        daemon_sets = state.daemon_sets.values()
+        sets = [(each, admitted_requests(state, snapshot, each)) for each in daemon_sets]
         basis = snapshot.catalog, sets, [group.name for group in cluster.groups]
         if basis != self._basis:
-            self._basis, self._drawn = basis, {}
+            self._basis, self._template_nodes = basis, {}
             self._daemons = [daemon_pod_class(snapshot, *each) for each in sets]
 
     def _template_node(self, group: GroupState) -> TemplateNodeInfo:
-        template, drawn = group.template, self._drawn.get(group.name)
-        if drawn is None or drawn[0] != template:
+        template, cached = group.template, self._template_nodes.get(group.name)
+        if cached is None or cached[0] != template:
             allocatable = {"pods": USUAL_POD_COUNT, **template.allocatable}
             taints = tuple(taint for taint in template.taints if is_lasting(taint, group.settings))
             template_node = TemplateNodeInfo(
                 allocatable, template.labels, taints, template.zones, self._daemons
             )
-            drawn = self._drawn[group.name] = template, template_node
-        return drawn[1]
+            cached = self._template_nodes[group.name] = template, template_node
+        return cached[1]
 
 
 def admitted_requests(state: State, snapshot: Snapshot, daemon_set: DaemonSet) -> dict[str, int]:
+    """What a DaemonSet's pod requests after admission: webhooks, LimitRanges and RuntimeClass."""
     requests = Counter(daemon_set.shape.requests)
-    if living := [
-        pod_class
-        for pod_class in snapshot.daemons.get(daemon_set.name, ())
-        if not pod_class.terminating
-    ]:
-        # Only a real pod shows what webhooks add.
-        usual = max(
-            living,
-            key=lambda pod_class: (
-                len(snapshot.homes[pod_class]),
-                sorted(pod_class.requests.items()),
-            ),
-        )
-        return dict(requests | Counter(usual.shape.requests))
+
+    def prevalence(pod_class: PodClass) -> tuple[int, list[tuple[str, int]]]:
+        return len(snapshot.locations[pod_class]), sorted(pod_class.requests.items())
+
+    # Only a real pod shows what webhooks add.
+    running = [each for each in snapshot.daemons.get(daemon_set.name, ()) if not each.terminating]
+    if running:
+        return dict(requests | Counter(max(running, key=prevalence).shape.requests))
     for resource, default in _defaults(state, daemon_set.shape.namespace).items():
         if (containers := daemon_set.unsized.get(resource)) is not None:
             requests[resource] = max(default, requests[resource] + default * containers)

@@ -17,12 +17,12 @@ from events.reasons import (
     Rejection,
 )
 from events.verdicts import PodsJudged, Unplaceable
-from services.cluster.closures import is_backing_off
+from services.cluster.health import is_backed_off
 from services.cluster.limits import RemainingLimits
 from services.cluster.rollers import is_contested
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand, subjects
-from services.decider.headroom import measures_of, nodes_short
+from services.decider.headroom import headroom_targets, nodes_short
 from services.decider.scale_up.bursts import is_gathering
 from services.decider.scale_up.estimator import NodeEstimator
 from services.decider.scale_up.options import ExpansionOption, ExpansionOptionCache
@@ -30,28 +30,23 @@ from services.decider.scale_up.simulation import ScaleUpSimulation
 from services.scheduling.pod_classes import PodClass
 
 MOST_VERDICTS = 200
-"""In one event, which has to fit a message. The rest follow in the next decision."""
+"""The most in one event, which has to fit a NATS message. The rest follow in the next decision."""
 
 
 def raise_to_minimums(cluster: ClusterState) -> list[FloorRaised]:
     raises, limits = [], None
     for group in cluster.groups:
-        floor = group.intent.floor
-        least = min(group.minimum.min_size, group.spec.max_size - group.intent.claimed)
+        floor, minimum = group.intent.floor, group.minimum
+        least = min(minimum.min_size, group.spec.max_size - group.intent.claimed)
         is_enforced = (
-            group.settings.enforce_node_group_min_size or group.minimum.set_by is not Bound.GROUP
+            group.settings.enforce_node_group_min_size or minimum.set_by is not Bound.GROUP
         )
-        if (
-            floor < least
-            and is_enforced
-            and not (
-                is_backing_off(group.record.back_off, cluster.clock)
-                or is_contested(group.intent, cluster.clock)
-            )
-        ):
+        if floor >= least or not is_enforced:
+            continue
+        if not (is_backed_off(cluster, group) or is_contested(group.intent, cluster.clock)):
             limits = limits or RemainingLimits.upward(cluster.state.settings, cluster.totals())
-            if bought := limits.take_up_to(group.footprint, least - floor):
-                raises.append(FloorRaised(group.name, floor, floor + bought, (group.minimum,)))
+            if added := limits.take_up_to(group.footprint, least - floor):
+                raises.append(FloorRaised(group.name, floor, floor + added, (group.minimum,)))
     return raises
 
 
@@ -64,12 +59,13 @@ def plan_scale_up(
     writes each group's new count to its provider.
     """
     # 1. Most decisions end here: no pod waits, none is about to lose its node, no room is reserved.
-    has_headroom = any(measures_of(cluster.state, group) for group in cluster.groups)
-    is_displacing = not all(cluster.snapshot.node_infos[node].is_empty for node in demand.vacated)
+    has_headroom = any(headroom_targets(cluster.state, group) for group in cluster.groups)
+    node_infos = cluster.snapshot.node_infos
+    is_displacing = not all(node_infos[node].is_empty for node in demand.unavailable_nodes)
     if not (demand.pod_counts or is_displacing or has_headroom):
         return ScaleUpPlan(cluster, demand)
 
-    # 2. Describe each group's next node: its size, its price, and how many may be bought.
+    # 2. Describe each group's next node: its size, its price, and how many may be added.
     options = option_cache.options(cluster)
 
     # 3. Place the pods on the nodes that exist, and on those that are on their way.
@@ -84,7 +80,7 @@ def plan_scale_up(
 
     # 5. Choose the cheapest new nodes that hold the rest.
     estimator = NodeEstimator(cluster, upcoming.simulation, options)
-    estimator.provide(unplaced)
+    estimator.estimate(unplaced)
     return ScaleUpPlan(cluster, demand, options, upcoming, estimator)
 
 
@@ -112,34 +108,35 @@ class ScaleUpPlan:
                 *(() if raises else self._passed_over(estimator, list(upcoming.pod_counts))),
             )
             floor = option.group.intent.floor
-            raises.append(FloorRaised(option.group.name, floor, floor + option.bought, reasons))
+            raises.append(FloorRaised(option.group.name, floor, floor + option.added, reasons))
         return raises
 
     def raises_for_headroom(self) -> list[FloorRaised]:
-        """Asked once no pod needs a raise, so that at a limit pods come first."""
+        """Called once no pod needs a raise, so that at a cluster limit the pods come first."""
         cluster, upcoming, raises = self._cluster, self._upcoming, list[FloorRaised]()
         if upcoming is None:
             return []
         grid = upcoming.simulation.grid
         limits = RemainingLimits.upward(cluster.state.settings, cluster.totals())
         for option in self._options:
-            if measures := measures_of(cluster.state, group := option.group):
-                rows = grid.open_among(upcoming.rows_of(option))
+            if measures := headroom_targets(cluster.state, group := option.group):
+                rows = grid.schedulable_among(upcoming.rows_of(option))
                 short = nodes_short(measures, grid, rows, option.template_node.room)
-                if bought := limits.take_up_to(group.footprint, min(short, option.stock)):
+                if added := limits.take_up_to(group.footprint, min(short, option.max_increase)):
                     floor, why = group.intent.floor, HeadroomShort(short)
-                    raises.append(FloorRaised(group.name, floor, floor + bought, (why,)))
+                    raises.append(FloorRaised(group.name, floor, floor + added, (why,)))
         return raises
 
     @property
-    def left(self) -> Mapping[PodClass, int]:
-        """How many pods of each kind no group takes."""
-        return self._estimator.left if self._estimator else {}
+    def unplaced(self) -> Mapping[PodClass, int]:
+        """How many pods of each class no group takes."""
+        return self._estimator.unplaced if self._estimator else {}
+
+    left = unplaced
 
     def verdicts(self) -> list[PodsJudged]:
-        unplaceable = {
-            each.subject: each for each in (*self._demand.hopeless, *self._unplaceable())
-        }
+        found = (*self._demand.unplaceable, *self._unplaceable())
+        unplaceable = {each.subject: each for each in found}
         logged = self._cluster.state.verdicts.unplaceable
         changed = [each for each in unplaceable.values() if logged.get(each.subject) != each]
         relieved = tuple(subject for subject in logged if subject not in unplaceable)
@@ -147,25 +144,20 @@ class ScaleUpPlan:
 
     def _expected_among(self, shapes: Counter[str]) -> list[GrowthReason]:
         expected = self._demand.expected.items()
-        return [
-            reason
-            for pod_class, reasons in expected
-            if pod_class.name in shapes
-            for reason in reasons
-        ]
+        return [reason for each, reasons in expected if each.name in shapes for reason in reasons]
 
     def _placed(
         self, upcoming: ScaleUpSimulation, estimator: NodeEstimator
     ) -> tuple[dict[ExpansionOption, Counter[str]], dict[ExpansionOption, Counter[str]]]:
         """For each group that grows, the pods on its new nodes, and those on any of its nodes."""
-        growing = [option for option in self._options if option.bought]
+        growing = [option for option in self._options if option.added]
         new = {option: Counter[str]() for option in growing}
         awaited = {option: Counter[str]() for option in growing}
         owners = {row: option for option in growing for row in upcoming.rows_of(option).tolist()}
         for option in growing:
             for pod_class, pods in upcoming.promised.get(option, Counter[PodClass]()).items():
                 awaited[option][pod_class.name] += pods
-        for pod_class, row, pods in upcoming.simulation.moves[upcoming.mark.moves :]:
+        for pod_class, row, pods in upcoming.simulation.placed[upcoming.savepoint.placed :]:
             if row in estimator.rows:
                 new[estimator.rows[row]][pod_class.name] += pods
             if owner := estimator.rows.get(row) or owners.get(row):
@@ -175,21 +167,16 @@ class ScaleUpPlan:
     def _passed_over(
         self, estimator: NodeEstimator, pod_classes: list[PodClass]
     ) -> tuple[PassedOver, ...]:
-        rejections = _grouped(
-            (option, _why_not(estimator, option, pod_classes))
-            for option in self._options
-            if not option.bought
-        )
+        unused = (option for option in self._options if not option.added)
+        rejections = _grouped((each, _why_not(estimator, each, pod_classes)) for each in unused)
         return (PassedOver(rejections),) if rejections else ()
 
     def _unplaceable(self) -> Iterable[Unplaceable]:
         if (estimator := self._estimator) is None:
             return
-        for pod_class in estimator.left:
+        for pod_class in estimator.unplaced:
             if pods := self._demand.pods.get(pod_class):
-                reasons = (
-                    (option, estimator.refusal(option, pod_class)) for option in self._options
-                )
+                reasons = ((each, estimator.rejection(each, pod_class)) for each in self._options)
                 rejections = _grouped(reasons)
                 yield from (Unplaceable(subject, rejections) for subject in subjects(pods))
 
@@ -197,9 +184,9 @@ class ScaleUpPlan:
 def _why_not(
     estimator: NodeEstimator, option: ExpansionOption, pod_classes: list[PodClass]
 ) -> Mismatch | Closed | Outbid:
-    if estimator.can_buy(option) and not all(map(option.objection, pod_classes)):
+    if estimator.can_grow(option) and not all(map(option.objection, pod_classes)):
         return Outbid()
-    return estimator.refusal(option, pod_classes[0])
+    return estimator.rejection(option, pod_classes[0])
 
 
 def _grouped(

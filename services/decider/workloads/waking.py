@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from events import workloads as told
+from events import workloads as workload_events
 from events.entries import Event
 from events.state import State
 from events.workload_lives import WorkloadLife
@@ -16,7 +16,7 @@ MOST_AT_ONCE = 200
 
 
 def wakes(state: State, clock: Clock) -> Sequence[Event]:
-    """They go in one decision with the machines that they need."""
+    """The wakes that are due. They are logged in one decision with the floors that they raise."""
     if not state.workloads or state.orders.is_hands_off():
         return ()
     lives = state.workload_lives.of
@@ -34,7 +34,9 @@ def _wake(
     if life.request or clock.within(SETTLING, life.settled_at):
         return None
     if rules is None:
-        return WakeRequested(workload.name, workload.fallback, (told.OptedOut(),), workload.pod)
+        return WakeRequested(
+            workload.name, workload.fallback, (workload_events.OptedOut(),), workload.pod
+        )
     readings = state.readings.get(workload.name) or Readings(workload.name)
     if reasons := _reasons(rules, readings, life, clock):
         return WakeRequested(workload.name, rules.size_for(readings.values), reasons, workload.pod)
@@ -45,14 +47,18 @@ def _reasons(
     rules: Rules, readings: Readings, life: WorkloadLife, clock: Clock
 ) -> tuple[WakeReason, ...]:
     if not rules.are_ours:
-        return (told.StoodAside(rules.refusal),)
-    values, patience = readings.values, rules.wake_after_loss
+        return (workload_events.StoodAside(rules.refusal),)
+    values, timeout = readings.values, rules.wake_after_loss
     active = {
-        each.label: told.MetricActive(each.label, values[each.label], each.activation_milli)
+        each.label: workload_events.MetricActive(
+            each.label, values[each.label], each.activation_milli
+        )
         for each in rules.metrics
         if each.is_active(values.get(each.label, 0))
     }
     # An unreadable queue may be full, and doubt resolves upward.
-    if not active and life.lost_since and patience and clock.reached(life.lost_since + patience):
-        return tuple(told.MetricLost(*each, life.lost_since) for each in readings.losses.items())
+    if not active and life.lost_since and timeout and clock.reached(life.lost_since + timeout):
+        return tuple(
+            workload_events.MetricLost(*each, life.lost_since) for each in readings.losses.items()
+        )
     return tuple(active.values())

@@ -14,7 +14,7 @@ from events.shapes import Taint
 from services.common.clock import Clock
 from services.decider import workloads
 from services.decider.demand import ExpectedPods
-from services.decider.scale_down.reserves import _thresholds
+from services.decider.scale_down.headroom import _thresholds
 from services.policies import policy_errors
 from services.policies.schedules import parse_schedules
 from services.policies.spare import SPARE, parse_headroom

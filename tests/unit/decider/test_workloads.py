@@ -29,7 +29,7 @@ from services.actuator.workloads.checks import objection
 from services.app.metrics.workloads import workload_gauges
 from services.common.clock import Clock
 from services.decider import Decider
-from services.decider.workloads.arrivals import MOST_EXPECTED
+from services.decider.workloads.pods import MOST_EXPECTED
 from services.explanations.workloads import standing_of
 from services.history.export.redaction import NameCollector, Redaction
 from tests.unit.builders import ZONE, Cluster, in_zone, minutes, of_kind, seconds, selector, shape

@@ -1,4 +1,4 @@
-"""What the same demand would buy, if some more groups existed."""
+"""What a scale-up for the same demand would cost, if some more groups existed."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,18 +15,21 @@ from services.decider.scale_up.options import ExpansionOptionCache
 from services.decider.scale_up.plan import ScaleUpPlan, plan_scale_up
 
 
-class Quote:
+class ScaleUpEstimate:
+    """A scale-up plan with its cost, to compare with the plan for another set of groups."""
+
     def __init__(self, cluster: ClusterState, demand: Demand, plan: ScaleUpPlan) -> None:
         self.cluster, self._demand, self.plan = cluster, demand, plan
 
     def cluster_with(self, groups: Sequence[GroupState]) -> ClusterState:
         return self.cluster.with_groups([*self.cluster.groups, *groups])
 
-    def with_also(
+    def with_groups(
         self, groups: Sequence[GroupState], option_cache: ExpansionOptionCache
-    ) -> "Quote":
+    ) -> "ScaleUpEstimate":
         cluster = self.cluster_with(groups)
-        return Quote(cluster, self._demand, plan_scale_up(cluster, self._demand, option_cache))
+        plan = plan_scale_up(cluster, self._demand, option_cache)
+        return ScaleUpEstimate(cluster, self._demand, plan)
 
     @cached_property
     def raises(self) -> dict[str, FloorRaised]:
@@ -34,7 +37,7 @@ class Quote:
 
     @property
     def pods_left(self) -> int:
-        return sum(self.plan.left.values())
+        return sum(self.plan.unplaced.values())
 
     @property
     def cost(self) -> float:
@@ -49,14 +52,14 @@ class Quote:
         return Counter(next((each.pods for each in reasons if isinstance(each, PodsPending)), {}))
 
     def gain_over(
-        self, other: "Quote", new: GroupState, min_saving: int
+        self, other: "ScaleUpEstimate", new: GroupState, min_saving: int
     ) -> NothingFits | ClearlyCheaper | None:
-        """Why `new`, which only this quote has, is worth creating."""
+        """Why the group `new`, which only this estimate has, is worth creating."""
         if not (spent := self.spent_on(new)) or self.pods_left > other.pods_left:
             return None
         if self.pods_left < other.pods_left:
             return NothingFits()
-        # Measured against what it replaces, so that other pods' machines do not dilute it.
+        # The saving is a share of what the group replaces, so other pods' nodes do not dilute it.
         saving = other.cost - self.cost
         is_clear = min_saving < 100 and round(saving * 100 - min_saving * (spent + saving), 9) >= 0
         return ClearlyCheaper(round(spent, 6), round(spent + saving, 6)) if is_clear else None
