@@ -1,6 +1,6 @@
 """Asks the table of rules whether a group, a machine or its pods may be disrupted or deleted."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from typing import Any
 
@@ -27,6 +27,7 @@ from services.disruption.rules import (
     Method,
     PodSubject,
     Rule,
+    pause_of,
 )
 from services.scheduling.pod_classes import PodClass
 
@@ -54,9 +55,21 @@ def group_objection(
     cluster: ClusterState, group: Group, method: Method, moment: Moment = Moment.CANDIDATE
 ) -> GroupObjection | None:
     """Given several methods, only the rules that stop all of them are asked."""
+    return next(group_objections(cluster, group, method, moment), None)
+
+
+def group_objections(
+    cluster: ClusterState, group: Group, method: Method, moment: Moment = Moment.CANDIDATE
+) -> Iterator[GroupObjection]:
+    """The objection of every rule, in order. A rule is asked only when the iterator reaches it."""
     subject = GroupSubject(cluster, group)
     found = (rule.check(subject) for rule in GROUP_RULES if _applies(rule, method, moment))
-    return next(filter(None, found), None)
+    return filter(None, found)
+
+
+def pause_objection(cluster: ClusterState, group: Group | None) -> GroupObjection | None:
+    """Asks the pause rule alone. With no group, only a pause of the whole cluster counts."""
+    return pause_of(cluster, group)
 
 
 def machine_objection(

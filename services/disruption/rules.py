@@ -134,10 +134,14 @@ def _is_vetoed(it: GroupSubject) -> GroupObjection | None:
     return next((_held(veto.kind.value, veto.detail) for veto in lasting), None)
 
 
-def _is_paused(it: GroupSubject) -> GroupObjection | None:
+def pause_of(cluster: ClusterState, group: Group | None) -> GroupObjection | None:
     """A pause counts before the roller has logged its hold."""
-    pause = it.cluster.state.orders.pause_on(it.group)
+    pause = cluster.state.orders.pause_on(group)
     return _held(PAUSED, f"paused by {pause.who}") if pause else None
+
+
+def _is_paused(it: GroupSubject) -> GroupObjection | None:
+    return pause_of(it.cluster, it.group)
 
 
 def _is_contested(it: GroupSubject) -> GroupObjection | None:
