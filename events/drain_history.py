@@ -23,7 +23,7 @@ PODS_RETURN_WITHIN = timedelta(minutes=1)
 """Of a drain's end."""
 
 
-class Drained(Value, frozen=True):
+class RecentDrains(Value, frozen=True):
     """The drains of a group that were asked for last, in one decision."""
 
     requested_at: datetime
@@ -46,7 +46,7 @@ class Drained(Value, frozen=True):
         return moment is not None and self.requested_at <= moment <= end
 
 
-class Series(Value, frozen=True):
+class StrandingStreak(Value, frozen=True):
     """Drains in a row that have stranded pods."""
 
     length: int
@@ -56,8 +56,8 @@ class Series(Value, frozen=True):
 class DrainHistory(msgspec.Struct):
     """By group."""
 
-    unblamed: dict[str, Drained] = {}
-    series: dict[str, Series] = {}
+    unblamed: dict[str, RecentDrains] = {}
+    series: dict[str, StrandingStreak] = {}
 
     def apply(
         self,
@@ -95,7 +95,7 @@ class DrainHistory(msgspec.Struct):
         if last is None or last.requested_at != at:
             if last and last.has_deleted:
                 self.series.pop(request.group, None)
-            last = Drained(at)
+            last = RecentDrains(at)
         under_way, pods = (*last.under_way, request.id), dict(Counter(last.pods) + evicted)
         self.unblamed[request.group] = replace(last, under_way=under_way, pods=pods)
 
@@ -103,7 +103,7 @@ class DrainHistory(msgspec.Struct):
         for group in [name for name, last in self.unblamed.items() if last.explains(pending, at)]:
             del self.unblamed[group]
             earlier = self.series.get(group)
-            self.series[group] = Series(earlier.length + 1 if earlier else 1, at)
+            self.series[group] = StrandingStreak(earlier.length + 1 if earlier else 1, at)
 
 
 def _needing_room(

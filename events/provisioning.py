@@ -125,9 +125,9 @@ class Provisioning(msgspec.Struct):
     def apply(self, event: Fact, at: datetime) -> None:
         if isinstance(event, LogRewound):
             for name in self.at(*UNDER_WAY, GroupPhase.DELETING):
-                self._move(name, GroupPhase.AT_REST, at)
+                self._enter(name, GroupPhase.AT_REST, at)
         elif isinstance(event, GroupAdopted) and event.group in self.lifecycles:
-            self._move(event.group, GroupPhase.AT_REST, at, detail="", failed_to_create=False)
+            self._enter(event.group, GroupPhase.AT_REST, at, detail="", failed_to_create=False)
         elif isinstance(event, ProvisioningEvent):
             self._follow(event, at)
 
@@ -137,29 +137,28 @@ class Provisioning(msgspec.Struct):
         # An answer can come after its question has been overtaken, and then changes nothing.
         match event:
             case GroupCreationRequested():
-                self._move(
+                self._enter(
                     name, GroupPhase.CREATING, at, creation=event, requested_at=at, deletion=None
                 )
             case GroupCreated() if step is GroupPhase.CREATING:
-                self._move(name, GroupPhase.CREATED, at)
+                self._enter(name, GroupPhase.CREATED, at)
             case GroupCreationRefused() if step is GroupPhase.CREATING:
-                self._move(name, GroupPhase.REFUSED, at, detail=event.message)
+                self._enter(name, GroupPhase.REFUSED, at, detail=event.message)
             case GroupCreationBackedOff():
                 back_off = BackOff(at, event.length, event.cause)
-                self._move(name, GroupPhase.AT_REST, at, back_off=back_off, failed_to_create=True)
+                self._enter(name, GroupPhase.AT_REST, at, back_off=back_off, failed_to_create=True)
             case GroupDeletionRequested(learned=learned, back_off=kept):
-                self._move(
+                self._enter(
                     name, GroupPhase.DELETING, at, deletion=event, learned=learned, back_off=kept
                 )
             case GroupDeleted() if step is GroupPhase.DELETING:
-                self._move(name, GroupPhase.DELETED, at)
+                self._enter(name, GroupPhase.DELETED, at)
             case GroupSpared() if step is GroupPhase.DELETING:
-                self._move(name, GroupPhase.AT_REST, at, detail=event.detail)
+                self._enter(name, GroupPhase.AT_REST, at, detail=event.detail)
 
-    def _move(self, name: str, step: GroupPhase, at: datetime, **changes: object) -> None:
+    def _enter(self, name: str, step: GroupPhase, at: datetime, **changes: object) -> None:
         lifecycle = self.lifecycles.pop(name, Lifecycle(step, at))
         self.lifecycles[name] = replace(lifecycle, step=step, since=at, **changes)
         if len(self.lifecycles) > MOST_REMEMBERED:
-            del self.lifecycles[
-                next(iter(self.at(GroupPhase.AT_REST, GroupPhase.DELETED) or self.lifecycles))
-            ]
+            idle = self.at(GroupPhase.AT_REST, GroupPhase.DELETED)
+            del self.lifecycles[next(iter(idle or self.lifecycles))]

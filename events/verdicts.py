@@ -122,7 +122,7 @@ class MachineRecord(Value, frozen=True):
     """The abort was only for a provider that had yet to catch up."""
 
 
-class Noticed(Value, frozen=True):
+class InterruptionNotice(Value, frozen=True):
     notice: str
     at: datetime
 
@@ -140,7 +140,7 @@ class Verdicts(msgspec.Struct):
     machines: dict[str, MachineRecord] = {}
     failed: dict[str, datetime] = {}
     """The machines that have backed their group off."""
-    notices: dict[str, Noticed] = {}
+    notices: dict[str, InterruptionNotice] = {}
     moves: Moves = msgspec.field(default_factory=Moves)
 
     def of(self, group: str) -> GroupRecord:
@@ -177,7 +177,7 @@ class Verdicts(msgspec.Struct):
             case InterruptionNoticed(notice=""):
                 self.notices.pop(event.node, None)
             case InterruptionNoticed():
-                self.notices[event.node] = Noticed(event.notice, at)
+                self.notices[event.node] = InterruptionNotice(event.notice, at)
 
     def _refuse(self, event: ShapeRefused, at: datetime) -> None:
         record = self.of(event.group)

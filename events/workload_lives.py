@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
-from events import workloads as told
+from events import workloads
 from events.base import Fact, Value
 from events.intents import LogRewound
 from events.orders import OutageEnded
@@ -45,7 +45,7 @@ class WorkloadLife(Value, frozen=True):
     """The one that ends the latest sleep."""
     expects_pods: bool = False
     pod_price: float | None = None
-    sleep: told.WorkloadSlept | None = None
+    sleep: workloads.WorkloadSlept | None = None
     """The one whose end is yet to be recorded."""
     resets: Resets | None = None
     sleeps: int = 0
@@ -76,14 +76,14 @@ class WorkloadLives(msgspec.Struct):
     def read(self, workload: Workload, readings: Readings | None, at: datetime) -> None:
         self.of[workload.name] = _read(self.of[workload.name], workload, readings, at)
 
-    def apply(self, event: Fact, workloads: dict[str, Workload], at: datetime) -> None:
+    def apply(self, event: Fact, known: dict[str, Workload], at: datetime) -> None:
         if isinstance(event, LogRewound | OutageEnded):
             # Whatever woke meanwhile is not in this log.
             self.of = {k: replace(v, request=None, changed_at=at) for k, v in self.of.items()}
-        elif isinstance(event, told.WorkloadFact) and (life := self.of.get(event.workload)):
-            if workload := workloads.get(event.workload):
+        elif isinstance(event, workloads.WorkloadFact) and (life := self.of.get(event.workload)):
+            if workload := known.get(event.workload):
                 self.of[event.workload] = _follow(life, workload, event, at)
-            elif isinstance(event, told.WorkloadWoke):
+            elif isinstance(event, workloads.WorkloadWoke):
                 del self.of[event.workload]
 
 
@@ -96,7 +96,7 @@ def _changed(life: WorkloadLife, old: Workload, new: Workload, at: datetime) -> 
     if new.is_sleeping:
         return replace(life, wake=None, expects_pods=False)
     is_undone = old.phase is Phase.ASLEEP and new.phase is Phase.AWAKE and not life.wake
-    if is_undone and new.marked and new.writer == told.HPA_CONTROLLER:
+    if is_undone and new.marked and new.writer == workloads.HPA_CONTROLLER:
         return life  # It sent a count that it had worked out before the sleep.
     if is_undone and not new.marked:
         life = _reset(life, new, new.writer, at)
@@ -134,29 +134,29 @@ def _read(
 
 
 def _follow(
-    life: WorkloadLife, workload: Workload, event: told.WorkloadFact, at: datetime
+    life: WorkloadLife, workload: Workload, event: workloads.WorkloadFact, at: datetime
 ) -> WorkloadLife:
     match event:
         case SleepRequested() if workload.phase is Phase.AWAKE and life.idle_since:
             return replace(life, request=event, requested_at=at, pod_price=event.pod_price)
         case WakeRequested() if workload.phase is Phase.ASLEEP and not workload.is_paused:
             return replace(life, request=event, requested_at=at, wake=event, expects_pods=True)
-        case told.WorkloadScaled() if _is_open(life, event.replicas):
+        case workloads.WorkloadScaled() if _is_open(life, event.replicas):
             return replace(life, request=None, settled_at=at, refused="")
-        case told.ScaleAbandoned(replicas=0) if _is_open(life, 0):
+        case workloads.ScaleAbandoned(replicas=0) if _is_open(life, 0):
             return replace(life, request=None, changed_at=at)
-        case told.ScaleAbandoned() if _is_open(life, event.replicas):
+        case workloads.ScaleAbandoned() if _is_open(life, event.replicas):
             return replace(life, request=None, settled_at=at, wake=None, expects_pods=False)
-        case told.ScaleRefused() if _is_open(life, event.replicas):
+        case workloads.ScaleRefused() if _is_open(life, event.replicas):
             life = replace(life, refused=event.detail)
             return life if event.replicas else replace(life, request=None, settled_at=at)
-        case told.SleepOverridden():
+        case workloads.SleepOverridden():
             return _reset(replace(life, request=None, settled_at=None), workload, event.by, at)
-        case told.WorkloadSlept():
+        case workloads.WorkloadSlept():
             return replace(life, sleep=event, sleeps=life.sleeps + 1)
-        case told.WorkloadWoke():
+        case workloads.WorkloadWoke():
             return replace(life, sleep=None, wakes=life.wakes + 1)
-        case told.WakeFinished():
+        case workloads.WakeFinished():
             return replace(life, expects_pods=False)
     return life
 
@@ -167,7 +167,7 @@ def _is_open(life: WorkloadLife, replicas: int) -> bool:
 
 
 def _reset(life: WorkloadLife, workload: Workload, by: str, at: datetime) -> WorkloadLife:
-    if by in (told.TIDEMARK, told.HPA_CONTROLLER):
+    if by in (workloads.TIDEMARK, workloads.HPA_CONTROLLER):
         return life
     memory = RESET_MEMORY + (workload.rules.idle_time if workload.rules else timedelta(0))
     last = life.resets

@@ -114,9 +114,7 @@ def is_export(path: Path) -> bool:
     """Whether it says that it is one, and so may be replaced by another."""
     with suppress(OSError, EOFError, zlib.error), path.open("rb") as file:
         text = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
-        return (
-            re.match(rb'.{0,3}\{\s*"format":\s*"%b"' % FORMAT.encode(), text.read(100)) is not None
-        )
+        return bool(re.match(rb'.{0,3}\{\s*"format":\s*"%b"' % FORMAT.encode(), text.read(100)))
     return False
 
 
@@ -146,12 +144,12 @@ class Reader:
             raise self.garbled("its starting state is not where its header says")
 
     def entries(self) -> Iterator[Entry]:
-        mark = LogPosition(self.start.position, self.start.token)
-        while mark.position < self.header.last:
-            entry = self._entry(mark)
-            if (entry.position - 1, entry.previous) != mark:
-                raise self._gap(mark)
-            mark = LogPosition(entry.position, entry.token)
+        place = LogPosition(self.start.position, self.start.token)
+        while place.position < self.header.last:
+            entry = self._entry(place)
+            if (entry.position - 1, entry.previous) != place:
+                raise self._gap(place)
+            place = LogPosition(entry.position, entry.token)
             yield entry
 
     def rows(self) -> Iterator[Row]:
@@ -178,9 +176,9 @@ class Reader:
             )
         return self._decode(line, Header)
 
-    def _entry(self, mark: LogPosition) -> Entry:
+    def _entry(self, place: LogPosition) -> Entry:
         if _is_end(text := self._line(LONGEST_LINE)):
-            raise self._gap(mark)
+            raise self._gap(place)
         line = self._decode(text, _Line)
         try:
             event = decode_event(bytes(line.event), line.position, line.skippable)
@@ -188,9 +186,9 @@ class Reader:
             raise BadArchive(f"{self._name}, line {self._lines}: {error}") from None
         return Entry(**{**msgspec.structs.asdict(line), "event": event})
 
-    def _gap(self, mark: LogPosition) -> BadArchive:
+    def _gap(self, place: LogPosition) -> BadArchive:
         return BadArchive(
-            f"{self._name} has a gap after position {mark.position}, at line {self._lines}. "
+            f"{self._name} has a gap after position {place.position}, at line {self._lines}. "
             + _AGAIN
         )
 

@@ -21,6 +21,7 @@ _LATEST = (
 )
 _LATEST_AGE = _LATEST.with_only_columns(checkpoints.c.position, checkpoints.c.at)
 _POSITION = sa.bindparam("of_position", type_=sa.BigInteger)
+_NEAREST = _LATEST.where(checkpoints.c.position <= _POSITION)
 _INSERT = sa.insert(checkpoints)
 _DELETE = sa.delete(checkpoints).where(of_cluster(checkpoints), checkpoints.c.position == _POSITION)
 _DELETE_OLDER = sa.delete(checkpoints).where(
@@ -62,14 +63,18 @@ def upgraded(state: State, encoded: bytes) -> State:
         state.unowned_deletions += [DeletedNode(Node("", at), at) for at in sorted(set(moments))]
         for name, at in state.node_lost_at.items():
             node = state.machines[name].node if name in state.machines else ""
-            state.lost_nodes.setdefault(
-                name, Node(node, at, labels={"kubernetes.io/hostname": node})
-            )
+            labels = {"kubernetes.io/hostname": node}
+            state.lost_nodes.setdefault(name, Node(node, at, labels=labels))
     return state
 
 
 def latest(connection: sa.Connection, cluster: str) -> sa.Row[int, bytes] | None:
     return connection.execute(_LATEST, {"of": cluster}).first()
+
+
+def nearest(connection: sa.Connection, cluster: str, position: int) -> sa.Row[int, bytes] | None:
+    """The latest checkpoint at or before a position."""
+    return connection.execute(_NEAREST, {"of": cluster, "of_position": position}).first()
 
 
 def latest_age(connection: sa.Connection, cluster: str) -> tuple[int, datetime | None]:

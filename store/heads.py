@@ -59,24 +59,25 @@ def update(connection: sa.Connection, cluster: str, **values: object) -> None:
     connection.execute(_UPDATE, {"of": cluster, **values})
 
 
-def leads_to(connection: sa.Connection, cluster: str, mark: LogPosition, head: LogPosition) -> bool:
-    """Whether `mark` is in the history that ends at `head`."""
-    if mark.position >= head.position:
-        return mark == head
-    return _token_at(connection, cluster, mark.position) == mark.token
+def leads_to(
+    connection: sa.Connection, cluster: str, place: LogPosition, head: LogPosition
+) -> bool:
+    """Whether `place` is in the history that ends at `head`."""
+    if place.position >= head.position:
+        return place == head
+    token = connection.scalar(_SUCCESSOR, {"of": cluster, "position": place.position + 1})
+    return bool(token == place.token)
 
 
-def passed(connection: sa.Connection, cluster: str, mark: LogPosition, at: datetime | None) -> bool:
+def passed(
+    connection: sa.Connection, cluster: str, place: LogPosition, at: datetime | None
+) -> bool:
     # The head comes first: an append may land between the two reads.
     head = read(connection, cluster)
-    if mark.position >= head.position:
-        return mark == head
-    after = connection.execute(_NEXT_KEPT, {"of": cluster, "position": mark.position}).first()
-    if after and after.position == mark.position + 1:
-        return bool(after.previous == mark.token)
+    if place.position >= head.position:
+        return place == head
+    after = connection.execute(_NEXT_KEPT, {"of": cluster, "position": place.position}).first()
+    if after and after.position == place.position + 1:
+        return bool(after.previous == place.token)
     # The place has been pruned. Another history shows by entries that come later, yet are older.
     return after is None or at is None or after.at >= at
-
-
-def _token_at(connection: sa.Connection, cluster: str, position: int) -> str | None:
-    return connection.execute(_SUCCESSOR, {"of": cluster, "position": position + 1}).scalar()

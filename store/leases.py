@@ -58,11 +58,11 @@ def take(
     if old and old.holder != holder and now < old.expires_at <= now + length * 2 and not by_force:
         return None
     lease = Lease(cluster, role, holder, old.epoch + 1 if old else 1)
-    terms = {"holder": holder, "epoch": lease.epoch, "expires_at": now + length}
+    values = {"holder": holder, "epoch": lease.epoch, "expires_at": now + length}
     if old:
-        connection.execute(_TAKE, key | terms)
+        connection.execute(_TAKE, key | values)
     else:
-        connection.execute(sa.insert(leases), {"cluster": cluster, "role": role, **terms})
+        connection.execute(sa.insert(leases), {"cluster": cluster, "role": role, **values})
     return lease
 
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import TypeVarTuple
 
 import sqlalchemy as sa
 
@@ -14,12 +15,13 @@ from events.intents import LogRewound, RemovalRequested
 from events.observations import ViewConfirmed
 from events.state import State
 from store import checkpoints, heads, leases, projections, rows
-from store.database import Database
+from store.database import Database, T
 from store.errors import Conflict, Diverged, Misconfigured
 from store.heads import LogPosition
 from store.leases import Lease
 from store.tables import events, of_cluster
 
+Args = TypeVarTuple("Args")
 PAGE = 200
 PRUNE_PAUSE_S = 0.02
 PROBE_BYTES = 8192
@@ -76,6 +78,10 @@ class Log:
         """All or nothing. A draft with no events only checks its lease and what it saw."""
         return await self.database.write(lambda connection: self._append(connection, draft))
 
+    async def read(self, query: Callable[[sa.Connection, str, *Args], T], *args: *Args) -> T:
+        """Run a function that takes a connection and a cluster's name, on this cluster."""
+        return await self.database.read(lambda sql: query(sql, self.cluster, *args))
+
     async def tail(self, after: int, most: int = PAGE) -> Tail:
         def read(connection: sa.Connection) -> Tail:
             head = heads.read(connection, self.cluster)
@@ -85,11 +91,9 @@ class Log:
 
         return await self.database.read(read)
 
-    async def holds(self, mark: LogPosition, at: datetime | None) -> bool:
+    async def holds(self, place: LogPosition, at: datetime | None) -> bool:
         """Whether the log passed through this place, which was logged `at` that time."""
-        return await self.database.read(
-            lambda connection: heads.passed(connection, self.cluster, mark, at)
-        )
+        return await self.read(heads.passed, place, at)
 
     async def probe(self) -> None:
         """Write an entry, and take it back before anyone can see it."""
@@ -136,9 +140,7 @@ class Log:
     async def extend_lease(self, lease: Lease, length: timedelta) -> None:
         """A length of zero gives the lease up."""
         await self.database.write(
-            lambda connection: leases.extend(
-                connection, lease, self.database.now(connection), length
-            )
+            lambda sql: leases.extend(sql, lease, self.database.now(sql), length)
         )
 
     async def clusters(self) -> list[str]:
@@ -147,38 +149,32 @@ class Log:
 
     async def leaders(self) -> dict[str, str]:
         return await self.database.read(
-            lambda connection: leases.leaders(
-                connection, self.cluster, self.database.now(connection)
-            )
+            lambda sql: leases.leaders(sql, self.cluster, self.database.now(sql))
         )
 
     async def latest_checkpoint(self) -> State:
-        row = await self.database.read(
-            lambda connection: checkpoints.latest(connection, self.cluster)
-        )
+        row = await self.read(checkpoints.latest)
         return checkpoints.unpack(*row) if row else State()
 
     async def checkpoint_age(self) -> tuple[int, datetime | None]:
         """The latest one's position and time."""
-        return await self.database.read(
-            lambda connection: checkpoints.latest_age(connection, self.cluster)
-        )
+        return await self.read(checkpoints.latest_age)
 
     async def save_checkpoint(self, state: State) -> None:
-        mark, packed = LogPosition(state.position, state.token), checkpoints.pack(state)
+        place, packed = LogPosition(state.position, state.token), checkpoints.pack(state)
 
         def save(connection: sa.Connection) -> None:
-            if heads.leads_to(connection, self.cluster, mark, heads.read(connection, self.cluster)):
+            if heads.leads_to(
+                connection, self.cluster, place, heads.read(connection, self.cluster)
+            ):
                 now = self.database.now(connection)
-                checkpoints.save(connection, self.cluster, mark.position, now, packed)
+                checkpoints.save(connection, self.cluster, place.position, now, packed)
 
         await self.database.write(save)
 
     async def prune(self, before: datetime) -> None:
         """In short transactions, so that appends go on between them."""
-        while await self.database.write(
-            lambda connection: checkpoints.prune(connection, self.cluster, before)
-        ):
+        while await self.database.write(lambda sql: checkpoints.prune(sql, self.cluster, before)):
             # SQLite has no queue: a writer in another process gets in only if it finds a gap.
             await asyncio.sleep(PRUNE_PAUSE_S)
 

@@ -28,12 +28,12 @@ class Extent:
 
 
 async def extent(log: Log) -> Extent:
-    return await log.database.read(lambda connection: _extent(connection, log.cluster))
+    return await log.read(_extent)
 
 
 async def state_at(log: Log, position: int) -> State:
     """The state just after the event at that position, folded from the nearest checkpoint."""
-    row = await log.database.read(lambda connection: _nearest(connection, log.cluster, position))
+    row = await log.read(checkpoints.nearest, position)
     if row is None and (first := (await extent(log)).first) > position:
         raise BrokenLog(
             f"Position {position} is no longer kept: this log begins at position {first}. "
@@ -59,7 +59,7 @@ def fold(state: State, entry: Entry) -> None:
 async def entries(log: Log, after: int, to: int, token: str | None = None) -> AsyncIterator[Entry]:
     """Those after `after`, up to and including `to`. The first must follow `token`, if given."""
     while after < to:
-        page = await _page(log, after, min(PAGE, to - after))
+        page = await log.read(rows.read, after, min(PAGE, to - after))
         if not page:
             raise BrokenLog(
                 f"The log is cut: it ends at position {after}, but should reach {to}. "
@@ -89,12 +89,6 @@ async def position_at(log: Log, at: datetime) -> int | None:
     return await log.database.read(search)
 
 
-async def _page(log: Log, after: int, most: int) -> list[Entry]:
-    return await log.database.read(
-        lambda connection: rows.read(connection, log.cluster, after, most)
-    )
-
-
 def _check_link(after: int, token: str | None, entry: Entry) -> None:
     if entry.position != after + 1:
         raise BrokenLog(
@@ -106,14 +100,6 @@ def _check_link(after: int, token: str | None, entry: Entry) -> None:
             f"The log is spliced: the event at position {entry.position} does not follow the one "
             "before it. Read what lies before it, or from a checkpoint after it."
         )
-
-
-def _nearest(connection: sa.Connection, cluster: str, position: int) -> sa.Row[int, bytes] | None:
-    saved = tables.checkpoints.c
-    query = sa.select(saved.position, saved.state).where(
-        saved.cluster == cluster, saved.position <= position
-    )
-    return connection.execute(query.order_by(saved.position.desc()).limit(1)).first()
 
 
 def _extent(connection: sa.Connection, cluster: str) -> Extent:
@@ -128,13 +114,10 @@ def _extent(connection: sa.Connection, cluster: str) -> Extent:
         saved.cluster == cluster, saved.position >= missing
     )
     base = connection.execute(covering.order_by(saved.position).limit(1)).first()
+    head_at = _time_from(connection, cluster, head)
     if missing and base:
-        return Extent(
-            base.position, head, base.at, _time_from(connection, cluster, head) or base.at
-        )
-    return Extent(
-        0, head, _time_from(connection, cluster, 1), _time_from(connection, cluster, head)
-    )
+        return Extent(base.position, head, base.at, head_at or base.at)
+    return Extent(0, head, _time_from(connection, cluster, 1), head_at)
 
 
 def _time_from(connection: sa.Connection, cluster: str, position: int) -> datetime | None:

@@ -1,24 +1,25 @@
 """Intents and history, written in the same transaction as the events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import msgspec
 import sqlalchemy as sa
 
 from events.base import GroupFact, kind_of
+from events.cluster import PodPhase
 from events.conditions import objection
-from events.entries import Entry, encode
+from events.entries import Entry, Event, encode
 from events.intents import LogRewound
 from events.ledger import GroupEvent, Intent, fold_intent
 from events.observations import MachinesChanged, NodesChanged, PodsChanged
 from events.outcomes import MachineDeleted
 from events.state import State
-from events.verdicts import GroupPriced, NodesJudged
+from events.verdicts import GroupPriced, Kept, NodesJudged
 from events.wording import UNNAMED_WRITER
 from events.workloads import WorkloadSlept, WorkloadWoke
 from store.errors import Conflict
-from store.history import from_state, machines, nodes, sleeps, spans, waits
+from store.history import machines, nodes, sleeps, spans, waits
 from store.history.causes import ChangeCause, cause_of, storable
 from store.tables import history, intents, of_cluster
 
@@ -68,10 +69,12 @@ def project(
 
 def begin_from(connection: sa.Connection, cluster: str, state: State) -> None:
     """For a log that starts in mid-history: whatever stands in the state counts from its time."""
-    project(connection, cluster, from_state.entries_of(state))
+    project(connection, cluster, [_entry_at(state, event) for event in _as_events(state)])
     for group, intent in state.intents.items():
         _store(connection, cluster, group, None, intent, state.at)
-        spans.Spans(connection, cluster, group, from_state.entry_of(state)).follow(None, intent)
+        spans.Spans(connection, cluster, group, _entry_at(state, NodesJudged())).follow(
+            None, intent
+        )
 
 
 def _change_intent(
@@ -85,7 +88,7 @@ def _change_intent(
     _store(connection, cluster, event.group, before, after, entry.at)
     spans.Spans(connection, cluster, event.group, entry).follow(before, after)
     if before and isinstance(event, MachineDeleted):
-        machines.blame(connection, cluster, before.removals[event.id].request)
+        machines.record_removal(connection, cluster, before.removals[event.id].request)
     return _history_row(cluster, event.group, entry, before, after)
 
 
@@ -143,3 +146,22 @@ def _parts(intent: Intent) -> dict[str, object]:
         "removals": len(intent.removals),
         "roll": intent.roll and intent.roll.phase.value,
     }
+
+
+def _entry_at(state: State, event: Event) -> Entry:
+    assert state.at is not None
+    return Entry(state.position, state.token, "", state.at, "unknown", event)
+
+
+def _as_events(state: State) -> Iterator[Event]:
+    verdicts = state.verdicts
+    for group, record in verdicts.groups.items():
+        if record.price is not None:
+            yield GroupPriced(group, record.price)
+    waiting = tuple(pod for pod in state.pods.values() if pod.phase is PodPhase.UNSCHEDULABLE)
+    yield PodsChanged(waiting)
+    yield from (life.sleep for life in state.workload_lives.of.values() if life.sleep)
+    yield MachinesChanged(tuple(state.machines.values()))
+    yield NodesChanged(tuple(state.nodes.values()))
+    kept = tuple(Kept(reason, (node,)) for node, reason in verdicts.kept.items())
+    yield NodesJudged(tuple(verdicts.unneeded_since), kept)

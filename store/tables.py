@@ -1,8 +1,15 @@
 """The tables as the code sees them. Only the migrations create them, with indexes and views."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+from events.entries import encode
 
 
 class Moment(sa.TypeDecorator[datetime]):
@@ -23,6 +30,11 @@ Json = sa.Text().with_variant(sa.JSON(), "postgresql")
 
 metadata = sa.MetaData()
 
+
+def _per_cluster(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    return sa.Table(name, metadata, sa.Column("cluster", sa.Text, primary_key=True), *columns)
+
+
 schema_version = sa.Table(
     "schema_version",
     metadata,
@@ -30,10 +42,8 @@ schema_version = sa.Table(
     sa.Column("oldest_program", sa.Integer, nullable=False),
 )
 
-heads = sa.Table(
+heads = _per_cluster(
     "heads",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("cluster_uid", sa.Text),
     sa.Column("log_id", sa.Text, nullable=False),
     sa.Column("position", sa.BigInteger, nullable=False),
@@ -42,10 +52,8 @@ heads = sa.Table(
     sa.Column("pods_wait", sa.Boolean),
 )
 
-events = sa.Table(
+events = _per_cluster(
     "events",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("position", sa.BigInteger, primary_key=True),
     sa.Column("token", sa.Text, nullable=False),
     sa.Column("previous", sa.Text, nullable=False),
@@ -60,10 +68,8 @@ events = sa.Table(
     sa.Column("skippable", sa.Boolean, nullable=False),
 )
 
-intents = sa.Table(
+intents = _per_cluster(
     "intents",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("group_name", sa.Text, primary_key=True),
     sa.Column("floor", sa.Integer, nullable=False),
     sa.Column("claimed", sa.Integer, nullable=False),
@@ -77,10 +83,8 @@ intents = sa.Table(
     sa.Column("changed_at", Moment),
 )
 
-history = sa.Table(
+history = _per_cluster(
     "history",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("position", sa.BigInteger, primary_key=True),
     sa.Column("at", Moment, nullable=False),
     sa.Column("group_name", sa.Text, nullable=False),
@@ -100,10 +104,8 @@ history = sa.Table(
     sa.Column("why", sa.Text),
 )
 
-spans = sa.Table(
+spans = _per_cluster(
     "spans",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("position", sa.BigInteger, primary_key=True),
     sa.Column("group_name", sa.Text, primary_key=True),
     sa.Column("kind", sa.Text, primary_key=True),
@@ -117,18 +119,14 @@ spans = sa.Table(
     sa.Column("why", sa.Text),
 )
 
-prices = sa.Table(
+prices = _per_cluster(
     "prices",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("group_name", sa.Text, primary_key=True),
     sa.Column("price", sa.Double, nullable=False),
 )
 
-machine_lives = sa.Table(
+machine_lives = _per_cluster(
     "machine_lives",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("machine", sa.Text, primary_key=True),
     sa.Column("position", sa.BigInteger, primary_key=True),
     sa.Column("uid", sa.Text, nullable=False),
@@ -149,10 +147,8 @@ machine_lives = sa.Table(
     sa.Column("why", sa.Text),
 )
 
-node_standings = sa.Table(
+node_standings = _per_cluster(
     "node_standings",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("node", sa.Text, primary_key=True),
     sa.Column("instance", sa.Text),
     sa.Column("ready_at", Moment),
@@ -163,10 +159,8 @@ node_standings = sa.Table(
     sa.Column("since", Moment),
 )
 
-waits = sa.Table(
+waits = _per_cluster(
     "waits",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("position", sa.BigInteger, primary_key=True),
     sa.Column("pod", sa.Text, primary_key=True),
     sa.Column("namespace", sa.Text, nullable=False),
@@ -181,10 +175,8 @@ waits = sa.Table(
     sa.Column("node", sa.Text),
 )
 
-sleeps = sa.Table(
+sleeps = _per_cluster(
     "sleeps",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("position", sa.BigInteger, primary_key=True),
     sa.Column("workload", sa.Text, primary_key=True),
     sa.Column("namespace", sa.Text),
@@ -198,20 +190,16 @@ sleeps = sa.Table(
     sa.Column("detail", sa.Text),
 )
 
-leases = sa.Table(
+leases = _per_cluster(
     "leases",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("role", sa.Text, primary_key=True),
     sa.Column("holder", sa.Text, nullable=False),
     sa.Column("epoch", sa.BigInteger, nullable=False),
     sa.Column("expires_at", Moment, nullable=False),
 )
 
-checkpoints = sa.Table(
+checkpoints = _per_cluster(
     "checkpoints",
-    metadata,
-    sa.Column("cluster", sa.Text, primary_key=True),
     sa.Column("position", sa.BigInteger, primary_key=True),
     sa.Column("at", Moment, nullable=False),
     sa.Column("state", sa.LargeBinary, nullable=False),
@@ -221,3 +209,28 @@ checkpoints = sa.Table(
 def of_cluster(table: sa.Table) -> sa.ColumnElement[bool]:
     """For statements that are built once, and run with the parameter `of`."""
     return table.c.cluster == sa.bindparam("of")
+
+
+class _Among(FunctionElement[Any]):
+    inherit_cache = True
+
+
+def among_names(column: sa.ColumnElement[str]) -> sa.ColumnElement[Any]:
+    """For a statement that is run with `names(...)` among its parameters."""
+    return _Among(column, sa.bindparam("names", type_=sa.Text))
+
+
+def names(each: Iterable[str]) -> dict[str, str]:
+    return {"names": encode(list(each)).decode()}
+
+
+@compiles(_Among, "sqlite")
+def _on_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, array = (compiler.process(each, **options) for each in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({array}))"
+
+
+@compiles(_Among, "postgresql")
+def _on_postgres(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, array = (compiler.process(each, **options) for each in element.clauses)
+    return f"{column} = ANY (ARRAY(SELECT json_array_elements_text(CAST({array} AS json))))"

@@ -6,7 +6,6 @@ goes by how long the record has been seen unchanged, since the holder's clock ma
 
 import asyncio
 import math
-import re
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,16 +16,12 @@ import structlog
 
 from services.common.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube, NotFound
-from services.kube.leases import WireLease
-from services.kube.objects import LEASES
+from services.kube.objects import LEASES, WireLease
 from services.runtime.leading import RELEASE_TIMEOUT_S, while_leased
 from services.runtime.pace import Pace
 from store.errors import Deposed
 
 LOOK_AGAIN_S = 0.5
-IDENTITY = re.compile(r".+-[0-9a-f]{8}@[0-9a-f]*")
-"""A host, a process and a log. Any program may hold some Lease, with an @ in its name too."""
-
 logger = structlog.get_logger()
 
 
@@ -36,7 +31,7 @@ async def living_tidemarks(kube: Kube, key: str) -> dict[str, str]:
         leases = await kube.list(LEASES.path(), WireLease)
     except Denied:
         leases = [lease] if (lease := await kube.find(LEASES.path(key), WireLease)) else []
-    held = {each.metadata.key: each for each in leases if _is_a_tidemarks(each)}
+    held = {each.metadata.key: each for each in leases if each.is_tidemarks}
     holders = await asyncio.gather(*(_renewer(kube, each) for each in held.values()))
     return {name: holder for name, holder in zip(held, holders, strict=True) if holder}
 
@@ -47,13 +42,9 @@ async def _renewer(kube: Kube, first: WireLease) -> str | None:
         await asyncio.sleep(LOOK_AGAIN_S)
         lease = await kube.find(LEASES.path(first.metadata.key), WireLease) or first
         is_renewed = lease.metadata.resource_version != first.metadata.resource_version
-        if is_renewed and _is_a_tidemarks(lease):
+        if is_renewed and lease.is_tidemarks:
             return lease.spec.holder_identity
     return None
-
-
-def _is_a_tidemarks(lease: WireLease) -> bool:
-    return IDENTITY.fullmatch(lease.spec.holder_identity) is not None
 
 
 @dataclass
@@ -69,7 +60,7 @@ class KubeLease:
     """Called at each look while a holder that is no Tidemark keeps this process waiting."""
     follows_other_autoscaler: bool = False
     """Whether the last other holder that was seen is no Tidemark."""
-    _told_of: str = ""
+    _logged_holder: str = ""
     _version: str = ""
     _seen_at: float = 0
 
@@ -92,10 +83,10 @@ class KubeLease:
         if lease is None:
             namespace, _, name = self.key.partition("/")
             body = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": {"name": name}}
-            made = await self.kube.create(LEASES.path(f"{namespace}/"), body | self._terms(0))
+            made = await self.kube.create(LEASES.path(f"{namespace}/"), body | self._acquisition(0))
             self._version = made.resource_version
         elif self._is_free(lease):
-            await self._write(self._terms(lease.spec.lease_transitions + 1))
+            await self._write(self._acquisition(lease.spec.lease_transitions + 1))
         else:
             self.dead_self = None
             await self._say_who_holds(lease.spec.holder_identity)
@@ -106,8 +97,8 @@ class KubeLease:
     async def _say_who_holds(self, holder: str) -> None:
         if not self.follows_other_autoscaler:
             return
-        if holder != self._told_of:
-            self._told_of = holder
+        if holder != self._logged_holder:
+            self._logged_holder = holder
             why = "another autoscaler holds the Lease, so Tidemark writes nothing until it stops"
             logger.warning("standing by", why=why, lease=self.key, holder=holder)
         if self.on_other_autoscaler:
@@ -149,7 +140,7 @@ class KubeLease:
         written = await self.kube.patch(LEASES.path(self.key), change, version=self._version)
         self._version, self._seen_at = written.resource_version, asyncio.get_running_loop().time()
 
-    def _terms(self, transitions: int) -> dict[str, Any]:
+    def _acquisition(self, transitions: int) -> dict[str, Any]:
         spec = {
             "holderIdentity": self.identity,
             "leaseDurationSeconds": math.ceil(self.pace.lease_s),

@@ -56,10 +56,8 @@ async def keep_annotation_logged(session: LeaderSession, kube: Kube) -> None:
                 await asyncio.sleep(session.pace.renew_s)
                 changed.ring()
 
-    sink, query = (
-        Cache[Object](lambda _: changed.ring()),
-        {"fieldSelector": f"metadata.name={SYSTEM}"},
-    )
+    sink = Cache[Object](lambda _: changed.ring())
+    query = {"fieldSelector": f"metadata.name={SYSTEM}"}
     watch = Watch(
         kube, NAMESPACES.path(), Object, sink, session.rng, WATCH_SPAN_S, query, on_failure
     )

@@ -17,7 +17,7 @@ from services.actuator.reports import Reports
 from services.actuator.reports.node_events import NodeEvents
 from services.actuator.reports.pod_events import PendingPodEvents
 from services.actuator.reports.scaling_events import ScalingEvents
-from services.actuator.reports.status import StatusKeeper
+from services.actuator.reports.status import StatusReporter
 from services.actuator.sizing.resizer import GroupResizer
 from services.actuator.sizing.steering import is_steered
 from services.actuator.takeover.leftovers import LeftoverCleaner
@@ -46,19 +46,14 @@ class Actuator:
         self._leftovers = LeftoverCleaner(session, kube, provider, namespace)
         reports = reports or Reports()
         status_map = reports.status_map
-        status = StatusKeeper(session, kube, namespace, status_map) if status_map else None
+        status = StatusReporter(session, kube, namespace, status_map) if status_map else None
         self._scaling_events = (
             ScalingEvents(session, kube, status) if reports.scaling_events else None
         )
-        reporters = (
-            PendingPodEvents(session, kube),
-            NodeEvents(session, kube),
-            status,
-            self._scaling_events,
-        )
-        self._reporters = [each for each in reporters if each]
+        reporters = PendingPodEvents(session, kube), NodeEvents(session, kube), status
+        self._reporters = [each for each in (*reporters, self._scaling_events) if each]
         self._cache = ClusterStateCache()
-        self._counts: dict[str, GroupResizer] = {}
+        self._resizers: dict[str, GroupResizer] = {}
         self._removers: dict[str, Remover] = {}
         self._tasks: dict[object, asyncio.Task[object]] = {}
         self._changed = Alarm()
@@ -84,20 +79,20 @@ class Actuator:
         while True:
             self._reap()
             for group, intent in self._session.state.intents.items():
-                if group not in self._counts:
-                    self._start_count(group)
+                if group not in self._resizers:
+                    self._start_resizer(group)
                 for name, removal in intent.removals.items():
                     if name not in self._removers:
                         self._start_remover(removal.request)
             await self._changed.wait()
 
-    def _start_count(self, group: str) -> None:
-        count = self._counts[group] = GroupResizer(self._session, self._provider, group)
-        self._start(count, count.keep())
+    def _start_resizer(self, group: str) -> None:
+        resizer = self._resizers[group] = GroupResizer(self._session, self._provider, group)
+        self._start(resizer, resizer.keep())
 
     def _start_remover(self, request: RemovalRequested) -> None:
         checks = RemovalChecks(self._session, self._kube, self._provider, request, self._cache)
-        remover = Remover(checks, self._counts[request.group], self._evicted)
+        remover = Remover(checks, self._resizers[request.group], self._evicted)
         self._removers[request.id] = remover
         self._start(remover, remover.run())
 
@@ -127,8 +122,8 @@ class Actuator:
         if isinstance(entry.event, GroupFact):
             self._changed.ring()
         for group in self._groups_concerned(entry.event):
-            if count := self._counts.get(group):
-                count.changed.ring()
+            if resizer := self._resizers.get(group):
+                resizer.changed.ring()
         for remover in self._removers.values():
             remover.changed.ring()
 

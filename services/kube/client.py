@@ -156,10 +156,8 @@ class Kube:
         `manager` names the writer in the object's managedFields.
         """
         if version is not None:
-            change = {
-                **change,
-                "metadata": {**change.get("metadata", {}), "resourceVersion": version},
-            }
+            metadata = {**change.get("metadata", {}), "resourceVersion": version}
+            change = {**change, "metadata": metadata}
         query = {"fieldManager": manager} if manager else None
         return _expect(await self._send("PATCH", path, query, change), Object, path).metadata
 

@@ -15,8 +15,8 @@ class _Group(Wire):
     versions: tuple[_Version, ...] | None = None
 
     def api_versions(self, name: str) -> list[str]:
-        offered = filter(None, (self.preferred_version, *(self.versions or ())))
-        return [*dict.fromkeys(each.group_version or f"{name}/{each.version}" for each in offered)]
+        served = filter(None, (self.preferred_version, *(self.versions or ())))
+        return [*dict.fromkeys(each.group_version or f"{name}/{each.version}" for each in served)]
 
 
 class _Groups(Wire):

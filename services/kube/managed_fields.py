@@ -4,8 +4,7 @@ from datetime import datetime
 
 import msgspec
 
-from services.kube.objects import LONG_AGO, Meta, Wire
-from services.kube.pod_specs import Present
+from services.kube.objects import LONG_AGO, Meta, Present, Wire
 
 
 class _Fields(Wire):

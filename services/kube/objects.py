@@ -1,11 +1,14 @@
 """What all Kubernetes objects share: an address and metadata."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import msgspec
 
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+_TIDEMARK_IDENTITY = re.compile(r".+-[0-9a-f]{8}@[0-9a-f]*")
+"""Names a host, a process and a log. An @ alone proves nothing: any program may use one."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ LEASES = Resource("coordination.k8s.io/v1", "leases")
 
 class Wire(msgspec.Struct, rename="camel", gc=False):
     """JSON as the API server sends it. Fields that are not declared are skipped unread."""
+
+
+class Present(Wire):
+    """A field that matters only by being there."""
 
 
 class Owner(Wire):
@@ -75,3 +82,19 @@ class Condition(Wire):
     type: str = ""
     status: str = ""
     reason: str = ""
+
+
+class LeaseSpec(Wire):
+    holder_identity: str = ""
+    lease_duration_seconds: int = 15
+    lease_transitions: int = 0
+    acquire_time: datetime | None = None
+    renew_time: datetime | None = None
+
+
+class WireLease(Object):
+    spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
+
+    @property
+    def is_tidemarks(self) -> bool:
+        return _TIDEMARK_IDENTITY.fullmatch(self.spec.holder_identity) is not None

@@ -2,13 +2,9 @@
 
 import msgspec
 
-from services.kube.objects import Condition, Wire
+from services.kube.objects import Condition, Present, Wire
 from services.kube.quantities import Quantity
 from services.kube.selectors import LabelSelector, NodeSelector
-
-
-class Present(Wire):
-    """A field that matters only by being there."""
 
 
 class Resources(Wire):
@@ -129,6 +125,10 @@ class PodSpec(Wire):
     resource_claims: tuple[Present, ...] = ()
     workload_ref: Present | None = None
     scheduling_group: Present | None = None
+
+    @property
+    def running_containers(self) -> tuple[Container, ...]:
+        return (*(each for each in self.init_containers if each.is_sidecar), *self.containers)
 
 
 class ContainerStatus(Wire):

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from events.cluster import DO_NOT_DISRUPT, Budget, DaemonSet, Pod, PodPhase
+from events.cluster import DO_NOT_DISRUPT, Budget, DaemonSet, Namespace, Pod, PodPhase
 from events.shapes import Shape, Toleration
 from events.well_known import AUTOSCALER
 from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
@@ -14,7 +14,7 @@ from services.kube.shapes import controller_of, shape_of, shared_labels
 
 REMEMBERED_SHAPES = 4096
 
-_NOTED = (AUTOSCALER, DO_NOT_DISRUPT)
+_READ_ANNOTATIONS = (AUTOSCALER, DO_NOT_DISRUPT)
 _DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{condition}", "Exists", effect=effect)
     for effect, conditions in (
@@ -86,6 +86,10 @@ def budget_fact(wire: WireBudget) -> Budget:
     return Budget(wire.metadata.key, label_selector(wire.spec.selector), allowed)
 
 
+def namespace_fact(wire: Object) -> Namespace:
+    return Namespace(wire.metadata.name, wire.metadata.labels)
+
+
 def _phase(wire: WirePod) -> PodPhase:
     if wire.metadata.deletion_timestamp:
         return PodPhase.TERMINATING
@@ -118,12 +122,14 @@ def _named_shape(wire: WirePod, has_claims: bool) -> tuple[str, Shape]:
     """Working a shape out costs ten times as much as recognising a replica of one."""
     meta, status = wire.metadata, wire.status
     spec = _shared_spec(meta, wire.spec, has_claims)
-    notes = [note for note in meta.annotations.items() if note[0].startswith(_NOTED)]
+    annotations = [
+        note for note in meta.annotations.items() if note[0].startswith(_READ_ANNOTATIONS)
+    ]
     whole = spec.resources and (status.resources, status.allocated_resources)
     sizes = (status.container_statuses, status.init_container_statuses, whole)
     stuck = status.is_resize_infeasible
     key = _encode(
-        (meta.namespace, shared_labels(meta), notes, controller_of(meta), spec, sizes, stuck)
+        (meta.namespace, shared_labels(meta), annotations, controller_of(meta), spec, sizes, stuck)
     )
     if key not in _shapes:
         if len(_shapes) >= REMEMBERED_SHAPES:

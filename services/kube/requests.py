@@ -3,6 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 
+import msgspec
+
+from events.cluster import AddedRequests
+from services.kube.objects import Object, Resource, Wire
 from services.kube.pod_specs import Container, ContainerStatus, PodSpec, PodStatus, Resources
 from services.kube.quantities import Quantity, parse_resources
 
@@ -20,8 +24,7 @@ def effective_requests(spec: PodSpec, status: PodStatus) -> dict[str, int]:
 
 def unsized(spec: PodSpec) -> dict[str, int]:
     """For each resource that a LimitRange can default, how many running containers ask for none."""
-    running = (*spec.containers, *(each for each in spec.init_containers if each.is_sidecar))
-    asked = [_asked(container) for container in running]
+    asked = [_asked(container) for container in spec.running_containers]
     defaulted = ("cpu", "memory", "ephemeral-storage")
     every = [*asked, *map(_asked, spec.init_containers)]
     return {
@@ -75,3 +78,38 @@ def _resized(
 
 def _amounts(quantities: Mapping[str, Quantity]) -> Counter[str]:
     return Counter(parse_resources(quantities))
+
+
+LIMIT_RANGES = Resource("v1", "limitranges")
+RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses")
+
+
+class _Limit(Wire):
+    type: str = ""
+    default_request: dict[str, Quantity] = {}
+
+
+class _LimitRangeSpec(Wire):
+    limits: tuple[_Limit, ...] | None = None
+
+
+class WireLimitRange(Object):
+    spec: _LimitRangeSpec = msgspec.field(default_factory=_LimitRangeSpec)
+
+
+class _Overhead(Wire):
+    pod_fixed: dict[str, Quantity] = {}
+
+
+class WireRuntimeClass(Object):
+    overhead: _Overhead = msgspec.field(default_factory=_Overhead)
+
+
+def limit_range_fact(wire: WireLimitRange) -> AddedRequests:
+    limits = (limit for limit in wire.spec.limits or () if limit.type == "Container")
+    defaults = {name: amount for each in limits for name, amount in each.default_request.items()}
+    return AddedRequests(wire.metadata.key, parse_resources(defaults))
+
+
+def runtime_class_fact(wire: WireRuntimeClass) -> AddedRequests:
+    return AddedRequests(wire.metadata.name, parse_resources(wire.overhead.pod_fixed))

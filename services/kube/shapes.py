@@ -36,8 +36,8 @@ MIRROR = "kubernetes.io/config.mirror"
 def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
     labels = shared_labels(meta)
     affinity = spec.affinity or Affinity()
-    attracted = _pod_terms(affinity.pod_affinity, meta)
-    repelled = _pod_terms(affinity.pod_anti_affinity, meta)
+    affinity_terms = _pod_terms(affinity.pod_affinity, meta)
+    anti_affinity_terms = _pod_terms(affinity.pod_anti_affinity, meta)
     spread = tuple(
         _spread(constraint, meta)
         for constraint in spec.topology_spread_constraints
@@ -59,13 +59,13 @@ def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
         node_selector=equalities(spec.node_selector),
         node_terms=node_terms((affinity.node_affinity or NodeAffinity()).required),
         host_ports=tuple(_host_ports(spec)),
-        affinity=attracted,
-        anti_affinity=repelled,
+        affinity=affinity_terms,
+        anti_affinity=anti_affinity_terms,
         spread=spread,
-        unmodelled=tuple(_unmodelled(spec, (*attracted, *repelled, *spread))),
+        unmodelled=tuple(_unmodelled(spec, (*affinity_terms, *anti_affinity_terms, *spread))),
         daemon_set=daemon_set,
-        safe_to_evict="false" if _is_undisruptable(meta) else _note(meta, "safe-to-evict"),
-        evict_daemon={"true": True, "false": False}.get(_note(meta, "enable-ds-eviction")),
+        safe_to_evict="false" if _is_undisruptable(meta) else _annotation(meta, "safe-to-evict"),
+        evict_daemon={"true": True, "false": False}.get(_annotation(meta, "enable-ds-eviction")),
         local_storage=_has_local_storage(meta, spec),
         scale_up_delay=_scale_up_delay(meta),
         has_volume_claims=any(
@@ -83,12 +83,12 @@ def controller_of(meta: Meta) -> tuple[str, str]:
     if MIRROR in meta.annotations:
         return "Node", ""
     kind, name = next(((o.kind, o.name) for o in meta.owner_references if o.controller), ("", ""))
-    if kind == "DaemonSet" or _note(meta, "daemonset-pod") == "true":
+    if kind == "DaemonSet" or _annotation(meta, "daemonset-pod") == "true":
         return kind, f"{meta.namespace}/{name}"
     return kind, ""
 
 
-def _note(meta: Meta, name: str) -> str:
+def _annotation(meta: Meta, name: str) -> str:
     return meta.annotations.get(AUTOSCALER + name, "")[:1000]
 
 
@@ -99,20 +99,17 @@ def _is_undisruptable(meta: Meta) -> bool:
 
 def _scale_up_delay(meta: Meta) -> timedelta | None:
     with suppress(ValueError):  # A typing slip must not keep a pod from getting a node.
-        return parse_duration(_note(meta, "pod-scale-up-delay"))
+        return parse_duration(_annotation(meta, "pod-scale-up-delay"))
     return None
 
 
 def _has_local_storage(meta: Meta, spec: PodSpec) -> bool:
-    dispensable = _note(meta, "safe-to-evict-local-volumes").split(",")
+    dispensable = _annotation(meta, "safe-to-evict-local-volumes").split(",")
     return any(volume.is_local and volume.name not in dispensable for volume in spec.volumes)
 
 
 def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
-    for container in (
-        *(each for each in spec.init_containers if each.is_sidecar),
-        *spec.containers,
-    ):
+    for container in spec.running_containers:
         for port in container.ports:
             if number := port.host_port or (port.container_port if spec.host_network else 0):
                 ip = "" if port.host_ip == "0.0.0.0" else port.host_ip
@@ -147,8 +144,8 @@ def _spread(constraint: SpreadConstraint, meta: Meta) -> Spread:
 def _keyed(
     wire: LabelSelector | None,
     labels: Mapping[str, str],
-    alike: tuple[str, ...],
-    unlike: tuple[str, ...],
+    match_keys: tuple[str, ...],
+    mismatch_keys: tuple[str, ...],
 ) -> Selector | None:
     """A selector with its label keys merged in, unless the API server has done so already."""
     if (selector := label_selector(wire)) is None:
@@ -156,7 +153,7 @@ def _keyed(
     merged = {(requirement.key, requirement.operator) for requirement in selector}
     return selector + tuple(
         Requirement(key, operator, (labels[key],))
-        for operator, keys in (("In", alike), ("NotIn", unlike))
+        for operator, keys in (("In", match_keys), ("NotIn", mismatch_keys))
         for key in keys
         if key in labels and (key, operator) not in merged
     )

@@ -4,8 +4,7 @@ import msgspec
 
 from events.shapes import Requirement, Selector
 from events.storage import DISCARD_LOCAL_DATA, AttachLimits, StorageClass, Volume, VolumeClaim
-from services.kube.objects import Meta, Object, Resource, Wire
-from services.kube.pod_specs import Present
+from services.kube.objects import Meta, Object, Present, Resource, Wire
 from services.kube.selectors import Expression, NodeSelector, node_terms
 
 VOLUME_CLAIMS = Resource("v1", "persistentvolumeclaims")

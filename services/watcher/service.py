@@ -11,7 +11,7 @@ import structlog
 
 from events import observations
 from events.entries import Entry
-from events.observations import WatcherStarted
+from events.observations import PodsChanged, WatcherStarted
 from events.settings import SettingsChanged
 from events.workloads import ReadingsChanged, WorkloadsChanged
 from services.cluster.membership import groups_elsewhere
@@ -67,12 +67,10 @@ class Watcher:
         ]
         self._workloads = table(WorkloadsChanged), table(ReadingsChanged)
         shapes = table(observations.ShapesChanged)
-        pods = table(observations.PodsChanged)
+        pods = table(PodsChanged)
         self._shapes = Shapes(shapes, pods)
-        self._follow(
-            Source(observations.PodsChanged, PODS.path(), WirePod, self._shapes.pod_of, UNFINISHED),
-            pods,
-        )
+        source = Source(PodsChanged, PODS.path(), WirePod, self._shapes.pod_of, UNFINISHED)
+        self._follow(source, pods)
 
     async def run(self) -> None:
         await self._session.append(WatcherStarted(tuple(self._writer.sources)))
@@ -111,15 +109,8 @@ class Watcher:
     def _watch(self, source: Source, table: Table[Any]) -> Watch[Any]:
         name, session = source.changes.table, self._session
         sink = ObjectSink(name, table, self._problems, self._writer.changed.ring, source.convert)
-        return Watch(
-            self._kube,
-            source.path,
-            source.wire,
-            sink,
-            session.rng,
-            session.pace.watch_span_s,
-            source.query,
-        )
+        span_s = session.pace.watch_span_s
+        return Watch(self._kube, source.path, source.wire, sink, session.rng, span_s, source.query)
 
     async def _warn_of_other_clusters(self) -> NoReturn:
         confirmed, warned = Alarm(), set[str]()

@@ -34,10 +34,7 @@ class SourceSink:
 
     def reject(self, key: str, why: str) -> None:
         problem = Problem(f"{self.source}:{key}", why)
-        if (
-            self.problems.pending.get(problem.name, self.problems.logged.get(problem.name))
-            != problem
-        ):
+        if self.problems.latest(problem.name) != problem:
             logger.warning("set aside", source=self.source, name=key, why=why)
         self.table.drop(key)
         self.problems.put(problem)

@@ -4,28 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from events import observations
-from events.observations import (
-    BudgetsChanged,
-    Changes,
-    DaemonSetsChanged,
-    NodesChanged,
-    VolumesChanged,
-)
+from events import observations as seen
+from events.observations import Changes
 from events.state import State
-from services.kube import admission, storage
+from services.kube import objects, requests, storage
 from services.kube.client import Query
 from services.kube.nodes import WireNode, node_fact
-from services.kube.objects import (
-    BUDGETS,
-    CONFIG_MAPS,
-    DAEMON_SETS,
-    NAMESPACES,
-    NODES,
-    Object,
-    WireConfigMap,
+from services.kube.objects import Object, WireConfigMap
+from services.kube.pods import (
+    WireBudget,
+    WireDaemonSet,
+    budget_fact,
+    daemon_set_fact,
+    namespace_fact,
 )
-from services.kube.pods import WireBudget, WireDaemonSet, budget_fact, daemon_set_fact
 from services.kube.priorities import PRIORITIES, priorities_fact
 
 
@@ -41,11 +33,11 @@ class Source:
 
 
 SOURCES = (
-    Source(DaemonSetsChanged, DAEMON_SETS.path(), WireDaemonSet, daemon_set_fact),
-    Source(BudgetsChanged, BUDGETS.path(), WireBudget, budget_fact),
-    Source(NodesChanged, NODES.path(), WireNode, node_fact),
+    Source(seen.DaemonSetsChanged, objects.DAEMON_SETS.path(), WireDaemonSet, daemon_set_fact),
+    Source(seen.BudgetsChanged, objects.BUDGETS.path(), WireBudget, budget_fact),
+    Source(seen.NodesChanged, objects.NODES.path(), WireNode, node_fact),
     # A volume keeps its node even when no pod uses it.
-    Source(VolumesChanged, storage.VOLUMES.path(), storage.WireVolume, storage.volume_fact),
+    Source(seen.VolumesChanged, storage.VOLUMES.path(), storage.WireVolume, storage.volume_fact),
 )
 
 
@@ -62,8 +54,8 @@ class OnDemand:
 def on_demand_sources(namespace: str) -> list[OnDemand]:
     """`namespace` is where the priority expander's ConfigMap is."""
     priorities = Source(
-        observations.PrioritiesChanged,
-        CONFIG_MAPS.path(f"{namespace}/"),
+        seen.PrioritiesChanged,
+        objects.CONFIG_MAPS.path(f"{namespace}/"),
         WireConfigMap,
         priorities_fact,
         {"fieldSelector": f"metadata.name={PRIORITIES}"},
@@ -79,38 +71,36 @@ def on_demand_sources(namespace: str) -> list[OnDemand]:
 
 _STORAGE = (
     Source(
-        observations.StorageClassesChanged,
+        seen.StorageClassesChanged,
         storage.STORAGE_CLASSES.path(),
         storage.WireStorageClass,
         storage.storage_class_fact,
     ),
     Source(
-        observations.VolumeClaimsChanged,
+        seen.VolumeClaimsChanged,
         storage.VOLUME_CLAIMS.path(),
         storage.WireVolumeClaim,
         storage.volume_claim_fact,
     ),
     Source(
-        observations.AttachLimitsChanged,
+        seen.AttachLimitsChanged,
         storage.CSI_NODES.path(),
         storage.WireCsiNode,
         storage.attach_limits_fact,
     ),
 )
-_NAMESPACES = Source(
-    observations.NamespacesChanged, NAMESPACES.path(), Object, admission.namespace_fact
-)
+_NAMESPACES = Source(seen.NamespacesChanged, objects.NAMESPACES.path(), Object, namespace_fact)
 _LIMIT_RANGES = Source(
-    observations.LimitRangesChanged,
-    admission.LIMIT_RANGES.path(),
-    admission.WireLimitRange,
-    admission.limit_range_fact,
+    seen.LimitRangesChanged,
+    requests.LIMIT_RANGES.path(),
+    requests.WireLimitRange,
+    requests.limit_range_fact,
 )
 _RUNTIME_CLASSES = Source(
-    observations.RuntimeClassesChanged,
-    admission.RUNTIME_CLASSES.path(),
-    admission.WireRuntimeClass,
-    admission.runtime_class_fact,
+    seen.RuntimeClassesChanged,
+    requests.RUNTIME_CLASSES.path(),
+    requests.WireRuntimeClass,
+    requests.runtime_class_fact,
 )
 
 

@@ -33,6 +33,9 @@ class Table(Generic[T]):
         table: Mapping[str, T] = getattr(self._state, self._kind.table)
         return table
 
+    def latest(self, name: str) -> T | None:
+        return self.pending.get(name, self.logged.get(name))
+
     def put(self, fact: T) -> None:
         self._set(fact.name, fact)
 

@@ -25,29 +25,25 @@ def storable(text: str) -> str | None:
 
 def cause_of(entry: Entry, before: Intent | None, after: Intent | None) -> ChangeCause | None:
     """None unless the event is a step in the group's size."""
+    author = entry.author
     match event := entry.event:
         case intents.GroupAdopted():
-            return ChangeCause(entry.author, "adopted", "first sight: the floor is what was there")
+            return ChangeCause(author, "adopted", "first sight: the floor is what was there")
         case intents.GroupReleased():
-            return ChangeCause(entry.author, "released", "the group is gone, or no longer managed")
+            return ChangeCause(author, "released", "the group is gone, or no longer managed")
         case intents.FloorRaised():
-            return ChangeCause(entry.author, *_growth(event))
+            return ChangeCause(author, *_growth(event))
         case intents.FloorLowered(reason=failure):
-            return ChangeCause(
-                entry.author, kind_of(failure), f"withdrawn: {explain_failure(failure)}"
-            )
+            return ChangeCause(author, kind_of(failure), f"withdrawn: {explain_failure(failure)}")
         case intents.ClaimTaken(claim=claim) if claim.kind is intents.ClaimKind.ROLL:
-            return ChangeCause(entry.author, "roll_claim", "surge for a roll")
+            return ChangeCause(author, "roll_claim", "surge for a roll")
         case intents.ClaimTaken(claim=claim):
             return ChangeCause(claim.owner, f"{claim.kind}_claim", claim.reason)
         case intents.ClaimEnded() if before:
-            return ChangeCause(
-                entry.author, "claim_ended", _claim_end(before.claims[event.claim], event)
-            )
+            return ChangeCause(author, "claim_ended", _claim_end(before.claims[event.claim], event))
         case outcomes.ForeignWriteSeen() if after:
-            return ChangeCause(
-                event.by or UNNAMED_WRITER, *_foreign(event, entry.at in after.reversed_at)
-            )
+            is_reversal = entry.at in after.reversed_at
+            return ChangeCause(event.by or UNNAMED_WRITER, *_foreign(event, is_reversal))
         case outcomes.DecrementOverwritten():
             return ChangeCause(UNNAMED_WRITER, "foreign_overwritten", explain_overwritten(event))
         case outcomes.MachineDeleted(lowered=True) if before:
@@ -59,9 +55,8 @@ def removal_cause(request: intents.RemovalRequested) -> ChangeCause:
     """The actuator records a deletion, but it was another's decision."""
     reason = request.reason
     who = "roller" if isinstance(reason, reasons.Outdated) else "decider"
-    return ChangeCause(
-        who, code_of(reason), explain_removal(reason, request.node or request.machine)
-    )
+    why = explain_removal(reason, request.node or request.machine)
+    return ChangeCause(who, code_of(reason), why)
 
 
 def explain_overwritten(event: outcomes.DecrementOverwritten) -> str:

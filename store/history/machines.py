@@ -11,8 +11,7 @@ from events.matching import short_id
 from events.observations import MachinesChanged
 from events.verdicts import GroupPriced
 from store.history.causes import removal_cause, storable
-from store.history.names import among_names, names
-from store.tables import intents, node_standings, of_cluster, prices
+from store.tables import among_names, intents, names, node_standings, of_cluster, prices
 from store.tables import machine_lives as lives
 
 HOUR = timedelta(hours=1)
@@ -38,15 +37,17 @@ _earlier = lives.alias()
 _LATEST = sa.select(sa.func.max(_earlier.c.position)).where(
     _earlier.c.cluster == sa.bindparam("of"), _earlier.c.machine == _NAME
 )
-_BLAME = sa.update(lives).where(
+_SET_CAUSE = sa.update(lives).where(
     of_cluster(lives), lives.c.machine == _NAME, lives.c.position == _LATEST.scalar_subquery()
 )
 
-_twin = node_standings.alias()
+_same_instance = node_standings.alias()
 _NODE = sa.func.coalesce(
     lives.c.node,
-    sa.select(_twin.c.node)
-    .where(_twin.c.cluster == lives.c.cluster, _twin.c.instance == lives.c.instance)
+    sa.select(_same_instance.c.node)
+    .where(
+        _same_instance.c.cluster == lives.c.cluster, _same_instance.c.instance == lives.c.instance
+    )
     .limit(1)
     .correlate(lives)
     .scalar_subquery(),
@@ -86,10 +87,10 @@ def join_nodes(connection: sa.Connection, cluster: str) -> None:
     connection.execute(_JOIN, {"of": cluster})
 
 
-def blame(connection: sa.Connection, cluster: str, request: RemovalRequested) -> None:
+def record_removal(connection: sa.Connection, cluster: str, request: RemovalRequested) -> None:
     who, reason, why = removal_cause(request)
     cause = {"removed_by": who, "reason": reason, "why": storable(why)}
-    connection.execute(_BLAME, {"of": cluster, "of_name": request.machine, **cause})
+    connection.execute(_SET_CAUSE, {"of": cluster, "of_name": request.machine, **cause})
 
 
 def reprice(connection: sa.Connection, cluster: str, event: GroupPriced, at: datetime) -> None:

@@ -5,9 +5,10 @@ from datetime import datetime
 import msgspec
 import sqlalchemy as sa
 
-from events import workloads as told
+from events import workloads
 from events.base import kind_of
 from events.entries import Entry
+from events.workloads import WorkloadSlept, WorkloadWoke
 from store.history.causes import storable
 from store.tables import of_cluster, sleeps
 
@@ -35,7 +36,7 @@ class Sleep(msgspec.Struct):
 _SLEEPS = sa.select(*(sleeps.c[name] for name in Sleep.__struct_fields__))
 
 
-def begin(connection: sa.Connection, cluster: str, entry: Entry, event: told.WorkloadSlept) -> None:
+def begin(connection: sa.Connection, cluster: str, entry: Entry, event: WorkloadSlept) -> None:
     name = storable(event.workload)
     connection.execute(_END, {"of": cluster, "of_name": name, "woke_at": entry.at})
     row = {
@@ -51,20 +52,20 @@ def begin(connection: sa.Connection, cluster: str, entry: Entry, event: told.Wor
     connection.execute(_INSERT, row)
 
 
-def end(connection: sa.Connection, cluster: str, entry: Entry, event: told.WorkloadWoke) -> None:
-    reason = event.reasons[0] if event.reasons else told.LostSight()
+def end(connection: sa.Connection, cluster: str, entry: Entry, event: WorkloadWoke) -> None:
+    reason = event.reasons[0] if event.reasons else workloads.LostSight()
     ending = {"woke_at": entry.at, "woke_to": event.replicas, "reason": kind_of(reason)}
     key = {"of": cluster, "of_name": storable(event.workload)}
     connection.execute(_END, key | ending | {"detail": storable(_detail(reason))})
 
 
-def _detail(reason: told.WakeReason) -> str:
+def _detail(reason: workloads.WakeReason) -> str:
     match reason:
-        case told.MetricActive() | told.MetricLost():
+        case workloads.MetricActive() | workloads.MetricLost():
             return reason.metric
-        case told.ScaledUp():
+        case workloads.ScaledUp():
             return reason.by
-        case told.StoodAside(refusal=refusal) if refusal:
+        case workloads.StoodAside(refusal=refusal) if refusal:
             return refusal.why.value
     return ""
 

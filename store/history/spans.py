@@ -64,9 +64,9 @@ class Spans:
     def _open(self, kind: str, name: str, why: str, at: datetime, phase: str = "running") -> None:
         key = {"cluster": self._cluster, "group_name": self._group, "kind": kind, "name": name}
         entry = self._entry
-        told = {"who": entry.author, "why": storable(why), "note": entry.note}
+        cause = {"who": entry.author, "why": storable(why), "note": entry.note}
         begun = {"position": entry.position, "started_at": at, "phase": str(phase), "replaced": 0}
-        self._execute(_INSERT, key | told | begun)
+        self._execute(_INSERT, key | cause | begun)
 
     def _update(self, kind: str, name: str, **values: object) -> None:
         self._execute(_UPDATE, {**self._key(kind, name), **values})

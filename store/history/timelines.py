@@ -138,10 +138,8 @@ def _add_machines(
                 counter[max(since, seen_at, window.start)] += 1
                 counter[gone_at or window.end] -= gone_at is not None
     for name, (machines, ready) in changes.items():
-        groups[name].machines, groups[name].ready = (
-            _series(machines, window),
-            _series(ready, window),
-        )
+        groups[name].machines = _series(machines, window)
+        groups[name].ready = _series(ready, window)
 
 
 def _series(changes: Counter[datetime], window: TimeRange) -> Series:

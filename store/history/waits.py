@@ -11,8 +11,7 @@ import sqlalchemy as sa
 from events.cluster import Pod, PodPhase
 from events.entries import Entry
 from events.observations import PodsChanged
-from store.history.names import among_names, names
-from store.tables import heads, of_cluster, waits
+from store.tables import among_names, heads, names, of_cluster, waits
 
 _OPEN = sa.and_(of_cluster(waits), waits.c.ended_at.is_(None))
 _FIND = sa.select(waits.c.pod, waits.c.created_at, waits.c.started_at).where(

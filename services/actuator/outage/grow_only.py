@@ -21,10 +21,12 @@ from services.runtime.leading import LeaderSession
 class GrowOnly:
     """A provider that can do nothing but grow, whatever it is asked."""
 
-    def __init__(self, provider: Provider, note: Callable[[str, int], Awaitable[None]]) -> None:
+    def __init__(
+        self, provider: Provider, note_growth: Callable[[str, int], Awaitable[None]]
+    ) -> None:
         self.lag_s = provider.lag_s
         self._provider = provider
-        self._note = note
+        self._note_growth = note_growth
 
     async def watch(self, inventory: Inventory) -> NoReturn:
         await self._provider.watch(inventory)
@@ -38,7 +40,7 @@ class GrowOnly:
     async def resize(self, reading: Reading, write: Write) -> bool:
         if write.after <= write.before:
             return False
-        await self._note(reading.group.name, write.after)
+        await self._note_growth(reading.group.name, write.after)
         return await self._provider.resize(reading, write)
 
     async def resized(self, group: str, write: Write) -> bool:
@@ -70,19 +72,21 @@ async def keep_growing(session: LeaderSession, kube: Kube, provider: GrowOnly) -
 
 
 async def _keep_counts(session: LeaderSession, provider: Provider) -> NoReturn:
-    counts: dict[str, GroupResizer] = {}
+    resizers: dict[str, GroupResizer] = {}
 
     def notice(entry: Entry | None) -> None:
         if entry and isinstance(entry.event, GroupFact | GroupsChanged | Order):
-            for count in counts.values():
-                count.changed.ring()
+            for resizer in resizers.values():
+                resizer.changed.ring()
 
     def is_outdated() -> bool:
-        return counts.keys() != session.state.intents.keys()
+        return resizers.keys() != session.state.intents.keys()
 
     with session.follower.listening(notice):
         while True:
-            counts = {
+            resizers = {
                 group: GroupResizer(session, provider, group) for group in session.state.intents
             }
-            await race(session.until(is_outdated), *(count.keep() for count in counts.values()))
+            await race(
+                session.until(is_outdated), *(resizer.keep() for resizer in resizers.values())
+            )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+import msgspec
 from msgspec.structs import replace
 
 from events.entries import Event
@@ -22,7 +23,7 @@ class OutageMemory(KnownOrders, frozen=True):
     at: datetime | None = None
     settings: Settings | None = None
     policies: Policies = Policies()
-    likenesses: dict[str, NodeTemplate] = {}
+    templates: dict[str, NodeTemplate] = msgspec.field(default={}, name="likenesses")
     """A group at zero may have no other description."""
     prices: dict[str, float] = {}
     outage: OutageEnded | None = None
@@ -40,7 +41,7 @@ class OutageMemory(KnownOrders, frozen=True):
             at=state.at,
             settings=state.settings if has_settings else self.settings,
             policies=state.policies,
-            likenesses={group: record.learned for group, record in records if record.learned},
+            templates={group: record.learned for group, record in records if record.learned},
             prices={group: record.price for group, record in records if record.price is not None},
             rewound_at=state.rewound_at,
         )
@@ -57,7 +58,7 @@ class OutageMemory(KnownOrders, frozen=True):
         yield PoliciesChanged(self.policies)
         yield from (PauseOrdered(group, pause) for group, pause in self.pauses.items())
         yield from self.minimums.values()
-        yield from (TemplateLearned(*each) for each in self.likenesses.items())
+        yield from (TemplateLearned(*each) for each in self.templates.items())
         yield from (GroupPriced(*each) for each in self.prices.items())
 
     def repairs(self, state: State, *, is_rewound: bool = True) -> Iterator[Event]:

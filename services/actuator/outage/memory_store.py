@@ -57,14 +57,14 @@ class MemoryStore:
         self._key = key
         self._memory: OutageMemory | None = None
         self._version: str | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._failures = WarnOnce(
             f"the ConfigMap {key} cannot be used, so pauses and settings may not outlast the "
             "database. The actuator needs to get, create and patch it."
         )
 
     async def recall(self) -> OutageMemory:
-        async with self._turn:
+        async with self._lock:
             self._memory = self._memory or await self._read_with_file()
             return self._memory
 
@@ -72,7 +72,7 @@ class MemoryStore:
         """Whether it was written. If not, this process still knows it, and scaling goes on."""
         self._memory = memory.with_older(self._memory or memory)
         try:
-            async with self._turn:
+            async with self._lock:
                 await self._write()
         except Unavailable as error:
             self._failures.warn(error)
@@ -95,9 +95,8 @@ class MemoryStore:
         """Before any write to the world, tell the log what it missed."""
         await self.outwait_growth(lag_s)
         memory = await self._recall_afresh()
-        if not await session.follower.log.holds(
-            LogPosition(memory.position, memory.token), memory.at
-        ):
+        place = LogPosition(memory.position, memory.token)
+        if not await session.follower.log.holds(place, memory.at):
             logger.warning("the database was restored or emptied", lost=memory.position)
             await session.append(*memory.repairs(session.state))
         await self._put_back_orders(session)
@@ -112,9 +111,8 @@ class MemoryStore:
     async def _put_back_orders(self, session: LeaderSession) -> None:
         memory = await self.recall()
         if any(memory.repairs(session.state, is_rewound=False)):
-            await (
-                session.confirm()
-            )  # An order may be in the memory before this process has read it.
+            # An order may reach the ConfigMap before this process has read it from the log.
+            await session.confirm()
             if lost := list(memory.repairs(session.state, is_rewound=False)):
                 logger.warning("putting back orders that the database has lost")
                 await session.append(*lost)
@@ -140,7 +138,7 @@ class MemoryStore:
                     await urgent.wait(RETRY_S)
 
     async def _recall_afresh(self) -> OutageMemory:
-        async with self._turn:
+        async with self._lock:
             return await self._learn_orders()
 
     async def _learn_orders(self) -> OutageMemory:
@@ -170,7 +168,7 @@ class MemoryStore:
 async def copy_orders(follower: Follower, kube: Kube, key: str) -> None:
     """For a command, which holds no Lease: add the log's orders, and leave the rest as it is."""
     log, system = follower.log, await kube.get(NAMESPACES.path("kube-system"), Object)
-    head = await log.database.read(lambda connection: heads.row(connection, log.cluster))
+    head = await log.read(heads.row)
     if head is None or head.cluster_uid != system.metadata.uid:
         raise Unavailable(f"the Kubernetes cluster that was reached is not {log.cluster}")
     for _ in range(MOST_TRIES):
@@ -185,16 +183,12 @@ async def copy_orders(follower: Follower, kube: Kube, key: str) -> None:
 
 
 def _decode(found: WireConfigMap | None) -> OutageMemory:
-    return (
-        msgspec.json.decode(found.data.get(KEY, "{}"), type=OutageMemory)
-        if found
-        else OutageMemory()
-    )
+    return msgspec.json.decode(found.data.get(KEY, "{}") if found else "{}", type=OutageMemory)
 
 
 async def _send(kube: Kube, key: str, memory: OutageMemory, version: str | None) -> str:
     if len(text := encode(memory)) > MOST_BYTES:
-        text = encode(replace(memory, likenesses={}))
+        text = encode(replace(memory, templates={}))
     data, (namespace, _, name) = {KEY: text.decode()}, key.partition("/")
     if version is None:
         body = {"metadata": {"name": name}, "data": data}

@@ -11,7 +11,7 @@ from events.cluster import Node
 from events.conditions import is_rolling
 from events.groups import Machine, MachinePhase, Veto, VetoKind
 from events.intents import NOBODY, RemovalRequested
-from events.ledger import Stage
+from events.ledger import Removal, Stage
 from events.matching import short_id
 from events.orders import PAUSED
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
@@ -32,20 +32,14 @@ from events.storage import Volume
 from events.well_known import TO_BE_DELETED
 from services.actuator.pauses import standing_pause
 from services.actuator.removal import marks
-from services.actuator.removal.drain_order import DrainOrder
-from services.actuator.removal.pods import STUCK_AFTER, NodePod, PodReader
+from services.actuator.removal.pods import STUCK_AFTER, DrainOrder, NodePod, PodReader
 from services.cluster.local_volumes import LocalVolumes
 from services.cluster.ownership import could_be_of, owned_nodes
 from services.cluster.readiness import Usability
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
 from services.disruption.drains import drain_objection
-from services.disruption.objections import (
-    Moment,
-    group_objection,
-    machine_objection,
-    method_of,
-)
+from services.disruption.objections import Moment, group_objection, machine_objection, method_of
 from services.disruption.rules import Method
 from services.explanations import explain_unremovable
 from services.kube.client import Kube
@@ -80,6 +74,12 @@ class RemovalChecks:
     @property
     def method(self) -> Method:
         return method_of(self.request.reason)
+
+    @property
+    def removal(self) -> Removal | None:
+        """The removal as the ledger has it, or None once it has ended."""
+        intent = self.session.state.intents.get(self.request.group)
+        return intent.removals.get(self.request.id) if intent else None
 
     def _cluster(self) -> ClusterState:
         return ClusterState(self.session.state, Clock(self.session.now()), self.cache)
@@ -135,11 +135,8 @@ class RemovalChecks:
         if isinstance(request.reason, LaunchFailed) and machine.phase is not MachinePhase.FAILED:
             # Providers try again. It is booting, and could join after the last check.
             raise GiveUp(Overtaken("the machine has been launched after all"))
-        if (
-            request.node
-            and request.payer != NOBODY
-            and reading.group.count <= reading.group.min_size
-        ):
+        is_at_minimum = reading.group.count <= reading.group.min_size
+        if request.node and request.payer != NOBODY and is_at_minimum:
             raise GiveUp(Overtaken("the group is at its minimum size"))
         self._rules_permit(machine)
         if await standing_pause(self.session, self.kube, reading.group):
@@ -176,12 +173,11 @@ class RemovalChecks:
         return machine
 
     def _has_recovered(self, wire: WireNode) -> bool:
-        state = self.session.state
         try:
             node = node_fact(wire)
         except ValueError as error:
             raise GiveUp(Overtaken(f"the node cannot be read: {error}")) from None
-        return Usability(state, self.request.group).is_usable(self._machine(), node)
+        return Usability(self.session.state, self.request.group).is_usable(self._machine(), node)
 
     async def pods(self) -> list[NodePod]:
         """The pods on a node that is still marked, if none that must move is new."""
@@ -205,9 +201,7 @@ class RemovalChecks:
         return is_overlong and self._has_drained_for(timedelta(seconds=grace_s) + STUCK_AFTER)
 
     def _has_drained_for(self, span: timedelta) -> bool:
-        intent = self.session.state.intents.get(self.request.group)
-        removal = intent.removals.get(self.request.id) if intent else None
-        if removal is None or removal.stage < Stage.DRAINING:
+        if (removal := self.removal) is None or removal.stage < Stage.DRAINING:
             return False
         return removal.stage > Stage.DRAINING or self.session.now() - removal.since > span
 
@@ -244,9 +238,8 @@ class RemovalChecks:
         self._rules_permit(machine, volumes=volumes)
 
     async def _has_no_node(self, machine: Machine) -> None:
-        state, in_use = self.session.state, Overtaken("a node that is in use may be the machine's")
         # A node can register, and take pods, before its provider or the watcher tells of it.
-        instance, owned = short_id(machine.provider_id), owned_nodes(state)
+        instance, owned = short_id(machine.provider_id), owned_nodes(self.session.state)
         for wire in await self.kube.list(NODES.path(), WireNode):
             node = node_fact(replace(wire, status=NodeStatus()))  # Its status may be unreadable.
             if instance and short_id(node.provider_id) == instance:
@@ -254,7 +247,7 @@ class RemovalChecks:
             if node.name not in owned and could_be_of(machine, node):
                 pods = await self.reader.read(self.kube, node.name)
                 if any(must_move(pod.shape) for pod in pods):
-                    raise GiveUp(in_use)
+                    raise GiveUp(Overtaken("a node that is in use may be the machine's"))
 
 
 def _giving_up(reason: UnremovableReason) -> GiveUp:

@@ -34,10 +34,10 @@ async def mark(kube: Kube, node: WireNode, removal: str, now: datetime, *, cordo
         WireTaint(TO_BE_DELETED, str(int(now.timestamp())), "NoSchedule"),
     ]
     spec: dict[str, Any] = {"taints": [*_others(node), *ours]}
-    notes = {REMOVAL: removal}
+    annotations = {REMOVAL: removal}
     if CORDONED in node.metadata.annotations or (cordon and not node.spec.unschedulable):
-        spec["unschedulable"], notes[CORDONED] = True, removal
-    await _patch(kube, node, {"metadata": {"annotations": notes}, "spec": spec})
+        spec["unschedulable"], annotations[CORDONED] = True, removal
+    await _patch(kube, node, {"metadata": {"annotations": annotations}, "spec": spec})
 
 
 async def unmark(kube: Kube, name: str, removal: str) -> None:
@@ -47,8 +47,8 @@ async def unmark(kube: Kube, name: str, removal: str) -> None:
     spec: dict[str, Any] = {"taints": _others(node) or None}
     if CORDONED in node.metadata.annotations:
         spec["unschedulable"] = None
-    notes = dict.fromkeys((REMOVAL, CORDONED))
-    await _patch(kube, node, {"metadata": {"annotations": notes}, "spec": spec})
+    annotations = dict.fromkeys((REMOVAL, CORDONED))
+    await _patch(kube, node, {"metadata": {"annotations": annotations}, "spec": spec})
 
 
 def _others(node: WireNode) -> list[WireTaint]:

@@ -1,11 +1,13 @@
 """A node's pods as the API has them right now, and evicting them."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 from events.cluster import Pod
+from events.settings import Settings
 from events.shapes import Shape
 from services.common.errors import Unavailable
 from services.kube.client import Conflict, Kube, NotFound, TooManyRequests
@@ -73,3 +75,28 @@ async def evict(kube: Kube, pod: NodePod, longest_grace_s: int) -> bool:
         await kube.create(f"{PODS.path(pod.meta.key)}/eviction", eviction)
         return True
     return False
+
+
+class DrainOrder:
+    def __init__(self, settings: Settings) -> None:
+        config = settings.drain_priority_config or f"0:{settings.max_graceful_termination_sec}"
+        pairs = (tier.split(":") for tier in config.split(","))
+        self._grace_s = {int(priority): int(seconds) for priority, seconds in pairs}
+
+    def first(self, pods: Sequence[NodePod]) -> list[NodePod]:
+        """Those of the lowest tier. The next waits until they are gone."""
+        lowest = min(map(self._tier, pods), default=0)
+        return [each for each in pods if self._tier(each) == lowest]
+
+    def grace_s(self, pod: NodePod) -> int:
+        """The longest. As in Cluster Autoscaler, zero is no cap: it must not kill the pod."""
+        return self._grace_s[self._tier(pod)] or pod.shape.grace_seconds
+
+    def seconds_before(self, pod: NodePod, spare_s: float) -> float:
+        """The longest that the tiers below this pod's may take, each with time to spare."""
+        tier = self._tier(pod)
+        return sum(grace_s + spare_s for each, grace_s in self._grace_s.items() if each < tier)
+
+    def _tier(self, pod: NodePod) -> int:
+        reached = (each for each in self._grace_s if each <= pod.shape.priority)
+        return max(reached, default=min(self._grace_s))

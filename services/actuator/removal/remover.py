@@ -17,8 +17,7 @@ from events.pod_roles import evict_daemon, must_move
 from events.well_known import DELAY_DELETION
 from services.actuator.removal import marks
 from services.actuator.removal.checks import GiveUp, NotYet, RemovalChecks, to_evict
-from services.actuator.removal.drain_order import DrainOrder
-from services.actuator.removal.pods import STUCK_AFTER, NodePod, evict
+from services.actuator.removal.pods import STUCK_AFTER, DrainOrder, NodePod, evict
 from services.actuator.removal.verifier import Verifier
 from services.actuator.sizing.resizer import GroupResizer
 from services.common.backoff import Backoff
@@ -39,12 +38,12 @@ logger = structlog.get_logger()
 
 class Remover:
     def __init__(
-        self, checks: RemovalChecks, count: GroupResizer, on_evicted: Callable[[Meta], None]
+        self, checks: RemovalChecks, resizer: GroupResizer, on_evicted: Callable[[Meta], None]
     ) -> None:
         self._on_evicted = on_evicted
         self.changed = Alarm()
         self._checks = checks
-        self._count = count
+        self._resizer = resizer
         self._session, self._kube, self._request = checks.session, checks.kube, checks.request
         self._key = (checks.request.group, checks.request.id)
         self._verifier = Verifier(checks, self.changed)
@@ -52,7 +51,7 @@ class Remover:
 
     async def run(self) -> None:
         clock, backoff = asyncio.get_running_loop().time, Backoff(self._session.rng, longest_s=5)
-        while removal := self._removal():
+        while removal := self._checks.removal:
             try:
                 await self._take_next_step(removal)
                 self._stuck_since = None
@@ -60,10 +59,8 @@ class Remover:
             except (NotYet, Unavailable, Refused, Conflict) as error:
                 self._stuck_since = self._stuck_since or clock()
                 if isinstance(error, Refused) or clock() - self._stuck_since > PATIENCE_S:
-                    reason = (
-                        error.reason if isinstance(error, NotYet) else Overtaken(str(error)[:300])
-                    )
-                    await self._abort(reason)
+                    failure = Overtaken(str(error)[:300])
+                    await self._abort(error.reason if isinstance(error, NotYet) else failure)
                 await backoff.wait()
             except GiveUp as given_up:
                 await self._abort(given_up.reason)
@@ -95,10 +92,6 @@ class Remover:
             case Stage.DELETED:
                 # 7. Wait until this machine has gone, and report any other that went with it.
                 await self._verify(removal)
-
-    def _removal(self) -> Removal | None:
-        intent = self._session.state.intents.get(self._request.group)
-        return intent.removals.get(self._request.id) if intent else None
 
     async def _confirm(self) -> None:
         self._checks.log_permits()
@@ -179,10 +172,8 @@ class Remover:
 
     async def _wait_while_delayed(self, removal: Removal) -> None:
         """An agent may ask for time to finish with a node, for example to ship its logs."""
-        timeout, pause = (
-            self._session.state.settings.node_deletion_delay_timeout,
-            Backoff(self._session.rng, longest_s=5),
-        )
+        timeout = self._session.state.settings.node_deletion_delay_timeout
+        pause = Backoff(self._session.rng, longest_s=5)
         while self._request.node and Clock(self._session.now()).within(timeout, removal.since):
             self._checks.log_permits()
             node = await self._checks.node(marked=True)
@@ -193,9 +184,9 @@ class Remover:
 
     async def _delete(self, removal: Removal) -> None:
         await self._wait_while_delayed(removal)
-        async with self._count.turn:
+        async with self._resizer.turn:
             self._checks.log_permits()
-            reading = await self._count.reconcile()
+            reading = await self._resizer.reconcile()
             machine = await self._checks.provider_permits(reading)
             assert reading is not None
             await self._checks.is_empty(machine)
@@ -223,7 +214,7 @@ class Remover:
             reason = Overtaken(str(refusal)[:300])
             await self._session.append(outcomes.RemovalAborted(*self._key, reason))
         for deletion in answers:
-            await self._count.record_deletion(write, deletion)
+            await self._resizer.record_deletion(write, deletion)
             logger.info("deleted", machine=machine.name, outcome=deletion.value)
 
     def _is_paused(self) -> bool:
@@ -231,15 +222,15 @@ class Remover:
         return bool(state.orders.pause_on(state.groups.get(self._request.group)))
 
     async def _learn_outcome(self) -> None:
-        async with self._count.turn:
-            await self._count.reconcile()
+        async with self._resizer.turn:
+            await self._resizer.reconcile()
 
     async def _verify(self, removal: Removal) -> None:
         await self._session.append(await self._verifier.verify(removal))
 
     async def _abort(self, reason: AbortReason) -> None:
         """Logged first: a removal that had lost its taint but not its place would drain on."""
-        removal = self._removal()
+        removal = self._checks.removal
         if removal and removal.stage < Stage.DELETING:
             logger.info("removal aborted", machine=self._request.machine, why=kind_of(reason))
             with suppress(Conflict):

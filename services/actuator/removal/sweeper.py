@@ -33,12 +33,10 @@ class Sweeper:
         """Those that the provider should tidy. None stands for all."""
         self._ended: dict[str, str] = {}
         """Removals' nodes, by id. The watcher may never have seen their marks."""
-        self._nodes_of = {each.request.id: each.request.node for each in session.state.removals()}
+        self._nodes_of = self._open()
 
     def notice(self, entry: Entry) -> None:
-        self._nodes_of |= {
-            each.request.id: each.request.node for each in self._session.state.removals()
-        }
+        self._nodes_of |= self._open()
         match event := entry.event:
             case NodesChanged() if any(map(_removal_on, event.seen)):
                 self._changed.ring()
@@ -110,9 +108,8 @@ class Sweeper:
         machine = self._machine_of(node)
         if machine is None or (reading := await self._provider.read(machine.group)) is None:
             return True
-        return (machine.name, MachinePhase.GOING) not in (
-            (m.name, m.phase) for m in reading.machines
-        )
+        going = (each.name for each in reading.machines if each.phase is MachinePhase.GOING)
+        return machine.name not in going
 
     def _machine_of(self, name: str) -> Machine | None:
         state = self._session.state
@@ -127,8 +124,9 @@ class Sweeper:
             await self._session.confirm()
         return removal in self._open()
 
-    def _open(self) -> list[str]:
-        return [each.request.id for each in self._session.state.removals()]
+    def _open(self) -> dict[str, str]:
+        """The node of each open removal, by the removal's id."""
+        return {each.request.id: each.request.node for each in self._session.state.removals()}
 
     async def _is_unsettled(self, write: str) -> bool:
         await self._session.confirm()

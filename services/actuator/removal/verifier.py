@@ -20,12 +20,8 @@ logger = structlog.get_logger()
 
 class Verifier:
     def __init__(self, checks: RemovalChecks, changed: Alarm) -> None:
-        self._session, self._provider, self._request = (
-            checks.session,
-            checks.provider,
-            checks.request,
-        )
-        self._changed = changed
+        self._session, self._provider = checks.session, checks.provider
+        self._request, self._changed = checks.request, changed
         # After a restart, the log's last word on the group is all that there is to compare with.
         self.expect(self._session.state.machines_in[self._request.group].values())
 

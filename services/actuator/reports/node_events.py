@@ -12,7 +12,7 @@ from events.outcomes import NodeTainted, RemovalAborted
 from events.reasons import Need, Needed
 from events.state import State
 from events.verdicts import InterruptionNoticed, NodesJudged
-from services.actuator.reports.notices import Notice, node_subject, post
+from services.actuator.reports.notices import KubeEvent, node_subject, post
 from services.cluster.ownership import node_of
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
@@ -50,9 +50,9 @@ class NodeEvents:
         self._session = session
         self._kube = kube
         self._changed = Alarm()
-        self._news: dict[tuple[str, str], Notice] = {}
+        self._news: dict[tuple[str, str], KubeEvent] = {}
         """By node and topic: the latest of its removal, move or interruption. These go first."""
-        self._told: dict[str, tuple[Notice, datetime]] = {}
+        self._told: dict[str, tuple[KubeEvent, datetime]] = {}
 
     def notice(self, entry: Entry) -> None:
         match event := entry.event:
@@ -61,24 +61,19 @@ class NodeEvents:
                 cause = explain_removal(request.reason)
                 message = f"Tidemark is removing the node, because {cause}."
                 if request.node:
-                    self._news[request.node, "removal"] = Notice(
-                        "ScaleDown", message, occasion=event.id
-                    )
+                    self._news[request.node, "removal"] = KubeEvent("ScaleDown", message, event.id)
             case RemovalAborted() if node := _node_of(self._session.state, event.id):
-                message = (
-                    f"Tidemark gave up removing the node, because {explain_abort(event.reason)}."
-                )
-                self._news[node, "removal"] = Notice("ScaleDownFailed", message, occasion=event.id)
+                cause = explain_abort(event.reason)
+                message = f"Tidemark gave up removing the node, because {cause}."
+                self._news[node, "removal"] = KubeEvent("ScaleDownFailed", message, event.id)
             case MoveStarted(id=move, plan=plan):
-                notice = Notice(
-                    "Moving", f"Tidemark is about to {explain_plan(plan)}.", occasion=move
-                )
-                self._news |= {(node, "move"): notice for node in plan.nodes}
+                report = KubeEvent("Moving", f"Tidemark is about to {explain_plan(plan)}.", move)
+                self._news |= {(node, "move"): report for node in plan.nodes}
             case MoveEnded() if event.setback:
                 self._note_setback(event)
             case InterruptionNoticed(node=node, notice=sign) if sign:
                 message = f"Tidemark is replacing the node, which has the notice {sign}."
-                self._news[node, "notice"] = Notice("Interrupted", message, occasion=entry.token)
+                self._news[node, "notice"] = KubeEvent("Interrupted", message, entry.token)
             case NodesJudged():
                 pass
             case _:
@@ -90,7 +85,7 @@ class NodeEvents:
         message = f"Tidemark gave up moving the node's pods, because {explain_setback(end)}."
         for move in (move for move in state.verdicts.moves.past if move.id == end.id):
             for node in (node for node in move.plan.nodes if node in state.nodes):
-                self._news[node, "setback"] = Notice("MoveFailed", message, occasion=end.id)
+                self._news[node, "setback"] = KubeEvent("MoveFailed", message, end.id)
 
     async def run(self) -> NoReturn:
         while True:
@@ -107,14 +102,14 @@ class NodeEvents:
         self._told = {node: told for node, told in self._told.items() if node in state.nodes}
         await self._tell_news()
         for node in list(state.verdicts.kept):
-            notice, told = _kept(state, node), self._told.get(node)
-            if notice is None or (told and told[0] == notice):
+            report, told = _kept(state, node), self._told.get(node)
+            if report is None or (told and told[0] == report):
                 continue
             if told and (left := told[1] + QUIET - self._session.now()) > timedelta(0):
                 waits.append(left.total_seconds())
             else:
-                self._told[node] = notice, self._session.now()
-                await self._tell(node, notice)
+                self._told[node] = report, self._session.now()
+                await self._tell(node, report)
                 await self._tell_news()
         return min(waits, default=None)
 
@@ -123,17 +118,17 @@ class NodeEvents:
             node, topic = next(iter(self._news))
             await self._tell(node, self._news.pop((node, topic)))
 
-    async def _tell(self, node: str, notice: Notice) -> None:
-        await post(self._kube, node_subject(node), notice, self._session.now())
+    async def _tell(self, node: str, report: KubeEvent) -> None:
+        await post(self._kube, node_subject(node), report, self._session.now())
         await asyncio.sleep(PAUSE_S)
 
 
-def _kept(state: State, node: str) -> Notice | None:
-    keeper = state.verdicts.kept.get(node)
-    if keeper is None or (isinstance(keeper, Needed) and keeper.why in _ORDINARY):
+def _kept(state: State, node: str) -> KubeEvent | None:
+    reason = state.verdicts.kept.get(node)
+    if reason is None or (isinstance(reason, Needed) and reason.why in _ORDINARY):
         return None
-    cause, fix = explain_unremovable(keeper)
-    return Notice("ScaleDownBlocked", f"The node stays, because {cause}. {fix}".rstrip())
+    cause, fix = explain_unremovable(reason)
+    return KubeEvent("ScaleDownBlocked", f"The node stays, because {cause}. {fix}".rstrip())
 
 
 def _node_of(state: State, removal: str) -> str | None:

@@ -12,7 +12,7 @@ EVENTS = Resource("v1", "events")
 LONGEST_MESSAGE = 1000
 
 
-class Notice(NamedTuple):
+class KubeEvent(NamedTuple):
     reason: str
     message: str
     occasion: str = ""
@@ -35,18 +35,17 @@ async def pod_subject(kube: Kube, name: str) -> dict[str, str] | None:
     return subject_of("Pod", found.metadata) if found else None
 
 
-async def post(kube: Kube, subject: dict[str, str], notice: Notice, now: datetime) -> None:
+async def post(kube: Kube, subject: dict[str, str], report: KubeEvent, now: datetime) -> None:
     """The Event is named by what it says, so that after a restart it is not said twice."""
-    said = f"{subject['uid']} {notice.message}{notice.occasion}"
+    said = f"{subject['uid']} {report.message}{report.occasion}"
     stamp = now.strftime("%Y-%m-%dT%H:%M:%SZ")
+    digest = hashlib.blake2b(said.encode(), digest_size=8).hexdigest()
     event = {
-        "metadata": {
-            "name": f"tidemark.{hashlib.blake2b(said.encode(), digest_size=8).hexdigest()}"
-        },
+        "metadata": {"name": f"tidemark.{digest}"},
         "involvedObject": {"apiVersion": "v1", **subject},
-        "type": "Warning" if notice.is_warning else "Normal",
-        "reason": notice.reason,
-        "message": notice.message[:LONGEST_MESSAGE],
+        "type": "Warning" if report.is_warning else "Normal",
+        "reason": report.reason,
+        "message": report.message[:LONGEST_MESSAGE],
         "source": {"component": "tidemark"},
         "firstTimestamp": stamp,
         "lastTimestamp": stamp,

@@ -11,7 +11,7 @@ from events.cluster import Pod, PodPhase
 from events.entries import Entry
 from events.observations import PodsChanged
 from events.verdicts import PodsJudged, Unplaceable
-from services.actuator.reports.notices import Notice, pod_subject, post
+from services.actuator.reports.notices import KubeEvent, pod_subject, post
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.explanations import explain_unplaceable
@@ -36,9 +36,8 @@ class PendingPodEvents:
         self._told: set[tuple[Pod, Unplaceable]] = set()
 
     def notice(self, entry: Entry) -> None:
-        if self._session.state.verdicts.unplaceable and isinstance(
-            entry.event, PodsJudged | PodsChanged
-        ):
+        is_about_pods = isinstance(entry.event, PodsJudged | PodsChanged)
+        if is_about_pods and self._session.state.verdicts.unplaceable:
             self._changed.ring()
 
     async def run(self) -> NoReturn:
@@ -73,6 +72,5 @@ class PendingPodEvents:
 
     async def _tell(self, pod: Pod, message: str) -> None:
         if subject := await pod_subject(self._kube, pod.name):
-            await post(
-                self._kube, subject, Notice("NotTriggerScaleUp", message), self._session.now()
-            )
+            report = KubeEvent("NotTriggerScaleUp", message)
+            await post(self._kube, subject, report, self._session.now())

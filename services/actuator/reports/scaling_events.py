@@ -14,8 +14,8 @@ from events.intents import FloorRaised
 from events.reasons import Closed, Closure, Need, Needed, PodsPending, TimedOut
 from events.state import State
 from events.verdicts import GroupBackedOff, NodesJudged, PodsJudged
-from services.actuator.reports.notices import Notice, pod_subject, post, subject_of
-from services.actuator.reports.status import StatusKeeper
+from services.actuator.reports.notices import KubeEvent, pod_subject, post, subject_of
+from services.actuator.reports.status import StatusReporter
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.explanations import explain_failure, explain_removal
@@ -34,11 +34,11 @@ logger = structlog.get_logger()
 
 
 class ScalingEvents:
-    def __init__(self, session: LeaderSession, kube: Kube, status: StatusKeeper | None) -> None:
+    def __init__(self, session: LeaderSession, kube: Kube, status: StatusReporter | None) -> None:
         self._session, self._kube, self._status = session, kube, status
         self._changed = Alarm()
-        self._of_groups: deque[Notice] = deque(maxlen=BACKLOG)
-        self._of_pods: deque[tuple[Meta | str, Notice]] = deque(maxlen=BACKLOG)
+        self._of_groups: deque[KubeEvent] = deque(maxlen=BACKLOG)
+        self._of_pods: deque[tuple[Meta | str, KubeEvent]] = deque(maxlen=BACKLOG)
 
     def notice(self, entry: Entry) -> None:
         self._of_pods.extend(_about_pods(self._session.state, entry))
@@ -48,7 +48,7 @@ class ScalingEvents:
             self._changed.ring()
 
     def evicted(self, pod: Meta) -> None:
-        self._of_pods.append((pod, Notice("ScaleDown", "deleting pod for node scale down")))
+        self._of_pods.append((pod, KubeEvent("ScaleDown", "deleting pod for node scale down")))
         self._changed.ring()
 
     async def run(self) -> NoReturn:
@@ -64,32 +64,27 @@ class ScalingEvents:
 
     async def _tell_next(self) -> None:
         if self._of_groups:
-            notice, status_map = self._of_groups.popleft(), self._status and self._status.kept
+            report, status_map = self._of_groups.popleft(), self._status and self._status.kept
             subject = subject_of("ConfigMap", status_map) if status_map else None
         else:
-            pod, notice = self._of_pods.popleft()
-            subject = await self._subject_of(pod)
+            pod, report = self._of_pods.popleft()
+            if isinstance(pod, str):
+                subject = await pod_subject(self._kube, pod)
+            else:  # An evicted pod can no longer be looked up, so it was queued with its metadata.
+                subject = subject_of("Pod", pod)
         if subject:
-            await post(self._kube, subject, notice, self._session.now())
-
-    async def _subject_of(self, pod: Meta | str) -> dict[str, str] | None:
-        """One that was evicted can no longer be looked up."""
-        return (
-            await pod_subject(self._kube, pod) if isinstance(pod, str) else subject_of("Pod", pod)
-        )
+            await post(self._kube, subject, report, self._session.now())
 
 
-def _about_pods(state: State, entry: Entry) -> Iterator[tuple[str, Notice]]:
+def _about_pods(state: State, entry: Entry) -> Iterator[tuple[str, KubeEvent]]:
     match event := entry.event:
         case FloorRaised() if group := state.groups.get(event.group):
             growth = f"{group.name} {event.before}->{event.after} (max: {group.max_size})"
-            notice = Notice("TriggeredScaleUp", f"pod triggered scale-up: [{{{growth}}}]")
-            yield from ((pod, notice) for pod in islice(_bought_for(state, event), PODS_A_RAISE))
+            report = KubeEvent("TriggeredScaleUp", f"pod triggered scale-up: [{{{growth}}}]")
+            yield from ((pod, report) for pod in islice(_bought_for(state, event), PODS_A_RAISE))
         case outcomes.RemovalAborted(reason=outcomes.DrainTimedOut(pod)):
-            yield (
-                pod,
-                Notice("ScaleDownFailed", "failed to delete pod for ScaleDown", event.id, True),
-            )
+            message = "failed to delete pod for ScaleDown"
+            yield pod, KubeEvent("ScaleDownFailed", message, event.id, True)
 
 
 def _bought_for(state: State, raised: FloorRaised) -> Iterator[str]:
@@ -102,27 +97,27 @@ def _bought_for(state: State, raised: FloorRaised) -> Iterator[str]:
             yield pod.name
 
 
-def _about_groups(state: State, entry: Entry) -> Iterator[Notice]:
+def _about_groups(state: State, entry: Entry) -> Iterator[KubeEvent]:
     event, once = entry.event, entry.token
     match event:
         case outcomes.ResizeSettled() if event.refusal:
             message = f"Scale-up failed for group {event.group}: {event.refusal}"
-            yield Notice("FailedToScaleUpGroup", message, once, True)
+            yield KubeEvent("FailedToScaleUpGroup", message, once, True)
         case outcomes.ResizeSettled(applied=True):
             if (write := state.intents[event.group].last_write) and write.after > write.before:
                 sizes = f"size set to {write.after} instead of {write.before}"
-                yield Notice("ScaledUpGroup", f"Scale-up: group {event.group} {sizes}", once)
+                yield KubeEvent("ScaledUpGroup", f"Scale-up: group {event.group} {sizes}", once)
         case GroupBackedOff():
             reason = "ScaleUpTimedOut" if isinstance(event.cause, TimedOut) else "ScaleUpFailed"
             message = f"Group {event.group} is backed off, because {explain_failure(event.cause)}."
-            yield Notice(reason, message, once, True)
+            yield KubeEvent(reason, message, once, True)
         case outcomes.DrainStarted():
             yield _removing(state, event)
         case PodsJudged() | NodesJudged():
             yield from _limits(event, occasion=f"{entry.at:%Y%m%d%H}")
 
 
-def _removing(state: State, event: outcomes.DrainStarted) -> Notice:
+def _removing(state: State, event: outcomes.DrainStarted) -> KubeEvent:
     request = state.intents[event.group].removals[event.id].request
     reason, what = "ScaleDownEmpty", f"empty node {request.node}"
     if not request.node:
@@ -130,16 +125,17 @@ def _removing(state: State, event: outcomes.DrainStarted) -> Notice:
     elif event.pods:
         reason, what = "ScaleDown", f"node {request.node}"
     message = f"Scale-down: removing {what}, because {explain_removal(request.reason)}."
-    return Notice(reason, message, event.id)
+    return KubeEvent(reason, message, event.id)
 
 
-def _limits(event: PodsJudged | NodesJudged, occasion: str) -> Iterator[Notice]:
+def _limits(event: PodsJudged | NodesJudged, occasion: str) -> Iterator[KubeEvent]:
     causes: list[object] = (
         [each.reason for unplaceable in event.unplaceable for each in unplaceable.rejections]
         if isinstance(event, PodsJudged)
         else [kept.reason for kept in event.kept]
     )
     if Closed(Closure.CLUSTER_LIMIT, "nodes") in causes:
-        yield Notice("MaxNodesTotalReached", "Max total nodes in cluster reached", occasion, True)
+        message = "Max total nodes in cluster reached"
+        yield KubeEvent("MaxNodesTotalReached", message, occasion, True)
     if Closed(Closure.CLUSTER_UNHEALTHY) in causes or Needed(Need.CLUSTER_UNHEALTHY) in causes:
-        yield Notice("ClusterUnhealthy", "Cluster is unhealthy", occasion, True)
+        yield KubeEvent("ClusterUnhealthy", "Cluster is unhealthy", occasion, True)

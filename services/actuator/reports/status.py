@@ -24,7 +24,7 @@ RETRY_S = 30
 logger = structlog.get_logger()
 
 
-class StatusKeeper:
+class StatusReporter:
     def __init__(self, session: LeaderSession, kube: Kube, namespace: str, name: str) -> None:
         self.kept: Meta | None = None
         """The ConfigMap, while it is Tidemark's."""

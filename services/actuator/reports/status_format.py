@@ -26,11 +26,15 @@ _MALFORMED = (yaml.YAMLError, RecursionError, KeyError, TypeError, AttributeErro
 class StatusMap(WireConfigMap):
     @property
     def is_ours(self) -> bool:
-        notes = self.metadata.annotations
-        return OWN_UPDATE in notes and notes[OWN_UPDATE] == notes.get(UPDATED)
+        annotations = self.metadata.annotations
+        return OWN_UPDATE in annotations and annotations[OWN_UPDATE] == annotations.get(UPDATED)
 
-    def updated_at(self) -> datetime:
-        return parse_go_time(self.metadata.annotations.get(UPDATED, ""))
+    def foreign_update(self) -> datetime | None:
+        """When Cluster Autoscaler wrote it. None if Tidemark did, or if the time is unreadable."""
+        with suppress(ValueError):
+            stamp = self.metadata.annotations.get(UPDATED, "")
+            return None if self.is_ours else parse_go_time(stamp)
+        return None
 
     def groups(self) -> frozenset[str] | None:
         """None while it is starting, or if it cannot be read."""

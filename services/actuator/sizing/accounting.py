@@ -31,7 +31,7 @@ async def account_for(session: LeaderSession, intent: Intent, reading: Reading) 
         await _record_foreign_write(session, intent, reading)
 
 
-def untold_decrements(state: State, group: str) -> list[Decrement]:
+def unlogged_decrements(state: State, group: str) -> list[Decrement]:
     """Those that the provider knows of, and the log does not."""
     described, intent = state.groups.get(group), state.intents.get(group)
     if described is None or intent is None:
@@ -44,11 +44,11 @@ def untold_decrements(state: State, group: str) -> list[Decrement]:
     ]
 
 
-async def tell_of_overwritten(session: LeaderSession, reading: Reading) -> None:
+async def record_overwritten(session: LeaderSession, reading: Reading) -> None:
     """For a fresh reading whose count is the ledger's, though it shows those machines' ends."""
     group = reading.group.name
     ended = {machine.name for machine in leaving_machines(session.state, group, reading.machines)}
-    for each in untold_decrements(session.state, group):
+    for each in unlogged_decrements(session.state, group):
         if each.machine in ended:
             await session.append(DecrementOverwritten(group, each.machine, each.before, each.after))
 

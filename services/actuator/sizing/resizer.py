@@ -12,29 +12,15 @@ import structlog
 
 from events.groups import Group, MachinePhase, Veto, VetoKind
 from events.ledger import Intent, Write
-from events.outcomes import (
-    MachineDeleted,
-    RemovalAborted,
-    ResizeSent,
-    ResizeSettled,
-    Vetoed,
-)
-from services.actuator.sizing.accounting import (
-    account_for,
-    keep_arrivals,
-    tell_of_overwritten,
-    untold_decrements,
-)
+from events.outcomes import MachineDeleted, RemovalAborted, ResizeSent, ResizeSettled, Vetoed
+from services.actuator.sizing import accounting
 from services.actuator.sizing.steering import Steering
 from services.cluster.state import ClusterState
 from services.common.backoff import Backoff
 from services.common.clock import Clock
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm, race
-from services.disruption.objections import (
-    Moment,
-    group_objection,
-)
+from services.disruption.objections import Moment, group_objection
 from services.disruption.rules import EVERY
 from services.providers.protocol import Deletion, Provider, Reading, Refused
 from services.runtime.leading import LeaderSession
@@ -90,11 +76,14 @@ class GroupResizer:
     async def _take_turn(self) -> bool:
         """Whether something is left that a later look may settle."""
         async with self.turn:
-            is_due = self._is_off() or untold_decrements(self._session.state, self._group)
+            is_due = self._is_off() or self._has_unlogged_decrements()
             if is_due and (reading := await self.reconcile()):
-                await tell_of_overwritten(self._session, reading)
+                await accounting.record_overwritten(self._session, reading)
             is_steering = await self._steering.steer()
-            return is_steering or bool(untold_decrements(self._session.state, self._group))
+            return is_steering or self._has_unlogged_decrements()
+
+    def _has_unlogged_decrements(self) -> bool:
+        return bool(accounting.unlogged_decrements(self._session.state, self._group))
 
     async def reconcile(self) -> Reading | None:
         """Settle, account for others' writes, and resize. The caller holds `turn`.
@@ -108,7 +97,7 @@ class GroupResizer:
                 break
             elif reading.group.count != intent.count:
                 self._note_move()
-                await account_for(self._session, intent, reading)
+                await accounting.account_for(self._session, intent, reading)
             elif not await self._resize(reading):
                 self._excuse_watcher()
                 return reading
@@ -125,7 +114,7 @@ class GroupResizer:
         alive = sum(machine.phase is not MachinePhase.GOING for machine in reading.machines)
         lowest = max(target, alive, reading.group.min_size)
         if lowest >= count or self._is_held() or not await self._send(reading, lowest):
-            await keep_arrivals(self._session, self._group, count)
+            await accounting.keep_arrivals(self._session, self._group, count)
         return True
 
     async def _grow(self, reading: Reading, count: int) -> bool:

@@ -42,14 +42,14 @@ def _withdrawals(state: State, groups: set[str]) -> Iterator[Event]:
 def fresh_start(state: State) -> list[Event]:
     events: list[Event] = []
     for name, intent in state.intents.items():
-        if name in state.groups and _has_only_wishes(intent):
+        if name in state.groups and _has_only_requests(intent):
             events += [GroupReleased(name), GroupAdopted(name, state.groups[name].count)]
         elif intent.floor > intent.count and not intent.unsettled:
             events.append(FloorLowered(name, intent.floor, intent.count, TimedOut()))
     return events
 
 
-def _has_only_wishes(intent: Intent) -> bool:
+def _has_only_requests(intent: Intent) -> bool:
     """Claims, holds, rolls and whatever has been begun must not be forgotten."""
     is_begun = any(removal.stage > Stage.REQUESTED for removal in intent.removals.values())
     kept = (intent.claims, intent.holds, intent.roll, intent.aborted_roll, intent.unsettled)

@@ -14,7 +14,7 @@ from events.intents import GroupAdopted
 from events.observations import NodesChanged, ViewConfirmed
 from events.well_known import DELETION_CANDIDATE, TO_BE_DELETED
 from services.actuator.removal import marks
-from services.actuator.reports.notices import Notice, node_subject, post
+from services.actuator.reports.notices import KubeEvent, node_subject, post
 from services.actuator.takeover.detection import OtherAutoscaler, find_other_autoscaler
 from services.cluster.ownership import node_of
 from services.common.errors import Unavailable
@@ -48,12 +48,8 @@ class LeftoverCleaner:
     def __init__(
         self, session: LeaderSession, kube: Kube, provider: Provider, namespace: str
     ) -> None:
-        self._session, self._kube, self._provider, self._namespace = (
-            session,
-            kube,
-            provider,
-            namespace,
-        )
+        self._session, self._kube = session, kube
+        self._provider, self._namespace = provider, namespace
         self._changed = Alarm()
         self._sees_marks = False
 
@@ -112,8 +108,8 @@ class LeftoverCleaner:
         await self._kube.patch(NODES.path(judged.name), change, version=version)
         logger.info("cleared Cluster Autoscaler's marks", node=judged.name)
         message = "Tidemark cleared the marks that Cluster Autoscaler left on the node."
-        notice = Notice("ClusterAutoscalerCleanup", message, version)
-        await post(self._kube, node_subject(judged.name), notice, self._session.now())
+        report = KubeEvent("ClusterAutoscalerCleanup", message, version)
+        await post(self._kube, node_subject(judged.name), report, self._session.now())
 
     async def _keep_machine(self, machine: Machine) -> bool:
         """Whether the machine stays. If so, it loses the provider's mark."""

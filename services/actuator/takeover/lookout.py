@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import structlog
 from msgspec.structs import replace
@@ -58,13 +58,13 @@ class Whereabouts:
     """It begins with the host's name, which is the pod's."""
 
 
-class _Listing(Generic[T]):
+class _Listing(Cache[T]):
     """A watch over all namespaces, which RBAC may refuse."""
 
     def __init__(self, resource: Resource, on_change: Callable[[T | None], None]) -> None:
-        self.cache = Cache[T](on_change)
+        super().__init__(on_change)
         self.is_denied = False
-        self._resource, self._on_change = resource, on_change
+        self._resource = resource
         self._watch: Watch[T] | None = None
         self._failures = WarnOnce(
             f"cannot watch {resource.plural} in all namespaces, so another autoscaler may go "
@@ -87,21 +87,12 @@ class _Listing(Generic[T]):
         if isinstance(error, Denied) and self._watch:
             self.is_denied = True
             self._watch.start_over()
-            self.cache.keep_only(set())
+            super().keep_only(set())
             await asyncio.sleep(WATCH_SPAN_S)
-
-    def put(self, item: T) -> None:
-        self.cache.put(item)
-
-    def drop(self, key: str) -> None:
-        self.cache.drop(key)
-
-    def reject(self, key: str, why: str) -> None:
-        self.cache.reject(key, why)
 
     def keep_only(self, keys: set[str]) -> None:
         self.is_denied = False
-        self.cache.keep_only(keys)
+        super().keep_only(keys)
 
 
 class Lookout:
@@ -165,9 +156,8 @@ class Lookout:
             if not (self._leases.is_answered and self._status_maps.is_answered):
                 continue
             try:
-                await self._log(
-                    self._liveness.judge(await self._read(), self._session.now(), clock())
-                )
+                signs = await self._read()
+                await self._log(self._liveness.judge(signs, self._session.now(), clock()))
             except Unavailable as error:
                 failures.warn(error)
                 wait_s = self._session.pace.renew_s
@@ -180,7 +170,7 @@ class Lookout:
         """What the watches hold, and what they cannot: pods, and statuses under other names."""
         pods = await find_all(self._kube, PODS, AutoscalerPod, sorted(self._pods)[:MOST_PODS])
         installs = [install for pod in pods.values() if (install := install_of(pod))]
-        leases = None if self._leases.is_denied else dict(self._leases.cache.items)
+        leases = None if self._leases.is_denied else dict(self._leases.items)
         names = other_status_maps(filter(self._is_anothers, (leases or {}).values()), installs)
         if self._status_maps.is_denied:
             names.add(f"{self._own.namespace}/{AUTOSCALER_STATUS}")
@@ -188,7 +178,7 @@ class Lookout:
             names = {name for name in names if not name.endswith(f"/{AUTOSCALER_STATUS}")}
         named = await find_all(self._kube, CONFIG_MAPS, StatusMap, names)
         self._is_polling = bool(installs or names)
-        return Signs(leases, self._status_maps.cache.items | named, installs)
+        return Signs(leases, self._status_maps.items | named, installs)
 
     async def _log(self, others: list[LiveAutoscaler]) -> None:
         state = self._session.state

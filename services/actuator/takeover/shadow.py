@@ -21,9 +21,9 @@ from services.common.tasks import Alarm
 from services.runtime.leading import LeaderSession
 from store.errors import Conflict
 
-SHORTEST_WISH = timedelta(seconds=10)
+SHORTEST_REQUEST = timedelta(seconds=10)
 """A purchase can be for pods that do not pend yet, and must not be made anew without end."""
-LONGEST_WISH = timedelta(minutes=30)
+LONGEST_REQUEST = timedelta(minutes=30)
 
 
 class Shadow:
@@ -61,8 +61,8 @@ def _has_lapsed(state: State, group: str, clock: Clock) -> bool:
     record = state.verdicts.of(group)
     if record.promise and record.promise.at == record.raised_at:
         is_awaited = any(pod.shape in record.promise.pods for pod in state.pods_on[""].values())
-        return not (is_awaited or clock.within(SHORTEST_WISH, record.raised_at))
-    return not clock.within(LONGEST_WISH, record.raised_at)
+        return not (is_awaited or clock.within(SHORTEST_REQUEST, record.raised_at))
+    return not clock.within(LONGEST_REQUEST, record.raised_at)
 
 
 def _is_any_overtaken(state: State, intent: Intent) -> bool:

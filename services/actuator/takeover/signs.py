@@ -16,15 +16,13 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from events.autoscalers import LiveAutoscaler
-from services.actuator.lease import IDENTITY
 from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
 from services.actuator.reports.status_format import StatusMap
 from services.actuator.takeover.detection import SILENCE, SILENCE_WITHOUT_LEASE
 from services.actuator.takeover.installs import Install
 from services.kube.client import Denied, Kube
-from services.kube.leases import WireLease
 from services.kube.managed_fields import ManagedMeta
-from services.kube.objects import LONG_AGO, Resource
+from services.kube.objects import LONG_AGO, Resource, WireLease
 
 T = TypeVar("T")
 
@@ -40,10 +38,6 @@ _MANAGER = re.compile(r"cluster-autoscaler(-a[mr][dm]64)?")
 
 class ManagedLease(WireLease):
     metadata: ManagedMeta = msgspec.field(default_factory=ManagedMeta)
-
-    @property
-    def is_tidemarks(self) -> bool:
-        return IDENTITY.fullmatch(self.spec.holder_identity) is not None
 
     @property
     def is_autoscalers(self) -> bool:
@@ -64,7 +58,7 @@ class Signs(NamedTuple):
     installs: list[Install]
 
 
-class _Pulse(NamedTuple):
+class _Heartbeat(NamedTuple):
     stamp: datetime | None
     until: float
 
@@ -74,7 +68,7 @@ class Liveness:
     own_lease: str | None
     succeeded: bool = False
     """Whether `own_lease` was just taken from a Cluster Autoscaler, whose status may linger."""
-    _pulses: dict[tuple[str, str], _Pulse] = field(default_factory=dict)
+    _heartbeats: dict[tuple[str, str], _Heartbeat] = field(default_factory=dict)
     _last_statuses: dict[str, tuple[StatusMap, float]] = field(default_factory=dict)
     _status_seen_at: dict[str, float] = field(default_factory=dict)
 
@@ -82,14 +76,18 @@ class Liveness:
         """Each with all the groups that it sizes. `ticks` is a clock that is never stepped."""
         leases = signs.leases or {}
         signs = signs._replace(status_maps=self._with_deleted(signs.status_maps, ticks))
-        self._pulses = {
-            (kind, key): pulse
-            for (kind, key), pulse in self._pulses.items()
+        self._heartbeats = {
+            (kind, key): heartbeat
+            for (kind, key), heartbeat in self._heartbeats.items()
             if key in (leases if kind == "lease" else signs.status_maps)
         }
         running: dict[str, list[str]] = {}
         for key, lease in sorted(leases.items()):
-            if key != self.own_lease and lease.is_autoscalers and self._beats(lease, now, ticks):
+            if (
+                key != self.own_lease
+                and lease.is_autoscalers
+                and self._is_renewed(lease, now, ticks)
+            ):
                 running.setdefault(lease.metadata.namespace, []).append(f"renews the Lease {key}")
         for install in sorted(signs.installs):
             is_unseen = signs.leases is None and install.lease != self.own_lease
@@ -103,10 +101,10 @@ class Liveness:
             _cluster_autoscaler(each, running.get(each, []), reporting.get(each, []))
             for each in sorted({*running, *reporting})
         ]
-        return [*found, *self._elder_tidemarks(signs, now, ticks)]
+        return [*found, *self._older_tidemarks(signs, now, ticks)]
 
     def next_lapse(self, ticks: float) -> float:
-        ends = [pulse.until for pulse in self._pulses.values()]
+        ends = [heartbeat.until for heartbeat in self._heartbeats.values()]
         ends += [until for _, until in self._last_statuses.values()]
         return min((each for each in ends if each > ticks), default=math.inf)
 
@@ -120,56 +118,52 @@ class Liveness:
         self._last_statuses = gone | {key: (status, math.inf) for key, status in found.items()}
         return {key: status for key, (status, _) in self._last_statuses.items()}
 
-    def _elder_tidemarks(
+    def _older_tidemarks(
         self, signs: Signs, now: datetime, ticks: float
     ) -> Iterator[LiveAutoscaler]:
         """Each sees the other, so only the one with the younger Lease stands by."""
         leases = signs.leases or {}
         own = leases.get(self.own_lease or "")
         for key, lease in sorted(leases.items()):
-            is_elder = lease.is_tidemarks and (own is None or lease.seniority < own.seniority)
-            if not (is_elder and key != self.own_lease and self._beats(lease, now, ticks)):
+            is_older = lease.is_tidemarks and (own is None or lease.seniority < own.seniority)
+            if not (is_older and key != self.own_lease and self._is_renewed(lease, now, ticks)):
                 continue
             status = signs.status_maps.get(f"{key}-status")
             if status and (groups := status.groups()):
                 evidence = f"it renews the Lease {key}, and its status lists the same groups"
                 yield LiveAutoscaler("another Tidemark", evidence, tuple(sorted(groups)))
 
-    def _beats(self, lease: ManagedLease, now: datetime, ticks: float) -> bool:
+    def _is_renewed(self, lease: ManagedLease, now: datetime, ticks: float) -> bool:
         key, stamp = ("lease", lease.metadata.key), lease.spec.renew_time
         length_s = lease.spec.lease_duration_seconds
-        if (pulse := self._pulses.get(key)) is None:
+        if (heartbeat := self._heartbeats.get(key)) is None:
             # At first sight it gets one lease's length to show a renewal, in case clocks differ.
             doubt_s = length_s if lease.is_tidemarks else SILENCE.total_seconds()
             is_recent = stamp is not None and (now - stamp).total_seconds() < doubt_s
-            self._pulses[key] = _Pulse(stamp, ticks + length_s if is_recent else -math.inf)
-        elif pulse.stamp != stamp:
-            self._pulses[key] = _Pulse(stamp, ticks + max(length_s, _RESTART_S))
-        return ticks < self._pulses[key].until
+            self._heartbeats[key] = _Heartbeat(stamp, ticks + length_s if is_recent else -math.inf)
+        elif heartbeat.stamp != stamp:
+            self._heartbeats[key] = _Heartbeat(stamp, ticks + max(length_s, _RESTART_S))
+        return ticks < self._heartbeats[key].until
 
     def _reports(self, status: StatusMap, runs: bool, now: datetime, ticks: float) -> bool:
-        key, stamp = status.metadata.key, _stamp_of(status)
+        key, stamp = status.metadata.key, status.foreign_update()
         silence_s = SILENCE.total_seconds()
-        if (pulse := self._pulses.get(("status", key))) is None:
+        if (heartbeat := self._heartbeats.get(("status", key))) is None:
             is_recent = stamp is not None and now - stamp < SILENCE
             is_left = self.succeeded and (self.own_lease or "").startswith(
                 f"{status.metadata.namespace}/"
             )
-            pulse = _Pulse(stamp, ticks + _RESTART_S if is_recent and not is_left else -math.inf)
+            heartbeat = _Heartbeat(
+                stamp, ticks + _RESTART_S if is_recent and not is_left else -math.inf
+            )
             self._status_seen_at[key] = ticks if is_recent else -math.inf
-        elif pulse.stamp != stamp:
+        elif heartbeat.stamp != stamp:
             # With no Lease to go by, a long loop cannot be told from a crash.
-            pulse = _Pulse(stamp, ticks + (_RESTART_S if runs else silence_s))
+            heartbeat = _Heartbeat(stamp, ticks + (_RESTART_S if runs else silence_s))
             self._status_seen_at[key] = ticks
-        self._pulses["status", key] = pulse
-        until = self._status_seen_at[key] + silence_s if runs else pulse.until
+        self._heartbeats["status", key] = heartbeat
+        until = self._status_seen_at[key] + silence_s if runs else heartbeat.until
         return stamp is not None and ticks < until
-
-
-def _stamp_of(status: StatusMap) -> datetime | None:
-    with suppress(ValueError):
-        return None if status.is_ours else status.updated_at()
-    return None
 
 
 def _cluster_autoscaler(

@@ -3,23 +3,24 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable
-from typing import NoReturn
+from datetime import datetime
+from typing import Any, NoReturn
 
+import msgspec
 import structlog
 
-from events import workloads as told
+from events import workloads
 from events.entries import Entry
-from events.workloads import Workload
-from services.actuator.reports.notices import Notice, post, subject_of
-from services.actuator.workloads.conditions import Conditioned, set_condition
+from events.workloads import TIDEMARK, Workload
+from services.actuator.reports.notices import KubeEvent, post, subject_of
 from services.common.clock import Clock
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.explanations.workloads import Standing, explain_sleep, explain_wake, standing_of
 from services.kube.client import Conflict, Denied, Kube, NotFound
-from services.kube.objects import Object
+from services.kube.objects import Object, Wire
 from services.kube.workloads.hpas import HPAS
-from services.kube.workloads.kinds import Kinds
+from services.kube.workloads.kinds import RestMapper
 from services.runtime.leading import LeaderSession
 
 PAUSE_S = 0.05
@@ -29,18 +30,51 @@ LINGER_S = 0.5
 RETRY_S = 5
 MOST_NEWS = 5000
 
+CONDITION = "TidemarkScaleToZero"
 KIND = "HorizontalPodAutoscaler"
 
 logger = structlog.get_logger()
 
 
+class _Status(Wire):
+    conditions: list[dict[str, Any]] | None = None
+
+
+class WireHpaStatus(Object):
+    status: _Status = msgspec.field(default_factory=_Status)
+
+    @property
+    def ours(self) -> dict[str, Any]:
+        return next((c for c in self.status.conditions or () if c.get("type") == CONDITION), {})
+
+    def says(self, standing: Standing | None) -> bool:
+        said = self.ours.get("reason"), self.ours.get("message")
+        return said == ((standing.reason, standing.message) if standing else (None, None))
+
+
+async def set_condition(
+    kube: Kube, hpa: WireHpaStatus, standing: Standing | None, now: datetime
+) -> None:
+    conditions = [each for each in hpa.status.conditions or () if each.get("type") != CONDITION]
+    if standing:
+        told = {"status": str(not standing.is_trouble), "reason": standing.reason}
+        at = now.strftime("%Y-%m-%dT%H:%M:%SZ")
+        conditions += [
+            {"type": CONDITION, **told, "message": standing.message, "lastTransitionTime": at}
+        ]
+    path, version = f"{HPAS.path(hpa.metadata.key)}/status", hpa.metadata.resource_version
+    await kube.patch(
+        path, {"status": {"conditions": conditions}}, version=version, manager=TIDEMARK
+    )
+
+
 class HpaReporter:
-    def __init__(self, session: LeaderSession, kube: Kube, kinds: Kinds) -> None:
+    def __init__(self, session: LeaderSession, kube: Kube, mapper: RestMapper) -> None:
         self._session = session
         self._kube = kube
-        self._kinds = kinds
+        self._mapper = mapper
         self._changed = Alarm()
-        self._news: deque[tuple[Workload, Notice]] = deque(maxlen=MOST_NEWS)
+        self._news: deque[tuple[Workload, KubeEvent]] = deque(maxlen=MOST_NEWS)
         self._last_seen = dict(session.state.workloads)
         """For the end of a sleep that is recorded when its workload has left the log."""
         self._told: dict[str, Standing | None] = dict.fromkeys(
@@ -58,15 +92,15 @@ class HpaReporter:
                     await asyncio.sleep(LINGER_S)
 
     def _notice(self, entry: Entry | None) -> None:
-        if entry is None or not isinstance(event := entry.event, told.WorkloadEvent):
+        if entry is None or not isinstance(event := entry.event, workloads.WorkloadEvent):
             return
         self._changed.ring()
-        if isinstance(event, told.WorkloadsChanged):
+        if isinstance(event, workloads.WorkloadsChanged):
             self._last_seen.update((each.name, each) for each in event.seen)
-        elif isinstance(event, told.WorkloadFact):
-            notice, workload = _event_for(event), self._last_seen.get(event.workload)
-            if notice and workload:
-                self._news.append((workload, notice._replace(occasion=entry.token)))
+        elif isinstance(event, workloads.WorkloadFact):
+            report, workload = _event_for(event), self._last_seen.get(event.workload)
+            if report and workload:
+                self._news.append((workload, report._replace(occasion=entry.token)))
 
     async def _tell_some(self, clock: Clock) -> bool:
         """Returns whether nothing is left. It looks again every second, so that news goes first."""
@@ -103,7 +137,7 @@ class HpaReporter:
 
     async def _tell(self, key: str, standing: Standing | None) -> None:
         try:
-            hpa = await self._kube.find(HPAS.path(key), Conditioned)
+            hpa = await self._kube.find(HPAS.path(key), WireHpaStatus)
             if hpa and not hpa.says(standing):
                 await self._change(hpa, standing)
         except (Denied, NotFound):
@@ -111,12 +145,12 @@ class HpaReporter:
             raise
         self._note(key, standing)
 
-    async def _change(self, hpa: Conditioned, standing: Standing | None) -> None:
+    async def _change(self, hpa: WireHpaStatus, standing: Standing | None) -> None:
         if standing and standing.is_trouble:
             occasion = hpa.ours.get("lastTransitionTime", "")
-            notice = Notice(f"ScaleToZero{standing.reason}", standing.message, occasion, True)
+            report = KubeEvent(f"ScaleToZero{standing.reason}", standing.message, occasion, True)
             subject = subject_of(KIND, hpa.metadata) | {"apiVersion": HPAS.api_version}
-            await self._try(post(self._kube, subject, notice, self._session.now()))
+            await self._try(post(self._kube, subject, report, self._session.now()))
         await set_condition(self._kube, hpa, standing, self._session.now())
 
     def _note(self, key: str, standing: Standing | None) -> None:
@@ -124,26 +158,26 @@ class HpaReporter:
         if standing is None:
             del self._told[key]
 
-    async def _post(self, workload: Workload, notice: Notice) -> None:
+    async def _post(self, workload: Workload, report: KubeEvent) -> None:
         """On the HPA or, where there is none any more, on the target."""
         ref = workload.target
         if workload.rules:
             kind, resource, name = KIND, HPAS, workload.rules.hpa
             path = HPAS.path(f"{ref.namespace}/{name}")
-        elif served := await self._kinds.find(ref):
-            kind, resource, path = ref.kind, served.resource, served.path(ref)
+        elif mapping := await self._mapper.find(ref):
+            kind, resource, path = ref.kind, mapping.resource, mapping.path(ref)
         else:
             return
         if found := await self._kube.find(path, Object):
             subject = subject_of(kind, found.metadata) | {"apiVersion": resource.api_version}
-            await post(self._kube, subject, notice, self._session.now())
+            await post(self._kube, subject, report, self._session.now())
 
 
-def _event_for(event: told.WorkloadFact) -> Notice | None:
+def _event_for(event: workloads.WorkloadFact) -> KubeEvent | None:
     match event:
-        case told.WorkloadSlept():
-            return Notice("Slept", f"{event.workload} {explain_sleep(event)}.")
-        case told.WorkloadWoke() if event.replicas:
+        case workloads.WorkloadSlept():
+            return KubeEvent("Slept", f"{event.workload} {explain_sleep(event)}.")
+        case workloads.WorkloadWoke() if event.replicas:
             cause = explain_wake(event.reasons)
-            return Notice("Woke", f"{event.workload} woke to {event.replicas}, because {cause}.")
+            return KubeEvent("Woke", f"{event.workload} woke to {event.replicas}, because {cause}.")
     return None

@@ -6,46 +6,45 @@ from datetime import UTC, datetime
 
 from events.workloads import Ref
 from services.actuator.workloads import writes
-from services.actuator.workloads.conditions import Conditioned, set_condition
+from services.actuator.workloads.hpa_reporter import WireHpaStatus, set_condition
 from services.common.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube
 from services.kube.workloads.hpas import HPAS, OPT_IN, WireHpa
-from services.kube.workloads.kinds import Kinds
-from services.kube.workloads.marks import LABEL, read_mark
-from services.kube.workloads.search import find_marked
-from services.kube.workloads.targets import read_target
+from services.kube.workloads.kinds import RestMapper
+from services.kube.workloads.marks import LABEL, find_marked, read_mark
+from services.kube.workloads.targets import ATTEMPTS, read_target
 
 
 @dataclass
-class Released:
+class ReleaseReport:
     """Sentences for the operator."""
 
     done: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 
 
-async def wake_all(kube: Kube) -> Released:
+async def wake_all(kube: Kube) -> ReleaseReport:
     """One workload, kind or API that is broken keeps no other asleep."""
-    kinds, told = Kinds(kube), Released()
-    least, (marked, missed) = await _minimums(kube), await find_marked(kube, kinds)
+    mapper, outcome = RestMapper(kube), ReleaseReport()
+    least, (marked, missed) = await _minimums(kube), await find_marked(kube, mapper)
     for group, cause in missed.items():
-        (told.failed if group == "apps" else told.done).append(
+        (outcome.failed if group == "apps" else outcome.done).append(
             f"The API group {group or 'core'} was not searched for sleepers, since {cause}. "
             f"Look there yourself for the label {LABEL}."
         )
     for ref in dict.fromkeys([*marked, *least]):
         try:
-            if replicas := await _wake(kube, kinds, ref, least.get(ref)):
-                told.done.append(f"Woke {ref.whole} to {replicas}.")
+            if replicas := await _wake(kube, mapper, ref, least.get(ref)):
+                outcome.done.append(f"Woke {ref.whole} to {replicas}.")
         except Unavailable as error:
-            told.failed.append(
+            outcome.failed.append(
                 f"{ref.whole} may still be asleep, since {error}. Scale it up yourself."
             )
     try:
         await _clear_conditions(kube)
     except Unavailable as error:
-        told.failed.append(f"The conditions on HPAs: not released, as {error}.")
-    return told
+        outcome.failed.append(f"The conditions on HPAs: not released, as {error}.")
+    return outcome
 
 
 async def _minimums(kube: Kube) -> dict[Ref, int]:
@@ -61,11 +60,11 @@ async def _minimums(kube: Kube) -> dict[Ref, int]:
     }
 
 
-async def _wake(kube: Kube, kinds: Kinds, ref: Ref, least: int | None) -> int:
+async def _wake(kube: Kube, mapper: RestMapper, ref: Ref, least: int | None) -> int:
     """Returns the size that it woke to, or 0 if it was not asleep."""
-    served = await kinds.find(ref)
-    for _ in range(writes.ATTEMPTS):
-        if not (served and served.scales and (target := await read_target(kube, served, ref))):
+    mapping = await mapper.find(ref)
+    for _ in range(ATTEMPTS):
+        if not (mapping and mapping.scales and (target := await read_target(kube, mapping, ref))):
             return 0
         replicas = (least or read_mark(target.meta).replicas) if target.is_asleep else 0
         with suppress(Conflict):
@@ -79,9 +78,9 @@ async def _wake(kube: Kube, kinds: Kinds, ref: Ref, least: int | None) -> int:
 
 async def _clear_conditions(kube: Kube) -> None:
     with suppress(Denied):
-        for listed in await kube.list(HPAS.path(), Conditioned):
-            for _ in range(writes.ATTEMPTS if listed.ours else 0):
+        for listed in await kube.list(HPAS.path(), WireHpaStatus):
+            for _ in range(ATTEMPTS if listed.ours else 0):
                 with suppress(Conflict):
-                    if hpa := await kube.find(HPAS.path(listed.metadata.key), Conditioned):
+                    if hpa := await kube.find(HPAS.path(listed.metadata.key), WireHpaStatus):
                         await set_condition(kube, hpa, None, datetime.now(UTC))
                     break

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import structlog
 
-from events import workloads as told
+from events import workloads
 from events.entries import Entry
 from events.workloads import Phase, SleepRequested, WakeRequested, Workload
 from services.actuator.workloads import writes
@@ -16,7 +16,7 @@ from services.common.backoff import Backoff
 from services.common.errors import Unavailable
 from services.common.tasks import TaskSet
 from services.kube.client import Conflict, Denied, Kube
-from services.kube.workloads.kinds import Kinds
+from services.kube.workloads.kinds import RestMapper
 from services.kube.workloads.marks import SleepAnnotation
 from services.kube.workloads.metrics import MetricsClient
 from services.kube.workloads.targets import Target, read_target
@@ -27,7 +27,7 @@ SLEEPS_AT_ONCE = 4
 LONGEST_DETAIL = 300
 LOOK_AGAIN_S = 5
 
-WorkloadWrite = Callable[[], Awaitable[told.WorkloadEvent | None]]
+WorkloadWrite = Callable[[], Awaitable[workloads.WorkloadEvent | None]]
 
 logger = structlog.get_logger()
 
@@ -35,11 +35,11 @@ logger = structlog.get_logger()
 class Scaler:
     """One task for each workload that has work, so its writes are serial and hold up no other's."""
 
-    def __init__(self, session: LeaderSession, kube: Kube, kinds: Kinds) -> None:
+    def __init__(self, session: LeaderSession, kube: Kube, mapper: RestMapper) -> None:
         self._session = session
         self._kube = kube
-        self._kinds = kinds
-        self._metrics = MetricsClient(kube, kinds)
+        self._mapper = mapper
+        self._metrics = MetricsClient(kube, mapper)
         self._task_set = TaskSet()
         self._waking = asyncio.Semaphore(WAKES_AT_ONCE)
         self._sleeping = asyncio.Semaphore(SLEEPS_AT_ONCE)
@@ -54,7 +54,7 @@ class Scaler:
 
     def _notice(self, entry: Entry | None) -> None:
         match entry and entry.event:
-            case told.WorkloadsChanged(seen=seen):
+            case workloads.WorkloadsChanged(seen=seen):
                 for workload in seen:
                     self._schedule(workload.name)
             case SleepRequested(workload=name) | WakeRequested(workload=name):
@@ -107,42 +107,44 @@ class Scaler:
             replicas = life.request.replicas if isinstance(life.request, WakeRequested) else 0
             if not (replicas and life.refused):
                 await self._session.append(
-                    told.ScaleRefused(name, replicas, str(error)[:LONGEST_DETAIL])
+                    workloads.ScaleRefused(name, replicas, str(error)[:LONGEST_DETAIL])
                 )
 
-    async def _wake(self, workload: Workload, request: WakeRequested) -> told.WorkloadEvent | None:
+    async def _wake(
+        self, workload: Workload, request: WakeRequested
+    ) -> workloads.WorkloadEvent | None:
         async with self._waking:
             if await is_paused(self._kube, workload):
-                return told.ScaleAbandoned(workload.name, request.replicas, "it is paused")
+                return workloads.ScaleAbandoned(workload.name, request.replicas, "it is paused")
             target = await self._read(workload)
             if not self._stands(request):
                 return None
             if target and target.is_asleep:
                 await writes.wake(self._kube, target, request.replicas)
-            elif not (target and target.replicas and target.writer == told.TIDEMARK):
-                return told.ScaleAbandoned(workload.name, request.replicas, "it is not asleep")
-        return told.WorkloadScaled(workload.name, request.replicas)
+            elif not (target and target.replicas and target.writer == workloads.TIDEMARK):
+                return workloads.ScaleAbandoned(workload.name, request.replicas, "it is not asleep")
+        return workloads.WorkloadScaled(workload.name, request.replicas)
 
     async def _sleep(
         self, workload: Workload, request: SleepRequested
-    ) -> told.WorkloadEvent | None:
+    ) -> workloads.WorkloadEvent | None:
         async with self._sleeping:
             await self._session.confirm()
             if (target := await self._read(workload)) is None:
-                return told.ScaleAbandoned(workload.name, 0, "it is gone")
+                return workloads.ScaleAbandoned(workload.name, 0, "it is gone")
             if not target.is_asleep:
                 if target.replicas and self._was_undone_unseen(workload):
-                    return told.SleepOverridden(workload.name, target.writer, target.replicas)
+                    return workloads.SleepOverridden(workload.name, target.writer, target.replicas)
                 if why := await objection(
                     self._session, self._kube, self._metrics, workload, target
                 ):
-                    return told.ScaleAbandoned(workload.name, 0, why)
+                    return workloads.ScaleAbandoned(workload.name, 0, why)
                 if not self._stands(request):
                     return None
                 await writes.put_to_sleep(self._kube, target, self._mark(workload, target, request))
-        return told.WorkloadScaled(workload.name, 0)
+        return workloads.WorkloadScaled(workload.name, 0)
 
-    async def _tidy(self, workload: Workload) -> told.WorkloadEvent | None:
+    async def _tidy(self, workload: Workload) -> workloads.WorkloadEvent | None:
         """Left on, the mark would make a person's next zero look like Tidemark's."""
         self._unseen.discard(workload.name)
         async with self._waking:
@@ -151,7 +153,7 @@ class Scaler:
                 return None
             await writes.unmark(self._kube, target)
         if target.replicas and target.is_overridden:
-            return told.SleepOverridden(workload.name, target.writer, target.replicas)
+            return workloads.SleepOverridden(workload.name, target.writer, target.replicas)
         return None
 
     def _was_undone_unseen(self, workload: Workload) -> bool:
@@ -170,8 +172,8 @@ class Scaler:
         return life is not None and life.request == request
 
     async def _read(self, workload: Workload) -> Target | None:
-        served = await self._kinds.find(workload.target)
-        return await read_target(self._kube, served, workload.target) if served else None
+        mapping = await self._mapper.find(workload.target)
+        return await read_target(self._kube, mapping, workload.target) if mapping else None
 
 
 def _has_stray_mark(workload: Workload | None) -> bool:

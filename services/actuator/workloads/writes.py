@@ -10,9 +10,7 @@ from typing import Any
 from events.workloads import TIDEMARK
 from services.kube.client import Conflict, Denied, Kube
 from services.kube.workloads.marks import MARKER, UNMARKED, SleepAnnotation, marked
-from services.kube.workloads.targets import Target, read_target
-
-ATTEMPTS = 5
+from services.kube.workloads.targets import ATTEMPTS, Target, read_target
 
 
 async def put_to_sleep(kube: Kube, target: Target, mark: SleepAnnotation) -> None:
@@ -20,16 +18,17 @@ async def put_to_sleep(kube: Kube, target: Target, mark: SleepAnnotation) -> Non
     await _patch(kube, target, change, MARKER)
     for _ in range(ATTEMPTS):
         # Its controller may answer the mark with a write of its own.
-        now = await read_target(kube, target.served, target.ref)
+        now = await read_target(kube, target.mapping, target.ref)
         if now is None or now.meta.uid != target.meta.uid:
             break
         with suppress(Conflict):
             if now.replicas != target.replicas or now.deletes_volumes:
                 await unmark(kube, now)  # It must not claim a zero that is someone else's.
                 break
-            await (
-                _patch(kube, now, change | _count(0)) if now.is_built_in else _scale(kube, now, 0)
-            )
+            if now.is_built_in:
+                await _patch(kube, now, change | _count(0))
+            else:
+                await _scale(kube, now, 0)
             return
     raise Conflict(409, "it changed as it was being put to sleep")
 
@@ -42,7 +41,7 @@ async def wake(kube: Kube, target: Target, replicas: int) -> None:
             return
     await _scale(kube, target, replicas)
     for _ in range(ATTEMPTS):
-        woken = await read_target(kube, target.served, target.ref)
+        woken = await read_target(kube, target.mapping, target.ref)
         with suppress(Conflict):
             if woken and woken.is_marked:
                 await unmark(kube, woken)

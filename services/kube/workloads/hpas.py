@@ -118,30 +118,34 @@ def _rules(wire: WireHpa) -> Rules | None:
     spec = wire.spec
     rules = Rules(wire.metadata.name, (), spec.min_replicas, spec.max_replicas)
     try:
-        if not _note(wire, OPT_IN, parse_switch, False):
+        if not _annotated(wire, OPT_IN, parse_switch, False):
             return None
         # Read first, so that a slip in another annotation does not end a pause.
-        rules = replace(rules, paused=_note(wire, PAUSED, _is_pause, False))
-        return replace(rules, **_choices(wire, rules)) if spec.min_replicas else rules
+        rules = replace(rules, paused=_annotated(wire, PAUSED, _is_pause, False))
+        return replace(rules, **_options(wire, rules)) if spec.min_replicas else rules
     except _Refused as refused:
         return replace(rules, refusal=refused.refusal)
 
 
-def _choices(wire: WireHpa, usual: Rules) -> dict[str, Any]:
+def _options(wire: WireHpa, default: Rules) -> dict[str, Any]:
     window_s = wire.spec.behavior.scale_down.stabilization_window_seconds
     metrics = _metrics(wire)
     return {
-        "metrics": _note(wire, ACTIVATION, lambda text: _activated(metrics, text), metrics),
-        "idle_time": _note(wire, IDLE_TIME, _a_while, usual.idle_time),
-        "max_age": _note(wire, MAX_AGE, _a_while, usual.max_age),
-        "wake_after_loss": _note(wire, WAKE_AFTER_LOSS, _a_while_or_never, usual.wake_after_loss),
-        "window": usual.window if window_s is None else timedelta(seconds=window_s),
+        "metrics": _annotated(wire, ACTIVATION, lambda text: _activated(metrics, text), metrics),
+        "idle_time": _annotated(wire, IDLE_TIME, _duration, default.idle_time),
+        "max_age": _annotated(wire, MAX_AGE, _duration, default.max_age),
+        "wake_after_loss": _annotated(
+            wire, WAKE_AFTER_LOSS, _duration_or_never, default.wake_after_loss
+        ),
+        "window": default.window if window_s is None else timedelta(seconds=window_s),
     }
 
 
-def _note(wire: WireHpa, key: str, parse: Callable[[str], T], usual: T) -> T:
+def _annotated(wire: WireHpa, key: str, parse: Callable[[str], T], default: T) -> T:
     try:
-        return parse(wire.metadata.annotations[key]) if key in wire.metadata.annotations else usual
+        return (
+            parse(wire.metadata.annotations[key]) if key in wire.metadata.annotations else default
+        )
     except ValueError as error:
         raise _Refused(Unfit.BAD_ANNOTATION, f"{key}: {error}") from None
 
@@ -154,14 +158,14 @@ def _is_pause(text: str) -> bool:
         return True
 
 
-def _a_while(text: str) -> timedelta:
+def _duration(text: str) -> timedelta:
     if (duration := parse_duration(text)) < timedelta(seconds=1):
         raise ValueError(f"{text[:40]!r} is shorter than 1s")
     return duration
 
 
-def _a_while_or_never(text: str) -> timedelta | None:
-    return None if text.strip().lower() == "never" else _a_while(text)
+def _duration_or_never(text: str) -> timedelta | None:
+    return None if text.strip().lower() == "never" else _duration(text)
 
 
 def _metrics(wire: WireHpa) -> tuple[Metric, ...]:
@@ -200,5 +204,5 @@ def _activated(metrics: tuple[Metric, ...], text: str) -> tuple[Metric, ...]:
         thresholds[name] = parse_quantity(amount, 1000)
         if thresholds[name] < 0:
             raise ValueError(f"{amount[:40]!r} is negative")
-    usual = thresholds.get("", 0)
-    return tuple(replace(m, activation_milli=thresholds.get(m.name, usual)) for m in metrics)
+    default = thresholds.get("", 0)
+    return tuple(replace(m, activation_milli=thresholds.get(m.name, default)) for m in metrics)

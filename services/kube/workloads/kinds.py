@@ -12,7 +12,7 @@ from services.kube.objects import Resource
 REMEMBER_S = 25
 
 
-class Served(NamedTuple):
+class RestMapping(NamedTuple):
     group: str
     kind: str
     resource: Resource
@@ -23,14 +23,14 @@ class Served(NamedTuple):
         return self.resource.path(f"{ref.namespace}/{quote(ref.name, safe='')}")
 
 
-class Kinds:
+class RestMapper:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
-        self._known: dict[tuple[str, str], Served] = {}
+        self._known: dict[tuple[str, str], RestMapping] = {}
         self._asked_at: dict[str, float] = {}
         self._locks: dict[str, asyncio.Lock] = {}
 
-    async def find(self, ref: Ref) -> Served | None:
+    async def find(self, ref: Ref) -> RestMapping | None:
         """In any version, as the HPA does. Only the built-in kinds are known for good."""
         key = ref.group, ref.kind
         async with self._locks.setdefault(ref.group, asyncio.Lock()):
@@ -41,7 +41,7 @@ class Kinds:
                 self._asked_at[ref.group] = now
         return self._known.get(key)
 
-    async def scalable(self, group: str, versions: list[str]) -> list[Served]:
+    async def scalable(self, group: str, versions: list[str]) -> list[RestMapping]:
         await self._learn(group, versions)
         return [each for each in self._known.values() if each.scales and each.group == group]
 
@@ -52,5 +52,5 @@ class Kinds:
             names = {each.name for each in listed}
             for each in (each for each in listed if "/" not in each.name):
                 scales = each.namespaced and f"{each.name}/scale" in names
-                served = Served(group, each.kind, Resource(version, each.name), scales)
-                self._known[group, each.kind] = served
+                mapping = RestMapping(group, each.kind, Resource(version, each.name), scales)
+                self._known[group, each.kind] = mapping

@@ -5,8 +5,9 @@ a Deployment copies annotations to its ReplicaSets, and a rollback copies them b
 """
 
 import hashlib
+from collections.abc import Collection
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -14,8 +15,12 @@ from msgspec.structs import replace
 from events.base import Value
 from events.shapes import Shape
 from events.workloads import Ref
-from services.kube.objects import Meta
+from services.common.errors import Unavailable
+from services.kube.client import Denied, Kube, NotFound
+from services.kube.discovery import api_groups
+from services.kube.objects import Meta, Object
 from services.kube.quantities import LARGEST
+from services.kube.workloads.kinds import RestMapper, RestMapping
 
 LABEL = "tidemark.dev/asleep"
 NOTE = "tidemark.dev/sleep"
@@ -54,9 +59,8 @@ def marked(ref: Ref, mark: SleepAnnotation) -> dict[str, Any]:
 def read_mark(meta: Meta) -> SleepAnnotation:
     """Anyone may have edited it, and a spoilt note must not keep its target asleep."""
     try:
-        mark = msgspec.json.decode(
-            meta.annotations.get(NOTE, "")[:LONGEST_NOTE], type=SleepAnnotation
-        )
+        text = meta.annotations.get(NOTE, "")[:LONGEST_NOTE]
+        mark = msgspec.json.decode(text, type=SleepAnnotation)
     except msgspec.DecodeError:
         return SleepAnnotation()
     replicas = mark.replicas if 0 < mark.replicas <= MOST_REPLICAS else 1
@@ -71,3 +75,35 @@ def plausible(pod: Shape, namespace: str) -> Shape | None:
     is_sound = all(0 <= n <= LARGEST for n in numbers) and all(0 < n < 2**31 for n in positive)
     is_small = is_sound and len(msgspec.json.encode(pod)) <= LARGEST_SHAPE
     return pod if is_small and pod.namespace == namespace else None
+
+
+class FoundTargets(NamedTuple):
+    found: list[Ref]
+    missed: dict[str, Unavailable]
+    """The API groups that may hold more."""
+
+
+async def find_marked(kube: Kube, mapper: RestMapper, only: Collection[str] = ()) -> FoundTargets:
+    """In these API groups, or in all. One that is down, or one broken kind, hides only its own."""
+    search = FoundTargets([], {})
+    for group, versions in (await api_groups(kube)).items():
+        try:
+            scalable = await mapper.scalable(group, versions) if group in only or not only else []
+        except Unavailable as error:
+            search.missed[group] = error
+            continue
+        for mapping in scalable:
+            await _look(kube, mapping, search)
+    return search
+
+
+async def _look(kube: Kube, mapping: RestMapping, search: FoundTargets) -> None:
+    try:
+        items = await kube.list(mapping.resource.path(), Object, {"labelSelector": LABEL})
+    except Unavailable as error:
+        # Most custom kinds are closed to Tidemark, which puts to sleep only what it can list.
+        if mapping.group == "apps" or not isinstance(error, Denied | NotFound):
+            search.missed[mapping.group] = error
+    else:
+        metas = (each.metadata for each in items)
+        search.found.extend(Ref(mapping.group, mapping.kind, m.namespace, m.name) for m in metas)

@@ -13,7 +13,7 @@ from services.kube.client import ApiError, Kube, decode
 from services.kube.discovery import api_versions
 from services.kube.objects import Wire
 from services.kube.quantities import LARGEST, Quantity, parse_quantity
-from services.kube.workloads.kinds import Kinds
+from services.kube.workloads.kinds import RestMapper
 
 EXTERNAL = "external.metrics.k8s.io/v1beta1"
 CUSTOM = "custom.metrics.k8s.io"
@@ -66,9 +66,9 @@ def judge(answer: Answer, metric: Metric, max_age: timedelta, now: datetime) -> 
 
 
 class MetricsClient:
-    def __init__(self, kube: Kube, kinds: Kinds) -> None:
+    def __init__(self, kube: Kube, mapper: RestMapper) -> None:
         self._kube = kube
-        self._kinds = kinds
+        self._mapper = mapper
         self._custom = ""
 
     async def read(self, query: MetricQuery) -> Answer:
@@ -106,9 +106,9 @@ class MetricsClient:
             return Loss(LossKind.FAILED, f"the cluster serves no {CUSTOM}")
         if (subject.group, subject.kind) == ("", "Namespace"):
             return f"/apis/{version}/{scope}/metrics/{metric}"
-        if (served := await self._kinds.find(subject)) is None:
+        if (mapping := await self._mapper.find(subject)) is None:
             return Loss(LossKind.FAILED, f"the cluster serves no kind {subject.kind}")
-        resource = f"{served.resource.plural}.{subject.group}".rstrip(".")
+        resource = f"{mapping.resource.plural}.{subject.group}".rstrip(".")
         return f"/apis/{version}/{scope}/{resource}/{quote(subject.name, safe='')}/{metric}"
 
     async def _discover(self) -> str:

@@ -15,9 +15,8 @@ LOOKS_WHILE_IDLE = 4
 def queries_of(workload: Workload) -> Iterator[MetricQuery]:
     rules = workload.rules
     if rules and rules.are_ours and workload.phase in (Phase.AWAKE, Phase.ASLEEP):
-        yield from dict.fromkeys(
-            MetricQuery.of(workload.target.namespace, m) for m in rules.metrics
-        )
+        namespace = workload.target.namespace
+        yield from dict.fromkeys(MetricQuery.of(namespace, each) for each in rules.metrics)
 
 
 def interval_s(workload: Workload, settings: Settings) -> float:

@@ -18,7 +18,7 @@ from services.kube.pods import WirePod
 from services.kube.selectors import LabelSelector, label_selector
 from services.kube.shapes import shape_of
 from services.kube.workloads.hpas import Hpa
-from services.kube.workloads.kinds import Served
+from services.kube.workloads.kinds import RestMapping
 from services.kube.workloads.marks import LABEL, MARKER, label_value, plausible, read_mark
 from services.kube.workloads.selector_text import parse_selector
 
@@ -63,7 +63,7 @@ class Scale(Object):
 @dataclass(frozen=True)
 class Target:
     ref: Ref
-    served: Served
+    mapping: RestMapping
     meta: ManagedMeta
     replicas: int
     selector: Selector | None
@@ -71,7 +71,7 @@ class Target:
 
     @property
     def path(self) -> str:
-        return self.served.path(self.ref)
+        return self.mapping.path(self.ref)
 
     @property
     def is_built_in(self) -> bool:
@@ -128,9 +128,8 @@ class Target:
     def template(self) -> Shape | None:
         if not ((pod := self.pods.template) and pod.spec.containers):
             return None
-        owner = Owner(
-            "ReplicaSet" if self.ref.kind == "Deployment" else self.ref.kind, "", "", True
-        )
+        kind = "ReplicaSet" if self.ref.kind == "Deployment" else self.ref.kind
+        owner = Owner(kind, controller=True)
         meta = replace(pod.metadata, namespace=self.ref.namespace, owner_references=(owner,))
         with suppress(ValueError):
             return plausible(shape_of(meta, pod.spec, PodStatus()), self.ref.namespace)
@@ -141,23 +140,23 @@ def _owns_count(manager: FieldManager) -> bool:
     return manager.subresource == "scale" or manager.owns("replicas")
 
 
-async def read_target(kube: Kube, served: Served, ref: Ref) -> Target | None:
+async def read_target(kube: Kube, mapping: RestMapping, ref: Ref) -> Target | None:
     """Count and metadata are of one version of the object."""
     for _ in range(ATTEMPTS):
-        wire = await kube.find(served.path(ref), _Target)
+        wire = await kube.find(mapping.path(ref), _Target)
         if wire is None or wire.metadata.deletion_timestamp:
             return None
         meta, pods = wire.metadata, _pods(wire.spec)
         if ref.group == "apps":
             spec = decode(wire.spec, _Spec)
-            return Target(ref, served, meta, spec.replicas, label_selector(spec.selector), pods)
+            return Target(ref, mapping, meta, spec.replicas, label_selector(spec.selector), pods)
         # How it would name its replicas' claims is its own affair.
         pods = _Pods(pods.template, pods.persistent_volume_claim_retention_policy)
-        if (scale := await _scale_of(kube, served.path(ref))) is None:
-            return Target(ref, served, meta, 0, None, pods)
+        if (scale := await _scale_of(kube, mapping.path(ref))) is None:
+            return Target(ref, mapping, meta, 0, None, pods)
         if scale.metadata.resource_version == meta.resource_version:
             selector = parse_selector(scale.status.selector)
-            return Target(ref, served, meta, scale.spec.replicas, selector, pods)
+            return Target(ref, mapping, meta, scale.spec.replicas, selector, pods)
     raise Unavailable(f"{ref.whole} changes too often to be read")
 
 

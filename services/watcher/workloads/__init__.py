@@ -6,7 +6,7 @@ None of this is a source of the view, so nodes scale whether or not HPAs and met
 from events.workloads import Readings, Workload
 from services.common.tasks import race
 from services.kube.client import Kube
-from services.kube.workloads.kinds import Kinds
+from services.kube.workloads.kinds import RestMapper
 from services.kube.workloads.metrics import MetricsClient
 from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
@@ -17,6 +17,6 @@ from services.watcher.workloads.tracker import WorkloadTracker
 async def watch_workloads(
     session: LeaderSession, kube: Kube, workloads: Table[Workload], readings: Table[Readings]
 ) -> None:
-    kinds = Kinds(kube)
-    tracker = WorkloadTracker(session, kube, kinds, workloads)
-    await race(tracker.run(), MetricPoller(session, MetricsClient(kube, kinds), readings).run())
+    mapper = RestMapper(kube)
+    tracker = WorkloadTracker(session, kube, mapper, workloads)
+    await race(tracker.run(), MetricPoller(session, MetricsClient(kube, mapper), readings).run())

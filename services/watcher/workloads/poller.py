@@ -21,7 +21,7 @@ SLOW_S = 1
 
 @dataclass
 class _Poll:
-    askers: dict[str, float] = field(default_factory=dict)
+    intervals_s: dict[str, float] = field(default_factory=dict)
     """The workloads that share it, each with the interval that it wants."""
     interval_s: float = 0
     answer: Answer | None = None
@@ -37,38 +37,38 @@ class MetricPoller:
         self._metrics = metrics
         self._table = table
         self._polls: dict[MetricQuery, _Poll] = {}
-        self._asked: dict[str, list[MetricQuery]] = {}
+        self._queries: dict[str, list[MetricQuery]] = {}
         self._wanted_per_s = 0.0
         self._next_slot = 0.0
-        self._lanes = asyncio.Semaphore(MOST_QUICK_READS), asyncio.Semaphore(MOST_SLOW_READS)
+        self._slots = asyncio.Semaphore(MOST_QUICK_READS), asyncio.Semaphore(MOST_SLOW_READS)
         self._task_set = TaskSet()
 
     async def run(self) -> NoReturn:
         with self._session.follower.listening(self._notice):
-            self._enrol_all()
+            self._register_all()
             await self._task_set.run()
 
     def _notice(self, entry: Entry | None) -> None:
         match entry and entry.event:
             case WorkloadsChanged(seen=seen, gone=gone):
                 for name in (*gone, *(each.name for each in seen)):
-                    self._enrol(name)
+                    self._register(name)
             case SettingsChanged():
-                self._enrol_all()
+                self._register_all()
 
-    def _enrol_all(self) -> None:
+    def _register_all(self) -> None:
         for name in (*self._session.state.workloads, *self._table.logged):
-            self._enrol(name)
+            self._register(name)
 
-    def _enrol(self, name: str) -> None:
+    def _register(self, name: str) -> None:
         state = self._session.state
         workload = state.workloads.get(name)
         queries = list(queries_of(workload)) if workload else []
-        for query in self._asked.pop(name, ()):
+        for query in self._queries.pop(name, ()):
             if query not in queries:
                 self._ask(query, name, None)
         if workload and queries:
-            self._asked[name] = queries
+            self._queries[name] = queries
             for query in queries:
                 self._ask(query, name, interval_s(workload, state.settings))
         else:
@@ -78,32 +78,32 @@ class MetricPoller:
         if (poll := self._polls.get(query)) is None:
             poll = self._polls[query] = _Poll()
             self._task_set.start(self._keep_polling(query, poll))
-        self._wanted_per_s -= 1 / poll.interval_s if poll.askers else 0
+        self._wanted_per_s -= 1 / poll.interval_s if poll.intervals_s else 0
         if every_s:
-            poll.askers[name] = every_s
+            poll.intervals_s[name] = every_s
         else:
-            poll.askers.pop(name, None)
-        poll.interval_s = min(poll.askers.values(), default=0)
-        self._wanted_per_s += 1 / poll.interval_s if poll.askers else 0
+            poll.intervals_s.pop(name, None)
+        poll.interval_s = min(poll.intervals_s.values(), default=0)
+        self._wanted_per_s += 1 / poll.interval_s if poll.intervals_s else 0
         poll.changed.ring()
 
     async def _keep_polling(self, query: MetricQuery, poll: _Poll) -> None:
         clock, due_from = asyncio.get_running_loop().time, None
-        while poll.askers:
+        while poll.intervals_s:
             period_s = poll.interval_s * stretch(self._wanted_per_s, self._session.state.settings)
             if due_from is not None and (left_s := due_from + period_s - clock()) > 1e-4:
                 await poll.changed.wait(left_s)
                 continue
-            async with self._lanes[poll.is_slow]:
-                await self._take_turn()
+            async with self._slots[poll.is_slow]:
+                await self._wait_for_rate_limit()
                 due_from = clock()
                 poll.answer = await self._metrics.read(query)
             poll.is_slow = clock() - due_from > SLOW_S
-            for name in poll.askers:
+            for name in poll.intervals_s:
                 self._report(self._session.state.workloads[name])
         del self._polls[query]
 
-    async def _take_turn(self) -> None:
+    async def _wait_for_rate_limit(self) -> None:
         now = asyncio.get_running_loop().time()
         slot = max(now, self._next_slot)
         self._next_slot = slot + 1 / self._session.state.settings.metric_requests_per_second
@@ -113,7 +113,7 @@ class MetricPoller:
     def _report(self, workload: Workload) -> None:
         assert workload.rules is not None
         name, table, now = workload.name, self._table, self._session.now()
-        old = table.pending.get(name, table.logged.get(name)) or Readings(name)
+        old = table.latest(name) or Readings(name)
         new = Readings(name, {}, {})
         for metric in workload.rules.metrics:
             label = metric.label

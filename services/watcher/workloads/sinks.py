@@ -7,7 +7,7 @@ import structlog
 from events.workloads import Ref
 from services.kube.objects import Meta, Object
 from services.kube.workloads.hpas import Hpa, WireHpa, read_hpa
-from services.kube.workloads.kinds import Served
+from services.kube.workloads.kinds import RestMapping
 from services.kube.workloads.marks import LABEL
 
 REFUSALS_TO_BELIEVE = 3
@@ -55,11 +55,11 @@ class TargetSink:
     It keeps nothing of the thousands that never opt in.
     """
 
-    def __init__(self, served: Served, enqueue: Callable[[Ref, bool], None]) -> None:
+    def __init__(self, mapping: RestMapping, enqueue: Callable[[Ref, bool], None]) -> None:
         self.is_denied = False
         self._refusals_to_doubt = 0
         """Zero until its kind has been listed, or a target could sleep that cannot be found."""
-        self._served = served
+        self._mapping = mapping
         self._enqueue = enqueue
         self._read: dict[str, object] = {}
 
@@ -97,9 +97,9 @@ class TargetSink:
                 self.drop(key)
 
     def _ref(self, key: str) -> Ref:
-        return Ref(self._served.group, self._served.kind, *key.rpartition("/")[::2])
+        return Ref(self._mapping.group, self._mapping.kind, *key.rpartition("/")[::2])
 
     def _fingerprint(self, meta: Meta) -> object:
-        if self._served.group != "apps":
+        if self._mapping.group != "apps":
             return meta.resource_version  # Its selector is in its status.
         return meta.uid, meta.generation, meta.deletion_timestamp, meta.labels.get(LABEL)

@@ -20,8 +20,8 @@ from services.kube.client import Denied, Kube, NotFound
 from services.kube.objects import Object
 from services.kube.watch import Watch
 from services.kube.workloads.hpas import HPAS, Hpa, WireHpa
-from services.kube.workloads.kinds import Kinds, Served
-from services.kube.workloads.search import find_marked
+from services.kube.workloads.kinds import RestMapper, RestMapping
+from services.kube.workloads.marks import find_marked
 from services.kube.workloads.targets import read_target, workload_fact
 from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
@@ -37,18 +37,18 @@ logger = structlog.get_logger()
 
 class WorkloadTracker:
     def __init__(
-        self, session: LeaderSession, kube: Kube, kinds: Kinds, table: Table[Workload]
+        self, session: LeaderSession, kube: Kube, mapper: RestMapper, table: Table[Workload]
     ) -> None:
         self._session = session
         self._kube = kube
-        self._kinds = kinds
+        self._mapper = mapper
         self._table = table
         self._listed = asyncio.Event()
         self._hpas = HpaSink(self._enqueue, self._on_listed)
         self._watch = Watch(kube, HPAS.path(), WireHpa, self._hpas, session.rng, UNUSED_SPAN_S)
         self._watch.on_failure = self._on_failure
         self._refusals = 0
-        self._sinks: dict[Served, TargetSink] = {}
+        self._sinks: dict[RestMapping, TargetSink] = {}
         self._due: dict[Ref, None] = {}
         self._reading: dict[Ref, None] = {}
         self._readers = asyncio.Semaphore(READERS)
@@ -72,7 +72,7 @@ class WorkloadTracker:
         missed: dict[str, Unavailable] = {}
         while True:
             try:
-                found, missed = await find_marked(self._kube, self._kinds, only=missed)
+                found, missed = await find_marked(self._kube, self._mapper, only=missed)
             except Unavailable as error:
                 failures.warn(error)
             else:
@@ -87,10 +87,9 @@ class WorkloadTracker:
 
     def _notice(self, entry: Entry | None) -> None:
         """A watch that lags must not hide a sleep, or nothing would wake it."""
-        event = entry.event if entry else None
-        is_outcome = isinstance(event, WorkloadScaled | ScaleAbandoned)
-        if is_outcome and (workload := self._table.logged.get(getattr(event, "workload", ""))):
-            self._enqueue(workload.target)
+        match entry and entry.event:
+            case WorkloadScaled(name) | ScaleAbandoned(name) if name in self._table.logged:
+                self._enqueue(self._table.logged[name].target)
 
     def _on_listed(self) -> None:
         self._refusals = 0
@@ -134,13 +133,13 @@ class WorkloadTracker:
         del self._reading[ref]
 
     async def _read(self, ref: Ref) -> None:
-        served = await self._kinds.find(ref)
-        if served is None or not served.scales:
+        mapping = await self._mapper.find(ref)
+        if mapping is None or not mapping.scales:
             return self._miss(ref, Unfit.NO_SCALE)
-        sink = self._sink_for(served)
+        sink = self._sink_for(mapping)
         sink.forget(ref)
         try:
-            target = await read_target(self._kube, served, ref)
+            target = await read_target(self._kube, mapping, ref)
         except Denied:
             return self._miss(ref, Unfit.FORBIDDEN)
         if target is None:
@@ -184,14 +183,14 @@ class WorkloadTracker:
             return chosen._replace(rules=shared)
         return chosen
 
-    def _sink_for(self, served: Served) -> TargetSink:
-        if served not in self._sinks:
-            self._sinks[served] = TargetSink(served, self._enqueue)
-            self._task_set.start(self._watch_targets(served, self._sinks[served]))
-        return self._sinks[served]
+    def _sink_for(self, mapping: RestMapping) -> TargetSink:
+        if mapping not in self._sinks:
+            self._sinks[mapping] = TargetSink(mapping, self._enqueue)
+            self._task_set.start(self._watch_targets(mapping, self._sinks[mapping]))
+        return self._sinks[mapping]
 
-    async def _watch_targets(self, served: Served, sink: TargetSink) -> NoReturn:
-        session, path = self._session, served.resource.path()
+    async def _watch_targets(self, mapping: RestMapping, sink: TargetSink) -> NoReturn:
+        session, path = self._session, mapping.resource.path()
         watch = Watch(self._kube, path, Object, sink, session.rng, session.pace.watch_span_s)
 
         async def on_failure(error: Unavailable) -> None:

@@ -11,7 +11,7 @@ from services.actuator.workloads.release import wake_all
 from services.kube.client import Kube, Response, decode
 from services.kube.objects import Resource
 from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
-from services.kube.workloads.kinds import Kinds, Served
+from services.kube.workloads.kinds import RestMapper, RestMapping
 from services.kube.workloads.marks import NOTE, SleepAnnotation, marked
 from services.kube.workloads.metrics import MetricQuery, MetricsClient, judge
 from services.kube.workloads.selector_text import format_selector, parse_selector
@@ -20,7 +20,7 @@ from services.sandbox import manifests
 from tests.unit.builders import NOON, minutes, shape
 
 REF = Ref("apps", "Deployment", "default", "worker")
-DEPLOYMENTS = Served("apps", "Deployment", Resource("apps/v1", "deployments"), True)
+DEPLOYMENTS = RestMapping("apps", "Deployment", Resource("apps/v1", "deployments"), True)
 EXTERNAL = "/apis/external.metrics.k8s.io/v1beta1/namespaces/default"
 
 
@@ -124,7 +124,9 @@ def items(*values, at=NOON):
 async def test_only_a_fresh_number_is_a_value(answer, expected):
     kube = Kube(Canned({f"{EXTERNAL}/a%7Cb%3F": answer}))
 
-    sample = await MetricsClient(kube, Kinds(kube)).read(MetricQuery("default", "a|b?", "", None))
+    sample = await MetricsClient(kube, RestMapper(kube)).read(
+        MetricQuery("default", "a|b?", "", None)
+    )
 
     value = judge(sample, rules_of().metrics[0], timedelta(minutes=5), NOON)
     assert (value.why if isinstance(value, Loss) else value) == expected
@@ -143,7 +145,7 @@ async def test_an_object_metric_is_asked_of_whichever_version_is_served(kind, pa
     }
     kube, subject = Kube(Canned(answers)), Ref("", kind, "default", "front")
 
-    sample = await MetricsClient(kube, Kinds(kube)).read(
+    sample = await MetricsClient(kube, RestMapper(kube)).read(
         MetricQuery("default", "hits", "", subject)
     )
 
