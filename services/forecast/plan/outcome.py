@@ -19,7 +19,7 @@ from services.decider.scale_up.plan import plan_scale_up
 from services.explanations import explain_unplaceable
 from services.explanations.groups import set_aside
 from services.forecast.plan.deploy import Change
-from services.forecast.plan.dry_run import DryRun
+from services.forecast.world import World
 from services.policies import policy_errors
 
 
@@ -52,17 +52,17 @@ class Plan(msgspec.Struct, frozen=True):
 
 
 def plan_of(
-    dry_run: DryRun, said: Sequence[Event], workloads: dict[str, Change], notes: list[str]
+    world: World, events: Sequence[Event], workloads: dict[str, Change], notes: list[str]
 ) -> Plan:
-    state, grow = dry_run.state, Counter[str]()
-    for event in said:
+    state, grow = world.state, Counter[str]()
+    for event in events:
         if isinstance(event, FloorRaised):
             grow[event.group] += event.after - event.before
-    cluster = ClusterState(state, Clock(dry_run.now))
+    cluster = ClusterState(state, Clock(world.now))
     groups = dict(_groups(cluster))
     return Plan(
         grow=dict(grow),
-        remove=[each.node or each.machine for each in said if isinstance(each, RemovalRequested)],
+        remove=[each.node or each.machine for each in events if isinstance(each, RemovalRequested)],
         unplaceable=dict(_without_a_node(cluster)),
         hourly_cost=_cost(list(groups.values())),
         groups=groups,

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from events.policies import Policies
 from events.settings import Settings
 from services.forecast.plan.deploy import deploy
-from services.forecast.plan.dry_run import DryRun
+from services.forecast.plan.dry_run import dry_run
 from services.forecast.plan.dump import Dump
 from services.forecast.plan.inferred_machines import infer_machines
 from services.forecast.plan.observed import (
@@ -61,11 +61,13 @@ async def make_plan(question: Question) -> Plan:
         provider = await stack.enter_async_context(question.provider(_context(question, kube)))
         await look_at_groups(observed, provider)
         workloads = await deploy(observed, kube, dump, question.now)
-    dry_run = DryRun(observed, question.settings, question.policies, question.now)
-    dry_run.start_daemons([item.key for item in dump.of(DAEMON_SETS) if not item.is_applied])
+    new_daemon_sets = [item.key for item in dump.of(DAEMON_SETS) if not item.is_applied]
     if unused := ", ".join(f"{count} {kind}" for kind, count in dump.unused().items()):
         observed.note(f"These play no part: {unused}.")
-    plan = plan_of(dry_run, dry_run.decide(), workloads, observed.notes)
+    world, log = dry_run(
+        observed, new_daemon_sets, question.settings, question.policies, question.now
+    )
+    plan = plan_of(world, [entry.event for entry in log], workloads, observed.notes)
     return replace(plan, set_aside=dump.set_aside | plan.set_aside)
 
 

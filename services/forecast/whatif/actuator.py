@@ -11,10 +11,9 @@ from events.observations import NodesChanged
 from events.pod_roles import must_move
 from events.shapes import Taint
 from services.common.clock import Clock
-from services.forecast.instant_groups import provisioned
 from services.forecast.whatif.cloud import Cloud
 from services.forecast.whatif.scheduler import Scheduler
-from services.forecast.whatif.world import World
+from services.forecast.world import World
 from services.scheduling.evictions import EvictionOrder
 
 _LEAVING = Taint("tidemark.dev/what-if")
@@ -28,8 +27,6 @@ class Actuator:
         self._teardown = teardown
 
     def act(self, clock: Clock) -> None:
-        for event in provisioned(self._world.state):
-            self._world.append(event)
         for group, intent in list(self._world.state.intents.items()):
             self._resize(group, intent)
             for removal in intent.removals.values():

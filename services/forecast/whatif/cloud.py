@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from events.cluster import Node, Pod
-from events.groups import Group, Machine, MachinePhase, VetoKind
+from events.groups import Group, Machine, MachinePhase
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
 from services.cluster.ownership import node_of
 from services.cluster.readiness import is_lasting
@@ -14,7 +14,7 @@ from services.cluster.templates import next_node
 from services.decider.scale_up.options import USUAL_POD_COUNT
 from services.forecast.whatif.machines import RecordedMachine, RecordedMachines
 from services.forecast.whatif.scheduler import Scheduler
-from services.forecast.whatif.world import World
+from services.forecast.world import World, lasting_vetoes
 from services.scheduling.matching import HOSTNAME, ZONE
 
 
@@ -49,7 +49,7 @@ class Cloud:
         self._world.append(GroupsChanged(gone=changes.gone))
         for group in changes.seen:
             known = state.groups.get(group.name)
-            vetoes = tuple(veto for veto in group.vetoes if veto.kind is not VetoKind.SETTLING)
+            vetoes = lasting_vetoes(group)
             count = known.count if known else group.count
             mended = replace(group, count=count, vetoes=vetoes, failure=None, protected=None)
             self._world.append(GroupsChanged((mended,)))

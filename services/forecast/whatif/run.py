@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from events.cluster import PodPhase
 from events.entries import Event
-from events.observations import GroupsChanged, NodesChanged, PodsChanged, ViewConfirmed
+from events.observations import GroupsChanged, NodesChanged, PodsChanged
 from events.policies import PoliciesChanged
 from events.settings import SettingsChanged
 from events.view import FRESH_FOR
@@ -16,9 +16,9 @@ from services.forecast.whatif.actuator import Actuator
 from services.forecast.whatif.cloud import Cloud
 from services.forecast.whatif.recording import Recording
 from services.forecast.whatif.scheduler import Scheduler
-from services.forecast.whatif.tally import Outcome
+from services.forecast.whatif.tally import Outcome, Tally
 from services.forecast.whatif.variant import Variant
-from services.forecast.whatif.world import World
+from services.forecast.world import World
 from services.roller_coordinator import Roller
 
 MOST_TICKS = 2000
@@ -36,7 +36,9 @@ def tick_of(recording: Recording) -> timedelta:
 class Run:
     def __init__(self, recording: Recording, variant: Variant) -> None:
         self._recording, self._variant = recording, variant
-        self._world = world = World(recording.first_state(), recording.start)
+        state = recording.first_state()
+        self._tally = Tally(state, recording.start)
+        self._world = world = World(state, recording.start, self._tally.note)
         self._scheduler = Scheduler(world)
         self._cloud = Cloud(world, recording.machines, self._scheduler)
         self._actuator = Actuator(
@@ -53,15 +55,15 @@ class Run:
         tick = tick_of(self._recording)
         self._take_over()
         while world.now < end:
-            world.append(ViewConfirmed(dict.fromkeys(world.state.view.sources, world.now)))
+            world.confirm_view()
             self._play_the_recording()
-            wake_at = self._settle()
+            wake_at = world.settle(self._deciders, MOST_ROUNDS, self._act)
             soonest = min(filter(None, (wake_at, self._next_recorded(), world.now + FRESH_FOR)))
             own = min(world.next_at or end, end)
             world.now = min(own, max(soonest, world.now + tick))
             progress((world.now - start) / (end - start))
-        world.tally.run_to(end)
-        return world.tally.outcome
+        self._tally.run_to(end)
+        return self._tally.outcome
 
     def _take_over(self) -> None:
         state = self._world.state
@@ -114,19 +116,6 @@ class Run:
             case _:
                 world.append(self._variant.applied_to(event))
 
-    def _settle(self) -> datetime | None:
-        """Let everyone act until nobody does. Returns when one of them next wants to."""
-        world = self._world
-        for _ in range(MOST_ROUNDS):
-            position, clock = world.state.position, Clock(world.now)
-            world.do_what_is_due()
-            self._actuator.act(clock)
-            self._scheduler.schedule()
-            for decide in self._deciders:
-                decision = decide(world.state, world.now)
-                world.append(*decision.events)
-                if decision.wake_at:
-                    clock.reached(decision.wake_at)
-            if world.state.position == position:
-                return clock.wake_at
-        return world.now
+    def _act(self, clock: Clock) -> None:
+        self._actuator.act(clock)
+        self._scheduler.schedule()

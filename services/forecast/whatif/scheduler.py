@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from events.cluster import Pod, PodPhase
 from events.observations import PodsChanged
 from services.forecast.whatif.demand import PodRun
-from services.forecast.whatif.world import World
+from services.forecast.world import World
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot

@@ -4,22 +4,24 @@ import statistics
 from datetime import timedelta
 from typing import NamedTuple
 
+from events.entries import Decision
 from events.groups import Group, Template
-from events.observations import GroupsChanged, ViewConfirmed
-from services.common.clock import Clock
+from events.observations import GroupsChanged
 from services.decider import Decider
 from services.forecast.whatif.actuator import Actuator
 from services.forecast.whatif.cloud import Cloud
 from services.forecast.whatif.machines import RecordedMachines
-from services.forecast.whatif.world import World
+from services.forecast.whatif.tally import Tally
+from services.forecast.world import World
 from tests.bench.week import trace
 from tests.bench.week.scheduler import Scheduler
-from tests.unit.builders import SOURCES, Cluster, resources, seconds
+from tests.unit.builders import Cluster, resources, seconds
 
 FAMILIES = {"c": (2, 0.0425), "m": (4, 0.048), "r": (8, 0.063)}
 """GiB a core, and the price of a core for an hour: on demand, as of AWS's c6i, m6i and r6i."""
 CORES = (4, 8, 16)
 LONGEST_STEP = seconds(100)
+MOST_ROUNDS = 1000
 
 
 class Result(NamedTuple):
@@ -48,7 +50,8 @@ def groups(tags):
 class Week:
     def __init__(self, tags, **settings):
         cluster = Cluster(**settings)
-        self.world = world = World(cluster.state, cluster.now)
+        self._tally = Tally(cluster.state, cluster.now)
+        self.world = world = World(cluster.state, cluster.now, self._tally.note)
         self._scheduler = Scheduler(world)
         cloud = Cloud(world, RecordedMachines(world.state, world.now), self._scheduler)
         self._actuator = Actuator(world, cloud, self._scheduler, teardown=seconds(30))
@@ -61,15 +64,15 @@ class Week:
         trace.play(world, self._scheduler, seed, days, is_steady)
         end = world.now + timedelta(days=days)
         while world.now < end:
-            world.append(ViewConfirmed(dict.fromkeys(SOURCES, world.now)))
-            soonest = min(
-                filter(None, (self._settle(), world.next_at, world.now + LONGEST_STEP, end))
-            )
+            world.confirm_view()
+            wake_at = world.settle([self._decide], MOST_ROUNDS, self._act)
+            assert wake_at != world.now, "the decider does not settle"
+            soonest = min(filter(None, (wake_at, world.next_at, world.now + LONGEST_STEP, end)))
             pod_days += len(world.state.pods) * (soonest - world.now) / timedelta(days=1)
             self.moves |= {move.id: move for move in world.state.verdicts.moves.past[-2:]}
             world.now = soonest
-        world.tally.run_to(end)
-        outcome, waits = world.tally.outcome, self._scheduler.waits
+        self._tally.run_to(end)
+        outcome, waits = self._tally.outcome, self._scheduler.waits
         return Result(
             outcome.cost,
             statistics.quantiles(waits, n=20)[-1],
@@ -79,16 +82,10 @@ class Week:
             sum(bool(move.end.setback) for move in self.moves.values()),
         )
 
-    def _settle(self):
-        world = self.world
-        while True:
-            position, clock = world.state.position, Clock(world.now)
-            world.do_what_is_due()
-            self._act(clock)
-            decision = self._decider.decide(world.state, world.now)
-            assert world.append(*decision.events)
-            if world.state.position == position:
-                return min(filter(None, (clock.wake_at, decision.wake_at)), default=None)
+    def _decide(self, state, now):
+        decision = self._decider.decide(state, now)
+        assert self.world.append(*decision.events)
+        return Decision((), decision.wake_at)
 
     def _act(self, clock):
         position = None
