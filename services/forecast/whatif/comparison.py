@@ -71,7 +71,7 @@ def _assumptions(recording: Recording) -> Iterator[str]:
     )
     yield (
         "A pod runs on its real node if that exists and has room, and otherwise on the one with "
-        "most free CPU. None is preempted."
+        "the largest share of its CPU and memory left free. None is preempted."
     )
     yield (
         f"A new machine copies one that its group really made, and boots as quickly "

@@ -10,6 +10,7 @@ from events.observations import PodsChanged
 from services.forecast.whatif.demand import PodRun
 from services.forecast.world import World
 from services.scheduling.pod_classes import PodClass
+from services.scheduling.scoring import scheduler_choice
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot
 
@@ -60,11 +61,10 @@ class Scheduler:
             homes = self._runs[pod.name].homes
             if kind.storage.unavailable or (kind.shape.unmodelled and not homes):
                 continue
-            if not (fits := simulation.fits(kind)).any():
-                return
+            fits = simulation.fits(kind)
             real = (table.row_of[node] for node in homes if node in table.row_of)
             row = next((row for row in real if fits[row]), None)
-            if row is None:
-                row = int(((simulation.grid.free("cpu") + 1) * fits).argmax())
+            if row is None and (row := scheduler_choice(simulation, kind)) is None:
+                return
             simulation.put(kind, row, 1)
             yield replace(pod, node=table.nodes[row].name, phase=PodPhase.BOUND)
