@@ -1,6 +1,5 @@
 """The optional settings file. A bad edit keeps the last good settings."""
 
-import json
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,12 @@ from events.entries import encode
 from events.policies import Policies
 from services.common.errors import SetupError
 from services.common.switches import parse_switch
-from services.common.yaml_errors import explain_yaml_error
+from services.common.yaml_reader import KIB, MIB, InvalidYaml, Limits, read_documents
 from services.policies import KEYS, SCHEMAS
 
-MOST_BYTES = 256 * 1024
+MOST_BYTES = 256 * KIB
+YAML_LIMITS = Limits(MOST_BYTES, 4, 8 * MIB, "use patterns of names")
 LONGEST_VALUE = 4096
-DEEPEST = 4
 SECTIONS = ("defaults", "groups")
 _LISTS = ("maintenance-windows", "schedules")
 _SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
@@ -85,22 +84,12 @@ def parse_config(data: bytes) -> Policies:
 
 def _document(data: bytes) -> yaml.Node | None:
     """As nodes, so that every value stays the text that was written: YAML reads 22:00 as 1320."""
-    if len(data) > MOST_BYTES:
-        raise ValueError(f"there are more than {MOST_BYTES // 1024} KiB; use patterns of names")
     try:
-        depth = 0
-        for event in yaml.parse(data):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(
-                event, yaml.CollectionEndEvent
-            )
-            if depth > DEEPEST:
-                raise ValueError("its values are nested too deeply")
-        documents = [each for each in yaml.compose_all(data) if each.value != ""]
-    except yaml.MarkedYAMLError as error:
-        line, cause = explain_yaml_error(error, data.decode(json.detect_encoding(data), "replace"))
-        raise ValueError(f"line {line} is not valid YAML: {cause}") from None
-    except yaml.YAMLError:
-        raise ValueError("the bytes are not text; save it as UTF-8") from None
+        documents = read_documents(data, YAML_LIMITS)
+    except InvalidYaml as error:
+        raise ValueError(f"line {error.line} is not valid YAML: {error.cause}") from None
+    except ValueError as error:
+        raise ValueError(f"the file {error}") from None
     if len(documents) > 1:
         raise ValueError("there are several documents; keep one")
     return documents[0] if documents else None
