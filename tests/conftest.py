@@ -5,7 +5,7 @@ import os
 import pytest
 import structlog
 
-from services.sandbox import servers
+from tests.fakes import servers
 
 WORKERS = 4
 """End-to-end tests mostly wait. One worker only hands out seeds, which use the idle time."""

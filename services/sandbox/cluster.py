@@ -114,6 +114,7 @@ async def open_sandbox(
     version: Version = "v1beta2",
     crds: Sequence[Json] | None = None,
     behaviour: Behaviour | None = None,
+    cluster_api: type[ClusterApi] = ClusterApi,
 ) -> AsyncIterator[Sandbox]:
     """`crds` stand in for the sandbox's own minimal definitions of Cluster API's kinds."""
     async with AsyncExitStack() as stack:
@@ -122,7 +123,7 @@ async def open_sandbox(
             management = await stack.enter_async_context(connect(str(management_kubeconfig)))
         await _install(management, version, crds or cluster_api_crds(version))
         rng = random.Random()
-        controllers = ClusterApi(
+        controllers = cluster_api(
             management, workload, version=version, now=now, rng=rng, behaviour=behaviour
         )
         kubelet = Kubelet(workload, now=now, rng=rng)

@@ -9,10 +9,8 @@ from services.sandbox.clusterapi.api import (
     AZURE_POOL_KIND,
     CLUSTER_NAME,
     DEPLOYMENT_NAME,
-    GROUP,
     MAX_SIZE,
     MIN_SIZE,
-    OPENSHIFT_GROUP,
     POOL_NAME,
     SET_NAME,
     TEMPLATE_KIND,
@@ -145,16 +143,6 @@ def machine_deployment(name: str, **options: Any) -> Json:
 
 def machine_set(name: str, **options: Any) -> Json:
     return node_group("MachineSet", name, **options)
-
-
-def openshift_machine_set(name: str, delete_policy: str = "Random", **options: Any) -> Json:
-    """Its template has two labels that its selector lacks, as those of the installer do."""
-    kinds = {f"{OPENSHIFT_GROUP}/cluster-api-machine-{each}": "worker" for each in ("role", "type")}
-    made = machine_set(name, **{"version": "v1beta1", "machine_labels": kinds, **options})
-    notes = made["metadata"]["annotations"].items()
-    made["metadata"]["annotations"] = {k.replace(GROUP, OPENSHIFT_GROUP): v for k, v in notes}
-    made["spec"]["deletePolicy"] = delete_policy
-    return made | {"apiVersion": f"{OPENSHIFT_GROUP}/v1beta1"}
 
 
 def pod(

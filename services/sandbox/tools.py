@@ -4,11 +4,10 @@ import asyncio
 import os
 import platform
 import shutil
-import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from services.common.errors import SetupError
@@ -19,33 +18,23 @@ CONDA_PACKAGES = {
     "kube-scheduler": "kubernetes-server 1.34.*",
     "kube-controller-manager": "kubernetes-server 1.34.*",
     "kubectl": "kubernetes-client 1.34.*",
-    "helm": "kubernetes-helm",
-    "docker-compose": "docker-compose >=2",
-    "uv": "uv",
-    "postgres": "postgresql >=15",
-    "initdb": "postgresql >=15",
-    "psql": "postgresql >=15",
-    "pg_dump": "postgresql >=15",
-    "pg_restore": "postgresql >=15",
 }
-DEBIAN_PACKAGES = {
-    "nats-server": ("usr/sbin", ("nats-server",)),
-    "promtool": ("usr/bin", ("promtool", "prometheus")),
-}
-"""What conda-forge lacks: its folder, and the package that holds it, newest release first."""
+"""By program, the conda-forge package that holds it."""
 SYSTEM_FOLDERS = ("/usr/sbin", "/usr/local/sbin")
-"""Debian puts nats-server here, which is not on an ordinary user's PATH."""
+"""Debian puts some servers here, which is not on an ordinary user's PATH."""
 
 
-def find_tool(name: str) -> Path:
+def find_tool(name: str, packages: Mapping[str, str] = CONDA_PACKAGES) -> Path:
+    if found := on_path(name):
+        return found
+    spec = packages[name]
+    programs = ", ".join(program for program in packages if packages[program] == spec)
+    return install_once(spec.split()[0], partial(_install_conda, spec, programs)) / "bin" / name
+
+
+def on_path(name: str) -> Path | None:
     search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), *SYSTEM_FOLDERS])
-    if found := shutil.which(name, path=search_path):
-        return Path(found)
-    if name in DEBIAN_PACKAGES:
-        folder, packages = DEBIAN_PACKAGES[name]
-        return _installed(name, lambda to: _unpack_debian(name, packages, to)) / folder / name
-    spec = CONDA_PACKAGES[name]
-    return _installed(spec.split()[0], lambda prefix: _install_conda(spec, prefix)) / "bin" / name
+    return Path(found) if (found := shutil.which(name, path=search_path)) else None
 
 
 def cache_folder() -> Path:
@@ -65,7 +54,7 @@ def require_posix() -> None:
         )
 
 
-def _installed(package: str, install: Callable[[Path], None]) -> Path:
+def install_once(package: str, install: Callable[[Path], None]) -> Path:
     import fcntl
 
     prefix = cache_folder() / package
@@ -89,13 +78,13 @@ def _installed(package: str, install: Callable[[Path], None]) -> Path:
     return prefix
 
 
-def _install_conda(spec: str, prefix: Path) -> None:
+def _install_conda(spec: str, programs: str, prefix: Path) -> None:
     # On a thread, because the caller may itself be running an event loop.
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(asyncio.run, _solve_and_install(spec, prefix)).result()
+        thread.submit(asyncio.run, _solve_and_install(spec, programs, prefix)).result()
 
 
-async def _solve_and_install(spec: str, prefix: Path) -> None:
+async def _solve_and_install(spec: str, programs: str, prefix: Path) -> None:
     import rattler
     from rattler.exceptions import SolverError
 
@@ -111,38 +100,10 @@ async def _solve_and_install(spec: str, prefix: Path) -> None:
     except SolverError:
         raise SetupError(
             f"conda-forge has no build of {spec} for {platform.system()} on {platform.machine()}. "
-            f"Put {_programs(spec)} on PATH, or use Linux on x86-64."
+            f"Put {programs} on PATH, or use Linux on x86-64."
         ) from None
     except Exception as error:  # Its errors share no base class.
         raise SetupError(
             f"{spec} cannot be fetched from conda-forge: {str(error).splitlines()[0]}. "
-            f"Check the network, or put {_programs(spec)} on PATH."
+            f"Check the network, or put {programs} on PATH."
         ) from None
-
-
-def _programs(spec: str) -> str:
-    return ", ".join(name for name, package in CONDA_PACKAGES.items() if package == spec)
-
-
-def _unpack_debian(program: str, packages: Sequence[str], prefix: Path) -> None:
-    """Unpacked, not installed: that needs no root, and starts no service."""
-
-    def download() -> bool:
-        return any(_succeeds(["apt-get", "download", each], prefix) for each in packages)
-
-    prefix.mkdir()
-    if not download() and _succeeds(["apt-get", "update"], prefix):
-        download()
-    package = next(prefix.glob("*.deb"), None)
-    if package is None or not _succeeds(["dpkg-deb", "--extract", str(package), "."], prefix):
-        raise SetupError(
-            f"{program} is not on PATH, and apt could not fetch it. "
-            f"Install it with your system's package manager, such as: brew install {packages[-1]}"
-        )
-    package.unlink()
-
-
-def _succeeds(command: Sequence[str], folder: Path) -> bool:
-    with suppress(FileNotFoundError):
-        return subprocess.run(command, cwd=folder, capture_output=True).returncode == 0
-    return False

@@ -13,9 +13,9 @@ from services.providers.protocol import ProviderContext
 from services.sandbox.aws import Cloud
 from services.sandbox.aws.cloud import DISCOVERY
 from services.sandbox.aws.http import sdk_environment, serve
-from services.sandbox.aws.rollers import manage_by_eks
 from services.sandbox.cluster import now
 from tests.bench.figures import Figure, report
+from tests.fakes.rollers import manage_by_eks
 
 GROUPS, INSTANCES_EACH = 200, 5
 TARGET = 30

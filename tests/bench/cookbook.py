@@ -16,13 +16,13 @@ import sqlalchemy as sa
 
 from events import intents, reasons, rolls
 from events.verdicts import Kept, NodesJudged
-from services.sandbox import servers
 from store import tables
 from store.database import open_database
 from store.queries import ask
 from tests.bench.figures import Figure, report
 from tests.e2e.cookbook import RECIPES
 from tests.e2e.story import Scribe, machines, nodes, pods
+from tests.fakes import servers
 from tests.unit.builders import NOON
 
 GROUPS, GROUP_SIZE = 20, 50

@@ -17,7 +17,6 @@ from contextlib import AsyncExitStack
 
 from aiohttp import web
 
-from services.sandbox import servers
 from services.sandbox.autoscaler import SERVICES, TIDEMARK, Autoscaler
 from services.sandbox.processes import Processes
 from store.database import open_database
@@ -26,6 +25,7 @@ from tests.bench.fleet import Fleet, encode, pending_pod
 from tests.bench.process import Accounts
 from tests.bench.rig import PATIENCE_S
 from tests.bench.server import Server
+from tests.fakes import servers
 
 NODES = 100
 TARGET_S = 0.5

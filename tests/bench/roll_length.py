@@ -35,7 +35,7 @@ def measure(surge):
     with open_shop(OWN, pods=NODES, layout=EMBEDDED, settings=settings, **options) as shop:
         shop.cloud.api_faults.stale_s = LAG_S
         shop.cloud.release(shop.group)
-        began, ended = shop.sim.loop.now, shop.cloud.fleet.terminations
+        began, ended = shop.sim.loop.now, shop.cloud.scaling.terminations
         shop.until(lambda: len(ended) == NODES, step_s=10, patience_s=86400)
         assert not shop.undrained() and not any(map(shop.group.outdates, shop.group.counted))
         length_s = ended[-1].at - began

@@ -20,7 +20,7 @@ from functools import partial
 from pathlib import Path
 
 from services.common.errors import SetupError
-from services.sandbox import manifests, servers
+from services.sandbox import manifests
 from services.sandbox.autoscaler import SERVICES, TIDEMARK, Autoscaler, clean_environment
 from services.sandbox.cluster import open_sandbox, until
 from services.sandbox.clusterapi import Behaviour
@@ -38,6 +38,7 @@ from tests.bench.soak_checks import (
     LogChecks,
 )
 from tests.e2e.harness import add_running_group, work
+from tests.fakes import servers
 
 CHANGING = ("red", "green")
 DEMAND_TURN_S, FAULT_TURN_S = 15, 5

@@ -11,7 +11,6 @@ import signal
 import sys
 import time
 
-from services.sandbox import servers
 from services.sandbox.autoscaler import SERVICES, TIDEMARK, Autoscaler
 from services.sandbox.cluster import open_sandbox, until
 from services.sandbox.control_plane import control_plane
@@ -19,6 +18,7 @@ from services.sandbox.processes import Processes
 from store.database import open_database
 from tests.bench.figures import Figure, report
 from tests.bench.rig import PATIENCE_S
+from tests.fakes import servers
 
 TARGETS_S = {signal.SIGKILL: 10, signal.SIGTERM: 1}
 

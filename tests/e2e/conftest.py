@@ -12,6 +12,7 @@ from services.sandbox.control_plane import control_plane
 from tests.e2e.cleanup import empty
 from tests.e2e.forks import ForkingProcesses
 from tests.e2e.launcher import Launcher
+from tests.fakes.clusterapi import ClusterApiWithVariants
 
 REAL_CRDS = {"v1beta1": "v1.10", "v1beta2": "v1.14"}
 QUICK = Behaviour(boot_s=0.3, reconcile_lag_s=0.02, terminate_s=0.05, drain_retry_s=0.5)
@@ -58,7 +59,12 @@ def management(layout, request):
 async def sandbox(kubeconfig, management, layout, real_crds):
     crds = real_crds.get(layout)
     async with open_sandbox(
-        kubeconfig, management, version=layout, crds=crds, behaviour=QUICK
+        kubeconfig,
+        management,
+        version=layout,
+        crds=crds,
+        behaviour=QUICK,
+        cluster_api=ClusterApiWithVariants,
     ) as up:
         yield up
     await empty(up)

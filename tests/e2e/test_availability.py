@@ -10,11 +10,9 @@ import asyncpg
 import nats
 import pytest
 
-from services.sandbox import servers
 from services.sandbox.cluster import open_sandbox, until
 from services.sandbox.metrics_api import serve_metrics
 from services.sandbox.processes import HOST, free_ports
-from services.sandbox.tools import find_tool
 from store.database import open_database
 from tests.e2e.cleanup import empty
 from tests.e2e.conftest import QUICK
@@ -34,6 +32,8 @@ from tests.e2e.harness import (
 from tests.e2e.relay import relayed, relayed_cluster
 from tests.e2e.sleepers import Sleeper, so
 from tests.e2e.tripwire import tripwire
+from tests.fakes import servers
+from tests.fakes.programs import find_program
 
 
 @pytest.fixture
@@ -151,14 +151,14 @@ async def test_a_database_that_is_restored_or_emptied_removes_nothing_and_keeps_
     [idle] = names(sandbox.nodes())
     slow = launcher.replica("slow", database, *HASTY, *BRIEF, "--node-delete-delay-after-taint=1h")
     await eventually(lambda: leftovers(sandbox))
-    backup = subprocess.check_output([find_tool("pg_dump"), "--clean", database])
+    backup = subprocess.check_output([find_program("pg_dump"), "--clean", database])
     await slow.cli("pause", "--why=an incident")
     await eventually(lambda: not leftovers(sandbox))
     await remembered(sandbox, "an incident")
     slow.stop()
 
     marked = record_marks(sandbox)
-    subprocess.run([find_tool("psql"), "-q", database], input=backup, check=True)
+    subprocess.run([find_program("psql"), "-q", database], input=backup, check=True)
     assert (await slow.status())["groups"][0]["removals"]
     tidemark = launcher.replica("tidemark", database, *HASTY, *BRIEF)
     restored = await tidemark.status_when(lambda found: found["rewound_at"] and found["groups"])

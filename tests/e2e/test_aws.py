@@ -11,11 +11,12 @@ from dataclasses import replace
 import pytest
 
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
-from services.sandbox.aws.account import FLAGS, QUICK, Shop, open_account
+from services.sandbox.aws.account import FLAGS, QUICK, open_account
 from services.sandbox.aws.model import NO_CAPACITY
-from services.sandbox.aws.rollers import AsgRoller, RollingUpdateHandler
 from services.sandbox.cluster import POOL_LABEL
 from tests.e2e.harness import HASTY, eventually, leftovers
+from tests.fakes.rollers import AsgRoller, RollingUpdateHandler
+from tests.fakes.rollers.shop import RolledShop
 from tests.sim.aws.fights import reversed_twice
 
 ROLL = {"tidemark.dev/roll": "true", "tidemark.dev/canary-time": "0s"}
@@ -34,7 +35,7 @@ async def account(sandbox, launcher):
 
 
 async def open_shop(account, start, pods=6, **options):
-    shop = Shop(account, pods, **options)
+    shop = RolledShop(account, pods, **options)
     await shop.open()
     await eventually(lambda: shop.rests_at(pods))
     tidemark = start(*HASTY, *SHORT_MEMORY)
@@ -69,11 +70,11 @@ async def test_a_roll_outlives_lost_answers_throttling_and_the_death_of_each_ser
     account.cloud.api_faults.lost, account.cloud.api_faults.throttled = 0.3, 0.02
 
     def kill_after_the_second_terminate(_):
-        if len(account.cloud.fleet.terminations) == 2:
+        if len(account.cloud.scaling.terminations) == 2:
             tidemark.stop(signal.SIGKILL)
             tidemark.start()
 
-    account.cloud.fleet.on_termination.append(kill_after_the_second_terminate)
+    account.cloud.scaling.on_termination.append(kill_after_the_second_terminate)
     await roll_as_demand_rises_and_falls(account, shop)
 
     assert shop.gauge.worst_dip == 0
@@ -90,13 +91,13 @@ async def test_a_foreign_roller_finishes_without_a_fight(account, sandbox, embed
     finally:
         roller.cancel()
 
-    assert reversed_twice(account.cloud.fleet.writes) == []
+    assert reversed_twice(account.cloud.scaling.writes) == []
     assert model.name in (await tidemark.logged("hold_placed"))["hold"]["detail"]
 
 
 async def test_demand_leaves_a_group_that_has_no_capacity_within_seconds(account, embedded):
     short = replace(QUICK, launch_error=NO_CAPACITY)
-    shop = Shop(account, 0, behaviour=short)
+    shop = RolledShop(account, 0, behaviour=short)
     spare = account.cloud.add_group("spare", 0, "m5.2xlarge", labels={POOL_LABEL: "web"})
     await shop.open()
     tidemark = embedded()

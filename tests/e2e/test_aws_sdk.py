@@ -21,8 +21,8 @@ from services.sandbox.aws import Behaviour
 from services.sandbox.aws.cloud import ENABLED
 from services.sandbox.aws.http import sdk_environment, serve
 from services.sandbox.aws.model import NO_CAPACITY, REGION, ZONES
-from services.sandbox.aws.rollers import manage_by_eks
-from services.sandbox.aws.rollers.asg_roller import TAG
+from tests.fakes.rollers import manage_by_eks
+from tests.fakes.rollers.asg_roller import TAG
 from tests.unit.aws.account import Account, AwsRig, context
 
 QUICK = Behaviour(react_s=0.02, in_service_s=0.02, unlist_s=0.5, retry_s=0.1)

@@ -12,11 +12,11 @@ import sqlalchemy as sa
 from events import State
 from events.intents import GroupAdopted
 from services.runtime.follower import Follower, mark_of
-from services.sandbox.tools import find_tool
 from store import archive, past, tables, transfer
 from store.bus import LocalBus
 from store.database import open_database
 from store.log import Log
+from tests.fakes.programs import find_program
 from tests.fixtures import ANSWERS, EXPORT, POSTGRES, RELEASES, SQLITE
 from tests.fixtures.answers import as_saved, view_rows
 
@@ -49,7 +49,7 @@ async def upgraded(dialect, release, tmp_path, postgres_server):
         (url := tmp_path / "old.db").write_bytes(unpacked(release / SQLITE))
     else:
         url = await postgres_server.create_database()
-        restore = [find_tool("psql"), "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", url]
+        restore = [find_program("psql"), "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", url]
         subprocess.run(restore, input=unpacked(release / POSTGRES), check=True)
     async with open_database(str(url), upgrade=True) as database:
         yield database

@@ -31,7 +31,7 @@ def _patience(state):
 
 def _delete(sim, machine):
     if sim.world_name == "aws":
-        fleet = sim.world.cloud.fleet
+        fleet = sim.world.cloud.scaling
         for instance in fleet.groups[machine.group].counted:
             if instance.id == machine.name:
                 fleet.terminate(instance, Cause.LOST)

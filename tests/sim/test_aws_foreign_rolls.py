@@ -10,8 +10,8 @@ from events.outcomes import DecrementOverwritten, ForeignWriteSeen
 from events.verdicts import GroupBackedOff
 from services.sandbox.aws import Behaviour, Cause
 from services.sandbox.aws.model import NO_CAPACITY, ZONES
-from services.sandbox.aws.rollers.asg_roller import TAG
-from services.sandbox.aws.rollers.handler import PREFIX
+from tests.fakes.rollers.asg_roller import TAG
+from tests.fakes.rollers.handler import PREFIX
 from tests.sim.aws.rolls import HANDLER, NOBODY, TAGGED
 from tests.sim.aws.shop import open_shop
 
@@ -32,7 +32,7 @@ def test_the_handlers_unmarked_decrements_are_no_fight_and_cost_no_busy_node(shu
         )
         roll(shop)
 
-        decrements = [each for each in shop.cloud.fleet.writes if each.instance]
+        decrements = [each for each in shop.cloud.scaling.writes if each.instance]
         assert (len(decrements) > 8) is (shutdown_s == 30)
         assert f"{PREFIX}/terminated-at" not in marks or shutdown_s == 30
         assert (shop.intent.reversed_at, shop.undrained()) == ((), [])
@@ -78,7 +78,7 @@ def test_a_node_that_goes_before_the_next_poll_buys_nothing_and_the_last_cut_tak
     with open_shop(TAGGED, behaviour=Behaviour(shutdown_s=1), **FULL) as shop:
         roll(shop)
 
-        assert max(each.after for each in shop.cloud.fleet.writes) == 9
+        assert max(each.after for each in shop.cloud.scaling.writes) == 9
         assert shop.undrained() == []
 
 
@@ -93,7 +93,7 @@ def test_a_decrement_that_is_overwritten_between_two_polls_is_logged_once():
         terminate(seen)
         shop.until(lambda: shop.events(FloorRaised) and shop.rests_at(3))
         terminate(missed)
-        shop.cloud.fleet.set_count(shop.group, 3, "a tool")
+        shop.cloud.scaling.set_count(shop.group, 3, "a tool")
         shop.wait(120)
         shop.scale(2)
         shop.until(lambda: shop.rests_at(2))
@@ -137,4 +137,4 @@ def test_an_idle_instance_that_an_operator_protects_stays_until_that_is_lifted()
         kept.protected = False
         shop.cloud.change(shop.group)
         shop.until(lambda: shop.rests_at(0))
-        assert {each.cause for each in shop.cloud.fleet.terminations} == {Cause.NAMED}
+        assert {each.cause for each in shop.cloud.scaling.terminations} == {Cause.NAMED}

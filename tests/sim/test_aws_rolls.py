@@ -14,7 +14,7 @@ from services.runtime.pace import Pace
 from services.sandbox.aws import Cause
 from services.sandbox.aws.cloud import TIDEMARK
 from services.sandbox.aws.model import ZONES
-from services.sandbox.aws.rollers.asg_roller import TAG
+from tests.fakes.rollers.asg_roller import TAG
 from tests.sim.aws.control import PlainAutoscaler
 from tests.sim.aws.fights import reversed_twice
 from tests.sim.aws.rolls import EKS, HANDLER, NOBODY, OWN, RUNAWAY, TAGGED
@@ -54,7 +54,7 @@ STEPS = (
 
 def rise_and_fall(shop, rolling=None):
     """The rise comes mid-roll. `rolling` says so of a roller that outdates nothing."""
-    shop.until(lambda: shop.cloud.fleet.terminations)
+    shop.until(lambda: shop.cloud.scaling.terminations)
     assert (rolling or (lambda: shop.outdated))()
     shop.scale(10)
     shop.until(lambda: shop.running == 10)
@@ -71,7 +71,7 @@ def test_an_own_roll_ends_at_four_new_nodes_and_costs_demand_nothing(zones):
         rise_and_fall(shop)
 
         assert (shop.undrained(), shop.gauge.worst_dip) == ([], 0)
-        assert {each.cause for each in shop.cloud.fleet.terminations} == {Cause.NAMED}
+        assert {each.cause for each in shop.cloud.scaling.terminations} == {Cause.NAMED}
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -142,7 +142,7 @@ def test_a_foreign_roller_finishes_and_the_group_ends_at_the_floor(roller, seed)
         shop.sim.world.rolls.release("web")
         rise_and_fall(shop)
 
-        assert reversed_twice(shop.cloud.fleet.writes) == []
+        assert reversed_twice(shop.cloud.scaling.writes) == []
         assert roller in shop.events(HoldPlaced)[0].hold.detail
         assert not shop.events(RollStarted)
         # EKS steps down by count, and nothing steers that.
@@ -158,14 +158,14 @@ def test_an_instance_refresh_finishes_though_its_new_instances_look_outdated(lau
 
         assert shop.group.refreshes.now[0]["Status"] == "Successful"
         assert not shop.events(RollStarted)
-        assert reversed_twice(shop.cloud.fleet.writes) == []
+        assert reversed_twice(shop.cloud.scaling.writes) == []
         assert {cause for cause, _ in shop.undrained()} == {Cause.REFRESH}
 
 
 def test_a_person_rolling_by_hand_keeps_their_surge_and_is_not_fought():
     grace = {"foreign_claim_grace": timedelta(minutes=10)}
     with open_shop(NOBODY, settings=grace) as shop:
-        fleet, group = shop.cloud.fleet, shop.group
+        fleet, group = shop.cloud.scaling, shop.group
         shop.cloud.release(group)
         fleet.set_count(group, 8, "a person")
         shop.wait(400)
@@ -184,7 +184,7 @@ def test_a_roller_that_runs_away_is_named_and_never_fed():
         shop.wait(1200)
 
         assert "ROLLER_ORIGINAL_DESIRED_ON_TAG" in shop.intent.holds["runaway-roller"].detail
-        assert [each for each in shop.cloud.fleet.writes if each.caller == TIDEMARK] == []
+        assert [each for each in shop.cloud.scaling.writes if each.caller == TIDEMARK] == []
         assert shop.group.desired == 12
 
 
@@ -210,7 +210,7 @@ def test_a_cut_that_protection_holds_off_is_taken_into_the_floor():
         shop.wait(200)
 
         assert shop.events(FloorRaised)
-        assert (shop.rests_at(6), shop.cloud.fleet.terminations) == (True, [])
+        assert (shop.rests_at(6), shop.cloud.scaling.terminations) == (True, [])
         assert not any(each.protected for each in shop.group.counted)
 
 
@@ -218,9 +218,9 @@ def test_a_plain_autoscaler_in_tidemarks_place_does_fight_the_roller():
     with open_shop(TAGGED, layout=[]) as shop:
         shop.sim.loop.spawn(PlainAutoscaler(shop.cloud, shop.sim.cluster.kube, shop.group).run())
         shop.cloud.release(shop.group)
-        shop.until(lambda: shop.cloud.fleet.terminations)
+        shop.until(lambda: shop.cloud.scaling.terminations)
         shop.scale(10)
         shop.wait(1800)
 
-        assert "plain autoscaler's 10" in reversed_twice(shop.cloud.fleet.writes)
+        assert "plain autoscaler's 10" in reversed_twice(shop.cloud.scaling.writes)
         assert (Cause.SCALE_IN, TAGGED) in shop.undrained()

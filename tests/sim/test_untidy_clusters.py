@@ -122,7 +122,7 @@ def test_instances_that_never_join_a_new_group_stay_until_a_person_deletes_them(
         shop.until(lambda: shop.intent is None)
         shop.wait(900)
 
-        assert (shop.group.desired, shop.cloud.fleet.terminations) == (2, [])
+        assert (shop.group.desired, shop.cloud.scaling.terminations) == (2, [])
 
 
 def test_gpu_instances_with_no_device_plugin_stop_no_scaling():
@@ -152,7 +152,7 @@ def test_a_declared_taint_that_an_agent_lifts_stops_no_growth():
 
     with open_shop(None, pods=0, pool="gpu") as shop:
         shop.storage.listeners["nodes"].append(lift)
-        shop.cloud.fleet.set_count(shop.group, 1, "a person")
+        shop.cloud.scaling.set_count(shop.group, 1, "a person")
         shop.scale(1)
         shop.until(lambda: shop.rests_at(1))
 

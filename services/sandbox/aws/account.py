@@ -12,8 +12,7 @@ from services.sandbox.autoscaler import clean_environment
 from services.sandbox.aws.cloud import DISCOVERY, Cloud
 from services.sandbox.aws.gauge import Gauge
 from services.sandbox.aws.http import sdk_environment, serve
-from services.sandbox.aws.model import Behaviour, Cause, Group
-from services.sandbox.aws.rollers import AsgRoller
+from services.sandbox.aws.model import Behaviour, Group, Termination
 from services.sandbox.cluster import POOL_LABEL, Sandbox, now
 from services.sandbox.kubelet import STOP_SECONDS
 
@@ -100,12 +99,8 @@ class Shop:
         is_served = self.running == count * self._per_node
         return is_served and self.group.desired == len(self.group.instances) == count
 
-    def undrained(self) -> list[str]:
-        """aws-asg-roller names a node straight after its evictions, which may not show yet."""
-        ended = (each for each in self._cloud.fleet.terminations if each.pods)
-        return [
-            e.instance.id for e in ended if (e.cause, e.caller) != (Cause.NAMED, AsgRoller.name)
-        ]
+    def undrained(self) -> list[Termination]:
+        return [each for each in self._cloud.scaling.terminations if each.pods]
 
     def _measure(self, _: object) -> None:
         serving = {pod.spec.node_name for pod in self._sandbox.running("shop")}

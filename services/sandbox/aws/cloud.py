@@ -11,10 +11,10 @@ from typing import Any
 from services.common.errors import Unavailable
 from services.kube.client import Kube
 from services.providers.aws.api import AwsError
-from services.sandbox.aws.fleet import Fleet
+from services.sandbox.aws.auto_scaling import AutoScaling
 from services.sandbox.aws.model import Behaviour, Group, Image, Template
 from services.sandbox.aws.nodes import Nodes
-from services.sandbox.aws.operations import OPERATIONS, ROLLERS_OPERATIONS, Request
+from services.sandbox.aws.operations import OPERATIONS, Operations, Request
 from services.sandbox.wire import Json
 
 TIDEMARK = "tidemark"
@@ -65,11 +65,17 @@ class Cloud:
         self.templates: dict[str, Template] = {}
         self.calls: Counter[str] = Counter()
         """Tidemark's, by "service:Operation"."""
+        self.other_operations: Operations = {}
+        """Served to every caller but Tidemark, whose IAM policy does not allow them."""
         self._behaviour = behaviour or Behaviour()
         loop = loop or asyncio.get_running_loop()
         self._nodes = Nodes(kube, now, loop) if kube else None
         on_node = self._nodes.follow if self._nodes else lambda _: None
-        self.fleet = Fleet(loop, now=now, rng=rng, pods_on=pods_on, on_node=on_node)
+        self.scaling = AutoScaling(loop, now=now, rng=rng, pods_on=pods_on, on_node=on_node)
+
+    @property
+    def fleet(self) -> AutoScaling:
+        return self.scaling
 
     async def run(self) -> None:
         await (self._nodes.run() if self._nodes else asyncio.Event().wait())
@@ -80,14 +86,14 @@ class Cloud:
         """A full, discoverable group whose tags declare its labels and taints truly."""
         template = None
         if configuration := options.get("configuration"):
-            self.fleet.configurations[configuration] = Image(instance_type)
+            self.scaling.configurations[configuration] = Image(instance_type)
         else:
             template = Template(f"lt-{self.rng.getrandbits(68):017x}", name, [Image(instance_type)])
             self.templates[name] = template
         group = Group(name, template, desired, **{"behaviour": self._behaviour, **options})
         group.tags = {ENABLED: "true", **_declarations(group), **group.tags}
-        self.fleet.groups[name] = group
-        self.fleet.populate(group)
+        self.scaling.groups[name] = group
+        self.scaling.populate(group)
         group.described.set(float("-inf"), group.described.now)
         return group
 
@@ -95,7 +101,7 @@ class Cloud:
         for name, value in fields.items():
             assert hasattr(group, name), name
             setattr(group, name, value)
-        self.fleet.changed(group)
+        self.scaling.changed(group)
 
     def release(self, group: Group, *, broken: bool = False, default: bool = True) -> int:
         """Add a version to the group's launch template."""
@@ -104,8 +110,8 @@ class Cloud:
         template.versions.append(template.versions[-1]._replace(broken=broken))
         number = len(template.versions)
         numbers = number if default else template.numbers.now[0], number
-        template.numbers.set(self.fleet.clock(), numbers)
-        self.fleet.changed(group)
+        template.numbers.set(self.scaling.clock(), numbers)
+        self.scaling.changed(group)
         return number
 
     def client(self, caller: str = TIDEMARK) -> "Client":
@@ -123,11 +129,11 @@ class Cloud:
         age_s = api_faults.stale_s and api_faults.stale_s * (
             api_faults.always_stale or self.rng.random()
         )
-        as_of, ragged = self.fleet.clock() - age_s, self.rng if api_faults.ragged else None
+        as_of, ragged = self.scaling.clock() - age_s, self.rng if api_faults.ragged else None
         request = Request(
-            operation, dict(params), caller, self.fleet, self.templates, as_of, ragged
+            operation, dict(params), caller, self.scaling, self.templates, as_of, ragged
         )
-        operations = OPERATIONS if caller == TIDEMARK else OPERATIONS | ROLLERS_OPERATIONS
+        operations = OPERATIONS if caller == TIDEMARK else OPERATIONS | self.other_operations
         reply = operations[service, operation](request)
         writes = not operation.startswith("Describe")
         if writes and api_faults.lost and self.rng.random() < api_faults.lost:

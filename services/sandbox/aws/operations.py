@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from services.providers.aws.api import AwsError
 from services.sandbox.aws import describe
-from services.sandbox.aws.fleet import Fleet
+from services.sandbox.aws.auto_scaling import AutoScaling
 from services.sandbox.aws.model import TYPES, Cause, Group, Template
 from services.sandbox.wire import Json
 
@@ -16,7 +16,7 @@ class Request:
     operation: str
     params: Json
     caller: str
-    fleet: Fleet
+    scaling: AutoScaling
     templates: dict[str, Template]
     as_of: float
     """The moment that a read shows."""
@@ -28,9 +28,9 @@ class Request:
 
     def group(self, name: str = "") -> Group:
         name = name or self.params["AutoScalingGroupName"]
-        if name not in self.fleet.groups:
+        if name not in self.scaling.groups:
             raise self.error(f"AutoScalingGroup name not found - no such group: {name}")
-        return self.fleet.groups[name]
+        return self.scaling.groups[name]
 
     def at_most(self, key: str, most: int) -> list[str]:
         values: list[str] = self.params.get(key, [])
@@ -62,7 +62,7 @@ class Request:
 
 def describe_groups(request: Request) -> Json:
     names = request.at_most("AutoScalingGroupNames", request.params.get("MaxRecords", 50))
-    groups = request.fleet.groups
+    groups = request.scaling.groups
     named = [groups[name] for name in names if name in groups] if names else groups.values()
     found = [each for group in named if (each := group.described.as_of(request.as_of))]
     for wanted in request.params.get("Filters", ()):
@@ -89,7 +89,7 @@ def describe_refreshes(request: Request) -> Json:
 
 
 def describe_configurations(request: Request) -> Json:
-    known = request.fleet.configurations
+    known = request.scaling.configurations
     found = [
         {"LaunchConfigurationName": name, "InstanceType": known[name].instance_type}
         for name in request.at_most("LaunchConfigurationNames", 50) or known
@@ -108,24 +108,24 @@ def set_desired_capacity(request: Request) -> Json:
         raise request.error(
             f"New SetDesiredCapacity value {count} is below min value {group.min_size}."
         )
-    cooling = request.fleet.clock() < group.scaled_at + group.cooldown_s
+    cooling = request.scaling.clock() < group.scaled_at + group.cooldown_s
     if cooling and request.params.get("HonorCooldown"):
         raise request.error("The group is in its cooldown period.", "ScalingActivityInProgress")
-    request.fleet.set_count(group, count, request.caller)
+    request.scaling.set_count(group, count, request.caller)
     return {}
 
 
 def terminate_instance(request: Request) -> Json:
-    name, fleet = request.params["InstanceId"], request.fleet
-    group = next((each for each in fleet.groups.values() if name in each.instances), None)
+    name, scaling = request.params["InstanceId"], request.scaling
+    group = next((each for each in scaling.groups.values() if name in each.instances), None)
     if group is None:
         raise request.error(f"Instance Id not found - No managed instance found for ID: {name}")
     if lowered := request.params["ShouldDecrementDesiredCapacity"]:
         if group.desired <= group.min_size:
             raise request.error(f"Currently, desiredSize equals minSize ({group.min_size}).")
         # Also for an instance that is terminating already: the worst that AWS might do.
-        fleet.set_count(group, group.desired - 1, request.caller, name)
-    fleet.terminate(group.instances[name], Cause.NAMED, request.caller, lowered=lowered)
+        scaling.set_count(group, group.desired - 1, request.caller, name)
+    scaling.terminate(group.instances[name], Cause.NAMED, request.caller, lowered=lowered)
     return {"Activity": group.activities[0][1]}
 
 
@@ -139,7 +139,7 @@ def set_protection(request: Request) -> Json:
             raise request.error(f"The instance {name} is not in InService or Standby.")
     for name in names:
         group.instances[name].protected = request.params["ProtectedFromScaleIn"]
-    request.fleet.changed(group)
+    request.scaling.changed(group)
     return {}
 
 
@@ -149,7 +149,7 @@ def put_tags(request: Request) -> Json:
         if len(tag["Value"]) > 256 or "PropagateAtLaunch" not in tag:
             raise request.error(f"Incomplete or overlong tag {tag['Key']}.")
         group.tags[tag["Key"]] = tag["Value"]
-        request.fleet.changed(group)
+        request.scaling.changed(group)
     return {}
 
 
@@ -157,7 +157,7 @@ def delete_tags(request: Request) -> Json:
     for tag in request.params["Tags"]:
         group = request.group(tag["ResourceId"])
         group.tags.pop(tag["Key"], None)
-        request.fleet.changed(group)
+        request.scaling.changed(group)
     return {}
 
 
@@ -197,7 +197,7 @@ def describe_spot_requests(request: Request) -> Json:
     code = "instance-terminated-no-capacity"
     found = [
         {"InstanceId": name, "Status": {"Code": code}}
-        for group in request.fleet.groups.values()
+        for group in request.scaling.groups.values()
         for name, noticed_at in group.notices.items()
         if noticed_at <= request.as_of and name in group.instances
     ]
@@ -207,47 +207,16 @@ def describe_spot_requests(request: Request) -> Json:
 
 def describe_nodegroup(request: Request) -> Json:
     asked = request.params["clusterName"], request.params["nodegroupName"]
-    for group in request.fleet.groups.values():
+    for group in request.scaling.groups.values():
         found = group.nodegroup.as_of(request.as_of)
         if found and (found["clusterName"], found["nodegroupName"]) == asked:
             return {"nodegroup": found}
     raise AwsError(request.operation, "ResourceNotFoundException", "No node group found.", 404)
 
 
-def describe_instances(request: Request) -> Json:
-    """EC2 knows an instance for a while after its end, but no longer by a name."""
-    ended = {each.instance.id: "" for each in request.fleet.terminations}
-    groups = request.fleet.groups.values()
-    names = ended | {each.id: each.node for group in groups for each in group.instances.values()}
-    if unknown := set(request.params["InstanceIds"]) - names.keys():
-        raise request.error(f"{sorted(unknown)} do not exist", "InvalidInstanceID.NotFound")
-    found = [{"InstanceId": i, "PrivateDnsName": names[i]} for i in request.params["InstanceIds"]]
-    return {"Reservations": [{"Instances": [each]} for each in found]}
+Operations = dict[tuple[str, str], Callable[[Request], Json]]
 
-
-def describe_tags(request: Request) -> Json:
-    wanted = {each["Name"]: each["Values"] for each in request.params.get("Filters", ())}
-    found = [
-        {"ResourceId": group.name, "Key": key, "Value": value}
-        for group in request.fleet.groups.values()
-        if group.name in wanted.get("auto-scaling-group", [group.name])
-        for key, value in group.tags.items()
-        if key in wanted.get("key", [key])
-    ]
-    return request.page("Tags", found, 50, 100)
-
-
-def update_group(request: Request) -> Json:
-    """Only a new maximum is modelled."""
-    group = request.group()
-    group.max_size = request.params["MaxSize"]
-    request.fleet.changed(group)
-    if group.desired > group.max_size:
-        request.fleet.set_count(group, group.max_size, request.caller)
-    return {}
-
-
-OPERATIONS: dict[tuple[str, str], Callable[[Request], Json]] = {
+OPERATIONS: Operations = {
     ("autoscaling", "DescribeAutoScalingGroups"): describe_groups,
     ("autoscaling", "DescribeScalingActivities"): describe_activities,
     ("autoscaling", "DescribeInstanceRefreshes"): describe_refreshes,
@@ -264,10 +233,3 @@ OPERATIONS: dict[tuple[str, str], Callable[[Request], Json]] = {
     ("eks", "DescribeNodegroup"): describe_nodegroup,
 }
 """Those that Tidemark's IAM policy allows."""
-
-ROLLERS_OPERATIONS: dict[tuple[str, str], Callable[[Request], Json]] = {
-    ("autoscaling", "DescribeTags"): describe_tags,
-    ("autoscaling", "UpdateAutoScalingGroup"): update_group,
-    ("ec2", "DescribeInstances"): describe_instances,
-}
-"""Those that only other people's rollers call."""

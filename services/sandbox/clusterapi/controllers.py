@@ -16,8 +16,6 @@ from services.sandbox.clusterapi.deletions import Cause, Deletion
 from services.sandbox.clusterapi.deployments import Deployments
 from services.sandbox.clusterapi.machines import Machines
 from services.sandbox.clusterapi.manager import Manager, deployment_of
-from services.sandbox.clusterapi.pools import Pools
-from services.sandbox.clusterapi.rancher import Rancher
 from services.sandbox.clusterapi.sets import Sets
 from services.sandbox.informer import Informer
 from services.sandbox.wire import Node, Pod, timestamp
@@ -46,16 +44,9 @@ class ClusterApi:
         if on_deletion:
             manager.ledger.listeners.append(on_deletion)
         self._watch_span_s = watch_span_s
-        self.rancher = Rancher(manager)
-        reconcilers: dict[Informer[Any], Reconcile] = {
-            manager.deployments: Deployments(manager).reconcile,
-            manager.sets: Sets(manager).reconcile,
-            manager.pools: Pools(manager).reconcile,
-            manager.machines: Machines(manager).reconcile,
-        }
         self._queues = {
             informer: WorkQueue(partial(self._reconcile, informer, reconcile))
-            for informer, reconcile in reconcilers.items()
+            for informer, reconcile in self._reconcilers().items()
         }
         self._reconciled_at: dict[tuple[Informer[Any], str], float] = {}
         self._machine_of_node: dict[str, str] = {}
@@ -67,7 +58,7 @@ class ClusterApi:
             for informer in self.manager.informers:
                 tasks.create_task(informer.run(self.manager.rng, self._watch_span_s))
             await self.synced()
-            for queue in (*self._queues.values(), self.rancher.queue):
+            for queue in self._all_queues():
                 tasks.create_task(queue.run())
 
     async def synced(self) -> None:
@@ -87,6 +78,17 @@ class ClusterApi:
         """Delete the Machine "namespace/name" as a health check would: with no decrement."""
         if found := self.manager.machines.items.get(machine):
             await self.manager.delete_machine(found, Cause.REMEDIATION)
+
+    def _reconcilers(self) -> dict[Informer[Any], Reconcile]:
+        manager = self.manager
+        return {
+            manager.deployments: Deployments(manager).reconcile,
+            manager.sets: Sets(manager).reconcile,
+            manager.machines: Machines(manager).reconcile,
+        }
+
+    def _all_queues(self) -> list[WorkQueue]:
+        return list(self._queues.values())
 
     async def _reconcile(
         self, informer: Informer[Any], reconcile: Reconcile, key: str
@@ -111,7 +113,6 @@ class ClusterApi:
         manager.templates.on_change.append(lambda _: self._wake_all())
         manager.deployments.on_change.append(self._deployment_changed)
         manager.sets.on_change.append(self._set_changed)
-        manager.pools.on_change.append(self._pool_changed)
         manager.machines.on_arrival.append(self._record_if_deleted)
         manager.machines.on_change.append(self._machine_changed)
         manager.nodes.on_change.append(self._node_changed)
@@ -145,12 +146,6 @@ class ClusterApi:
         if key in manager.sets.items:
             self._revisions[key] = machine_set.revision
 
-    def _pool_changed(self, pool: Group) -> None:
-        key = pool.metadata.key
-        self._wake(self.manager.pools, key)
-        if key not in self.manager.pools.items:
-            self._wake_all(key)
-
     def _record_if_deleted(self, machine: Machine) -> None:
         if machine.deleting:
             meta = machine.metadata
@@ -171,9 +166,6 @@ class ClusterApi:
     def _node_changed(self, node: Node) -> None:
         if machine := self._machine_of_node.get(node.metadata.name):
             self._wake(self.manager.machines, machine)
-        else:
-            for pool in self.manager.pools.items:
-                self._wake(self.manager.pools, pool)
 
     def _pod_changed(self, pod: Pod) -> None:
         machines = self.manager.machines

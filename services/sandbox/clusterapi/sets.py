@@ -1,9 +1,13 @@
 """The MachineSet controller, and with it the order in which surplus Machines are chosen."""
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
 from services.sandbox.clusterapi.admission import Admission
 from services.sandbox.clusterapi.api import (
     CLONED_FROM,
     CLUSTER_NAME,
+    DELETE_MACHINE,
     DISABLE_CREATE,
     MACHINE_FINALIZER,
     POOL_NAME,
@@ -15,10 +19,45 @@ from services.sandbox.clusterapi.api import (
 from services.sandbox.clusterapi.deletions import Cause
 from services.sandbox.clusterapi.manager import Manager, deployment_of
 from services.sandbox.clusterapi.status import group_status
-from services.sandbox.clusterapi.variants import OPENSHIFT, UPSTREAM, Rules
+from services.sandbox.wire import Json
+
+UPDATING_IN_PLACE = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
+
+
+class Rules(NamedTuple):
+    counts: Callable[[Machine], bool]
+    order: Callable[[Sequence[Machine], str], list[Machine]]
+    """Given the owner's deletion order. The first goes first."""
+
+
+def in_deletion_order(machines: Sequence[Machine], order: str) -> list[Machine]:
+    def rank(machine: Machine) -> tuple[object, ...]:
+        meta = machine.metadata
+        urgent = (
+            machine.deleting,
+            DELETE_MACHINE in meta.annotations,
+            UPDATING_IN_PLACE in meta.annotations,
+            not machine.healthy,
+        )
+        if any(urgent):
+            return urgent.index(True), 0, meta.name
+        return len(urgent), by_age(machine, order), meta.name
+
+    return sorted(machines, key=rank)
+
+
+def by_age(machine: Machine, order: str) -> float:
+    made = machine.metadata.creation_timestamp
+    return {"Oldest": 1, "Newest": -1}.get(order, 0) * (made.timestamp() if made else 0)
+
+
+UPSTREAM = Rules(lambda _: True, in_deletion_order)
+"""A deleting Machine counts, so it is replaced only once it has gone, and absorbs a decrement."""
 
 
 class Sets:
+    rules = UPSTREAM
+
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
         self._admission = Admission(manager, manager.sets)
@@ -33,21 +72,20 @@ class Sets:
             return
         superseded = manager.is_superseded(machine_set)
         cause = Cause.OLD_SET_SURPLUS if superseded else Cause.SURPLUS
-        rules = OPENSHIFT if manager.api.is_openshift else UPSTREAM
-        machines = await match_replicas(manager, "MachineSet", machine_set, cause, rules)
-        status = group_status(
-            manager,
+        machines = await match_replicas(manager, "MachineSet", machine_set, cause, self.rules)
+        await manager.report(
+            manager.sets, machine_set, self.status(machine_set, machines, superseded)
+        )
+
+    def status(self, machine_set: Group, machines: list[Machine], superseded: bool) -> Json:
+        return group_status(
+            self._manager,
             machine_set,
             replicas=len(machines),
             ready=sum(machine.healthy and not machine.deleting for machine in machines),
             up_to_date=0 if superseded else sum(not each.has_other_kubelet for each in machines),
             states={},
         )
-        if manager.api.is_openshift:
-            labels = machine_set.spec.template["metadata"]["labels"].items()
-            labelled = sum(labels <= each.metadata.labels.items() for each in machines)
-            status["fullyLabeledReplicas"] = labelled or None
-        await manager.report(manager.sets, machine_set, status)
 
 
 async def match_replicas(

@@ -14,9 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from services.sandbox.processes import HOST, free_ports
-from services.sandbox.tools import find_tool
 from tests.e2e.deploy.certificates import write_files
 from tests.e2e.deploy.tools import component
+from tests.fakes.programs import find_program
 
 
 async def kubeconfig_of(namespace, account, path):
@@ -73,7 +73,7 @@ class Pod:
 
     def _program(self):
         [name] = self.container["command"]
-        return TIDEMARK if name == "tidemark" else [find_tool(name)]
+        return TIDEMARK if name == "tidemark" else [find_program(name)]
 
     def _mount(self):
         volumes = {each["name"]: each for each in self.spec["volumes"]}

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import asyncpg
 
-from services.sandbox import servers
 from tests.e2e.deploy.certificates import write_files
 from tests.e2e.deploy.manual import example
+from tests.fakes import servers
 
 OWNER, OWNER_PASSWORD = "owner", "p@ss/word: 100%?"
 NATS_PASSWORD, TOOL_PASSWORD = "CHANGE-ME-1", "CHANGE-ME-2"

@@ -15,11 +15,11 @@ import typer
 from services.cli.main import app
 from services.sandbox.autoscaler import clean_environment
 from services.sandbox.processes import HOST, Processes, free_ports
-from services.sandbox.tools import find_tool
 from store.nats_bus import open_nats
 from tests.e2e.deploy.manual import CHART, ROOT
 from tests.e2e.deploy.tools import run
 from tests.e2e.harness import eventually
+from tests.fakes.programs import find_program
 
 PREFIX = "/opt/tidemark"
 PASSWORD = "1 secret#"
@@ -44,7 +44,7 @@ def build(source, prefix):
                 copy(ROOT / name, source / target)
         elif instruction == "RUN" and arguments.startswith("uv "):
             for line in arguments.replace(PREFIX, str(prefix)).split("&&"):
-                command = [find_tool("uv"), *shlex.split(line)[1:]]
+                command = [find_program("uv"), *shlex.split(line)[1:]]
                 # Compiling every module would take longer than all the rest.
                 command += ["--no-compile-bytecode"] * ("install" in command)
                 subprocess.run(command, cwd=source, env=environment, check=True)
@@ -97,7 +97,7 @@ async def test_composes_nats_takes_a_password_that_is_in_no_command(
     monkeypatch.setenv("TIDEMARK_NATS_TOKEN", token)
 
     with Processes() as processes:
-        server = processes.start("nats", [find_tool(program), flag, f"-a={HOST}", f"-p={port}"])
+        server = processes.start("nats", [find_program(program), flag, f"-a={HOST}", f"-p={port}"])
         await eventually(lambda: "Server is ready" in server.output())
         with socket.create_connection((HOST, port)) as anyone:
             assert b'"auth_required":true' in anyone.makefile("rb").readline()

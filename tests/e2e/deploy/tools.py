@@ -8,8 +8,8 @@ import subprocess
 import yaml
 
 from services.sandbox.autoscaler import clean_environment
-from services.sandbox.tools import find_tool
 from tests.e2e.deploy.manual import CHART
+from tests.fakes.programs import find_program
 
 IMAGE = "--set=image.repository=tidemark"
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -18,7 +18,7 @@ LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 def attempt(tool, *arguments, given=None, **environment):
     inherited = {k: v for k, v in clean_environment().items() if not k.startswith("HELM_")}
     environment = {**inherited, "KUBECONFIG": os.devnull, **environment}
-    command = [find_tool(tool), *arguments]
+    command = [find_program(tool), *arguments]
     return subprocess.run(command, input=given, env=environment, capture_output=True, text=True)
 
 

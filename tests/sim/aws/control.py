@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from services.common.errors import Unavailable
 from services.kube.objects import PODS
-from services.sandbox.aws.rollers.base import Roller
 from services.sandbox.wire import Pod
+from tests.fakes.rollers.base import Roller
 
 SCAN_S = 10
 UNNEEDED_SCANS = 12

@@ -4,7 +4,7 @@ from events.rolls import RollPhase
 from services.roller_coordinator import requests
 from services.roller_coordinator.holds import RUNAWAY_ROLLER
 from services.sandbox.aws import Cause
-from services.sandbox.aws.rollers import (
+from tests.fakes.rollers import (
     AsgRoller,
     InstanceRefresh,
     NodegroupUpdate,
@@ -25,7 +25,7 @@ RESCUE_S = 500
 class Rolls:
     def __init__(self, sim, cloud, rng):
         self._sim, self._cloud, self._rng = sim, cloud, rng
-        self._groups = cloud.fleet.groups
+        self._groups = cloud.scaling.groups
         self._kinds = {}
         self.rollers = {}
         self._updates = {}
@@ -121,7 +121,7 @@ class Rolls:
                 if instance in group.warm:
                     group.warm.remove(instance)
                 else:
-                    self._cloud.fleet.terminate(instance, Cause.NAMED, "a person")
+                    self._cloud.scaling.terminate(instance, Cause.NAMED, "a person")
 
     def _run(self, roller):
         self.rollers[roller.group.name] = roller

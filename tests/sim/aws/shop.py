@@ -46,7 +46,7 @@ class Shop:
 
     def undrained(self):
         """aws-asg-roller evicts the pods of a node that it names, and does not wait for them."""
-        ends = [(each.cause, each.caller) for each in self.cloud.fleet.terminations if each.pods]
+        ends = [(each.cause, each.caller) for each in self.cloud.scaling.terminations if each.pods]
         return [each for each in ends if each != (Cause.NAMED, TAGGED)]
 
     def scale(self, pods):

@@ -15,7 +15,7 @@ from services.providers.aws.lookups import REFRESH_RUNS
 from services.providers.aws.provider import LAG_S, SEND_WITHIN_S
 from services.sandbox.aws import Cause
 from services.sandbox.aws.cloud import TIDEMARK
-from services.sandbox.aws.rollers.asg_roller import TAG
+from tests.fakes.rollers.asg_roller import TAG
 from tests.sim.aws.protections import Protections
 from tests.sim.checks.referee import NOTICE_S
 from tests.sim.checks.violation import Rule, Violation
@@ -53,8 +53,8 @@ class Witness:
         self._blamed = {}
         self._serving = None
         self.protections = Protections(sim, cloud)
-        cloud.fleet.on_change.append(self._changed)
-        cloud.fleet.on_termination.append(self._terminated)
+        cloud.scaling.on_change.append(self._changed)
+        cloud.scaling.on_termination.append(self._terminated)
 
     def protect_as_operator(self, instance):
         if self.protections.protect_as_operator(instance):
@@ -148,7 +148,7 @@ class Witness:
                 self._referee.machine_lost(call, instance.node)
 
     def _group_in(self, params):
-        groups = self._cloud.fleet.groups
+        groups = self._cloud.scaling.groups
         if name := params.get("InstanceId"):
             return next((group for group in groups.values() if name in group.instances), None)
         return groups[params.get("AutoScalingGroupName") or params["Tags"][0]["ResourceId"]]

@@ -8,7 +8,7 @@ from services.providers.aws.provider import LAG_S, AwsProvider
 from services.sandbox.aws import Behaviour, Cause, Cloud
 from services.sandbox.aws.cloud import DISCOVERY
 from services.sandbox.aws.model import NO_CAPACITY, TYPES, ZONES
-from services.sandbox.aws.rollers import AsgRoller
+from tests.fakes.rollers import AsgRoller
 from tests.sim.aws.rolls import KINDS, RESCUE_S, Rolls
 from tests.sim.aws.witness import Sdk, Witness
 from tests.sim.cluster import fork
@@ -38,7 +38,7 @@ class AwsWorld:
             loop=sim.loop,
         )
         cloud.api_faults.stale_s = rng.choice([0, 1, LAG_S])
-        self._groups = cloud.fleet.groups
+        self._groups = cloud.scaling.groups
         self._witness = Witness(sim, cloud)
         self.rolls = Rolls(sim, cloud, fork(rng))
         sim.loop.spawn(cloud.run())
@@ -124,16 +124,16 @@ class AwsWorld:
     def edit_count(self, name):
         group = self._groups[name]
         count = group.desired + self._rng.choice([-2, -1, -1, 1, 1, 2])
-        self.cloud.fleet.set_count(group, _within(count, group), "a person")
+        self.cloud.scaling.set_count(group, _within(count, group), "a person")
 
     def edit_bounds(self, name):
         group = self._groups[name]
         group.min_size, group.max_size = self._rng.randint(0, 2), self._rng.randint(3, 7)
-        self.cloud.fleet.set_count(group, _within(group.desired, group), "a person")
+        self.cloud.scaling.set_count(group, _within(group.desired, group), "a person")
 
     def lose_instance(self, name):
         if instances := self._groups[name].counted:
-            self.cloud.fleet.terminate(self._rng.choice(instances), Cause.LOST)
+            self.cloud.scaling.terminate(self._rng.choice(instances), Cause.LOST)
 
     def protect_instance(self, name):
         if instances := self._groups[name].counted:

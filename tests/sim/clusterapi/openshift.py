@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from services.providers.clusterapi.api import discover
 from services.providers.clusterapi.provider import ClusterApi
 from services.providers.clusterapi.selection import Selection
-from services.sandbox import manifests
 from services.sandbox.clusterapi.api import OPENSHIFT_GROUP
+from tests.fakes.clusterapi.openshift import openshift_machine_set
 from tests.sim.clusterapi.world import ClusterApiWorld
 
 
@@ -29,7 +29,7 @@ class OpenShiftWorld(ClusterApiWorld):
         return _connect
 
     def _manifest(self, _group, **options):
-        return manifests.openshift_machine_set(**self.set_options, **options)
+        return openshift_machine_set(**self.set_options, **options)
 
 
 @asynccontextmanager

@@ -7,7 +7,8 @@ from services.providers.clusterapi import connect
 from services.providers.clusterapi.origin import MACHINE_TYPE, MADE_FROM
 from services.roller_coordinator.requests import abort_roll
 from services.sandbox import manifests
-from services.sandbox.clusterapi import Behaviour, ClusterApi, api
+from services.sandbox.clusterapi import Behaviour, api
+from tests.fakes.clusterapi import ClusterApiWithVariants
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.cluster import fork
 from tests.sim.clusterapi.objects import NodeGroup
@@ -44,7 +45,7 @@ class ClusterApiWorld:
             reconcile_interval_s=rng.choice([0, 1]),
             kubelet_suffix=rng.choice(["", "", "-eks-4f2d1c9"]),
         )
-        self._controllers = ClusterApi(
+        self._controllers = ClusterApiWithVariants(
             sim.cluster.kube,
             version=self.version,
             group=self.api_group,

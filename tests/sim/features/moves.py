@@ -90,7 +90,7 @@ class Moves(Feature):
     def _reprice(self, name, price):
         tag = {"tidemark.dev/price": price}
         if self.sim.world_name == "aws":
-            group = self.sim.world.cloud.fleet.groups[name]
+            group = self.sim.world.cloud.scaling.groups[name]
             self.sim.world.cloud.change(group, tags=group.tags | tag)
         else:
             kind, _, key = name.partition("/")

@@ -10,7 +10,7 @@ from services.providers.protocol import ProviderContext
 from services.sandbox.aws import Cause, Cloud
 from services.sandbox.aws.cloud import DISCOVERY
 from services.sandbox.aws.model import NO_CAPACITY, Behaviour
-from services.sandbox.aws.rollers.asg_roller import TAG
+from tests.fakes.rollers.asg_roller import TAG
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 
@@ -44,7 +44,7 @@ class Account(Cloud):
         self.change(group, behaviour=Behaviour(launch_error=NO_CAPACITY))
 
     def chosen_by_aws(self):
-        return [each.instance.id for each in self.fleet.terminations if each.cause != Cause.NAMED]
+        return [each.instance.id for each in self.scaling.terminations if each.cause != Cause.NAMED]
 
 
 class AwsRig:
@@ -54,7 +54,7 @@ class AwsRig:
         self.settle_s = settle_s
         self.connect = connect or (lambda: nullcontext(account.provider()))
         self._account = account
-        self._groups = account.fleet.groups
+        self._groups = account.scaling.groups
 
     async def add_group(self, count):
         return self._account.add_group(f"group-{len(self._groups)}", count, max_size=10).name
@@ -63,7 +63,7 @@ class AwsRig:
         return self._account.add_group("by-cores", capacity_type="vcpu").name
 
     async def set_count(self, group, count):
-        self._account.fleet.set_count(self._groups[group], count, "someone")
+        self._account.scaling.set_count(self._groups[group], count, "someone")
 
     async def stop_launches(self, group):
         self._account.run_out(self._groups[group])

@@ -11,7 +11,7 @@ from services.common.errors import SetupError
 from services.providers.contract import watching
 from services.sandbox.aws.cloud import NODE_TEMPLATE
 from services.sandbox.aws.model import ZONES, Image
-from services.sandbox.aws.rollers import manage_by_eks
+from tests.fakes.rollers import manage_by_eks
 
 GIB = 2**30
 
@@ -105,7 +105,7 @@ async def test_a_launch_configuration_gives_the_type_and_dates_the_instances(acc
     assert (await survey(account)).groups["old"].template.labels["kubernetes.io/arch"] == "arm64"
     assert await outdated(account, group) == [False]
 
-    account.fleet.configurations["v2"] = Image("m6g.xlarge")
+    account.scaling.configurations["v2"] = Image("m6g.xlarge")
     account.change(group, configuration="v2")
     assert await outdated(account, group) == [True]
 

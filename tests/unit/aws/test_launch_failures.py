@@ -18,7 +18,7 @@ def short_group(account, zones=ZONES, error=NO_CAPACITY, **behaviour):
 async def test_a_launch_that_aws_makes_up_for_in_another_zone_is_no_failure(account, failing):
     group = short_group(account, failing_zones=ZONES[:failing])
     async with watching(account.provider()) as seen:
-        account.fleet.set_count(group, 2, "someone")
+        account.scaling.set_count(group, 2, "someone")
         await eventually(lambda: len(seen.machines["web"]) == 2, patience_s=300)
 
     assert seen.groups["web"].failure is None
@@ -30,7 +30,7 @@ async def test_a_launch_that_aws_makes_up_for_in_another_zone_is_no_failure(acco
 async def test_a_group_of_several_zones_that_delivers_nothing_fails(account, retry_s, within_s):
     group = short_group(account, retry_s=retry_s)
     async with watching(account.provider()) as seen:
-        account.fleet.set_count(group, 1, "someone")
+        account.scaling.set_count(group, 1, "someone")
         await eventually(lambda: seen.groups["web"].failure, patience_s=within_s)
 
     assert seen.groups["web"].failure.message == NO_CAPACITY
@@ -39,7 +39,7 @@ async def test_a_group_of_several_zones_that_delivers_nothing_fails(account, ret
 async def test_a_launch_that_ec2_throttles_is_a_failure_only_if_that_lasts(account):
     group = short_group(account, zones=ZONES[:1], error=THROTTLED_LAUNCH)
     async with watching(account.provider()) as seen:
-        account.fleet.set_count(group, 1, "someone")
+        account.scaling.set_count(group, 1, "someone")
         await asyncio.sleep(100)
         assert seen.groups["web"].failure is None
 

@@ -12,7 +12,7 @@ from services.providers.aws.provider import LAG_S
 from services.providers.contract import eventually, read, watching, write
 from services.sandbox.aws import ApiFaults, Behaviour, Cause
 from services.sandbox.aws.model import NO_CAPACITY
-from services.sandbox.aws.rollers import InstanceRefresh, manage_by_eks
+from tests.fakes.rollers import InstanceRefresh, manage_by_eks
 
 
 async def calls_in_a_minute(account):
@@ -37,7 +37,7 @@ async def test_polling_is_quick_only_while_something_is_in_flight(account):
     group = account.add_group("web", 1, behaviour=Behaviour(in_service_s=100))
     async with watching(account.provider()):
         calm = await calls_in_a_minute(account)
-        account.fleet.set_count(group, 2, "someone")
+        account.scaling.set_count(group, 2, "someone")
         assert await calls_in_a_minute(account) > 2 * calm
         await asyncio.sleep(80)
         assert await calls_in_a_minute(account) <= calm + 2
@@ -62,7 +62,7 @@ async def test_spot_notices_are_read_only_for_a_group_that_asks_and_a_denial_sto
 
         account.api_faults.denied = {"DescribeSpotInstanceRequests"}
         account.change(group, tags=group.tags | {"tidemark.dev/replace-interrupted": "true"})
-        account.fleet.interrupt(interrupted)
+        account.scaling.interrupt(interrupted)
         await eventually(lambda: seen.groups["web"].tags, patience_s=20)
 
         account.api_faults.denied = set()
@@ -90,7 +90,7 @@ async def test_groups_are_read_though_ec2_gives_no_answer_on_notices(
 async def test_a_failure_of_long_ago_is_not_held_against_a_new_launch(account):
     group = account.add_group("web")
     account.run_out(group)
-    account.fleet.launch(group)
+    account.scaling.launch(group)
     await asyncio.sleep(600)
     account.change(group, behaviour=Behaviour(react_s=30), desired=1)
 
@@ -106,8 +106,8 @@ async def test_stale_reads_never_bring_a_machine_back(account):
     alive = []
     async with watching(account.provider()) as seen:
         for instance in group.counted:
-            account.fleet.set_count(group, group.desired - 1, "someone")
-            account.fleet.terminate(instance, Cause.NAMED)
+            account.scaling.set_count(group, group.desired - 1, "someone")
+            account.scaling.terminate(instance, Cause.NAMED)
             for _ in range(4):
                 await asyncio.sleep(1)
                 alive.append(sum(m.phase is MachinePhase.RUNNING for m in seen.machines["web"]))
@@ -120,7 +120,7 @@ async def test_the_view_stands_still_under_throttling_and_then_catches_up(accoun
     group, provider = account.add_group("web", 1), account.provider()
     async with watching(provider) as seen:
         account.api_faults.throttled, known_at = 1, provider.current_at()
-        account.fleet.set_count(group, 2, "someone")
+        account.scaling.set_count(group, 2, "someone")
         await asyncio.sleep(120)
         assert (provider.current_at(), seen.groups["web"].count) == (known_at, 1)
         assert await calls_in_a_minute(account) <= 12

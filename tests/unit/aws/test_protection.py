@@ -9,7 +9,7 @@ from services.providers.aws.provider import LAG_S
 from services.providers.contract import write
 from services.providers.protocol import Aim, Deletion
 from services.sandbox.aws import ApiFaults
-from services.sandbox.aws.rollers.asg_roller import TAG
+from tests.fakes.rollers.asg_roller import TAG
 
 MARK = "tidemark.dev/protecting"
 IGNORE = "tidemark.dev/ignore-scale-in-protection"

@@ -10,7 +10,7 @@ from services.providers.aws.provider import LAG_S
 from services.providers.contract import write
 from services.providers.protocol import Aim
 from services.sandbox.aws import ApiFaults, Cause
-from services.sandbox.aws.rollers.asg_roller import TAG
+from tests.fakes.rollers.asg_roller import TAG
 
 OPT_OUT = {"tidemark.dev/protect-busy-nodes": "false"}
 
@@ -65,7 +65,7 @@ async def test_the_tag_follows_the_count_though_a_stale_read_shows_it_there(acco
     after = 5 if change == "grow" else 3
     group, provider = kept(account, 3, after), account.provider()
     account.run_out(group)
-    account.fleet.set_count(group, 4, "tidemark")
+    account.scaling.set_count(group, 4, "tidemark")
     await asyncio.sleep(60)
     account.change(group, tags={**group.tags, TAG: "4"})
     account.api_faults = ApiFaults(stale_s=LAG_S, always_stale=True)
@@ -105,7 +105,7 @@ async def test_a_contented_roller_costs_no_call(account, count, rolling):
 async def test_a_read_from_between_our_two_writes_does_not_lower_the_tag(account):
     group = kept(account, 6, 9)
     await asyncio.sleep(60)
-    account.fleet.set_count(group, 9, "tidemark")
+    account.scaling.set_count(group, 9, "tidemark")
     account.api_faults = ApiFaults(stale_s=LAG_S, always_stale=True)
 
     await steer(account, 9)
@@ -127,7 +127,7 @@ async def test_a_tag_that_is_no_number_is_left_alone_and_still_marks_the_roller(
 
 async def test_its_roll_lasts_until_the_last_old_instance_is_unlisted(account):
     group, provider = kept(account, 1, 1, rolling=True), account.provider()
-    account.fleet.terminate(group.counted[0], Cause.NAMED)
+    account.scaling.terminate(group.counted[0], Cause.NAMED)
     assert [veto.by for veto in (await provider.read("web")).group.vetoes] == ["aws-asg-roller"]
 
     await asyncio.sleep(60)

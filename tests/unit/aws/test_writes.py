@@ -31,7 +31,7 @@ async def test_a_terminate_whose_answer_is_lost_is_settled_without_sending_anoth
 async def test_a_machine_that_died_in_place_of_our_terminate_lowered_nothing(account):
     group = account.add_group("web", 2)
     lost = group.counted[0]
-    account.fleet.terminate(lost, Cause.LOST)
+    account.scaling.terminate(lost, Cause.LOST)
 
     assert await account.provider().deleted("web", lost.id, "", write(2, 1)) is Deletion.REPLACED
 
@@ -39,7 +39,7 @@ async def test_a_machine_that_died_in_place_of_our_terminate_lowered_nothing(acc
 async def test_an_instance_that_is_terminating_already_is_not_paid_for_again(account):
     group, provider = account.add_group("web", 2), account.provider()
     reading = await provider.read("web")
-    account.fleet.terminate(group.instances[reading.machines[0].name], Cause.LOST)
+    account.scaling.terminate(group.instances[reading.machines[0].name], Cause.LOST)
     await asyncio.sleep(1)
 
     assert await provider.delete(reading, reading.machines[0], write(2, 1)) is Deletion.SPARED
@@ -112,9 +112,9 @@ async def test_a_decrement_that_would_set_off_a_rebalance_becomes_a_replacement(
 
 async def test_a_launch_that_does_not_show_yet_counts_toward_the_zones_balance(account):
     group, provider = account.add_group("web", 4, zones=ZONES[:2]), account.provider()
-    account.fleet.set_count(group, 5, "someone")
+    account.scaling.set_count(group, 5, "someone")
     reading = await provider.read("web")
-    account.fleet.launch(group)
+    account.scaling.launch(group)
     machine = next(each for each in reading.machines if each.zone == ZONES[1])
 
     await provider.delete(reading, machine, write(5, 4))
@@ -126,7 +126,7 @@ async def test_a_launch_that_does_not_show_yet_counts_toward_the_zones_balance(a
 async def test_the_launch_that_would_refill_an_emptied_zone_is_not_withdrawn(account):
     group, provider = account.add_group("web", 3, zones=ZONES[:2]), account.provider()
     account.run_out(group)
-    account.fleet.terminate(next(i for i in group.counted if i.zone == ZONES[1]), Cause.NAMED)
+    account.scaling.terminate(next(i for i in group.counted if i.zone == ZONES[1]), Cause.NAMED)
 
     assert not await provider.resize(await provider.read("web"), write(3, 2))
     assert group.desired == 3
@@ -135,7 +135,7 @@ async def test_the_launch_that_would_refill_an_emptied_zone_is_not_withdrawn(acc
 async def short_group(account, **options):
     group = account.add_group("web", 2, policy="OldestInstance", **options)
     account.run_out(group)
-    account.fleet.set_count(group, 4, "someone")
+    account.scaling.set_count(group, 4, "someone")
     await asyncio.sleep(10)
     return group
 
@@ -146,7 +146,7 @@ async def test_a_launch_that_races_a_withdrawal_costs_only_the_new_instance(acco
 
     def launch_after_all():
         account.change(group, behaviour=Behaviour())
-        account.fleet.launch(group)
+        account.scaling.launch(group)
 
     account.before["SetDesiredCapacity"] = launch_after_all
     assert await provider.resize(await provider.read("web"), write(4, 2))

@@ -4,7 +4,7 @@ import pytest
 
 from services.kube.objects import Meta
 from services.sandbox.clusterapi.api import DELETE_MACHINE, Machine
-from services.sandbox.clusterapi.variants import in_deletion_order
+from services.sandbox.clusterapi.sets import in_deletion_order
 
 
 def machine(name, day=1, node=True, **meta):

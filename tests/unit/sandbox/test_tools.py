@@ -4,6 +4,7 @@ from rattler.exceptions import SolverError
 
 from services.common.errors import SetupError
 from services.sandbox import tools
+from tests.fakes.programs import find_program
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,7 @@ def test_a_platform_with_no_build_is_told_what_to_put_on_path(monkeypatch):
 def test_an_install_that_was_cut_short_is_done_again_but_a_whole_one_is_not(tmp_path, monkeypatch):
     (tmp_path / "cache/etcd/half").mkdir(parents=True)
     installs = []
-    monkeypatch.setattr(tools, "_install_conda", lambda _, prefix: installs.append(prefix.mkdir()))
+    monkeypatch.setattr(tools, "_install_conda", lambda *given: installs.append(given[-1].mkdir()))
 
     tools.find_tool("etcd")
     tools.find_tool("etcd")
@@ -44,4 +45,4 @@ def test_an_install_that_was_cut_short_is_done_again_but_a_whole_one_is_not(tmp_
 
 def test_without_apt_the_user_is_told_how_to_get_nats():
     with pytest.raises(SetupError, match="package manager"):
-        tools.find_tool("nats-server")
+        find_program("nats-server")

@@ -17,6 +17,7 @@ from tests.e2e.conftest import (  # noqa: F401
     real_crds,
     sandbox,
 )
+from tests.fakes.rollers.operations import ROLLERS_OPERATIONS
 from tests.upstream.rollers.stage import SETTINGS, Stage
 
 LINGERING = replace(QUICK, join_s=1, shutdown_s=1, unlist_s=3)
@@ -30,6 +31,7 @@ async def stage(sandbox, launcher, programs, tmp_path):  # noqa: F811
     shutil.copy(sandbox.kubeconfig, home / ".kube/config")
 
     async with open_account(sandbox, LINGERING) as account:
+        account.cloud.other_operations = ROLLERS_OPERATIONS
         launcher.provider_flags, launcher.environment = FLAGS, account.environment
         aws = sdk_environment(account.environment["AWS_ENDPOINT_URL"], {"HOME": str(home)})
         with Processes() as processes:

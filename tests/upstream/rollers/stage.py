@@ -4,12 +4,12 @@ import json
 
 from services.sandbox import manifests
 from services.sandbox.aws import Cause
-from services.sandbox.aws.account import Shop
 from services.sandbox.aws.cloud import TIDEMARK
-from services.sandbox.aws.rollers import AsgRoller, RollingUpdateHandler
-from services.sandbox.aws.rollers.asg_roller import TAG
 from tests.e2e.cleanup import empty
 from tests.e2e.harness import HASTY, eventually
+from tests.fakes.rollers import AsgRoller, RollingUpdateHandler
+from tests.fakes.rollers.asg_roller import TAG
+from tests.fakes.rollers.shop import RolledShop
 
 ASG_ROLLER, HANDLER = AsgRoller.name, RollingUpdateHandler.name
 SETTINGS = {
@@ -39,7 +39,7 @@ class Stage:
 
     async def open(self, roller, settings=None, *, nodes=8, alone=False, **options):
         """Everything runs and is at rest. `settings` are the roller's own variables."""
-        self.shop = shop = Shop(self._account, nodes, STOP_S, **options)
+        self.shop = shop = RolledShop(self._account, nodes, STOP_S, **options)
         await shop.open()
         await self.sandbox.create(manifests.disruption_budget("shop", max_unavailable=1))
         await eventually(lambda: shop.rests_at(nodes))
@@ -68,32 +68,34 @@ class Stage:
     async def clear(self):
         """End a run that had no Tidemark, so that another can begin from nothing."""
         self.roller.stop()
-        fleet, group = self.cloud.fleet, self.shop.group
+        scaling, group = self.cloud.scaling, self.shop.group
         self.sandbox.controllers.manager.pods.on_change.remove(self._count_running)
-        fleet.set_count(group, 0, "the test")
+        scaling.set_count(group, 0, "the test")
         await empty(self.sandbox)
         await eventually(lambda: not (group.instances or self.sandbox.nodes()))
-        fleet.writes.clear()
-        fleet.terminations.clear()
+        scaling.writes.clear()
+        scaling.terminations.clear()
 
     async def why(self):
         return json.loads(await self.tidemark.cli("why", "group", "web", "--json"))
 
     def writes(self, caller=TIDEMARK):
-        return [each for each in self.cloud.fleet.writes if each.caller == caller]
+        return [each for each in self.cloud.scaling.writes if each.caller == caller]
 
     def story(self):
-        fleet = self.cloud.fleet
-        lines = [(w.at, f"{w.caller}: {w.before} to {w.after} {w.instance}") for w in fleet.writes]
+        scaling = self.cloud.scaling
+        lines = [
+            (w.at, f"{w.caller}: {w.before} to {w.after} {w.instance}") for w in scaling.writes
+        ]
         lines += [
             (t.at, f"{t.instance.id} ends: {t.cause} {t.caller} {t.pods or ''}")
-            for t in fleet.terminations
+            for t in scaling.terminations
         ]
-        tags = [group.tags.get(TAG) for group in fleet.groups.values()]
+        tags = [group.tags.get(TAG) for group in scaling.groups.values()]
         return [*(f"{at:.1f} {line}" for at, line in sorted(lines)), f"{TAG}: {tags}"]
 
     def _named_by_roller(self):
-        ended = self.cloud.fleet.terminations
+        ended = self.cloud.scaling.terminations
         return [e for e in ended if (e.cause, e.caller) == (Cause.NAMED, self.roller.name)]
 
     def _count_running(self, _pod):

@@ -17,7 +17,7 @@ async def test_the_roll_finishes_and_the_group_ends_at_what_demand_needs(stage, 
     shop = await stage.open(roller)
 
     stage.cloud.release(shop.group)
-    await eventually(lambda: len(stage.cloud.fleet.terminations) >= 2)
+    await eventually(lambda: len(stage.cloud.scaling.terminations) >= 2)
     await shop.scale(nodes)
     await stage.rolled(nodes)
 

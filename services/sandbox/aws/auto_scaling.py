@@ -10,7 +10,7 @@ from services.sandbox.aws import describe
 from services.sandbox.aws.model import Cause, CountWrite, Group, Image, Instance, Termination
 
 
-class Fleet:
+class AutoScaling:
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,

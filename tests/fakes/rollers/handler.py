@@ -8,8 +8,8 @@ from services.kube.client import Conflict, NotFound
 from services.kube.objects import NODES
 from services.kube.quantities import parse_resources
 from services.sandbox.aws.model import TYPES, Instance
-from services.sandbox.aws.rollers.base import PollingRoller
 from services.sandbox.wire import Node, timestamp
+from tests.fakes.rollers.base import PollingRoller
 
 PREFIX = "aws-eks-asg-rolling-update-handler.twin.sh"
 DRAIN_LIMIT_S = 300
@@ -84,7 +84,7 @@ class RollingUpdateHandler(PollingRoller):
         return sum(r.get("cpu", 0) for r in asked), sum(r.get("memory", 0) for r in asked)
 
     async def _cached(self, instance: Instance) -> Node | None:
-        if (now := self.cloud.fleet.clock()) >= self._listed_at + CACHE_S * self.pace:
+        if (now := self.cloud.scaling.clock()) >= self._listed_at + CACHE_S * self.pace:
             nodes = await self.kube.list(NODES.path(), Node)
             self._nodes, self._listed_at = {each.metadata.name: each for each in nodes}, now
         return self._nodes.get(instance.node)

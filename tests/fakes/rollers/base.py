@@ -15,6 +15,7 @@ from services.kube.quantities import Quantity
 from services.sandbox.aws.cloud import Cloud
 from services.sandbox.aws.model import Group, Instance
 from services.sandbox.wire import Json, Node, Pod, PodSpec
+from tests.fakes.rollers.operations import ROLLERS_OPERATIONS
 
 RETRY_S = 5
 
@@ -44,6 +45,9 @@ class Roller:
     group: Group
     pace: float = 1
     """Multiplies every interval and time limit that the real one has."""
+
+    def __post_init__(self) -> None:
+        self.cloud.other_operations = ROLLERS_OPERATIONS
 
     def outdated(self) -> list[Instance]:
         """Terminating instances count too."""

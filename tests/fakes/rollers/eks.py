@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from services.common.errors import Unavailable
 from services.sandbox.aws.cloud import Cloud
 from services.sandbox.aws.model import Group, Instance
-from services.sandbox.aws.rollers.base import Roller
 from services.sandbox.wire import Json
+from tests.fakes.rollers.base import Roller
 
 CLUSTER = "sandbox"
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -82,5 +82,5 @@ class NodegroupUpdate(Roller):
 
     def _report(self, status: str) -> None:
         nodegroup = self.group.nodegroup
-        nodegroup.set(self.cloud.fleet.clock(), {**(nodegroup.now or {}), "status": status})
-        self.cloud.fleet.changed(self.group)
+        nodegroup.set(self.cloud.scaling.clock(), {**(nodegroup.now or {}), "status": status})
+        self.cloud.scaling.changed(self.group)

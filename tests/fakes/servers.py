@@ -14,7 +14,7 @@ import asyncpg
 
 from services.common.errors import SetupError
 from services.sandbox.processes import HOST, Process, Processes, free_ports
-from services.sandbox.tools import find_tool
+from tests.fakes.programs import find_program
 
 
 class Postgres:
@@ -33,7 +33,7 @@ class Postgres:
             # SIGKILL would leak its shared memory. This is as abrupt: it recovers as from a crash.
             self._process = process = self._processes.start(
                 "postgres",
-                [find_tool("postgres"), *flags],
+                [find_program("postgres"), *flags],
                 stop_signal=signal.SIGQUIT,
                 **self._user,
             )
@@ -60,7 +60,7 @@ class Postgres:
 def postgres(files: Mapping[str, str] | None = None) -> Iterator[Postgres]:
     """`files` go into its data folder, by name: pg_hba.conf, say, or a certificate."""
     with Processes() as processes:
-        initdb = find_tool("initdb")
+        initdb = find_program("initdb")
         folder, password = processes.folder, secrets.token_hex(12)
         (folder / "password").write_text(password)
         user = _unprivileged(folder)
@@ -103,7 +103,7 @@ class Nats:
     def start(self) -> None:
         if self._process is None:
             flags = ["--addr", HOST, "--port", str(self._port), *self._flags]
-            self._process = self._processes.start("nats", [find_tool("nats-server"), *flags])
+            self._process = self._processes.start("nats", [find_program("nats-server"), *flags])
             self._process.wait_until(self._listens)
 
     def stop(self) -> None:

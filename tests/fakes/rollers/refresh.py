@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from services.sandbox.aws.model import Cause, Instance
-from services.sandbox.aws.rollers.base import Roller
+from tests.fakes.rollers.base import Roller
 
 CHECK_S = 10
 WARMUP_S = 60
@@ -45,15 +45,15 @@ class InstanceRefresh(Roller):
         return False
 
     async def _replace(self, instance: Instance) -> None:
-        fleet = self.cloud.fleet
+        scaling = self.cloud.scaling
         if not instance.counted:
             return
-        ahead = fleet.launch(self.group, surplus=True) if self.launch_first else None
+        ahead = scaling.launch(self.group, surplus=True) if self.launch_first else None
         if ahead:
             await self._settle()
             ahead.surplus = False
-        fleet.terminate(instance, Cause.REFRESH, self.name)
-        fleet.changed(self.group)
+        scaling.terminate(instance, Cause.REFRESH, self.name)
+        scaling.changed(self.group)
         if not ahead:
             await self._settle()
 
@@ -64,7 +64,7 @@ class InstanceRefresh(Roller):
         await self.rest(WARMUP_S)
 
     def _report(self, name: str, status: str) -> None:
-        refreshes, fleet = self.group.refreshes, self.cloud.fleet
+        refreshes, scaling = self.group.refreshes, self.cloud.scaling
         earlier = [each for each in refreshes.now if each["InstanceRefreshId"] != name]
-        refreshes.set(fleet.clock(), [{"InstanceRefreshId": name, "Status": status}, *earlier])
-        fleet.changed(self.group)
+        refreshes.set(scaling.clock(), [{"InstanceRefreshId": name, "Status": status}, *earlier])
+        scaling.changed(self.group)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from services.kube.objects import NODES
 from services.sandbox.aws.model import Instance
-from services.sandbox.aws.rollers.base import PollingRoller
 from services.sandbox.wire import Node
+from tests.fakes.rollers.base import PollingRoller
 
 TAG = "aws-asg-roller/OriginalDesired"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"

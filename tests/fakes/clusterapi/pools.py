@@ -1,6 +1,7 @@
 """MachinePools. With no Machines, the infrastructure picks the victim and drains nothing."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 
 from services.kube.client import NotFound
@@ -10,6 +11,7 @@ from services.sandbox.clusterapi.api import (
     AZURE_POOL_KIND,
     DELETE_MACHINE,
     GROUP,
+    MACHINE_FINALIZER,
     Group,
     Loose,
     Machine,
@@ -18,11 +20,32 @@ from services.sandbox.clusterapi.api import (
 from services.sandbox.clusterapi.deletions import Cause
 from services.sandbox.clusterapi.manager import Manager
 from services.sandbox.clusterapi.nodes import boot_node, node_name, provider_id, synced_labels
-from services.sandbox.clusterapi.sets import match_replicas
+from services.sandbox.clusterapi.sets import Rules, by_age, match_replicas
 from services.sandbox.clusterapi.status import group_status, phase
-from services.sandbox.clusterapi.variants import AWS_POOL, AZURE_POOL
 
 OWNER_NAME = f"{GROUP}/owner-name"
+
+
+def _in_azure_order(machines: Sequence[Machine], _order: str) -> list[Machine]:
+    def rank(machine: Machine) -> tuple[object, ...]:
+        meta = machine.metadata
+        is_annotated = DELETE_MACHINE in meta.annotations
+        return not is_annotated, machine.healthy, by_age(machine, "Oldest"), meta.name
+
+    return sorted(machines, key=rank)
+
+
+def _oldest_first(machines: Sequence[Machine], _order: str) -> list[Machine]:
+    return sorted(machines, key=lambda each: (by_age(each, "Oldest"), each.metadata.name))
+
+
+def _has_instance(machine: Machine) -> bool:
+    return MACHINE_FINALIZER in machine.metadata.finalizers
+
+
+AZURE_POOL = Rules(_has_instance, _in_azure_order)
+AWS_POOL = Rules(_has_instance, _oldest_first)
+"""The Auto Scaling group is only given the count, and knows nothing of Machines."""
 
 
 class Pools:
