@@ -42,11 +42,10 @@ class _Classifier:
 
     def classify(self) -> GroupState:
         state, group = self._state, self._group
-        group.due = {
-            name for name, each in state.machines_in[group.name].items() if is_due(state, each)
-        }
+        machines = state.machines_in[group.name].values()
+        group.due = {machine.name for machine in machines if is_due(state, machine)}
         removing = {removal.request.machine for removal in group.intent.removals.values()}
-        for machine in state.machines_in[group.name].values():
+        for machine in machines:
             node = node_of(state, machine)
             if machine.name in removing or self._is_going(machine):
                 group.departing += [node.name] if node else []
@@ -89,9 +88,8 @@ class _Classifier:
             group.starting.append(member)
             return
         if not (is_down or self._usability.has_gpu_fault(*member)):
-            differs = differs_from_template(
-                node, life, group.spec, group.record.learned, group.settings
-            )
+            learned = group.record.learned
+            differs = differs_from_template(node, life, group.spec, learned, group.settings)
             is_new = differs and self._clock.within(ARRIVAL_GRACE, life.readiness_since)
             (group.starting if is_new else group.ready).append(member)
             return

@@ -128,9 +128,8 @@ class GroupState:
 
     @cached_property
     def zones(self) -> Counter[str]:
-        return Counter(
-            [m.zone for m in self.registered] + [machine.zone for machine in self.coming]
-        )
+        zones = [member.zone for member in self.registered]
+        return Counter(zones + [machine.zone for machine in self.coming])
 
     @cached_property
     def newest(self) -> str:

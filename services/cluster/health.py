@@ -46,7 +46,7 @@ def is_backing_off(back_off: BackOff | None, clock: Clock) -> bool:
 
 
 def next_back_off(last: BackOff | None, settings: Settings, clock: Clock) -> timedelta:
-    """Machines that were asked for together fail together, so only a new attempt doubles it."""
+    """Machines launched together fail together, so only a new attempt doubles the back-off."""
     if last is None or clock.now - last.at >= settings.node_group_backoff_reset_timeout:
         return settings.initial_node_group_backoff_duration
     if is_backing_off(last, clock):

@@ -75,7 +75,7 @@ def may_be_running_away(state: State, group: str) -> bool:
     intent, spec = state.intents.get(group), state.groups[group]
     if intent is None or spec.foreign_roller or _reported_rolls(spec):
         return False
-    # The claim keeps this true once the roller has reached the maximum and fallen silent.
+    # The foreign claim outlasts the roller's last write, once the group is at its maximum.
     has_claim = any(each.kind is ClaimKind.FOREIGN for each in intent.claims.values())
     return has_claim and any(each.outdated for each in state.machines_in[group].values())
 
@@ -120,7 +120,7 @@ def _reported_rolls(group: Group) -> list[Veto]:
 
 
 def _keeps_adding(state: State, group: str) -> bool:
-    """A poll can show several steps as one, and the maximum can leave no room for a third."""
+    """Whether the count was raised by one several times. At the maximum, one time fewer does."""
     intent = state.intents[group]
     is_at_maximum = intent.count >= state.groups[group].max_size
     return len(intent.raised_by_one_at) >= RUNAWAY_STEPS - is_at_maximum

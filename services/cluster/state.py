@@ -135,7 +135,7 @@ class ClusterState:
         return self.local_volumes.keeping(self.state, node, is_reached_elsewhere)
 
     def ready_since(self, group: GroupState, moment: datetime) -> list[str]:
-        """The ready nodes whose machines were first seen then or later."""
+        """The ready nodes whose machines were first seen at `moment` or later."""
         seen_at = self.state.machine_seen_at
         return [node.name for machine, node in group.ready if seen_at[machine.name] >= moment]
 

@@ -93,14 +93,14 @@ def _lifted(group: Group, nodes: Sequence[Node]) -> tuple[Taint, ...]:
 
 def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> NodeTemplate:
     first = nodes[0]
-    # A node that has lost a device says nothing of the next one.
-    allocatable = {
-        resource: (max if "/" in resource else min)(
-            node.allocatable.get(resource, 0) for node in nodes
-        )
-        for resource in first.allocatable
-        if "/" not in resource or any(node.allocatable.get(resource) for node in nodes)
-    }
+    allocatable = {}
+    for resource in first.allocatable:
+        amounts = [node.allocatable.get(resource, 0) for node in nodes]
+        if "/" not in resource:
+            allocatable[resource] = min(amounts)
+        elif any(amounts):
+            # An extended resource: a node that has lost a device says nothing of the next node.
+            allocatable[resource] = max(amounts)
     shared = set(first.labels.items()).intersection(*(node.labels.items() for node in nodes))
     # A storage driver repeats each node's zone under a key of its own.
     shared.update(

@@ -1,4 +1,4 @@
-"""The pods that the scheduler has found no node for, and that a node could help."""
+"""The pods that need room, and that a new node could help."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -46,9 +46,7 @@ class Demand:
         for pod in pending_pods(cluster.state.pods_on[""].values()):
             pending.setdefault(cluster.snapshot.class_of(cluster.state, pod), []).append(pod)
         for pod_class, pods in pending.items():
-            if pod_class.reschedulable and not is_expendable(
-                pod_class.shape, cluster.state.settings
-            ):
+            if pod_class.needs_room(cluster.state.settings):
                 self._admit(pod_class, pods)
         self.expected: dict[PodClass, list[PodsExpected]] = {}
         for each in expected:
@@ -89,12 +87,10 @@ class Demand:
         return list(dict.fromkeys(nodes))
 
     def _to_be_replaced(self, group: GroupState) -> list[MachineWithNode]:
-        """Pods that land on a roll's surge never pend, so their demand shows only without these."""
+        """One outdated node for each surge node: pods that land on the surge never pend."""
         cluster, claims = self._cluster, group.intent.claims.values()
-        surge = group.claimed_machines - sum(
-            claim.size for claim in claims if claim.kind is ClaimKind.MOVE
-        )
-        if surge <= 0:
+        for_moves = sum(claim.size for claim in claims if claim.kind is ClaimKind.MOVE)
+        if (surge := group.claimed_machines - for_moves) <= 0:
             return []
         old = [each for each in (*group.unready, *group.ready) if group.is_outdated(each.machine)]
         old.sort(key=lambda each: cluster.snapshot.node_infos[each.node.name].utilization())
@@ -115,11 +111,11 @@ class Demand:
     def _expect(
         self, reason: PodsExpected, shape: Shape, name: str, claims: tuple[str, ...]
     ) -> None:
-        state, catalog = self._cluster.state, self._cluster.snapshot.catalog
+        state, classes = self._cluster.state, self._cluster.snapshot.classes
         storage = storage_of(state, claims)
         is_unplaceable = shape.unmodelled or storage.unavailable
         if reason.pods > 0 and not (is_unplaceable or is_expendable(shape, state.settings)):
-            self.expected.setdefault(catalog.pod_class(name, shape, storage), []).append(reason)
+            self.expected.setdefault(classes.pod_class(name, shape, storage), []).append(reason)
 
     def _is_eligible(self, pod: Pod, pod_class: PodClass) -> bool:
         delay = self._cluster.state.settings.new_pod_scale_up_delay

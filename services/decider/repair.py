@@ -101,9 +101,8 @@ class Repairs:
         state, node = self._cluster.state, member.node
         # A Ready node is unusable only by its group's present template, so count from that.
         declared_at = state.group_lives[member.machine.group].declared_at if node.ready else None
-        return max(
-            filter(None, (unready_since(state, node), declared_at, state.view.unbroken_since))
-        )
+        starts = unready_since(state, node), declared_at, state.view.unbroken_since
+        return max(filter(None, starts))
 
     def _obstacle(self, member: MachineWithNode) -> UnremovableReason | None:
         """A terminating pod protects nothing: on a dead node it would never finish."""

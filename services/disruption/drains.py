@@ -134,9 +134,7 @@ class DrainSimulation:
     def _reschedule(self, node: str, node_pods: NodePods) -> NoRoom | None:
         simulation, pod_counts = self.simulation, PodCounts()
         for pod, pod_class in node_pods:
-            if pod_class.reschedulable and not is_expendable(
-                pod_class.shape, self._cluster.state.settings
-            ):
+            if pod_class.needs_room(self._cluster.state.settings):
                 if pod_class.storage.unavailable:
                     return NoRoom(pod.name)
                 pod_counts[pod_class] = pod_counts.get(pod_class, 0) + 1
@@ -150,7 +148,7 @@ class DrainSimulation:
 
 
 def _have_affinity_to_each_other(shapes: list[Shape]) -> bool:
-    """Evicted in turns, the first such pod could only rejoin the rest on the draining node."""
+    """Such pods cannot be evicted in turns: the first would have to rejoin the rest."""
     return any(
         matches(term.selector, other.labels)
         for index, shape in enumerate(shapes)

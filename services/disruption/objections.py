@@ -54,7 +54,7 @@ def method_of(reason: RemovalReason) -> Method:
 def group_objection(
     cluster: ClusterState, group: Group, method: Method, moment: Moment = Moment.CANDIDATE
 ) -> GroupObjection | None:
-    """Given several methods, only the rules that stop all of them are asked."""
+    """The first objection. Given several methods, only rules that stop all of them count."""
     return next(group_objections(cluster, group, method, moment), None)
 
 

@@ -40,7 +40,7 @@ class Method(Flag):
     CONSOLIDATION = auto()
     """Any move, to cheaper machines or back to a preferred group."""
     REPAIR = auto()
-    """Of a machine that is interrupted, unready or without a node."""
+    """Removing a machine that is interrupted, unready or without a node."""
     ROLL = auto()
 
 

@@ -16,9 +16,11 @@ class EvictionOrder:
     def __init__(self, state: State) -> None:
         self._shapes = state.shapes
 
-    def turn(self, shape: Shape, name: str) -> tuple[int, int, int]:
+    def sort_key(self, shape: Shape, name: str) -> tuple[int, int, int]:
         cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
         return -cpu, -memory, self._ranks.get(name, len(self._ranks))
+
+    turn = sort_key
 
     @cached_property
     def _ranks(self) -> dict[str, int]:

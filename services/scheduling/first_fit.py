@@ -53,7 +53,7 @@ class PreFilterStates(dict[PodClass, PreFilterState]):
 
     def __missing__(self, pod_class: PodClass) -> PreFilterState:
         shape, filters = pod_class.shape, tuple(self._inter_pod.filters_of(pod_class))
-        order = -shape.priority, not filters, *self._evictions.turn(shape, pod_class.name)
+        order = -shape.priority, not filters, *self._evictions.sort_key(shape, pod_class.name)
         fit, placements = self._fit_state(pod_class), self._matcher.placement_logs[pod_class]
         self[pod_class] = PreFilterState(pod_class, fit, placements, filters, order)
         return self[pod_class]
@@ -71,7 +71,7 @@ SCALAR_SCAN = 24
 
 
 class FirstFit:
-    """Free room only shrinks until a rollback, so a search resumes where the last one ended."""
+    """Searches a grid for a node. Free room only shrinks, so a search resumes at its cursor."""
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid

@@ -149,7 +149,5 @@ class Grid:
         return domains
 
 
-def _padded(numbers: Numbers, spare_rows: int) -> Numbers:
-    return (
-        np.concatenate((numbers, np.zeros(spare_rows, np.int64))) if spare_rows else numbers.copy()
-    )
+def _padded(numbers: Numbers, zeros: int) -> Numbers:
+    return np.concatenate((numbers, np.zeros(zeros, np.int64))) if zeros else numbers.copy()

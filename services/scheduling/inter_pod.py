@@ -146,8 +146,8 @@ class InterPodFilters:
         return [OpenDomains(domains.codes, within_skew)]
 
     def _scope(self, shape: Shape, spread: Spread) -> SpreadScope:
-        catalog, keys = self._grid.snapshot.catalog, (each.topology_key for each in shape.spread)
-        placement = catalog.spread_placement(shape, spread.honors_affinity, spread.honors_taints)
+        classes, keys = self._grid.snapshot.classes, (each.topology_key for each in shape.spread)
+        placement = classes.spread_placement(shape, spread.honors_affinity, spread.honors_taints)
         skips_draining = spread.honors_taints and bool(untolerated(shape.tolerations, _DRAINING))
         return SpreadScope(placement, tuple(keys), spread.topology_key, skips_draining)
 

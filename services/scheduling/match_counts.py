@@ -46,7 +46,7 @@ class PodMatcher:
         namespaces: Mapping[str, Namespace],
         new_classes: Collection[PodClass],
     ) -> None:
-        self._snapshot, self._catalog = snapshot, snapshot.catalog
+        self._snapshot, self._classes = snapshot, snapshot.classes
         self._namespaces, self._new_classes = namespaces, new_classes
         self.placement_logs: defaultdict[PodClass, PlacementLog] = defaultdict(PlacementLog)
         self._counts: dict[Hashable, MatchCounts] = {}
@@ -69,12 +69,12 @@ class PodMatcher:
         return self._matched((term,), lambda: self._matching((term,)), _counts_expendables(term))
 
     def _matching(self, terms: tuple[PodTerm, ...]) -> Iterable[PodClass]:
-        found = self._catalog.maybe_selected(terms[0].selector)
+        found = self._classes.maybe_selected(terms[0].selector)
         return (each for each in found if all(self.selects(term, each.shape) for term in terms))
 
     def counted_by_spread(self, spread: Spread, namespace: str) -> MatchCounts:
         def members() -> Iterable[PodClass]:
-            for each in self._catalog.maybe_selected(spread.selector):
+            for each in self._classes.maybe_selected(spread.selector):
                 is_counted = each.shape.namespace == namespace and not each.terminating
                 if is_counted and matches(spread.selector, each.shape.labels):
                     yield each
@@ -85,14 +85,14 @@ class PodMatcher:
         def conflicts(other: PodClass) -> bool:
             return any(_conflict(own, port) for own in ports for port in other.shape.host_ports)
 
-        return self._matched(ports, lambda: filter(conflicts, self._catalog.with_ports))
+        return self._matched(ports, lambda: filter(conflicts, self._classes.with_ports))
 
     def repelling(self, pod_class: PodClass) -> list[tuple[PodTerm, list[PodClass]]]:
         """The anti-affinity terms that select this class, each with the classes that have it."""
         if (found := self._repelling.get(pod_class)) is None:
             found = self._repelling[pod_class] = [
                 (term, owners)
-                for term, owners in self._catalog.maybe_repelling(pod_class)
+                for term, owners in self._classes.maybe_repelling(pod_class)
                 if self.selects(term, pod_class.shape)
                 and any(self._is_present(owner, term) for owner in owners)
             ]
@@ -103,7 +103,7 @@ class PodMatcher:
         return self._matched(term, lambda: set(owners), _counts_expendables(term))
 
     def _is_present(self, pod_class: PodClass, term: PodTerm) -> bool:
-        # The catalog also remembers classes whose pods are gone. Those must not sway a result.
+        # `PodClasses` also remembers classes whose pods are gone. Those must not sway a result.
         if pod_class in self._snapshot.expendable_locations:
             return _counts_expendables(term)
         return pod_class in self._snapshot.locations or pod_class in self._new_classes

@@ -106,9 +106,8 @@ def _tolerates(toleration: Toleration, taint: Taint) -> bool:
         return False
     if toleration.operator == "Equal":
         return toleration.value == taint.value
-    return toleration.operator == "Exists" or _compares(
-        taint.value, toleration.operator, toleration.value
-    )
+    operator = toleration.operator
+    return operator == "Exists" or _compares(taint.value, operator, toleration.value)
 
 
 def _compares(value: str | None, operator: str, bound: str) -> bool:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from events.pod_roles import must_move
+from events.pod_roles import is_expendable, must_move
+from events.settings import Settings
 from events.shapes import PodTerm, Selector, Shape, Toleration
 from services.scheduling.matching import Label, Placement, Terms, labels_for
 from services.scheduling.volumes import Storage
@@ -27,6 +28,10 @@ class PodClass:
     placement: Placement
     reschedulable: bool
     """Whether such a pod needs another node when its own is removed."""
+
+    def needs_room(self, settings: Settings) -> bool:
+        """Whether Tidemark keeps or adds room for such a pod."""
+        return self.reschedulable and not is_expendable(self.shape, settings)
 
 
 class PodClasses:
@@ -52,10 +57,8 @@ class PodClasses:
             placement = self._placement(
                 shape.node_selector, shape.node_terms, shape.tolerations, storage.terms
             )
-            reschedulable = must_move(shape) and not terminating
-            pod_class = PodClass(
-                name, shape, storage, terminating, requests, placement, reschedulable
-            )
+            can_move = must_move(shape) and not terminating
+            pod_class = PodClass(name, shape, storage, terminating, requests, placement, can_move)
             self._pod_classes[key] = pod_class
             self._index(pod_class)
         return pod_class
@@ -63,9 +66,8 @@ class PodClasses:
     def spread_placement(self, shape: Shape, by_affinity: bool, by_taints: bool) -> Placement:
         """Admits the nodes that a spread constraint with these policies counts."""
         selector, terms = (shape.node_selector, shape.node_terms) if by_affinity else ((), None)
-        return self._placement(
-            selector, terms, shape.tolerations if by_taints else _TOLERATES_ALL, ()
-        )
+        tolerations = shape.tolerations if by_taints else _TOLERATES_ALL
+        return self._placement(selector, terms, tolerations, ())
 
     def maybe_selected(self, selector: Selector | None) -> Iterator[PodClass]:
         for label in labels_for(selector):

@@ -163,12 +163,10 @@ class Simulation:
         self.placed.append((pod_class, row, pods))
         self._shift(self._prefilters[pod_class], row, pods)
 
-    def fits(self, pod_class: PodClass, rows: Numbers | None = None) -> Mask:
+    def fits(self, pod_class: PodClass) -> Mask:
         """The rows that one more pod of the class fits on."""
-        chosen = slice(self.grid.size) if rows is None else rows
-        return self._first_fit.fitting(
-            pod_class, self._prefilters[pod_class].domain_filters(), chosen
-        )
+        domain_filters = self._prefilters[pod_class].domain_filters()
+        return self._first_fit.fitting(pod_class, domain_filters, slice(self.grid.size))
 
     def takes(self, pod_class: PodClass, row: int) -> bool:
         prefilter = self._prefilters[pod_class]

@@ -27,7 +27,7 @@ class Snapshot:
 
     def _reset(self, journal: Journal | None) -> None:
         self._journal, self._position = journal, -1
-        self.catalog = PodClasses()
+        self.classes = self.catalog = PodClasses()
         self.table = NodeTable(())
         self.node_infos: dict[str, NodeInfo] = {}
         self.locations: dict[PodClass, dict[str, int]] = {}
@@ -65,9 +65,9 @@ class Snapshot:
         if pod.volume_claims or terminating:
             storage = NO_STORAGE if terminating else volumes.storage_of(state, pod.volume_claims)
             shape = shape or state.shape_of(pod)
-            return self.catalog.pod_class(pod.shape, shape, storage, terminating)
+            return self.classes.pod_class(pod.shape, shape, storage, terminating)
         if (pod_class := self._plain_pod_classes.get(pod.shape)) is None:
-            pod_class = self.catalog.pod_class(pod.shape, shape or state.shape_of(pod))
+            pod_class = self.classes.pod_class(pod.shape, shape or state.shape_of(pod))
             self._plain_pod_classes[pod.shape] = pod_class
         return pod_class
 
@@ -93,7 +93,7 @@ class Snapshot:
             state.journal is not self._journal
             or self._position < state.journal.start
             or self._changed(state, "settings")
-            or len(self.catalog) > 2 * in_use + SPARE_CLASSES
+            or len(self.classes) > 2 * in_use + SPARE_CLASSES
         )
 
     def _changed(self, state: State, *tables: str) -> bool:

@@ -35,7 +35,7 @@ def may_move_from(cluster: ClusterState, group: GroupState) -> bool:
 
 
 def as_candidate(group: GroupState, member: MachineWithNode) -> Candidate:
-    """Utilisation has no say in a move."""
+    """A candidate for a move or a repair, in which utilization plays no part."""
     return Candidate(group, *member, is_ready=True, utilization=0, is_busy=False)
 
 

@@ -63,9 +63,8 @@ class MovePlanner:
         policies = [policy_of(self._cluster, each.group) for each in old]
         consolidates = all(policy.consolidate for policy in policies)
         rescheduled = self.rescheduling.drain([each.node.name for each in old])
-        if not rescheduled.unplaced and (
-            consolidates or self._lands_on_preferred(old, rescheduled)
-        ):
+        fits_elsewhere = not rescheduled.unplaced
+        if fits_elsewhere and (consolidates or self._lands_on_preferred(old, rescheduled)):
             return self._plan(old, _NOTHING, rescheduled)
         options = [o for o in self._options(old) if consolidates or self._is_preferred(o, old)]
         if all(policy.move_back for policy in policies):

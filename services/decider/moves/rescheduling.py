@@ -93,7 +93,7 @@ class ReschedulingSimulation:
 def _return_order(order: EvictionOrder, pod_class: PodClass, has_pdb: bool) -> tuple[int, ...]:
     """Pods come back in the order of eviction. Late ones are assumed to come smallest first."""
     is_late = has_pdb or pod_class.shape.controller not in _RECREATES_AT_ONCE
-    cpu, memory, rank = order.turn(pod_class.shape, pod_class.name)
+    cpu, memory, rank = order.sort_key(pod_class.shape, pod_class.name)
     return (True, -cpu, -memory, rank) if is_late else (False, cpu, memory, rank)
 
 

@@ -19,11 +19,8 @@ class GreedyPass:
 
     def __init__(self, problem: PackingProblem, counts: Reals, values: Reals) -> None:
         self._problem, self._values = problem, values
-        self._left, self._max_increase, self._limits = (
-            counts.copy(),
-            problem.max_increase.copy(),
-            problem.limits,
-        )
+        self._left, self._limits = counts.copy(), problem.limits
+        self._max_increase = problem.max_increase.copy()
         self._fillings = np.zeros(problem.admits.shape)
         self._scores = np.full(len(problem.prices), np.inf)
         self._stale = np.ones(len(problem.prices), np.bool_)

@@ -103,10 +103,10 @@ def _best(
     """Tries, one at a time, the new groups that a scale-up would use if all of them existed."""
     unplaced = {pod_class.name for pod_class in current.plan.unplaced}
 
-    def promise(group: GroupState) -> tuple[bool, float]:
+    def rank(group: GroupState) -> tuple[bool, float]:
         return unplaced.isdisjoint(with_all.pods_for(group.name)), -with_all.spent_on(group)
 
-    used = sorted((group for group in groups if group.name in with_all.raises), key=promise)
+    used = sorted((group for group in groups if group.name in with_all.raises), key=rank)
     for group in used[:MOST_GROUPS_TRIED]:
         alone, spec = current.with_groups([group], ExpansionOptionCache()), group.spec
         policy = policy_of(current.cluster.state, spec)

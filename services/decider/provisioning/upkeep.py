@@ -1,4 +1,4 @@
-"""Gives up creations that fail, and deletes created groups that have stood empty."""
+"""Gives up creations that fail, and deletes created groups that have been empty for long."""
 
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
@@ -29,11 +29,9 @@ DELETION_RETRY = timedelta(minutes=1)
 def creation_back_offs(cluster: ClusterState) -> list[GroupCreationBackedOff]:
     state, clock = cluster.state, cluster.clock
     return [
-        GroupCreationBackedOff(
-            name, next_back_off(lifecycle.back_off, state.settings, clock), cause
-        )
-        for name, lifecycle in state.provisioning.at(*UNDER_WAY, GroupPhase.REFUSED).items()
-        if (cause := _failure(lifecycle, clock))
+        GroupCreationBackedOff(name, next_back_off(each.back_off, state.settings, clock), cause)
+        for name, each in state.provisioning.at(*UNDER_WAY, GroupPhase.REFUSED).items()
+        if (cause := _failure(each, clock))
     ]
 
 

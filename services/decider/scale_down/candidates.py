@@ -66,7 +66,7 @@ class CandidateFilter:
                 self.candidates.append(each)
 
     def _reserved(self, group: GroupState) -> dict[str, Needed]:
-        """The nodes that repair or the current move is dealing with. They stand for no claim."""
+        """The nodes that repair or the current move is dealing with. No claim holds them."""
         cluster = self._cluster
         needs = {node: why for node in group.interrupted if (why := interruption_of(cluster, node))}
         if move := cluster.state.verdicts.moves.current:

@@ -1,4 +1,7 @@
-"""Scale-down logs what keeps each node, and requests the removal of long-unneeded ones."""
+"""Scale-down logs what keeps each node, and requests the removal of long-unneeded ones.
+
+Moves and repairs request their removals through `RemovalRequests` too.
+"""
 
 from collections.abc import Iterable
 from datetime import timedelta

@@ -38,7 +38,7 @@ def _is_bursting(cluster: ClusterState, demand: Demand, raised_at: datetime) -> 
 def _is_filling_new_nodes(
     cluster: ClusterState, demand: Demand, unplaced: PodCounts, raised_at: datetime
 ) -> bool:
-    """As the scheduler fills new nodes in its own way, the pods left over show one by one."""
+    """The scheduler fills new nodes unlike the plan, so left-over pods show one by one."""
     is_filling = sum(demand.pod_counts.values()) > sum(unplaced.values())
     if cluster.interrupted or not is_filling or not _are_left_over(cluster, demand, unplaced):
         return False

@@ -109,7 +109,7 @@ class ExpansionOptionCache:
         state, snapshot = cluster.state, cluster.snapshot
         daemon_sets = state.daemon_sets.values()
         sets = [(each, admitted_requests(state, snapshot, each)) for each in daemon_sets]
-        basis = snapshot.catalog, sets, [group.name for group in cluster.groups]
+        basis = snapshot.classes, sets, [group.name for group in cluster.groups]
         if basis != self._basis:
             self._basis, self._template_nodes = basis, {}
             self._daemons = [daemon_pod_class(snapshot, *each) for each in sets]
@@ -149,7 +149,7 @@ def daemon_pod_class(
     snapshot: Snapshot, daemon_set: DaemonSet, requests: dict[str, int]
 ) -> PodClass:
     shape = replace(daemon_set.shape, requests=requests)
-    return snapshot.catalog.pod_class(shape.name, shape)
+    return snapshot.classes.pod_class(shape.name, shape)
 
 
 def _defaults(state: State, namespace: str) -> Counter[str]:

@@ -38,10 +38,8 @@ def raise_to_minimums(cluster: ClusterState) -> list[FloorRaised]:
     for group in cluster.groups:
         floor, minimum = group.intent.floor, group.minimum
         least = min(minimum.min_size, group.spec.max_size - group.intent.claimed)
-        is_enforced = (
-            group.settings.enforce_node_group_min_size or minimum.set_by is not Bound.GROUP
-        )
-        if floor >= least or not is_enforced:
+        is_own = minimum.set_by is Bound.GROUP
+        if floor >= least or (is_own and not group.settings.enforce_node_group_min_size):
             continue
         if not (is_backed_off(cluster, group) or is_contested(group.intent, cluster.clock)):
             limits = limits or RemainingLimits.upward(cluster.state.settings, cluster.totals())

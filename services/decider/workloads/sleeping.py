@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from events import workloads as workload_events
 from events.shapes import Shape
 from events.state import State
 from events.workload_lives import WorkloadLife
-from events.workloads import Phase, SleepRequested, Workload, WorkloadSlept, WorkloadWoke
+from events.workloads import (
+    LostSight,
+    Phase,
+    ScaledUp,
+    SleepRequested,
+    Workload,
+    WorkloadSlept,
+    WorkloadWoke,
+)
 from services.cluster.ownership import node_of
 from services.cluster.prices import worth_of
 from services.common.clock import Clock
@@ -63,7 +70,7 @@ def _request(state: State, workload: Workload, workload_pods: WorkloadPods) -> S
 
 
 def records(state: State) -> Iterator[WorkloadSlept | WorkloadWoke]:
-    """Records each sleep and its end, whoever brought them about, with what the sleep saves."""
+    """The sleeps that have begun or ended, whoever brought that about, with what each saves."""
     for name, life in state.workload_lives.of.items():
         workload = state.workloads.get(name)
         if life.sleep is None:
@@ -98,5 +105,5 @@ def _woke(name: str, workload: Workload | None, life: WorkloadLife) -> WorkloadW
     if life.wake and (is_awake or workload is None):
         return WorkloadWoke(name, life.wake.replicas, life.wake.reasons)
     if workload and is_awake:
-        return WorkloadWoke(name, workload.replicas, (workload_events.ScaledUp(workload.writer),))
-    return WorkloadWoke(name, 0, (workload_events.LostSight(),))
+        return WorkloadWoke(name, workload.replicas, (ScaledUp(workload.writer),))
+    return WorkloadWoke(name, 0, (LostSight(),))

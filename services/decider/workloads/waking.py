@@ -3,11 +3,21 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from events import workloads as workload_events
 from events.entries import Event
 from events.state import State
 from events.workload_lives import WorkloadLife
-from events.workloads import Phase, Readings, Rules, WakeReason, WakeRequested, Workload
+from events.workloads import (
+    MetricActive,
+    MetricLost,
+    OptedOut,
+    Phase,
+    Readings,
+    Rules,
+    StoodAside,
+    WakeReason,
+    WakeRequested,
+    Workload,
+)
 from services.common.clock import Clock
 
 SETTLING = timedelta(seconds=30)
@@ -34,9 +44,7 @@ def _wake(
     if life.request or clock.within(SETTLING, life.settled_at):
         return None
     if rules is None:
-        return WakeRequested(
-            workload.name, workload.fallback, (workload_events.OptedOut(),), workload.pod
-        )
+        return WakeRequested(workload.name, workload.fallback, (OptedOut(),), workload.pod)
     readings = state.readings.get(workload.name) or Readings(workload.name)
     if reasons := _reasons(rules, readings, life, clock):
         return WakeRequested(workload.name, rules.size_for(readings.values), reasons, workload.pod)
@@ -47,18 +55,14 @@ def _reasons(
     rules: Rules, readings: Readings, life: WorkloadLife, clock: Clock
 ) -> tuple[WakeReason, ...]:
     if not rules.are_ours:
-        return (workload_events.StoodAside(rules.refusal),)
+        return (StoodAside(rules.refusal),)
     values, timeout = readings.values, rules.wake_after_loss
     active = {
-        each.label: workload_events.MetricActive(
-            each.label, values[each.label], each.activation_milli
-        )
+        each.label: MetricActive(each.label, values[each.label], each.activation_milli)
         for each in rules.metrics
         if each.is_active(values.get(each.label, 0))
     }
     # An unreadable queue may be full, and doubt resolves upward.
     if not active and life.lost_since and timeout and clock.reached(life.lost_since + timeout):
-        return tuple(
-            workload_events.MetricLost(*each, life.lost_since) for each in readings.losses.items()
-        )
+        return tuple(MetricLost(*each, life.lost_since) for each in readings.losses.items())
     return tuple(active.values())
