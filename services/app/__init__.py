@@ -1,1 +1,1 @@
-"""What `tidemark run` puts together and keeps running."""
+"""Puts services together for `tidemark run`, and does the work of the other commands."""

@@ -39,16 +39,18 @@ from store.errors import DatabaseDown
 
 @dataclass(frozen=True)
 class World:
-    """Only the watcher and the actuator have one."""
+    """The clients of Kubernetes and of the provider. Only the watcher and the actuator use them."""
 
     kube: Kube
     provider: Provider
     open_provider: Callable[[], AbstractAsyncContextManager[Provider]]
-    """Opens another like it."""
+    """Opens a second provider with the same flags, for the grow-only mode."""
 
 
 @dataclass(frozen=True)
 class Assembly:
+    """The four services of one process, with the log, clients and settings that they share."""
+
     follower: Follower
     identity: str
     """Unique to this process."""
@@ -62,9 +64,9 @@ class Assembly:
     lease: str | None = "kube-system/cluster-autoscaler"
     """The Kubernetes Lease. None if there is no election."""
     namespace: str = "kube-system"
-    """Where the priority expander's ConfigMap is, and Tidemark's memory."""
+    """Where the priority expander's ConfigMap is, and the ConfigMap that outlasts a SQL outage."""
     alone: bool = False
-    """Whether whoever led before on this log is known to be dead."""
+    """Whether every earlier leader on this log is known to be dead."""
     retention: timedelta = timedelta(days=7)
     reports: Reports = field(default_factory=Reports)
     order_file: Path | None = None
@@ -72,7 +74,7 @@ class Assembly:
 
     async def run(self, roles: Sequence[Role]) -> None:
         """Until cancelled. Raises if the cluster cannot be used at the start."""
-        log_id = await self.look_at_the_log()
+        log_id = await self.check_log()
         services = {Role.WATCHER: self._watch, Role.DECIDER: self._decide, Role.ROLLER: self._roll}
 
         def lead(role: Role) -> Coroutine[Any, Any, object]:
@@ -82,14 +84,14 @@ class Assembly:
                 return self._lead(role, self._shadow, alone=self.alone)
             if self.lease is None:
                 return self._write_to_the_world(alone=self.alone)
-            # Whoever held the Lease before has stopped, so its lease in SQL need not run out too.
+            # The Kubernetes Lease's last holder has stopped, so its SQL lease is taken at once.
             lease = self._kube_lease(self.lease, log_id)
             return lease.lead(lambda: self._write_to_the_world(lease, alone=True))
 
         await race(self.follower.run(self.pace.poll_s), *map(lead, roles))
 
-    async def look_at_the_log(self) -> str:
-        """Refuse one that is not for this process, and return its id: none while SQL is down."""
+    async def check_log(self) -> str:
+        """Refuse a log of another cluster or mode. Returns the log's id, or "" if SQL is down."""
         with suppress(DatabaseDown):
             log_id = await self._bind()
             await self.follower.catch_up()
@@ -99,14 +101,14 @@ class Assembly:
 
     async def _lead(self, role: Role, service: Service, *, alone: bool) -> NoReturn:
         async def checked(session: LeaderSession) -> None:
-            # For each term, since the database may have been down at the start, or replaced since.
+            # Checked for each session: the database may have been down at start-up, or replaced.
             self._check_mode()
             if role in (Role.WATCHER, Role.ACTUATOR):
                 await self._bind()
             await service(session)
 
-        candidate = LeaderElector(self.follower, self.identity, self.pace, self.rng)
-        await candidate.lead(role.value, checked, alone=alone)
+        elector = LeaderElector(self.follower, self.identity, self.pace, self.rng)
+        await elector.lead(role.value, checked, alone=alone)
 
     async def _write_to_the_world(self, lease: KubeLease | None = None, *, alone: bool) -> NoReturn:
         world = self._world
@@ -127,10 +129,8 @@ class Assembly:
         await grow_only.stand_in_for(lambda: self._lead(Role.ACTUATOR, act, alone=alone))
 
     def _kube_lease(self, key: str, log_id: str) -> KubeLease:
-        identity, dead_self = (
-            f"{self.identity}@{log_id}",
-            f"@{log_id}" if self.alone and log_id else None,
-        )
+        identity = f"{self.identity}@{log_id}"
+        dead_self = f"@{log_id}" if self.alone and log_id else None
         kube, tell = self._world.kube, partial(tell_of_lease_holder, self.follower, key)
         return KubeLease(kube, key, identity, self.follower.now, self.pace, dead_self, tell)
 

@@ -1,4 +1,4 @@
-"""A cooperating tool's claim, as the CLI and as a NATS request both put it."""
+"""Takes, renews and releases a cooperating tool's claim, for `tidemark claim` and over NATS."""
 
 from datetime import timedelta
 from functools import partial
@@ -8,7 +8,7 @@ import msgspec
 
 from events.entries import Entry, encode
 from events.intents import ClaimEnded, ClaimRenewed, ClaimTaken
-from services.app.submission import Ask, receipt, submit
+from services.app.submission import MakeEvent, receipt, submit
 from services.common.switches import parse_text
 from services.common.times import parse_duration
 from services.roller_coordinator import requests
@@ -21,6 +21,8 @@ MOST_BYTES = 4096
 
 
 class ClaimRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """The JSON that a cooperating tool sends on `tidemark.<cluster>.request.claim`."""
+
     group: str
     owner: str
     action: Literal["take", "renew", "release"] = "take"
@@ -28,22 +30,22 @@ class ClaimRequest(msgspec.Struct, forbid_unknown_fields=True):
     length: str = msgspec.field(default="30m", name="for")
     why: str = ""
 
-    def ask(self) -> Ask:
+    def event_maker(self) -> MakeEvent:
         """Raises `ValueError` for a malformed field."""
         owner, why = parse_text(self.owner), self.why and parse_text(self.why)
-        return claim_ask(self.action, owner, self.extra, parse_duration(self.length), why)
+        return claim_maker(self.action, owner, self.extra, parse_duration(self.length), why)
 
 
-def claim_ask(action: str, owner: str, extra: int, length: timedelta, why: str) -> Ask:
+def claim_maker(action: str, owner: str, extra: int, length: timedelta, why: str) -> MakeEvent:
     reason = why or "a cooperating tool"
-    asks: dict[str, Ask] = {
+    makers: dict[str, MakeEvent] = {
         "take": partial(
             requests.take_claim, owner=owner, extra=extra, length=length, reason=reason
         ),
         "renew": partial(requests.renew_claim, owner=owner, length=length),
         "release": partial(requests.release_claim, owner=owner),
     }
-    return asks[action]
+    return makers[action]
 
 
 def claim_receipt(entry: Entry) -> dict[str, object]:
@@ -59,8 +61,9 @@ async def serve_claims(bus: Bus, follower: Follower) -> None:
             if len(data) > MOST_BYTES:
                 raise ValueError(f"a request is at most {MOST_BYTES} bytes")
             request = msgspec.json.decode(data, type=ClaimRequest)
-            ask, signature = request.ask(), Signature(f"tool:{request.owner}", request.why)
-            return encode(claim_receipt(await submit(follower, request.group, ask, signature)))
+            signature = Signature(f"tool:{request.owner}", request.why)
+            entry = await submit(follower, request.group, request.event_maker(), signature)
+            return encode(claim_receipt(entry))
         except (msgspec.DecodeError, ValueError, requests.Declined, Conflict) as error:
             return encode({"ok": False, "error": str(error)})
         except DatabaseDown:

@@ -26,6 +26,8 @@ logger = structlog.get_logger()
 
 
 class ConfigFile:
+    """The file that --config names, parsed again whenever its bytes change."""
+
     def __init__(self, path: str) -> None:
         self._path = Path(path)
         self._parsed: tuple[bytes, Policies] | None = None
@@ -62,7 +64,7 @@ class ConfigFile:
 
 
 def read_config(path: str) -> Policies:
-    """Once, for a command that has no last good settings to fall back on."""
+    """Read the file once, for a command that has no last good settings to fall back on."""
     file = ConfigFile(path)
     file.check(Policies())
     return file.read(Policies())
@@ -77,13 +79,13 @@ def parse_config(data: bytes) -> Policies:
         _policy(sections.get("defaults"), "defaults"),
         {pattern: _policy(entry, f"groups.{pattern}") for pattern, entry in groups.items()},
     )
-    if len(encode(policies)) > 2 * MOST_BYTES:  # They are logged as one event.
+    if len(encode(policies)) > 2 * MOST_BYTES:  # The policies are logged as one event.
         raise ValueError("its aliases expand too far; use patterns of names")
     return policies
 
 
 def _document(data: bytes) -> yaml.Node | None:
-    """As nodes, so that every value stays the text that was written: YAML reads 22:00 as 1320."""
+    """YAML nodes keep every value as it was written, where a loader would read 22:00 as 1320."""
     try:
         documents = read_documents(data, YAML_LIMITS)
     except InvalidYaml as error:

@@ -1,14 +1,14 @@
-"""Python's collector, set for a process that holds a large state and makes few cycles."""
+"""Tunes Python's garbage collector for a process that holds a large state and makes few cycles."""
 
 import asyncio
 import gc
 import time
 
 YOUNG_OBJECTS = 50_000
-"""At the usual 700, one decision sets off several searches of every pod."""
+"""At the default threshold of 700, one decision makes the collector scan every pod repeatedly."""
 SHORTEST_PAUSE_S = 60
 TIME_SHARE = 0.001
-"""Of the process's time, the most that full collections take."""
+"""The largest share of the process's time that full collections may take."""
 
 
 def ease_collector() -> None:
@@ -17,7 +17,7 @@ def ease_collector() -> None:
 
 
 def collect_now_and_then() -> None:
-    """An outage's exceptions and a lost term leave cycles: large, but too few for the threshold."""
+    """Outages and lost leases leave cycles that are large, but too few to reach the threshold."""
     began = time.thread_time()
     gc.collect()
     pause_s = max(SHORTEST_PAUSE_S, (time.thread_time() - began) / TIME_SHARE)

@@ -1,4 +1,4 @@
-"""The Tidemark that stands in while SQL is down: it only grows and wakes, on a throwaway log."""
+"""The grow-only mode: while SQL is down, Tidemark only grows and wakes, on a throwaway log."""
 
 import asyncio
 import math
@@ -28,52 +28,79 @@ from services.providers.protocol import Provider
 from services.runtime.deciding import keep_deciding
 from services.runtime.follower import Follower, mark_of
 from services.runtime.leading import LeaderElector, LeaderSession, Service
-from services.runtime.outage import until_back, until_lost
 from services.runtime.pace import Pace
 from services.runtime.upkeep import keep_checkpoints
 from services.watcher.service import Watcher
 from store.bus import LocalBus
+from store.errors import DatabaseDown
 from store.log import Log, Signature
 from store.scratch import scratch_database
 
 RETENTION = timedelta(minutes=20)
-"""It bounds the throwaway log in a long outage."""
+"""How long the throwaway log keeps events, which bounds its size in a long outage."""
+PROBE_TIMEOUT_S = 5
 
 logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class GrowOnlyMode:
+    """Switches between the real actuator and a second set of services that only grows."""
+
     follower: Follower
-    """Of the real log."""
+    """The follower of the real log."""
     memory_store: MemoryStore
     kube: Kube
     open_provider: Callable[[], AbstractAsyncContextManager[Provider]]
-    """One of its own: this process' watcher takes up the other as soon as SQL answers."""
+    """Opens a separate provider, since the real watcher resumes with its own once SQL answers."""
     own: Whereabouts
     settings: Settings
-    """For when none were ever logged."""
+    """Used only if no settings were ever logged."""
     pace: Pace
     rng: random.Random
 
     async def stand_in_for(self, actuator: Callable[[], Coroutine[Any, Any, object]]) -> NoReturn:
-        """Run the real actuator while SQL takes writes, and this while it does not. Never both."""
+        """Run the real actuator while SQL takes writes, and otherwise only grow. Never both."""
         while True:
-            await race(actuator(), self._until_needed())
+            await race(actuator(), self._until_lost())
             logger.error("the database is down: only growing and waking until it is back")
             self.follower.growing_only = True
             try:
-                await race(self._keep_growing(), until_back(self.follower, self.pace))
+                await race(self._keep_growing(), self._until_back())
             finally:
                 self.follower.growing_only = False
             logger.info("the database is back")
 
-    async def _until_needed(self) -> None:
-        since = asyncio.get_running_loop().time()
+    async def _until_lost(self) -> None:
+        """Return once no write to SQL has succeeded for `pace.outage_s`.
+
+        Leases and the watcher write more often than that, so a healthy database is never probed.
+        """
+        follower, clock = self.follower, asyncio.get_running_loop().time
+        since = clock()
         with suppress(Unavailable):
             if (await self.memory_store.recall()).outage:
-                since = -math.inf  # The Lease's last holder has done the waiting.
-        await until_lost(self.follower, self.pace, since)
+                since = -math.inf  # The Lease's last holder has already waited.
+        while True:
+            healthy_at = min(follower.wrote_at, follower.appended_at + self.pace.confirm_s)
+            if (left_s := max(since, healthy_at) + self.pace.outage_s - clock()) > 0:
+                await asyncio.sleep(left_s)
+            elif not await self._takes_writes():
+                return
+
+    async def _until_back(self) -> None:
+        while not await self._takes_writes():
+            await asyncio.sleep(self.pace.standby_s)
+
+    async def _takes_writes(self) -> bool:
+        """Only an append tells: a replica answers reads, and a full disk still renews leases."""
+        try:
+            async with asyncio.timeout(PROBE_TIMEOUT_S):
+                await self.follower.log.probe()
+        except (DatabaseDown, TimeoutError):
+            return False
+        self.follower.wrote_at = self.follower.appended_at = asyncio.get_running_loop().time()
+        return True
 
     async def _keep_growing(self) -> NoReturn:
         while True:
@@ -100,9 +127,9 @@ class GrowOnlyMode:
             await follower.catch_up()
             opening = [OutageBegan(), *memory.as_new_log(self.settings)]
             await follower.append(log.draft(opening, Signature("memory"), mark_of(follower.state)))
-            candidate = LeaderElector(follower, "grow-only", self.pace, self.rng)
+            elector = LeaderElector(follower, "grow-only", self.pace, self.rng)
             services = self._services(provider).items()
-            await race(*(candidate.lead(role.value, each, alone=True) for role, each in services))
+            await race(*(elector.lead(role.value, each, alone=True) for role, each in services))
 
     def _services(self, provider: GrowOnly) -> dict[Role, Service]:
         async def watch(session: LeaderSession) -> None:
@@ -114,7 +141,7 @@ class GrowOnlyMode:
             Role.DECIDER: lambda session: keep_deciding(
                 session, decider.Decider().decide, decider.LOGIC
             ),
-            # It starts no roll, but holds every group, and ends other writers' claims.
+            # Here the roller starts no roll, but holds every group and ends foreign claims.
             Role.ROLLER: lambda session: keep_deciding(
                 session, roller_coordinator.Roller().decide, roller_coordinator.LOGIC
             ),

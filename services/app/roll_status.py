@@ -1,4 +1,4 @@
-"""How far each roll is, and what it waits for."""
+"""The figures of `tidemark roll status`: how far each roll is, and what it waits for."""
 
 from datetime import datetime
 
@@ -28,6 +28,8 @@ _DELAYS = {
 
 
 class RollStatus(msgspec.Struct):
+    """One group's roll, or why the group is not being rolled."""
+
     group: str
     phase: str | None
     cause: str | None
@@ -39,12 +41,9 @@ class RollStatus(msgspec.Struct):
 
 
 def roll_statuses(state: State, only: str | None, now: datetime) -> list[RollStatus]:
+    names = sorted(state.intents.keys() & state.groups.keys())
     try:
-        names = (
-            [find_group(state, only)]
-            if only
-            else sorted(state.intents.keys() & state.groups.keys())
-        )
+        names = [find_group(state, only)] if only else names
     except Declined as declined:
         raise SetupError(str(declined)) from None
     statuses = [_status(state, name, now) for name in names]
@@ -53,10 +52,8 @@ def roll_statuses(state: State, only: str | None, now: datetime) -> list[RollSta
 
 def _status(state: State, name: str, now: datetime) -> RollStatus:
     intent, progress = state.intents[name], progress_of(state, name)
-    roll, leaving = (
-        intent.roll,
-        sum(each.stage < Stage.DELETED for each in intent.removals.values()),
-    )
+    roll = intent.roll
+    leaving = sum(each.stage < Stage.DELETED for each in intent.removals.values())
     return RollStatus(
         group=name,
         phase=roll.phase if roll else None,

@@ -23,7 +23,7 @@ from services.common.run_options import RunOptions
 from services.common.tasks import race, stop_signal
 from services.providers.protocol import Connect
 from services.runtime.follower import Follower
-from services.runtime.health import serve_health
+from services.runtime.health import health_app, serve_app
 from services.runtime.pace import Pace
 from store.errors import DatabaseDown
 from store.log import Log
@@ -31,7 +31,7 @@ from store.reconnecting import SILENCE_S, open_for_service
 from store.urls import parse_database_url
 
 LEAST_INACTIVITY_S = 3 * SILENCE_S
-"""Any less, and waiting for a silent dependency would look like being stuck."""
+"""With a lower --max-inactivity, waiting for a silent dependency would look like being stuck."""
 
 logger = structlog.get_logger()
 
@@ -74,11 +74,11 @@ async def _serve(options: RunOptions) -> None:
         patience_s = max(options.max_inactivity.total_seconds(), LEAST_INACTIVITY_S)
         stuck = partial(follower.watchdog.stuck, patience_s)
         address = await stack.enter_async_context(
-            serve_health(options.address, StateCollector(follower), stuck)
+            serve_app(options.address, health_app(StateCollector(follower), stuck))
         )
         ease_collector()
         collect_now_and_then()
-        await assembly.look_at_the_log()
+        await assembly.check_log()
         logger.info("started", cluster=options.cluster, database=str(database.url), address=address)
         await assembly.run(options.roles)
 

@@ -18,6 +18,8 @@ REWIND_SHOWN_FOR = timedelta(days=1)
 
 
 class RemovalStatus(msgspec.Struct):
+    """An open removal, and the stage that it has reached."""
+
     id: str
     machine: str
     node: str
@@ -25,6 +27,8 @@ class RemovalStatus(msgspec.Struct):
 
 
 class GroupStatus(msgspec.Struct):
+    """One group's intent beside what it has."""
+
     name: str
     min_size: int
     max_size: int
@@ -40,22 +44,28 @@ class GroupStatus(msgspec.Struct):
     stalled: str
     backed_off_until: datetime | None
     pauses: list[Pause]
-    """Its own. The cluster's cover it too."""
+    """The group's own pauses. A pause of the whole cluster covers the group too."""
     ordered: MinimumOrdered | None
 
 
 class WorkloadStatus(msgspec.Struct):
+    """A workload that may scale to zero, and what is wrong with it, if anything."""
+
     name: str
     phase: str
     trouble: str
 
 
 class PolicyError(msgspec.Struct):
+    """A malformed setting of one group, which is being ignored."""
+
     group: str
     error: str
 
 
 class ClusterStatus(msgspec.Struct):
+    """All that `tidemark status` shows of one cluster. It is also the --json output."""
+
     cluster: str
     position: int
     view_confirmed_at: datetime | None

@@ -1,4 +1,4 @@
-"""Appending what an operator or a tool asks for. It needs no lease, and records who and why."""
+"""Logs what an operator or a tool asks for, with who and why. That needs no lease."""
 
 import asyncio
 import getpass
@@ -18,24 +18,31 @@ from store import heads
 from store.errors import Conflict
 from store.log import Signature
 
-Ask = Callable[[State, str, datetime], Event]
-Find = Callable[[State, str], str]
+MakeEvent = Callable[[State, str, datetime], Event]
+"""Makes the event for a request from the state, the group's name and the time, or declines."""
+FindGroup = Callable[[State, str], str]
 
 
 async def submit(
-    follower: Follower, group: str, ask: Ask, signature: Signature, find: Find = find_group
+    follower: Follower,
+    group: str,
+    make_event: MakeEvent,
+    signature: Signature,
+    find: FindGroup = find_group,
 ) -> Entry:
-    """Raises `Declined`. After a conflict, the second look gives the reason in plain words."""
+    """Raises `Declined`. A conflict is tried once more, so that its cause is told in words."""
     await follower.catch_up()
     group = find(follower.state, group)
     with suppress(Conflict):
-        return await _append(follower, group, ask, signature)
-    return await _append(follower, find(follower.state, group), ask, signature)
+        return await _append(follower, group, make_event, signature)
+    return await _append(follower, find(follower.state, group), make_event, signature)
 
 
-async def _append(follower: Follower, group: str, ask: Ask, signature: Signature) -> Entry:
+async def _append(
+    follower: Follower, group: str, make_event: MakeEvent, signature: Signature
+) -> Entry:
     state = follower.state
-    event = ask(state, group, follower.now())
+    event = make_event(state, group, follower.now())
     [entry] = await follower.append(follower.log.draft([event], signature, mark_of(state)))
     return entry
 
@@ -49,17 +56,19 @@ class Submitter:
     why: str
     copies: OrderCopies | None = None
 
-    async def send(self, group: str, ask: Ask, find: Find = find_group) -> tuple[Entry, State]:
+    async def send(
+        self, group: str, make_event: MakeEvent, find: FindGroup = find_group
+    ) -> tuple[Entry, State]:
         """Returns the order's entry, and the state after it. Raises `Declined`."""
         async with self.storage.follow(self.nats) as follower:
-            entry = await submit(follower, group, ask, Signature(operator(), self.why), find)
+            entry = await submit(follower, group, make_event, Signature(operator(), self.why), find)
             if self.copies:
                 await self.copies.write(follower)
             return entry, follower.state
 
-    def run(self, group: str, ask: Ask) -> Entry:
+    def run(self, group: str, make_event: MakeEvent) -> Entry:
         try:
-            return asyncio.run(self.send(group, ask))[0]
+            return asyncio.run(self.send(group, make_event))[0]
         except Declined as declined:
             raise SetupError(str(declined)) from None
 
@@ -72,7 +81,7 @@ class Submitter:
 
 
 def receipt(entry: Entry) -> dict[str, object]:
-    """What the JSON of every such command has."""
+    """The fields that the --json output of every order and claim has."""
     return {"group": getattr(entry.event, "group", ""), "position": entry.position}
 
 

@@ -1,1 +1,1 @@
-"""What people type and look at. Only here are the services put together."""
+"""The `tidemark` command: its subcommands, their flags and their output."""

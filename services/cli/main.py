@@ -80,7 +80,7 @@ def tidemark(
 
 
 def command_line(arguments: list[str]) -> list[str]:
-    """Flags with no command are Cluster Autoscaler's way to say `run`."""
+    """Flags with no command mean `run`, since that is how Cluster Autoscaler is started."""
     first = arguments[0] if arguments else ""
     if first.startswith("-") and first not in ("--help", "-h", "--version"):
         arguments, first = ["run", *arguments], "run"

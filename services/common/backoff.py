@@ -1,10 +1,12 @@
-"""Waiting between attempts: longer each time, and with jitter so that replicas drift apart."""
+"""For loops that retry: waiting longer each time, and warning of each failure only once."""
 
 import asyncio
 import random
 
 
 class Backoff:
+    """An exponential back-off with jitter."""
+
     def __init__(self, rng: random.Random, first_s: float = 0.2, longest_s: float = 10) -> None:
         self._rng = rng
         self._first_s = self._next_s = first_s

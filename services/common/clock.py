@@ -1,6 +1,7 @@
-"""Time, as a decision may know it: only by asking whether a moment has come.
+"""Time for pure decisions, which learn it by asking whether a moment has come.
 
-So each result has a known end, which is both when to decide again and when a cache goes stale.
+The clock notes the earliest moment that has not, which is when to decide again and when a cached
+result goes stale.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,8 @@ LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 class Clock:
+    """The time of one decision, and the next deadline that the decision asked about."""
+
     def __init__(self, now: datetime) -> None:
         self.now = now
         self.wake_at: datetime | None = None
@@ -26,7 +29,7 @@ class Clock:
         return False
 
     def within(self, span: timedelta, since: datetime | None) -> bool:
-        """Whether a wait is still running. One of no length never is, whatever the clock's skew."""
+        """Whether a wait is still running. A wait of zero never is, even if clocks are skewed."""
         return since is not None and bool(span) and not self.reached(since + span)
 
 

@@ -1,7 +1,7 @@
-"""Until when the leases that a task runs under are sure to stand.
+"""Stops a task from writing once a lease that it runs under may have expired.
 
-A process that was frozen past its lease wakes with answers to read, and asyncio hands those over
-before the timer that would stop it. So the clock is asked again just before each write.
+When a frozen process wakes, asyncio delivers pending replies before the timer that would cancel
+the task. So the deadline is checked again just before each write.
 """
 
 import asyncio
@@ -14,16 +14,18 @@ from services.common.errors import Unavailable
 
 @dataclass
 class LeaseDeadline:
+    """Until when one lease is sure to be held."""
+
     until: float
     """On the event loop's clock."""
 
     async def cover(self, work: Callable[[], Awaitable[object]]) -> None:
-        """Run this as a task of its own. It covers every task that the work starts."""
+        """Apply the deadline to `work` and every task that it starts. Run this as its own task."""
         _HELD.set((*_HELD.get(), self))
         await work()
 
 
-_HELD: ContextVar[tuple[LeaseDeadline, ...]] = ContextVar("tenures", default=())
+_HELD: ContextVar[tuple[LeaseDeadline, ...]] = ContextVar("lease_deadlines", default=())
 
 
 def check_tenure() -> None:

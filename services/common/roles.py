@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Role(StrEnum):
+    """A service. One process leads each role at a time."""
+
     WATCHER = "watcher"
     DECIDER = "decider"
     ROLLER = "roller"

@@ -33,7 +33,7 @@ def stop_signal() -> asyncio.Event:
 
 
 class Alarm:
-    """A ring while nobody waits is kept, so that no wake-up is lost."""
+    """Wakes a waiting task. A ring while nobody waits is kept, so that no wake-up is lost."""
 
     def __init__(self) -> None:
         self._rung = asyncio.Event()
@@ -57,6 +57,8 @@ Work = Coroutine[Any, Any, object]
 
 
 class TaskSet:
+    """Tasks that are started over time. `run` raises the first failure, and stops them all."""
+
     def __init__(self) -> None:
         self._tasks: dict[asyncio.Task[object], None] = {}
         self._named: dict[Hashable, asyncio.Task[object]] = {}
@@ -82,7 +84,7 @@ class TaskSet:
         return task
 
     def start_once(self, name: Hashable, work: Callable[[], Work]) -> None:
-        """Unless the last of that name still runs."""
+        """Start the work, unless a task of that name is still running."""
         if name not in self._named or self._named[name].done():
             task = self._named[name] = self.start(work())
             task.add_done_callback(lambda _: self._forget(name, task))

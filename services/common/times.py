@@ -1,4 +1,4 @@
-"""Durations as Go writes them, since Cluster Autoscaler's flags and annotations do."""
+"""Times and durations. Durations are written as in Go, like Cluster Autoscaler's."""
 
 import re
 from dataclasses import dataclass

@@ -8,6 +8,8 @@ logger = structlog.get_logger()
 
 
 class WarnOnce:
+    """Logs a warning for each distinct error, and not for its repeats until `forget`."""
+
     def __init__(self, event: str, **fields: str) -> None:
         self._event = event
         self._fields = fields

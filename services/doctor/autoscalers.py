@@ -1,4 +1,4 @@
-"""Other autoscalers that are live, judged from one look by the actuator's own rules."""
+"""Finds other autoscalers that are running, from one read and by the actuator's own rules."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -41,7 +41,7 @@ def judge(
         and Liveness(None).judge(Signs({own.metadata.key: own}, {}, []), now, 0)
     ):
         message = f"Cluster Autoscaler holds the Lease {options.lease}, so only it acts."
-        yield _say(Level.NOTE, message, "To hand over, scale it to zero.")
+        yield _finding(Level.NOTE, message, "To hand over, scale it to zero.")
         its_own = f"{options.namespace}/{AUTOSCALER_STATUS}"
         statuses = {key: each for key, each in signs.status_maps.items() if key != its_own}
         signs = signs._replace(status_maps=statuses)
@@ -51,19 +51,21 @@ def judge(
 
 def _beside(options: RunOptions, other: LiveAutoscaler, groups: Collection[str]) -> DoctorFinding:
     if options.shadow:
-        return _say(Level.OK, f"A shadow only watches {other.name}.")
+        return _finding(Level.OK, f"A shadow only watches {other.name}.")
     for shared in on_groups([other], set(groups)):
-        return _say(Level.ERROR, explain_other_autoscaler(shared), ONE_AUTOSCALER)
+        return _finding(Level.ERROR, explain_other_autoscaler(shared), ONE_AUTOSCALER)
     message = f"{other.name} sizes other groups. Both will buy for a pod that fits groups of both."
-    return _say(Level.NOTE, message, "Keep each pod to one side, by a node selector or a taint.")
+    return _finding(
+        Level.NOTE, message, "Keep each pod to one side, by a node selector or a taint."
+    )
 
 
-def _say(level: Level, message: str, fix: str = "") -> DoctorFinding:
+def _finding(level: Level, message: str, fix: str = "") -> DoctorFinding:
     return DoctorFinding("rivals", level, message, fix)
 
 
 async def _look(kube: Kube, namespace: str) -> Signs:
-    """The check of permissions names any list that is denied."""
+    """A list that is denied is skipped here, since the check of permissions reports it."""
     pods = await kube.list(PODS.path(), AutoscalerPod, {"fieldSelector": "status.phase=Running"})
     installs = [install for pod in pods if (install := install_of(pod))]
     leases, statuses = None, {}

@@ -1,4 +1,4 @@
-"""Runs every check that can be run. One that fails stops only those that depend on it."""
+"""Runs every check. A check that fails stops only the checks that depend on it."""
 
 import random
 from collections.abc import Iterator
@@ -32,6 +32,8 @@ _ACCESS = "Check the address, the credentials and their permissions."
 
 
 class Doctor:
+    """Checks the database, bus, permissions and groups that `tidemark run` would use."""
+
     def __init__(self, options: RunOptions) -> None:
         self._options = options
         self._findings: list[DoctorFinding] = []
@@ -74,8 +76,8 @@ class Doctor:
 
     async def _permissions(self, stack: AsyncExitStack, kube: Kube) -> None:
         options, check = self._options, permissions.check_permissions
-        sleepers = await permissions.sleepers_needs(options, kube)
-        in_cluster = [*permissions.workload_needs(options), *sleepers]
+        to_zero = await permissions.scale_to_zero_needs(options, kube)
+        in_cluster = [*permissions.cluster_needs(options), *to_zero]
         self._findings += await check(kube, in_cluster, "the cluster")
         if options.cloud_provider == "clusterapi":
             if options.cloud_config or options.cloud_config_authoritative:

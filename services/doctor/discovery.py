@@ -1,4 +1,4 @@
-"""One look at the groups, through the provider that `tidemark run` would use."""
+"""Lists the groups once, through the provider that `tidemark run` would use, and checks them."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""What a check has to say."""
+"""The results of the checks."""
 
 from enum import StrEnum
 
@@ -6,6 +6,8 @@ import msgspec
 
 
 class Level(StrEnum):
+    """How serious a finding is. An error makes `tidemark doctor` exit with status 1."""
+
     OK = "ok"
     NOTE = "note"
     WARNING = "warning"
@@ -14,6 +16,8 @@ class Level(StrEnum):
 
 
 class DoctorFinding(msgspec.Struct, frozen=True):
+    """One result of one check, with its fix if it needs one."""
+
     check: str
     level: Level
     message: str
@@ -21,7 +25,7 @@ class DoctorFinding(msgspec.Struct, frozen=True):
 
 
 def failure(check: str, error: Exception, fix: str) -> DoctorFinding:
-    """An error that is worded for the operator ends with its own fix."""
+    """If the error has several sentences, its last is taken as the fix in place of `fix`."""
     cause, _, own_fix = str(error).rstrip(".").rpartition(". ")
     if cause and str(error).endswith("."):
         return DoctorFinding(check, Level.ERROR, f"{cause}.", f"{own_fix}.")

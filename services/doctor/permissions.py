@@ -1,4 +1,4 @@
-"""Asks the API server what these credentials may do. A review stores nothing."""
+"""Asks the API server what the credentials may do, by SelfSubjectAccessReviews."""
 
 import asyncio
 from collections.abc import Iterable, Iterator
@@ -26,26 +26,32 @@ LEASES = "leases.coordination.k8s.io"
 
 
 class Permission(NamedTuple):
+    """Verbs that Tidemark needs on one resource, and how serious it is to lack them."""
+
     verbs: str
     resource: str
     """As kubectl spells it: plural.group/subresource."""
     key: str = ""
-    """As in `Resource.path`."""
+    """NAMESPACE/NAME, NAMESPACE/ or NAME. Empty for every object."""
     level: Level = Level.ERROR
     purpose: str = ""
     chart_value: str = ""
     """The chart's switch that grants it."""
 
 
-class _Verdict(Wire):
+class _ReviewStatus(Wire):
+    """A SelfSubjectAccessReview's status."""
+
     allowed: bool = False
 
 
 class _Review(Wire):
-    status: _Verdict
+    """A SelfSubjectAccessReview."""
+
+    status: _ReviewStatus
 
 
-def workload_needs(options: RunOptions) -> Iterator[Permission]:
+def cluster_needs(options: RunOptions) -> Iterator[Permission]:
     if options.needs_world:
         yield Permission("get", "namespaces", "kube-system")
     if Role.WATCHER in options.roles:
@@ -74,7 +80,7 @@ def rancher_needs(options: RunOptions, family: Family) -> list[Permission]:
 
 
 def provisioning_needs(options: RunOptions, state: State) -> list[Permission]:
-    """Of the management cluster, where a group has opted in."""
+    """What creating groups needs in the management cluster, where a group has opted in."""
     namespaces = dict.fromkeys(
         group.name.split("/")[1]
         for group in state.groups.values()
@@ -88,12 +94,12 @@ def provisioning_needs(options: RunOptions, state: State) -> list[Permission]:
     return [need._replace(key=f"{each}/") for each in namespaces]
 
 
-async def sleepers_needs(options: RunOptions, kube: Kube) -> list[Permission]:
-    """Only where an HPA has opted in, and only for Kubernetes' own kinds."""
+async def scale_to_zero_needs(options: RunOptions, kube: Kube) -> list[Permission]:
+    """What scaling to zero needs, for the built-in kinds of workload whose HPA has opted in."""
     try:
         hpas = map(read_hpa, await kube.list(HPAS.path(), WireHpa))
     except Denied:
-        return []  # `_to_watch` says so.
+        return []  # `_to_watch` reports the missing permission.
     kinds = sorted(
         {each.target.kind for each in hpas if each.rules and each.target.group == "apps"}
     )
@@ -170,7 +176,7 @@ async def _may(kube: Kube, verb: str, need: Permission) -> bool:
     plural, _, group = qualified.partition(".")
     namespace, _, name = need.key.rpartition("/")
     asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource}
-    # The API server takes a namespace to lie in itself.
+    # The API server treats a Namespace object as being inside that same namespace.
     asked |= {"namespace": name if plural == "namespaces" else namespace, "name": name}
     return (
         await kube.ask(REVIEWS, {"spec": {"resourceAttributes": asked}}, _Review)

@@ -1,4 +1,4 @@
-"""The database and the bus."""
+"""Checks the database and the bus."""
 
 import os
 import random
@@ -22,7 +22,7 @@ from store.urls import DatabaseUrl, parse_database_url, redact
 async def check_database(
     options: RunOptions, cluster_uid: str | None
 ) -> tuple[DoctorFinding, State]:
-    """Raises what `tidemark run` would meet. It neither makes nor upgrades a database."""
+    """Raises the error that `tidemark run` would. No database is made or upgraded."""
     url = parse_database_url(options.database)
     if url.is_sqlite:
         _require_writable(Path(url.target))

@@ -1,6 +1,6 @@
-"""What a group declares of its next node, held against the nodes that it has.
+"""Compares each group's node template with the nodes that the group has.
 
-Tidemark learns from real nodes, so a declaration matters once a new log meets an empty group.
+Tidemark learns from real nodes, so a template matters only once a new log meets an empty group.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from services.providers.clusterapi.templates import faults_in
 from services.scheduling.readiness import GPUS, is_up
 
 RESERVED_SHARE = 0.25
-"""A node may keep this much of a machine for itself."""
+"""A node's allocatable may be this share below its template, for what the system reserves."""
 _WELL_KNOWN = ("kubernetes.io", "k8s.io", "k8s.aws", "amazonaws.com", "aws.com", "eksctl.io")
 _WHERE = {
     "clusterapi": "in its capacity.cluster-autoscaler.kubernetes.io/ annotations",

@@ -1,4 +1,4 @@
-"""Others who set a group's count, or end its machines."""
+"""Finds other programs that set a group's count or terminate its machines."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _GITOPS = ("argocd", "kustomize", "helm", "fleet", "terraform", "pulumi", "cross
 def check_writers(
     group: Group, reading: Reading | None, logged: State, clock: Clock
 ) -> Iterator[DoctorFinding]:
-    yield from _standing_orders(group)
+    yield from _stalls_and_vetoes(group)
     if isinstance(reading, FamilyReading):
         yield from _manifests(reading)
     if group.zones:
@@ -40,7 +40,7 @@ def check_writers(
         yield DoctorFinding("rivals", Level.ERROR, message, "Stop it from setting the count.")
 
 
-def _standing_orders(group: Group) -> Iterator[DoctorFinding]:
+def _stalls_and_vetoes(group: Group) -> Iterator[DoctorFinding]:
     if group.stalled:
         message = f"{group.name} cannot grow: {group.stalled}."
         yield DoctorFinding("rivals", Level.ERROR, message, "Undo that, or leave the group out.")
@@ -58,7 +58,7 @@ def _manifests(reading: FamilyReading) -> Iterator[DoctorFinding]:
     for manager in tools:
         fix = f"{_UNSET}, {_ARGO}." if "argocd" in manager else f"{_UNSET}."
         yield _warning(f"{manager} sets the replicas of {name}, and will set them back.", fix)
-    # Whoever scaled last owns the field, so a manifest that has it may show only here.
+    # Whoever scaled last owns spec.replicas, so a manifest may show only in this annotation.
     if not tools and _has_replicas(meta.annotations.get(LAST_APPLIED, "")):
         yield _warning(
             f"The manifest of {name} has replicas, which each apply sets back.", f"{_UNSET}."

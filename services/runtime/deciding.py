@@ -18,7 +18,7 @@ from store.errors import Conflict
 
 SHORTEST_SLEEP_S = 0.005
 LONGEST_SLEEP_S = 60
-"""A step of the database's clock moves every deadline, and no event tells of it."""
+"""If the database's clock jumps, every deadline moves and no event says so."""
 
 logger = structlog.get_logger()
 
@@ -45,7 +45,7 @@ async def keep_deciding(
 
 
 async def _record(session: LeaderSession, decision: Decision, basis: Basis) -> None:
-    """Growth goes first and alone, so that no conflict over a removal can hold it up."""
+    """Raised floors are appended first and apart, so no conflict over a removal delays them."""
     seen = mark_of(session.state)
     growth = [event for event in decision.events if isinstance(event, FloorRaised)]
     rest = [event for event in decision.events if not isinstance(event, FloorRaised)]

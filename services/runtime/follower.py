@@ -31,21 +31,24 @@ def mark_of(state: State) -> LogPosition:
 
 
 class Follower:
+    """A process's copy of the state, with the log, bus and clock that keep it current."""
+
     def __init__(self, log: Log, bus: Bus, rng: random.Random, *, may_write: bool = True) -> None:
         self.log = log
         self.state = State()
-        """Changed in place, and replaced when the log turns out to be another than was followed."""
+        """Changed in place, and replaced if the log was restored or pruned past this position."""
         self.has_skipped = False
+        """Whether the state lacks events of a newer version, which were safe to skip."""
         self.bus = bus
         self.watchdog = Watchdog()
         self.leading: set[str] = set()
         """The roles that this process leads now."""
         self.growing_only = False
-        """Whether this process is standing in for the log, which is down."""
+        """Whether this process is in the grow-only mode, because SQL is down."""
         self.wrote_at = -math.inf
         """When, on the event loop's clock, SQL last took a lease or a probe from this process."""
         self.appended_at = -math.inf
-        """When it was last seen to take an entry, from anyone."""
+        """When SQL was last seen to take an entry, from any process."""
         self._rng = rng
         self._may_write = may_write
         self.is_loaded = False
@@ -68,7 +71,7 @@ class Follower:
         context = copy_context()
 
         def in_own_context(entry: Entry | None) -> None:
-            # A task that it starts must run under the listener's leases, not the appender's.
+            # A task that a listener starts must run under its own leases, not the appender's.
             context.run(listener, entry)
 
         self._listeners.append(in_own_context)
@@ -105,7 +108,7 @@ class Follower:
             self._notice_step_back(entries[0], sent_at, sent_ticks)
         for entry in entries:
             self._offer(entry)
-        # By the token too: after a restore, the state may be ahead on a history that was lost.
+        # Tokens are compared too: after a restore, the state may be ahead on a lost history.
         is_applied = entries and mark_of(self.state) == (entries[-1].position, entries[-1].token)
         for entry in entries:
             await self.bus.publish(self.log.cluster, entry)
@@ -119,11 +122,11 @@ class Follower:
                 self._replace(await self._load())
                 self.is_loaded = True
             while True:
-                # The bus may move the state on during the read, so judge by where it began.
+                # The bus may advance the state during the read, so note the position first.
                 began, began_at = mark_of(self.state), self.state.at
                 tail = await self._tail(began.position)
                 if not _continues(began, tail):
-                    # A backup that had been pruned has a gap too.
+                    # A gap alone does not prove pruning: a restored backup can have one too.
                     pruned = _is_cut(began, tail) and await self.log.holds(began, began_at)
                     await self._start_over(pruned=pruned)
                     continue
@@ -146,7 +149,7 @@ class Follower:
             listener(entry)
 
     def _notice_step_back(self, own: Entry, sent_at: datetime, sent_ticks: float) -> None:
-        """Else a timer that an entry starts would seem over at once, and be started again."""
+        """Follow the database's clock backwards, or a timer just logged would seem to be over."""
         if own.at < sent_at:
             self._clock = (own.at, sent_ticks)
 
@@ -161,7 +164,7 @@ class Follower:
         return tail
 
     def set_clock(self, now: datetime) -> None:
-        """Each read of SQL sets it. Until the first, the host's time must do."""
+        """Each read of SQL sets the clock. Before the first, the caller gives the host's time."""
         self._clock = (now, asyncio.get_running_loop().time())
 
     async def _load(self) -> State:
@@ -187,7 +190,7 @@ class Follower:
 
     async def _start_over(self, *, pruned: bool) -> None:
         lost, state = self.state, await self._load()
-        # Each process notices a rewind. The first tells of it, and any puts back orders it knows.
+        # The first process to notice a rewind logs it. Each restores the orders that it knows.
         is_news = not is_told_of_rewind(state, lost)
         events = list(repairs(state, orders_in(lost), lost.position, voids_intents=is_news))
         if self._may_write and not pruned and events:
@@ -208,19 +211,19 @@ class Follower:
             listener(None)
 
 
-def _continues(mark: LogPosition, tail: Tail) -> bool:
-    """Whether the tail follows on from the mark, link by link."""
+def _continues(last: LogPosition, tail: Tail) -> bool:
+    """Whether each entry of the tail names the one before it, starting from `last`."""
     if not tail.entries:
-        return tail.head == mark
+        return tail.head == last
     for entry in tail.entries:
-        if (entry.position - 1, entry.previous) != mark:
+        if (entry.position - 1, entry.previous) != last:
             return False
-        mark = LogPosition(entry.position, entry.token)
+        last = LogPosition(entry.position, entry.token)
     return True
 
 
-def _is_cut(mark: LogPosition, tail: Tail) -> bool:
+def _is_cut(last: LogPosition, tail: Tail) -> bool:
     """Whether positions are missing, as opposed to holding other events."""
     if not tail.entries:
-        return tail.head.position > mark.position
-    return tail.entries[-1].position != mark.position + len(tail.entries)
+        return tail.head.position > last.position
+    return tail.entries[-1].position != last.position + len(tail.entries)

@@ -1,7 +1,7 @@
 """Serves /health-check and /metrics."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 from prometheus_client import (
@@ -15,19 +15,13 @@ from prometheus_client.registry import Collector
 from services.common.errors import SetupError
 
 
-def serve_health(
-    address: str, collector: Collector, stuck: Callable[[], Sequence[str]]
-) -> AbstractAsyncContextManager[str]:
-    return serve_app(address, health_app(collector, stuck))
-
-
 def health_app(collector: Collector, stuck: Callable[[], Sequence[str]]) -> web.Application:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(collector)
 
     async def health(_: web.Request) -> web.Response:
-        # A dependency that is down is no reason to be restarted. A blocked process does not answer.
+        # Only a stuck loop fails the check: a restart would not cure a dependency that is down.
         if work := stuck():
             return web.Response(status=500, text=f"Stuck: {'; '.join(work)}")
         return web.Response(text="OK")

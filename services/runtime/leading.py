@@ -1,7 +1,7 @@
 """Leading a role through its lease in SQL.
 
-A service runs for one term, and is cancelled the moment that its lease is in doubt. It keeps
-nothing between terms: the next one starts from the log, in this process or in another.
+A service runs for one leader session, and is cancelled as soon as its lease is in doubt. It keeps
+nothing between sessions: the next one starts from the log, in this process or in another.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ logger = structlog.get_logger()
 
 @dataclass(frozen=True)
 class LeaderSession:
-    """What a service has while it leads."""
+    """One unbroken hold of a role's lease. A service reads and appends through it."""
 
     follower: Follower
     state: State
@@ -75,7 +75,7 @@ class LeaderSession:
             raise Deposed(self.lease.role)
 
     async def confirm(self) -> None:
-        """Make sure in SQL that this term still stands, and that `state` is at the head."""
+        """Make sure in SQL that this session still stands, and that `state` is at the head."""
         await self.append()
 
     async def until(self, condition: Callable[[], object]) -> None:
@@ -96,7 +96,7 @@ async def while_leased(
     pace: Pace,
 ) -> None:
     """Renew a lease that was asked for at `since`. Raise `Deposed` before it can have run out."""
-    lease_deadline = LeaseDeadline(since + pace.tenure_s)
+    lease_deadline = LeaseDeadline(since + pace.may_act_s)
     await race(_keep_renewing(renew, lease_deadline, pace), lease_deadline.cover(work))
 
 
@@ -111,7 +111,7 @@ async def _keep_renewing(
                     asked = asyncio.get_running_loop().time()
                     await renew()
                     if not deadline.expired():
-                        lease_deadline.until = asked + pace.tenure_s
+                        lease_deadline.until = asked + pace.may_act_s
                         deadline.reschedule(lease_deadline.until)
     except TimeoutError:
         raise Deposed("the lease could not be renewed in time") from None
@@ -119,6 +119,8 @@ async def _keep_renewing(
 
 @dataclass(frozen=True)
 class LeaderElector:
+    """Competes for roles' leases, and runs a role's service while it holds that lease."""
+
     follower: Follower
     identity: str
     pace: Pace

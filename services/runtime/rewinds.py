@@ -1,8 +1,8 @@
-"""Comparing a restored log with what a process knew before the restore.
+"""Gives a restored log back the operators' orders that the restore lost.
 
-Each order is known by the moment that it was given, and so is each that has ended. An order stands
-if either side has it and neither has seen it end. No clock is trusted, and any number of witnesses
-can speak in any sequence.
+An order is identified by the time at which it was given, and so is an order that has ended. An
+order stands if either the log or a process has it, and neither has seen it end. So processes can
+add what they know in any sequence.
 """
 
 from collections.abc import Callable, Iterator
@@ -29,8 +29,8 @@ from events.state import State
 T = TypeVar("T")
 
 
-class Witness(Protocol):
-    """A follower's lost state, or the actuator's memory."""
+class PriorState(Protocol):
+    """What a process knew before a restore: a follower's old state, or the `OutageMemory`."""
 
     @property
     def at(self) -> datetime | None: ...
@@ -85,7 +85,7 @@ def orders_in(state: State) -> KnownOrders:
 def repairs(
     state: State, known: KnownOrders, lost_position: int, *, voids_intents: bool
 ) -> Iterator[Event]:
-    """What gives a log back the orders that it lost. Nothing, for a log that lost none."""
+    """The events that give a log back the orders that it lost, if it lost any."""
     logged = orders_in(state)
     due = known.merged(logged)
     if voids_intents or due.stopped_rolls != logged.stopped_rolls:
@@ -100,10 +100,10 @@ def repairs(
     yield from (each for group, each in due.minimums.items() if logged.minimums.get(group) != each)
 
 
-def is_told_of_rewind(state: State, witness: Witness) -> bool:
-    """An old notice can seem new by its time alone, if the clock has since been put back."""
-    told_at = None if state.rewound_at == witness.rewound_at else state.rewound_at
-    return bool(told_at and witness.at and told_at > witness.at)
+def is_told_of_rewind(state: State, prior: PriorState) -> bool:
+    """Whether this rewind is logged. An older `LogRewound` can look new if the clock went back."""
+    told_at = None if state.rewound_at == prior.rewound_at else state.rewound_at
+    return bool(told_at and prior.at and told_at > prior.at)
 
 
 def _all_ended(one: Ended, other: Ended) -> Ended:

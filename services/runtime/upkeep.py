@@ -15,13 +15,13 @@ FEWEST_CHANGES = 2000
 ENTRY_WEIGHT = 5
 """Reading an entry costs about as much as folding this many changes."""
 CHECKPOINTS_A_RETENTION = 4
-"""At least. Only a checkpoint lets events go, and a calm cluster would seldom earn one."""
+"""At least this many: events are pruned only up to a checkpoint, and a calm cluster needs few."""
 SHORTEST_ROUND_S, LONGEST_ROUND_S = 0.1, 600
 
 
 @contextmanager
 def expecting_confirmations(session: LeaderSession) -> Iterator[None]:
-    """A watcher reports on its view every few seconds, even if it can see nothing."""
+    """Count the watcher as stuck unless it keeps logging `ViewConfirmed`, as it always should."""
 
     def notice(entry: Entry | None) -> None:
         if entry and isinstance(entry.event, ViewConfirmed):
@@ -35,7 +35,7 @@ def expecting_confirmations(session: LeaderSession) -> Iterator[None]:
 
 
 async def keep_checkpoints(session: LeaderSession, retention: timedelta) -> NoReturn:
-    """One when the tail would take longer to fold than the state to load, so cost stays linear."""
+    """Save a checkpoint when the events since the last take longer to fold than one to load."""
     log, state, due = session.follower.log, session.state, Alarm()
     spacing = retention / CHECKPOINTS_A_RETENTION
     saved_position, saved_at = await log.checkpoint_age()
@@ -60,7 +60,7 @@ async def keep_checkpoints(session: LeaderSession, retention: timedelta) -> NoRe
             with suppress(DatabaseDown):
                 if weight and state.view.synced and (is_old or is_heavy()):
                     weight, saved_at = 0, now
-                    # A state that passed over a newer version's events must not become its own.
+                    # A newer version must not load a checkpoint that lacks its own events.
                     if not session.follower.has_skipped:
                         await log.save_checkpoint(state)
                 await log.prune(now - retention)

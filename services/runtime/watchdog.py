@@ -1,7 +1,7 @@
-"""Whether a process' loops still turn.
+"""Detects a loop that has stopped, for the liveness probe.
 
-Every call to a dependency has a time limit, so a loop turns whether its calls succeed or fail.
-One that stops is stuck on something of Tidemark's own, which a restart would cure.
+Every call to a dependency has a time limit, so a loop goes on whether its calls succeed or fail.
+A loop that stops is stuck on something of Tidemark's own, which a restart would cure.
 """
 
 import asyncio
@@ -10,6 +10,8 @@ from contextlib import contextmanager
 
 
 class Watchdog:
+    """When each running piece of work last made progress."""
+
     def __init__(self) -> None:
         self._moved_at: dict[object, tuple[str, float]] = {}
 

@@ -29,6 +29,8 @@ _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg"
 
 
 class Overview(msgspec.Struct):
+    """The body of /api/timelines: one cluster's groups over a span of time."""
+
     cluster: str
     clusters: list[str]
     position: int
@@ -37,11 +39,9 @@ class Overview(msgspec.Struct):
 
 
 def make_app(database: Database, cluster: str, hosts: Collection[str] = ()) -> web.Application:
-    """`cluster` is the one shown first."""
-    app, api = (
-        web.Application(middlewares=[check_host(hosts), _word_errors]),
-        HistoryApi(database, cluster),
-    )
+    """`cluster` is shown when a request names none."""
+    app = web.Application(middlewares=[check_host(hosts), _report_errors])
+    api = HistoryApi(database, cluster)
     app.on_response_prepare.append(add_headers)
     app.router.add_get("/api/timelines", api.timelines)
     app.router.add_get("/api/steps/{position:[0-9]{1,18}}", api.step)
@@ -53,12 +53,14 @@ def make_app(database: Database, cluster: str, hosts: Collection[str] = ()) -> w
 
 
 class HistoryApi:
+    """The handlers of the routes under /api."""
+
     def __init__(self, database: Database, cluster: str) -> None:
         self._database = database
-        self._first = Log(database, cluster, random.Random())
+        self._default = Log(database, cluster, random.Random())
 
     async def timelines(self, request: web.Request) -> web.Response:
-        clusters = await self._first.clusters()
+        clusters = await self._default.clusters()
         log = self._log(request, clusters)
         known, now = await past.extent(log), await self._database.read(self._database.now)
         is_live = known.head_at is not None and timedelta(0) < now - known.head_at < LIVE_WITHIN
@@ -75,7 +77,7 @@ class HistoryApi:
         return _json(Overview(log.cluster, clusters, known.head, is_live, window))
 
     async def step(self, request: web.Request) -> web.Response:
-        log = self._log(request, await self._first.clusters())
+        log = self._log(request, await self._default.clusters())
         position = int(request.match_info["position"])
         reasons = await self._database.read(lambda sql: reasons_for(sql, log.cluster, position))
         if reasons is None and not await self._database.read(
@@ -86,14 +88,14 @@ class HistoryApi:
 
     def _log(self, request: web.Request, clusters: list[str]) -> Log:
         if not (cluster := request.query.get("cluster")):
-            return self._first
-        if cluster not in (*clusters, self._first.cluster):
+            return self._default
+        if cluster not in (*clusters, self._default.cluster):
             raise web.HTTPNotFound(text="The database has no cluster of that name.")
         return Log(self._database, cluster, random.Random())
 
 
 @web.middleware
-async def _word_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _report_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except (DatabaseDown, UnreadableEvent) as error:

@@ -1,4 +1,4 @@
-"""What keeps other sites from reading the page, and the cluster's text from running in it."""
+"""Keeps other websites from reading the page, and text from the cluster from running in it."""
 
 from collections.abc import Collection
 from ipaddress import ip_address
@@ -22,7 +22,7 @@ async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
 
 
 def check_host(allowed: Collection[str]) -> Middleware:
-    """A site can point its own name at this address, and a browser would then let it read."""
+    """Stops DNS rebinding, by which a website points its own name at this address to read it."""
     names = {"localhost", *map(_host_of, allowed)}
 
     @web.middleware

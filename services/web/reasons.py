@@ -1,4 +1,4 @@
-"""What lay behind one step, beyond the few words that its row of history has."""
+"""Explains one change of a group's size, in more detail than its row of history has."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -15,9 +15,9 @@ from store.tables import history, waits
 
 MOST_SHAPES = 8
 LOOK_BACK = 5000
-"""Rows. A step's pods began to wait, and its removal was requested, not long before it."""
+"""How many rows before a step are searched for its pending pods or its removal's events."""
 AFTERMATH = timedelta(minutes=30)
-"""A removal is verified after its step."""
+"""How long after a step its removal's events are searched for, since verification comes later."""
 
 
 def reasons_for(connection: sa.Connection, cluster: str, position: int) -> list[str] | None:
@@ -29,7 +29,7 @@ def reasons_for(connection: sa.Connection, cluster: str, position: int) -> list[
         case intents.FloorRaised():
             return list(_growth(connection, cluster, position, event))
         case outcomes.MachineDeleted():
-            return list(_removal(_story(connection, row, event.id), row.at))
+            return list(_removal(_removal_events(connection, row, event.id), row.at))
     return list(_claims(event))
 
 
@@ -60,7 +60,7 @@ def _example(connection: sa.Connection, cluster: str, position: int, shape: str)
     return pod
 
 
-def _story(
+def _removal_events(
     connection: sa.Connection, step: sa.Row[Any], removal: str
 ) -> list[tuple[datetime, Event]]:
     """The events of one removal, oldest first."""
@@ -76,8 +76,8 @@ def _story(
     return [(at, event) for at, event in events if getattr(event, "id", "") == removal][::-1]
 
 
-def _removal(story: list[tuple[datetime, Event]], deleted_at: datetime) -> Iterator[str]:
-    for at, event in story:
+def _removal(events: list[tuple[datetime, Event]], deleted_at: datetime) -> Iterator[str]:
+    for at, event in events:
         if isinstance(event, intents.RemovalRequested):
             payer = "The floor" if event.payer == intents.FLOOR else f"The claim {event.payer}"
             yield f"{payer} paid for the machine {event.machine}."

@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 from prometheus_client import CollectorRegistry
 
-from services.runtime.health import serve_health
+from services.runtime.health import health_app, serve_app
 from services.runtime.watchdog import Watchdog
 from store import heads, reconnecting
 from store.database import open_database
@@ -20,7 +20,9 @@ from tests.e2e.relay import relayed
 async def test_the_health_check_fails_for_as_long_as_some_work_is_stuck():
     watchdog = Watchdog()
     async with (
-        serve_health("127.0.0.1:0", CollectorRegistry(), partial(watchdog.stuck, 0)) as address,
+        serve_app(
+            "127.0.0.1:0", health_app(CollectorRegistry(), partial(watchdog.stuck, 0))
+        ) as address,
         aiohttp.ClientSession(f"http://{address}") as session,
     ):
         with watchdog.expecting("watching"):

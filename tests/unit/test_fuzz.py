@@ -100,7 +100,7 @@ AWS_KEYS = ("resources/memory", "taint/a")
 
 def read_claim(text):
     with suppress(msgspec.DecodeError):  # Its words are the reply.
-        msgspec.json.decode(text, type=ClaimRequest).ask()
+        msgspec.json.decode(text, type=ClaimRequest).event_maker()
 
 
 def read_priorities(text):

@@ -9,8 +9,12 @@ from events.entries import KINDS
 from tests.fixtures import RELEASES, ROOT, SURFACE
 from tests.fixtures.surface import public_surface
 
-INTERNAL = ("checkpoint", "class ", "events exports ", *(f"reason {kind}" for kind in KINDS))
-"""0.1.0 listed these too. That its checkpoints open is shown by opening them."""
+INTERNAL = (
+    *("checkpoint", "class ", "events exports ", "export header"),
+    *(f"command tidemark {name} --needless" for name in ("run", "doctor", "plan", "release")),
+    *(f"reason {kind}{end}" for kind in KINDS for end in " ."),
+)
+"""0.1.0 listed these too. That its checkpoints and exports open is shown by opening them."""
 MIGRATIONS = sorted(ROOT.parents[1].glob("migrations/versions/*.py"))
 
 

@@ -1,4 +1,4 @@
-"""Demand, work in hand and what is malformed, over the whole cluster."""
+"""Cluster-wide gauges: unschedulable pods, open removals, pauses and malformed input."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -29,6 +29,8 @@ DECISION_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
 class Counters:
+    """The Prometheus counters, and the histogram of decision times, fed one entry at a time."""
+
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         self._events = self._counter("tidemark_events", "Events appended.", "kind")
@@ -64,7 +66,7 @@ class Counters:
             yield family
 
     def count(self, entry: Entry, state: State) -> None:
-        """`state` has the entry folded in."""
+        """`state` must already include the entry."""
         self._events.labels(kind_of(entry.event)).inc()
         self._time(entry)
         match entry.event:
@@ -75,7 +77,7 @@ class Counters:
                 self._draining.add(name)
             case outcomes.MachineDeleted(group=group, id=name):
                 request = state.intents[group].removals[name].request
-                self._removed.labels(_word_for(request.reason, name in self._draining)).inc()
+                self._removed.labels(_reason_label(request.reason, name in self._draining)).inc()
             case GroupBackedOff(cause=cause):
                 is_late = isinstance(cause, TimedOut)
                 self._failed.labels("timeout" if is_late else "cloudProviderError").inc()
@@ -103,8 +105,8 @@ class Counters:
         return counter
 
 
-def _word_for(reason: RemovalReason, had_work: bool) -> str:
-    """Cluster Autoscaler's word where it has one, and otherwise the history's."""
+def _reason_label(reason: RemovalReason, had_work: bool) -> str:
+    """Cluster Autoscaler's label for the reason if it has one, or else Tidemark's reason code."""
     if not isinstance(reason, Unneeded):
         return code_of(reason)
     return ("underutilized" if had_work else "empty") if reason.ready else "unready"

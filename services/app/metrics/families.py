@@ -1,4 +1,4 @@
-"""Making a metric from numbers that are already known."""
+"""Builds Prometheus gauges from numbers that are already known."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 AUTOSCALER = "cluster_autoscaler_"
-"""Begins the names that mean what they do in Cluster Autoscaler."""
+"""The prefix of the metrics that mean the same as Cluster Autoscaler's."""
 
 
 def gauge(name: str, meaning: str, value: float) -> Metric:

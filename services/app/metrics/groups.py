@@ -1,4 +1,4 @@
-"""Each group's sizes, and what stands in its way."""
+"""Gauges of each group: its sizes, back-off, holds and roll."""
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -15,6 +15,8 @@ from services.common.clock import Clock
 
 
 class _Row(NamedTuple):
+    """One group, with all that its gauges are read from."""
+
     group: Group
     intent: Intent
     state: State
@@ -29,11 +31,13 @@ class _Row(NamedTuple):
 
 
 class _Column(NamedTuple):
+    """One gauge that every group has."""
+
     name: str
     meaning: str
     read: Callable[[_Row], int]
     alias: str = ""
-    """Cluster Autoscaler's name for it."""
+    """Cluster Autoscaler's name for the same gauge."""
 
 
 _COLUMNS = (

@@ -30,7 +30,7 @@ def node_gauges(state: State, now: datetime) -> Iterator[Metric]:
 
 def _health(state: State, now: datetime) -> Iterator[Metric]:
     counts = Counter(dict.fromkeys(STATES, 0))
-    counts.update(_standing(state, node, now) for node in state.nodes.values())
+    counts.update(_node_state(state, node, now) for node in state.nodes.values())
     counts.update(_unregistered(state, now))
     meaning = "Nodes, and machines that have none yet."
     yield gauges("cluster_autoscaler_nodes_count", meaning, ["state"], counts)
@@ -39,7 +39,7 @@ def _health(state: State, now: datetime) -> Iterator[Metric]:
         yield gauge(name, "0 while too many nodes are unready to scale.", is_safe)
 
 
-def _standing(state: State, node: Node, now: datetime) -> str:
+def _node_state(state: State, node: Node, now: datetime) -> str:
     if is_up(node, state.settings):
         return "ready"
     allowed = state.settings.max_node_startup_time
@@ -58,7 +58,7 @@ def _capacity(state: State) -> Iterator[Metric]:
     def total(resource: str) -> int:
         return sum(node.allocatable.get(resource, 0) for node in state.nodes.values())
 
-    # Cluster Autoscaler's names are for capacity, which the log does not keep.
+    # Cluster Autoscaler's gauges report capacity. The log has only allocatable, so names differ.
     yield gauge("tidemark_allocatable_cores", "Of all nodes.", total("cpu") / 1000)
     yield gauge("tidemark_allocatable_memory_bytes", "Of all nodes.", total("memory"))
     most = sum(group.max_size for group in state.groups.values())

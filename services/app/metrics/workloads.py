@@ -1,4 +1,4 @@
-"""Workloads that may sleep."""
+"""Gauges and counters of the workloads that may scale to zero."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

@@ -28,15 +28,15 @@ def claim(
     as_json: options.AsJson = False,
 ) -> None:
     """Hold extra machines in a group for a while. The claim expires unless it is renewed."""
-    from services.app.claim_requests import claim_ask, claim_receipt
+    from services.app.claim_requests import claim_maker, claim_receipt
     from services.app.submission import Submitter
 
     *verb, group = words
     if verb not in ([], ["renew"], ["release"]):
         raise SetupError("Write `claim GROUP`, `claim renew GROUP` or `claim release GROUP`.")
-    ask = claim_ask((*verb, "take")[0], owner, extra, length, why or "")
+    make_event = claim_maker((*verb, "take")[0], owner, extra, length, why or "")
     done = claim_receipt(
-        Submitter(storage_from(database, cluster), nats, why or "").run(group, ask)
+        Submitter(storage_from(database, cluster), nats, why or "").run(group, make_event)
     )
     if as_json:
         say_json(done)

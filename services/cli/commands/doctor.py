@@ -7,7 +7,13 @@ from typing import Any
 import typer
 
 from services.cli.flags.cluster_autoscaler import why_needless
-from services.cli.flags.options import AsJson, LogFormatFlag, LogLevelFlag, Needless, with_flags
+from services.cli.flags.options import (
+    AsJson,
+    LogFormatFlag,
+    LogLevelFlag,
+    NeedlessFlags,
+    with_flags,
+)
 from services.cli.flags.run import RUN_FLAGS, ServiceName, run_options_from
 from services.cli.output.logs import LogFormat, LogLevel, configure_logs
 from services.cli.output.terminal import say, say_json
@@ -18,7 +24,7 @@ from services.doctor.findings import DoctorFinding, Level
 def doctor(
     service: ServiceName = None,
     as_json: AsJson = False,
-    needless: Needless = None,
+    needless: NeedlessFlags = None,
     log_format: LogFormatFlag = LogFormat.AUTO,
     log_level: LogLevelFlag = LogLevel.ERROR,
     **flags: Any,

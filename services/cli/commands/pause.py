@@ -18,7 +18,7 @@ from services.cli.output.terminal import say, say_json
 from services.common.errors import SetupError
 
 if TYPE_CHECKING:
-    from services.app.submission import Ask, Submitter
+    from services.app.submission import MakeEvent, Submitter
 
 WITHOUT_SQL = (
     "Check --database. Without one, `kubectl annotate namespace kube-system tidemark.dev/paused="
@@ -45,8 +45,8 @@ def pause(
     from services.roller_coordinator import orders
 
     submitter = submitter_from(**flags)
-    ask = partial(orders.pause, who=operator(), why=submitter.why, hands_off=hands_off)
-    _PauseCommand(ask, _tell_pause, group, as_json).run(submitter, all_clusters)
+    make_event = partial(orders.pause, who=operator(), why=submitter.why, hands_off=hands_off)
+    _PauseCommand(make_event, _tell_pause, group, as_json).run(submitter, all_clusters)
 
 
 @with_order_flags
@@ -70,8 +70,8 @@ def resume(
 
     submitter = submitter_from(**flags)
     grow = partial(orders.resume_growth, who=operator(), why=submitter.why)
-    ask: Ask = grow if growth_only else orders.resume
-    _PauseCommand(ask, tell, group, as_json).run(submitter, all_clusters)
+    make_event: MakeEvent = grow if growth_only else orders.resume
+    _PauseCommand(make_event, tell, group, as_json).run(submitter, all_clusters)
 
 
 def _tell_pause(state: State, scope: str) -> str:
@@ -87,7 +87,7 @@ def _tell_pause(state: State, scope: str) -> str:
 class _PauseCommand:
     """Sends a pause or a resume to a group, a cluster or all clusters, and prints the outcome."""
 
-    ask: "Ask"
+    make_event: "MakeEvent"
     tell: Callable[[State, str], str]
     group: str | None
     as_json: bool
@@ -113,7 +113,7 @@ class _PauseCommand:
             raise SetupError(f"{str(error).rstrip('.')}. {WITHOUT_SQL}") from None
 
     async def _send_to_all(self, submitter: "Submitter") -> None:
-        """A cluster whose log a newer version writes must not keep the order from the rest."""
+        """One unreadable log, such as a newer version's, must not stop the other clusters."""
         from services.roller_coordinator.requests import Declined
 
         receipts, missed = [], []
@@ -133,7 +133,7 @@ class _PauseCommand:
         from services.roller_coordinator.orders import find_scope
 
         cluster = submitter.storage.cluster
-        entry, state = await submitter.send(self.group or CLUSTER, self.ask, find_scope)
+        entry, state = await submitter.send(self.group or CLUSTER, self.make_event, find_scope)
         assert isinstance(entry.event, PauseOrdered | PauseLifted)
         scope = entry.event.group
         self._say(f"{scope or f'Cluster {cluster}'} {self.tell(state, scope)}")

@@ -24,7 +24,7 @@ def release(
     force: Annotated[
         bool, typed_flag("force", "Go on though a Tidemark is running.", metavar="")
     ] = False,
-    needless: options.Needless = None,
+    needless: options.NeedlessFlags = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Remove every mark that Tidemark made, and wake what it put to sleep. Stop it first."""

@@ -17,7 +17,7 @@ from services.common.errors import SetupError
 if TYPE_CHECKING:
     from store.log import Log
 
-# No environment variables: one that is meant for `tidemark run` must not turn this into a what-if.
+# These flags have no environment variables: one meant for `tidemark run` would start a what-if.
 StepFlag = Annotated[
     bool, typer.Option("--step", help="Show each event with the state. A terminal waits for Enter.")
 ]

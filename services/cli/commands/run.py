@@ -4,14 +4,14 @@ import asyncio
 from typing import Any
 
 from services.cli.flags.cluster_autoscaler import why_needless
-from services.cli.flags.options import LogFormatFlag, LogLevelFlag, Needless, with_flags
+from services.cli.flags.options import LogFormatFlag, LogLevelFlag, NeedlessFlags, with_flags
 from services.cli.flags.run import RUN_FLAGS, run_options_from
 from services.cli.output.logs import LogFormat, LogLevel, configure_logs
 
 
 @with_flags(RUN_FLAGS, first=True)
 def run(
-    needless: Needless = None,
+    needless: NeedlessFlags = None,
     log_format: LogFormatFlag = LogFormat.AUTO,
     log_level: LogLevelFlag = LogLevel.INFO,
     **flags: Any,

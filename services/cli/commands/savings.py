@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from services.cli.flags import options
 from services.cli.flags.options import typed_flag
 from services.cli.flags.storage import storage_from
-from services.cli.flags.times import At, resolve
+from services.cli.flags.times import At, inquiry_at
 from services.cli.output.terminal import say_json
 
 if TYPE_CHECKING:
@@ -25,12 +25,10 @@ def savings(
     """Say what the cluster costs, how much of that is idle, and what keeps it so."""
     from services.cli.output.savings import say_savings
     from services.history.savings import savings_of
-    from services.history.why import inquire
 
     async def read() -> "Inquiry":
         async with storage_from(database, cluster).open_log() as log:
-            position = await resolve(log, at) if at and at.position is not None else None
-            return await inquire(log, at.at if at else None, position)
+            return await inquiry_at(log, at)
 
     report = savings_of(asyncio.run(read()))
     if as_json:

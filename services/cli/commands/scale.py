@@ -25,10 +25,10 @@ def scale(
     from services.roller_coordinator.orders import order_minimum
 
     submitter = submitter_from(**flags)
-    ask = partial(
+    make_event = partial(
         order_minimum, at_least=at_least, length=length, who=operator(), why=submitter.why
     )
-    entry = submitter.run(group, ask)
+    entry = submitter.run(group, make_event)
     order = entry.event
     assert isinstance(order, MinimumOrdered)
     if as_json:

@@ -10,7 +10,7 @@ from services.cli.flags.storage import storage_from
 from services.cli.output.terminal import say, say_json
 from services.common.tasks import stop_signal
 
-# Its own variable: in the chart's pods TIDEMARK_ADDRESS is every interface, and the page is open.
+# Not TIDEMARK_ADDRESS: the chart sets that to every interface, and the page has no login.
 Address = Annotated[
     str,
     flag(

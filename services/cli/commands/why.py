@@ -12,7 +12,7 @@ import typer
 from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT
 from services.cli.flags.storage import storage_from
-from services.cli.flags.times import At, resolve
+from services.cli.flags.times import At, inquiry_at
 from services.cli.output.terminal import moment, say, say_json
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Subject(StrEnum):
+    """What `tidemark why` can be asked about."""
+
     POD = "pod"
     NODE = "node"
     GROUP = "group"
@@ -41,7 +43,7 @@ Namespace = Annotated[
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """Nearly all that is loaded lives until exit. Searching it for cycles is a fifth of the run."""
+    """Pause the garbage collector, which would take a fifth of the run and free little."""
     gc.disable()
     try:
         yield
@@ -79,15 +81,14 @@ def why(
 
     async def answer() -> "Answer":
         async with storage.open_log() as log:
-            position = await resolve(log, at) if at and at.position is not None else None
-            return await ask(await asking.inquire(log, at.at if at else None, position), name)
+            return await ask(await inquiry_at(log, at), name)
 
     with _uncollected():
         (say_json if as_json else _say_answer)(asyncio.run(answer()))
 
 
 def _in_namespace(name: str, namespace: str) -> str:
-    """Of "name", or of "kind/name" as kubectl has it."""
+    """Add the namespace to "name", or to kubectl's "kind/name"."""
     *kind, last = name.split("/")
     return name if namespace in kind else "/".join((*kind, namespace, last))
 

@@ -48,6 +48,8 @@ DIFFERENCES = {
 
 @dataclass(frozen=True)
 class Renamed:
+    """A flag that Tidemark takes under another name."""
+
     to: str
     convert: Callable[[str], str] = str
     note: str = ""
@@ -55,13 +57,15 @@ class Renamed:
 
 @dataclass(frozen=True)
 class Needless:
+    """A flag that is accepted and ignored, with the reason why it is not needed."""
+
     why: str
     parse: Callable[[str], object] = str
 
 
 @dataclass(frozen=True)
 class Unsafe:
-    """Refused, unless its value asks for nothing."""
+    """A flag that is unsafe to ignore. It is refused unless its value is one of `harmless`."""
 
     why: str
     parse: Callable[[str], object] = str

@@ -38,12 +38,12 @@ def translate(arguments: Sequence[str], switches: Collection[str]) -> list[str]:
             raise SetupError(f"--{name} is not valid: {error}.") from None
     _refuse(unsafe)
     dropped = [f"--needless={name}" for name in dict.fromkeys([*needless, *unsafe])]
-    # The last of a flag's values counts, so Tidemark's own spelling outranks the other.
+    # A flag's last value counts, so Tidemark's spelling wins over Cluster Autoscaler's.
     return [*dropped, *renamed, *kept]
 
 
 def read_flags(arguments: Sequence[str], switches: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Names and values. What is no flag has no name."""
+    """Yields (name, value). An argument that is passed on as it is has an empty name."""
     rest = iter(arguments)
     for argument in rest:
         if argument == "--":
@@ -63,7 +63,7 @@ def read_flags(arguments: Sequence[str], switches: Collection[str]) -> Iterator[
 
 
 def _refuse(given: dict[str, tuple[Unsafe, object]]) -> None:
-    """All at once, so that one edit mends the command line."""
+    """Name every unsafe flag at once, so that one edit fixes the command line."""
     refusals = [
         f"--{name} cannot be honoured, and ignoring it is unsafe: {rule.why}."
         for name, (rule, value) in given.items()

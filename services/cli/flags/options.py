@@ -112,7 +112,7 @@ NatsUrl = Annotated[str | None, flag("nats", "nats://host:4222; several by comma
 AsJson = Annotated[bool, flag("json", "Print JSON.", metavar="")]
 LogFormatFlag = Annotated[LogFormat, flag("log-format", "json, text, or auto: text on a terminal.")]
 LogLevelFlag = Annotated[LogLevel, flag("log-level", "debug, info, warning or error.")]
-Needless = Annotated[list[str] | None, typer.Option("--needless", hidden=True)]
+NeedlessFlags = Annotated[list[str] | None, typer.Option("--needless", hidden=True)]
 """Those of Cluster Autoscaler's flags that were dropped from the command line."""
 For = Annotated[timedelta, typed_flag("for", "How long it stands.", **AS_DURATION)]
 Why = Annotated[str | None, typed_flag("why", "Your reason, for the log.", **AS_TEXT)]

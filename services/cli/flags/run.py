@@ -150,6 +150,6 @@ def _roles(service: str | None) -> tuple[Role, ...]:
     try:
         return (Role(service.lower().removesuffix("-coordinator")),)
     except ValueError:
-        # It may be a URL with a password, whose flag was lost.
+        # The argument may be a URL with a password, whose flag was left out.
         named = repr(service) if service.replace("-", "").isalnum() else "of that name"
         raise SetupError(f"There is no service {named}. Name one of {', '.join(Role)}.") from None

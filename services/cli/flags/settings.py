@@ -15,7 +15,7 @@ from services.common.times import format_duration
 _FIELDS = [each for each in msgspec.structs.fields(Settings) if get_origin(each.type) is Annotated]
 
 _WAITS = ("scale_down_", "new_pod_", "node_delet", "unremovable_", "blocking_")
-"""How the names begin of those that may be negative. A time limit may not."""
+"""Prefixes of the durations that may be negative, which means no wait. Time limits may not."""
 
 SETTINGS_SWITCHES = [
     each.name.replace("_", "-") for each in _FIELDS if get_args(each.type)[0] is bool
@@ -43,10 +43,8 @@ def _parameter(field: msgspec.structs.FieldInfo) -> inspect.Parameter:
     if kind is bool:
         kind, default, details = str, str(default).lower(), AS_SWITCH
     elif kind is timedelta:
-        default, details = (
-            format_duration(default),
-            AS_WAIT if field.name.startswith(_WAITS) else AS_DURATION,
-        )
+        default = format_duration(default)
+        details = AS_WAIT if field.name.startswith(_WAITS) else AS_DURATION
     elif get_origin(kind) is tuple:
         kind, default = list[str] | None, None
     option = flag(field.name.replace("_", "-"), meta.description, **details)

@@ -12,6 +12,7 @@ from services.common.errors import SetupError
 from services.common.times import When, parse_duration
 
 if TYPE_CHECKING:
+    from services.history.why.inquiry import Inquiry
     from store.log import Log
 
 EXAMPLES = "'2h ago', 03:10, 2026-03-01T03:10Z or a position"
@@ -71,6 +72,14 @@ async def resolve_range(log: "Log", start: When | None, end: When | None) -> tup
     return first, last
 
 
+async def inquiry_at(log: "Log", at: When | None) -> "Inquiry":
+    """The log as of --at, or as of its end."""
+    from services.history.why import inquire
+
+    position = await resolve(log, at) if at and at.position is not None else None
+    return await inquire(log, at.at if at else None, position)
+
+
 def _parse_time(text: str, now: datetime) -> datetime:
     lowered = text.lower()
     if lowered == "now":
@@ -85,7 +94,7 @@ def _parse_time(text: str, now: datetime) -> datetime:
 
 
 def _offset(zone: str, now: datetime) -> str:
-    """So that a time can be pasted back as Tidemark printed it."""
+    """A zone's name as an offset, so that a time that Tidemark printed can be pasted back."""
     if zone.upper() in ("UTC", "GMT"):
         return "Z"
     for months in (0, 3, 6, 9):

@@ -64,7 +64,7 @@ def word(value: object) -> str:
 
 
 def _fields(struct: msgspec.Struct, but: tuple[str, ...] = ()) -> str:
-    """Those that say something: defaults and empty values are left out."""
+    """The struct's fields as name=value, without defaults and empty values."""
     return " ".join(
         f"{field.name}={word(value)}"
         for field in msgspec.structs.fields(struct)

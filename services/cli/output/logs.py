@@ -6,12 +6,16 @@ from enum import StrEnum
 
 
 class LogFormat(StrEnum):
+    """The values of --log-format."""
+
     AUTO = "auto"
     JSON = "json"
     TEXT = "text"
 
 
 class LogLevel(StrEnum):
+    """The values of --log-level."""
+
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
@@ -34,6 +38,6 @@ def configure_logs(form: LogFormat = LogFormat.AUTO, level: LogLevel = LogLevel.
         wrapper_class=structlog.make_filtering_bound_logger(level.value),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
-    # Their errors reach us as exceptions too, and their own lines can quote credentials.
+    # These libraries' logs can quote credentials, and their errors arrive as exceptions anyway.
     for library in ("kubernetes_asyncio", "nats", "sqlalchemy", "botocore", "aiobotocore"):
         logging.getLogger(library).setLevel(logging.CRITICAL)

@@ -17,7 +17,9 @@ from services.history.why.records import Records
 from store.log import Log
 
 
-class GroupState(msgspec.Struct):
+class GroupSummary(msgspec.Struct):
+    """One group's intent and machines, after an event."""
+
     name: str
     floor: int
     claimed: int
@@ -28,15 +30,19 @@ class GroupState(msgspec.Struct):
 
 
 class ReplayStep(msgspec.Struct):
+    """One event of a replay, with the counts that it leaves."""
+
     entry: Entry
     nodes: int
     pods: int
     unschedulable_pods: int
-    group: GroupState | None
+    group: GroupSummary | None
 
 
 @dataclass
-class Steps:
+class StepPrinter:
+    """Prints each event of a replay, or only those of one group, and may wait for Enter."""
+
     only: str | None
     pause: bool
     as_json: bool
@@ -46,7 +52,7 @@ class Steps:
         if isinstance(entry.event, ViewConfirmed) or not self._concerns(entry.event, state):
             return
         waiting = sum(pod.phase is PodPhase.UNSCHEDULABLE for pod in state.pods_on[""].values())
-        group = _group_state(state, self.only or getattr(entry.event, "group", ""))
+        group = _group_summary(state, self.only or getattr(entry.event, "group", ""))
         step = ReplayStep(entry, len(state.nodes), len(state.pods), waiting, group)
         (say_json if self.as_json else _say_step)(step)
         if self.pause:
@@ -73,18 +79,20 @@ class Steps:
         self.pause = bool(answer) and answer.strip() != "c"
 
 
-async def steps_for(log: Log, last: int, group: str | None, *, pause: bool, as_json: bool) -> Steps:
+async def steps_for(
+    log: Log, last: int, group: str | None, *, pause: bool, as_json: bool
+) -> StepPrinter:
     only = await Records(log, last).find_group(group) if group else None
     if group and only is None:
         raise SetupError(f"The log has no group {group!r}. `tidemark status` lists them.")
-    return Steps(only, pause and sys.stdin.isatty() and sys.stdout.isatty(), as_json)
+    return StepPrinter(only, pause and sys.stdin.isatty() and sys.stdout.isatty(), as_json)
 
 
-def _group_state(state: State, name: str) -> GroupState | None:
+def _group_summary(state: State, name: str) -> GroupSummary | None:
     if (intent := state.intents.get(name)) is None:
         return None
     machines, removals = len(state.machines_in[name]), len(intent.removals)
-    return GroupState(
+    return GroupSummary(
         name, intent.floor, intent.claimed, intent.count, machines, removals, list(intent.holds)
     )
 

@@ -17,6 +17,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Format(StrEnum):
+    """The values of --format."""
+
     TABLE = "table"
     CSV = "csv"
     JSON = "json"
@@ -82,7 +84,7 @@ def _for_a_spreadsheet(cell: "Cell") -> "Cell":
 
 
 def _distinct(columns: Sequence[str]) -> list[str]:
-    """A join can give two columns one name, and an object would keep only the last."""
+    """A join can give two columns one name, and a JSON object would keep only the last."""
     keys: list[str] = []
     for name in columns:
         while name in keys:

@@ -1,4 +1,4 @@
-"""What `tidemark status` shows, and its words for it."""
+"""A cluster's status, in words."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Printing. Names and messages come from the cluster, and must stay text on a terminal."""
+"""Printing. Text comes from the cluster, so its control characters are always escaped."""
 
 import re
 import sys

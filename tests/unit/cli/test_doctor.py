@@ -8,7 +8,7 @@ from events.shapes import Taint
 from events.state import State
 from services.common.clock import Clock
 from services.doctor.discovery import check_patterns, check_tags
-from services.doctor.permissions import provisioning_needs, sleepers_needs
+from services.doctor.permissions import provisioning_needs, scale_to_zero_needs
 from services.doctor.templates import check_templates
 from services.doctor.writers import check_writers
 from services.kube.client import Kube, Response
@@ -106,7 +106,7 @@ async def test_a_workload_is_written_only_where_its_hpa_has_opted_in(flags, opte
         async def request(self, *_):
             return Response(200, json.dumps({"metadata": {}, "items": [hpa]}).encode())
 
-    needs = await sleepers_needs(parse(flags)[0], Kube(Server()))
+    needs = await scale_to_zero_needs(parse(flags)[0], Kube(Server()))
 
     assert [need.verbs for need in needs] == verbs
 

@@ -9,7 +9,7 @@ from events.settings import Settings
 from events.state import State
 from services.cli import main
 from services.cli.flags.cluster_autoscaler import DIFFERENCES, HONOURED, OTHERS, Renamed
-from services.cli.flags.options import LogLevelFlag, Needless, with_flags
+from services.cli.flags.options import LogLevelFlag, NeedlessFlags, with_flags
 from services.cli.flags.run import RUN_FLAGS, run_options_from
 from services.cli.main import command_line
 from services.common.errors import SetupError
@@ -22,7 +22,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 @with_flags(RUN_FLAGS)
-def record(needless: Needless = None, log_level: LogLevelFlag = "info", **flags):
+def record(needless: NeedlessFlags = None, log_level: LogLevelFlag = "info", **flags):
     SEEN[:] = run_options_from(**flags), needless or [], log_level
 
 
