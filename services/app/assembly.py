@@ -38,7 +38,7 @@ from store.errors import DatabaseDown
 
 
 @dataclass(frozen=True)
-class World:
+class Clients:
     """The clients of Kubernetes and of the provider. Only the watcher and the actuator use them."""
 
     kube: Kube
@@ -55,7 +55,7 @@ class Assembly:
     identity: str
     """Unique to this process."""
     rng: random.Random
-    world: World | None = None
+    clients: Clients | None = None
     settings: Settings = field(default_factory=Settings)
     """The decider logs these, and every service then goes by the log."""
     policies: Callable[[Policies], Policies] | None = None
@@ -111,15 +111,15 @@ class Assembly:
         await elector.lead(role.value, checked, alone=alone)
 
     async def _write_to_the_world(self, lease: KubeLease | None = None, *, alone: bool) -> NoReturn:
-        world = self._world
+        clients = self._clients
         memory_store = MemoryStore(
-            world.kube, memory_key(self.namespace, self.lease), self.order_file
+            clients.kube, memory_key(self.namespace, self.lease), self.order_file
         )
         grow_only = GrowOnlyMode(
             self.follower,
             memory_store,
-            world.kube,
-            world.open_provider,
+            clients.kube,
+            clients.open_provider,
             self._whereabouts,
             self.settings,
             self.pace,
@@ -131,7 +131,7 @@ class Assembly:
     def _kube_lease(self, key: str, log_id: str) -> KubeLease:
         identity = f"{self.identity}@{log_id}"
         dead_self = f"@{log_id}" if self.alone and log_id else None
-        kube, tell = self._world.kube, partial(tell_of_lease_holder, self.follower, key)
+        kube, tell = self._clients.kube, partial(tell_of_lease_holder, self.follower, key)
         return KubeLease(kube, key, identity, self.follower.now, self.pace, dead_self, tell)
 
     @property
@@ -139,21 +139,21 @@ class Assembly:
         return Whereabouts(self.namespace, self.lease, self.identity)
 
     @property
-    def _world(self) -> World:
-        assert self.world is not None
-        return self.world
+    def _clients(self) -> Clients:
+        assert self.clients is not None
+        return self.clients
 
     def _check_mode(self) -> None:
         check_mode(self.follower.state, self.follower.log.cluster, shadow=self.settings.shadow)
 
     async def _bind(self) -> str:
-        if self.world is None:
+        if self.clients is None:
             return ""
-        system = await self._world.kube.get(NAMESPACES.path("kube-system"), Object)
+        system = await self._clients.kube.get(NAMESPACES.path("kube-system"), Object)
         return await self.follower.log.bind(system.metadata.uid)
 
     async def _watch(self, session: LeaderSession) -> None:
-        watcher = Watcher(session, self._world.kube, self._world.provider, self.namespace)
+        watcher = Watcher(session, self._clients.kube, self._clients.provider, self.namespace)
         with expecting_confirmations(session):
             await race(watcher.run(), keep_checkpoints(session, self.retention))
 
@@ -182,7 +182,7 @@ class Assembly:
     async def _act(
         self, memory_store: MemoryStore, lease: KubeLease | None, session: LeaderSession
     ) -> None:
-        kube, provider = self._world.kube, self._world.provider
+        kube, provider = self._clients.kube, self._clients.provider
         await memory_store.recover(session, provider.lag_s)
         session = replace(session, recall_orders=partial(memory_store.recall_orders, session))
         succeeded = bool(lease and lease.follows_other_autoscaler)
@@ -198,4 +198,4 @@ class Assembly:
         )
 
     async def _shadow(self, session: LeaderSession) -> None:
-        await race(Shadow(session).run(), keep_annotation_logged(session, self._world.kube))
+        await race(Shadow(session).run(), keep_annotation_logged(session, self._clients.kube))

@@ -40,14 +40,11 @@ class ConfigFile:
     def read(self, logged: Policies) -> Policies:
         loaded = self._load()
         # An editor empties a file before it writes, and a roll must not lose its window meanwhile.
-        if self._is_empty() and (logged.defaults or logged.groups):
+        if self._parsed and not self._parsed[0] and (logged.defaults or logged.groups):
             loaded = Policies(error=f"{self._path} is empty; to have no policies, write {{}}.")
         if loaded.error and loaded.error != logged.error:
             logger.error("keeping the last good settings", error=loaded.error)
         return replace(logged, error=loaded.error) if loaded.error else loaded
-
-    def _is_empty(self) -> bool:
-        return self._parsed is not None and not self._parsed[0]
 
     def _load(self) -> Policies:
         try:

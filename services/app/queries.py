@@ -6,7 +6,7 @@ from random import Random
 import sqlalchemy as sa
 
 from events.wording import listed
-from services.app.storage import Storage
+from services.app.storage import LogStorage
 from services.common.errors import SetupError
 from services.common.times import When
 from store.database import SqlDatabase
@@ -19,7 +19,7 @@ BEGINNING, END = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=U
 
 
 async def size_changes(
-    storage: Storage,
+    storage: LogStorage,
     group: str | None,
     since: When | None,
     until: When | None,

@@ -11,7 +11,7 @@ import structlog
 
 from services.actuator.outage.order_file import order_file
 from services.actuator.reports import Reports
-from services.app.assembly import Assembly, World
+from services.app.assembly import Assembly, Clients
 from services.app.claim_requests import serve_claims
 from services.app.config_file import ConfigFile
 from services.app.garbage_collection import collect_now_and_then, ease_collector
@@ -60,7 +60,9 @@ async def _serve(options: RunOptions) -> None:
             follower,
             identity=f"{socket.gethostname()}-{follower.log.new_token()[:8]}",
             rng=rng,
-            world=await _open_world(stack, options, connect, follower, rng) if connect else None,
+            clients=await _open_clients(stack, options, connect, follower, rng)
+            if connect
+            else None,
             settings=options.settings,
             lease=options.lease,
             alone=is_sqlite or options.lease is None,
@@ -93,16 +95,16 @@ def _pace(options: RunOptions) -> Pace:
     )
 
 
-async def _open_world(
+async def _open_clients(
     stack: AsyncExitStack,
     options: RunOptions,
     connect: Connect,
     follower: Follower,
     rng: random.Random,
-) -> World:
+) -> Clients:
     from services.kube import http
 
     kube = await stack.enter_async_context(http.connect(options.kubeconfig))
     context = provider_context_of(options, kube, follower.now, rng, Pace.watch_span_s)
     open_provider = partial(connect, context)
-    return World(kube, await stack.enter_async_context(open_provider()), open_provider)
+    return Clients(kube, await stack.enter_async_context(open_provider()), open_provider)

@@ -24,7 +24,7 @@ from store.transfer import FileCopy, open_file
 
 
 @dataclass(frozen=True)
-class Storage:
+class LogStorage:
     """What --database and --cluster name: a log in a database, or in an exported file."""
 
     database: str = field(repr=False)

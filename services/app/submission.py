@@ -10,7 +10,7 @@ from datetime import datetime
 from events.entries import Entry, Event
 from events.state import State
 from services.app.order_copies import OrderCopies
-from services.app.storage import Storage
+from services.app.storage import LogStorage
 from services.common.errors import SetupError
 from services.roller_coordinator.requests import Declined, find_group
 from services.runtime.follower import Follower, mark_of
@@ -51,7 +51,7 @@ async def _append(
 class Submitter:
     """Logs the orders that an operator gives on the command line."""
 
-    storage: Storage
+    storage: LogStorage
     nats: str | None
     why: str
     copies: OrderCopies | None = None

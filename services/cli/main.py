@@ -9,10 +9,8 @@ import typer
 
 from events.entries import UnreadableEvent
 from services.cli.commands import (
-    claim,
     db,
     demo,
-    doctor,
     events,
     export,
     history,
@@ -22,7 +20,6 @@ from services.cli.commands import (
     replay,
     roll,
     run,
-    savings,
     scale,
     shadow,
     sql,
@@ -50,12 +47,12 @@ app.command()(sql.sql)
 app.command()(web.web)
 app.command()(why.why)
 app.command()(replay.replay)
-app.command()(claim.claim)
+app.command()(scale.claim)
 app.command()(plan.plan)
 app.command()(export.export)
 app.command("import")(export.import_)
-app.command()(savings.savings)
-app.command()(doctor.doctor)
+app.command()(why.savings)
+app.command()(run.doctor)
 app.command()(pause.pause)
 app.command()(pause.resume)
 app.command()(scale.scale)

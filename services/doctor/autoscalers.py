@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from events.autoscalers import LiveAutoscaler
 from services.actuator.reports import AUTOSCALER_STATUS
@@ -23,6 +24,8 @@ from services.doctor.findings import DoctorFinding, Level
 from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
 from services.kube.client import Denied, Kube
 from services.kube.objects import CONFIG_MAPS, LEASES, PODS
+
+_finding = partial(DoctorFinding, "rivals")
 
 
 async def check_autoscalers(
@@ -58,10 +61,6 @@ def _beside(options: RunOptions, other: LiveAutoscaler, groups: Collection[str])
     return _finding(
         Level.NOTE, message, "Keep each pod to one side, by a node selector or a taint."
     )
-
-
-def _finding(level: Level, message: str, fix: str = "") -> DoctorFinding:
-    return DoctorFinding("rivals", level, message, fix)
 
 
 async def _look(kube: Kube, namespace: str) -> Signs:

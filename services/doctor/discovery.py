@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 
 from events.groups import Group
 from events.orders import PAUSED
@@ -20,6 +21,7 @@ from services.providers.options import OWN_PREFIX, parse_nodes_flag
 from services.providers.protocol import Provider
 
 PATIENCE_S = 30
+_error = partial(DoctorFinding, "discovery", Level.ERROR)
 
 
 async def discover(kube: Kube, provider: Provider) -> tuple[State, dict[str, str]]:
@@ -87,7 +89,3 @@ def _describe(state: State, name: str, group: Group) -> DoctorFinding:
         )
     sizes = f"{group.count} machines, from {group.min_size} to {group.max_size}"
     return DoctorFinding("discovery", Level.OK, f"{name}: {sizes}.")
-
-
-def _error(message: str, fix: str) -> DoctorFinding:
-    return DoctorFinding("discovery", Level.ERROR, message, fix)

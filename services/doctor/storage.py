@@ -2,6 +2,7 @@
 
 import os
 import random
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -17,6 +18,8 @@ from store.database import SqlDatabase
 from store.errors import Misconfigured
 from store.log import Log
 from store.urls import DatabaseUrl, parse_database_url, redact
+
+_fine = partial(DoctorFinding, "database", Level.OK)
 
 
 async def check_database(
@@ -95,7 +98,3 @@ async def _read_log(database: SqlDatabase, options: RunOptions, cluster_uid: str
 def _may_append(connection: sa.Connection) -> bool:
     may_insert = sa.func.has_table_privilege(tables.events.name, "INSERT")
     return bool(connection.scalar(sa.select(sa.and_(may_insert, ~sa.func.pg_is_in_recovery()))))
-
-
-def _fine(message: str) -> DoctorFinding:
-    return DoctorFinding("database", Level.OK, message)

@@ -4,6 +4,7 @@ Tidemark learns from real nodes, so a template matters only once a new log meets
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from events.cluster import Node
 from events.groups import Group
@@ -22,14 +23,13 @@ _WHERE = {
     "clusterapi": "in its capacity.cluster-autoscaler.kubernetes.io/ annotations",
     "aws": "in its k8s.io/cluster-autoscaler/node-template/ tags",
 }
+_finding = partial(DoctorFinding, "templates")
 
 
 def check_annotations(family: Family) -> Iterator[DoctorFinding]:
     for fault in faults_in(family.owner.metadata.annotations):
         message = f"{family.name}: {fault}."
-        yield DoctorFinding(
-            "templates", Level.WARNING, message, "Mend it; until then it is ignored."
-        )
+        yield _finding(Level.WARNING, message, "Mend it; until then it is ignored.")
 
 
 def check_templates(state: State, provider: str) -> Iterator[DoctorFinding]:
@@ -42,20 +42,18 @@ def check_templates(state: State, provider: str) -> Iterator[DoctorFinding]:
             if group.min_size == 0:
                 level = Level.WARNING if state.machines_in[name] else Level.ERROR
                 message = f"{name} declares no CPU or memory, so it cannot grow from zero unseen."
-                yield DoctorFinding("templates", level, message, fix)
+                yield _finding(level, message, fix)
         elif not nodes:
-            yield DoctorFinding(
-                "templates", Level.NOTE, f"{name} has no ready node to compare with."
-            )
+            yield _finding(Level.NOTE, f"{name} has no ready node to compare with.")
         elif faults := [
             *_resources(group, nodes),
             *_labels(group, nodes),
             *_taints(state, group, nodes),
         ]:
             level = Level.NOTE if group.min_size else Level.WARNING
-            yield DoctorFinding("templates", level, f"{name} {'; '.join(faults)}.", fix)
+            yield _finding(level, f"{name} {'; '.join(faults)}.", fix)
         else:
-            yield DoctorFinding("templates", Level.OK, f"{name} declares what its nodes have.")
+            yield _finding(Level.OK, f"{name} declares what its nodes have.")
 
 
 def _resources(group: Group, nodes: Sequence[Node]) -> Iterator[str]:

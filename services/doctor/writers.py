@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from events.groups import Group, VetoKind
 from events.state import State
@@ -17,6 +18,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _UNSET = "Take spec.replicas out of its manifest"
 _ARGO = "or list it in ignoreDifferences, with RespectIgnoreDifferences=true"
 _GITOPS = ("argocd", "kustomize", "helm", "fleet", "terraform", "pulumi", "crossplane")
+_warning = partial(DoctorFinding, "rivals", Level.WARNING)
 
 
 def check_writers(
@@ -69,7 +71,3 @@ def _has_replicas(manifest: str) -> bool:
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         return json.loads(manifest)["spec"]["replicas"] is not None
     return False
-
-
-def _warning(message: str, fix: str) -> DoctorFinding:
-    return DoctorFinding("rivals", Level.WARNING, message, fix)

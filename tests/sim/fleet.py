@@ -6,7 +6,7 @@ from functools import partial
 
 from events.settings import Settings
 from services.actuator.reports import Reports
-from services.app.assembly import Assembly, World
+from services.app.assembly import Assembly, Clients
 from services.common.errors import SetupError, Unavailable
 from services.common.roles import Role
 from services.kube.client import Kube
@@ -112,7 +112,7 @@ class Fleet:
         context = ProviderContext(kube, None, follower.now, rng, self.pace.watch_span_s)
         open_provider = partial(sim.world.provider(process), context)
         async with open_provider() as provider:
-            return await assemble(World(kube, provider, open_provider)).run(process.services)
+            return await assemble(Clients(kube, provider, open_provider)).run(process.services)
 
 
 def _settings(rng):

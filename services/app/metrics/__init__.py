@@ -11,11 +11,10 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from events.entries import Entry
-from services.app.metrics.cluster import cluster_gauges
+from services.app.metrics.cluster import cluster_gauges, node_gauges
 from services.app.metrics.counters import Counters
 from services.app.metrics.families import AUTOSCALER, gauge, gauges
 from services.app.metrics.groups import group_gauges
-from services.app.metrics.nodes import node_gauges
 from services.app.metrics.workloads import workload_gauges
 from services.common.roles import Role
 from services.runtime.follower import Follower

@@ -1,1 +1,1 @@
-"""One module for each command. Each imports its heavy parts only when it runs."""
+"""The commands. Each imports its heavy parts only when it runs, so that all start quickly."""

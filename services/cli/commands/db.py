@@ -27,29 +27,25 @@ def upgrade(
     as_json: options.AsJson = False,
 ) -> None:
     """Make the schema, or bring it up to date. Safe to run twice, or several times at once."""
-    url, version = asyncio.run(_keep_trying(database, time.monotonic() + wait.total_seconds()))
+    url, version = asyncio.run(_upgrade(database, time.monotonic() + wait.total_seconds()))
     if as_json:
         say_json({"database": url, "schema": version})
     else:
         say(f"The database {url} has schema {version}.")
 
 
-async def _keep_trying(database: str, deadline: float) -> tuple[str, int]:
+async def _upgrade(database: str, deadline: float) -> tuple[str, int]:
+    from store import schema
+    from store.database import open_database
+
     said = ""
     while True:
         try:
-            return await _migrate(database)
+            async with open_database(database, create=True, upgrade=True) as opened:
+                return str(opened.url), await opened.read(schema.version)
         except DatabaseDown as error:
             if time.monotonic() >= deadline:
                 raise
             if said != (said := str(error)):
                 warn(f"Waiting, since {said}")
         await asyncio.sleep(RETRY_S)
-
-
-async def _migrate(database: str) -> tuple[str, int]:
-    from store import schema
-    from store.database import open_database
-
-    async with open_database(database, create=True, upgrade=True) as opened:
-        return str(opened.url), await opened.read(schema.version)

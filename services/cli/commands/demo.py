@@ -1,4 +1,4 @@
-"""`tidemark demo`. The sandbox is imported late, so that the other commands start quickly."""
+"""`tidemark demo`."""
 
 from importlib.util import find_spec
 from typing import Annotated

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from services.cli.flags import options
 from services.cli.flags.options import typed_flag
@@ -12,9 +12,6 @@ from services.cli.output.terminal import say_json
 from services.common.tasks import Alarm
 from services.runtime.pace import Pace
 from store.errors import DatabaseDown
-
-if TYPE_CHECKING:
-    from store.log import Log
 
 
 def events(
@@ -29,29 +26,26 @@ def events(
 ) -> None:
     """Print the log. With --json, each entry is one line."""
     from services.app.storage import open_bus
+    from store.log import Log
 
     storage = storage_from(database, cluster)
+
+    async def print_after(log: Log, position: int) -> int:
+        while entries := (await log.tail(position)).entries:
+            for entry in entries:
+                (say_json if as_json else say_entry)(entry)
+            position = entries[-1].position
+        return position
 
     async def print_log() -> None:
         async with storage.open_log() as log, open_bus(nats if follow else None) as bus:
             more = Alarm()
             await bus.subscribe(cluster, lambda _: more.ring())
-            position = await _print_after(log, after, as_json)
+            position = await print_after(log, after)
             while follow:
-                await more.wait(Pace().poll_s / 3)
+                await more.wait(Pace.poll_s / 3)
                 with suppress(DatabaseDown):
-                    position = await _print_after(log, min(position, await _head(log)), as_json)
+                    head = (await log.tail(0, most=0)).head.position
+                    position = await print_after(log, min(position, head))
 
     asyncio.run(print_log())
-
-
-async def _head(log: "Log") -> int:
-    return (await log.tail(0, most=0)).head.position
-
-
-async def _print_after(log: "Log", position: int, as_json: bool) -> int:
-    while entries := (await log.tail(position)).entries:
-        for entry in entries:
-            (say_json if as_json else say_entry)(entry)
-        position = entries[-1].position
-    return position

@@ -3,7 +3,7 @@
 import asyncio
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,9 +13,6 @@ from services.cli.flags.storage import storage_from
 from services.cli.flags.times import From, To, resolve_range
 from services.cli.output.terminal import progress, say_json
 from services.common.errors import SetupError
-
-if TYPE_CHECKING:
-    from store.log import Log
 
 # These flags have no environment variables: one meant for `tidemark run` would start a what-if.
 StepFlag = Annotated[
@@ -61,6 +58,7 @@ def replay(
     from services.cli.output.replay_steps import steps_for
     from services.forecast import whatif
     from services.history import replay as replaying
+    from store.log import Log
 
     variant = whatif.Variant(
         whatif.parse_settings(assignments or ()), None if config is None else read_config(config)
@@ -68,7 +66,7 @@ def replay(
     if variant != whatif.Variant() and (step or group):
         raise SetupError("--step and --group show the real log. Drop them, or --set and --config.")
 
-    async def compare(log: "Log", first: int, last: int) -> bool:
+    async def compare(log: Log, first: int, last: int) -> bool:
         with progress("Simulating") as show:
             comparison = await whatif.what_if(
                 log, first, last, variant, lambda share: show(int(share * 1000), 1000)
@@ -76,7 +74,7 @@ def replay(
         (say_json if as_json else say_comparison)(comparison)
         return True
 
-    async def check(log: "Log", first: int, last: int) -> bool:
+    async def check(log: Log, first: int, last: int) -> bool:
         run = partial(replaying.replay, log, first, last, patience=patience, keep_going=keep_going)
         if step or group:
             steps = await steps_for(log, last, group, pause=step, as_json=as_json)

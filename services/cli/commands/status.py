@@ -1,7 +1,6 @@
 """`tidemark status`."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from events.entries import UnreadableEvent
 from services.app.status import ClusterStatus, status_of
@@ -11,9 +10,6 @@ from services.cli.output.status import say_status, say_statuses
 from services.cli.output.terminal import say_json
 from services.common.errors import SetupError
 
-if TYPE_CHECKING:
-    from services.runtime.follower import Follower
-
 
 def status(
     database: options.DatabaseUrl = options.DEFAULT_DATABASE,
@@ -22,8 +18,9 @@ def status(
     as_json: options.AsJson = False,
 ) -> None:
     """Show each group's intent beside what it has, and who leads each service."""
+    from services.runtime.follower import Follower
 
-    async def read(follower: "Follower") -> ClusterStatus:
+    async def read(follower: Follower) -> ClusterStatus:
         log = follower.log
         return status_of(log.cluster, follower.state, await log.leaders(), follower.now())
 

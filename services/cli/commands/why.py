@@ -1,4 +1,4 @@
-"""`tidemark why`."""
+"""`tidemark why` and `tidemark savings`: questions about one moment of the log."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from services.cli.flags import options
-from services.cli.flags.options import AS_TEXT
+from services.cli.flags.options import AS_TEXT, typed_flag
 from services.cli.flags.storage import storage_from
 from services.cli.flags.times import At, inquiry_at
 from services.cli.output.terminal import moment, say, say_json
@@ -98,3 +98,27 @@ def _say_answer(answer: "Answer") -> None:
     for sentence in answer.sentences:
         say(sentence)
     say(f"Next: {answer.next_step or 'Nothing needs doing.'}")
+
+
+def savings(
+    at: At = None,
+    limit: Annotated[
+        int, typed_flag("limit", "Spell out this many causes.", min=1, max=10**6)
+    ] = 10,
+    database: options.DatabaseUrl = options.DEFAULT_DATABASE,
+    cluster: options.ClusterName = options.DEFAULT_CLUSTER,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say what the cluster costs, how much of that is idle, and what keeps it so."""
+    from services.cli.output.savings import say_savings
+    from services.history.savings import Savings, savings_of
+
+    async def read() -> Savings:
+        async with storage_from(database, cluster).open_log() as log:
+            return savings_of(await inquiry_at(log, at))
+
+    report = asyncio.run(read())
+    if as_json:
+        say_json(report)
+    else:
+        say_savings(report, limit)

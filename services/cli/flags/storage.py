@@ -7,17 +7,17 @@ from services.cli.output.logs import configure_logs
 from services.cli.output.terminal import progress, warn
 
 if TYPE_CHECKING:
-    from services.app.storage import Storage
+    from services.app.storage import LogStorage
     from services.app.submission import Submitter
 
 _COPY_TO = "As for `run`. The order is copied to a ConfigMap there, to outlast a database restore."
 
 
-def storage_from(database: str, cluster: str) -> "Storage":
-    from services.app.storage import Storage
+def storage_from(database: str, cluster: str) -> "LogStorage":
+    from services.app.storage import LogStorage
 
     configure_logs()
-    return Storage(database, cluster, progress)
+    return LogStorage(database, cluster, progress)
 
 
 def submitter_from(
