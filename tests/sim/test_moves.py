@@ -58,7 +58,7 @@ def test_a_move_survives_a_crash_after_each_of_its_steps():
 def test_on_aws_demand_falls_back_within_seconds_and_later_moves_back():
     with Simulation(1, "aws") as sim:
         fleet, cloud = open_shop(sim, calm_at=900), sim.world.cloud
-        spot = cloud.fleet.groups["spot"]
+        spot = cloud.scaling.groups["spot"]
         sim.demand.scale("web", 0)
         cloud.change(spot, behaviour=Behaviour(launch_error=NO_CAPACITY))
         fleet.start()
@@ -80,15 +80,15 @@ def test_on_aws_demand_falls_back_within_seconds_and_later_moves_back():
 def test_on_aws_an_instance_with_a_spot_notice_is_drained_before_it_dies():
     with Simulation(1, "aws") as sim:
         fleet, cloud = open_shop(sim), sim.world.cloud
-        dear = cloud.fleet.groups["dear"]
+        dear = cloud.scaling.groups["dear"]
         asking = {"tidemark.dev/replace-interrupted": "true", "tidemark.dev/consolidate": "false"}
         cloud.change(dear, tags=dear.tags | asking)
         fleet.start()
         sim.loop.run_until(100)
-        cloud.fleet.interrupt(dear.counted[0])
+        cloud.scaling.interrupt(dear.counted[0])
         sim.loop.run_until(219)
 
-        assert [(each.cause, each.pods) for each in cloud.fleet.terminations] == [("named", ())]
+        assert [(each.cause, each.pods) for each in cloud.scaling.terminations] == [("named", ())]
         assert [is_serving(pod) for pod in sim.cluster.storage["pods"].values()] == [True]
 
 
