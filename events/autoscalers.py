@@ -6,11 +6,13 @@ from events.base import Fact, Value
 
 
 class LiveAutoscaler(Value, frozen=True):
+    """Another autoscaler that is running in this cluster."""
+
     name: str
     evidence: str
-    """What shows that it is live, and on these groups, as a clause."""
+    """A clause that says what shows that it is running, and on these groups."""
     groups: tuple[str, ...] | None = None
-    """The groups of Tidemark's that it sizes. None if it sizes them all, or may."""
+    """Which of Tidemark's groups it sizes. None if it sizes them all, or may."""
     holds_lease: bool = False
     """It holds Tidemark's own Lease. That stops the actuator, so nothing needs pausing."""
 
@@ -19,7 +21,7 @@ class LiveAutoscaler(Value, frozen=True):
 
 
 class OtherAutoscalersSeen(Fact, frozen=True, tag="other_autoscalers_seen"):
-    """Replaces the last such event. Tidemark keeps its hands off the groups that these size."""
+    """The set of other live autoscalers changed. Tidemark leaves alone the groups they size."""
 
     skippable: ClassVar[bool] = True
 

@@ -1,4 +1,4 @@
-"""The three kinds of thing in the log. All are stored as JSON, so a new field needs a default."""
+"""The base classes of all that is in the log. It is stored as JSON: a new field needs a default."""
 
 from typing import ClassVar
 
@@ -17,7 +17,7 @@ class Fact(msgspec.Struct, frozen=True, tag_field="kind"):
     """An event: something that happened, named in the past tense."""
 
     skippable: ClassVar[bool] = False
-    """Whether a reader too old to know this kind may pass over it."""
+    """Whether a reader too old to know this kind of event may skip it."""
 
 
 class GroupFact(Fact, frozen=True):

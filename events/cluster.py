@@ -13,7 +13,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 
 def protection_of(annotations: Mapping[str, str]) -> str | None:
-    """The annotation, of either peer's, by which a node asks to be left alone."""
+    """The Cluster Autoscaler or Karpenter annotation that asks for a node to be left alone."""
     for key in (SCALE_DOWN_DISABLED, DO_NOT_DISRUPT):
         if annotations.get(key) == "true":
             return key
@@ -21,7 +21,7 @@ def protection_of(annotations: Mapping[str, str]) -> str | None:
 
 
 class PodPhase(StrEnum):
-    """Pods that have finished are not logged at all."""
+    """Where a pod stands with the scheduler. Pods that have finished are not logged."""
 
     GATED = "gated"
     """Held back by a scheduling gate, or left to another scheduler."""
@@ -34,35 +34,39 @@ class PodPhase(StrEnum):
 
 
 class Pod(Value, frozen=True, gc=False):
+    """A pod. All that it has in common with its replicas is in the shape that it names."""
+
     name: str
     shape: str
     created: datetime
     node: str = ""
-    """Where it is bound, or nominated to run."""
+    """The node that the pod is bound to, or nominated for."""
     phase: PodPhase = PodPhase.BOUND
     volume_claims: tuple[str, ...] = ()
 
 
 class Node(Value, frozen=True):
+    """A Kubernetes Node, without anything that a heartbeat changes."""
+
     name: str
     created: datetime
     provider_id: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
-    """Only those that Tidemark acts on."""
+    """Only the annotations that Tidemark acts on."""
     allocatable: dict[str, int] = {}
     taints: tuple[Taint, ...] = ()
     ready: bool = True
     cordoned: bool = False
     deleting: bool = False
     notice: str = ""
-    """The condition that says its machine is about to be taken away, if one holds."""
+    """The node condition that says its machine is about to be taken away, if one is true."""
     matched: bool = False
-    """Cluster API has found its machine, which need not be one of Tidemark's."""
+    """Cluster API has found the node's machine, which need not be in one of Tidemark's groups."""
 
 
 class Budget(Value, frozen=True):
-    """A PodDisruptionBudget."""
+    """A PodDisruptionBudget, with the number of evictions that it allows now."""
 
     name: str
     selector: Selector | None = None
@@ -70,17 +74,21 @@ class Budget(Value, frozen=True):
 
 
 class DaemonSet(Value, frozen=True):
+    """A DaemonSet, with the shape of the pod that it would put on a new node."""
+
     name: str
     shape: Shape
     unsized: dict[str, int] = {}
-    """For each resource, how many of its containers ask for none, and so get a default.
+    """By resource, how many containers request none and so get a LimitRange's default.
 
-    0 if only an init container does, which ends before the others start.
+    The number is 0 if only an init container does, since that ends before the others start.
     """
     runtime_class: str = ""
 
 
 class Namespace(Value, frozen=True):
+    """A Namespace, with the labels that a pod's affinity may select it by."""
+
     name: str
     labels: dict[str, str] = {}
 

@@ -1,6 +1,6 @@
-"""When an event may not be appended. The store asks inside the transaction.
+"""When an event may not be appended. The store checks this inside the append's transaction.
 
-The conditions are narrow: growth conflicts only with its own group's floor.
+The conditions are narrow: growth conflicts only with a change to its own group's floor.
 """
 
 from events import intents, outcomes, rolls
@@ -20,6 +20,7 @@ def disrupts(event: Fact) -> bool:
 
 
 def objection(intent: Intent | None, event: GroupEvent) -> str | None:
+    """Why the event does not fit the group's intent, or None if it may be appended."""
     if isinstance(event, intents.GroupAdopted):
         return "it is already adopted" if intent else None
     if intent is None:

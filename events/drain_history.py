@@ -1,6 +1,6 @@
-"""Drains that were made to save a machine, and after which one had to be bought for their pods.
+"""Records the drains that were meant to save a machine, but whose pods then needed a new one.
 
-The scheduler, not the plan, places evicted pods, and would strand the next node's alike.
+The scheduler places evicted pods, not Tidemark, so the next drain would likely strand pods too.
 """
 
 from collections import Counter
@@ -20,24 +20,24 @@ from events.reasons import Moved, NodesInterrupted, PodsPending, Unneeded
 from events.settings import Settings
 
 PODS_RETURN_WITHIN = timedelta(minutes=1)
-"""Of a drain's end."""
+"""Pods that are pending this soon after a drain's end are taken to be the evicted ones."""
 
 
 class RecentDrains(Value, frozen=True):
-    """The drains of a group that were asked for last, in one decision."""
+    """A group's latest drains, which were all requested in one decision."""
 
     requested_at: datetime
     ended_at: datetime | None = None
     under_way: tuple[str, ...] = ()
     pods: dict[str, int] = {}
-    """How many of each shape they evict."""
+    """How many pods of each shape the drains evict."""
     has_deleted: bool = False
 
     def explains(self, pending: PodsPending, at: datetime) -> bool:
         return (
             bool(pending.pods)
             and Counter(pending.pods) <= Counter(self.pods)
-            # A delay can put the purchase off, so it also counts when the pods were made.
+            # The scale-up may be delayed, so the time when the pods were created counts too.
             and (bool(self.under_way) or self._spans(at) or self._spans(pending.newest))
         )
 
@@ -47,14 +47,14 @@ class RecentDrains(Value, frozen=True):
 
 
 class StrandingStreak(Value, frozen=True):
-    """Drains in a row that have stranded pods."""
+    """How many of a group's drains in a row have left pods without room."""
 
     length: int
     last_at: datetime
 
 
 class DrainHistory(msgspec.Struct):
-    """By group."""
+    """By group: the latest drains, while they have stranded no pod, and the streak so far."""
 
     unblamed: dict[str, RecentDrains] = {}
     series: dict[str, StrandingStreak] = {}
@@ -69,8 +69,8 @@ class DrainHistory(msgspec.Struct):
     ) -> None:
         match event:
             case RemovalRequested(reason=Unneeded(ready=True) | Moved()):
-                residents = [pods[name] for name in event.pods if name in pods]
-                if evicted := _needing_room(residents, shapes, settings):
+                on_node = [pods[name] for name in event.pods if name in pods]
+                if evicted := _needing_room(on_node, shapes, settings):
                     self._begin(event, evicted, at)
             case MachineDeleted() | RemovalAborted():
                 if (last := self.unblamed.get(event.group)) and event.id in last.under_way:
@@ -83,7 +83,7 @@ class DrainHistory(msgspec.Struct):
             case FloorRaised(reasons=reasons):
                 if not any(isinstance(each, NodesInterrupted) for each in reasons):
                     for pending in (each for each in reasons if isinstance(each, PodsPending)):
-                        self._blame(pending, at)
+                        self._record_stranding(pending, at)
             case GroupReleased():
                 self.unblamed.pop(event.group, None)
                 self.series.pop(event.group, None)
@@ -99,7 +99,7 @@ class DrainHistory(msgspec.Struct):
         under_way, pods = (*last.under_way, request.id), dict(Counter(last.pods) + evicted)
         self.unblamed[request.group] = replace(last, under_way=under_way, pods=pods)
 
-    def _blame(self, pending: PodsPending, at: datetime) -> None:
+    def _record_stranding(self, pending: PodsPending, at: datetime) -> None:
         for group in [name for name, last in self.unblamed.items() if last.explains(pending, at)]:
             del self.unblamed[group]
             earlier = self.series.get(group)

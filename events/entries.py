@@ -19,7 +19,7 @@ from events.workloads import WorkloadEvent
 
 
 class Skipped(Fact, frozen=True, tag="skipped"):
-    """Stands in for an event of a later version that said it was safe to pass over."""
+    """Stands in for an event from a later release that was marked as safe to skip."""
 
     unknown_kind: str
 
@@ -42,7 +42,7 @@ KINDS: dict[str, type[Event]] = {kind.__struct_config__.tag: kind for kind in ge
 
 
 class Basis(Value, frozen=True):
-    """What a decision saw. With the log up to `position`, that is enough to make it again."""
+    """What a decision saw. With the log up to `position`, that is enough to replay it."""
 
     position: int
     at: datetime
@@ -50,31 +50,37 @@ class Basis(Value, frozen=True):
 
 
 class Entry(msgspec.Struct, frozen=True):
+    """One line of a cluster's log: an event, with its position, time and author."""
+
     position: int
     token: str
-    """Unique, where a position is not: a restored database gives out positions again."""
+    """Unique to this entry. A position is not: a restored database gives out positions again."""
     previous: str
     at: datetime
-    """By the database's clock."""
+    """When the entry was appended, by the database's clock."""
     author: str
     event: Event
     basis: Basis | None = None
     note: str = ""
-    """An operator's own reason."""
+    """The reason that an operator gave for a command."""
     skippable: bool = False
 
 
 class Decision(msgspec.Struct, frozen=True):
+    """What the decider or the roller wants appended."""
+
     events: tuple[Event, ...] = ()
     wake_at: datetime | None = None
     """When to decide again, even if nothing happens."""
 
 
 class UnreadableEvent(Exception):
-    pass
+    """An event or a checkpoint is damaged, or is from a later release."""
 
 
 class _Kind(msgspec.Struct):
+    """Only the kind of an event that cannot be decoded whole."""
+
     kind: str
 
 
@@ -84,7 +90,7 @@ encode = msgspec.json.Encoder().encode
 
 
 def encode_checked(value: msgspec.Struct) -> bytes:
-    """Encoding alone checks no types, and one unreadable event would stop every later start."""
+    """Encodes and decodes again, since one unreadable event would stop every later start."""
     try:
         encoded = encode(value)
         msgspec.json.decode(encoded, type=type(value))

@@ -8,13 +8,15 @@ from events.shapes import Taint
 
 
 class VetoKind(StrEnum):
+    """The kinds of reason for which a provider refuses a removal."""
+
     ROLLOUT = "rollout"
     """Someone else is replacing the group's machines."""
     PAUSED = "paused"
     GROW_ONLY = "grow_only"
     """The provider cannot be told which machine to remove."""
     PROTECTED = "protected"
-    """This machine is not Tidemark's to remove."""
+    """The machine is not Tidemark's to remove."""
     SETTLING = "settling"
     """The provider has yet to catch up with a change. Ask again in a moment."""
 
@@ -39,7 +41,7 @@ class Template(Value, frozen=True):
 
 
 class GroupOptions(Value, frozen=True):
-    """A group's own values for the settings of the same names."""
+    """A group's own values for the settings that have the same names."""
 
     scale_down_utilization_threshold: float | None = None
     scale_down_gpu_utilization_threshold: float | None = None
@@ -51,14 +53,14 @@ class GroupOptions(Value, frozen=True):
 
 
 class LaunchFailure(Value, frozen=True):
-    """The provider's word that it could not make a machine."""
+    """A provider's report that it could not make a machine."""
 
     id: str
     message: str
 
 
 class Decrement(Value, frozen=True):
-    """The provider's word that the count was lowered as a named machine was ended."""
+    """A provider's report that a group's count was lowered as a named machine was ended."""
 
     machine: str
     before: int
@@ -66,21 +68,23 @@ class Decrement(Value, frozen=True):
 
 
 class ForeignRoller(Value, frozen=True):
-    """Another roller that keeps returning a group to a count of its own, roll or no roll."""
+    """Another program that rolls a group, and keeps resetting its count even between rolls."""
 
     name: str
     count: int | None = None
-    """None if it cannot be read."""
+    """The count that it resets the group to. None if that cannot be read."""
 
 
 class Origin(Value, frozen=True):
-    """What Tidemark made a group from. The provider keeps this, so that it outlives the log."""
+    """What Tidemark created a group from. The provider stores this, so it outlives the log."""
 
     base: str
     machine_type: str
 
 
 class Group(Value, frozen=True):
+    """A node group, as its provider describes it."""
+
     name: str
     min_size: int
     max_size: int
@@ -89,33 +93,35 @@ class Group(Value, frozen=True):
     template: Template = Template()
     options: GroupOptions = GroupOptions()
     tags: dict[str, str] = {}
-    """Its annotations or tags that begin with "tidemark.dev/", without that prefix."""
+    """The group's annotations or tags that begin with "tidemark.dev/", without that prefix."""
     zones: tuple[str, ...] = ()
-    """The zones that the provider spreads it over and keeps even, if it does."""
+    """The zones that the provider spreads the group over, if it keeps them even."""
     launch_zones: tuple[str, ...] = ()
-    """If it launches into the emptiest of several zones, and does not keep them even: those."""
+    """The group's zones, if the provider launches into the emptiest and never rebalances."""
     vetoes: tuple[Veto, ...] = ()
     stalled: str = ""
     """Why a higher count would bring no machine now."""
     failure: LaunchFailure | None = None
-    """The latest one."""
+    """The latest launch failure."""
     decrements: tuple[Decrement, ...] = ()
-    """Of machines that are still listed. A provider that is polled can miss the lower count."""
+    """For machines that are still listed. Polling a provider can miss the lower count itself."""
     price: float | None = None
-    """Of one machine for an hour, if the provider knows it."""
+    """What one machine costs an hour, if the provider knows."""
     foreign_roller: ForeignRoller | None = None
     """Tidemark starts no roll of its own on a group that has one."""
     protected: tuple[str, ...] | None = None
-    """The machines that a cut by count would spare, while Tidemark is protecting any."""
+    """The machines that a lower count would spare, while Tidemark is protecting any."""
     catalogue: tuple["Group", ...] = ()
-    """The groups that could be made from this one, each as it would be at birth."""
+    """The groups that could be created from this one, each as it would be when new."""
     cluster: str = ""
-    """Which cluster its machines join, in the provider's own words, if the provider knows."""
+    """The provider's name for the cluster that the machines join, if the provider knows it."""
     origin: Origin | None = None
-    """None unless Tidemark created it. No other group is ever deleted."""
+    """None unless Tidemark created the group. No other group is ever deleted."""
 
 
 class MachinePhase(StrEnum):
+    """Where a machine is in its life, according to its provider."""
+
     COMING = "coming"
     RUNNING = "running"
     FAILED = "failed"
@@ -123,6 +129,8 @@ class MachinePhase(StrEnum):
 
 
 class Machine(Value, frozen=True):
+    """One machine of a group, as its provider describes it. It may not have a node yet."""
+
     name: str
     group: str
     uid: str = ""
@@ -133,11 +141,11 @@ class Machine(Value, frozen=True):
     """Its node's name, if the provider knows it. Otherwise `provider_id` finds the node."""
     zone: str = ""
     outdated: bool = False
-    """It was made from something other than the group's current template."""
+    """The machine was made from something other than the group's current template."""
     failure: str = ""
     notice: str = ""
-    """The provider's word that it is about to take the machine away."""
+    """The provider's warning that it is about to take the machine away."""
     created: datetime | None = None
-    """Needed only while it has no `provider_id`: an older node is then known not to be its own."""
+    """Needed only without a `provider_id`: a node older than this cannot be the machine's."""
     protection: str = ""
     """How an operator told the provider to keep this machine. Tidemark then never removes it."""

@@ -1,5 +1,7 @@
-"""Look-ups derived from the state's tables. Each keeps the order of its table, so that a state
-loaded from a checkpoint iterates exactly as one folded from the start.
+"""Look-ups derived from the state's tables.
+
+Each keeps the order of its table, so that a state loaded from a checkpoint iterates exactly as one
+folded from the start.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,7 +13,7 @@ JOURNAL_LENGTH = 20_000
 
 
 class Index(Generic[T]):
-    """Named items, by some key of theirs."""
+    """Named items, grouped by a key such as a pod's node."""
 
     def __init__(self) -> None:
         self._buckets: dict[str, dict[str, T]] = {}
@@ -30,7 +32,7 @@ class Index(Generic[T]):
 
 
 class Journal:
-    """What changed when, so that a cache's upkeep follows the changes, not the cluster."""
+    """What changed at which position, so that a cache can refresh only that."""
 
     def __init__(self, position: int) -> None:
         self.start = position

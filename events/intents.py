@@ -9,10 +9,12 @@ from events.rolls import AbortedRoll
 
 FLOOR = "floor"
 NOBODY = "nobody"
-"""With `FLOOR` and the ids of claims, who can pay for a removal. Unpaid, a machine is replaced."""
+"""A removal's payer is `FLOOR`, a claim's id or `NOBODY`, in which case the machine is replaced."""
 
 
 class ClaimKind(StrEnum):
+    """Who holds a claim: a roll, a cooperating tool, another writer of the count, or a move."""
+
     ROLL = "roll"
     TOOL = "tool"
     FOREIGN = "foreign"
@@ -20,7 +22,7 @@ class ClaimKind(StrEnum):
 
 
 class Claim(Value, frozen=True):
-    """Machines held on top of the floor."""
+    """Machines that a group keeps on top of its floor, with an owner, a reason and an end."""
 
     id: str
     kind: ClaimKind
@@ -28,7 +30,7 @@ class Claim(Value, frozen=True):
     owner: str
     reason: str
     until: datetime | None = None
-    """None if it ends with its roll or move."""
+    """None if the claim ends with its roll or move."""
 
 
 class Hold(Value, frozen=True):
@@ -39,7 +41,7 @@ class Hold(Value, frozen=True):
 
 
 class GroupAdopted(GroupFact, frozen=True, tag="group_adopted"):
-    """First sight of a group: its floor is what is there."""
+    """Tidemark began to size a group. Its floor starts at the count that it had."""
 
     count: int
 
@@ -49,13 +51,15 @@ class GroupReleased(GroupFact, frozen=True, tag="group_released"):
 
 
 class FloorRaised(GroupFact, frozen=True, tag="floor_raised"):
+    """Tidemark decided that a group needs more machines. The actuator then raises its count."""
+
     before: int
     after: int
     reasons: tuple[GrowthReason, ...]
 
 
 class FloorLowered(GroupFact, frozen=True, tag="floor_lowered"):
-    """Withdraws capacity that never became a machine."""
+    """Tidemark withdrew a request for capacity that never became a machine."""
 
     before: int
     after: int
@@ -63,30 +67,40 @@ class FloorLowered(GroupFact, frozen=True, tag="floor_lowered"):
 
 
 class ClaimTaken(GroupFact, frozen=True, tag="claim_taken"):
+    """A claim began: the group is to have that many machines on top of its floor."""
+
     claim: Claim
 
 
 class ClaimRenewed(GroupFact, frozen=True, tag="claim_renewed"):
+    """A claim got a new end time."""
+
     claim: str
     until: datetime
 
 
 class ClaimEnded(GroupFact, frozen=True, tag="claim_ended"):
-    """Its machines move into the floor, less `unfilled` that never came."""
+    """A claim ended. Its machines join the floor, except the `unfilled` ones that never came."""
 
     claim: str
     unfilled: int = 0
 
 
 class HoldPlaced(GroupFact, frozen=True, tag="hold_placed"):
+    """A hold began: nothing is removed from the group until it is lifted. Growth goes on."""
+
     hold: Hold
 
 
 class HoldLifted(GroupFact, frozen=True, tag="hold_lifted"):
+    """A hold on the group ended."""
+
     hold: str
 
 
 class RemovalRequested(GroupFact, frozen=True, tag="removal_requested"):
+    """Tidemark decided to remove a machine. `payer` says what shrinks when it is deleted."""
+
     id: str
     """Every mark that the removal makes carries this, so it must be a valid label value."""
     machine: str
@@ -96,11 +110,11 @@ class RemovalRequested(GroupFact, frozen=True, tag="removal_requested"):
     payer: str
     reason: RemovalReason
     pods: tuple[str, ...] = ()
-    """The pods known to be on the node. Any other that needs a new home keeps it."""
+    """The pods known to be on the node. Any other pod that must move aborts the removal."""
 
 
 class LogRewound(Fact, frozen=True, tag="log_rewound"):
-    """The database lost events that a follower had seen. Every intent is void."""
+    """The database lost events that Tidemark had seen, as after a restore. Every intent is void."""
 
     lost_position: int
     stopped_rolls: dict[str, AbortedRoll] = {}

@@ -18,11 +18,13 @@ GroupEvent = intents.IntentChange | outcomes.Outcome | rolls.RollEvent
 
 REVERSAL_MEMORY = timedelta(hours=1)
 BETWEEN_RAISES = timedelta(minutes=10)
-"""Increases that are closer than this make a series. A roller's come once in each cooldown."""
+"""Foreign increases closer together than this make a series, as a foreign roller's do."""
 MOST_ACCOUNTED_FOR = 200
 
 
 class Stage(IntEnum):
+    """How far a removal has come. It passes through the stages in this order."""
+
     REQUESTED = 0
     CONFIRMED = 1
     TAINTED = 2
@@ -43,13 +45,17 @@ STAGE_AFTER: dict[type, Stage] = {
 
 
 class Removal(Value, frozen=True):
+    """A removal that has been requested, and has not yet finished or been aborted."""
+
     request: RemovalRequested
     stage: Stage
     since: datetime
-    """When it reached that stage."""
+    """When the removal reached its stage."""
 
 
 class Write(Value, frozen=True):
+    """One write of a group's count by Tidemark."""
+
     id: str
     before: int
     after: int
@@ -57,6 +63,8 @@ class Write(Value, frozen=True):
 
 
 class Intent(Value, frozen=True):
+    """How many machines a group should have and why, with the work that is in flight on it."""
+
     floor: int
     count: int
     """The provider's count, as of the last write that is accounted for."""
@@ -69,21 +77,21 @@ class Intent(Value, frozen=True):
     unsettled: Write | None = None
     """A write that may or may not have landed. No other is sent meanwhile."""
     last_write: Write | None = None
-    """The last of Tidemark's own that changed the count, unless someone has written since."""
+    """Tidemark's last write that changed the count, unless someone else has written since."""
     grown_at: datetime | None = None
     last_writer: str = ""
     """Who else last changed the count, where the API tells."""
     reversed_at: tuple[datetime, ...] = ()
-    """When, lately, someone undid a write of Tidemark's."""
+    """The recent times at which someone undid a write of Tidemark's."""
     raised_by_one_at: tuple[datetime, ...] = ()
-    """When someone raised the count, lately and since the last removal by a roller.
+    """The recent times at which someone raised the count, since a foreign roller's last removal.
 
-    A larger step counts too, since a poll can show several steps of one as a single write.
+    A step of more than one counts too, since a poll can show several steps as a single write.
     """
     rolled_by_others_at: datetime | None = None
     """When a foreign roller last removed a machine with a decrement."""
     accounted_for: tuple[str, ...] = ()
-    """The machines, lately ended by others, whose decrements the log has told of."""
+    """The machines that others ended recently, and whose decrements are already in the log."""
 
     @property
     def claimed(self) -> int:
@@ -222,7 +230,7 @@ def _absorb(intent: Intent, write: outcomes.ForeignWriteSeen, at: datetime) -> I
 
 
 def _use_up(intent: Intent, machines: int) -> Intent:
-    """Others' claims pay first, then the floor. The decider raises that again if demand asks."""
+    """A foreign decrease uses up others' claims first, and then the floor."""
     for kind in (ClaimKind.FOREIGN, ClaimKind.TOOL):
         for claim in intent.claims.values():
             if claim.kind is kind and machines > 0:

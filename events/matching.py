@@ -5,12 +5,13 @@ from events.groups import Machine
 
 
 def short_id(provider_id: str) -> str:
+    """The part of a provider ID that a machine and its node spell alike."""
     if "virtualmachinescalesets" in provider_id.lower():
         return provider_id.lower()  # A scale set numbers its machines from 0.
     return provider_id.rpartition("/")[2]
 
 
 def are_strangers(machine: Machine, node: Node) -> bool:
-    """A dead machine goes on naming its node, and a later one can register under that name."""
+    """Whether the provider IDs differ. A new machine's node can take a dead one's node name."""
     ours, theirs = machine.provider_id, node.provider_id
     return ours != theirs and bool(ours and theirs) and short_id(ours) != short_id(theirs)

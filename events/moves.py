@@ -18,34 +18,36 @@ REMEMBERED_FOR = timedelta(days=1)
 
 
 class MovePlan(Value, frozen=True):
+    """The nodes that a move removes, the machines that it adds first, and what that saves."""
+
     nodes: dict[str, str]
-    """Those that go, in that order, each with its group."""
+    """The nodes to remove, in order, each with its group."""
     buys: dict[str, int]
-    """The machines that come first, by group."""
+    """How many machines to add first, by group."""
     hourly_cost: float
-    """Of the nodes that go."""
+    """What the nodes to remove cost an hour."""
     hourly_saving: float
     evictions: int
     preferred: bool = False
-    """It moves load back to groups of a higher priority, whatever that saves."""
+    """The move brings load back to groups of a higher priority, whatever that saves."""
 
 
 class MovesSought(Fact, frozen=True, tag="moves_sought"):
-    """One slice of a pass. The decider is free to grow between two."""
+    """Tidemark tried some nodes for a move. One search of the cluster may take several of these."""
 
     tried: tuple[str, ...] = ()
     found: dict[str, MovePlan] = {}
-    """By the node that each was tried for."""
+    """The moves found, by the node that each was tried for."""
     queue: tuple[str, ...] = ()
-    """What the pass has yet to try."""
+    """The nodes that the search has yet to try."""
     scope: int | None = None
-    """Only on a pass's first slice: a digest of the nodes that may go and groups that may grow."""
+    """Set only as a search begins: a digest of the nodes that may go and groups that may grow."""
     cursor: int = 0
-    """With `scope`: where the next pass begins, if there are too many nodes for one."""
+    """Set with `scope`: where the next search begins, if there are too many nodes for one."""
 
 
 class MoveStarted(Fact, frozen=True, tag="move_started"):
-    """Its claims follow in the same transaction, and have its id."""
+    """A move began. Claims for its new machines follow at once, and have the move's id."""
 
     id: str
     plan: MovePlan
@@ -54,12 +56,14 @@ class MoveStarted(Fact, frozen=True, tag="move_started"):
 
 
 class MoveReadied(Fact, frozen=True, tag="move_readied"):
-    """Its new nodes are ready, and join the floor, which then pays for the old ones."""
+    """A move's new nodes are ready. They join the floor, and the old nodes can now be removed."""
 
     id: str
 
 
 class Setback(StrEnum):
+    """Why a move ended before all of its old nodes had gone."""
+
     NO_CAPACITY = "no_capacity"
     TIMED_OUT = "timed_out"
     NOT_ALLOWED = "not_allowed"
@@ -69,11 +73,13 @@ class Setback(StrEnum):
 
 
 class MoveEnded(Fact, frozen=True, tag="move_ended"):
+    """A move finished or, if it has a `setback`, was given up."""
+
     id: str
     setback: Setback | None = None
-    """None if all of its old nodes have gone."""
+    """None if all of the move's old nodes have gone."""
     subject: str = ""
-    """The group or node that the setback befell."""
+    """The group or node that made the move fail."""
     keeper: UnremovableReason | None = None
 
 
@@ -81,32 +87,38 @@ MoveEvent = MovesSought | MoveStarted | MoveReadied | MoveEnded
 
 
 class Prospect(Value, frozen=True):
+    """A move that has been found for a node, and has not started."""
+
     plan: MovePlan
     since: datetime
-    """Every pass since then has found a move for its node."""
+    """Every search since then has found a move for the node."""
 
 
 class Move(Value, frozen=True):
+    """A move that has started, and how far it has come."""
+
     id: str
     plan: MovePlan
     started_at: datetime
     readied_at: datetime | None = None
     requested: tuple[str, ...] = ()
-    """The nodes whose removal it has asked for."""
+    """The nodes whose removal the move has requested."""
     ended_at: datetime | None = None
     end: MoveEnded | None = None
     rebounds: int = 0
 
 
 class Moves(msgspec.Struct):
+    """The search for moves, the move under way, and the recent ones."""
+
     prospects: dict[str, Prospect] = {}
     queue: tuple[str, ...] = ()
     scope: int | None = None
     cursor: int = 0
     sought_at: datetime | None = None
-    """When the last pass began."""
+    """When the last search began."""
     has_changed: bool = False
-    """Whether the cluster, an intent or a setting has changed since."""
+    """Whether the cluster, an intent or a setting has changed since the last search began."""
     current: Move | None = None
     past: tuple[Move, ...] = ()
 

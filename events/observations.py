@@ -1,4 +1,4 @@
-"""The watcher's events: batches of small facts, and its word that they are current."""
+"""The watcher's events: batches of changed objects, and confirmations that its view is current."""
 
 from datetime import datetime
 from typing import ClassVar, Generic, TypeVar
@@ -13,97 +13,133 @@ T = TypeVar("T")
 
 
 class Changes(Fact, Generic[T], frozen=True):
+    """A batch of objects that appeared or changed (`seen`), and of names that are `gone`."""
+
     table: ClassVar[str]
-    """The attribute of the state that this changes."""
+    """The attribute of `State` that the batch changes."""
 
     seen: tuple[T, ...] = ()
     gone: tuple[str, ...] = ()
 
 
 class NamedShape(Value, frozen=True):
+    """A pod shape, with the hash by which pods refer to it."""
+
     name: str
     shape: Shape
 
 
 class Problem(Value, frozen=True):
-    """An object that is set aside until it is mended. Its name begins with its source's."""
+    """An unreadable object, which is set aside until it is fixed. It is named "source:name"."""
 
     name: str
     message: str
 
 
 class ShapesChanged(Changes[NamedShape], frozen=True, tag="shapes_changed"):
+    """Pod shapes were seen for the first time, or forgotten because no pod has them any more."""
+
     table = "shapes"
 
 
 class PodsChanged(Changes[Pod], frozen=True, tag="pods_changed"):
+    """Pods appeared, changed, finished or were deleted."""
+
     table = "pods"
 
 
 class NodesChanged(Changes[Node], frozen=True, tag="nodes_changed"):
+    """Nodes registered, changed or were deleted."""
+
     table = "nodes"
 
 
 class BudgetsChanged(Changes[Budget], frozen=True, tag="budgets_changed"):
+    """PodDisruptionBudgets appeared, changed or were deleted."""
+
     table = "budgets"
 
 
 class DaemonSetsChanged(Changes[DaemonSet], frozen=True, tag="daemon_sets_changed"):
+    """DaemonSets appeared, changed or were deleted."""
+
     table = "daemon_sets"
 
 
 class NamespacesChanged(Changes[Namespace], frozen=True, tag="namespaces_changed"):
+    """Namespaces appeared, were relabelled or were deleted."""
+
     table = "namespaces"
 
 
 class VolumeClaimsChanged(Changes[VolumeClaim], frozen=True, tag="volume_claims_changed"):
+    """PersistentVolumeClaims appeared, changed or were deleted."""
+
     table = "volume_claims"
 
 
 class VolumesChanged(Changes[Volume], frozen=True, tag="volumes_changed"):
+    """PersistentVolumes appeared, changed or were deleted."""
+
     table = "volumes"
 
 
 class StorageClassesChanged(Changes[StorageClass], frozen=True, tag="storage_classes_changed"):
+    """StorageClasses appeared, changed or were deleted."""
+
     table = "storage_classes"
 
 
 class AttachLimitsChanged(Changes[AttachLimits], frozen=True, tag="attach_limits_changed"):
+    """CSINodes changed how many volumes their nodes can attach."""
+
     table = "attach_limits"
 
 
 class LimitRangesChanged(Changes[AddedRequests], frozen=True, tag="limit_ranges_changed"):
+    """LimitRanges appeared, changed or were deleted."""
+
     table = "limit_ranges"
 
 
 class RuntimeClassesChanged(Changes[AddedRequests], frozen=True, tag="runtime_classes_changed"):
+    """RuntimeClasses appeared, changed or were deleted."""
+
     table = "runtime_classes"
 
 
 class PrioritiesChanged(Changes[Priorities], frozen=True, tag="priorities_changed"):
+    """The priority expander's ConfigMap appeared, changed or was deleted."""
+
     table = "priorities"
 
 
 class GroupsChanged(Changes[Group], frozen=True, tag="groups_changed"):
+    """Node groups appeared at the provider, changed or are no longer listed."""
+
     table = "groups"
 
 
 class MachinesChanged(Changes[Machine], frozen=True, tag="machines_changed"):
+    """Machines appeared at the provider, changed or are no longer listed."""
+
     table = "machines"
 
 
 class ProblemsChanged(Changes[Problem], frozen=True, tag="problems_changed"):
+    """Objects were set aside as unreadable, or are no longer set aside."""
+
     table = "problems"
 
 
 class WatcherStarted(Fact, frozen=True, tag="watcher_started"):
-    """Earlier watchers' confirmations no longer count."""
+    """The watcher started to follow these sources. Earlier confirmations no longer count."""
 
     sources: tuple[str, ...]
 
 
 class ViewConfirmed(Fact, frozen=True, tag="view_confirmed"):
-    """The log holds all that each of these sources had to tell, up to these moments."""
+    """The watcher confirmed that the log has every change from each source, up to these times."""
 
     current_at: dict[str, datetime]
 

@@ -1,4 +1,4 @@
-"""What operators have ordered, beside what the decider would do, and what an outage imposes."""
+"""Operators' orders (pauses and minimum sizes), and the pause that a database outage imposes."""
 
 from datetime import datetime
 
@@ -12,7 +12,7 @@ from events.intents import GroupAdopted, GroupReleased
 from events.outcomes import DeletionSent, ForeignWriteSeen, ResizeSent
 
 CLUSTER = ""
-"""Stands for every group, those that appear later too."""
+"""As an order's group, this stands for every group, including those that appear later."""
 PAUSED = "paused"
 """After "tidemark.dev/", the annotation or tag that pauses a group, or on kube-system a cluster."""
 HANDS_OFF = "hands-off"
@@ -20,14 +20,14 @@ GROW_ONLY = "grow-only"
 ANNOTATION = f"the annotation tidemark.dev/{PAUSED}"
 LONGEST_REASON = 253
 MOST_ENDED = 8
-"""For each group and kind of order. An older one could come back after a restore, which is safe."""
+"""For each group and kind of order. An older one may come back after a restore, which is safe."""
 
 Ended = dict[str, tuple[datetime | None, ...]]
 """By group, when each of its orders that has been lifted or replaced was given."""
 
 
 class Pause(Value, frozen=True):
-    """Nothing is removed, rolled or put to sleep."""
+    """While it stands, nothing is removed, rolled or put to sleep."""
 
     who: str
     why: str = ""
@@ -35,12 +35,12 @@ class Pause(Value, frozen=True):
     """Nothing grows or wakes either."""
     since: datetime | None = None
     grow_only: bool = False
-    """On kube-system, while SQL is down: pauses that were ordered by command stop no growth.
+    """Set on kube-system: while SQL is down, pauses that were ordered by command stop no growth.
 
     The database may itself be waiting for a node, and `tidemark resume` needs the database.
     """
     renewed_at: datetime | None = None
-    """When a weaker pause was last ordered on top of it."""
+    """When a weaker pause was last ordered on top of this one."""
 
     @property
     def ordered_at(self) -> datetime | None:
@@ -48,6 +48,8 @@ class Pause(Value, frozen=True):
 
 
 class PauseOrdered(Fact, frozen=True, tag="pause_ordered"):
+    """An operator paused a group or, if `group` is empty, the whole cluster."""
+
     group: str
     pause: Pause
     keeps_stronger: bool = False
@@ -55,19 +57,21 @@ class PauseOrdered(Fact, frozen=True, tag="pause_ordered"):
 
 
 class PauseLifted(Fact, frozen=True, tag="pause_lifted"):
+    """An operator resumed a group or, if `group` is empty, the whole cluster."""
+
     group: str
     ordered_at: datetime | None = None
     """If given, only the pause that was ordered at that moment is lifted."""
 
 
 class PauseAnnotated(Fact, frozen=True, tag="pause_annotated"):
-    """What the annotation on the kube-system namespace now says."""
+    """The annotation tidemark.dev/paused on the kube-system namespace changed."""
 
     pause: Pause | None
 
 
 class MinimumOrdered(Fact, frozen=True, tag="minimum_ordered"):
-    """Replaces the group's earlier order. An `at_least` of 0 ends that."""
+    """An operator set a group's least size for a time, replacing any earlier order. 0 ends it."""
 
     group: str
     at_least: int
@@ -78,13 +82,14 @@ class MinimumOrdered(Fact, frozen=True, tag="minimum_ordered"):
 
 
 class OutageBegan(Fact, frozen=True, tag="outage_began"):
-    """Opens the throwaway log that stands in while SQL is down. It is never in the real one."""
+    """The database is down. This opens the temporary log of an outage, and is never in SQL."""
 
 
 class OutageEnded(Fact, frozen=True, tag="outage_ended"):
+    """The database is back. `grown` has the counts that Tidemark asked for while it was down."""
+
     since: datetime
     grown: dict[str, int] = {}
-    """The highest count that Tidemark asked of each group meanwhile."""
 
 
 Order = (
@@ -101,7 +106,7 @@ _OUTAGE = Pause("Tidemark", "the database is down")
 
 
 class EndedOrders(Value, frozen=True):
-    """With these, an order that a restored log has lost can be told from one that was lifted."""
+    """Recently lifted orders, so that one which a restore has lost can be told from these."""
 
     pauses: Ended = {}
     minimums: Ended = {}
@@ -113,23 +118,25 @@ def with_ended(ended: Ended, group: str, *moments: datetime | None) -> Ended:
 
 
 class Orders(msgspec.Struct):
+    """The orders that stand, and the other autoscalers that have the effect of a pause."""
+
     minimums: dict[str, MinimumOrdered] = {}
-    """By group. The decider holds the floor to one until its time is up."""
+    """By group. The decider keeps the floor at or above the order until its time is up."""
     pauses: dict[str, Pause] = {}
-    """Those that were ordered by command, by group or for the `CLUSTER`."""
+    """The pauses that were ordered by command, by group or for the `CLUSTER`."""
     annotated: Pause | None = None
     grow_only: bool = False
     grown: dict[str, int] = {}
-    """From the last outage, until each group's count is next accounted for."""
+    """Each group's count from the last outage, until that count is next accounted for."""
     ended: EndedOrders = EndedOrders()
     other_autoscalers: tuple[LiveAutoscaler, ...] = ()
 
     def pause_on(self, group: Group | None = None) -> Pause | None:
-        """The strongest that covers this group or, given none, the whole cluster."""
+        """The strongest pause that covers this group or, given none, the whole cluster."""
         return max(self.pauses_on(group), key=lambda pause: pause.hands_off, default=None)
 
     def pauses_on(self, group: Group | None = None) -> list[Pause]:
-        """Another autoscaler keeps Tidemark's hands off a group, just as an operator can."""
+        """Another autoscaler on a group counts as a hands-off pause."""
         return self.operators_pauses_on(group) + [
             Pause(other.name, other.evidence, hands_off=True)
             for other in self.other_autoscalers

@@ -8,10 +8,14 @@ from events.reasons import Obstacle
 
 
 class Vetoed(Reason, frozen=True, tag="vetoed"):
+    """The provider would not let the machine go, or an annotation or a rule protects it."""
+
     veto: Veto
 
 
 class Held(Reason, frozen=True, tag="held"):
+    """The group is held or paused, or the removal's roll has stopped."""
+
     hold: str
 
 
@@ -22,11 +26,13 @@ class PodArrived(Reason, frozen=True, tag="pod_arrived"):
 
 
 class DrainTimedOut(Reason, frozen=True, tag="drain_timed_out"):
+    """A pod could not be evicted, or did not end, before the drain's deadline."""
+
     pod: str
 
 
 class Overtaken(Reason, frozen=True, tag="overtaken"):
-    """What the removal was decided on is no longer so, or can no longer be seen."""
+    """A fact that the removal was decided on is no longer true, or can no longer be checked."""
 
     detail: str
 
@@ -35,20 +41,24 @@ AbortReason = Vetoed | Held | PodArrived | DrainTimedOut | Overtaken | Obstacle
 
 
 class ResizeSent(GroupFact, frozen=True, tag="resize_sent"):
+    """Tidemark is about to write a group's count. This is logged before the write is sent."""
+
     id: str
     before: int
     after: int
 
 
 class ResizeSettled(GroupFact, frozen=True, tag="resize_settled"):
+    """The outcome of a write of a group's count is known: `applied` says whether it landed."""
+
     id: str
     applied: bool
     refusal: str = ""
-    """The provider's words, if it refused the count and would do so again."""
+    """The provider's message, if it refused the count and would do so again."""
 
 
 class ForeignWriteSeen(GroupFact, frozen=True, tag="foreign_write_seen"):
-    """Someone else changed the count."""
+    """Someone else changed a group's count. An increase becomes a foreign claim."""
 
     id: str
     before: int
@@ -58,13 +68,13 @@ class ForeignWriteSeen(GroupFact, frozen=True, tag="foreign_write_seen"):
     claim_until: datetime
     """When the claim that an increase becomes may end."""
     drained: bool = False
-    """The decrease was a roller's own drained removal, and so undid nothing of Tidemark's."""
+    """The decrease was a foreign roller's drained removal, and so undid nothing of Tidemark's."""
     leaving: tuple[str, ...] = ()
-    """Of a decrease: the machines that were leaving the group when it was seen."""
+    """For a decrease: the machines that were leaving the group when it was seen."""
 
 
 class DecrementOverwritten(GroupFact, frozen=True, tag="decrement_overwritten"):
-    """Someone else ended a machine and lowered the count, which rose again before that was seen."""
+    """Someone else ended a machine and lowered the count, and a later write raised it unseen."""
 
     machine: str
     before: int
@@ -72,38 +82,46 @@ class DecrementOverwritten(GroupFact, frozen=True, tag="decrement_overwritten"):
 
 
 class RemovalStep(GroupFact, frozen=True):
+    """One step of the removal that has this id."""
+
     id: str
 
 
 class RemovalConfirmed(RemovalStep, frozen=True, tag="removal_confirmed"):
-    """No hold stands, and the provider has no veto. Nothing is marked before this."""
+    """No hold stands and the provider has no veto. The node is not touched before this."""
 
 
 class NodeTainted(RemovalStep, frozen=True, tag="node_tainted"):
-    pass
+    """The node was tainted, and by default cordoned, so that no new pod lands on it."""
 
 
 class DrainStarted(RemovalStep, frozen=True, tag="drain_started"):
+    """The node's pods were read again and may all move. Tidemark now evicts these."""
+
     pods: tuple[str, ...]
 
 
 class NodeDrained(RemovalStep, frozen=True, tag="node_drained"):
-    pass
+    """Every pod that had to move has left the node."""
 
 
 class DeletionSent(RemovalStep, frozen=True, tag="deletion_sent"):
-    """The point of no return: nothing is undone until the outcome is known."""
+    """Tidemark is about to delete the machine. Nothing is undone until the outcome is known."""
 
     before: int
     after: int
 
 
 class MachineDeleted(RemovalStep, frozen=True, tag="machine_deleted"):
+    """The provider accepted the deletion. `lowered` says whether the count fell with it."""
+
     lowered: bool
-    """Whether the count fell with it. Only then is the payer debited."""
+    """Only if the count fell is the payer debited."""
 
 
 class RemovalFinished(RemovalStep, frozen=True, tag="removal_finished"):
+    """The removal is over: the machine has gone, unless `verified` is false."""
+
     verified: bool = True
     """False if the provider still listed the machine when the wait ran out."""
     collateral: tuple[str, ...] = ()
@@ -111,6 +129,8 @@ class RemovalFinished(RemovalStep, frozen=True, tag="removal_finished"):
 
 
 class RemovalAborted(RemovalStep, frozen=True, tag="removal_aborted"):
+    """The removal was given up and the machine stays. Its taints and cordon are then undone."""
+
     reason: AbortReason
 
 

@@ -13,7 +13,7 @@ def is_mirror(shape: Shape) -> bool:
 
 
 def must_move(shape: Shape) -> bool:
-    """Whether the pod needs a new home, and does not just end with its node."""
+    """Whether the pod needs another node, and does not just end with its own."""
     return not (is_daemon(shape) or is_mirror(shape))
 
 

@@ -23,53 +23,68 @@ class NothingFits(Reason, frozen=True, tag="nothing_fits"):
 
 
 class ClearlyCheaper(Reason, frozen=True, tag="clearly_cheaper"):
+    """A new group would run the pods for clearly less than the groups that exist."""
+
     hourly_cost: float
-    """Of the new group's machines."""
+    """What the new group's machines would cost an hour."""
     hourly_cost_otherwise: float
 
 
 class GroupCreationRequested(Fact, frozen=True, tag="group_creation_requested"):
-    """It is created empty, and then grows as any other does."""
+    """Tidemark decided to create a group. It is created empty, and then grows like any other."""
 
     group: str
     origin: Origin
     max_size: int
     pods: dict[str, int]
-    """How many of each shape it is meant for."""
+    """How many pods of each shape the group is meant for."""
     reason: NothingFits | ClearlyCheaper
 
 
 class GroupCreated(Fact, frozen=True, tag="group_created"):
+    """The provider created the group."""
+
     group: str
 
 
 class GroupCreationRefused(Fact, frozen=True, tag="group_creation_refused"):
+    """The provider, or a hands-off pause, would not let the group be created."""
+
     group: str
     message: str
 
 
 class GroupCreationBackedOff(Fact, frozen=True, tag="group_creation_backed_off"):
+    """Creating the group failed, and is not tried again for `length`."""
+
     group: str
     length: timedelta
     cause: Failure
 
 
 class GroupDeletionRequested(Fact, frozen=True, tag="group_deletion_requested"):
-    """What was learned of the group is kept, or a bad machine type would soon be tried afresh."""
+    """Tidemark decided to delete an empty group that it had created.
+
+    What it learned of the group is kept, or a bad machine type would soon be tried again.
+    """
 
     group: str
     empty_since: datetime
     makes_way: bool = False
-    """It goes early, because pods need a new group and the cap allows no more."""
+    """The group goes early, because pods need a new group and the cap allows no more."""
     learned: NodeTemplate | None = msgspec.field(default=None, name="likeness")
     back_off: BackOff | None = None
 
 
 class GroupDeleted(Fact, frozen=True, tag="group_deleted"):
+    """The provider deleted the group."""
+
     group: str
 
 
 class GroupSpared(Fact, frozen=True, tag="group_spared"):
+    """The group was not deleted after all. `detail` says why."""
+
     group: str
     detail: str
 
@@ -86,12 +101,14 @@ ProvisioningEvent = (
 
 
 class GroupPhase(StrEnum):
+    """Where a group's creation or deletion stands."""
+
     AT_REST = "at_rest"
     CREATING = "creating"
     CREATED = "created"
-    """The decider has yet to see it."""
+    """The provider has created the group, and the decider has yet to adopt it."""
     REFUSED = "refused"
-    """No back-off has answered that yet."""
+    """The creation was refused, and the decider has yet to back it off."""
     DELETING = "deleting"
     DELETED = "deleted"
 
@@ -108,14 +125,16 @@ class Lifecycle(Value, frozen=True):
     requested_at: datetime | None = None
     deletion: GroupDeletionRequested | None = None
     detail: str = ""
-    """Why its creation was refused, or why it was spared."""
+    """Why the group's creation was refused, or why the group was spared."""
     learned: NodeTemplate | None = msgspec.field(default=None, name="likeness")
     back_off: BackOff | None = None
-    """Of its creation or, from before it was deleted, of its machines."""
+    """The back-off of the group's creation or, from before it was deleted, of its machines."""
     failed_to_create: bool = False
 
 
 class Provisioning(msgspec.Struct):
+    """The groups that Tidemark has created, deleted or tried to create."""
+
     lifecycles: dict[str, Lifecycle] = {}
     """By group, in order of last change."""
 
@@ -134,7 +153,7 @@ class Provisioning(msgspec.Struct):
     def _follow(self, event: ProvisioningEvent, at: datetime) -> None:
         name = event.group
         step = self.lifecycles[name].step if name in self.lifecycles else GroupPhase.AT_REST
-        # An answer can come after its question has been overtaken, and then changes nothing.
+        # The actuator's outcome can come after its request was replaced, and then changes nothing.
         match event:
             case GroupCreationRequested():
                 self._enter(

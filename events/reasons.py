@@ -7,7 +7,7 @@ from events.base import Reason, Value
 
 
 class Filter(StrEnum):
-    """The scheduler's tests of a node."""
+    """The scheduler's test that a node failed for a pod."""
 
     SELECTOR = "selector"
     TAINT = "taint"
@@ -20,12 +20,16 @@ class Filter(StrEnum):
 
 
 class Mismatch(Reason, frozen=True, tag="mismatch"):
+    """The pod would not be scheduled on a new node of the group."""
+
     filter: Filter
     detail: str = ""
     """The label, taint or resource."""
 
 
 class Closure(StrEnum):
+    """Why a group cannot grow now."""
+
     AT_MAXIMUM = "at_maximum"
     BACKED_OFF = "backed_off"
     STALLED = "stalled"
@@ -37,30 +41,34 @@ class Closure(StrEnum):
     OTHER_ZONES_FIRST = "other_zones_first"
     """The pod needs a zone that the provider would not reach in one round of its zones."""
     REFUSED = "refused"
-    """The scheduler would not put this shape on a node that the group gave it before."""
+    """The scheduler would not put a pod of this shape on the last node that was added for it."""
 
 
 class Closed(Reason, frozen=True, tag="closed"):
-    """The group takes no demand now."""
+    """The group cannot grow now, whether or not the pod would fit."""
 
     why: Closure
     detail: str = ""
 
 
 class Outbid(Reason, frozen=True, tag="outbid"):
-    """The group would have done, but the expander chose another."""
+    """The pod fits the group, but the expander chose another group."""
 
 
 class Rejection(Value, frozen=True):
+    """Groups that were not grown, all for the same reason."""
+
     reason: Mismatch | Closed | Outbid
     groups: tuple[str, ...]
 
 
 class PodsPending(Reason, frozen=True, tag="pods_pending"):
+    """Pods were pending, and no node that exists or is on its way had room for them."""
+
     pods: dict[str, int]
-    """How many of each shape the new machines are for."""
+    """How many pods of each shape the new machines are for."""
     awaited: dict[str, int] = {}
-    """How many of each shape the group is now expected to take, on any of its machines."""
+    """How many pods of each shape the group is now expected to take, on any of its machines."""
     newest: datetime | None = None
     """When the newest of those pods was made."""
 
@@ -79,29 +87,34 @@ class NodesInterrupted(Reason, frozen=True, tag="nodes_interrupted"):
 
 
 class HeadroomShort(Reason, frozen=True, tag="headroom_short"):
+    """Too little of the group's headroom was free."""
+
     nodes: int
 
 
 class PassedOver(Reason, frozen=True, tag="passed_over"):
-    """The groups that a decision did not grow. Its first raise carries this for all."""
+    """The groups that a decision did not grow, and why. Only its first raise carries this."""
 
     rejections: tuple[Rejection, ...]
 
 
 class Bound(StrEnum):
+    """What set a minimum size: the group itself, a schedule, or an operator's order."""
+
     GROUP = "group"
     SCHEDULE = "schedule"
     ORDER = "order"
-    """An operator's "at least"."""
 
 
 class BelowMinimum(Reason, frozen=True, tag="below_minimum"):
+    """The group's floor was below a minimum size."""
+
     min_size: int
     set_by: Bound = Bound.GROUP
 
 
 class MachinesArrived(Reason, frozen=True, tag="machines_arrived"):
-    """Capacity that was to be withdrawn could not be, and a machine goes only by name."""
+    """Capacity could not be withdrawn, so it joins the floor until scale-down removes it."""
 
 
 class GrownInOutage(Reason, frozen=True, tag="grown_in_outage"):
@@ -109,10 +122,12 @@ class GrownInOutage(Reason, frozen=True, tag="grown_in_outage"):
 
 
 class TimedOut(Reason, frozen=True, tag="timed_out"):
-    """What was asked of the provider has not become a usable node in time."""
+    """A machine that was asked of the provider did not become a usable node in time."""
 
 
 class LaunchFailed(Reason, frozen=True, tag="launch_failed"):
+    """The provider reported that it could not make a machine."""
+
     message: str
 
 
@@ -121,6 +136,8 @@ class NodeLost(Reason, frozen=True, tag="node_lost"):
 
 
 class Unneeded(Reason, frozen=True, tag="unneeded"):
+    """The node's pods fit elsewhere, and it was underused, unready or above the group's maximum."""
+
     utilization_permille: int
     since: datetime | None = None
     ready: bool = True
@@ -128,17 +145,19 @@ class Unneeded(Reason, frozen=True, tag="unneeded"):
 
 
 class Outdated(Reason, frozen=True, tag="outdated"):
+    """A roll is replacing the machine."""
+
     roll: str
 
 
 class Moved(Reason, frozen=True, tag="moved"):
-    """Its pods go to other nodes, or to the new ones of a move."""
+    """A move sends the node's pods to other nodes, or to new ones."""
 
     move: str
     hourly_saving: float
-    """By the whole move."""
+    """What the whole move saves."""
     to: tuple[str, ...] = ()
-    """The groups that the move bought from."""
+    """The groups that the move added machines to."""
     preferred: bool = False
 
 
@@ -151,6 +170,8 @@ class Interrupted(Reason, frozen=True, tag="interrupted"):
 
 
 class Broken(Reason, frozen=True, tag="broken"):
+    """The node stayed unready for too long, so its machine is replaced."""
+
     unready_since: datetime
 
 
@@ -169,23 +190,27 @@ class PodRule(StrEnum):
 
 
 class PodBlocks(Reason, frozen=True, tag="pod_blocks"):
+    """A pod on the node may not be evicted."""
+
     pod: str
     rule: PodRule
 
 
 class BudgetBlocks(Reason, frozen=True, tag="budget_blocks"):
+    """A PodDisruptionBudget does not allow the pod's eviction now."""
+
     pod: str
     budget: str
 
 
 class NoRoom(Reason, frozen=True, tag="no_room"):
-    """The pod fits on no other node, once every other removal has had its share."""
+    """The pod fits on no other node, once the pods of all other removals have been placed."""
 
     pod: str
 
 
 class LocalVolume(Reason, frozen=True, tag="local_volume"):
-    """The claim is bound to a volume that no other node can reach."""
+    """The PersistentVolumeClaim is bound to a volume that no other node can reach."""
 
     claim: str
 
@@ -197,17 +222,17 @@ class Protected(Reason, frozen=True, tag="protected"):
 
 
 class NodeNeverSeen(Reason, frozen=True, tag="node_never_seen"):
-    """The machine may have joined another cluster, where it could be busy."""
+    """The machine's node was never seen here. It may be busy in another cluster."""
 
     machine: str
 
 
 class Need(StrEnum):
-    """Why a node stays, when no pod of its own is the cause."""
+    """Why a node stays, when none of its own pods is the cause."""
 
     BUSY = "busy"
     RECEIVES_PODS = "receives_pods"
-    """Pending pods, or those of nodes that are to go, count on its room."""
+    """Pending pods, or the pods of nodes that are to go, need the node's room."""
     GROUP_MINIMUM = "group_minimum"
     SCHEDULED = "scheduled"
     ORDERED = "ordered"
@@ -222,7 +247,7 @@ class Need(StrEnum):
     """The machine has no known node, and a busy node could be its own."""
     BACKED_OFF = "backed_off"
     RESTING = "resting"
-    """Its group's last drains each left a pod without room."""
+    """The group's last drains each left a pod without room, so its drains are backed off."""
     STARTING = "starting"
     UNREADY = "unready"
     MOVING = "moving"
@@ -233,6 +258,8 @@ class Need(StrEnum):
 
 
 class Needed(Reason, frozen=True, tag="needed"):
+    """The node stays for a reason other than its own pods. `why` says which."""
+
     why: Need
     detail: str = ""
 
@@ -253,4 +280,4 @@ RemovalReason = Unneeded | Failure | NodeLost | Outdated | Moved | Interrupted |
 Obstacle = PodBlocks | BudgetBlocks | NoRoom | LocalVolume | Protected | NodeNeverSeen
 """Why a machine may not go: its pods cannot all move, or it must itself be kept."""
 UnremovableReason = Obstacle | Needed
-"""What keeps a node."""
+"""Why a node stays."""

@@ -14,17 +14,19 @@ class NodeTemplate(Value, frozen=True):
     """What a group's real nodes turned out to have in common."""
 
     declared: Template
-    """The declaration that they were made under."""
+    """The template that the group declared when those nodes were made."""
     allocatable: dict[str, int] = {}
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     zones: tuple[str, ...] = ()
-    """Where they stood, if not all in one zone."""
+    """The nodes' zones, if they were not all in one."""
     lifted_taints: tuple[Taint, ...] = ()
-    """The declared taints that none of them has kept, as when an agent lifts one once it is up."""
+    """The declared taints that no node has kept, as when an agent lifts one once it is up."""
 
 
 class BackOff(Value, frozen=True):
+    """A time during which something that failed is not tried again."""
+
     at: datetime
     length: timedelta
     cause: Failure | Mismatch | None = None
@@ -43,6 +45,8 @@ class Promise(Value, frozen=True):
 
 
 class GroupRecord(Value, frozen=True):
+    """What the decider has learned of one group, and the times that its delays run from."""
+
     learned: NodeTemplate | None = msgspec.field(default=None, name="likeness")
     price: float | None = None
     boot_time: timedelta | None = None
@@ -51,11 +55,11 @@ class GroupRecord(Value, frozen=True):
     withdrawn: bool = False
     """Whether capacity has been withdrawn since the back-off began."""
     refusals: dict[str, BackOff] = {}
-    """By shape."""
+    """By shape: the back-off since a new node did not take the pods that it was added for."""
     failure_id: str | None = None
-    """Of the provider's latest launch failure. None until the group is seen."""
+    """The id of the provider's latest launch failure. None until the group is seen."""
     unanswered: str = ""
-    """A failure that no back-off has answered yet."""
+    """The message of a failure for which the decider has yet to back the group off."""
     raised_at: datetime | None = None
     claimed_at: datetime | None = None
     deleted_at: datetime | None = None

@@ -11,19 +11,25 @@ from events.reasons import Failure, Needed, Obstacle
 
 
 class RollCause(StrEnum):
+    """What started a roll: a changed template, the nodes' age, or an operator's request."""
+
     TEMPLATE = "template"
     AGE = "age"
     REQUEST = "request"
 
 
 class RollPhase(StrEnum):
+    """Whether a roll is running, was paused by an operator, or has halted on a failure."""
+
     RUNNING = "running"
     PAUSED = "paused"
     HALTED = "halted"
-    """New nodes did not become ready. It goes on when resumed, or when the template changes."""
+    """New nodes did not become ready. The roll goes on when resumed, or if the template changes."""
 
 
 class Delay(StrEnum):
+    """Why a roll is waiting."""
+
     HELD = "held"
     OUTSIDE_WINDOW = "outside_window"
     AT_MAXIMUM = "at_maximum"
@@ -37,6 +43,8 @@ class Delay(StrEnum):
 
 
 class Delayed(Reason, frozen=True, tag="delayed"):
+    """The roll is waiting. `why` says for what."""
+
     why: Delay
     detail: str = ""
     reason: Needed | None = None
@@ -46,10 +54,12 @@ Hindrance = Delayed | Obstacle
 
 
 class RollStarted(GroupFact, frozen=True, tag="roll_started"):
+    """Tidemark began to replace a group's outdated machines."""
+
     id: str
     cause: RollCause
     revision: str
-    """Of the group's template."""
+    """The revision of the group's template."""
     created_before: datetime | None = None
     """For a roll by age: the nodes that it replaces."""
     paused_at: datetime | None = None
@@ -57,41 +67,50 @@ class RollStarted(GroupFact, frozen=True, tag="roll_started"):
 
 
 class RollStep(GroupFact, frozen=True):
+    """One step of the roll that has this id."""
+
     id: str
 
 
 class CanaryPassed(RollStep, frozen=True, tag="canary_passed"):
+    """The roll's first new node proved itself, so the roll may go on to the rest."""
+
     node: str
 
 
 class RollRetargeted(RollStep, frozen=True, tag="roll_retargeted"):
-    """The template changed again, or was reverted. It takes a new canary."""
+    """The group's template changed again or was reverted, so the roll needs a new canary."""
 
     revision: str
 
 
 class RollHindered(RollStep, frozen=True, tag="roll_hindered"):
+    """What the roll is waiting for changed. `by` is null once it waits for nothing."""
+
     by: Hindrance | None
-    """None once it is not."""
 
 
 class RollCrowdedOut(RollStep, frozen=True, tag="roll_crowded_out"):
-    """Its surge took the group to its maximum, and still left no room for an old node's pods."""
+    """The roll's surge took the group to its maximum, and an old node's pods still had no room."""
 
 
 class RollPaused(RollStep, frozen=True, tag="roll_paused"):
-    pass
+    """An operator paused the roll."""
 
 
 class RollResumed(RollStep, frozen=True, tag="roll_resumed"):
-    pass
+    """An operator resumed a paused or halted roll."""
 
 
 class RollHalted(RollStep, frozen=True, tag="roll_halted"):
+    """The roll stopped because new nodes did not become ready."""
+
     cause: Failure
 
 
 class RollEnded(RollStep, frozen=True, tag="roll_ended"):
+    """The roll finished, or was aborted."""
+
     aborted: bool = False
 
 
@@ -109,11 +128,13 @@ RollEvent = (
 
 
 class Roll(Value, frozen=True):
+    """A roll that has not ended, and where it stands."""
+
     start: RollStarted
     started_at: datetime
     revision: str
     trying_since: datetime
-    """When it was last started, resumed or retargeted. Earlier failures do not halt it."""
+    """When the roll was last started, resumed or retargeted. Earlier failures do not halt it."""
     phase: RollPhase = RollPhase.RUNNING
     proven: bool = False
     hindrance: Hindrance | None = None
@@ -123,12 +144,12 @@ class Roll(Value, frozen=True):
 
 
 class AbortedRoll(Value, frozen=True):
-    """Remembered, so that the same roll does not start again by itself."""
+    """A roll that an operator stopped, remembered so that it does not start again by itself."""
 
     revision: str
     at: datetime
     paused: RollStarted | None = None
-    """The roll, if it was only paused and then lost with its group's intent. It comes back so."""
+    """The roll's start, if it was only paused when its intent was lost. It comes back paused."""
 
 
 def fold_roll(roll: Roll | None, event: RollEvent, at: datetime) -> Roll | None:

@@ -37,6 +37,8 @@ _FORMS = {
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """The flags of `tidemark run` that decisions depend on."""
+
     max_node_provision_time: Annotated[
         timedelta, Meta(description="How long a machine may take to join before it is given up.")
     ] = timedelta(minutes=15)
@@ -247,4 +249,6 @@ def _has_form(text: str, pattern: str) -> bool:
 
 
 class SettingsChanged(Fact, frozen=True, tag="settings_changed"):
+    """Tidemark's settings changed. These apply from here on, in a replay too."""
+
     settings: Settings

@@ -15,16 +15,20 @@ REPLICA_NAME = "statefulset.kubernetes.io/pod-name"
 REPLICA_INDEX = "apps.kubernetes.io/pod-index"
 JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 REPLICA_LABELS = (REPLICA_NAME, REPLICA_INDEX, JOB_INDEX)
-"""These differ between replicas, so a shape leaves them out."""
+"""These labels differ between replicas, so a shape leaves them out."""
 
 
 class Taint(Value, frozen=True):
+    """A node's taint."""
+
     key: str
     value: str = ""
     effect: str = "NoSchedule"
 
 
 class Toleration(Value, frozen=True):
+    """A pod's toleration."""
+
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -32,16 +36,20 @@ class Toleration(Value, frozen=True):
 
 
 class Requirement(Value, frozen=True):
+    """One expression of a label selector or a node selector."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
 
 
 Selector = tuple[Requirement, ...]
-"""Matches the labels that meet every requirement. Where one may be None, that matches nothing."""
+"""Matches the labels that meet every requirement. None in place of a selector matches nothing."""
 
 
 class HostPort(Value, frozen=True):
+    """A port that a pod takes on its node."""
+
     port: int
     protocol: str = "TCP"
     ip: str = ""
@@ -49,7 +57,7 @@ class HostPort(Value, frozen=True):
 
 
 class PodTerm(Value, frozen=True):
-    """The pods that a required affinity or anti-affinity is about."""
+    """One term of a required pod affinity or anti-affinity."""
 
     topology_key: str
     selector: Selector | None
@@ -58,7 +66,7 @@ class PodTerm(Value, frozen=True):
 
 
 class Spread(Value, frozen=True):
-    """A topology spread constraint that the scheduler may not break."""
+    """A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`."""
 
     topology_key: str
     selector: Selector | None
@@ -69,7 +77,7 @@ class Spread(Value, frozen=True):
 
 
 class Unmodelled(StrEnum):
-    """A need that Tidemark cannot simulate. It buys nothing for such a pod, and never moves it."""
+    """A need that Tidemark cannot simulate. It adds no node for such a pod, and never moves it."""
 
     DEVICE_CLAIM = "device_claim"
     INLINE_DISK = "inline_disk"
@@ -78,6 +86,8 @@ class Unmodelled(StrEnum):
 
 
 class Shape(Value, frozen=True):
+    """All that bears on a pod's scheduling and eviction. The replicas of a workload share one."""
+
     namespace: str
     labels: dict[str, str] = {}
     requests: dict[str, int] = {}
@@ -89,22 +99,22 @@ class Shape(Value, frozen=True):
     grace_seconds: int = 30
     node_selector: Selector = ()
     node_terms: tuple[Selector, ...] | None = None
-    """A node must match one of these, if any are asked for."""
+    """The required node affinity: a node must match one of these. None if there is none."""
     host_ports: tuple[HostPort, ...] = ()
     affinity: tuple[PodTerm, ...] = ()
     anti_affinity: tuple[PodTerm, ...] = ()
     spread: tuple[Spread, ...] = ()
     unmodelled: tuple[Unmodelled, ...] = ()
     daemon_set: str = ""
-    """The name of its DaemonSet, or of the controller that it says is like one."""
+    """The name of the pod's DaemonSet, or of a controller that it is annotated to treat as one."""
     safe_to_evict: str = ""
     evict_daemon: bool | None = None
     local_storage: bool = False
-    """It has data on the node that it has not declared safe to lose."""
+    """The pod has data on the node that it has not declared safe to lose."""
     scale_up_delay: timedelta | None = None
     preempts: bool = True
     has_volume_claims: bool = False
-    """Which ones differs between replicas, so each pod lists its own."""
+    """The PersistentVolumeClaims differ between replicas, so each pod lists its own."""
 
     @property
     def name(self) -> str:

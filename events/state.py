@@ -41,30 +41,37 @@ class DeletedNode(Value, frozen=True):
 
 
 class NodeLife(Value, frozen=True):
+    """When a node was first seen, and when its health last changed."""
+
     seen_at: datetime
     readiness_since: datetime
     was_ready: bool
     birth_taints: tuple[Taint, ...] | None = None
-    """The taints that it registered with, if the watcher saw it register."""
+    """The taints that the node registered with, if the watcher saw it register."""
     relapsed_at: datetime | None = None
-    """When it last gained a taint or lost a resource."""
+    """When the node last gained a taint or lost a resource."""
 
     def has_broken_down(self, node: Node) -> bool:
-        """Such a node is unready however young it is, and no longer counts as starting."""
+        """A node that was once ready no longer counts as starting, however young it is."""
         return self.was_ready and not node.ready
 
 
 class GroupLife(Value, frozen=True):
+    """When a group last changed, in the ways that timers run from."""
+
     declared_at: datetime | None
-    """When its template last changed, if it has since first sight."""
+    """When the group's template last changed, if it has since first sight."""
     changed_at: datetime
-    """When a machine of it last came or went, or it last ceased to be stalled."""
+    """When a machine last came or went, or the group last ceased to be stalled."""
     resumed_at: datetime | None = None
-    """When it last ceased to be stalled."""
+    """When the group last ceased to be stalled."""
 
 
 class State(msgspec.Struct, dict=True):
-    """Tables are in first-seen order, but for `pods`, which is in order of last change."""
+    """The fold of one cluster's log.
+
+    Tables are in first-seen order, except `pods`, which is in order of last change.
+    """
 
     position: int = 0
     token: str = ""
@@ -95,7 +102,7 @@ class State(msgspec.Struct, dict=True):
     node_lost_at: dict[str, datetime] = {}
     """By machine: when its node was last deleted."""
     lost_nodes: dict[str, Node] = {}
-    """By machine: that node. It shows that the machine joined this cluster, and what it reached."""
+    """By machine: its deleted node, which shows that it joined this cluster and what it reached."""
     unowned_deletions: list[DeletedNode] = []
     """The nodes that were deleted in the last day, and that no machine named."""
     intents: dict[str, Intent] = {}
@@ -111,7 +118,7 @@ class State(msgspec.Struct, dict=True):
     def __post_init__(self) -> None:
         self.journal = Journal(self.position)
         self.pods_on: Index[Pod] = Index()
-        """By node name. Those with no node are under ""."""
+        """By node name. Pods with no node are under ""."""
         self.machines_in: Index[Machine] = Index()
         self.nodes_by_id: Index[Node] = Index()
         self.pods = {pod.name: self._index_pod(pod) for pod in self.pods.values()}
@@ -124,7 +131,7 @@ class State(msgspec.Struct, dict=True):
         return self.shapes[pod.shape].shape
 
     def born_at(self, node: Node) -> datetime:
-        """By the log's clock if it can be, or a skew could make each new node too old at once."""
+        """The node's creation, by the log's clock if possible: the API server's may be behind."""
         life = self.node_lives[node.name]
         return node.created if life.birth_taints is None else max(node.created, life.seen_at)
 
@@ -135,7 +142,7 @@ class State(msgspec.Struct, dict=True):
         return self.intents[group].aborted_roll or self.rolls_stopped_before_rewind.get(group)
 
     def stopped_rolls(self) -> dict[str, AbortedRoll]:
-        """Those that an operator paused or aborted, which a rewind must not set going."""
+        """The rolls that an operator paused or aborted, which a rewind must not set going."""
         groups = (*self.rolls_stopped_before_rewind, *self.intents)
         return {group: stop for group in groups if (stop := self._stopped_roll(group))}
 
@@ -251,7 +258,7 @@ class State(msgspec.Struct, dict=True):
             self._note_unowned_deletion(node, at)
 
     def _record_problem(self, old: Problem | None, new: Problem | None, at: datetime) -> None:
-        """A node that could not be read left `nodes` long ago, and has only now been deleted."""
+        """Records the deletion of an unreadable Node, which left `nodes` when it was set aside."""
         source, _, name = old.name.partition(":") if old and not new else ("", "", "")
         if source == "nodes" and name and name not in self.nodes:
             self._note_unowned_deletion(Node(name, at), at)

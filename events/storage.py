@@ -4,35 +4,41 @@ from events.base import Value
 from events.shapes import Selector
 
 DISCARD_LOCAL_DATA = "tidemark.dev/discard-local-data"
-"""On a claim, a StorageClass or a node: such volumes may be lost with their node."""
+"""On a PersistentVolumeClaim, StorageClass or Node: such volumes may be lost with their node."""
 
 
 class VolumeClaim(Value, frozen=True):
+    """A PersistentVolumeClaim."""
+
     name: str
     volume: str = ""
-    """Empty until it is bound."""
+    """Empty until the PersistentVolumeClaim is bound."""
     storage_class: str = ""
     selected_node: str = ""
     """The node for which its volume is being made."""
     exclusive: bool = False
-    """Only one pod may use it at a time."""
+    """ReadWriteOncePod: only one pod may use it at a time."""
     deleting: bool = False
     discardable: bool = False
-    """Its data may be lost with a node: its user says so, or it ends with its pod anyway."""
+    """Its data may be lost with a node: it is annotated so, or it ends with its pod anyway."""
 
 
 class Volume(Value, frozen=True):
+    """A PersistentVolume."""
+
     name: str
     driver: str = ""
     node_terms: tuple[Selector, ...] | None = None
-    """A node must match one of these, if it is not reachable from everywhere."""
+    """A node must match one of these to reach the volume. None if every node can."""
     claim: str = ""
-    """The claim that it is bound to. Empty once that is released."""
+    """The PersistentVolumeClaim that the volume is bound to. Empty once it is released."""
     is_local: bool = False
-    """It is a folder or a disk of the node itself."""
+    """The volume is a folder or a disk of the node itself."""
 
 
 class StorageClass(Value, frozen=True):
+    """A StorageClass: where and when its volumes are made."""
+
     name: str
     driver: str = ""
     """Empty if its volumes are made by hand."""
@@ -43,7 +49,7 @@ class StorageClass(Value, frozen=True):
 
 
 class AttachLimits(Value, frozen=True):
-    """A CSINode. It has its node's name."""
+    """How many volumes a node can attach, by driver. It is read from the node's CSINode."""
 
     name: str
     by_driver: dict[str, int] = {}

@@ -30,11 +30,15 @@ _BLANK = GroupRecord()
 
 
 class Kept(Value, frozen=True):
+    """Nodes that stay, all for the same reason."""
+
     reason: UnremovableReason
     nodes: tuple[str, ...]
 
 
 class NodesJudged(Fact, frozen=True, tag="nodes_judged"):
+    """The verdict on these nodes changed: they are now unneeded, or kept for a new reason."""
+
     unneeded: tuple[str, ...] = ()
     kept: tuple[Kept, ...] = ()
 
@@ -43,48 +47,54 @@ class Unplaceable(Value, frozen=True):
     """Why pending pods get no node."""
 
     subject: str
-    """The name of their shape or, for a pod with volumes of its own, of the pod."""
+    """The name of the pods' shape or, for a pod with volumes of its own, of the pod."""
     rejections: tuple[Rejection, ...] = ()
     unmodelled: str = ""
     """The need that Tidemark cannot simulate. No group was considered."""
     volume_claim: str = ""
-    """The claim that no node could give the pod now. No group was considered."""
+    """A PersistentVolumeClaim that no node could give the pod now. No group was considered."""
 
 
 class PodsJudged(Fact, frozen=True, tag="pods_judged"):
+    """These pending pods can get no node. For those that are `relieved`, that is no longer so."""
+
     unplaceable: tuple[Unplaceable, ...] = ()
     relieved: tuple[str, ...] = ()
 
 
 class TemplateLearned(Fact, frozen=True, tag="likeness_learned"):
+    """Tidemark learned from a group's real nodes what its next node will look like."""
+
     group: str
     learned: NodeTemplate = msgspec.field(name="likeness")
 
 
 class GroupPriced(Fact, frozen=True, tag="group_priced"):
-    """What the decider takes one of the group's machines to cost an hour, from now on."""
+    """From now on, Tidemark takes one of the group's machines to cost this much an hour."""
 
     group: str
     price: float
 
 
 class BootTimed(Fact, frozen=True, tag="boot_timed"):
-    """How long the group's machines take to become nodes, and so how early its schedules start."""
+    """Tidemark timed how long the group's machines take to boot. Schedules start that early."""
 
     group: str
     length: timedelta
 
 
 class GroupBackedOff(Fact, frozen=True, tag="group_backed_off"):
+    """The group failed to deliver a machine, and is not grown for `length`."""
+
     group: str
     length: timedelta
     cause: Failure
     machines: tuple[str, ...] = ()
-    """Those that failed. Each backs its group off once."""
+    """The machines that failed. Each backs its group off once."""
 
 
 class ShapeRefused(Fact, frozen=True, tag="shape_refused"):
-    """A node that was bought for pods of this shape did not take them."""
+    """A new node did not take the pods it was added for, so its group is backed off for them."""
 
     group: str
     shape: str
@@ -95,9 +105,10 @@ class ShapeRefused(Fact, frozen=True, tag="shape_refused"):
 
 
 class InterruptionNoticed(Fact, frozen=True, tag="interruption_noticed"):
+    """The cloud warned that it will take a node away or, if `notice` is empty, no longer does."""
+
     node: str
     notice: str
-    """Empty if it was lifted."""
 
 
 Verdict = (
@@ -113,21 +124,27 @@ Verdict = (
 
 
 class MachineRecord(Value, frozen=True):
+    """How the latest removal of one machine went."""
+
     uid: str = ""
     removal: str = ""
-    """The latest that was requested."""
+    """The id of that removal."""
     deleted: bool = False
     aborted_at: datetime | None = None
     postponed: bool = False
-    """The abort was only for a provider that had yet to catch up."""
+    """The removal was aborted only because the provider had yet to catch up."""
 
 
 class InterruptionNotice(Value, frozen=True):
+    """A warning that a node will be taken away, and when the decider first saw it."""
+
     notice: str
     at: datetime
 
 
 class Verdicts(msgspec.Struct):
+    """The verdicts that stand, and the times that the decider's timers run from."""
+
     unneeded_since: dict[str, datetime] = {}
     kept: dict[str, UnremovableReason] = {}
     judged_at: datetime | None = None

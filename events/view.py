@@ -11,11 +11,13 @@ LONGEST_GAP = timedelta(minutes=2)
 
 
 class View(msgspec.Struct):
+    """Up to when each of the watcher's sources is known to be in the log."""
+
     sources: tuple[str, ...] = ()
     confirmed: dict[str, datetime] = {}
-    """By the current watcher. Sources that it has yet to list are missing."""
+    """The current watcher's confirmations. Sources that it has yet to list are missing."""
     whole_at: datetime | None = None
-    """The last moment up to which every source is known, by any watcher."""
+    """The last moment up to which any watcher has confirmed every source."""
     unbroken_since: datetime | None = None
     """The end of the last long gap. No idle timer reaches back past it."""
 

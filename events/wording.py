@@ -1,7 +1,7 @@
-"""The one code and the one clause for each reason why a size changes or a node stays.
+"""The code and the wording of each reason why a group's size changes or a node stays.
 
-They stand here because the store writes them into the history. Metrics, `why`, the page and
-Kubernetes Events use the same. Each clause can follow "because".
+They are in this package because the store writes them into the history tables. Metrics, `why`, the
+page and Kubernetes Events use the same ones. Each clause can follow "because".
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def listed(names: Sequence[str], most: int = 3) -> str:
 
 
 def code_of(reason: Reason) -> str:
-    """What to filter and group by: its kind, unless a field says more."""
+    """The code to filter and group by: the reason's kind, unless one of its fields says more."""
     match reason:
         case reasons.Needed(why=code) | reasons.PodBlocks(rule=code):
             return code.value

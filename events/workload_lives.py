@@ -1,6 +1,6 @@
 """What the log remembers of each workload: its timers, and the request that is open.
 
-Where a workload stands is always what the watcher saw. A request ends when that changes.
+A workload's phase is always the one that the watcher saw. A request ends when the phase changes.
 """
 
 from datetime import datetime, timedelta
@@ -20,7 +20,7 @@ CONTESTED_FOR = timedelta(hours=1)
 
 
 class Resets(Value, frozen=True):
-    """Sleeps that one writer has undone, each soon after the last."""
+    """How many sleeps in a row one writer has undone, each soon after the last."""
 
     by: str
     count: int
@@ -28,8 +28,10 @@ class Resets(Value, frozen=True):
 
 
 class WorkloadLife(Value, frozen=True):
+    """One workload's timers, its open request, and its latest sleep."""
+
     since: datetime
-    """When it entered its phase, or was first seen."""
+    """When the workload entered its phase, or was first seen."""
     changed_at: datetime
     """No idleness counts from before this: first sight, a wake, or a sleep that was given up."""
     idle_since: datetime | None = None
@@ -40,13 +42,13 @@ class WorkloadLife(Value, frozen=True):
     settled_at: datetime | None = None
     """When the actuator ended a request, while the watcher has shown nothing of it."""
     refused: str = ""
-    """What the API said to the last write, if it refused it."""
+    """The API server's message, if it refused the last write."""
     wake: WakeRequested | None = None
-    """The one that ends the latest sleep."""
+    """The wake request that ends the latest sleep."""
     expects_pods: bool = False
     pod_price: float | None = None
     sleep: workloads.WorkloadSlept | None = None
-    """The one whose end is yet to be recorded."""
+    """The sleep whose end is yet to be recorded."""
     resets: Resets | None = None
     sleeps: int = 0
     wakes: int = 0
@@ -58,8 +60,10 @@ class WorkloadLife(Value, frozen=True):
 
 
 class WorkloadLives(msgspec.Struct):
+    """The fold of all workloads' events."""
+
     of: dict[str, WorkloadLife] = {}
-    """One outlasts its workload until the end of its sleep is recorded."""
+    """By workload. An entry outlasts its workload until the end of its sleep is recorded."""
 
     def see(
         self, old: Workload | None, new: Workload | None, readings: Readings | None, at: datetime
@@ -78,7 +82,7 @@ class WorkloadLives(msgspec.Struct):
 
     def apply(self, event: Fact, known: dict[str, Workload], at: datetime) -> None:
         if isinstance(event, LogRewound | OutageEnded):
-            # Whatever woke meanwhile is not in this log.
+            # A workload may have woken meanwhile, and this log would not have it.
             self.of = {k: replace(v, request=None, changed_at=at) for k, v in self.of.items()}
         elif isinstance(event, workloads.WorkloadFact) and (life := self.of.get(event.workload)):
             if workload := known.get(event.workload):
@@ -97,7 +101,7 @@ def _changed(life: WorkloadLife, old: Workload, new: Workload, at: datetime) -> 
         return replace(life, wake=None, expects_pods=False)
     is_undone = old.phase is Phase.ASLEEP and new.phase is Phase.AWAKE and not life.wake
     if is_undone and new.marked and new.writer == workloads.HPA_CONTROLLER:
-        return life  # It sent a count that it had worked out before the sleep.
+        return life  # The HPA controller wrote a count from before the sleep.
     if is_undone and not new.marked:
         life = _reset(life, new, new.writer, at)
     return replace(life, changed_at=at)
@@ -162,7 +166,7 @@ def _follow(
 
 
 def _is_open(life: WorkloadLife, replicas: int) -> bool:
-    """The watcher can be quicker than the actuator's own report."""
+    """Whether the request still stands. The watcher may see a write before it is reported."""
     return isinstance(life.request, WakeRequested if replicas else SleepRequested)
 
 
@@ -172,6 +176,6 @@ def _reset(life: WorkloadLife, workload: Workload, by: str, at: datetime) -> Wor
     memory = RESET_MEMORY + (workload.rules.idle_time if workload.rules else timedelta(0))
     last = life.resets
     if last and life.requested_at and last.at > life.requested_at:
-        return life  # The watcher and the actuator have both told of this one.
+        return life  # The watcher and the actuator have both reported this reset.
     count = last.count + 1 if last and last.by == by and at - last.at < memory else 1
     return replace(life, resets=Resets(by, count, at), changed_at=at)

@@ -1,7 +1,7 @@
 """An exported log: one gzipped file of JSON Lines.
 
-A header, the state to start from, one line for each entry, the history rows that the entries
-cannot rebuild, and an end mark. The header promises what follows, so a cut file cannot pass.
+It holds a header, the state to start from, one line for each entry, the history rows that the
+entries cannot rebuild, and an end mark. The header says what follows, so a cut file is noticed.
 """
 
 import codecs
@@ -32,7 +32,7 @@ LONGEST_HEADER = 16 * 1024
 LONGEST_STATE = 256 * MIB
 LONGEST_LINE = 16 * MIB
 MOST_BYTES = 64 * 1024 * MIB
-"""Before compression."""
+"""The size of a whole export, before compression."""
 
 _GZIP = b"\x1f\x8b"
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -43,15 +43,19 @@ Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class BadArchive(Misconfigured):
-    pass
+    """The file is not an export, or is damaged."""
 
 
 class _Format(msgspec.Struct, frozen=True):
+    """The part of the header that every version of the format has."""
+
     format: str
     version: int
 
 
 class Header(_Format, frozen=True, kw_only=True):
+    """The first line of an export: whose log it is, and which range."""
+
     cluster: str
     after: Position
     """The position of the starting state."""
@@ -64,11 +68,15 @@ class Header(_Format, frozen=True, kw_only=True):
 
 
 class Row(msgspec.Struct, frozen=True):
+    """One row of a history table."""
+
     table: str
     row: dict[str, Any]
 
 
 class _End(msgspec.Struct, frozen=True):
+    """The last line of an export."""
+
     end: bool
 
 
@@ -111,7 +119,7 @@ def is_archive(path: Path) -> bool:
 
 
 def is_export(path: Path) -> bool:
-    """Whether it says that it is one, and so may be replaced by another."""
+    """Whether the file's header says that it is an export, so that it may be overwritten."""
     with suppress(OSError, EOFError, zlib.error), path.open("rb") as file:
         text = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
         return bool(re.match(rb'.{0,3}\{\s*"format":\s*"%b"' % FORMAT.encode(), text.read(100)))
@@ -129,7 +137,7 @@ class _Transcoded:
 
 
 class Reader:
-    """Read `entries`, then `rows`. Nothing is known to be whole until both have ended."""
+    """Reads an export: `entries`, then `rows`. Only when both end is the file known to be whole."""
 
     def __init__(self, name: str, file: IO[bytes] | gzip.GzipFile | _Transcoded) -> None:
         self._name, self._file = name, file

@@ -9,7 +9,7 @@ Responder = Callable[[bytes], Awaitable[bytes]]
 
 
 class Bus(Protocol):
-    """No call fails because the bus is down: SQL is the truth, and followers also poll it."""
+    """Publishes entries. No call fails when the bus is down, since followers also poll SQL."""
 
     async def publish(self, cluster: str, entry: Entry) -> None: ...
 
@@ -18,13 +18,13 @@ class Bus(Protocol):
 
 @runtime_checkable
 class RequestBus(Protocol):
-    """A bus that other programs can reach."""
+    """A bus on which other programs can send requests to Tidemark."""
 
     async def serve(self, cluster: str, name: str, respond: Responder) -> None: ...
 
 
 class LocalBus:
-    """For services that share a process."""
+    """The bus for services that share a process."""
 
     def __init__(self) -> None:
         self._subscribers: dict[str, list[Callable[[Entry], None]]] = {}

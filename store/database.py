@@ -25,7 +25,7 @@ _CLOCK = sa.select(sa.func.clock_timestamp())
 
 
 class Database(Protocol):
-    """`read` and `write` raise `DatabaseDown`, or whatever the work raises."""
+    """Runs SQL functions. `read` and `write` raise `DatabaseDown`, or what the function raises."""
 
     async def read(self, work: Work[T]) -> T: ...
 
@@ -37,6 +37,8 @@ class Database(Protocol):
 
 
 class SqlDatabase:
+    """A `Database` on a SQLite file or a PostgreSQL server."""
+
     def __init__(self, url: DatabaseUrl) -> None:
         self.url = url
         self.is_up = False
@@ -77,7 +79,7 @@ class SqlDatabase:
     def _forget(self, task: asyncio.Future[Any]) -> None:
         self._running.discard(task)
         if not task.cancelled():
-            task.exception()  # Its caller may have left, and asyncio would complain.
+            task.exception()  # Or asyncio warns of an unread error if the caller has left.
 
     async def _run(self, work: Work[T], *, writing: bool) -> T:
         try:
@@ -109,7 +111,7 @@ def _is_from_the_driver(error: Exception) -> bool:
 async def open_database(
     text: str, *, create: bool = False, upgrade: bool = False
 ) -> AsyncIterator[SqlDatabase]:
-    """Open a database that is fit to use. SQLite is upgraded unasked, and made if `create`."""
+    """Open a database and check its schema. SQLite is always upgraded, and is made if `create`."""
     url = parse_database_url(text)
     if url.is_sqlite and not create and not Path(url.target).exists():
         raise Misconfigured(

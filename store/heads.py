@@ -23,7 +23,7 @@ _NEXT_KEPT = (
 
 
 class LogPosition(NamedTuple):
-    """A place in one particular history."""
+    """A position in the log, with the token that tells this history from a restored one."""
 
     position: int
     token: str
@@ -72,6 +72,7 @@ def leads_to(
 def passed(
     connection: sa.Connection, cluster: str, place: LogPosition, at: datetime | None
 ) -> bool:
+    """Whether the log passed through `place`, logged `at` that time, even if that is pruned."""
     # The head comes first: an append may land between the two reads.
     head = read(connection, cluster)
     if place.position >= head.position:
@@ -79,5 +80,5 @@ def passed(
     after = connection.execute(_NEXT_KEPT, {"of": cluster, "position": place.position}).first()
     if after and after.position == place.position + 1:
         return bool(after.previous == place.token)
-    # The place has been pruned. Another history shows by entries that come later, yet are older.
+    # The place is pruned. An entry with a later position but an older time shows another history.
     return after is None or at is None or after.at >= at

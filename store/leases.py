@@ -29,6 +29,8 @@ _LEADERS = (
 
 @dataclass(frozen=True)
 class Lease:
+    """The right to append as one role. Each new leader of the role gets a higher epoch."""
+
     cluster: str
     role: str
     holder: str

@@ -25,7 +25,7 @@ Args = TypeVarTuple("Args")
 PAGE = 200
 PRUNE_PAUSE_S = 0.02
 PROBE_BYTES = 8192
-"""A page of PostgreSQL's. A smaller row may still find a gap on a full disk."""
+"""One PostgreSQL page. A smaller row may still find a gap on a full disk."""
 
 _TAKE_BACK = sa.delete(events).where(of_cluster(events), events.c.position > sa.bindparam("head"))
 
@@ -51,12 +51,16 @@ class Draft:
 
 @dataclass(frozen=True)
 class Tail:
+    """The entries after some position, with the log's head and the database's time."""
+
     now: datetime
     head: LogPosition
     entries: Sequence[Entry]
 
 
 class Log:
+    """Appends to one cluster's log and reads it, and keeps its leases and checkpoints."""
+
     def __init__(self, database: Database, cluster: str, rng: random.Random) -> None:
         self.database = database
         self.cluster = cluster
@@ -75,7 +79,7 @@ class Log:
         return Draft(events, [self.new_token() for _ in events], author, seen, basis)
 
     async def append(self, draft: Draft) -> list[Entry]:
-        """All or nothing. A draft with no events only checks its lease and what it saw."""
+        """Appends all events or none. An empty draft only checks its lease and what it saw."""
         return await self.database.write(lambda connection: self._append(connection, draft))
 
     async def read(self, query: Callable[[sa.Connection, str, *Args], T], *args: *Args) -> T:
@@ -96,7 +100,7 @@ class Log:
         return await self.read(heads.passed, place, at)
 
     async def probe(self) -> None:
-        """Write an entry, and take it back before anyone can see it."""
+        """Test that writes work: insert an entry and delete it, in one transaction."""
 
         def probe(connection: sa.Connection) -> None:
             head = heads.lock(connection, self.cluster, self.new_token())
@@ -144,7 +148,7 @@ class Log:
         )
 
     async def clusters(self) -> list[str]:
-        """All that share this database."""
+        """The names of all clusters that share this database."""
         return await self.database.read(heads.clusters)
 
     async def leaders(self) -> dict[str, str]:
@@ -157,7 +161,7 @@ class Log:
         return checkpoints.unpack(*row) if row else State()
 
     async def checkpoint_age(self) -> tuple[int, datetime | None]:
-        """The latest one's position and time."""
+        """The latest checkpoint's position and time."""
         return await self.read(checkpoints.latest_age)
 
     async def save_checkpoint(self, state: State) -> None:
@@ -190,7 +194,7 @@ class Log:
             leases.fence(connection, draft.author, now)
         if row.disrupted_position > draft.seen.position and _starts_a_removal(draft):
             raise Conflict("a removal, hold or claim was added after this removal was decided")
-        if row.disrupted_position > draft.seen.position and _is_a_followers_notice(draft):
+        if row.disrupted_position > draft.seen.position and _is_a_followers_rewind(draft):
             raise Conflict("another process may have told of this rewind already")
 
         entries = _chain(draft, head, now)
@@ -219,9 +223,9 @@ def _starts_a_removal(draft: Draft) -> bool:
     return any(isinstance(event, RemovalRequested) for event in draft.events)
 
 
-def _is_a_followers_notice(draft: Draft) -> bool:
-    is_notice = any(isinstance(event, LogRewound) for event in draft.events)
-    return is_notice and isinstance(draft.author, Signature)
+def _is_a_followers_rewind(draft: Draft) -> bool:
+    is_rewind = any(isinstance(event, LogRewound) for event in draft.events)
+    return is_rewind and isinstance(draft.author, Signature)
 
 
 def _chain(draft: Draft, head: LogPosition, at: datetime) -> list[Entry]:

@@ -13,6 +13,8 @@ PREFIX = "TIDEMARK_NATS_"
 
 
 class NatsAccess:
+    """The servers, credentials and TLS context for NATS, from its URLs and the environment."""
+
     def __init__(self, urls: str, environment: Mapping[str, str]) -> None:
         parts = [_parse(url.strip()) for url in urls.split(",")]
         self._given = {
@@ -30,7 +32,7 @@ class NatsAccess:
 
     @property
     def options(self) -> dict[str, Any]:
-        """For the client's `connect`."""
+        """The arguments for the client's `connect`."""
         return {"servers": self.servers, "tls": self._tls, **self._credentials}
 
     def reload(self) -> None:
@@ -88,7 +90,7 @@ def _address(url: SplitResult) -> str:
 
 
 def _credentials_in(urls: list[SplitResult]) -> dict[str, str]:
-    """The first that are given serve for every server. The client would not decode them."""
+    """The first URL with credentials serves for every server. The client would not decode them."""
     for url in urls:
         if url.username and url.password is not None:
             return {"user": unquote(url.username), "password": unquote(url.password)}

@@ -48,6 +48,8 @@ async def open_nats(urls: str) -> AsyncIterator["NatsBus"]:
 
 
 class NatsBus:
+    """A `Bus` on NATS, which drops entries while it is disconnected."""
+
     def __init__(self, access: NatsAccess) -> None:
         self.tried = asyncio.Event()
         self._access = access

@@ -20,6 +20,8 @@ class BrokenLog(UnreadableEvent):
 
 @dataclass(frozen=True)
 class Extent:
+    """The range of positions and times that can still be read from a log."""
+
     first: int
     """The earliest position whose state is known: 0, unless the log was pruned or exported."""
     head: int
@@ -46,7 +48,7 @@ async def state_at(log: Log, position: int) -> State:
 
 
 def fold(state: State, entry: Entry) -> None:
-    """The store refuses an event that does not fit, but a file can be edited."""
+    """Apply an entry that may not fit: the store refuses those, but a file can be edited."""
     try:
         state.apply(entry)
     except (AssertionError, KeyError):
@@ -57,7 +59,7 @@ def fold(state: State, entry: Entry) -> None:
 
 
 async def entries(log: Log, after: int, to: int, token: str | None = None) -> AsyncIterator[Entry]:
-    """Those after `after`, up to and including `to`. The first must follow `token`, if given."""
+    """The entries after `after`, up to and including `to`. The first must follow any `token`."""
     while after < to:
         page = await log.read(rows.read, after, min(PAGE, to - after))
         if not page:
@@ -72,7 +74,7 @@ async def entries(log: Log, after: int, to: int, token: str | None = None) -> As
 
 
 async def position_at(log: Log, at: datetime) -> int | None:
-    """Of the last event at or before that time. None if the log begins later."""
+    """The position of the last event at or before a time. None if the log begins later."""
 
     def search(connection: sa.Connection) -> int | None:
         # Times have no index, but they rise with positions.

@@ -16,10 +16,10 @@ from store.urls import DatabaseUrl
 CONNECT_TIMEOUT_S = 5
 STATEMENT_TIMEOUT_S = 30
 UNNAMED = ""
-"""The one prepared statement that does not stay on a server connection which others will get."""
+"""The unnamed prepared statement does not stay on a connection that a pooler passes on."""
 
-# LOCAL, so that they survive a pooler. The first ends the transaction of a frozen process,
-# which would otherwise keep the head row locked.
+# Set for each transaction, so that they work through a pooler. The idle timeout ends the
+# transaction of a frozen process, which would otherwise keep the head row locked.
 GUARDS = sa.text(
     "SELECT set_config('idle_in_transaction_session_timeout', '3s', true),"
     " set_config('lock_timeout', '6s', true)"
@@ -35,6 +35,8 @@ _FOR_LIBPQ_ONLY = re.compile(
 
 
 class Connector:
+    """Opens asyncpg connections to the hosts of one URL."""
+
     def __init__(self, url: DatabaseUrl) -> None:
         parts = _URL.fullmatch(url.target)
         assert parts

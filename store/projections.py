@@ -38,7 +38,7 @@ _decode = msgspec.json.Decoder(Intent).decode
 def project(
     connection: sa.Connection, cluster: str, entries: Sequence[Entry], pods_wait: bool | None = None
 ) -> None:
-    """`pods_wait` is the head row's, if the caller has read it. It only saves statements."""
+    """`pods_wait` is the head row's flag, if the caller has read it. It only saves statements."""
     rows = []
     for entry in entries:
         match event := entry.event:
@@ -68,7 +68,7 @@ def project(
 
 
 def begin_from(connection: sa.Connection, cluster: str, state: State) -> None:
-    """For a log that starts in mid-history: whatever stands in the state counts from its time."""
+    """Start the history of an imported range: all that stands in `state` begins at its time."""
     project(connection, cluster, [_entry_at(state, event) for event in _as_events(state)])
     for group, intent in state.intents.items():
         _store(connection, cluster, group, None, intent, state.at)
@@ -154,6 +154,7 @@ def _entry_at(state: State, event: Event) -> Entry:
 
 
 def _as_events(state: State) -> Iterator[Event]:
+    """The events that would put all that stands in the state into the history tables."""
     verdicts = state.verdicts
     for group, record in verdicts.groups.items():
         if record.price is not None:

@@ -29,6 +29,8 @@ _SQLITE_TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}", re.A)
 
 
 class ResultPage(NamedTuple):
+    """Some rows of a query's result."""
+
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 

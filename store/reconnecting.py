@@ -16,7 +16,7 @@ SILENCE_S = STATEMENT_TIMEOUT_S + 10
 
 
 class ReconnectingDatabase(SqlDatabase):
-    """Opens unseen. One that lacks the schema is down: it was emptied, or is yet to be migrated."""
+    """Connects on first use. It counts as down while it lacks the schema, as when emptied."""
 
     def __init__(self, url: DatabaseUrl) -> None:
         super().__init__(url)
@@ -52,7 +52,7 @@ class ReconnectingDatabase(SqlDatabase):
         self._is_checked = True
 
     async def _abandon_connections(self) -> None:
-        """Those to a host that vanished would fill the pool until TCP gives up on them."""
+        """Connections to a host that vanished would fill the pool until TCP gives up."""
         assert not isinstance(self._engine, sa.Engine)
         await self._engine.dispose(close=False)
 

@@ -30,8 +30,8 @@ def is_foreign(connection: sa.Connection) -> bool:
 
 def upgrade(connection: sa.Connection) -> int:
     """Bring the schema up to date inside the caller's write transaction."""
-    # Of several that start at once, one migrates and the others then find nothing to do.
-    # On SQLite the write transaction is that lock.
+    # Under this lock, one process migrates and any others then find nothing to do.
+    # On SQLite the write transaction serves as the lock.
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")

@@ -14,6 +14,8 @@ from store.database import T, Work
 
 
 class ScratchDatabase:
+    """A `Database` on one in-memory SQLite connection, with a clock that is passed in."""
+
     def __init__(self, connection: sa.Connection, now: Callable[[], datetime]) -> None:
         self._connection = connection
         self._now = now
@@ -38,13 +40,13 @@ def scratch_database(now: Callable[[], datetime]) -> Iterator[ScratchDatabase]:
 
 @cache
 def _engine() -> sa.Engine:
-    """Each of its connections is a database of its own."""
+    """Each connection of this engine is a separate database."""
     return sa.create_engine("sqlite://", poolclass=sa.NullPool)
 
 
 @cache
 def _migrated() -> sqlite3.Connection:
-    """To be copied by `backup`, since SQLite before 3.36 may be built without `serialize`."""
+    """An empty database, to be copied by `backup`: SQLite before 3.36 may lack `serialize`."""
     copy = sqlite3.connect(":memory:", check_same_thread=False)
     with _engine().connect() as connection:
         schema.upgrade(connection)

@@ -14,7 +14,7 @@ BUSY_TIMEOUT_S = 20
 
 
 def transact(engine: sa.Engine, work: Callable[[sa.Connection], T], writing: bool) -> T:
-    """One trip to a thread, where aiosqlite makes several for each statement."""
+    """Runs a whole transaction in one thread call, where aiosqlite makes several a statement."""
     with engine.begin() as connection:
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
         return work(connection)
@@ -34,12 +34,12 @@ def make_engine(url: DatabaseUrl) -> sa.Engine:
 
 
 def use_wal(path: str) -> None:
-    """So that the CLI can read and append beside a running Tidemark. The file remembers it."""
+    """Switch the file to WAL, so that the CLI can read and append beside a running Tidemark."""
     connection = sqlite3.connect(path, timeout=BUSY_TIMEOUT_S)
     try:
         connection.execute("PRAGMA journal_mode = WAL")
     except sqlite3.OperationalError as error:
-        # Of two that switch at once, SQLite refuses one without waiting. The other switches.
+        # If two processes switch at once, SQLite refuses one without waiting. The other succeeds.
         if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
             raise
     finally:

@@ -13,7 +13,7 @@ from events.entries import encode
 
 
 class Moment(sa.TypeDecorator[datetime]):
-    """SQLite keeps no zone, so every time is stored as UTC."""
+    """A time that is stored as UTC, since SQLite keeps no zone."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True
@@ -98,7 +98,7 @@ history = _per_cluster(
     sa.Column("note", sa.Text, nullable=False),
     sa.Column("desired_before", sa.Integer),
     sa.Column("count_before", sa.Integer),
-    # Only a step in the group's size has these.
+    # Only a row that changes the group's size has these.
     sa.Column("who", sa.Text),
     sa.Column("reason", sa.Text),
     sa.Column("why", sa.Text),
@@ -133,7 +133,7 @@ machine_lives = _per_cluster(
     sa.Column("group_name", sa.Text, nullable=False),
     sa.Column("found", sa.Boolean, nullable=False),
     sa.Column("seen_at", Moment, nullable=False),
-    # It has cost `accrued` up to `priced_at`, and `price` an hour since.
+    # The machine has cost `accrued` up to `priced_at`, and `price` an hour since.
     sa.Column("accrued", sa.Double, nullable=False),
     sa.Column("priced_at", Moment, nullable=False),
     sa.Column("price", sa.Double),
@@ -212,6 +212,8 @@ def of_cluster(table: sa.Table) -> sa.ColumnElement[bool]:
 
 
 class _Among(FunctionElement[Any]):
+    """`column IN (...)` with the names in one parameter, so that it is prepared only once."""
+
     inherit_cache = True
 
 

@@ -22,17 +22,17 @@ from store.urls import DatabaseUrl
 
 T = TypeVar("T")
 OnProgress = Callable[[int, int], None]
-"""Told how many entries are done, and of how many."""
+"""Called with how many entries are loaded, and how many there are."""
 
 BATCH = 200
 CHECKPOINT_EVERY = 50_000
-"""Changes. Looking at any moment of the loaded log then folds no more than about this many."""
+"""In changed objects. Looking at any moment of the loaded log folds at most about this many."""
 
 _LOG_ITSELF = ("schema_version", "heads", "events", "leases", "checkpoints")
 
 
 def history_tables() -> dict[str, sa.Table]:
-    """The projections. They outlive pruning, and so can hold more than the events still tell."""
+    """The projections. They outlive pruning, and so can hold more than the events that are left."""
     return {name: each for name, each in tables.metadata.tables.items() if name not in _LOG_ITSELF}
 
 
@@ -45,7 +45,7 @@ def history_rows(connection: sa.Connection, cluster: str) -> Iterator[Row]:
 
 
 def load(connection: sa.Connection, cluster: str, file: Reader, on_progress: OnProgress) -> None:
-    """In the caller's one transaction, so that a bad file leaves nothing behind."""
+    """Loads a file in the caller's transaction, so that a bad file leaves nothing behind."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '120s'")
     header, state = file.header, file.start

@@ -12,6 +12,8 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]*)(?:\+\w+)?://")
 
 @dataclass(frozen=True)
 class DatabaseUrl:
+    """Where a database is. As a string, it shows no password."""
+
     is_sqlite: bool
     target: str = field(repr=False)
     """A file's path, or a URL that libpq would take."""
@@ -37,7 +39,7 @@ def parse_database_url(text: str) -> DatabaseUrl:
 
 
 def redact(url: str) -> str:
-    """Without credentials or parameters, even where a password holds an unescaped @, / or ?."""
+    """The URL without credentials or parameters, even if a password has an unescaped @, / or ?."""
     match = _SCHEME.match(url)
     scheme, rest = (match[0], url[match.end() :]) if match else ("", url)
     rest = re.split(r"[?&]\w*password=", rest)[0]

@@ -26,7 +26,10 @@ logger = structlog.get_logger()
 
 
 async def living_tidemarks(kube: Kube, key: str) -> dict[str, str]:
-    """By Lease, the Tidemarks that are seen to renew one. If none may be listed, only `key`."""
+    """The holders that are seen to renew a Tidemark Lease, by Lease.
+
+    If RBAC forbids listing Leases, only the Lease `key` is looked at.
+    """
     try:
         leases = await kube.list(LEASES.path(), WireLease)
     except Denied:
@@ -37,7 +40,7 @@ async def living_tidemarks(kube: Kube, key: str) -> dict[str, str]:
 
 
 async def _renewer(kube: Kube, first: WireLease) -> str | None:
-    """One that is given up is watched on, since a standby may take it."""
+    """Who renews a Lease within its duration. A standby may take one that was given up."""
     for _ in range(math.ceil(first.spec.lease_duration_seconds / LOOK_AGAIN_S) + 1):
         await asyncio.sleep(LOOK_AGAIN_S)
         lease = await kube.find(LEASES.path(first.metadata.key), WireLease) or first
@@ -49,17 +52,19 @@ async def _renewer(kube: Kube, first: WireLease) -> str | None:
 
 @dataclass
 class KubeLease:
+    """Takes and renews the Lease, and runs some work for as long as it is held."""
+
     kube: Kube
     key: str
     identity: str
     now: Callable[[], datetime]
     pace: Pace
     dead_self: str | None = None
-    """How the identities of this process's earlier lives end, if they are known to be dead."""
+    """How the identity of a dead predecessor ends. Its Lease is taken without waiting."""
     on_other_autoscaler: Callable[[], Awaitable[None]] | None = None
-    """Called at each look while a holder that is no Tidemark keeps this process waiting."""
+    """Called at each attempt that finds the Lease held by something other than Tidemark."""
     follows_other_autoscaler: bool = False
-    """Whether the last other holder that was seen is no Tidemark."""
+    """Whether the last other holder that was seen is something other than Tidemark."""
     _logged_holder: str = ""
     _version: str = ""
     _seen_at: float = 0

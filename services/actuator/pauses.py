@@ -1,4 +1,4 @@
-"""Pauses, as the actuator honours them. It waits neither for the roller's hold nor for the log."""
+"""Reads pauses for the actuator, which waits neither for the roller's hold nor for the log."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -17,7 +17,7 @@ from services.runtime.leading import LeaderSession
 
 SYSTEM = "kube-system"
 WATCH_SPAN_S = 20
-"""A connection that dies silently hides a new pause for this long, though never from a removal."""
+"""A connection that dies silently hides a new pause this long. A removal reads the pause itself."""
 
 
 async def annotated_pause(kube: Kube) -> Pause | None:
@@ -40,7 +40,7 @@ async def log_annotation(session: LeaderSession, kube: Kube) -> None:
 
 
 async def keep_annotation_logged(session: LeaderSession, kube: Kube) -> None:
-    """A watch says when to read it. While that fails, it is read at each of the watch's tries."""
+    """Log the pause annotation when a watch shows a change, and each time that the watch fails."""
     changed, failures = Alarm(), WarnOnce(f"cannot watch the namespace {SYSTEM} for a pause")
 
     async def on_failure(error: Unavailable) -> None:
@@ -52,7 +52,7 @@ async def keep_annotation_logged(session: LeaderSession, kube: Kube) -> None:
             await changed.wait()
             try:
                 await log_annotation(session, kube)
-            except Unavailable:  # The Lease's renewal says so, and no removal goes on unasked.
+            except Unavailable:  # Not logged: the Lease's renewal reports the same failure.
                 await asyncio.sleep(session.pace.renew_s)
                 changed.ring()
 

@@ -1,4 +1,4 @@
-"""Creates and deletes the groups that the decider asks for. Its request is the logged intent."""
+"""Creates and deletes the groups that the decider has requested in the log."""
 
 from functools import partial
 from typing import NoReturn

@@ -1,4 +1,4 @@
-"""Taking every mark of Tidemark's off nodes and groups, with no log: a mark tells whose it is."""
+"""Takes all of Tidemark's marks off nodes and groups. It needs no log: a mark names its owner."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -23,13 +23,15 @@ MOST_TRIES = 5
 
 @dataclass
 class Release:
+    """One run of `tidemark release` over nodes and groups, with what it did and could not do."""
+
     kube: Kube
     provider: Provider
     done: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 
     async def run(self) -> None:
-        """One object that cannot be freed stops none of the others."""
+        """An object that cannot be released stops none of the others."""
         try:
             await self._free(await list_once(self.provider, LISTING_PATIENCE_S))
         except Unavailable as error:

@@ -31,6 +31,8 @@ from services.runtime.leading import LeaderSession
 
 
 class Actuator:
+    """The service that writes to Kubernetes and the provider, for one leader's session."""
+
     def __init__(
         self,
         session: LeaderSession,
@@ -67,7 +69,7 @@ class Actuator:
             await stop(*self._tasks.values())
 
     async def _run_pausable(self) -> None:
-        """The writers that do not wind down by themselves when told to keep their hands off."""
+        """Run the writers that do not stop by themselves under a hands-off pause."""
         await race(
             self._leftovers.run(),
             *(each.run() for each in self._reporters),
@@ -105,7 +107,7 @@ class Actuator:
         self._tasks[owner].add_done_callback(lambda _: self._changed.ring())
 
     def _reap(self) -> None:
-        """A task that failed, by a lost lease or by a bug, ends the term."""
+        """A task that failed, by a lost lease or by a bug, ends the leader's session."""
         for owner, task in list(self._tasks.items()):
             if task.done():
                 del self._tasks[owner]

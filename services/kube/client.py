@@ -22,13 +22,15 @@ PAGE_SIZE = 500
 
 
 class Response(NamedTuple):
+    """The API server's reply, not yet decoded."""
+
     status: int
     body: bytes = b""
     retry_after_s: int = 0
 
 
 class Transport(Protocol):
-    """Both calls raise `Unavailable` when the connection fails. The caller sets time limits."""
+    """Carries requests. A failed connection raises `Unavailable`; the caller sets time limits."""
 
     async def request(self, method: str, path: str, query: Query, body: bytes | None) -> Response:
         """Send JSON; the body of a PATCH is a merge patch."""
@@ -38,11 +40,15 @@ class Transport(Protocol):
 
 
 class Status(Wire):
+    """The `Status` object in an error reply."""
+
     code: int = 0
     message: str = ""
 
 
 class ApiError(Unavailable):
+    """The API server answered with an error."""
+
     def __init__(self, status: int, message: str, retry_after_s: int = 0) -> None:
         super().__init__(f"the Kubernetes API answered {status}: {message}")
         self.status = status
@@ -50,7 +56,7 @@ class ApiError(Unavailable):
 
 
 class NotFound(ApiError):
-    pass
+    """The object, or its kind, does not exist."""
 
 
 class Conflict(ApiError):
@@ -58,7 +64,7 @@ class Conflict(ApiError):
 
 
 class Denied(ApiError):
-    """By RBAC, validation or a webhook. The write did not land, and would not if sent again."""
+    """RBAC, validation or a webhook refused. The write did not land, and would not if resent."""
 
 
 class Expired(ApiError):
@@ -66,7 +72,7 @@ class Expired(ApiError):
 
 
 class TooManyRequests(ApiError):
-    """Throttled or, for an eviction, refused by a disruption budget."""
+    """The request was throttled or, for an eviction, refused by a PodDisruptionBudget."""
 
 
 _ERRORS = {
@@ -91,11 +97,15 @@ def api_error(status: int, body: bytes | msgspec.Raw, retry_after_s: int = 0) ->
 
 
 class PageMeta(Wire):
+    """A list's `metadata`."""
+
     resource_version: str = ""
     next: str = msgspec.field(name="continue", default="")
 
 
 class Page(Wire):
+    """One page of a list, with its items not yet decoded."""
+
     metadata: PageMeta
     items: list[msgspec.Raw] | None = None
 
@@ -111,6 +121,8 @@ def decode(body: bytes | msgspec.Raw, kind: type[T]) -> T:
 
 
 class Kube:
+    """The Kubernetes client. It retries only reads, and writes only while its lease stands."""
+
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
 
@@ -162,7 +174,7 @@ class Kube:
         return _expect(await self._send("PATCH", path, query, change), Object, path).metadata
 
     async def ask(self, path: str, question: object, kind: type[T]) -> T:
-        """A review, which is sent as a create and stores nothing."""
+        """Send a review, such as a SelfSubjectAccessReview: a create that stores nothing."""
         return _expect(await self._send("POST", path, body=question), kind, path)
 
     async def delete(self, path: str, options: Mapping[str, Any] | None = None) -> None:
@@ -180,7 +192,7 @@ class Kube:
                     response = await self.transport.request(method, path, query or {}, encoded)
                     if response.status < 300:
                         return response.body
-                    # A write is never sent again from here: what it was decided on has aged.
+                    # A write is never retried here, since the facts that it rests on have aged.
                     if method != "GET" or not _has_time_to_retry(response, limit):
                         raise api_error(*response)
                     await asyncio.sleep(response.retry_after_s)
@@ -191,7 +203,7 @@ class Kube:
 
 
 def _has_time_to_retry(response: Response, limit: asyncio.Timeout) -> bool:
-    """A server that is overloaded, starting or stopping says when to come back."""
+    """Whether the server's Retry-After ends within the request's time limit."""
     left_s = (limit.when() or 0) - asyncio.get_running_loop().time()
     is_passing = response.status == 429 or response.status >= 500
     return is_passing and 0 < response.retry_after_s < left_s - 1

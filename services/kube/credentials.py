@@ -20,6 +20,8 @@ TOKEN_LIFE_USED = 0.8
 
 @dataclass(frozen=True)
 class Credentials:
+    """A loaded client configuration, and how long it is good for."""
+
     config: Configuration
     certificates: bytes
     """A digest of the TLS files, which are rotated in place."""
@@ -65,10 +67,7 @@ async def _load_kubeconfig(kubeconfig: str, into: Configuration) -> datetime | N
 
 
 def _cause(error: Exception) -> str:
-    """A parser quotes the line at fault, and a plugin's output follows its exit status.
-
-    Either may hold a token.
-    """
+    """An error's message, less a parser's quote or a plugin's output, which may hold a token."""
     cause = "it is not valid YAML" if isinstance(error, yaml.YAMLError) else str(error)
     cause = cause.partition(". ")[0] if cause.startswith("exec:") else cause
     return cause or "its plugin did not answer"

@@ -5,11 +5,15 @@ from services.kube.objects import Wire
 
 
 class _Version(Wire):
+    """One version of an APIGroup."""
+
     version: str = ""
     group_version: str = ""
 
 
 class _Group(Wire):
+    """An APIGroup."""
+
     name: str = ""
     preferred_version: _Version | None = None
     versions: tuple[_Version, ...] | None = None
@@ -20,10 +24,14 @@ class _Group(Wire):
 
 
 class _Groups(Wire):
+    """An APIGroupList."""
+
     groups: tuple[_Group, ...] | None = None
 
 
 class ApiResource(Wire):
+    """An item of an APIResourceList."""
+
     name: str = ""
     """A plural, or "plural/subresource"."""
     kind: str = ""
@@ -31,17 +39,19 @@ class ApiResource(Wire):
 
 
 class _Resources(Wire):
+    """An APIResourceList."""
+
     resources: tuple[ApiResource, ...] | None = None
 
 
 async def api_groups(kube: Kube) -> dict[str, list[str]]:
-    """Each with its API versions. The core group has the empty name."""
+    """Every API group, with its versions. The core group has the empty name."""
     listed = (await kube.get("/apis", _Groups)).groups or ()
     return {"": ["v1"]} | {group.name: group.api_versions(group.name) for group in listed}
 
 
 async def api_versions(kube: Kube, group: str) -> list[str]:
-    """As "group/version", the preferred one first."""
+    """An API group's versions, as "group/version", the preferred one first."""
     if not group:
         return ["v1"]
     found = await kube.find(f"/apis/{group}", _Group)

@@ -1,6 +1,6 @@
 """The real transport. kubernetes-asyncio sets up the connection pool.
 
-Importing it takes a second, so only the services that talk to a cluster import this module.
+Importing that library takes a second, so only code that talks to a cluster imports this module.
 """
 
 import asyncio
@@ -36,6 +36,8 @@ async def connect(kubeconfig: str | None) -> AsyncIterator[Kube]:
 
 
 class HttpTransport:
+    """A `Transport` over HTTP, which reloads its credentials as they rotate."""
+
     def __init__(self, kubeconfig: str | None, credentials: Credentials) -> None:
         self._kubeconfig = kubeconfig
         self._credentials = credentials
@@ -142,7 +144,7 @@ class HttpTransport:
 
 
 def _through(proxy: str | None) -> dict[str, Any]:
-    """A password goes apart from the URL, which errors quote."""
+    """aiohttp's proxy arguments. The password is kept out of the URL, which errors quote."""
     if not proxy:
         return {}
     scheme, _, rest = proxy.partition("://")

@@ -8,10 +8,14 @@ from services.kube.objects import LONG_AGO, Meta, Present, Wire
 
 
 class _Fields(Wire):
+    """The `fieldsV1` of a `managedFields` entry."""
+
     spec: dict[str, Present] = msgspec.field(default={}, name="f:spec")
 
 
 class FieldManager(Wire):
+    """An entry of `managedFields`: one writer, and the fields that it owns."""
+
     manager: str = ""
     subresource: str = ""
     time: datetime = LONG_AGO
@@ -22,4 +26,6 @@ class FieldManager(Wire):
 
 
 class ManagedMeta(Meta):
+    """`metadata` with its `managedFields`, which are decoded only where they matter."""
+
     managed_fields: tuple[FieldManager, ...] = ()

@@ -17,11 +17,11 @@ KEPT_ANNOTATIONS = (
     DO_NOT_DISRUPT,
 )
 NOTICES = ("Terminating", "PreemptScheduled", "TerminateScheduled")
-"""Conditions: that of Machine API's termination handlers, and those of Azure's scheduled events."""
+"""Node conditions that warn of an interruption: Machine API's, and Azure's scheduled events."""
 
 
 class WireTaint(Wire, omit_defaults=True):
-    """Whole, so that a node's taints can be written back as they were read."""
+    """A taint with every field, so that a Node's taints can be written back as they were read."""
 
     key: str
     value: str = ""
@@ -30,17 +30,23 @@ class WireTaint(Wire, omit_defaults=True):
 
 
 class NodeSpec(Wire):
+    """A Node's `spec`."""
+
     provider_id: str = msgspec.field(default="", name="providerID")
     taints: tuple[WireTaint, ...] = ()
     unschedulable: bool = False
 
 
 class NodeStatus(Wire):
+    """A Node's `status`."""
+
     allocatable: dict[str, Quantity] = {}
     conditions: tuple[Condition, ...] = ()
 
 
 class WireNode(Object):
+    """A Node."""
+
     spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
     status: NodeStatus = msgspec.field(default_factory=NodeStatus)
 

@@ -1,4 +1,4 @@
-"""What all Kubernetes objects share: an address and metadata."""
+"""What all Kubernetes objects share, an address and metadata, and the smallest objects."""
 
 import re
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ _TIDEMARK_IDENTITY = re.compile(r".+-[0-9a-f]{8}@[0-9a-f]*")
 
 @dataclass(frozen=True)
 class Resource:
+    """A kind of object, by the parts of its URL."""
+
     api_version: str
     plural: str
 
@@ -42,6 +44,8 @@ class Present(Wire):
 
 
 class Owner(Wire):
+    """An item of `metadata.ownerReferences`."""
+
     kind: str = ""
     name: str = ""
     uid: str = ""
@@ -49,6 +53,8 @@ class Owner(Wire):
 
 
 class Meta(Wire):
+    """An object's `metadata`."""
+
     name: str = ""
     namespace: str = ""
     uid: str = ""
@@ -71,20 +77,28 @@ class Meta(Wire):
 
 
 class Object(Wire):
+    """Any object, of which only the metadata is read."""
+
     metadata: Meta = msgspec.field(default_factory=Meta)
 
 
 class WireConfigMap(Object):
+    """A ConfigMap."""
+
     data: dict[str, str] = {}
 
 
 class Condition(Wire):
+    """An item of `status.conditions`."""
+
     type: str = ""
     status: str = ""
     reason: str = ""
 
 
 class LeaseSpec(Wire):
+    """A Lease's `spec`."""
+
     holder_identity: str = ""
     lease_duration_seconds: int = 15
     lease_transitions: int = 0
@@ -93,6 +107,8 @@ class LeaseSpec(Wire):
 
 
 class WireLease(Object):
+    """A Lease."""
+
     spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
 
     @property

@@ -8,11 +8,15 @@ from services.kube.selectors import LabelSelector, NodeSelector
 
 
 class Resources(Wire):
+    """The `resources` of a container or a Pod."""
+
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
 
 
 class Port(Wire):
+    """An item of a container's `ports`."""
+
     container_port: int = 0
     host_port: int = 0
     host_ip: str = msgspec.field(default="", name="hostIP")
@@ -20,6 +24,8 @@ class Port(Wire):
 
 
 class Container(Wire):
+    """An item of `containers` or `initContainers`."""
+
     name: str = ""
     resources: Resources | None = None
     ports: tuple[Port, ...] = ()
@@ -31,6 +37,8 @@ class Container(Wire):
 
 
 class WireToleration(Wire):
+    """An item of `tolerations`."""
+
     key: str = ""
     operator: str = ""
     value: str = ""
@@ -38,6 +46,8 @@ class WireToleration(Wire):
 
 
 class AffinityTerm(Wire):
+    """A PodAffinityTerm."""
+
     topology_key: str = ""
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] = ()
@@ -50,20 +60,28 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class NodeAffinity(Wire):
+    """`affinity.nodeAffinity`."""
+
     required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
 
 
 class PodAffinity(Wire):
+    """`affinity.podAffinity` or `affinity.podAntiAffinity`."""
+
     required: tuple[AffinityTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
 
 
 class Affinity(Wire):
+    """A Pod's `affinity`."""
+
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
 
 
 class SpreadConstraint(Wire):
+    """An item of `topologySpreadConstraints`."""
+
     topology_key: str = ""
     max_skew: int = 1
     when_unsatisfiable: str = "DoNotSchedule"
@@ -75,14 +93,20 @@ class SpreadConstraint(Wire):
 
 
 class EmptyDir(Wire):
+    """A volume's `emptyDir`."""
+
     medium: str = ""
 
 
 class ClaimSource(Wire):
+    """A volume's `persistentVolumeClaim`."""
+
     claim_name: str = ""
 
 
 class PodVolume(Wire):
+    """An item of a Pod's `volumes`."""
+
     name: str = ""
     host_path: Present | None = None
     empty_dir: EmptyDir | None = None
@@ -106,6 +130,8 @@ class PodVolume(Wire):
 
 
 class PodSpec(Wire):
+    """A Pod's `spec`."""
+
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
     containers: tuple[Container, ...] = ()
@@ -132,12 +158,16 @@ class PodSpec(Wire):
 
 
 class ContainerStatus(Wire):
+    """An item of `containerStatuses` or `initContainerStatuses`."""
+
     name: str = ""
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] = {}
 
 
 class PodStatus(Wire):
+    """A Pod's `status`."""
+
     phase: str = ""
     nominated_node_name: str = ""
     conditions: tuple[Condition, ...] = ()

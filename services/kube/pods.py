@@ -1,4 +1,4 @@
-"""Pods, DaemonSets and disruption budgets, from the wire to facts."""
+"""Pods, DaemonSets, PodDisruptionBudgets and Namespaces, from the wire to facts."""
 
 import msgspec
 from msgspec.structs import replace
@@ -27,28 +27,40 @@ _NO_NETWORK = Toleration("node.kubernetes.io/network-unavailable", "Exists", eff
 
 
 class WirePod(Object):
+    """A Pod, or a pod template."""
+
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus = msgspec.field(default_factory=PodStatus)
 
 
 class _DaemonSetSpec(Wire):
+    """A DaemonSet's `spec`."""
+
     template: WirePod = msgspec.field(default_factory=WirePod)
 
 
 class WireDaemonSet(Object):
+    """A DaemonSet."""
+
     spec: _DaemonSetSpec = msgspec.field(default_factory=_DaemonSetSpec)
 
 
 class _BudgetSpec(Wire):
+    """A PodDisruptionBudget's `spec`."""
+
     selector: LabelSelector | None = None
 
 
 class _BudgetStatus(Wire):
+    """A PodDisruptionBudget's `status`."""
+
     disruptions_allowed: int = 0
     observed_generation: int = 0
 
 
 class WireBudget(Object):
+    """A PodDisruptionBudget."""
+
     spec: _BudgetSpec = msgspec.field(default_factory=_BudgetSpec)
     status: _BudgetStatus = msgspec.field(default_factory=_BudgetStatus)
 
@@ -119,7 +131,7 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 def _named_shape(wire: WirePod, has_claims: bool) -> tuple[str, Shape]:
-    """Working a shape out costs ten times as much as recognising a replica of one."""
+    """The shape's name, and the shape. Working one out costs ten times as much as this cache."""
     meta, status = wire.metadata, wire.status
     spec = _shared_spec(meta, wire.spec, has_claims)
     annotations = [
@@ -143,7 +155,7 @@ def _shared_spec(meta: Meta, spec: PodSpec, has_claims: bool) -> PodSpec:
     """The spec, less what differs between replicas."""
     affinity = spec.affinity
     if affinity and controller_of(meta)[1]:
-        affinity = replace(affinity, node_affinity=None)  # It names the pod's own node.
+        affinity = replace(affinity, node_affinity=None)  # A DaemonSet pins each pod to a node.
     volumes = tuple(each for each in spec.volumes if each.is_local or each.is_inline_disk)
     if has_claims:
         volumes += (PodVolume(persistent_volume_claim=ClaimSource()),)

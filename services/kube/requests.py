@@ -1,4 +1,4 @@
-"""What a pod takes of a node, counted as the scheduler counts it."""
+"""What a pod takes of a node, as the scheduler counts it, and what admission adds to that."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -85,23 +85,33 @@ RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses")
 
 
 class _Limit(Wire):
+    """An item of a LimitRange's `spec.limits`."""
+
     type: str = ""
     default_request: dict[str, Quantity] = {}
 
 
 class _LimitRangeSpec(Wire):
+    """A LimitRange's `spec`."""
+
     limits: tuple[_Limit, ...] | None = None
 
 
 class WireLimitRange(Object):
+    """A LimitRange."""
+
     spec: _LimitRangeSpec = msgspec.field(default_factory=_LimitRangeSpec)
 
 
 class _Overhead(Wire):
+    """A RuntimeClass' `overhead`."""
+
     pod_fixed: dict[str, Quantity] = {}
 
 
 class WireRuntimeClass(Object):
+    """A RuntimeClass."""
+
     overhead: _Overhead = msgspec.field(default_factory=_Overhead)
 
 

@@ -7,6 +7,8 @@ from services.kube.objects import Wire
 
 
 class Expression(Wire):
+    """An item of `matchExpressions` or `matchFields`."""
+
     key: str = ""
     operator: str = "In"
     values: tuple[str, ...] | None = None
@@ -16,16 +18,22 @@ class Expression(Wire):
 
 
 class LabelSelector(Wire):
+    """A LabelSelector."""
+
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Expression, ...] = ()
 
 
 class NodeTerm(Wire):
+    """An item of `nodeSelectorTerms`."""
+
     match_expressions: tuple[Expression, ...] = ()
     match_fields: tuple[Expression, ...] = ()
 
 
 class NodeSelector(Wire):
+    """A NodeSelector, as in a required node affinity."""
+
     node_selector_terms: tuple[NodeTerm, ...] | None = None
 
 

@@ -93,7 +93,7 @@ def _annotation(meta: Meta, name: str) -> str:
 
 
 def _is_undisruptable(meta: Meta) -> bool:
-    """Karpenter's value may also be a duration, which here protects the pod for its whole life."""
+    """Whether the pod has do-not-disrupt. A duration there protects it for its whole life."""
     return meta.annotations.get(DO_NOT_DISRUPT, "false") not in ("", "false")
 
 

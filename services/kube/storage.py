@@ -1,4 +1,4 @@
-"""Claims, volumes, storage classes and attach limits, from the wire to facts."""
+"""PersistentVolumes and their claims, StorageClasses and CSINodes, from the wire to facts."""
 
 import msgspec
 
@@ -23,29 +23,41 @@ _DRIVERS = {
 
 
 class _ClaimSpec(Wire):
+    """A PersistentVolumeClaim's `spec`."""
+
     volume_name: str = ""
     storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()
 
 
 class WireVolumeClaim(Object):
+    """A PersistentVolumeClaim."""
+
     spec: _ClaimSpec = msgspec.field(default_factory=_ClaimSpec)
 
 
 class _Csi(Wire):
+    """A PersistentVolume's `spec.csi`."""
+
     driver: str = ""
 
 
 class _VolumeAffinity(Wire):
+    """A PersistentVolume's `spec.nodeAffinity`."""
+
     required: NodeSelector | None = None
 
 
 class _ClaimReference(Wire):
+    """A PersistentVolume's `spec.claimRef`."""
+
     namespace: str = ""
     name: str = ""
 
 
 class _VolumeSpec(Wire):
+    """A PersistentVolume's `spec`."""
+
     claim_ref: _ClaimReference | None = None
     local: Present | None = None
     host_path: Present | None = None
@@ -58,38 +70,54 @@ class _VolumeSpec(Wire):
 
 
 class _VolumeStatus(Wire):
+    """A PersistentVolume's `status`."""
+
     phase: str = ""
 
 
 class WireVolume(Object):
+    """A PersistentVolume."""
+
     spec: _VolumeSpec = msgspec.field(default_factory=_VolumeSpec)
     status: _VolumeStatus = msgspec.field(default_factory=_VolumeStatus)
 
 
 class _Topology(Wire):
+    """An item of a StorageClass' `allowedTopologies`."""
+
     match_label_expressions: tuple[Expression, ...] = ()
 
 
 class WireStorageClass(Object):
+    """A StorageClass."""
+
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[_Topology, ...] = ()
 
 
 class _Allocatable(Wire):
+    """A CSI driver's `allocatable`."""
+
     count: int | None = None
 
 
 class _NodeDriver(Wire):
+    """An item of a CSINode's `spec.drivers`."""
+
     name: str = ""
     allocatable: _Allocatable = msgspec.field(default_factory=_Allocatable)
 
 
 class _CsiNodeSpec(Wire):
+    """A CSINode's `spec`."""
+
     drivers: tuple[_NodeDriver, ...] | None = None
 
 
 class WireCsiNode(Object):
+    """A CSINode."""
+
     spec: _CsiNodeSpec = msgspec.field(default_factory=_CsiNodeSpec)
 
 
@@ -97,7 +125,7 @@ def volume_claim_fact(wire: WireVolumeClaim) -> VolumeClaim:
     meta, spec = wire.metadata, wire.spec
     is_bound = "pv.kubernetes.io/bind-completed" in meta.annotations
     storage_class = meta.annotations.get("volume.beta.kubernetes.io/storage-class")
-    # A claim that names its volume waits for that one, whatever its class could make.
+    # A claim that names its volume waits for that volume, whatever its StorageClass could make.
     awaits_volume = spec.volume_name and not is_bound
     is_ephemeral = (pod := meta.owner("Pod")) is not None and meta.name.startswith(f"{pod}-")
     return VolumeClaim(

@@ -37,6 +37,8 @@ logger = structlog.get_logger()
 
 
 class Sink(Protocol[T_contra]):
+    """Receives the objects that a `Watch` sees."""
+
     def put(self, item: T_contra) -> None: ...
 
     def drop(self, key: str) -> None: ...
@@ -49,22 +51,30 @@ class Sink(Protocol[T_contra]):
 
 
 class _Identity(Wire):
+    """The part of `metadata` that can be read even if the rest of the object cannot."""
+
     name: str = ""
     namespace: str = ""
     resource_version: str = ""
 
 
 class _Identified(Wire):
+    """An object, of which only the identity is read."""
+
     metadata: _Identity
 
 
 class _Line(Wire):
+    """One event of a watch."""
+
     type: str
     object: msgspec.Raw
 
 
 @dataclass
 class Watch(Generic[T]):
+    """Lists and watches one resource, and hands each change to a sink."""
+
     kube: Kube
     path: str
     kind: type[T]
@@ -73,7 +83,7 @@ class Watch(Generic[T]):
     span_s: int
     query: Query = field(default_factory=dict)
     on_failure: Callable[[Unavailable], Awaitable[None]] | None = None
-    """In place of a warning. The next attempt waits for it."""
+    """Called on a failure, in place of logging a warning. The next attempt waits for it."""
     current_at: float | None = field(default=None, init=False)
     """The latest moment, on the event loop's clock, up to which the sink has every change."""
     _version: str = field(default="", init=False)
@@ -109,7 +119,7 @@ class Watch(Generic[T]):
             await asyncio.sleep(min(error.retry_after_s, LONGEST_RETRY_AFTER_S))
 
     async def _is_server_rewound(self) -> bool:
-        """As after etcd is restored. A watch from a future version gets no error and no event."""
+        """Whether etcd was restored. A watch from a future version gets no error and no event."""
         ours, theirs = self._version, await self.kube.latest_version(self.path, self.query)
         return ours.isdecimal() and theirs.isdecimal() and int(theirs) < int(ours)
 

@@ -13,20 +13,22 @@ from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
 
 LINGER_S = 0.02
-"""A burst of changes makes one batch, and so one decision."""
+"""The wait that lets a burst of changes make one batch, and so one decision."""
 EVENTS_PER_APPEND = 12
 
 
 class LogWriter:
+    """Appends the tables' pending changes in batches, and confirms the view now and then."""
+
     def __init__(self, session: LeaderSession) -> None:
         self.changed = Alarm()
         self.sources: dict[str, Callable[[], float | None]] = {}
-        """Those of the view. Each says up to when, on the event loop's clock, it is current."""
+        """The view's sources. Each says up to when it is current, on the event loop's clock."""
         self._session = session
         self._tables: list[Table[Any]] = []
 
     def table(self, kind: type[Changes[Any]]) -> Table[Any]:
-        """A new one. In a batch, it is logged after those made before it."""
+        """Make a table. In a batch, it is logged after the tables that were made before it."""
         self._tables.append(Table(kind, self._session.state, self.changed.ring))
         return self._tables[-1]
 
@@ -37,7 +39,7 @@ class LogWriter:
             await self.changed.wait(confirm_at - clock())
             if clock() < confirm_at:
                 await asyncio.sleep(LINGER_S)
-            # Read before the changes are taken, so that it promises no more than they hold.
+            # The view is read before the changes, so that it confirms no more than they hold.
             view = self._view()
             if clock() >= confirm_at or view.keys() != self._session.state.view.confirmed.keys():
                 confirm_at = clock() + self._session.pace.confirm_s

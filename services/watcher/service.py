@@ -43,6 +43,8 @@ logger = structlog.get_logger()
 
 
 class Watcher:
+    """The service that logs what Kubernetes and the provider show, for one leader's session."""
+
     def __init__(
         self, session: LeaderSession, kube: Kube, provider: Provider, namespace: str = "kube-system"
     ) -> None:

@@ -51,6 +51,8 @@ class SourceSink:
 
 @dataclass
 class ObjectSink(SourceSink, Generic[W]):
+    """Turns the Kubernetes objects of one watch into facts."""
+
     convert: Callable[[W], Any]
     """Gives the object's fact, or None if it has nothing to say."""
 
@@ -80,7 +82,7 @@ class Shapes:
         return pod
 
     def forget_unused(self) -> None:
-        """Those that no pod has had since the last call."""
+        """Drop the shapes that no pod has had since the last call."""
         pods = (*self.pods.logged.values(), *self.pods.pending.values())
         unused = self.table.logged.keys() - {pod.shape for pod in pods if pod}
         for name in sorted(unused & self._unused):
@@ -90,6 +92,8 @@ class Shapes:
 
 @dataclass
 class GroupSink(SourceSink):
+    """Takes a provider's groups, each with its machines."""
+
     machines: Table[Machine]
 
     def put(self, group: Group, machines: Sequence[Machine]) -> None:

@@ -23,7 +23,7 @@ from services.kube.priorities import PRIORITIES, priorities_fact
 
 @dataclass(frozen=True)
 class Source:
-    """Named after the table that it fills."""
+    """A resource to watch, and how its objects become facts. It has the name of its table."""
 
     changes: type[Changes[Any]]
     path: str
@@ -48,7 +48,7 @@ class OnDemand:
     source: Source
     is_needed: Callable[[State], bool]
     guards_removals: bool = True
-    """Whether the view is stale without it. The others only refine what is bought."""
+    """Whether the view is stale without this source. The other sources only refine growth."""
 
 
 def on_demand_sources(namespace: str) -> list[OnDemand]:

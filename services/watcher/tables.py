@@ -13,6 +13,8 @@ MOST_BYTES = 512 * 1024
 
 
 class Named(Protocol):
+    """A fact that a table can hold."""
+
     @property
     def name(self) -> str: ...
 
@@ -21,6 +23,8 @@ T = TypeVar("T", bound=Named)
 
 
 class Table(Generic[T]):
+    """One table of the state, with the changes to it that are yet to be logged."""
+
     def __init__(self, kind: type[Changes[T]], state: State, on_change: Callable[[], None]) -> None:
         self.pending: dict[str, T | None] = {}
         """None stands for gone. An item stays here until its append has returned."""

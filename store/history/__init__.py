@@ -1,4 +1,4 @@
 """The tables behind the SQL views. They are written in the append, and outlive pruning.
 
-An imported range starts in mid-history, so none of them may count on a row being there.
+An imported range starts in mid-history, so no update may count on an earlier row being there.
 """

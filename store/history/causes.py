@@ -12,6 +12,8 @@ LONGEST_TEXT = 500
 
 
 class ChangeCause(NamedTuple):
+    """Who changed a group's size, and why."""
+
     who: str
     reason: str
     """A code to filter and group by."""
@@ -24,7 +26,7 @@ def storable(text: str) -> str | None:
 
 
 def cause_of(entry: Entry, before: Intent | None, after: Intent | None) -> ChangeCause | None:
-    """None unless the event is a step in the group's size."""
+    """None unless the event changes the group's size."""
     author = entry.author
     match event := entry.event:
         case intents.GroupAdopted():
@@ -52,7 +54,7 @@ def cause_of(entry: Entry, before: Intent | None, after: Intent | None) -> Chang
 
 
 def removal_cause(request: intents.RemovalRequested) -> ChangeCause:
-    """The actuator records a deletion, but it was another's decision."""
+    """Names who requested the removal, and not the actuator that recorded the deletion."""
     reason = request.reason
     who = "roller" if isinstance(reason, reasons.Outdated) else "decider"
     why = explain_removal(reason, request.node or request.machine)

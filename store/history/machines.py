@@ -94,7 +94,7 @@ def record_removal(connection: sa.Connection, cluster: str, request: RemovalRequ
 
 
 def reprice(connection: sa.Connection, cluster: str, event: GroupPriced, at: datetime) -> None:
-    """Settle what living machines have cost so far. A first price counts from their start."""
+    """Settle what living machines have cost so far. A first price applies from their start."""
     group = {"of": cluster, "of_group": event.group}
     connection.execute(sa.delete(prices).where(_PRICED), group)
     row = {"cluster": cluster, "group_name": event.group, "price": event.price}

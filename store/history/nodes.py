@@ -1,4 +1,4 @@
-"""The nodes that exist, each with the decider's latest word on what keeps it."""
+"""The nodes that exist, each with the decider's latest verdict on why it stays."""
 
 from datetime import datetime
 

@@ -21,6 +21,8 @@ _INSERT = sa.insert(sleeps)
 
 
 class Sleep(msgspec.Struct):
+    """One row of the table `sleeps`."""
+
     position: int
     workload: str
     who: str

@@ -26,7 +26,7 @@ _NONE = Intent(floor=0, count=0)
 
 
 class Spans:
-    """Goes by how an event changed the intent, so that releasing a group ends its spans too."""
+    """Writes one group's rolls and holds by comparing its intent before and after an event."""
 
     def __init__(self, connection: sa.Connection, cluster: str, group: str, entry: Entry) -> None:
         self._execute = connection.execute

@@ -1,4 +1,4 @@
-"""Reading the steps in groups' sizes: the rows of the view `scaling_history`."""
+"""Reading the changes in groups' sizes: the rows of the view `scaling_history`."""
 
 from datetime import datetime
 
@@ -15,6 +15,8 @@ STEPS = sa.select(
 
 
 class SizeChange(msgspec.Struct):
+    """One row of the view `scaling_history`."""
+
     cluster: str
     position: int
     at: datetime

@@ -19,6 +19,8 @@ Series = list[tuple[datetime, int]]
 
 
 class Span(msgspec.Struct):
+    """One roll or hold, from its start to its end."""
+
     position: int
     kind: str
     name: str
@@ -31,10 +33,12 @@ class Span(msgspec.Struct):
 
 
 class Timeline(msgspec.Struct):
+    """What happened to one group in a range of time."""
+
     name: str
     floor: int = 0
     claimed: int = 0
-    """With `floor`, as it stood at the start."""
+    """This and `floor` are as they stood at the start of the range."""
     price: float | None = None
     steps: list[SizeChange] = []
     spans: list[Span] = []
@@ -43,10 +47,12 @@ class Timeline(msgspec.Struct):
 
 
 class TimeRange(msgspec.Struct):
+    """What happened to a cluster's groups and workloads between two times."""
+
     start: datetime
     end: datetime
     is_cut: bool
-    """Whether it starts later than was asked, because it held too many steps."""
+    """Whether the range starts later than was asked, because it held too many changes."""
     groups: list[Timeline]
     sleeps: list[Sleep]
 
@@ -90,7 +96,7 @@ def _at_start(connection: sa.Connection, cluster: str, name: str, start: datetim
 
 
 def _before_history(connection: sa.Connection, cluster: str, name: str) -> sa.Row[int, int] | None:
-    """An exported range begins after its groups were adopted."""
+    """The sizes of a group that was adopted before an exported range begins."""
     row, now = history.c, intents.c
     first = sa.select(row.desired_before, sa.literal(0)).where(
         row.cluster == cluster, row.group_name == name

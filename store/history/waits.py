@@ -28,7 +28,7 @@ _OVER = (PodPhase.BOUND, PodPhase.TERMINATING)
 def observe(
     connection: sa.Connection, cluster: str, entry: Entry, event: PodsChanged, any_wait: bool | None
 ) -> bool | None:
-    """Takes and returns whether any pod waits, which is None if unknown."""
+    """Takes and returns whether any pod is waiting, or None if that is not known."""
     refused = [pod for pod in event.seen if pod.phase is PodPhase.UNSCHEDULABLE]
     waiting = {} if any_wait is False else _waiting(connection, cluster, event)
     if ends := _ends(event, waiting) if waiting else {}:

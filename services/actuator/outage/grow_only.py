@@ -1,4 +1,4 @@
-"""The actuator of an outage. It raises counts and wakes workloads, and has no other parts."""
+"""The actuator while the database is down. It only raises counts and wakes workloads."""
 
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
@@ -19,7 +19,7 @@ from services.runtime.leading import LeaderSession
 
 
 class GrowOnly:
-    """A provider that can do nothing but grow, whatever it is asked."""
+    """Wraps a provider so that it can do nothing but grow, whatever it is asked."""
 
     def __init__(
         self, provider: Provider, note_growth: Callable[[str, int], Awaitable[None]]
@@ -59,7 +59,7 @@ class GrowOnly:
         return False
 
     async def tidy(self, is_open: Callable[[str], Awaitable[bool]], group: str | None) -> None:
-        """The marks belong to removals in the real log, which will go on or be given up."""
+        """Leaves the marks, which belong to removals in the real log."""
 
 
 async def keep_growing(session: LeaderSession, kube: Kube, provider: GrowOnly) -> None:

@@ -17,14 +17,16 @@ from services.runtime.rewinds import KnownOrders, is_told_of_rewind, orders_in, 
 
 
 class OutageMemory(KnownOrders, frozen=True):
+    """The orders, settings and node templates that Tidemark needs in order to grow without SQL."""
+
     position: int = 0
     token: str = ""
-    """With `position`, an entry that the log must still hold. If not, it has been rewound."""
+    """With `position`, names an entry that the log must still hold, unless it was rewound."""
     at: datetime | None = None
     settings: Settings | None = None
     policies: Policies = Policies()
     templates: dict[str, NodeTemplate] = msgspec.field(default={}, name="likenesses")
-    """A group at zero may have no other description."""
+    """By group. A group with no nodes may have no other description."""
     prices: dict[str, float] = {}
     outage: OutageEnded | None = None
     """While SQL is down: what is to be logged when it returns."""
@@ -47,10 +49,10 @@ class OutageMemory(KnownOrders, frozen=True):
         )
 
     def for_outage(self, state: State) -> "OutageMemory":
-        """With what the log took since, unless that is a restored one which awaits its repairs."""
+        """This memory with what was logged since, unless the log is restored and unrepaired."""
         if state.position <= self.position or is_told_of_rewind(state, self):
             return self
-        # The mark stays, in case no process saw a restore.
+        # The old position stays, so that a restore which no process saw is still noticed.
         return replace(self.updated(state), position=self.position, token=self.token, at=self.at)
 
     def as_new_log(self, fallback: Settings) -> Iterator[Event]:

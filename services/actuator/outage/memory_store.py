@@ -1,4 +1,4 @@
-"""Keeps the `Memory` in its ConfigMap, and holds the log against it when a term begins."""
+"""Keeps the `OutageMemory` in its ConfigMap, and repairs the log from it when a leader starts."""
 
 import asyncio
 from contextlib import suppress
@@ -43,13 +43,13 @@ logger = structlog.get_logger()
 
 
 def memory_key(namespace: str, lease: str | None) -> str:
-    """Two Tidemarks in one cluster have a Lease each, and so a memory each."""
+    """The ConfigMap's name. Two Tidemarks in one cluster have a Lease each, so a ConfigMap each."""
     name = (lease or "").rpartition("/")[2]
     return f"{namespace}/{NAME}" + ("" if name in ("", "cluster-autoscaler") else f"-{name}")
 
 
 class MemoryStore:
-    """For as long as the Kubernetes Lease is held, in which time others only add orders."""
+    """Reads and writes the memory while the Lease is held. Meanwhile commands only add orders."""
 
     def __init__(self, kube: Kube, key: str, order_file: Path | None = None) -> None:
         self._order_file = order_file
@@ -69,7 +69,7 @@ class MemoryStore:
             return self._memory
 
     async def remember(self, memory: OutageMemory) -> bool:
-        """Whether it was written. If not, this process still knows it, and scaling goes on."""
+        """Returns whether it was written. If not, this process still has it, and goes on."""
         self._memory = memory.with_older(self._memory or memory)
         try:
             async with self._lock:
@@ -87,12 +87,12 @@ class MemoryStore:
         await self.remember(replace(memory, outage=OutageEnded(memory.outage.since, grown)))
 
     async def outwait_growth(self, lag_s: float) -> None:
-        """A stale reading from before an outage's last write could lead to a lower count."""
+        """Wait out stale reads from before an outage's last write, which could lower a count."""
         if (outage := (await self.recall()).outage) and outage.grown:
             await asyncio.sleep(LAGS_TO_SETTLE * lag_s)
 
     async def recover(self, session: LeaderSession, lag_s: float) -> None:
-        """Before any write to the world, tell the log what it missed."""
+        """Append what the log has missed. This must come before any write to the world."""
         await self.outwait_growth(lag_s)
         memory = await self._recall_afresh()
         place = LogPosition(memory.position, memory.token)
@@ -166,7 +166,7 @@ class MemoryStore:
 
 
 async def copy_orders(follower: Follower, kube: Kube, key: str) -> None:
-    """For a command, which holds no Lease: add the log's orders, and leave the rest as it is."""
+    """Add the log's orders to the ConfigMap, and change nothing else. It needs no Lease."""
     log, system = follower.log, await kube.get(NAMESPACES.path("kube-system"), Object)
     head = await log.read(heads.row)
     if head is None or head.cluster_uid != system.metadata.uid:

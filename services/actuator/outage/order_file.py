@@ -1,4 +1,4 @@
-"""A copy of the orders beside a SQLite file, for those that are given while Tidemark is stopped."""
+"""A copy of the orders beside a SQLite file, for orders given while Tidemark is stopped."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,7 @@ logger = structlog.get_logger()
 
 
 def order_file(database: str, cluster: str) -> Path | None:
-    """Its name does not begin as the database's does, so that it is not restored along with it."""
+    """The copy's path. It has a prefix, so that restoring `DATABASE*` does not overwrite it."""
     url = parse_database_url(database)
     path = Path(url.target)
     name = f"orders-{path.name}-{quote(cluster, safe='')[:100]}.json"

@@ -1,4 +1,4 @@
-"""What is asked afresh before each step of a removal. Any doubt raises `GiveUp`."""
+"""What is checked afresh before each step of a removal. Any doubt raises `GiveUp`."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable
@@ -51,19 +51,24 @@ from services.runtime.leading import LeaderSession
 from services.scheduling.evictions import EvictionOrder
 
 PROMPT_S = 0.5
+"""If an append takes longer than this, the provider is asked again."""
 
 
 class GiveUp(Exception):
+    """The removal must be aborted."""
+
     def __init__(self, reason: AbortReason) -> None:
         self.reason = reason
 
 
 class NotYet(GiveUp):
-    """Worth a short wait before giving up."""
+    """The removal cannot go on now, but is worth a short wait before it is aborted."""
 
 
 @dataclass(frozen=True)
 class RemovalChecks:
+    """The checks of one removal against the log, the provider and the API server."""
+
     session: LeaderSession
     kube: Kube
     provider: Provider
@@ -87,7 +92,7 @@ class RemovalChecks:
     def _rules_permit(
         self, machine: Machine, node: Node | None = None, volumes: Iterable[Volume] | None = None
     ) -> None:
-        """What was just read stands in for what the log has."""
+        """Ask the table of rules, with what was just read in place of what the log has."""
         cluster = self._cluster()
         if volumes is not None:
             cluster.local_volumes = LocalVolumes(volumes)
@@ -109,12 +114,12 @@ class RemovalChecks:
             raise NotYet(Overtaken("the watcher has not confirmed its view lately"))
 
     async def all_permit(self) -> None:
-        """The provider and then SQL, each asked now."""
+        """Ask the provider, and then the log at its head in SQL."""
         await self.provider_permits(await self.provider.read(self.request.group))
         await self.still_permit_after(self.session.confirm())
 
     async def still_permit_after(self, append: Awaitable[None]) -> None:
-        """A pause or hold may be logged just ahead of it, and a veto begin as it is retried."""
+        """Check again after an append: a hold may land ahead of it, or a veto begin meanwhile."""
         clock = asyncio.get_running_loop().time
         began = clock()
         await append
@@ -133,7 +138,7 @@ class RemovalChecks:
         if await self._has_another_node(machine):
             raise GiveUp(Overtaken(f"the machine has joined the cluster as {machine.node}"))
         if isinstance(request.reason, LaunchFailed) and machine.phase is not MachinePhase.FAILED:
-            # Providers try again. It is booting, and could join after the last check.
+            # Providers retry a launch. The machine is booting, and could join after the last check.
             raise GiveUp(Overtaken("the machine has been launched after all"))
         is_at_minimum = reading.group.count <= reading.group.min_size
         if request.node and request.payer != NOBODY and is_at_minimum:
@@ -180,7 +185,7 @@ class RemovalChecks:
         return Usability(self.session.state, self.request.group).is_usable(self._machine(), node)
 
     async def pods(self) -> list[NodePod]:
-        """The pods on a node that is still marked, if none that must move is new."""
+        """The node's pods. Gives up if the taint is gone, or a pod that must move is new."""
         _, pods = await asyncio.gather(
             self.node(marked=True), self.reader.read(self.kube, self.request.node)
         )
@@ -192,9 +197,9 @@ class RemovalChecks:
         return [each for each in pods if not (is_dead and self._has_had_its_time(each))]
 
     def _has_had_its_time(self, pod: NodePod) -> bool:
-        """Kubernetes deletes a dead node's pods with their whole grace period, which can be days.
+        """Whether a pod on a dead node has had the grace that an eviction would have given it.
 
-        Such a pod gets as long as an eviction would have given it, or the drain could never end.
+        Kubernetes deletes such pods with their whole grace period, which can be days.
         """
         grace_s = DrainOrder(self.session.state.settings).grace_s(pod)
         is_overlong = (pod.meta.deletion_grace_period_seconds or 0) > grace_s
@@ -206,7 +211,7 @@ class RemovalChecks:
         return removal.stage > Stage.DRAINING or self.session.now() - removal.since > span
 
     def may_move(self, pods: list[NodePod], method: Method) -> None:
-        """Tries the drain of these very pods, beside every other open removal."""
+        """Simulate the drain of these very pods, beside every other open removal."""
         movers = [(each.fact, each.shape) for each in to_evict(self.session.state, pods)]
         if not movers:
             return
@@ -215,7 +220,7 @@ class RemovalChecks:
             raise _giving_up(reason)
 
     def _is_lost_anyway(self) -> bool:
-        """Its pods are better off pending, where they can get a node, than where they are."""
+        """Whether the node's pods are better off pending, where they can get a new node."""
         reason = self.request.reason
         return isinstance(reason, Broken) or (isinstance(reason, Interrupted) and reason.urgent)
 
@@ -241,7 +246,7 @@ class RemovalChecks:
         # A node can register, and take pods, before its provider or the watcher tells of it.
         instance, owned = short_id(machine.provider_id), owned_nodes(self.session.state)
         for wire in await self.kube.list(NODES.path(), WireNode):
-            node = node_fact(replace(wire, status=NodeStatus()))  # Its status may be unreadable.
+            node = node_fact(replace(wire, status=NodeStatus()))  # The status may be unreadable.
             if instance and short_id(node.provider_id) == instance:
                 raise GiveUp(Overtaken(f"the machine has joined as {node.name}"))
             if node.name not in owned and could_be_of(machine, node):
@@ -259,7 +264,7 @@ def _giving_up(reason: UnremovableReason) -> GiveUp:
 
 
 def to_evict(state: State, pods: list[NodePod]) -> list[NodePod]:
-    """Those that need a new home and have not been told to leave."""
+    """The pods that need another node and are not yet terminating, in order of eviction."""
     movers = [each for each in pods if must_move(each.shape) and not each.is_leaving]
     order = EvictionOrder(state)
     return sorted(movers, key=lambda each: order.turn(each.shape, each.fact.shape))

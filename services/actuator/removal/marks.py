@@ -1,4 +1,4 @@
-"""The marks that a removal puts on a node. Each can be told from anyone else's."""
+"""The taints, annotations and cordon that a removal puts on a node. They carry the removal's id."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -13,9 +13,9 @@ from services.kube.objects import NODES
 REMOVING = "tidemark.dev/removing"
 """A taint, whose value is the removal's id."""
 REMOVAL = "tidemark.dev/removal"
-"""An annotation with the id, which still tells whose the rest are if that taint is taken off."""
+"""An annotation with the id, which identifies the other marks if someone takes the taint off."""
 CORDONED = "tidemark.dev/cordoned"
-"""An annotation, there if the cordon is the removal's own."""
+"""An annotation that is there if the removal itself cordoned the node."""
 
 
 def removal_in(taints: Iterable[Taint | WireTaint]) -> str | None:
@@ -28,7 +28,7 @@ def owner_of(taints: Iterable[Taint | WireTaint], annotations: Mapping[str, str]
 
 
 async def mark(kube: Kube, node: WireNode, removal: str, now: datetime, *, cordon: bool) -> None:
-    """All in one write. It takes over the marks of an earlier removal that left them behind."""
+    """Mark a node in one write, taking over any marks that an earlier removal left behind."""
     ours = [
         WireTaint(REMOVING, removal, "NoSchedule"),
         WireTaint(TO_BE_DELETED, str(int(now.timestamp())), "NoSchedule"),

@@ -1,4 +1,4 @@
-"""A node's pods as the API has them right now, and evicting them."""
+"""Reads a node's pods from the API server, and evicts them in order."""
 
 import asyncio
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ STUCK_AFTER = timedelta(seconds=30)
 
 @dataclass(frozen=True)
 class NodePod:
+    """A pod on a node that is being removed, as it was just read."""
+
     fact: Pod
     shape: Shape
     meta: Meta
@@ -30,10 +32,10 @@ class NodePod:
 
 
 class PodReader:
-    """Reads one node's pods, and times those that are leaving.
+    """Reads one node's pods, and leaves out those that are stuck terminating.
 
-    A pod's deletion time is by the API server's clock. Were that behind Tidemark's, a pod that had
-    only begun to stop would look stuck, and its machine would be deleted under it.
+    The wait is timed on Tidemark's clock. If the API server's were behind, a pod that had only
+    begun to stop would look stuck, and its machine would be deleted under it.
     """
 
     def __init__(self) -> None:
@@ -60,7 +62,7 @@ def _node_pod(wire: WirePod) -> NodePod | None:
 
 
 async def evict(kube: Kube, pod: NodePod, longest_grace_s: int) -> bool:
-    """Ask once, and say whether the server agreed. Only the next read shows that it worked."""
+    """Request one eviction, and return whether it was accepted. The pod may take time to go."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
@@ -78,18 +80,20 @@ async def evict(kube: Kube, pod: NodePod, longest_grace_s: int) -> bool:
 
 
 class DrainOrder:
+    """Which pods to evict first, and with how much grace, by --drain-priority-config."""
+
     def __init__(self, settings: Settings) -> None:
         config = settings.drain_priority_config or f"0:{settings.max_graceful_termination_sec}"
         pairs = (tier.split(":") for tier in config.split(","))
         self._grace_s = {int(priority): int(seconds) for priority, seconds in pairs}
 
     def first(self, pods: Sequence[NodePod]) -> list[NodePod]:
-        """Those of the lowest tier. The next waits until they are gone."""
+        """The pods of the lowest priority tier. The next tier waits until they are gone."""
         lowest = min(map(self._tier, pods), default=0)
         return [each for each in pods if self._tier(each) == lowest]
 
     def grace_s(self, pod: NodePod) -> int:
-        """The longest. As in Cluster Autoscaler, zero is no cap: it must not kill the pod."""
+        """The longest grace that the pod gets. As in Cluster Autoscaler, 0 means no cap."""
         return self._grace_s[self._tier(pod)] or pod.shape.grace_seconds
 
     def seconds_before(self, pod: NodePod, spare_s: float) -> float:

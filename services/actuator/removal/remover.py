@@ -30,13 +30,15 @@ from services.providers.protocol import Reading, Refused
 from store.errors import Conflict
 
 PATIENCE_S = 60
-"""For a step that cannot be taken yet, or whose requests fail."""
+"""How long a step is retried when it cannot be taken yet, or when its requests fail."""
 LONGEST_DRAIN_PAUSE_S = 10
 
 logger = structlog.get_logger()
 
 
 class Remover:
+    """Takes one removal from its logged stage to its end."""
+
     def __init__(
         self, checks: RemovalChecks, resizer: GroupResizer, on_evicted: Callable[[Meta], None]
     ) -> None:
@@ -155,7 +157,7 @@ class Remover:
     async def _evict(self, pods: list[NodePod]) -> None:
         if not pods:
             return
-        # Judged as a roll's drain, which waits for a budget: this one may have spent it itself.
+        # This drain may itself have used up a PodDisruptionBudget, so it waits as a roll's does.
         self._checks.may_move(pods, Method.ROLL)
         await self._checks.all_permit()
         order = DrainOrder(self._session.state.settings)
@@ -165,7 +167,7 @@ class Remover:
                 self._on_evicted(pod.meta)
 
     async def _evict_daemons(self, was_empty: bool) -> None:
-        """Last, since the other pods need them, and only to give them notice."""
+        """Evict DaemonSet pods last, since other pods need them, and do not wait for them."""
         settings, pods = self._session.state.settings, await self._checks.pods()
         daemons = [each for each in pods if evict_daemon(each.shape, settings, was_empty)]
         await self._evict([each for each in daemons if not each.is_leaving])
@@ -208,7 +210,7 @@ class Remover:
             answers.append(await self._checks.provider.delete(reading, machine, write))
 
         try:
-            # A pause cuts short a provider that is kept waiting. That too settles as a crash does.
+            # A pause cancels a deletion that is still waiting. It is then settled as after a crash.
             await race(ask(), self._session.until(self._is_paused))
         except Refused as refusal:
             reason = Overtaken(str(refusal)[:300])
@@ -229,7 +231,7 @@ class Remover:
         await self._session.append(await self._verifier.verify(removal))
 
     async def _abort(self, reason: AbortReason) -> None:
-        """Logged first: a removal that had lost its taint but not its place would drain on."""
+        """Log the abort before any mark comes off, or a drain could go on without its taint."""
         removal = self._checks.removal
         if removal and removal.stage < Stage.DELETING:
             logger.info("removal aborted", machine=self._request.machine, why=kind_of(reason))

@@ -24,15 +24,17 @@ logger = structlog.get_logger()
 
 
 class Sweeper:
+    """Takes the marks of ended removals off nodes, and has the provider clear its own."""
+
     def __init__(self, session: LeaderSession, kube: Kube, provider: Provider) -> None:
         self._session = session
         self._kube = kube
         self._provider = provider
         self._changed = Alarm()
         self._groups: list[str | None] = []
-        """Those that the provider should tidy. None stands for all."""
+        """The groups that the provider should tidy. None stands for all."""
         self._ended: dict[str, str] = {}
-        """Removals' nodes, by id. The watcher may never have seen their marks."""
+        """Aborted removals' nodes, by id. The watcher may never have seen their marks."""
         self._nodes_of = self._open()
 
     def notice(self, entry: Entry) -> None:
@@ -96,7 +98,7 @@ class Sweeper:
         return not failed
 
     async def _is_orphaned(self, node: str, removal: str) -> bool:
-        """Not if its machine is going: unmarked, a node that is about to vanish takes new pods."""
+        """Whether to take the marks off. A going machine keeps them, or it would take new pods."""
         machine = self._machine_of(node)
         if (machine and machine.phase is MachinePhase.GOING) or await self._is_open(removal):
             return False
@@ -119,7 +121,7 @@ class Sweeper:
         return None
 
     async def _is_open(self, removal: str) -> bool:
-        # A deposed leader's state lacks its successor's removals, so only SQL can say no.
+        # A deposed leader's state lacks its successor's removals, so SQL is asked too.
         if removal not in self._open():
             await self._session.confirm()
         return removal in self._open()

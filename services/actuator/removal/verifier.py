@@ -19,14 +19,16 @@ logger = structlog.get_logger()
 
 
 class Verifier:
+    """Waits for a deleted machine to go, and reports any other that went with it."""
+
     def __init__(self, checks: RemovalChecks, changed: Alarm) -> None:
         self._session, self._provider = checks.session, checks.provider
         self._request, self._changed = checks.request, changed
-        # After a restart, the log's last word on the group is all that there is to compare with.
+        # After a restart, the machines in the log are all that there is to compare with.
         self.expect(self._session.state.machines_in[self._request.group].values())
 
     def expect(self, machines: Iterable[Machine]) -> None:
-        """These were there before the deletion, and all that no removal names should stay."""
+        """Note the machines before the deletion. All that no removal names should stay."""
         self._staying = _alive(machines) - self._named()
 
     async def verify(self, removal: Removal) -> RemovalFinished:

@@ -8,7 +8,9 @@ AUTOSCALER_STATUS = "cluster-autoscaler-status"
 
 @dataclass(frozen=True)
 class Reports:
+    """Which of the optional reports are switched on."""
+
     status_map: str = ""
     """The name of the status ConfigMap, which also gets the groups' Events. Empty for none."""
     scaling_events: bool = False
-    """Whether each purchase, eviction and back-off is told in an Event."""
+    """Whether each scale-up, eviction and back-off gets a Kubernetes Event."""

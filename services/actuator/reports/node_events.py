@@ -1,4 +1,4 @@
-"""Tells nodes why they stay or go, in Kubernetes Events, without flooding."""
+"""Kubernetes Events on nodes."""
 
 import asyncio
 from datetime import datetime, timedelta
@@ -22,12 +22,12 @@ from services.kube.client import Kube
 from services.runtime.leading import LeaderSession
 
 PAUSE_S = 1
-"""Between two Events."""
+"""The pause between two Events."""
 LINGER_S = 2
-"""A verdict that passes sooner is not worth telling."""
+"""A verdict that lasts less than this gets no Event."""
 RETRY_S = 30
 QUIET = timedelta(minutes=10)
-"""After a node is told what keeps it. Its verdict can change with every pod that comes or goes."""
+"""The least time between two Events on why one node stays. The reason can change with every pod."""
 
 _ORDINARY = (
     Need.BUSY,
@@ -46,12 +46,14 @@ logger = structlog.get_logger()
 
 
 class NodeEvents:
+    """Writes rate-limited Events that say why a node stays, or is being removed or replaced."""
+
     def __init__(self, session: LeaderSession, kube: Kube) -> None:
         self._session = session
         self._kube = kube
         self._changed = Alarm()
         self._news: dict[tuple[str, str], KubeEvent] = {}
-        """By node and topic: the latest of its removal, move or interruption. These go first."""
+        """By node and topic: Events on removals, moves and interruptions. These go first."""
         self._told: dict[str, tuple[KubeEvent, datetime]] = {}
 
     def notice(self, entry: Entry) -> None:
@@ -97,7 +99,7 @@ class NodeEvents:
                 await asyncio.sleep(RETRY_S)
 
     async def _tell_all(self) -> float | None:
-        """Returns how many seconds until a node that was passed over may be told."""
+        """Returns the seconds until a node that was skipped as too recent may get its Event."""
         state, waits = self._session.state, []
         self._told = {node: told for node, told in self._told.items() if node in state.nodes}
         await self._tell_news()

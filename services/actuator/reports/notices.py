@@ -13,6 +13,8 @@ LONGEST_MESSAGE = 1000
 
 
 class KubeEvent(NamedTuple):
+    """What a Kubernetes Event says."""
+
     reason: str
     message: str
     occasion: str = ""
@@ -25,7 +27,7 @@ def subject_of(kind: str, meta: Meta) -> dict[str, str]:
 
 
 def node_subject(name: str) -> dict[str, str]:
-    """The kubelet too gives the name as the UID, and that is how `kubectl describe` finds them."""
+    """The UID is the node's name, as in the kubelet's Events: `kubectl describe` looks for that."""
     return {"kind": "Node", "name": name, "uid": name}
 
 
@@ -36,7 +38,7 @@ async def pod_subject(kube: Kube, name: str) -> dict[str, str] | None:
 
 
 async def post(kube: Kube, subject: dict[str, str], report: KubeEvent, now: datetime) -> None:
-    """The Event is named by what it says, so that after a restart it is not said twice."""
+    """The Event's name is a hash of what it says, so a restart does not write it twice."""
     said = f"{subject['uid']} {report.message}{report.occasion}"
     stamp = now.strftime("%Y-%m-%dT%H:%M:%SZ")
     digest = hashlib.blake2b(said.encode(), digest_size=8).hexdigest()

@@ -1,4 +1,4 @@
-"""Tells pending pods why they get no node, in Kubernetes Events, without flooding."""
+"""Kubernetes Events on pending pods."""
 
 import asyncio
 from collections import Counter
@@ -20,15 +20,17 @@ from services.runtime.leading import LeaderSession
 
 PODS_A_VERDICT = 50
 PAUSE_S = 0.2
-"""Between two Events."""
+"""The pause between two Events."""
 LINGER_S = 1
-"""A verdict that passes sooner is not worth telling."""
+"""A verdict that lasts less than this gets no Event."""
 RETRY_S = 30
 
 logger = structlog.get_logger()
 
 
 class PendingPodEvents:
+    """Writes rate-limited Events that say why a pending pod gets no node."""
+
     def __init__(self, session: LeaderSession, kube: Kube) -> None:
         self._session = session
         self._kube = kube
@@ -56,7 +58,7 @@ class PendingPodEvents:
         for pod, verdict in due:
             still_so = self._session.state.verdicts.unplaceable.get(verdict.subject) == verdict
             if still_so and (pod, verdict) not in self._told:
-                # Even if it fails: a namespace that takes no Events must not silence the others.
+                # Noted before the write: a namespace that refuses Events must not block the rest.
                 self._told.add((pod, verdict))
                 await self._tell(pod, explain_unplaceable(verdict))
                 await asyncio.sleep(PAUSE_S)

@@ -1,4 +1,4 @@
-"""Cluster Autoscaler's Events about growth, evictions and whole groups, without flooding."""
+"""The Kubernetes Events that Cluster Autoscaler writes about growth, evictions and groups."""
 
 import asyncio
 from collections import Counter, deque
@@ -24,16 +24,18 @@ from services.kube.objects import Meta
 from services.runtime.leading import LeaderSession
 
 BACKLOG = 200
-"""Of pods' Events, and of groups'. Past it the oldest are dropped."""
+"""The most Events that wait, for pods and for groups each. Beyond it the oldest are dropped."""
 PODS_A_RAISE = 50
 PAUSE_S = 0.2
 LINGER_S = 1
-"""So that no Event competes with the write that it tells of."""
+"""Events wait this long, so that none competes with the write that it reports."""
 
 logger = structlog.get_logger()
 
 
 class ScalingEvents:
+    """Queues Events about scaling, and writes them at a limited rate."""
+
     def __init__(self, session: LeaderSession, kube: Kube, status: StatusReporter | None) -> None:
         self._session, self._kube, self._status = session, kube, status
         self._changed = Alarm()

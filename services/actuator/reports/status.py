@@ -18,13 +18,15 @@ from services.kube.objects import CONFIG_MAPS, Meta
 from services.runtime.leading import LeaderSession
 
 PAUSE_S = 5
-"""Between two writes."""
+"""The pause between two writes."""
 RETRY_S = 30
 
 logger = structlog.get_logger()
 
 
 class StatusReporter:
+    """Writes the status ConfigMap, unless a live Cluster Autoscaler is writing it."""
+
     def __init__(self, session: LeaderSession, kube: Kube, namespace: str, name: str) -> None:
         self.kept: Meta | None = None
         """The ConfigMap, while it is Tidemark's."""
@@ -96,7 +98,7 @@ class StatusReporter:
 
 
 async def delete_status(kube: Kube, namespace: str, name: str) -> bool:
-    """Whether there was one of Tidemark's."""
+    """Delete the status ConfigMap if Tidemark wrote it, and return whether it did."""
     path = CONFIG_MAPS.path(f"{namespace}/{name}")
     if (found := await kube.find(path, StatusMap)) is None or not found.is_ours:
         return False

@@ -18,7 +18,7 @@ from services.scheduling.readiness import is_up
 
 
 def status_of(state: State, clock: Clock) -> Json:
-    """Without its times."""
+    """The content of the status ConfigMap, without its timestamps."""
     tallies = {name: _Tally(state, clock, group) for name, group in state.groups.items()}
     for machine in state.machines.values():
         if machine.group in tallies:
@@ -43,6 +43,8 @@ def status_of(state: State, clock: Clock) -> Json:
 
 
 class _Tally:
+    """Counts the nodes of one group, or of the cluster, by their health."""
+
     def __init__(self, state: State, clock: Clock, group: Group | None) -> None:
         self._state, self._clock, self._group = state, clock, group
         self._usability = Usability(state, group.name if group else "")

@@ -15,7 +15,7 @@ Json = dict[str, Any]
 
 UPDATED = f"{AUTOSCALER}last-updated"
 OWN_UPDATE = "tidemark.dev/last-updated"
-"""A copy of that. Cluster Autoscaler leaves it be, so the two differ once it has written."""
+"""A copy of `UPDATED`. Cluster Autoscaler leaves it alone, so they differ once it has written."""
 CONDITIONS = ("health", "scaleUp", "scaleDown")
 
 _TIMES = ("lastProbeTime", "lastTransitionTime")
@@ -24,6 +24,8 @@ _MALFORMED = (yaml.YAMLError, RecursionError, KeyError, TypeError, AttributeErro
 
 
 class StatusMap(WireConfigMap):
+    """A status ConfigMap, which Tidemark or Cluster Autoscaler wrote."""
+
     @property
     def is_ours(self) -> bool:
         annotations = self.metadata.annotations
@@ -37,8 +39,8 @@ class StatusMap(WireConfigMap):
         return None
 
     def groups(self) -> frozenset[str] | None:
-        """None while it is starting, or if it cannot be read."""
-        # Before version 1.30 it was not YAML.
+        """The groups listed. None while the writer is starting, or if the status is unreadable."""
+        # Before Cluster Autoscaler 1.30 the status was not YAML.
         if names := re.findall(r"^  Name: +(.+)$", self.data.get("status", ""), re.MULTILINE):
             return frozenset(names)
         with suppress(*_MALFORMED):
@@ -56,7 +58,7 @@ class StatusMap(WireConfigMap):
         return {}
 
     def says(self, status: Json) -> bool:
-        """Whether it has this status, times aside."""
+        """Whether Tidemark has already written this status, timestamps aside."""
         with suppress(*_MALFORMED):
             written = self._status()
             del written["time"]

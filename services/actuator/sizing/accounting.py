@@ -22,7 +22,7 @@ logger = structlog.get_logger()
 
 
 async def account_for(session: LeaderSession, intent: Intent, reading: Reading) -> None:
-    """For a fresh reading whose count is not the ledger's."""
+    """Log why a freshly read count differs from the ledger's: an outage, or a foreign write."""
     group = reading.group
     grown_to = min(group.count, session.state.orders.grown.get(group.name, 0))
     if grown_to > intent.count:
@@ -32,7 +32,7 @@ async def account_for(session: LeaderSession, intent: Intent, reading: Reading) 
 
 
 def unlogged_decrements(state: State, group: str) -> list[Decrement]:
-    """Those that the provider knows of, and the log does not."""
+    """The decrements by others that the provider reports, and the log does not have."""
     described, intent = state.groups.get(group), state.intents.get(group)
     if described is None or intent is None:
         return []
@@ -45,7 +45,7 @@ def unlogged_decrements(state: State, group: str) -> list[Decrement]:
 
 
 async def record_overwritten(session: LeaderSession, reading: Reading) -> None:
-    """For a fresh reading whose count is the ledger's, though it shows those machines' ends."""
+    """Log others' decrements that a later write hid. The reading's count must be the ledger's."""
     group = reading.group.name
     ended = {machine.name for machine in leaving_machines(session.state, group, reading.machines)}
     for each in unlogged_decrements(session.state, group):
@@ -64,7 +64,7 @@ async def keep_arrivals(session: LeaderSession, group: str, machines: int) -> No
 async def _record_outage_growth(
     session: LeaderSession, group: str, intent: Intent, count: int
 ) -> None:
-    """Tidemark's own write, logged late. The decider may have asked for as much by now."""
+    """Log a write that Tidemark made during an outage. The floor may cover it already."""
     write, floor = session.new_id(), count - intent.claimed
     raised = [FloorRaised(group, intent.floor, floor, (GrownInOutage(),))]
     await session.append(

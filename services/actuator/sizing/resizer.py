@@ -30,12 +30,14 @@ WATCHER_LAG_S = 3
 """How long a count that differs from the settled one may be only the watcher catching up."""
 STALE_READ_PAUSE_S = 0.5
 MOST_MISSES = 3
-"""Raises in a row that did not land. Then the group's turn goes to whoever waits for it."""
+"""After this many raises in a row that did not land, a waiting removal gets the group's turn."""
 
 logger = structlog.get_logger()
 
 
 class GroupResizer:
+    """Sends every write of one group's count, and accounts for everyone else's."""
+
     def __init__(self, session: LeaderSession, provider: Provider, group: str) -> None:
         self.changed = Alarm()
         self._lock = asyncio.Lock()
@@ -52,8 +54,8 @@ class GroupResizer:
     @property
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """Held for every write to the group."""
-        # Waiting in line is not being stuck: each ahead may be waiting out a silent provider.
+        """The lock that every write to the group is made under."""
+        # The watchdog starts only with the lock, since each writer ahead may wait out a timeout.
         async with self._lock:
             with self._session.follower.watchdog.expecting(f"sizing {self._group}"):
                 yield
@@ -74,7 +76,7 @@ class GroupResizer:
             await backoff.wait()
 
     async def _take_turn(self) -> bool:
-        """Whether something is left that a later look may settle."""
+        """Returns whether something is left that a later attempt may settle."""
         async with self.turn:
             is_due = self._is_off() or self._has_unlogged_decrements()
             if is_due and (reading := await self.reconcile()):
@@ -131,7 +133,7 @@ class GroupResizer:
         write = Write(session.new_id(), reading.group.count, count, session.now())
         await session.append(ResizeSent(group, write.id, write.before, write.after))
         try:
-            # That append caught up with the log, which may have had a pause in it.
+            # The append caught up with the log, which may now have a pause or a hold.
             applied = self._may_send(write) and await self._provider.resize(reading, write)
         except Refused as refusal:
             logger.warning("resize refused", group=group, count=count, why=str(refusal))
@@ -154,7 +156,7 @@ class GroupResizer:
         return bool(group_objection(cluster, group, EVERY, Moment.UNDER_WAY))
 
     async def _read(self, intent: Intent) -> Reading | None:
-        """A count that is not the ledger's is believed only once it outlasts stale reads."""
+        """Read the group. A count that is not the ledger's is reread until the lag has passed."""
         while True:
             may_lag = asyncio.get_running_loop().time() < self._moved_at + self._provider.lag_s
             reading = await self._provider.read(self._group)
@@ -197,7 +199,7 @@ class GroupResizer:
         return state.orders.is_hands_off(state.groups.get(self._group))
 
     def _target(self, intent: Intent, group: Group) -> int:
-        """The maximum stops growth, but only a removal takes a group back under it."""
+        """The count to write. A lowered maximum stops growth, but never lowers the count."""
         if self._session.state.orders.is_hands_off(group):
             return intent.count
         return min(intent.desired, max(group.max_size, intent.count))
@@ -219,7 +221,7 @@ class GroupResizer:
         return bool(intent and group and group.count != intent.count)
 
     def _excuse_watcher(self) -> None:
-        """The count has just been read or written, and the watcher may not have caught up."""
+        """Let the watcher show its old count for a while, after a fresh read or a write."""
         if group := self._session.state.groups.get(self._group):
             until = asyncio.get_running_loop().time() + WATCHER_LAG_S + self._provider.lag_s
             self._excused = (group.count, until)

@@ -1,4 +1,4 @@
-"""Keeps someone else's roller, which cuts a group by count, from taking a busy machine."""
+"""Keeps a foreign roller, which lowers a group's count, from taking a busy machine."""
 
 from events.cluster import Node
 from events.groups import Group, MachinePhase
@@ -14,11 +14,13 @@ from services.runtime.leading import LeaderSession
 
 
 class Steering:
+    """Tells the provider which of one group's machines are busy, so that it can protect them."""
+
     def __init__(self, session: LeaderSession, provider: Provider, group: str) -> None:
         self._session, self._provider, self._group = session, provider, group
         self._cache = ClusterStateCache()
         self._done: tuple[Group, Aim] | None = None
-        """The last that left the provider nothing to do."""
+        """The last group and aim that left the provider nothing to do."""
 
     async def steer(self) -> bool:
         """Whether the provider had something to do, and so should be asked again."""
@@ -32,7 +34,7 @@ class Steering:
         if intent.unsettled or state.orders.is_hands_off(group):
             return False
         if group.protected and group.count == intent.count:
-            # A cut that protection holds off would take a busy machine as soon as that is lifted.
+            # A count below the protected machines would take one as soon as its protection ends.
             await keep_arrivals(self._session, self._group, _protected(state, group))
         cluster = ClusterState(state, Clock(self._session.now()), self._cache)
         aim = Aim(intent.count, _busy_machines(cluster, self._group), rolled)
@@ -47,14 +49,14 @@ def is_steered(group: Group) -> bool:
 
 
 def _protected(state: State, group: Group) -> int:
-    """How many machines no cut can take: Tidemark protects some, and an operator may others."""
+    """How many machines a lower count cannot take, as Tidemark or an operator protects them."""
     machines = state.machines_in[group.name].values()
     kept = {m.name for m in machines if m.protection and m.phase is not MachinePhase.GOING}
     return len(kept.union(group.protected or ()))
 
 
 def _busy_machines(cluster: ClusterState, group: str) -> frozenset[str]:
-    """Those whose end would cost a pod its place, or a claim its data."""
+    """The machines that have a pod which must move, or a local volume with data."""
     state = cluster.state
 
     def is_busy(node: Node) -> bool:

@@ -9,22 +9,22 @@ from services.kube.client import Kube
 from services.kube.objects import CONFIG_MAPS, LEASES, LeaseSpec, WireLease
 
 SILENCE = timedelta(minutes=10)
-"""After this long without a loop, its own health check has it restarted."""
+"""After this long without a loop, Cluster Autoscaler's own health check restarts it."""
 SILENCE_WITHOUT_LEASE = timedelta(minutes=1)
-"""One that has lost its Lease to Tidemark is dead, unless it ignores the Lease."""
+"""A Cluster Autoscaler that has lost its Lease to Tidemark is dead, unless it ignores Leases."""
 
 
 @dataclass(frozen=True)
 class OtherAutoscaler:
-    """All are empty if there is none."""
+    """What one read shows of a Cluster Autoscaler. All fields are empty if there is none."""
 
     holder: str = ""
-    """Who holds its Lease, unless that is Tidemark."""
+    """Who holds Cluster Autoscaler's Lease, unless that is Tidemark."""
     is_reporting: bool = False
     groups: frozenset[str] | None = None
-    """Those in its status, if it keeps one that can be read."""
+    """The groups in its status ConfigMap, if it keeps one that can be read."""
     succeeded_at: datetime | None = None
-    """When a Tidemark took its Lease."""
+    """When a Tidemark took over the Lease."""
 
     def may_size(self, group: str) -> bool:
         is_live = bool(self.holder) or self.is_reporting

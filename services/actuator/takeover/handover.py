@@ -1,7 +1,7 @@
 """Starts from the real counts when the Lease comes from a Cluster Autoscaler.
 
-While the actuator waited, the decider went on asking for machines and removals, and backed groups
-off when none came. The other has met that demand since: carried out now, it would be met twice.
+While the actuator waited, the decider went on requesting machines and removals, and backed groups
+off when none came. Cluster Autoscaler has met that demand since, so it must not be met again.
 """
 
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ async def start_afresh(session: LeaderSession) -> None:
 
 
 async def withdraw_purchases(session: LeaderSession, groups: set[str]) -> None:
-    """Those not yet written, as groups pass to or from an autoscaler that sees the same pods."""
+    """Withdraw unsent growth of groups that pass to or from another autoscaler."""
     while events := list(_withdrawals(session.state, groups)):
         with suppress(Conflict):
             await session.append(*events)
@@ -50,7 +50,7 @@ def fresh_start(state: State) -> list[Event]:
 
 
 def _has_only_requests(intent: Intent) -> bool:
-    """Claims, holds, rolls and whatever has been begun must not be forgotten."""
+    """Whether the intent can be dropped: it has no claim, hold, roll or work that has begun."""
     is_begun = any(removal.stage > Stage.REQUESTED for removal in intent.removals.values())
     kept = (intent.claims, intent.holds, intent.roll, intent.aborted_roll, intent.unsettled)
     return not (is_begun or any(kept))

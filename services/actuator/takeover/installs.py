@@ -14,6 +14,8 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
 
 class _Container(Wire):
+    """An item of a Pod's `spec.containers`."""
+
     name: str = ""
     image: str = ""
     command: tuple[str, ...] = ()
@@ -21,38 +23,47 @@ class _Container(Wire):
 
 
 class _Spec(Wire):
+    """A Pod's `spec`."""
+
     containers: tuple[_Container, ...] = ()
 
 
 class _ContainerStatus(Wire):
+    """An item of a Pod's `status.containerStatuses`."""
+
     name: str = ""
     state: dict[str, object] = {}
 
 
 class _Status(Wire):
+    """A Pod's `status`."""
+
     phase: str = ""
     container_statuses: tuple[_ContainerStatus, ...] = ()
 
 
 class AutoscalerPod(Object):
+    """A Pod with its command lines, which may be a Cluster Autoscaler's."""
+
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
 
 
 class Install(NamedTuple):
+    """A running Cluster Autoscaler. `lease` and `status_map` are "namespace/name"."""
+
     pod: str
     namespace: str
     lease: str
     status_map: str
-    """These two are "namespace/name"."""
     elects: bool
 
 
 def install_of(pod: AutoscalerPod) -> Install | None:
     """None unless the pod runs a Cluster Autoscaler that is known to serve this cluster.
 
-    One that is given a kubeconfig keeps its Lease and its status in the cluster that it serves,
-    and is found by those.
+    One that is given a kubeconfig may serve another cluster. If it serves this one, it is found by
+    its Lease and its status.
     """
     idle = {each.name for each in pod.status.container_statuses if "running" not in each.state}
     for container in pod.spec.containers if pod.status.phase == "Running" else ():

@@ -28,7 +28,7 @@ from services.runtime.leading import LeaderSession
 
 TAINTS = (TO_BE_DELETED, DELETION_CANDIDATE)
 LONGEST_REMOVAL = timedelta(minutes=20)
-"""By Cluster Autoscaler's defaults, with time to spare. An older taint is no removal under way."""
+"""Cluster Autoscaler's longest removal by default, with time to spare. An older taint is stale."""
 
 logger = structlog.get_logger()
 
@@ -41,10 +41,14 @@ class HasAutoscalerMarks(Protocol):
 
 
 class _ManagedNode(WireNode):
+    """A Node with its `managedFields`, which tell who cordoned it."""
+
     metadata: ManagedMeta = msgspec.field(default_factory=ManagedMeta)
 
 
 class LeftoverCleaner:
+    """Takes a stopped Cluster Autoscaler's taints and cordons off nodes."""
+
     def __init__(
         self, session: LeaderSession, kube: Kube, provider: Provider, namespace: str
     ) -> None:
@@ -88,7 +92,7 @@ class LeftoverCleaner:
                     logger.warning("cannot clear a node's marks", node=node.name, error=str(error))
 
     def _is_abandoned(self, node: Node, other: OtherAutoscaler) -> bool:
-        """An autoscaler that shows in no Lease and no status may still be draining the node."""
+        """Whether the taints are stale. An undetected autoscaler may still be draining the node."""
         if (life := self._session.state.node_lives.get(node.name)) is None:
             return False
         seen_at = life.relapsed_at or life.seen_at
@@ -101,7 +105,7 @@ class LeftoverCleaner:
         node = await self._kube.find(NODES.path(judged.name), _ManagedNode)
         if node is None or _taints_on(node_fact(node)) != _taints_on(judged):
             return
-        # The soft taint can be on hundreds of nodes, and is no reason to ask the provider.
+        # The DeletionCandidate taint can be on hundreds of nodes, and needs no provider call.
         if _was_going(node) and not await self._keep_machine(machine):
             return
         change, version = {"spec": _unmarked(node)}, node.metadata.resource_version
@@ -112,7 +116,7 @@ class LeftoverCleaner:
         await post(self._kube, node_subject(judged.name), report, self._session.now())
 
     async def _keep_machine(self, machine: Machine) -> bool:
-        """Whether the machine stays. If so, it loses the provider's mark."""
+        """Whether the machine stays. If so, Cluster Autoscaler's mark on it is cleared."""
         reading = await self._provider.read(machine.group)
         if reading is None or not _stays(reading, machine):
             return False
@@ -133,7 +137,7 @@ def _unmarked(node: _ManagedNode) -> dict[str, Any]:
 
 
 def _taints_on(node: Node) -> list[str]:
-    """Their values. Tidemark's own removals use one of the two keys as well."""
+    """The values of Cluster Autoscaler's taints, unless a removal of Tidemark's set them."""
     values = [taint.value for taint in node.taints if taint.key in TAINTS]
     return [] if values and marks.owner_of(node.taints, node.annotations) else values
 
@@ -145,7 +149,7 @@ def _time_in(value: str) -> datetime | None:
 
 
 def _stays(reading: Reading, machine: Machine) -> bool:
-    """Not if the count has been lowered for it: unmarked, it would take pods and then vanish."""
+    """False if the count was lowered for the machine: untainted, it would take pods and vanish."""
     alive = [each.name for each in reading.machines if each.phase is not MachinePhase.GOING]
     is_settling = any(veto.kind is VetoKind.SETTLING for veto in reading.group.vetoes)
     return machine.name in alive and len(alive) <= reading.group.count and not is_settling

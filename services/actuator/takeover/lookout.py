@@ -1,4 +1,4 @@
-"""Watches for other autoscalers, and logs them. What is logged keeps Tidemark's hands off."""
+"""Watches for other autoscalers and logs them, which pauses Tidemark on the groups they size."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -42,7 +42,7 @@ T = TypeVar("T", bound=Object)
 
 WATCH_SPAN_S = 30
 POLL_S = 10
-"""Between reads of what cannot be watched, while there is any."""
+"""The pause between reads of the pods and ConfigMaps that no watch covers."""
 MOST_PODS = 50
 
 logger = structlog.get_logger()
@@ -50,16 +50,16 @@ logger = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Whereabouts:
-    """Tidemark's own, so that it does not take itself for another."""
+    """Tidemark's own namespace, Lease and identity, so that it does not detect itself."""
 
     namespace: str
     lease: str | None
     identity: str
-    """It begins with the host's name, which is the pod's."""
+    """Begins with the host's name, which is the pod's."""
 
 
 class _Listing(Cache[T]):
-    """A watch over all namespaces, which RBAC may refuse."""
+    """The objects of one kind in all namespaces, from a watch that RBAC may refuse."""
 
     def __init__(self, resource: Resource, on_change: Callable[[T | None], None]) -> None:
         super().__init__(on_change)
@@ -96,6 +96,8 @@ class _Listing(Cache[T]):
 
 
 class Lookout:
+    """Keeps the log's list of other live autoscalers current."""
+
     def __init__(
         self, session: LeaderSession, kube: Kube, own: Whereabouts, succeeded: bool = False
     ) -> None:
@@ -109,7 +111,7 @@ class Lookout:
         self._is_polling = False
 
     async def guard(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
-        """Start the work once the first look is logged, and keep looking while it runs."""
+        """Start the work once the first result is logged, and keep watching while it runs."""
 
         async def after_first_look() -> None:
             await self._looked.wait()
@@ -144,7 +146,7 @@ class Lookout:
         return not is_own and (lease.is_autoscalers or lease.is_tidemarks)
 
     def _may_be_autoscaler(self, pod: str) -> bool:
-        """By name, since reading every pod's command line would cost as much as the watcher."""
+        """Goes by the pod's name, since reading every pod's command line would cost too much."""
         name = pod.partition("/")[2]
         return AUTOSCALER_LEASE in name and self._own.identity.rpartition("-")[0] != name
 
@@ -167,7 +169,7 @@ class Lookout:
             wait_s = max(0.1, min(usual_s, self._liveness.next_lapse(clock()) - clock()))
 
     async def _read(self) -> Signs:
-        """What the watches hold, and what they cannot: pods, and statuses under other names."""
+        """Gather what the watches hold, and read the pods and statuses that they do not cover."""
         pods = await find_all(self._kube, PODS, AutoscalerPod, sorted(self._pods)[:MOST_PODS])
         installs = [install for pod in pods.values() if (install := install_of(pod))]
         leases = None if self._leases.is_denied else dict(self._leases.items)
@@ -209,7 +211,7 @@ def _tell(live: tuple[LiveAutoscaler, ...]) -> None:
 
 
 async def tell_of_lease_holder(follower: Follower, lease: str) -> None:
-    """For an actuator that waits for a Cluster Autoscaler's Lease, and so leads no role."""
+    """Log that a Cluster Autoscaler holds the Lease. The waiting actuator leads no role yet."""
     live = (LiveAutoscaler("Cluster Autoscaler", f"it holds the Lease {lease}", holds_lease=True),)
     if follower.is_loaded and follower.state.orders.other_autoscalers != live:
         seen, author = mark_of(follower.state), Signature("standby actuator")

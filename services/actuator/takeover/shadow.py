@@ -1,8 +1,8 @@
-"""Stands in for the actuator. It has no client, so it cannot write to the world.
+"""Shadow mode: Tidemark decides beside another autoscaler, and writes nothing.
 
-A shadow's purchases and removals stay in its intents as wishes. When the real count moves, or a
-wish is overtaken, the group is adopted anew at the count that it has, and the decider wishes again
-for whatever it still wants. No write is ever logged, so none can be undone or contested.
+Raised floors and requested removals stay in the intents, and are never carried out. When the real
+count changes, or a request is out of date, the group is adopted anew at its real count, and the
+decider requests again whatever it still wants. No write is logged, so none can be contested.
 """
 
 from datetime import timedelta
@@ -22,11 +22,13 @@ from services.runtime.leading import LeaderSession
 from store.errors import Conflict
 
 SHORTEST_REQUEST = timedelta(seconds=10)
-"""A purchase can be for pods that do not pend yet, and must not be made anew without end."""
+"""Growth can be for pods that are not pending yet, and must not be requested anew without end."""
 LONGEST_REQUEST = timedelta(minutes=30)
 
 
 class Shadow:
+    """Stands in for the actuator. It has no client, so it cannot write to the world."""
+
     def __init__(self, session: LeaderSession) -> None:
         self._session = session
 
@@ -57,7 +59,7 @@ def follow(state: State, clock: Clock) -> list[Event]:
 
 
 def _has_lapsed(state: State, group: str, clock: Clock) -> bool:
-    """A purchase for pods lasts while any of them waits. Any other is asked again now and then."""
+    """Growth for pods lapses once none of them is pending. Any other lapses after a time."""
     record = state.verdicts.of(group)
     if record.promise and record.promise.at == record.raised_at:
         is_awaited = any(pod.shape in record.promise.pods for pod in state.pods_on[""].values())

@@ -1,8 +1,8 @@
 """Judges from Leases, status ConfigMaps and pods which other autoscalers are live, and on what.
 
-Cluster Autoscaler renews a Lease every 2 s. Before its first loop it makes a status ConfigMap,
-which each loop then rewrites with its groups. Both are in its --namespace, in the cluster that it
-serves, wherever it runs. Their times are by its own clock, so what counts is that they change.
+Cluster Autoscaler renews a Lease every 2 s, and each of its loops rewrites a status ConfigMap that
+lists its groups. Both are in its --namespace, in the cluster that it serves, wherever it runs.
+Their timestamps are by its own clock, so what counts is that they change.
 """
 
 import math
@@ -31,12 +31,14 @@ STATUS_MAPS = {"fieldSelector": f"metadata.name={AUTOSCALER_STATUS}"}
 """RBAC can grant a list of one name only, if the request selects that name."""
 
 _RESTART_S = SILENCE_WITHOUT_LEASE.total_seconds()
-"""Long enough for a pod to be replaced, so that Tidemark does not act in between."""
+"""Long enough for an autoscaler's pod to be replaced, so that Tidemark does not act in between."""
 _MANAGER = re.compile(r"cluster-autoscaler(-a[mr][dm]64)?")
-"""Its program's name. OpenShift's cluster-autoscaler-operator holds a Lease too, and is none."""
+"""Cluster Autoscaler's field manager. OpenShift's cluster-autoscaler-operator must not match."""
 
 
 class ManagedLease(WireLease):
+    """A Lease with its `managedFields`, which tell what program renews it."""
+
     metadata: ManagedMeta = msgspec.field(default_factory=ManagedMeta)
 
     @property
@@ -52,19 +54,25 @@ class ManagedLease(WireLease):
 
 
 class Signs(NamedTuple):
+    """The Leases, status ConfigMaps and pods that may show another autoscaler."""
+
     leases: dict[str, ManagedLease] | None
-    """None if they may not be listed."""
+    """None if RBAC forbids listing Leases."""
     status_maps: dict[str, StatusMap]
     installs: list[Install]
 
 
 class _Heartbeat(NamedTuple):
+    """The last timestamp seen on a Lease or a status, and until when its writer counts as live."""
+
     stamp: datetime | None
     until: float
 
 
 @dataclass
 class Liveness:
+    """Follows timestamps from one look to the next, to tell live autoscalers from dead ones."""
+
     own_lease: str | None
     succeeded: bool = False
     """Whether `own_lease` was just taken from a Cluster Autoscaler, whose status may linger."""
@@ -73,7 +81,7 @@ class Liveness:
     _status_seen_at: dict[str, float] = field(default_factory=dict)
 
     def judge(self, signs: Signs, now: datetime, ticks: float) -> list[LiveAutoscaler]:
-        """Each with all the groups that it sizes. `ticks` is a clock that is never stepped."""
+        """The live autoscalers, each with all its groups. `ticks` is a monotonic clock."""
         leases = signs.leases or {}
         signs = signs._replace(status_maps=self._with_deleted(signs.status_maps, ticks))
         self._heartbeats = {
@@ -109,7 +117,7 @@ class Liveness:
         return min((each for each in ends if each > ticks), default=math.inf)
 
     def _with_deleted(self, found: dict[str, StatusMap], ticks: float) -> dict[str, StatusMap]:
-        """Cluster Autoscaler deletes its status at each exit, even if its pod is only replaced."""
+        """Adds the statuses just deleted: Cluster Autoscaler deletes its own at each restart."""
         gone = {
             key: (status, min(until, ticks + _RESTART_S))
             for key, (status, until) in self._last_statuses.items()
@@ -121,7 +129,7 @@ class Liveness:
     def _older_tidemarks(
         self, signs: Signs, now: datetime, ticks: float
     ) -> Iterator[LiveAutoscaler]:
-        """Each sees the other, so only the one with the younger Lease stands by."""
+        """Two Tidemarks see each other, so only the one with the younger Lease stands by."""
         leases = signs.leases or {}
         own = leases.get(self.own_lease or "")
         for key, lease in sorted(leases.items()):
@@ -137,7 +145,7 @@ class Liveness:
         key, stamp = ("lease", lease.metadata.key), lease.spec.renew_time
         length_s = lease.spec.lease_duration_seconds
         if (heartbeat := self._heartbeats.get(key)) is None:
-            # At first sight it gets one lease's length to show a renewal, in case clocks differ.
+            # At first sight a Lease gets its duration to show a renewal, in case clocks differ.
             doubt_s = length_s if lease.is_tidemarks else SILENCE.total_seconds()
             is_recent = stamp is not None and (now - stamp).total_seconds() < doubt_s
             self._heartbeats[key] = _Heartbeat(stamp, ticks + length_s if is_recent else -math.inf)
@@ -179,7 +187,7 @@ def _cluster_autoscaler(
 
 
 def on_groups(others: list[LiveAutoscaler], ours: set[str]) -> tuple[LiveAutoscaler, ...]:
-    """Those that size any of `ours`, each with which."""
+    """The autoscalers that size any of the groups `ours`, each with only those groups."""
     found = []
     for other in others:
         shared = tuple(sorted(filter(other.sizes, ours)))
@@ -190,7 +198,7 @@ def on_groups(others: list[LiveAutoscaler], ours: set[str]) -> tuple[LiveAutosca
 
 
 def other_status_maps(leases: Iterable[ManagedLease], installs: list[Install]) -> set[str]:
-    """Where a status may be that does not have the usual name."""
+    """The names that a status ConfigMap may have, besides the usual one."""
     held = (each for each in leases if each.is_autoscalers or each.is_tidemarks)
     return {f"{each.metadata.key}-status" for each in held} | {i.status_map for i in installs}
 
@@ -198,7 +206,7 @@ def other_status_maps(leases: Iterable[ManagedLease], installs: list[Install]) -
 async def find_all(
     kube: Kube, resource: Resource, kind: type[T], keys: Iterable[str]
 ) -> dict[str, T]:
-    """Those that exist, and may be read."""
+    """The objects with these keys that exist and may be read."""
     found = {}
     for key in sorted(keys):
         with suppress(Denied):

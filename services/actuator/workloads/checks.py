@@ -1,4 +1,4 @@
-"""Reads again, just before a write, all that it was decided on."""
+"""Reads a workload's HPA and metrics again, just before it is put to sleep or woken."""
 
 import asyncio
 
@@ -16,6 +16,7 @@ _PAUSED = "the cluster is paused"
 async def objection(
     session: LeaderSession, kube: Kube, metrics: MetricsClient, workload: Workload, target: Target
 ) -> str | None:
+    """Why the workload must not be put to sleep after all, if there is a reason."""
     rules, namespace = workload.rules, workload.target.namespace
     is_same = (workload.phase, workload.replicas) == (Phase.AWAKE, target.replicas)
     if not (is_same and rules and rules.are_ours) or target.is_marked:
@@ -35,7 +36,7 @@ async def objection(
 
 
 async def is_paused(kube: Kube, workload: Workload) -> bool:
-    """An HPA that Tidemark may not read must not keep its target asleep."""
+    """False if the HPA may not be read, since that must not keep its target asleep."""
     try:
         hpa = await _read_hpa(kube, workload)
     except Denied:

@@ -1,4 +1,4 @@
-"""Tells each HPA where its target stands, in a condition and in Events, without flooding."""
+"""Reports on each HPA whether its target sleeps and why, in a status condition and in Events."""
 
 import asyncio
 from collections import deque
@@ -24,9 +24,9 @@ from services.kube.workloads.kinds import RestMapper
 from services.runtime.leading import LeaderSession
 
 PAUSE_S = 0.05
-"""Between two things told."""
+"""The pause between two writes."""
 LINGER_S = 0.5
-"""A standing that passes sooner is not worth telling."""
+"""A state that lasts less than this is not reported."""
 RETRY_S = 5
 MOST_NEWS = 5000
 
@@ -37,10 +37,14 @@ logger = structlog.get_logger()
 
 
 class _Status(Wire):
+    """An HPA's `status`. The HPA controller keeps conditions that it does not know."""
+
     conditions: list[dict[str, Any]] | None = None
 
 
 class WireHpaStatus(Object):
+    """An HPA with its conditions whole, so that they can be written back."""
+
     status: _Status = msgspec.field(default_factory=_Status)
 
     @property
@@ -69,6 +73,8 @@ async def set_condition(
 
 
 class HpaReporter:
+    """Writes the conditions and Events, at a limited rate."""
+
     def __init__(self, session: LeaderSession, kube: Kube, mapper: RestMapper) -> None:
         self._session = session
         self._kube = kube
@@ -76,11 +82,11 @@ class HpaReporter:
         self._changed = Alarm()
         self._news: deque[tuple[Workload, KubeEvent]] = deque(maxlen=MOST_NEWS)
         self._last_seen = dict(session.state.workloads)
-        """For the end of a sleep that is recorded when its workload has left the log."""
+        """Kept because a sleep's end may be logged after its workload has left the state."""
         self._told: dict[str, Standing | None] = dict.fromkeys(
             self._standings(Clock(session.now()))
         )
-        """By HPA. None for what a former leader may have said."""
+        """The condition last written, by HPA. None if a former leader may have written one."""
 
     async def run(self) -> NoReturn:
         with self._session.follower.listening(self._notice):
@@ -103,7 +109,7 @@ class HpaReporter:
                 self._news.append((workload, report._replace(occasion=entry.token)))
 
     async def _tell_some(self, clock: Clock) -> bool:
-        """Returns whether nothing is left. It looks again every second, so that news goes first."""
+        """Write about a second's worth, Events first, and return whether nothing is left."""
         lives = self._session.state.workload_lives.of
         self._last_seen = {name: each for name, each in self._last_seen.items() if name in lives}
         standings = self._standings(clock)
@@ -141,7 +147,7 @@ class HpaReporter:
             if hpa and not hpa.says(standing):
                 await self._change(hpa, standing)
         except (Denied, NotFound):
-            self._note(key, standing)  # One that takes no writes must not silence the others.
+            self._note(key, standing)  # An HPA that refuses writes must not block the rest.
             raise
         self._note(key, standing)
 
@@ -159,7 +165,7 @@ class HpaReporter:
             del self._told[key]
 
     async def _post(self, workload: Workload, report: KubeEvent) -> None:
-        """On the HPA or, where there is none any more, on the target."""
+        """Write an Event on the HPA or, if there is none any more, on the target."""
         ref = workload.target
         if workload.rules:
             kind, resource, name = KIND, HPAS, workload.rules.hpa

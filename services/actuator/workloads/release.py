@@ -17,14 +17,14 @@ from services.kube.workloads.targets import ATTEMPTS, read_target
 
 @dataclass
 class ReleaseReport:
-    """Sentences for the operator."""
+    """What was done and what failed, as sentences for the operator."""
 
     done: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
 
 
 async def wake_all(kube: Kube) -> ReleaseReport:
-    """One workload, kind or API that is broken keeps no other asleep."""
+    """A workload, kind or API group that is broken keeps no other workload asleep."""
     mapper, outcome = RestMapper(kube), ReleaseReport()
     least, (marked, missed) = await _minimums(kube), await find_marked(kube, mapper)
     for group, cause in missed.items():
@@ -48,7 +48,7 @@ async def wake_all(kube: Kube) -> ReleaseReport:
 
 
 async def _minimums(kube: Kube) -> dict[Ref, int]:
-    """Of the HPAs that Tidemark has dealt with. Their targets may have lost the label."""
+    """The `minReplicas` of each annotated HPA, by target. A target may have lost its label."""
     try:
         hpas = await kube.list(HPAS.path(), WireHpa)
     except Denied:
@@ -61,7 +61,7 @@ async def _minimums(kube: Kube) -> dict[Ref, int]:
 
 
 async def _wake(kube: Kube, mapper: RestMapper, ref: Ref, least: int | None) -> int:
-    """Returns the size that it woke to, or 0 if it was not asleep."""
+    """Returns the size that the target woke to, or 0 if it was not asleep."""
     mapping = await mapper.find(ref)
     for _ in range(ATTEMPTS):
         if not (mapping and mapping.scales and (target := await read_target(kube, mapping, ref))):

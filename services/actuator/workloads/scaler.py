@@ -33,7 +33,7 @@ logger = structlog.get_logger()
 
 
 class Scaler:
-    """One task for each workload that has work, so its writes are serial and hold up no other's."""
+    """Runs one task for each workload with work, so its writes are serial and delay no other's."""
 
     def __init__(self, session: LeaderSession, kube: Kube, mapper: RestMapper) -> None:
         self._session = session
@@ -44,7 +44,7 @@ class Scaler:
         self._waking = asyncio.Semaphore(WAKES_AT_ONCE)
         self._sleeping = asyncio.Semaphore(SLEEPS_AT_ONCE)
         self._unseen: set[str] = set()
-        """Those whose marks have not been looked at since they last changed."""
+        """The workloads whose marks have not been checked since they last changed."""
 
     async def run(self) -> NoReturn:
         with self._session.follower.listening(self._notice):
@@ -97,7 +97,7 @@ class Scaler:
             self._task_set.start_once((name, "again"), partial(self._look_again, name))
 
     async def _look_again(self, name: str) -> None:
-        """A change that is undone before the watcher reads it leaves no trace in the log."""
+        """Check the mark again: a change undone before the watcher reads it is never logged."""
         await asyncio.sleep(LOOK_AGAIN_S)
         self._schedule(name)
 
@@ -145,7 +145,7 @@ class Scaler:
         return workloads.WorkloadScaled(workload.name, 0)
 
     async def _tidy(self, workload: Workload) -> workloads.WorkloadEvent | None:
-        """Left on, the mark would make a person's next zero look like Tidemark's."""
+        """Take off a stale mark, which would make a person's next zero look like Tidemark's."""
         self._unseen.discard(workload.name)
         async with self._waking:
             target = await self._read(workload)
@@ -157,7 +157,7 @@ class Scaler:
         return None
 
     def _was_undone_unseen(self, workload: Workload) -> bool:
-        """An operator can restore both count and labels before the watcher has read either."""
+        """Whether someone restored both count and labels before the watcher read either."""
         life = self._session.state.workload_lives.of.get(workload.name)
         return bool(life and life.settled_at and not life.refused)
 

@@ -17,13 +17,13 @@ async def put_to_sleep(kube: Kube, target: Target, mark: SleepAnnotation) -> Non
     change = {"metadata": marked(target.ref, mark)}
     await _patch(kube, target, change, MARKER)
     for _ in range(ATTEMPTS):
-        # Its controller may answer the mark with a write of its own.
+        # The target's controller may answer the mark with a write of its own.
         now = await read_target(kube, target.mapping, target.ref)
         if now is None or now.meta.uid != target.meta.uid:
             break
         with suppress(Conflict):
             if now.replicas != target.replicas or now.deletes_volumes:
-                await unmark(kube, now)  # It must not claim a zero that is someone else's.
+                await unmark(kube, now)  # The mark must not stay on someone else's zero.
                 break
             if now.is_built_in:
                 await _patch(kube, now, change | _count(0))
@@ -35,7 +35,7 @@ async def put_to_sleep(kube: Kube, target: Target, mark: SleepAnnotation) -> Non
 
 async def wake(kube: Kube, target: Target, replicas: int) -> None:
     if target.is_built_in:
-        # A webhook that adds to the write can have it refused, and work must not wait on a mark.
+        # A webhook may get this combined write refused. The scale subresource is then tried.
         with suppress(Denied):
             await _patch(kube, target, {"metadata": UNMARKED} | _count(replicas))
             return

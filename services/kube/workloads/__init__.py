@@ -1,1 +1,1 @@
-"""HPAs, their targets and their metrics: read alike by the watcher and the actuator's last look."""
+"""HPAs, their targets and their metrics. The watcher and the actuator read them with this code."""

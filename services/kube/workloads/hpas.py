@@ -32,6 +32,8 @@ _GROUP = re.compile(r"([a-z0-9][a-z0-9.-]{0,252})/[^/]+")
 
 
 class _Reference(Wire):
+    """A CrossVersionObjectReference."""
+
     api_version: str = ""
     kind: str = ""
     name: str = ""
@@ -42,17 +44,23 @@ class _Reference(Wire):
 
 
 class _Identifier(Wire):
+    """A MetricIdentifier."""
+
     name: str = ""
     selector: LabelSelector | None = None
 
 
 class _Target(Wire):
+    """A MetricTarget."""
+
     type: str = ""
     value: Quantity | None = None
     average_value: Quantity | None = None
 
 
 class _Source(Wire):
+    """A metric's source, of any type."""
+
     name: str = ""
     metric: _Identifier = msgspec.field(default_factory=_Identifier)
     target: _Target = msgspec.field(default_factory=_Target)
@@ -60,6 +68,8 @@ class _Source(Wire):
 
 
 class _MetricSpec(Wire):
+    """An item of an HPA's `spec.metrics`."""
+
     object: _Source | None = None
     external: _Source | None = None
     pods: _Source | None = None
@@ -68,14 +78,20 @@ class _MetricSpec(Wire):
 
 
 class _ScaleDown(Wire):
+    """An HPA's `spec.behavior.scaleDown`."""
+
     stabilization_window_seconds: int | None = None
 
 
 class _Behavior(Wire):
+    """An HPA's `spec.behavior`."""
+
     scale_down: _ScaleDown = msgspec.field(default_factory=_ScaleDown)
 
 
 class _Spec(Wire):
+    """An HPA's `spec`."""
+
     scale_target_ref: _Reference = msgspec.field(default_factory=_Reference)
     min_replicas: int = 1
     max_replicas: int = 1
@@ -84,24 +100,32 @@ class _Spec(Wire):
 
 
 class _Status(Wire):
+    """An HPA's `status`."""
+
     conditions: tuple[Condition, ...] | None = None
 
 
 class WireHpa(Object):
+    """A HorizontalPodAutoscaler."""
+
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
 
 
 class Hpa(NamedTuple):
+    """What Tidemark keeps of a HorizontalPodAutoscaler."""
+
     name: str
     target: Ref
     rules: Rules | None
-    """None unless it has opted in."""
+    """None unless the HPA has opted in to scale-to-zero."""
     owns_zero: bool = False
-    """Whether it would raise its target from zero itself."""
+    """Whether the HPA would raise its target from zero itself."""
 
 
 class _Refused(Exception):
+    """The HPA has opted in, but cannot be used as it is written."""
+
     def __init__(self, why: Unfit, detail: str) -> None:
         self.refusal = Refusal(why, detail[:300])
 
@@ -151,7 +175,7 @@ def _annotated(wire: WireHpa, key: str, parse: Callable[[str], T], default: T) -
 
 
 def _is_pause(text: str) -> bool:
-    """As on a group, it may give a reason, and any other text pauses too."""
+    """As on a group, the annotation may give a reason, and any unknown text pauses too."""
     try:
         return parse_switch(text.partition(":")[0])
     except ValueError:

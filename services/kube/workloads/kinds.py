@@ -1,4 +1,4 @@
-"""Remembers where a kind is served, and which kinds can be scaled."""
+"""Finds the resource that serves a kind, and whether that kind can be scaled."""
 
 import asyncio
 from typing import NamedTuple
@@ -13,17 +13,21 @@ REMEMBER_S = 25
 
 
 class RestMapping(NamedTuple):
+    """The resource that serves one kind."""
+
     group: str
     kind: str
     resource: Resource
     scales: bool
-    """Whether it is namespaced and has a scale subresource."""
+    """Whether the resource is namespaced and has a scale subresource."""
 
     def path(self, ref: Ref) -> str:
         return self.resource.path(f"{ref.namespace}/{quote(ref.name, safe='')}")
 
 
 class RestMapper:
+    """Maps kinds to resources through API discovery, and caches the answers."""
+
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
         self._known: dict[tuple[str, str], RestMapping] = {}
@@ -31,7 +35,7 @@ class RestMapper:
         self._locks: dict[str, asyncio.Lock] = {}
 
     async def find(self, ref: Ref) -> RestMapping | None:
-        """In any version, as the HPA does. Only the built-in kinds are known for good."""
+        """Looks in every API version, as the HPA does. Only built-in kinds are cached for good."""
         key = ref.group, ref.kind
         async with self._locks.setdefault(ref.group, asyncio.Lock()):
             known, now = self._known.get(key), asyncio.get_running_loop().time()

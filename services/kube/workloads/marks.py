@@ -1,7 +1,7 @@
 """The mark of a sleep, which is on the target so that it outlives the log and the HPA.
 
-The label says that the target is asleep, and lets it be found. The annotation only adds detail:
-a Deployment copies annotations to its ReplicaSets, and a rollback copies them back.
+The label says that the target is asleep, and lets it be found. The annotation only adds detail,
+since a Deployment copies annotations to its ReplicaSets and a rollback copies them back.
 """
 
 import hashlib
@@ -25,8 +25,9 @@ from services.kube.workloads.kinds import RestMapper, RestMapping
 LABEL = "tidemark.dev/asleep"
 NOTE = "tidemark.dev/sleep"
 MARKER = "tidemark-marks"
-"""The mark's field manager is not the count's. The API server would split one that had both when
-someone scales from zero to zero, and then forget the half that says whose count it is."""
+"""The mark has its own field manager. If one manager owned both mark and count, the API server
+would split it when someone scales from zero to zero, and forget who wrote the count.
+"""
 LONGEST_NOTE = 16_000
 LARGEST_SHAPE = 64_000
 MOST_REPLICAS = 2**31 - 1
@@ -35,29 +36,31 @@ UNMARKED: dict[str, Any] = {"labels": {LABEL: None}, "annotations": {NOTE: None}
 
 
 class SleepAnnotation(Value, frozen=True):
+    """What the annotation on a sleeping target holds."""
+
     since: datetime | None = None
     replicas: int = 1
-    """What to wake it to without its HPA."""
+    """The size to wake the target to if its HPA is gone."""
     pod: Shape | None = None
-    """One that really ran, with all that admission added."""
+    """The shape of a pod that really ran, with all that admission added."""
     template: str = ""
     """The hash of the template's shape at the time."""
 
 
 def label_value(ref: Ref) -> str:
-    """Operators copy a resource's labels to those that they make, where it must mean nothing."""
+    """Unique to the target, since an operator may copy its labels to the objects that it makes."""
     return hashlib.blake2b(f"{ref.kind}/{ref.name}".encode(), digest_size=6).hexdigest()
 
 
 def marked(ref: Ref, mark: SleepAnnotation) -> dict[str, Any]:
-    """A change of metadata."""
+    """The change of metadata that marks a target."""
     if len(note := msgspec.json.encode(mark)) > LONGEST_NOTE:
         note = msgspec.json.encode(replace(mark, pod=None))
     return {"labels": {LABEL: label_value(ref)}, "annotations": {NOTE: note.decode()}}
 
 
 def read_mark(meta: Meta) -> SleepAnnotation:
-    """Anyone may have edited it, and a spoilt note must not keep its target asleep."""
+    """Never fails: anyone may edit the annotation, and that must not keep its target asleep."""
     try:
         text = meta.annotations.get(NOTE, "")[:LONGEST_NOTE]
         mark = msgspec.json.decode(text, type=SleepAnnotation)
@@ -68,7 +71,7 @@ def read_mark(meta: Meta) -> SleepAnnotation:
 
 
 def plausible(pod: Shape, namespace: str) -> Shape | None:
-    """For a shape that the API server has not validated as a pod's."""
+    """The shape, if its numbers are sane. The API server has not validated it as a pod."""
     numbers = [*pod.requests.values(), pod.grace_seconds, abs(pod.priority)]
     numbers += [each.port for each in pod.host_ports]
     positive = [n for each in pod.spread for n in (each.max_skew, each.min_domains)]
@@ -78,13 +81,15 @@ def plausible(pod: Shape, namespace: str) -> Shape | None:
 
 
 class FoundTargets(NamedTuple):
+    """The marked targets that a search found."""
+
     found: list[Ref]
     missed: dict[str, Unavailable]
-    """The API groups that may hold more."""
+    """The API groups that could not be searched, each with the error."""
 
 
 async def find_marked(kube: Kube, mapper: RestMapper, only: Collection[str] = ()) -> FoundTargets:
-    """In these API groups, or in all. One that is down, or one broken kind, hides only its own."""
+    """Find the marked targets in these API groups, or in all, without a log or an HPA."""
     search = FoundTargets([], {})
     for group, versions in (await api_groups(kube)).items():
         try:

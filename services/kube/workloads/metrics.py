@@ -37,6 +37,8 @@ class MetricQuery(NamedTuple):
 
 
 class Sample(NamedTuple):
+    """The value of one series of a metric."""
+
     value_milli: int
     at: datetime | None
 
@@ -46,11 +48,15 @@ Answer = tuple[Sample, ...] | Loss
 
 
 class _Item(Wire):
+    """A MetricValue or an ExternalMetricValue."""
+
     value: Quantity
     timestamp: datetime | None = None
 
 
 class _Items(Wire):
+    """A list of metric values."""
+
     items: tuple[_Item, ...] | None = None
 
 
@@ -66,13 +72,15 @@ def judge(answer: Answer, metric: Metric, max_age: timedelta, now: datetime) -> 
 
 
 class MetricsClient:
+    """Reads metrics as the HPA controller does."""
+
     def __init__(self, kube: Kube, mapper: RestMapper) -> None:
         self._kube = kube
         self._mapper = mapper
         self._custom = ""
 
     async def read(self, query: MetricQuery) -> Answer:
-        """An adapter's own words are left out: they can quote an address with its password."""
+        """A failure never quotes the adapter, whose message may hold a password."""
         try:
             async with asyncio.timeout(TIMEOUT_S):
                 return await self._read(query)
@@ -123,7 +131,7 @@ def _samples(items: tuple[_Item, ...]) -> Answer:
         return Loss(LossKind.EMPTY)
     values = [parse_quantity(each.value, 1000) for each in items]
     if min(values) < 0:
-        # It is how some adapters spell NaN, and it could cancel out another item's work.
+        # Some adapters spell NaN as a negative value, which could cancel out another series.
         return Loss(LossKind.FAILED, "its value is negative")
     times = (each.timestamp if each.timestamp and each.timestamp.tzinfo else None for each in items)
     return tuple(map(Sample, values, times))

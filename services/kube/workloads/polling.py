@@ -8,7 +8,7 @@ from services.kube.workloads.metrics import MetricQuery
 
 SHORTEST_S = 0.1
 AWAKE_S = 15
-"""As often as the HPA reads them."""
+"""An awake workload's metrics are read at least as often as the HPA reads them."""
 LOOKS_WHILE_IDLE = 4
 
 
@@ -32,7 +32,7 @@ def stretch(wanted_per_s: float, settings: Settings) -> float:
 
 
 def stretched_interval_s(workloads: Iterable[Workload], settings: Settings) -> float:
-    """Of a sleeping workload among these."""
+    """How often a sleeping workload's metrics are really read, under the cap on requests."""
     rates: dict[MetricQuery, float] = {}
     for workload in workloads:
         for query in queries_of(workload):

@@ -26,19 +26,27 @@ ATTEMPTS = 5
 
 
 class _Ordinals(Wire):
+    """A StatefulSet's `spec.ordinals`."""
+
     start: int = 0
 
 
 class _Spec(Wire):
+    """The replica count and selector in a `spec`."""
+
     replicas: int = 0
     selector: LabelSelector | None = None
 
 
 class _Retention(Wire):
+    """A StatefulSet's `spec.persistentVolumeClaimRetentionPolicy`."""
+
     when_scaled: str = ""
 
 
 class _Pods(Wire):
+    """The parts of a target's `spec` that describe its pods."""
+
     template: WirePod | None = None
     persistent_volume_claim_retention_policy: _Retention | None = None
     volume_claim_templates: tuple[Object, ...] = ()
@@ -46,22 +54,29 @@ class _Pods(Wire):
 
 
 class _Target(Wire):
+    """Any scalable object. Its `spec` is decoded later: a custom resource's can be anything."""
+
     metadata: ManagedMeta
     spec: msgspec.Raw = msgspec.Raw(b"{}")
-    """A custom resource's can be anything."""
 
 
 class _ScaleStatus(Wire):
+    """A Scale's `status`."""
+
     selector: str = ""
 
 
 class Scale(Object):
+    """The scale subresource."""
+
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _ScaleStatus = msgspec.field(default_factory=_ScaleStatus)
 
 
 @dataclass(frozen=True)
 class Target:
+    """An HPA's target, as it was just read."""
+
     ref: Ref
     mapping: RestMapping
     meta: ManagedMeta
@@ -75,12 +90,12 @@ class Target:
 
     @property
     def is_built_in(self) -> bool:
-        """Its count is known to be `spec.replicas`, and the API records who wrote that."""
+        """Whether the count is known to be `spec.replicas`, whose writer the API records."""
         return self.ref.group == "apps"
 
     @property
     def deletes_volumes(self) -> bool:
-        """Whether a zero would cost it the data of every replica."""
+        """Whether scaling to zero would delete every replica's PersistentVolumeClaims."""
         if self.is_built_in and not self.pods.volume_claim_templates:
             return False
         policy = self.pods.persistent_volume_claim_retention_policy
@@ -92,9 +107,9 @@ class Target:
 
     @property
     def is_asleep(self) -> bool:
-        """Who owns the count tells more than the label, where the API records it.
+        """Whether Tidemark scaled the target to zero, by the count's field manager if it has one.
 
-        Someone may have scaled it up and back down while Tidemark was away, or dropped the label.
+        The label alone can mislead: someone may have scaled up and back down, or dropped the label.
         """
         if self.is_built_in and self._ours:
             return not self.replicas and any(map(_owns_count, self._ours))
@@ -106,7 +121,7 @@ class Target:
 
     @property
     def is_overridden(self) -> bool:
-        """Whether its count was written after the mark, and not just never lowered."""
+        """Whether someone else wrote the count after the mark was put on."""
         marks = (each.time for each in self._ours)
         last = self._last_write
         return last is None or (
@@ -141,7 +156,7 @@ def _owns_count(manager: FieldManager) -> bool:
 
 
 async def read_target(kube: Kube, mapping: RestMapping, ref: Ref) -> Target | None:
-    """Count and metadata are of one version of the object."""
+    """Reads the count and the metadata from one version of the object."""
     for _ in range(ATTEMPTS):
         wire = await kube.find(mapping.path(ref), _Target)
         if wire is None or wire.metadata.deletion_timestamp:
@@ -150,7 +165,7 @@ async def read_target(kube: Kube, mapping: RestMapping, ref: Ref) -> Target | No
         if ref.group == "apps":
             spec = decode(wire.spec, _Spec)
             return Target(ref, mapping, meta, spec.replicas, label_selector(spec.selector), pods)
-        # How it would name its replicas' claims is its own affair.
+        # How a custom resource names its replicas' PersistentVolumeClaims is not known.
         pods = _Pods(pods.template, pods.persistent_volume_claim_retention_policy)
         if (scale := await _scale_of(kube, mapping.path(ref))) is None:
             return Target(ref, mapping, meta, 0, None, pods)
@@ -161,7 +176,7 @@ async def read_target(kube: Kube, mapping: RestMapping, ref: Ref) -> Target | No
 
 
 async def _scale_of(kube: Kube, path: str) -> Scale | None:
-    """None if the count is left out, as an operator may do with a zero. It can still be written."""
+    """None if the object omits its count, as an operator may for zero. It can still be written."""
     try:
         return await kube.get(f"{path}/scale", Scale)
     except ApiError as error:

@@ -1,4 +1,4 @@
-"""Polls the metrics of the log's workloads, and logs the answers that could move one."""
+"""Polls the metrics of the log's workloads, and logs the answers that could change a decision."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -21,8 +21,10 @@ SLOW_S = 1
 
 @dataclass
 class _Poll:
+    """One query that is being polled, and its last answer."""
+
     intervals_s: dict[str, float] = field(default_factory=dict)
-    """The workloads that share it, each with the interval that it wants."""
+    """The workloads that share the query, each with the interval that it wants."""
     interval_s: float = 0
     answer: Answer | None = None
     is_slow: bool = False
@@ -30,6 +32,8 @@ class _Poll:
 
 
 class MetricPoller:
+    """Runs one polling task for each distinct query, within the cap on requests."""
+
     def __init__(
         self, session: LeaderSession, metrics: MetricsClient, table: Table[Readings]
     ) -> None:
@@ -118,7 +122,7 @@ class MetricPoller:
         for metric in workload.rules.metrics:
             label = metric.label
             answer = self._polls[MetricQuery.of(workload.target.namespace, metric)].answer
-            # Until this watcher has an answer of its own, the last one's stands.
+            # Until this watcher has an answer of its own, the logged one stands.
             logged = old.values.get(label, old.losses.get(label))
             match judge(answer, metric, workload.rules.max_age, now) if answer else logged:
                 case int(value):
@@ -130,7 +134,7 @@ class MetricPoller:
 
 
 def _essentials(workload: Workload, readings: Readings) -> object:
-    """What a decision could turn on. A queue's length changes far more often than this."""
+    """The parts of the readings that a decision depends on. The values change far more often."""
     rules, values = workload.rules, readings.values
     assert rules is not None
     active = [m.is_active(values[m.label]) if m.label in values else None for m in rules.metrics]

@@ -17,7 +17,7 @@ logger = structlog.get_logger()
 
 
 class HpaSink:
-    """Those that have not opted in too: one may share a target with one that has."""
+    """Keeps every HPA by its target, since any HPA may share a target with one that opts in."""
 
     def __init__(self, on_change: Callable[[Ref], None], on_listed: Callable[[], None]) -> None:
         self.of: dict[Ref, dict[str, Hpa]] = {}
@@ -50,15 +50,15 @@ class HpaSink:
 
 
 class TargetSink:
-    """Has an object of one kind read again when it may differ from what was last read of it.
+    """Queues a target of one kind to be read again when it may have changed.
 
-    It keeps nothing of the thousands that never opt in.
+    It keeps nothing of the thousands of objects that never opt in.
     """
 
     def __init__(self, mapping: RestMapping, enqueue: Callable[[Ref, bool], None]) -> None:
         self.is_denied = False
         self._refusals_to_doubt = 0
-        """Zero until its kind has been listed, or a target could sleep that cannot be found."""
+        """Zero until the kind is listed: a target that cannot be listed must not sleep."""
         self._mapping = mapping
         self._enqueue = enqueue
         self._read: dict[str, object] = {}
@@ -101,5 +101,5 @@ class TargetSink:
 
     def _fingerprint(self, meta: Meta) -> object:
         if self._mapping.group != "apps":
-            return meta.resource_version  # Its selector is in its status.
+            return meta.resource_version  # A custom resource's selector is in its status.
         return meta.uid, meta.generation, meta.deletion_timestamp, meta.labels.get(LABEL)

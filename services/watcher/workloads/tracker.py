@@ -29,13 +29,15 @@ from services.watcher.workloads.sinks import REFUSALS_TO_BELIEVE, HpaSink, Targe
 
 READERS = 8
 LOOK_AGAIN_S = 30
-"""For what only a person can mend: a permission, or a kind that is not installed."""
+"""The wait after a failure that only a person can fix: a permission, or a missing CRD."""
 UNUSED_SPAN_S = 240
 
 logger = structlog.get_logger()
 
 
 class WorkloadTracker:
+    """Watches HPAs and their targets, and puts each workload into the watcher's table."""
+
     def __init__(
         self, session: LeaderSession, kube: Kube, mapper: RestMapper, table: Table[Workload]
     ) -> None:
@@ -66,7 +68,7 @@ class WorkloadTracker:
         await asyncio.Event().wait()
 
     async def _find_unlogged(self) -> None:
-        """A log that was lost does not know the sleepers whose HPAs have gone meanwhile."""
+        """Find sleeping targets that have no HPA any more, which a lost log would not know."""
         backoff = Backoff(self._session.rng, longest_s=LOOK_AGAIN_S)
         failures = WarnOnce("cannot look for sleeping workloads")
         missed: dict[str, Unavailable] = {}
@@ -86,7 +88,7 @@ class WorkloadTracker:
             await backoff.wait()
 
     def _notice(self, entry: Entry | None) -> None:
-        """A watch that lags must not hide a sleep, or nothing would wake it."""
+        """Read a target after each write: a sleep that a lagging watch hid would never end."""
         match entry and entry.event:
             case WorkloadScaled(name) | ScaleAbandoned(name) if name in self._table.logged:
                 self._enqueue(self._table.logged[name].target)
@@ -104,7 +106,7 @@ class WorkloadTracker:
             logger.warning("cannot read HPAs, so no workload will sleep", error=str(error))
         self._watch.start_over()  # The list that follows a passing refusal resets the count.
         if self._refusals == REFUSALS_TO_BELIEVE:
-            self._hpas.keep_only(set())  # Which wakes whatever is asleep.
+            self._hpas.keep_only(set())  # With no HPA, every sleeping workload is woken.
             self._refusals = REFUSALS_TO_BELIEVE
         await asyncio.sleep(LOOK_AGAIN_S)
 
@@ -145,7 +147,7 @@ class WorkloadTracker:
         if target is None:
             return self._miss(ref, Unfit.NO_TARGET)
         workload = workload_fact(target, self._hpa_of(ref))
-        if sink.is_denied:  # What cannot be listed could not be found again.
+        if sink.is_denied:  # A target that cannot be listed could not be found again.
             workload = _refused(workload, Refusal(Unfit.FORBIDDEN))
         elif target.replicas and not target.selector:
             workload = _refused(workload, Refusal(Unfit.NO_SELECTOR))
@@ -175,7 +177,7 @@ class WorkloadTracker:
         self._enqueue(ref, is_marked=True)
 
     def _hpa_of(self, ref: Ref) -> Hpa | None:
-        """The one that has opted in."""
+        """The target's HPA that has opted in. It is refused if another HPA shares the target."""
         hpas = sorted(self._hpas.of.get(ref, {}).values(), key=lambda each: each.name)
         chosen = next((each for each in hpas if each.rules), None)
         if chosen and chosen.rules and (other := next((h for h in hpas if h is not chosen), None)):
