@@ -3,26 +3,20 @@
 import re
 
 import msgspec
-import yaml
 
 from events.cluster import Priorities
+from services.common.yaml_reader import MIB, Limits, json_value, read_documents
 from services.kube.objects import WireConfigMap
 
 PRIORITIES = "cluster-autoscaler-priority-expander"
 MOST_PATTERNS = 10_000
+YAML_LIMITS = Limits(MIB, 4, MIB, "use fewer patterns")
 
 
 def priorities_fact(wire: WireConfigMap) -> Priorities:
     try:
         tiers = _tiers(wire.data.get("priorities", ""))
-    except (
-        yaml.YAMLError,
-        msgspec.ValidationError,
-        ValueError,
-        re.error,
-        RecursionError,
-        OverflowError,
-    ) as error:
+    except (msgspec.ValidationError, ValueError, re.error, RecursionError, OverflowError) as error:
         raise ValueError(
             f"its key 'priorities' cannot be read ({' '.join(str(error).split())[:200]}), so no "
             "group is preferred. It should map whole numbers to lists of regular expressions."
@@ -31,12 +25,17 @@ def priorities_fact(wire: WireConfigMap) -> Priorities:
 
 
 def _tiers(text: str) -> dict[int, tuple[str, ...]]:
-    loaded = yaml.safe_load(text)
-    lists = loaded.values() if isinstance(loaded, dict) else ()
-    # Aliases let a short text name one long list very many times.
-    if sum(len(each) for each in lists if isinstance(each, list)) > MOST_PATTERNS:
+    try:
+        documents = [json_value(each) for each in read_documents(text, YAML_LIMITS)]
+    except ValueError as error:
+        raise ValueError(f"it {error}") from None
+    if len(documents) != 1:
+        raise ValueError("it is not one YAML document")
+    written = msgspec.convert(documents[0], dict[str, tuple[str, ...]])
+    if sum(map(len, written.values())) > MOST_PATTERNS:
         raise ValueError(f"it has more than {MOST_PATTERNS} patterns")
-    tiers = msgspec.convert(loaded, dict[int, tuple[str, ...]], strict=False)
+    # In YAML 1.1, a number with a leading zero is octal.
+    tiers = {int(k, 8 if re.match("[+-]?0[0-7]", k) else 0): v for k, v in written.items()}
     for patterns in tiers.values():
         for pattern in patterns:
             re.compile(pattern)

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from events.well_known import AUTOSCALER
+from services.common.yaml_reader import MIB, Limits, json_value, read_documents
 from services.kube.objects import WireConfigMap
 
 Json = dict[str, Any]
@@ -20,7 +21,8 @@ CONDITIONS = ("health", "scaleUp", "scaleDown")
 
 _TIMES = ("lastProbeTime", "lastTransitionTime")
 _GO_TIME = re.compile(r"(\S+ [0-9:]{8})(?:\.[0-9]+)? ([+-][0-9]{4}) .*")
-_MALFORMED = (yaml.YAMLError, RecursionError, KeyError, TypeError, AttributeError, ValueError)
+_YAML_LIMITS = Limits(MIB, 20, MIB, "no ConfigMap holds so much")
+_MALFORMED = (KeyError, TypeError, AttributeError, ValueError)
 
 
 class StatusMap(WireConfigMap):
@@ -69,8 +71,8 @@ class StatusMap(WireConfigMap):
         return False
 
     def _status(self) -> Json:
-        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-        status: Json = yaml.load(self.data["status"], loader)
+        [document] = read_documents(self.data["status"], _YAML_LIMITS)
+        status: Json = json_value(document)
         return status
 
 
