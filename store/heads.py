@@ -65,8 +65,8 @@ def leads_to(
     """Whether `place` is in the history that ends at `head`."""
     if place.position >= head.position:
         return place == head
-    token = connection.scalar(_SUCCESSOR, {"of": cluster, "position": place.position + 1})
-    return bool(token == place.token)
+    successor = connection.execute(_SUCCESSOR, {"of": cluster, "position": place.position + 1})
+    return bool(successor.scalar() == place.token)
 
 
 def passed(
