@@ -6,9 +6,12 @@ from typing import Any, NoReturn
 
 from events.groups import Group
 from events.orders import PAUSED, Pause, PauseAnnotated, read_pause
+from services.cluster.state import ClusterState
+from services.common.clock import Clock
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm, race
 from services.common.warn_once import WarnOnce
+from services.disruption.objections import pause_objection
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
 from services.kube.watch import Cache, Watch
@@ -25,13 +28,16 @@ async def annotated_pause(kube: Kube) -> Pause | None:
     return read_pause(own_tags(system.metadata.annotations).get(PAUSED))
 
 
-async def standing_pause(
-    session: LeaderSession, kube: Kube, group: Group | None = None
-) -> Pause | None:
-    """Asks Kubernetes afresh. `group` should come from a fresh reading too."""
+def is_paused(session: LeaderSession, group: Group | None) -> bool:
+    """Asks the pause rule, on what the log has. With no group, it asks about the whole cluster."""
+    return bool(pause_objection(ClusterState(session.state, Clock(session.now())), group))
+
+
+async def standing_pause(session: LeaderSession, kube: Kube, group: Group | None = None) -> bool:
+    """Also reads the orders and annotation that the log may lack. `group` should be fresh too."""
     if session.recall_orders:
         await session.recall_orders()
-    return session.state.orders.pause_on(group) or await annotated_pause(kube)
+    return is_paused(session, group) or bool(await annotated_pause(kube))
 
 
 async def log_annotation(session: LeaderSession, kube: Kube) -> None:

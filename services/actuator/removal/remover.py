@@ -15,6 +15,7 @@ from events.ledger import Removal, Stage
 from events.outcomes import AbortReason, DrainTimedOut, Overtaken
 from events.pod_roles import evict_daemon, must_move
 from events.well_known import DELAY_DELETION
+from services.actuator.pauses import is_paused
 from services.actuator.removal import marks
 from services.actuator.removal.checks import GiveUp, NotYet, RemovalChecks, to_evict
 from services.actuator.removal.pods import STUCK_AFTER, DrainOrder, NodePod, evict
@@ -220,8 +221,7 @@ class Remover:
             logger.info("deleted", machine=machine.name, outcome=deletion.value)
 
     def _is_paused(self) -> bool:
-        state = self._session.state
-        return bool(state.orders.pause_on(state.groups.get(self._request.group)))
+        return is_paused(self._session, self._session.state.groups.get(self._request.group))
 
     async def _learn_outcome(self) -> None:
         async with self._resizer.turn:
