@@ -6,8 +6,6 @@ from datetime import datetime
 
 import msgspec
 
-from services.cluster.state import ClusterState
-from services.common.clock import Clock
 from services.common.errors import SetupError
 from services.common.times import moment
 from services.history.savings.causes import IdleCause, cause_of
@@ -57,7 +55,7 @@ class Savings(msgspec.Struct, frozen=True):
 def savings_of(inquiry: Inquiry) -> Savings:
     state = inquiry.state
     _require_a_view(inquiry)
-    cluster = ClusterState(state, Clock(inquiry.now))
+    cluster = inquiry.cluster
     items = list(items_of(cluster))
     by_group: dict[str, list[MachineCost]] = defaultdict(list)
     by_cause: dict[object, list[tuple[IdleCause, MachineCost]]] = defaultdict(list)

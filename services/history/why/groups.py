@@ -1,24 +1,27 @@
 """`why group`: its floor, claims and holds, and who last changed its size."""
 
+from collections.abc import Collection
+
 from events.groups import VetoKind
 from events.intents import Claim, ClaimKind
-from events.orders import HANDS_OFF
+from events.orders import HANDS_OFF, PAUSED
 from events.reasons import Closed, Closure, LaunchFailed, TimedOut
 from events.state import State
 from events.wording import counted, listed
+from services.cluster.membership import groups_elsewhere
 from services.cluster.ownership import nodes_of
 from services.cluster.rollers import (
     RUNAWAY_FIX,
-    is_contested,
     is_rolled_by_others,
     lacks_room_to_surge,
     may_be_running_away,
 )
-from services.common.clock import Clock
+from services.disruption.objections import group_objections
+from services.disruption.rules import EVERY
 from services.explanations import explain_failure, fix_for
+from services.explanations.groups import explain_strangers
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.moves import say_moves_of_group
-from services.history.why.other_clusters import say_set_aside
 from services.history.why.phrases import deadline
 from services.history.why.provisioning import say_provisioning
 from services.history.why.records import the_one
@@ -59,6 +62,16 @@ async def why_group(inquiry: Inquiry, name: str) -> Answer:
     return answer
 
 
+def say_set_aside(state: State, groups: Collection[str], answer: Answer) -> bool:
+    """Says which of the groups may serve another cluster. Returns whether any may."""
+    elsewhere = {name: each for name, each in groups_elsewhere(state).items() if name in groups}
+    for name, strangers in elsewhere.items():
+        cause, fix = explain_strangers(strangers)
+        answer.say(f"Group {name} is set aside, and Tidemark does not touch it: {cause}.")
+        answer.advise(fix)
+    return bool(elsewhere)
+
+
 def _say_size(state: State, name: str, answer: Answer) -> None:
     group, intent = state.groups[name], state.intents[name]
     ready = sum(n.ready for n in nodes_of(state, state.machines_in[name].values()))
@@ -91,12 +104,32 @@ def _end_of(claim: Claim, inquiry: Inquiry, name: str) -> str:
     )
 
 
-def say_holds(inquiry: Inquiry, name: str, answer: Answer) -> None:
+def _holds(inquiry: Inquiry, name: str) -> dict[str, str]:
+    """All that the table of rules holds against the group, by name, with details."""
     intent, group = inquiry.state.intents.get(name), inquiry.state.groups.get(name)
-    vetoes = [v for v in group.vetoes if v.kind is not VetoKind.SETTLING] if group else []
-    holds = {veto.kind.value: veto.detail for veto in vetoes}
-    holds |= {hold.name: hold.detail for hold in intent.holds.values()} if intent else {}
-    effect = "can grow, but not shrink" if _can_grow(inquiry, name) else "cannot shrink"
+    if intent is None or group is None:
+        return {}
+    objections = group_objections(inquiry.cluster, group, EVERY)
+    holds = {reason.detail: detail for reason, detail in objections}
+    if HANDS_OFF in intent.holds:  # That hold stands for the pause.
+        holds.pop(PAUSED, None)
+    # The table names only the first of the holds that were logged.
+    return holds | {hold.name: hold.detail for hold in intent.holds.values()}
+
+
+def say_contest(inquiry: Inquiry, name: str, answer: Answer) -> None:
+    if Closure.CONTESTED in _holds(inquiry, name):
+        writer = inquiry.state.intents[name].last_writer or "Another writer"
+        answer.say(f"{writer} keeps undoing Tidemark's writes, so Tidemark has backed off.")
+        answer.advise(fix_for(Closed(Closure.CONTESTED), name))
+
+
+def say_holds(inquiry: Inquiry, name: str, answer: Answer) -> None:
+    """All but a contest, which `say_contest` words."""
+    holds = _holds(inquiry, name)
+    is_contested = holds.pop(Closure.CONTESTED, None) is not None
+    can_grow = not is_contested and _can_grow(inquiry, name)
+    effect = "can grow, but not shrink" if can_grow else "cannot shrink"
     for hold, detail in holds.items():
         answer.say(f"Hold {hold}{detail and f' ({detail})'}: the group {effect}.")
         if hold == RUNAWAY_ROLLER:
@@ -105,7 +138,7 @@ def say_holds(inquiry: Inquiry, name: str, answer: Answer) -> None:
             if lacks_room_to_surge(inquiry.state, name):
                 answer.advise(fix_for(Closed(Closure.AT_MAXIMUM), name))
             answer.advise("Let the rollout finish, or mend it. The hold then lifts by itself.")
-        elif hold == VetoKind.PAUSED:
+        elif hold == PAUSED and not inquiry.state.orders.pause_on(inquiry.state.groups[name]):
             answer.advise("Unpause the group at its provider.")
 
 
@@ -115,8 +148,7 @@ def _can_grow(inquiry: Inquiry, name: str) -> bool:
     if intent is None or group is None or intent.desired >= group.max_size:
         return False
     back_off = state.verdicts.of(name).back_off
-    is_stopped = group.stalled or HANDS_OFF in intent.holds or (back_off and back_off.until > now)
-    return not (is_stopped or is_contested(intent, Clock(now)))
+    return not (group.stalled or HANDS_OFF in intent.holds or (back_off and back_off.until > now))
 
 
 def _say_want_of_room(state: State, name: str, answer: Answer) -> None:
@@ -137,11 +169,8 @@ def _say_possible_runaway(state: State, name: str, answer: Answer) -> None:
 
 def _say_troubles(inquiry: Inquiry, name: str, answer: Answer) -> None:
     state, now = inquiry.state, inquiry.now
-    group, intent = state.groups[name], state.intents[name]
-    if is_contested(intent, Clock(now)):
-        writer = intent.last_writer or "Another writer"
-        answer.say(f"{writer} keeps undoing Tidemark's writes, so Tidemark has backed off.")
-        answer.advise(fix_for(Closed(Closure.CONTESTED), name))
+    group = state.groups[name]
+    say_contest(inquiry, name, answer)
     if group.stalled:
         answer.say(f"It makes no machines now ({group.stalled}).")
         answer.advise(fix_for(Closed(Closure.STALLED, group.stalled), name))

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import msgspec
 
 from events.state import State
+from services.cluster.state import ClusterState
+from services.common.clock import Clock
 from services.common.errors import SetupError
 from services.common.times import moment
 from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
@@ -50,6 +53,10 @@ class Inquiry:
     records: Records
     known: past.Extent
     caveat: str = ""
+
+    @cached_property
+    def cluster(self) -> ClusterState:
+        return ClusterState(self.state, Clock(self.now))
 
     def answer(self, kind: str, name: str) -> Answer:
         answer = Answer(kind, name, self.now, self.state.position or None)

@@ -2,23 +2,20 @@
 
 from collections.abc import Callable
 
-from events.cluster import Node
-from events.groups import Group
+from events.cluster import Node, PodPhase
+from events.groups import Group, Machine
 from events.moves import Move, MovePlan, Prospect
 from events.reasons import Need, Needed
-from services.cluster.state import ClusterState
-from services.common.clock import Clock
 from services.common.times import moment
 from services.decider.moves.cooldowns import cooldowns_after
 from services.disruption.backoff import drain_backoff_ends_at
-from services.disruption.objections import (
-    node_objection,
-)
+from services.disruption.objections import node_objection, pod_objection, pods_of
 from services.disruption.rules import Method
 from services.explanations import explain_unremovable
 from services.explanations.moves import explain_plan, explain_setback
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
+from services.history.why.timers import objection_to_start
 from services.policies.moves import MOVES
 from services.policies.repairs import REPAIRS
 
@@ -32,7 +29,7 @@ def say_moves_of_node(inquiry: Inquiry, node: Node, machine: str, answer: Answer
     if (group := state.groups.get(state.machines[machine].group)) is None:
         return
     if not node.ready:
-        _say_repair(inquiry, node, group, answer)
+        _say_repair(inquiry, node, state.machines[machine], group, answer)
     elif not _say_moves(inquiry, lambda plan: node.name in plan.nodes, answer):
         _say_no_move(inquiry, node, machine, group, answer)
 
@@ -63,13 +60,13 @@ def _say_current(move: Move, answer: Answer) -> None:
 def _say_prospect(inquiry: Inquiry, prospect: Prospect, answer: Answer) -> None:
     state = inquiry.state
     groups = filter(None, map(state.groups.get, prospect.plan.nodes.values()))
-    ripe_at = max(
+    starts_at = max(
         (prospect.since + MOVES.or_default(each, state.policies).move_after for each in groups),
         default=prospect.since,
     )
     answer.say(f"Tidemark means to {explain_plan(prospect.plan)}.", prospect)
     answer.say(
-        f"If that holds, it starts from {deadline(ripe_at, inquiry.now)}, once no other move, "
+        f"If that holds, it starts from {deadline(starts_at, inquiry.now)}, once no other move, "
         "unneeded node or scale-down delay is in the way."
     )
 
@@ -78,8 +75,7 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
     state = inquiry.state
     if not (policy := MOVES.or_default(group, state.policies)).is_on:
         return
-    cluster = ClusterState(state, Clock(inquiry.now))
-    if reason := node_objection(cluster, state.machines[machine], Method.CONSOLIDATION):
+    if reason := node_objection(inquiry.cluster, state.machines[machine], Method.CONSOLIDATION):
         if reason != state.verdicts.kept.get(node.name):
             answer.say(f"No move takes it, because {explain_unremovable(reason).cause}.", reason)
         if reason != Needed(Need.RESTING):
@@ -96,12 +92,21 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
     )
 
 
-def _say_repair(inquiry: Inquiry, node: Node, group: Group, answer: Answer) -> None:
-    if (policy := REPAIRS.or_default(group, inquiry.state.policies)).repair:
-        since = inquiry.state.node_lives[node.name].readiness_since
-        due = max(since, inquiry.state.view.unbroken_since or since) + policy.repair_after
-        answer.say(
-            f"It has been unready since {moment(since)}. Repair is due at "
-            f"{deadline(due, inquiry.now)}, unless too many are unready, "
-            "or a hold, an annotation or a pod keeps it."
-        )
+def _say_repair(
+    inquiry: Inquiry, node: Node, machine: Machine, group: Group, answer: Answer
+) -> None:
+    state, cluster = inquiry.state, inquiry.cluster
+    if not (policy := REPAIRS.or_default(group, state.policies)).repair:
+        return
+    since = state.node_lives[node.name].readiness_since
+    due = max(since, state.view.unbroken_since or since) + policy.repair_after
+    answer.say(
+        f"It has been unready since {moment(since)}. Repair is due at "
+        f"{deadline(due, inquiry.now)}, unless too many are unready."
+    )
+    pods = [
+        each for each in pods_of(cluster, node.name) if each[0].phase is not PodPhase.TERMINATING
+    ]
+    reason = objection_to_start(inquiry, machine, Method.REPAIR)
+    if reason := reason or pod_objection(cluster, pods, Method.REPAIR):
+        answer.say(f"Repair has to wait, because {explain_unremovable(reason).cause}.", reason)

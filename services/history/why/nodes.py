@@ -11,22 +11,17 @@ from events.reasons import Need, Needed, UnremovableReason
 from events.state import State
 from events.wording import listed
 from services.cluster.ownership import node_of, possible_node_deleted_at, possible_nodes
-from services.cluster.state import ClusterState
 from services.cluster.timers import group_setting
-from services.common.clock import Clock
 from services.common.times import moment
 from services.disruption.backoff import drain_backoff_ends_at
-from services.disruption.objections import (
-    machine_objection,
-)
+from services.disruption.objections import machine_objection
 from services.disruption.rules import EVERY
 from services.explanations import explain_abort, explain_removal, explain_unremovable
 from services.history.why.gone_nodes import explain_gone, explain_unmanaged_gone
-from services.history.why.groups import say_claims, say_holds
+from services.history.why.groups import say_claims, say_contest, say_holds, say_set_aside
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.moves import say_moves_of_node
 from services.history.why.origins import say_origin
-from services.history.why.other_clusters import say_set_aside
 from services.history.why.phrases import deadline, span
 from services.history.why.records import the_one
 from services.history.why.timers import say_unneeded
@@ -129,8 +124,8 @@ def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answ
     answer.status = "no_node"
     if say_set_aside(state, [machine.group], answer):
         return
-    # A group's first machine runs before its node is seen.
-    obstacle = _kept_from_every_method(inquiry, machine)
+    # A group's first machine runs before its node is seen, so nothing keeps it until it is late.
+    obstacle = machine_objection(inquiry.cluster, machine, EVERY)
     if (
         obstacle
         and not isinstance(obstacle, Needed)
@@ -140,7 +135,7 @@ def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answ
         answer.say(f"{subject} has no node, and stays because {cause}.", obstacle)
         answer.advise(fix)
         return
-    if busy := sorted(possible_nodes(state, machine)):
+    if obstacle == Needed(Need.UNMATCHED) and (busy := sorted(possible_nodes(state, machine))):
         answer.say(f"{subject} has no known node. It stays while {listed(busy)} may be its own.")
         answer.advise("Give it and each such node a providerID, or delete it at the provider.")
         return
@@ -167,7 +162,7 @@ async def _say_kept(
     answer.status = "kept"
     answer.say(f"{subject} stays, because {cause}.", reason)
     # No other change would let the node go while this stands, so its fix comes first.
-    if (obstacle := _kept_from_every_method(inquiry, machine)) and obstacle != reason:
+    if (obstacle := machine_objection(inquiry.cluster, machine, EVERY)) and obstacle != reason:
         also, fix = explain_unremovable(obstacle)
         answer.say(f"It would stay anyway, because {also}.", obstacle)
     match reason:
@@ -176,6 +171,7 @@ async def _say_kept(
         case Needed(why=Need.GROUP_MINIMUM) if group := state.groups.get(machine.group):
             answer.say(f"That minimum is {group.min_size}.")
         case Needed(why=Need.HELD):
+            say_contest(inquiry, machine.group, answer)
             say_holds(inquiry, machine.group, answer)
         case Needed(why=Need.CLAIMED):
             say_claims(inquiry, machine.group, answer)
@@ -184,10 +180,6 @@ async def _say_kept(
         case Needed(why=Need.BACKED_OFF):
             await _say_abort(inquiry, machine, answer)
     answer.advise(fix)
-
-
-def _kept_from_every_method(inquiry: Inquiry, machine: Machine) -> UnremovableReason | None:
-    return machine_objection(ClusterState(inquiry.state, Clock(inquiry.now)), machine, EVERY)
 
 
 def _load(state: State, node: Node, group: str) -> str:

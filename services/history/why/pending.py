@@ -19,8 +19,8 @@ from services.common.clock import Clock
 from services.common.times import moment
 from services.decider import Decider
 from services.explanations import explain_unplaceable, fix_for
+from services.history.why.groups import say_set_aside
 from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.other_clusters import say_set_aside
 from services.history.why.phrases import deadline, span
 from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from events.cluster import Node
 from events.groups import Machine
+from events.reasons import UnremovableReason
 from events.state import State
 from events.wording import listed
 from services.cluster.timers import (
@@ -16,7 +17,10 @@ from services.cluster.timers import (
 )
 from services.common.clock import Clock
 from services.common.times import moment
+from services.disruption.objections import Moment, group_objection, machine_objection
 from services.disruption.parallelism import Parallelism
+from services.disruption.rules import Method
+from services.explanations import explain_unremovable
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline, span
 
@@ -42,6 +46,10 @@ def say_unneeded(
         answer.advise(
             f"Wait: it goes at {moment(timers[-1].until)}, unless a pod needs it by then."
         )
+    elif reason := objection_to_start(inquiry, machine, Method.SCALE_DOWN):
+        cause, fix = explain_unremovable(reason)
+        answer.say(f"Every timer has run out, but it waits because {cause}.", reason)
+        answer.advise(fix)
     elif not Parallelism(state).allows(node.name):
         others = [each.request.node or each.request.machine for each in state.removals()]
         answer.say(f"It waits its turn behind {listed(others)}.")
@@ -49,6 +57,18 @@ def say_unneeded(
     else:
         answer.say("Every timer has run out, so it is due to go.")
         answer.advise("If it stays, see in `tidemark status` whether every service is running.")
+
+
+def objection_to_start(
+    inquiry: Inquiry, machine: Machine, method: Method
+) -> UnremovableReason | None:
+    """Why the table of rules would not let the machine's removal start now, its pods aside."""
+    cluster, group = inquiry.cluster, inquiry.state.groups.get(machine.group)
+    if group is None or group.name not in inquiry.state.intents:
+        return None
+    if objection := group_objection(cluster, group, method, Moment.START):
+        return objection.reason
+    return machine_objection(cluster, machine, method, Moment.START)
 
 
 def _running(state: State, node: Node, group: str, clock: Clock) -> Iterator[Timer]:

@@ -83,3 +83,14 @@ async def test_moves_and_notices_are_decided_again_from_a_redacted_log():
             state.apply(entry)
 
     assert kinds >= {"moves_sought", "move_started", "move_ended", "interruption_noticed"}
+
+
+async def test_why_names_the_rule_that_a_repair_waits_for():
+    cluster, node = oversized()
+    cluster.change("nodes", node, ready=False)
+    assert "Repair has to wait" not in await said(cluster, why_node, node)
+
+    [pod] = cluster.pods(shape(0.1, safe_to_evict="false"), on=node)
+
+    words = await said(cluster, why_node, node)
+    assert f"Repair has to wait, because pod {pod} is annotated as not safe to evict" in words

@@ -6,7 +6,7 @@ from events import outcomes
 from events.groups import ForeignRoller, Veto, VetoKind
 from events.intents import FloorRaised
 from services.cluster.rollers import STARTED_AT
-from services.history.why import inquire, why_group
+from services.history.why import inquire, why_group, why_node
 from services.roller_coordinator import Roller
 from store.history import steps
 from tests.unit.builders import minutes
@@ -90,3 +90,28 @@ async def test_a_decrement_that_was_overwritten_is_in_the_history():
 
     assert (step.reason, step.why.startswith(told)) == ("foreign_overwritten", True)
     assert told in (await ask(cluster))[0]
+
+
+async def test_a_node_of_a_contested_group_is_told_of_the_other_writer():
+    cluster = Diary()
+    [node, *_] = cluster.group("a", 4)
+    for _ in range(3):
+        cluster.append(FloorRaised("a", 4, 5, ()))
+        cluster.resize()
+        foreign_write(cluster, -1)
+    cluster.settle()
+
+    answer = await why_node(await inquire(cluster.log()), node)
+
+    assert "keeps undoing Tidemark's writes" in " ".join(answer.sentences)
+    assert answer.next_step == "Stop the other writer from setting the size of a."
+
+
+async def test_an_unneeded_node_is_not_called_due_while_its_provider_settles():
+    cluster = Diary()
+    [node] = cluster.group("a", 1, vetoes=(Veto(VetoKind.SETTLING, "catching up"),))
+    cluster.wait(minutes(30))
+
+    answer = await why_node(await inquire(cluster.log()), node)
+
+    assert "but it waits because its group is held (settling)" in " ".join(answer.sentences)
