@@ -1,4 +1,4 @@
-"""What is set aside, in words."""
+"""Why Tidemark leaves a group or an object alone, or stands by for another autoscaler."""
 
 from collections.abc import Sequence
 
@@ -9,8 +9,8 @@ from services.cluster.membership import groups_elsewhere
 from services.explanations.nodes import CHECK_THE_CLUSTER, Explanation
 
 
-def explain_strangers(strangers: Sequence[Machine]) -> Explanation:
-    names = listed([machine.name for machine in strangers])
+def explain_strangers(machines: Sequence[Machine]) -> Explanation:
+    names = listed([machine.name for machine in machines])
     return Explanation(
         f"no node of it has been seen in this cluster, so {names} may be serving another",
         CHECK_THE_CLUSTER,
@@ -21,6 +21,6 @@ def set_aside(state: State) -> dict[str, str]:
     """Each object that Tidemark leaves alone, as "source:name", with the cause and the fix."""
     malformed = {name: problem.message for name, problem in state.problems.items()}
     return malformed | {
-        f"groups:{name}": ". ".join(explain_strangers(strangers))
-        for name, strangers in groups_elsewhere(state).items()
+        f"groups:{name}": ". ".join(explain_strangers(machines))
+        for name, machines in groups_elsewhere(state).items()
     }

@@ -11,9 +11,11 @@ from events.well_known import AUTOSCALER
 
 
 class Explanation(NamedTuple):
+    """A cause, and what an operator can do about it."""
+
     cause: str
     fix: str = ""
-    """Empty if it passes by itself, or is as it should be."""
+    """Empty if the cause passes by itself, or is as it should be."""
 
 
 _SAFE = f"{AUTOSCALER}safe-to-evict"
@@ -124,8 +126,8 @@ _NEEDS = {
 }
 
 
-def explain_unremovable(keeper: reasons.UnremovableReason) -> Explanation:
-    match keeper:
+def explain_unremovable(reason: reasons.UnremovableReason) -> Explanation:
+    match reason:
         case reasons.PodBlocks(pod=pod, rule=rule) if rule in _RULES:
             return Explanation(f"pod {pod} {_RULES[rule][0]}", _RULES[rule][1])
         case reasons.BudgetBlocks(pod=pod, budget=budget):
@@ -158,7 +160,7 @@ def explain_unremovable(keeper: reasons.UnremovableReason) -> Explanation:
             )
         case reasons.Needed(why=why, detail=detail) if why in _NEEDS:
             return Explanation(_NEEDS[why][0].format(detail), _NEEDS[why][1])
-    return Explanation(_by_name(keeper))
+    return Explanation(_by_name(reason))
 
 
 def explain_abort(reason: outcomes.AbortReason) -> str:

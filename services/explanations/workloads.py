@@ -41,7 +41,10 @@ _UNFIT = {
 
 
 class Standing(NamedTuple):
-    """As the HPA's condition has it. It names no moment, so it changes only when the facts do."""
+    """A workload's scale-to-zero status, as its HPA's condition shows it.
+
+    It names no moment, so that the condition is rewritten only when the facts change.
+    """
 
     reason: str
     situation: str
@@ -68,7 +71,7 @@ def standing_of(state: State, workload: Workload, clock: Clock) -> Standing:
         return Standing(
             "Refused", f"HPA {hpa} cannot scale to zero: {cause}.{meanwhile}", fix, True
         )
-    return _left_alone(workload, rules) or _kept(state, workload, rules, life, clock)
+    return _left_alone(workload, rules) or _managed(state, workload, rules, life, clock)
 
 
 def _left_alone(workload: Workload, rules: Rules) -> Standing | None:
@@ -88,14 +91,14 @@ def _left_alone(workload: Workload, rules: Rules) -> Standing | None:
     return None
 
 
-def _kept(
+def _managed(
     state: State, workload: Workload, rules: Rules, life: WorkloadLife, clock: Clock
 ) -> Standing:
     name, is_asleep = workload.name, workload.phase is Phase.ASLEEP
     if life.lost_since:
         losses = state.readings[name].losses.items()
         causes = "; ".join(f"{label} {explain_loss(loss)}" for label, loss in losses)
-        meanwhile = _while_blind(rules) if is_asleep else "does not sleep meanwhile"
+        meanwhile = _while_metric_is_lost(rules) if is_asleep else "does not sleep meanwhile"
         fix = "Check the metric's name and selector, and the adapter that serves it."
         return Standing("MetricLost", f"The metric {causes}. {name} {meanwhile}.", fix, True)
     if is_asleep:
@@ -112,7 +115,7 @@ def _kept(
     return Standing("Awake", f"{name} is awake, and sleeps once its metrics are idle for {idle}.")
 
 
-def _while_blind(rules: Rules) -> str:
+def _while_metric_is_lost(rules: Rules) -> str:
     if rules.wake_after_loss is None:
         return "stays asleep, as its annotation asks"
     return f"is asleep, and wakes once that has lasted {format_duration(rules.wake_after_loss)}"

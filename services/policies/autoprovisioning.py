@@ -14,9 +14,11 @@ SHORTEST_EMPTY_TIME = timedelta(seconds=1)
 
 @dataclass(frozen=True)
 class AutoprovisioningPolicy:
+    """A group's settings for the groups that are created from it."""
+
     autoprovision: bool = False
     autoprovision_max_size: int | None = None
-    """Of each new group. None stands for the base's own."""
+    """The maximum size of each new group. If None, that of the group which it is made from."""
     autoprovision_min_saving: int = 20
     """In percent. At 100, no group is created only to save money."""
     autoprovision_empty_time: timedelta = timedelta(minutes=10)

@@ -11,11 +11,13 @@ from services.policies.values import parse_saving, parse_wait
 
 @dataclass(frozen=True)
 class MovePolicy:
+    """A group's settings for consolidation, and for moving back to a preferred group."""
+
     consolidate: bool = False
     move_back: bool = False
     move_after: timedelta = timedelta(minutes=5)
     min_saving: int = 15
-    """In hundredths of what the nodes that go cost."""
+    """In percent of the cost of the nodes that a move removes."""
     move_cooldown: timedelta = timedelta(minutes=30)
 
     @property

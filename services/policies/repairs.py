@@ -10,6 +10,8 @@ from services.policies.values import Share, parse_share, parse_wait
 
 @dataclass(frozen=True)
 class RepairPolicy:
+    """A group's settings for repair and for interruptions."""
+
     replace_interrupted: bool = False
     repair: bool = False
     repair_after: timedelta = timedelta(minutes=10)

@@ -10,11 +10,13 @@ from services.policies.schema import Schema
 from services.policies.values import Share, parse_share
 from services.policies.windows import Window, parse_windows
 
-YOUNGEST = timedelta(minutes=1)
+LOWEST_MAX_NODE_AGE = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
 class RollPolicy:
+    """A group's settings for replacing its outdated machines."""
+
     roll: bool = False
     max_node_age: timedelta | None = None
     max_surge: Share = Share(1)
@@ -31,7 +33,7 @@ class RollPolicy:
 
 def _parse_age(text: str) -> timedelta | None:
     age = parse_duration(text)
-    if timedelta(0) < age < YOUNGEST:
+    if timedelta(0) < age < LOWEST_MAX_NODE_AGE:
         raise ValueError(f"{text[:40]!r} is under a minute; write 0 for no limit")
     return age or None
 

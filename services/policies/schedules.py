@@ -22,6 +22,8 @@ _SCHEDULE = re.compile(
 
 @dataclass(frozen=True)
 class Schedule:
+    """A minimum size that holds from one cron time to another, or for a length of time."""
+
     size: int
     opens: str
     closes: str | timedelta
@@ -41,7 +43,7 @@ class Schedule:
         return next(moment for moment in moments if moment > after)
 
     def _last_opening(self, clock: Clock, early: timedelta) -> datetime:
-        """On the wall, where two times keep their order even if the clocks skip both."""
+        """In wall-clock time, where two times keep their order even if DST skips both."""
         wall = self._wall_at(clock.now + early)
         last = next(CronSim(self.opens, wall, reverse=True))
         for opening in CronSim(self.opens, last):
@@ -51,7 +53,7 @@ class Schedule:
         return last
 
     def _moment_of(self, wall: datetime) -> datetime:
-        """A time that the clocks skip comes as they land, and one that they repeat, at first."""
+        """A time that DST skips comes at the end of the gap. A time that DST repeats comes once."""
         while self._wall_at(moment := wall.replace(tzinfo=self.zone).astimezone(UTC)) != wall:
             wall += timedelta(minutes=1)
         return moment

@@ -14,7 +14,7 @@ MOST_REMEMBERED = 4096
 
 
 class Schema(Generic[T]):
-    """The keys of one feature. Each fills the field of its name, with `_` for `-`."""
+    """Parses one feature's keys into its policy. The key `a-b` fills the field `a_b`."""
 
     def __init__(self, policy: Callable[..., T], keys: dict[str, Callable[[str], Any]]) -> None:
         self.keys = keys
@@ -43,7 +43,7 @@ class Schema(Generic[T]):
             raise ValueError(f"tidemark.dev/{error}") from None
 
     def or_default(self, group: Group, policies: Policies) -> T:
-        """A malformed tag switches its feature off for that group. `policy_errors` tells of it."""
+        """A malformed tag switches its feature off for that group. `policy_errors` reports it."""
         try:
             return self.of(group, policies)
         except ValueError:
@@ -56,7 +56,7 @@ class Schema(Generic[T]):
         return parsed
 
     def _parse_afresh(self, written: tuple[tuple[str, str], ...]) -> T | str:
-        """A complaint is returned, so that it is cached too: every decision asks again."""
+        """An error is returned as text, so that it is cached too: every decision asks again."""
         values = {}
         for key, text in written:
             try:

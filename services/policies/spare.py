@@ -17,18 +17,22 @@ _FORMS = "'10%', '5 x cpu=1 memory=2Gi' or '5 like NAMESPACE/LABEL=VALUE'"
 
 @dataclass(frozen=True)
 class SpareShare:
+    """Headroom as a share of the group's capacity."""
+
     percent: int
 
 
 @dataclass(frozen=True)
 class SparePods:
+    """Headroom for a number of pods with these requests."""
+
     pods: int
     requests: dict[str, int]
 
 
 @dataclass(frozen=True)
 class SpareTwins:
-    """Room for more pods as large as the largest that have this label."""
+    """Headroom for more pods as large as the largest that have this label."""
 
     pods: int
     namespace: str
@@ -41,6 +45,8 @@ Headroom = SpareShare | SparePods | SpareTwins
 
 @dataclass(frozen=True)
 class SparePolicy:
+    """A group's settings for capacity ahead of need."""
+
     headroom: Headroom | None = None
     schedules: tuple[Schedule, ...] = ()
 

@@ -15,6 +15,8 @@ ZONE_NAME = r"[A-Za-z][\w/+-]{0,60}"
 
 
 class Share(NamedTuple):
+    """A count of machines, or a percentage of a group's size."""
+
     amount: int
     is_percent: bool = False
 

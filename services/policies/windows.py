@@ -22,11 +22,13 @@ _WINDOW = re.compile(
 
 @dataclass(frozen=True)
 class Window:
+    """A weekly span of time in which a group may be rolled."""
+
     days: frozenset[int]
-    """Those on which it opens."""
+    """The weekdays on which the window opens, with Monday as 0."""
     opens: timedelta
     closes: timedelta
-    """From midnight of the day that it opened, by the clock on the wall."""
+    """In wall-clock time, from midnight of the day on which the window opened."""
     zone: tzinfo
 
     def is_open(self, clock: Clock) -> bool:

@@ -21,17 +21,21 @@ SYSTEM_PRIORITIES = {"system-cluster-critical": 2 * 10**9, "system-node-critical
 
 
 class _Ephemeral(Wire):
+    """A pod's `volumes[].ephemeral`."""
+
     volume_claim_template: storage.WireVolumeClaim = msgspec.field(
         default_factory=storage.WireVolumeClaim
     )
 
 
 class PlannedVolume(PodVolume):
+    """A pod's volume, with the claim template that the watcher has no need of."""
+
     ephemeral: _Ephemeral | None = None  # type: ignore[assignment]
 
 
 class PlannedSpec(PodSpec):
-    """With the fields that the API server has acted on by the time that the watcher sees a pod."""
+    """A PodSpec with the fields that the API server acts on before the watcher sees a pod."""
 
     priority_class_name: str = ""
     scheduling_gates: tuple[Object, ...] = ()
@@ -39,20 +43,26 @@ class PlannedSpec(PodSpec):
 
 
 class PlannedPod(WirePod):
+    """A Pod or a pod template, which may not have passed admission yet."""
+
     spec: PlannedSpec = msgspec.field(default_factory=PlannedSpec)
 
 
 class _PriorityClass(Object):
+    """A PriorityClass."""
+
     value: int = 0
     global_default: bool = False
 
 
 @dataclass
 class Admission:
+    """Applies LimitRanges, RuntimeClasses, PriorityClasses and StorageClasses to new objects."""
+
     observed: Observed
     priorities: dict[str, int]
-    """By class. The default is under the empty name."""
-    default_class: str
+    """By PriorityClass. The global default is under the empty name."""
+    default_storage_class: str
 
     def admit(self, meta: Meta, spec: PlannedSpec) -> PlannedSpec:
         if (name := spec.priority_class_name) and not (spec.priority or name in self.priorities):
@@ -74,21 +84,21 @@ class Admission:
                 self.claim(pod.metadata.namespace, name, volume.ephemeral.volume_claim_template)
 
     def claim(self, namespace: str, name: str, template: storage.WireVolumeClaim) -> None:
-        """Make a claim from a template, unless it is there."""
+        """Make a PersistentVolumeClaim from a template, unless it exists."""
         if f"{namespace}/{name}" not in self.observed.facts[seen.VolumeClaimsChanged]:
             meta = replace(template.metadata, namespace=namespace, name=name)
             self.provision(storage.volume_claim_fact(replace(template, metadata=meta)))
 
     def provision(self, claim: VolumeClaim) -> None:
-        """A new claim gets its volume at once, unless its class waits for the pod."""
-        claim = replace(claim, storage_class=claim.storage_class or self.default_class)
-        maker = self.observed.facts[seen.StorageClassesChanged].get(claim.storage_class)
-        if maker is None:
+        """A new claim gets its volume at once, unless its StorageClass waits for the pod."""
+        claim = replace(claim, storage_class=claim.storage_class or self.default_storage_class)
+        storage_class = self.observed.facts[seen.StorageClassesChanged].get(claim.storage_class)
+        if storage_class is None:
             self.observed.note(
                 "A new volume's StorageClass is not given, so any node is taken to reach it."
             )
-        if maker is None or (maker.driver and not maker.waits_for_pod):
-            made = (maker.driver, maker.node_terms) if maker else ("", None)
+        if storage_class is None or (storage_class.driver and not storage_class.waits_for_pod):
+            made = (storage_class.driver, storage_class.node_terms) if storage_class else ("", None)
             self.observed.put(seen.VolumesChanged, Volume(claim.name, *made))
             claim = replace(claim, volume=claim.name)
         self.observed.put(seen.VolumeClaimsChanged, claim)

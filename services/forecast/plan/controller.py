@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from events.shapes import REPLICA_INDEX, REPLICA_NAME
 from services.forecast.plan.admission import Admission, PlannedPod, PlannedSpec, PlannedVolume
-from services.forecast.plan.workloads import STATEFUL_SET, Workload
+from services.forecast.plan.workloads import STATEFUL_SET, WireWorkload
 from services.kube.objects import Owner
 from services.kube.pod_specs import ClaimSource, Container, PodStatus, Resources
 from services.kube.quantities import Quantity
@@ -17,13 +17,15 @@ from services.kube.shapes import shape_of
 
 @dataclass
 class Controller:
-    workload: Workload
+    """Stands in for the controller of one Deployment, StatefulSet, ReplicaSet or Job."""
+
+    workload: WireWorkload
     admission: Admission
 
     def is_current(self, pod: PlannedPod, made_from: PlannedPod | None) -> bool:
-        """Whether the pod would be scheduled as one from today's template. An image is no matter.
+        """Whether the pod has the scheduling needs of today's template. Images are not compared.
 
-        A pod also holds what webhooks added, so the template that made it is the better witness.
+        A pod also holds what webhooks added, so its own template is compared where that is known.
         """
         template, meta = self.workload.spec.template, pod.metadata
         wanted = self.admission.admit(meta, template.spec)
@@ -35,20 +37,20 @@ class Controller:
         ):
             return False
         return set(new.tolerations) <= set(old.tolerations) and all(
-            getattr(new, part) == getattr(old, part) for part in _PLACING
+            getattr(new, part) == getattr(old, part) for part in _SCHEDULING_FIELDS
         )
 
     def new_pods(
         self, amount: int, is_free: Callable[[str], bool], sibling: PlannedPod | None
     ) -> list[PlannedPod]:
-        """Like a sibling that runs, if there is one: only that shows what webhooks add."""
+        """New pods copy a running sibling, if any, since only that shows what webhooks add."""
         owner, template = self.workload.metadata, self.workload.spec.template
         controller = Owner(self.workload.controller, owner.name, controller=True)
         meta = replace(template.metadata, namespace=owner.namespace, owner_references=(controller,))
         spec = self.admission.admit(meta, template.spec)
         if sibling:
             meta = replace(meta, labels=sibling.metadata.labels | meta.labels)
-            spec = replace(spec, **{part: getattr(sibling.spec, part) for part in _INJECTED})
+            spec = replace(spec, **{part: getattr(sibling.spec, part) for part in _INJECTED_FIELDS})
         shape_of(meta, spec, PodStatus())  # Raises once for a bad template, not for each replica.
         names = islice(filter(is_free, self._names()), amount)
         return [self._with_claims(PlannedPod(replace(meta, name=name), spec)) for name in names]
@@ -100,7 +102,7 @@ def _only(amounts: dict[str, Quantity], names: dict[str, Quantity]) -> dict[str,
     return {name: amount for name, amount in amounts.items() if name in names}
 
 
-_PLACING = (
+_SCHEDULING_FIELDS = (
     "requests",
     "node_selector",
     "node_terms",
@@ -109,4 +111,4 @@ _PLACING = (
     "anti_affinity",
     "spread",
 )
-_INJECTED = ("containers", "init_containers", "overhead", "priority", "tolerations")
+_INJECTED_FIELDS = ("containers", "init_containers", "overhead", "priority", "tolerations")

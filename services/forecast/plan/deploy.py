@@ -19,8 +19,8 @@ from services.forecast.plan.workloads import (
     REPLICA_SET,
     RESOURCES,
     STATEFUL_SET,
-    Ownership,
-    Workload,
+    PodsByWorkload,
+    WireWorkload,
 )
 from services.kube.client import Kube, decode
 from services.kube.objects import LONG_AGO, PODS
@@ -32,14 +32,16 @@ MOST_NEW_PODS = 150_000
 """As many as Kubernetes supports in one cluster."""
 
 
-class Change(msgspec.Struct, frozen=True):
-    """What applying one workload does."""
+class WorkloadChange(msgspec.Struct, frozen=True):
+    """How many pods applying one workload's manifest adds and removes."""
 
     added: int
     removed: int
 
 
-async def deploy(observed: Observed, kube: Kube, dump: Dump, now: datetime) -> dict[str, Change]:
+async def deploy(
+    observed: Observed, kube: Kube, dump: Dump, now: datetime
+) -> dict[str, WorkloadChange]:
     pods = await listed(
         observed, kube, PODS.path(), lambda raw: decode(raw, PlannedPod), UNFINISHED
     )
@@ -47,10 +49,10 @@ async def deploy(observed: Observed, kube: Kube, dump: Dump, now: datetime) -> d
         observed.note(
             "No pod is running, so every node is empty. Did you leave out `kubectl get pods -A`?"
         )
-    deployment = _Deployment(await read_admission(observed, kube), dump, pods)
-    deployment.admit_claims_and_pods()
-    changes = deployment.apply_workloads()
-    for pod in deployment.all_pods():
+    applier = _Applier(await read_admission(observed, kube), dump, pods)
+    applier.admit_claims_and_pods()
+    changes = applier.apply_workloads()
+    for pod in applier.all_pods():
         try:
             _record(observed, pod, now)
         except ValueError as error:
@@ -58,7 +60,9 @@ async def deploy(observed: Observed, kube: Kube, dump: Dump, now: datetime) -> d
     return changes
 
 
-class _Deployment:
+class _Applier:
+    """Applies the files' claims, pods and workloads to the cluster's pods."""
+
     def __init__(self, admission: Admission, dump: Dump, pods: list[PlannedPod]) -> None:
         self._admission, self._dump, self._observed = admission, dump, admission.observed
         self._room = MOST_NEW_PODS
@@ -66,7 +70,7 @@ class _Deployment:
         for pod in pods:
             if pod.status.phase not in ("Succeeded", "Failed"):
                 self._pods[pod.metadata.namespace][pod.metadata.name] = pod
-        self._ownership = Ownership(self.all_pods())
+        self._pods_by_workload = PodsByWorkload(self.all_pods())
 
     def all_pods(self) -> list[PlannedPod]:
         return [pod for pods in self._pods.values() for pod in pods.values()]
@@ -88,7 +92,7 @@ class _Deployment:
             self._observed.set_aside("pods", pod.metadata.key, error)
             del self._pods[pod.metadata.namespace][pod.metadata.name]
 
-    def apply_workloads(self) -> dict[str, Change]:
+    def apply_workloads(self) -> dict[str, WorkloadChange]:
         items = [item for resource in RESOURCES.values() for item in self._dump.of(resource)]
         workloads = [(item, found) for item in items if (found := self._read(item))]
         sets = {
@@ -104,9 +108,9 @@ class _Deployment:
                 self._set_aside(item, error)
         return {name: change for name, change in changes.items() if change.added or change.removed}
 
-    def _read(self, item: Item) -> Workload | None:
+    def _read(self, item: Item) -> WireWorkload | None:
         try:
-            return decode(item.body, Workload)
+            return decode(item.body, WireWorkload)
         except msgspec.ValidationError as error:
             self._set_aside(item, error)
             return None
@@ -114,23 +118,27 @@ class _Deployment:
     def _set_aside(self, item: Item, error: Exception) -> None:
         self._observed.set_aside(RESOURCES[item.kind].plural, item.key, error)
 
-    def _apply(self, workload: Workload, item: Item, sets: dict[str, PlannedPod]) -> Change:
+    def _apply(
+        self, workload: WireWorkload, item: Item, sets: dict[str, PlannedPod]
+    ) -> WorkloadChange:
         namespace, controller = workload.metadata.namespace, Controller(workload, self._admission)
         pods = self._pods[namespace]
-        own = self._ownership.pods_of(workload)
-        earlier = decode(item.earlier, Workload).spec.template if item.earlier else None
+        own = self._pods_by_workload.pods_of(workload)
+        earlier = decode(item.earlier, WireWorkload).spec.template if item.earlier else None
         current: dict[str, bool] = {}
 
         def stays(pod: PlannedPod) -> bool:
-            """A ReplicaSet's pods are all alike, so one answers for the rest."""
-            batch = pod.metadata.owner(REPLICA_SET) or pod.metadata.name
-            if batch not in current:
-                made_from = sets.get(f"{namespace}/{batch}", earlier)
-                current[batch] = controller.is_current(pod, made_from)
-            return workload.kind in (JOB, REPLICA_SET) or current[batch]
+            """A ReplicaSet's pods are all alike, so only one of them is compared."""
+            owner = pod.metadata.owner(REPLICA_SET) or pod.metadata.name
+            if owner not in current:
+                made_from = sets.get(f"{namespace}/{owner}", earlier)
+                current[owner] = controller.is_current(pod, made_from)
+            return workload.kind in (JOB, REPLICA_SET) or current[owner]
 
         wanted = workload.wanted(len(own))
-        kept = sorted(filter(stays, own), key=_by_index if item.kind == STATEFUL_SET else _by_worth)
+        kept = sorted(
+            filter(stays, own), key=_by_index if item.kind == STATEFUL_SET else _by_scale_down_order
+        )
         going = {pod.metadata.name for pod in own} - {pod.metadata.name for pod in kept[:wanted]}
         if (missing := max(0, wanted - len(kept))) > self._room:
             raise ValueError(f"with its {wanted} pods, the plan would add over {MOST_NEW_PODS}")
@@ -140,14 +148,14 @@ class _Deployment:
             pods.pop(name, None)
         pods.update((pod.metadata.name, pod) for pod in made)
         self._room -= missing
-        return Change(missing, len(going))
+        return WorkloadChange(missing, len(going))
 
 
 def _by_index(pod: PlannedPod) -> tuple[object, ...]:
     return len(pod.metadata.name), pod.metadata.name
 
 
-def _by_worth(pod: PlannedPod) -> tuple[object, ...]:
+def _by_scale_down_order(pod: PlannedPod) -> tuple[object, ...]:
     """A ReplicaSet gives up first the pods that have no node, and then the youngest."""
     created = pod.metadata.creation_timestamp
     return not pod.spec.node_name, created.timestamp() if created else 0

@@ -30,6 +30,8 @@ _NAMESPACE = re.compile("[a-z0-9-]+")
 
 
 class _Names(Wire):
+    """The part of an object's metadata that identifies it."""
+
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -37,6 +39,8 @@ class _Names(Wire):
 
 
 class _Envelope(Wire):
+    """The fields that every Kubernetes object must have."""
+
     api_version: str
     kind: str
     metadata: _Names
@@ -44,16 +48,20 @@ class _Envelope(Wire):
 
 @dataclass(frozen=True)
 class Item:
+    """One object of the files, as JSON."""
+
     kind: str
     key: str
     body: bytes
     is_applied: bool
-    """Whether the cluster has it, in this version or an earlier one."""
+    """Whether the cluster has the object, in this version or an earlier one."""
     earlier: bytes | None = None
-    """What it was before a later document changed it."""
+    """The object as it was before a later document changed it."""
 
 
 class Dump:
+    """The objects of all files, by API group and resource."""
+
     def __init__(self, default_namespace: str = "default") -> None:
         self._default_namespace = default_namespace
         self.set_aside: dict[str, str] = {}
@@ -73,7 +81,7 @@ class Dump:
                 self.set_aside[f"{source}, object {number}"] = f"it cannot be read: {error}"
 
     def of(self, resource: Resource) -> list[Item]:
-        """Of any version of its API group."""
+        """The objects of this resource, in any version of its API group."""
         self._asked_for.add(place := (group_of(resource.api_version), resource.plural))
         return list(self._items.get(place, {}).values())
 
@@ -82,7 +90,7 @@ class Dump:
         return (next(iter(items.values())).kind for items in places)
 
     def unused(self) -> Counter[str]:
-        """How many there are of each kind that nothing has asked for."""
+        """How many objects there are of each kind that the plan has not read."""
         unused = (items for place, items in self._items.items() if place not in self._asked_for)
         return Counter(item.kind for items in unused for item in items.values())
 
@@ -109,7 +117,7 @@ class Dump:
 
 
 def _checked_kind(kind: str) -> str:
-    """The API server refuses these too. A `Statefulset` would not find its own pods."""
+    """The API server refuses a misspelt kind too. A `Statefulset` would not find its pods."""
     if not _KIND.fullmatch(kind):
         raise ValueError(f"{kind[:70]!r} is no kind; use plain letters and digits")
     if (right := _SPELLINGS.get(kind.lower(), kind)) != kind:
@@ -125,7 +133,7 @@ def _is_applied(found: Json, names: _Names) -> bool:
 
 
 def applied(old: bytes | msgspec.Raw, new: bytes) -> bytes:
-    """Fields of the spec and the status that the new one leaves unsaid, such as replicas, stay."""
+    """The old object with the new one applied. Fields that the new one omits, as replicas, stay."""
     before, after = msgspec.json.decode(old), msgspec.json.decode(new)
     merged = _merged(before, after, ("metadata", "spec", "status"))
     merged["metadata"] = _merged(before["metadata"], after["metadata"], ("labels", "annotations"))

@@ -1,6 +1,6 @@
-"""Fills in the Machines and MachineSets that a dump leaves out, from what the rest say of them.
+"""Fills in the Machines and MachineSets that a dump leaves out, from Nodes and their owners.
 
-Without them a group's nodes would look like nobody's, and its machines as if still to come.
+Without them, a group's nodes would seem to be in no group, and its machines still to come.
 """
 
 from collections import Counter
@@ -28,7 +28,7 @@ def infer_machines(dump: Dump) -> None:
 
 
 def _machines(dump: Dump) -> Iterator[Json]:
-    """Cluster API writes on each node which Machine it is, and whose."""
+    """Cluster API annotates each Node with its Machine and that Machine's owner."""
     for node in _readable(dump, NODES, WireNode):
         name, namespace, kind, owner = (
             node.metadata.annotations.get(f"{group_name()}/{key}", "")
@@ -72,5 +72,5 @@ def _resource(kind: str) -> Resource:
 
 def _readable(dump: Dump, resource: Resource, wire: type[T]) -> Iterator[T]:
     for item in dump.of(resource):
-        with suppress(msgspec.ValidationError):  # It is reported when it is read in earnest.
+        with suppress(msgspec.ValidationError):  # The plan's own listing reports it.
             yield decode(item.body, wire)

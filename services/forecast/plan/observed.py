@@ -20,6 +20,8 @@ PROVIDER_TIMEOUT_S = 60
 
 @dataclass
 class Observed:
+    """The facts that the watcher would log of the cluster, by the event that carries them."""
+
     facts: defaultdict[type[Changes[Any]], dict[str, Any]] = field(
         default_factory=lambda: defaultdict(dict)
     )
@@ -41,7 +43,7 @@ class Observed:
 
 
 async def look_at_objects(observed: Observed, kube: Kube, namespace: str) -> None:
-    """All but pods, which manifests have yet to change."""
+    """Lists all but pods, which the manifests have yet to change."""
     for source in SOURCES:
         await _look_at(observed, kube, source, is_optional=False)
     for on_demand in on_demand_sources(namespace):

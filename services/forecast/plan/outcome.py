@@ -18,21 +18,23 @@ from services.decider.scale_up.options import ExpansionOptionCache
 from services.decider.scale_up.plan import plan_scale_up
 from services.explanations import explain_unplaceable
 from services.explanations.groups import set_aside
-from services.forecast.plan.deploy import Change
+from services.forecast.plan.deploy import WorkloadChange
 from services.forecast.world import World
 from services.policies import policy_errors
 
 
 class GroupPlan(msgspec.Struct, frozen=True):
+    """One group's size before and after the plan."""
+
     before: int
     after: int
     price: float
-    """Of one machine for an hour."""
+    """The price of one machine for an hour."""
     price_is_estimated: bool
 
 
 class Cost(msgspec.Struct, frozen=True):
-    """Of the groups that Tidemark sizes."""
+    """The hourly cost of the groups that Tidemark sizes."""
 
     before: float
     after: float
@@ -40,19 +42,21 @@ class Cost(msgspec.Struct, frozen=True):
 
 
 class Plan(msgspec.Struct, frozen=True):
+    """The result of `tidemark plan`, and its JSON."""
+
     grow: dict[str, int]
     remove: list[str]
     unplaceable: dict[str, str]
     hourly_cost: Cost
     groups: dict[str, GroupPlan]
-    workloads: dict[str, Change]
+    workloads: dict[str, WorkloadChange]
     kept: dict[str, UnremovableReason]
     set_aside: dict[str, str]
     notes: list[str]
 
 
 def plan_of(
-    world: World, events: Sequence[Event], workloads: dict[str, Change], notes: list[str]
+    world: World, events: Sequence[Event], workloads: dict[str, WorkloadChange], notes: list[str]
 ) -> Plan:
     state, grow = world.state, Counter[str]()
     for event in events:
@@ -69,7 +73,7 @@ def plan_of(
         workloads=workloads,
         kept=state.verdicts.kept,
         set_aside=set_aside(state),
-        notes=[*notes, *_doubts(cluster)],
+        notes=[*notes, *_caveats(cluster)],
     )
 
 
@@ -89,11 +93,11 @@ def _cost(groups: list[GroupPlan]) -> Cost:
 def _without_a_node(cluster: ClusterState) -> Iterator[tuple[str, str]]:
     state, demand = cluster.state, Demand(cluster)
     left = plan_scale_up(cluster, demand, ExpansionOptionCache()).left
-    # A verdict is on a whole shape. Where only some of its pods go without, say it of the last.
+    # A verdict covers a whole shape. If only some of its pods get no node, they are the last.
     placed = {
         pod.name
-        for kind, pods in demand.pods.items()
-        for pod in pods[: max(0, len(pods) - left.get(kind, 0))]
+        for pod_class, pods in demand.pods.items()
+        for pod in pods[: max(0, len(pods) - left.get(pod_class, 0))]
     }
     reasons = {name: explain_unplaceable(each) for name, each in state.verdicts.unplaceable.items()}
     for pod in state.pods_on[""].values():
@@ -102,7 +106,7 @@ def _without_a_node(cluster: ClusterState) -> Iterator[tuple[str, str]]:
             yield pod.name, why
 
 
-def _doubts(cluster: ClusterState) -> Iterator[str]:
+def _caveats(cluster: ClusterState) -> Iterator[str]:
     state = cluster.state
     if not state.groups:
         yield (

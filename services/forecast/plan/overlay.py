@@ -21,11 +21,15 @@ _MISSING = Response(404, b'{"message": "the files do not hold it"}')
 
 
 class _Key(Wire):
+    """An object's name and namespace."""
+
     name: str = ""
     namespace: str = ""
 
 
 class _Keyed(Wire):
+    """An object, of which only the name and namespace are read."""
+
     metadata: _Key
 
 
@@ -35,6 +39,8 @@ def key_of(body: bytes | msgspec.Raw) -> str:
 
 
 class Overlay:
+    """A transport for the Kubernetes client that serves the dump's objects."""
+
     def __init__(self, dump: Dump, live: Kube | None) -> None:
         self._dump, self._live = dump, live
 

@@ -1,4 +1,4 @@
-"""From objects to a plan."""
+"""The whole of a plan: list the cluster, apply the manifests, and run the decider."""
 
 import random
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -31,6 +31,8 @@ Dial = Callable[[str | None], AbstractAsyncContextManager[Kube]]
 
 @dataclass(frozen=True)
 class Live:
+    """How to reach the live cluster that the files are laid over."""
+
     dial: Dial
     kubeconfig: str
     cloud_config: str | None = None
@@ -38,12 +40,14 @@ class Live:
 
 @dataclass(frozen=True)
 class Question:
+    """Everything that a plan is made from."""
+
     dump: Dump
     provider: Connect
     now: datetime
     settings: Settings = field(default_factory=Settings)
     live: Live | None = None
-    """Without it the files are the whole cluster, and nothing is dialled."""
+    """If None, the files are the whole cluster, and no connection is made."""
     nodes: Sequence[str] = ()
     discovery: Sequence[str] = ()
     namespace: str = "kube-system"

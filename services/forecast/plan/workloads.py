@@ -1,4 +1,4 @@
-"""Workloads: how many pods each wants, and which of those that run are its own."""
+"""Workloads: how many pods each wants, and which of the running pods are its own."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,32 +21,38 @@ RESOURCES = {
 }
 TEMPLATE_HASH = "pod-template-hash"
 
-Count = Annotated[int, msgspec.Meta(ge=0)]
+NonNegative = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class _Spec(Wire):
+    """The spec of any of the four kinds of workload."""
+
     template: PlannedPod
-    replicas: Count | None = None
+    replicas: NonNegative | None = None
     selector: LabelSelector | None = None
     volume_claim_templates: tuple[WireVolumeClaim, ...] = ()
-    parallelism: Count = 1
-    completions: Count | None = None
+    parallelism: NonNegative = 1
+    completions: NonNegative | None = None
     suspend: bool = False
 
 
 class _Status(Wire):
+    """A Job's status."""
+
     succeeded: int = 0
     conditions: tuple[Condition, ...] = ()
 
 
-class Workload(Object, kw_only=True):
+class WireWorkload(Object, kw_only=True):
+    """A Deployment, StatefulSet, ReplicaSet or Job."""
+
     kind: str
     spec: _Spec
     status: _Status = msgspec.field(default_factory=_Status)
 
     @property
     def controller(self) -> str:
-        """The kind that owns its pods."""
+        """The kind of object that its pods name as their owner."""
         return REPLICA_SET if self.kind == DEPLOYMENT else self.kind
 
     def wanted(self, running: int) -> int:
@@ -54,7 +60,7 @@ class Workload(Object, kw_only=True):
         if self.metadata.deletion_timestamp:
             return running
         if self.kind != JOB:
-            # Without a count, it is left to an autoscaler.
+            # A manifest with no replicas leaves the count to an HPA.
             return running or 1 if spec.replicas is None else spec.replicas
         holding = {each.type for each in self.status.conditions if each.status == "True"}
         if spec.suspend or holding & {"Complete", "Failed"}:
@@ -64,8 +70,8 @@ class Workload(Object, kw_only=True):
         return max(0, min(spec.parallelism, spec.completions - self.status.succeeded))
 
 
-class Ownership:
-    """The pods that run, by the workload that they belong to."""
+class PodsByWorkload:
+    """The running pods, by the workload that they belong to."""
 
     def __init__(self, pods: Iterable[PlannedPod]) -> None:
         self._pods: defaultdict[tuple[str, str, str], list[PlannedPod]] = defaultdict(list)
@@ -76,7 +82,7 @@ class Ownership:
                 if owner.kind == REPLICA_SET:
                     self._pods[meta.namespace, DEPLOYMENT, _deployment_of(pod, owner)].append(pod)
 
-    def pods_of(self, workload: Workload) -> list[PlannedPod]:
+    def pods_of(self, workload: WireWorkload) -> list[PlannedPod]:
         place, selector = (workload.metadata.namespace, workload.kind), workload.spec.selector
         unnamed = self._pods[*place, ""]
         selected = [p for p in unnamed if matches(label_selector(selector), p.metadata.labels)]
@@ -87,6 +93,6 @@ class Ownership:
 
 
 def _deployment_of(pod: PlannedPod, replica_set: Owner) -> str:
-    """Selectors can overlap, as a canary's does, but a ReplicaSet's name usually tells."""
+    """Selectors can overlap, as a canary's does, so the ReplicaSet's name is tried first."""
     name, _, suffix = replica_set.name.rpartition("-")
     return name if suffix == pod.metadata.labels.get(TEMPLATE_HASH) else ""

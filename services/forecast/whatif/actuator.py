@@ -1,4 +1,4 @@
-"""Stands in for the actuator. Every write lands at once, and every eviction is allowed."""
+"""Stands in for the actuator in a what-if."""
 
 from datetime import timedelta
 
@@ -20,6 +20,8 @@ _LEAVING = Taint("tidemark.dev/what-if")
 
 
 class Actuator:
+    """Carries out intents. Every write lands at once, and every eviction is allowed."""
+
     def __init__(
         self, world: World, cloud: Cloud, scheduler: Scheduler, teardown: timedelta
     ) -> None:
@@ -46,7 +48,7 @@ class Actuator:
             world.append(outcomes.ResizeSent(group, f"w{next(world.numbers)}", intent.count, count))
 
     def _step(self, removal: Removal, clock: Clock) -> bool:
-        """False if the store refuses the step."""
+        """Takes the removal's next step, if it is due. False if the store would refuse the step."""
         world, request = self._world, removal.request
         key, intent = (request.group, request.id), world.state.intents[request.group]
         match removal.stage:

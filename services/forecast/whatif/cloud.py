@@ -1,4 +1,4 @@
-"""Stands in for the provider. Its machines are copies of the recorded ones."""
+"""Stands in for the provider in a what-if."""
 
 from datetime import timedelta
 from functools import partial
@@ -19,13 +19,15 @@ from services.scheduling.matching import HOSTNAME, ZONE
 
 
 class Cloud:
+    """Launches and ends machines, each a copy of a recorded one."""
+
     def __init__(self, world: World, recorded: RecordedMachines, scheduler: Scheduler) -> None:
         self._world, self._recorded, self._scheduler = world, recorded, scheduler
         self._usual_boot = recorded.usual_boot
         self._used = set(world.state.machines)
 
     def take_over(self) -> None:
-        """The machines that were coming or going at the start go on doing so."""
+        """Machines that were launching or terminating at the start go on doing so."""
         world = self._world
         for machine in list(world.state.machines.values()):
             real = self._recorded.by_machine.get(machine.name)
@@ -36,9 +38,9 @@ class Cloud:
                 world.after(left, partial(self._join, machine.name, real.node.name, real))
 
     def declare(self, changes: GroupsChanged) -> None:
-        """Bounds, templates and rollouts are as recorded. Counts are the simulation's own."""
+        """Plays a change of groups. Bounds, templates and rollouts are kept, but not counts."""
         state = self._world.state
-        # Which groups are created, and for how long, is the simulation's own doing.
+        # The simulation creates and deletes autoprovisioned groups itself.
         changes = GroupsChanged(
             tuple(each for each in changes.seen if not each.origin or each.name in state.groups),
             tuple(n for n in changes.gone if n in state.groups and not state.groups[n].origin),
@@ -51,8 +53,8 @@ class Cloud:
             known = state.groups.get(group.name)
             vetoes = lasting_vetoes(group)
             count = known.count if known else group.count
-            mended = replace(group, count=count, vetoes=vetoes, failure=None, protected=None)
-            self._world.append(GroupsChanged((mended,)))
+            simulated = replace(group, count=count, vetoes=vetoes, failure=None, protected=None)
+            self._world.append(GroupsChanged((simulated,)))
             if known and known.template.revision != group.template.revision:
                 self._outdate(group.name)
             self.resize(group.name, count)
@@ -88,7 +90,7 @@ class Cloud:
         self._world.after(boot, partial(self._join, name, node, real))
 
     def _model(self, group: Group) -> RecordedMachine:
-        """The real machine that was asked for nearest to now, and best one not yet copied."""
+        """The recorded machine that was asked for nearest to now, preferring one not yet copied."""
 
         def distance(real: RecordedMachine) -> tuple[bool, timedelta]:
             return real.machine.name in self._used, abs(real.asked_at - self._world.now)
@@ -98,19 +100,19 @@ class Cloud:
 
     def _as_declared(self, group: Group) -> RecordedMachine:
         world = self._world
-        like = next_node(group, world.state.verdicts.of(group.name).learned)
+        template = next_node(group, world.state.verdicts.of(group.name).learned)
         name = f"simulated-{next(world.numbers)}"
         zone = (
-            like.zones[len(world.state.machines_in[group.name]) % len(like.zones)]
-            if like.zones
+            template.zones[len(world.state.machines_in[group.name]) % len(template.zones)]
+            if template.zones
             else ""
         )
         node = Node(
             name,
             world.now,
-            labels=like.labels | ({ZONE: zone} if zone else {}),
-            allocatable={"pods": USUAL_POD_COUNT, **like.allocatable},
-            taints=like.taints,
+            labels=template.labels | ({ZONE: zone} if zone else {}),
+            allocatable={"pods": USUAL_POD_COUNT, **template.allocatable},
+            taints=template.taints,
         )
         return RecordedMachine(Machine(name, group.name, zone=zone), node, world.now, None)
 

@@ -8,20 +8,22 @@ from msgspec.structs import asdict
 
 from services.common.times import format_duration
 from services.forecast.whatif.recording import Recording, record
-from services.forecast.whatif.run import Run, tick_of
-from services.forecast.whatif.tally import Outcome
+from services.forecast.whatif.run import WhatIfRun, tick_of
+from services.forecast.whatif.tally import Measures
 from services.forecast.whatif.variant import Variant
 from store.log import Log
 
 
 class Comparison(msgspec.Struct):
+    """The result of a what-if, and its JSON."""
+
     start: datetime
     end: datetime
-    recorded: Outcome
-    unchanged: Outcome
-    changed: Outcome
+    recorded: Measures
+    unchanged: Measures
+    changed: Measures
     error: dict[str, float | None]
-    """How far `unchanged` is from `recorded`, as a share of that. None if that is zero alone."""
+    """How far `unchanged` is from `recorded`, as a share. None if only `recorded` is zero."""
     assumptions: list[str]
 
 
@@ -33,9 +35,9 @@ async def what_if(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Comparison:
     recording = await record(log, first, last, lambda share: progress(share / 3))
-    unchanged = Run(recording, Variant()).run(lambda share: progress((1 + share) / 3))
-    changed = Run(recording, variant).run(lambda share: progress((2 + share) / 3))
-    recorded = recording.tally.outcome
+    unchanged = WhatIfRun(recording, Variant()).run(lambda share: progress((1 + share) / 3))
+    changed = WhatIfRun(recording, variant).run(lambda share: progress((2 + share) / 3))
+    recorded = recording.tally.measures
     error = {
         name: change(real, getattr(unchanged, name)) for name, real in asdict(recorded).items()
     }

@@ -15,15 +15,17 @@ REPLACED_WITHIN = timedelta(minutes=10)
 
 @dataclass(slots=True)
 class PodRun:
+    """The time for which one pod, or the pods that replaced it after evictions, wanted to run."""
+
     pod: Pod
     start: datetime
     end: datetime | None = None
-    homes: tuple[str, ...] = ()
-    """The nodes that it really ran on."""
+    real_nodes: tuple[str, ...] = ()
+    """The nodes that the pod ran on in the recording."""
 
 
-class Demand:
-    """An evicted pod and its replacement are one run: the eviction was Tidemark's, not demand."""
+class RecordedDemand:
+    """The runs of all pods. An evicted pod and its replacement are one run."""
 
     def __init__(self, state: State, at: datetime) -> None:
         self.all: list[PodRun] = []
@@ -49,7 +51,7 @@ class Demand:
                 self._evicted[run.pod.shape].append((name, run, at))
 
     def spare(self, pods: Iterable[str]) -> None:
-        """Their drain was given up, so those that still run will have no replacement."""
+        """The drain of these pods was aborted, so those that still run will have no replacement."""
         running = {name for name in pods if name in self._open}
         for shape, queue in self._evicted.items():
             self._evicted[shape] = deque(each for each in queue if each[0] not in running)
@@ -61,8 +63,8 @@ class Demand:
             run = None
         if run is None:
             run = self._open[pod.name] = self._resumed(pod, at) or self._begun(pod, at)
-        if pod.phase is PodPhase.BOUND and pod.node not in run.homes:
-            run.homes += (pod.node,)
+        if pod.phase is PodPhase.BOUND and pod.node not in run.real_nodes:
+            run.real_nodes += (pod.node,)
 
     def _resumed(self, pod: Pod, at: datetime) -> PodRun | None:
         queue = self._evicted.get(pod.shape)

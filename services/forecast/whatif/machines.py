@@ -14,26 +14,30 @@ from services.cluster.ownership import node_of
 from services.cluster.readiness import Usability
 
 USUAL_BOOT = timedelta(minutes=2)
-"""Where the recording shows no machine start."""
+"""The boot time to assume if the recording shows no machine start."""
 
 
 @dataclass
 class RecordedMachine:
+    """A machine of the recording, and the node that it became."""
+
     machine: Machine
     node: Node
     asked_at: datetime
     boot: timedelta | None
-    """None if it was there from the start."""
+    """None if the machine was there from the start."""
     node_pods: dict[str, str] = field(default_factory=dict)
     """The shapes of its DaemonSet and mirror pods, by owner."""
 
 
 class RecordedMachines:
+    """The machines of the recording, with their times to boot and to be torn down."""
+
     def __init__(self, state: State, at: datetime) -> None:
         self.by_group: defaultdict[str, list[RecordedMachine]] = defaultdict(list)
         self.by_machine: dict[str, RecordedMachine] = {}
         self.nodes: set[str] = set()
-        """All that ever belonged to a group."""
+        """The nodes that ever belonged to a group."""
         self._state = state
         self._by_node: dict[str, RecordedMachine] = {}
         self._leaving: dict[str, datetime] = {}
@@ -53,7 +57,7 @@ class RecordedMachines:
         return median_low(self._teardowns or [timedelta(0)])
 
     def look(self, at: datetime, *, at_the_start: bool = False) -> None:
-        """After each change of nodes or machines."""
+        """Call it after each change of nodes or machines."""
         state = self._state
         for name in sorted(state.machines.keys() - self.by_machine.keys()):
             machine = state.machines[name]

@@ -14,7 +14,7 @@ from events.state import State
 from events.verdicts import GroupBackedOff
 from services.common.errors import SetupError
 from services.common.roles import Role
-from services.forecast.whatif.demand import Demand
+from services.forecast.whatif.demand import RecordedDemand
 from services.forecast.whatif.machines import RecordedMachines
 from services.forecast.whatif.tally import Tally
 from store import checkpoints, past
@@ -24,17 +24,19 @@ _ROLES = frozenset(Role)
 
 
 class Recording:
+    """A stretch of the log, split into demand, machines, other events and what it all cost."""
+
     def __init__(self, state: State, at: datetime) -> None:
         self.first, self.start, self.end = state.position, at, at
         self._packed = checkpoints.pack(state)
         self._state = state
         self.demand, self.machines, self.tally = (
-            Demand(state, at),
+            RecordedDemand(state, at),
             RecordedMachines(state, at),
             Tally(state, at),
         )
         self.context: list[tuple[datetime, Event]] = []
-        """All else that happened, and that other settings would not have changed."""
+        """The other events, which other settings would not have changed."""
         self.foreign_writes = self.failures = 0
         self.groups = dict(state.groups)
         self._node_pods = {n for n, pod in state.pods.items() if not must_move(state.shape_of(pod))}
@@ -95,7 +97,7 @@ class Recording:
 
 
 async def record(log: Log, first: int, last: int, progress: Callable[[float], None]) -> Recording:
-    """It starts at the first moment at which the whole cluster is known."""
+    """The recording starts at the first moment at which the whole cluster is known."""
     state = await past.state_at(log, first)
     recording = None
     async for entry in past.entries(log, first, last, state.token):

@@ -16,7 +16,7 @@ from services.forecast.whatif.actuator import Actuator
 from services.forecast.whatif.cloud import Cloud
 from services.forecast.whatif.recording import Recording
 from services.forecast.whatif.scheduler import Scheduler
-from services.forecast.whatif.tally import Outcome, Tally
+from services.forecast.whatif.tally import Measures, Tally
 from services.forecast.whatif.variant import Variant
 from services.forecast.world import World
 from services.roller_coordinator import Roller
@@ -24,16 +24,18 @@ from services.roller_coordinator import Roller
 MOST_TICKS = 2000
 LONGEST_TICK = timedelta(seconds=10)
 MOST_ROUNDS = 200
-"""At one moment. What is left to say then is said a tick later."""
+"""Rounds of decisions at one moment. What is left is decided a tick later."""
 
 
 def tick_of(recording: Recording) -> timedelta:
-    """Changes this close together are taken as one, or a busy day would take hours."""
+    """Changes this close together are played as one, or a busy day would take hours."""
     tick = (recording.end - recording.start) / MOST_TICKS
     return min(LONGEST_TICK, max(tick, timedelta(milliseconds=1)))
 
 
-class Run:
+class WhatIfRun:
+    """Plays the recorded demand into a simulated world, under one variant of the settings."""
+
     def __init__(self, recording: Recording, variant: Variant) -> None:
         self._recording, self._variant = recording, variant
         state = recording.first_state()
@@ -50,7 +52,7 @@ class Run:
         self._ends = deque(sorted((s for s in runs if s.end), key=lambda s: s.end or s.start))
         self._context = deque(recording.context)
 
-    def run(self, progress: Callable[[float], None]) -> Outcome:
+    def run(self, progress: Callable[[float], None]) -> Measures:
         world, start, end = self._world, self._recording.start, self._recording.end
         tick = tick_of(self._recording)
         self._take_over()
@@ -63,12 +65,12 @@ class Run:
             world.now = min(own, max(soonest, world.now + tick))
             progress((world.now - start) / (end - start))
         self._tally.run_to(end)
-        return self._tally.outcome
+        return self._tally.measures
 
     def _take_over(self) -> None:
         state = self._world.state
-        self._surround(SettingsChanged(state.settings))
-        self._surround(PoliciesChanged(state.policies))
+        self._play(SettingsChanged(state.settings))
+        self._play(PoliciesChanged(state.policies))
         bound = []
         while self._starts and state.pods.get(self._starts[0].pod.name) == self._starts[0].pod:
             bound.append(self._starts.popleft())
@@ -76,12 +78,12 @@ class Run:
         passing = (PodPhase.GATED, PodPhase.WAITING, PodPhase.NOMINATED, PodPhase.TERMINATING)
         self._scheduler.unbind(pod.name for pod in state.pods.values() if pod.phase in passing)
         self._cloud.take_over()
-        self._surround(GroupsChanged(tuple(state.groups.values())))
+        self._play(GroupsChanged(tuple(state.groups.values())))
 
     def _play_the_recording(self) -> None:
         now, started, ended = self._world.now, [], []
         while self._context and self._context[0][0] <= now:
-            self._surround(self._context.popleft()[1])
+            self._play(self._context.popleft()[1])
         while self._starts and self._starts[0].start <= now:
             started.append(self._starts.popleft())
         while self._ends and (self._ends[0].end or now) <= now:
@@ -97,8 +99,8 @@ class Run:
         )
         return min(filter(None, moments), default=None)
 
-    def _surround(self, event: Event) -> None:
-        """The nodes of groups, and the pods that belong to them, are the simulation's own."""
+    def _play(self, event: Event) -> None:
+        """Plays a recorded event, less the groups' nodes and their pods, which are simulated."""
         world, own = self._world, self._recording.machines.nodes
         match event:
             case GroupsChanged():

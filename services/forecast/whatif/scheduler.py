@@ -16,6 +16,8 @@ from services.scheduling.snapshot import Snapshot
 
 
 class Scheduler:
+    """Binds each pod to its recorded node if that has room, and otherwise to the best by score."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._snapshot = Snapshot()
@@ -33,7 +35,7 @@ class Scheduler:
             self._world.append(PodsChanged(gone=names))
 
     def unbind(self, names: Iterable[str]) -> None:
-        """Those that are demand are made again at once. The others end."""
+        """Ends these pods. Those that are recorded demand are made again at once, as pending."""
         names, now = tuple(names), self._world.now
         again = tuple(
             replace(self._runs[name].pod, created=now, node="", phase=PodPhase.UNSCHEDULABLE)
@@ -47,24 +49,28 @@ class Scheduler:
         state = self._world.state
         if not (pending := [pod for pod in state.pods_on[""].values() if pod.name in self._runs]):
             return
-        snapshot, kinds = self._snapshot.refresh(state), defaultdict[PodClass, list[Pod]](list)
+        snapshot, by_class = self._snapshot.refresh(state), defaultdict[PodClass, list[Pod]](list)
         for pod in pending:
-            kinds[snapshot.class_of(state, pod)].append(pod)
-        simulation = Simulation(state, snapshot, kinds)
-        by_priority = sorted(kinds, key=lambda kind: -kind.shape.priority)
-        if bound := [p for kind in by_priority for p in self._bind(simulation, kind, kinds[kind])]:
+            by_class[snapshot.class_of(state, pod)].append(pod)
+        simulation = Simulation(state, snapshot, by_class)
+        by_priority = sorted(by_class, key=lambda pod_class: -pod_class.shape.priority)
+        if bound := [
+            p
+            for pod_class in by_priority
+            for p in self._bind(simulation, pod_class, by_class[pod_class])
+        ]:
             self._world.append(PodsChanged(tuple(bound)))
 
-    def _bind(self, simulation: Simulation, kind: PodClass, pods: list[Pod]) -> Iterator[Pod]:
+    def _bind(self, simulation: Simulation, pod_class: PodClass, pods: list[Pod]) -> Iterator[Pod]:
         table = self._snapshot.table
         for pod in pods:
-            homes = self._runs[pod.name].homes
-            if kind.storage.unavailable or (kind.shape.unmodelled and not homes):
+            real_nodes = self._runs[pod.name].real_nodes
+            if pod_class.storage.unavailable or (pod_class.shape.unmodelled and not real_nodes):
                 continue
-            fits = simulation.fits(kind)
-            real = (table.row_of[node] for node in homes if node in table.row_of)
+            fits = simulation.fits(pod_class)
+            real = (table.row_of[node] for node in real_nodes if node in table.row_of)
             row = next((row for row in real if fits[row]), None)
-            if row is None and (row := scheduler_choice(simulation, kind)) is None:
+            if row is None and (row := scheduler_choice(simulation, pod_class)) is None:
                 return
-            simulation.put(kind, row, 1)
+            simulation.put(pod_class, row, 1)
             yield replace(pod, node=table.nodes[row].name, phase=PodPhase.BOUND)

@@ -1,4 +1,4 @@
-"""The four measures. One piece of code takes them from the real log and from a simulated one."""
+"""What a what-if compares. The same code measures the real log and a simulated one."""
 
 from datetime import datetime
 
@@ -19,7 +19,9 @@ from services.cluster.prices import price_of
 _PRICED = (MachinesChanged, GroupsChanged, SettingsChanged, TemplateLearned)
 
 
-class Outcome(msgspec.Struct):
+class Measures(msgspec.Struct):
+    """What a stretch of time cost, in machines, money, waiting and evictions."""
+
     node_hours: float = 0
     cost: float = 0
     pod_waiting_seconds: float = 0
@@ -27,14 +29,16 @@ class Outcome(msgspec.Struct):
 
 
 class Tally:
+    """Adds up the measures, entry by entry."""
+
     def __init__(self, state: State, since: datetime) -> None:
-        self.outcome = Outcome()
+        self.measures = Measures()
         self._state, self._since = state, since
         self._price()
         self._count_waiting()
 
     def note(self, entry: Entry) -> None:
-        """Call it once the state has the entry."""
+        """Call it once the entry has been applied to the state."""
         self.run_to(entry.at)
         state, event = self._state, entry.event
         if isinstance(event, PodsChanged):
@@ -43,14 +47,14 @@ class Tally:
             self._price()
         elif isinstance(event, DrainStarted):
             pods = filter(None, map(state.pods.get, event.pods))
-            self.outcome.evictions += sum(must_move(state.shape_of(pod)) for pod in pods)
+            self.measures.evictions += sum(must_move(state.shape_of(pod)) for pod in pods)
 
     def run_to(self, at: datetime) -> None:
         seconds = max(0, (at - self._since).total_seconds())
         self._since = max(at, self._since)
-        self.outcome.node_hours += self._machines * seconds / 3600
-        self.outcome.cost += self._hourly * seconds / 3600
-        self.outcome.pod_waiting_seconds += self._waiting * seconds
+        self.measures.node_hours += self._machines * seconds / 3600
+        self.measures.cost += self._hourly * seconds / 3600
+        self.measures.pod_waiting_seconds += self._waiting * seconds
 
     def _price(self) -> None:
         state = self._state

@@ -19,11 +19,13 @@ from services.common.times import parse_duration
 
 @dataclass(frozen=True)
 class Variant:
+    """The settings and policies that replace the recorded ones."""
+
     settings: dict[str, Any] = field(default_factory=dict)
     policies: Policies | None = None
 
     def applied_to(self, event: Event) -> Event:
-        """It also outlasts any change that was really made along the way."""
+        """The variant also overrides any change of settings that was recorded along the way."""
         if isinstance(event, SettingsChanged):
             recorded: dict[str, Any] = asdict(event.settings) | {"shadow": False}
             return SettingsChanged(Settings(**recorded | self.settings))
@@ -33,7 +35,7 @@ class Variant:
 
 
 def parse_settings(assignments: Sequence[str]) -> dict[str, Any]:
-    """Each is NAME=VALUE, as a flag of `tidemark run` without its dashes."""
+    """Each assignment is NAME=VALUE, as a flag of `tidemark run` without its dashes."""
     types = {each.name: each.type for each in msgspec.structs.fields(Settings)}
     values: dict[str, Any] = {}
     for assignment in assignments:

@@ -53,7 +53,8 @@ async def _write(
         )
         last, until = (head.position, now) if last is None else await _end(log, last, now)
         if after is None:
-            # Asked late, since the rows take long. Without them, only the start is a whole history.
+            # Pruning may have gone on while the rows were read, so the log's start is read again.
+            # With no rows, the history is whole only from position 0.
             after = 0 if is_whole and not with_rows else (await past.extent(log)).first
         start = await past.state_at(log, after)
         header = _header(log.cluster, head, after, last, until, redact=redact)
@@ -80,7 +81,7 @@ def _redact(plain: IO[bytes], file: IO[bytes]) -> None:
 def _snapshot(
     connection: sa.Connection, log: Log, rows: IO[bytes] | None
 ) -> tuple[sa.Row[Any], datetime]:
-    """The rows must be those of this very head, although Tidemark goes on appending."""
+    """Reads the head and the history tables at one moment, while Tidemark goes on appending."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
     head = heads.row(connection, log.cluster)

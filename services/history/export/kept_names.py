@@ -11,7 +11,7 @@ KUBERNETES_WORDS = frozenset(
     metadata.name virtualmachinescalesets aws-asg-roller aws-eks-asg-rolling-update-handler
     """.split()  # noqa: SIM905
 )
-"""Kept wherever they stand, since a name is compared with its parts."""
+"""Words that are kept anywhere in a text, since decisions also compare the parts of a name."""
 
 KUBERNETES_KEYS = tuple(
     """
@@ -90,12 +90,12 @@ KUBERNETES_PREFIXES = tuple(
     tidemark.dev/
     """.split()  # noqa: SIM905
 )
-"""Any key under one of these has a meaning. The rest of the key is hidden."""
+"""Prefixes that give any key a meaning. The prefix is kept, and the rest of the key hidden."""
 
 KUBERNETES_SUFFIXES = ("/agent-not-ready", "/zone-id")
 
 PLACE_ENDINGS = ("zone", "zone-id", "region", "location")
-"""A volume that is tied to a label which ends so is not local. Such a pseudonym ends in "zone"."""
+"""A volume tied to a label with such an ending is not local, so its pseudonym ends in "zone"."""
 
 OWN_PHRASES = (
     "GPUs of type",
@@ -122,10 +122,10 @@ OWN_PHRASES = (
     "the machine failed",
     "to replace",
 )
-"""What decisions write around names, and compare later. No name has a space, so none is kept."""
+"""Phrases that decisions log and later compare. Each has a space, so none can be a name."""
 
 OWN_LINKS = ("of", "to")
-"""Likewise, between two spaces."""
+"""Single words of such phrases. They are kept only between two spaces."""
 
 _SOURCES = """
     attach_limits budgets daemon_sets groups limit_ranges machines namespaces nodes pods priorities

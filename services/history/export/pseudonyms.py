@@ -36,6 +36,8 @@ _ID_PREFIXES = ("old", "roll", "surge")
 
 
 class Pseudonyms:
+    """Gives each word its pseudonym, the same for one whole export."""
+
     def __init__(self, volume_labels: Iterable[str] = ()) -> None:
         self._given: dict[str, str] = {}
         self._tokens: set[str] = set()
@@ -48,7 +50,7 @@ class Pseudonyms:
         return _PIECE.sub(self._piece, text)
 
     def note_token(self, token: str) -> None:
-        """Decisions make ids of a prefix and an entry's token. Only there is the prefix kept."""
+        """Decisions build ids from a prefix and an entry's token. Such an id keeps its prefix."""
         self._tokens.add(token)
 
     def _piece(self, found: re.Match[str]) -> str:

@@ -1,7 +1,7 @@
 """Hides the names in a state and its entries, and keeps every decision the same.
 
 Each text is hidden unless something here says otherwise, so a new field is safe from the start.
-A pattern would not match a pseudonym, so it becomes the list of what it matched.
+A pattern would not match a pseudonym, so each pattern becomes the list of names that it matched.
 """
 
 import re
@@ -39,7 +39,7 @@ _EXTENDED_RESOURCE = re.compile(r"[^\s,=]+/[^\s,=]+|hugepages-[^\s,=]+")
 
 @dataclass
 class NameCollector:
-    """All that a pattern could be matched against, at any time."""
+    """Every name that a pattern could be matched against, at any time in the export."""
 
     groups: dict[str, None] = field(default_factory=dict)
     taints: dict[str, None] = field(default_factory=dict)
@@ -47,17 +47,17 @@ class NameCollector:
 
     @classmethod
     def of(cls, start: State, entries: Iterable[Entry]) -> "NameCollector":
-        survey = cls()
-        survey._see(start.groups.values(), start.nodes.values())
-        survey._see_volumes(start.volumes.values())
+        names = cls()
+        names._see(start.groups.values(), start.nodes.values())
+        names._see_volumes(start.volumes.values())
         for entry in entries:
             if isinstance(entry.event, GroupsChanged):
-                survey._see(entry.event.seen, ())
+                names._see(entry.event.seen, ())
             elif isinstance(entry.event, NodesChanged):
-                survey._see((), entry.event.seen)
+                names._see((), entry.event.seen)
             elif isinstance(entry.event, VolumesChanged):
-                survey._see_volumes(entry.event.seen)
-        return survey
+                names._see_volumes(entry.event.seen)
+        return names
 
     def _see_volumes(self, volumes: Iterable[Volume]) -> None:
         terms = (term for volume in volumes for term in volume.node_terms or ())
@@ -72,11 +72,13 @@ class NameCollector:
 
 
 class Redaction:
-    def __init__(self, survey: NameCollector) -> None:
-        self._survey = survey
-        self._pseudonyms = Pseudonyms(survey.volume_labels)
+    """Copies a state or an entry, with a pseudonym for every name."""
+
+    def __init__(self, names: NameCollector) -> None:
+        self._names = names
+        self._pseudonyms = Pseudonyms(names.volume_labels)
         self._complaints: dict[str, str] = {}
-        """What is said of each malformed tag, and what is said of it once it is hidden."""
+        """The error message of each malformed tag, mapped to that of the redacted tag."""
         self._by_type: dict[type, Callable[[Any], Any]] = {
             str: self._text,  # Not its subclasses, which are enums.
             tuple: lambda items: tuple(map(self._any, items)),
@@ -128,7 +130,7 @@ class Redaction:
 
     def _settings(self, settings: Settings) -> Settings:
         prefixes = settings.startup_taint_prefix
-        startup = (key for key in self._survey.taints if key.startswith(prefixes))
+        startup = (key for key in self._names.taints if key.startswith(prefixes))
         fields = msgspec.structs.asdict(settings) | {
             "startup_taint": (*settings.startup_taint, *startup),
             "startup_taint_prefix": (),
@@ -146,7 +148,7 @@ class Redaction:
 
     def _policies(self, policies: Policies) -> Policies:
         groups: dict[str, dict[str, str]] = {}
-        for group in self._survey.groups:
+        for group in self._names.groups:
             for pattern, entry in policies.groups.items():
                 if applies_to(pattern, group):
                     groups.setdefault(self._text(group), {}).update(self._tags(entry))
@@ -156,7 +158,7 @@ class Redaction:
         tiers = tuple(
             tuple(
                 f"^{re.escape(self._text(group))}$"
-                for group in self._survey.groups
+                for group in self._names.groups
                 if any(re.search(pattern, group) for pattern in tier)
             )
             for tier in priorities.tiers
@@ -164,7 +166,7 @@ class Redaction:
         return Priorities(self._text(priorities.name), tiers)
 
     def _tags(self, tags: Mapping[str, str]) -> dict[str, str]:
-        """A key is kept if it is one of Tidemark's settings."""
+        """A tag's key is kept if it is one of Tidemark's settings."""
         return {
             key if key in _PARSERS or key == PAUSED else self._text(key): self._tag(key, value)
             for key, value in tags.items()

@@ -1,31 +1,74 @@
-"""Holds one role to the log: what it said, and what it left unsaid."""
+"""Compares one role's logged decisions with what its logic decides now."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from events.entries import Decision, Event, encode
+import sqlalchemy as sa
+
+from events.entries import Basis, Decision, Entry, Event, encode
 from events.intents import FloorRaised
 from events.state import State
 from events.view import FRESH_FOR
-from services.history.replay.decisions import Logged
 from services.history.replay.report import Overdue, ReplayDifference, ReplayReport
+from store import rows
+from store.log import Log
+from store.past import PAGE
 
 LOOKS = 2
-"""How often a silent role is asked, in each length of patience."""
+"""How often in each length of patience a role that logged nothing is asked to decide."""
 
 
-class Checker:
+@dataclass
+class LoggedDecision:
+    """The entries of one decision, with the position and the time that it saw."""
+
+    basis: Basis
+    entries: list[Entry]
+
+
+async def logged_decisions(log: Log, role: str, first: int) -> AsyncIterator[LoggedDecision]:
+    """The role's decisions that saw position `first` or a later one.
+
+    A decision is logged some way after the position that it saw, and a state cannot be folded
+    backwards. So decisions are read ahead of the fold.
+    """
+    current, after = None, first
+    while page := await _page(log, role, after):
+        for entry in page:
+            assert entry.basis is not None
+            if current and current.basis == entry.basis:
+                current.entries.append(entry)
+            elif entry.basis.position >= first:
+                if current:
+                    yield current
+                current = LoggedDecision(entry.basis, [entry])
+        after = page[-1].position
+    if current:
+        yield current
+
+
+async def _page(log: Log, role: str, after: int) -> list[Entry]:
+    def read(connection: sa.Connection) -> list[Entry]:
+        return rows.read_decided(connection, log.cluster, role, after, PAGE)
+
+    return await log.database.read(read)
+
+
+class RoleChecker:
+    """Finds the decisions of one role that differ, and those that were due and never logged."""
+
     def __init__(
         self,
         role: str,
         decide: Callable[[State, datetime], Decision],
         logic: int,
-        decisions: AsyncIterator[Logged],
+        decisions: AsyncIterator[LoggedDecision],
         report: ReplayReport,
     ) -> None:
         self._role, self._decide, self._logic = role, decide, logic
         self._decisions, self._report = decisions, report
-        self.next: Logged | None = None
+        self.next: LoggedDecision | None = None
         self._other_logic = False
         self._looked_at: datetime | None = None
         self._due: Overdue | None = None
@@ -35,12 +78,11 @@ class Checker:
         if self.next:
             self._other_logic = self.next.basis.logic != self._logic
 
-    def compare(self, state: State, logged: Logged) -> ReplayDifference | None:
+    def compare(self, state: State, logged: LoggedDecision) -> ReplayDifference | None:
         basis, said = logged.basis, [entry.event for entry in logged.entries]
         self._looked_at, self._due = basis.at, None
         events = self._decide(state, basis.at).events
-        # Growth is appended first. If that is refused nothing is logged, and if the rest is
-        # refused the growth stands alone.
+        # Growth is appended first and on its own, so it is logged even if the rest is refused.
         growth: list[Event] = [event for event in events if isinstance(event, FloorRaised)]
         whole = growth + [event for event in events if not isinstance(event, FloorRaised)]
         if not _same(said, whole):
@@ -55,9 +97,9 @@ class Checker:
         return None
 
     def look(self, state: State, now: datetime, patience: timedelta) -> None:
-        """`now` is when the next event was logged, so `state` is what the role could see."""
+        """Asks whether a decision is due. `now` is when the entry after `state` was logged."""
         if state.at is None or not timedelta(0) <= now - state.at <= FRESH_FOR:
-            # Nothing ran, or the clock was stepped. The wait starts again.
+            # Tidemark was down, or the clock was stepped, so the wait starts again.
             self._looked_at, self._due = now, None
         elif self._looked_at is None or abs(now - self._looked_at) * LOOKS >= patience:
             self._looked_at = now

@@ -7,13 +7,15 @@ import msgspec
 from events.entries import Basis, Event
 
 PATIENCE = timedelta(minutes=1)
-"""Long enough for a standby to take over."""
+"""How long a decision may be due before it is reported: enough for a standby to take over."""
 
 
 class ReplayDifference(msgspec.Struct):
+    """A logged decision that came out differently when it was made again."""
+
     role: str
     position: int
-    """Of the decision's first logged event."""
+    """The position of the decision's first logged event."""
     basis: Basis
     logic: int
     """This program's version of the role's logic."""
@@ -23,7 +25,7 @@ class ReplayDifference(msgspec.Struct):
 
 
 class Overdue(msgspec.Struct):
-    """A stretch of the log in which a role had something to say, and said nothing."""
+    """A stretch of the log in which a role had a decision due, and logged none."""
 
     role: str
     position: int
@@ -34,8 +36,10 @@ class Overdue(msgspec.Struct):
 
 
 class ReplayReport(msgspec.Struct):
+    """The result of `tidemark replay`."""
+
     after: int
-    """The position of the state that it began with."""
+    """The position of the state that the replay began with."""
     last: int
     """The last position that was reached."""
     start: datetime | None = None
@@ -45,9 +49,9 @@ class ReplayReport(msgspec.Struct):
     """Whether the events up to `after` are no longer kept."""
     same: int = 0
     partly_refused: int = 0
-    """Of `same`, those whose growth was logged, and whose rest was not."""
+    """How many of `same` had their growth logged, and their other events refused."""
     by_other_logic: int = 0
-    """Of `same`, those that another version made."""
+    """How many of `same` another version of the logic made."""
     differences: list[ReplayDifference] = []
     overdue: list[Overdue] = []
     broken: str = ""

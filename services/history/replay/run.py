@@ -7,8 +7,7 @@ from events.entries import Entry
 from events.state import State
 from services import decider, roller_coordinator
 from services.common.roles import Role
-from services.history.replay.checker import Checker
-from services.history.replay.decisions import logged_decisions
+from services.history.replay.checker import RoleChecker, logged_decisions
 from services.history.replay.report import PATIENCE, ReplayDifference, ReplayReport
 from store import past
 from store.log import Log
@@ -25,12 +24,12 @@ async def replay(
     keep_going: bool = False,
     watch: Watch = lambda entry, state: None,
 ) -> ReplayReport:
-    """From the state at `first` to that at `last`. A patience of zero waits for ever."""
+    """Replays from the state at `first` to that at `last`. With no patience, nothing is overdue."""
     known = await past.extent(log)
     first = known.first if first is None else first
     report = ReplayReport(first, first, from_checkpoint=0 < first == known.first)
     try:
-        run = _Run(log, known.head, report, keep_going)
+        run = _Replay(log, known.head, report, keep_going)
         await run.to(known.head if last is None else last, patience, watch)
     except past.BrokenLog as error:
         report.broken = str(error)
@@ -38,7 +37,9 @@ async def replay(
     return report
 
 
-class _Run:
+class _Replay:
+    """One pass over the log, which fills in the report."""
+
     def __init__(self, log: Log, head: int, report: ReplayReport, keep_going: bool) -> None:
         self._log, self._head, self._report, self._keep_going = log, head, report, keep_going
         roles = (
@@ -46,7 +47,7 @@ class _Run:
             (Role.ROLLER, roller_coordinator.Roller().decide, roller_coordinator.LOGIC),
         )
         self._checkers = [
-            Checker(role, decide, logic, logged_decisions(log, role, report.after), report)
+            RoleChecker(role, decide, logic, logged_decisions(log, role, report.after), report)
             for role, decide, logic in roles
         ]
 
@@ -69,7 +70,7 @@ class _Run:
             report.last, report.end = entry.position, entry.at
             watch(entry, state)
 
-    async def _check(self, checker: Checker, state: State) -> None:
+    async def _check(self, checker: RoleChecker, state: State) -> None:
         while (logged := checker.next) and logged.basis.position <= state.position:
             if difference := checker.compare(state, logged):
                 await self._rule_out_a_gap(difference, logged.entries[-1].position)

@@ -1,4 +1,4 @@
-"""The one thing that each machine is put down to: what `why node` would say of it."""
+"""The one cause to which each machine's idle cost is put down, as `why node` would give it."""
 
 from typing import NamedTuple
 
@@ -31,6 +31,8 @@ _OF_THE_CLUSTER = (
 
 
 class IdleCause(NamedTuple):
+    """Why a machine is kept. Machines whose causes share a key make one finding."""
+
     reason: str
     subject: str
     why: str
@@ -114,7 +116,7 @@ def _in_detail(state: State, need: Need, group: GroupState, cause: IdleCause) ->
 
 
 def _workload(state: State, name: str) -> str:
-    """Replicas that keep several nodes are mended in one place."""
+    """The pod's app, so that replicas which keep several nodes make one finding."""
     if (pod := state.pods.get(name)) is None or not (shape := state.shape_of(pod)).controller:
         return name
     return app_of(shape) or name

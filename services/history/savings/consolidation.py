@@ -1,7 +1,7 @@
 """The nodes that only the scale-down threshold keeps, in groups that do not consolidate.
 
-Their pods are placed for real, all together and after those of every node that is to go anyway,
-within every budget, minimum and headroom. Replacing nodes by cheaper ones could free more.
+Their removal is simulated all together, after that of every node that is to go anyway, and within
+every budget, minimum and headroom. Replacing nodes by cheaper ones could free more.
 """
 
 import dataclasses
@@ -20,16 +20,21 @@ from services.policies.moves import MOVES
 
 def freed_by_consolidation(cluster: ClusterState) -> Iterator[str]:
     state = cluster.state
-    eager = cluster.with_groups([_opted_in(cluster, each) for each in cluster.groups])
-    shortlist = CandidateFilter(eager)
-    busy = {name for name, keeper in state.verdicts.kept.items() if keeper == Needed(Need.BUSY)}
-    candidates = sorted(shortlist.candidates, key=lambda each: each.node.name in busy)
+    opted_in = cluster.with_groups([_opted_in(cluster, each) for each in cluster.groups])
+    candidate_filter = CandidateFilter(opted_in)
+    busy = {name for name, reason in state.verdicts.kept.items() if reason == Needed(Need.BUSY)}
+    candidates = sorted(candidate_filter.candidates, key=lambda each: each.node.name in busy)
     names = [candidate.node.name for candidate in candidates]
     if busy.isdisjoint(names):
         return
-    trial = RemovalSimulation(eager, Demand(eager), shortlist.on_loan, last_resorts=names)
+    simulation = RemovalSimulation(
+        opted_in, Demand(opted_in), candidate_filter.on_loan, last_resorts=names
+    )
     for name, candidate in zip(names, candidates, strict=True):
-        if not (trial.receives_pods(candidate) or trial.remove(candidate)) and name in busy:
+        if (
+            not (simulation.receives_pods(candidate) or simulation.remove(candidate))
+            and name in busy
+        ):
             yield name
 
 

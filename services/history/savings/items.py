@@ -14,6 +14,8 @@ PLACES = 6
 
 
 class MachineCost(NamedTuple):
+    """What one machine costs for an hour, and how much of that is idle."""
+
     name: str
     group: GroupState | None
     """None for a node of no group that Tidemark sizes."""
@@ -41,7 +43,7 @@ def items_of(cluster: ClusterState) -> Iterator[MachineCost]:
 
 
 def _is_billed(machine: Machine) -> bool:
-    """One that failed before it had an instance costs nothing."""
+    """A machine that failed before it had an instance costs nothing."""
     return machine.phase is not MachinePhase.FAILED or bool(machine.provider_id)
 
 
@@ -51,14 +53,14 @@ def _item(
     group: GroupState | None,
     node: Node | None,
     price: float,
-    guessed: bool,
+    is_estimated: bool,
 ) -> MachineCost:
     idle = price * (_idle_share(cluster, node) if node else 1)
-    return MachineCost(name, group, node, round(price, PLACES), round(idle, PLACES), guessed)
+    return MachineCost(name, group, node, round(price, PLACES), round(idle, PLACES), is_estimated)
 
 
 def _idle_share(cluster: ClusterState, node: Node) -> float:
-    """What no pod has requested, with cores, memory and GPUs each weighed by its worth."""
+    """The share that no pod requests, with cores, memory and GPUs each weighed by its price."""
     node_info, settings = cluster.snapshot.node_infos[node.name], cluster.state.settings
     whole = worth_of(node.allocatable, settings)
     free = worth_of({name: node_info.free(name) for name in node.allocatable}, settings)

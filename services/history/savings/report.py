@@ -15,14 +15,18 @@ from services.history.why.inquiry import Inquiry
 
 
 class Bill(msgspec.Struct, frozen=True):
+    """What a set of machines costs."""
+
     machines: int
     hourly_cost: float
     hourly_idle_cost: float
     price_is_estimated: bool
-    """Whether any of its prices comes from a machine's size."""
+    """Whether any of the prices is estimated from a machine's size."""
 
 
 class IdleCost(msgspec.Struct, frozen=True):
+    """A finding: the machines that one cause keeps, and the fix."""
+
     reason: str
     subject: str
     why: str
@@ -33,7 +37,7 @@ class IdleCost(msgspec.Struct, frozen=True):
 
 
 class Consolidation(msgspec.Struct, frozen=True):
-    """These nodes are in the findings too: it is another view of them, and no further part."""
+    """The nodes that consolidation would free. The findings count these nodes too."""
 
     nodes: list[str]
     groups: list[str]
@@ -41,6 +45,8 @@ class Consolidation(msgspec.Struct, frozen=True):
 
 
 class Savings(msgspec.Struct, frozen=True):
+    """The result of `tidemark savings`, and its JSON."""
+
     at: datetime
     position: int
     caveat: str
@@ -48,7 +54,7 @@ class Savings(msgspec.Struct, frozen=True):
     groups: dict[str, Bill]
     """The nodes of no group are under ""."""
     findings: list[IdleCost]
-    """The most idle money first."""
+    """Sorted by idle cost, highest first."""
     consolidation: Consolidation
 
 

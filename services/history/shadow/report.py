@@ -19,7 +19,7 @@ from store.log import Log
 
 
 class Totals(msgspec.Struct, frozen=True):
-    """Of purchases, or of removals. Counts are of machines."""
+    """The sums of either the purchases or the removals. Counts are of machines."""
 
     machines: dict[Outcome, int]
     median_lead_seconds: float | None
@@ -31,6 +31,8 @@ class Totals(msgspec.Struct, frozen=True):
 
 
 class ShadowReport(msgspec.Struct, frozen=True):
+    """The result of `tidemark shadow report`, and its JSON."""
+
     cluster: str
     start: datetime | None
     end: datetime | None
@@ -47,11 +49,13 @@ async def compare(log: Log, first: int, last: int) -> ShadowReport:
 
 
 class Tracker:
+    """Folds a shadow's log, and notes each proposal and each real change of a count."""
+
     def __init__(self, state: State) -> None:
         self.state = state
         self._start = state.at
         self._pairings: dict[tuple[str, int], Pairing] = {}
-        self._note_wishes(state.intents)
+        self._note_proposals(state.intents)
 
     def see(self, entry: Entry) -> None:
         event, self._start = entry.event, self._start or entry.at
@@ -64,9 +68,9 @@ class Tracker:
                 self._note_count(group.name, group.count, entry.at)
         past.fold(self.state, entry)
         if isinstance(event, GroupFact | GroupPriced):
-            self._note_wishes([event.group])
+            self._note_proposals([event.group])
         elif not was_watching:
-            self._note_wishes(self.state.intents)
+            self._note_proposals(self.state.intents)
 
     def report(self, cluster: str) -> ShadowReport:
         self._close()
@@ -85,11 +89,11 @@ class Tracker:
 
     def _waiting_to_go(self, group: str) -> int:
         state, intent = self.state, self.state.intents.get(group)
-        wished = {each.request.node for each in intent.removals.values()} if intent else set()
+        proposed = {each.request.node for each in intent.removals.values()} if intent else set()
         nodes = {node.name for node in nodes_of(state, state.machines_in[group].values())}
-        return len(nodes.intersection(state.verdicts.unneeded_since) - wished)
+        return len(nodes.intersection(state.verdicts.unneeded_since) - proposed)
 
-    def _note_wishes(self, groups: Iterable[str]) -> None:
+    def _note_proposals(self, groups: Iterable[str]) -> None:
         state = self.state
         for name in groups if state.view.has("groups") else ():
             intent, group, more, fewer = state.intents.get(name), state.groups.get(name), 0, 0
@@ -97,8 +101,8 @@ class Tracker:
                 more = max(0, intent.desired - intent.count)
                 fewer = sum(each.request.payer != NOBODY for each in intent.removals.values())
             assert state.at is not None
-            self._pairing(name, 1).wished(more, state.at)
-            self._pairing(name, -1).wished(fewer, state.at)
+            self._pairing(name, 1).proposed(more, state.at)
+            self._pairing(name, -1).proposed(fewer, state.at)
 
     def _pairing(self, group: str, sign: int) -> Pairing:
         pairing = self._pairings.setdefault((group, sign), Pairing(group, sign))

@@ -1,4 +1,4 @@
-"""`why node`, for one that is gone: who removed it, and why."""
+"""`why node`, for a node that is gone: who removed it, and why."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -11,14 +11,14 @@ from services.explanations import explain_abort, explain_removal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.origins import NOTICED_WITHIN, RECENT, rollout_at
 from services.history.why.phrases import author, describe_change
-from services.history.why.records import Life, Record
+from services.history.why.records import MachineLife, Record
 
 GOES_WITHIN = timedelta(minutes=15)
-"""How long after a lower count its machine can still be there."""
+"""How long a machine can outlast the decrease of the count that ends it."""
 
 
-async def explain_gone(inquiry: Inquiry, life: Life, answer: Answer) -> None:
-    """Also for a moment of which no state is kept, when the machine may yet have been there."""
+async def explain_gone(inquiry: Inquiry, life: MachineLife, answer: Answer) -> None:
+    """Also serves a moment whose state is pruned, at which the machine may still have existed."""
     gone_at = life.gone_at if life.gone_at and life.gone_at <= inquiry.now else None
     name = f"Node {life.node}" if life.node else f"Machine {life.machine}"
     subject = f"{name}, of {life.group_name},"
@@ -52,7 +52,7 @@ async def explain_unmanaged_gone(inquiry: Inquiry, name: str, answer: Answer) ->
     answer.say("It was in no group that Tidemark sizes, and Tidemark did not delete it.")
 
 
-async def _last_removal(inquiry: Inquiry, life: Life) -> tuple[Record | None, Record | None]:
+async def _last_removal(inquiry: Inquiry, life: MachineLife) -> tuple[Record | None, Record | None]:
     records = inquiry.records
     request = await records.last(
         [RemovalRequested], life.machine, lambda event: event.machine == life.machine
@@ -64,7 +64,7 @@ async def _last_removal(inquiry: Inquiry, life: Life) -> tuple[Record | None, Re
 
 
 async def _say_likely_cause(
-    inquiry: Inquiry, life: Life, gone_at: datetime, answer: Answer
+    inquiry: Inquiry, life: MachineLife, gone_at: datetime, answer: Answer
 ) -> None:
     records = replace(inquiry.records, at=gone_at + NOTICED_WITHIN)
     kinds = (ForeignWriteSeen, RemovalFinished)

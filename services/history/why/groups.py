@@ -45,7 +45,7 @@ async def why_group(inquiry: Inquiry, name: str) -> Answer:
         _say_troubles(inquiry, whole, answer)
         say_claims(inquiry, whole, answer)
         say_holds(inquiry, whole, answer)
-        _say_want_of_room(state, whole, answer)
+        _say_no_room_to_surge(state, whole, answer)
         _say_possible_runaway(state, whole, answer)
         _say_work(state, whole, answer)
         say_moves_of_group(inquiry, state.groups[whole], answer)
@@ -65,8 +65,8 @@ async def why_group(inquiry: Inquiry, name: str) -> Answer:
 def say_set_aside(state: State, groups: Collection[str], answer: Answer) -> bool:
     """Says which of the groups may serve another cluster. Returns whether any may."""
     elsewhere = {name: each for name, each in groups_elsewhere(state).items() if name in groups}
-    for name, strangers in elsewhere.items():
-        cause, fix = explain_strangers(strangers)
+    for name, machines in elsewhere.items():
+        cause, fix = explain_strangers(machines)
         answer.say(f"Group {name} is set aside, and Tidemark does not touch it: {cause}.")
         answer.advise(fix)
     return bool(elsewhere)
@@ -109,8 +109,9 @@ def _holds(inquiry: Inquiry, name: str) -> dict[str, str]:
     intent, group = inquiry.state.intents.get(name), inquiry.state.groups.get(name)
     if intent is None or group is None:
         return {}
-    objections = group_objections(inquiry.cluster, group, EVERY)
-    holds = {reason.detail: detail for reason, detail in objections}
+    holds: dict[str, str] = {}
+    for reason, detail in group_objections(inquiry.cluster, group, EVERY):
+        holds.setdefault(reason.detail, detail)
     if HANDS_OFF in intent.holds:  # That hold stands for the pause.
         holds.pop(PAUSED, None)
     # The table names only the first of the holds that were logged.
@@ -151,7 +152,7 @@ def _can_grow(inquiry: Inquiry, name: str) -> bool:
     return not (group.stalled or HANDS_OFF in intent.holds or (back_off and back_off.until > now))
 
 
-def _say_want_of_room(state: State, name: str, answer: Answer) -> None:
+def _say_no_room_to_surge(state: State, name: str, answer: Answer) -> None:
     if lacks_room_to_surge(state, name):
         answer.say(
             f"It is at its maximum of {state.groups[name].max_size}, so the program that rolls it "
@@ -161,7 +162,7 @@ def _say_want_of_room(state: State, name: str, answer: Answer) -> None:
 
 
 def _say_possible_runaway(state: State, name: str, answer: Answer) -> None:
-    """From the first step, since it takes several to be sure enough for a hold and an alert."""
+    """Warns from the first foreign increase, since a hold and an alert take several."""
     if may_be_running_away(state, name) and not is_rolled_by_others(state, name):
         answer.say("Someone else has added machines, and outdated ones are still there.")
         answer.advise(f"Find out who raised the count of {name}. {RUNAWAY_FIX}.")

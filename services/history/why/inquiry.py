@@ -24,6 +24,8 @@ NAMES_TO_COMPARE = 2000
 
 
 class Answer(msgspec.Struct):
+    """The result of `tidemark why`, and its JSON."""
+
     kind: str
     name: str
     at: datetime
@@ -41,12 +43,14 @@ class Answer(msgspec.Struct):
         self.facts += facts
 
     def advise(self, step: str) -> None:
-        """The first advice stands."""
+        """Sets the next step, unless one is set already."""
         self.next_step = self.next_step or step
 
 
 @dataclass(frozen=True)
 class Inquiry:
+    """What was known at the moment that a question is about."""
+
     state: State
     """Empty if the moment is before the log begins."""
     now: datetime
@@ -78,7 +82,7 @@ class Inquiry:
 
 
 async def inquire(log: Log, at: datetime | None = None, position: int | None = None) -> Inquiry:
-    """About a time, a position or, with neither, the present."""
+    """Opens an inquiry into a time, a position or, with neither, the present."""
     known = await past.extent(log)
     if known.head_at is None:
         raise SetupError("The log is empty. Start `tidemark run`, or name another --database.")

@@ -35,7 +35,7 @@ def say_moves_of_node(inquiry: Inquiry, node: Node, machine: str, answer: Answer
 
 
 def _say_moves(inquiry: Inquiry, concerns: Callable[[MovePlan], bool], answer: Answer) -> bool:
-    """Whether one is under way or in prospect."""
+    """Returns whether a move is under way or planned."""
     moves = inquiry.state.verdicts.moves
     if moves.current and concerns(moves.current.plan):
         _say_current(moves.current, answer)

@@ -40,7 +40,7 @@ _STAGES = {
 
 
 async def why_node(inquiry: Inquiry, name: str) -> Answer:
-    """A machine's name will do as well."""
+    """`name` may be a node's or a machine's."""
     node, machine = _find(inquiry.state, name)
     life = await inquiry.records.life(machine.name if machine else name)
     if life and not (node or machine):  # A Node can go before its machine does.
@@ -48,7 +48,7 @@ async def why_node(inquiry: Inquiry, name: str) -> Answer:
         node = node_of(inquiry.state, machine) if machine else None
     answer = inquiry.answer("node", node.name if node else (life and life.node) or name)
     if machine:
-        await _say_standing(inquiry, node, machine, answer)
+        await _say_status(inquiry, node, machine, answer)
     elif node and life and life.group_name in inquiry.state.groups:
         await explain_gone(inquiry, life, answer)
         answer.say("Its Node object is still there. The cloud's controller normally deletes it.")
@@ -73,7 +73,7 @@ def _find(state: State, name: str) -> tuple[Node | None, Machine | None]:
     return None, None
 
 
-async def _say_standing(
+async def _say_status(
     inquiry: Inquiry, node: Node | None, machine: Machine, answer: Answer
 ) -> None:
     state = inquiry.state
@@ -115,11 +115,11 @@ def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answe
 
 def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answer) -> None:
     state = inquiry.state
-    lost_at, stray_at = (
+    lost_at, deleted_at = (
         state.node_lost_at.get(machine.name),
         possible_node_deleted_at(state, machine),
     )
-    since = max(filter(None, (lost_at, stray_at, state.machine_seen_at[machine.name])))
+    since = max(filter(None, (lost_at, deleted_at, state.machine_seen_at[machine.name])))
     limit = since + group_setting(state, machine.group, "max_node_provision_time")
     answer.status = "no_node"
     if say_set_aside(state, [machine.group], answer):
@@ -141,7 +141,7 @@ def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answ
         return
     if machine.phase is MachinePhase.FAILED:
         answer.say(f"{subject} has failed: {machine.failure.rstrip('.') or 'no cause is given'}.")
-        if (lost_at or stray_at) and inquiry.now < limit:
+        if (lost_at or deleted_at) and inquiry.now < limit:
             answer.say(f"Its pods may still run, so it stays until {deadline(limit, inquiry.now)}.")
         answer.advise("Mend the cause at the provider. Tidemark removes the machine.")
         return
@@ -161,7 +161,7 @@ async def _say_kept(
     state, (cause, fix) = inquiry.state, explain_unremovable(reason)
     answer.status = "kept"
     answer.say(f"{subject} stays, because {cause}.", reason)
-    # No other change would let the node go while this stands, so its fix comes first.
+    # A rule that blocks every method keeps the node whatever else changes, so its fix comes first.
     if (obstacle := machine_objection(inquiry.cluster, machine, EVERY)) and obstacle != reason:
         also, fix = explain_unremovable(obstacle)
         answer.say(f"It would stay anyway, because {also}.", obstacle)

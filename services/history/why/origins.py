@@ -7,7 +7,7 @@ from services.cluster.timers import group_setting
 from services.common.times import moment
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import describe_change
-from services.history.why.records import Life, Record, Records
+from services.history.why.records import MachineLife, Record, Records
 from services.roller_coordinator.holds import ROLLOUT
 
 NOTICED_WITHIN = timedelta(seconds=30)
@@ -23,7 +23,7 @@ _GROWTH = (
 )
 
 
-async def say_origin(inquiry: Inquiry, life: Life, answer: Answer) -> None:
+async def say_origin(inquiry: Inquiry, life: MachineLife, answer: Answer) -> None:
     when = moment(life.seen_at)
     records = Records(inquiry.records.log, inquiry.known.head, life.seen_at + NOTICED_WITHIN)
     rollout = await rollout_at(records, life.group_name, life.seen_at)
@@ -43,9 +43,9 @@ async def say_origin(inquiry: Inquiry, life: Life, answer: Answer) -> None:
 
 
 async def _cause(
-    inquiry: Inquiry, records: Records, life: Life, rollout: Record | None
+    inquiry: Inquiry, records: Records, life: MachineLife, rollout: Record | None
 ) -> Record | None:
-    """Providers do not say which request a machine answers, so the first asked is first served."""
+    """Providers do not say which request a machine answers, so the earliest unfilled is taken."""
     found = await records.latest(_GROWTH, RECENT, group=life.group_name)
     growth = [record for record in found if _adds_machines(record.event)]
     earliest = life.seen_at - group_setting(
@@ -68,7 +68,7 @@ async def _cause(
 
 
 async def rollout_at(records: Records, group: str, at: datetime) -> Record | None:
-    """The hold for someone else's rollout that stood then. It can be logged a little late."""
+    """The hold for someone else's rollout that stood at `at`, or was logged just after it."""
     for record in await records.latest(
         [intents.HoldPlaced, intents.HoldLifted], RECENT, group=group
     ):

@@ -1,4 +1,4 @@
-"""`why pod`, for one that the scheduler has failed to place."""
+"""`why pod`, for a pod that the scheduler has failed to place."""
 
 from datetime import timedelta
 
@@ -30,7 +30,7 @@ from services.scheduling.template_nodes import TemplateNodeInfo
 
 RAISES_AT_ONCE = 100
 _LAST_STEP = (NodesJudged, RemovalRequested)
-"""The decider says these only once it has dealt with all demand."""
+"""The decider emits these events only once it has dealt with all demand."""
 
 
 async def explain_pending(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
@@ -89,8 +89,8 @@ def _on_the_way(inquiry: Inquiry, group: str) -> list[str]:
         and not _has_broken_down(state, machine)
         and not ((node := node_of(state, machine)) and has_arrived(node))
     ]
-    unborn = state.intents[group].desired - len(machines) if group in state.intents else 0
-    return [*steps, f"{counted(unborn, 'machine')} not yet made"] if unborn > 0 else steps
+    missing = state.intents[group].desired - len(machines) if group in state.intents else 0
+    return [*steps, f"{counted(missing, 'machine')} not yet made"] if missing > 0 else steps
 
 
 def _has_broken_down(state: State, machine: Machine) -> bool:
@@ -103,8 +103,8 @@ def _has_broken_down(state: State, machine: Machine) -> bool:
 
 
 def _could_take(state: State, group: str, pod: Pod) -> bool:
-    like = next_node(state.groups[group], state.verdicts.of(group).learned)
-    template_node = TemplateNodeInfo(like.allocatable, like.labels, like.taints, like.zones, ())
+    spec = next_node(state.groups[group], state.verdicts.of(group).learned)
+    template_node = TemplateNodeInfo(spec.allocatable, spec.labels, spec.taints, spec.zones, ())
     return bool(template_node.zones_for(Snapshot().class_of(state, pod).placement))
 
 

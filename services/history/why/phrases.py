@@ -62,7 +62,7 @@ def describe_change(state: State, record: Record) -> str:
 
 
 def app_of(shape: Shape) -> str | None:
-    """As "namespace/app", if one of the usual labels names it."""
+    """The pod's app as "namespace/app", if one of the usual labels names it."""
     app = next((shape.labels[key] for key in _APP_LABELS if key in shape.labels), None)
     return app and f"{shape.namespace}/{app}"
 

@@ -52,9 +52,9 @@ def _say_running(state: State, pod: Pod, answer: Answer) -> None:
             answer.say(f"That node is being removed, because {cause}.", removal.request)
             answer.advise(f"Follow the removal with `tidemark why node {pod.node}`.")
             return
-    if (keeper := state.verdicts.kept.get(pod.node)) and getattr(keeper, "pod", "") == pod.name:
-        cause, fix = explain_unremovable(keeper)
-        answer.say(f"It keeps that node from being removed: {cause}.", keeper)
+    if (reason := state.verdicts.kept.get(pod.node)) and getattr(reason, "pod", "") == pod.name:
+        cause, fix = explain_unremovable(reason)
+        answer.say(f"It keeps that node from being removed: {cause}.", reason)
         answer.advise(fix)
 
 
@@ -97,7 +97,7 @@ async def _drain_of(inquiry: Inquiry, name: str, pod: Pod | None) -> Record | No
     drain = await inquiry.records.last(
         [DrainStarted], name, lambda event: any(is_called(each, name) for each in event.pods)
     )
-    # A StatefulSet's pod has had its name before.
+    # A StatefulSet reuses its pods' names, so an earlier drain was of another pod.
     return None if drain and pod and drain.at < pod.created else drain
 
 

@@ -34,7 +34,7 @@ _CAP = "--max-autoprovisioned-node-group-count"
 
 
 def say_creation_for(inquiry: Inquiry, pod: Pod, answer: Answer) -> bool:
-    """Whether the pod waits for a group that is being created."""
+    """Says so, and returns True, if the pod waits for a group that is being created."""
     for lifecycle in inquiry.state.provisioning.at(*UNDER_WAY).values():
         request, at = lifecycle.creation, lifecycle.requested_at
         if request and at and pod.shape in request.pods and inquiry.now < at + PATIENCE:
@@ -52,9 +52,10 @@ def say_catalogues(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     for base in bases(state):
         cluster = ClusterState(state, Clock(inquiry.now))
         cluster.groups = list(unborn(state, base))
-        kind = cluster.snapshot.class_of(state, pod)
+        pod_class = cluster.snapshot.class_of(state, pod)
         answers = {
-            option: option.objection(kind) for option in ExpansionOptionCache().options(cluster)
+            option: option.objection(pod_class)
+            for option in ExpansionOptionCache().options(cluster)
         }
         if answers:
             cause, fix = _why_none(inquiry, base, answers)
@@ -66,20 +67,23 @@ def _why_none(
     inquiry: Inquiry, base: Group, answers: dict[ExpansionOption, Closed | Mismatch | None]
 ) -> tuple[str, str]:
     state = inquiry.state
-    apt = [option for option, why in answers.items() if not isinstance(why, Mismatch)]
-    if not apt:
+    suitable = [option for option, why in answers.items() if not isinstance(why, Mismatch)]
+    if not suitable:
         causes = [
             f"{_type_of(o.group.spec)}: {explain_refusal(w)}" for o, w in answers.items() if w
         ]
         return f"no machine type of its catalogue suits the pod ({listed(causes)})", ""
     if cause := obstacle(state, base):
         return cause, ""
-    if hanging := list(state.provisioning.at(*UNDER_WAY)):
-        return f"the creation of {listed(hanging)} has yet to finish", "See the actuator's log."
-    if all(answers[option] == Closed(Closure.BACKED_OFF) for option in apt):
-        name = apt[0].group.name
-        rest = _rest(inquiry, state.provisioning.lifecycles[name])
-        return f"{_type_of(apt[0].group.spec)} would suit the pod, but {rest}", "Mend that cause."
+    if unfinished := list(state.provisioning.at(*UNDER_WAY)):
+        return f"the creation of {listed(unfinished)} has yet to finish", "See the actuator's log."
+    if all(answers[option] == Closed(Closure.BACKED_OFF) for option in suitable):
+        name = suitable[0].group.name
+        back_off = _back_off(inquiry, state.provisioning.lifecycles[name])
+        return (
+            f"{_type_of(suitable[0].group.spec)} would suit the pod, but {back_off}",
+            "Mend that cause.",
+        )
     if places_left(state) <= 0:
         most = counted(state.settings.max_autoprovisioned_node_group_count, "group")
         return f"Tidemark may create only {most}", f"Raise {_CAP}."
@@ -87,7 +91,7 @@ def _why_none(
 
 
 def say_provisioning(inquiry: Inquiry, name: str, answer: Answer) -> None:
-    """Of a base, or of a group that was or was to be created."""
+    """For a group that has a catalogue, or that Tidemark created or meant to create."""
     state, lifecycle = inquiry.state, inquiry.state.provisioning.lifecycles.get(name)
     group = state.groups.get(name)
     if group and group.catalogue:
@@ -162,11 +166,11 @@ def _say_absent(inquiry: Inquiry, lifecycle: Lifecycle, answer: Answer) -> None:
         answer.say(f"Tidemark deleted it at {at}: it had stood empty for {stood}{way}.", request)
     elif lifecycle.failed_to_create:
         answer.status, answer.next_step = "not_created", "Mend that cause."
-    if rest := _rest(inquiry, lifecycle):
-        answer.say(f"{rest[0].upper()}{rest[1:]}.", lifecycle.back_off)
+    if back_off := _back_off(inquiry, lifecycle):
+        answer.say(f"{back_off[0].upper()}{back_off[1:]}.", lifecycle.back_off)
 
 
-def _rest(inquiry: Inquiry, lifecycle: Lifecycle) -> str:
+def _back_off(inquiry: Inquiry, lifecycle: Lifecycle) -> str:
     if (back_off := lifecycle.back_off) is None or back_off.until <= inquiry.now:
         return ""
     match failure := back_off.cause:

@@ -14,10 +14,12 @@ from store.log import Log
 from store.tables import events, history, machine_lives, waits
 
 CANDIDATES = 50
-"""Of the rows whose text has a name, how many are read to find one that is about it."""
+"""How many rows that mention a name are read, to find one that is really about that name."""
 
 
 class Record(NamedTuple):
+    """A logged event, with the group's desired count after it where the history has that."""
+
     position: int
     at: datetime
     author: str
@@ -26,7 +28,7 @@ class Record(NamedTuple):
     desired: int | None = None
 
 
-class Life(NamedTuple):
+class MachineLife(NamedTuple):
     """A row of `machine_lives`. Its end can be later than the moment that is asked about."""
 
     machine: str
@@ -39,6 +41,8 @@ class Life(NamedTuple):
 
 
 class PodWait(NamedTuple):
+    """A row of `waits`: a time for which a pod was pending."""
+
     pod: str
     started_at: datetime
     ended_at: datetime | None
@@ -47,6 +51,8 @@ class PodWait(NamedTuple):
 
 @dataclass(frozen=True)
 class Records:
+    """Queries of the log and its history tables, up to one position."""
+
     log: Log
     position: int
     at: datetime | None = None
@@ -90,15 +96,15 @@ class Records:
         found = await self.latest(kinds, CANDIDATES, naming=naming, table=table)
         return next((record for record in found if is_it(record.event)), None)
 
-    async def life(self, name: str) -> Life | None:
-        """Of the latest machine that had this name, or a node of this name."""
+    async def life(self, name: str) -> MachineLife | None:
+        """The latest machine that had this name, or a node of this name."""
         row = machine_lives.c
         is_it = sa.or_(row.node == name, _is_called(row.machine, name))
-        query = sa.select(*(row[field] for field in Life._fields)).where(is_it)
+        query = sa.select(*(row[field] for field in MachineLife._fields)).where(is_it)
         query = query.where(*self._bounds(machine_lives, "seen_at")).order_by(row.position.desc())
-        return next((Life(*each) for each in await self._read(query.limit(1))), None)
+        return next((MachineLife(*each) for each in await self._read(query.limit(1))), None)
 
-    async def machines_before(self, life: Life) -> int:
+    async def machines_before(self, life: MachineLife) -> int:
         """How many machines its group had when this one came."""
         row = machine_lives.c
         query = sa.select(sa.func.count()).where(
@@ -113,7 +119,7 @@ class Records:
         return int((await self._read(query))[0][0])
 
     async def wait(self, name: str) -> PodWait | None:
-        """The latest of a pod."""
+        """The pod's latest wait."""
         row = waits.c
         query = sa.select(*(row[field] for field in PodWait._fields)).where(
             _is_called(row.pod, name)
@@ -122,7 +128,7 @@ class Records:
         return next((PodWait(*each) for each in await self._read(query.limit(1))), None)
 
     async def find_group(self, name: str) -> str | None:
-        """Among all that the log has ever had."""
+        """Looks among all groups that the log has ever had."""
         query = sa.select(history.c.group_name).where(history.c.cluster == self.log.cluster)
         return the_one(name, [row.group_name for row in await self._read(query.distinct())])
 
@@ -143,7 +149,7 @@ def is_called(whole: str, name: str) -> bool:
 
 
 def the_one(name: str, known: Sequence[str]) -> str | None:
-    """By its whole name, or by the end of it if only one has that."""
+    """Finds a name whole, or by its last part if only one name ends so."""
     found = [name] if name in known else sorted(each for each in known if is_called(each, name))
     if len(found) > 1:
         raise SetupError(f"{name!r} could be {' or '.join(found[:5])}. Write the whole name.")

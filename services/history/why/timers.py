@@ -1,4 +1,4 @@
-"""`why node`, for one that is unneeded: the timers that it waits out."""
+"""`why node`, for a node that is unneeded: the timers and the rules that it waits for."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -72,7 +72,7 @@ def objection_to_start(
 
 
 def _running(state: State, node: Node, group: str, clock: Clock) -> Iterator[Timer]:
-    """Of each delay, only the one that ends last."""
+    """The timers that have yet to run out. Of each kind of delay, only the last to end."""
     setting, since = unneeded_setting(node.ready), unneeded_since(state, node.name)
     if since and clock.within(length := group_setting(state, group, setting), since):
         yield Timer(setting, group, since, since + length)

@@ -40,7 +40,7 @@ async def why_workload(inquiry: Inquiry, name: str) -> Answer:
 
 
 def _named(state: State, name: str) -> str | None:
-    """By its target's name, in which the kind may have any case, or else by its HPA's."""
+    """Finds a workload by its target's name, in any case, or else by its HPA's name."""
     workloads = state.workloads.values()
     spelled = [each.name for each in workloads if each.name.lower() == name.lower()]
     by_hpa = {f"{w.target.namespace}/{w.rules.hpa}": w.name for w in workloads if w.rules}

@@ -72,12 +72,12 @@ class Week:
             self.moves |= {move.id: move for move in world.state.verdicts.moves.past[-2:]}
             world.now = soonest
         self._tally.run_to(end)
-        outcome, waits = self._tally.outcome, self._scheduler.waits
+        measures, waits = self._tally.measures, self._scheduler.waits
         return Result(
-            outcome.cost,
+            measures.cost,
             statistics.quantiles(waits, n=20)[-1],
             statistics.mean(waits),
-            outcome.evictions / pod_days,
+            measures.evictions / pod_days,
             len(self.moves),
             sum(bool(move.end.setback) for move in self.moves.values()),
         )

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from services.forecast.plan.deploy import Change
+from services.forecast.plan.deploy import WorkloadChange
 from services.forecast.plan.outcome import Cost
 from services.sandbox.manifests import daemon_set, deployment, disruption_budget, pod
 from tests.unit.history.dumps import (
@@ -57,7 +57,7 @@ async def test_a_deployment_that_runs_counts_only_by_its_difference(replicas, gr
 async def test_a_changed_template_replaces_the_pods_that_run():
     made = await plan(two_full_nodes(), deployment("web", 2, cpu="1500m"))
 
-    assert made.workloads == {"Deployment/default/web": Change(added=2, removed=2)}
+    assert made.workloads == {"Deployment/default/web": WorkloadChange(added=2, removed=2)}
     assert (made.grow, len(made.remove)) == ({}, 1)
 
 
@@ -80,7 +80,7 @@ async def test_new_replicas_get_the_sidecar_that_a_webhook_gave_their_siblings()
 
     made = await plan(group(nodes=1), sibling, deployment("web", 3, cpu="2"))
 
-    assert made.workloads == {"Deployment/default/web": Change(added=2, removed=0)}
+    assert made.workloads == {"Deployment/default/web": WorkloadChange(added=2, removed=0)}
     assert made.grow == {WORKERS: 2}
 
 
@@ -305,7 +305,7 @@ async def test_a_template_that_loses_its_priority_or_a_toleration_replaces_its_p
 
     made = await plan(two_full_nodes(), live, deployment("web", 2, cpu="3"))
 
-    assert made.workloads == {"Deployment/default/web": Change(added=2, removed=2)}
+    assert made.workloads == {"Deployment/default/web": WorkloadChange(added=2, removed=2)}
     assert not any("No pod is running" in note for note in made.notes)
 
 
