@@ -1,4 +1,4 @@
-"""Other autoscalers that are live in this cluster, and which of Tidemark's groups they size."""
+"""Operators' orders, and the pauses that a database outage or another autoscaler imposes."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""What providers say of their node groups and machines."""
+"""What providers say of their node groups and machines, and how a machine matches its node."""
 
 from datetime import datetime, timedelta
 from enum import StrEnum

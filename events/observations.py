@@ -1,4 +1,4 @@
-"""The watcher's events: batches of changed objects, and confirmations that its view is current."""
+"""The watcher's events: batches of changed objects, and how current its view of them is."""
 
 from datetime import datetime
 from typing import ClassVar, Generic, TypeVar

@@ -1,4 +1,7 @@
-"""What the decider remembers of one group."""
+"""What the decider has concluded about nodes, pods and groups. Its timers run from these.
+
+A verdict is logged only when it changes, and stands until the next.
+"""
 
 from datetime import datetime, timedelta
 

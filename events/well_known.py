@@ -1,4 +1,7 @@
-"""Cluster Autoscaler's annotations and taints, which other programs know too."""
+"""What the watcher keeps of Kubernetes' objects, and the annotations and taints it knows.
+
+A namespaced name is "namespace/name".
+"""
 
 AUTOSCALER = "cluster-autoscaler.kubernetes.io/"
 """The prefix of Cluster Autoscaler's annotations."""

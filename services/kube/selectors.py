@@ -1,4 +1,4 @@
-"""Kubernetes' three spellings of a selector, as one."""
+"""Kubernetes' spellings of a selector, as objects and as text, and Tidemark's one form of them."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,8 @@
-"""What Tidemark must know when its log is down, rewound or gone. It is kept in a ConfigMap."""
+"""What Tidemark must know when its log is down, rewound or gone.
+
+It is kept in a ConfigMap. On SQLite, orders are also copied to a file beside the database, since
+they may be given while Tidemark is stopped.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime

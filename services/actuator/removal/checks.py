@@ -267,4 +267,4 @@ def to_evict(state: State, pods: list[NodePod]) -> list[NodePod]:
     """The pods that need another node and are not yet terminating, in order of eviction."""
     movers = [each for each in pods if must_move(each.shape) and not each.is_leaving]
     order = EvictionOrder(state)
-    return sorted(movers, key=lambda each: order.turn(each.shape, each.fact.shape))
+    return sorted(movers, key=lambda each: order.sort_key(each.shape, each.fact.shape))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from events.cluster import Pod
+from events.pod_roles import is_daemon
 from events.settings import Settings
 from events.shapes import Shape
 from services.common.errors import Unavailable
@@ -104,3 +105,14 @@ class DrainOrder:
     def _tier(self, pod: NodePod) -> int:
         reached = (each for each in self._grace_s if each <= pod.shape.priority)
         return max(reached, default=min(self._grace_s))
+
+
+def is_daemon_to_evict(shape: Shape, settings: Settings, node_was_empty: bool) -> bool:
+    """Whether it is a DaemonSet pod that its annotation, or else the flags, say to evict."""
+    if not is_daemon(shape):
+        return False
+    if shape.evict_daemon is not None:
+        return shape.evict_daemon
+    if node_was_empty:
+        return settings.daemonset_eviction_for_empty_nodes
+    return settings.daemonset_eviction_for_occupied_nodes

@@ -13,12 +13,18 @@ from events.groups import Machine
 from events.intents import NOBODY
 from events.ledger import Removal, Stage
 from events.outcomes import AbortReason, DrainTimedOut, Overtaken
-from events.pod_roles import evict_daemon, must_move
+from events.pod_roles import must_move
 from events.well_known import DELAY_DELETION
 from services.actuator.pauses import is_paused
 from services.actuator.removal import marks
 from services.actuator.removal.checks import GiveUp, NotYet, RemovalChecks, to_evict
-from services.actuator.removal.pods import STUCK_AFTER, DrainOrder, NodePod, evict
+from services.actuator.removal.pods import (
+    STUCK_AFTER,
+    DrainOrder,
+    NodePod,
+    evict,
+    is_daemon_to_evict,
+)
 from services.actuator.removal.verifier import Verifier
 from services.actuator.sizing.resizer import GroupResizer
 from services.common.backoff import Backoff
@@ -170,7 +176,7 @@ class Remover:
     async def _evict_daemons(self, was_empty: bool) -> None:
         """Evict DaemonSet pods last, since other pods need them, and do not wait for them."""
         settings, pods = self._session.state.settings, await self._checks.pods()
-        daemons = [each for each in pods if evict_daemon(each.shape, settings, was_empty)]
+        daemons = [each for each in pods if is_daemon_to_evict(each.shape, settings, was_empty)]
         await self._evict([each for each in daemons if not each.is_leaving])
 
     async def _wait_while_delayed(self, removal: Removal) -> None:

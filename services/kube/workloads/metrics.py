@@ -1,4 +1,4 @@
-"""Reading the custom and external metrics APIs."""
+"""Reading the custom and external metrics APIs, and how often to do so."""
 
 import asyncio
 from datetime import datetime, timedelta
