@@ -88,7 +88,7 @@ def _decide(world: World) -> None:
 def _start_daemon_set(world: World, name: str, shape: NamedShape) -> None:
     """A new DaemonSet takes room on each node that it suits and fits."""
     snapshot = Snapshot().refresh(world.state)
-    pod_class = snapshot.catalog.pod_class(shape.name, shape.shape)
+    pod_class = snapshot.classes.pod_class(shape.name, shape.shape)
     fits = Simulation(world.state, snapshot, (pod_class,)).fits(pod_class)
     rows = set(np.flatnonzero(fits).tolist())
     nodes = (node for node, row in snapshot.table.row_of.items() if row in rows)

@@ -92,7 +92,7 @@ def _cost(groups: list[GroupPlan]) -> Cost:
 
 def _without_a_node(cluster: ClusterState) -> Iterator[tuple[str, str]]:
     state, demand = cluster.state, Demand(cluster)
-    left = plan_scale_up(cluster, demand, ExpansionOptionCache()).left
+    left = plan_scale_up(cluster, demand, ExpansionOptionCache()).unplaced
     # A verdict covers a whole shape. If only some of its pods get no node, they are the last.
     placed = {
         pod.name

@@ -82,7 +82,7 @@ class Actuator:
         state = self._world.state
         on_node = state.pods_on[request.node].values() if request.node else ()
         order = EvictionOrder(state)
-        pods = sorted(on_node, key=lambda pod: order.turn(state.shape_of(pod), pod.shape))
+        pods = sorted(on_node, key=lambda pod: order.sort_key(state.shape_of(pod), pod.shape))
         moving = tuple(pod.name for pod in pods if must_move(state.shape_of(pod)))
         started = self._world.append(outcomes.DrainStarted(request.group, request.id, moving))
         if started:

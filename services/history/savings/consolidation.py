@@ -28,7 +28,7 @@ def freed_by_consolidation(cluster: ClusterState) -> Iterator[str]:
     if busy.isdisjoint(names):
         return
     simulation = RemovalSimulation(
-        opted_in, Demand(opted_in), candidate_filter.on_loan, last_resorts=names
+        opted_in, Demand(opted_in), candidate_filter.claimed_nodes, last_resorts=names
     )
     for name, candidate in zip(names, candidates, strict=True):
         if (
