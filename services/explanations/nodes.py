@@ -1,4 +1,4 @@
-"""Why a node stays or goes, in words. Each cause is a clause that can follow "because"."""
+"""Why a node stays, goes or is moved from, in words. A cause is a clause to follow "because"."""
 
 from typing import NamedTuple
 

@@ -17,8 +17,8 @@ def provisioned(state: State) -> list[Event]:
 
 def _creations(state: State) -> Iterator[Event]:
     for name, lifecycle in state.provisioning.at(GroupPhase.CREATING).items():
-        offered = (each for base in state.groups.values() for each in base.catalogue)
-        if lifecycle.creation and (group := next((g for g in offered if g.name == name), None)):
+        candidates = (each for base in state.groups.values() for each in base.catalogue)
+        if lifecycle.creation and (group := next((g for g in candidates if g.name == name), None)):
             yield GroupCreated(name)
             yield GroupsChanged((replace(group, max_size=lifecycle.creation.max_size),))
 

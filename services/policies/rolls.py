@@ -1,4 +1,4 @@
-"""How a group is rolled."""
+"""When a group's machines are replaced: by a roll, by a move, or to repair them."""
 
 import math
 from dataclasses import dataclass

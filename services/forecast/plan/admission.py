@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from events import observations as seen
 from events.storage import Volume, VolumeClaim
 from services.forecast.plan.observed import Observed, listed
-from services.kube import storage
 from services.kube.client import Kube, decode
 from services.kube.objects import Meta, Object, Resource, Wire
 from services.kube.pod_specs import Container, PodSpec, PodVolume, Resources
 from services.kube.pods import WirePod
 from services.kube.quantities import Quantity, parse_quantity
+from services.kube.storage import STORAGE_CLASSES, WireVolumeClaim, volume_claim_fact
 
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses")
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
@@ -23,9 +23,7 @@ SYSTEM_PRIORITIES = {"system-cluster-critical": 2 * 10**9, "system-node-critical
 class _Ephemeral(Wire):
     """A pod's `volumes[].ephemeral`."""
 
-    volume_claim_template: storage.WireVolumeClaim = msgspec.field(
-        default_factory=storage.WireVolumeClaim
-    )
+    volume_claim_template: WireVolumeClaim = msgspec.field(default_factory=WireVolumeClaim)
 
 
 class PlannedVolume(PodVolume):
@@ -83,11 +81,11 @@ class Admission:
                 name = f"{pod.metadata.name}-{volume.name}"
                 self.claim(pod.metadata.namespace, name, volume.ephemeral.volume_claim_template)
 
-    def claim(self, namespace: str, name: str, template: storage.WireVolumeClaim) -> None:
+    def claim(self, namespace: str, name: str, template: WireVolumeClaim) -> None:
         """Make a PersistentVolumeClaim from a template, unless it exists."""
         if f"{namespace}/{name}" not in self.observed.facts[seen.VolumeClaimsChanged]:
             meta = replace(template.metadata, namespace=namespace, name=name)
-            self.provision(storage.volume_claim_fact(replace(template, metadata=meta)))
+            self.provision(volume_claim_fact(replace(template, metadata=meta)))
 
     def provision(self, claim: VolumeClaim) -> None:
         """A new claim gets its volume at once, unless its StorageClass waits for the pod."""
@@ -114,7 +112,7 @@ async def read_admission(observed: Observed, kube: Kube) -> Admission:
     for each in await listed(observed, kube, PRIORITY_CLASSES.path(), _priority, is_optional=True):
         priorities[each.metadata.name] = each.value
         priorities |= {"": each.value} if each.global_default else {}
-    path = storage.STORAGE_CLASSES.path()
+    path = STORAGE_CLASSES.path()
     defaults = await listed(observed, kube, path, _name_if_default, is_optional=True)
     return Admission(observed, priorities, defaults[0] if defaults else "")
 

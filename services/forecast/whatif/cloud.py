@@ -102,11 +102,8 @@ class Cloud:
         world = self._world
         template = next_node(group, world.state.verdicts.of(group.name).learned)
         name = f"simulated-{next(world.numbers)}"
-        zone = (
-            template.zones[len(world.state.machines_in[group.name]) % len(template.zones)]
-            if template.zones
-            else ""
-        )
+        zones = template.zones or ("",)
+        zone = zones[len(world.state.machines_in[group.name]) % len(zones)]
         node = Node(
             name,
             world.now,

@@ -66,11 +66,8 @@ class RecordedMachines:
             self.nodes.add(node.name)
             if Usability(state, machine.group).is_usable(machine, node):
                 asked_at = state.machine_seen_at[name]
-                self._add(
-                    RecordedMachine(
-                        machine, node, asked_at, None if at_the_start else at - asked_at
-                    )
-                )
+                boot = None if at_the_start else at - asked_at
+                self._add(RecordedMachine(machine, node, asked_at, boot))
         for name in self._leaving.keys() - state.machines.keys():
             self._teardowns.append(at - self._leaving.pop(name))
 

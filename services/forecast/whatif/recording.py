@@ -30,11 +30,9 @@ class Recording:
         self.first, self.start, self.end = state.position, at, at
         self._packed = checkpoints.pack(state)
         self._state = state
-        self.demand, self.machines, self.tally = (
-            RecordedDemand(state, at),
-            RecordedMachines(state, at),
-            Tally(state, at),
-        )
+        self.demand = RecordedDemand(state, at)
+        self.machines = RecordedMachines(state, at)
+        self.tally = Tally(state, at)
         self.context: list[tuple[datetime, Event]] = []
         """The other events, which other settings would not have changed."""
         self.foreign_writes = self.failures = 0

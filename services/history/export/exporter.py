@@ -1,6 +1,6 @@
 """Writes a stretch of the log, and the state that it starts from, as an archive."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from datetime import datetime
 from gzip import GzipFile
 from tempfile import TemporaryFile
@@ -57,12 +57,23 @@ async def _write(
             # With no rows, the history is whole only from position 0.
             after = 0 if is_whole and not with_rows else (await past.extent(log)).first
         start = await past.state_at(log, after)
-        header = _header(log.cluster, head, after, last, until, redact=redact)
+        header = archive.Header(
+            archive.FORMAT,
+            archive.VERSION,
+            cluster=REDACTED if redact else log.cluster,
+            after=after,
+            last=last,
+            until=until,
+            cluster_uid=None if redact else head.cluster_uid,
+            log_id=REDACTED if redact else head.log_id,
+            redacted=redact,
+        )
         with archive.write(file, header, start) as put:
             async for entry in _entries(log, header, start.token, on_progress):
                 put(entry)
-            for row in _lines(rows):
-                put(row)
+            rows.seek(0)
+            for line in rows:
+                put(msgspec.Raw(line.rstrip()))
     return header
 
 
@@ -107,22 +118,6 @@ async def _end(log: Log, last: int, now: datetime) -> tuple[int, datetime]:
     return end.position, end.at
 
 
-def _header(
-    cluster: str, head: sa.Row[Any], after: int, last: int, until: datetime, *, redact: bool
-) -> archive.Header:
-    return archive.Header(
-        archive.FORMAT,
-        archive.VERSION,
-        cluster=REDACTED if redact else cluster,
-        after=after,
-        last=last,
-        until=until,
-        cluster_uid=None if redact else head.cluster_uid,
-        log_id=REDACTED if redact else head.log_id,
-        redacted=redact,
-    )
-
-
 async def _entries(
     log: Log, header: archive.Header, token: str, on_progress: transfer.OnProgress
 ) -> AsyncIterator[Entry]:
@@ -134,8 +129,3 @@ async def _entries(
             )
         on_progress(entry.position - header.after, header.last - header.after)
         yield entry
-
-
-def _lines(file: IO[bytes]) -> Iterator[msgspec.Raw]:
-    file.seek(0)
-    return (msgspec.Raw(line.rstrip()) for line in file)

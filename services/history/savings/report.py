@@ -1,17 +1,25 @@
 """The report. Each machine is in exactly one finding and one group, so both add up to the total."""
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
+from events.reasons import Need, Needed
+from services.cluster.groups import GroupState
+from services.cluster.state import ClusterState
 from services.common.errors import SetupError
 from services.common.times import moment
+from services.decider.demand import Demand
+from services.decider.scale_down.candidates import CandidateFilter
+from services.decider.scale_down.unneeded import RemovalSimulation
 from services.history.savings.causes import IdleCause, cause_of
-from services.history.savings.consolidation import freed_by_consolidation
 from services.history.savings.items import PLACES, MachineCost, items_of
 from services.history.why.inquiry import Inquiry
+from services.policies.moves import MOVES
 
 
 class Bill(msgspec.Struct, frozen=True):
@@ -75,7 +83,7 @@ def savings_of(inquiry: Inquiry) -> Savings:
         map(_finding, by_cause.values()),
         key=lambda f: (-f.bill.hourly_idle_cost, -f.bill.hourly_cost),
     )
-    freed = set(freed_by_consolidation(cluster))
+    freed = set(_freed_by_consolidation(cluster))
     return Savings(
         inquiry.now,
         state.position,
@@ -117,3 +125,39 @@ def _finding(alike: list[tuple[IdleCause, MachineCost]]) -> IdleCost:
 def _consolidation(items: list[MachineCost]) -> Consolidation:
     groups = dict.fromkeys(item.group.name for item in items if item.group)
     return Consolidation([item.name for item in items], list(groups), _bill(items).hourly_cost)
+
+
+def _freed_by_consolidation(cluster: ClusterState) -> Iterator[str]:
+    """The nodes that only the scale-down threshold keeps, in groups that do not consolidate.
+
+    Their removal is simulated together, after that of every node that is to go anyway, and within
+    every budget, minimum and headroom. Replacing nodes by cheaper ones could free more.
+    """
+    state = cluster.state
+    opted_in = cluster.with_groups([_opted_in(cluster, each) for each in cluster.groups])
+    candidate_filter = CandidateFilter(opted_in)
+    busy = {name for name, reason in state.verdicts.kept.items() if reason == Needed(Need.BUSY)}
+    candidates = sorted(candidate_filter.candidates, key=lambda each: each.node.name in busy)
+    names = [candidate.node.name for candidate in candidates]
+    if busy.isdisjoint(names):
+        return
+    simulation = RemovalSimulation(
+        opted_in, Demand(opted_in), candidate_filter.claimed_nodes, last_resorts=names
+    )
+    for name, candidate in zip(names, candidates, strict=True):
+        if (
+            not (simulation.receives_pods(candidate) or simulation.remove(candidate))
+            and name in busy
+        ):
+            yield name
+
+
+def _opted_in(cluster: ClusterState, group: GroupState) -> GroupState:
+    if MOVES.or_default(group.spec, cluster.state.policies).consolidate:
+        return group
+    options = replace(
+        group.spec.options,
+        scale_down_utilization_threshold=1.0,
+        scale_down_gpu_utilization_threshold=1.0,
+    )
+    return dataclasses.replace(group, spec=replace(group.spec, options=options))

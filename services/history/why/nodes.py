@@ -115,10 +115,8 @@ def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answe
 
 def _say_unjoined(inquiry: Inquiry, subject: str, machine: Machine, answer: Answer) -> None:
     state = inquiry.state
-    lost_at, deleted_at = (
-        state.node_lost_at.get(machine.name),
-        possible_node_deleted_at(state, machine),
-    )
+    lost_at = state.node_lost_at.get(machine.name)
+    deleted_at = possible_node_deleted_at(state, machine)
     since = max(filter(None, (lost_at, deleted_at, state.machine_seen_at[machine.name])))
     limit = since + group_setting(state, machine.group, "max_node_provision_time")
     answer.status = "no_node"

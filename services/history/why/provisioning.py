@@ -143,22 +143,16 @@ def _say_created(
         )
     else:
         answer.say("It is empty, but is not deleted while removals are halted or it is spoken for.")
-    if (
-        lifecycle
-        and lifecycle.deletion
-        and lifecycle.step is GroupPhase.AT_REST
-        and lifecycle.detail
-    ):
+    is_spared = lifecycle and lifecycle.deletion and lifecycle.step is GroupPhase.AT_REST
+    if lifecycle and is_spared and lifecycle.detail:
         answer.say(f"At {moment(lifecycle.since)} its deletion was given up: {lifecycle.detail}.")
 
 
 def _say_absent(inquiry: Inquiry, lifecycle: Lifecycle, answer: Answer) -> None:
+    is_deleted = lifecycle.step in (GroupPhase.DELETING, GroupPhase.DELETED)
     if lifecycle.step in UNDER_WAY:
         answer.status, answer.next_step = "being_created", "Wait for it to appear."
-    elif (request := lifecycle.deletion) and lifecycle.step in (
-        GroupPhase.DELETING,
-        GroupPhase.DELETED,
-    ):
+    elif (request := lifecycle.deletion) and is_deleted:
         answer.status, answer.next_step = "deleted", ""
         way = ", and pods needed its place under the cap" if request.makes_way else ""
         stood = span(lifecycle.since - request.empty_since)
