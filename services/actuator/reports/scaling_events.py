@@ -83,13 +83,15 @@ def _about_pods(state: State, entry: Entry) -> Iterator[tuple[str, KubeEvent]]:
         case FloorRaised() if group := state.groups.get(event.group):
             growth = f"{group.name} {event.before}->{event.after} (max: {group.max_size})"
             report = KubeEvent("TriggeredScaleUp", f"pod triggered scale-up: [{{{growth}}}]")
-            yield from ((pod, report) for pod in islice(_bought_for(state, event), PODS_A_RAISE))
+            yield from (
+                (pod, report) for pod in islice(_triggering_pods(state, event), PODS_A_RAISE)
+            )
         case outcomes.RemovalAborted(reason=outcomes.DrainTimedOut(pod)):
             message = "failed to delete pod for ScaleDown"
             yield pod, KubeEvent("ScaleDownFailed", message, event.id, True)
 
 
-def _bought_for(state: State, raised: FloorRaised) -> Iterator[str]:
+def _triggering_pods(state: State, raised: FloorRaised) -> Iterator[str]:
     shapes = Counter[str]()
     for reason in raised.reasons:
         shapes.update(reason.pods if isinstance(reason, PodsPending) else ())

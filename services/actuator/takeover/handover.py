@@ -23,7 +23,7 @@ async def start_afresh(session: LeaderSession) -> None:
         await session.confirm()
 
 
-async def withdraw_purchases(session: LeaderSession, groups: set[str]) -> None:
+async def withdraw_growth(session: LeaderSession, groups: set[str]) -> None:
     """Withdraw unsent growth of groups that pass to or from another autoscaler."""
     while events := list(_withdrawals(session.state, groups)):
         with suppress(Conflict):

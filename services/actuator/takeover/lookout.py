@@ -14,7 +14,7 @@ from events.entries import Entry
 from events.observations import GroupsChanged, PodsChanged, ViewConfirmed
 from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
 from services.actuator.reports.status_format import StatusMap
-from services.actuator.takeover.handover import withdraw_purchases
+from services.actuator.takeover.handover import withdraw_growth
 from services.actuator.takeover.installs import AutoscalerPod, install_of
 from services.actuator.takeover.signs import (
     OTHER_LEASES,
@@ -191,9 +191,9 @@ class Lookout:
         if live != (before := state.orders.other_autoscalers):
             left = {name for name in state.intents if _is_sized(name, before)}
             taken = {name for name in state.intents if _is_sized(name, live)}
-            await withdraw_purchases(self._session, left - taken)
+            await withdraw_growth(self._session, left - taken)
             await self._session.append(OtherAutoscalersSeen(live))
-            await withdraw_purchases(self._session, taken - left)
+            await withdraw_growth(self._session, taken - left)
         if live != self._told:
             self._told = live
             _tell(live)

@@ -23,7 +23,7 @@ SLOW_S = 1
 class _Poll:
     """One query that is being polled, and its last answer."""
 
-    intervals_s: dict[str, float] = field(default_factory=dict)
+    wanted_by: dict[str, float] = field(default_factory=dict)
     """The workloads that share the query, each with the interval that it wants."""
     interval_s: float = 0
     answer: Answer | None = None
@@ -82,18 +82,18 @@ class MetricPoller:
         if (poll := self._polls.get(query)) is None:
             poll = self._polls[query] = _Poll()
             self._task_set.start(self._keep_polling(query, poll))
-        self._wanted_per_s -= 1 / poll.interval_s if poll.intervals_s else 0
+        self._wanted_per_s -= 1 / poll.interval_s if poll.wanted_by else 0
         if every_s:
-            poll.intervals_s[name] = every_s
+            poll.wanted_by[name] = every_s
         else:
-            poll.intervals_s.pop(name, None)
-        poll.interval_s = min(poll.intervals_s.values(), default=0)
-        self._wanted_per_s += 1 / poll.interval_s if poll.intervals_s else 0
+            poll.wanted_by.pop(name, None)
+        poll.interval_s = min(poll.wanted_by.values(), default=0)
+        self._wanted_per_s += 1 / poll.interval_s if poll.wanted_by else 0
         poll.changed.ring()
 
     async def _keep_polling(self, query: MetricQuery, poll: _Poll) -> None:
         clock, due_from = asyncio.get_running_loop().time, None
-        while poll.intervals_s:
+        while poll.wanted_by:
             period_s = poll.interval_s * stretch(self._wanted_per_s, self._session.state.settings)
             if due_from is not None and (left_s := due_from + period_s - clock()) > 1e-4:
                 await poll.changed.wait(left_s)
@@ -103,7 +103,7 @@ class MetricPoller:
                 due_from = clock()
                 poll.answer = await self._metrics.read(query)
             poll.is_slow = clock() - due_from > SLOW_S
-            for name in poll.intervals_s:
+            for name in poll.wanted_by:
                 self._report(self._session.state.workloads[name])
         del self._polls[query]
 
