@@ -8,13 +8,14 @@ from events.intents import Claim, ClaimEnded, ClaimKind, ClaimRenewed, ClaimTake
 from events.rolls import Roll, RollCause, RollEnded, RollPaused, RollPhase, RollResumed, RollStarted
 from events.state import State
 from services.common.clock import Clock
+from services.common.errors import SetupError
 from services.policies.rolls import ROLLS
 from services.roller_coordinator.starts import objection_to_rolling
 
 LONGEST_CLAIM = timedelta(days=1)
 
 
-class Declined(Exception):
+class Declined(SetupError):
     """A request that cannot be met. The message says why, and what to do instead."""
 
 

@@ -5,7 +5,7 @@ import pytest
 from events.groups import Group, MachinePhase, Template
 from events.intents import GroupAdopted, GroupReleased, RemovalRequested
 from events.reasons import NodeLost, TimedOut
-from services.cli.commands.status import status_of
+from services.app.status import status_of
 from services.history.why import inquire, why_group, why_node, why_pod
 from tests.unit.builders import Cluster, minutes, of_kind, resources, shape
 from tests.unit.history.logs import Diary

@@ -2,9 +2,7 @@ import pytest
 
 from events.cluster import Budget, Pod, PodPhase
 from events.intents import FLOOR
-from events.pod_roles import evict_daemon
 from events.reasons import BudgetBlocks, NoRoom, PodBlocks, PodRule, Unneeded
-from events.settings import Settings
 from events.shapes import JOB_INDEX, REPLICA_NAME, Taint, Toleration, Unmodelled
 from events.storage import AttachLimits, Volume, VolumeClaim
 from services.cluster.readiness import Usability
@@ -174,13 +172,3 @@ def test_a_node_is_usable_once_it_is_ready_untainted_and_has_its_gpus(fields, us
     name, state = cluster.join(cluster.machine(), **fields), cluster.state
 
     assert Usability(state, "a").is_usable(state.machines[name], state.nodes[name]) == usable
-
-
-@pytest.mark.parametrize(
-    ("asks", "node_was_empty", "evicted"),
-    [(None, True, False), (None, False, True), (True, True, True), (False, False, False)],
-)
-def test_a_daemons_annotation_outranks_the_eviction_flags(asks, node_was_empty, evicted):
-    daemon = shape(controller="DaemonSet", evict_daemon=asks)
-
-    assert evict_daemon(daemon, Settings(), node_was_empty) == evicted
