@@ -38,7 +38,7 @@ class Demand:
     """The pods that need room: pending ones, expected ones, and those on nodes that will go."""
 
     def __init__(self, cluster: ClusterState, expected: Sequence[ExpectedPods] = ()) -> None:
-        self._cluster = cluster
+        self._cluster, settings = cluster, cluster.state.settings
         self.pods: dict[PodClass, list[Pod]] = {}
         self.unplaceable: list[Unplaceable] = []
         """The pending pods for which no group is even considered."""
@@ -46,7 +46,7 @@ class Demand:
         for pod in pending_pods(cluster.state.pods_on[""].values()):
             pending.setdefault(cluster.snapshot.class_of(cluster.state, pod), []).append(pod)
         for pod_class, pods in pending.items():
-            if pod_class.needs_room(cluster.state.settings):
+            if pod_class.reschedulable and not is_expendable(pod_class.shape, settings):
                 self._admit(pod_class, pods)
         self.expected: dict[PodClass, list[PodsExpected]] = {}
         for each in expected:

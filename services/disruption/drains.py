@@ -133,8 +133,9 @@ class DrainSimulation:
 
     def _reschedule(self, node: str, node_pods: NodePods) -> NoRoom | None:
         simulation, pod_counts = self.simulation, PodCounts()
+        settings = self._cluster.state.settings
         for pod, pod_class in node_pods:
-            if pod_class.needs_room(self._cluster.state.settings):
+            if pod_class.reschedulable and not is_expendable(pod_class.shape, settings):
                 if pod_class.storage.unavailable:
                     return NoRoom(pod.name)
                 pod_counts[pod_class] = pod_counts.get(pod_class, 0) + 1

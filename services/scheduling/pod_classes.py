@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from events.pod_roles import is_expendable, must_move
-from events.settings import Settings
+from events.pod_roles import must_move
 from events.shapes import PodTerm, Selector, Shape, Toleration
 from services.scheduling.matching import Label, Placement, Terms, labels_for
 from services.scheduling.volumes import Storage
@@ -28,10 +27,6 @@ class PodClass:
     placement: Placement
     reschedulable: bool
     """Whether such a pod needs another node when its own is removed."""
-
-    def needs_room(self, settings: Settings) -> bool:
-        """Whether Tidemark keeps or adds room for such a pod."""
-        return self.reschedulable and not is_expendable(self.shape, settings)
 
 
 class PodClasses:
