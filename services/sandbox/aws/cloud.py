@@ -73,10 +73,6 @@ class Cloud:
         on_node = self._nodes.follow if self._nodes else lambda _: None
         self.scaling = AutoScaling(loop, now=now, rng=rng, pods_on=pods_on, on_node=on_node)
 
-    @property
-    def fleet(self) -> AutoScaling:
-        return self.scaling
-
     async def run(self) -> None:
         await (self._nodes.run() if self._nodes else asyncio.Event().wait())
 
