@@ -7,9 +7,8 @@ ENV UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy UV_PYTHON_DOWNLOADS=never
 WORKDIR /source
 # Dependencies first, at the lock file's versions and hashes, so that a change of code reuses them.
 COPY pyproject.toml uv.lock README.md LICENSE ./
-# py-rattler only installs the sandbox's servers, and is large.
 RUN uv venv /opt/tidemark \
-    && uv export --frozen --no-dev --extra aws --no-emit-project --prune py-rattler -q -o locked.txt \
+    && uv export --frozen --no-dev --extra aws --no-emit-project -q -o locked.txt \
     && uv pip install --python /opt/tidemark --require-hashes --no-deps -r locked.txt
 COPY events events
 COPY store store

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from services.common.errors import SetupError
@@ -79,6 +80,11 @@ def install_once(package: str, install: Callable[[Path], None]) -> Path:
 
 
 def _install_conda(spec: str, programs: str, prefix: Path) -> None:
+    if find_spec("rattler") is None:
+        raise SetupError(
+            f"The demo cannot fetch {spec.split()[0]}, because py-rattler is not installed. "
+            f"Install tidemark-autoscaler[demo], or put {programs} on PATH."
+        )
     # On a thread, because the caller may itself be running an event loop.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(asyncio.run, _solve_and_install(spec, programs, prefix)).result()

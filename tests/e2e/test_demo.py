@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -93,11 +94,51 @@ def keep_then_interrupt(tidemark, folder):
     return told
 
 
-def test_a_wheel_and_the_git_url_each_run_the_demo_outside_the_checkout(tmp_path):
-    subprocess.run(["uv", "build", "-q", "--wheel", "-o", tmp_path, CHECKOUT], check=True)
-    [wheel] = tmp_path.glob("*.whl")
-    from_wheel = install(wheel, tmp_path / "wheel")
-    from_git = install(f"git+{CHECKOUT.as_uri()}", tmp_path / "git")
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+    subprocess.run(["uv", "build", "-q", "--wheel", "-o", folder, CHECKOUT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_has_the_contract_suite_and_only_the_fakes_that_a_demo_imports(wheel):
+    files = [name for name in ZipFile(wheel).namelist() if name.endswith(".py")]
+    held = {name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in files}
+    demos = "from services.sandbox.demo import rolling, runner, scaling, sleeping"
+    command = [sys.executable, "-c", f"{demos}; import sys; print(*sys.modules)"]
+    imported = subprocess.check_output(command, text=True, cwd=CHECKOUT).split()
+
+    assert {name for name in held if name.startswith("services.sandbox")} <= set(imported)
+    assert {name.partition(".")[0] for name in held} == {
+        "events",
+        "store",
+        "migrations",
+        "services",
+    }
+    assert {"services.providers.contract", "services.providers.provisioning_contract"} <= held
+
+
+def test_a_plain_install_has_no_py_rattler_and_its_demo_names_the_fix(wheel, tmp_path):
+    tidemark = install(wheel, tmp_path / "plain")
+    bare = {"PATH": str(tmp_path), "TIDEMARK_CACHE_DIR": str(tmp_path / "cache")}
+
+    done = subprocess.run(
+        [tidemark, "demo"],
+        cwd=tmp_path,
+        env=clean_environment() | bare,
+        capture_output=True,
+        text=True,
+    )
+
+    assert not list(tmp_path.glob("plain/venv/lib/*/site-packages/*rattler*"))
+    assert done.returncode == 1
+    assert "Install tidemark-autoscaler[demo]" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_wheel_and_the_git_url_each_run_the_demo_outside_the_checkout(wheel, tmp_path):
+    from_wheel = install(f"{wheel}[demo]", tmp_path / "wheel")
+    from_git = install(f"tidemark-autoscaler[demo] @ git+{CHECKOUT.as_uri()}", tmp_path / "git")
 
     with ThreadPoolExecutor() as threads:
         shown = threads.submit(watch_on_a_terminal, from_wheel, tmp_path / "wheel")

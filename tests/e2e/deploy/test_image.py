@@ -73,6 +73,7 @@ def test_what_the_dockerfile_installs_makes_a_schema_and_serves(tmp_path):
 
     imports = "import aiobotocore, services.providers.aws, services.providers.clusterapi, asyncpg"
     subprocess.run([prefix / "bin/python", "-c", imports], cwd=tmp_path, check=True)
+    assert not list(prefix.glob("lib/*/site-packages/*rattler*"))
     assert f"PATH={PREFIX}/bin:" in final["ENV"]
     assert f"runAsUser: {final['USER'].split(':')[0]}," in (CHART / "values.yaml").read_text()
 
