@@ -28,7 +28,11 @@ def release(request):
 
 @pytest.fixture
 def answers(release):
-    return json.loads(unpacked(release / ANSWERS))
+    answers = json.loads(unpacked(release / ANSWERS))
+    for state in answers["states"].values():
+        # `checkpoints.upgraded` migrates this field away. It is empty, so nothing goes uncompared.
+        assert not state.pop("stray_lost_at", None)
+    return answers
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
