@@ -20,8 +20,6 @@ class EvictionOrder:
         cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
         return -cpu, -memory, self._ranks.get(name, len(self._ranks))
 
-    turn = sort_key
-
     @cached_property
     def _ranks(self) -> dict[str, int]:
         return {name: rank for rank, name in enumerate(self._shapes)}

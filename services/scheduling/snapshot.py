@@ -27,7 +27,7 @@ class Snapshot:
 
     def _reset(self, journal: Journal | None) -> None:
         self._journal, self._position = journal, -1
-        self.classes = self.catalog = PodClasses()
+        self.classes = PodClasses()
         self.table = NodeTable(())
         self.node_infos: dict[str, NodeInfo] = {}
         self.locations: dict[PodClass, dict[str, int]] = {}

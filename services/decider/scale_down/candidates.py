@@ -42,7 +42,6 @@ class CandidateFilter:
         for group in cluster.groups:
             self._filter(group)
         self.candidates.sort(key=self._order)
-        self.on_loan = self.claimed_nodes
 
     def _filter(self, group: GroupState) -> None:
         reserved = self._reserved(group)

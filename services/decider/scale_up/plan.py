@@ -130,8 +130,6 @@ class ScaleUpPlan:
         """How many pods of each class no group takes."""
         return self._estimator.unplaced if self._estimator else {}
 
-    left = unplaced
-
     def verdicts(self) -> list[PodsJudged]:
         found = (*self._demand.unplaceable, *self._unplaceable())
         unplaceable = {each.subject: each for each in found}
