@@ -8,11 +8,10 @@ from events.ledger import Stage
 from events.rolls import Delay, Delayed, Roll, RollPhase
 from events.state import State
 from services.common.clock import Clock
-from services.common.errors import SetupError
 from services.explanations import explain_failure, explain_unremovable
 from services.policies.rolls import ROLLS
 from services.roller_coordinator.progress import progress_of
-from services.roller_coordinator.requests import Declined, find_group
+from services.roller_coordinator.requests import find_group
 from services.roller_coordinator.starts import objection_to_rolling
 
 _DELAYS = {
@@ -41,11 +40,8 @@ class RollStatus(msgspec.Struct):
 
 
 def roll_statuses(state: State, only: str | None, now: datetime) -> list[RollStatus]:
-    names = sorted(state.intents.keys() & state.groups.keys())
-    try:
-        names = [find_group(state, only)] if only else names
-    except Declined as declined:
-        raise SetupError(str(declined)) from None
+    known = state.intents.keys() & state.groups.keys()
+    names = [find_group(state, only)] if only else sorted(known)
     statuses = [_status(state, name, now) for name in names]
     return [each for each in statuses if only or each.cause or each.detail]
 

@@ -12,7 +12,11 @@ from events.state import State
 from events.wording import UNNAMED_WRITER
 from events.workloads import Workload
 from services.cluster.ownership import nodes_of
+from services.cluster.rollers import is_contested
 from services.common.clock import Clock
+from services.explanations.groups import set_aside
+from services.explanations.workloads import standing_of
+from services.policies import policy_errors
 
 REWIND_SHOWN_FOR = timedelta(days=1)
 
@@ -84,9 +88,6 @@ class ClusterStatus(msgspec.Struct):
 
 
 def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime) -> ClusterStatus:
-    from services.explanations.groups import set_aside
-    from services.policies import policy_errors
-
     is_recent = state.rewound_at and now - state.rewound_at < REWIND_SHOWN_FOR
     return ClusterStatus(
         cluster=cluster,
@@ -108,16 +109,12 @@ def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime
 
 
 def _workload(state: State, workload: Workload, now: datetime) -> WorkloadStatus:
-    from services.explanations.workloads import standing_of
-
     standing = standing_of(state, workload, Clock(now))
     trouble = standing.message if standing.is_trouble else ""
     return WorkloadStatus(workload.name, workload.shown_phase, trouble)
 
 
 def _group(state: State, name: str, now: datetime) -> GroupStatus:
-    from services.cluster.rollers import is_contested
-
     group, intent = state.groups[name], state.intents[name]
     back_off = state.verdicts.of(name).back_off
     nodes = nodes_of(state, state.machines_in[name].values())

@@ -12,7 +12,7 @@ from events.state import State
 from services.app.order_copies import OrderCopies
 from services.app.storage import LogStorage
 from services.common.errors import SetupError
-from services.roller_coordinator.requests import Declined, find_group
+from services.roller_coordinator.requests import find_group
 from services.runtime.follower import Follower, mark_of
 from store import heads
 from store.errors import Conflict
@@ -67,10 +67,7 @@ class Submitter:
             return entry, follower.state
 
     def run(self, group: str, make_event: MakeEvent) -> Entry:
-        try:
-            return asyncio.run(self.send(group, make_event))[0]
-        except Declined as declined:
-            raise SetupError(str(declined)) from None
+        return asyncio.run(self.send(group, make_event))[0]
 
     async def for_each_cluster(self) -> list["Submitter"]:
         async with self.storage.open() as opened:

@@ -16,6 +16,7 @@ from services.cli.flags.options import typed_flag
 from services.cli.flags.storage import submitter_from, with_order_flags
 from services.cli.output.terminal import say, say_json
 from services.common.errors import SetupError
+from store.errors import DatabaseDown
 
 if TYPE_CHECKING:
     from services.app.submission import MakeEvent, Submitter
@@ -93,9 +94,6 @@ class _PauseCommand:
     as_json: bool
 
     def run(self, submitter: "Submitter", all_clusters: bool) -> None:
-        from services.roller_coordinator.requests import Declined
-        from store.errors import DatabaseDown
-
         if self.group == CLUSTER:  # An unset variable in a script must not mean the whole cluster.
             raise SetupError(
                 "The group's name is empty. Name one, or leave it out for the cluster."
@@ -107,8 +105,6 @@ class _PauseCommand:
                 asyncio.run(self._send_to_all(submitter))
             else:
                 self._show(asyncio.run(self._send(submitter)))
-        except Declined as declined:
-            raise SetupError(str(declined)) from None
         except DatabaseDown as error:
             raise SetupError(f"{str(error).rstrip('.')}. {WITHOUT_SQL}") from None
 

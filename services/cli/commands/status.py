@@ -3,10 +3,8 @@
 import asyncio
 
 from events.entries import UnreadableEvent
-from services.app.status import ClusterStatus, status_of
 from services.cli.flags import options
 from services.cli.flags.storage import storage_from
-from services.cli.output.status import say_status, say_statuses
 from services.cli.output.terminal import say_json
 from services.common.errors import SetupError
 
@@ -18,6 +16,8 @@ def status(
     as_json: options.AsJson = False,
 ) -> None:
     """Show each group's intent beside what it has, and who leads each service."""
+    from services.app.status import ClusterStatus, status_of
+    from services.cli.output.status import say_status, say_statuses
     from services.runtime.follower import Follower
 
     async def read(follower: Follower) -> ClusterStatus:

@@ -7,6 +7,7 @@ from events.wording import counted
 from services.app.status import ClusterStatus, GroupStatus
 from services.cli.output.terminal import moment, say, say_table
 from services.common.roles import Role
+from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
 
 
 def say_statuses(statuses: list[ClusterStatus]) -> None:
@@ -17,8 +18,6 @@ def say_statuses(statuses: list[ClusterStatus]) -> None:
 
 
 def say_status(status: ClusterStatus) -> None:
-    from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
-
     say(
         f"Cluster {status.cluster}, at position {status.position}: "
         f"{status.nodes} nodes, {status.unschedulable_pods} unschedulable pods."
