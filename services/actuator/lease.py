@@ -16,7 +16,7 @@ import structlog
 
 from services.common.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube, NotFound
-from services.kube.objects import LEASES, WireLease
+from services.kube.objects import LEASES, Meta, WireLease
 from services.runtime.leading import RELEASE_TIMEOUT_S, while_leased
 from services.runtime.pace import Pace
 from store.errors import Deposed
@@ -43,11 +43,21 @@ async def _renewer(kube: Kube, first: WireLease) -> str | None:
     """Who renews a Lease within its duration. A standby may take one that was given up."""
     for _ in range(math.ceil(first.spec.lease_duration_seconds / LOOK_AGAIN_S) + 1):
         await asyncio.sleep(LOOK_AGAIN_S)
-        lease = await kube.find(LEASES.path(first.metadata.key), WireLease) or first
+        lease = await _reread(kube, first.metadata) or first
         is_renewed = lease.metadata.resource_version != first.metadata.resource_version
         if is_renewed and lease.is_tidemarks:
             return lease.spec.holder_identity
     return None
+
+
+async def _reread(kube: Kube, lease: Meta) -> WireLease | None:
+    try:
+        return await kube.find(LEASES.path(lease.key), WireLease)
+    except Denied:
+        # The chart lets an actuator list every Lease, but get only its own.
+        named = {"fieldSelector": f"metadata.name={lease.name}"}
+        listed = await kube.list(LEASES.path(f"{lease.namespace}/"), WireLease, named)
+        return next(iter(listed), None)
 
 
 @dataclass
