@@ -19,13 +19,3 @@ def must_move(shape: Shape) -> bool:
 
 def is_expendable(shape: Shape, settings: Settings) -> bool:
     return shape.priority < settings.expendable_pods_priority_cutoff
-
-
-def evict_daemon(shape: Shape, settings: Settings, node_was_empty: bool) -> bool:
-    if not is_daemon(shape):
-        return False
-    if shape.evict_daemon is not None:
-        return shape.evict_daemon
-    if node_was_empty:
-        return settings.daemonset_eviction_for_empty_nodes
-    return settings.daemonset_eviction_for_occupied_nodes
