@@ -10,6 +10,7 @@ from services.actuator.outage.memory_store import memory_key
 from services.actuator.release import Release
 from services.actuator.reports.status import delete_status
 from services.actuator.workloads.release import wake_all
+from services.app.lease_takeover import LeaseTakeover
 from services.app.providers import installed_provider, provider_context_of
 from services.common.errors import SetupError
 from services.common.run_options import RunOptions
@@ -19,12 +20,16 @@ from services.kube.objects import CONFIG_MAPS
 from services.runtime.pace import Pace
 
 
-async def release_cluster(options: RunOptions, force: bool, warn: Callable[[str], None]) -> Release:
+async def release_cluster(
+    options: RunOptions, force: bool, warn: Callable[[str], None], *, take_lease: bool = False
+) -> Release:
     assert options.lease
     connect = installed_provider(options.cloud_provider)
     async with http.connect(options.kubeconfig) as kube:
         # Every Tidemark must have stopped, whatever its Lease: a mark does not say who made it.
         for key, holder in (await living_tidemarks(kube, options.lease)).items():
+            if take_lease and key == options.lease:
+                continue
             running = f"A Tidemark ({holder}) holds the Lease {key}, and needs its marks."
             if not force:
                 raise SetupError(
@@ -36,12 +41,22 @@ async def release_cluster(options: RunOptions, force: bool, warn: Callable[[str]
         )
         async with connect(context) as provider:
             outcome = Release(kube, provider)
-            await outcome.run()
-        workloads = await wake_all(kube)
-        outcome.done += workloads.done
-        outcome.failed += workloads.failed
-        await outcome.attempt("Tidemark's ConfigMaps", _delete_config_maps(kube, options))
+            if take_lease:
+                # The ConfigMaps stay: they do no harm, and an actuator has no right to delete them.
+                await LeaseTakeover(kube, options.lease).run(lambda: _unmark_and_wake(outcome))
+            else:
+                await _unmark_and_wake(outcome)
+                await outcome.attempt("Tidemark's ConfigMaps", _delete_config_maps(kube, options))
         return outcome
+
+
+async def _unmark_and_wake(outcome: Release) -> bool:
+    """Whether nothing failed."""
+    await outcome.run()
+    workloads = await wake_all(outcome.kube)
+    outcome.done += workloads.done
+    outcome.failed += workloads.failed
+    return not outcome.failed
 
 
 async def _delete_config_maps(kube: Kube, options: RunOptions) -> None:

@@ -24,6 +24,9 @@ def release(
     force: Annotated[
         bool, typed_flag("force", "Go on though a Tidemark is running.", metavar="")
     ] = False,
+    take_lease: Annotated[
+        bool, typed_flag("take-lease", "Stop the actuator first, by taking its Lease.", metavar="")
+    ] = False,
     needless: options.NeedlessFlags = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -42,7 +45,7 @@ def release(
         status_map=status_map or f"{lease_name}-status",
     )
     configure_logs()
-    outcome = asyncio.run(release_cluster(run_options, force, warn))
+    outcome = asyncio.run(release_cluster(run_options, force, warn, take_lease=take_lease))
     if as_json:
         say_json({"ok": not outcome.failed, "done": outcome.done, "failed": outcome.failed})
     else:

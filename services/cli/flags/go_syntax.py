@@ -8,7 +8,7 @@ from services.common.errors import SetupError
 from services.common.switches import parse_switch
 
 _FLAG = re.compile(r"--?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
-_BARE = {"h": "--help", "help": "--help", "json": "--json", "force": "--force"}
+_BARE = {"h": "--help", **{name: f"--{name}" for name in ("help", "json", "force", "take-lease")}}
 _OTHER_SWITCHES = {
     name
     for name, each in OTHERS.items()

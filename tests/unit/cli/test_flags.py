@@ -160,10 +160,11 @@ def test_the_manuals_tables_are_current(page):
 
 def test_release_reads_its_flags_as_run_does():
     line = "release --clusterapi-cloud-config-authoritative --lease-resource-name x --force"
-    _, *arguments = command_line([*line.split(), "--scan-interval=10s"])
+    _, *arguments = command_line([*line.split(), "--take-lease", "--scan-interval=10s"])
 
     with typer.main.get_command(main.app).commands["release"].make_context("", arguments) as read:
         flags = read.params
 
     assert (flags["cloud_config_authoritative"], flags["force"]) == (True, True)
     assert flags["lease_name"] == "x"
+    assert flags["take_lease"]
