@@ -1,1 +1,1 @@
-"""Where machines come from. Each provider is found by entry point and keeps one protocol."""
+"""Where machines come from. Each provider is found by entry point and implements `protocol`."""

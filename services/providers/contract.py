@@ -18,27 +18,27 @@ PATIENCE_S = 120
 
 
 class Rig(Protocol):
-    """The provider's outside system, as a test can work it behind the provider's back."""
+    """The provider's cloud or cluster, which a test reads and changes without the provider."""
 
     settle_s: float
-    """How long it takes to begin acting on a new count."""
+    """How long the outside system takes to begin acting on a new count."""
 
     def connect(self) -> AbstractAsyncContextManager[Provider]:
         """A provider with no memory, as after a restart."""
 
     async def add_group(self, count: int) -> str:
-        """One of 0 to 10 machines, once `count` of them run. Returns Tidemark's name for it."""
+        """Add a group with bounds 0 to 10, and return its name once `count` machines run."""
 
     async def add_malformed_group(self) -> str: ...
 
     async def set_count(self, group: str, count: int) -> None:
-        """As another program would."""
+        """Change the count as another program would."""
 
     async def stop_launches(self, group: str) -> None:
         """From now on, a higher count brings no machine."""
 
     async def start_rollout(self, group: str) -> None:
-        """Someone else's, which does not end."""
+        """Start another program's rollout, which never ends."""
 
     def count(self, group: str) -> int: ...
 
@@ -67,7 +67,7 @@ def write(before: int, after: int) -> Write:
 
 
 async def read(provider: Provider, group: str) -> Reading:
-    """Once stale reads have passed."""
+    """Read a group, after waiting until a reading can no longer be stale."""
     await asyncio.sleep(provider.lag_s)
     reading = await provider.read(group)
     assert reading is not None
@@ -75,6 +75,8 @@ async def read(provider: Provider, group: str) -> Reading:
 
 
 class ProviderContract:
+    """The tests that every provider must pass."""
+
     async def test_a_watch_reports_each_group_with_its_machines_and_then_each_change(
         self, rig: Rig
     ) -> None:
@@ -209,7 +211,7 @@ async def _resize_once_settled(rig: Rig, provider: Provider, group: str, change:
 
 
 async def _stays(rig: Rig, group: str, count: int, machines: set[str] | None = None) -> None:
-    """The group is so once the outside system has had time to do its worst."""
+    """Assert the group's count and machines, after the outside system has had time to react."""
     await eventually(lambda: rig.count(group) == count)
     await asyncio.sleep(rig.settle_s)
     assert rig.count(group) == count

@@ -1,4 +1,4 @@
-"""An `Inventory` that keeps what it is told, for whoever has no log to put it in."""
+"""An `Inventory` in memory, for commands and tests that have no log to report to."""
 
 import asyncio
 from collections.abc import Collection, Sequence
@@ -12,6 +12,8 @@ from services.providers.protocol import Provider
 
 @dataclass
 class Listing:
+    """The groups and machines that a provider's watch has reported so far."""
+
     groups: dict[str, Group] = field(default_factory=dict)
     machines: dict[str, Sequence[Machine]] = field(default_factory=dict)
     """By group."""

@@ -31,7 +31,7 @@ def parse_nodes_flag(text: str) -> tuple[int, int, str]:
 
 
 def parse_wait(text: str) -> timedelta:
-    """Go's durations have a sign. To Cluster Autoscaler, a negative wait is none."""
+    """Go's durations have a sign. As in Cluster Autoscaler, a negative wait counts as zero."""
     wait = parse_duration(re.sub("^[+-]", "", text))
     return timedelta(0) if text.startswith("-") else wait
 
@@ -45,7 +45,7 @@ def own_tags(tags: Mapping[str, str]) -> dict[str, str]:
 
 
 def _threshold(text: str) -> float:
-    """Below zero it keeps every node, so that must not fall back to the default."""
+    """A negative threshold keeps every node, so it must not fall back to the default."""
     if not math.isfinite(float(text)):
         raise ValueError(text)
     return float(text)
@@ -63,7 +63,7 @@ _OPTIONS: dict[str, Callable[[str], Any]] = {
 
 
 def parse_options(written: Mapping[str, str]) -> GroupOptions:
-    """From Cluster Autoscaler's lower-case names. As there, a bad value is ignored."""
+    """Keys are Cluster Autoscaler's lower-case option names. A bad value is ignored, as there."""
     options = {}
     for field, parse in _OPTIONS.items():
         with suppress(KeyError, ValueError):

@@ -58,14 +58,14 @@ __all__ = [
 
 
 class Refused(Exception):
-    """The provider turned a write down, and would again. The write did not land."""
+    """The provider turned a write down, and would do so again. The write did not land."""
 
 
 class Inventory(Protocol):
     """Where a provider reports what it sees. Reporting the same thing twice costs nothing."""
 
     def put(self, group: Group, machines: Sequence[Machine]) -> None:
-        """A group, with all of its machines."""
+        """Report a group, with all of its machines."""
 
     def drop(self, group: str) -> None: ...
 
@@ -98,14 +98,16 @@ class Aim:
     """What a provider needs to know to steer someone else's roller."""
 
     count: int
-    """As of the last write that is accounted for. A reading of less may be stale."""
+    """The count after the last write that is accounted for. A lower reading may be stale."""
     busy: frozenset[str]
-    """The machines that run pods which would need a new home. None has a `protection`."""
+    """The machines that run pods which would have to move. None of them has a `protection`."""
     rolled: bool = False
-    """A roller that shows only on nodes is at work, and may lower the count too far."""
+    """A roller known only by its marks on Nodes is at work, and may lower the count too far."""
 
 
 class Deletion(Enum):
+    """What became of a machine that was to be deleted, and of its group's count."""
+
     LOWERED = "lowered"
     """The machine is going, and the count fell by one for it."""
     REPLACED = "replaced"
@@ -115,6 +117,8 @@ class Deletion(Enum):
 
 
 class Provider(Protocol):
+    """A cloud or an API whose node groups Tidemark can read, grow and delete machines from."""
+
     lag_s: float
     """For how long after a write a reading may still show what was there before."""
 
@@ -147,10 +151,10 @@ class Provider(Protocol):
         """Settle a `delete` that was cut short: finish it if it began, and never begin it."""
 
     async def steer(self, group: Group, aim: Aim) -> bool:
-        """Keep a `foreign_roller` from cutting by count, and lift protection that is spent.
+        """Keep a `foreign_roller` from cutting by count, and lift protection no longer needed.
 
-        `group` is as it was last watched. If that shows nothing to do, this makes no call and
-        returns False; otherwise it is soon asked again.
+        `group` is as it was last watched. If `group` shows nothing to do, this makes no call and
+        returns False; otherwise it is soon called again.
         """
 
     async def tidy(self, is_open: Callable[[str], Awaitable[bool]], group: str | None) -> None:
@@ -166,9 +170,10 @@ IsWanted = Callable[[dict[str, str]], Awaitable[bool]]
 
 @runtime_checkable
 class CreatesGroups(Protocol):
-    """Optional. Such a provider also reports a base's `catalogue`, and a made group's `origin`.
+    """A provider that can also create and delete whole groups.
 
-    Both calls are simply made again when their answer is lost.
+    It reports each base group's `catalogue`, and each created group's `origin`. Both calls are
+    simply made again when their answer is lost.
     """
 
     async def create_group(self, origin: Origin, max_size: int, max_groups: int) -> None:
@@ -178,9 +183,9 @@ class CreatesGroups(Protocol):
         """
 
     async def delete_group(self, group: str, is_wanted: IsWanted) -> None:
-        """Return once it is going or gone. Ask `is_wanted` last of all, before the write.
+        """Return once the group is going or gone. Ask `is_wanted` just before the write.
 
-        Raises `Refused` unless it has an `origin`, and is empty even as the write lands.
+        Raises `Refused` unless the group has an `origin`, and is still empty as the write lands.
         """
 
 

@@ -11,15 +11,17 @@ from services.providers.protocol import CreatesGroups, IsWanted, Provider, Refus
 
 
 class CatalogueRig(Rig, Protocol):
+    """A `Rig` for a provider that creates groups."""
+
     async def add_base(self, machine_types: int) -> str:
-        """An empty group, with so many entries in its catalogue."""
+        """Add an empty base group, with `machine_types` entries in its catalogue."""
 
     def groups(self) -> Collection[str]:
-        """Tidemark's names for all that exist, whoever made them."""
+        """Tidemark's names for all groups that exist, whoever made them."""
 
 
 class ProvisioningContract:
-    """For a provider that creates groups. Its `rig` fixture is a `CatalogueRig`."""
+    """The tests for a provider that creates groups. Its `rig` fixture is a `CatalogueRig`."""
 
     async def test_a_group_is_made_once_as_its_catalogue_said_and_can_be_deleted(
         self, rig: CatalogueRig

@@ -13,16 +13,16 @@ SERVICES = ("watcher", "decider", "roller", "actuator")
 
 
 def clean_environment() -> dict[str, str]:
-    """Without the variables that could point a sandboxed Tidemark at a real cluster or log."""
+    """The environment, less the variables that could point Tidemark at a real cluster or log."""
     foreign = ("TIDEMARK_", "KUBECONFIG", "KUBERNETES_", "CAPI_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-    # It is started again and again, and compiling it each time would take most of that.
+    # Tidemark is started many times, and compiling it would take most of each start.
     kept.pop("PYTHONDONTWRITEBYTECODE", None)
     return {**kept, "PYTHONUNBUFFERED": "1"}
 
 
 class Autoscaler:
-    """One process for each of `commands`. Their logs, and a default database, go in `folder`."""
+    """Runs one process for each of `commands`. Logs and the default database go in `folder`."""
 
     def __init__(
         self,

@@ -31,7 +31,7 @@ def now() -> datetime:
 
 @dataclass
 class Sandbox:
-    """Reads come from the controllers' caches, so they are free, and a moment behind."""
+    """A running simulated cluster. Reads come from the controllers' caches, a moment behind."""
 
     kubeconfig: Path
     management_kubeconfig: Path
@@ -148,7 +148,7 @@ async def _install(kube: Kube, version: Version, crds: Sequence[Json]) -> None:
     paths = []
     for crd in (*crds, template_crd(version)):
         paths.append(f"/apis/{crd['spec']['group']}/{version}/{crd['spec']['names']['plural']}")
-        # The server validates a whole definition before it finds that it has one.
+        # Creating a CRD that exists is slow, since the API server validates all of it first.
         if not await _serves(kube, paths[-1]):
             with suppress(Conflict):
                 await kube.create(CRDS.path(), crd)
@@ -168,7 +168,7 @@ async def _serves(kube: Kube, path: str) -> bool:
 
 
 async def _end(task: asyncio.Task[None]) -> None:
-    """If it had crashed, this raises why."""
+    """Cancel a task. If the task had crashed, raise its error."""
     task.cancel()
     await asyncio.wait([task])
     if not task.cancelled():

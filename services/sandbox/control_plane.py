@@ -37,7 +37,7 @@ def control_plane(
             "kube-apiserver",
             [apiserver, *_api_flags(client_port, port), f"--feature-gates={feature_gates}"],
         )
-        # Each question costs it a handshake and every check.
+        # Each probe costs the API server a TLS handshake and all its health checks.
         server.wait_until(lambda: _answers(port, token, "/readyz"), every_s=0.3)
         server.wait_until(lambda: _answers(port, token, "/api/v1/namespaces/default"))
         kubeconfig = _write_kubeconfig(processes.folder, port, token)
@@ -63,7 +63,7 @@ def control_plane(
 
 
 def serving_certificate(kubeconfig: Path) -> tuple[Path, Path]:
-    """The API server's own, with its key. An aggregated API on the same host can borrow it."""
+    """The API server's certificate and key, which an aggregated API on this host can borrow."""
     folder = kubeconfig.parent / "certificates"
     return folder / "apiserver.crt", folder / "apiserver.key"
 

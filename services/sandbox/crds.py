@@ -25,7 +25,7 @@ def cluster_api_crds(version: Version) -> list[Json]:
 
 
 def template_crd(version: Version) -> Json:
-    """It has no status subresource, so a template is created together with its status."""
+    """This CRD has no status subresource, so a template is created together with its status."""
     return schemaless_crd(Api(version).templates, TEMPLATE_KIND, {})
 
 

@@ -1,4 +1,4 @@
-"""A controller's cache of one resource: indexed, and as far behind the API server as is asked."""
+"""A controller's cache of one resource."""
 
 import asyncio
 import random
@@ -17,6 +17,8 @@ CATCH_UP_S = 10
 
 
 class Informer(Generic[T]):
+    """A watched, indexed cache, which can be made to lag behind the API server."""
+
     def __init__(
         self,
         kube: Kube,

@@ -57,7 +57,7 @@ def machine_template(
     publish_capacity: bool = False,
     pool_machines: bool = False,
 ) -> Json:
-    """What nodes really turn out to be. An autoscaler may read only the status."""
+    """The spec is what nodes really register with. An autoscaler may read only the status."""
     capacity = {"cpu": cpu, "memory": memory, **(extended or {})}
     hardware = {
         "capacity": capacity,
@@ -173,7 +173,7 @@ def stateful_set(name: str, replicas: int = 1, **pod_options: Any) -> Json:
 
 
 def hpa(target: Json, *metrics: Json, size: tuple[int, int] = (1, 10), **choices: str) -> Json:
-    """One that opts in to scaling to zero. `choices` are further annotations, as `idle_time`."""
+    """An HPA that opts in to scaling to zero. `choices` are more annotations, as `idle_time`."""
     meta, notes = target["metadata"], {"scale_to_zero": "true", **choices}
     spec = {
         "scaleTargetRef": _reference(target),

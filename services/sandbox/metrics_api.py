@@ -28,6 +28,8 @@ PATIENCE_S = 60
 
 @dataclass(frozen=True)
 class Gauge:
+    """One metric's values, and how late, stale or failed its reply is."""
+
     values: tuple[str, ...] = ()
     age_s: float = 0
     delay_s: float = 0
@@ -35,7 +37,7 @@ class Gauge:
 
 
 class MetricsApi:
-    """A metric is known by its name, then "?" and its selector if it is asked for with one."""
+    """Serves metrics by name, or by "name?selector" if they are asked for with a selector."""
 
     def __init__(self) -> None:
         self.gauges: dict[str, Gauge] = {}

@@ -20,7 +20,8 @@ HOST = "127.0.0.1"
 START_TIMEOUT_S = 90
 STOP_TIMEOUT_S = 10
 
-# It leads the children's process group. Its input closes when the parent dies, even by SIGKILL.
+# This shell leads the children's process group, and ends the group when its own input closes.
+# That happens whenever the parent dies, even by SIGKILL.
 _REAPER = 'trap "" INT HUP; read _; kill -INT 0; sleep 1; rm -rf "$1"; kill -KILL 0'
 
 
@@ -34,6 +35,8 @@ def free_ports(count: int) -> list[int]:
 
 @dataclass
 class Process:
+    """A child process, with the file that takes its output."""
+
     name: str
     popen: "subprocess.Popen[bytes]"
     log: Path
@@ -66,6 +69,8 @@ class Process:
 
 
 class Processes:
+    """A context that starts child processes, and ends them and their folder on exit."""
+
     def __enter__(self) -> Self:
         require_posix()
         self.folder = Path(tempfile.mkdtemp(prefix="tidemark-"))

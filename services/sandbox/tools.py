@@ -108,7 +108,7 @@ async def _solve_and_install(spec: str, programs: str, prefix: Path) -> None:
             f"conda-forge has no build of {spec} for {platform.system()} on {platform.machine()}. "
             f"Put {programs} on PATH, or use Linux on x86-64."
         ) from None
-    except Exception as error:  # Its errors share no base class.
+    except Exception as error:  # py-rattler's errors share no base class.
         raise SetupError(
             f"{spec} cannot be fetched from conda-forge: {str(error).splitlines()[0]}. "
             f"Check the network, or put {programs} on PATH."

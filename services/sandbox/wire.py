@@ -18,14 +18,20 @@ def timestamp(moment: datetime) -> str:
 
 
 class PodSpec(Wire):
+    """A pod's spec."""
+
     node_name: str = ""
 
 
 class PodStatus(Wire):
+    """A pod's status."""
+
     phase: str = "Pending"
 
 
 class Pod(Object):
+    """A pod."""
+
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus = msgspec.field(default_factory=PodStatus)
 
@@ -37,16 +43,22 @@ class Pod(Object):
 
 
 class NodeSpec(Wire):
+    """A Node's spec."""
+
     provider_id: str = msgspec.field(name="providerID", default="")
     unschedulable: bool = False
     taints: list[Json] = []
 
 
 class NodeStatus(Wire):
+    """A Node's status."""
+
     conditions: tuple[Condition, ...] = ()
 
 
 class Node(Object):
+    """A Node."""
+
     spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
     status: NodeStatus = msgspec.field(default_factory=NodeStatus)
 

@@ -1,4 +1,4 @@
-"""A controller's queue: each key is reconciled by one worker at a time, and only when woken."""
+"""A controller's work queue, as in client-go."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -19,6 +19,8 @@ logger = structlog.get_logger()
 
 
 class WorkQueue:
+    """Reconciles each added key, on one worker at a time, and retries a failure with back-off."""
+
     def __init__(self, reconcile: Reconcile) -> None:
         self._reconcile = reconcile
         self._timers: dict[str, asyncio.TimerHandle] = {}

@@ -18,7 +18,7 @@ LAG_RANGE_S = (0.05, 10)
 
 @asynccontextmanager
 async def connect(context: ProviderContext) -> AsyncIterator[Provider]:
-    Selection.parse(context.nodes, context.discovery)  # A bad flag is told first.
+    Selection.parse(context.nodes, context.discovery)  # Report a bad flag before any call.
     lag_s = _lag_s()
     if context.cloud_config:
         raise SetupError(
@@ -37,7 +37,7 @@ async def connect(context: ProviderContext) -> AsyncIterator[Provider]:
                 "The AWS SDK found no credentials. Give the pod an IAM role, or set AWS_PROFILE."
             ) from None
         except Unavailable as error:
-            if not (isinstance(error, AwsError) and error.passing):
+            if not (isinstance(error, AwsError) and error.is_retryable):
                 raise SetupError(
                     f"{error}. Check the region, the network, the credentials and their policy."
                 ) from None

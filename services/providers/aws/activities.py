@@ -15,7 +15,7 @@ MOST_ACTIVITIES = 20
 LONGEST_MESSAGE = 300
 CLOCK_SLACK = timedelta(minutes=1)
 RETRY_PATIENCE = timedelta(minutes=2)
-"""How long AWS gets to make up for a launch that it may well deliver at another try."""
+"""How long AWS gets to retry a failed launch, perhaps in another zone, before it is reported."""
 
 _THROTTLED = re.compile(r"request ?limit ?exceeded|rate exceeded|throttl", re.IGNORECASE)
 _ZONE = re.compile(r'"Availability Zone"\s*:\s*"([^"]+)"')
@@ -67,7 +67,7 @@ def decrements(activities: Sequence[Activity], instances: Collection[str]) -> di
 
 
 def _fails_in_every_zone(asg: Asg, launches: Sequence[Activity]) -> bool:
-    """By each zone's latest launch. One that EC2 only throttled says nothing of its zone."""
+    """Judged by each zone's latest launch. A launch that was only throttled does not count."""
     fails: dict[str, bool] = {}
     for launch in sorted(launches, key=lambda each: (each.start_time, _failed(each))):
         named = _ZONE.search(launch.details)

@@ -1,4 +1,4 @@
-"""The one seam to AWS: an operation's name and parameters go in, and its reply comes out."""
+"""The one interface to AWS: an operation's name and parameters go in, and its reply comes out."""
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,6 +37,8 @@ _DENIED = {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation"}
 
 
 class Aws(Protocol):
+    """Calls AWS, through the SDK or, in tests, a fake."""
+
     async def call(self, service: str, operation: str, params: Mapping[str, Any]) -> Json:
         """Raises `AwsError` for an error reply, and `Unavailable` for none.
 
@@ -45,6 +47,8 @@ class Aws(Protocol):
 
 
 class AwsError(Unavailable):
+    """An error reply from AWS."""
+
     def __init__(self, operation: str, code: str, message: str, status: int = 400) -> None:
         super().__init__(f"AWS answered {operation} with {code}{f': {message}' if message else ''}")
         self.code = code
@@ -65,15 +69,15 @@ class AwsError(Unavailable):
         return self.code in _DENIED
 
     @property
-    def passing(self) -> bool:
-        """A write was turned away unread, and may be taken in a moment."""
+    def is_retryable(self) -> bool:
+        """Whether AWS turned a write away without acting on it, and may accept it in a moment."""
         return self.throttled or self.code == "ScalingActivityInProgress"
 
 
 async def list_all(
     aws: Aws, service: str, operation: str, params: Json, key: str, kind: type[T]
 ) -> list[T]:
-    """Every page: even a short or empty one may have another after it."""
+    """The items of every page. Even a short or empty page may have another after it."""
     items: list[T] = []
     for _ in range(MOST_PAGES):
         page = await aws.call(service, operation, params)
@@ -100,12 +104,12 @@ def clock() -> float:
 
 
 class TooLate(Unavailable):
-    """The write was not sent."""
+    """A write was not sent, because the reading that it was based on had grown old."""
 
 
 @dataclass(frozen=True)
 class WithDeadline:
-    """Sends nothing after `deadline`, on the event loop's clock."""
+    """An `Aws` that sends nothing after `deadline`, on the event loop's clock."""
 
     aws: Aws
     deadline: float

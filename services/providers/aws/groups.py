@@ -1,24 +1,29 @@
 """An Auto Scaling group and its instances, in Tidemark's terms."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from events.groups import ForeignRoller, Group, Machine, MachinePhase, Veto, VetoKind
 from services.providers.aws import protection
-from services.providers.aws.hardware import Size
-from services.providers.aws.launches import Malformed, Target
+from services.providers.aws.api import clock
+from services.providers.aws.hardware import InstanceSize
+from services.providers.aws.launches import LaunchTarget, Malformed
 from services.providers.aws.templates import group_options, node_template
 from services.providers.aws.wire import Asg, Instance, Nodegroup
 from services.providers.options import own_tags
 
 ASG_ROLLER = "aws-asg-roller"
 ORIGINAL_DESIRED = f"{ASG_ROLLER}/OriginalDesired"
+ROLLER_IDLE_AFTER_S = 1800
+"""A live roller with room surges on its next pass, unless it is draining another group."""
 
 
 @dataclass(frozen=True)
 class ObservedGroup:
+    """An Auto Scaling group as it was described, with what it launches now."""
+
     asg: Asg
-    target: Target
+    target: LaunchTarget
     is_roller_idle: bool = False
 
     @property
@@ -29,20 +34,25 @@ class ObservedGroup:
         return ForeignRoller(ASG_ROLLER, int(text) if text.isascii() and text.isdecimal() else None)
 
     @property
+    def tagged_count(self) -> int | None:
+        """The count in aws-asg-roller's tag, to which the roller returns the group."""
+        return self.foreign_roller.count if self.foreign_roller else None
+
+    @property
     def foreign_roller_rolls(self) -> bool:
-        # It counts terminating instances too, so its roll lasts until the last is unlisted.
+        # aws-asg-roller counts terminating instances, so its roll lasts until AWS unlists them.
         is_at_work = self.foreign_roller is not None and not self.is_roller_idle
         return is_at_work and any(map(self.target.differs_from, self.asg.instances))
 
     @property
     def awaits_surge(self) -> bool:
         """Whether the roller has a roll to do, and has yet to take its first step."""
-        kept = self.foreign_roller.count if self.foreign_roller else None
-        return self.foreign_roller_rolls and kept is not None and self.asg.desired <= kept
+        tagged = self.tagged_count
+        return self.foreign_roller_rolls and tagged is not None and self.asg.desired <= tagged
 
     @property
     def vetoes(self) -> tuple[Veto, ...]:
-        """Those that show in the group's own description."""
+        """The vetoes that show in the group's own description, with no further call."""
         vetoes = []
         if self.foreign_roller_rolls:
             detail = f"it has outdated instances and the tag {ORIGINAL_DESIRED}"
@@ -51,7 +61,9 @@ class ObservedGroup:
             vetoes.append(Veto(VetoKind.PAUSED, "its Terminate process is suspended"))
         return tuple(vetoes)
 
-    def group(self, bounds: tuple[int, int], size: Size, nodegroup: Nodegroup | None) -> Group:
+    def group(
+        self, bounds: tuple[int, int], size: InstanceSize, nodegroup: Nodegroup | None
+    ) -> Group:
         asg = self.asg
         _refuse_weights(asg)
         return Group(
@@ -85,21 +97,40 @@ class ObservedGroup:
         ]
 
 
+class IdleRollers:
+    """Finds groups that have aws-asg-roller's tag, but that the roller leaves alone.
+
+    The tag outlives the roller, and a roller at the group's maximum never starts. The wait begins
+    anew after a restart, which only holds removals back for longer.
+    """
+
+    def __init__(self) -> None:
+        self._due_since: dict[str, float] = {}
+
+    def judge(self, seen: ObservedGroup) -> ObservedGroup:
+        """Marks a group whose roller has long left outdated instances alone."""
+        if not seen.awaits_surge:
+            self._due_since.pop(seen.asg.name, None)
+            return seen
+        since = self._due_since.setdefault(seen.asg.name, clock())
+        return replace(seen, is_roller_idle=clock() >= since + ROLLER_IDLE_AFTER_S)
+
+
 def unbalances(asg: Asg, leaving: Instance) -> bool:
     """Whether AZRebalance would answer this decrement by ending an undrained node elsewhere."""
-    # A launch that does not show yet may have happened. On a tie, suppose in another zone.
+    # AWS may have made a launch that does not show yet. On a tie, assume it is in another zone.
     sizes = _filled(asg, asg.desired, last=leaving.zone)
     return leaving.zone in sizes and sizes[leaving.zone] < max(sizes.values())
 
 
 def is_uneven_at(asg: Asg, count: int) -> bool:
-    """Whether so low a count leaves no launch with which to even the zones."""
+    """Whether the zones would stay uneven at `count`, which would make AZRebalance act."""
     sizes = _filled(asg, count).values()
     return bool(sizes) and max(sizes) - min(sizes) > 1
 
 
 def _filled(asg: Asg, count: int, last: str = "") -> Counter[str]:
-    """The zones that AWS keeps even, once it has launched up to `count`."""
+    """The instances in each zone that AWS keeps even, once it has launched up to `count`."""
     zones = _balanced_zones(asg)
     sizes = Counter(dict.fromkeys(zones, 0))
     sizes.update(each.zone for each in asg.counted if each.zone in zones)

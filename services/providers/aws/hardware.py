@@ -1,10 +1,10 @@
-"""The hardware behind a group's target. None of it ever changes, so each is asked for once."""
+"""The hardware that a group launches. It never changes for a version, so it is asked for once."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from services.providers.aws.api import AUTOSCALING, EC2, Aws, AwsError, batches, list_all
-from services.providers.aws.launches import Malformed, Target, Version
+from services.providers.aws.launches import LaunchTarget, Malformed, Version
 from services.providers.aws.wire import Asg, Hardware, InstanceType, Requirements, TemplateVersion
 
 MIB = 2**20
@@ -12,19 +12,23 @@ TYPES_PAGE = 100
 GPU_RESOURCES = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
 
 
-class Size(NamedTuple):
+class InstanceSize(NamedTuple):
+    """The resources, type and architecture of an instance."""
+
     resources: dict[str, int]
     instance_type: str = ""
     architecture: str = "amd64"
 
 
 class HardwareCache:
+    """Remembers what launch templates, launch configurations and instance types describe."""
+
     def __init__(self, aws: Aws) -> None:
         self._aws = aws
         self._hardware: dict[tuple[str, int], Hardware] = {}
-        self._types: dict[str, Size | None] = {}
+        self._types: dict[str, InstanceSize | None] = {}
 
-    async def choices(self, asg: Asg, target: Target) -> list[Hardware]:
+    async def choices(self, asg: Asg, target: LaunchTarget) -> list[Hardware]:
         """What the group may launch."""
         overrides = [
             Hardware(each.instance_type, each.instance_requirements) for each in asg.overrides
@@ -51,17 +55,17 @@ class HardwareCache:
             )
             self._types |= dict.fromkeys(batch) | {t.instance_type: _of_type(t) for t in found}
 
-    def size(self, choices: Sequence[Hardware]) -> Size:
+    def size(self, choices: Sequence[Hardware]) -> InstanceSize:
         """The least that any choice has, so that a pod fits whichever AWS launches."""
         sizes = [size for each in choices if (size := self._size(each))]
         if not sizes:
-            return Size({})
+            return InstanceSize({})
         least = {
             name: min(size.resources.get(name, 0) for size in sizes) for name in sizes[0].resources
         }
         return sizes[0]._replace(resources={name: n for name, n in least.items() if n})
 
-    def _size(self, choice: Hardware) -> Size | None:
+    def _size(self, choice: Hardware) -> InstanceSize | None:
         if choice.instance_requirements:
             return _of_requirements(choice.instance_requirements)
         return self._types.get(choice.instance_type)
@@ -94,19 +98,19 @@ class HardwareCache:
         return found[0]
 
 
-def _of_type(kind: InstanceType) -> Size:
+def _of_type(kind: InstanceType) -> InstanceSize:
     resources = {"cpu": kind.cores.count * 1000, "memory": kind.memory_info.mib * MIB}
     for gpu in kind.gpu_info.gpus:
         if name := GPU_RESOURCES.get(gpu.manufacturer.lower()):
             resources[name] = resources.get(name, 0) + (gpu.count or gpu.logical_gpu_count)
     arm = any(each.startswith("arm64") for each in kind.processor_info.supported_architectures)
-    return Size(resources, kind.instance_type, "arm64" if arm else "amd64")
+    return InstanceSize(resources, kind.instance_type, "arm64" if arm else "amd64")
 
 
-def _of_requirements(least: Requirements) -> Size:
+def _of_requirements(least: Requirements) -> InstanceSize:
     resources = {"cpu": least.cores.min * 1000, "memory": least.memory_mib.min * MIB}
     match least.accelerator_manufacturers:
         case (maker,) if maker in GPU_RESOURCES:
             resources[GPU_RESOURCES[maker]] = least.accelerator_count.min
     is_graviton = least.cpu_manufacturers == ("amazon-web-services",)
-    return Size(resources, architecture="arm64" if is_graviton else "amd64")
+    return InstanceSize(resources, architecture="arm64" if is_graviton else "amd64")

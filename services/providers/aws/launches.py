@@ -13,7 +13,7 @@ ANY_TYPE = ""
 """An override that states requirements in place of a type."""
 
 Templates = Mapping[str, LaunchTemplate]
-"""By name."""
+"""Launch templates, by name."""
 
 
 class Malformed(Exception):
@@ -21,13 +21,17 @@ class Malformed(Exception):
 
 
 class Version(NamedTuple):
+    """One version of a launch template, by number."""
+
     template: str
     number: int
     latest: bool = False
 
 
 @dataclass(frozen=True)
-class Target:
+class LaunchTarget:
+    """The launch template versions, or the launch configuration, that a group launches from."""
+
     version: Version | None
     """None if the group has a launch configuration instead."""
     configuration: str = ""
@@ -49,7 +53,7 @@ class Target:
         )
 
     def differs_from(self, instance: Instance) -> bool:
-        """As aws-asg-roller judges it, which knows nothing of overrides."""
+        """Whether aws-asg-roller, which ignores overrides, takes the instance for outdated."""
         if self.version is None:
             return instance.launch_configuration_name != self.configuration
         return not _made_from(instance, self.version)
@@ -68,11 +72,11 @@ async def describe_templates(aws: Aws, asgs: Iterable[Asg]) -> Templates:
     return {template.launch_template_name: template for template in found}
 
 
-def target_of(asg: Asg, templates: Templates) -> Target:
+def target_of(asg: Asg, templates: Templates) -> LaunchTarget:
     if asg.template is None:
         if not asg.launch_configuration_name:
             raise Malformed("it has no launch template or launch configuration. Give it one.")
-        return Target(None, asg.launch_configuration_name)
+        return LaunchTarget(None, asg.launch_configuration_name)
     by_type = tuple(
         (
             each.instance_type,
@@ -80,7 +84,7 @@ def target_of(asg: Asg, templates: Templates) -> Target:
         )
         for each in asg.overrides
     )
-    return Target(_resolve(asg.template, templates), by_type=by_type)
+    return LaunchTarget(_resolve(asg.template, templates), by_type=by_type)
 
 
 def _refs(asg: Asg) -> list[TemplateRef]:
@@ -108,7 +112,7 @@ def _made_from(instance: Instance, version: Version) -> bool:
     if ref is None or version.template not in (ref.launch_template_id, ref.launch_template_name):
         return False
     if not ref.version.isdecimal():
-        return True  # Its version cannot be told, and a doubt replaces no machine.
+        return True  # The version is unknown, and no machine is replaced on a doubt.
     # An instance can be newer than a stale read of `$Latest`.
     return (
         int(ref.version) >= version.number if version.latest else int(ref.version) == version.number

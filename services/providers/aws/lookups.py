@@ -1,4 +1,4 @@
-"""What a group's description leaves out. Each costs a call per group, so is asked on suspicion."""
+"""Instance refreshes and EKS node groups. Each costs a call per group, so is asked for seldom."""
 
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ REFRESH_RUNS = ("Pending", "InProgress", "Baking", "Cancelling", "RollbackInProg
 MOST_PAGES = 5
 
 
-class Managers(NamedTuple):
-    """What AWS's own rollers are doing to a group."""
+class ManagedUpdates(NamedTuple):
+    """What an instance refresh or EKS is doing to a group, and its EKS node group."""
 
     vetoes: tuple[Veto, ...] = ()
     nodegroup: Nodegroup | None = None
@@ -23,10 +23,10 @@ def nodegroup_key(asg: Asg) -> Json | None:
     return {"clusterName": cluster, "nodegroupName": name} if cluster and name else None
 
 
-async def ask_managers(aws: Aws, asg: Asg) -> Managers:
+async def describe_updates(aws: Aws, asg: Asg) -> ManagedUpdates:
     refresh = await refresh_veto(aws, asg.name)
-    update = await _ask_eks(aws, key) if (key := nodegroup_key(asg)) else Managers()
-    return Managers((refresh, *update.vetoes) if refresh else update.vetoes, update.nodegroup)
+    update = await _ask_eks(aws, key) if (key := nodegroup_key(asg)) else ManagedUpdates()
+    return ManagedUpdates((refresh, *update.vetoes) if refresh else update.vetoes, update.nodegroup)
 
 
 async def refresh_veto(aws: Aws, group: str) -> Veto | None:
@@ -36,7 +36,7 @@ async def refresh_veto(aws: Aws, group: str) -> Veto | None:
     except AwsError as error:
         if not error.denied:
             raise
-        return _blind(f"{AUTOSCALING}:{operation}")
+        return _permission_veto(f"{AUTOSCALING}:{operation}")
     for refresh in (expect(each, Refresh, operation) for each in latest):
         if refresh.status in REFRESH_RUNS:
             return Veto(VetoKind.ROLLOUT, f"refresh {refresh.instance_refresh_id} runs", REFRESHER)
@@ -56,23 +56,23 @@ async def newest(aws: Aws, operation: str, group: str, key: str, count: int) -> 
     return items
 
 
-async def _ask_eks(aws: Aws, key: Json) -> Managers:
+async def _ask_eks(aws: Aws, key: Json) -> ManagedUpdates:
     operation = "DescribeNodegroup"
     try:
         reply = await aws.call(EKS, operation, key)
     except AwsError as error:
         if error.code == "ResourceNotFoundException":
-            return Managers()
+            return ManagedUpdates()
         if not error.denied:
             raise
-        return Managers((_blind(f"{EKS}:{operation}"),))
+        return ManagedUpdates((_permission_veto(f"{EKS}:{operation}"),))
     nodegroup = expect(reply.get("nodegroup"), Nodegroup, operation)
     if nodegroup.status != "UPDATING":
-        return Managers((), nodegroup)
+        return ManagedUpdates((), nodegroup)
     detail = f"node group {key['nodegroupName']} is being updated"
-    return Managers((Veto(VetoKind.ROLLOUT, detail, EKS_UPDATER),), nodegroup)
+    return ManagedUpdates((Veto(VetoKind.ROLLOUT, detail, EKS_UPDATER),), nodegroup)
 
 
-def _blind(action: str) -> Veto:
+def _permission_veto(action: str) -> Veto:
     # Growth goes on: a missing permission must not keep pods pending.
     return Veto(VetoKind.PAUSED, f"a roll by AWS could not be seen. Allow {action}")

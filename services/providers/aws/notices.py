@@ -1,4 +1,4 @@
-"""EC2's two-minute notices, as its Spot requests show them. One call covers the whole account."""
+"""Spot interruption notices, as Spot requests show them. One call covers the whole account."""
 
 import asyncio
 from collections.abc import Collection
@@ -25,6 +25,8 @@ logger = structlog.get_logger()
 
 
 class Notices:
+    """The two-minute interruption notices that listed instances have had."""
+
     def __init__(self, aws: Aws) -> None:
         self._aws = aws
         self._by_instance: dict[str, str] = {}
@@ -35,7 +37,7 @@ class Notices:
         return {each.id: known[each.id] for each in asg.instances if each.id in known}
 
     async def refresh(self, asgs: Collection[Asg]) -> None:
-        """No error of AWS's here keeps the groups from being sized."""
+        """An error is only logged, so that the groups are still sized."""
         if not any(asg.instances and asg.switch(OPT_IN, default=False) for asg in asgs):
             self._by_instance = {}
             return

@@ -1,4 +1,4 @@
-"""Polls all groups at a calm pace, and quickly those that have something in flight."""
+"""Polls all groups at a slow pace, and quickly those that have a change in flight."""
 
 import asyncio
 import math
@@ -17,11 +17,10 @@ from services.common.backoff import Backoff
 from services.common.errors import Unavailable
 from services.providers.aws import activities, lookups
 from services.providers.aws.api import Aws, AwsError, clock
-from services.providers.aws.groups import ObservedGroup
+from services.providers.aws.groups import IdleRollers, ObservedGroup
 from services.providers.aws.hardware import HardwareCache
-from services.providers.aws.idle_rollers import IdleRollers
 from services.providers.aws.launches import Malformed, Templates, describe_templates, target_of
-from services.providers.aws.lookups import Managers
+from services.providers.aws.lookups import ManagedUpdates
 from services.providers.aws.notices import Notices
 from services.providers.aws.selection import Selection, describe_groups
 from services.providers.aws.wire import Asg, Hardware
@@ -29,7 +28,7 @@ from services.providers.protocol import Inventory
 
 T = TypeVar("T")
 
-CALMEST_S = 10
+SLOWEST_S = 10
 IN_FLIGHT_S = 300
 """A group that has not changed for this long is stuck, not in flight."""
 AT_ONCE = 8
@@ -39,17 +38,19 @@ logger = structlog.get_logger()
 
 
 @dataclass
-class _Tracked:
+class _PolledGroup:
+    """What the poller remembers of one group between polls."""
+
     name: str
     seen: ObservedGroup | None = None
     choices: list[Hardware] = field(default_factory=list)
     changed_at: float = -math.inf
     wrote_at: float = -math.inf
     asked_at: float = -math.inf
-    """When its managers were last asked."""
-    managers: Managers = field(default_factory=Managers)
+    """When instance refreshes and EKS were last asked about."""
+    updates: ManagedUpdates = field(default_factory=ManagedUpdates)
     waiting_since: datetime | None = None
-    """Since when it has been short of instances, and has gained none."""
+    """Since when the group has been short of instances, and has gained none."""
     failure: LaunchFailure | None = None
     ended_at: dict[str, float] = field(default_factory=dict)
     """When each instance was seen to end, until the activities have told how."""
@@ -69,6 +70,8 @@ class _Tracked:
 
 
 class Poller:
+    """Reports each Auto Scaling group to an `Inventory` whenever a poll finds it changed."""
+
     def __init__(
         self,
         aws: Aws,
@@ -87,46 +90,46 @@ class Poller:
         self._idle_rollers = idle_rollers
         self._notices = Notices(aws)
         self._lag_s = lag_s
-        self._calm_s = min(CALMEST_S, 2 * lag_s)
-        self._quick_s = self._calm_s / 4
+        self._slow_s = min(SLOWEST_S, 2 * lag_s)
+        self._quick_s = self._slow_s / 4
         self._now = now
         self._rng = rng
-        self._groups: dict[str, _Tracked] = {}
+        self._groups: dict[str, _PolledGroup] = {}
         self._next_turn_at = -math.inf
         self._written = asyncio.Event()
 
     def expect_change(self, group: str) -> None:
-        """A hint from a write in this process. Another process's shows at the calm pace."""
+        """Poll a group quickly after this process wrote it. Others' writes get no such hint."""
         if tracked := self._groups.get(group):
             tracked.wrote_at = clock()
             self._written.set()
 
     async def run(self, inventory: Inventory) -> NoReturn:
         self._groups, self.current_at = {}, None
-        backoff = Backoff(self._rng, self._quick_s, self._calm_s)
+        backoff = Backoff(self._rng, self._quick_s, self._slow_s)
         while True:
             try:
-                if self.current_at is None or clock() >= self.current_at + self._calm_s:
+                if self.current_at is None or clock() >= self.current_at + self._slow_s:
                     await self._poll_all(inventory)
                 elif names := [name for name, each in self._groups.items() if self._due(each)]:
-                    await self._take(inventory, await describe_groups(self._aws, names), False)
+                    await self._process(inventory, await describe_groups(self._aws, names), False)
             except Unavailable as error:
                 logger.warning("poll failed", error=str(error))
                 await backoff.wait()
             else:
                 backoff.reset()
-                await self._rest()
+                await self._wait()
 
-    async def _rest(self) -> None:
+    async def _wait(self) -> None:
         assert self.current_at is not None
-        calm_at = self.current_at + self._calm_s
+        full_poll_at = self.current_at + self._slow_s
         self._written.clear()
         if not any(map(self._in_flight, self._groups.values())):
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(calm_at):
+                async with asyncio.timeout_at(full_poll_at):
                     await self._written.wait()
-        # The least rest keeps a poll that outlasts its interval from running without pause.
-        await asyncio.sleep(max(self._quick_s / 50, min(self._quick_s, calm_at - clock())))
+        # Always sleep a little, or a poll that outlasts its interval would run without pause.
+        await asyncio.sleep(max(self._quick_s / 50, min(self._quick_s, full_poll_at - clock())))
 
     async def _poll_all(self, inventory: Inventory) -> None:
         began = clock()
@@ -137,7 +140,7 @@ class Poller:
             if self._selection.includes(asg):
                 asgs[name] = asg
         await self._notices.refresh(asgs.values())
-        await self._take(inventory, asgs, True)
+        await self._process(inventory, asgs, True)
         absent = [name for name in self._selection.named if name not in asgs]
         for name in absent:
             why = "no such group exists in this account and region. Correct --nodes, or AWS_REGION."
@@ -146,9 +149,11 @@ class Poller:
         self.current_at = began
         inventory.keep_only([*asgs, *absent])
 
-    async def _take(self, inventory: Inventory, asgs: dict[str, Asg], calm: bool) -> None:
+    async def _process(
+        self, inventory: Inventory, asgs: dict[str, Asg], is_full_poll: bool
+    ) -> None:
         for name in asgs:
-            self._groups.setdefault(name, _Tracked(name))
+            self._groups.setdefault(name, _PolledGroup(name))
         fresh = [asg for name, asg in asgs.items() if self._trusts_reads(self._groups[name])]
         fresh = [asg for asg in fresh if self._selection.includes(asg)]
         templates = await describe_templates(self._aws, fresh)
@@ -160,10 +165,10 @@ class Poller:
         )
         observed = [each for asg in fresh if (each := self._groups[asg.name]).seen]
         await self._hardware.learn(choice for each in observed for choice in each.choices)
-        turn = self._take_turn(observed) if calm else None
+        turn = self._next_eks_group(observed) if is_full_poll else None
         await _in_parallel(
             lambda each: self._isolated(
-                inventory, each.name, self._report(inventory, each, calm, each is turn)
+                inventory, each.name, self._report(inventory, each, is_full_poll, each is turn)
             ),
             observed,
         )
@@ -178,12 +183,12 @@ class Poller:
             self._groups[group].seen = None
             inventory.reject(group, _set_aside(group, f"{error}. Check the IAM policy."))
 
-    def _take_turn(self, groups: Sequence[_Tracked]) -> _Tracked | None:
-        """EKS's labels and taints can change with no sign in the group, so each gets a turn."""
+    def _next_eks_group(self, groups: Sequence[_PolledGroup]) -> _PolledGroup | None:
+        """EKS's labels and taints change with no sign in the group, so each is reread in turn."""
         if clock() < self._next_turn_at:
             return None
-        self._next_turn_at = clock() + 2.5 * self._calm_s
-        managed = (each for each in groups if each.managers.nodegroup)
+        self._next_turn_at = clock() + 2.5 * self._slow_s
+        managed = (each for each in groups if each.updates.nodegroup)
         return min(managed, key=lambda each: each.asked_at, default=None)
 
     async def _observe(self, inventory: Inventory, asg: Asg, templates: Templates) -> None:
@@ -199,22 +204,24 @@ class Poller:
             tracked.seen = None
             inventory.reject(asg.name, _set_aside(asg.name, str(error)))
 
-    async def _report(self, inventory: Inventory, tracked: _Tracked, calm: bool, ask: bool) -> None:
+    async def _report(
+        self, inventory: Inventory, tracked: _PolledGroup, is_full_poll: bool, ask: bool
+    ) -> None:
         seen = tracked.seen
         assert seen is not None
-        before = (tracked.managers, tracked.failure)
-        if ask or self._suspect(tracked, seen.asg, calm):
+        before = (tracked.updates, tracked.failure)
+        if ask or self._should_ask_updates(tracked, seen.asg, is_full_poll):
             asked_at = clock()
-            tracked.managers = await lookups.ask_managers(self._aws, seen.asg)
+            tracked.updates = await lookups.describe_updates(self._aws, seen.asg)
             tracked.asked_at = asked_at
-            tracked.unreported |= tracked.managers != before[0]
+            tracked.unreported |= tracked.updates != before[0]
         await self._read_activities(tracked, seen.asg)
         if (notices := self._notices.of(seen.asg)) != tracked.notices:
             tracked.notices, tracked.unreported = notices, True
         if not tracked.unreported and tracked.failure == before[1]:
             return
         tracked.unreported = False
-        size, (vetoes, nodegroup) = self._hardware.size(tracked.choices), tracked.managers
+        size, (vetoes, nodegroup) = self._hardware.size(tracked.choices), tracked.updates
         try:
             group = seen.group(self._selection.bounds(seen.asg), size, nodegroup)
         except Malformed as error:
@@ -229,16 +236,16 @@ class Poller:
             machines = [replace(m, notice=notices.get(m.name, "")) for m in seen.machines()]
             inventory.put(group, machines)
 
-    def _suspect(self, tracked: _Tracked, asg: Asg, calm: bool) -> bool:
-        """A refresh shows only by its effects, and its status may lag behind those."""
+    def _should_ask_updates(self, tracked: _PolledGroup, asg: Asg, is_full_poll: bool) -> bool:
+        """Whether to ask about refreshes and EKS, whose status can lag behind a group's change."""
         if tracked.asked_at == -math.inf and lookups.nodegroup_key(asg):
             return True
         if tracked.asked_at < tracked.changed_at:
             return True
         lagging = tracked.asked_at < tracked.changed_at + self._lag_s
-        return calm and (lagging or bool(tracked.managers.vetoes))
+        return is_full_poll and (lagging or bool(tracked.updates.vetoes))
 
-    async def _read_activities(self, tracked: _Tracked, asg: Asg) -> None:
+    async def _read_activities(self, tracked: _PolledGroup, asg: Asg) -> None:
         is_short = len(asg.counted) < asg.desired and not asg.suspends("Launch")
         tracked.waiting_since = (tracked.waiting_since or self._now()) if is_short else None
         if not (is_short or tracked.ended_at):
@@ -256,17 +263,17 @@ class Poller:
             if name not in found and at > shown_until
         }
 
-    def _trusts_reads(self, tracked: _Tracked) -> bool:
-        # Sooner after a change, a stale read could seem to undo it.
+    def _trusts_reads(self, tracked: _PolledGroup) -> bool:
+        # Within the read lag of a change, a stale read could seem to undo the change.
         return tracked.unreported or clock() >= tracked.changed_at + self._lag_s
 
-    def _in_flight(self, tracked: _Tracked) -> bool:
-        if clock() < tracked.wrote_at + self._calm_s:
+    def _in_flight(self, tracked: _PolledGroup) -> bool:
+        if clock() < tracked.wrote_at + self._slow_s:
             return True
         recent = clock() < tracked.changed_at + IN_FLIGHT_S
         return recent and tracked.seen is not None and _unsettled(tracked.seen.asg)
 
-    def _due(self, tracked: _Tracked) -> bool:
+    def _due(self, tracked: _PolledGroup) -> bool:
         return self._in_flight(tracked) and self._trusts_reads(tracked)
 
 
@@ -284,7 +291,7 @@ def _set_aside(group: str, why: str) -> str:
 
 
 async def _in_parallel(visit: Callable[[T], Awaitable[None]], items: Sequence[T]) -> None:
-    """A few at a time. One that fails lets the others finish, so that a retry has less to do."""
+    """Visit a few items at a time. A failure stops no other visit, so a retry has less to do."""
     failures: list[Unavailable] = []
     pending = iter(items)
 

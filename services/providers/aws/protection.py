@@ -17,7 +17,7 @@ IGNORE = "tidemark.dev/ignore-scale-in-protection"
 PAGE = 50
 LONGEST_TAG = 256
 ID_SUFFIX = 6
-"""How much of an id the tag holds."""
+"""How many of an instance id's last characters the tag holds."""
 
 
 def by_operator(asg: Asg, instance: Instance) -> str:
@@ -25,7 +25,7 @@ def by_operator(asg: Asg, instance: Instance) -> str:
     if not instance.protected or _is_ours(asg, instance) or asg.switch(IGNORE, default=False):
         return ""
     if asg.new_instances_protected_from_scale_in:
-        # It may be meant only against AWS's own choice of a victim, but nothing shows that.
+        # The operator may only mean to keep AWS from picking it, but nothing shows that.
         return (
             "scale-in protection, which its group gives to every new instance "
             f"(the tag {IGNORE}=true lets Tidemark remove them)"
@@ -45,7 +45,7 @@ def protects_only(asg: Asg, names: Collection[str]) -> bool:
 
 
 def can_protect_all(asg: Asg) -> bool:
-    """All that may have pods, as one that waits in a launch hook can."""
+    """Whether every instance that may have pods can be protected. One in a launch hook cannot."""
     booted = (each for each in asg.counted if each.state != "Pending")
     return all(each.protected or each.in_service for each in booted)
 
@@ -54,15 +54,15 @@ async def protect_only(aws: Aws, asg: Asg, names: Collection[str]) -> bool:
     """Protect these instances, and free the rest of Tidemark's. False if no tag can record that."""
     instances = _ours_to_set(asg)
     wanted = [each.id for each in instances if each.id in names]
-    spent = [each.id for each in instances if each.protected and each.id not in names]
+    unneeded = [each.id for each in instances if each.protected and each.id not in names]
     if not wanted and MARK not in asg.tags:
         return True
-    if (mark := _mark(asg, wanted + spent)) is None:
+    if (mark := _mark(asg, wanted + unneeded)) is None:
         return False
-    # Both are written even where the reading shows them, since it may be stale.
+    # The tag and the protection are written even if the reading shows them: it may be stale.
     await set_tag(aws, asg.name, MARK, mark)
     await _protect(aws, asg, wanted, True)
-    await _protect(aws, asg, spent, False)
+    await _protect(aws, asg, unneeded, False)
     if (shorter := _mark(asg, wanted)) and shorter != mark:
         await set_tag(aws, asg.name, MARK, shorter)
     return True
@@ -86,7 +86,7 @@ def _tag(group: str, key: str) -> Json:
 def _mark(asg: Asg, ours: Sequence[str]) -> str | None:
     if len(mark := _listing(ONLY, ours)) <= LONGEST_TAG:
         return mark
-    # Where instances are born protected, one born after such a mark would pass for ours.
+    # If new instances start protected, a list of exceptions would make them look like Tidemark's.
     if asg.new_instances_protected_from_scale_in:
         return None
     others = [each.id for each in asg.instances if each.protected and not _is_ours(asg, each)]

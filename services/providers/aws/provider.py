@@ -1,7 +1,7 @@
 """The provider for Auto Scaling groups, which have no compare-and-swap or idempotency token.
 
-So each write is sent at most once, straight after a look at the group, and an answer that is lost
-is settled by looking again once stale reads have passed.
+So each write is sent at most once, straight after the group is described. If the answer is lost,
+the group is described again once reads can no longer be stale.
 """
 
 import asyncio
@@ -19,9 +19,8 @@ from events.ledger import Write
 from services.common.backoff import Backoff
 from services.providers.aws import lookups, protection, steering, writes
 from services.providers.aws.api import Aws, AwsError, TooLate, WithDeadline, clock
-from services.providers.aws.groups import ObservedGroup
+from services.providers.aws.groups import ASG_ROLLER, IdleRollers, ObservedGroup
 from services.providers.aws.hardware import HardwareCache
-from services.providers.aws.idle_rollers import IdleRollers
 from services.providers.aws.launches import Malformed, describe_templates, target_of
 from services.providers.aws.poller import Poller
 from services.providers.aws.selection import Selection, describe_groups
@@ -32,24 +31,28 @@ T = TypeVar("T")
 
 LAG_S = 5.0
 STILL_NEW = 0.1
-"""The share of the lag for which a reading serves as the look before a write."""
+"""The share of the read lag for which a reading is fresh enough to base a write on."""
 ATTEMPTS = 3
 LAGS_TO_SETTLE = 3
 """A write that went unanswered may still be on its way, and then has to become visible."""
 
 SEND_WITHIN_S = 10
-"""A process that was frozen for longer may have been replaced, and its write given up."""
+"""A process frozen for longer may have a successor, which has recorded the write as not sent."""
 
 logger = structlog.get_logger()
 
 
 @dataclass(frozen=True, kw_only=True)
 class AwsReading(Reading):
+    """A `Reading` with the description that it was made from, and when that was asked for."""
+
     seen: ObservedGroup
     began_at: float
 
 
 class AwsProvider:
+    """The provider protocol, on the Auto Scaling groups of one account and region."""
+
     def __init__(self, aws: Aws, context: ProviderContext, lag_s: float = LAG_S) -> None:
         self.lag_s = lag_s
         self._aws = aws
@@ -76,7 +79,7 @@ class AwsProvider:
         return self._poller.current_at
 
     async def read(self, group: str) -> Reading | None:
-        """Leaves out what costs a call of its own, so that growth waits on none; `veto` asks."""
+        """Refreshes and EKS updates cost further calls, which would delay growth: `veto` asks."""
         began_at = clock()
         if (seen := await self._look(group)) is None:
             return None
@@ -95,7 +98,7 @@ class AwsProvider:
         seen = await self._renew(reading)
         if seen is None:
             return Veto(VetoKind.SETTLING, "its group can no longer be read")
-        vetoes = seen.vetoes or (await lookups.ask_managers(self._aws, seen.asg)).vetoes
+        vetoes = seen.vetoes or (await lookups.describe_updates(self._aws, seen.asg)).vetoes
         return vetoes[0] if vetoes else _unremovable(seen.asg, machine.name)
 
     async def resize(self, reading: Reading, write: Write) -> bool:
@@ -116,7 +119,7 @@ class AwsProvider:
         instance = asg.instance(machine) if asg else None
         if instance and not instance.going and not instance.state.startswith("Warmed"):
             return Deletion.SPARED
-        # Had someone else ended it in our place, the count would be where it was.
+        # If someone else had terminated the instance instead, the count would not have fallen.
         fell = asg is not None and write.after < write.before and asg.desired < write.before
         return Deletion.LOWERED if fell else Deletion.REPLACED
 
@@ -125,12 +128,12 @@ class AwsProvider:
             return False
         began_at = clock()
         aws, seen = self._with_deadline(began_at), await self._look(group.name)
-        # A lower reading may predate our own growth, which a tag made from it would undo.
+        # A lower count may predate Tidemark's own growth, and a tag made from it would undo that.
         if seen is None or seen.asg.desired < aim.count:
             return True
         self._poller.expect_change(group.name)
         await steering.mend_tag(aws, seen, aim)
-        # A reading that lacks our last change would drop an instance from the list of ours.
+        # A reading from before the last change of protection would drop an instance from the tag.
         is_current = began_at >= self._protected_at.get(group.name, -math.inf) + self.lag_s
         if is_current and (due := steering.protection_due(seen, group, aim)) is not None:
             with self._changing_protection(group.name):
@@ -153,7 +156,7 @@ class AwsProvider:
             return await writes.withdraw(aws, seen, write.after)
 
     async def _delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
-        # Timed from the reading, since it was then that the node was known to be empty.
+        # The deadline runs from the reading, which is when the node was known to be empty.
         aws, seen = self._with_deadline(_own(reading).began_at), await self._renew(reading)
         if seen is None or seen.asg.desired != write.before:
             return Deletion.SPARED
@@ -173,7 +176,7 @@ class AwsProvider:
         return WithDeadline(self._aws, looked_at + SEND_WITHIN_S)
 
     async def _retry(self, reading: Reading, attempt: Callable[[], Awaitable[T]], unsent: T) -> T:
-        """Try again, from the look on, only while AWS says that it did nothing."""
+        """Repeat an attempt, with its read, only while AWS says that it wrote nothing."""
         backoff = Backoff(self._rng, self.lag_s / 2)
         self._poller.expect_change(reading.group.name)
         for left in reversed(range(ATTEMPTS)):
@@ -184,7 +187,7 @@ class AwsProvider:
             except AwsError as error:
                 if error.denied or error.code == "ValidationError":
                     raise Refused(str(error)) from None
-                if not error.passing:
+                if not error.is_retryable:
                     raise
                 logger.warning("write put off", group=reading.group.name, error=str(error))
             if left:
@@ -195,7 +198,7 @@ class AwsProvider:
         return (await describe_groups(self._aws, [group])).get(group)
 
     async def _renew(self, reading: Reading) -> ObservedGroup | None:
-        """So soon after a reading, another is as likely to be staler as it is to be fresher."""
+        """Read the group again, unless `reading` is so new that another could be staler."""
         if clock() < _own(reading).began_at + self.lag_s * STILL_NEW:
             return _own(reading).seen
         return await self._look(reading.group.name)
@@ -231,11 +234,6 @@ def _unremovable(asg: Asg, machine: str) -> Veto | None:
 
 def _likely_writer(seen: ObservedGroup) -> str:
     """AWS never names a caller, but a count that the roller's tag explains is the roller's."""
-    foreign_roller = seen.foreign_roller
-    if (
-        foreign_roller
-        and foreign_roller.count is not None
-        and seen.asg.desired == foreign_roller.count + seen.foreign_roller_rolls
-    ):
-        return foreign_roller.name
-    return ""
+    tagged = seen.tagged_count
+    is_explained = tagged is not None and seen.asg.desired == tagged + seen.foreign_roller_rolls
+    return ASG_ROLLER if is_explained else ""

@@ -1,4 +1,4 @@
-"""aiobotocore, behind the seam. Credentials, region and endpoints come from its own chain."""
+"""`Aws` on aiobotocore. Credentials, region and endpoints come from the SDK's usual sources."""
 
 import asyncio
 import logging
@@ -32,10 +32,12 @@ _QUOTES_THE_REQUEST = ("Signature", "Token", "AuthFailure")
 
 
 class NoCredentials(Unavailable):
-    pass
+    """The SDK found no credentials."""
 
 
 class Sdk:
+    """Calls AWS with clients that retry reads, and one that never repeats a write."""
+
     def __init__(self, readers: Mapping[str, Any], writer: Any) -> None:
         self._readers = readers
         self._writer = writer
@@ -50,7 +52,7 @@ class Sdk:
             async with asyncio.timeout(READ_TIMEOUT_S if reads else WRITE_TIMEOUT_S):
                 reply: Json = await getattr(client, xform_name(operation))(**params)
         except exceptions.ClientError as error:
-            raise _worded(operation, error.response) from None
+            raise _error_of(operation, error.response) from None
         except exceptions.NoCredentialsError:
             raise NoCredentials("the AWS SDK found no credentials") from None
         except Exception as error:
@@ -64,7 +66,7 @@ async def open_sdk() -> AsyncIterator[Aws]:
     # At debug level these log signed requests, and replies that hold user data.
     for name in ("botocore", "aiobotocore"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    # Its own rules know no CIDRs. The clients that fetch credentials take no setting, and ask this.
+    # botocore's NO_PROXY knows no CIDRs, and its credential clients can be reached only this way.
     utils.should_bypass_proxies = is_direct
     session = AioSession()
     async with AsyncExitStack() as clients:
@@ -101,7 +103,7 @@ def _setup_advice(error: Exception) -> str:
     )
 
 
-def _worded(operation: str, reply: Mapping[str, Any]) -> AwsError:
+def _error_of(operation: str, reply: Mapping[str, Any]) -> AwsError:
     error = reply.get("Error", {})
     code, message = str(error.get("Code", "")), str(error.get("Message") or "")
     if any(word in code for word in _QUOTES_THE_REQUEST):

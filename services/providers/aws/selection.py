@@ -16,6 +16,8 @@ MOST_FILTERS = 5
 
 @dataclass(frozen=True)
 class Selection:
+    """The groups that --nodes names, with their bounds, and the tags that discover more."""
+
     named: dict[str, tuple[int, int]]
     tags: tuple[tuple[str, str], ...]
     """A discovered group has all of these. An empty value matches any."""
@@ -49,7 +51,7 @@ class Selection:
         return {name: asg for name, asg in found.items() if self.includes(asg)}
 
     def _filters(self) -> Sequence[Json]:
-        # They only shorten the reply: `includes` has the last word.
+        # Filters only shorten the reply. `includes` checks every tag.
         return [
             {"Name": f"tag:{key}", "Values": [value]}
             if value
@@ -74,7 +76,7 @@ async def _describe(aws: Aws, params: Json) -> dict[str, Asg]:
 
 
 def _in_order(asg: Asg) -> Asg:
-    """AWS keeps no order, and a shuffle is no change."""
+    """Sort a group's lists, since AWS returns them in any order and that must not look changed."""
     return replace(
         asg,
         instances=tuple(sorted(asg.instances, key=lambda instance: instance.id)),

@@ -16,11 +16,11 @@ from services.providers.protocol import PROTECT_BUSY, Aim
 
 
 def has_work(group: Group, aim: Aim) -> bool:
-    """Judged from the watched group alone, so that a calm one costs no call."""
-    kept = group.foreign_roller.count if group.foreign_roller else None
+    """Judged from the watched group alone, so that a group that needs nothing costs no call."""
+    tagged = group.foreign_roller.count if group.foreign_roller else None
     rolling = any(v.kind is VetoKind.ROLLOUT and v.by == ASG_ROLLER for v in group.vetoes)
-    if kept is not None and kept != tag_for(
-        group.count, group.count, kept, rolling, group.max_size
+    if tagged is not None and tagged != tag_for(
+        group.count, group.count, tagged, rolling, group.max_size
     ):
         return True
     if (rolling or aim.rolled) and _may_protect(group):
@@ -28,19 +28,20 @@ def has_work(group: Group, aim: Aim) -> bool:
     return group.protected is not None
 
 
-def tag_for(before: int, after: int, kept: int, rolling: bool, max_size: int) -> int:
+def tag_for(before: int, after: int, tagged: int, rolling: bool, max_size: int) -> int:
     if not rolling:
         return after
-    # Before it has surged it will add its own one.
-    surged = before > kept
-    # A surge past the maximum fails its whole pass, so the tag is not raised that far. Nor is it
-    # lowered from there: the roller would take a busy machine for its surge, and drain another.
-    return max(0, min(after - surged, max(kept, max_size - 1)))
+    # A roller that has not surged yet will add one machine on top of the tag.
+    surged = before > tagged
+    # A surge past the maximum fails the roller's whole pass, so the tag is not raised that far.
+    # A tag at the maximum is not lowered either: the roller would take a busy machine for its
+    # surge, and drain another.
+    return max(0, min(after - surged, max(tagged, max_size - 1)))
 
 
 async def move_tag(aws: Aws, seen: ObservedGroup, count: int) -> None:
-    """Make the roller content with a count that is about to be written, or just was."""
-    # Written even where the reading shows it there already, since the reading may be stale.
+    """Set aws-asg-roller's tag so that the roller keeps `count`, just before or after its write."""
+    # The tag is written even if the reading shows that value, since the reading may be stale.
     if (tag := _tag_due(seen, count)) is not None:
         await protection.set_tag(aws, seen.asg.name, ORIGINAL_DESIRED, str(tag))
 
@@ -52,7 +53,7 @@ async def mend_tag(aws: Aws, seen: ObservedGroup, aim: Aim) -> None:
 
 
 def protection_due(seen: ObservedGroup, group: Group, aim: Aim) -> frozenset[str] | None:
-    """The instances that Tidemark should protect instead, or None if all is to stay as it is."""
+    """The instances that Tidemark should now protect, or None if no protection is to change."""
     asg, is_marked = seen.asg, protection.MARK in seen.asg.tags
     may_be_cut = seen.foreign_roller_rolls or aim.rolled or _tag_shortfall(seen) > 0
     if may_be_cut and _may_protect(group):
@@ -64,16 +65,14 @@ def protection_due(seen: ObservedGroup, group: Group, aim: Aim) -> frozenset[str
 
 
 def _tag_shortfall(seen: ObservedGroup) -> int:
-    kept = seen.foreign_roller.count if seen.foreign_roller else None
-    due = _tag_due(seen, seen.asg.desired)
-    return 0 if kept is None or due is None else due - kept
+    tagged, due = seen.tagged_count, _tag_due(seen, seen.asg.desired)
+    return 0 if tagged is None or due is None else due - tagged
 
 
 def _tag_due(seen: ObservedGroup, count: int) -> int | None:
-    kept = seen.foreign_roller.count if seen.foreign_roller else None
-    if kept is None:
+    if (tagged := seen.tagged_count) is None:
         return None
-    return tag_for(seen.asg.desired, count, kept, seen.foreign_roller_rolls, seen.asg.max_size)
+    return tag_for(seen.asg.desired, count, tagged, seen.foreign_roller_rolls, seen.asg.max_size)
 
 
 def _may_protect(group: Group) -> bool:
@@ -85,5 +84,5 @@ def _may_protect(group: Group) -> bool:
 
 
 def _is_refreshed(group: Group) -> bool:
-    """A refresh that meets protection waits an hour, then fails."""
+    """An instance refresh that meets scale-in protection waits an hour, then fails."""
     return any(veto.by == REFRESHER for veto in group.vetoes)

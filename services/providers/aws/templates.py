@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from events.groups import GroupOptions, Template
 from events.shapes import Taint
 from services.kube.quantities import parse_resources
-from services.providers.aws.hardware import Size
+from services.providers.aws.hardware import InstanceSize
 from services.providers.aws.launches import Malformed
 from services.providers.aws.wire import Asg, Nodegroup
 from services.providers.options import parse_options
@@ -22,7 +22,9 @@ EFFECTS = {
 _REGION = re.compile(r"[a-z]+(?:-[a-z]+)+-\d+")
 
 
-def node_template(asg: Asg, size: Size, revision: str, nodegroup: Nodegroup | None) -> Template:
+def node_template(
+    asg: Asg, size: InstanceSize, revision: str, nodegroup: Nodegroup | None
+) -> Template:
     labels = _well_known_labels(asg, size) | _under(asg.tags, "label/")
     taints = [_taint(key, text) for key, text in _under(asg.tags, "taint/").items()]
     resources = {"pods": PODS} | size.resources | _resources(asg.tags)
@@ -48,7 +50,7 @@ def _under(tags: Mapping[str, str], kind: str) -> dict[str, str]:
     }
 
 
-def _well_known_labels(asg: Asg, size: Size) -> dict[str, str]:
+def _well_known_labels(asg: Asg, size: InstanceSize) -> dict[str, str]:
     zone = asg.zones[0] if asg.zones else ""
     region = _REGION.match(zone)
     labels = {

@@ -11,20 +11,26 @@ from services.common.switches import parse_switch
 
 
 class Wire(msgspec.Struct, rename="pascal", frozen=True):
-    pass
+    """A part of an Auto Scaling or EC2 reply."""
 
 
 class TemplateRef(Wire, frozen=True):
+    """A LaunchTemplateSpecification."""
+
     launch_template_id: str = ""
     launch_template_name: str = ""
     version: str = "$Default"
 
 
 class Range(Wire, frozen=True):
+    """A range in InstanceRequirements."""
+
     min: int = 0
 
 
 class Requirements(Wire, frozen=True):
+    """InstanceRequirements."""
+
     cores: Range = field(name="VCpuCount", default=Range())
     memory_mib: Range = field(name="MemoryMiB", default=Range())
     cpu_manufacturers: tuple[str, ...] = ()
@@ -33,6 +39,8 @@ class Requirements(Wire, frozen=True):
 
 
 class Override(Wire, frozen=True):
+    """One of a mixed group's LaunchTemplateOverrides."""
+
     instance_type: str = ""
     weighted_capacity: str = "1"
     launch_template_specification: TemplateRef | None = None
@@ -40,15 +48,21 @@ class Override(Wire, frozen=True):
 
 
 class MixedTemplate(Wire, frozen=True):
+    """MixedInstancesPolicy.LaunchTemplate."""
+
     launch_template_specification: TemplateRef | None = None
     overrides: tuple[Override, ...] = ()
 
 
 class MixedPolicy(Wire, frozen=True):
+    """A MixedInstancesPolicy."""
+
     launch_template: MixedTemplate = MixedTemplate()
 
 
 class Instance(Wire, frozen=True):
+    """An instance, as its Auto Scaling group lists it."""
+
     id: str = field(name="InstanceId")
     state: str = field(name="LifecycleState")
     zone: str = field(name="AvailabilityZone", default="")
@@ -68,29 +82,39 @@ class Instance(Wire, frozen=True):
 
     @property
     def parked(self) -> bool:
-        """It stands by, or is in a warm pool: alive, but no part of the desired capacity."""
+        """Whether it is on standby or in a warm pool: alive, but outside the desired capacity."""
         return self.state.endswith("Standby") or self.state.startswith("Warmed")
 
 
 class SpotStatus(Wire, frozen=True):
+    """A SpotInstanceStatus."""
+
     code: str = ""
 
 
 class SpotRequest(Wire, frozen=True):
+    """A SpotInstanceRequest."""
+
     instance_id: str = ""
     status: SpotStatus = SpotStatus()
 
 
 class Tag(Wire, frozen=True):
+    """A tag of an Auto Scaling group."""
+
     key: str
     value: str = ""
 
 
 class Process(Wire, frozen=True):
+    """A SuspendedProcess."""
+
     process_name: str = ""
 
 
 class Asg(Wire, frozen=True, dict=True):
+    """An Auto Scaling group."""
+
     name: str = field(name="AutoScalingGroupName")
     min_size: int
     max_size: int
@@ -113,7 +137,7 @@ class Asg(Wire, frozen=True, dict=True):
 
     @cached_property
     def counted(self) -> list[Instance]:
-        """What fills the desired capacity. A state that is new to us does, to be safe."""
+        """The instances that fill the desired capacity. To be safe, an unknown state counts."""
         return [each for each in self.instances if not each.going and not each.parked]
 
     @property
@@ -138,6 +162,8 @@ class Asg(Wire, frozen=True, dict=True):
 
 
 class Activity(Wire, frozen=True):
+    """A scaling activity."""
+
     activity_id: str
     start_time: datetime
     status_code: str
@@ -148,11 +174,15 @@ class Activity(Wire, frozen=True):
 
 
 class Refresh(Wire, frozen=True):
+    """An instance refresh."""
+
     instance_refresh_id: str = ""
     status: str = ""
 
 
 class LaunchTemplate(Wire, frozen=True):
+    """An EC2 launch template."""
+
     launch_template_id: str
     launch_template_name: str
     default_version_number: int
@@ -167,18 +197,26 @@ class Hardware(Wire, frozen=True):
 
 
 class TemplateVersion(Wire, frozen=True):
+    """A LaunchTemplateVersion."""
+
     launch_template_data: Hardware = Hardware()
 
 
 class Cores(Wire, frozen=True):
+    """An instance type's VCpuInfo."""
+
     count: int = field(name="DefaultVCpus", default=0)
 
 
 class Memory(Wire, frozen=True):
+    """An instance type's MemoryInfo."""
+
     mib: int = field(name="SizeInMiB", default=0)
 
 
 class Gpu(Wire, frozen=True):
+    """A GpuDeviceInfo."""
+
     manufacturer: str = ""
     count: int = 0
     """Of whole GPUs, and so 0 for a type that has a slice of one."""
@@ -186,14 +224,20 @@ class Gpu(Wire, frozen=True):
 
 
 class Gpus(Wire, frozen=True):
+    """An instance type's GpuInfo."""
+
     gpus: tuple[Gpu, ...] = ()
 
 
 class Processor(Wire, frozen=True):
+    """An instance type's ProcessorInfo."""
+
     supported_architectures: tuple[str, ...] = ()
 
 
 class InstanceType(Wire, frozen=True):
+    """An InstanceTypeInfo."""
+
     instance_type: str
     cores: Cores = field(name="VCpuInfo", default=Cores())
     memory_info: Memory = Memory()
@@ -202,12 +246,16 @@ class InstanceType(Wire, frozen=True):
 
 
 class NodegroupTaint(msgspec.Struct, frozen=True):
+    """A taint of an EKS managed node group."""
+
     key: str
     value: str = ""
     effect: str = "NO_SCHEDULE"
 
 
 class Nodegroup(msgspec.Struct, frozen=True, rename="camel"):
+    """An EKS managed node group."""
+
     nodegroup_name: str = ""
     status: str = ""
     capacity_type: str = ""

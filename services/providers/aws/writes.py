@@ -23,7 +23,7 @@ async def withdraw(aws: Aws, seen: ObservedGroup, count: int) -> bool:
     working = {each.id for each in seen.asg.counted}
     if len(working) > count or is_uneven_at(seen.asg, count):
         return False
-    # A launch may succeed just now. AWS then ends one instance, and it must be that one.
+    # A launch may succeed just now. AWS then terminates an instance, which must be the new one.
     if not protection.can_protect_all(seen.asg):
         return False
     if not await protection.protect_only(aws, seen.asg, working):
@@ -54,6 +54,6 @@ async def _set_count(aws: Aws, seen: ObservedGroup, count: int) -> None:
 
 
 async def _lower_tag(aws: Aws, seen: ObservedGroup, count: int) -> None:
-    # The count has landed, so nothing may now say otherwise. Steering mends the tag.
+    # The count has landed, so an error here must not fail the write. `steer` mends the tag later.
     with suppress(Unavailable):
         await move_tag(aws, seen, count)

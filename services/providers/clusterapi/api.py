@@ -18,10 +18,12 @@ T = TypeVar("T", bound=Object)
 
 @dataclass(frozen=True)
 class Api:
+    """A client of the management cluster, with the version at which it serves each kind."""
+
     kube: Kube
     group: str
     resources: dict[str, Resource]
-    """By kind. An upgrade of Cluster API changes them while Tidemark runs."""
+    """By kind. An upgrade of Cluster API can change the versions while Tidemark runs."""
 
     def path(self, kind: str, key: str = "") -> str:
         return self.resources[kind].path(key)
@@ -31,7 +33,7 @@ class Api:
         return f"{self.group}/{name}"
 
     async def find(self, kind: str, key: str, wire: type[T]) -> T | None:
-        """A version that is no longer served answers 404 too, and that is not the object's end."""
+        """A 404 may only mean that the version is no longer served, so it is checked first."""
         asked = self.resources.get(kind)
         if asked and (found := await self.kube.find(asked.path(key), wire)):
             return found

@@ -1,4 +1,4 @@
-"""The groups that could be made from a base: one for each template labelled for it."""
+"""The groups that could be created from a base group: one for each template labelled for it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -25,33 +25,35 @@ MOST_KIB = 256
 
 @dataclass
 class Catalogue:
+    """The groups that a base group's templates would give, and the templates that are unusable."""
+
     groups: list[Group] = field(default_factory=list)
     rejected: dict[str, str] = field(default_factory=dict)
     """By template: why it cannot be used."""
 
 
-def offered_to(family: Family, templates: Iterable[Infrastructure]) -> list[Infrastructure]:
-    """Of the templates of its kind and namespace. A group that Tidemark made is never a base."""
-    base = family.owner.metadata
-    if family.kind != DEPLOYMENT or origin_of(family.kind, base):
+def templates_for(objects: Family, templates: Iterable[Infrastructure]) -> list[Infrastructure]:
+    """The infrastructure templates labelled for this base. A created group is never a base."""
+    base = objects.owner.metadata
+    if objects.kind != DEPLOYMENT or origin_of(objects.kind, base):
         return []
     wanted = base.annotations.get(CATALOGUE, "").strip() or base.name
-    own = family.owner.spec.template.spec.infrastructure_ref.name
-    offered = (
+    own = objects.owner.spec.template.spec.infrastructure_ref.name
+    labelled = (
         each
         for each in templates
         if each.metadata.labels.get(CATALOGUE) == wanted
         and not (each.metadata.name == own or each.metadata.deletion_timestamp)
     )
-    return sorted(offered, key=lambda each: each.metadata.name)
+    return sorted(labelled, key=lambda each: each.metadata.name)
 
 
 def catalogue_of(
-    api: Api, selection: Selection, base: Scalable, offered: list[Infrastructure], max_size: int
+    api: Api, selection: Selection, base: Scalable, labelled: list[Infrastructure], max_size: int
 ) -> Catalogue:
     catalogue, kind = Catalogue(), base.spec.template.spec.infrastructure_ref.kind
     size = 0
-    for template in offered:
+    for template in labelled:
         try:
             if len(catalogue.groups) == MOST_TYPES:
                 raise ValueError(f"a catalogue may have only {MOST_TYPES}; unlabel some")
@@ -69,9 +71,9 @@ def catalogue_of(
 
 
 def _prospective_group(new: NewDeployment, template: Infrastructure, max_size: int) -> Group:
-    """It is read as the real one will be, so that the two cannot differ."""
-    for fault in faults_in(template.metadata.annotations):
-        raise ValueError(fault)
+    """The group as the watcher would report it once created, so that the two cannot differ."""
+    for problem in faults_in(template.metadata.annotations):
+        raise ValueError(problem)
     owner = _as_created(new, max_size)
     meta, node = owner.metadata, declared(owner, template.status)
     if not (node.allocatable.get("cpu") and node.allocatable.get("memory")):

@@ -1,11 +1,11 @@
-"""Writing while the controllers write too. Most conflicts are only over a status."""
+"""Conditional writes that retry, since most conflicts are only with a controller's status write."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from services.kube.client import Conflict, NotFound
 from services.providers.clusterapi.api import POOL
-from services.providers.clusterapi.family import Family, read_family
+from services.providers.clusterapi.family import Family, read_objects
 from services.providers.clusterapi.marks import MARK, MOST_TRIES
 from services.providers.clusterapi.wire import Scalable
 from services.providers.options import OWN_PREFIX
@@ -20,11 +20,11 @@ async def write_if(
 ) -> bool:
     """Whether `write` landed. After each conflict the group is read and judged again."""
     for attempt in range(MOST_TRIES):
-        family = await read_family(read.api, read.name) if attempt or reread else read
-        if family is None or is_edited(read, family.owner) or not is_allowed(family):
+        objects = await read_objects(read.api, read.name) if attempt or reread else read
+        if objects is None or is_edited(read, objects.owner) or not is_allowed(objects):
             break
         with suppress(Conflict, NotFound):
-            await write(family)
+            await write(objects)
             return True
     return False
 
@@ -34,9 +34,11 @@ def is_edited(read: Family, owner: Scalable) -> bool:
 
     def settings(group: Scalable) -> object:
         meta, prefixes = group.metadata, (OWN_PREFIX, read.api.key(""))
-        notes = {k: v for k, v in meta.annotations.items() if k.startswith(prefixes) and k != MARK}
+        annotations = {
+            k: v for k, v in meta.annotations.items() if k.startswith(prefixes) and k != MARK
+        }
         # A pool lists its instances in its spec, so its generation moves with each of them.
         spec = (group.count, group.spec.template) if read.kind == POOL else meta.generation
-        return meta.uid, spec, notes
+        return meta.uid, spec, annotations
 
     return settings(owner) != settings(read.owner)

@@ -1,4 +1,4 @@
-"""Creates and deletes whole MachineDeployments, on fresh reads alone."""
+"""Creates and deletes whole MachineDeployments. It reads the API server, never a cache."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,8 +12,8 @@ from services.common.errors import Unavailable
 from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import DEPLOYMENT, Api, served
-from services.providers.clusterapi.catalogue import offered_to
-from services.providers.clusterapi.family import Family, read_family
+from services.providers.clusterapi.catalogue import templates_for
+from services.providers.clusterapi.family import Family, read_objects
 from services.providers.clusterapi.marks import MOST_TRIES
 from services.providers.clusterapi.new_deployment import CATALOGUE, NewDeployment
 from services.providers.clusterapi.origin import origin_of
@@ -24,7 +24,9 @@ from services.providers.protocol import IsWanted, Refused
 
 
 @dataclass(frozen=True)
-class Creation:
+class GroupProvisioner:
+    """Creates a MachineDeployment from a base group, and deletes an empty one that it created."""
+
     api: Api
     selection: Selection
 
@@ -44,63 +46,63 @@ class Creation:
         raise Refused("it changed each time that it was to be deleted")
 
     async def _delete_as_read(self, group: str, now: datetime, is_wanted: IsWanted) -> None:
-        family = await read_family(self.api, group)
-        if family is None or family.owner.metadata.deletion_timestamp:
+        objects = await read_objects(self.api, group)
+        if objects is None or objects.owner.metadata.deletion_timestamp:
             return
-        if objection := self._objection(family, now):
+        if objection := self._objection(objects, now):
             raise Refused(objection)
-        if not await is_wanted(own_tags(family.owner.metadata.annotations)):
+        if not await is_wanted(own_tags(objects.owner.metadata.annotations)):
             raise Refused("it is needed again, or removals have been halted")
-        # The version covers its count, its bounds and, through its status, its Machines.
-        meta = family.owner.metadata
+        # The resourceVersion covers the group's count, its bounds and, by its status, its Machines.
+        meta = objects.owner.metadata
         unchanged = {"uid": meta.uid, "resourceVersion": meta.resource_version}
         try:
-            await self.api.kube.delete(family.path, {"preconditions": unchanged})
+            await self.api.kube.delete(objects.path, {"preconditions": unchanged})
         except Denied as denial:
             raise Refused(str(denial)) from None
 
-    def _objection(self, family: Family, now: datetime) -> str:
-        if origin_of(family.kind, family.owner.metadata) is None:
+    def _objection(self, objects: Family, now: datetime) -> str:
+        if origin_of(objects.kind, objects.owner.metadata) is None:
             return "Tidemark did not create it"
-        if (bounds := self._bounds(family)) is None:
+        if (bounds := self._bounds(objects)) is None:
             return "it is no longer Tidemark's to size"
         if bounds[0]:
             return f"it has a minimum size of {bounds[0]}"
-        counted = (each.count or each.status.replicas for each in (family.owner, *family.sets))
-        if family.machines or any(counted):
+        counted = (each.count or each.status.replicas for each in (objects.owner, *objects.sets))
+        if objects.machines or any(counted):
             return "it has machines, or has been asked for some"
-        return next((veto.detail for veto in vetoes.vetoes(family, now)), "")
+        return next((veto.detail for veto in vetoes.vetoes(objects, now)), "")
 
-    def _bounds(self, family: Family) -> tuple[int, int] | None:
+    def _bounds(self, objects: Family) -> tuple[int, int] | None:
         try:
-            return self.selection.bounds(self.api, family)
+            return self.selection.bounds(self.api, objects)
         except ValueError:
             return None
 
     async def _new_deployment(self, origin: Origin) -> tuple[NewDeployment, dict[str, Any]]:
-        family = await read_family(self.api, origin.base)
-        if family is None or self._bounds(family) is None:
+        objects = await read_objects(self.api, origin.base)
+        if objects is None or self._bounds(objects) is None:
             raise Refused(f"its base, {origin.base}, is gone or is no longer Tidemark's to size")
-        if frozen := vetoes.frozen(family):
-            raise Refused(frozen)
-        template = await self._template(family, origin.machine_type)
-        whole = await self.api.kube.get(family.path, dict[str, Any])
+        if paused := vetoes.pause_reason(objects):
+            raise Refused(paused)
+        template = await self._template(objects, origin.machine_type)
+        whole = await self.api.kube.get(objects.path, dict[str, Any])
         base = msgspec.convert(whole, Scalable)
-        if base.metadata.generation != family.owner.metadata.generation:
+        if base.metadata.generation != objects.owner.metadata.generation:
             raise Unavailable(f"{origin.base} changed while it was being read")
         return NewDeployment(self.api, self.selection, base, template.metadata), whole["spec"]
 
-    async def _template(self, family: Family, name: str) -> Infrastructure:
-        reference = family.owner.spec.template.spec.infrastructure_ref
+    async def _template(self, objects: Family, name: str) -> Infrastructure:
+        reference = objects.owner.spec.template.spec.infrastructure_ref
         resource = (await served(self.api.kube, reference.group)).get(reference.kind)
-        key = f"{family.owner.metadata.namespace}/{name}"
+        key = f"{objects.owner.metadata.namespace}/{name}"
         found = await self.api.kube.find(resource.path(key), Infrastructure) if resource else None
-        if found is None or not offered_to(family, [found]):
+        if found is None or not templates_for(objects, [found]):
             raise Refused(f"{reference.kind} {key} is gone, or has lost its label {CATALOGUE}")
         return found
 
     async def _exists(self, new: NewDeployment, max_groups: int) -> bool:
-        """The cap is counted here too: the log knows nothing of groups that it has yet to see."""
+        """Also enforces `max_groups`, since the log may not show the newest groups yet."""
         everyone = [
             each
             for namespace in self.selection.namespaces

@@ -12,10 +12,10 @@ from services.providers.clusterapi.wire import FullCondition, MachineStatus, Wir
 
 LAUNCH_FAILED = "InstanceProvisionFailed"
 LAUNCH_PATIENCE = timedelta(minutes=1)
-"""That reason also stands for a throttled call, which the provider's next try gets past."""
+"""`LAUNCH_FAILED` is also the reason for a throttled call, which the next try gets past."""
 
 ErrorsSeen = Mapping[str, datetime]
-"""By a Machine's UID: since when the watcher has seen it with that reason.
+"""By a Machine's UID: since when the watcher has seen the Machine with `LAUNCH_FAILED`.
 
 A v1beta2 condition keeps its time when only its reason changes, so its own time may be from long
 before the first try. A fresh read has only that time, and can confirm a failure but not find one.
@@ -58,7 +58,7 @@ def failure_of(machine: WireMachine, now: datetime, seen: ErrorsSeen | None = No
 
 
 def failure_due(machine: WireMachine, seen: ErrorsSeen | None = None) -> datetime | None:
-    """When a launch that keeps failing counts as failed. No event tells of that moment."""
+    """When a launch that keeps failing counts as failed. No watch event marks that moment."""
     if not (errors := _launch_errors(machine)):
         return None
     since = [(seen or {}).get(machine.metadata.uid), *(e.last_transition_time for e in errors)]

@@ -1,4 +1,4 @@
-"""A group's object with all that hangs from it, and reading that afresh."""
+"""A group's Cluster API objects, and reading them from the API server."""
 
 import asyncio
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ LONGEST_LABEL = 63
 
 @dataclass(frozen=True)
 class Family:
+    """A MachineDeployment, MachineSet or MachinePool, with its Machines and its Cluster."""
+
     api: Api
     kind: str
     owner: Scalable
@@ -59,8 +61,8 @@ def cluster_name(api: Api, owner: Scalable) -> str:
     return owner.spec.cluster_name or owner.metadata.labels.get(api.key("cluster-name"), "")
 
 
-async def read_family(api: Api, name: str) -> Family | None:
-    """The owner is read first: a write conditional on its version then covers all the rest."""
+async def read_objects(api: Api, name: str) -> Family | None:
+    """The owner is read first, so a write conditional on its version covers the later reads too."""
     kind, _, key = name.partition("/")
     owner = await api.find(kind, key, Scalable)
     if owner is None:
@@ -71,14 +73,14 @@ async def read_family(api: Api, name: str) -> Family | None:
         fits = len(owner.metadata.name) <= LONGEST_LABEL
         labels = {api.key("pool-name"): owner.metadata.name} if fits else {}
     query = {"labelSelector": ",".join(map("=".join, labels.items()))} if labels else {}
-    family = await _read_relatives(api, kind, owner, query)
-    # Labels make the lists short, but it is ownership that counts.
-    if query and len(family.machines) < max(owner.status.replicas, len(owner.spec.provider_ids)):
-        return await _read_relatives(api, kind, owner, {})
-    return family
+    objects = await _read_dependents(api, kind, owner, query)
+    # The selector only shortens the lists. If it has missed Machines, go by ownership alone.
+    if query and len(objects.machines) < max(owner.status.replicas, len(owner.spec.provider_ids)):
+        return await _read_dependents(api, kind, owner, {})
+    return objects
 
 
-async def _read_relatives(api: Api, kind: str, owner: Scalable, query: Query) -> Family:
+async def _read_dependents(api: Api, kind: str, owner: Scalable, query: Query) -> Family:
     namespace, name = f"{owner.metadata.namespace}/", owner.metadata.name
 
     async def read_sets() -> list[Scalable]:

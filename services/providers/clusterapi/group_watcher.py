@@ -18,7 +18,7 @@ from services.kube.client import NotFound
 from services.kube.objects import Object
 from services.kube.watch import Cache, Watch
 from services.providers.clusterapi.api import CLUSTER, DEPLOYMENT, MACHINE, POOL, SCALABLE, SET, Api
-from services.providers.clusterapi.catalogue import Catalogue, catalogue_of, offered_to
+from services.providers.clusterapi.catalogue import Catalogue, catalogue_of, templates_for
 from services.providers.clusterapi.failures import ErrorsSeen, errors_seen
 from services.providers.clusterapi.family import Family, cluster_name
 from services.providers.clusterapi.groups import deadlines_of, group_of, machines_of
@@ -30,7 +30,7 @@ from services.providers.protocol import Inventory, ProviderContext
 
 LINGER_S = 0.03
 REDISCOVER_S = 600
-"""No 404 tells of a kind that is installed later, such as MachinePool."""
+"""Discovery is repeated, since nothing else shows a kind installed later, such as MachinePool."""
 
 logger = structlog.get_logger()
 
@@ -42,6 +42,8 @@ _WIRE: dict[str, type[Object]] = {
 
 
 class GroupWatcher:
+    """Caches Cluster API's objects, and reports the groups that they form to an `Inventory`."""
+
     def __init__(
         self, api: Api, selection: Selection, context: ProviderContext, inventory: Inventory
     ) -> None:
@@ -56,7 +58,7 @@ class GroupWatcher:
         self._catalogues: dict[str, tuple[object, Catalogue]] = {}
         self._deadlines: list[datetime] = []
         self._errors: ErrorsSeen = {}
-        self._faults: dict[str, list[str]] = {}
+        self._problems: dict[str, list[str]] = {}
         self._resources = dict(api.resources)
         self._rediscovered = Alarm()
         self._templates = TemplateCache(api.kube, context, self._on_change)
@@ -71,7 +73,7 @@ class GroupWatcher:
                 self._watches.append(watch)
 
     async def run(self) -> None:
-        """Until other kinds or versions are served, which takes a new watcher."""
+        """Returns when the served kinds or versions change, which needs a new watcher."""
         try:
             watches = (watch.run() for watch in self._watches)
             await race(self._keep_reporting(), self._until_resources_change(), *watches)
@@ -110,60 +112,60 @@ class GroupWatcher:
             self._report()
 
     def _report(self) -> bool:
-        """False while the first picture is not whole."""
+        """False until every watch has synced and every group has been reported once."""
         if any(watch.current_at is None for watch in self._watches):
             return False
         now, reported, self._reported = self._now(), self._reported, {}
-        families = list(self._families())
+        groups = list(self._groups())
         self._errors = errors_seen(self._all(MACHINE), self._errors, now)
-        deadlines = (due for each in families for due in deadlines_of(each, self._errors))
+        deadlines = (due for each in groups for due in deadlines_of(each, self._errors))
         self._deadlines = [due for due in deadlines if due > now]
-        whole = [self._report_group(family, reported.get(family.name), now) for family in families]
-        self._report_absent({family.name for family in families})
-        # Once whole, always: a new group that waits for its template must not blind the others.
+        whole = [self._report_group(objects, reported.get(objects.name), now) for objects in groups]
+        self._report_absent({objects.name for objects in groups})
+        # After the first full report, a new group that waits for its template delays no other.
         if not (self._was_whole or all(whole)):
             return False
         if not self._was_whole or reported.keys() - self._reported.keys():
             self._inventory.keep_only(self._reported)
-            self._faults = {k: v for k, v in self._faults.items() if k in self._reported}
+            self._problems = {k: v for k, v in self._problems.items() if k in self._reported}
         self._stale, self._was_whole = False, True
         return True
 
-    def _report_group(self, family: Family, last: object, now: datetime) -> bool:
+    def _report_group(self, objects: Family, last: object, now: datetime) -> bool:
         try:
-            if (bounds := self._selection.bounds(self._api, family)) is None:
+            if (bounds := self._selection.bounds(self._api, objects)) is None:
                 return True
-            if (infrastructure := self._templates.status(family.owner)) is None:
+            if (infrastructure := self._templates.status(objects.owner)) is None:
                 if last:
-                    self._reported[family.name] = last
+                    self._reported[objects.name] = last
                 return False
-            passed = [due for due in deadlines_of(family, self._errors) if due <= now]
-            catalogue = self._catalogue(family, max_size=bounds[1])
-            self._reported[family.name] = (family, infrastructure, catalogue, passed)
-            if self._reported[family.name] != last:
-                group = group_of(family, bounds, infrastructure, now)
-                machines = machines_of(family, now, self._errors)
+            passed = [due for due in deadlines_of(objects, self._errors) if due <= now]
+            catalogue = self._catalogue(objects, max_size=bounds[1])
+            self._reported[objects.name] = (objects, infrastructure, catalogue, passed)
+            if self._reported[objects.name] != last:
+                group = group_of(objects, bounds, infrastructure, now)
+                machines = machines_of(objects, now, self._errors)
                 self._inventory.put(replace(group, catalogue=catalogue), machines)
-                self._warn_of_faults(family)
+                self._warn_of_annotations(objects)
         except ValueError as error:
-            self._reject(family.name, f"{error}. It is left alone until that is mended.")
+            self._reject(objects.name, f"{error}. It is left alone until that is mended.")
         return True
 
-    def _warn_of_faults(self, family: Family) -> None:
-        faults = faults_in(family.owner.metadata.annotations)
-        for fault in faults:
-            if fault not in self._faults.get(family.name, ()):
-                logger.warning("ignored until it is mended", group=family.name, why=fault)
-        self._faults[family.name] = faults
+    def _warn_of_annotations(self, objects: Family) -> None:
+        problems = faults_in(objects.owner.metadata.annotations)
+        for problem in problems:
+            if problem not in self._problems.get(objects.name, ()):
+                logger.warning("ignored until it is mended", group=objects.name, why=problem)
+        self._problems[objects.name] = problems
 
-    def _catalogue(self, family: Family, max_size: int) -> tuple[Group, ...]:
-        base = family.owner
-        if not (offered := offered_to(family, self._templates.peers(base))):
+    def _catalogue(self, objects: Family, max_size: int) -> tuple[Group, ...]:
+        base = objects.owner
+        if not (labelled := templates_for(objects, self._templates.peers(base))):
             return ()
-        basis = base.spec, base.metadata.labels, base.metadata.annotations, offered
-        if (known := self._catalogues.get(family.name)) is None or known[0] != basis:
-            catalogue = catalogue_of(self._api, self._selection, base, offered, max_size)
-            known = self._catalogues[family.name] = basis, catalogue
+        basis = base.spec, base.metadata.labels, base.metadata.annotations, labelled
+        if (known := self._catalogues.get(objects.name)) is None or known[0] != basis:
+            catalogue = catalogue_of(self._api, self._selection, base, labelled, max_size)
+            known = self._catalogues[objects.name] = basis, catalogue
         for template, why in known[1].rejected.items():
             self._reject(template, why)
         return tuple(known[1].groups)
@@ -181,7 +183,7 @@ class GroupWatcher:
         self._reported[name] = why
         self._inventory.reject(name, why)
 
-    def _families(self) -> Iterator[Family]:
+    def _groups(self) -> Iterator[Family]:
         children: dict[tuple[str, str, str], list[Any]] = defaultdict(list)
         for each in (*self._all(SET), *self._all(MACHINE)):
             for owner in each.metadata.owner_references:

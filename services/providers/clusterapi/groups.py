@@ -1,4 +1,4 @@
-"""A family of Cluster API objects, as a group and its machines."""
+"""Turns Cluster API's objects into Tidemark's `Group` and `Machine`s."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -15,59 +15,65 @@ from services.providers.options import own_tags, parse_options
 
 
 def group_of(
-    family: Family, bounds: tuple[int, int], infrastructure: InfrastructureStatus, now: datetime
+    objects: Family, bounds: tuple[int, int], infrastructure: InfrastructureStatus, now: datetime
 ) -> Group:
     """Raises `ValueError` if the group must be set aside."""
-    owner, notes = family.owner, family.owner.metadata.annotations
-    if (outsider := family.api.key("replicas-managed-by")) in notes and notes[outsider] != "false":
+    owner, annotations = objects.owner, objects.owner.metadata.annotations
+    if (outsider := objects.api.key("replicas-managed-by")) in annotations and annotations[
+        outsider
+    ] != "false":
         raise ValueError(f"its annotation {outsider} gives its count to another autoscaler")
-    if owner.spec.replicas is None and family.machines:
+    if owner.spec.replicas is None and objects.machines:
         raise ValueError("it has Machines but no spec.replicas")
     return Group(
-        family.name,
+        objects.name,
         *bounds,
         owner.count,
         template=declared(owner, infrastructure),
-        options=options_of(family.api, notes),
-        tags=own_tags(notes),
-        vetoes=tuple(vetoes.vetoes(family, now)),
-        stalled=vetoes.stalled(family),
+        options=options_of(objects.api, annotations),
+        tags=own_tags(annotations),
+        vetoes=tuple(vetoes.vetoes(objects, now)),
+        stalled=vetoes.stalled(objects),
         cluster=f"{owner.metadata.namespace}/{name}"
-        if (name := cluster_name(family.api, owner))
+        if (name := cluster_name(objects.api, owner))
         else "",
-        origin=origin_of(family.kind, owner.metadata),
+        origin=origin_of(objects.kind, owner.metadata),
     )
 
 
-def options_of(api: Api, notes: Mapping[str, str]) -> GroupOptions:
+def options_of(api: Api, annotations: Mapping[str, str]) -> GroupOptions:
     prefix = api.key("autoscaling-options-")
-    written = {key: note for key, note in notes.items() if key.startswith(prefix)}
-    return parse_options({key.removeprefix(prefix): note.lower() for key, note in written.items()})
+    written = {key: value for key, value in annotations.items() if key.startswith(prefix)}
+    return parse_options(
+        {key.removeprefix(prefix): value.lower() for key, value in written.items()}
+    )
 
 
-def machines_of(family: Family, now: datetime, seen: ErrorsSeen | None = None) -> list[Machine]:
-    if family.machines:
-        return [_machine(family, wire, failure_of(wire, now, seen)) for wire in family.machines]
+def machines_of(objects: Family, now: datetime, seen: ErrorsSeen | None = None) -> list[Machine]:
+    if objects.machines:
+        return [_machine(objects, wire, failure_of(wire, now, seen)) for wire in objects.machines]
     # A MachinePool without Machines still tells which instances it has.
-    return [Machine(each, family.name, provider_id=each) for each in family.owner.spec.provider_ids]
+    return [
+        Machine(each, objects.name, provider_id=each) for each in objects.owner.spec.provider_ids
+    ]
 
 
-def deadlines_of(family: Family, seen: ErrorsSeen) -> list[datetime]:
+def deadlines_of(objects: Family, seen: ErrorsSeen) -> list[datetime]:
     """The moments at which the group or a machine changes, with no change to any object."""
-    failures = (failure_due(each, seen) for each in family.machines)
-    return [each for each in (vetoes.rollout_due(family), *failures) if each]
+    failures = (failure_due(each, seen) for each in objects.machines)
+    return [each for each in (vetoes.rollout_due(objects), *failures) if each]
 
 
-def _machine(family: Family, wire: WireMachine, failure: str) -> Machine:
+def _machine(objects: Family, wire: WireMachine, failure: str) -> Machine:
     status = wire.status
     return Machine(
         wire.metadata.key,
-        family.name,
+        objects.name,
         wire.metadata.uid,
         _phase(wire, failure),
         wire.spec.provider_id,
         node=status.node_ref.name if status.node_ref else "",
-        outdated=vetoes.is_outdated(family, wire),
+        outdated=vetoes.is_outdated(objects, wire),
         failure=failure[:300],
         created=None if wire.spec.provider_id else wire.metadata.creation_timestamp,
     )

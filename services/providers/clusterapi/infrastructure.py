@@ -19,21 +19,24 @@ from services.providers.clusterapi.wire import Infrastructure, InfrastructureSta
 from services.providers.protocol import ProviderContext
 
 PATIENCE_S = 3
-"""A kind that cannot be read, say for want of permission, leaves groups to their annotations."""
+"""If a kind cannot be listed in this time, its groups are sized by their annotations alone."""
 LONGEST_RETRY_S = 300
 
-Place = tuple[str, str, str]
+TemplateKind = tuple[str, str, str]
+"""An API group, a kind and a namespace."""
 
 logger = structlog.get_logger()
 
 
 class TemplateCache:
+    """The infrastructure templates of each kind and namespace that some group refers to."""
+
     def __init__(self, kube: Kube, context: ProviderContext, on_change: Callable[[], None]) -> None:
         self._kube = kube
         self._context = context
         self._on_change = on_change
-        self._caches: dict[Place, Cache[Infrastructure]] = {}
-        self._answered: set[Place] = set()
+        self._caches: dict[TemplateKind, Cache[Infrastructure]] = {}
+        self._answered: set[TemplateKind] = set()
         self._tasks: list[asyncio.Task[None]] = []
 
     def status(self, owner: Scalable) -> InfrastructureStatus | None:
@@ -52,7 +55,7 @@ class TemplateCache:
         return found.status if found else InfrastructureStatus()
 
     def peers(self, owner: Scalable) -> Iterable[Infrastructure]:
-        """Every template of the kind and the namespace that its own has."""
+        """Every template with the same kind and namespace as this group's own."""
         reference = owner.spec.template.spec.infrastructure_ref
         cache = self._caches.get((reference.group, reference.kind, owner.metadata.namespace))
         return cache.items.values() if cache else ()
@@ -60,11 +63,11 @@ class TemplateCache:
     async def close(self) -> None:
         await stop(*self._tasks)
 
-    def _answer(self, place: Place) -> None:
+    def _answer(self, place: TemplateKind) -> None:
         self._answered.add(place)
         self._on_change()
 
-    async def _follow(self, place: Place) -> None:
+    async def _follow(self, place: TemplateKind) -> None:
         group, kind, namespace = place
         backoff = Backoff(self._context.rng, first_s=1, longest_s=LONGEST_RETRY_S)
         while True:

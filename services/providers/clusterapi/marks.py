@@ -16,18 +16,18 @@ TAKEN_LABEL = "tidemark.dev/removal-label"
 """A label that a removal took off a Machine, as key=value, so that any process can put it back."""
 LOWERED, KEPT = "lowered", "kept"
 MOST_TRIES = 8
-"""Of a write that conflicts. A controller writes an object's status at most once a second."""
+"""For a write that conflicts. A controller writes an object's status at most once a second."""
 
 IsOpen = Callable[[str], Awaitable[bool]]
 
 
-async def hold(api: Api, machine: Meta, write: str, take_label: str = "") -> None:
+async def mark_machine(api: Api, machine: Meta, write: str, take_label: str = "") -> None:
     # A MachinePool's provider and OpenShift pick the victim, guided only by this annotation.
     delete_key = api.key("delete-machine")
-    notes = {MARK: write, delete_key: machine.annotations.get(delete_key) or write}
-    marks: dict[str, object] = {"finalizers": [*_others(machine), MARK], "annotations": notes}
+    annotations = {MARK: write, delete_key: machine.annotations.get(delete_key) or write}
+    marks: dict[str, object] = {"finalizers": [*_others(machine), MARK], "annotations": annotations}
     if take_label:
-        notes[TAKEN_LABEL] = f"{take_label}={machine.labels[take_label]}"
+        annotations[TAKEN_LABEL] = f"{take_label}={machine.labels[take_label]}"
         marks["labels"] = {take_label: None}
     await _patch(api, MACHINE, machine, marks)
 
@@ -37,18 +37,18 @@ async def touch(api: Api, machine: Meta, write: str) -> Meta:
     return await _patch(api, MACHINE, machine, {"annotations": {MARK: write}})
 
 
-async def release(api: Api, machine: Meta) -> None:
+async def unmark_machine(api: Api, machine: Meta) -> None:
     if MARK not in (*machine.finalizers, *machine.annotations):
         return
-    notes: dict[str, None] = {MARK: None}
-    marks: dict[str, object] = {"finalizers": _others(machine), "annotations": notes}
+    annotations: dict[str, None] = {MARK: None}
+    marks: dict[str, object] = {"finalizers": _others(machine), "annotations": annotations}
     delete_key = api.key("delete-machine")
     is_ours = machine.annotations.get(delete_key) == machine.annotations.get(MARK)
     if is_ours and not machine.deletion_timestamp:
-        notes[delete_key] = None
+        annotations[delete_key] = None
     if taken := machine.annotations.get(TAKEN_LABEL):
         key, _, value = taken.partition("=")
-        notes[TAKEN_LABEL], marks["labels"] = None, {key: value}
+        annotations[TAKEN_LABEL], marks["labels"] = None, {key: value}
     await _patch(api, MACHINE, machine, marks)
 
 
@@ -92,7 +92,7 @@ async def _tidy(api: Api, kind: str, meta: Meta, is_open: IsOpen) -> None:
         return
     with suppress(NotFound):
         if kind == MACHINE:
-            await release(api, meta)
+            await unmark_machine(api, meta)
         else:
             await _patch(api, kind, meta, {"annotations": {MARK: None}})
 

@@ -1,7 +1,7 @@
 """What a new MachineDeployment takes from its base and its infrastructure template.
 
-Its own labels and annotations are copied only if they are known to be safe. With the base's,
-ClusterClass would delete the shared templates along with it, and GitOps would prune it.
+The base's labels and annotations are copied only if they are known to be safe. Some would make
+ClusterClass delete the shared templates with the new group, or make GitOps tools prune it.
 """
 
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ Json = dict[str, Any]
 
 CATALOGUE = "tidemark.dev/catalogue"
 CREATED = "tidemark.dev/autoprovisioned"
-"""A label for people to select by. It proves nothing."""
+"""A label for people to select by. Tidemark itself goes by `origin_of`."""
 PRICE = "tidemark.dev/price"
 
 _TRACKING = (
@@ -62,6 +62,8 @@ _LABELS, _TAINTS = f"{CAPACITY}labels", f"{CAPACITY}taints"
 
 @dataclass(frozen=True)
 class NewDeployment:
+    """The MachineDeployment that a base group and one infrastructure template would give."""
+
     api: Api
     selection: Selection
     base: Scalable
@@ -75,8 +77,8 @@ class NewDeployment:
     def annotations(self, max_size: int) -> dict[str, str]:
         own = self.template.annotations.items()
         asked = self.selection.labels_asked_of(self.api, self.base).items()
-        notes = {
-            **{k: v for k, v in self.base.metadata.annotations.items() if self._passes_on(k)},
+        annotations = {
+            **{k: v for k, v in self.base.metadata.annotations.items() if self._is_inherited(k)},
             **{k: v for k, v in own if k.startswith(CAPACITY) or k in (PRICE, RESERVED)},
             _LABELS: self._joined(_LABELS),
             _TAINTS: self._joined(_TAINTS),
@@ -84,21 +86,23 @@ class NewDeployment:
             bound_key(self.api, "max"): str(max_size),
             origin.MADE_FROM: self.base.metadata.name,
             origin.MACHINE_TYPE: self.template.name,
-            origin.DISCOVERED_AS: ",".join(f"{k}={v}" for k, v in asked if self._is_claim(k)),
+            origin.DISCOVERED_AS: ",".join(
+                f"{k}={v}" for k, v in asked if self._is_ownership_key(k)
+            ),
         }
-        return {key: note for key, note in notes.items() if note}
+        return {key: value for key, value in annotations.items() if value}
 
     def machine_labels(self) -> dict[str, str]:
-        """Those that reach the node stay even if the base selects by them: pods may do so too."""
+        """Labels that reach the Node stay even if the base selects by them, as pods may too."""
         selected = self.base.spec.selector.match_labels
         return {
             key: value
             for key, value in self.base.spec.template.metadata.labels.items()
-            if is_synced(key) or not (key in selected or self._is_claim(key))
+            if is_synced(key) or not (key in selected or self._is_ownership_key(key))
         } | self._selector
 
     def manifest(self, base_spec: Json, max_size: int) -> Json:
-        """`base_spec` is the whole of it, with the fields that Tidemark knows nothing of."""
+        """`base_spec` is the base's whole spec, with the fields that Tidemark does not read."""
         spec = _without(base_spec, "paused", "rolloutAfter", "rollout")
         if rollout := _without(base_spec.get("rollout") or {}, "after"):
             spec["rollout"] = rollout
@@ -126,7 +130,9 @@ class NewDeployment:
         # Controllers that run with --watch-filter ignore an object that lacks their label.
         wanted = (*self.selection.labels_asked_of(self.api, self.base), self._watch_filter)
         labels = self.base.metadata.labels
-        kept = {key: labels[key] for key in wanted if key in labels and not self._is_claim(key)}
+        kept = {
+            key: labels[key] for key in wanted if key in labels and not self._is_ownership_key(key)
+        }
         return kept | self._selector | {CREATED: "true"}
 
     def _machine(self, template: Json) -> Json:
@@ -134,8 +140,10 @@ class NewDeployment:
         reference = _without(spec["infrastructureRef"], "uid", "resourceVersion", "fieldPath")
         spec["infrastructureRef"] = reference | {"name": self.template.name}
         metadata = {"labels": self.machine_labels()}
-        notes = self.base.spec.template.metadata.annotations
-        if kept := {key: note for key, note in notes.items() if not self._is_claim(key)}:
+        annotations = self.base.spec.template.metadata.annotations
+        if kept := {
+            key: value for key, value in annotations.items() if not self._is_ownership_key(key)
+        }:
             metadata["annotations"] = kept
         return {"metadata": metadata, "spec": spec}
 
@@ -143,19 +151,19 @@ class NewDeployment:
     def _watch_filter(self) -> str:
         return self.api.key("watch-filter")
 
-    def _is_claim(self, key: str) -> bool:
-        """Whether some controller takes whatever bears this for its own."""
+    def _is_ownership_key(self, key: str) -> bool:
+        """Whether some controller takes any object with this label or annotation for its own."""
         of_cluster_api = key.startswith((f"topology.{self.api.group}/", f"{self.api.group}/"))
-        is_claim = of_cluster_api or key.startswith(_TRACKING) or key == "machine-template-hash"
-        return is_claim and key != self._watch_filter
+        is_owned = of_cluster_api or key.startswith(_TRACKING) or key == "machine-template-hash"
+        return is_owned and key != self._watch_filter
 
-    def _passes_on(self, key: str) -> bool:
+    def _is_inherited(self, key: str) -> bool:
         if key.startswith(OWN_PREFIX):
             return not key.startswith(_OF_THE_BASE_ALONE)
         return key.startswith((self.api.key("autoscaling-options-"), f"{CAPACITY}maxPods"))
 
     def _joined(self, key: str) -> str:
-        """The bootstrap config is shared, and so are the labels and taints that it gives."""
+        """The base's labels or taints, which its bootstrap config gives, and the template's."""
         inherited, own = (
             [item.strip() for item in each.annotations.get(key, "").split(",") if item.strip()]
             for each in (self.base.metadata, self.template)

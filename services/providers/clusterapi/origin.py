@@ -10,7 +10,7 @@ from services.providers.clusterapi.api import DEPLOYMENT
 MADE_FROM = "tidemark.dev/autoprovisioned-from"
 MACHINE_TYPE = "tidemark.dev/autoprovisioned-type"
 DISCOVERED_AS = "tidemark.dev/autoprovisioned-discovery"
-"""Labels that the discovery flags ask for, and that the group must not really bear."""
+"""Holds labels that discovery asks for, but that would hand the group to another controller."""
 PART_LENGTH = 18
 """Keeps a name to 51 characters, so that its Machines' names still fit a label."""
 
@@ -22,7 +22,7 @@ def name_for(namespace: str, base: str, machine_type: str) -> str:
 
 
 def origin_of(kind: str, meta: Meta) -> Origin | None:
-    """The name has to match, so a copy that someone made of such a group is theirs."""
+    """The name must match too, so that a person's copy of a created group is not Tidemark's."""
     base, machine_type = (meta.annotations.get(key) for key in (MADE_FROM, MACHINE_TYPE))
     if kind != DEPLOYMENT or not (base and machine_type):
         return None

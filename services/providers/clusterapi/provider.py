@@ -12,9 +12,9 @@ from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import marks
 from services.providers.clusterapi.api import MACHINE, POOL, Api, discover
 from services.providers.clusterapi.conflicts import is_edited, write_if
-from services.providers.clusterapi.creation import Creation
+from services.providers.clusterapi.creation import GroupProvisioner
 from services.providers.clusterapi.deletion import MachineDeletion
-from services.providers.clusterapi.family import Family, read_family
+from services.providers.clusterapi.family import Family, read_objects
 from services.providers.clusterapi.group_watcher import GroupWatcher
 from services.providers.clusterapi.groups import group_of, machines_of
 from services.providers.clusterapi.selection import Selection
@@ -34,7 +34,7 @@ from services.providers.protocol import (
 
 _HEALTH_CHECKS = ("NodeHealthy", "HealthCheckSucceeded")
 _GO_TIME = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ [+-]\d{4} ")
-"""Cluster Autoscaler's value for the annotation. A person's is left alone."""
+"""What Cluster Autoscaler writes in delete-machine. Any other value is a person's, and stays."""
 
 
 @asynccontextmanager
@@ -49,10 +49,14 @@ async def connect(context: ProviderContext) -> AsyncIterator["ClusterApi"]:
 
 @dataclass(frozen=True)
 class FamilyReading(Reading):
+    """A `Reading` with the objects that it was made from, whose versions guard a write."""
+
     family: Family = field(kw_only=True)
 
 
 class ClusterApi:
+    """The provider protocol, on the Cluster API objects of one management cluster."""
+
     lag_s = 0.0
 
     def __init__(self, api: Api, selection: Selection, context: ProviderContext) -> None:
@@ -73,61 +77,61 @@ class ClusterApi:
         return self._watcher.current_at() if self._watcher else None
 
     async def read(self, group: str) -> Reading | None:
-        family = await read_family(self._api, group)
+        objects = await read_objects(self._api, group)
         with suppress(ValueError):  # The watcher is the one to report a malformed group.
-            if family and (bounds := self._selection.bounds(self._api, family)):
+            if objects and (bounds := self._selection.bounds(self._api, objects)):
                 now = self._context.now()
-                found = group_of(family, bounds, InfrastructureStatus(), now)
+                found = group_of(objects, bounds, InfrastructureStatus(), now)
                 return FamilyReading(
-                    found, machines_of(family, now), family.owner.writer, family=family
+                    found, machines_of(objects, now), objects.owner.writer, family=objects
                 )
         return None
 
     async def veto(self, reading: Reading, machine: Machine) -> Veto | None:
-        family = _family(reading)
-        found = family.machine(machine.name)
-        own = machine_veto(family, found) if found else None
+        objects = _objects_of(reading)
+        found = objects.machine(machine.name)
+        own = machine_veto(objects, found) if found else None
         every = [*filter(None, (own, *reading.group.vetoes))]
-        # Deletions follow one another, so the next removal could wait for good for a calm moment.
-        # Its own deletion comes once that finalizer is off, and is then asked about again.
-        if any(marks.MARK in each.metadata.finalizers for each in family.machines):
+        # Tidemark's own deletions keep a group settling, which could starve the next removal.
+        # That removal asks again before it deletes, by when the finalizer is off.
+        if any(marks.MARK in each.metadata.finalizers for each in objects.machines):
             every = [veto for veto in every if veto.kind is not VetoKind.SETTLING]
         return min(every, key=lambda veto: veto.kind is VetoKind.SETTLING, default=None)
 
     async def resize(self, reading: Reading, write: Write) -> bool:
-        read, count = _family(reading), write.after
+        read, count = _objects_of(reading), write.after
         try:
             if count > write.before:
                 return await self._grow(read, count)
             return await write_if(
                 read,
-                lambda family: self._may_withdraw(family, count),
-                lambda family: self._set_count(family, family.owner, count),
+                lambda objects: self._may_withdraw(objects, count),
+                lambda objects: self._set_count(objects, objects.owner, count),
             )
         except Denied as denial:
             raise Refused(str(denial)) from None
 
     async def resized(self, group: str, write: Write) -> bool:
-        family = await read_family(self._api, group)
-        return family is not None and family.owner.count == write.after
+        objects = await read_objects(self._api, group)
+        return objects is not None and objects.owner.count == write.after
 
     async def delete(self, reading: Reading, machine: Machine, write: Write) -> Deletion:
         deletion = self._deletion(
-            _family(reading), reading.group.name, machine.name, machine.uid, write
+            _objects_of(reading), reading.group.name, machine.name, machine.uid, write
         )
         try:
-            await deletion.begin(_family(reading))
+            await deletion.begin(_objects_of(reading))
         except Denied as denial:
             if await deletion.finish() is Deletion.SPARED:
                 raise Refused(str(denial)) from None
         return await deletion.finish()
 
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
-        family = await read_family(self._api, group)
-        return await self._deletion(family, group, machine, uid, write).finish()
+        objects = await read_objects(self._api, group)
+        return await self._deletion(objects, group, machine, uid, write).finish()
 
     async def steer(self, group: Group, aim: Aim) -> bool:
-        """Cluster API's rollouts keep no count of their own, so no group here has one."""
+        """Cluster API's rollouts keep no count of their own, so there is nothing to steer."""
         return False
 
     async def tidy(self, is_open: marks.IsOpen, group: str | None) -> None:
@@ -138,33 +142,38 @@ class ClusterApi:
 
     async def clear_autoscaler_mark(self, reading: Reading, machine: Machine) -> None:
         """Take off the mark that Cluster Autoscaler put on a Machine that it never deleted."""
-        found, delete_key = _family(reading).machine(machine.name), self._api.key("delete-machine")
+        found, delete_key = (
+            _objects_of(reading).machine(machine.name),
+            self._api.key("delete-machine"),
+        )
         if found and _GO_TIME.match(found.metadata.annotations.get(delete_key, "")):
             meta, change = found.metadata, {"metadata": {"annotations": {delete_key: None}}}
             path = self._api.path(MACHINE, meta.key)
             await self._api.kube.patch(path, change, version=meta.resource_version)
 
     async def create_group(self, origin: Origin, max_size: int, max_groups: int) -> None:
-        await Creation(self._api, self._selection).create(origin, max_size, max_groups)
+        await GroupProvisioner(self._api, self._selection).create(origin, max_size, max_groups)
 
     async def delete_group(self, group: str, is_wanted: IsWanted) -> None:
-        await Creation(self._api, self._selection).delete(group, self._context.now(), is_wanted)
+        await GroupProvisioner(self._api, self._selection).delete(
+            group, self._context.now(), is_wanted
+        )
 
     def _deletion(
-        self, family: Family | None, group: str, machine: str, uid: str, write: Write
+        self, objects: Family | None, group: str, machine: str, uid: str, write: Write
     ) -> MachineDeletion:
-        kind = deletion_for(family, write)
+        kind = deletion_for(objects, write)
         return kind(self._api, self._context.now, self._selection, group, machine, uid, write)
 
-    def _may_withdraw(self, family: Family, count: int) -> bool:
-        """A machine may be being made right now, so the lower count must cost only that one."""
-        is_openshift = variant_of(family) is Variant.OPENSHIFT
-        if family.kind == POOL or (is_openshift and family.owner.spec.delete_policy == "Oldest"):
+    def _may_withdraw(self, objects: Family, count: int) -> bool:
+        """A Machine may be being created right now, and a lower count must delete no other."""
+        is_openshift = variant_of(objects) is Variant.OPENSHIFT
+        if objects.kind == POOL or (is_openshift and objects.owner.spec.delete_policy == "Oldest"):
             return False
         return (
-            not any(vetoes(family, self._context.now()))
-            and len(family.alive) <= count
-            and not any(map(self._goes_first, family.alive))
+            not any(vetoes(objects, self._context.now()))
+            and len(objects.alive) <= count
+            and not any(map(self._goes_first, objects.alive))
         )
 
     def _goes_first(self, machine: WireMachine) -> bool:
@@ -174,23 +183,23 @@ class ClusterApi:
         is_marked = self._api.key("delete-machine") in machine.metadata.annotations
         return bool(status.node_ref and (is_unhealthy or is_marked or status.terminal_failure))
 
-    async def _grow(self, family: Family, count: int) -> bool:
+    async def _grow(self, objects: Family, count: int) -> bool:
         """A busy group's status changes all the time. Only a new spec or bounds stop growth."""
-        owner: Scalable | None = family.owner
+        owner: Scalable | None = objects.owner
         for _ in range(marks.MOST_TRIES):
-            if owner is None or is_edited(family, owner):
+            if owner is None or is_edited(objects, owner):
                 break
             with suppress(Conflict, NotFound):
-                await self._set_count(family, owner, count)
+                await self._set_count(objects, owner, count)
                 return True
-            owner = await self._api.find(family.kind, owner.metadata.key, Scalable)
+            owner = await self._api.find(objects.kind, owner.metadata.key, Scalable)
         return False
 
-    async def _set_count(self, family: Family, read: Scalable, count: int) -> None:
+    async def _set_count(self, objects: Family, read: Scalable, count: int) -> None:
         change, version = {"spec": {"replicas": count}}, read.metadata.resource_version
-        await self._api.kube.patch(count_path(family), change, version=version)
+        await self._api.kube.patch(count_path(objects), change, version=version)
 
 
-def _family(reading: Reading) -> Family:
+def _objects_of(reading: Reading) -> Family:
     assert isinstance(reading, FamilyReading)
     return reading.family

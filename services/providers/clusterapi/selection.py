@@ -14,13 +14,15 @@ _NAME = r"[a-z0-9][a-z0-9.-]*"
 
 
 class Selection:
+    """The groups that --nodes names, and the filters that discover more."""
+
     def __init__(self, nodes: Sequence[str], discovery: Sequence[str]) -> None:
         self.listed = dict(map(_listed, nodes))
         self._filters = [_filter(spec) for spec in discovery] or ([] if nodes else [{}])
 
     @property
     def namespaces(self) -> list[str]:
-        """Those to watch. The empty name stands for all."""
+        """The namespaces to watch. The empty name stands for all."""
         named = [each.get("namespace", "") for each in self._filters]
         named += [name.split("/")[1] for name in self.listed]
         return [""] if "" in named else list(dict.fromkeys(named))
@@ -33,7 +35,7 @@ class Selection:
         return bool(self._matching(api, owner, withheld_labels(meta) if origin else {}))
 
     def labels_asked_of(self, api: Api, owner: Scalable) -> dict[str, str]:
-        """Those by which the flags find this group."""
+        """The labels by which the discovery flags find this group."""
         asked = {key for each in self._matching(api, owner, {}) for key in each}
         return {key: value for key, value in owner.metadata.labels.items() if key in asked}
 
@@ -42,15 +44,15 @@ class Selection:
         facts = owner.metadata.labels | more | place
         return [each for each in self._filters if each.items() <= facts.items()]
 
-    def bounds(self, api: Api, family: Family) -> tuple[int, int] | None:
+    def bounds(self, api: Api, objects: Family) -> tuple[int, int] | None:
         """None if the group is not Tidemark's. Raises `ValueError` if its bounds are malformed."""
-        if family.owner.metadata.deletion_timestamp:
+        if objects.owner.metadata.deletion_timestamp:
             return None
-        if family.name in self.listed:
-            return self.listed[family.name]
-        if not self.covers(api, family.kind, family.owner):
+        if objects.name in self.listed:
+            return self.listed[objects.name]
+        if not self.covers(api, objects.kind, objects.owner):
             return None
-        least, most = (_bound(api, family, end) for end in ("min", "max"))
+        least, most = (_bound(api, objects, end) for end in ("min", "max"))
         if least > most:
             raise ValueError(f"its min-size annotation, {least}, is above its max-size, {most}")
         return (least, most) if most else None
@@ -60,9 +62,9 @@ def bound_key(api: Api, end: str) -> str:
     return api.key(f"cluster-api-autoscaler-node-group-{end}-size")
 
 
-def _bound(api: Api, family: Family, end: str) -> int:
+def _bound(api: Api, objects: Family, end: str) -> int:
     key = bound_key(api, end)
-    text = family.owner.metadata.annotations.get(key, "0")
+    text = objects.owner.metadata.annotations.get(key, "0")
     # Cluster Autoscaler takes any maximum, and a huge one is a common way to say "none".
     if end == "max" and re.fullmatch(r"\+?[0-9]{1,19}", text):
         return min(int(text), LARGEST_SIZE)

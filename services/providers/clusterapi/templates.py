@@ -33,47 +33,52 @@ _RESOURCES = {
 _ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _SYNCED_DOMAINS = ("node-restriction.kubernetes.io", "node.cluster.x-k8s.io")
-_PASSING_TAINTS = ("node.cluster.x-k8s.io/uninitialized", "node.cluster.x-k8s.io/outdated-revision")
+_TRANSIENT_TAINTS = (
+    "node.cluster.x-k8s.io/uninitialized",
+    "node.cluster.x-k8s.io/outdated-revision",
+)
 
 
 @dataclass
-class _Annotations:
-    notes: Mapping[str, str]
-    faults: list[str] = field(default_factory=list)
+class _AnnotationReader:
+    """Parses annotations, and collects an error for each value that is malformed."""
+
+    annotations: Mapping[str, str]
+    errors: list[str] = field(default_factory=list)
 
     def value(self, key: str, parse: Callable[[str], T]) -> T | None:
-        return next(self._parsed(key, [self.notes.get(key, "")], parse), None)
+        return next(self._parsed(key, [self.annotations.get(key, "")], parse), None)
 
     def items(self, key: str, parse: Callable[[str], T]) -> list[T]:
-        return list(self._parsed(key, self.notes.get(key, "").split(","), parse))
+        return list(self._parsed(key, self.annotations.get(key, "").split(","), parse))
 
     def _parsed(self, key: str, texts: list[str], parse: Callable[[str], T]) -> Iterator[T]:
         for text in filter(None, map(str.strip, texts)):
             try:
                 yield parse(text)
             except ValueError as error:
-                self.faults.append(f"in its annotation {key}, {error}")
+                self.errors.append(f"in its annotation {key}, {error}")
 
 
 def declared(owner: Scalable, infrastructure: InfrastructureStatus) -> Template:
-    return _template(owner, infrastructure, _Annotations(owner.metadata.annotations))
+    return _template(owner, infrastructure, _AnnotationReader(owner.metadata.annotations))
 
 
 def faults_in(annotations: Mapping[str, str]) -> list[str]:
-    """What `declared` would leave out of these, and why."""
-    notes = _Annotations(annotations)
-    _template(Scalable(), InfrastructureStatus(), notes)
-    return notes.faults
+    """Why `declared` would leave out each malformed value of these annotations."""
+    reader = _AnnotationReader(annotations)
+    _template(Scalable(), InfrastructureStatus(), reader)
+    return reader.errors
 
 
 def _template(
-    owner: Scalable, infrastructure: InfrastructureStatus, notes: _Annotations
+    owner: Scalable, infrastructure: InfrastructureStatus, reader: _AnnotationReader
 ) -> Template:
     return Template(
-        _allocatable(notes, infrastructure),
-        _labels(owner, infrastructure) | dict(notes.items(f"{CAPACITY}labels", _pair)),
-        _taints(owner, notes),
-        owner.spec.template.spec.recipe,
+        _allocatable(reader, infrastructure),
+        _labels(owner, infrastructure) | dict(reader.items(f"{CAPACITY}labels", _pair)),
+        _taints(owner, reader),
+        owner.spec.template.spec.revision,
     )
 
 
@@ -83,7 +88,7 @@ def _amount(name: str, quantity: Quantity) -> int:
     return amount
 
 
-def _allocatable(notes: _Annotations, infrastructure: InfrastructureStatus) -> dict[str, int]:
+def _allocatable(reader: _AnnotationReader, infrastructure: InfrastructureStatus) -> dict[str, int]:
     capacity = {}
     for name, quantity in infrastructure.capacity.items():
         with suppress(ValueError):
@@ -91,14 +96,14 @@ def _allocatable(notes: _Annotations, infrastructure: InfrastructureStatus) -> d
     capacity["pods"] = DEFAULT_MAX_PODS
     for suffix, name in _RESOURCES.items():
         # Zero means that nothing is declared.
-        if amount := notes.value(CAPACITY + suffix, partial(_amount, name)):
+        if amount := reader.value(CAPACITY + suffix, partial(_amount, name)):
             capacity[name] = amount
-    if gpu := notes.value(f"{CAPACITY}gpu-type", str):
-        count = notes.value(f"{CAPACITY}gpu-count", partial(_amount, gpu))
+    if gpu := reader.value(f"{CAPACITY}gpu-type", str):
+        count = reader.value(f"{CAPACITY}gpu-count", partial(_amount, gpu))
         capacity |= {} if count is None else {gpu: count}
-    limits = dict(notes.items(f"{CAPACITY}csi-driver", _attach_limit))
+    limits = dict(reader.items(f"{CAPACITY}csi-driver", _attach_limit))
     capacity |= {ATTACHMENTS + driver: most for driver, most in limits.items() if most}
-    reserved = dict(notes.items(RESERVED, _reserve))
+    reserved = dict(reader.items(RESERVED, _reserve))
     return {name: max(0, amount - reserved.get(name, 0)) for name, amount in capacity.items()}
 
 
@@ -121,13 +126,13 @@ def is_synced(label: str) -> bool:
     )
 
 
-def _taints(owner: Scalable, notes: _Annotations) -> tuple[Taint, ...]:
+def _taints(owner: Scalable, reader: _AnnotationReader) -> tuple[Taint, ...]:
     specified = [
         Taint(each.key, each.value, each.effect) for each in owner.spec.template.spec.taints
     ]
-    annotated = notes.items(f"{CAPACITY}taints", _taint)
+    annotated = reader.items(f"{CAPACITY}taints", _taint)
     taints = {(each.key, each.effect): each for each in (*specified, *annotated)}
-    return tuple(each for each in taints.values() if each.key not in _PASSING_TAINTS)
+    return tuple(each for each in taints.values() if each.key not in _TRANSIENT_TAINTS)
 
 
 def _pair(item: str) -> tuple[str, str]:
@@ -138,7 +143,7 @@ def _pair(item: str) -> tuple[str, str]:
 
 
 def _attach_limit(item: str) -> tuple[str, int]:
-    """Zero means that there is none."""
+    """A CSI driver and its limit of volumes. Zero means no limit."""
     driver, most = _pair(item)
     return driver, parse_size(most)
 

@@ -12,6 +12,8 @@ RANCHER_POOL = "rke.cattle.io/rke-machine-pool-name"
 
 
 class Variant(Enum):
+    """Which implementation runs a group, and so how one of its Machines is safely deleted."""
+
     UPSTREAM = auto()
     RANCHER = auto()
     """Rancher keeps the count itself, and learns of a new one only from the scale subresource."""
@@ -31,18 +33,18 @@ _POOLS = {
 """The kinds whose providers' source shows that they honour delete-machine."""
 
 
-def variant_of(family: Family) -> Variant:
-    owner, template = family.owner.metadata, family.owner.spec.template
-    if family.api.group == OPENSHIFT_GROUP:
+def variant_of(objects: Family) -> Variant:
+    owner, template = objects.owner.metadata, objects.owner.spec.template
+    if objects.api.group == OPENSHIFT_GROUP:
         return Variant.OPENSHIFT
-    if family.kind == POOL:
+    if objects.kind == POOL:
         return _POOLS.get(template.spec.infrastructure_ref.kind, Variant.BLIND_POOL)
-    is_labelled = family.kind == DEPLOYMENT and RANCHER_POOL in template.metadata.labels
+    is_labelled = objects.kind == DEPLOYMENT and RANCHER_POOL in template.metadata.labels
     # A group that Tidemark created is no pool of Rancher's, even if it has its base's label.
     return (
-        Variant.RANCHER if is_labelled and not origin_of(family.kind, owner) else Variant.UPSTREAM
+        Variant.RANCHER if is_labelled and not origin_of(objects.kind, owner) else Variant.UPSTREAM
     )
 
 
-def count_path(family: Family) -> str:
-    return f"{family.path}/scale" if variant_of(family) is Variant.RANCHER else family.path
+def count_path(objects: Family) -> str:
+    return f"{objects.path}/scale" if variant_of(objects) is Variant.RANCHER else objects.path

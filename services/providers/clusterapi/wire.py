@@ -11,6 +11,8 @@ from services.kube.quantities import Quantity
 
 
 class Reference(Wire):
+    """A reference to another object."""
+
     kind: str = ""
     name: str = ""
     api_group: str = ""
@@ -22,11 +24,15 @@ class Reference(Wire):
 
 
 class Bootstrap(Wire):
+    """A Machine's spec.bootstrap."""
+
     config_ref: Reference = field(default_factory=Reference)
     data_secret_name: str = ""
 
 
 class MachineSpec(Wire):
+    """A Machine's spec."""
+
     version: str = ""
     failure_domain: str = ""
     provider_id: str = field(default="", name="providerID")
@@ -37,8 +43,8 @@ class MachineSpec(Wire):
     """Only OpenShift has it, for the Node."""
 
     @property
-    def recipe(self) -> str:
-        """All that takes a rollout to change."""
+    def revision(self) -> str:
+        """The fields whose change starts a rollout, as one string."""
         config, infrastructure = self.bootstrap.config_ref, self.infrastructure_ref
         bootstrap = (
             f"{config.kind}/{config.name}" if config.name else self.bootstrap.data_secret_name
@@ -48,20 +54,28 @@ class MachineSpec(Wire):
 
 
 class FullCondition(Condition):
+    """A condition, with its message and time."""
+
     message: str = ""
     last_transition_time: datetime | None = None
 
 
 class Conditions(Wire):
+    """The conditions and the failure in a status."""
+
     conditions: tuple[FullCondition, ...] = ()
     failure_message: str = ""
 
 
 class Deprecated(Wire):
+    """A v1beta2 object's status.deprecated."""
+
     v1beta1: Conditions = field(default_factory=Conditions)
 
 
 class Status(Conditions):
+    """What the statuses of Machines and groups share."""
+
     v1beta2: Conditions = field(default_factory=Conditions)
     deprecated: Deprecated = field(default_factory=Deprecated)
     error_message: str = ""
@@ -82,40 +96,56 @@ class Status(Conditions):
 
 
 class NodeInfo(Wire):
+    """A status.nodeInfo."""
+
     architecture: str = ""
     operating_system: str = ""
     kubelet_version: str = ""
 
 
 class MachineStatus(Status):
+    """A Machine's status."""
+
     phase: str = ""
     node_ref: Reference | None = None
     node_info: NodeInfo = field(default_factory=NodeInfo)
 
 
 class WireMachine(Object):
+    """A Machine."""
+
     spec: MachineSpec = field(default_factory=MachineSpec)
     status: MachineStatus = field(default_factory=MachineStatus)
 
 
 class MachineTemplate(Object):
+    """A group's spec.template."""
+
     spec: MachineSpec = field(default_factory=MachineSpec)
 
 
 class Rollout(Wire):
+    """A MachineDeployment's spec.rollout."""
+
     after: datetime | None = None
 
 
 class Requirement(Wire):
+    """One of a selector's matchExpressions."""
+
     key: str = ""
 
 
 class Selector(Wire):
+    """A group's spec.selector."""
+
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
 
 
 class ScalableSpec(Wire):
+    """A group's spec."""
+
     replicas: int | None = None
     cluster_name: str = ""
     paused: bool = False
@@ -128,6 +158,8 @@ class ScalableSpec(Wire):
 
 
 class ScalableStatus(Status):
+    """A group's status."""
+
     observed_generation: int | None = None
     replicas: int = 0
     fully_labeled_replicas: int | None = None
@@ -158,32 +190,46 @@ class Scalable(Object):
 
 
 class Worker(Wire):
+    """One group in a Cluster's topology."""
+
     name: str = ""
     replicas: int | None = None
 
 
 class Workers(Wire):
+    """A Cluster's spec.topology.workers."""
+
     machine_deployments: tuple[Worker, ...] = ()
     machine_pools: tuple[Worker, ...] = ()
 
 
 class Topology(Wire):
+    """A Cluster's spec.topology."""
+
     workers: Workers = field(default_factory=Workers)
 
 
 class ClusterSpec(Wire):
+    """A Cluster's spec."""
+
     paused: bool = False
     topology: Topology = field(default_factory=Topology)
 
 
 class Cluster(Object):
+    """A Cluster."""
+
     spec: ClusterSpec = field(default_factory=ClusterSpec)
 
 
 class InfrastructureStatus(Wire):
+    """An infrastructure template's status."""
+
     capacity: dict[str, Quantity] = {}
     node_info: NodeInfo = field(default_factory=NodeInfo)
 
 
 class Infrastructure(Object):
+    """An infrastructure template, such as an AWSMachineTemplate."""
+
     status: InfrastructureStatus = field(default_factory=InfrastructureStatus)

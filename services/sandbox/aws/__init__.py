@@ -1,18 +1,9 @@
 """A stateful fake of Auto Scaling, EC2 and EKS, faithful in the ways that can cost a node.
 
-The core takes dicts and gives dicts, on the event loop's clock. `http` puts it before the SDK.
+The core takes dicts and gives dicts, on the event loop's clock. `http` serves it to the SDK.
 """
 
 from services.sandbox.aws.cloud import ApiFaults, Cloud
-from services.sandbox.aws.model import Behaviour, Cause, CountWrite, Group, Instance, Termination
+from services.sandbox.aws.model import Behaviour, Cause
 
-__all__ = [
-    "ApiFaults",
-    "Behaviour",
-    "Cause",
-    "Cloud",
-    "CountWrite",
-    "Group",
-    "Instance",
-    "Termination",
-]
+__all__ = ["ApiFaults", "Behaviour", "Cause", "Cloud"]

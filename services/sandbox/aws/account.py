@@ -1,4 +1,4 @@
-"""The fake beside a real control plane: its instances join it, and the real SDK can call it."""
+"""The fake AWS beside a real control plane: its instances join, and the real SDK can call it."""
 
 import asyncio
 import random
@@ -10,7 +10,6 @@ from services.providers.aws import LAG_VARIABLE
 from services.sandbox import manifests
 from services.sandbox.autoscaler import clean_environment
 from services.sandbox.aws.cloud import DISCOVERY, Cloud
-from services.sandbox.aws.gauge import Gauge
 from services.sandbox.aws.http import sdk_environment, serve
 from services.sandbox.aws.model import Behaviour, Group, Termination
 from services.sandbox.cluster import POOL_LABEL, Sandbox, now
@@ -31,10 +30,12 @@ QUICK = Behaviour(
 
 @dataclass
 class Account:
+    """A fake AWS account that is being served, and the sandbox that its instances join."""
+
     sandbox: Sandbox
     cloud: Cloud
     environment: dict[str, str]
-    """For Tidemark's processes."""
+    """The variables that point a Tidemark process at the fake."""
 
 
 @asynccontextmanager
@@ -54,6 +55,21 @@ async def open_account(sandbox: Sandbox, behaviour: Behaviour = QUICK) -> AsyncI
             yield Account(sandbox, cloud, environment | {LAG_VARIABLE: f"{LAG_S}s"})
     finally:
         joining.cancel()
+
+
+@dataclass
+class CapacityGauge:
+    """The worst shortfall of usable nodes during a roll, for pods that each need a node."""
+
+    demand: int
+    served: int = 0
+    """The most pods of the current demand that have run at once."""
+    worst_dip: int = 0
+
+    def observe(self, serving: int, usable: int) -> None:
+        """A usable node runs a pod, or would take one."""
+        self.served = min(self.demand, max(self.served, serving))
+        self.worst_dip = max(self.worst_dip, self.served - usable)
 
 
 class Shop:
@@ -76,7 +92,7 @@ class Shop:
             node_selector=labels,
             annotations={STOP_SECONDS: str(stop_s)},
         )
-        self.gauge = Gauge(nodes)
+        self.gauge = CapacityGauge(nodes)
         sandbox.controllers.manager.nodes.on_change.append(self._measure)
         sandbox.controllers.manager.pods.on_change.append(self._measure)
 

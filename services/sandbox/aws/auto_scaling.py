@@ -11,6 +11,8 @@ from services.sandbox.aws.model import Cause, CountWrite, Group, Image, Instance
 
 
 class AutoScaling:
+    """Launches and terminates the instances of every group, and records what it did."""
+
     def __init__(
         self,
         loop: asyncio.AbstractEventLoop,

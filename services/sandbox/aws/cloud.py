@@ -30,12 +30,12 @@ _THROTTLED = {
 
 
 class AnswerLost(Unavailable):
-    """The write was applied."""
+    """A write was applied, but its caller gets no reply."""
 
 
 @dataclass
 class ApiFaults:
-    """What befalls Tidemark's calls. The shares are of all calls, or of all writes."""
+    """The faults that Tidemark's calls meet. `throttled` and `lost` are probabilities."""
 
     stale_s: float = 0
     """Each read shows a moment up to this long ago."""
@@ -47,7 +47,10 @@ class ApiFaults:
 
 
 class Cloud:
-    """With no `kube`, instances become no nodes. `pods_on` names a node's undrained pods."""
+    """A fake AWS account in one region.
+
+    With no `kube`, instances register no Nodes. `pods_on` names a node's undrained pods.
+    """
 
     def __init__(
         self,
@@ -64,7 +67,7 @@ class Cloud:
         self.api_faults = ApiFaults()
         self.templates: dict[str, Template] = {}
         self.calls: Counter[str] = Counter()
-        """Tidemark's, by "service:Operation"."""
+        """Tidemark's calls, by "service:Operation"."""
         self.other_operations: Operations = {}
         """Served to every caller but Tidemark, whose IAM policy does not allow them."""
         self._behaviour = behaviour or Behaviour()
@@ -142,7 +145,7 @@ _NO_FAULTS = ApiFaults()
 
 @dataclass(frozen=True)
 class Client:
-    """Stands in for the SDK."""
+    """Calls the fake directly, in place of the SDK."""
 
     cloud: Cloud
     caller: str

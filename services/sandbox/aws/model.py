@@ -20,6 +20,8 @@ LONGEST_STALENESS_S = 60
 
 
 class InstanceType(NamedTuple):
+    """The hardware of an EC2 instance type."""
+
     cores: int
     memory_mib: int
     gpus: int = 0
@@ -87,6 +89,8 @@ class Image(NamedTuple):
 
 @dataclass
 class Template:
+    """A launch template, with all its versions."""
+
     id: str
     name: str
     versions: list[Image]
@@ -107,6 +111,8 @@ class Template:
 
 @dataclass(eq=False)
 class Instance:
+    """An EC2 instance in an Auto Scaling group."""
+
     id: str
     group: "Group"
     zone: str
@@ -134,6 +140,8 @@ class Instance:
 
 @dataclass(eq=False)
 class Group:
+    """An Auto Scaling group."""
+
     name: str
     template: Template | None
     desired: int = 0
@@ -183,6 +191,8 @@ class Group:
 
 
 class Cause(StrEnum):
+    """Why an instance was terminated."""
+
     NAMED = "named"
     SCALE_IN = "scale-in"
     """The termination policy chose it, because the count fell."""
@@ -192,6 +202,8 @@ class Cause(StrEnum):
 
 
 class Termination(NamedTuple):
+    """The record of one instance's termination."""
+
     at: float
     instance: Instance
     cause: Cause
@@ -202,6 +214,8 @@ class Termination(NamedTuple):
 
 
 class CountWrite(NamedTuple):
+    """The record of one change of a group's desired capacity."""
+
     at: float
     group: str
     caller: str

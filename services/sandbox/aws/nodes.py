@@ -1,4 +1,4 @@
-"""The Node that an instance becomes, and its end."""
+"""The Node that an instance becomes."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,6 +17,8 @@ ANNOTATIONS = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
 
 
 class Nodes:
+    """Registers a Node when its instance joins, and deletes it when the instance ends."""
+
     def __init__(
         self, kube: Kube, now: Callable[[], datetime], loop: asyncio.AbstractEventLoop
     ) -> None:

@@ -13,6 +13,8 @@ from services.sandbox.wire import Json
 
 @dataclass
 class Request:
+    """One call to the fake, with helpers that apply AWS's limits and paging."""
+
     operation: str
     params: Json
     caller: str

@@ -3,6 +3,6 @@
 from services.sandbox.clusterapi.api import Api, Version
 from services.sandbox.clusterapi.behaviour import Behaviour
 from services.sandbox.clusterapi.controllers import ClusterApi
-from services.sandbox.clusterapi.deletions import Cause, Deletion
+from services.sandbox.clusterapi.deletions import Cause
 
-__all__ = ["Api", "Behaviour", "Cause", "ClusterApi", "Deletion", "Version"]
+__all__ = ["Api", "Behaviour", "Cause", "ClusterApi", "Version"]

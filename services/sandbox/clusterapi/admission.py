@@ -13,6 +13,8 @@ TOPOLOGY_NAMES = {
 
 
 class Admission:
+    """Does for a group what Cluster API's webhooks and topology controller do."""
+
     def __init__(self, manager: Manager, groups: Informer[Group]) -> None:
         self._manager = manager
         self._groups = groups

@@ -34,6 +34,8 @@ OUTDATED = f"node.{GROUP}/outdated-revision"
 
 
 class Api:
+    """The resources and spellings of one version of Cluster API."""
+
     def __init__(self, version: Version, group: str = GROUP) -> None:
         self.version = version
         self.is_openshift = group == OPENSHIFT_GROUP
@@ -68,7 +70,7 @@ def dig(tree: Any, *path: str) -> Any:
     return tree
 
 
-class Loose(Object):
+class Unstructured(Object):
     """A Cluster or an infrastructure template."""
 
     spec: Json = {}
@@ -76,6 +78,8 @@ class Loose(Object):
 
 
 class GroupSpec(Wire):
+    """A group's spec."""
+
     cluster_name: str = ""
     replicas: int | None = None
     paused: bool = False
@@ -131,6 +135,8 @@ class Group(Object):
 
 
 class MachineSpec(Wire):
+    """A Machine's spec."""
+
     cluster_name: str = ""
     version: str = ""
     provider_id: str = msgspec.field(name="providerID", default="")
@@ -140,6 +146,8 @@ class MachineSpec(Wire):
 
 
 class Machine(Object):
+    """A Machine."""
+
     spec: MachineSpec = msgspec.field(default_factory=MachineSpec)
     status: Json = {}
 

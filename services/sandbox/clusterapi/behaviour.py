@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Behaviour:
+    """The delays and faults of one group, or the default for all."""
+
     reconcile_lag_s: float = 0.05
     """From a change to the reconcile that it causes, give or take half."""
     reconcile_interval_s: float = 0

@@ -23,6 +23,8 @@ from services.sandbox.workqueue import Reconcile, WorkQueue
 
 
 class ClusterApi:
+    """Simulated MachineDeployment, MachineSet and Machine controllers."""
+
     def __init__(
         self,
         management: Kube,

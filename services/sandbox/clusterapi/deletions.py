@@ -10,6 +10,8 @@ from services.sandbox.wire import Pod
 
 
 class Cause(StrEnum):
+    """Why a machine was deleted."""
+
     SURPLUS = "surplus"
     """Its current MachineSet, bare MachineSet or MachinePool had more machines than replicas."""
     OLD_SET_SURPLUS = "old_set_surplus"
@@ -22,6 +24,8 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True)
 class Deletion:
+    """The record of one machine's deletion."""
+
     at: datetime
     cause: Cause
     group: str
@@ -37,7 +41,9 @@ class Deletion:
     finalizers: tuple[str, ...]
 
 
-class Ledger:
+class DeletionRecorder:
+    """Records each deletion once, with its cause and the pods that it interrupts."""
+
     def __init__(self, pods: Informer[Pod], now: Callable[[], datetime]) -> None:
         self.deletions: list[Deletion] = []
         self.listeners: list[Callable[[Deletion], None]] = []

@@ -21,6 +21,8 @@ MADE_AT = "sandbox.tidemark.dev/made-at"
 
 
 class Deployments:
+    """Reconciles MachineDeployments."""
+
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
         self._admission = Admission(manager, manager.deployments)

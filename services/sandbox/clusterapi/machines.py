@@ -15,6 +15,8 @@ PROVIDER_ID_AT = 1 / 3
 
 
 class Machines:
+    """Reconciles Machines."""
+
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
         self._teardown = Teardown(manager)

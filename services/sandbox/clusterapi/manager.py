@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from services.kube.client import ApiError, Conflict, Kube, NotFound
 from services.kube.objects import NODES, PODS, Object
-from services.sandbox.clusterapi.api import PAUSED, Api, Group, Loose, Machine, group_of
+from services.sandbox.clusterapi.api import PAUSED, Api, Group, Machine, Unstructured, group_of
 from services.sandbox.clusterapi.behaviour import Behaviour
-from services.sandbox.clusterapi.deletions import Cause, Ledger
+from services.sandbox.clusterapi.deletions import Cause, DeletionRecorder
 from services.sandbox.informer import Informer
 from services.sandbox.wire import Json, Node, Pod
 
@@ -18,6 +18,8 @@ T = TypeVar("T", Group, Machine)
 
 
 class Manager:
+    """The controllers' caches, clients and clock, and the writes that they share."""
+
     def __init__(
         self,
         management: Kube,
@@ -34,8 +36,8 @@ class Manager:
         self.rng = rng
         self.default = default
         self.overrides: dict[str, Behaviour] = {}
-        self.clusters = Informer(management, api.clusters, Loose)
-        self.templates = Informer(management, api.templates, Loose)
+        self.clusters = Informer(management, api.clusters, Unstructured)
+        self.templates = Informer(management, api.templates, Unstructured)
         self.deployments = Informer(management, api.deployments, Group)
         self.pools = Informer(management, api.pools, Group)
         self.sets = Informer(management, api.sets, Group, index=deployment_of)
@@ -48,7 +50,7 @@ class Manager:
         )
         self.nodes = Informer(workload, NODES, Node)
         self.pods = Informer(workload, PODS, Pod, index=lambda pod: pod.spec.node_name)
-        self.ledger = Ledger(self.pods, now)
+        self.ledger = DeletionRecorder(self.pods, now)
 
     @property
     def informers(self) -> tuple[Informer[Any], ...]:
@@ -58,7 +60,7 @@ class Manager:
     def behaviour(self, item: Object) -> Behaviour:
         return self.overrides.get(group_of(item), self.default)
 
-    def cluster(self, item: Group | Machine) -> Loose | None:
+    def cluster(self, item: Group | Machine) -> Unstructured | None:
         return self.clusters.items.get(f"{item.metadata.namespace}/{item.spec.cluster_name}")
 
     def is_paused(self, item: Group | Machine) -> bool:

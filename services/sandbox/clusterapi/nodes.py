@@ -3,7 +3,14 @@
 from collections.abc import Mapping
 
 from services.kube.objects import NODES
-from services.sandbox.clusterapi.api import GROUP, OUTDATED, UNINITIALIZED, Loose, Machine, dig
+from services.sandbox.clusterapi.api import (
+    GROUP,
+    OUTDATED,
+    UNINITIALIZED,
+    Machine,
+    Unstructured,
+    dig,
+)
 from services.sandbox.clusterapi.manager import Manager
 from services.sandbox.kubelet import register_node
 from services.sandbox.wire import Json, Node
@@ -30,7 +37,7 @@ def synced_labels(labels: Mapping[str, str]) -> dict[str, str]:
 async def boot_node(
     manager: Manager,
     instance: str,
-    template: Loose,
+    template: Unstructured,
     labels: Mapping[str, str],
     annotations: Mapping[str, str],
     taints: list[Json],

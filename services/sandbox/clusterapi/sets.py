@@ -24,10 +24,12 @@ from services.sandbox.wire import Json
 UPDATING_IN_PLACE = "in-place-updates.internal.cluster.x-k8s.io/update-in-progress"
 
 
-class Rules(NamedTuple):
+class DeletionRules(NamedTuple):
+    """Which Machines an owner counts, and in which order it deletes a surplus."""
+
     counts: Callable[[Machine], bool]
     order: Callable[[Sequence[Machine], str], list[Machine]]
-    """Given the owner's deletion order. The first goes first."""
+    """Sorts Machines by the owner's deletion order, with the first to be deleted first."""
 
 
 def in_deletion_order(machines: Sequence[Machine], order: str) -> list[Machine]:
@@ -51,11 +53,13 @@ def by_age(machine: Machine, order: str) -> float:
     return {"Oldest": 1, "Newest": -1}.get(order, 0) * (made.timestamp() if made else 0)
 
 
-UPSTREAM = Rules(lambda _: True, in_deletion_order)
+UPSTREAM = DeletionRules(lambda _: True, in_deletion_order)
 """A deleting Machine counts, so it is replaced only once it has gone, and absorbs a decrement."""
 
 
 class Sets:
+    """Reconciles MachineSets."""
+
     rules = UPSTREAM
 
     def __init__(self, manager: Manager) -> None:
@@ -89,7 +93,7 @@ class Sets:
 
 
 async def match_replicas(
-    manager: Manager, kind: str, owner: Group, cause: Cause, rules: Rules
+    manager: Manager, kind: str, owner: Group, cause: Cause, rules: DeletionRules
 ) -> list[Machine]:
     """Make or delete Machines, and return those that count afterwards."""
     cache = manager.machines

@@ -11,6 +11,8 @@ from services.sandbox.wire import Json
 
 
 class Counts(NamedTuple):
+    """The replicas and Machines of one MachineSet."""
+
     wanted: int
     existing: int
     """Deleting Machines included."""
@@ -19,6 +21,8 @@ class Counts(NamedTuple):
 
 
 class Limits(NamedTuple):
+    """A rollout's maxSurge and maxUnavailable, in Machines."""
+
     surge: int
     unavailable: int
 

@@ -20,6 +20,8 @@ POOL_TERMINATE_S = 3
 
 
 class Teardown:
+    """Takes each deleted Machine through the steps of its deletion."""
+
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
         self._draining_since: dict[str, float] = {}
@@ -32,7 +34,7 @@ class Teardown:
     async def advance(self, machine: Machine) -> float | None:
         manager, key = self._manager, machine.metadata.key
         if machine.status.get("phase") != "Deleting":
-            # Read from the cache that MachineSets read, so this proves that they see it deleting.
+            # The MachineSet controller shares this cache, so the phase proves it sees the deletion.
             await manager.report(manager.machines, machine, {"phase": "Deleting"})
             return None
         if MACHINE_FINALIZER not in machine.metadata.finalizers or _hooked(machine, PRE_DRAIN):

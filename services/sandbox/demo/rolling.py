@@ -25,12 +25,16 @@ TALLEST = 11
 
 
 class Sizes(NamedTuple):
+    """A group's floor, claims and count at one moment."""
+
     floor: int
     claims: int
     actual: int
 
 
 class Roll:
+    """The story of `tidemark demo roll`, and its picture."""
+
     _account: Account
     _shop: Shop
 

@@ -24,6 +24,8 @@ FLAGS = (
 
 
 class Sleep:
+    """The story of `tidemark demo zero`, and its picture."""
+
     metrics: MetricsApi
 
     @asynccontextmanager

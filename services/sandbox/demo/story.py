@@ -22,6 +22,8 @@ OPEN_REMOVALS = """
 
 @dataclass
 class Narrator:
+    """Tells a story line by line, and ends it with an error if an outcome does not come."""
+
     sandbox: Sandbox
     tidemark: Autoscaler
     on_line: Callable[[str], None]
@@ -49,7 +51,7 @@ class Narrator:
         self.confirm(outcome, bool(condition()))
 
     async def settle(self) -> None:
-        """A machine is gone a moment before the log says so, and people go on to read the log."""
+        """Wait for the log to record every removal's end, since people go on to read the log."""
         await until(lambda: self.query(OPEN_REMOVALS) == [(0,)], PATIENCE_S)
 
     def query(self, sql: str) -> list[Any]:
@@ -70,6 +72,8 @@ class Narrator:
 
 @dataclass(frozen=True)
 class Story:
+    """One demo: Tidemark's flags, what happens, and how it is drawn."""
+
     flags: Sequence[str]
     """For `tidemark run`, beside those that name the cluster."""
     tell: Callable[[Narrator], Awaitable[None]]
@@ -79,4 +83,4 @@ class Story:
     )
     """Sets up what Tidemark needs to start, and may give it an environment."""
     draw: Callable[[Narrator], RenderableType] | None = None
-    """In place of Cluster API's machines."""
+    """Draws the cluster, in place of the default table of Machines."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from services.sandbox.clusterapi.api import GROUP, OPENSHIFT_GROUP, Machine
-from services.sandbox.clusterapi.sets import Rules, Sets, by_age
+from services.sandbox.clusterapi.sets import DeletionRules, Sets, by_age
 from services.sandbox.manifests import node_group
 from services.sandbox.wire import Json
 
@@ -34,7 +34,7 @@ def _in_openshift_order(machines: Sequence[Machine], order: str) -> list[Machine
 
 
 class OpenShiftSets(Sets):
-    rules = Rules(lambda machine: not machine.deleting, _in_openshift_order)
+    rules = DeletionRules(lambda machine: not machine.deleting, _in_openshift_order)
 
     def status(self, machine_set, machines, superseded):
         labels = machine_set.spec.template["metadata"]["labels"].items()

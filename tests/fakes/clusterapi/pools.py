@@ -13,14 +13,14 @@ from services.sandbox.clusterapi.api import (
     GROUP,
     MACHINE_FINALIZER,
     Group,
-    Loose,
     Machine,
+    Unstructured,
     dig,
 )
 from services.sandbox.clusterapi.deletions import Cause
 from services.sandbox.clusterapi.manager import Manager
 from services.sandbox.clusterapi.nodes import boot_node, node_name, provider_id, synced_labels
-from services.sandbox.clusterapi.sets import Rules, by_age, match_replicas
+from services.sandbox.clusterapi.sets import DeletionRules, by_age, match_replicas
 from services.sandbox.clusterapi.status import group_status, phase
 
 OWNER_NAME = f"{GROUP}/owner-name"
@@ -43,8 +43,8 @@ def _has_instance(machine: Machine) -> bool:
     return MACHINE_FINALIZER in machine.metadata.finalizers
 
 
-AZURE_POOL = Rules(_has_instance, _in_azure_order)
-AWS_POOL = Rules(_has_instance, _oldest_first)
+AZURE_POOL = DeletionRules(_has_instance, _in_azure_order)
+AWS_POOL = DeletionRules(_has_instance, _oldest_first)
 """The Auto Scaling group is only given the count, and knows nothing of Machines."""
 
 
@@ -110,7 +110,9 @@ class Pools:
         status["nodeRefs"] = [{"kind": "Node", "name": node.metadata.name} for node in nodes]
         await manager.report(manager.pools, pool, status)
 
-    async def _boot_instances(self, pool: Group, template: Loose, ids: list[str]) -> float | None:
+    async def _boot_instances(
+        self, pool: Group, template: Unstructured, ids: list[str]
+    ) -> float | None:
         manager = self._manager
         await self._terminate_all_but(pool, ids)
         behaviour, now = manager.behaviour(pool), asyncio.get_running_loop().time()

@@ -6,7 +6,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from services.sandbox.aws import Cause
-from services.sandbox.aws.gauge import Gauge
+from services.sandbox.aws.account import CapacityGauge
 from tests.sim.aws.rolls import TAGGED
 from tests.sim.kube.pods import is_serving, node_of
 from tests.sim.simulation import Simulation
@@ -23,7 +23,7 @@ class Shop:
         self._per_node = per_node
         self.sim, self.cloud, self.storage = sim, sim.world.cloud, sim.cluster.storage
         self.group = sim.world.add_group("web", pods, roller, **options)
-        self.gauge = Gauge(pods)
+        self.gauge = CapacityGauge(pods)
         cpu = f"{3000 // per_node}m"
         sim.demand.add("shop", pods * per_node, cpu, stop_s=stop_s, max_unavailable=max_unavailable)
         for plural in ("pods", "nodes"):

@@ -9,8 +9,8 @@ from events.groups import Origin
 from events.shapes import Taint
 from services.kube.objects import Meta, Resource
 from services.providers.clusterapi.api import DEPLOYMENT, Api
-from services.providers.clusterapi.catalogue import MOST_TYPES, catalogue_of, offered_to
-from services.providers.clusterapi.creation import Creation
+from services.providers.clusterapi.catalogue import MOST_TYPES, catalogue_of, templates_for
+from services.providers.clusterapi.creation import GroupProvisioner
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.new_deployment import CATALOGUE, NewDeployment
 from services.providers.clusterapi.origin import name_for, origin_of
@@ -53,7 +53,7 @@ def family(manifest):
 
 
 def catalogue(manifest, *templates):
-    offered = offered_to(family(manifest), templates)
+    offered = templates_for(family(manifest), templates)
     return catalogue_of(API, EVERYTHING, family(manifest).owner, offered, 5)
 
 
@@ -175,7 +175,7 @@ def test_a_catalogue_stays_small_enough_for_one_event():
 async def test_a_created_group_that_was_switched_off_is_not_reported_as_created_again():
     made = heir_of(base())
     kube = SimpleNamespace(list=AsyncMock(side_effect=lambda *_: [family(made).owner]))
-    creation = Creation(Api(kube, X, API.resources), EVERYTHING)
+    creation = GroupProvisioner(Api(kube, X, API.resources), EVERYTHING)
     new = NewDeployment(API, EVERYTHING, family(base()).owner, template().metadata)
     assert await creation._exists(new, max_groups=1)
 

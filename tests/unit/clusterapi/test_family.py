@@ -5,7 +5,7 @@ import json
 from services.kube.client import Kube, Response
 from services.kube.objects import Resource
 from services.providers.clusterapi.api import Api
-from services.providers.clusterapi.family import read_family
+from services.providers.clusterapi.family import read_objects
 
 LONG_NAME = f"{'a' * 62}-pool"
 
@@ -24,4 +24,4 @@ async def test_a_pool_whose_name_is_too_long_for_a_label_has_its_machines():
     resources = {kind: Resource("x/v1", f"{kind.lower()}s") for kind in ("MachinePool", "Machine")}
     api = Api(Kube(Management()), "cluster.x-k8s.io", resources)
 
-    assert len((await read_family(api, f"MachinePool/ns/{LONG_NAME}")).machines) == 1
+    assert len((await read_objects(api, f"MachinePool/ns/{LONG_NAME}")).machines) == 1

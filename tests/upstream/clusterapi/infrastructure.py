@@ -15,8 +15,8 @@ from services.sandbox.clusterapi.api import (
     INFRASTRUCTURE_GROUP,
     TEMPLATE_KIND,
     UNINITIALIZED,
-    Loose,
     Machine,
+    Unstructured,
 )
 from services.sandbox.clusterapi.nodes import provider_id
 from services.sandbox.crds import schemaless_crd
@@ -91,7 +91,7 @@ class Infrastructure:
         self.launched = []
         """The name of every machine that was ever asked for."""
         self._kube = kube
-        self._machines = Informer(kube, MACHINES, Loose)
+        self._machines = Informer(kube, MACHINES, Unstructured)
         self._queue = WorkQueue(self._reconcile)
         self._boots_at = {}
         self._machines.on_change.append(lambda machine: self._queue.add(machine.metadata.key))
