@@ -1,5 +1,6 @@
 """The `tidemark` command."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -87,6 +88,8 @@ def command_line(arguments: list[str]) -> list[str]:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Names from a cluster may not fit the locale.
     try:
         sys.exit(app(command_line(sys.argv[1:]), prog_name="tidemark", standalone_mode=False))
     except typer.TyperException as error:
