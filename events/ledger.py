@@ -17,8 +17,6 @@ T = TypeVar("T")
 GroupEvent = intents.IntentChange | outcomes.Outcome | rolls.RollEvent
 
 REVERSAL_MEMORY = timedelta(hours=1)
-BETWEEN_RAISES = timedelta(minutes=10)
-"""Foreign increases closer together than this make a series, as a foreign roller's do."""
 MOST_ACCOUNTED_FOR = 200
 
 
@@ -216,8 +214,7 @@ def _absorb(intent: Intent, write: outcomes.ForeignWriteSeen, at: datetime) -> I
         reversed_at += (at,)
     raised_at = tuple(then for then in intent.raised_by_one_at if at - then < REVERSAL_MEMORY)
     if change > 0:
-        is_a_series = raised_at and at - raised_at[-1] < BETWEEN_RAISES
-        raised_at = (*raised_at, at) if is_a_series else (at,)
+        raised_at += (at,)
     return replace(
         intent,
         count=write.after,

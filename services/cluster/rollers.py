@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 from events.cluster import Node
 from events.groups import Group, Machine, MachinePhase, Veto, VetoKind
@@ -19,6 +20,8 @@ BETWEEN_REMOVALS = timedelta(minutes=30)
 
 RUNAWAY = "a roller that only adds"
 RUNAWAY_STEPS = 3
+BETWEEN_RAISES = timedelta(minutes=10)
+"""Foreign increases closer together than this make a series, as a foreign roller's do."""
 RUNAWAY_FIX = (
     "If it is aws-asg-roller, set ROLLER_ORIGINAL_DESIRED_ON_TAG=true: "
     "without that it never finishes"
@@ -123,7 +126,9 @@ def _keeps_adding(state: State, group: str) -> bool:
     """Whether the count was raised by one several times. At the maximum, one time fewer does."""
     intent = state.intents[group]
     is_at_maximum = intent.count >= state.groups[group].max_size
-    return len(intent.raised_by_one_at) >= RUNAWAY_STEPS - is_at_maximum
+    steps = RUNAWAY_STEPS - is_at_maximum
+    latest = intent.raised_by_one_at[-steps:]
+    return len(latest) == steps and all(b - a < BETWEEN_RAISES for a, b in pairwise(latest))
 
 
 def is_due(state: State, machine: Machine) -> bool:
