@@ -13,6 +13,20 @@ from services.sandbox.wire import Json, Node
 PROVIDER_ID_AT = 1 / 3
 """How far through the boot an instance exists."""
 
+_NODE_INFO = {"architecture": "amd64", "operatingSystem": "linux"} | dict.fromkeys(
+    (
+        "bootID",
+        "machineID",
+        "systemUUID",
+        "osImage",
+        "kernelVersion",
+        "containerRuntimeVersion",
+        "kubeProxyVersion",
+    ),
+    "",
+)
+"""Cluster API's own CRDs require every one of these."""
+
 
 class Machines:
     """Reconciles Machines."""
@@ -101,7 +115,7 @@ class Machines:
         status = {
             "phase": "Running",
             "nodeRef": node_ref,
-            "nodeInfo": {"kubeletVersion": machine.spec.version + suffix},
+            "nodeInfo": _NODE_INFO | {"kubeletVersion": machine.spec.version + suffix},
             **conditions(manager, machine, states),
         }
         await manager.report(manager.machines, machine, status)
