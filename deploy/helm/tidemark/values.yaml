@@ -112,6 +112,10 @@ migration:
   # How long each try waits for the database.
   wait: 10m
 
+# A hook of `helm uninstall` that takes Tidemark's marks off and wakes what sleeps. Turn it off, or
+# pass --no-hooks, if you apply the output of `helm template`: the Job would then run at once.
+releaseOnUninstall: true
+
 # For every service.
 pods:
   # In split mode. One leads, and the others stand by.
@@ -135,7 +139,8 @@ pods:
   # Set these to null where the platform picks them, as OpenShift does.
   securityContext: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
 
-# Any key of `pods`, for one service. It replaces that key. The single pod takes the actuator's.
+# Any key of `pods`, for one service. It replaces that key. The single pod and the uninstall hook
+# take the actuator's.
 services:
   watcher: {}
   decider: {}

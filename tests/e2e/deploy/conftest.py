@@ -1,7 +1,12 @@
+import secrets
+
 import pytest
 
 from tests.e2e.deploy import stores
 from tests.e2e.deploy.certificates import Authority, write_files
+from tests.e2e.deploy.pods import Pod
+from tests.e2e.deploy.tools import Namespace, component, of_kind
+from tests.e2e.forks import ForkingProcesses
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +29,27 @@ def strict_postgres(authority):
 def strict_nats(authority, tmp_path):
     with stores.strict_nats(authority, tmp_path / "nats") as server:
         yield server
+
+
+@pytest.fixture
+async def namespace(kubeconfig):
+    namespace = Namespace(kubeconfig, f"chart-{secrets.token_hex(4)}")
+    await namespace.create()
+    yield namespace
+    await namespace.empty()
+
+
+@pytest.fixture
+def start(namespace, tmp_path):
+    pods = []
+
+    async def start(objects, name, *more):
+        workloads = of_kind(objects, "Deployment", "Job")
+        [workload] = [each for each in workloads if component(each) == name]
+        pods.append(Pod(workload, objects, tmp_path / f"pod-{len(pods)}"))
+        return await pods[-1].start(processes, namespace, *more)
+
+    with ForkingProcesses() as processes:
+        yield start
+    for pod in pods:
+        print(f"--- {pod.name}", *pod.process.output().splitlines()[-30:], sep="\n")

@@ -94,7 +94,7 @@ class Pod:
             else self._secret(**each["valueFrom"]["secretKeyRef"])
             for each in self.container["env"]
         }
-        if "TIDEMARK_ADDRESS" in variables:
+        if "TIDEMARK_ADDRESS" in variables and "ports" in self.container:
             [port] = self.container["ports"]
             assert variables["TIDEMARK_ADDRESS"] == f":{port['containerPort']}"
             variables["TIDEMARK_ADDRESS"] = f"{HOST}:{self.port}"

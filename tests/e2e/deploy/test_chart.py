@@ -1,7 +1,6 @@
 """The chart on a real API server, with its pods as processes."""
 
 import asyncio
-import secrets
 
 import pytest
 import yaml
@@ -19,8 +18,8 @@ from store.nats_bus import open_nats
 from tests.e2e.deploy import stores
 from tests.e2e.deploy.manual import example
 from tests.e2e.deploy.pods import Pod, kubeconfig_of, post, total
-from tests.e2e.deploy.tools import Namespace, component, of_kind, render
-from tests.e2e.forks import ForkingProcesses, run_tidemark
+from tests.e2e.deploy.tools import component, of_kind, render
+from tests.e2e.forks import run_tidemark
 from tests.e2e.harness import (
     PATIENCE_S,
     add_running_group,
@@ -41,30 +40,6 @@ HASTY = {
 }
 READS = {"get", "list", "watch"}
 SLOW_S = 3 * PATIENCE_S
-
-
-@pytest.fixture
-async def namespace(kubeconfig):
-    namespace = Namespace(kubeconfig, f"chart-{secrets.token_hex(4)}")
-    await namespace.create()
-    yield namespace
-    await namespace.empty()
-
-
-@pytest.fixture
-def start(namespace, tmp_path):
-    pods = []
-
-    async def start(objects, name, *more):
-        workloads = of_kind(objects, "Deployment", "Job")
-        [workload] = [each for each in workloads if component(each) == name]
-        pods.append(Pod(workload, objects, tmp_path / f"pod-{len(pods)}"))
-        return await pods[-1].start(processes, namespace, *more)
-
-    with ForkingProcesses() as processes:
-        yield start
-    for pod in pods:
-        print(f"--- {pod.name}", *pod.process.output().splitlines()[-30:], sep="\n")
 
 
 @pytest.fixture
@@ -308,7 +283,7 @@ async def test_every_pod_meets_the_restricted_standard(namespace):
             spec["volumes"].append({"name": name, "persistentVolumeClaim": {"claimName": name}})
         pods.append(namespace.object("Pod", f"pod-{len(pods)}", spec=spec))
 
-    assert len(pods) == 13
+    assert len(pods) == 16
     await namespace.apply(pods, "--dry-run=server")
 
     del pods[0]["spec"]["securityContext"]["seccompProfile"]

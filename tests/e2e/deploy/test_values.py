@@ -165,4 +165,47 @@ def test_every_pod_may_reach_dns_on_openshifts_port_too():
     dns = [each["egress"][0] for each in policies if "egress" in each]
     ports = [{"port": port, "protocol": way} for port in (53, 5353) for way in ("UDP", "TCP")]
 
-    assert dns == [{"ports": ports}] * 5
+    assert dns == [{"ports": ports}] * 6
+
+
+@pytest.mark.parametrize(
+    ("values", "has_hook"),
+    [
+        ({}, True),
+        ({"releaseOnUninstall": None}, True),
+        ({"releaseOnUninstall": False}, False),
+        ({"shadow": True}, False),
+    ],
+)
+def test_an_uninstall_releases_unless_that_is_turned_off_or_nothing_was_written(values, has_hook):
+    parts = [x for x in of_kind(render(values), "Job", "NetworkPolicy") if component(x) != "all"]
+
+    assert sorted(each["kind"] for each in parts) == ["Job", "NetworkPolicy"] * has_hook
+
+
+def test_the_uninstall_hook_has_the_actuators_account_groups_and_cluster_but_no_store():
+    values = documented("Cluster API") | TRIAL
+    values["extraArgs"] = {"nodes": ["0:3:MachineSet/fleet/a"], "max-nodes-total": 9}
+    values["services"] = {"actuator": {"nodeSelector": {"role": "system"}}}
+    objects = render(values)
+    [job, policy] = (
+        each
+        for kind in ("Job", "NetworkPolicy")
+        for each in of_kind(objects, kind)
+        if component(each) == "uninstall"
+    )
+    hook, actuator = job["spec"]["template"]["spec"], pods(objects)["actuator"]
+
+    assert hook["containers"][0]["args"] == [
+        "release",
+        "--take-lease",
+        "--node-group-auto-discovery=clusterapi:namespace=fleet,clusterName=prod",
+        "--nodes=0:3:MachineSet/fleet/a",
+    ]
+    for key in ("serviceAccountName", "nodeSelector", "tolerations", "securityContext"):
+        assert hook[key] == actuator[key]
+    assert hook["volumes"] == actuator["volumes"][:-1], "all but the settings"
+    stores = ("TIDEMARK_DATABASE", "PGPASSWORD", "TIDEMARK_NATS")
+    needed = {k: v for k, v in variables(actuator).items() if not k.startswith(stores)}
+    assert variables(hook) == needed
+    assert [rule["ports"][0]["port"] for rule in policy["spec"]["egress"]] == [53, 443]

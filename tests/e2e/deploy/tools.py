@@ -80,8 +80,8 @@ class Namespace:
         return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
 
     async def empty(self):
-        """The sandbox has no garbage collector, and no controller that ends a namespace."""
-        await self.helm("uninstall", "tidemark", "--ignore-not-found")
+        """The sandbox has no garbage collector, runs no Job, and ends no namespace."""
+        await self.helm("uninstall", "tidemark", "--ignore-not-found", "--no-hooks")
         flags = ["--all", "--wait=false", f"--namespace={self.name}"]
         while await self.get("replicasets,pods"):
             await self._run("kubectl", "delete", "replicasets,pods", *flags)

@@ -36,14 +36,19 @@ labels: {{- include "tidemark.labels" . | nindent 2 }}
 
 {{/* Not empty if the component talks to Kubernetes and the cloud. */}}
 {{- define "tidemark.needsWorld" -}}
-{{ if has . (list "watcher" "actuator" "all") }}true{{ end }}
+{{ if has . (list "watcher" "actuator" "all" "uninstall") }}true{{ end }}
+{{- end -}}
+
+{{/* Not empty if the uninstall hook is wanted, as it is where older values lack the key. */}}
+{{- define "tidemark.releasesOnUninstall" -}}
+{{ if and (ne (toString .Values.releaseOnUninstall) "false") (not .Values.shadow) }}true{{ end }}
 {{- end -}}
 
 {{/* `pods`, with the component's own keys in their place. */}}
 {{- define "tidemark.pods" -}}
 {{- $values := (first .).Values -}}
 {{- $pods := deepCopy $values.pods -}}
-{{- range $key, $value := get $values.services (index . 1 | replace "all" "actuator") | default dict -}}
+{{- range $key, $value := get $values.services (regexReplaceAll "^(all|uninstall)$" (index . 1) "actuator") | default dict -}}
 {{- $_ := set $pods $key $value -}}
 {{- end -}}
 {{- toYaml $pods -}}

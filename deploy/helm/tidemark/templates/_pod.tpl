@@ -50,7 +50,7 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- $folders := dict -}}
 {{- range $store := ternary (list "database") (list "database" "nats") (eq $component "migrate") -}}
 {{- with get $values $store -}}
-{{- if and (eq $values.mode "split") (not .bundled.enabled) -}}
+{{- if and (eq $values.mode "split") (not .bundled.enabled) (ne $component "uninstall") -}}
 {{- if .tls.caSecret.name -}}
 {{- $_ := set $folders (print $store "-ca") (dict "secret" .tls.caSecret.name "keys" (dict .tls.caSecret.key "ca.crt")) -}}
 {{- end -}}

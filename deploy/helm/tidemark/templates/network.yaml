@@ -5,7 +5,10 @@
 {{- $bundled := dict }}
 {{- if .Values.database.bundled.enabled }}{{ $_ := set $bundled "postgresql" 5432 }}{{ end }}
 {{- if .Values.nats.bundled.enabled }}{{ $_ := set $bundled "nats" 4222 }}{{ end }}
-{{- range $component := ternary (append $services "migrate") $services $split }}
+{{- $jobs := ternary (list "migrate") list $split }}
+{{- if include "tidemark.releasesOnUninstall" . }}{{ $jobs = append $jobs "uninstall" }}{{ end }}
+{{- range $component := concat $services $jobs }}
+{{- $needsStores := ne $component "uninstall" }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -14,7 +17,7 @@ spec:
   podSelector:
     matchLabels: {{- include "tidemark.selector" (list $ $component) | nindent 6 }}
   policyTypes: [Ingress, Egress]
-  {{- if and $policy.metricsFrom (ne $component "migrate") }}
+  {{- if and $policy.metricsFrom (has $component $services) }}
   ingress:
     - from: {{ toJson $policy.metricsFrom }}
       ports: [{port: 8085}]
@@ -26,13 +29,13 @@ spec:
         - {port: {{ . }}, protocol: UDP}
         - {port: {{ . }}, protocol: TCP}
         {{- end }}
-    {{- range $store, $port := $bundled }}
+    {{- range $store, $port := ternary $bundled dict $needsStores }}
     - to:
         - podSelector:
             matchLabels: {{- include "tidemark.selector" (list $ $store) | nindent 14 }}
       ports: [{port: {{ $port }}}]
     {{- end }}
-    {{- if and $split (lt (len $bundled) 2) }}
+    {{- if and $split $needsStores (lt (len $bundled) 2) }}
     {{- range $policy.storeEgress }}
     - {{ toJson . }}
     {{- end }}
