@@ -108,7 +108,7 @@ class Doctor:
         findings += discovery.check_tags(state)
         findings += discovery.check_patterns(state)
         findings += check_templates(state, options.cloud_provider)
-        before, families = len(findings), []
+        before, cluster_api_groups = len(findings), []
         with self._checking("rivals"):
             findings += await check_autoscalers(options, kube, state.groups, _now())
         for group in state.groups.values():
@@ -116,16 +116,16 @@ class Doctor:
                 reading = await provider.read(group.name)
                 findings += check_writers(group, reading, self._logged, Clock(_now()))
                 if isinstance(reading, FamilyReading):
-                    families.append(reading.family)
+                    cluster_api_groups.append(reading.objects)
         if len(findings) == before:
             findings.append(DoctorFinding("rivals", Level.OK, "No other writer shows."))
-        for family in families:
-            await self._family(family)
+        for objects in cluster_api_groups:
+            await self._cluster_api_group(objects)
 
-    async def _family(self, family: Family) -> None:
-        needs = permissions.rancher_needs(self._options, family)
-        self._findings += await permissions.check_permissions(family.api.kube, needs, family.name)
-        self._findings += check_annotations(family)
+    async def _cluster_api_group(self, objects: Family) -> None:
+        needs = permissions.rancher_needs(self._options, objects)
+        self._findings += await permissions.check_permissions(objects.api.kube, needs, objects.name)
+        self._findings += check_annotations(objects)
 
 
 def _now() -> datetime:

@@ -72,10 +72,10 @@ def management_needs(options: RunOptions, api: Api) -> Iterator[Permission]:
             yield Permission(f"get {FOLLOW} {writes}", resource, f"{namespace}/")
 
 
-def rancher_needs(options: RunOptions, family: Family) -> list[Permission]:
-    if not _acts(options) or variant_of(family) is not Variant.RANCHER:
+def rancher_needs(options: RunOptions, objects: Family) -> list[Permission]:
+    if not _acts(options) or variant_of(objects) is not Variant.RANCHER:
         return []
-    resource, key = f"machinedeployments.{family.api.group}/scale", family.owner.metadata.key
+    resource, key = f"machinedeployments.{objects.api.group}/scale", objects.owner.metadata.key
     return [Permission("patch", resource, key, purpose="to tell Rancher of a new count")]
 
 

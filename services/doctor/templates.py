@@ -26,9 +26,9 @@ _WHERE = {
 _finding = partial(DoctorFinding, "templates")
 
 
-def check_annotations(family: Family) -> Iterator[DoctorFinding]:
-    for fault in faults_in(family.owner.metadata.annotations):
-        message = f"{family.name}: {fault}."
+def check_annotations(objects: Family) -> Iterator[DoctorFinding]:
+    for fault in faults_in(objects.owner.metadata.annotations):
+        message = f"{objects.name}: {fault}."
         yield _finding(Level.WARNING, message, "Mend it; until then it is ignored.")
 
 

@@ -54,7 +54,7 @@ def _stalls_and_vetoes(group: Group) -> Iterator[DoctorFinding]:
 
 
 def _manifests(reading: FamilyReading) -> Iterator[DoctorFinding]:
-    name, meta = reading.group.name, reading.family.owner.metadata
+    name, meta = reading.group.name, reading.objects.owner.metadata
     setters = [each.manager for each in meta.managed_fields if "f:replicas" in each.fields.spec]
     tools = [each for each in setters if any(tool in each.lower() for tool in _GITOPS)]
     for manager in tools:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from events.outcomes import ForeignWriteSeen, RemovalAborted
 from events.verdicts import GroupBackedOff
-from services.providers.clusterapi import openshift
+from services.providers.clusterapi import variants
 from services.sandbox.clusterapi import api
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.fleet import EMBEDDED, LEISURELY
@@ -240,7 +240,7 @@ def test_openshift_takes_no_busy_machine_when_it_sees_the_annotation_late(lag_s)
 
 
 def test_the_simulator_notices_a_count_that_outruns_the_annotation(monkeypatch):
-    monkeypatch.setattr(openshift, "spare_label", lambda *_: "")
+    monkeypatch.setattr(variants, "spare_label", lambda *_: "")
 
     with pytest.raises(Violation) as caught:
         test_openshift_takes_no_busy_machine_when_it_sees_the_annotation_late(8)

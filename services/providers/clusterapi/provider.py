@@ -51,7 +51,7 @@ async def connect(context: ProviderContext) -> AsyncIterator["ClusterApi"]:
 class FamilyReading(Reading):
     """A `Reading` with the objects that it was made from, whose versions guard a write."""
 
-    family: Family = field(kw_only=True)
+    objects: Family = field(kw_only=True)
 
 
 class ClusterApi:
@@ -83,7 +83,7 @@ class ClusterApi:
                 now = self._context.now()
                 found = group_of(objects, bounds, InfrastructureStatus(), now)
                 return FamilyReading(
-                    found, machines_of(objects, now), objects.owner.writer, family=objects
+                    found, machines_of(objects, now), objects.owner.writer, objects=objects
                 )
         return None
 
@@ -202,4 +202,4 @@ class ClusterApi:
 
 def _objects_of(reading: Reading) -> Family:
     assert isinstance(reading, FamilyReading)
-    return reading.family
+    return reading.objects

@@ -5,7 +5,7 @@ from functools import partial
 
 from events.ledger import Write
 from services.common.errors import Unavailable
-from services.providers.clusterapi import openshift
+from services.providers.clusterapi import variants
 from services.providers.clusterapi.conflicts import write_if
 from services.providers.clusterapi.deletion import MachineDeletion
 from services.providers.clusterapi.family import Family, read_objects
@@ -107,7 +107,7 @@ class OpenShiftDeletion(MachineDeletion):
         machine = self._machine(objects)
         assert machine is not None
         await mark_machine(
-            self.api, machine.metadata, self.write.id, openshift.spare_label(objects, machine)
+            self.api, machine.metadata, self.write.id, variants.spare_label(objects, machine)
         )
 
     async def _commit(self, objects: Family) -> None:
@@ -118,7 +118,7 @@ class OpenShiftDeletion(MachineDeletion):
             await self._delete(objects)
 
     def _is_noticed(self, objects: Family) -> bool:
-        return not self._has_finalizer(objects) or openshift.has_counted(objects)
+        return not self._has_finalizer(objects) or variants.has_counted(objects)
 
     async def _finish(self) -> Deletion:
         objects = await read_objects(self.api, self.group)

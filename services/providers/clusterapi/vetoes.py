@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from events.groups import Veto, VetoKind
-from services.providers.clusterapi import openshift
+from services.providers.clusterapi import variants
 from services.providers.clusterapi.api import DEPLOYMENT, POOL
 from services.providers.clusterapi.family import Family
 from services.providers.clusterapi.variants import Variant, variant_of
@@ -37,7 +37,7 @@ def machine_veto(objects: Family, machine: WireMachine) -> Veto | None:
     if paused in meta.annotations:
         return Veto(VetoKind.PROTECTED, f"Machine {meta.key} has the annotation {paused}")
     return (
-        openshift.other_machine_veto(objects, machine)
+        variants.other_machine_veto(objects, machine)
         if variant_of(objects) is Variant.OPENSHIFT
         else None
     )
@@ -127,5 +127,5 @@ def _is_settled(objects: Family) -> bool:
     if not objects.is_observed or len(objects.alive) > count:
         return False
     if variant_of(objects) is Variant.OPENSHIFT:
-        return openshift.has_counted(objects)
+        return variants.has_counted(objects)
     return objects.kind != DEPLOYMENT or sum(each.count for each in objects.sets) == count
