@@ -40,7 +40,7 @@ async def create(kube: Kube, manifest: Json) -> Meta:
 def cluster(
     name: str = CLUSTER, *, version: Version = "v1beta2", namespace: str = "default"
 ) -> Json:
-    return _object(Api(version).api_version, "Cluster", name, namespace, {"paused": False})
+    return namespaced(Api(version).api_version, "Cluster", name, namespace, {"paused": False})
 
 
 def machine_template(
@@ -72,7 +72,7 @@ def machine_template(
     if pool_machines:
         status["infrastructureMachineKind"] = "SandboxMachine"
     api_version, spec = Api(version).templates.api_version, {"template": {"spec": hardware}}
-    return {**_object(api_version, TEMPLATE_KIND, name, namespace, spec), "status": status}
+    return {**namespaced(api_version, TEMPLATE_KIND, name, namespace, spec), "status": status}
 
 
 def capacity_annotations(
@@ -132,17 +132,9 @@ def node_group(
         )
     bounds = {MIN_SIZE: str(size[0]), MAX_SIZE: str(size[1])} if size else {}
     labels = {CLUSTER_NAME: cluster_name, **(labels or {})}
-    return _object(
+    return namespaced(
         api.api_version, kind, name, namespace, spec, labels, {**bounds, **(annotations or {})}
     )
-
-
-def machine_deployment(name: str, **options: Any) -> Json:
-    return node_group("MachineDeployment", name, **options)
-
-
-def machine_set(name: str, **options: Any) -> Json:
-    return node_group("MachineSet", name, **options)
 
 
 def pod(
@@ -161,15 +153,13 @@ def pod(
     spec["containers"] = [{"name": "main", "image": "none", "resources": {"requests": requests}}]
     if node_selector:
         spec["nodeSelector"] = dict(node_selector)
-    return _object("v1", "Pod", name, namespace, spec, {"app": name, **(labels or {})}, annotations)
+    return namespaced(
+        "v1", "Pod", name, namespace, spec, {"app": name, **(labels or {})}, annotations
+    )
 
 
 def deployment(name: str, replicas: int = 1, **pod_options: Any) -> Json:
-    return _workload("Deployment", name, {"replicas": replicas}, pod_options)
-
-
-def stateful_set(name: str, replicas: int = 1, **pod_options: Any) -> Json:
-    return _workload("StatefulSet", name, {"replicas": replicas, "serviceName": name}, pod_options)
+    return workload("Deployment", name, {"replicas": replicas}, pod_options)
 
 
 def hpa(target: Json, *metrics: Json, size: tuple[int, int] = (1, 10), **choices: str) -> Json:
@@ -184,7 +174,9 @@ def hpa(target: Json, *metrics: Json, size: tuple[int, int] = (1, 10), **choices
     }
     annotations = {f"tidemark.dev/{key.replace('_', '-')}": text for key, text in notes.items()}
     kind = "HorizontalPodAutoscaler"
-    return _object("autoscaling/v2", kind, meta["name"], meta["namespace"], spec, None, annotations)
+    return namespaced(
+        "autoscaling/v2", kind, meta["name"], meta["namespace"], spec, None, annotations
+    )
 
 
 def metric(
@@ -211,25 +203,15 @@ def _reference(item: Json) -> Json:
     }
 
 
-def daemon_set(name: str, *, cpu: str = "100m", **pod_options: Any) -> Json:
-    options = {"cpu": cpu, "tolerations": [{"operator": "Exists"}], **pod_options}
-    return _workload("DaemonSet", name, {}, options)
-
-
-def disruption_budget(app: str, *, max_unavailable: int = 0, namespace: str = "default") -> Json:
-    spec = {"maxUnavailable": max_unavailable, "selector": {"matchLabels": {"app": app}}}
-    return _object("policy/v1", "PodDisruptionBudget", app, namespace, spec)
-
-
-def _workload(kind: str, name: str, spec: Json, pod_options: Json) -> Json:
+def workload(kind: str, name: str, spec: Json, pod_options: Json) -> Json:
     member = pod(name, **pod_options)
     metadata = {key: member["metadata"][key] for key in ("labels", "annotations")}
     template = {"metadata": metadata, "spec": member["spec"]}
     spec = {**spec, "selector": {"matchLabels": {"app": name}}, "template": template}
-    return _object("apps/v1", kind, name, member["metadata"]["namespace"], spec)
+    return namespaced("apps/v1", kind, name, member["metadata"]["namespace"], spec)
 
 
-def _object(
+def namespaced(
     api_version: str,
     kind: str,
     name: str,

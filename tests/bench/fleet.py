@@ -11,6 +11,7 @@ from functools import cache
 import msgspec
 
 from services.sandbox import manifests
+from tests.fakes import builders
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 CREATED = "2020-01-01T00:00:00Z"
@@ -44,7 +45,7 @@ class Fleet:
 
     def machine_set(self, group):
         name, annotations = f"group-{group}", manifests.capacity_annotations(*self.hardware(group))
-        made = manifests.machine_set(
+        made = builders.machine_set(
             name, replicas=NODES_A_GROUP, size=(0, 200), annotations=annotations
         )
         made["metadata"] |= _meta(name)
@@ -52,7 +53,7 @@ class Fleet:
 
     def machine(self, number):
         name, group = f"node-{number}", f"group-{number % self.groups}"
-        template = manifests.machine_set(group)["spec"]["template"]
+        template = builders.machine_set(group)["spec"]["template"]
         owners = [{"kind": "MachineSet", "name": group, "uid": group, "controller": True}]
         meta = _meta(name, namespace="default", ownerReferences=owners, **template["metadata"])
         spec = {**template["spec"], "providerID": f"bench://{name}"}
@@ -66,7 +67,7 @@ class Fleet:
         return _stamped(_running(app), f"{number}-{generation}", node)
 
     def daemon_set(self, number):
-        made = manifests.daemon_set(DAEMONS[number], namespace="kube-system")
+        made = builders.daemon_set(DAEMONS[number], namespace="kube-system")
         made["metadata"] |= _meta(DAEMONS[number])
         return encode(made)
 
@@ -76,7 +77,7 @@ class Fleet:
 
     def budget(self, number):
         app = 5 * number + 2
-        made = manifests.disruption_budget(f"app-{app}", namespace=_namespace(app))
+        made = builders.disruption_budget(f"app-{app}", namespace=_namespace(app))
         made["metadata"] |= _meta(f"app-{app}")
         return encode({**made, "status": {"disruptionsAllowed": 25}})
 

@@ -38,7 +38,7 @@ from tests.bench.soak_checks import (
     LogChecks,
 )
 from tests.e2e.harness import add_running_group, work
-from tests.fakes import servers
+from tests.fakes import builders, servers
 
 CHANGING = ("red", "green")
 DEMAND_TURN_S, FAULT_TURN_S = 15, 5
@@ -84,7 +84,7 @@ class Soak:
         sandbox.kubelet.start_s = sandbox.kubelet.stop_s = 1
         for group, pods in self.demand.items():
             await sandbox.add_group(group, size=(0, MOST_NODES))
-            budget = manifests.disruption_budget(group, max_unavailable=1)
+            budget = builders.disruption_budget(group, max_unavailable=1)
             await sandbox.create(_app(group, pods), budget)
         await add_running_group(sandbox, PAUSED, 1, size=(1, 1))
         for each in self.veterans.values():

@@ -9,6 +9,7 @@ import pytest
 from services.sandbox import manifests
 from services.sandbox.cluster import POOL_LABEL
 from tests.e2e.harness import HASTY, add_running_group, deleted_by_name, eventually, work
+from tests.fakes import builders
 
 POLICY = {"tidemark.dev/autoprovision": "true", "tidemark.dev/autoprovision-empty-time": "3s"}
 CLAIMS = {"topology.cluster.x-k8s.io/owned": "", "app.kubernetes.io/instance": "prod"}
@@ -67,7 +68,7 @@ async def test_savings_names_what_keeps_the_cluster_idle(sandbox, embedded):
     await sandbox.create(
         work("pet", 1, "pets", annotations=PINNED),
         work("db", 1, "guarded"),
-        manifests.disruption_budget("db"),
+        builders.disruption_budget("db"),
     )
     await eventually(lambda: sandbox.running("pet") and sandbox.running("db"))
     prices = {"floored": 1, "pets": 4, "guarded": 2}

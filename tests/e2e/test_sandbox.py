@@ -11,6 +11,7 @@ from services.sandbox.clusterapi.admission import TOPOLOGY_NAMES, TOPOLOGY_OWNED
 from services.sandbox.clusterapi.api import DELETE_MACHINE, OUTDATED
 from services.sandbox.wire import timestamp
 from tests.e2e.harness import add_running_group, eventually, names, occupy
+from tests.fakes import builders
 
 both_versions = pytest.mark.parametrize("layout", ["v1beta1", "v1beta2"])
 
@@ -63,7 +64,7 @@ async def test_a_rollout_falls_due_by_time_and_drains_within_budgets(sandbox, la
     group = await add_running_group(sandbox, "workers", 1)
     [old] = names(sandbox.nodes())
     await occupy(sandbox, "app", old)
-    budget = manifests.disruption_budget("app")
+    budget = builders.disruption_budget("app")
     await sandbox.create(budget)
     soon = timestamp(now() + timedelta(seconds=2))
 

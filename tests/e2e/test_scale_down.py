@@ -18,6 +18,7 @@ from tests.e2e.harness import (
     record_marks,
     work,
 )
+from tests.fakes import builders
 
 
 @pytest.mark.parametrize("layout", ["v1beta1", "v1beta2"])
@@ -86,7 +87,7 @@ async def test_a_disruption_budget_of_zero_keeps_its_node(sandbox, embedded):
     await occupy(sandbox, "big", busy, cpu="3")
     await occupy(sandbox, "guarded", guarded, cpu="100m")
     await occupy(sandbox, "unguarded", unguarded, cpu="200m")
-    budget = manifests.disruption_budget("guarded")
+    budget = builders.disruption_budget("guarded")
     await sandbox.create(budget)
     marked = record_marks(sandbox)
 

@@ -13,6 +13,7 @@ from tests.e2e.harness import (
     record_marks,
     work,
 )
+from tests.fakes import builders
 
 
 async def test_400_pods_for_ten_empty_groups_get_exactly_100_nodes(sandbox, distributed):
@@ -93,7 +94,7 @@ async def test_a_listed_group_grows_from_zero_by_its_templates_status(sandbox, e
 
 async def test_a_daemon_sets_share_of_each_node_is_allowed_for_at_once(sandbox, embedded):
     await sandbox.add_group("workers")
-    await sandbox.create(manifests.daemon_set("agent", cpu="2"), work("app", 6, "workers"))
+    await sandbox.create(builders.daemon_set("agent", cpu="2"), work("app", 6, "workers"))
     await eventually(lambda: len(sandbox.pods("app")) == 6)
 
     tidemark = embedded()

@@ -21,6 +21,7 @@ from tests.e2e.harness import HASTY, eventually, work
 from tests.e2e.launcher import Launcher
 from tests.e2e.replays import replay_logs
 from tests.e2e.sleepers import ASLEEP, Sleeper, crew, install_crews, so
+from tests.fakes import builders
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -119,7 +120,7 @@ async def test_a_stateful_set_and_a_custom_resource_sleep_and_wake(town):
     await sandbox.create(member)
     await eventually(lambda: sandbox.running("rowers"))
     both = await asyncio.gather(
-        town.asleep(small("ledger", manifests.stateful_set)), town.asleep(crew("rowers"))
+        town.asleep(small("ledger", builders.stateful_set)), town.asleep(crew("rowers"))
     )
     assert [await each.is_marked() for each in both] == [True, True]
     await sandbox.delete(member)
@@ -175,7 +176,7 @@ async def test_an_hpa_with_only_resource_metrics_is_refused_with_an_event(town):
 
 
 async def test_a_stateful_set_that_would_lose_its_volumes_is_refused(town):
-    target = small("keeper", manifests.stateful_set)
+    target = small("keeper", builders.stateful_set)
     target["spec"]["persistentVolumeClaimRetentionPolicy"] = {"whenScaled": "Delete"}
     disk = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     target["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": disk}]

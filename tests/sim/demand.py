@@ -2,6 +2,7 @@
 
 from services.sandbox import manifests
 from services.sandbox.kubelet import STOP_SECONDS
+from tests.fakes import builders
 from tests.sim.kube.budgets import BUDGETS
 from tests.sim.kube.pods import SAFE_TO_EVICT
 from tests.sim.world import POOL
@@ -18,7 +19,7 @@ class Demand:
     def populate(self, groups):
         rng = self._rng
         if rng.random() < 0.4:
-            agent = manifests.daemon_set("agent", cpu=f"{DAEMON_MILLICORES}m")
+            agent = builders.daemon_set("agent", cpu=f"{DAEMON_MILLICORES}m")
             self._storage.create("daemonsets", agent)
         for number in range(rng.randint(2, 4)):
             self.add(
@@ -42,7 +43,7 @@ class Demand:
         )
         self._storage.create("replicasets", manifest | {"kind": "ReplicaSet"})
         if max_unavailable is not None:
-            budget = manifests.disruption_budget(name, max_unavailable=max_unavailable)
+            budget = builders.disruption_budget(name, max_unavailable=max_unavailable)
             self._storage.create(BUDGETS, budget)
 
     def scale(self, name, replicas):

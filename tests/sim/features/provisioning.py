@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from services.providers.clusterapi.new_deployment import CATALOGUE
 from services.sandbox import manifests
+from tests.fakes import builders
 from tests.sim.checks.violation import Rule
 from tests.sim.clusterapi.group_checker import PLURAL, GroupChecker
 from tests.sim.demand import DAEMON_MILLICORES
@@ -78,7 +79,7 @@ class Provisioning(Feature):
                 "template": template,
                 "annotations": notes,
             }
-            self.storage.create(PLURAL, manifests.machine_deployment("copy", **options))
+            self.storage.create(PLURAL, builders.machine_deployment("copy", **options))
 
     def empty_elastic_pool(self, _group):
         for name in ("mite", "whale", "kraken"):

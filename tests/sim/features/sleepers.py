@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from services.sandbox import manifests
+from tests.fakes import builders
 from tests.sim.checks.referee import NOTICE_S
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.kube.scaling import count_of, write_object, write_scale
@@ -29,7 +30,7 @@ class Sleeper:
         self._woken = None
         self._sync = Debounced(sim.loop, 10, self._run_hpa)
         self._make_pods = Debounced(sim.loop, 0.3, self._replicate)
-        self._owner = self._create(manifests.stateful_set(name, least, **pod))
+        self._owner = self._create(builders.stateful_set(name, least, **pod))
         self._storage.listeners[plural].append(self._written)
         self._storage.listeners["pods"].append(self._make_pods)
         self._make_pods()

@@ -19,6 +19,7 @@ from services.providers.clusterapi.templates import CAPACITY
 from services.providers.clusterapi.wire import Infrastructure, Scalable
 from services.providers.protocol import Refused
 from services.sandbox import manifests
+from tests.fakes import builders
 
 X = "cluster.x-k8s.io"
 API = Api(None, X, {DEPLOYMENT: Resource(f"{X}/v1beta2", "machinedeployments")})
@@ -34,7 +35,7 @@ CLAIMS = {
 
 
 def base(**options):
-    return manifests.machine_deployment("base", **options)
+    return builders.machine_deployment("base", **options)
 
 
 def template(name="large", labels=None, notes=None, capacity=True):
@@ -162,7 +163,7 @@ def test_a_catalogue_has_only_what_is_labelled_for_it_and_sets_bad_types_aside()
 
     [shared] = catalogue(base(annotations={CATALOGUE: "common"}), *templates).groups
     assert shared.origin.machine_type == "shared"
-    assert catalogue(manifests.machine_set("base"), *templates).groups == []
+    assert catalogue(builders.machine_set("base"), *templates).groups == []
     assert len(catalogue(base(), *(template(f"t{n}") for n in range(MOST_TYPES + 1))).rejected) == 1
 
 

@@ -10,6 +10,7 @@ from services.forecast.plan.files import parse_objects
 from services.forecast.plan.planner import Question, make_plan
 from services.providers.clusterapi import connect
 from services.sandbox import manifests
+from tests.fakes import builders
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 CAPI = "cluster.x-k8s.io"
@@ -32,8 +33,8 @@ def plain(kind, name, api_version="v1", **fields):
 def group(name="workers", nodes=0, size=(0, 10), cpu="4", price="0.5", taints=(), notes=None):
     """A MachineDeployment with its MachineSet, Machines and nodes, which are name-0 and so on."""
     notes = {**manifests.capacity_annotations(cpu), "tidemark.dev/price": price, **(notes or {})}
-    deployment = manifests.machine_deployment(name, replicas=nodes, size=size, annotations=notes)
-    machine_set = manifests.machine_set(f"{name}-abc", replicas=nodes, template=name)
+    deployment = builders.machine_deployment(name, replicas=nodes, size=size, annotations=notes)
+    machine_set = builders.machine_set(f"{name}-abc", replicas=nodes, template=name)
     objects = [applied(deployment), owned(machine_set, "MachineDeployment", name)]
     for node_name in (f"{name}-{number}" for number in range(nodes)):
         status = {"nodeRef": {"name": node_name}}

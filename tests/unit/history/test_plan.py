@@ -4,7 +4,8 @@ import pytest
 
 from services.forecast.plan.deploy import WorkloadChange
 from services.forecast.plan.outcome import Cost
-from services.sandbox.manifests import daemon_set, deployment, disruption_budget, pod
+from services.sandbox.manifests import deployment, pod
+from tests.fakes.builders import daemon_set, disruption_budget
 from tests.unit.history.dumps import (
     CAPI,
     WORKERS,

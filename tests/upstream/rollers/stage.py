@@ -2,11 +2,11 @@
 
 import json
 
-from services.sandbox import manifests
 from services.sandbox.aws import Cause
 from services.sandbox.aws.cloud import TIDEMARK
 from tests.e2e.cleanup import empty
 from tests.e2e.harness import HASTY, eventually
+from tests.fakes import builders
 from tests.fakes.rollers import AsgRoller, RollingUpdateHandler
 from tests.fakes.rollers.asg_roller import TAG
 from tests.fakes.rollers.shop import RolledShop
@@ -41,7 +41,7 @@ class Stage:
         """Everything runs and is at rest. `settings` are the roller's own variables."""
         self.shop = shop = RolledShop(self._account, nodes, STOP_S, **options)
         await shop.open()
-        await self.sandbox.create(manifests.disruption_budget("shop", max_unavailable=1))
+        await self.sandbox.create(builders.disruption_budget("shop", max_unavailable=1))
         await eventually(lambda: shop.rests_at(nodes))
         self.fewest_running = shop.running
         self.sandbox.controllers.manager.pods.on_change.append(self._count_running)
