@@ -1,7 +1,7 @@
-"""The questions of docs/sql.md, so that what is tested and measured is what is printed."""
+"""The manual's SQL cookbook, so that what is tested and measured is what is printed."""
 
 import re
 from pathlib import Path
 
-MANUAL = (Path(__file__).parents[2] / "docs/sql.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/sql.md").read_text()
 RECIPES = dict(re.findall(r"^### ([^\n]+\?)\n\n```sql\n(.+?)```", MANUAL, re.S | re.M))

@@ -1,4 +1,4 @@
-"""Whatever the manual points to, and whatever points to the manual, exists."""
+"""The manual agrees with the code, stays short, and has no link that leads nowhere."""
 
 import re
 from pathlib import Path
@@ -6,18 +6,21 @@ from pathlib import Path
 import pytest
 
 from events.reasons import Need, PodRule
+from services.policies import KEYS, SCHEMAS
+from tests import reference
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FOLDERS = ("events", "store", "migrations", "services", "tests", "deploy")
 TEXT = {"", ".py", ".js", ".html", ".json", ".yaml", ".tpl", ".txt"}
 # deploy/tidemark-all is kubectl's name for a Deployment, and users write deploy/tidemark.env.
 PATH = re.compile(rf"(?<![\w./-])(?:{'|'.join(FOLDERS)})/(?!tidemark)[\w/-]+(?:\.\w+)?")
+PAGE = re.compile(r"docs/[\w./-]+\.(?:md|json)(?:#[\w-]+)?")
 MODULE = re.compile(r"(?:python -m|from) ((?:services|tests)\.[\w.]*\w)")
 
 
 def prose(page):
-    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
 
 
 def anchors(page):
@@ -37,7 +40,7 @@ def exists(link, start):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_pages_links_paths_and_modules_exist(page):
     text = page.read_text()
     modules = [each.replace(".", "/") for each in MODULE.findall(text)]
@@ -59,14 +62,37 @@ def test_every_page_that_the_source_names_exists():
         (link, str(file.relative_to(ROOT)))
         for file in files
         if file.suffix in TEXT and file.is_file()
-        for link in re.findall(r"docs/[\w.-]+\.(?:md|json)(?:#[\w-]+)?", file.read_text("latin-1"))
+        for link in PAGE.findall(file.read_text("latin-1"))
     }
 
     assert named
     assert {(link, file) for link, file in named if not exists(link, ROOT)} == set()
 
 
-def test_every_reason_that_keeps_a_node_is_listed():
-    text = (ROOT / "docs/sql.md").read_text()
+@pytest.mark.parametrize("page", ["reference/sql.md", "troubleshooting/node-stays.md"])
+def test_every_reason_that_keeps_a_node_is_listed(page):
+    text = (ROOT / "docs" / page).read_text()
 
     assert [each for each in (*Need, *PodRule) if f"`{each}`" not in text] == []
+
+
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_the_generated_tables_are_current(page):
+    written = (reference.DOCS / page).read_text()
+
+    assert written == reference.current(page), "run python -m tests.reference"
+
+
+def test_every_group_setting_is_listed_with_its_default():
+    text = (reference.DOCS / "settings.md").read_text()
+    listed = dict(re.findall(r"^\| `([\w-]+)` \| (?:`(.+?)`)?", text, re.MULTILINE))
+    defaults = {key: value for key, value in listed.items() if value}
+
+    assert listed.keys() == KEYS.keys()
+    assert [each.parse(defaults) for each in SCHEMAS] == [each.parse({}) for each in SCHEMAS]
+
+
+def test_start_concepts_and_tasks_stay_under_9000_words():
+    pages = [page for page in PAGES if page.parent.name in ("start", "concepts", "tasks")]
+
+    assert 0 < sum(len(page.read_text().split()) for page in pages) < 9000

@@ -18,3 +18,9 @@ def examples(text, language):
 def example(name, heading, language):
     """The first under that heading."""
     return examples(page(name).split(f"# {heading}\n")[1], language)[0]
+
+
+def helm_values():
+    """Every example of the chart's values."""
+    names = ("start/install", "tasks/add-standbys", "tasks/monitor", "reference/deployment")
+    return [each for name in names for each in examples(page(name), "yaml")]
