@@ -1,4 +1,7 @@
-"""What the watcher keeps of Kubernetes' objects. A namespaced name is "namespace/name"."""
+"""What the watcher keeps of Kubernetes' objects, and the annotations and taints it knows.
+
+A namespaced name is "namespace/name".
+"""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -6,7 +9,14 @@ from enum import StrEnum
 
 from events.base import Value
 from events.shapes import Selector, Shape, Taint
-from events.well_known import AUTOSCALER
+
+AUTOSCALER = "cluster-autoscaler.kubernetes.io/"
+"""The prefix of Cluster Autoscaler's annotations."""
+DELAY_DELETION = f"delay-deletion.{AUTOSCALER}"
+TO_BE_DELETED = "ToBeDeletedByClusterAutoscaler"
+"""Load balancers and kube-proxy know this taint, and take the node out of service for it."""
+DELETION_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
+
 
 SCALE_DOWN_DISABLED = f"{AUTOSCALER}scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -105,3 +115,55 @@ class Priorities(Value, frozen=True):
 
     name: str
     tiers: tuple[tuple[str, ...], ...] = ()
+
+
+DISCARD_LOCAL_DATA = "tidemark.dev/discard-local-data"
+"""On a PersistentVolumeClaim, StorageClass or Node: such volumes may be lost with their node."""
+
+
+class VolumeClaim(Value, frozen=True):
+    """A PersistentVolumeClaim."""
+
+    name: str
+    volume: str = ""
+    """Empty until the PersistentVolumeClaim is bound."""
+    storage_class: str = ""
+    selected_node: str = ""
+    """The node for which its volume is being made."""
+    exclusive: bool = False
+    """ReadWriteOncePod: only one pod may use it at a time."""
+    deleting: bool = False
+    discardable: bool = False
+    """Its data may be lost with a node: it is annotated so, or it ends with its pod anyway."""
+
+
+class Volume(Value, frozen=True):
+    """A PersistentVolume."""
+
+    name: str
+    driver: str = ""
+    node_terms: tuple[Selector, ...] | None = None
+    """A node must match one of these to reach the volume. None if every node can."""
+    claim: str = ""
+    """The PersistentVolumeClaim that the volume is bound to. Empty once it is released."""
+    is_local: bool = False
+    """The volume is a folder or a disk of the node itself."""
+
+
+class StorageClass(Value, frozen=True):
+    """A StorageClass: where and when its volumes are made."""
+
+    name: str
+    driver: str = ""
+    """Empty if its volumes are made by hand."""
+    waits_for_pod: bool = False
+    node_terms: tuple[Selector, ...] | None = None
+    discardable: bool = False
+    """The data of its volumes may be lost with a node."""
+
+
+class AttachLimits(Value, frozen=True):
+    """How many volumes a node can attach, by driver. It is read from the node's CSINode."""
+
+    name: str
+    by_driver: dict[str, int] = {}

@@ -11,9 +11,8 @@ from events.ledger import GroupEvent
 from events.moves import MoveEvent
 from events.observations import Observation
 from events.orders import Order
-from events.policies import PoliciesChanged
 from events.provisioning import ProvisioningEvent
-from events.settings import SettingsChanged
+from events.settings import PoliciesChanged, SettingsChanged
 from events.verdicts import Verdict
 from events.workloads import WorkloadEvent
 

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from events.base import Value
+from events.cluster import Node
 from events.shapes import Taint
 
 
@@ -149,3 +150,16 @@ class Machine(Value, frozen=True):
     """Needed only without a `provider_id`: a node older than this cannot be the machine's."""
     protection: str = ""
     """How an operator told the provider to keep this machine. Tidemark then never removes it."""
+
+
+def short_id(provider_id: str) -> str:
+    """The part of a provider ID that a machine and its node spell alike."""
+    if "virtualmachinescalesets" in provider_id.lower():
+        return provider_id.lower()  # A scale set numbers its machines from 0.
+    return provider_id.rpartition("/")[2]
+
+
+def are_different_instances(machine: Machine, node: Node) -> bool:
+    """Whether the provider IDs differ. A new machine's node can take a dead one's node name."""
+    ours, theirs = machine.provider_id, node.provider_id
+    return ours != theirs and bool(ours and theirs) and short_id(ours) != short_id(theirs)

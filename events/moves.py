@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from events.base import Fact, GroupFact, Value
 from events.intents import LogRewound, RemovalRequested
 from events.observations import Changes
-from events.policies import PoliciesChanged
 from events.reasons import Moved, UnremovableReason
-from events.settings import SettingsChanged
+from events.settings import PoliciesChanged, SettingsChanged
 
 MOST_REMEMBERED = 100
 REMEMBERED_FOR = timedelta(days=1)
@@ -61,7 +60,7 @@ class MoveReadied(Fact, frozen=True, tag="move_readied"):
     id: str
 
 
-class Setback(StrEnum):
+class MoveFailure(StrEnum):
     """Why a move ended before all of its old nodes had gone."""
 
     NO_CAPACITY = "no_capacity"
@@ -76,7 +75,7 @@ class MoveEnded(Fact, frozen=True, tag="move_ended"):
     """A move finished or, if it has a `setback`, was given up."""
 
     id: str
-    setback: Setback | None = None
+    setback: MoveFailure | None = None
     """None if all of the move's old nodes have gone."""
     subject: str = ""
     """The group or node that made the move fail."""
@@ -86,7 +85,7 @@ class MoveEnded(Fact, frozen=True, tag="move_ended"):
 MoveEvent = MovesSought | MoveStarted | MoveReadied | MoveEnded
 
 
-class Prospect(Value, frozen=True):
+class MoveCandidate(Value, frozen=True):
     """A move that has been found for a node, and has not started."""
 
     plan: MovePlan
@@ -111,7 +110,7 @@ class Move(Value, frozen=True):
 class Moves(msgspec.Struct):
     """The search for moves, the move under way, and the recent ones."""
 
-    prospects: dict[str, Prospect] = {}
+    prospects: dict[str, MoveCandidate] = {}
     queue: tuple[str, ...] = ()
     scope: int | None = None
     cursor: int = 0
@@ -150,4 +149,4 @@ class Moves(msgspec.Struct):
         for node in event.tried:
             known = self.prospects.pop(node, None)
             if plan := event.found.get(node):
-                self.prospects[node] = Prospect(plan, known.since if known else at)
+                self.prospects[node] = MoveCandidate(plan, known.since if known else at)

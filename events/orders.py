@@ -1,15 +1,39 @@
-"""Operators' orders (pauses and minimum sizes), and the pause that a database outage imposes."""
+"""Operators' orders, and the pauses that a database outage or another autoscaler imposes."""
 
 from datetime import datetime
+from typing import ClassVar
 
 import msgspec
 from msgspec.structs import replace
 
-from events.autoscalers import LiveAutoscaler, OtherAutoscalersSeen
 from events.base import Fact, Value
 from events.groups import Group
 from events.intents import GroupAdopted, GroupReleased
 from events.outcomes import DeletionSent, ForeignWriteSeen, ResizeSent
+
+
+class LiveAutoscaler(Value, frozen=True):
+    """Another autoscaler that is running in this cluster."""
+
+    name: str
+    evidence: str
+    """A clause that says what shows that it is running, and on these groups."""
+    groups: tuple[str, ...] | None = None
+    """Which of Tidemark's groups it sizes. None if it sizes them all, or may."""
+    holds_lease: bool = False
+    """It holds Tidemark's own Lease. That stops the actuator, so nothing needs pausing."""
+
+    def sizes(self, group: str) -> bool:
+        return self.groups is None or group in self.groups
+
+
+class OtherAutoscalersSeen(Fact, frozen=True, tag="other_autoscalers_seen"):
+    """The set of other live autoscalers changed. Tidemark leaves alone the groups they size."""
+
+    skippable: ClassVar[bool] = True
+
+    live: tuple[LiveAutoscaler, ...] = ()
+
 
 CLUSTER = ""
 """As an order's group, this stands for every group, including those that appear later."""

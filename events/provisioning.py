@@ -13,7 +13,7 @@ from events.base import Fact, Reason, Value
 from events.groups import Origin
 from events.intents import GroupAdopted, LogRewound
 from events.reasons import Failure
-from events.records import BackOff, NodeTemplate
+from events.verdicts import BackOff, NodeTemplate
 
 MOST_REMEMBERED = 500
 
@@ -116,7 +116,7 @@ class GroupPhase(StrEnum):
 UNDER_WAY = (GroupPhase.CREATING, GroupPhase.CREATED)
 
 
-class Lifecycle(Value, frozen=True):
+class GroupLifecycle(Value, frozen=True):
     """What has become of one group that Tidemark may create."""
 
     step: GroupPhase
@@ -135,10 +135,10 @@ class Lifecycle(Value, frozen=True):
 class Provisioning(msgspec.Struct):
     """The groups that Tidemark has created, deleted or tried to create."""
 
-    lifecycles: dict[str, Lifecycle] = {}
+    lifecycles: dict[str, GroupLifecycle] = {}
     """By group, in order of last change."""
 
-    def at(self, *steps: GroupPhase) -> dict[str, Lifecycle]:
+    def at(self, *steps: GroupPhase) -> dict[str, GroupLifecycle]:
         return {name: each for name, each in self.lifecycles.items() if each.step in steps}
 
     def apply(self, event: Fact, at: datetime) -> None:
@@ -176,7 +176,7 @@ class Provisioning(msgspec.Struct):
                 self._enter(name, GroupPhase.AT_REST, at, detail=event.detail)
 
     def _enter(self, name: str, step: GroupPhase, at: datetime, **changes: object) -> None:
-        lifecycle = self.lifecycles.pop(name, Lifecycle(step, at))
+        lifecycle = self.lifecycles.pop(name, GroupLifecycle(step, at))
         self.lifecycles[name] = replace(lifecycle, step=step, since=at, **changes)
         if len(self.lifecycles) > MOST_REMEMBERED:
             idle = self.at(GroupPhase.AT_REST, GroupPhase.DELETED)

@@ -50,7 +50,7 @@ class Delayed(Reason, frozen=True, tag="delayed"):
     reason: Needed | None = None
 
 
-Hindrance = Delayed | Obstacle
+RollBlocker = Delayed | Obstacle
 
 
 class RollStarted(GroupFact, frozen=True, tag="roll_started"):
@@ -87,7 +87,7 @@ class RollRetargeted(RollStep, frozen=True, tag="roll_retargeted"):
 class RollHindered(RollStep, frozen=True, tag="roll_hindered"):
     """What the roll is waiting for changed. `by` is null once it waits for nothing."""
 
-    by: Hindrance | None
+    by: RollBlocker | None
 
 
 class RollCrowdedOut(RollStep, frozen=True, tag="roll_crowded_out"):
@@ -137,7 +137,7 @@ class Roll(Value, frozen=True):
     """When the roll was last started, resumed or retargeted. Earlier failures do not halt it."""
     phase: RollPhase = RollPhase.RUNNING
     proven: bool = False
-    hindrance: Hindrance | None = None
+    hindrance: RollBlocker | None = None
     failure: Failure | None = None
     crowded_out_at: datetime | None = None
     paused_at: datetime | None = None

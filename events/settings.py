@@ -11,7 +11,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from events.base import Fact
+from events.base import Fact, Value
 
 EXPANDERS = (
     "cheapest-mix",
@@ -252,3 +252,19 @@ class SettingsChanged(Fact, frozen=True, tag="settings_changed"):
     """Tidemark's settings changed. These apply from here on, in a replay too."""
 
     settings: Settings
+
+
+class Policies(Value, frozen=True):
+    """The settings file. Its keys and values are those of a group's tags."""
+
+    defaults: dict[str, str] = {}
+    groups: dict[str, dict[str, str]] = {}
+    """By pattern of group names. Later patterns win."""
+    error: str = ""
+    """What is wrong with the file as it now stands. The rest is from its last good version."""
+
+
+class PoliciesChanged(Fact, frozen=True, tag="policies_changed"):
+    """The settings file was read for the first time, or changed."""
+
+    policies: Policies

@@ -8,24 +8,32 @@ import msgspec
 from msgspec.structs import force_setattr, replace
 
 from events.base import GroupFact, Value
-from events.cluster import AddedRequests, Budget, DaemonSet, Namespace, Node, Pod, Priorities
+from events.cluster import (
+    AddedRequests,
+    AttachLimits,
+    Budget,
+    DaemonSet,
+    Namespace,
+    Node,
+    Pod,
+    Priorities,
+    StorageClass,
+    Volume,
+    VolumeClaim,
+)
 from events.drain_history import DrainHistory
 from events.entries import Entry
-from events.groups import Group, Machine, MachinePhase
+from events.groups import Group, Machine, MachinePhase, are_different_instances, short_id
 from events.indexes import Index, Journal
 from events.intents import LogRewound
 from events.ledger import GroupEvent, Intent, Removal, fold_intent
-from events.matching import are_strangers, short_id
-from events.observations import Changes, NamedShape, Problem, ViewConfirmed, WatcherStarted
+from events.observations import Changes, NamedShape, Problem, View, ViewConfirmed, WatcherStarted
 from events.orders import Orders
-from events.policies import Policies, PoliciesChanged
 from events.provisioning import Provisioning
 from events.rolls import AbortedRoll, RollPhase, RollStarted
-from events.settings import Settings, SettingsChanged
+from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from events.shapes import Shape, Taint
-from events.storage import AttachLimits, StorageClass, Volume, VolumeClaim
 from events.verdicts import Verdicts
-from events.view import View
 from events.workload_lives import WorkloadLives
 from events.workloads import Readings, Workload
 
@@ -252,7 +260,7 @@ class State(msgspec.Struct, dict=True):
                 instance and short_id(machine.provider_id) == instance
             ):
                 self.node_lost_at[machine.name] = at
-                if not are_strangers(machine, node):
+                if not are_different_instances(machine, node):
                     self.lost_nodes[machine.name], is_owned = node, True
         if not is_owned:
             self._note_unowned_deletion(node, at)

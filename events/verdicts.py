@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from events import intents, observations, outcomes
 from events.base import Fact, GroupFact, Value
 from events.cluster import PodPhase
-from events.groups import Group, VetoKind
+from events.groups import Group, Template, VetoKind
 from events.moves import Moves
 from events.reasons import (
     Failure,
@@ -22,14 +22,71 @@ from events.reasons import (
     Rejection,
     UnremovableReason,
 )
-from events.records import BackOff, GroupRecord, NodeTemplate, Promise
+from events.shapes import Taint
+
+
+class NodeTemplate(Value, frozen=True):
+    """What a group's real nodes turned out to have in common."""
+
+    declared: Template
+    """The template that the group declared when those nodes were made."""
+    allocatable: dict[str, int] = {}
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    zones: tuple[str, ...] = ()
+    """The nodes' zones, if they were not all in one."""
+    lifted_taints: tuple[Taint, ...] = ()
+    """The declared taints that no node has kept, as when an agent lifts one once it is up."""
+
+
+class BackOff(Value, frozen=True):
+    """A time during which something that failed is not tried again."""
+
+    at: datetime
+    length: timedelta
+    cause: Failure | Mismatch | None = None
+
+    @property
+    def until(self) -> datetime:
+        return self.at + self.length
+
+
+class AwaitedPods(Value, frozen=True):
+    """The pods that a group was last grown for."""
+
+    at: datetime
+    pods: dict[str, int]
+    newest: datetime
+
+
+class GroupRecord(Value, frozen=True):
+    """What the decider has learned of one group, and the times that its delays run from."""
+
+    learned: NodeTemplate | None = msgspec.field(default=None, name="likeness")
+    price: float | None = None
+    boot_time: timedelta | None = None
+    promise: AwaitedPods | None = None
+    back_off: BackOff | None = None
+    withdrawn: bool = False
+    """Whether capacity has been withdrawn since the back-off began."""
+    refusals: dict[str, BackOff] = {}
+    """By shape: the back-off since a new node did not take the pods that it was added for."""
+    failure_id: str | None = None
+    """The id of the provider's latest launch failure. None until the group is seen."""
+    unanswered: str = ""
+    """The message of a failure for which the decider has yet to back the group off."""
+    raised_at: datetime | None = None
+    claimed_at: datetime | None = None
+    deleted_at: datetime | None = None
+    aborted_at: datetime | None = None
+
 
 REFUSAL_MEMORY = timedelta(days=1)
 
 _BLANK = GroupRecord()
 
 
-class Kept(Value, frozen=True):
+class UnremovableNodes(Value, frozen=True):
     """Nodes that stay, all for the same reason."""
 
     reason: UnremovableReason
@@ -40,7 +97,7 @@ class NodesJudged(Fact, frozen=True, tag="nodes_judged"):
     """The verdict on these nodes changed: they are now unneeded, or kept for a new reason."""
 
     unneeded: tuple[str, ...] = ()
-    kept: tuple[Kept, ...] = ()
+    kept: tuple[UnremovableNodes, ...] = ()
 
 
 class Unplaceable(Value, frozen=True):
@@ -261,7 +318,9 @@ class Verdicts(msgspec.Struct):
     def _raise(self, event: intents.FloorRaised, at: datetime) -> None:
         for reason in event.reasons:
             if isinstance(reason, PodsPending):
-                self._note(event.group, promise=Promise(at, reason.awaited, reason.newest or at))
+                self._note(
+                    event.group, promise=AwaitedPods(at, reason.awaited, reason.newest or at)
+                )
             if not isinstance(reason, MachinesArrived):
                 self._note(event.group, raised_at=at)
 

@@ -12,7 +12,7 @@ from events import workloads
 from events.base import Fact, Value
 from events.intents import LogRewound
 from events.orders import OutageEnded
-from events.workloads import Phase, Readings, SleepRequested, WakeRequested, Workload
+from events.workloads import Readings, SleepRequested, WakeRequested, Workload, WorkloadPhase
 
 RESETS_TO_CONTEST = 3
 RESET_MEMORY = timedelta(hours=3)
@@ -99,7 +99,9 @@ def _changed(life: WorkloadLife, old: Workload, new: Workload, at: datetime) -> 
     life = replace(life, since=at, request=None, settled_at=None, refused="")
     if new.is_sleeping:
         return replace(life, wake=None, expects_pods=False)
-    is_undone = old.phase is Phase.ASLEEP and new.phase is Phase.AWAKE and not life.wake
+    is_undone = (
+        old.phase is WorkloadPhase.ASLEEP and new.phase is WorkloadPhase.AWAKE and not life.wake
+    )
     if is_undone and new.marked and new.writer == workloads.HPA_CONTROLLER:
         return life  # The HPA controller wrote a count from before the sleep.
     if is_undone and not new.marked:
@@ -126,7 +128,11 @@ def _read(
     is_active = any(each.is_active(values[each.label]) for each in known)
     is_idle = bool(metrics) and len(known) == len(metrics) and not is_active
     is_lost = any(each.label in losses for each in metrics)
-    if life.refused and workload.phase is Phase.AWAKE and (workload.is_paused or not is_idle):
+    if (
+        life.refused
+        and workload.phase is WorkloadPhase.AWAKE
+        and (workload.is_paused or not is_idle)
+    ):
         life = replace(life, refused="", settled_at=None)  # No sleep is wanted any more.
     return replace(
         life,
@@ -141,9 +147,9 @@ def _follow(
     life: WorkloadLife, workload: Workload, event: workloads.WorkloadFact, at: datetime
 ) -> WorkloadLife:
     match event:
-        case SleepRequested() if workload.phase is Phase.AWAKE and life.idle_since:
+        case SleepRequested() if workload.phase is WorkloadPhase.AWAKE and life.idle_since:
             return replace(life, request=event, requested_at=at, pod_price=event.pod_price)
-        case WakeRequested() if workload.phase is Phase.ASLEEP and not workload.is_paused:
+        case WakeRequested() if workload.phase is WorkloadPhase.ASLEEP and not workload.is_paused:
             return replace(life, request=event, requested_at=at, wake=event, expects_pods=True)
         case workloads.WorkloadScaled() if _is_open(life, event.replicas):
             return replace(life, request=None, settled_at=at, refused="")

@@ -54,7 +54,7 @@ class Metric(Value, frozen=True):
         return -(-value_milli // self.per_replica_milli) if self.per_replica_milli else 0
 
 
-class Unfit(StrEnum):
+class SleepRefusalKind(StrEnum):
     """Why a workload whose HPA has opted in cannot be put to sleep."""
 
     NO_SIGNAL = "no_signal"
@@ -68,14 +68,14 @@ class Unfit(StrEnum):
     DELETES_VOLUMES = "deletes_volumes"
 
 
-class Refusal(Value, frozen=True):
+class SleepRefusal(Value, frozen=True):
     """Why Tidemark will not scale a workload to zero."""
 
-    why: Unfit
+    why: SleepRefusalKind
     detail: str = ""
 
 
-class Rules(Value, frozen=True):
+class SleepRules(Value, frozen=True):
     """What an HPA that has opted in to scale-to-zero asks for."""
 
     hpa: str
@@ -89,7 +89,7 @@ class Rules(Value, frozen=True):
     max_age: timedelta = timedelta(minutes=5)
     wake_after_loss: timedelta | None = timedelta(minutes=5)
     paused: bool = False
-    refusal: Refusal | None = None
+    refusal: SleepRefusal | None = None
 
     @property
     def are_ours(self) -> bool:
@@ -101,7 +101,7 @@ class Rules(Value, frozen=True):
         return max(1, self.min_replicas, min(max(calls, default=0), self.max_replicas))
 
 
-class Phase(StrEnum):
+class WorkloadPhase(StrEnum):
     """Whether a workload has replicas and, if not, who scaled it to zero."""
 
     AWAKE = "awake"
@@ -119,9 +119,9 @@ class Workload(Value, frozen=True):
 
     name: str
     target: Ref
-    rules: Rules | None = None
+    rules: SleepRules | None = None
     """None once the HPA is deleted or opts out. The target is followed until it is unmarked."""
-    phase: Phase = Phase.AWAKE
+    phase: WorkloadPhase = WorkloadPhase.AWAKE
     replicas: int = 0
     marked: bool = False
     """The target has the label of a sleep, which may be one that is over."""
@@ -143,11 +143,13 @@ class Workload(Value, frozen=True):
 
     @property
     def shown_phase(self) -> str:
-        return "paused" if self.is_paused and self.phase is Phase.ASLEEP else self.phase.value
+        return (
+            "paused" if self.is_paused and self.phase is WorkloadPhase.ASLEEP else self.phase.value
+        )
 
     @property
     def is_sleeping(self) -> bool:
-        return self.phase in (Phase.ASLEEP, Phase.IDLED)
+        return self.phase in (WorkloadPhase.ASLEEP, WorkloadPhase.IDLED)
 
 
 class LossKind(StrEnum):
@@ -208,7 +210,7 @@ class OptedOut(Reason, frozen=True, tag="opted_out"):
 class StoodAside(Reason, frozen=True, tag="stood_aside"):
     """Tidemark can no longer manage the workload's sleep, so it wakes the workload."""
 
-    refusal: Refusal | None = None
+    refusal: SleepRefusal | None = None
     """None if the HPA now has a minimum of 0."""
 
 

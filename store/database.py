@@ -16,6 +16,7 @@ import sqlalchemy as sa
 
 from store import archive, postgres, schema, sqlite
 from store.errors import DatabaseDown, Misconfigured
+from store.postgres import STATEMENT_TIMEOUT_S
 from store.urls import DatabaseUrl, parse_database_url
 
 T = TypeVar("T")
@@ -131,6 +132,65 @@ async def open_database(
             await database.write(schema.upgrade)
         if url.is_sqlite and create:
             sqlite.use_wal(url.target)
+        yield database
+    finally:
+        await database.close()
+
+
+SILENCE_S = STATEMENT_TIMEOUT_S + 10
+
+
+class ReconnectingDatabase(SqlDatabase):
+    """Connects on first use. It counts as down while it lacks the schema, as when emptied."""
+
+    def __init__(self, url: DatabaseUrl) -> None:
+        super().__init__(url)
+        self._is_checked = False
+
+    async def read(self, work: Work[T]) -> T:
+        return await self._checked(super().read, work)
+
+    async def write(self, work: Work[T]) -> T:
+        return await self._checked(super().write, work)
+
+    async def _checked(self, run: Callable[[Work[T]], Awaitable[T]], work: Work[T]) -> T:
+        try:
+            # The driver's own limit ends in a cancellation, for which it waits with no limit.
+            async with asyncio.timeout(SILENCE_S):
+                if not self._is_checked:
+                    await self._check_schema()
+                return await run(work)
+        except TimeoutError:
+            self.is_up = False
+            await self._abandon_connections()
+            raise DatabaseDown(f"the database {self.url} did not answer") from None
+        except DatabaseDown:
+            self._is_checked = False
+            raise
+
+    async def _check_schema(self) -> None:
+        if await super().read(schema.version) < schema.VERSION:
+            self.is_up = False
+            raise DatabaseDown(
+                f"the database {self.url} lacks this version's schema. Run `tidemark db upgrade`"
+            )
+        self._is_checked = True
+
+    async def _abandon_connections(self) -> None:
+        """Connections to a host that vanished would fill the pool until TCP gives up."""
+        assert not isinstance(self._engine, sa.Engine)
+        await self._engine.dispose(close=False)
+
+
+@asynccontextmanager
+async def open_for_service(text: str) -> AsyncIterator[SqlDatabase]:
+    url = parse_database_url(text)
+    if url.is_sqlite:
+        async with open_database(text, create=True) as database:
+            yield database
+        return
+    database = ReconnectingDatabase(url)
+    try:
         yield database
     finally:
         await database.close()

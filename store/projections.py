@@ -15,7 +15,7 @@ from events.ledger import GroupEvent, Intent, fold_intent
 from events.observations import MachinesChanged, NodesChanged, PodsChanged
 from events.outcomes import MachineDeleted
 from events.state import State
-from events.verdicts import GroupPriced, Kept, NodesJudged
+from events.verdicts import GroupPriced, NodesJudged, UnremovableNodes
 from events.wording import UNNAMED_WRITER
 from events.workloads import WorkloadSlept, WorkloadWoke
 from store.errors import Conflict
@@ -164,5 +164,5 @@ def _as_events(state: State) -> Iterator[Event]:
     yield from (life.sleep for life in state.workload_lives.of.values() if life.sleep)
     yield MachinesChanged(tuple(state.machines.values()))
     yield NodesChanged(tuple(state.nodes.values()))
-    kept = tuple(Kept(reason, (node,)) for node, reason in verdicts.kept.items())
+    kept = tuple(UnremovableNodes(reason, (node,)) for node, reason in verdicts.kept.items())
     yield NodesJudged(tuple(verdicts.unneeded_since), kept)

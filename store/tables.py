@@ -12,7 +12,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from events.entries import encode
 
 
-class Moment(sa.TypeDecorator[datetime]):
+class UtcDateTime(sa.TypeDecorator[datetime]):
     """A time that is stored as UTC, since SQLite keeps no zone."""
 
     impl = sa.DateTime(timezone=True)
@@ -57,12 +57,12 @@ events = _per_cluster(
     sa.Column("position", sa.BigInteger, primary_key=True),
     sa.Column("token", sa.Text, nullable=False),
     sa.Column("previous", sa.Text, nullable=False),
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", UtcDateTime, nullable=False),
     sa.Column("author", sa.Text, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("event", Json, nullable=False),
     sa.Column("basis_position", sa.BigInteger),
-    sa.Column("basis_at", Moment),
+    sa.Column("basis_at", UtcDateTime),
     sa.Column("basis_logic", sa.Integer),
     sa.Column("note", sa.Text, nullable=False),
     sa.Column("skippable", sa.Boolean, nullable=False),
@@ -80,13 +80,13 @@ intents = _per_cluster(
     sa.Column("holds", sa.Text),
     sa.Column("removals", sa.Integer),
     sa.Column("roll", sa.Text),
-    sa.Column("changed_at", Moment),
+    sa.Column("changed_at", UtcDateTime),
 )
 
 history = _per_cluster(
     "history",
     sa.Column("position", sa.BigInteger, primary_key=True),
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", UtcDateTime, nullable=False),
     sa.Column("group_name", sa.Text, nullable=False),
     sa.Column("author", sa.Text, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
@@ -114,8 +114,8 @@ spans = _per_cluster(
     sa.Column("note", sa.Text, nullable=False),
     sa.Column("phase", sa.Text, nullable=False),
     sa.Column("replaced", sa.Integer, nullable=False),
-    sa.Column("started_at", Moment, nullable=False),
-    sa.Column("ended_at", Moment),
+    sa.Column("started_at", UtcDateTime, nullable=False),
+    sa.Column("ended_at", UtcDateTime),
     sa.Column("why", sa.Text),
 )
 
@@ -132,16 +132,16 @@ machine_lives = _per_cluster(
     sa.Column("uid", sa.Text, nullable=False),
     sa.Column("group_name", sa.Text, nullable=False),
     sa.Column("found", sa.Boolean, nullable=False),
-    sa.Column("seen_at", Moment, nullable=False),
+    sa.Column("seen_at", UtcDateTime, nullable=False),
     # The machine has cost `accrued` up to `priced_at`, and `price` an hour since.
     sa.Column("accrued", sa.Double, nullable=False),
-    sa.Column("priced_at", Moment, nullable=False),
+    sa.Column("priced_at", UtcDateTime, nullable=False),
     sa.Column("price", sa.Double),
     sa.Column("node", sa.Text),
     sa.Column("instance", sa.Text),
     sa.Column("zone", sa.Text),
-    sa.Column("ready_at", Moment),
-    sa.Column("gone_at", Moment),
+    sa.Column("ready_at", UtcDateTime),
+    sa.Column("gone_at", UtcDateTime),
     sa.Column("removed_by", sa.Text),
     sa.Column("reason", sa.Text),
     sa.Column("why", sa.Text),
@@ -151,12 +151,12 @@ node_standings = _per_cluster(
     "node_standings",
     sa.Column("node", sa.Text, primary_key=True),
     sa.Column("instance", sa.Text),
-    sa.Column("ready_at", Moment),
+    sa.Column("ready_at", UtcDateTime),
     sa.Column("reason", sa.Text),
     sa.Column("pod", sa.Text),
     sa.Column("budget", sa.Text),
     sa.Column("detail", sa.Text),
-    sa.Column("since", Moment),
+    sa.Column("since", UtcDateTime),
 )
 
 waits = _per_cluster(
@@ -165,9 +165,9 @@ waits = _per_cluster(
     sa.Column("pod", sa.Text, primary_key=True),
     sa.Column("namespace", sa.Text, nullable=False),
     sa.Column("shape", sa.Text, nullable=False),
-    sa.Column("created_at", Moment, nullable=False),
-    sa.Column("started_at", Moment, nullable=False),
-    sa.Column("ended_at", Moment),
+    sa.Column("created_at", UtcDateTime, nullable=False),
+    sa.Column("started_at", UtcDateTime, nullable=False),
+    sa.Column("ended_at", UtcDateTime),
     # Stored, since working it out for a year's waits takes seconds.
     sa.Column(
         "seconds", sa.Double().with_variant(sa.Numeric(14, 3, asdecimal=False), "postgresql")
@@ -183,8 +183,8 @@ sleeps = _per_cluster(
     sa.Column("who", sa.Text, nullable=False),
     sa.Column("replicas", sa.Integer, nullable=False),
     sa.Column("hourly_saving", sa.Double, nullable=False),
-    sa.Column("slept_at", Moment, nullable=False),
-    sa.Column("woke_at", Moment),
+    sa.Column("slept_at", UtcDateTime, nullable=False),
+    sa.Column("woke_at", UtcDateTime),
     sa.Column("woke_to", sa.Integer),
     sa.Column("reason", sa.Text),
     sa.Column("detail", sa.Text),
@@ -195,13 +195,13 @@ leases = _per_cluster(
     sa.Column("role", sa.Text, primary_key=True),
     sa.Column("holder", sa.Text, nullable=False),
     sa.Column("epoch", sa.BigInteger, nullable=False),
-    sa.Column("expires_at", Moment, nullable=False),
+    sa.Column("expires_at", UtcDateTime, nullable=False),
 )
 
 checkpoints = _per_cluster(
     "checkpoints",
     sa.Column("position", sa.BigInteger, primary_key=True),
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", UtcDateTime, nullable=False),
     sa.Column("state", sa.LargeBinary, nullable=False),
 )
 

@@ -126,7 +126,7 @@ def _load_rows(connection: sa.Connection, cluster: str, file: Reader) -> None:
 def _typed(table: sa.Table, row: dict[str, Any]) -> dict[str, Any]:
     return {
         name: datetime.fromisoformat(value)
-        if value and isinstance(table.c[name].type, tables.Moment)
+        if value and isinstance(table.c[name].type, tables.UtcDateTime)
         else value
         for name, value in row.items()
     }

@@ -9,8 +9,8 @@ from events.orders import PAUSED, Pause, PauseAnnotated, read_pause
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.common.errors import Unavailable
+from services.common.retries import WarnOnce
 from services.common.tasks import Alarm, race
-from services.common.warn_once import WarnOnce
 from services.disruption.objections import pause_objection
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object

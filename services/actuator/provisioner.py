@@ -17,11 +17,11 @@ from events.provisioning import (
     GroupSpared,
 )
 from services.actuator.pauses import standing_pause
-from services.common.backoff import Backoff
 from services.common.clock import Clock
 from services.common.errors import Unavailable
+from services.common.retries import Backoff
 from services.common.tasks import Alarm
-from services.disruption.vacancy import may_be_deleted
+from services.disruption.objections import may_be_deleted
 from services.kube.client import Kube
 from services.providers.protocol import CreatesGroups, Provider, Refused
 from services.runtime.leading import LeaderSession

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from events.groups import Group, MachinePhase
-from events.matching import short_id
+from events.groups import Group, MachinePhase, short_id
 from services.actuator.removal import marks
 from services.common.errors import Unavailable
 from services.kube.client import Conflict, Kube

@@ -10,8 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from events.policies import Policies, PoliciesChanged
-from events.settings import Settings, SettingsChanged
+from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from services import decider, roller_coordinator
 from services.actuator.lease import KubeLease
 from services.actuator.outage.memory_store import MemoryStore, memory_key
@@ -19,7 +18,7 @@ from services.actuator.pauses import keep_annotation_logged, log_annotation
 from services.actuator.reports import Reports
 from services.actuator.service import Actuator
 from services.actuator.takeover.handover import start_afresh
-from services.actuator.takeover.lookout import Lookout, Whereabouts, tell_of_lease_holder
+from services.actuator.takeover.monitor import AutoscalerMonitor, OwnIdentity, tell_of_lease_holder
 from services.actuator.takeover.shadow import Shadow
 from services.app.grow_only import GrowOnlyMode
 from services.common.roles import Role
@@ -135,8 +134,8 @@ class Assembly:
         return KubeLease(kube, key, identity, self.follower.now, self.pace, dead_self, tell)
 
     @property
-    def _whereabouts(self) -> Whereabouts:
-        return Whereabouts(self.namespace, self.lease, self.identity)
+    def _whereabouts(self) -> OwnIdentity:
+        return OwnIdentity(self.namespace, self.lease, self.identity)
 
     @property
     def _clients(self) -> Clients:
@@ -192,7 +191,7 @@ class Assembly:
         await log_annotation(session, kube)
         actuator = Actuator(session, kube, provider, self.namespace, self.reports)
         await race(
-            Lookout(session, kube, self._whereabouts, succeeded).guard(actuator.run),
+            AutoscalerMonitor(session, kube, self._whereabouts, succeeded).guard(actuator.run),
             keep_annotation_logged(session, kube),
             memory_store.keep(session),
         )

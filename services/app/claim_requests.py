@@ -9,7 +9,7 @@ import msgspec
 from events.entries import Entry, encode
 from events.intents import ClaimEnded, ClaimRenewed, ClaimTaken
 from services.app.submission import MakeEvent, receipt, submit
-from services.common.switches import parse_text
+from services.common.parsing import parse_text
 from services.common.times import parse_duration
 from services.roller_coordinator import requests
 from services.runtime.follower import Follower

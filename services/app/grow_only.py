@@ -19,14 +19,14 @@ from services import decider, roller_coordinator
 from services.actuator.outage.grow_only import GrowOnly, keep_growing
 from services.actuator.outage.memory import OutageMemory
 from services.actuator.outage.memory_store import MemoryStore
-from services.actuator.takeover.lookout import Lookout, Whereabouts
+from services.actuator.takeover.monitor import AutoscalerMonitor, OwnIdentity
 from services.common.errors import SetupError, Unavailable
 from services.common.roles import Role
 from services.common.tasks import race
 from services.kube.client import Kube
 from services.providers.protocol import Provider
 from services.runtime.deciding import keep_deciding
-from services.runtime.follower import Follower, mark_of
+from services.runtime.follower import Follower, log_position_of
 from services.runtime.leading import LeaderElector, LeaderSession, Service
 from services.runtime.pace import Pace
 from services.runtime.upkeep import keep_checkpoints
@@ -53,7 +53,7 @@ class GrowOnlyMode:
     kube: Kube
     open_provider: Callable[[], AbstractAsyncContextManager[Provider]]
     """Opens a separate provider, since the real watcher resumes with its own once SQL answers."""
-    own: Whereabouts
+    own: OwnIdentity
     settings: Settings
     """Used only if no settings were ever logged."""
     pace: Pace
@@ -126,7 +126,9 @@ class GrowOnlyMode:
             follower.watchdog = self.follower.watchdog
             await follower.catch_up()
             opening = [OutageBegan(), *memory.as_new_log(self.settings)]
-            await follower.append(log.draft(opening, Signature("memory"), mark_of(follower.state)))
+            await follower.append(
+                log.draft(opening, Signature("memory"), log_position_of(follower.state))
+            )
             elector = LeaderElector(follower, "grow-only", self.pace, self.rng)
             services = self._services(provider).items()
             await race(*(elector.lead(role.value, each, alone=True) for role, each in services))
@@ -145,7 +147,7 @@ class GrowOnlyMode:
             Role.ROLLER: lambda session: keep_deciding(
                 session, roller_coordinator.Roller().decide, roller_coordinator.LOGIC
             ),
-            Role.ACTUATOR: lambda session: Lookout(session, self.kube, self.own).guard(
+            Role.ACTUATOR: lambda session: AutoscalerMonitor(session, self.kube, self.own).guard(
                 partial(keep_growing, session, self.kube, provider)
             ),
         }

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from services.actuator.outage.order_file import add_orders, order_file
+from services.actuator.outage.memory import add_orders, order_file
 from services.common.errors import SetupError, Unavailable
 from services.runtime.follower import Follower
 from services.runtime.rewinds import orders_in

@@ -11,12 +11,12 @@ from services.actuator.release import Release
 from services.actuator.reports.status import delete_status
 from services.actuator.workloads.release import wake_all
 from services.app.lease_takeover import LeaseTakeover
-from services.app.providers import installed_provider, provider_context_of
 from services.common.errors import SetupError
 from services.common.run_options import RunOptions
 from services.kube import http
 from services.kube.client import Kube, NotFound
 from services.kube.objects import CONFIG_MAPS
+from services.providers.installed import installed_provider, provider_context_of
 from services.runtime.pace import Pace
 
 

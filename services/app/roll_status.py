@@ -9,10 +9,10 @@ from events.rolls import Delay, Delayed, Roll, RollPhase
 from events.state import State
 from services.common.clock import Clock
 from services.explanations import explain_failure, explain_unremovable
-from services.policies.rolls import ROLLS
+from services.policies.replacement import ROLLS
 from services.roller_coordinator.progress import progress_of
 from services.roller_coordinator.requests import find_group
-from services.roller_coordinator.starts import objection_to_rolling
+from services.roller_coordinator.rolling import objection_to_rolling
 
 _DELAYS = {
     Delay.HELD: "It waits: {}.",

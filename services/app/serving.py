@@ -9,25 +9,25 @@ from functools import partial
 
 import structlog
 
-from services.actuator.outage.order_file import order_file
+from services.actuator.outage.memory import order_file
 from services.actuator.reports import Reports
 from services.app.assembly import Assembly, Clients
 from services.app.claim_requests import serve_claims
-from services.app.config_file import ConfigFile
 from services.app.garbage_collection import collect_now_and_then, ease_collector
 from services.app.metrics import StateCollector
-from services.app.providers import installed_provider, provider_context_of
 from services.app.storage import open_bus
 from services.common.roles import Role
 from services.common.run_options import RunOptions
 from services.common.tasks import race, stop_signal
+from services.providers.installed import installed_provider, provider_context_of
 from services.providers.protocol import Connect
+from services.runtime.config_file import ConfigFile
 from services.runtime.follower import Follower
 from services.runtime.health import health_app, serve_app
 from services.runtime.pace import Pace
+from store.database import SILENCE_S, open_for_service
 from store.errors import DatabaseDown
 from store.log import Log
-from store.reconnecting import SILENCE_S, open_for_service
 from store.urls import parse_database_url
 
 LEAST_INACTIVITY_S = 3 * SILENCE_S

@@ -4,10 +4,9 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from events.autoscalers import LiveAutoscaler
 from events.cluster import PodPhase
 from events.intents import Claim, Hold
-from events.orders import MinimumOrdered, Pause
+from events.orders import LiveAutoscaler, MinimumOrdered, Pause
 from events.state import State
 from events.wording import UNNAMED_WRITER
 from events.workloads import Workload
@@ -15,7 +14,7 @@ from services.cluster.ownership import nodes_of
 from services.cluster.rollers import is_contested
 from services.common.clock import Clock
 from services.explanations.groups import set_aside
-from services.explanations.workloads import standing_of
+from services.explanations.workloads import scale_to_zero_status
 from services.policies import policy_errors
 
 REWIND_SHOWN_FOR = timedelta(days=1)
@@ -109,7 +108,7 @@ def status_of(cluster: str, state: State, leaders: dict[str, str], now: datetime
 
 
 def _workload(state: State, workload: Workload, now: datetime) -> WorkloadStatus:
-    standing = standing_of(state, workload, Clock(now))
+    standing = scale_to_zero_status(state, workload, Clock(now))
     trouble = standing.message if standing.is_trouble else ""
     return WorkloadStatus(workload.name, workload.shown_phase, trouble)
 

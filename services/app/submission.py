@@ -13,7 +13,7 @@ from services.app.order_copies import OrderCopies
 from services.app.storage import LogStorage
 from services.common.errors import SetupError
 from services.roller_coordinator.requests import find_group
-from services.runtime.follower import Follower, mark_of
+from services.runtime.follower import Follower, log_position_of
 from store import heads
 from store.errors import Conflict
 from store.log import Signature
@@ -43,7 +43,7 @@ async def _append(
 ) -> Entry:
     state = follower.state
     event = make_event(state, group, follower.now())
-    [entry] = await follower.append(follower.log.draft([event], signature, mark_of(state)))
+    [entry] = await follower.append(follower.log.draft([event], signature, log_position_of(state)))
     return entry
 
 

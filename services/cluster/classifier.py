@@ -7,11 +7,10 @@ from events.groups import Group, Machine, MachinePhase
 from events.reasons import LaunchFailed, NodeLost, TimedOut
 from events.state import State
 from services.cluster.groups import FailedMachine, GroupState, MachineWithNode
-from services.cluster.interruptions import notice_of
 from services.cluster.minimums import minimum_of
 from services.cluster.ownership import node_of
-from services.cluster.readiness import Usability
-from services.cluster.rollers import is_due
+from services.cluster.readiness import Usability, notice_of
+from services.cluster.rollers import is_due_for_roll
 from services.cluster.templates import (
     ARRIVAL_GRACE,
     differs_from_template,
@@ -19,7 +18,7 @@ from services.cluster.templates import (
     learn_template,
 )
 from services.common.clock import Clock
-from services.policies.repairs import REPAIRS
+from services.policies.replacement import REPAIRS
 from services.scheduling.snapshot import Snapshot
 
 POLL_LAG = timedelta(seconds=30)
@@ -43,7 +42,7 @@ class _Classifier:
     def classify(self) -> GroupState:
         state, group = self._state, self._group
         machines = state.machines_in[group.name].values()
-        group.due = {machine.name for machine in machines if is_due(state, machine)}
+        group.due = {machine.name for machine in machines if is_due_for_roll(state, machine)}
         removing = {removal.request.machine for removal in group.intent.removals.values()}
         for machine in machines:
             node = node_of(state, machine)

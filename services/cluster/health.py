@@ -6,16 +6,16 @@ from datetime import datetime, timedelta
 from events.cluster import Node
 from events.orders import HANDS_OFF
 from events.reasons import Broken, Closed, Closure
-from events.records import BackOff
 from events.settings import Settings
 from events.state import State
+from events.verdicts import BackOff
 from services.cluster.groups import GroupState
 from services.cluster.readiness import is_tolerable
 from services.cluster.rollers import is_contested
 from services.cluster.state import ClusterState
 from services.cluster.templates import is_sized
 from services.common.clock import Clock
-from services.policies.repairs import REPAIRS
+from services.policies.replacement import REPAIRS
 
 
 def scale_up_objection(cluster: ClusterState, group: GroupState) -> Closed | None:

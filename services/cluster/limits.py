@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from events.settings import Settings
 from services.cluster.readiness import GPU_LABELS
-from services.scheduling.node_info import UNLIMITED
-from services.scheduling.readiness import gpu_of
+from services.scheduling.node_info import UNLIMITED, gpu_of
 
 GIB = 2**30
 

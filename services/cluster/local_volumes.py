@@ -4,11 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from events.cluster import Node
+from events.cluster import DISCARD_LOCAL_DATA, Node, Volume
 from events.reasons import LocalVolume
 from events.shapes import NODE_NAME, Selector
 from events.state import State
-from events.storage import DISCARD_LOCAL_DATA, Volume
 from services.scheduling.matching import Label, Terms, labels_for, selects
 
 _BROAD_TOPOLOGY = re.compile(r"(zone|zone-id|region|location|kubernetes\.io/(os|arch))$")

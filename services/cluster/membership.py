@@ -20,7 +20,7 @@ def may_serve_elsewhere(state: State, machine: Machine) -> bool:
     return bool(machine.node) or not _joins_here(state, machine.group)
 
 
-def strangers_by_group(state: State) -> dict[str, list[Machine]]:
+def machines_without_nodes_here(state: State) -> dict[str, list[Machine]]:
     """The machines that may have joined a cluster, in groups with no node ever seen in this one.
 
     Groups that a provider says are of one cluster are judged together, so that an empty group is
@@ -49,7 +49,7 @@ def are_overdue(state: State, strangers: list[Machine], clock: Clock) -> bool:
 
 def groups_elsewhere(state: State) -> dict[str, list[Machine]]:
     """The groups that are set aside, each with the machines that may serve another cluster."""
-    found = strangers_by_group(state) if state.view.has("nodes") else {}
+    found = machines_without_nodes_here(state) if state.view.has("nodes") else {}
     return {name: strangers for name, strangers in found.items() if name not in state.intents}
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from events.cluster import Node
-from events.groups import Machine
-from events.matching import are_strangers, short_id
+from events.groups import Machine, are_different_instances, short_id
 from events.pod_roles import must_move
 from events.state import State
 from services.cluster.timers import group_setting
@@ -18,7 +17,7 @@ CLOCK_SKEW = timedelta(minutes=5)
 def node_of(state: State, machine: Machine) -> Node | None:
     if machine.node or not machine.provider_id:
         node = state.nodes.get(machine.node)
-        return None if node and are_strangers(machine, node) else node
+        return None if node and are_different_instances(machine, node) else node
     # Providers spell one id in several ways, but short forms can collide.
     alike = list(state.nodes_by_id[short_id(machine.provider_id)].values())
     exact = [node for node in alike if node.provider_id == machine.provider_id] or alike

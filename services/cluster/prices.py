@@ -7,15 +7,15 @@ from typing import NamedTuple
 from events.settings import Settings
 from services.cluster.groups import GroupState
 from services.cluster.limits import GIB
-from services.policies.values import DEAREST, parse_price
-from services.scheduling.readiness import GPUS
+from services.policies.values import HIGHEST_PRICE, parse_price
+from services.scheduling.node_info import GPUS
 
 CHEAPEST = 1e-6
 
 
 def price_of(group: GroupState) -> float:
     """Never zero, so that even of free machines, fewer are better."""
-    stated = (price for price in _stated_prices(group) if 0 <= price <= DEAREST)
+    stated = (price for price in _stated_prices(group) if 0 <= price <= HIGHEST_PRICE)
     return max(CHEAPEST, next(stated, worth_of(group.capacity, group.settings)))
 
 

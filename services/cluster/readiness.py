@@ -3,15 +3,14 @@
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from events.cluster import Node
+from events.cluster import DELETION_CANDIDATE, TO_BE_DELETED, Node
 from events.groups import Machine
 from events.settings import Settings
 from events.shapes import Taint
 from events.state import State
-from events.well_known import DELETION_CANDIDATE, TO_BE_DELETED
 from services.cluster.ownership import nodes_of
 from services.common.clock import Clock
-from services.scheduling.readiness import GPUS, gpu_of, is_up, means_unready
+from services.scheduling.node_info import GPUS, gpu_of, is_up, means_unready
 
 _GPU_VENDORS = tuple(name.partition("/")[0] + "/" for name in GPUS)
 GPU_LABELS = (
@@ -90,3 +89,25 @@ def is_lasting(taint: Taint, settings: Settings) -> bool:
     """Whether a node that registers with this taint keeps it."""
     is_temporary = taint.key.startswith(_TEMPORARY_PREFIXES) or taint.key in settings.status_taint
     return not (is_temporary or means_unready(taint, settings))
+
+
+_HANDLER = "aws-node-termination-handler/"
+
+WARNINGS = (f"{_HANDLER}rebalance-recommendation", f"{_HANDLER}scheduled-maintenance")
+"""These taints come with time to spare, and the machine may even stay."""
+NOTICES = (
+    f"{_HANDLER}spot-itn",
+    f"{_HANDLER}asg-lifecycle-termination",
+    "cloud.google.com/impending-node-termination",
+    "remediator.kubernetes.azure.com/unschedulable",
+    "remediator.aks.microsoft.com/unschedulable",
+    "karpenter.sh/disrupted",
+    "tidemark.dev/interrupted",
+)
+
+
+def notice_of(machine: Machine, node: Node) -> str:
+    """The most urgent sign that the cloud will take the machine away, or "" if there is none."""
+    keys = [taint.key for taint in node.taints]
+    tainted = (key for key in (*NOTICES, *WARNINGS) if key in keys) if keys else iter(())
+    return machine.notice or node.notice or next(tainted, "")

@@ -131,7 +131,7 @@ def _keeps_adding(state: State, group: str) -> bool:
     return len(latest) == steps and all(b - a < BETWEEN_RAISES for a, b in pairwise(latest))
 
 
-def is_due(state: State, machine: Machine) -> bool:
+def is_due_for_roll(state: State, machine: Machine) -> bool:
     """Whether the machine is outdated, or is one that the group's open roll is to replace."""
     intent = state.intents.get(machine.group)
     if machine.outdated or intent is None or intent.roll is None:

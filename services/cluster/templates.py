@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from events.cluster import Node
 from events.groups import Group, Machine
-from events.records import NodeTemplate
 from events.settings import Settings
 from events.shapes import Taint
 from events.state import NodeLife, State
+from events.verdicts import NodeTemplate
 from services.cluster.readiness import is_lasting
 from services.scheduling.matching import HOSTNAME, ZONE
 

@@ -28,6 +28,6 @@ class LeaseDeadline:
 _HELD: ContextVar[tuple[LeaseDeadline, ...]] = ContextVar("lease_deadlines", default=())
 
 
-def check_tenure() -> None:
+def check_lease_deadlines() -> None:
     if any(asyncio.get_running_loop().time() >= each.until for each in _HELD.get()):
         raise Unavailable("the lease has run out, so the write was not sent")

@@ -9,7 +9,7 @@ from datetime import datetime
 from events.entries import Decision, Event
 from events.intents import GroupAdopted, GroupReleased
 from events.state import State
-from services.cluster.membership import are_overdue, strangers_by_group
+from services.cluster.membership import are_overdue, machines_without_nodes_here
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock, Memo
 from services.decider import workloads
@@ -88,7 +88,7 @@ def _awaits_first_node(state: State) -> bool:
 
 def _adoptions(state: State, clock: Clock) -> list[Event]:
     """Adopts new groups and releases gone ones. No service writes to a group until adopted."""
-    strangers = strangers_by_group(state)
+    strangers = machines_without_nodes_here(state)
 
     def is_still_ours(name: str) -> bool:
         if name in state.groups:

@@ -11,9 +11,9 @@ import numpy as np
 
 from events.state import State
 from services.cluster.groups import GroupState
-from services.policies.spare import SPARE, SparePods, SpareShare, SpareTwins
+from services.policies.spare import SPARE, SparePods, SparePodsLike, SpareShare
 from services.scheduling.grid import Grid
-from services.scheduling.readiness import gpu_of
+from services.scheduling.node_info import gpu_of
 from services.scheduling.table import Numbers
 
 
@@ -56,12 +56,12 @@ def _configured(state: State, group: GroupState) -> list[HeadroomTarget]:
             return [HeadroomTarget({name: 1}, percent=percent) for name in resources]
         case SparePods(pods=pods, requests=requests) if pods:
             return [HeadroomTarget({**requests, "pods": 1}, pods)]
-        case SpareTwins(pods=pods) if pods and (requests := _largest(state, headroom)):
+        case SparePodsLike(pods=pods) if pods and (requests := _largest(state, headroom)):
             return [HeadroomTarget({**requests, "pods": 1}, pods)]
     return []
 
 
-def _largest(state: State, twins: SpareTwins) -> dict[str, int]:
+def _largest(state: State, twins: SparePodsLike) -> dict[str, int]:
     """The largest requests among the pods that the policy selects."""
     largest: dict[str, int] = {}
     for named in state.shapes.values():

@@ -7,9 +7,8 @@ from statistics import median
 from msgspec.structs import replace
 
 from events.pod_roles import is_mirror
-from events.records import NodeTemplate
 from events.state import State
-from events.verdicts import BootTimed, GroupPriced, TemplateLearned
+from events.verdicts import BootTimed, GroupPriced, NodeTemplate, TemplateLearned
 from services.cluster.groups import GroupState
 from services.cluster.prices import price_of
 from services.cluster.state import ClusterState

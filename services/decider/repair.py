@@ -21,7 +21,7 @@ from events.verdicts import InterruptionNoticed
 from services.cluster.baseline import baseline
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.health import is_backed_off, is_repair_halted, unready_since
-from services.cluster.interruptions import WARNINGS
+from services.cluster.readiness import WARNINGS
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.moves.eligibility import as_candidate
@@ -30,7 +30,7 @@ from services.decider.scale_down.removals import RemovalRequests
 from services.disruption.drains import DrainSimulation
 from services.disruption.objections import Moment, group_objection, machine_objection, pods_of
 from services.disruption.rules import Method
-from services.policies.repairs import REPAIRS
+from services.policies.replacement import REPAIRS
 
 WAIT_FOR_ROOM = timedelta(seconds=60)
 """Half of AWS's spot notice. After it the pods are evicted, whether or not they have room."""

@@ -25,7 +25,7 @@ from services.cluster.membership import may_serve_elsewhere
 from services.cluster.ownership import may_have_a_node
 from services.cluster.rollers import is_contested, is_rolled_by_others
 from services.cluster.state import ClusterState
-from services.disruption.backoff import POSTPONEMENT, drain_backoff_ends_at, last_abort
+from services.disruption.pacing import POSTPONEMENT, drain_backoff_ends_at, last_abort
 
 KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "Job", "StatefulSet")
 

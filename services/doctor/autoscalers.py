@@ -5,23 +5,23 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from events.autoscalers import LiveAutoscaler
+from events.orders import LiveAutoscaler
 from services.actuator.reports import AUTOSCALER_STATUS
 from services.actuator.reports.status_format import StatusMap
 from services.actuator.takeover.installs import AutoscalerPod, install_of
-from services.actuator.takeover.signs import (
+from services.actuator.takeover.liveness import (
     OTHER_LEASES,
     STATUS_MAPS,
+    AutoscalerEvidence,
     Liveness,
     ManagedLease,
-    Signs,
     find_all,
     on_groups,
     other_status_maps,
 )
 from services.common.run_options import RunOptions
 from services.doctor.findings import DoctorFinding, Level
-from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
+from services.explanations.groups import ONE_AUTOSCALER, explain_other_autoscaler
 from services.kube.client import Denied, Kube
 from services.kube.objects import CONFIG_MAPS, LEASES, PODS
 
@@ -35,13 +35,13 @@ async def check_autoscalers(
 
 
 def judge(
-    options: RunOptions, signs: Signs, groups: Collection[str], now: datetime
+    options: RunOptions, signs: AutoscalerEvidence, groups: Collection[str], now: datetime
 ) -> Iterator[DoctorFinding]:
     own = (signs.leases or {}).get(options.lease or "")
     if (
         own
         and own.is_autoscalers
-        and Liveness(None).judge(Signs({own.metadata.key: own}, {}, []), now, 0)
+        and Liveness(None).judge(AutoscalerEvidence({own.metadata.key: own}, {}, []), now, 0)
     ):
         message = f"Cluster Autoscaler holds the Lease {options.lease}, so only it acts."
         yield _finding(Level.NOTE, message, "To hand over, scale it to zero.")
@@ -63,7 +63,7 @@ def _beside(options: RunOptions, other: LiveAutoscaler, groups: Collection[str])
     )
 
 
-async def _look(kube: Kube, namespace: str) -> Signs:
+async def _look(kube: Kube, namespace: str) -> AutoscalerEvidence:
     """A list that is denied is skipped here, since the check of permissions reports it."""
     pods = await kube.list(PODS.path(), AutoscalerPod, {"fieldSelector": "status.phase=Running"})
     installs = [install for pod in pods if (install := install_of(pod))]
@@ -76,4 +76,6 @@ async def _look(kube: Kube, namespace: str) -> Signs:
         statuses = {each.metadata.key: each for each in found}
     names = other_status_maps((leases or {}).values(), installs)
     names = (names | {f"{namespace}/{AUTOSCALER_STATUS}"}) - statuses.keys()
-    return Signs(leases, statuses | await find_all(kube, CONFIG_MAPS, StatusMap, names), installs)
+    return AutoscalerEvidence(
+        leases, statuses | await find_all(kube, CONFIG_MAPS, StatusMap, names), installs
+    )

@@ -6,10 +6,8 @@ from contextlib import AsyncExitStack, contextmanager
 from datetime import UTC, datetime
 
 from events.entries import UnreadableEvent
-from events.policies import Policies
+from events.settings import Policies
 from events.state import State
-from services.app.config_file import read_config
-from services.app.providers import installed_provider, provider_context_of
 from services.common.clock import Clock
 from services.common.errors import SetupError, Unavailable
 from services.common.run_options import RunOptions
@@ -22,9 +20,11 @@ from services.kube import http
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
 from services.providers.clusterapi.api import discover
-from services.providers.clusterapi.family import Family
-from services.providers.clusterapi.provider import FamilyReading
+from services.providers.clusterapi.group_objects import GroupObjects
+from services.providers.clusterapi.provider import ClusterApiReading
+from services.providers.installed import installed_provider, provider_context_of
 from services.providers.protocol import Provider
+from services.runtime.config_file import read_config
 from services.runtime.pace import Pace
 from store.errors import DatabaseDown, Misconfigured
 
@@ -115,14 +115,14 @@ class Doctor:
             with self._checking("rivals"):
                 reading = await provider.read(group.name)
                 findings += check_writers(group, reading, self._logged, Clock(_now()))
-                if isinstance(reading, FamilyReading):
+                if isinstance(reading, ClusterApiReading):
                     cluster_api_groups.append(reading.objects)
         if len(findings) == before:
             findings.append(DoctorFinding("rivals", Level.OK, "No other writer shows."))
         for objects in cluster_api_groups:
             await self._cluster_api_group(objects)
 
-    async def _cluster_api_group(self, objects: Family) -> None:
+    async def _cluster_api_group(self, objects: GroupObjects) -> None:
         needs = permissions.rancher_needs(self._options, objects)
         self._findings += await permissions.check_permissions(objects.api.kube, needs, objects.name)
         self._findings += check_annotations(objects)

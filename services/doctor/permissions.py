@@ -16,7 +16,7 @@ from services.kube.priorities import PRIORITIES
 from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
 from services.policies.autoprovisioning import AUTOPROVISIONING
 from services.providers.clusterapi.api import CLUSTER, MACHINE, SCALABLE, Api, group_name
-from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.group_objects import GroupObjects
 from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.variants import Variant, variant_of
 
@@ -72,7 +72,7 @@ def management_needs(options: RunOptions, api: Api) -> Iterator[Permission]:
             yield Permission(f"get {FOLLOW} {writes}", resource, f"{namespace}/")
 
 
-def rancher_needs(options: RunOptions, objects: Family) -> list[Permission]:
+def rancher_needs(options: RunOptions, objects: GroupObjects) -> list[Permission]:
     if not _acts(options) or variant_of(objects) is not Variant.RANCHER:
         return []
     resource, key = f"machinedeployments.{objects.api.group}/scale", objects.owner.metadata.key

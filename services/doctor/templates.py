@@ -12,9 +12,9 @@ from events.state import State
 from services.cluster.ownership import nodes_of
 from services.cluster.readiness import is_lasting
 from services.doctor.findings import DoctorFinding, Level
-from services.providers.clusterapi.family import Family
-from services.providers.clusterapi.templates import faults_in
-from services.scheduling.readiness import GPUS, is_up
+from services.providers.clusterapi.group_objects import GroupObjects
+from services.providers.clusterapi.templates import annotation_errors
+from services.scheduling.node_info import GPUS, is_up
 
 RESERVED_SHARE = 0.25
 """A node's allocatable may be this share below its template, for what the system reserves."""
@@ -26,8 +26,8 @@ _WHERE = {
 _finding = partial(DoctorFinding, "templates")
 
 
-def check_annotations(objects: Family) -> Iterator[DoctorFinding]:
-    for fault in faults_in(objects.owner.metadata.annotations):
+def check_annotations(objects: GroupObjects) -> Iterator[DoctorFinding]:
+    for fault in annotation_errors(objects.owner.metadata.annotations):
         message = f"{objects.name}: {fault}."
         yield _finding(Level.WARNING, message, "Mend it; until then it is ignored.")
 

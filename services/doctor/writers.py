@@ -11,7 +11,7 @@ from events.wording import UNNAMED_WRITER
 from services.cluster.rollers import is_contested
 from services.common.clock import Clock
 from services.doctor.findings import DoctorFinding, Level
-from services.providers.clusterapi.provider import FamilyReading
+from services.providers.clusterapi.provider import ClusterApiReading
 from services.providers.protocol import Reading
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -25,7 +25,7 @@ def check_writers(
     group: Group, reading: Reading | None, logged: State, clock: Clock
 ) -> Iterator[DoctorFinding]:
     yield from _stalls_and_vetoes(group)
-    if isinstance(reading, FamilyReading):
+    if isinstance(reading, ClusterApiReading):
         yield from _manifests(reading)
     if group.zones:
         yield _warning(
@@ -53,7 +53,7 @@ def _stalls_and_vetoes(group: Group) -> Iterator[DoctorFinding]:
             )
 
 
-def _manifests(reading: FamilyReading) -> Iterator[DoctorFinding]:
+def _manifests(reading: ClusterApiReading) -> Iterator[DoctorFinding]:
     name, meta = reading.group.name, reading.objects.owner.metadata
     setters = [each.manager for each in meta.managed_fields if "f:replicas" in each.fields.spec]
     tools = [each for each in setters if any(tool in each.lower() for tool in _GITOPS)]

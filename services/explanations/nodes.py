@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from events import outcomes, reasons
 from events.base import Reason, kind_of
-from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
+from events.cluster import AUTOSCALER, DISCARD_LOCAL_DATA, DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
+from events.moves import MoveEnded, MoveFailure, MovePlan
 from events.reasons import Need, PodRule
-from events.storage import DISCARD_LOCAL_DATA
-from events.well_known import AUTOSCALER
+from events.wording import counted
 
 
 class Explanation(NamedTuple):
@@ -182,3 +182,32 @@ def explain_abort(reason: outcomes.AbortReason) -> str:
 
 def _by_name(reason: Reason) -> str:
     return f"of the reason that `tidemark events` shows as {kind_of(reason)}"
+
+
+_SETBACKS = {
+    MoveFailure.NO_CAPACITY: "{} could give no machine",
+    MoveFailure.TIMED_OUT: "it waited too long for {}",
+    MoveFailure.NOT_ALLOWED: "a hold, a window, an annotation or a change of state kept {}",
+    MoveFailure.NODE_KEPT: "{} had to stay",
+    MoveFailure.REMOVAL_ABORTED: "the removal of {} was given up",
+}
+
+
+def explain_plan(plan: MovePlan) -> str:
+    """A clause that can follow "to"."""
+    old = ", ".join(plan.nodes)
+    new = " and ".join(f"{count} of {group}" for group, count in plan.buys.items())
+    deed = f"replace {old} by {new}" if new else f"drain {old} onto other nodes"
+    gain = (
+        "is preferred"
+        if plan.preferred
+        else f"saves {plan.hourly_saving:.3g} of {plan.hourly_cost:.3g} an hour"
+    )
+    return f"{deed}, which {gain} and evicts {counted(plan.evictions, 'pod')}"
+
+
+def explain_setback(end: MoveEnded) -> str:
+    """A clause that can follow "because"."""
+    assert end.setback
+    cause = _SETBACKS[end.setback].format(end.subject)
+    return f"{cause}: {explain_unremovable(end.keeper).cause}" if end.keeper else cause

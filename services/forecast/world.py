@@ -1,18 +1,21 @@
 """The simulated world of `plan` and what-if, in which the real decider runs on an unstored log."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import count
+
+from msgspec.structs import replace
 
 from events.base import GroupFact
 from events.conditions import objection
 from events.entries import Decision, Entry, Event
 from events.groups import Group, Veto, VetoKind
-from events.observations import ViewConfirmed
+from events.observations import GroupsChanged, ViewConfirmed
+from events.provisioning import GroupCreated, GroupDeleted, GroupPhase, GroupSpared
 from events.state import State
 from services.common.clock import Clock
-from services.forecast.instant_groups import provisioned
+from services.disruption.objections import is_vacant
 
 Decide = Callable[[State, datetime], Decision]
 
@@ -79,3 +82,23 @@ class World:
 def lasting_vetoes(group: Group) -> tuple[Veto, ...]:
     """A simulated provider never has to catch up after a write."""
     return tuple(veto for veto in group.vetoes if veto.kind is not VetoKind.SETTLING)
+
+
+def provisioned(state: State) -> list[Event]:
+    return [*_creations(state), *_deletions(state)]
+
+
+def _creations(state: State) -> Iterator[Event]:
+    for name, lifecycle in state.provisioning.at(GroupPhase.CREATING).items():
+        candidates = (each for base in state.groups.values() for each in base.catalogue)
+        if lifecycle.creation and (group := next((g for g in candidates if g.name == name), None)):
+            yield GroupCreated(name)
+            yield GroupsChanged((replace(group, max_size=lifecycle.creation.max_size),))
+
+
+def _deletions(state: State) -> Iterator[Event]:
+    for name in state.provisioning.at(GroupPhase.DELETING):
+        if is_vacant(state, name):
+            yield from (GroupDeleted(name), GroupsChanged(gone=(name,)))
+        else:
+            yield GroupSpared(name, "it is needed again")

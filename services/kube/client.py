@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import msgspec
 
 from services.common.errors import Unavailable
-from services.common.lease_deadline import check_tenure
+from services.common.lease_deadline import check_lease_deadlines
 from services.kube.objects import Meta, Object, Wire
 
 T = TypeVar("T")
@@ -184,7 +184,7 @@ class Kube:
         self, method: str, path: str, query: Query | None = None, body: object = None
     ) -> bytes:
         if method != "GET":
-            check_tenure()
+            check_lease_deadlines()
         encoded = None if body is None else msgspec.json.encode(body)
         try:
             async with asyncio.timeout(REQUEST_TIMEOUT_S) as limit:

@@ -17,10 +17,10 @@ import structlog
 from kubernetes_asyncio.client.rest import RESTClientObject
 
 from services.common.errors import SetupError, Unavailable
-from services.common.lease_deadline import check_tenure
+from services.common.lease_deadline import check_lease_deadlines
+from services.common.proxies import proxy_for
 from services.kube.client import Kube, Query, Response
 from services.kube.credentials import REREAD_S, Credentials, load_credentials
-from services.proxies import proxy_for
 
 REFUSED_RELOAD_PAUSE_S = 1
 
@@ -86,7 +86,7 @@ class HttpTransport:
                 response.release()
                 await asyncio.shield(reloading)
                 if method != "GET":
-                    check_tenure()
+                    check_lease_deadlines()
                 response = await self._send(method, path, query, body)
             async with response:
                 yield response

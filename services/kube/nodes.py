@@ -2,9 +2,8 @@
 
 import msgspec
 
-from events.cluster import DO_NOT_DISRUPT, Node
+from events.cluster import AUTOSCALER, DELAY_DELETION, DO_NOT_DISRUPT, Node
 from events.shapes import Taint
-from events.well_known import AUTOSCALER, DELAY_DELETION
 from services.kube.objects import LONG_AGO, Condition, Object, Wire
 from services.kube.quantities import Quantity, parse_resources
 

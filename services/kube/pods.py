@@ -3,9 +3,8 @@
 import msgspec
 from msgspec.structs import replace
 
-from events.cluster import DO_NOT_DISRUPT, Budget, DaemonSet, Namespace, Pod, PodPhase
+from events.cluster import AUTOSCALER, DO_NOT_DISRUPT, Budget, DaemonSet, Namespace, Pod, PodPhase
 from events.shapes import Shape, Toleration
-from events.well_known import AUTOSCALER
 from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
 from services.kube.requests import unsized

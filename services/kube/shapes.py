@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
 
-from events.cluster import DO_NOT_DISRUPT
+from events.cluster import AUTOSCALER, DO_NOT_DISRUPT
 from events.shapes import (
     REPLICA_LABELS,
     HostPort,
@@ -16,7 +16,6 @@ from events.shapes import (
     Toleration,
     Unmodelled,
 )
-from events.well_known import AUTOSCALER
 from services.common.times import parse_duration
 from services.kube.objects import Meta
 from services.kube.pod_specs import (

@@ -2,8 +2,8 @@
 
 import msgspec
 
+from events.cluster import DISCARD_LOCAL_DATA, AttachLimits, StorageClass, Volume, VolumeClaim
 from events.shapes import Requirement, Selector
-from events.storage import DISCARD_LOCAL_DATA, AttachLimits, StorageClass, Volume, VolumeClaim
 from services.kube.objects import Meta, Object, Present, Resource, Wire
 from services.kube.selectors import Expression, NodeSelector, node_terms
 

@@ -13,8 +13,8 @@ from typing import Generic, NoReturn, Protocol, TypeVar
 import msgspec
 import structlog
 
-from services.common.backoff import Backoff
 from services.common.errors import Unavailable
+from services.common.retries import Backoff
 from services.kube.client import (
     ApiError,
     Expired,

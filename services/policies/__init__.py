@@ -5,9 +5,7 @@ from typing import Any
 
 from events.state import State
 from services.policies.autoprovisioning import AUTOPROVISIONING
-from services.policies.moves import MOVES
-from services.policies.repairs import REPAIRS
-from services.policies.rolls import ROLLS
+from services.policies.replacement import MOVES, REPAIRS, ROLLS
 from services.policies.schema import Schema
 from services.policies.spare import SPARE
 from services.policies.values import parse_price

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 
-from services.common.switches import parse_switch
+from services.common.parsing import parse_switch
 from services.common.times import parse_duration
 from services.policies.schema import Schema
 from services.policies.values import parse_saving

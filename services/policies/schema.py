@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from events.groups import Group
-from events.policies import Policies
+from events.settings import Policies
 
 T = TypeVar("T")
 

@@ -31,7 +31,7 @@ class SparePods:
 
 
 @dataclass(frozen=True)
-class SpareTwins:
+class SparePodsLike:
     """Headroom for more pods as large as the largest that have this label."""
 
     pods: int
@@ -40,7 +40,7 @@ class SpareTwins:
     value: str
 
 
-Headroom = SpareShare | SparePods | SpareTwins
+Headroom = SpareShare | SparePods | SparePodsLike
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def parse_headroom(text: str) -> Headroom | None:
         return (
             SparePods(int(pods), _requests(requests))
             if requests
-            else SpareTwins(int(pods), *selector)
+            else SparePodsLike(int(pods), *selector)
         )
     if not text.endswith(("%", "percent")):
         raise ValueError(f"{text[:60]!r} should be like {_FORMS}")

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from services.common.times import parse_duration
 
 SHORTEST_WAIT = timedelta(seconds=1)
-DEAREST = 1e9
+HIGHEST_PRICE = 1e9
 ZONE_NAME = r"[A-Za-z][\w/+-]{0,60}"
 
 
@@ -46,7 +46,7 @@ def parse_saving(text: str) -> int:
 
 def parse_price(text: str) -> float:
     with suppress(ValueError):
-        if 0 <= (price := float(text)) <= DEAREST:
+        if 0 <= (price := float(text)) <= HIGHEST_PRICE:
             return price
     raise ValueError(f"{text[:40]!r} is not a price such as 0.19, with a point and no currency")
 

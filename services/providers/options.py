@@ -9,7 +9,7 @@ from typing import Any
 
 from events.groups import GroupOptions
 from services.common.errors import SetupError
-from services.common.switches import parse_switch
+from services.common.parsing import parse_switch
 from services.common.times import parse_duration
 
 OWN_PREFIX = "tidemark.dev/"

@@ -10,7 +10,7 @@ from services.cluster.ownership import owned_nodes
 from services.cluster.state import ClusterState
 from services.disruption.drains import DrainSimulation
 from services.disruption.objections import Moment, machine_objection
-from services.disruption.parallelism import Parallelism
+from services.disruption.pacing import Parallelism
 from services.disruption.rules import Method
 from services.roller_coordinator.progress import RollMember
 

@@ -10,7 +10,7 @@ from events.rolls import Roll
 from services.cluster.timers import group_setting
 from services.disruption.objections import machine_objection
 from services.disruption.rules import Method
-from services.policies.rolls import RollPolicy
+from services.policies.replacement import RollPolicy
 from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.progress import RollMember, RollProgress
 

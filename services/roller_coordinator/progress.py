@@ -11,7 +11,7 @@ from events.ledger import Stage
 from events.state import State
 from services.cluster.ownership import node_of
 from services.cluster.readiness import Usability
-from services.cluster.rollers import is_due
+from services.cluster.rollers import is_due_for_roll
 
 
 class RollMember(NamedTuple):
@@ -55,7 +55,7 @@ def progress_of(state: State, name: str) -> RollProgress:
             continue
         node = node_of(state, machine)
         is_usable = bool(node and not node.cordoned and usability.is_usable(machine, node))
-        members = progress.old if is_due(state, machine) else progress.new
+        members = progress.old if is_due_for_roll(state, machine) else progress.new
         members.append(RollMember(machine, node, is_usable))
         if machine.zone in group.zones:
             progress.zones[machine.zone] += 1

@@ -9,8 +9,8 @@ from events.rolls import Roll, RollCause, RollEnded, RollPaused, RollPhase, Roll
 from events.state import State
 from services.common.clock import Clock
 from services.common.errors import SetupError
-from services.policies.rolls import ROLLS
-from services.roller_coordinator.starts import objection_to_rolling
+from services.policies.replacement import ROLLS
+from services.roller_coordinator.rolling import objection_to_rolling
 
 LONGEST_CLAIM = timedelta(days=1)
 

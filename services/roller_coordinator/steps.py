@@ -9,10 +9,10 @@ from datetime import timedelta
 from events.entries import Event
 from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
 from events.reasons import Need, Needed, NoRoom, Obstacle, Outdated, UnremovableReason
-from events.rolls import CanaryPassed, Delay, Delayed, Hindrance, Roll, RollCause, RollCrowdedOut
+from events.rolls import CanaryPassed, Delay, Delayed, Roll, RollBlocker, RollCause, RollCrowdedOut
 from services.disruption.objections import machine_objection, node_objection
 from services.disruption.rules import Method
-from services.policies.rolls import RollPolicy
+from services.policies.replacement import RollPolicy
 from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.halts import failure_of_machine, release_claims
 from services.roller_coordinator.progress import RollMember, RollProgress
@@ -32,7 +32,7 @@ class RollStepPlanner:
     progress: RollProgress
     policy: RollPolicy
     events: list[Event] = field(default_factory=list)
-    hindrance: Hindrance | None = None
+    hindrance: RollBlocker | None = None
 
     def __post_init__(self) -> None:
         self._state, self._name = self.context.state, self.roll.start.group
@@ -94,7 +94,7 @@ class RollStepPlanner:
         self.hindrance = self.hindrance or blocker
         return blocker is None
 
-    def _blocker(self, member: RollMember) -> Hindrance | None:
+    def _blocker(self, member: RollMember) -> RollBlocker | None:
         # A booting machine has no node to taint, and a node that came late would end undrained.
         if member.node is None and not failure_of_machine(self.context, member, self.policy):
             return Delayed(Delay.BOOTING, member.machine.name)
@@ -128,7 +128,7 @@ class RollStepPlanner:
                 passed.append(member)
         return left + passed
 
-    def _shortage(self) -> Hindrance | None:
+    def _shortage(self) -> RollBlocker | None:
         """An up-to-date node that is not serving, and for which the roll would never halt."""
         for member in self.progress.new:
             node = None if member.is_usable else member.node
@@ -178,7 +178,7 @@ class RollStepPlanner:
             self.events.append(ClaimTaken(self._name, claim))
 
 
-def _as_hindrance(reason: UnremovableReason, member: RollMember) -> Hindrance:
+def _as_hindrance(reason: UnremovableReason, member: RollMember) -> RollBlocker:
     """A `Needed` names no node, and the roll's status must."""
     if not isinstance(reason, Needed):
         return reason

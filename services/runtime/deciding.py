@@ -10,9 +10,9 @@ import structlog
 from events.entries import Basis, Decision
 from events.intents import FloorRaised
 from events.state import State
-from services.common.backoff import Backoff
+from services.common.retries import Backoff
 from services.common.tasks import Alarm
-from services.runtime.follower import mark_of
+from services.runtime.follower import log_position_of
 from services.runtime.leading import LeaderSession
 from store.errors import Conflict
 
@@ -46,7 +46,7 @@ async def keep_deciding(
 
 async def _record(session: LeaderSession, decision: Decision, basis: Basis) -> None:
     """Raised floors are appended first and apart, so no conflict over a removal delays them."""
-    seen = mark_of(session.state)
+    seen = log_position_of(session.state)
     growth = [event for event in decision.events if isinstance(event, FloorRaised)]
     rest = [event for event in decision.events if not isinstance(event, FloorRaised)]
     for events in (growth, rest):

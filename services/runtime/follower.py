@@ -13,10 +13,9 @@ import structlog
 
 from events.entries import Entry, Skipped, UnreadableEvent
 from events.state import State
-from services.common.backoff import Backoff
+from services.common.retries import Backoff, WarnOnce
 from services.common.tasks import Alarm
-from services.common.warn_once import WarnOnce
-from services.runtime.rewinds import is_told_of_rewind, orders_in, repairs
+from services.runtime.rewinds import is_rewind_logged, orders_in, repairs
 from services.runtime.watchdog import Watchdog
 from store.bus import Bus
 from store.errors import Conflict, DatabaseDown
@@ -26,7 +25,7 @@ from store.log import Draft, Log, Signature, Tail
 logger = structlog.get_logger()
 
 
-def mark_of(state: State) -> LogPosition:
+def log_position_of(state: State) -> LogPosition:
     return LogPosition(state.position, state.token)
 
 
@@ -81,7 +80,7 @@ class Follower:
             self._listeners.remove(in_own_context)
 
     async def run(self, poll_s: float) -> NoReturn:
-        await self.bus.subscribe(self.log.cluster, self._offer)
+        await self.bus.subscribe(self.log.cluster, self._receive)
         backoff = Backoff(self._rng, longest_s=2)
         failures = WarnOnce("cannot follow the log. Check --database.")
         with self.watchdog.expecting("following the log") as moved:
@@ -107,9 +106,12 @@ class Follower:
         if entries:
             self._notice_step_back(entries[0], sent_at, sent_ticks)
         for entry in entries:
-            self._offer(entry)
+            self._receive(entry)
         # Tokens are compared too: after a restore, the state may be ahead on a lost history.
-        is_applied = entries and mark_of(self.state) == (entries[-1].position, entries[-1].token)
+        is_applied = entries and log_position_of(self.state) == (
+            entries[-1].position,
+            entries[-1].token,
+        )
         for entry in entries:
             await self.bus.publish(self.log.cluster, entry)
         if not is_applied:
@@ -123,7 +125,7 @@ class Follower:
                 self.is_loaded = True
             while True:
                 # The bus may advance the state during the read, so note the position first.
-                began, began_at = mark_of(self.state), self.state.at
+                began, began_at = log_position_of(self.state), self.state.at
                 tail = await self._tail(began.position)
                 if not _continues(began, tail):
                     # A gap alone does not prove pruning: a restored backup can have one too.
@@ -131,14 +133,14 @@ class Follower:
                     await self._start_over(pruned=pruned)
                     continue
                 for entry in tail.entries:
-                    self._offer(entry)
+                    self._receive(entry)
                 if self.state.position >= tail.head.position:
                     return
 
-    def _offer(self, entry: Entry) -> None:
+    def _receive(self, entry: Entry) -> None:
         if entry.position <= self.state.position or not self.is_loaded:
             return
-        if (entry.position - 1, entry.previous) != mark_of(self.state):
+        if (entry.position - 1, entry.previous) != log_position_of(self.state):
             self._behind.ring()
             return
         self._apply(self.state, [entry])
@@ -171,18 +173,18 @@ class Follower:
         state = await self.log.latest_checkpoint()
         while True:
             tail = await self._tail(state.position)
-            if _continues(mark_of(state), tail):
+            if _continues(log_position_of(state), tail):
                 self._apply(state, tail.entries)
                 if state.position == tail.head.position:
                     return state
                 continue
-            stuck_at, state = mark_of(state), await self.log.latest_checkpoint()
+            stuck_at, state = log_position_of(state), await self.log.latest_checkpoint()
             if _is_cut(stuck_at, tail) and state.position <= stuck_at.position:
                 raise UnreadableEvent(
                     f"The log has a gap after position {stuck_at.position}, which no checkpoint "
                     "covers. Restore the database, or start afresh with another --cluster."
                 )
-            if mark_of(state) == stuck_at:
+            if log_position_of(state) == stuck_at:
                 raise UnreadableEvent(
                     f"The checkpoint at position {state.position} is not of this log. "
                     "Delete that row of the table checkpoints."
@@ -191,11 +193,11 @@ class Follower:
     async def _start_over(self, *, pruned: bool) -> None:
         lost, state = self.state, await self._load()
         # The first process to notice a rewind logs it. Each restores the orders that it knows.
-        is_news = not is_told_of_rewind(state, lost)
+        is_news = not is_rewind_logged(state, lost)
         events = list(repairs(state, orders_in(lost), lost.position, voids_intents=is_news))
         if self._may_write and not pruned and events:
             logger.warning("the database was rewound; every intent is void", lost=lost.position)
-            notice = self.log.draft(events, Signature("follower"), mark_of(state))
+            notice = self.log.draft(events, Signature("follower"), log_position_of(state))
             try:
                 entries = await self.log.append(notice)
             except Conflict:

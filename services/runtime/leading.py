@@ -16,12 +16,11 @@ import structlog
 
 from events.entries import Basis, Event
 from events.state import State
-from services.common.backoff import Backoff
 from services.common.errors import Unavailable
 from services.common.lease_deadline import LeaseDeadline
+from services.common.retries import Backoff, WarnOnce
 from services.common.tasks import Alarm, race
-from services.common.warn_once import WarnOnce
-from services.runtime.follower import Follower, mark_of
+from services.runtime.follower import Follower, log_position_of
 from services.runtime.pace import Pace
 from store.errors import DatabaseDown, Deposed, Diverged
 from store.heads import LogPosition
@@ -54,7 +53,9 @@ class LeaderSession:
         self, *events: Event, seen: LogPosition | None = None, basis: Basis | None = None
     ) -> None:
         """Return once the events are in the log and in `state`, or raise `Conflict`."""
-        draft = self.follower.log.draft(events, self.lease, seen or mark_of(self.state), basis)
+        draft = self.follower.log.draft(
+            events, self.lease, seen or log_position_of(self.state), basis
+        )
         backoff = Backoff(self.rng, longest_s=1)
         failures = WarnOnce("cannot append", role=self.lease.role)
         clock = asyncio.get_running_loop().time

@@ -100,7 +100,7 @@ def repairs(
     yield from (each for group, each in due.minimums.items() if logged.minimums.get(group) != each)
 
 
-def is_told_of_rewind(state: State, prior: PriorState) -> bool:
+def is_rewind_logged(state: State, prior: PriorState) -> bool:
     """Whether this rewind is logged. An older `LogRewound` can look new if the clock went back."""
     told_at = None if state.rewound_at == prior.rewound_at else state.rewound_at
     return bool(told_at and prior.at and told_at > prior.at)

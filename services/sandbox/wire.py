@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from events.well_known import TO_BE_DELETED
+from events.cluster import TO_BE_DELETED
 from services.kube.objects import Condition, Object, Wire
 
 Json = dict[str, Any]

@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from services.scheduling.evictions import EvictionOrder
 from services.scheduling.grid import Grid
 from services.scheduling.inter_pod import InterPodFilter, InterPodFilters, OpenDomains
 from services.scheduling.match_counts import PlacementLog, PodMatcher
-from services.scheduling.pod_classes import PodClass
+from services.scheduling.pod_classes import EvictionOrder, PodClass
 from services.scheduling.table import Mask, Numbers
 
 

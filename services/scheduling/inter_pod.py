@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from events.cluster import TO_BE_DELETED
 from events.shapes import PodTerm, Shape, Spread, Taint
-from events.well_known import TO_BE_DELETED
 from services.scheduling.grid import Grid
 from services.scheduling.match_counts import MatchCounts, PodMatcher
 from services.scheduling.matching import HOSTNAME, Placement, matches, untolerated

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from events.pod_roles import must_move
 from events.shapes import PodTerm, Selector, Shape, Toleration
+from events.state import State
 from services.scheduling.matching import Label, Placement, Terms, labels_for
 from services.scheduling.volumes import Storage
 
@@ -93,3 +95,22 @@ class PodClasses:
                 self._repelling[label].setdefault(term, []).append(pod_class)
         if pod_class.shape.host_ports:
             self.with_ports.append(pod_class)
+
+
+class EvictionOrder:
+    """Largest pod first, or small pods would spread over the room that only a large one needs.
+
+    The decider simulates this order and the actuator keeps it. Ties go to the shape that was logged
+    first, since the two list pods differently, and a redacted export renames shapes.
+    """
+
+    def __init__(self, state: State) -> None:
+        self._shapes = state.shapes
+
+    def sort_key(self, shape: Shape, name: str) -> tuple[int, int, int]:
+        cpu, memory = shape.requests.get("cpu", 0), shape.requests.get("memory", 0)
+        return -cpu, -memory, self._ranks.get(name, len(self._ranks))
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {name: rank for rank, name in enumerate(self._shapes)}

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from events.state import State
-from services.scheduling.evictions import EvictionOrder
 from services.scheduling.first_fit import FirstFit, PreFilterState, PreFilterStates
 from services.scheduling.grid import Grid
 from services.scheduling.inter_pod import InterPodFilters
 from services.scheduling.match_counts import PodMatcher
-from services.scheduling.pod_classes import PodClass
+from services.scheduling.pod_classes import EvictionOrder, PodClass
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Mask, Numbers
 from services.scheduling.template_nodes import TemplateNodeInfo

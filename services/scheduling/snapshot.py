@@ -10,9 +10,8 @@ from events.pod_roles import is_daemon, is_expendable
 from events.shapes import Shape
 from events.state import State
 from services.scheduling import volumes
-from services.scheduling.node_info import NodeInfo, total_requests
+from services.scheduling.node_info import NodeInfo, is_up, total_requests
 from services.scheduling.pod_classes import NO_STORAGE, PodClass, PodClasses
-from services.scheduling.readiness import is_up
 from services.scheduling.table import NodeTable, Numbers
 
 SPARE_CLASSES = 2000

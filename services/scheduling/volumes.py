@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from events.cluster import VolumeClaim
 from events.shapes import NODE_NAME, Requirement
 from events.state import State
-from events.storage import VolumeClaim
 from services.scheduling.matching import Terms
 
 ATTACHMENTS = "attachments of "

@@ -16,7 +16,7 @@ from events.settings import SettingsChanged
 from events.workloads import ReadingsChanged, WorkloadsChanged
 from services.cluster.membership import groups_elsewhere
 from services.common.tasks import Alarm, race
-from services.explanations.groups import explain_strangers
+from services.explanations.groups import explain_other_cluster
 from services.kube.client import Kube
 from services.kube.objects import PODS
 from services.kube.pods import WirePod
@@ -126,7 +126,7 @@ class Watcher:
                 await confirmed.wait()
                 elsewhere = groups_elsewhere(self._session.state)
                 for name in sorted(elsewhere.keys() - warned):
-                    why = ". ".join(explain_strangers(elsewhere[name]))
+                    why = ". ".join(explain_other_cluster(elsewhere[name]))
                     logger.warning("set aside", source="groups", name=name, why=why)
                 warned = set(elsewhere)
 

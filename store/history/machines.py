@@ -5,9 +5,8 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from events.entries import Entry
-from events.groups import Machine
+from events.groups import Machine, short_id
 from events.intents import RemovalRequested
-from events.matching import short_id
 from events.observations import MachinesChanged
 from events.verdicts import GroupPriced
 from store.history.causes import removal_cause, storable

@@ -5,7 +5,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from events.matching import short_id
+from events.groups import short_id
 from events.observations import NodesChanged
 from events.reasons import LocalVolume, UnremovableReason
 from events.verdicts import NodesJudged

@@ -8,8 +8,7 @@ import time
 from msgspec.structs import replace
 
 from events.moves import MovesSought
-from events.policies import Policies, PoliciesChanged
-from events.settings import SettingsChanged
+from events.settings import Policies, PoliciesChanged, SettingsChanged
 from tests.bench.decisions import fill_up, paper_cluster
 from tests.bench.figures import Figure, report
 from tests.bench.fleet import Fleet

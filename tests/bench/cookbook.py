@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import sqlalchemy as sa
 
 from events import intents, reasons, rolls
-from events.verdicts import Kept, NodesJudged
+from events.verdicts import NodesJudged, UnremovableNodes
 from store import tables
 from store.database import open_database
 from store.queries import ask
@@ -67,7 +67,9 @@ async def live_a_day(scribe):
     await scribe.say("roller", start, rolls.RollEnded(groups[0], "roll"))
     await scribe.see(pods(*(f"stuck/pod-{each}" for each in range(20))))
     kept = (
-        Kept(reasons.BudgetBlocks("a/b", f"a/{names[0]}"), tuple(f"node-{each}" for each in names))
+        UnremovableNodes(
+            reasons.BudgetBlocks("a/b", f"a/{names[0]}"), tuple(f"node-{each}" for each in names)
+        )
         for names in standing
     )
     await scribe.say("decider", NodesJudged(kept=tuple(kept)))
@@ -103,9 +105,9 @@ async def copy_to_a_year(database):
 
 def copy(connection, table, rows, days, is_sqlite):
     def shifted(column):
-        if isinstance(column.type, tables.Moment) and is_sqlite:
+        if isinstance(column.type, tables.UtcDateTime) and is_sqlite:
             return f"date({column.name}, -n || ' days') || substr({column.name}, 11)"
-        if isinstance(column.type, tables.Moment):
+        if isinstance(column.type, tables.UtcDateTime):
             return f"{column.name} - n * interval '1 day'"
         renamed = {
             "position": f"position - n * {POSITIONS_A_DAY}",

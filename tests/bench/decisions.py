@@ -10,7 +10,7 @@ from events.cluster import Pod
 from events.groups import Group, Machine, Template
 from events.intents import FloorRaised, GroupAdopted
 from events.observations import NamedShape
-from events.policies import Policies, PoliciesChanged
+from events.settings import Policies, PoliciesChanged
 from services.app.garbage_collection import ease_collector
 from services.decider import Decider
 from services.kube.client import decode

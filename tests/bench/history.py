@@ -21,7 +21,7 @@ from events.intents import GroupAdopted
 from events.reasons import Need, Needed
 from events.shapes import Shape
 from events.state import State
-from events.verdicts import Kept, NodesJudged
+from events.verdicts import NodesJudged, UnremovableNodes
 from services.history.replay import replay
 from services.runtime.upkeep import ENTRY_WEIGHT, FEWEST_CHANGES
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
@@ -93,7 +93,7 @@ class Day:
         ):
             yield "watcher", event
         yield from (("decider", GroupAdopted(group, size)) for group in groups)
-        yield "decider", NodesJudged(kept=(Kept(Needed(Need.BUSY), tuple(nodes)),))
+        yield "decider", NodesJudged(kept=(UnremovableNodes(Needed(Need.BUSY), tuple(nodes)),))
 
     def _pod(self, at, node):
         named = self._rng.choice(self._shapes)

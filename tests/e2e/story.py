@@ -9,7 +9,7 @@ from events import observations as seen
 from events.cluster import Node, Pod, PodPhase
 from events.groups import Group, Machine, MachinePhase
 from events.intents import FLOOR, Claim, ClaimKind, Hold
-from events.verdicts import GroupPriced, Kept, NodesJudged
+from events.verdicts import GroupPriced, NodesJudged, UnremovableNodes
 from store.heads import LogPosition
 from store.log import Log, Signature
 from tests.unit.builders import NOON
@@ -137,6 +137,6 @@ async def _others_write(scribe):
 
 async def _what_stands(scribe):
     await scribe.at(200).see(pods("ml/train-0"))
-    budget = Kept(reasons.BudgetBlocks("shop/web-1", "shop/web"), ("node-b", "node-c"))
-    held = Kept(reasons.Needed(reasons.Need.HELD, "rollout"), ("node-g",))
+    budget = UnremovableNodes(reasons.BudgetBlocks("shop/web-1", "shop/web"), ("node-b", "node-c"))
+    held = UnremovableNodes(reasons.Needed(reasons.Need.HELD, "rollout"), ("node-g",))
     await scribe.at(240).say("decider", NodesJudged(("node-e",), (budget, held)))

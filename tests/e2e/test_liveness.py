@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry
 
 from services.runtime.health import health_app, serve_app
 from services.runtime.watchdog import Watchdog
-from store import heads, reconnecting
-from store.database import open_database
+from store import heads
+from store.database import open_database, open_for_service
 from store.errors import DatabaseDown
 from store.log import Log
 from tests.e2e.relay import relayed
@@ -35,12 +35,12 @@ async def test_connections_to_a_host_that_vanished_are_given_up(postgres_url, mo
     async with (
         open_database(postgres_url, upgrade=True),
         relayed(postgres_url) as relay,
-        reconnecting.open_for_service(relay.url) as database,
+        open_for_service(relay.url) as database,
     ):
         await asyncio.gather(*(database.read(heads.clusters) for _ in range(2)))
         relay.strand()
         with monkeypatch.context() as patch, pytest.raises(DatabaseDown, match="did not answer"):
-            patch.setattr(reconnecting, "SILENCE_S", 0.2)
+            patch.setattr("store.database.SILENCE_S", 0.2)
             await database.read(heads.clusters)
 
         assert await database.read(heads.clusters) == []

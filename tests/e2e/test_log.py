@@ -29,7 +29,7 @@ from events.reasons import Unneeded
 from events.rolls import AbortedRoll, RollCause, RollPaused, RollStarted
 from events.state import State
 from services.common.tasks import stop
-from services.runtime.follower import Follower, mark_of
+from services.runtime.follower import Follower, log_position_of
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from store import schema, tables
 from store.bus import LocalBus
@@ -262,7 +262,9 @@ async def test_a_restored_database_voids_intents_once_even_when_positions_are_re
     await append(log, note("other"), note("history"))
 
     with pytest.raises(Diverged):
-        await one.append(log.draft([RemovalConfirmed("a", "open")], ALICE, mark_of(one.state)))
+        await one.append(
+            log.draft([RemovalConfirmed("a", "open")], ALICE, log_position_of(one.state))
+        )
     await two.catch_up()
 
     assert one.state == two.state

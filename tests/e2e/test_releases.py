@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from events import State
 from events.intents import GroupAdopted
-from services.runtime.follower import Follower, mark_of
+from services.runtime.follower import Follower, log_position_of
 from store import archive, past, tables, transfer
 from store.bus import LocalBus
 from store.database import open_database
@@ -115,7 +115,9 @@ async def test_an_old_database_reads_as_it_did_and_takes_new_entries(upgraded, a
         assert as_saved(await fold_from_the_start(log), saved) == saved
 
         lease = await log.take_lease("decider", "new", timedelta(minutes=1))
-        await follower.append(log.draft([GroupAdopted("new", 2)], lease, mark_of(follower.state)))
+        await follower.append(
+            log.draft([GroupAdopted("new", 2)], lease, log_position_of(follower.state))
+        )
         assert (lease.epoch, follower.state.intents["new"].floor) == (2, 2)
 
 

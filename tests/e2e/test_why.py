@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from services.actuator.reports.notices import EVENTS
+from services.actuator.reports.kube_events import EVENTS
 from services.kube.objects import Object
 from tests.e2e.harness import HASTY, PATIENCE_S, add_running_group, eventually, names, occupy, work
 

@@ -9,7 +9,16 @@ from typer.testing import CliRunner
 
 from events import workloads as told
 from events.observations import ViewConfirmed, WatcherStarted
-from events.workloads import Loss, LossKind, Metric, Phase, Readings, Ref, Rules, Workload
+from events.workloads import (
+    Loss,
+    LossKind,
+    Metric,
+    Readings,
+    Ref,
+    SleepRules,
+    Workload,
+    WorkloadPhase,
+)
 from services.cli.main import app
 from services.common.errors import SetupError
 from store.database import open_database
@@ -17,8 +26,8 @@ from tests.e2e.story import Scribe
 
 REF = Ref("apps", "Deployment", "video", "encoder")
 NAME = REF.whole
-AWAKE = Workload(NAME, REF, Rules("encoder-hpa", (Metric("jobs"),)), replicas=1)
-ASLEEP = replace(AWAKE, phase=Phase.ASLEEP, replicas=0, marked=True)
+AWAKE = Workload(NAME, REF, SleepRules("encoder-hpa", (Metric("jobs"),)), replicas=1)
+ASLEEP = replace(AWAKE, phase=WorkloadPhase.ASLEEP, replicas=0, marked=True)
 
 
 async def tell(database):

@@ -14,9 +14,9 @@ from events.verdicts import GroupBackedOff
 from services.actuator.reports import Reports
 from services.actuator.takeover.detection import OtherAutoscaler
 from services.actuator.takeover.leftovers import LeftoverCleaner
+from services.actuator.takeover.liveness import Liveness
 from services.actuator.takeover.shadow import Shadow
-from services.actuator.takeover.signs import Liveness
-from services.history.shadow.report import Tracker
+from services.history.shadow.report import ShadowTracker
 from services.sandbox import manifests
 from services.sandbox.kubelet import STOP_SECONDS
 from tests import autoscaler
@@ -81,7 +81,7 @@ def test_a_shadow_writes_nothing_follows_the_count_and_neither_backs_off_nor_con
         assert logged(scene, GroupBackedOff | ForeignWriteSeen) == []
         assert scene.sim.auditor.state.intents[scene.group].count == 4
         assert len(logged(scene, FloorRaised)) <= 2, "a standing wish is not made again"
-        tracker = Tracker(State())
+        tracker = ShadowTracker(State())
         for entry in scene.sim.auditor.entries:
             tracker.see(entry)
         purchases = tracker.report("sim").purchases

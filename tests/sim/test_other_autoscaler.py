@@ -4,7 +4,7 @@ import pytest
 
 from events.outcomes import ResizeSent
 from services.actuator.reports import Reports
-from services.actuator.takeover.signs import Liveness
+from services.actuator.takeover.liveness import Liveness
 from services.app.status import status_of
 from services.cli.output.status import say_status
 from tests.sim.checks.violation import Rule, Violation

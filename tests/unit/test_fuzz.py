@@ -18,21 +18,20 @@ from events.entries import UnreadableEvent
 from events.orders import read_pause
 from services.actuator.reports.status_format import parse_go_time
 from services.app.claim_requests import ClaimRequest
-from services.app.config_file import parse_config
 from services.cli.flags.go_syntax import translate
 from services.cli.flags.run import SWITCHES
 from services.cli.flags.times import parse_when
 from services.common.errors import SetupError
-from services.common.switches import parse_switch
+from services.common.parsing import parse_switch
 from services.common.times import parse_duration
 from services.forecast.plan.files import parse_objects
 from services.forecast.whatif import parse_settings
 from services.kube.objects import Meta, WireConfigMap
 from services.kube.priorities import priorities_fact
 from services.kube.quantities import parse_quantity
+from services.kube.selectors import parse_selector
 from services.kube.workloads.hpas import WireHpa, read_hpa
 from services.kube.workloads.marks import NOTE, read_mark
-from services.kube.workloads.selector_text import parse_selector
 from services.policies import KEYS
 from services.policies.values import parse_price
 from services.providers.aws import selection as aws
@@ -43,6 +42,7 @@ from services.providers.clusterapi.templates import CAPACITY, declared
 from services.providers.clusterapi.wire import InfrastructureStatus, Scalable
 from services.providers.options import parse_nodes_flag, parse_options, parse_size, parse_wait
 from services.roller_coordinator import Roller
+from services.runtime.config_file import parse_config
 from services.sandbox import manifests
 from store import archive
 from store.errors import Misconfigured

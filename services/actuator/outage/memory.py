@@ -4,20 +4,23 @@ It is kept in a ConfigMap. On SQLite, orders are also copied to a file beside th
 they may be given while Tidemark is stopped.
 """
 
+import os
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
+import structlog
 from msgspec.structs import replace
 
-from events.entries import Event
+from events.entries import Event, encode
 from events.orders import OutageEnded, PauseOrdered
-from events.policies import Policies, PoliciesChanged
-from events.records import NodeTemplate
-from events.settings import Settings, SettingsChanged
+from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from events.state import State
-from events.verdicts import GroupPriced, TemplateLearned
-from services.runtime.rewinds import KnownOrders, is_told_of_rewind, orders_in, repairs
+from events.verdicts import GroupPriced, NodeTemplate, TemplateLearned
+from services.runtime.rewinds import KnownOrders, is_rewind_logged, orders_in, repairs
+from store.urls import parse_database_url
 
 
 class OutageMemory(KnownOrders, frozen=True):
@@ -54,7 +57,7 @@ class OutageMemory(KnownOrders, frozen=True):
 
     def for_outage(self, state: State) -> "OutageMemory":
         """This memory with what was logged since, unless the log is restored and unrepaired."""
-        if state.position <= self.position or is_told_of_rewind(state, self):
+        if state.position <= self.position or is_rewind_logged(state, self):
             return self
         # The old position stays, so that a restore which no process saw is still noticed.
         return replace(self.updated(state), position=self.position, token=self.token, at=self.at)
@@ -69,5 +72,35 @@ class OutageMemory(KnownOrders, frozen=True):
 
     def repairs(self, state: State, *, is_rewound: bool = True) -> Iterator[Event]:
         """Put back the orders that the log has lost, and void its intents if it was rewound."""
-        voids_intents = is_rewound and not is_told_of_rewind(state, self)
+        voids_intents = is_rewound and not is_rewind_logged(state, self)
         return repairs(state, self, self.position, voids_intents=voids_intents)
+
+
+logger = structlog.get_logger()
+
+
+def order_file(database: str, cluster: str) -> Path | None:
+    """The copy's path. It has a prefix, so that restoring `DATABASE*` does not overwrite it."""
+    url = parse_database_url(database)
+    path = Path(url.target)
+    name = f"orders-{path.name}-{quote(cluster, safe='')[:100]}.json"
+    return path.with_name(name) if url.is_sqlite else None
+
+
+def read_orders(path: Path | None) -> KnownOrders:
+    try:
+        if path and path.exists():
+            return msgspec.json.decode(path.read_bytes(), type=KnownOrders)
+    except (OSError, msgspec.DecodeError) as error:
+        logger.warning("ignoring the copy of the orders", file=str(path), error=str(error))
+    return KnownOrders()
+
+
+def add_orders(path: Path, orders: KnownOrders) -> None:
+    """Raises `OSError`."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    with draft.open("wb") as file:
+        file.write(encode(read_orders(path).merged(orders)))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

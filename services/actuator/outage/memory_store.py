@@ -12,15 +12,13 @@ from msgspec.structs import replace
 from events.base import GroupFact
 from events.entries import Entry, encode
 from events.orders import Order, OutageEnded
-from events.policies import PoliciesChanged
 from events.rolls import RollEnded, RollPaused, RollResumed, RollStarted
-from events.settings import SettingsChanged
+from events.settings import PoliciesChanged, SettingsChanged
 from events.verdicts import GroupPriced, TemplateLearned
-from services.actuator.outage.memory import OutageMemory
-from services.actuator.outage.order_file import read_orders
+from services.actuator.outage.memory import OutageMemory, read_orders
 from services.common.errors import Unavailable
+from services.common.retries import WarnOnce
 from services.common.tasks import Alarm
-from services.common.warn_once import WarnOnce
 from services.kube.client import Conflict, Denied, Kube, NotFound
 from services.kube.objects import CONFIG_MAPS, NAMESPACES, Object, WireConfigMap
 from services.runtime.follower import Follower

@@ -7,12 +7,11 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from events.cluster import Node
+from events.cluster import TO_BE_DELETED, Node, Volume
 from events.conditions import is_rolling
-from events.groups import Machine, MachinePhase, Veto, VetoKind
+from events.groups import Machine, MachinePhase, Veto, VetoKind, short_id
 from events.intents import NOBODY, RemovalRequested
 from events.ledger import Removal, Stage
-from events.matching import short_id
 from events.orders import PAUSED
 from events.outcomes import AbortReason, Held, Overtaken, PodArrived, Vetoed
 from events.pod_roles import must_move
@@ -28,8 +27,6 @@ from events.reasons import (
     UnremovableReason,
 )
 from events.state import State
-from events.storage import Volume
-from events.well_known import TO_BE_DELETED
 from services.actuator.pauses import standing_pause
 from services.actuator.removal import marks
 from services.actuator.removal.pods import STUCK_AFTER, DrainOrder, NodePod, PodReader
@@ -48,7 +45,7 @@ from services.kube.objects import NODES
 from services.kube.storage import VOLUMES, WireVolume, volume_fact
 from services.providers.protocol import Provider, Reading
 from services.runtime.leading import LeaderSession
-from services.scheduling.evictions import EvictionOrder
+from services.scheduling.pod_classes import EvictionOrder
 
 PROMPT_S = 0.5
 """If an append takes longer than this, the provider is asked again."""

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
+from events.cluster import TO_BE_DELETED
 from events.shapes import Taint
-from events.well_known import TO_BE_DELETED
 from services.kube.client import Kube
 from services.kube.nodes import WireNode, WireTaint
 from services.kube.objects import NODES

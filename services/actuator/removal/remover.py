@@ -9,12 +9,12 @@ import structlog
 
 from events import outcomes
 from events.base import kind_of
+from events.cluster import DELAY_DELETION
 from events.groups import Machine
 from events.intents import NOBODY
 from events.ledger import Removal, Stage
 from events.outcomes import AbortReason, DrainTimedOut, Overtaken
 from events.pod_roles import must_move
-from events.well_known import DELAY_DELETION
 from services.actuator.pauses import is_paused
 from services.actuator.removal import marks
 from services.actuator.removal.checks import GiveUp, NotYet, RemovalChecks, to_evict
@@ -27,9 +27,9 @@ from services.actuator.removal.pods import (
 )
 from services.actuator.removal.verifier import Verifier
 from services.actuator.sizing.resizer import GroupResizer
-from services.common.backoff import Backoff
 from services.common.clock import Clock
 from services.common.errors import Unavailable
+from services.common.retries import Backoff
 from services.common.tasks import Alarm, race
 from services.disruption.rules import Method
 from services.kube.objects import Meta

@@ -13,8 +13,8 @@ from events.outcomes import MachineDeleted, RemovalAborted, RemovalFinished
 from services.actuator.removal import marks
 from services.cluster.membership import groups_elsewhere
 from services.cluster.ownership import node_of
-from services.common.backoff import Backoff
 from services.common.errors import Unavailable
+from services.common.retries import Backoff
 from services.common.tasks import Alarm
 from services.kube.client import Kube
 from services.providers.protocol import Provider

@@ -11,7 +11,7 @@ from events.cluster import Pod, PodPhase
 from events.entries import Entry
 from events.observations import PodsChanged
 from events.verdicts import PodsJudged, Unplaceable
-from services.actuator.reports.notices import KubeEvent, pod_subject, post
+from services.actuator.reports.kube_events import KubeEvent, pod_subject, post
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.explanations import explain_unplaceable

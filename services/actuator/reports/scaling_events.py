@@ -14,7 +14,7 @@ from events.intents import FloorRaised
 from events.reasons import Closed, Closure, Need, Needed, PodsPending, TimedOut
 from events.state import State
 from events.verdicts import GroupBackedOff, NodesJudged, PodsJudged
-from services.actuator.reports.notices import KubeEvent, pod_subject, post, subject_of
+from services.actuator.reports.kube_events import KubeEvent, pod_subject, post, subject_of
 from services.actuator.reports.status import StatusReporter
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm

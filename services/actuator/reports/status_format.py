@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from events.well_known import AUTOSCALER
+from events.cluster import AUTOSCALER
 from services.common.yaml_reader import MIB, Limits, json_value, read_documents
 from services.kube.objects import WireConfigMap
 

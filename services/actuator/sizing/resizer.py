@@ -16,9 +16,9 @@ from events.outcomes import MachineDeleted, RemovalAborted, ResizeSent, ResizeSe
 from services.actuator.sizing import accounting
 from services.actuator.sizing.steering import Steering
 from services.cluster.state import ClusterState
-from services.common.backoff import Backoff
 from services.common.clock import Clock
 from services.common.errors import Unavailable
+from services.common.retries import Backoff
 from services.common.tasks import Alarm, race
 from services.disruption.objections import Moment, group_objection
 from services.disruption.rules import EVERY

@@ -7,22 +7,20 @@ from typing import Any, NoReturn, Protocol, runtime_checkable
 import msgspec
 import structlog
 
-from events.cluster import Node
+from events.cluster import DELETION_CANDIDATE, TO_BE_DELETED, Node
 from events.entries import Entry
 from events.groups import Machine, MachinePhase, VetoKind
 from events.intents import GroupAdopted
 from events.observations import NodesChanged, ViewConfirmed
-from events.well_known import DELETION_CANDIDATE, TO_BE_DELETED
 from services.actuator.removal import marks
-from services.actuator.reports.notices import KubeEvent, node_subject, post
+from services.actuator.reports.kube_events import KubeEvent, node_subject, post
 from services.actuator.takeover.detection import OtherAutoscaler, find_other_autoscaler
 from services.cluster.ownership import node_of
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.kube.client import Kube
-from services.kube.managed_fields import ManagedMeta
 from services.kube.nodes import WireNode, node_fact
-from services.kube.objects import NODES
+from services.kube.objects import NODES, ManagedMeta
 from services.providers.protocol import Provider, Reading
 from services.runtime.leading import LeaderSession
 

@@ -15,8 +15,8 @@ from events.ledger import Intent
 from events.pod_roles import must_move
 from events.state import State
 from services.cluster.ownership import node_of
-from services.common.backoff import Backoff
 from services.common.clock import Clock
+from services.common.retries import Backoff
 from services.common.tasks import Alarm
 from services.runtime.leading import LeaderSession
 from store.errors import Conflict

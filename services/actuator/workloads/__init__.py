@@ -4,7 +4,7 @@ from services.actuator.workloads.hpa_reporter import HpaReporter
 from services.actuator.workloads.scaler import Scaler
 from services.common.tasks import race
 from services.kube.client import Kube
-from services.kube.workloads.kinds import RestMapper
+from services.kube.workloads.rest_mapper import RestMapper
 from services.runtime.leading import LeaderSession
 
 

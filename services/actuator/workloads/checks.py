@@ -2,7 +2,7 @@
 
 import asyncio
 
-from events.workloads import Loss, Phase, Rules, Workload
+from events.workloads import Loss, SleepRules, Workload, WorkloadPhase
 from services.actuator.pauses import annotated_pause
 from services.kube.client import Denied, Kube
 from services.kube.workloads.hpas import HPAS, Hpa, WireHpa, read_hpa
@@ -18,7 +18,7 @@ async def objection(
 ) -> str | None:
     """Why the workload must not be put to sleep after all, if there is a reason."""
     rules, namespace = workload.rules, workload.target.namespace
-    is_same = (workload.phase, workload.replicas) == (Phase.AWAKE, target.replicas)
+    is_same = (workload.phase, workload.replicas) == (WorkloadPhase.AWAKE, target.replicas)
     if not (is_same and rules and rules.are_ours) or target.is_marked:
         return "its count has changed"
     if target.deletes_volumes:
@@ -51,7 +51,7 @@ async def _read_hpa(kube: Kube, workload: Workload) -> Hpa | None:
 
 
 async def _busy(
-    session: LeaderSession, metrics: MetricsClient, namespace: str, rules: Rules
+    session: LeaderSession, metrics: MetricsClient, namespace: str, rules: SleepRules
 ) -> str | None:
     queries = (MetricQuery.of(namespace, metric) for metric in rules.metrics)
     answers = await asyncio.gather(*map(metrics.read, queries))

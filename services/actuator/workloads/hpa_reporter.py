@@ -12,15 +12,20 @@ import structlog
 from events import workloads
 from events.entries import Entry
 from events.workloads import TIDEMARK, Workload
-from services.actuator.reports.notices import KubeEvent, post, subject_of
+from services.actuator.reports.kube_events import KubeEvent, post, subject_of
 from services.common.clock import Clock
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
-from services.explanations.workloads import Standing, explain_sleep, explain_wake, standing_of
+from services.explanations.workloads import (
+    ScaleToZeroStatus,
+    explain_sleep,
+    explain_wake,
+    scale_to_zero_status,
+)
 from services.kube.client import Conflict, Denied, Kube, NotFound
 from services.kube.objects import Object, Wire
 from services.kube.workloads.hpas import HPAS
-from services.kube.workloads.kinds import RestMapper
+from services.kube.workloads.rest_mapper import RestMapper
 from services.runtime.leading import LeaderSession
 
 PAUSE_S = 0.05
@@ -51,13 +56,13 @@ class WireHpaStatus(Object):
     def ours(self) -> dict[str, Any]:
         return next((c for c in self.status.conditions or () if c.get("type") == CONDITION), {})
 
-    def says(self, standing: Standing | None) -> bool:
+    def says(self, standing: ScaleToZeroStatus | None) -> bool:
         said = self.ours.get("reason"), self.ours.get("message")
         return said == ((standing.reason, standing.message) if standing else (None, None))
 
 
 async def set_condition(
-    kube: Kube, hpa: WireHpaStatus, standing: Standing | None, now: datetime
+    kube: Kube, hpa: WireHpaStatus, standing: ScaleToZeroStatus | None, now: datetime
 ) -> None:
     conditions = [each for each in hpa.status.conditions or () if each.get("type") != CONDITION]
     if standing:
@@ -83,7 +88,7 @@ class HpaReporter:
         self._news: deque[tuple[Workload, KubeEvent]] = deque(maxlen=MOST_NEWS)
         self._last_seen = dict(session.state.workloads)
         """Kept because a sleep's end may be logged after its workload has left the state."""
-        self._told: dict[str, Standing | None] = dict.fromkeys(
+        self._told: dict[str, ScaleToZeroStatus | None] = dict.fromkeys(
             self._standings(Clock(session.now()))
         )
         """The condition last written, by HPA. None if a former leader may have written one."""
@@ -122,10 +127,10 @@ class HpaReporter:
         is_told = [await self._try(self._tell(hpa, standings.get(hpa))) for hpa in due[:batch]]
         return not self._news and len(due) <= batch and all(is_told)
 
-    def _standings(self, clock: Clock) -> dict[str, Standing]:
+    def _standings(self, clock: Clock) -> dict[str, ScaleToZeroStatus]:
         state = self._session.state
         return {
-            f"{each.target.namespace}/{each.rules.hpa}": standing_of(state, each, clock)
+            f"{each.target.namespace}/{each.rules.hpa}": scale_to_zero_status(state, each, clock)
             for each in state.workloads.values()
             if each.rules
         }
@@ -141,7 +146,7 @@ class HpaReporter:
         await asyncio.sleep(PAUSE_S)
         return True
 
-    async def _tell(self, key: str, standing: Standing | None) -> None:
+    async def _tell(self, key: str, standing: ScaleToZeroStatus | None) -> None:
         try:
             hpa = await self._kube.find(HPAS.path(key), WireHpaStatus)
             if hpa and not hpa.says(standing):
@@ -151,7 +156,7 @@ class HpaReporter:
             raise
         self._note(key, standing)
 
-    async def _change(self, hpa: WireHpaStatus, standing: Standing | None) -> None:
+    async def _change(self, hpa: WireHpaStatus, standing: ScaleToZeroStatus | None) -> None:
         if standing and standing.is_trouble:
             occasion = hpa.ours.get("lastTransitionTime", "")
             report = KubeEvent(f"ScaleToZero{standing.reason}", standing.message, occasion, True)
@@ -159,7 +164,7 @@ class HpaReporter:
             await self._try(post(self._kube, subject, report, self._session.now()))
         await set_condition(self._kube, hpa, standing, self._session.now())
 
-    def _note(self, key: str, standing: Standing | None) -> None:
+    def _note(self, key: str, standing: ScaleToZeroStatus | None) -> None:
         self._told[key] = standing
         if standing is None:
             del self._told[key]

@@ -10,8 +10,8 @@ from services.actuator.workloads.hpa_reporter import WireHpaStatus, set_conditio
 from services.common.errors import Unavailable
 from services.kube.client import Conflict, Denied, Kube
 from services.kube.workloads.hpas import HPAS, OPT_IN, WireHpa
-from services.kube.workloads.kinds import RestMapper
 from services.kube.workloads.marks import LABEL, find_marked, read_mark
+from services.kube.workloads.rest_mapper import RestMapper
 from services.kube.workloads.targets import ATTEMPTS, read_target
 
 

@@ -9,16 +9,16 @@ import structlog
 
 from events import workloads
 from events.entries import Entry
-from events.workloads import Phase, SleepRequested, WakeRequested, Workload
+from events.workloads import SleepRequested, WakeRequested, Workload, WorkloadPhase
 from services.actuator.workloads import writes
 from services.actuator.workloads.checks import is_paused, objection
-from services.common.backoff import Backoff
 from services.common.errors import Unavailable
+from services.common.retries import Backoff
 from services.common.tasks import TaskSet
 from services.kube.client import Conflict, Denied, Kube
-from services.kube.workloads.kinds import RestMapper
 from services.kube.workloads.marks import SleepAnnotation
 from services.kube.workloads.metrics import MetricsClient
+from services.kube.workloads.rest_mapper import RestMapper
 from services.kube.workloads.targets import Target, read_target
 from services.runtime.leading import LeaderSession
 
@@ -177,4 +177,4 @@ class Scaler:
 
 
 def _has_stray_mark(workload: Workload | None) -> bool:
-    return workload is not None and workload.marked and workload.phase is not Phase.ASLEEP
+    return workload is not None and workload.marked and workload.phase is not WorkloadPhase.ASLEEP

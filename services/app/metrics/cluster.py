@@ -18,7 +18,7 @@ from services.cluster.timers import running_delays
 from services.common.clock import Clock
 from services.explanations.groups import set_aside
 from services.policies import policy_errors
-from services.scheduling.readiness import is_up
+from services.scheduling.node_info import is_up
 
 STATES = ("ready", "unready", "notStarted", "unregistered", "longUnregistered")
 

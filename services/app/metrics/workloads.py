@@ -9,11 +9,11 @@ from prometheus_client.core import CounterMetricFamily
 
 from events.orders import PAUSED
 from events.state import State
-from events.workloads import Phase, WakeRequested
+from events.workloads import WakeRequested, WorkloadPhase
 from services.app.metrics.families import gauge, gauges
 from services.common.clock import Clock
-from services.explanations.workloads import standing_of
-from services.kube.workloads.polling import stretched_interval_s
+from services.explanations.workloads import scale_to_zero_status
+from services.kube.workloads.metrics import stretched_interval_s
 
 _EACH = ("workload",)
 
@@ -21,7 +21,7 @@ _EACH = ("workload",)
 def workload_gauges(state: State, now: datetime) -> Iterator[Metric]:
     workloads, lives = state.workloads, state.workload_lives.of
     phases = Counter(each.shown_phase for each in workloads.values())
-    by_phase = {str(phase): phases[phase] for phase in (*Phase, PAUSED)}
+    by_phase = {str(phase): phases[phase] for phase in (*WorkloadPhase, PAUSED)}
     yield gauges("tidemark_workloads", "Workloads that may sleep.", ("phase",), by_phase)
     asleep = {name: each.is_sleeping for name, each in workloads.items()}
     yield gauges("tidemark_workload_asleep", "1 while it sleeps at zero.", _EACH, asleep)
@@ -41,7 +41,9 @@ def workload_gauges(state: State, now: datetime) -> Iterator[Metric]:
 
 
 def _troubles(state: State, now: datetime) -> Iterator[Metric]:
-    standings = {name: standing_of(state, w, Clock(now)) for name, w in state.workloads.items()}
+    standings = {
+        name: scale_to_zero_status(state, w, Clock(now)) for name, w in state.workloads.items()
+    }
     yield gauges(
         "tidemark_workload_trouble",
         "1 while its HPA's condition is false.",

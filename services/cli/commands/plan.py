@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from events.policies import Policies
+from events.settings import Policies
 from services.cli.commands import run
 from services.cli.flags import options
 from services.cli.flags.options import flags_of, with_flags
@@ -58,9 +58,9 @@ def plan(
 
 
 def _question(dump: "Dump", kubeconfig: str | None, flags: Mapping[str, Any]) -> "Question":
-    from services.app.config_file import read_config
-    from services.app.providers import installed_provider
     from services.forecast.plan.planner import Live, Question
+    from services.providers.installed import installed_provider
+    from services.runtime.config_file import read_config
 
     settings, live = settings_from(flags), None
     if kubeconfig:

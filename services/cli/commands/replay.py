@@ -53,11 +53,11 @@ def replay(
     as_json: options.AsJson = False,
 ) -> None:
     """Make the logged decisions again and compare them, or try them with other settings."""
-    from services.app.config_file import read_config
     from services.cli.output.replay import say_comparison, say_report
     from services.cli.output.replay_steps import steps_for
     from services.forecast import whatif
     from services.history import replay as replaying
+    from services.runtime.config_file import read_config
     from store.log import Log
 
     variant = whatif.Variant(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from services.common.switches import parse_switch
+from services.common.parsing import parse_switch
 from services.providers.options import parse_wait
 
 VERBOSE = 5

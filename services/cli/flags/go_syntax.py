@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from services.cli.flags.cluster_autoscaler import OTHERS, Needless, Renamed, Unsafe
 from services.common.errors import SetupError
-from services.common.switches import parse_switch
+from services.common.parsing import parse_switch
 
 _FLAG = re.compile(r"--?([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 _BARE = {"h": "--help", **{name: f"--{name}" for name in ("help", "json", "force", "take-lease")}}

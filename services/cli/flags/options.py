@@ -10,9 +10,9 @@ from typing import Annotated, Any, TypeVar, get_args
 import typer
 
 from services.cli.output.logs import LogFormat, LogLevel
+from services.common.parsing import parse_switch, parse_text
 from services.common.run_options import DEFAULT_CLUSTER as DEFAULT_CLUSTER
 from services.common.run_options import DEFAULT_DATABASE as DEFAULT_DATABASE
-from services.common.switches import parse_switch, parse_text
 from services.common.times import parse_duration
 from services.providers.options import parse_wait
 

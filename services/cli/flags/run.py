@@ -10,9 +10,9 @@ from services.cli.flags import options
 from services.cli.flags.options import AS_DURATION, AS_SPAN, AS_SWITCH, flag
 from services.cli.flags.settings import SETTINGS_FLAGS, SETTINGS_SWITCHES, settings_from
 from services.common.errors import SetupError
+from services.common.parsing import parse_switch
 from services.common.roles import Role
 from services.common.run_options import RunOptions, log_name
-from services.common.switches import parse_switch
 from services.common.times import format_duration
 
 SWITCHES = (

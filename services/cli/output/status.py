@@ -7,7 +7,7 @@ from events.wording import counted
 from services.app.status import ClusterStatus, GroupStatus
 from services.cli.output.terminal import moment, say, say_table
 from services.common.roles import Role
-from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
+from services.explanations.groups import ONE_AUTOSCALER, explain_other_autoscaler
 
 
 def say_statuses(statuses: list[ClusterStatus]) -> None:

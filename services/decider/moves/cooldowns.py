@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from events.moves import REMEMBERED_FOR, Move, Setback
+from events.moves import REMEMBERED_FOR, Move, MoveFailure
 
 REBOUND_WINDOW = timedelta(minutes=10)
 """A machine that comes this soon after a move may be for pods that the move left no room for."""
@@ -34,7 +34,7 @@ def cooldowns_after(past: Iterable[Move], group: str, cooldown: timedelta) -> It
         # Scale-down and the scheduler can undo a move again and again.
         rebounds = move.rebounds if _has_replaced_in(move, group) else 0
         yield Cooldown(move.ended_at, _doubled(cooldown, rebounds), brought_by=move)
-        for node in () if move.end.setback in (None, Setback.NO_CAPACITY) else move.plan.nodes:
+        for node in () if move.end.setback in (None, MoveFailure.NO_CAPACITY) else move.plan.nodes:
             yield Cooldown(move.ended_at, _doubled(cooldown, failures[node]), node)
             failures[node] += 1
 
@@ -51,7 +51,7 @@ def _has_replaced_in(move: Move, group: str) -> bool:
 
 def _has_brought(move: Move, first_seen_at: datetime) -> bool:
     assert move.end and move.ended_at
-    if move.end.setback is Setback.NO_CAPACITY:
+    if move.end.setback is MoveFailure.NO_CAPACITY:
         return False  # The group's own back-off paces the next attempt.
     return move.started_at <= first_seen_at <= move.ended_at + REBOUND_WINDOW
 

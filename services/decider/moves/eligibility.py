@@ -12,8 +12,7 @@ from services.decider.moves.cooldowns import cooldowns_after
 from services.decider.scale_down.candidates import Candidate
 from services.disruption.objections import group_objection, machine_objection
 from services.disruption.rules import Method
-from services.policies.moves import MOVES, MovePolicy
-from services.policies.rolls import ROLLS
+from services.policies.replacement import MOVES, ROLLS, MovePolicy
 
 
 def policy_of(cluster: ClusterState, group: GroupState) -> MovePolicy:

@@ -21,7 +21,7 @@ from services.decider.scale_up.expanders import tier_of
 from services.decider.scale_up.options import ExpansionOption
 from services.disruption.drains import DrainSimulation, may_evict_all_now
 from services.disruption.rules import Method
-from services.policies.values import DEAREST
+from services.policies.values import HIGHEST_PRICE
 
 MOST_REPLACEMENTS_TRIED = 3
 """For one set of nodes."""
@@ -69,7 +69,7 @@ class MovePlanner:
         options = [o for o in self._options(old) if consolidates or self._is_preferred(o, old)]
         if all(policy.move_back for policy in policies):
             higher = [option for option in options if self._has_priority(option, old)]
-            if plan := self._replace(old, higher, rescheduled, DEAREST):
+            if plan := self._replace(old, higher, rescheduled, HIGHEST_PRICE):
                 return plan
         limit = self._cost(old) * (100 - max(policy.min_saving for policy in policies)) / 100
         return self._replace(old, options, rescheduled, limit)

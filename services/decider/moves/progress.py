@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from events.entries import Event
 from events.intents import FLOOR, ClaimEnded
-from events.moves import Move, MoveEnded, MoveReadied, Setback
+from events.moves import Move, MoveEnded, MoveFailure, MoveReadied
 from events.reasons import Moved, NoRoom, UnremovableReason
 from services.cluster.groups import GroupState
 from services.cluster.health import scale_up_objection
@@ -56,11 +56,11 @@ class MoveProgress:
         cluster, name, method = self._cluster, old.node.name, Method.CONSOLIDATION
         record = cluster.state.verdicts.machines.get(old.machine.name)
         if name in self._move.requested and record and record.aborted_at and not record.postponed:
-            return MoveEnded(self._move.id, Setback.REMOVAL_ABORTED, name)
+            return MoveEnded(self._move.id, MoveFailure.REMOVAL_ABORTED, name)
         is_kept = name in cluster.unready or machine_objection(cluster, old.machine, method)
         if may_move_from(cluster, old.group) and not is_kept:
             return None
-        return MoveEnded(self._move.id, Setback.NOT_ALLOWED, name)
+        return MoveEnded(self._move.id, MoveFailure.NOT_ALLOWED, name)
 
     def _await_nodes(self) -> Sequence[Event]:
         move = self._move
@@ -79,14 +79,14 @@ class MoveProgress:
         new = self._cluster.ready_since(group, self._move.started_at) if group else ()
         return max(0, self._move.plan.buys[name] - len(new))
 
-    def _provisioning_setback(self, group: GroupState | None) -> Setback | None:
+    def _provisioning_setback(self, group: GroupState | None) -> MoveFailure | None:
         if group is None or not is_undisturbed(self._cluster, group):
-            return Setback.NOT_ALLOWED
+            return MoveFailure.NOT_ALLOWED
         if scale_up_objection(self._cluster, group) or group.spec.max_size < group.intent.desired:
-            return Setback.NO_CAPACITY
+            return MoveFailure.NO_CAPACITY
         allowed = group.setting("max_node_provision_time") + group.setting("max_node_startup_time")
         is_late = self._cluster.clock.reached(self._move.started_at + allowed)
-        return Setback.TIMED_OUT if is_late else None
+        return MoveFailure.TIMED_OUT if is_late else None
 
     def _drain(self, old: Candidate) -> Sequence[Event]:
         cluster, move, requests = self._cluster, self._move, RemovalRequests(self._cluster.state)
@@ -104,7 +104,7 @@ class MoveProgress:
             return requests.made
         if self._is_draining or not self._is_stuck(old):
             return ()
-        setback = Setback.NODE_KEPT if unremovable else Setback.TIMED_OUT
+        setback = MoveFailure.NODE_KEPT if unremovable else MoveFailure.TIMED_OUT
         return self._end(MoveEnded(move.id, setback, name, unremovable))
 
     def _unremovable_reason(self, old: Candidate) -> UnremovableReason | None:

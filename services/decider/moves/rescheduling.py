@@ -10,8 +10,7 @@ from services.decider.demand import Demand
 from services.decider.scale_down.candidates import CandidateFilter
 from services.decider.scale_up.options import ExpansionOption
 from services.disruption.objections import pods_of
-from services.scheduling.evictions import EvictionOrder
-from services.scheduling.pod_classes import PodClass
+from services.scheduling.pod_classes import EvictionOrder, PodClass
 from services.scheduling.scoring import scheduler_choice
 from services.scheduling.simulation import PodCounts
 

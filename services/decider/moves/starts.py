@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from events.entries import Event
 from events.intents import Claim, ClaimKind, ClaimTaken
-from events.moves import MovePlan, MovesSought, MoveStarted, Prospect
+from events.moves import MoveCandidate, MovePlan, MovesSought, MoveStarted
 from services.cluster.state import ClusterState
 from services.common.roles import Role
 from services.decider.demand import Demand
@@ -14,7 +14,7 @@ from services.decider.moves.planner import MovePlanner
 from services.decider.moves.search import MoveSearch, is_between_passes
 from services.decider.scale_down.removals import shrinkable_groups
 from services.decider.scale_up.options import ExpansionOptionCache
-from services.disruption.parallelism import Parallelism
+from services.disruption.pacing import Parallelism
 from services.scheduling.matching import mismatch
 
 
@@ -46,7 +46,7 @@ def _best_due(cluster: ClusterState) -> str | None:
     return max(savings, key=savings.__getitem__, default=None)
 
 
-def _is_due(cluster: ClusterState, prospect: Prospect) -> bool:
+def _is_due(cluster: ClusterState, prospect: MoveCandidate) -> bool:
     state, plan = cluster.state, prospect.plan
     since = max(prospect.since, state.view.unbroken_since or prospect.since)
     groups = [group for group in cluster.groups if group.name in plan.nodes.values()]

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from events.groups import Group, VetoKind
 from events.ledger import Intent
 from events.provisioning import UNDER_WAY
-from events.records import GroupRecord
 from events.state import State
+from events.verdicts import GroupRecord
 from services.cluster.groups import GroupState
 from services.policies.autoprovisioning import AUTOPROVISIONING, AutoprovisioningPolicy
 
@@ -38,7 +38,7 @@ def obstacle(state: State, base: Group) -> str:
     return next((veto.detail for veto in base.vetoes if veto.kind is VetoKind.PAUSED), "")
 
 
-def unborn(state: State, base: Group) -> Iterator[GroupState]:
+def uncreated_groups(state: State, base: Group) -> Iterator[GroupState]:
     """The groups in the base's catalogue that do not exist yet."""
     max_size = policy_of(state, base).autoprovision_max_size or base.max_size
     for group in base.catalogue:
@@ -49,7 +49,7 @@ def unborn(state: State, base: Group) -> Iterator[GroupState]:
             yield GroupState(spec, _EMPTY, _record(state, group.name), state.settings)
 
 
-def places_left(state: State) -> int:
+def groups_left_under_cap(state: State) -> int:
     """How many more groups may be created. A group that is set aside as malformed still counts."""
     listed = (each.name for base in state.groups.values() for each in base.catalogue)
     taken = {

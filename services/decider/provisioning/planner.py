@@ -13,13 +13,19 @@ from services.cluster.groups import GroupState
 from services.cluster.health import is_backing_off
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
-from services.decider.provisioning.catalogue import bases, obstacle, places_left, policy_of, unborn
+from services.decider.provisioning.catalogue import (
+    bases,
+    groups_left_under_cap,
+    obstacle,
+    policy_of,
+    uncreated_groups,
+)
 from services.decider.provisioning.estimates import ScaleUpEstimate
 from services.decider.provisioning.upkeep import deletion_at_cap, is_recent, restored_templates
 from services.decider.scale_up.options import ExpansionOptionCache
 from services.decider.scale_up.plan import ScaleUpPlan
 
-PATIENCE = timedelta(seconds=10)
+WAIT_FOR_CREATION = timedelta(seconds=10)
 """How long pods wait for a group to be created before existing groups are grown instead."""
 MOST_GROUPS_TRIED = 3
 
@@ -50,12 +56,12 @@ class Provisioner:
         if not (estimate.raises or scale_up.unplaced):
             return ProvisioningPlan((), scale_up)
         open_bases = (base for base in bases(state) if not obstacle(state, base))
-        groups = [group for base in open_bases for group in unborn(state, base)]
+        groups = [group for base in open_bases for group in uncreated_groups(state, base)]
         under_way = state.provisioning.at(*UNDER_WAY)
         awaited = {
             name
             for name, lifecycle in under_way.items()
-            if is_recent(cluster.clock, PATIENCE, lifecycle.requested_at)
+            if is_recent(cluster.clock, WAIT_FOR_CREATION, lifecycle.requested_at)
         }
         if coming := [group for group in groups if group.name in awaited]:
             estimate = estimate.with_groups(coming, ExpansionOptionCache())
@@ -70,7 +76,7 @@ class Provisioner:
         self, estimate: ScaleUpEstimate, groups: list[GroupState]
     ) -> ProvisioningPlan | None:
         cluster = estimate.cluster
-        is_full = places_left(cluster.state) <= 0
+        is_full = groups_left_under_cap(cluster.state) <= 0
         if is_full and not (deletion := deletion_at_cap(cluster, excluding=estimate.raises)):
             return None
         # At the cap, or after a failure, no pod that an existing group would take is kept waiting.

@@ -7,8 +7,8 @@ from events.provisioning import (
     UNDER_WAY,
     GroupCreationBackedOff,
     GroupDeletionRequested,
+    GroupLifecycle,
     GroupPhase,
-    Lifecycle,
 )
 from events.reasons import Failure, LaunchFailed, TimedOut
 from events.state import State
@@ -17,7 +17,7 @@ from services.cluster.health import next_back_off
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.decider.provisioning.catalogue import policy_of
-from services.disruption.vacancy import may_be_deleted
+from services.disruption.objections import may_be_deleted
 from services.policies.spare import SPARE
 
 CREATION_TIME = timedelta(minutes=2)
@@ -84,7 +84,7 @@ def is_recent(clock: Clock, span: timedelta, since: datetime | None) -> bool:
     return since is not None and since - clock.now < span and clock.within(span, since)
 
 
-def _failure(lifecycle: Lifecycle, clock: Clock) -> Failure | None:
+def _failure(lifecycle: GroupLifecycle, clock: Clock) -> Failure | None:
     if lifecycle.step is GroupPhase.REFUSED:
         return LaunchFailed(lifecycle.detail)
     return None if is_recent(clock, CREATION_TIME, lifecycle.requested_at) else TimedOut()
@@ -102,7 +102,7 @@ def _idle(cluster: ClusterState) -> Iterator[tuple[str, datetime]]:
             yield name, empty_since(state, name)
 
 
-def _was_just_asked(lifecycle: Lifecycle | None, clock: Clock) -> bool:
+def _was_just_asked(lifecycle: GroupLifecycle | None, clock: Clock) -> bool:
     if lifecycle is None or lifecycle.deletion is None:
         return False
     return lifecycle.step is GroupPhase.DELETING or clock.within(DELETION_RETRY, lifecycle.since)

@@ -13,7 +13,7 @@ from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
 from services.disruption.objections import group_objection, machine_objection
 from services.disruption.rules import Method, interruption_of
-from services.scheduling.readiness import gpu_of
+from services.scheduling.node_info import gpu_of
 
 _BUSY = Needed(Need.BUSY)
 

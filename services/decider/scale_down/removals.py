@@ -11,7 +11,7 @@ from events.groups import Machine
 from events.intents import FLOOR, RemovalRequested
 from events.reasons import RemovalReason, Unneeded, UnremovableReason
 from events.state import State
-from events.verdicts import Kept, NodesJudged
+from events.verdicts import NodesJudged, UnremovableNodes
 from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
 from services.cluster.timers import running_delays, unneeded_setting, unneeded_since
@@ -19,7 +19,7 @@ from services.decider.demand import Demand
 from services.decider.scale_down.candidates import Candidate
 from services.decider.scale_down.unneeded import RemovalSimulation, UnneededNodes
 from services.disruption.objections import Moment, group_objection, machine_objection
-from services.disruption.parallelism import Parallelism
+from services.disruption.pacing import Parallelism
 from services.disruption.rules import EVERY, Method
 
 SMALL_CLUSTER = 200
@@ -57,7 +57,9 @@ def _verdict(changes: list[tuple[str, UnremovableReason | None]]) -> NodesJudged
     nodes: dict[UnremovableReason | None, list[str]] = {}
     for node, reason in changes:
         nodes.setdefault(reason, []).append(node)
-    kept = tuple(Kept(reason, tuple(names)) for reason, names in nodes.items() if reason)
+    kept = tuple(
+        UnremovableNodes(reason, tuple(names)) for reason, names in nodes.items() if reason
+    )
     return NodesJudged(tuple(nodes.get(None, ())), kept)
 
 

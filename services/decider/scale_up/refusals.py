@@ -9,8 +9,7 @@ from datetime import timedelta
 
 from events.cluster import Node, Pod
 from events.reasons import Filter, Mismatch
-from events.records import BackOff, Promise
-from events.verdicts import ShapeRefused
+from events.verdicts import AwaitedPods, BackOff, ShapeRefused
 from services.cluster.groups import GroupState
 from services.cluster.health import is_backing_off, next_back_off
 from services.cluster.state import ClusterState
@@ -83,7 +82,7 @@ def _template_was_wrong(
     return is_skipped or not reached <= template_node.zones.keys()
 
 
-def _new_nodes(cluster: ClusterState, group: GroupState, promise: Promise) -> list[Node]:
+def _new_nodes(cluster: ClusterState, group: GroupState, promise: AwaitedPods) -> list[Node]:
     lives = cluster.state.node_lives
     declared_at = cluster.state.group_lives[group.name].declared_at
     if declared_at and declared_at > promise.at:
@@ -98,7 +97,7 @@ def _new_nodes(cluster: ClusterState, group: GroupState, promise: Promise) -> li
     ]
 
 
-def _was_promised(pod_class: PodClass, pods: list[Pod], promise: Promise) -> bool:
+def _was_promised(pod_class: PodClass, pods: list[Pod], promise: AwaitedPods) -> bool:
     return pod_class.name in promise.pods and any(pod.created <= promise.newest for pod in pods)
 
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from events.groups import Machine
-from events.records import Promise
+from events.verdicts import AwaitedPods
 from services.cluster.baseline import baseline
 from services.cluster.classifier import POLL_LAG
 from services.cluster.groups import GroupState
@@ -92,14 +92,16 @@ class ScaleUpSimulation:
                 for option in shares:
                     del self.promised[option][pod_class]
 
-    def _promise_of(self, option: ExpansionOption) -> Promise | None:
+    def _promise_of(self, option: ExpansionOption) -> AwaitedPods | None:
         promise = option.group.record.promise
         if promise is None or not any(each.name in promise.pods for each in self.pod_counts):
             return None
         lifetime = option.group.setting("max_node_provision_time")
         return promise if self._cluster.clock.within(lifetime, promise.at) else None
 
-    def _covered_by(self, promise: Promise, rows: Numbers, untaken: PodCounts) -> Counter[PodClass]:
+    def _covered_by(
+        self, promise: AwaitedPods, rows: Numbers, untaken: PodCounts
+    ) -> Counter[PodClass]:
         covered: Counter[PodClass] = Counter()
         unused = dict(promise.pods)
         for pod_class, pods in self.pods.items():

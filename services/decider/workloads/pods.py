@@ -12,7 +12,7 @@ from events.observations import NamedShape
 from events.reasons import PodsExpected
 from events.state import State
 from events.workload_lives import WorkloadLife
-from events.workloads import Phase, WakeFinished, WakeRequested, Workload
+from events.workloads import WakeFinished, WakeRequested, Workload, WorkloadPhase
 from services.common.clock import Clock
 from services.decider.demand import ExpectedPods, pending_pods
 from services.scheduling.matching import matches
@@ -39,7 +39,7 @@ def finished_wakes(state: State, clock: Clock) -> Iterator[WakeFinished]:
     for name, life in state.workload_lives.of.items():
         if life.expects_pods and life.wake:
             missing = arrivals.missing(life.wake)
-            is_written = state.workloads[name].phase is not Phase.ASLEEP
+            is_written = state.workloads[name].phase is not WorkloadPhase.ASLEEP
             if (is_written and not missing) or not _is_within_provision_time(state, life, clock):
                 yield WakeFinished(name, missing)
 
@@ -73,7 +73,7 @@ class _Arrivals:
 
     def _next_pod(self, workload: Workload, wake: WakeRequested) -> NamedShape | None:
         """A pod that was created since the wake shows best what the rest will be like."""
-        pods = () if workload.phase is Phase.ASLEEP else self._workload_pods.of(workload)
+        pods = () if workload.phase is WorkloadPhase.ASLEEP else self._workload_pods.of(workload)
         newest = max(pods, key=lambda pod: pod.created, default=None)
         return self._state.shapes[newest.shape] if newest else wake.pod
 
@@ -95,7 +95,7 @@ class _Arrivals:
 
 def _wanted(workload: Workload, wake: WakeRequested) -> int:
     """The replicas that the wake asked for, unless the HPA has lowered the count since."""
-    is_written = workload.phase is not Phase.ASLEEP
+    is_written = workload.phase is not WorkloadPhase.ASLEEP
     return min(wake.replicas, workload.replicas) if is_written else wake.replicas
 
 

@@ -8,10 +8,10 @@ from events.state import State
 from events.workload_lives import WorkloadLife
 from events.workloads import (
     LostSight,
-    Phase,
     ScaledUp,
     SleepRequested,
     Workload,
+    WorkloadPhase,
     WorkloadSlept,
     WorkloadWoke,
 )
@@ -20,7 +20,7 @@ from services.cluster.prices import worth_of
 from services.common.clock import Clock
 from services.decider.workloads.pods import WorkloadPods
 from services.decider.workloads.waking import SETTLING
-from services.policies.values import DEAREST
+from services.policies.values import HIGHEST_PRICE
 
 MOST_AT_ONCE = 50
 
@@ -29,7 +29,7 @@ def sleep_requests(state: State, clock: Clock) -> list[SleepRequested]:
     if not state.workloads or not state.view.is_fresh(clock.now) or state.orders.pause_on():
         return []
     lives = state.workload_lives.of
-    awake = (each for each in state.workloads.values() if each.phase is Phase.AWAKE)
+    awake = (each for each in state.workloads.values() if each.phase is WorkloadPhase.AWAKE)
     due = [each for each in awake if _is_due(state, each, lives[each.name], clock)]
     workload_pods = WorkloadPods(state)
     return [_request(state, each, workload_pods) for each in due[:MOST_AT_ONCE]]
@@ -88,7 +88,7 @@ def pod_price(state: State, shape: Shape, node: str = "") -> float:
     if (of_node := state.verdicts.of(group).price) is not None:
         whole = worth_of(state.nodes[node].allocatable, state.settings)
         price = of_node * price / whole if price < whole else of_node
-    return round(min(price, DEAREST), 6)
+    return round(min(price, HIGHEST_PRICE), 6)
 
 
 def _slept(state: State, workload: Workload, life: WorkloadLife) -> WorkloadSlept:
@@ -96,12 +96,12 @@ def _slept(state: State, workload: Workload, life: WorkloadLife) -> WorkloadSlep
     price = life.pod_price
     if price is None:
         price = pod_price(state, workload.pod.shape) if workload.pod else 0
-    by_hpa = workload.phase is Phase.IDLED
+    by_hpa = workload.phase is WorkloadPhase.IDLED
     return WorkloadSlept(workload.name, by_hpa, replicas, round(float(replicas * price), 6))
 
 
 def _woke(name: str, workload: Workload | None, life: WorkloadLife) -> WorkloadWoke:
-    is_awake = workload is not None and workload.phase is Phase.AWAKE
+    is_awake = workload is not None and workload.phase is WorkloadPhase.AWAKE
     if life.wake and (is_awake or workload is None):
         return WorkloadWoke(name, life.wake.replicas, life.wake.reasons)
     if workload and is_awake:

@@ -10,13 +10,13 @@ from events.workloads import (
     MetricActive,
     MetricLost,
     OptedOut,
-    Phase,
     Readings,
-    Rules,
+    SleepRules,
     StoodAside,
     WakeReason,
     WakeRequested,
     Workload,
+    WorkloadPhase,
 )
 from services.common.clock import Clock
 
@@ -30,7 +30,7 @@ def wakes(state: State, clock: Clock) -> Sequence[Event]:
     if not state.workloads or state.orders.is_hands_off():
         return ()
     lives = state.workload_lives.of
-    asleep = (each for each in state.workloads.values() if each.phase is Phase.ASLEEP)
+    asleep = (each for each in state.workloads.values() if each.phase is WorkloadPhase.ASLEEP)
     due = (_wake(state, each, lives[each.name], clock) for each in asleep)
     return [wake for wake in due if wake][:MOST_AT_ONCE]
 
@@ -52,7 +52,7 @@ def _wake(
 
 
 def _reasons(
-    rules: Rules, readings: Readings, life: WorkloadLife, clock: Clock
+    rules: SleepRules, readings: Readings, life: WorkloadLife, clock: Clock
 ) -> tuple[WakeReason, ...]:
     if not rules.are_ours:
         return (StoodAside(rules.refusal),)

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from events import observations as seen
-from events.storage import Volume, VolumeClaim
+from events.cluster import Volume, VolumeClaim
 from services.forecast.plan.observed import Observed, listed
 from services.kube.client import Kube, decode
 from services.kube.objects import Meta, Object, Resource, Wire

@@ -15,10 +15,9 @@ from events.entries import Entry
 from events.groups import Group
 from events.intents import GroupAdopted
 from events.observations import NamedShape
-from events.policies import Policies, PoliciesChanged
-from events.settings import Settings, SettingsChanged
+from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from events.state import State
-from services.cluster.membership import strangers_by_group
+from services.cluster.membership import machines_without_nodes_here
 from services.cluster.ownership import nodes_of
 from services.cluster.readiness import is_lasting
 from services.common.errors import SetupError
@@ -59,7 +58,7 @@ def dry_run(
     world.append(PoliciesChanged(policies), *observed.events())
     world.append(seen.GroupsChanged(tuple(_settled(state, g) for g in state.groups.values())))
     world.confirm_view()
-    elsewhere = strangers_by_group(state)
+    elsewhere = machines_without_nodes_here(state)
     for name, group in state.groups.items():
         if name not in elsewhere:
             world.append(GroupAdopted(name, group.count))

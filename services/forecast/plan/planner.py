@@ -8,8 +8,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from events.policies import Policies
-from events.settings import Settings
+from events.settings import Policies, Settings
 from services.forecast.plan.deploy import deploy
 from services.forecast.plan.dry_run import dry_run
 from services.forecast.plan.dump import Dump

@@ -14,7 +14,7 @@ from services.common.clock import Clock
 from services.forecast.whatif.cloud import Cloud
 from services.forecast.whatif.scheduler import Scheduler
 from services.forecast.world import World
-from services.scheduling.evictions import EvictionOrder
+from services.scheduling.pod_classes import EvictionOrder
 
 _LEAVING = Taint("tidemark.dev/what-if")
 

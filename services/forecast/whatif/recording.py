@@ -8,8 +8,7 @@ from events import outcomes
 from events.base import GroupFact
 from events.entries import Entry, Event
 from events.pod_roles import must_move
-from events.policies import PoliciesChanged
-from events.settings import SettingsChanged
+from events.settings import PoliciesChanged, SettingsChanged
 from events.state import State
 from events.verdicts import GroupBackedOff
 from services.common.errors import SetupError

@@ -6,10 +6,8 @@ from datetime import datetime, timedelta
 
 from events.cluster import PodPhase
 from events.entries import Event
-from events.observations import GroupsChanged, NodesChanged, PodsChanged
-from events.policies import PoliciesChanged
-from events.settings import SettingsChanged
-from events.view import FRESH_FOR
+from events.observations import FRESH_FOR, GroupsChanged, NodesChanged, PodsChanged
+from events.settings import PoliciesChanged, SettingsChanged
 from services.common.clock import Clock
 from services.decider import Decider
 from services.forecast.whatif.actuator import Actuator

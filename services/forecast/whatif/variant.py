@@ -10,10 +10,9 @@ import msgspec
 from msgspec.structs import asdict
 
 from events.entries import Event
-from events.policies import Policies, PoliciesChanged
-from events.settings import Settings, SettingsChanged
+from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from services.common.errors import SetupError
-from services.common.switches import parse_switch
+from services.common.parsing import parse_switch
 from services.common.times import parse_duration
 
 

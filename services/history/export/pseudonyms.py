@@ -9,7 +9,7 @@ no guess at a name can be confirmed.
 import re
 from collections.abc import Iterable
 
-from events.matching import short_id
+from events.groups import short_id
 from services.history.export import kept_names
 
 

@@ -14,20 +14,18 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from events.cluster import Node, Priorities
+from events.cluster import Node, Priorities, Volume
 from events.entries import Entry
 from events.groups import Group
 from events.observations import GroupsChanged, NodesChanged, VolumesChanged
 from events.orders import GROW_ONLY, HANDS_OFF, PAUSED
-from events.policies import Policies
-from events.settings import Settings
+from events.settings import Policies, Settings
 from events.state import State
-from events.storage import Volume
 from services.history.export.kept_names import OWN_VALUES
 from services.history.export.pseudonyms import Pseudonyms
 from services.policies import KEYS
 from services.policies.schema import applies_to
-from services.policies.spare import SparePods, SpareTwins
+from services.policies.spare import SparePods, SparePodsLike
 from services.policies.values import parse_price
 
 _SETTINGS_WITHOUT_NAMES = ("expander", "cores_total", "memory_total", "drain_priority_config")
@@ -186,7 +184,7 @@ class Redaction:
             return hidden
         parsed = _PARSERS[key](" ".join(value.split()))
         match parsed:
-            case SpareTwins(pods, namespace, label, text):
+            case SparePodsLike(pods, namespace, label, text):
                 return f"{pods} like " + self._text(f"{namespace}/{label}={text}")
             case SparePods():
                 return _EXTENDED_RESOURCE.sub(lambda name: self._text(name[0]), value)

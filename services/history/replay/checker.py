@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from events.entries import Basis, Decision, Entry, Event, encode
 from events.intents import FloorRaised
+from events.observations import FRESH_FOR
 from events.state import State
-from events.view import FRESH_FOR
 from services.history.replay.report import Overdue, ReplayDifference, ReplayReport
 from store import rows
 from store.log import Log

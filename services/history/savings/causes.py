@@ -20,7 +20,7 @@ from services.common.times import moment
 from services.explanations import explain_unremovable
 from services.history.savings.items import MachineCost
 from services.history.why.phrases import app_of
-from services.policies.moves import MOVES
+from services.policies.replacement import MOVES
 
 _OF_THE_CLUSTER = (
     Need.RECEIVES_PODS,

@@ -19,7 +19,7 @@ from services.decider.scale_down.unneeded import RemovalSimulation
 from services.history.savings.causes import IdleCause, cause_of
 from services.history.savings.items import PLACES, MachineCost, items_of
 from services.history.why.inquiry import Inquiry
-from services.policies.moves import MOVES
+from services.policies.replacement import MOVES
 
 
 class Bill(msgspec.Struct, frozen=True):

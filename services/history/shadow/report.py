@@ -42,13 +42,13 @@ class ShadowReport(msgspec.Struct, frozen=True):
 
 
 async def compare(log: Log, first: int, last: int) -> ShadowReport:
-    tracker = Tracker(await past.state_at(log, first))
+    tracker = ShadowTracker(await past.state_at(log, first))
     async for entry in past.entries(log, first, last, tracker.state.token):
         tracker.see(entry)
     return tracker.report(log.cluster)
 
 
-class Tracker:
+class ShadowTracker:
     """Folds a shadow's log, and notes each proposal and each real change of a count."""
 
     def __init__(self, state: State) -> None:

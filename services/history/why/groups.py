@@ -19,7 +19,7 @@ from services.cluster.rollers import (
 from services.disruption.objections import group_objections
 from services.disruption.rules import EVERY
 from services.explanations import explain_failure, fix_for
-from services.explanations.groups import explain_strangers
+from services.explanations.groups import explain_other_cluster
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.moves import say_moves_of_group
 from services.history.why.phrases import deadline
@@ -66,7 +66,7 @@ def say_set_aside(state: State, groups: Collection[str], answer: Answer) -> bool
     """Says which of the groups may serve another cluster. Returns whether any may."""
     elsewhere = {name: each for name, each in groups_elsewhere(state).items() if name in groups}
     for name, machines in elsewhere.items():
-        cause, fix = explain_strangers(machines)
+        cause, fix = explain_other_cluster(machines)
         answer.say(f"Group {name} is set aside, and Tidemark does not touch it: {cause}.")
         answer.advise(fix)
     return bool(elsewhere)

@@ -15,7 +15,7 @@ from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.common.errors import SetupError
 from services.common.times import moment
-from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
+from services.explanations.groups import ONE_AUTOSCALER, explain_other_autoscaler
 from services.history.why.records import Records
 from store import past
 from store.log import Log

@@ -4,20 +4,19 @@ from collections.abc import Callable
 
 from events.cluster import Node, PodPhase
 from events.groups import Group, Machine
-from events.moves import Move, MovePlan, Prospect
+from events.moves import Move, MoveCandidate, MovePlan
 from events.reasons import Need, Needed
 from services.common.times import moment
 from services.decider.moves.cooldowns import cooldowns_after
-from services.disruption.backoff import drain_backoff_ends_at
 from services.disruption.objections import node_objection, pod_objection, pods_of
+from services.disruption.pacing import drain_backoff_ends_at
 from services.disruption.rules import Method
 from services.explanations import explain_unremovable
-from services.explanations.moves import explain_plan, explain_setback
+from services.explanations.nodes import explain_plan, explain_setback
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
 from services.history.why.timers import objection_to_start
-from services.policies.moves import MOVES
-from services.policies.repairs import REPAIRS
+from services.policies.replacement import MOVES, REPAIRS
 
 
 def say_moves_of_group(inquiry: Inquiry, group: Group, answer: Answer) -> None:
@@ -57,7 +56,7 @@ def _say_current(move: Move, answer: Answer) -> None:
     answer.say(f"It now {stage}.")
 
 
-def _say_prospect(inquiry: Inquiry, prospect: Prospect, answer: Answer) -> None:
+def _say_prospect(inquiry: Inquiry, prospect: MoveCandidate, answer: Answer) -> None:
     state = inquiry.state
     groups = filter(None, map(state.groups.get, prospect.plan.nodes.values()))
     starts_at = max(

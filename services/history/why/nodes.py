@@ -13,8 +13,8 @@ from events.wording import listed
 from services.cluster.ownership import node_of, possible_node_deleted_at, possible_nodes
 from services.cluster.timers import group_setting
 from services.common.times import moment
-from services.disruption.backoff import drain_backoff_ends_at
 from services.disruption.objections import machine_objection
+from services.disruption.pacing import drain_backoff_ends_at
 from services.disruption.rules import EVERY
 from services.explanations import explain_abort, explain_removal, explain_unremovable
 from services.history.why.gone_nodes import explain_gone, explain_unmanaged_gone
@@ -25,7 +25,7 @@ from services.history.why.origins import say_origin
 from services.history.why.phrases import deadline, span
 from services.history.why.records import the_one
 from services.history.why.timers import say_unneeded
-from services.scheduling.readiness import gpu_of
+from services.scheduling.node_info import gpu_of
 from services.scheduling.snapshot import Snapshot
 
 _STAGES = {

@@ -7,9 +7,8 @@ from events.groups import Machine, MachinePhase
 from events.intents import FloorRaised, RemovalRequested
 from events.pod_roles import is_expendable, must_move
 from events.reasons import PassedOver
-from events.records import Promise
 from events.state import State
-from events.verdicts import NodesJudged, Unplaceable
+from events.verdicts import AwaitedPods, NodesJudged, Unplaceable
 from events.wording import counted, listed
 from services.cluster.ownership import node_of
 from services.cluster.readiness import Usability, is_starting
@@ -24,7 +23,7 @@ from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline, span
 from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections
-from services.scheduling.readiness import is_up
+from services.scheduling.node_info import is_up
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.template_nodes import TemplateNodeInfo
 
@@ -108,7 +107,7 @@ def _could_take(state: State, group: str, pod: Pod) -> bool:
     return bool(template_node.zones_for(Snapshot().class_of(state, pod).placement))
 
 
-def _say_promise(inquiry: Inquiry, group: str, promise: Promise, answer: Answer) -> None:
+def _say_promise(inquiry: Inquiry, group: str, promise: AwaitedPods, answer: Answer) -> None:
     state = inquiry.state
     limit = promise.at + group_setting(state, group, "max_node_provision_time")
     answer.status = "machine_coming"
@@ -123,7 +122,9 @@ def _say_promise(inquiry: Inquiry, group: str, promise: Promise, answer: Answer)
     )
 
 
-async def _say_passed_over(inquiry: Inquiry, pod: Pod, promise: Promise, answer: Answer) -> None:
+async def _say_passed_over(
+    inquiry: Inquiry, pod: Pod, promise: AwaitedPods, answer: Answer
+) -> None:
     for record in await inquiry.records.latest([FloorRaised], RAISES_AT_ONCE):
         for reason in record.event.reasons if record.at == promise.at else ():
             if isinstance(reason, PassedOver):

@@ -6,8 +6,8 @@ from events.provisioning import (
     UNDER_WAY,
     ClearlyCheaper,
     GroupCreationRequested,
+    GroupLifecycle,
     GroupPhase,
-    Lifecycle,
 )
 from events.reasons import Closed, Closure, LaunchFailed, Mismatch, TimedOut
 from events.state import State
@@ -17,15 +17,15 @@ from services.common.clock import Clock
 from services.common.times import moment
 from services.decider.provisioning.catalogue import (
     bases,
+    groups_left_under_cap,
     obstacle,
-    places_left,
     policy_of,
-    unborn,
+    uncreated_groups,
 )
-from services.decider.provisioning.planner import PATIENCE
+from services.decider.provisioning.planner import WAIT_FOR_CREATION
 from services.decider.provisioning.upkeep import empty_since
 from services.decider.scale_up.options import ExpansionOption, ExpansionOptionCache
-from services.disruption.vacancy import is_vacant, may_be_deleted
+from services.disruption.objections import is_vacant, may_be_deleted
 from services.explanations import explain_failure, explain_refusal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline, span
@@ -37,10 +37,10 @@ def say_creation_for(inquiry: Inquiry, pod: Pod, answer: Answer) -> bool:
     """Says so, and returns True, if the pod waits for a group that is being created."""
     for lifecycle in inquiry.state.provisioning.at(*UNDER_WAY).values():
         request, at = lifecycle.creation, lifecycle.requested_at
-        if request and at and pod.shape in request.pods and inquiry.now < at + PATIENCE:
+        if request and at and pod.shape in request.pods and inquiry.now < at + WAIT_FOR_CREATION:
             answer.status = "group_coming"
             answer.say(f"Tidemark is creating {request.group} for it, {_why(request)}.", request)
-            until = deadline(at + PATIENCE, inquiry.now)
+            until = deadline(at + WAIT_FOR_CREATION, inquiry.now)
             answer.advise(f"Wait. If it is not there by {until}, Tidemark tries the other groups.")
             return True
     return False
@@ -51,7 +51,7 @@ def say_catalogues(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     state = inquiry.state
     for base in bases(state):
         cluster = ClusterState(state, Clock(inquiry.now))
-        cluster.groups = list(unborn(state, base))
+        cluster.groups = list(uncreated_groups(state, base))
         pod_class = cluster.snapshot.class_of(state, pod)
         answers = {
             option: option.objection(pod_class)
@@ -84,7 +84,7 @@ def _why_none(
             f"{_type_of(suitable[0].group.spec)} would suit the pod, but {back_off}",
             "Mend that cause.",
         )
-    if places_left(state) <= 0:
+    if groups_left_under_cap(state) <= 0:
         most = counted(state.settings.max_autoprovisioned_node_group_count, "group")
         return f"Tidemark may create only {most}", f"Raise {_CAP}."
     return "the cluster's limits, or the pod's neighbours, rule out a new node", ""
@@ -114,14 +114,14 @@ def _say_catalogue(state: State, base: Group, answer: Answer) -> None:
     elif cause := obstacle(state, base):
         answer.say(f"No group is created from its catalogue ({types}) now: {cause}.")
     else:
-        left = max(0, places_left(state))
+        left = max(0, groups_left_under_cap(state))
         answer.say(
             f"Groups may be created from its catalogue ({types}). {_CAP} allows {left} more."
         )
 
 
 def _say_created(
-    inquiry: Inquiry, group: Group, lifecycle: Lifecycle | None, answer: Answer
+    inquiry: Inquiry, group: Group, lifecycle: GroupLifecycle | None, answer: Answer
 ) -> None:
     state, origin = inquiry.state, group.origin
     assert origin is not None
@@ -148,7 +148,7 @@ def _say_created(
         answer.say(f"At {moment(lifecycle.since)} its deletion was given up: {lifecycle.detail}.")
 
 
-def _say_absent(inquiry: Inquiry, lifecycle: Lifecycle, answer: Answer) -> None:
+def _say_absent(inquiry: Inquiry, lifecycle: GroupLifecycle, answer: Answer) -> None:
     is_deleted = lifecycle.step in (GroupPhase.DELETING, GroupPhase.DELETED)
     if lifecycle.step in UNDER_WAY:
         answer.status, answer.next_step = "being_created", "Wait for it to appear."
@@ -164,7 +164,7 @@ def _say_absent(inquiry: Inquiry, lifecycle: Lifecycle, answer: Answer) -> None:
         answer.say(f"{back_off[0].upper()}{back_off[1:]}.", lifecycle.back_off)
 
 
-def _back_off(inquiry: Inquiry, lifecycle: Lifecycle) -> str:
+def _back_off(inquiry: Inquiry, lifecycle: GroupLifecycle) -> str:
     if (back_off := lifecycle.back_off) is None or back_off.until <= inquiry.now:
         return ""
     match failure := back_off.cause:

@@ -18,7 +18,7 @@ from services.cluster.timers import (
 from services.common.clock import Clock
 from services.common.times import moment
 from services.disruption.objections import Moment, group_objection, machine_objection
-from services.disruption.parallelism import Parallelism
+from services.disruption.pacing import Parallelism
 from services.disruption.rules import Method
 from services.explanations import explain_unremovable
 from services.history.why.inquiry import Answer, Inquiry

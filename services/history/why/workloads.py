@@ -5,11 +5,11 @@ import sqlalchemy as sa
 from events.state import State
 from events.wording import counted
 from events.workload_lives import WorkloadLife
-from events.workloads import Phase, Readings, SleepRequested, WakeRequested, Workload
+from events.workloads import Readings, SleepRequested, WakeRequested, Workload, WorkloadPhase
 from services.common.clock import Clock
 from services.common.times import moment
 from services.decider.workloads.sleeping import idle_since, sleeps_at
-from services.explanations.workloads import amount, explain_wake, standing_of
+from services.explanations.workloads import amount, explain_wake, scale_to_zero_status
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline, span
 from services.history.why.records import is_called, the_one
@@ -57,7 +57,7 @@ async def _ever_asleep(inquiry: Inquiry) -> list[str]:
 
 def _say_standing(inquiry: Inquiry, workload: Workload, answer: Answer) -> None:
     state, life = inquiry.state, inquiry.state.workload_lives.of[workload.name]
-    standing = standing_of(state, workload, Clock(inquiry.now))
+    standing = scale_to_zero_status(state, workload, Clock(inquiry.now))
     answer.status = workload.shown_phase
     answer.say(standing.situation, workload)
     answer.advise(standing.fix)
@@ -68,15 +68,15 @@ def _say_standing(inquiry: Inquiry, workload: Workload, answer: Answer) -> None:
         answer.advise("If this lasts, check that the actuator runs, and read its log.")
     elif isinstance(request, SleepRequested):
         answer.say("It is being put to sleep.", request)
-    elif workload.phase is Phase.AWAKE:
+    elif workload.phase is WorkloadPhase.AWAKE:
         _say_next_sleep(inquiry, workload, life, answer)
-    elif workload.phase is Phase.ASLEEP and not workload.is_paused:
+    elif workload.phase is WorkloadPhase.ASLEEP and not workload.is_paused:
         _say_next_wake(inquiry, workload, life, answer)
 
 
 def _say_metrics(state: State, workload: Workload, answer: Answer) -> None:
     readings = state.readings.get(workload.name) or Readings(workload.name)
-    is_polled = workload.phase in (Phase.AWAKE, Phase.ASLEEP)
+    is_polled = workload.phase in (WorkloadPhase.AWAKE, WorkloadPhase.ASLEEP)
     for metric in workload.rules.metrics if workload.rules and is_polled else ():
         if (value := readings.values.get(metric.label)) is not None:
             verdict = "active: above" if metric.is_active(value) else "idle: not above"

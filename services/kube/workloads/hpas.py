@@ -8,13 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from events.workloads import Metric, Ref, Refusal, Rules, Unfit
-from services.common.switches import parse_switch
+from events.workloads import Metric, Ref, SleepRefusal, SleepRefusalKind, SleepRules
+from services.common.parsing import parse_switch
 from services.common.times import parse_duration
 from services.kube.objects import Condition, Object, Resource, Wire
 from services.kube.quantities import Quantity, parse_quantity
-from services.kube.selectors import LabelSelector, label_selector
-from services.kube.workloads.selector_text import format_selector
+from services.kube.selectors import LabelSelector, format_selector, label_selector
 
 T = TypeVar("T")
 
@@ -117,7 +116,7 @@ class Hpa(NamedTuple):
 
     name: str
     target: Ref
-    rules: Rules | None
+    rules: SleepRules | None
     """None unless the HPA has opted in to scale-to-zero."""
     owns_zero: bool = False
     """Whether the HPA would raise its target from zero itself."""
@@ -126,8 +125,8 @@ class Hpa(NamedTuple):
 class _Refused(Exception):
     """The HPA has opted in, but cannot be used as it is written."""
 
-    def __init__(self, why: Unfit, detail: str) -> None:
-        self.refusal = Refusal(why, detail[:300])
+    def __init__(self, why: SleepRefusalKind, detail: str) -> None:
+        self.refusal = SleepRefusal(why, detail[:300])
 
 
 def read_hpa(wire: WireHpa) -> Hpa:
@@ -138,9 +137,9 @@ def read_hpa(wire: WireHpa) -> Hpa:
     return Hpa(meta.name, spec.scale_target_ref.within(meta.namespace), rules, owns_zero)
 
 
-def _rules(wire: WireHpa) -> Rules | None:
+def _rules(wire: WireHpa) -> SleepRules | None:
     spec = wire.spec
-    rules = Rules(wire.metadata.name, (), spec.min_replicas, spec.max_replicas)
+    rules = SleepRules(wire.metadata.name, (), spec.min_replicas, spec.max_replicas)
     try:
         if not _annotated(wire, OPT_IN, parse_switch, False):
             return None
@@ -151,7 +150,7 @@ def _rules(wire: WireHpa) -> Rules | None:
         return replace(rules, refusal=refused.refusal)
 
 
-def _options(wire: WireHpa, default: Rules) -> dict[str, Any]:
+def _options(wire: WireHpa, default: SleepRules) -> dict[str, Any]:
     window_s = wire.spec.behavior.scale_down.stabilization_window_seconds
     metrics = _metrics(wire)
     return {
@@ -171,7 +170,7 @@ def _annotated(wire: WireHpa, key: str, parse: Callable[[str], T], default: T) -
             parse(wire.metadata.annotations[key]) if key in wire.metadata.annotations else default
         )
     except ValueError as error:
-        raise _Refused(Unfit.BAD_ANNOTATION, f"{key}: {error}") from None
+        raise _Refused(SleepRefusalKind.BAD_ANNOTATION, f"{key}: {error}") from None
 
 
 def _is_pause(text: str) -> bool:
@@ -198,9 +197,9 @@ def _metrics(wire: WireHpa) -> tuple[Metric, ...]:
     if not sources:
         others = (each.pods or each.resource or each.container_resource for each in specs)
         names = ", ".join(each.name or each.metric.name for each in others if each)
-        raise _Refused(Unfit.NO_SIGNAL, names or "cpu")
+        raise _Refused(SleepRefusalKind.NO_SIGNAL, names or "cpu")
     if len(sources) > MOST_METRICS:
-        raise _Refused(Unfit.BAD_METRIC, f"it has more than {MOST_METRICS} to be polled")
+        raise _Refused(SleepRefusalKind.BAD_METRIC, f"it has more than {MOST_METRICS} to be polled")
     return tuple(_metric(source, wire.metadata.namespace) for source in sources)
 
 
@@ -214,7 +213,7 @@ def _metric(source: _Source, namespace: str) -> Metric:
             raise ValueError(f"its name and selector are over {LONGEST_QUERY} characters")
         per_replica = 0 if is_value else max(0, parse_quantity(target.average_value or 0, 1000))
     except ValueError as error:
-        raise _Refused(Unfit.BAD_METRIC, f"{name[:100]}: {error}") from None
+        raise _Refused(SleepRefusalKind.BAD_METRIC, f"{name[:100]}: {error}") from None
     return Metric(name, selector, subject.within(namespace) if subject else None, per_replica)
 
 

@@ -20,7 +20,7 @@ from services.kube.client import Denied, Kube, NotFound
 from services.kube.discovery import api_groups
 from services.kube.objects import Meta, Object
 from services.kube.quantities import LARGEST
-from services.kube.workloads.kinds import RestMapper, RestMapping
+from services.kube.workloads.rest_mapper import RestMapper, RestMapping
 
 LABEL = "tidemark.dev/asleep"
 NOTE = "tidemark.dev/sleep"

@@ -1,19 +1,21 @@
 """Reading the custom and external metrics APIs, and how often to do so."""
 
 import asyncio
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
 
-from events.workloads import Loss, LossKind, Metric, Ref
+from events.settings import Settings
+from events.workloads import Loss, LossKind, Metric, Ref, Workload, WorkloadPhase
 from services.common.errors import Unavailable
 from services.kube.client import ApiError, Kube, decode
 from services.kube.discovery import api_versions
 from services.kube.objects import Wire
 from services.kube.quantities import LARGEST, Quantity, parse_quantity
-from services.kube.workloads.kinds import RestMapper
+from services.kube.workloads.rest_mapper import RestMapper
 
 EXTERNAL = "external.metrics.k8s.io/v1beta1"
 CUSTOM = "custom.metrics.k8s.io"
@@ -135,3 +137,40 @@ def _samples(items: tuple[_Item, ...]) -> Answer:
         return Loss(LossKind.FAILED, "its value is negative")
     times = (each.timestamp if each.timestamp and each.timestamp.tzinfo else None for each in items)
     return tuple(map(Sample, values, times))
+
+
+SHORTEST_S = 0.1
+AWAKE_S = 15
+"""An awake workload's metrics are read at least as often as the HPA reads them."""
+LOOKS_WHILE_IDLE = 4
+
+
+def queries_of(workload: Workload) -> Iterator[MetricQuery]:
+    rules = workload.rules
+    if rules and rules.are_ours and workload.phase in (WorkloadPhase.AWAKE, WorkloadPhase.ASLEEP):
+        namespace = workload.target.namespace
+        yield from dict.fromkeys(MetricQuery.of(namespace, each) for each in rules.metrics)
+
+
+def interval_s(workload: Workload, settings: Settings) -> float:
+    asleep_s = max(SHORTEST_S, settings.metric_poll_interval.total_seconds())
+    if workload.rules is None or (
+        workload.phase is WorkloadPhase.ASLEEP and not workload.is_paused
+    ):
+        return asleep_s
+    return max(asleep_s, min(AWAKE_S, workload.rules.idle_time.total_seconds() / LOOKS_WHILE_IDLE))
+
+
+def stretch(wanted_per_s: float, settings: Settings) -> float:
+    """By how much every interval is lengthened, to stay under the cap on requests."""
+    return max(1, wanted_per_s / settings.metric_requests_per_second)
+
+
+def stretched_interval_s(workloads: Iterable[Workload], settings: Settings) -> float:
+    """How often a sleeping workload's metrics are really read, under the cap on requests."""
+    rates: dict[MetricQuery, float] = {}
+    for workload in workloads:
+        for query in queries_of(workload):
+            rates[query] = max(rates.get(query, 0), 1 / interval_s(workload, settings))
+    asleep_s = max(SHORTEST_S, settings.metric_poll_interval.total_seconds())
+    return asleep_s * stretch(sum(rates.values()), settings)

@@ -8,19 +8,17 @@ from msgspec.structs import replace
 
 from events.observations import NamedShape
 from events.shapes import Selector, Shape
-from events.workloads import TIDEMARK, Phase, Ref, Workload
+from events.workloads import TIDEMARK, Ref, Workload, WorkloadPhase
 from services.common.errors import Unavailable
 from services.kube.client import ApiError, Kube, decode
-from services.kube.managed_fields import FieldManager, ManagedMeta
-from services.kube.objects import Object, Owner, Wire
+from services.kube.objects import FieldManager, ManagedMeta, Object, Owner, Wire
 from services.kube.pod_specs import PodStatus
 from services.kube.pods import WirePod
-from services.kube.selectors import LabelSelector, label_selector
+from services.kube.selectors import LabelSelector, label_selector, parse_selector
 from services.kube.shapes import shape_of
 from services.kube.workloads.hpas import Hpa
-from services.kube.workloads.kinds import RestMapping
 from services.kube.workloads.marks import LABEL, MARKER, label_value, plausible, read_mark
-from services.kube.workloads.selector_text import parse_selector
+from services.kube.workloads.rest_mapper import RestMapping
 
 ATTEMPTS = 5
 
@@ -218,9 +216,9 @@ def workload_fact(target: Target, hpa: Hpa | None) -> Workload:
     )
 
 
-def _phase(target: Target, hpa: Hpa | None) -> Phase:
+def _phase(target: Target, hpa: Hpa | None) -> WorkloadPhase:
     if target.replicas:
-        return Phase.AWAKE
+        return WorkloadPhase.AWAKE
     if target.is_asleep:
-        return Phase.ASLEEP
-    return Phase.IDLED if hpa and hpa.owns_zero else Phase.OFF
+        return WorkloadPhase.ASLEEP
+    return WorkloadPhase.IDLED if hpa and hpa.owns_zero else WorkloadPhase.OFF

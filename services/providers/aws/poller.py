@@ -13,8 +13,8 @@ import structlog
 from msgspec.structs import replace
 
 from events.groups import Decrement, LaunchFailure
-from services.common.backoff import Backoff
 from services.common.errors import Unavailable
+from services.common.retries import Backoff
 from services.providers.aws import activities, lookups
 from services.providers.aws.api import Aws, AwsError, clock
 from services.providers.aws.groups import IdleRollers, ObservedGroup

@@ -16,7 +16,7 @@ import structlog
 
 from events.groups import Group, Machine, Veto, VetoKind
 from events.ledger import Write
-from services.common.backoff import Backoff
+from services.common.retries import Backoff
 from services.providers.aws import lookups, protection, steering, writes
 from services.providers.aws.api import Aws, AwsError, TooLate, WithDeadline, clock
 from services.providers.aws.groups import ASG_ROLLER, IdleRollers, ObservedGroup

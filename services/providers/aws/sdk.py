@@ -12,7 +12,8 @@ from aiobotocore.session import AioSession
 from botocore import exceptions, utils, xform_name
 
 from services.common.errors import SetupError, Unavailable
-from services.common.lease_deadline import check_tenure
+from services.common.lease_deadline import check_lease_deadlines
+from services.common.proxies import is_direct
 from services.providers.aws.api import (
     AUTOSCALING,
     EC2,
@@ -23,7 +24,6 @@ from services.providers.aws.api import (
     AwsError,
     Json,
 )
-from services.proxies import is_direct
 
 LONGEST_MESSAGE = 300
 
@@ -46,7 +46,7 @@ class Sdk:
         reads = operation.startswith("Describe")
         assert reads or service == AUTOSCALING
         if not reads:
-            check_tenure()
+            check_lease_deadlines()
         client = self._readers[service] if reads else self._writer
         try:
             async with asyncio.timeout(READ_TIMEOUT_S if reads else WRITE_TIMEOUT_S):

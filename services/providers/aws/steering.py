@@ -7,7 +7,7 @@ protected from scale-in, which keeps neither from terminating one by name.
 """
 
 from events.groups import Group, VetoKind
-from services.common.switches import parse_switch
+from services.common.parsing import parse_switch
 from services.providers.aws import protection
 from services.providers.aws.api import Aws
 from services.providers.aws.groups import ASG_ROLLER, ORIGINAL_DESIRED, ObservedGroup

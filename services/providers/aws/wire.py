@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 from msgspec import field
 
-from services.common.switches import parse_switch
+from services.common.parsing import parse_switch
 
 
 class Wire(msgspec.Struct, rename="pascal", frozen=True):

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from events.entries import encode
 from events.groups import Group
-from services.kube.managed_fields import ManagedMeta
+from services.kube.objects import ManagedMeta
 from services.providers.clusterapi.api import DEPLOYMENT, Api
-from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.group_objects import GroupObjects
 from services.providers.clusterapi.groups import options_of
 from services.providers.clusterapi.new_deployment import CATALOGUE, PRICE, NewDeployment
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.selection import Selection
-from services.providers.clusterapi.templates import CAPACITY, declared, faults_in
+from services.providers.clusterapi.templates import CAPACITY, annotation_errors, declared
 from services.providers.clusterapi.wire import Infrastructure, Scalable
 from services.providers.options import own_tags
 
@@ -32,7 +32,9 @@ class Catalogue:
     """By template: why it cannot be used."""
 
 
-def templates_for(objects: Family, templates: Iterable[Infrastructure]) -> list[Infrastructure]:
+def templates_for(
+    objects: GroupObjects, templates: Iterable[Infrastructure]
+) -> list[Infrastructure]:
     """The infrastructure templates labelled for this base. A created group is never a base."""
     base = objects.owner.metadata
     if objects.kind != DEPLOYMENT or origin_of(objects.kind, base):
@@ -72,7 +74,7 @@ def catalogue_of(
 
 def _prospective_group(new: NewDeployment, template: Infrastructure, max_size: int) -> Group:
     """The group as the watcher would report it once created, so that the two cannot differ."""
-    for problem in faults_in(template.metadata.annotations):
+    for problem in annotation_errors(template.metadata.annotations):
         raise ValueError(problem)
     owner = _as_created(new, max_size)
     meta, node = owner.metadata, declared(owner, template.status)

@@ -5,16 +5,16 @@ from contextlib import suppress
 
 from services.kube.client import Conflict, NotFound
 from services.providers.clusterapi.api import POOL
-from services.providers.clusterapi.family import Family, read_objects
+from services.providers.clusterapi.group_objects import GroupObjects, read_objects
 from services.providers.clusterapi.marks import MARK, MOST_TRIES
 from services.providers.clusterapi.wire import Scalable
 from services.providers.options import OWN_PREFIX
 
 
 async def write_if(
-    read: Family,
-    is_allowed: Callable[[Family], bool],
-    write: Callable[[Family], Awaitable[object]],
+    read: GroupObjects,
+    is_allowed: Callable[[GroupObjects], bool],
+    write: Callable[[GroupObjects], Awaitable[object]],
     *,
     reread: bool = False,
 ) -> bool:
@@ -29,7 +29,7 @@ async def write_if(
     return False
 
 
-def is_edited(read: Family, owner: Scalable) -> bool:
+def is_edited(read: GroupObjects, owner: Scalable) -> bool:
     """Whether someone has changed what the group should be, such as its count or its bounds."""
 
     def settings(group: Scalable) -> object:

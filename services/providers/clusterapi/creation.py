@@ -13,7 +13,7 @@ from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import DEPLOYMENT, Api, served
 from services.providers.clusterapi.catalogue import templates_for
-from services.providers.clusterapi.family import Family, read_objects
+from services.providers.clusterapi.group_objects import GroupObjects, read_objects
 from services.providers.clusterapi.marks import MOST_TRIES
 from services.providers.clusterapi.new_deployment import CATALOGUE, NewDeployment
 from services.providers.clusterapi.origin import origin_of
@@ -61,7 +61,7 @@ class GroupProvisioner:
         except Denied as denial:
             raise Refused(str(denial)) from None
 
-    def _objection(self, objects: Family, now: datetime) -> str:
+    def _objection(self, objects: GroupObjects, now: datetime) -> str:
         if origin_of(objects.kind, objects.owner.metadata) is None:
             return "Tidemark did not create it"
         if (bounds := self._bounds(objects)) is None:
@@ -73,7 +73,7 @@ class GroupProvisioner:
             return "it has machines, or has been asked for some"
         return next((veto.detail for veto in vetoes.vetoes(objects, now)), "")
 
-    def _bounds(self, objects: Family) -> tuple[int, int] | None:
+    def _bounds(self, objects: GroupObjects) -> tuple[int, int] | None:
         try:
             return self.selection.bounds(self.api, objects)
         except ValueError:
@@ -92,7 +92,7 @@ class GroupProvisioner:
             raise Unavailable(f"{origin.base} changed while it was being read")
         return NewDeployment(self.api, self.selection, base, template.metadata), whole["spec"]
 
-    async def _template(self, objects: Family, name: str) -> Infrastructure:
+    async def _template(self, objects: GroupObjects, name: str) -> Infrastructure:
         reference = objects.owner.spec.template.spec.infrastructure_ref
         resource = (await served(self.api.kube, reference.group)).get(reference.kind)
         key = f"{objects.owner.metadata.namespace}/{name}"
@@ -117,7 +117,7 @@ class GroupProvisioner:
                 raise Unavailable(f"the last {DEPLOYMENT} {key} is still being deleted")
             if namesake not in ours:
                 raise Refused(f"{DEPLOYMENT} {key} exists, and is not Tidemark's")
-            if self._bounds(Family(self.api, DEPLOYMENT, namesake, (), (), None)) is None:
+            if self._bounds(GroupObjects(self.api, DEPLOYMENT, namesake, (), (), None)) is None:
                 raise Refused(f"{DEPLOYMENT} {key} exists, and its maximum size is 0 or malformed")
             return True
         if sum(not each.metadata.deletion_timestamp for each in ours) >= max_groups:

@@ -26,7 +26,7 @@ from services.kube.objects import Meta
 from services.providers.clusterapi.api import MACHINE, POOL, Api
 from services.providers.clusterapi.conflicts import write_if
 from services.providers.clusterapi.failures import failure_of
-from services.providers.clusterapi.family import Family, read_objects
+from services.providers.clusterapi.group_objects import GroupObjects, read_objects
 from services.providers.clusterapi.marks import (
     KEPT,
     LOWERED,
@@ -59,7 +59,7 @@ class MachineDeletion:
     uid: str
     write: Write
 
-    async def begin(self, read: Family) -> None:
+    async def begin(self, read: GroupObjects) -> None:
         """Mark and delete the Machine, unless it or its group has changed since `read`."""
         if await write_if(read, partial(self._may_go, read), self._mark_machine):
             await write_if(read, partial(self._may_go_on, read), self._delete, reread=True)
@@ -74,16 +74,16 @@ class MachineDeletion:
     def _path(self) -> str:
         return self.api.path(MACHINE, self.name)
 
-    def _machine(self, objects: Family) -> WireMachine | None:
+    def _machine(self, objects: GroupObjects) -> WireMachine | None:
         machine = objects.machine(self.name)
         return machine if machine and machine.metadata.uid == self.uid else None
 
-    def _meta(self, objects: Family) -> Meta:
+    def _meta(self, objects: GroupObjects) -> Meta:
         machine = self._machine(objects)
         assert machine is not None
         return machine.metadata
 
-    def _may_go(self, read: Family, objects: Family) -> bool:
+    def _may_go(self, read: GroupObjects, objects: GroupObjects) -> bool:
         def progress(machine: WireMachine) -> object:
             has_failed = bool(failure_of(machine, self.now()))
             return machine.spec.provider_id, machine.status.node_ref, has_failed
@@ -94,14 +94,14 @@ class MachineDeletion:
         is_same = progress(machine) == progress(before)
         return is_same and not machine_veto(objects, machine) and self._is_calm(objects)
 
-    def _may_go_on(self, read: Family, objects: Family) -> bool:
+    def _may_go_on(self, read: GroupObjects, objects: GroupObjects) -> bool:
         """False once another process has taken the finalizer off the Machine."""
         return self._has_finalizer(objects) and self._may_go(read, objects)
 
-    async def _mark_machine(self, objects: Family) -> None:
+    async def _mark_machine(self, objects: GroupObjects) -> None:
         await mark_machine(self.api, self._meta(objects), self.write.id)
 
-    async def _delete(self, objects: Family) -> None:
+    async def _delete(self, objects: GroupObjects) -> None:
         await self._delete_as_read(self._meta(objects))
 
     async def _delete_as_read(self, machine: Meta) -> None:
@@ -147,7 +147,7 @@ class MachineDeletion:
             return not await self._write(objects, self.write.before, KEPT)
         return objects is not None and self._outcome(objects) == LOWERED
 
-    def _may_lower(self, objects: Family) -> bool:
+    def _may_lower(self, objects: GroupObjects) -> bool:
         return (
             self._has_finalizer(objects)
             and self._is_noticed(objects)
@@ -159,7 +159,7 @@ class MachineDeletion:
             and not (objects.kind == POOL and self._meta(objects).finalizers == (MARK,))
         )
 
-    async def _write(self, objects: Family, count: int, outcome: str) -> bool:
+    async def _write(self, objects: GroupObjects, count: int, outcome: str) -> bool:
         try:
             await self._send(objects, count, outcome)
         except Denied as denial:
@@ -167,7 +167,7 @@ class MachineDeletion:
             return False
         return True
 
-    async def _send(self, objects: Family, count: int, outcome: str) -> None:
+    async def _send(self, objects: GroupObjects, count: int, outcome: str) -> None:
         """The write's id goes in the same update as the count, so no retry lowers it twice."""
         change = {"metadata": self._mark(outcome), "spec": {"replicas": count}}
         version = objects.owner.metadata.resource_version
@@ -176,15 +176,15 @@ class MachineDeletion:
     def _mark(self, outcome: str) -> dict[str, object]:
         return {"annotations": {MARK: f"{self.write.id} {outcome}"}}
 
-    def _outcome(self, objects: Family) -> str:
+    def _outcome(self, objects: GroupObjects) -> str:
         write, _, outcome = objects.owner.metadata.annotations.get(MARK, "").partition(" ")
         return outcome if write == self.write.id else ""
 
-    def _has_finalizer(self, objects: Family) -> bool:
+    def _has_finalizer(self, objects: GroupObjects) -> bool:
         machine = self._machine(objects)
         return machine is not None and MARK in machine.metadata.finalizers
 
-    def _is_noticed(self, objects: Family) -> bool:
+    def _is_noticed(self, objects: GroupObjects) -> bool:
         """Whether the cache that Cluster API's controllers share knows of the deletion."""
         machine = objects.machine(self.name)
         return (
@@ -193,17 +193,17 @@ class MachineDeletion:
             or machine.metadata.finalizers == (MARK,)
         )
 
-    def _is_within_bounds(self, objects: Family) -> bool:
+    def _is_within_bounds(self, objects: GroupObjects) -> bool:
         """Bounds are annotations, so an edit of them does not show in the generation."""
         with suppress(ValueError):
             if bounds := self.selection.bounds(self.api, objects):
                 return bounds[0] <= self.write.after
         return False
 
-    def _is_calm(self, objects: Family) -> bool:
+    def _is_calm(self, objects: GroupObjects) -> bool:
         return all(veto.kind is VetoKind.SETTLING for veto in vetoes(objects, self.now()))
 
-    def _is_unseen(self, objects: Family) -> bool:
+    def _is_unseen(self, objects: GroupObjects) -> bool:
         """Whether the count was lowered, and the Machine's set has yet to act on that."""
         if self._outcome(objects) != LOWERED or not self._has_finalizer(objects):
             return False
@@ -213,7 +213,7 @@ class MachineDeletion:
         is_rolling = any(veto.kind is VetoKind.ROLLOUT for veto in vetoes(objects, self.now()))
         return not (objects.is_observed and (is_split or is_rolling))
 
-    async def _await(self, is_done: Callable[[Family], object]) -> Family | None:
+    async def _await(self, is_done: Callable[[GroupObjects], object]) -> GroupObjects | None:
         clock = asyncio.get_running_loop().time
         deadline, pause_s = clock() + CONTROLLERS_PATIENCE_S, 0.05
         while True:

@@ -20,11 +20,11 @@ from services.kube.watch import Cache, Watch
 from services.providers.clusterapi.api import CLUSTER, DEPLOYMENT, MACHINE, POOL, SCALABLE, SET, Api
 from services.providers.clusterapi.catalogue import Catalogue, catalogue_of, templates_for
 from services.providers.clusterapi.failures import ErrorsSeen, errors_seen
-from services.providers.clusterapi.family import Family, cluster_name
+from services.providers.clusterapi.group_objects import GroupObjects, cluster_name
 from services.providers.clusterapi.groups import deadlines_of, group_of, machines_of
 from services.providers.clusterapi.infrastructure import TemplateCache
 from services.providers.clusterapi.selection import Selection
-from services.providers.clusterapi.templates import faults_in
+from services.providers.clusterapi.templates import annotation_errors
 from services.providers.clusterapi.wire import Cluster, Scalable, WireMachine
 from services.providers.protocol import Inventory, ProviderContext
 
@@ -131,7 +131,7 @@ class GroupWatcher:
         self._stale, self._was_whole = False, True
         return True
 
-    def _report_group(self, objects: Family, last: object, now: datetime) -> bool:
+    def _report_group(self, objects: GroupObjects, last: object, now: datetime) -> bool:
         try:
             if (bounds := self._selection.bounds(self._api, objects)) is None:
                 return True
@@ -151,14 +151,14 @@ class GroupWatcher:
             self._reject(objects.name, f"{error}. It is left alone until that is mended.")
         return True
 
-    def _warn_of_annotations(self, objects: Family) -> None:
-        problems = faults_in(objects.owner.metadata.annotations)
+    def _warn_of_annotations(self, objects: GroupObjects) -> None:
+        problems = annotation_errors(objects.owner.metadata.annotations)
         for problem in problems:
             if problem not in self._problems.get(objects.name, ()):
                 logger.warning("ignored until it is mended", group=objects.name, why=problem)
         self._problems[objects.name] = problems
 
-    def _catalogue(self, objects: Family, max_size: int) -> tuple[Group, ...]:
+    def _catalogue(self, objects: GroupObjects, max_size: int) -> tuple[Group, ...]:
         base = objects.owner
         if not (labelled := templates_for(objects, self._templates.peers(base))):
             return ()
@@ -183,7 +183,7 @@ class GroupWatcher:
         self._reported[name] = why
         self._inventory.reject(name, why)
 
-    def _groups(self) -> Iterator[Family]:
+    def _groups(self) -> Iterator[GroupObjects]:
         children: dict[tuple[str, str, str], list[Any]] = defaultdict(list)
         for each in (*self._all(SET), *self._all(MACHINE)):
             for owner in each.metadata.owner_references:
@@ -204,7 +204,7 @@ class GroupWatcher:
                         for machine in children[SET, meta.namespace, each.metadata.name]
                     ]
                 cluster = clusters.get(f"{meta.namespace}/{cluster_name(self._api, owner)}")
-                yield Family(self._api, kind, owner, sets, machines, cluster)
+                yield GroupObjects(self._api, kind, owner, sets, machines, cluster)
 
     def _all(self, kind: str) -> Iterator[Any]:
         return (each for cache in self._caches[kind] for each in cache.items.values())

@@ -7,7 +7,7 @@ from events.groups import Group, GroupOptions, Machine, MachinePhase
 from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import Api
 from services.providers.clusterapi.failures import ErrorsSeen, failure_due, failure_of
-from services.providers.clusterapi.family import Family, cluster_name
+from services.providers.clusterapi.group_objects import GroupObjects, cluster_name
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.templates import declared
 from services.providers.clusterapi.wire import InfrastructureStatus, WireMachine
@@ -15,7 +15,10 @@ from services.providers.options import own_tags, parse_options
 
 
 def group_of(
-    objects: Family, bounds: tuple[int, int], infrastructure: InfrastructureStatus, now: datetime
+    objects: GroupObjects,
+    bounds: tuple[int, int],
+    infrastructure: InfrastructureStatus,
+    now: datetime,
 ) -> Group:
     """Raises `ValueError` if the group must be set aside."""
     owner, annotations = objects.owner, objects.owner.metadata.annotations
@@ -49,7 +52,9 @@ def options_of(api: Api, annotations: Mapping[str, str]) -> GroupOptions:
     )
 
 
-def machines_of(objects: Family, now: datetime, seen: ErrorsSeen | None = None) -> list[Machine]:
+def machines_of(
+    objects: GroupObjects, now: datetime, seen: ErrorsSeen | None = None
+) -> list[Machine]:
     if objects.machines:
         return [_machine(objects, wire, failure_of(wire, now, seen)) for wire in objects.machines]
     # A MachinePool without Machines still tells which instances it has.
@@ -58,13 +63,13 @@ def machines_of(objects: Family, now: datetime, seen: ErrorsSeen | None = None) 
     ]
 
 
-def deadlines_of(objects: Family, seen: ErrorsSeen) -> list[datetime]:
+def deadlines_of(objects: GroupObjects, seen: ErrorsSeen) -> list[datetime]:
     """The moments at which the group or a machine changes, with no change to any object."""
     failures = (failure_due(each, seen) for each in objects.machines)
     return [each for each in (vetoes.rollout_due(objects), *failures) if each]
 
 
-def _machine(objects: Family, wire: WireMachine, failure: str) -> Machine:
+def _machine(objects: GroupObjects, wire: WireMachine, failure: str) -> Machine:
     status = wire.status
     return Machine(
         wire.metadata.key,

@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import structlog
 
-from services.common.backoff import Backoff
 from services.common.errors import Unavailable
+from services.common.retries import Backoff
 from services.common.tasks import stop
 from services.kube.client import Kube, NotFound
 from services.kube.watch import Cache, Watch

@@ -12,7 +12,7 @@ from events.orders import PAUSED
 from services.kube.objects import Meta
 from services.providers.clusterapi import origin
 from services.providers.clusterapi.api import DEPLOYMENT, Api
-from services.providers.clusterapi.family import cluster_name
+from services.providers.clusterapi.group_objects import cluster_name
 from services.providers.clusterapi.marks import MARK
 from services.providers.clusterapi.selection import Selection, bound_key
 from services.providers.clusterapi.templates import CAPACITY, RESERVED, is_synced

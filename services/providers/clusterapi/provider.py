@@ -14,7 +14,7 @@ from services.providers.clusterapi.api import MACHINE, POOL, Api, discover
 from services.providers.clusterapi.conflicts import is_edited, write_if
 from services.providers.clusterapi.creation import GroupProvisioner
 from services.providers.clusterapi.deletion import MachineDeletion
-from services.providers.clusterapi.family import Family, read_objects
+from services.providers.clusterapi.group_objects import GroupObjects, read_objects
 from services.providers.clusterapi.group_watcher import GroupWatcher
 from services.providers.clusterapi.groups import group_of, machines_of
 from services.providers.clusterapi.selection import Selection
@@ -48,10 +48,10 @@ async def connect(context: ProviderContext) -> AsyncIterator["ClusterApi"]:
 
 
 @dataclass(frozen=True)
-class FamilyReading(Reading):
+class ClusterApiReading(Reading):
     """A `Reading` with the objects that it was made from, whose versions guard a write."""
 
-    objects: Family = field(kw_only=True)
+    objects: GroupObjects = field(kw_only=True)
 
 
 class ClusterApi:
@@ -82,7 +82,7 @@ class ClusterApi:
             if objects and (bounds := self._selection.bounds(self._api, objects)):
                 now = self._context.now()
                 found = group_of(objects, bounds, InfrastructureStatus(), now)
-                return FamilyReading(
+                return ClusterApiReading(
                     found, machines_of(objects, now), objects.owner.writer, objects=objects
                 )
         return None
@@ -160,12 +160,12 @@ class ClusterApi:
         )
 
     def _deletion(
-        self, objects: Family | None, group: str, machine: str, uid: str, write: Write
+        self, objects: GroupObjects | None, group: str, machine: str, uid: str, write: Write
     ) -> MachineDeletion:
         kind = deletion_for(objects, write)
         return kind(self._api, self._context.now, self._selection, group, machine, uid, write)
 
-    def _may_withdraw(self, objects: Family, count: int) -> bool:
+    def _may_withdraw(self, objects: GroupObjects, count: int) -> bool:
         """A Machine may be being created right now, and a lower count must delete no other."""
         is_openshift = variant_of(objects) is Variant.OPENSHIFT
         if objects.kind == POOL or (is_openshift and objects.owner.spec.delete_policy == "Oldest"):
@@ -183,7 +183,7 @@ class ClusterApi:
         is_marked = self._api.key("delete-machine") in machine.metadata.annotations
         return bool(status.node_ref and (is_unhealthy or is_marked or status.terminal_failure))
 
-    async def _grow(self, objects: Family, count: int) -> bool:
+    async def _grow(self, objects: GroupObjects, count: int) -> bool:
         """A busy group's status changes all the time. Only a new spec or bounds stop growth."""
         owner: Scalable | None = objects.owner
         for _ in range(marks.MOST_TRIES):
@@ -195,11 +195,11 @@ class ClusterApi:
             owner = await self._api.find(objects.kind, owner.metadata.key, Scalable)
         return False
 
-    async def _set_count(self, objects: Family, read: Scalable, count: int) -> None:
+    async def _set_count(self, objects: GroupObjects, read: Scalable, count: int) -> None:
         change, version = {"spec": {"replicas": count}}, read.metadata.resource_version
         await self._api.kube.patch(count_path(objects), change, version=version)
 
 
-def _objects_of(reading: Reading) -> Family:
-    assert isinstance(reading, FamilyReading)
+def _objects_of(reading: Reading) -> GroupObjects:
+    assert isinstance(reading, ClusterApiReading)
     return reading.objects

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from services.common.errors import SetupError
 from services.providers.clusterapi.api import SCALABLE, Api
-from services.providers.clusterapi.family import Family, cluster_name
+from services.providers.clusterapi.group_objects import GroupObjects, cluster_name
 from services.providers.clusterapi.origin import origin_of, withheld_labels
 from services.providers.clusterapi.wire import Scalable
 from services.providers.options import LARGEST_SIZE, parse_nodes_flag, parse_size
@@ -44,7 +44,7 @@ class Selection:
         facts = owner.metadata.labels | more | place
         return [each for each in self._filters if each.items() <= facts.items()]
 
-    def bounds(self, api: Api, objects: Family) -> tuple[int, int] | None:
+    def bounds(self, api: Api, objects: GroupObjects) -> tuple[int, int] | None:
         """None if the group is not Tidemark's. Raises `ValueError` if its bounds are malformed."""
         if objects.owner.metadata.deletion_timestamp:
             return None
@@ -62,7 +62,7 @@ def bound_key(api: Api, end: str) -> str:
     return api.key(f"cluster-api-autoscaler-node-group-{end}-size")
 
 
-def _bound(api: Api, objects: Family, end: str) -> int:
+def _bound(api: Api, objects: GroupObjects, end: str) -> int:
     key = bound_key(api, end)
     text = objects.owner.metadata.annotations.get(key, "0")
     # Cluster Autoscaler takes any maximum, and a huge one is a common way to say "none".

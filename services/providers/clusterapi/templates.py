@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
+from events.cluster import AUTOSCALER
 from events.groups import Template
 from events.shapes import Taint
-from events.well_known import AUTOSCALER
 from services.kube.quantities import Quantity, parse_resources
 from services.providers.clusterapi.wire import InfrastructureStatus, Scalable
 from services.providers.options import parse_size
@@ -64,7 +64,7 @@ def declared(owner: Scalable, infrastructure: InfrastructureStatus) -> Template:
     return _template(owner, infrastructure, _AnnotationReader(owner.metadata.annotations))
 
 
-def faults_in(annotations: Mapping[str, str]) -> list[str]:
+def annotation_errors(annotations: Mapping[str, str]) -> list[str]:
     """Why `declared` would leave out each malformed value of these annotations."""
     reader = _AnnotationReader(annotations)
     _template(Scalable(), InfrastructureStatus(), reader)

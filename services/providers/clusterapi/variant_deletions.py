@@ -8,7 +8,7 @@ from services.common.errors import Unavailable
 from services.providers.clusterapi import variants
 from services.providers.clusterapi.conflicts import write_if
 from services.providers.clusterapi.deletion import MachineDeletion
-from services.providers.clusterapi.family import Family, read_objects
+from services.providers.clusterapi.group_objects import GroupObjects, read_objects
 from services.providers.clusterapi.marks import KEPT, LOWERED, MARK, TAKEN_LABEL, mark_machine
 from services.providers.clusterapi.variants import Variant, count_path, variant_of
 from services.providers.protocol import Deletion
@@ -18,7 +18,7 @@ UNCONFIRMED_WAIT_S = 3
 """The wait for an OpenShift MachineSet's cache, if no label can show what the set has seen."""
 
 
-def deletion_for(objects: Family | None, write: Write) -> type[MachineDeletion]:
+def deletion_for(objects: GroupObjects | None, write: Write) -> type[MachineDeletion]:
     match objects and variant_of(objects):
         case Variant.RANCHER:
             return RancherDeletion
@@ -37,7 +37,7 @@ class RancherDeletion(MachineDeletion):
     generation with the lower count then shows that the write landed.
     """
 
-    async def _send(self, objects: Family, count: int, outcome: str) -> None:
+    async def _send(self, objects: GroupObjects, count: int, outcome: str) -> None:
         meta, patch = objects.owner.metadata, self.api.kube.patch
         scale = partial(patch, count_path(objects), {"spec": {"replicas": count}})
         if outcome == LOWERED:
@@ -51,19 +51,19 @@ class RancherDeletion(MachineDeletion):
             version = (await scale(version=version)).resource_version
         await patch(objects.path, {"metadata": self._mark(outcome)}, version=version)
 
-    def _outcome(self, objects: Family) -> str:
+    def _outcome(self, objects: GroupObjects) -> str:
         if not self._marked_at(objects):
             return super()._outcome(objects)
         has_landed = self._has_moved_on(objects) and objects.owner.count == self.write.after
         return LOWERED if has_landed else ""
 
-    def _may_lower(self, objects: Family) -> bool:
+    def _may_lower(self, objects: GroupObjects) -> bool:
         return not self._has_moved_on(objects) and super()._may_lower(objects)
 
-    def _marked_at(self, objects: Family) -> str:
+    def _marked_at(self, objects: GroupObjects) -> str:
         return super()._outcome(objects).partition(LOWERING)[2]
 
-    def _has_moved_on(self, objects: Family) -> bool:
+    def _has_moved_on(self, objects: GroupObjects) -> bool:
         return self._marked_at(objects) not in ("", str(objects.owner.metadata.generation))
 
 
@@ -73,7 +73,7 @@ class AzurePoolDeletion(MachineDeletion):
     The Azure provider copies delete-machine, and deletes the instance even if it is taken off.
     """
 
-    async def begin(self, read: Family) -> None:
+    async def begin(self, read: GroupObjects) -> None:
         await write_if(read, partial(self._may_go, read), self._mark_machine, reread=True)
 
     async def _finish(self) -> Deletion:
@@ -95,7 +95,7 @@ class OpenShiftDeletion(MachineDeletion):
     shows one fully labelled replica fewer. The point of no return is the count.
     """
 
-    async def begin(self, read: Family) -> None:
+    async def begin(self, read: GroupObjects) -> None:
         if not await write_if(read, partial(self._may_go, read), self._mark_machine):
             return
         held = await self._await(self._is_noticed)
@@ -103,21 +103,21 @@ class OpenShiftDeletion(MachineDeletion):
             await asyncio.sleep(UNCONFIRMED_WAIT_S)
         await write_if(read, partial(self._may_go_on, read), self._commit, reread=True)
 
-    async def _mark_machine(self, objects: Family) -> None:
+    async def _mark_machine(self, objects: GroupObjects) -> None:
         machine = self._machine(objects)
         assert machine is not None
         await mark_machine(
             self.api, machine.metadata, self.write.id, variants.spare_label(objects, machine)
         )
 
-    async def _commit(self, objects: Family) -> None:
+    async def _commit(self, objects: GroupObjects) -> None:
         if self._is_noticed(objects) and len(objects.alive) <= self.write.before:
             await self._send(objects, self.write.after, LOWERED)
         else:
             # The Machine cannot be spared: a lagging MachineSet may still see its annotation.
             await self._delete(objects)
 
-    def _is_noticed(self, objects: Family) -> bool:
+    def _is_noticed(self, objects: GroupObjects) -> bool:
         return not self._has_finalizer(objects) or variants.has_counted(objects)
 
     async def _finish(self) -> Deletion:

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from events.groups import Veto, VetoKind
 from services.providers.clusterapi.api import DEPLOYMENT, POOL
-from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.group_objects import GroupObjects
 from services.providers.clusterapi.marks import MARK
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.wire import WireMachine
@@ -37,7 +37,7 @@ _POOLS = {
 """The kinds whose providers' source shows that they honour delete-machine."""
 
 
-def variant_of(objects: Family) -> Variant:
+def variant_of(objects: GroupObjects) -> Variant:
     owner, template = objects.owner.metadata, objects.owner.spec.template
     if objects.api.group == OPENSHIFT_GROUP:
         return Variant.OPENSHIFT
@@ -50,18 +50,18 @@ def variant_of(objects: Family) -> Variant:
     )
 
 
-def count_path(objects: Family) -> str:
+def count_path(objects: GroupObjects) -> str:
     return f"{objects.path}/scale" if variant_of(objects) is Variant.RANCHER else objects.path
 
 
-def has_counted(objects: Family) -> bool:
+def has_counted(objects: GroupObjects) -> bool:
     """Whether an OpenShift set's status agrees with its Machines and their present labels."""
     status, alive = objects.owner.status, objects.alive
     labelled = sum(_is_fully_labelled(objects, each) for each in alive)
     return status.replicas == len(alive) and status.fully_labeled_replicas in (None, labelled)
 
 
-def spare_label(objects: Family, machine: WireMachine) -> str:
+def spare_label(objects: GroupObjects, machine: WireMachine) -> str:
     """A label whose loss shows in an OpenShift set's status, yet keeps the Machine in it."""
     spec, selector = objects.owner.spec, objects.owner.spec.selector
     if not (objects.owner.status.fully_labeled_replicas and _is_fully_labelled(objects, machine)):
@@ -70,7 +70,7 @@ def spare_label(objects: Family, machine: WireMachine) -> str:
     return max(spec.template.metadata.labels.keys() - selected, default="")
 
 
-def other_machine_veto(objects: Family, machine: WireMachine) -> Veto | None:
+def other_machine_veto(objects: GroupObjects, machine: WireMachine) -> Veto | None:
     """A veto if an OpenShift set might delete another Machine, though this one is annotated."""
     for other in objects.alive:
         meta = other.metadata
@@ -89,5 +89,5 @@ def other_machine_veto(objects: Family, machine: WireMachine) -> Veto | None:
     return None
 
 
-def _is_fully_labelled(objects: Family, machine: WireMachine) -> bool:
+def _is_fully_labelled(objects: GroupObjects, machine: WireMachine) -> bool:
     return objects.owner.spec.template.metadata.labels.items() <= machine.metadata.labels.items()

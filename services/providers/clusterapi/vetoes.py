@@ -9,12 +9,12 @@ from datetime import datetime
 from events.groups import Veto, VetoKind
 from services.providers.clusterapi import variants
 from services.providers.clusterapi.api import DEPLOYMENT, POOL
-from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.group_objects import GroupObjects
 from services.providers.clusterapi.variants import Variant, variant_of
 from services.providers.clusterapi.wire import WireMachine
 
 
-def vetoes(objects: Family, now: datetime) -> Iterator[Veto]:
+def vetoes(objects: GroupObjects, now: datetime) -> Iterator[Veto]:
     if cause := pause_reason(objects):
         yield Veto(VetoKind.PAUSED, cause)
     elif objects.owner.spec.paused:
@@ -32,7 +32,7 @@ def vetoes(objects: Family, now: datetime) -> Iterator[Veto]:
         yield Veto(VetoKind.GROW_ONLY, f"its {kind} might answer a lower count with any instance")
 
 
-def machine_veto(objects: Family, machine: WireMachine) -> Veto | None:
+def machine_veto(objects: GroupObjects, machine: WireMachine) -> Veto | None:
     meta, paused = machine.metadata, objects.api.key("paused")
     if paused in meta.annotations:
         return Veto(VetoKind.PROTECTED, f"Machine {meta.key} has the annotation {paused}")
@@ -43,25 +43,25 @@ def machine_veto(objects: Family, machine: WireMachine) -> Veto | None:
     )
 
 
-def stalled(objects: Family) -> str:
+def stalled(objects: GroupObjects) -> str:
     return pause_reason(objects) or _pinned(objects)
 
 
-def rollout_due(objects: Family) -> datetime | None:
+def rollout_due(objects: GroupObjects) -> datetime | None:
     """The group's rollout-after time, unless its newest MachineSet is younger than that."""
     after = objects.owner.spec.rollout.after or objects.owner.spec.rollout_after
     born = objects.newest and objects.newest.metadata.creation_timestamp
     return after if after and born and born < after else None
 
 
-def is_outdated(objects: Family, machine: WireMachine) -> bool:
+def is_outdated(objects: GroupObjects, machine: WireMachine) -> bool:
     newest = objects.newest
     return newest is not None and (
         machine.metadata.owner("MachineSet") != newest.metadata.name or _template_changed(objects)
     )
 
 
-def pause_reason(objects: Family) -> str:
+def pause_reason(objects: GroupObjects) -> str:
     paused = objects.api.key("paused")
     if objects.cluster and objects.cluster.spec.paused:
         return f"Cluster {objects.cluster.metadata.name} is paused"
@@ -73,7 +73,7 @@ def pause_reason(objects: Family) -> str:
     return ""
 
 
-def _pinned(objects: Family) -> str:
+def _pinned(objects: GroupObjects) -> str:
     if objects.cluster is None:
         return ""
     workers, labels = objects.cluster.spec.topology.workers, objects.owner.metadata.labels
@@ -85,14 +85,14 @@ def _pinned(objects: Family) -> str:
     return ""
 
 
-def _template_changed(objects: Family) -> bool:
+def _template_changed(objects: GroupObjects) -> bool:
     newest = objects.newest
     return bool(
         newest and newest.spec.template.spec.revision != objects.owner.spec.template.spec.revision
     )
 
 
-def _rollout(objects: Family, now: datetime) -> str:
+def _rollout(objects: GroupObjects, now: datetime) -> str:
     if _template_changed(objects):
         return "its template has changed"
     newest = objects.newest
@@ -121,7 +121,7 @@ def _is_to_be_updated(machine: WireMachine) -> bool:
     return any(not (is_other_kubelet and reason == "Updating") for reason in reasons)
 
 
-def _is_settled(objects: Family) -> bool:
+def _is_settled(objects: GroupObjects) -> bool:
     """Whether the controllers have caught up with the last resize, Tidemark's own included."""
     count = objects.owner.count
     if not objects.is_observed or len(objects.alive) > count:

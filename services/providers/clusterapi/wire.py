@@ -4,9 +4,8 @@ from datetime import datetime
 
 from msgspec import field
 
-from services.kube.managed_fields import ManagedMeta
 from services.kube.nodes import WireTaint
-from services.kube.objects import Condition, Meta, Object, Wire
+from services.kube.objects import Condition, ManagedMeta, Meta, Object, Wire
 from services.kube.quantities import Quantity
 
 

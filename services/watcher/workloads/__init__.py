@@ -6,8 +6,8 @@ None of this is a source of the view, so nodes scale whether or not HPAs and met
 from events.workloads import Readings, Workload
 from services.common.tasks import race
 from services.kube.client import Kube
-from services.kube.workloads.kinds import RestMapper
 from services.kube.workloads.metrics import MetricsClient
+from services.kube.workloads.rest_mapper import RestMapper
 from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
 from services.watcher.workloads.poller import MetricPoller

@@ -6,10 +6,17 @@ from typing import NoReturn
 
 from events.entries import Entry
 from events.settings import SettingsChanged
-from events.workloads import Loss, Phase, Readings, Workload, WorkloadsChanged
+from events.workloads import Loss, Readings, Workload, WorkloadPhase, WorkloadsChanged
 from services.common.tasks import Alarm, TaskSet
-from services.kube.workloads.metrics import Answer, MetricQuery, MetricsClient, judge
-from services.kube.workloads.polling import interval_s, queries_of, stretch
+from services.kube.workloads.metrics import (
+    Answer,
+    MetricQuery,
+    MetricsClient,
+    interval_s,
+    judge,
+    queries_of,
+    stretch,
+)
 from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
 
@@ -138,6 +145,6 @@ def _essentials(workload: Workload, readings: Readings) -> object:
     rules, values = workload.rules, readings.values
     assert rules is not None
     active = [m.is_active(values[m.label]) if m.label in values else None for m in rules.metrics]
-    may_wake = workload.phase is Phase.ASLEEP and (any(active) or readings.losses)
+    may_wake = workload.phase is WorkloadPhase.ASLEEP and (any(active) or readings.losses)
     size = rules.size_for(values) if may_wake else None
     return active, size, {label: loss.why for label, loss in readings.losses.items()}

@@ -7,8 +7,8 @@ import structlog
 from events.workloads import Ref
 from services.kube.objects import Meta, Object
 from services.kube.workloads.hpas import Hpa, WireHpa, read_hpa
-from services.kube.workloads.kinds import RestMapping
 from services.kube.workloads.marks import LABEL
+from services.kube.workloads.rest_mapper import RestMapping
 
 REFUSALS_TO_BELIEVE = 3
 """An API server that is starting refuses everything for a moment."""

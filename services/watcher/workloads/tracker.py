@@ -11,17 +11,24 @@ import structlog
 from msgspec.structs import replace
 
 from events.entries import Entry
-from events.workloads import Phase, Ref, Refusal, ScaleAbandoned, Unfit, Workload, WorkloadScaled
-from services.common.backoff import Backoff
+from events.workloads import (
+    Ref,
+    ScaleAbandoned,
+    SleepRefusal,
+    SleepRefusalKind,
+    Workload,
+    WorkloadPhase,
+    WorkloadScaled,
+)
 from services.common.errors import Unavailable
+from services.common.retries import Backoff, WarnOnce
 from services.common.tasks import TaskSet, race
-from services.common.warn_once import WarnOnce
 from services.kube.client import Denied, Kube, NotFound
 from services.kube.objects import Object
 from services.kube.watch import Watch
 from services.kube.workloads.hpas import HPAS, Hpa, WireHpa
-from services.kube.workloads.kinds import RestMapper, RestMapping
 from services.kube.workloads.marks import find_marked
+from services.kube.workloads.rest_mapper import RestMapper, RestMapping
 from services.kube.workloads.targets import read_target, workload_fact
 from services.runtime.leading import LeaderSession
 from services.watcher.tables import Table
@@ -137,39 +144,41 @@ class WorkloadTracker:
     async def _read(self, ref: Ref) -> None:
         mapping = await self._mapper.find(ref)
         if mapping is None or not mapping.scales:
-            return self._miss(ref, Unfit.NO_SCALE)
+            return self._miss(ref, SleepRefusalKind.NO_SCALE)
         sink = self._sink_for(mapping)
         sink.forget(ref)
         try:
             target = await read_target(self._kube, mapping, ref)
         except Denied:
-            return self._miss(ref, Unfit.FORBIDDEN)
+            return self._miss(ref, SleepRefusalKind.FORBIDDEN)
         if target is None:
-            return self._miss(ref, Unfit.NO_TARGET)
+            return self._miss(ref, SleepRefusalKind.NO_TARGET)
         workload = workload_fact(target, self._hpa_of(ref))
         if sink.is_denied:  # A target that cannot be listed could not be found again.
-            workload = _refused(workload, Refusal(Unfit.FORBIDDEN))
+            workload = _refused(workload, SleepRefusal(SleepRefusalKind.FORBIDDEN))
         elif target.replicas and not target.selector:
-            workload = _refused(workload, Refusal(Unfit.NO_SELECTOR))
+            workload = _refused(workload, SleepRefusal(SleepRefusalKind.NO_SELECTOR))
         elif target.deletes_volumes:
-            workload = _refused(workload, Refusal(Unfit.DELETES_VOLUMES))
-        if workload.rules or workload.marked or workload.phase is Phase.ASLEEP:
+            workload = _refused(workload, SleepRefusal(SleepRefusalKind.DELETES_VOLUMES))
+        if workload.rules or workload.marked or workload.phase is WorkloadPhase.ASLEEP:
             sink.note(target.meta)
             return self._table.put(workload)
         return self._table.drop(workload.name)
 
-    def _miss(self, ref: Ref, why: Unfit) -> None:
+    def _miss(self, ref: Ref, why: SleepRefusalKind) -> None:
         hpa, known = self._hpa_of(ref), self._table.logged.get(ref.whole)
         rules = hpa.rules if hpa else None
-        if why is Unfit.FORBIDDEN and known and known.phase is Phase.ASLEEP:
-            self._table.put(_refused(replace(known, rules=rules), Refusal(why)))
+        if why is SleepRefusalKind.FORBIDDEN and known and known.phase is WorkloadPhase.ASLEEP:
+            self._table.put(_refused(replace(known, rules=rules), SleepRefusal(why)))
         elif rules:
-            self._table.put(_refused(Workload(ref.whole, ref, rules, Phase.MISSING), Refusal(why)))
+            self._table.put(
+                _refused(Workload(ref.whole, ref, rules, WorkloadPhase.MISSING), SleepRefusal(why))
+            )
         else:
             self._table.drop(ref.whole)
         # A custom resource also seems missing while its kind changes versions, and no watch tells.
-        is_gone = why is Unfit.NO_TARGET and ref.group == "apps"
-        if not is_gone and (rules or (known and known.phase is Phase.ASLEEP)):
+        is_gone = why is SleepRefusalKind.NO_TARGET and ref.group == "apps"
+        if not is_gone and (rules or (known and known.phase is WorkloadPhase.ASLEEP)):
             self._task_set.start_once(ref, lambda: self._enqueue_later(ref))
 
     async def _enqueue_later(self, ref: Ref) -> None:
@@ -181,7 +190,9 @@ class WorkloadTracker:
         hpas = sorted(self._hpas.of.get(ref, {}).values(), key=lambda each: each.name)
         chosen = next((each for each in hpas if each.rules), None)
         if chosen and chosen.rules and (other := next((h for h in hpas if h is not chosen), None)):
-            shared = replace(chosen.rules, refusal=Refusal(Unfit.SHARED, other.name))
+            shared = replace(
+                chosen.rules, refusal=SleepRefusal(SleepRefusalKind.SHARED, other.name)
+            )
             return chosen._replace(rules=shared)
         return chosen
 
@@ -206,6 +217,6 @@ class WorkloadTracker:
         await watch.run()
 
 
-def _refused(workload: Workload, refusal: Refusal) -> Workload:
+def _refused(workload: Workload, refusal: SleepRefusal) -> Workload:
     rules = workload.rules
     return replace(workload, rules=rules and replace(rules, refusal=rules.refusal or refusal))

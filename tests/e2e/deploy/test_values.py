@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from services.app.config_file import parse_config
+from services.runtime.config_file import parse_config
 from tests.e2e.deploy.manual import CHART, ROOT, example, examples, page
 from tests.e2e.deploy.tools import IMAGE, attempt, component, of_kind, render, run
 

@@ -1,6 +1,6 @@
 """What the simulation asks of a feature that users opt in to."""
 
-from events.policies import Policies
+from events.settings import Policies
 
 
 class Feature:

@@ -5,9 +5,9 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from events.cluster import DO_NOT_DISRUPT
+from events.observations import FRESH_FOR
 from events.reasons import Broken, Moved
-from events.view import FRESH_FOR
-from services.cluster.interruptions import NOTICES, WARNINGS
+from services.cluster.readiness import NOTICES, WARNINGS
 from tests.sim.aws.rolls import NOBODY
 from tests.sim.checks.referee import NOTICE_S
 from tests.sim.checks.violation import Rule, Violation

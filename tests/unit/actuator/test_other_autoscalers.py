@@ -7,7 +7,12 @@ import pytest
 
 from services.actuator.reports.status_format import StatusMap
 from services.actuator.takeover.installs import AutoscalerPod, install_of
-from services.actuator.takeover.signs import Liveness, ManagedLease, Signs, on_groups
+from services.actuator.takeover.liveness import (
+    AutoscalerEvidence,
+    Liveness,
+    ManagedLease,
+    on_groups,
+)
 from services.doctor.autoscalers import judge
 from tests import autoscaler
 from tests.unit.builders import NOON
@@ -42,7 +47,7 @@ def signs(*objects):
         return {each.metadata.key: each for each in objects if isinstance(each, kind)}
 
     installs = filter(None, map(install_of, of(AutoscalerPod).values()))
-    return Signs(of(ManagedLease), of(StatusMap), list(installs))
+    return AutoscalerEvidence(of(ManagedLease), of(StatusMap), list(installs))
 
 
 def left_alone(seen, liveness=None, after_s=0):

@@ -1,5 +1,5 @@
-from services.app.providers import installed_provider
 from services.providers import aws
+from services.providers.installed import installed_provider
 
 
 def test_the_aws_provider_is_found_by_its_entry_point():

@@ -21,7 +21,7 @@ class Scraped:
     def hears(self, author, *events, basis=None):
         state, now = self.follower.state, self.follower.now()
         for event in events:
-            self.follower._offer(
+            self.follower._receive(
                 Entry(state.position + 1, "t", state.token, now, author, event, basis)
             )
 

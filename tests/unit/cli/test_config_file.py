@@ -1,9 +1,9 @@
 import pytest
 
-from events.policies import Policies
-from services.app.config_file import ConfigFile, parse_config
+from events.settings import Policies
 from services.common.errors import SetupError
 from services.policies import SCHEMAS
+from services.runtime.config_file import ConfigFile, parse_config
 
 CLEAN = """\
 defaults:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from events.groups import Group, Veto, VetoKind
-from events.policies import Policies
+from events.settings import Policies
 from events.shapes import Taint
 from events.state import State
 from services.common.clock import Clock

@@ -11,7 +11,7 @@ from services.kube.objects import Meta, Resource
 from services.providers.clusterapi.api import DEPLOYMENT, Api
 from services.providers.clusterapi.catalogue import MOST_TYPES, catalogue_of, templates_for
 from services.providers.clusterapi.creation import GroupProvisioner
-from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.group_objects import GroupObjects
 from services.providers.clusterapi.new_deployment import CATALOGUE, NewDeployment
 from services.providers.clusterapi.origin import name_for, origin_of
 from services.providers.clusterapi.selection import Selection, bound_key
@@ -50,7 +50,7 @@ def heir_of(manifest, selection=EVERYTHING):
 
 
 def family(manifest):
-    return Family(API, manifest["kind"], msgspec.convert(manifest, Scalable), (), (), None)
+    return GroupObjects(API, manifest["kind"], msgspec.convert(manifest, Scalable), (), (), None)
 
 
 def catalogue(manifest, *templates):

@@ -4,15 +4,15 @@ import msgspec
 import pytest
 
 from events.groups import MachinePhase, VetoKind
-from events.records import NodeTemplate
 from events.shapes import Taint
+from events.verdicts import NodeTemplate
 from services.cluster.templates import next_node
 from services.common.errors import SetupError
 from services.providers.clusterapi.api import Api
-from services.providers.clusterapi.family import Family
+from services.providers.clusterapi.group_objects import GroupObjects
 from services.providers.clusterapi.groups import group_of, machines_of
 from services.providers.clusterapi.selection import Selection
-from services.providers.clusterapi.templates import faults_in
+from services.providers.clusterapi.templates import annotation_errors
 from services.providers.clusterapi.wire import Cluster, InfrastructureStatus, Scalable, WireMachine
 from services.scheduling.volumes import ATTACHMENTS
 from tests.unit.builders import GIB, NOON
@@ -44,7 +44,7 @@ def family(*, old=None, cluster=None, machines=(), kind="MachineDeployment", **o
     sets = [scalable("new", {REVISION: "10"}), scalable("old", {REVISION: "9"}, **(old or {}))]
     cluster = msgspec.convert({"spec": cluster or {}}, Cluster)
     wires = [msgspec.convert(each, WireMachine) for each in machines]
-    return Family(
+    return GroupObjects(
         API, kind, scalable(**owner), sets if kind == "MachineDeployment" else [], wires, cluster
     )
 
@@ -163,8 +163,8 @@ def test_what_is_malformed_in_an_annotation_is_named_and_left_out(key, text, as_
     found = group(status, notes={CAPACITY + key: text})
 
     assert found == group(status, notes={CAPACITY + key: as_if})
-    assert CAPACITY + key in faults_in({CAPACITY + key: text})[0]
-    assert faults_in({CAPACITY + key: as_if}) == []
+    assert CAPACITY + key in annotation_errors({CAPACITY + key: text})[0]
+    assert annotation_errors({CAPACITY + key: as_if}) == []
 
 
 def test_zero_declares_nothing_except_of_gpus():

@@ -2,10 +2,10 @@
 
 import pytest
 
+from events.cluster import AttachLimits, Volume, VolumeClaim
 from events.groups import MachinePhase
 from events.reasons import BudgetBlocks, Filter, PodBlocks, PodRule
 from events.shapes import Requirement, Taint, Unmodelled
-from events.storage import AttachLimits, Volume, VolumeClaim
 from events.verdicts import GroupBackedOff, ShapeRefused
 from tests.unit.builders import (
     HOST,

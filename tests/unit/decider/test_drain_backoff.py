@@ -5,10 +5,10 @@ import pytest
 from events.cluster import PodPhase
 from events.groups import Veto, VetoKind
 from events.intents import FloorRaised
-from events.moves import Setback
+from events.moves import MoveFailure
 from events.outcomes import RemovalAborted, Vetoed
 from events.reasons import Need, Needed, NodesInterrupted, PodsPending
-from services.disruption.backoff import drain_backoff_ends_at
+from services.disruption.pacing import drain_backoff_ends_at
 from services.history.why import inquire, why_node
 from tests.unit.builders import minutes, resources, seconds, shape
 from tests.unit.decider.move_builders import ON, aged, carry_out, deliver, plans
@@ -163,4 +163,8 @@ def test_a_move_drains_no_more_nodes_once_their_group_rests():
     cluster.wait(seconds(20))
 
     [move] = cluster.state.verdicts.moves.past
-    assert (len(plan.nodes), len(move.requested), move.end.setback) == (4, 2, Setback.NOT_ALLOWED)
+    assert (len(plan.nodes), len(move.requested), move.end.setback) == (
+        4,
+        2,
+        MoveFailure.NOT_ALLOWED,
+    )

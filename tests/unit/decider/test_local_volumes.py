@@ -2,10 +2,10 @@
 
 import pytest
 
+from events.cluster import DISCARD_LOCAL_DATA, StorageClass, Volume, VolumeClaim
 from events.groups import MachinePhase
 from events.reasons import LocalVolume, Protected
 from events.shapes import NODE_NAME, Requirement
-from events.storage import DISCARD_LOCAL_DATA, StorageClass, Volume, VolumeClaim
 from services.actuator.sizing.steering import _busy_machines
 from services.cluster.state import ClusterState
 from services.common.clock import Clock

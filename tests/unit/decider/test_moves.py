@@ -6,12 +6,11 @@ from events import outcomes
 from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Priorities
 from events.groups import LaunchFailure
 from events.intents import FLOOR, ClaimEnded, FloorRaised, Hold, HoldPlaced, LogRewound
-from events.moves import MovesSought, Setback
+from events.moves import MoveFailure, MovesSought
 from events.orders import OutageBegan
 from events.reasons import Moved, Need, Needed, NoRoom
 from services.decider.moves import search
-from services.policies.moves import MOVES
-from services.policies.repairs import REPAIRS
+from services.policies.replacement import MOVES, REPAIRS
 from tests.unit.builders import HOST, minutes, near, of_kind, resources, seconds, selector, shape
 from tests.unit.decider.move_builders import (
     ON,
@@ -279,7 +278,7 @@ def test_demand_that_takes_the_new_node_keeps_the_old():
     cluster.wait(minutes(6))
 
     end = ending(cluster)
-    assert (end.setback, end.subject, type(end.keeper)) == (Setback.NODE_KEPT, old, NoRoom)
+    assert (end.setback, end.subject, type(end.keeper)) == (MoveFailure.NODE_KEPT, old, NoRoom)
     assert sizes(cluster) == {"dear": (1, 0), "cheap": (1, 0)}
     assert cluster.removed() == []
 
@@ -304,7 +303,7 @@ def test_a_claim_that_stays_unfilled_is_given_back():
     cluster.resize("cheap")
     cluster.wait(minutes(16))
 
-    assert ending(cluster).setback is Setback.NO_CAPACITY
+    assert ending(cluster).setback is MoveFailure.NO_CAPACITY
     assert sizes(cluster) == {"dear": (1, 0), "cheap": (0, 0)}
 
 
@@ -312,7 +311,7 @@ def test_a_hold_or_a_rewind_ends_a_move_that_waits():
     cluster, _ = oversized()
     plans(cluster)
     cluster.append(HoldPlaced("dear", Hold("rollout")))
-    assert ending(cluster).setback is Setback.NOT_ALLOWED
+    assert ending(cluster).setback is MoveFailure.NOT_ALLOWED
     assert sizes(cluster)["cheap"] == (0, 0)
 
     cluster, _ = oversized()
@@ -328,7 +327,7 @@ def test_an_aborted_removal_ends_its_move_and_each_doubles_the_wait_for_the_next
         [removal] = cluster.state.removals()
         cluster.append(outcomes.RemovalAborted("a", removal.request.id, outcomes.PodArrived("p")))
 
-        assert ending(cluster).setback is Setback.REMOVAL_ABORTED
+        assert ending(cluster).setback is MoveFailure.REMOVAL_ABORTED
         assert plans(cluster, minutes(cooldown)) == []
         assert plans(cluster, minutes(11))
 
@@ -358,7 +357,7 @@ def test_a_preferred_group_is_probed_after_each_back_off_until_the_load_can_move
     assert [(plan.buys, plan.preferred) for plan in plans(cluster)] == [({"spot": 1}, True)]
 
     cluster.change("groups", "spot", failure=LaunchFailure("1", "no capacity"))
-    assert ending(cluster).setback is Setback.NO_CAPACITY
+    assert ending(cluster).setback is MoveFailure.NO_CAPACITY
     assert sizes(cluster)["spot"] == (0, 0)
     assert plans(cluster, minutes(5)) == []
 

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from events.groups import Group, LaunchFailure, Origin, Template, Veto, VetoKind
 from events.intents import Claim, ClaimKind, ClaimTaken, FloorRaised, Hold, HoldPlaced, LogRewound
 from events.orders import CLUSTER, MinimumOrdered, OutageBegan, Pause, PauseOrdered
-from events.policies import Policies, PoliciesChanged
 from events.provisioning import (
     ClearlyCheaper,
     GroupCreationBackedOff,
@@ -16,9 +15,10 @@ from events.provisioning import (
     GroupSpared,
     NothingFits,
 )
+from events.settings import Policies, PoliciesChanged
 from events.verdicts import TemplateLearned
 from services.cluster.templates import next_node
-from services.forecast.instant_groups import provisioned
+from services.forecast.world import provisioned
 from services.history.why import inquire, why_group, why_pod
 from services.policies.autoprovisioning import AUTOPROVISIONING
 from tests.unit.builders import NOON, Cluster, minutes, of_kind, resources, seconds, selector, shape

@@ -8,8 +8,8 @@ import pytest
 
 from events.intents import FloorRaised
 from events.orders import MinimumOrdered
-from events.policies import Policies, PoliciesChanged
 from events.reasons import BelowMinimum, Bound, HeadroomShort, Need, Needed, PodsExpected
+from events.settings import Policies, PoliciesChanged
 from events.shapes import Taint
 from services.common.clock import Clock
 from services.decider import workloads

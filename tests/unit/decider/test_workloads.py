@@ -5,32 +5,31 @@ import pytest
 from msgspec.structs import replace
 
 from events import workloads as told
-from events.cluster import PodPhase
+from events.cluster import PodPhase, Volume, VolumeClaim
 from events.entries import Entry, encode
 from events.intents import FloorRaised, LogRewound
 from events.observations import NamedShape
 from events.orders import CLUSTER, Pause, PauseOrdered
-from events.storage import Volume, VolumeClaim
 from events.workloads import (
     Loss,
     LossKind,
     Metric,
-    Phase,
     Readings,
     Ref,
-    Refusal,
-    Rules,
+    SleepRefusal,
+    SleepRefusalKind,
     SleepRequested,
-    Unfit,
+    SleepRules,
     WakeRequested,
     Workload,
+    WorkloadPhase,
 )
 from services.actuator.workloads.checks import objection
 from services.app.metrics.workloads import workload_gauges
 from services.common.clock import Clock
 from services.decider import Decider
 from services.decider.workloads.pods import MOST_EXPECTED
-from services.explanations.workloads import standing_of
+from services.explanations.workloads import scale_to_zero_status
 from services.history.export.redaction import NameCollector, Redaction
 from tests.unit.builders import ZONE, Cluster, in_zone, minutes, of_kind, seconds, selector, shape
 
@@ -41,11 +40,11 @@ POD = shape(cpu=3, app="worker")
 
 
 class Worker(Cluster):
-    def __init__(self, phase=Phase.ASLEEP, replicas=1, pod=POD, group=True, **rules):
+    def __init__(self, phase=WorkloadPhase.ASLEEP, replicas=1, pod=POD, group=True, **rules):
         super().__init__()
         if group:
             self.group("a")
-        rules = Rules("worker", **{"metrics": (JOBS,), "max_replicas": 8, **rules})
+        rules = SleepRules("worker", **{"metrics": (JOBS,), "max_replicas": 8, **rules})
         ref, pod = Ref("apps", "Deployment", "default", "worker"), NamedShape(pod.name, pod)
         self.fact = Workload(NAME, ref, rules, selector=selector(app="worker"), pod=pod)
         self.moves(phase, replicas)
@@ -57,9 +56,10 @@ class Worker(Cluster):
         self.append(told.WorkloadsChanged((self.fact,)))
 
     def moves(self, phase, replicas=1, **changes):
-        replicas = replicas if phase is Phase.AWAKE else 0
+        replicas = replicas if phase is WorkloadPhase.AWAKE else 0
         self.sees(
-            **{"phase": phase, "replicas": replicas, "marked": phase is Phase.ASLEEP} | changes
+            **{"phase": phase, "replicas": replicas, "marked": phase is WorkloadPhase.ASLEEP}
+            | changes
         )
 
     def reads(self, **values):
@@ -96,7 +96,11 @@ def test_it_wakes_to_what_average_values_call_for_within_the_bounds(values, leas
 
 @pytest.mark.parametrize(
     "options",
-    [{"phase": Phase.OFF}, {"paused": True}, {"phase": Phase.IDLED, "min_replicas": 0}],
+    [
+        {"phase": WorkloadPhase.OFF},
+        {"paused": True},
+        {"phase": WorkloadPhase.IDLED, "min_replicas": 0},
+    ],
     ids=["a person's zero", "paused", "the HPA's zero"],
 )
 def test_no_queue_wakes(options):
@@ -111,8 +115,8 @@ def test_no_queue_wakes(options):
     ("rules", "size", "reason"),
     [
         (None, 3, told.OptedOut()),
-        (Rules("worker", min_replicas=0), 1, told.StoodAside()),
-        (Rules("worker", (), 2, refusal=Refusal(Unfit.SHARED)), 2, None),
+        (SleepRules("worker", min_replicas=0), 1, told.StoodAside()),
+        (SleepRules("worker", (), 2, refusal=SleepRefusal(SleepRefusalKind.SHARED)), 2, None),
     ],
 )
 def test_it_wakes_its_own_before_it_lets_go(rules, size, reason):
@@ -139,13 +143,16 @@ def test_a_lost_metric_wakes_it_only_after_the_wait_unless_told_never(patience, 
     [
         lambda worker: (worker.reads(jobs=1), worker.reads(jobs=0)),
         lambda worker: (worker.reads(jobs=None), worker.reads(jobs=0)),
-        lambda worker: (worker.moves(Phase.ASLEEP), worker.moves(Phase.AWAKE, writer="kubectl")),
+        lambda worker: (
+            worker.moves(WorkloadPhase.ASLEEP),
+            worker.moves(WorkloadPhase.AWAKE, writer="kubectl"),
+        ),
         lambda worker: (worker.append(LogRewound(1)), worker.confirm()),
     ],
     ids=["work", "a lost metric", "a person", "a restored database"],
 )
 def test_idleness_counts_from_first_sight_and_again_after(stir):
-    worker = Worker(Phase.AWAKE)
+    worker = Worker(WorkloadPhase.AWAKE)
     assert not worker.sleeps_within(minutes(4))
 
     stir(worker)
@@ -156,7 +163,7 @@ def test_idleness_counts_from_first_sight_and_again_after(stir):
 
 @pytest.mark.parametrize("values", [{"jobs": 0}, {"jobs": 0, "lag": None}, {"jobs": 0, "lag": 6}])
 def test_one_metric_that_is_unread_lost_or_active_keeps_it_awake(values):
-    worker = Worker(Phase.AWAKE, metrics=(JOBS, LAG))
+    worker = Worker(WorkloadPhase.AWAKE, metrics=(JOBS, LAG))
 
     worker.reads(**values)
 
@@ -164,7 +171,7 @@ def test_one_metric_that_is_unread_lost_or_active_keeps_it_awake(values):
 
 
 def test_nothing_sleeps_on_a_stale_view_or_in_a_paused_cluster():
-    blind, paused = Worker(Phase.AWAKE), Worker(Phase.AWAKE)
+    blind, paused = Worker(WorkloadPhase.AWAKE), Worker(WorkloadPhase.AWAKE)
 
     blind.now += minutes(10)
     paused.append(PauseOrdered(CLUSTER, Pause("alice")))
@@ -174,7 +181,7 @@ def test_nothing_sleeps_on_a_stale_view_or_in_a_paused_cluster():
 
 
 async def test_a_sleep_that_waited_for_the_actuator_is_not_written_on_a_stale_view():
-    worker = Worker(Phase.AWAKE)
+    worker = Worker(WorkloadPhase.AWAKE)
     assert worker.sleeps_within(minutes(5))
     term = SimpleNamespace(state=worker.state, now=lambda: worker.now + minutes(1))
     target = SimpleNamespace(replicas=1, is_marked=False, deletes_volumes=False)
@@ -183,14 +190,14 @@ async def test_a_sleep_that_waited_for_the_actuator_is_not_written_on_a_stale_vi
 
 
 def test_a_refused_sleep_is_no_trouble_once_there_is_work_again():
-    worker = Worker(Phase.AWAKE)
+    worker = Worker(WorkloadPhase.AWAKE)
     worker.wait(minutes(5))
     worker.append(told.ScaleRefused(NAME, 0, "denied"))
-    assert standing_of(worker.state, worker.fact, Clock(worker.now)).is_trouble
+    assert scale_to_zero_status(worker.state, worker.fact, Clock(worker.now)).is_trouble
 
     worker.reads(jobs=1)
 
-    assert not standing_of(worker.state, worker.fact, Clock(worker.now)).is_trouble
+    assert not scale_to_zero_status(worker.state, worker.fact, Clock(worker.now)).is_trouble
 
 
 def test_a_wild_metric_under_a_careless_maximum_is_not_imagined_pod_by_pod():
@@ -204,22 +211,22 @@ def test_a_wild_metric_under_a_careless_maximum_is_not_imagined_pod_by_pod():
 
 
 def test_above_its_minimum_it_waits_until_the_hpa_has_forgotten_larger_sizes():
-    held, lowered = (Worker(Phase.AWAKE, 5, idle_time=minutes(1)) for _ in range(2))
+    held, lowered = (Worker(WorkloadPhase.AWAKE, 5, idle_time=minutes(1)) for _ in range(2))
     assert not held.sleeps_within(minutes(4)) and not lowered.sleeps_within(minutes(2))
 
-    lowered.moves(Phase.AWAKE, 1)
+    lowered.moves(WorkloadPhase.AWAKE, 1)
 
     assert lowered.sleeps_within(seconds(0))
     assert held.sleeps_within(minutes(1))
 
 
 def test_a_sleep_that_the_hpa_overwrote_is_made_again_at_once_and_is_no_fight():
-    worker = Worker(Phase.AWAKE)
+    worker = Worker(WorkloadPhase.AWAKE)
     worker.wait(minutes(5))
 
     for _ in range(4):
-        worker.moves(Phase.ASLEEP)
-        worker.moves(Phase.AWAKE, marked=True, writer=told.HPA_CONTROLLER)
+        worker.moves(WorkloadPhase.ASLEEP)
+        worker.moves(WorkloadPhase.AWAKE, marked=True, writer=told.HPA_CONTROLLER)
         worker.append(told.SleepOverridden(NAME, told.HPA_CONTROLLER, 1))
         worker.sees(marked=False)
 
@@ -227,11 +234,11 @@ def test_a_sleep_that_the_hpa_overwrote_is_made_again_at_once_and_is_no_fight():
 
 
 def test_after_three_resets_by_one_writer_it_stays_awake_for_an_hour():
-    worker = Worker(Phase.AWAKE)
+    worker = Worker(WorkloadPhase.AWAKE)
     for _ in range(3):
         assert worker.sleeps_within(minutes(5))
-        worker.moves(Phase.ASLEEP)
-        worker.moves(Phase.AWAKE, writer="argocd")
+        worker.moves(WorkloadPhase.ASLEEP)
+        worker.moves(WorkloadPhase.AWAKE, writer="argocd")
 
     assert not worker.sleeps_within(minutes(59))
     assert worker.sleeps_within(minutes(1))
@@ -259,7 +266,7 @@ def test_the_machines_are_bought_with_the_wake_and_never_again_as_the_pods_appea
     )
     worker.settle()
     worker.resize()
-    worker.moves(Phase.AWAKE, 5, writer=told.TIDEMARK)
+    worker.moves(WorkloadPhase.AWAKE, 5, writer=told.TIDEMARK)
     admitted = shape(cpu=3.5, labels={"app": "worker", "pod-template-hash": "abc"})
     unmade, unjudged, said = 5, [], []
 
@@ -280,7 +287,7 @@ def test_nodes_wait_for_pods_that_never_come_only_for_a_while():
     worker.reads(jobs=20)
     worker.settle()
     worker.resize()
-    worker.moves(Phase.AWAKE, 2, writer=told.TIDEMARK)
+    worker.moves(WorkloadPhase.AWAKE, 2, writer=told.TIDEMARK)
     nodes = [worker.join(worker.machine()) for _ in range(2)]
 
     worker.wait(minutes(14))
@@ -307,12 +314,12 @@ def test_each_replica_of_a_stateful_set_gets_a_machine_where_its_volume_is():
 
 
 def test_a_sleep_saves_its_fewest_pods_share_of_their_nodes_price():
-    worker = Worker(Phase.AWAKE, 2, group=False, min_replicas=2)
+    worker = Worker(WorkloadPhase.AWAKE, 2, group=False, min_replicas=2)
     [node] = worker.group("a", nodes=1, cpu=6, memory=0, price=3.0)
     worker.pods(POD, 2, on=node)
     [request] = of_kind(worker.wait(minutes(5)), SleepRequested)
 
-    worker.moves(Phase.ASLEEP)
+    worker.moves(WorkloadPhase.ASLEEP)
 
     assert request.pod == POD
     assert of_kind(worker.settle(), told.WorkloadSlept) == [told.WorkloadSlept(NAME, False, 2, 3.0)]

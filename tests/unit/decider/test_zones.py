@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
+from events.cluster import Volume, VolumeClaim
 from events.groups import MachinePhase
 from events.intents import FloorRaised
 from events.reasons import Closed, Closure
 from events.shapes import Requirement
-from events.storage import Volume, VolumeClaim
 from events.verdicts import ShapeRefused
 from tests.unit.builders import ZONE, Cluster, in_zone, minutes, near, of_kind, shape
 

@@ -1,10 +1,9 @@
 import pytest
 
-from events.cluster import Budget, Pod, PodPhase
+from events.cluster import AttachLimits, Budget, Pod, PodPhase, Volume, VolumeClaim
 from events.intents import FLOOR
 from events.reasons import BudgetBlocks, NoRoom, PodBlocks, PodRule, Unneeded
 from events.shapes import JOB_INDEX, REPLICA_NAME, Taint, Toleration, Unmodelled
-from events.storage import AttachLimits, Volume, VolumeClaim
 from services.cluster.readiness import Usability
 from services.disruption.rules import Method
 from tests.unit.builders import HOST, Cluster, minutes, near, resources, selector, shape, spread

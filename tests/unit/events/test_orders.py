@@ -7,8 +7,7 @@ from events.intents import LogRewound
 from events.orders import CLUSTER, EndedOrders, Orders, Pause, PauseLifted, PauseOrdered, read_pause
 from events.rolls import AbortedRoll
 from events.state import State
-from services.actuator.outage.memory import OutageMemory
-from services.actuator.outage.order_file import add_orders, order_file, read_orders
+from services.actuator.outage.memory import OutageMemory, add_orders, order_file, read_orders
 from services.roller_coordinator.orders import resume_growth
 from services.runtime.rewinds import orders_in
 

@@ -3,8 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from events.policies import Policies
-from events.settings import Settings
+from events.settings import Policies, Settings
 from services.forecast.plan.dump import Dump
 from services.forecast.plan.files import parse_objects
 from services.forecast.plan.planner import Question, make_plan

@@ -3,13 +3,12 @@
 import io
 from functools import cache
 
-from events.cluster import Priorities
+from events.cluster import AttachLimits, Priorities, Volume, VolumeClaim
 from events.entries import Basis, Entry
 from events.groups import Veto, VetoKind
-from events.policies import Policies, PoliciesChanged
+from events.settings import Policies, PoliciesChanged
 from events.shapes import REPLICA_INDEX, Requirement, Taint, Toleration
 from events.state import State
-from events.storage import AttachLimits, Volume, VolumeClaim
 from services import decider, roller_coordinator
 from store import archive
 from tests.unit.builders import HOST, Cluster, minutes, near, selector, shape

@@ -6,7 +6,7 @@ from events import kind_of
 from events.groups import LaunchFailure
 from events.intents import Hold, HoldLifted, HoldPlaced
 from events.state import State
-from services.cluster.interruptions import WARNINGS
+from services.cluster.readiness import WARNINGS
 from services.decider import Decider
 from services.history.export.redaction import NameCollector, Redaction
 from services.history.why import inquire, why_group, why_node

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from events import outcomes
-from events.moves import MoveEnded, MovePlan, MoveStarted, Setback
+from events.moves import MoveEnded, MoveFailure, MovePlan, MoveStarted
 from events.reasons import Need, Needed, NoRoom, Unneeded
-from events.verdicts import Kept, NodesJudged
+from events.verdicts import NodesJudged, UnremovableNodes
 from services.actuator.reports import node_events
 from tests.unit.builders import minutes
 from tests.unit.history.logs import Diary
@@ -29,7 +29,7 @@ class Town(Diary):
                 self.reporter.notice(self.entries[-1])
 
     async def keep(self, node, keeper):
-        self.append(NodesJudged(kept=(Kept(keeper, (node,)),)))
+        self.append(NodesJudged(kept=(UnremovableNodes(keeper, (node,)),)))
         await self.listen()
 
     async def listen(self):
@@ -88,7 +88,7 @@ async def test_a_node_is_told_of_its_move_and_of_why_that_was_given_up(town):
     [node] = town.group("a", 1)
 
     town.append(MoveStarted("m", MovePlan({node: "a"}, {"spot": 1}, 0.2, 0.15, 3)))
-    town.append(MoveEnded("m", Setback.NO_CAPACITY, "spot"))
+    town.append(MoveEnded("m", MoveFailure.NO_CAPACITY, "spot"))
     await town.listen()
 
     assert [reason for _, reason, _ in town.heard] == ["Moving", "MoveFailed"]

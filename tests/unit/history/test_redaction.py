@@ -7,19 +7,17 @@ import pytest
 import events
 from events import Settings, State, encode, kind_of
 from events.base import Value
-from events.cluster import Node, Pod
-from events.groups import Group
-from events.matching import short_id
+from events.cluster import Node, Pod, Volume
+from events.groups import Group, short_id
 from events.observations import NamedShape
 from events.orders import read_pause
-from events.policies import Policies
+from events.settings import Policies
 from events.shapes import Shape
-from events.storage import Volume
 from services.cluster.local_volumes import LocalVolumes
 from services.decider import Decider
 from services.history.export.pseudonyms import Pseudonyms
 from services.history.export.redaction import NameCollector, Redaction
-from services.policies.rolls import ROLLS
+from services.policies.replacement import ROLLS
 from services.policies.spare import parse_headroom
 from tests.unit.builders import NOON, Cluster, minutes, resources, seconds, selector, shape
 from tests.unit.history.recorded import SECRET, afternoon, deciders, folded

@@ -7,13 +7,13 @@ from events.state import State
 from services.actuator.takeover.handover import fresh_start
 from services.actuator.takeover.shadow import follow
 from services.common.clock import Clock
-from services.history.shadow.report import Tracker
+from services.history.shadow.report import ShadowTracker
 from tests.unit.builders import SOURCES, Cluster, minutes, seconds, shape
 
 
 class Shadowed(Cluster):
     def __init__(self):
-        self.tracker = Tracker(State())
+        self.tracker = ShadowTracker(State())
         super().__init__(shadow=True, group_price=("a=1.2", "b=6"))
 
     def append(self, *events):

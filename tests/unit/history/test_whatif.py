@@ -2,7 +2,7 @@ import pytest
 
 from events.groups import GroupOptions, Template
 from events.intents import Claim, ClaimKind, ClaimTaken
-from events.policies import Policies
+from events.settings import Policies
 from services.common.errors import SetupError
 from services.forecast.whatif import Variant, parse_settings, what_if
 from tests.unit.builders import minutes, resources, shape

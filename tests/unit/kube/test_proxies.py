@@ -7,8 +7,8 @@ import json
 import pytest
 
 from services.common.errors import Unavailable
+from services.common.proxies import proxy_for
 from services.kube import http
-from services.proxies import proxy_for
 
 PROXY = "http://proxy.test:3128"
 

@@ -44,7 +44,7 @@ async def test_a_task_that_a_listener_starts_runs_under_its_lease_and_not_the_ap
 
     async def offer():
         state = follower.state
-        follower._offer(Entry(state.position + 1, "t", state.token, NOON, "", ViewConfirmed({})))
+        follower._receive(Entry(state.position + 1, "t", state.token, NOON, "", ViewConfirmed({})))
 
     listener = asyncio.create_task(actuator.cover(listen))
     await listening.wait()

@@ -6,15 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from events.shapes import Requirement
-from events.workloads import Loss, LossKind, Phase, Ref, Unfit
+from events.workloads import Loss, LossKind, Ref, SleepRefusalKind, WorkloadPhase
 from services.actuator.workloads.release import wake_all
 from services.kube.client import Kube, Response, decode
 from services.kube.objects import Resource
+from services.kube.selectors import format_selector, parse_selector
 from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
-from services.kube.workloads.kinds import RestMapper, RestMapping
 from services.kube.workloads.marks import NOTE, SleepAnnotation, marked
 from services.kube.workloads.metrics import MetricQuery, MetricsClient, judge
-from services.kube.workloads.selector_text import format_selector, parse_selector
+from services.kube.workloads.rest_mapper import RestMapper, RestMapping
 from services.kube.workloads.targets import read_target, workload_fact
 from services.sandbox import manifests
 from tests.unit.builders import NOON, minutes, shape
@@ -63,7 +63,7 @@ def test_a_threshold_is_for_every_metric_or_for_one_by_name(text, expected):
 def test_a_bad_annotation_is_refused_by_name(choices, complaint):
     refusal = rules_of(**choices).refusal
 
-    assert refusal.why is Unfit.BAD_ANNOTATION
+    assert refusal.why is SleepRefusalKind.BAD_ANNOTATION
     assert complaint in refusal.detail
 
 
@@ -173,7 +173,7 @@ async def test_a_mark_that_an_operator_copied_from_its_own_resource_is_no_mark()
         "1", marked(Ref("example.com", "Crew", "default", "worker"), SleepAnnotation())
     )
 
-    assert (workload_fact(target, None).phase, target.is_marked) == (Phase.OFF, False)
+    assert (workload_fact(target, None).phase, target.is_marked) == (WorkloadPhase.OFF, False)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,7 @@ async def test_a_spoilt_note_keeps_nothing_asleep(note):
 
     fact = workload_fact(target, None)
 
-    assert (fact.phase, fact.fallback, fact.pod.shape) == (Phase.ASLEEP, 1, target.template)
+    assert (fact.phase, fact.fallback, fact.pod.shape) == (WorkloadPhase.ASLEEP, 1, target.template)
 
 
 @pytest.mark.parametrize(("status", "failures"), [(200, 0), (403, 1)])

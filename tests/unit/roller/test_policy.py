@@ -3,9 +3,9 @@ from datetime import datetime
 import pytest
 
 from events.groups import Group
-from events.policies import Policies
+from events.settings import Policies
 from services.common.clock import Clock
-from services.policies.rolls import ROLLS
+from services.policies.replacement import ROLLS
 from services.policies.windows import parse_windows
 
 

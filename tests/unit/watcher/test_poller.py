@@ -12,27 +12,26 @@ from events.workloads import (
     Loss,
     LossKind,
     Metric,
-    Phase,
     ReadingsChanged,
     Ref,
-    Rules,
+    SleepRules,
     Workload,
+    WorkloadPhase,
     WorkloadsChanged,
 )
-from services.kube.workloads.metrics import TIMEOUT_S, Sample
-from services.kube.workloads.polling import stretched_interval_s
+from services.kube.workloads.metrics import TIMEOUT_S, Sample, stretched_interval_s
 from services.watcher.tables import Table
 from services.watcher.workloads.poller import MetricPoller
 from tests.sim.loop import VirtualLoop
 from tests.unit.builders import NOON, Cluster
 
 
-def poll(metrics, until_s, phase=Phase.ASLEEP, value=lambda now: 0, rules=None, **settings):
+def poll(metrics, until_s, phase=WorkloadPhase.ASLEEP, value=lambda now: 0, rules=None, **settings):
     """A workload for each name. Returns when each metric was read, and what was to be logged."""
     cluster, loop = Cluster(**settings), VirtualLoop()
     reads, changes = defaultdict(list), []
     for number, name in enumerate(metrics):
-        ref, usual = Ref("apps", "Deployment", "a", str(number)), Rules("hpa", (Metric(name),))
+        ref, usual = Ref("apps", "Deployment", "a", str(number)), SleepRules("hpa", (Metric(name),))
         cluster.append(WorkloadsChanged((Workload(ref.whole, ref, rules or usual, phase),)))
 
     async def read(question):
@@ -78,13 +77,13 @@ def test_metrics_that_hang_delay_no_other():
 
 
 def test_a_queue_that_only_changes_its_length_is_logged_once():
-    polled = poll(["jobs"], 200, Phase.AWAKE, value=lambda now: int(now + 1) * (now < 100))
+    polled = poll(["jobs"], 200, WorkloadPhase.AWAKE, value=lambda now: int(now + 1) * (now < 100))
 
     assert len(polled.changes) == 2
     assert max(gaps(polled.reads["jobs"])) == pytest.approx(15, abs=0.1)
 
 
 def test_a_sleepers_queue_that_stays_under_its_threshold_is_logged_once():
-    rules = Rules("hpa", (Metric("jobs", per_replica_milli=1, activation_milli=99),), 1, 99)
+    rules = SleepRules("hpa", (Metric("jobs", per_replica_milli=1, activation_milli=99),), 1, 99)
 
     assert len(poll(["jobs"], 60, value=int, rules=rules).changes) == 1

@@ -5,7 +5,7 @@ import json
 from services.kube.client import Kube, Response
 from services.kube.objects import Resource
 from services.providers.clusterapi.api import Api
-from services.providers.clusterapi.family import read_objects
+from services.providers.clusterapi.group_objects import read_objects
 
 LONG_NAME = f"{'a' * 62}-pool"
 

@@ -9,31 +9,31 @@ from typing import Any, NoReturn, TypeVar
 import structlog
 from msgspec.structs import replace
 
-from events.autoscalers import LiveAutoscaler, OtherAutoscalersSeen
 from events.entries import Entry
 from events.observations import GroupsChanged, PodsChanged, ViewConfirmed
+from events.orders import LiveAutoscaler, OtherAutoscalersSeen
 from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
 from services.actuator.reports.status_format import StatusMap
 from services.actuator.takeover.handover import withdraw_growth
 from services.actuator.takeover.installs import AutoscalerPod, install_of
-from services.actuator.takeover.signs import (
+from services.actuator.takeover.liveness import (
     OTHER_LEASES,
     STATUS_MAPS,
+    AutoscalerEvidence,
     Liveness,
     ManagedLease,
-    Signs,
     find_all,
     on_groups,
     other_status_maps,
 )
 from services.common.errors import Unavailable
+from services.common.retries import WarnOnce
 from services.common.tasks import Alarm, race
-from services.common.warn_once import WarnOnce
-from services.explanations.autoscalers import ONE_AUTOSCALER, explain_other_autoscaler
+from services.explanations.groups import ONE_AUTOSCALER, explain_other_autoscaler
 from services.kube.client import Denied, Kube, Query
 from services.kube.objects import CONFIG_MAPS, LEASES, PODS, Object, Resource
 from services.kube.watch import Cache, Watch
-from services.runtime.follower import Follower, mark_of
+from services.runtime.follower import Follower, log_position_of
 from services.runtime.leading import LeaderSession
 from store.errors import Conflict, DatabaseDown
 from store.log import Signature
@@ -49,7 +49,7 @@ logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class OwnIdentity:
     """Tidemark's own namespace, Lease and identity, so that it does not detect itself."""
 
     namespace: str
@@ -95,11 +95,11 @@ class _Listing(Cache[T]):
         super().keep_only(keys)
 
 
-class Lookout:
+class AutoscalerMonitor:
     """Keeps the log's list of other live autoscalers current."""
 
     def __init__(
-        self, session: LeaderSession, kube: Kube, own: Whereabouts, succeeded: bool = False
+        self, session: LeaderSession, kube: Kube, own: OwnIdentity, succeeded: bool = False
     ) -> None:
         self._session, self._kube, self._own = session, kube, own
         self._liveness = Liveness(own.lease, succeeded)
@@ -168,7 +168,7 @@ class Lookout:
             usual_s = POLL_S if self._is_polling else self._session.pace.sweep_s
             wait_s = max(0.1, min(usual_s, self._liveness.next_lapse(clock()) - clock()))
 
-    async def _read(self) -> Signs:
+    async def _read(self) -> AutoscalerEvidence:
         """Gather what the watches hold, and read the pods and statuses that they do not cover."""
         pods = await find_all(self._kube, PODS, AutoscalerPod, sorted(self._pods)[:MOST_PODS])
         installs = [install for pod in pods.values() if (install := install_of(pod))]
@@ -180,7 +180,7 @@ class Lookout:
             names = {name for name in names if not name.endswith(f"/{AUTOSCALER_STATUS}")}
         named = await find_all(self._kube, CONFIG_MAPS, StatusMap, names)
         self._is_polling = bool(installs or names)
-        return Signs(leases, self._status_maps.items | named, installs)
+        return AutoscalerEvidence(leases, self._status_maps.items | named, installs)
 
     async def _log(self, others: list[LiveAutoscaler]) -> None:
         state = self._session.state
@@ -214,6 +214,6 @@ async def tell_of_lease_holder(follower: Follower, lease: str) -> None:
     """Log that a Cluster Autoscaler holds the Lease. The waiting actuator leads no role yet."""
     live = (LiveAutoscaler("Cluster Autoscaler", f"it holds the Lease {lease}", holds_lease=True),)
     if follower.is_loaded and follower.state.orders.other_autoscalers != live:
-        seen, author = mark_of(follower.state), Signature("standby actuator")
+        seen, author = log_position_of(follower.state), Signature("standby actuator")
         with suppress(Conflict, DatabaseDown):
             await follower.append(follower.log.draft([OtherAutoscalersSeen(live)], author, seen))

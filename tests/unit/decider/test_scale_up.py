@@ -1,13 +1,12 @@
 import pytest
 
 from events import intents, outcomes
-from events.cluster import AddedRequests, PodPhase
+from events.cluster import AddedRequests, PodPhase, StorageClass, Volume, VolumeClaim
 from events.groups import Group, MachinePhase
 from events.intents import FLOOR, Claim, ClaimKind, ClaimTaken, FloorRaised
 from events.observations import ViewConfirmed, WatcherStarted
 from events.reasons import Closed, Closure, Filter, Mismatch, Outbid, Rejection, Unneeded
 from events.shapes import Taint, Toleration, Unmodelled
-from events.storage import StorageClass, Volume, VolumeClaim
 from tests.unit.builders import (
     HOST,
     SOURCES,

@@ -15,14 +15,13 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from events.autoscalers import LiveAutoscaler
+from events.orders import LiveAutoscaler
 from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
 from services.actuator.reports.status_format import StatusMap
 from services.actuator.takeover.detection import SILENCE, SILENCE_WITHOUT_LEASE
 from services.actuator.takeover.installs import Install
 from services.kube.client import Denied, Kube
-from services.kube.managed_fields import ManagedMeta
-from services.kube.objects import LONG_AGO, Resource, WireLease
+from services.kube.objects import LONG_AGO, ManagedMeta, Resource, WireLease
 
 T = TypeVar("T")
 
@@ -53,7 +52,7 @@ class ManagedLease(WireLease):
         return self.metadata.creation_timestamp or LONG_AGO, self.metadata.key
 
 
-class Signs(NamedTuple):
+class AutoscalerEvidence(NamedTuple):
     """The Leases, status ConfigMaps and pods that may show another autoscaler."""
 
     leases: dict[str, ManagedLease] | None
@@ -80,7 +79,7 @@ class Liveness:
     _last_statuses: dict[str, tuple[StatusMap, float]] = field(default_factory=dict)
     _status_seen_at: dict[str, float] = field(default_factory=dict)
 
-    def judge(self, signs: Signs, now: datetime, ticks: float) -> list[LiveAutoscaler]:
+    def judge(self, signs: AutoscalerEvidence, now: datetime, ticks: float) -> list[LiveAutoscaler]:
         """The live autoscalers, each with all its groups. `ticks` is a monotonic clock."""
         leases = signs.leases or {}
         signs = signs._replace(status_maps=self._with_deleted(signs.status_maps, ticks))
@@ -127,7 +126,7 @@ class Liveness:
         return {key: status for key, (status, _) in self._last_statuses.items()}
 
     def _older_tidemarks(
-        self, signs: Signs, now: datetime, ticks: float
+        self, signs: AutoscalerEvidence, now: datetime, ticks: float
     ) -> Iterator[LiveAutoscaler]:
         """Two Tidemarks see each other, so only the one with the younger Lease stands by."""
         leases = signs.leases or {}

@@ -7,7 +7,7 @@ from events.cluster import DO_NOT_DISRUPT, PodPhase
 from events.intents import FLOOR, NOBODY, FloorRaised, Hold, HoldPlaced
 from events.orders import OutageBegan
 from events.reasons import Broken, Interrupted, Need, Needed, NodesInterrupted
-from services.cluster.interruptions import NOTICES, WARNINGS
+from services.cluster.readiness import NOTICES, WARNINGS
 from tests.unit.builders import minutes, of_kind, seconds, shape
 from tests.unit.decider.move_builders import crowded, deliver, taint
 

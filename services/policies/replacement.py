@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 from datetime import timedelta
 
-from services.common.switches import parse_switch
+from events.moves import REMEMBERED_FOR
+from services.common.parsing import parse_switch
 from services.common.times import parse_duration
 from services.policies.schema import Schema
-from services.policies.values import Share, parse_share
+from services.policies.values import Share, parse_saving, parse_share, parse_wait
 from services.policies.windows import Window, parse_windows
 
 LOWEST_MAX_NODE_AGE = timedelta(minutes=1)
@@ -48,5 +49,60 @@ ROLLS = Schema(
         "canary-time": parse_duration,
         "ready-timeout": parse_duration,
         "maintenance-windows": parse_windows,
+    },
+)
+
+
+@dataclass(frozen=True)
+class MovePolicy:
+    """A group's settings for consolidation, and for moving back to a preferred group."""
+
+    consolidate: bool = False
+    move_back: bool = False
+    move_after: timedelta = timedelta(minutes=5)
+    min_saving: int = 15
+    """In percent of the cost of the nodes that a move removes."""
+    move_cooldown: timedelta = timedelta(minutes=30)
+
+    @property
+    def is_on(self) -> bool:
+        return self.consolidate or self.move_back
+
+
+def _parse_cooldown(text: str) -> timedelta:
+    if (wait := parse_wait(text)) > REMEMBERED_FOR:
+        raise ValueError(f"{text[:40]!r} is longer than moves are remembered; write 24h or less")
+    return wait
+
+
+MOVES = Schema(
+    MovePolicy,
+    {
+        "consolidate": parse_switch,
+        "move-back": parse_switch,
+        "move-after": parse_wait,
+        "min-saving": parse_saving,
+        "move-cooldown": _parse_cooldown,
+    },
+)
+
+
+@dataclass(frozen=True)
+class RepairPolicy:
+    """A group's settings for repair and for interruptions."""
+
+    replace_interrupted: bool = False
+    repair: bool = False
+    repair_after: timedelta = timedelta(minutes=10)
+    repair_max_unready: Share = Share(20, is_percent=True)
+
+
+REPAIRS = Schema(
+    RepairPolicy,
+    {
+        "replace-interrupted": parse_switch,
+        "repair": parse_switch,
+        "repair-after": parse_wait,
+        "repair-max-unready": parse_share,
     },
 )

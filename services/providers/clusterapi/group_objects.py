@@ -12,7 +12,7 @@ LONGEST_LABEL = 63
 
 
 @dataclass(frozen=True)
-class Family:
+class GroupObjects:
     """A MachineDeployment, MachineSet or MachinePool, with its Machines and its Cluster."""
 
     api: Api
@@ -61,7 +61,7 @@ def cluster_name(api: Api, owner: Scalable) -> str:
     return owner.spec.cluster_name or owner.metadata.labels.get(api.key("cluster-name"), "")
 
 
-async def read_objects(api: Api, name: str) -> Family | None:
+async def read_objects(api: Api, name: str) -> GroupObjects | None:
     """The owner is read first, so a write conditional on its version covers the later reads too."""
     kind, _, key = name.partition("/")
     owner = await api.find(kind, key, Scalable)
@@ -80,7 +80,7 @@ async def read_objects(api: Api, name: str) -> Family | None:
     return objects
 
 
-async def _read_dependents(api: Api, kind: str, owner: Scalable, query: Query) -> Family:
+async def _read_dependents(api: Api, kind: str, owner: Scalable, query: Query) -> GroupObjects:
     namespace, name = f"{owner.metadata.namespace}/", owner.metadata.name
 
     async def read_sets() -> list[Scalable]:
@@ -100,4 +100,4 @@ async def _read_dependents(api: Api, kind: str, owner: Scalable, query: Query) -
     parents = {each.metadata.name for each in sets} if kind == DEPLOYMENT else {name}
     parent_kind = POOL if kind == POOL else SET
     owned = [each for each in machines if each.metadata.owner(parent_kind) in parents]
-    return Family(api, kind, owner, sets, owned, cluster)
+    return GroupObjects(api, kind, owner, sets, owned, cluster)

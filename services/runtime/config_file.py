@@ -9,9 +9,9 @@ import yaml
 from msgspec.structs import replace
 
 from events.entries import encode
-from events.policies import Policies
+from events.settings import Policies
 from services.common.errors import SetupError
-from services.common.switches import parse_switch
+from services.common.parsing import parse_switch
 from services.common.yaml_reader import KIB, MIB, InvalidYaml, Limits, read_documents
 from services.policies import KEYS, SCHEMAS
 
