@@ -1,5 +1,5 @@
 # The four services, PostgreSQL and NATS, on a machine beside a cluster.
-# See docs/getting-started.md.
+# See docs/reference/deployment.md#compose.
 name: tidemark
 
 x-store: &store

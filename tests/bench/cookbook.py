@@ -1,4 +1,4 @@
-"""Times each query of docs/sql.md on a year of a 1,000-node cluster's history.
+"""Times each query of docs/reference/sql.md on a year of a 1,000-node cluster's history.
 
 One day goes through the real append. SQL then copies that day's history into the 364 before it.
 """

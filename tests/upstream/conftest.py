@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 SETTING = "TIDEMARK_TEST_PROGRAMS"
-MANUAL = "docs/contributing.md#the-real-programs"
+MANUAL = "docs/internals/testing.md#the-real-programs"
 
 
 @pytest.fixture(scope="session", autouse=True)

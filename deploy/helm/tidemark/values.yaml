@@ -1,4 +1,4 @@
-# docs/getting-started.md has examples. values.schema.json refuses a key that is not here.
+# docs/start/install.md has examples. values.schema.json refuses a key that is not here.
 
 # single: one pod, on SQLite with a volume. split: four Deployments, on PostgreSQL and NATS.
 mode: single

@@ -46,7 +46,7 @@ async def run_sql(url, text):
 @contextmanager
 def strict_nats(authority, folder):
     """With the docs' users for the cluster prod, and the same again for the cluster test."""
-    documented = example("operations", "NATS permissions", "hcl")
+    documented = example("reference/security", "NATS permissions", "hcl")
     users = documented[documented.index("[") + 1 : documented.rindex("]")]
     settings = documented.replace(users, users + users.replace("prod", "test"))
     write_files(folder, {"nats.conf": settings, **authority.issue("nats")})

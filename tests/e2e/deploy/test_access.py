@@ -85,7 +85,9 @@ async def test_the_documented_role_reads_everything_and_writes_nothing(
 ):
     administrator, owner = await stores.owned_database(strict_postgres)
     await write_an_event(administrator)
-    await stores.run_sql(administrator, example("operations", "A read-only SQL role", "sql"))
+    await stores.run_sql(
+        administrator, example("reference/security", "A read-only SQL role", "sql")
+    )
     await stores.run_sql(administrator, "CREATE TABLE of_a_later_version (n int)")
     reader = f"postgresql://tidemark_reader@{owner.partition('@')[2]}"
     reader = secured(reader, client_files, "CHANGE-ME")
@@ -216,7 +218,7 @@ async def test_the_documented_backup_restores_into_a_new_database(postgres_serve
     entry = await write_an_event(old)
 
     for heading in ("Backup", "Restore"):
-        line = next(x for x in example("operations", heading, "sh").splitlines() if "pg_" in x)
+        line = next(x for x in example("tasks/back-up", heading, "sh").splitlines() if "pg_" in x)
         line = line.replace('"$TIDEMARK_DATABASE"', old).replace('"$NEW_DATABASE"', new)
         run(*line.replace("tidemark.dump", f"{tmp_path}/tidemark.dump").split())
 

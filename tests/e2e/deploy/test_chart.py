@@ -100,7 +100,7 @@ async def test_four_services_scale_up_roll_and_scale_down_each_with_its_own_righ
             "tidemark-tls": authority.issue("tidemark"),
         }
     )
-    values = yaml.safe_load(example("getting-started", "Your own PostgreSQL and NATS", "yaml"))
+    values = yaml.safe_load(example("tasks/add-standbys", "Your own PostgreSQL and NATS", "yaml"))
     values["database"]["url"] = owner
     values["nats"]["url"] = strict_nats.url.replace("nats:", "tls:")
     objects = await namespace.install(
@@ -234,7 +234,7 @@ async def test_the_charts_rights_let_workloads_sleep_and_wake_and_groups_come_an
 async def test_a_trial_keeps_its_passwords_and_migrates_again_when_it_is_upgraded(
     namespace, start, monkeypatch
 ):
-    values = yaml.safe_load(example("getting-started", "A trial of split mode", "yaml"))
+    values = yaml.safe_load(example("tasks/add-standbys", "A trial of split mode", "yaml"))
 
     def passwords(objects):
         return [each["data"] for each in of_kind(objects, "Secret") if each["type"] == "Opaque"]
@@ -259,7 +259,7 @@ async def test_a_trial_keeps_its_passwords_and_migrates_again_when_it_is_upgrade
 
 
 async def test_an_upgrade_whose_migration_fails_leaves_the_old_pods_be(namespace):
-    values = yaml.safe_load(example("getting-started", "Your own PostgreSQL and NATS", "yaml"))
+    values = yaml.safe_load(example("tasks/add-standbys", "Your own PostgreSQL and NATS", "yaml"))
     await namespace.install(values)
 
     # The sandbox runs no Job, so this one never succeeds.
@@ -272,8 +272,8 @@ async def test_an_upgrade_whose_migration_fails_leaves_the_old_pods_be(namespace
 
 
 async def test_every_pod_meets_the_restricted_standard(namespace):
-    trial = yaml.safe_load(example("getting-started", "A trial of split mode", "yaml"))
-    own = yaml.safe_load(example("getting-started", "Your own PostgreSQL and NATS", "yaml"))
+    trial = yaml.safe_load(example("tasks/add-standbys", "A trial of split mode", "yaml"))
+    own = yaml.safe_load(example("tasks/add-standbys", "Your own PostgreSQL and NATS", "yaml"))
     objects = [each for values in ({}, trial, own) for each in render(values)]
     pods = []
     for workload in of_kind(objects, "Deployment", "StatefulSet", "Job"):

@@ -95,7 +95,7 @@ def test_each_alert_fires_once_when_it_is_due_and_no_other_with_it(tmp_path):
 
 
 def test_promtool_accepts_the_charts_rules_and_every_panels_query(tmp_path):
-    objects = render(yaml.safe_load(example("operations", "Monitoring", "yaml")))
+    objects = render(yaml.safe_load(example("tasks/monitor", "Monitor Tidemark", "yaml")))
     [rule], [monitor] = of_kind(objects, "PrometheusRule"), of_kind(objects, "ServiceMonitor")
     panels = [{"record": f"panel:{n}", "expr": query} for n, query in enumerate(QUERIES)]
     groups = [*rule["spec"]["groups"], {"name": "panels", "rules": panels}]
@@ -124,10 +124,12 @@ def test_every_metric_that_an_alert_or_a_panel_names_is_served(served):
 
 
 def test_the_docs_list_just_the_metrics_that_are_served(served):
-    listed = set(METRIC.findall(page("metrics")))
+    listed = set(METRIC.findall(page("reference/metrics")))
 
     assert listed == {name for name in served if not name.startswith("process_")}
 
 
 def test_each_alert_has_its_entry_in_the_runbook():
-    assert re.findall(r"^### (Tidemark\w+)$", page("operations"), re.MULTILINE) == list(ALERTS)
+    assert re.findall(r"^### (Tidemark\w+)$", page("troubleshooting/alerts"), re.MULTILINE) == list(
+        ALERTS
+    )

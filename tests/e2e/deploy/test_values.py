@@ -6,14 +6,14 @@ import pytest
 import yaml
 
 from services.runtime.config_file import parse_config
-from tests.e2e.deploy.manual import CHART, ROOT, example, examples, page
+from tests.e2e.deploy.manual import CHART, ROOT, example, helm_values
 from tests.e2e.deploy.tools import IMAGE, attempt, component, of_kind, render, run
 
-TRIAL = yaml.safe_load(example("getting-started", "A trial of split mode", "yaml"))
+TRIAL = yaml.safe_load(example("tasks/add-standbys", "A trial of split mode", "yaml"))
 
 
-def documented(heading):
-    return yaml.safe_load(example("getting-started", heading, "yaml"))
+def documented(name, heading):
+    return yaml.safe_load(example(name, heading, "yaml"))
 
 
 def pods(objects):
@@ -26,7 +26,7 @@ def variables(pod):
 
 
 def test_every_example_in_the_docs_passes_helms_lint(tmp_path):
-    for text in examples(page("getting-started") + page("operations"), "yaml"):
+    for text in helm_values():
         (tmp_path / "values.yaml").write_text(text)
         run("helm", "lint", "--strict", CHART, IMAGE, f"--values={tmp_path}/values.yaml")
 
@@ -68,7 +68,7 @@ def test_a_mistake_is_refused_by_name(values, complaint):
 
 
 def test_flags_and_settings_reach_the_pod_as_they_were_written():
-    values = documented("Flags and settings")
+    values = documented("reference/deployment", "Flags and settings")
     values["extraArgs"] |= {"max-nodes-total": 2_000_000, "balancing-label": "a: b # c"}
     objects = render(values | {"cluster": "123"})
 
@@ -87,7 +87,7 @@ def test_flags_and_settings_reach_the_pod_as_they_were_written():
 
 
 def test_in_a_management_cluster_rights_cover_only_the_groups_namespace():
-    values = documented("Cluster API")
+    values = documented("start/install", "Cluster API")
     values["clusterAPI"]["workloadKubeconfig"]["watcherSecret"] = "read-only"
     objects = render(values | TRIAL)
 
@@ -109,7 +109,7 @@ def test_in_a_management_cluster_rights_cover_only_the_groups_namespace():
 
 @pytest.mark.parametrize(("shadow", "acting"), [(False, "actuator"), (True, "watcher")])
 def test_on_aws_only_an_actuator_that_acts_gets_the_role_that_writes(shadow, acting):
-    objects = render(documented("AWS") | TRIAL | {"shadow": shadow})
+    objects = render(documented("start/install", "AWS") | TRIAL | {"shadow": shadow})
 
     assumed = {
         component(account): arn.rpartition("-")[2]
@@ -184,7 +184,7 @@ def test_an_uninstall_releases_unless_that_is_turned_off_or_nothing_was_written(
 
 
 def test_the_uninstall_hook_has_the_actuators_account_groups_and_cluster_but_no_store():
-    values = documented("Cluster API") | TRIAL
+    values = documented("start/install", "Cluster API") | TRIAL
     values["extraArgs"] = {"nodes": ["0:3:MachineSet/fleet/a"], "max-nodes-total": 9}
     values["services"] = {"actuator": {"nodeSelector": {"role": "system"}}}
     objects = render(values)

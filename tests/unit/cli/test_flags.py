@@ -14,7 +14,7 @@ from services.cli.flags.run import RUN_FLAGS, run_options_from
 from services.cli.main import command_line
 from services.common.errors import SetupError
 from services.common.run_options import check_mode
-from tests import flag_tables
+from tests import reference
 
 SEEN = []
 app = typer.Typer(add_completion=False)
@@ -143,19 +143,12 @@ def test_a_shadow_has_a_log_of_its_own_and_no_log_changes_its_kind():
 
 
 def test_every_flag_that_is_said_to_be_honoured_is_one_of_run():
-    own = {name.removeprefix("--") for name in flag_tables.own_flags()}
+    own = {name.removeprefix("--") for name in reference.own_flags()}
     targets = {rule.to for rule in OTHERS.values() if isinstance(rule, Renamed)}
 
     assert DIFFERENCES.keys() <= set(HONOURED.split()) <= own
     assert targets <= own
     assert own.isdisjoint(OTHERS)
-
-
-@pytest.mark.parametrize("page", flag_tables.PAGES)
-def test_the_manuals_tables_are_current(page):
-    written = (flag_tables.DOCS / page).read_text()
-
-    assert written == flag_tables.current(page), "run python -m tests.flag_tables"
 
 
 def test_release_reads_its_flags_as_run_does():

@@ -1,4 +1,4 @@
-# Each alert has a section of its own name in docs/operations.md.
+# Each alert has a section of its own name in docs/troubleshooting/alerts.md.
 # `without (instance, pod)` keeps an alert running when another replica takes over.
 groups:
   - name: tidemark-services
