@@ -9,7 +9,7 @@ from events.entries import encode
 from events.groups import Group
 from services.kube.objects import ManagedMeta
 from services.providers.clusterapi.api import DEPLOYMENT, Api
-from services.providers.clusterapi.group_objects import GroupObjects
+from services.providers.clusterapi.group_objects import GroupObjects, cluster_key
 from services.providers.clusterapi.groups import options_of
 from services.providers.clusterapi.new_deployment import CATALOGUE, PRICE, NewDeployment
 from services.providers.clusterapi.origin import origin_of
@@ -89,6 +89,7 @@ def _prospective_group(new: NewDeployment, template: Infrastructure, max_size: i
         template=node,
         options=options_of(new.api, meta.annotations),
         tags=own_tags(meta.annotations),
+        cluster=cluster_key(new.api, new.base),
         origin=origin_of(DEPLOYMENT, meta),
     )
 

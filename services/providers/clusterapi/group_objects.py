@@ -57,6 +57,12 @@ class GroupObjects:
         return int(revision) if revision.isdecimal() and len(revision) < 19 else 0
 
 
+def cluster_key(api: Api, owner: Scalable) -> str:
+    """The group's Cluster as "namespace/name", or "" if it names none."""
+    name = cluster_name(api, owner)
+    return f"{owner.metadata.namespace}/{name}" if name else ""
+
+
 def cluster_name(api: Api, owner: Scalable) -> str:
     return owner.spec.cluster_name or owner.metadata.labels.get(api.key("cluster-name"), "")
 

@@ -7,7 +7,7 @@ from events.groups import Group, GroupOptions, Machine, MachinePhase
 from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import Api
 from services.providers.clusterapi.failures import ErrorsSeen, failure_due, failure_of
-from services.providers.clusterapi.group_objects import GroupObjects, cluster_name
+from services.providers.clusterapi.group_objects import GroupObjects, cluster_key
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.templates import declared
 from services.providers.clusterapi.wire import InfrastructureStatus, WireMachine
@@ -37,9 +37,7 @@ def group_of(
         tags=own_tags(annotations),
         vetoes=tuple(vetoes.vetoes(objects, now)),
         stalled=vetoes.stalled(objects),
-        cluster=f"{owner.metadata.namespace}/{name}"
-        if (name := cluster_name(objects.api, owner))
-        else "",
+        cluster=cluster_key(objects.api, owner),
         origin=origin_of(objects.kind, owner.metadata),
     )
 
