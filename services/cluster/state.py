@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property, partial
 
 from events.cluster import Node
-from events.groups import Group
+from events.groups import Group, MachinePhase
 from events.reasons import LocalVolume
 from events.state import State
 from services.cluster.budgets import BudgetIndex
@@ -15,6 +15,7 @@ from services.cluster.classifier import classify_machines
 from services.cluster.groups import GroupState
 from services.cluster.limits import footprint
 from services.cluster.local_volumes import LocalVolumes
+from services.cluster.ownership import nodes_of
 from services.cluster.readiness import is_tolerable
 from services.common.clock import Clock, Memo
 from services.scheduling.matching import Terms
@@ -104,12 +105,19 @@ class ClusterState:
         return {node: notice for group in self.groups for node, notice in group.interrupted.items()}
 
     @cached_property
+    def draining(self) -> list[str]:
+        """The nodes whose pods Tidemark or a provider is evicting, in any group."""
+        state = self.state
+        requested = (removal.request.node for removal in state.removals())
+        going = (each for each in state.machines.values() if each.phase is MachinePhase.GOING)
+        nodes = dict.fromkeys((*requested, *(node.name for node in nodes_of(state, going))))
+        return [node for node in nodes if node in state.nodes]
+
+    @cached_property
     def departing(self) -> list[str]:
-        """The nodes that are being removed, by Tidemark or by anyone else."""
-        requested = (removal.request.node for removal in self.state.removals())
+        """The nodes that are going, drained or not: a deleted Node can linger on a finalizer."""
         seen_going = (node for group in self.groups for node in group.departing)
-        nodes = dict.fromkeys((*requested, *seen_going))
-        return [node for node in nodes if node in self.state.nodes]
+        return list(dict.fromkeys((*self.draining, *seen_going)))
 
     @cached_property
     def is_healthy(self) -> bool:
@@ -130,7 +138,8 @@ class ClusterState:
             table, down = self.snapshot.table, self.snapshot.down
             rows = table.matching(terms).nonzero()[0].tolist()
             reaching = {table.nodes[row].name for row in rows}
-            return bool(reaching.difference((node.name,), going, down, self.departing))
+            lost = (node.name,), going, down, self.departing, self.interrupted
+            return bool(reaching.difference(*lost))
 
         return self.local_volumes.keeping(self.state, node, is_reached_elsewhere)
 

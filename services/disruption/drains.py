@@ -1,7 +1,7 @@
 """May these nodes be drained? They are simulated together, so no two count on the same room."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from events.cluster import Budget, Pod, PodPhase
 from events.groups import Machine
@@ -32,7 +32,7 @@ def drain_objection(
     name = node.name if node else ""
     node_pods = [(pod, cluster.snapshot.class_of(state, pod, shape)) for pod, shape in pods]
     simulation = baseline(cluster, excluding=name, new_classes=[each for _, each in node_pods])
-    return DrainSimulation(cluster, simulation, name).add(machine, method, node_pods)
+    return DrainSimulation(cluster, simulation, excluding=name).add(machine, method, node_pods)
 
 
 def may_evict_all_now(cluster: ClusterState, node: str, method: Method) -> bool:
@@ -67,13 +67,20 @@ class PdbTracker:
 class DrainSimulation:
     """Simulates drains one after another, on top of those that are under way."""
 
-    def __init__(self, cluster: ClusterState, simulation: Simulation, excluding: str = "") -> None:
-        """`simulation` is a `baseline`, and `excluding` is the node that it did not drain."""
+    def __init__(
+        self,
+        cluster: ClusterState,
+        simulation: Simulation,
+        *,
+        excluding: str = "",
+        also_going: Iterable[str] = (),
+    ) -> None:
+        """`simulation` is the `baseline` that was made with the same two keyword arguments."""
         self._cluster, self.simulation = cluster, simulation
         self._pdbs = PdbTracker()
         self._cleared: set[tuple[PodClass, Method]] = set()
-        self._added: set[str] = set()
-        for node in cluster.departing:
+        self._going = set(also_going)
+        for node in cluster.draining:
             if node != excluding:
                 self._pdbs.spend(self._pods_by_budget(pods_of(cluster, node)))
 
@@ -87,14 +94,14 @@ class DrainSimulation:
             node_pods = pods_of(cluster, name) if node else []
         pods_by_budget = self._pods_by_budget(node_pods)
         objection = (
-            machine_objection(cluster, machine, method, Moment.UNDER_WAY, going=self._added)
+            machine_objection(cluster, machine, method, Moment.UNDER_WAY, going=self._going)
             or pod_objection(cluster, node_pods, method, self._cleared)
             or self._blocking_budget(pods_by_budget, method in TO_REPLACE)
             or self._reschedule(name, node_pods)
         )
         if objection is None:
             self._pdbs.spend(pods_by_budget)
-            self._added.add(name)
+            self._going.add(name)
         return objection
 
     def receives_pods(self, node: str) -> bool:

@@ -8,6 +8,7 @@ from events.cluster import Node, Pod
 from events.groups import Group, Machine
 from events.reasons import (
     Moved,
+    Obstacle,
     Outdated,
     PodBlocks,
     PodRule,
@@ -86,8 +87,21 @@ def machine_objection(
 ) -> UnremovableReason | None:
     """`node` is a fresh read, to use instead of the log's. `going` are nodes removed with it."""
     subject = MachineSubject(cluster, machine, node or node_of(cluster.state, machine), going)
+    return next(_machine_objections(subject, method, moment), None)
+
+
+def is_kept_for_good(cluster: ClusterState, machine: Machine, method: Method) -> bool:
+    """Whether any rule, and not only the first, keeps the machine until an operator acts."""
+    subject = MachineSubject(cluster, machine, node_of(cluster.state, machine))
+    objections = _machine_objections(subject, method, Moment.CANDIDATE)
+    return any(isinstance(each, Obstacle) for each in objections)
+
+
+def _machine_objections(
+    subject: MachineSubject, method: Method, moment: Moment
+) -> Iterator[UnremovableReason]:
     found = (rule.check(subject) for rule in MACHINE_RULES if _applies(rule, method, moment))
-    return next(filter(None, found), None)
+    return filter(None, found)
 
 
 def pod_objection(

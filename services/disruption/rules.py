@@ -2,7 +2,9 @@
 
 The decider, the roller, the actuator and `why` all ask this table, through `objections.py`. To add
 a reason to keep a node, give it a code in `events/reasons.py`, a rule here, and its words in
-`services/explanations/nodes.py`.
+`services/explanations/nodes.py`. A test then asks for its row in
+`docs/troubleshooting/node-stays.md`. If it reads a label or an annotation, list the key in
+`services/history/export/kept_names.py`, or a redacted log will not replay.
 
 Rules are asked in order, and only until one objects. That one is the reason which is logged, and
 only the timers that were looked at set the next wake-up.
@@ -61,7 +63,7 @@ class Rule(Generic[S, R]):
     """For these methods the node is no candidate: its timers restart, and no surge is added."""
     delays: Method = NONE
     """For these methods the node stays a candidate, and only the start of its removal waits."""
-    aborts: bool = False
+    aborts: bool = True
     """Whether the rule also aborts a removal that has begun."""
 
 
@@ -87,6 +89,11 @@ class MachineSubject(NamedTuple):
     node: Node | None
     going: Collection[str] = ()
     """The nodes that are to be removed with it."""
+
+    @property
+    def last_known_node(self) -> Node | None:
+        """Ask this for whatever stays on the machine after its Node is deleted."""
+        return self.node or self.cluster.state.lost_nodes.get(self.machine.name)
 
 
 @dataclass
@@ -230,9 +237,8 @@ def _may_serve_elsewhere(it: MachineSubject) -> NodeNeverSeen | None:
 
 
 def _has_a_local_volume(it: MachineSubject) -> UnremovableReason | None:
-    """A deleted Node's data is still on its machine."""
     state, machine = it.cluster.state, it.machine
-    if node := it.node or state.lost_nodes.get(machine.name):
+    if node := it.last_known_node:
         return it.cluster.local_volume_of(node, it.going)
     # A machine that was running before the watcher looked may have had a Node that it never saw.
     seen_at, since = state.machine_seen_at.get(machine.name), state.view.unbroken_since
@@ -290,38 +296,39 @@ def _is_system_pod(it: PodSubject) -> bool:
 
 
 GROUP_RULES: tuple[Rule[GroupSubject, GroupObjection], ...] = (
-    Rule("scale_down_disabled", _scale_down_is_disabled, blocks=TO_SAVE),
-    Rule("cluster_unhealthy", _cluster_is_unhealthy, blocks=TO_SAVE | Method.REPAIR),
-    Rule("hold", _is_held, blocks=EVERY, aborts=True),
+    Rule("scale_down_disabled", _scale_down_is_disabled, blocks=TO_SAVE, aborts=False),
+    Rule("cluster_unhealthy", _cluster_is_unhealthy, blocks=TO_SAVE | Method.REPAIR, aborts=False),
+    Rule("hold", _is_held, blocks=EVERY),
     # The actuator asks the provider itself for a veto, before each step.
-    Rule("veto", _is_vetoed, blocks=EVERY),
-    Rule("pause", _is_paused, blocks=EVERY, aborts=True),
-    Rule("contested", _is_contested, blocks=EVERY),
-    Rule("foreign_roll", _is_rolled_by_others, blocks=EVERY),
-    Rule("settling", _is_settling, delays=EVERY),
+    Rule("veto", _is_vetoed, blocks=EVERY, aborts=False),
+    Rule("pause", _is_paused, blocks=EVERY),
+    Rule("contested", _is_contested, blocks=EVERY, aborts=False),
+    Rule("foreign_roll", _is_rolled_by_others, blocks=EVERY, aborts=False),
+    Rule("settling", _is_settling, delays=EVERY, aborts=False),
 )
 MACHINE_RULES: tuple[Rule[MachineSubject, UnremovableReason], ...] = (
-    Rule("annotated", _is_annotated, blocks=EVERY, aborts=True),
-    Rule("unready", _is_unready, blocks=Method.SCALE_DOWN),
-    Rule("backed_off", _is_backed_off, blocks=TO_SAVE, delays=TO_REPLACE),
-    Rule("postponed", _is_postponed, delays=EVERY),
-    Rule("resting", _is_in_drain_backoff, blocks=TO_SAVE),
-    Rule("cordoned", _is_cordoned, blocks=Method.CONSOLIDATION),
-    Rule("interrupted", _is_interrupted, blocks=TO_SAVE),
-    Rule("unmatched", _may_have_a_node, blocks=EVERY, aborts=True),
-    Rule("protected", _is_protected, blocks=EVERY, aborts=True),
-    Rule("node_never_seen", _may_serve_elsewhere, blocks=EVERY, aborts=True),
-    Rule("local_volume", _has_a_local_volume, blocks=EVERY, aborts=True),
+    Rule("annotated", _is_annotated, blocks=EVERY),
+    Rule("unready", _is_unready, blocks=Method.SCALE_DOWN, aborts=False),
+    Rule("backed_off", _is_backed_off, blocks=TO_SAVE, delays=TO_REPLACE, aborts=False),
+    Rule("postponed", _is_postponed, delays=EVERY, aborts=False),
+    Rule("resting", _is_in_drain_backoff, blocks=TO_SAVE, aborts=False),
+    Rule("cordoned", _is_cordoned, blocks=Method.CONSOLIDATION, aborts=False),
+    Rule("interrupted", _is_interrupted, blocks=TO_SAVE, aborts=False),
+    Rule("unmatched", _may_have_a_node, blocks=EVERY),
+    Rule("protected", _is_protected, blocks=EVERY),
+    Rule("node_never_seen", _may_serve_elsewhere, blocks=EVERY),
+    Rule("local_volume", _has_a_local_volume, blocks=EVERY),
 )
+# A pod rule has only `blocks`. Once evictions have begun, only those that block a roll are asked.
 POD_RULES: tuple[Rule[PodSubject, bool], ...] = (
-    Rule(PodRule.NOT_SAFE_TO_EVICT, _is_not_safe_to_evict, blocks=EVERY, aborts=True),
-    Rule(PodRule.TWO_BUDGETS, _has_two_budgets, blocks=EVERY, aborts=True),
-    Rule(PodRule.UNMODELLED, _is_unmodelled, blocks=EVERY, aborts=True),
-    Rule(PodRule.AWAITS_COMPLETION, _awaits_completion, blocks=EVERY, aborts=True),
-    Rule(PodRule.NO_CONTROLLER, _has_no_controller, blocks=EVERY, aborts=True),
-    Rule(PodRule.UNFINISHED_JOB, _is_of_a_job, blocks=TO_SAVE, aborts=True),
-    Rule(PodRule.CUSTOM_CONTROLLER, _has_a_custom_controller, blocks=TO_SAVE, aborts=True),
-    Rule(PodRule.SYSTEM_POD, _is_a_new_system_pod, blocks=TO_SAVE, aborts=True),
-    Rule(PodRule.LOCAL_STORAGE, _has_local_storage, blocks=TO_SAVE, aborts=True),
+    Rule(PodRule.NOT_SAFE_TO_EVICT, _is_not_safe_to_evict, blocks=EVERY),
+    Rule(PodRule.TWO_BUDGETS, _has_two_budgets, blocks=EVERY),
+    Rule(PodRule.UNMODELLED, _is_unmodelled, blocks=EVERY),
+    Rule(PodRule.AWAITS_COMPLETION, _awaits_completion, blocks=EVERY),
+    Rule(PodRule.NO_CONTROLLER, _has_no_controller, blocks=EVERY),
+    Rule(PodRule.UNFINISHED_JOB, _is_of_a_job, blocks=TO_SAVE),
+    Rule(PodRule.CUSTOM_CONTROLLER, _has_a_custom_controller, blocks=TO_SAVE),
+    Rule(PodRule.SYSTEM_POD, _is_a_new_system_pod, blocks=TO_SAVE),
+    Rule(PodRule.LOCAL_STORAGE, _has_local_storage, blocks=TO_SAVE),
 )
 RULES = (*GROUP_RULES, *MACHINE_RULES, *POD_RULES)

@@ -8,9 +8,9 @@ from datetime import timedelta
 
 from events.entries import Event
 from events.intents import NOBODY, Claim, ClaimKind, ClaimTaken
-from events.reasons import Need, Needed, NoRoom, Obstacle, Outdated, UnremovableReason
+from events.reasons import Need, Needed, NoRoom, Outdated, UnremovableReason
 from events.rolls import CanaryPassed, Delay, Delayed, Roll, RollBlocker, RollCause, RollCrowdedOut
-from services.disruption.objections import machine_objection, node_objection
+from services.disruption.objections import is_kept_for_good, node_objection
 from services.disruption.rules import Method
 from services.policies.replacement import RollPolicy
 from services.roller_coordinator.context import RollContext
@@ -111,8 +111,8 @@ class RollStepPlanner:
         serving += sum(member.is_usable for member in self.progress.new)
         # A machine that stays without a node will never serve, and must not stop the rest.
         nodeless = (member.machine for member in self.progress.old if member.node is None)
-        reasons = (machine_objection(self.context.cluster, each, Method.ROLL) for each in nodeless)
-        written_off = sum(isinstance(reason, Obstacle) for reason in reasons)
+        cluster = self.context.cluster
+        written_off = sum(is_kept_for_good(cluster, each, Method.ROLL) for each in nodeless)
         spare = serving - (self.progress.needed - written_off - self._unavailable)
         left = list(movable)
         passed: list[RollMember] = []

@@ -257,7 +257,10 @@ def _giving_up(reason: UnremovableReason) -> GiveUp:
         return GiveUp(reason)
     if reason.why is Need.HELD:
         return GiveUp(Held(reason.detail))
-    return GiveUp(Vetoed(Veto(VetoKind.PROTECTED, explain_unremovable(reason).cause)))
+    cause = explain_unremovable(reason).cause
+    if reason.why is Need.UNMATCHED:
+        return GiveUp(Overtaken(cause))
+    return GiveUp(Vetoed(Veto(VetoKind.PROTECTED, cause)))
 
 
 def to_evict(state: State, pods: list[NodePod]) -> list[NodePod]:

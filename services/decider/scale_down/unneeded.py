@@ -43,7 +43,7 @@ class RemovalSimulation:
         moving = (node for node in move.plan.nodes if node in cluster.state.nodes) if move else ()
         going, pending = [*cluster.interrupted, *moving, *claimed_nodes], demand.pod_counts
         simulation = baseline(cluster, pending, also_going=going, last_resorts=last_resorts)
-        self._drains = DrainSimulation(cluster, simulation)
+        self._drains = DrainSimulation(cluster, simulation, also_going=going)
         self._headroom = HeadroomTracker(cluster, simulation.grid)
 
     def receives_pods(self, candidate: Candidate) -> bool:

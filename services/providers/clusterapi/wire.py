@@ -94,7 +94,7 @@ class Status(Conditions):
         return bool(self.matching(condition, status))
 
 
-class NodeInfo(Wire):
+class NodeSystemInfo(Wire):
     """A status.nodeInfo."""
 
     architecture: str = ""
@@ -107,7 +107,7 @@ class MachineStatus(Status):
 
     phase: str = ""
     node_ref: Reference | None = None
-    node_info: NodeInfo = field(default_factory=NodeInfo)
+    node_info: NodeSystemInfo = field(default_factory=NodeSystemInfo)
 
 
 class WireMachine(Object):
@@ -225,7 +225,7 @@ class InfrastructureStatus(Wire):
     """An infrastructure template's status."""
 
     capacity: dict[str, Quantity] = {}
-    node_info: NodeInfo = field(default_factory=NodeInfo)
+    node_info: NodeSystemInfo = field(default_factory=NodeSystemInfo)
 
 
 class Infrastructure(Object):

@@ -7,8 +7,11 @@ from events.groups import MachinePhase
 from events.reasons import LocalVolume, Protected
 from events.shapes import NODE_NAME, Requirement
 from services.actuator.sizing.steering import _busy_machines
+from services.cluster.baseline import baseline
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
+from services.disruption.drains import DrainSimulation
+from services.disruption.rules import Method
 from services.history.why import inquire, why_node
 from tests.unit.builders import HOST, ZONE, Cluster, in_zone, minutes, shape
 from tests.unit.history.logs import Diary
@@ -182,3 +185,26 @@ def test_a_node_with_only_a_volume_is_protected_from_a_foreign_rollers_cut():
     bind(cluster, on(with_data))
 
     assert _busy_machines(ClusterState(cluster.state, Clock(cluster.now)), "a") == {with_data}
+
+
+def test_a_node_that_is_about_to_be_interrupted_does_not_count_as_reaching_a_volume():
+    cluster = Cluster()
+    last, doomed = cluster.group(nodes=2, tags={"replace-interrupted": "true"})
+    bind(cluster, on(last, doomed), is_local=True)
+    cluster.change("nodes", doomed, annotations={"karpenter.sh/do-not-disrupt": "true"})
+    cluster.change("machines", doomed, notice="spot interruption")
+
+    cluster.wait(minutes(11))
+
+    assert cluster.removed() == []
+    assert cluster.state.verdicts.kept[last] == LocalVolume(CLAIM)
+
+
+@pytest.mark.parametrize(("going", "objection"), [((), None), (("a-2",), LocalVolume(CLAIM))])
+def test_a_node_that_a_claim_will_take_does_not_count_as_reaching_a_volume(going, objection):
+    cluster = Cluster()
+    bind(cluster, on(*cluster.group(nodes=2)), is_local=True)
+    now = ClusterState(cluster.state, Clock(cluster.now))
+    drains = DrainSimulation(now, baseline(now, also_going=going), also_going=going)
+
+    assert drains.add(cluster.state.machines["a-1"], Method.SCALE_DOWN) == objection

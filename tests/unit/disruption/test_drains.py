@@ -1,6 +1,8 @@
 import pytest
+from msgspec.structs import replace
 
 from events.cluster import AttachLimits, Budget, Pod, PodPhase, Volume, VolumeClaim
+from events.groups import MachinePhase
 from events.intents import FLOOR
 from events.reasons import BudgetBlocks, NoRoom, PodBlocks, PodRule, Unneeded
 from events.shapes import JOB_INDEX, REPLICA_NAME, Taint, Toleration, Unmodelled
@@ -171,3 +173,30 @@ def test_a_node_is_usable_once_it_is_ready_untainted_and_has_its_gpus(fields, us
     name, state = cluster.join(cluster.machine(), **fields), cluster.state
 
     assert Usability(state, "a").is_usable(state.machines[name], state.nodes[name]) == usable
+
+
+def test_a_deleted_node_that_lingers_on_a_finalizer_spends_no_disruption_budget():
+    cluster = Cluster()
+    idle, busy, stuck = cluster.group(nodes=3)
+    cluster.pods(shape(0.2), on=idle)
+    cluster.pods(shape(2.5, app="other"), on=busy)
+    cluster.pods(shape(0.2), on=stuck)
+    cluster.budget(1, app="web")
+    cluster.change("nodes", stuck, deleting=True)
+
+    cluster.wait(minutes(11))
+
+    assert cluster.removed() == [idle]
+
+
+def test_no_drain_counts_on_a_machine_that_is_going_from_a_group_not_yet_adopted():
+    cluster = Cluster()
+    [node] = cluster.group(nodes=1)
+    [pod] = cluster.pods(on=node)
+    cluster.put("groups", replace(cluster.state.groups["a"], name="b"))
+    other = cluster.join(cluster.machine("b"))
+    assert cluster.drain_objection(node) is None
+
+    cluster.change("machines", other, phase=MachinePhase.GOING)
+
+    assert cluster.drain_objection(node) == NoRoom(pod)

@@ -27,7 +27,8 @@ def test_the_manual_has_every_rule_in_order_with_the_methods_that_it_stops():
 
     rows = re.findall(r"^\| `(\w+)` \|.*\| (\w+) \| (\w+) \| (\w+) \| (\w+) \|$", table, re.M)
 
-    assert rows == [(rule.name, *(effect(rule, method) for method in Method)) for rule in RULES]
+    wanted = [(rule.name, *(effect(rule, method) for method in Method)) for rule in RULES]
+    assert rows == wanted, "bring docs/troubleshooting/node-stays.md up to date"
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_one_new_rule_keeps_a_node_from_the_decider_the_roller_and_the_actuator(
     def is_first(it):
         return Needed(Need.CORDONED) if it.machine.name == "a-1" else None
 
-    rule = Rule("first", is_first, blocks=EVERY, aborts=True)
+    rule = Rule("first", is_first, blocks=EVERY)
     monkeypatch.setattr(objections, "MACHINE_RULES", (*MACHINE_RULES, rule))
 
     idle = Cluster()
@@ -93,3 +94,15 @@ def test_a_foreign_roll_keeps_a_node_before_the_roller_has_placed_its_hold():
     cluster.wait(minutes(11))
 
     assert cluster.removed() == []
+
+
+def test_a_roll_passes_a_protected_machine_with_no_node_although_another_rule_objects_first():
+    rolled = Rolled(nodes=4)
+    rolled.change("machines", "a-1", protection="scale-in protection")
+    rolled.pods(on="a-1")
+    rolled.drop("nodes", "a-1")
+    rolled.run(minutes(20))
+
+    rolled.set_template("v2")
+
+    assert rolled.run(minutes(30)).gone == ["a-2", "a-3", "a-4"]
