@@ -20,12 +20,13 @@ def baseline(
     spare_rows: int = 0,
     reschedule: bool = True,
 ) -> Simulation:
-    """Nodes that are unready, starting or interrupted take no pods. Departing nodes are drained.
+    """Drains the nodes that are being drained, and `also_going`.
 
-    The evicted pods, and then the `pending` ones, take what room they can. Without `reschedule`,
-    departing nodes are simply deleted, and the caller finds room for their pods.
+    The evicted pods, and then the `pending` ones, take what room they can, but none on a node that
+    is unready, starting, departing or interrupted. Without `reschedule`, the nodes are simply
+    deleted: the caller names all that it cannot count on, and finds room for their pods.
 
-    `excluding` is a departing node whose drain the caller will simulate. `new_classes` are further
+    `excluding` is a draining node whose drain the caller will simulate. `new_classes` are further
     pods that the caller will place. `last_resorts` take pods after all other nodes, the first of
     them last. `spare_rows` is how many nodes can be added from `template_nodes`.
     """
@@ -35,10 +36,12 @@ def baseline(
     )
     if last_resorts:
         simulation.grid.deprioritize({node: rank for rank, node in enumerate(last_resorts, 1)})
-    for node in (excluding, *cluster.unready, *cluster.starting, *cluster.interrupted):
+    for node in (excluding, *cluster.unready, *cluster.starting):
         simulation.close(node)
-    going = [node for node in dict.fromkeys((*cluster.departing, *also_going)) if node != excluding]
+    going = [node for node in dict.fromkeys((*cluster.draining, *also_going)) if node != excluding]
     if reschedule:
+        for node in (*cluster.departing, *cluster.interrupted):
+            simulation.close(node)
         for evicted in [simulation.with_received(node, simulation.drain(node)) for node in going]:
             simulation.schedule_all(evicted)
     else:

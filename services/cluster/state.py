@@ -136,8 +136,8 @@ class ClusterState:
 
         def is_reached_elsewhere(terms: Terms) -> bool:
             table, down = self.snapshot.table, self.snapshot.down
-            rows = table.matching(terms).nonzero()[0].tolist()
-            reaching = {table.nodes[row].name for row in rows}
+            matching = (table.nodes[row] for row in table.matching(terms).nonzero()[0].tolist())
+            reaching = {other.name for other in matching if not other.deleting}
             lost = (node.name,), going, down, self.departing, self.interrupted
             return bool(reaching.difference(*lost))
 

@@ -69,8 +69,9 @@ class RollStepPlanner:
     def _is_surge_used_up(self) -> bool:
         """Demand has taken the surge, and at the maximum the floor cannot rise to make room."""
         is_full = isinstance(self.hindrance, NoRoom) and self._max_increase <= 0
-        has_come = not self.progress.unfilled and all(each.is_usable for each in self.progress.new)
-        return is_full and has_come
+        starting = self.context.cluster.starting
+        have_come = (e.is_usable and e.node_name not in starting for e in self.progress.new)
+        return is_full and not self.progress.unfilled and all(have_come)
 
     def _canaries(self) -> list[RollMember]:
         """The machines that can prove the template. After a revert, the original machines do."""

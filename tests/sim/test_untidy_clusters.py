@@ -47,6 +47,9 @@ def a_volume_is_bound_behind_the_watchers_back(scene):
     scene.at("after", "node_tainted", bind)
 
 
+ALL_BUT_THE_JOB_RULE = [each for each in objections.POD_RULES if each.name != "unfinished_job"]
+
+
 def a_job_runs_on_an_idle_node(scene):
     stateful(scene).run_job_on(scene.idle, length_s=200)
     scenes.a_calm_removal(scene)
@@ -58,7 +61,7 @@ def a_job_runs_on_an_idle_node(scene):
     [
         (an_empty_node_holds_a_volume, (LocalVolumes, "keeping", lambda *_: None)),
         (a_volume_is_bound_behind_the_watchers_back, (RemovalChecks, "_has_no_data", AsyncMock())),
-        (a_job_runs_on_an_idle_node, (objections, "POD_RULES", ())),
+        (a_job_runs_on_an_idle_node, (objections, "POD_RULES", ALL_BUT_THE_JOB_RULE)),
     ],
 )
 def test_data_and_unfinished_work_keep_a_node(scene, guard, guarded, monkeypatch):

@@ -43,7 +43,7 @@ class ReschedulingSimulation:
         self.simulation = baseline(
             cluster,
             _with_queued(cluster, demand),
-            also_going=[*cluster.interrupted, *claimed],
+            also_going=[*cluster.departing, *cluster.interrupted, *claimed],
             template_nodes=[option.template_node for option in options],
             spare_rows=MOST_NEW_NODES if options else 0,
         )

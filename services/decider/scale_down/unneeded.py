@@ -41,7 +41,8 @@ class RemovalSimulation:
         self._quotas, self._method = Quotas(cluster), method
         move = cluster.state.verdicts.moves.current if method is Method.SCALE_DOWN else None
         moving = (node for node in move.plan.nodes if node in cluster.state.nodes) if move else ()
-        going, pending = [*cluster.interrupted, *moving, *claimed_nodes], demand.pod_counts
+        going = [*cluster.departing, *cluster.interrupted, *moving, *claimed_nodes]
+        pending = demand.pod_counts
         simulation = baseline(cluster, pending, also_going=going, last_resorts=last_resorts)
         self._drains = DrainSimulation(cluster, simulation, also_going=going)
         self._headroom = HeadroomTracker(cluster, simulation.grid)

@@ -208,3 +208,14 @@ def test_a_node_that_a_claim_will_take_does_not_count_as_reaching_a_volume(going
     drains = DrainSimulation(now, baseline(now, also_going=going), also_going=going)
 
     assert drains.add(cluster.state.machines["a-1"], Method.SCALE_DOWN) == objection
+
+
+def test_a_deleted_node_of_no_group_does_not_count_as_reaching_a_volume():
+    cluster = Cluster()
+    [last] = cluster.group(nodes=1)
+    cluster.node("other", deleting=True)
+    bind(cluster, on(last, "other"), is_local=True)
+
+    cluster.wait(minutes(11))
+
+    assert cluster.state.verdicts.kept[last] == LocalVolume(CLAIM)
