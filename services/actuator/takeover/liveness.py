@@ -78,6 +78,7 @@ class Liveness:
     _heartbeats: dict[tuple[str, str], _Heartbeat] = field(default_factory=dict)
     _last_statuses: dict[str, tuple[StatusMap, float]] = field(default_factory=dict)
     _status_seen_at: dict[str, float] = field(default_factory=dict)
+    _holders: dict[str, str] = field(default_factory=dict)
 
     def judge(self, signs: AutoscalerEvidence, now: datetime, ticks: float) -> list[LiveAutoscaler]:
         """The live autoscalers, each with all its groups. `ticks` is a monotonic clock."""
@@ -96,6 +97,7 @@ class Liveness:
                 and self._is_renewed(lease, now, ticks)
             ):
                 running.setdefault(lease.metadata.namespace, []).append(f"renews the Lease {key}")
+                self._note_holder(lease)
         for install in sorted(signs.installs):
             is_unseen = signs.leases is None and install.lease != self.own_lease
             if (is_unseen or not install.elects) and install.namespace not in running:
@@ -114,6 +116,14 @@ class Liveness:
         ends = [heartbeat.until for heartbeat in self._heartbeats.values()]
         ends += [until for _, until in self._last_statuses.values()]
         return min((each for each in ends if each > ticks), default=math.inf)
+
+    def _note_holder(self, lease: ManagedLease) -> None:
+        """A new holder may size other groups than the status that the last one left."""
+        meta, holder = lease.metadata, lease.spec.holder_identity
+        if self._holders.get(meta.key, holder) != holder:
+            left = (key for key in self._status_seen_at if key.startswith(f"{meta.namespace}/"))
+            self._status_seen_at.update(dict.fromkeys(list(left), -math.inf))
+        self._holders[meta.key] = holder
 
     def _with_deleted(self, found: dict[str, StatusMap], ticks: float) -> dict[str, StatusMap]:
         """Adds the statuses just deleted: Cluster Autoscaler deletes its own at each restart."""

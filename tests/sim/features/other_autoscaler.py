@@ -43,7 +43,7 @@ class OtherAutoscaler(Feature):
             return
         now = self.sim.database.now()
         bodies = {
-            "leases": autoscaler.lease(now, NAMESPACE),
+            "leases": autoscaler.lease(now, NAMESPACE, holder=f"pod-{life}"),
             "configmaps": autoscaler.status_map(now, self._groups, NAMESPACE),
         }
         for plural in self._signs:

@@ -149,3 +149,13 @@ def test_doctor_fails_where_tidemark_would_stand_by_for_one_with_another_lease(
     found = judge(parse(flags)[0], signs(lease(), status(groups)), ["a"], NOON)
 
     assert [each.level for each in found] == levels
+
+
+def test_a_new_holder_is_not_judged_by_the_status_that_the_last_one_left():
+    liveness, later = Liveness(OWN), NOON + timedelta(seconds=20)
+    assert left_alone(signs(lease(), status("a")), liveness) == "a"
+
+    successor = lease(later, holder="next")
+
+    assert left_alone(signs(successor, status("a")), liveness, 20) == "ab"
+    assert left_alone(signs(successor, status("b", later)), liveness, 21) == "b"
