@@ -274,9 +274,10 @@ class State(msgspec.Struct, dict=True):
     def _note_unowned_deletion(self, node: Node, at: datetime) -> None:
         recent = [each for each in self.unowned_deletions if at - each.at < DELETION_MEMORY]
         identity = Node(node.name, node.created, node.provider_id, matched=node.matched)
-        # A node with no provider ID could be any machine's, so the last such is never crowded out.
-        unnamed = [each for each in recent[:-MOST_DELETIONS] if not each.node.provider_id]
-        kept = *unnamed[-1:], *recent[-MOST_DELETIONS:]
+        # These two facts say whose a node could be, so the last of each kind is never crowded out.
+        older = recent[:-MOST_DELETIONS]
+        last = {(bool(each.node.provider_id), each.node.matched): each for each in older}
+        kept = *last.values(), *recent[-MOST_DELETIONS:]
         self.unowned_deletions = [*kept, DeletedNode(identity, at)]
 
     def _record_machine(self, old: Machine | None, new: Machine | None, at: datetime) -> None:

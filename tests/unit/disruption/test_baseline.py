@@ -1,5 +1,7 @@
 """Whose room counts, and whose pods take room, while other nodes come and go."""
 
+import pytest
+
 from events import state
 from events.groups import MachinePhase
 from services.decider import Decider
@@ -61,21 +63,24 @@ def test_an_interrupted_node_is_still_headroom_while_nothing_may_be_removed():
     assert cluster.floors() == before
 
 
-def test_a_machine_waits_for_a_node_that_may_be_its_own_however_many_others_go(monkeypatch):
+@pytest.mark.parametrize(("machines_id", "nodes_id"), [("aws:///z/i-1", ""), ("", "aws:///z/i-1")])
+def test_a_machine_waits_for_a_node_that_may_be_its_own_however_many_others_go(
+    machines_id, nodes_id, monkeypatch
+):
     monkeypatch.setattr(state, "MOST_DELETIONS", 3)
     cluster = Cluster()
     cluster.pods(shape(3), on=cluster.group(nodes=1)[0])
     cluster.pods(shape(3))
     cluster.wait(minutes(1))
     cluster.resize()
-    machine = cluster.machine(phase=MachinePhase.RUNNING, provider_id="aws:///z/i-1")
-    cluster.node("stray")
+    machine = cluster.machine(phase=MachinePhase.RUNNING, provider_id=machines_id)
+    cluster.node("stray", provider_id=nodes_id)
     cluster.pods(shape(3), on="stray")
     cluster.wait(minutes(20))
 
     cluster.drop("nodes", "stray")
     for index in range(10):
-        cluster.node(f"n{index}", provider_id=f"aws:///z/x-{index}")
+        cluster.node(f"n{index}", provider_id=f"aws:///z/x-{index}", matched=True)
         cluster.drop("nodes", f"n{index}")
 
     cluster.wait(minutes(1))
