@@ -32,6 +32,12 @@ def owned_nodes(state: State) -> set[str]:
     return {node.name for node in nodes_of(state, state.machines.values())}
 
 
+def needs_drain(state: State, node: str) -> bool:
+    """Whether the node has a pod that must move. `node` is empty for a machine that has none."""
+    pods = state.pods_on[node].values() if node else ()
+    return any(must_move(state.shape_of(pod)) for pod in pods)
+
+
 def could_be_of(machine: Machine, node: Node) -> bool:
     """When each was first seen rules nothing out: a machine may be listed long after its node."""
     if not node.provider_id:
@@ -58,8 +64,7 @@ def possible_nodes(state: State, machine: Machine) -> set[str]:
     busy = {
         name
         for name, node in state.nodes.items()
-        if could_be_of(machine, node)
-        and any(must_move(state.shape_of(pod)) for pod in state.pods_on[name].values())
+        if could_be_of(machine, node) and needs_drain(state, name)
     }
     return busy - owned_nodes(state) if busy else busy
 

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from events.groups import Machine
 from events.intents import RemovalRequested
 from events.ledger import Stage
-from events.pod_roles import must_move
 from events.reasons import RemovalReason
 from events.state import State
 from events.verdicts import MachineRecord
+from services.cluster.ownership import needs_drain
 
 POSTPONEMENT = timedelta(seconds=2)
 FIRST_DRAIN_BACKOFF = timedelta(minutes=20)
@@ -43,23 +43,20 @@ class Parallelism:
         removals = [] if state.settings.shadow else state.removals()
         draining = [each.request.node for each in removals if each.stage < Stage.DRAINED]
         self._removals = state.settings.max_scale_down_parallelism - len(removals)
-        self._drains = state.settings.max_drain_parallelism - sum(map(self._needs_drain, draining))
+        drains = sum(needs_drain(state, node) for node in draining)
+        self._drains = state.settings.max_drain_parallelism - drains
 
     def allows(self, node: str) -> bool:
         """`node` is empty for a machine that has none."""
-        return self._removals > 0 and (self._drains > 0 or not self._needs_drain(node))
+        return self._removals > 0 and (self._drains > 0 or not needs_drain(self._state, node))
 
     def request(
         self, name: str, machine: Machine, node: str, payer: str, reason: RemovalReason
     ) -> RemovalRequested:
         """Count one more removal, and return the event that requests it."""
         self._removals -= 1
-        self._drains -= self._needs_drain(node)
+        self._drains -= needs_drain(self._state, node)
         pods = tuple(self._state.pods_on[node]) if node else ()
         return RemovalRequested(
             machine.group, name, machine.name, machine.uid, node, payer, reason, pods
         )
-
-    def _needs_drain(self, node: str) -> bool:
-        pods = self._state.pods_on[node].values() if node else ()
-        return any(must_move(self._state.shape_of(pod)) for pod in pods)

@@ -2,10 +2,9 @@
 
 from events.cluster import Node
 from events.groups import Group, MachinePhase
-from events.pod_roles import must_move
 from events.state import State
 from services.actuator.sizing.accounting import keep_arrivals
-from services.cluster.ownership import node_of
+from services.cluster.ownership import needs_drain, node_of
 from services.cluster.rollers import marked_by_handler
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
@@ -60,7 +59,7 @@ def _busy_machines(cluster: ClusterState, group: str) -> frozenset[str]:
     state = cluster.state
 
     def is_busy(node: Node) -> bool:
-        has_pods = any(must_move(state.shape_of(pod)) for pod in state.pods_on[node.name].values())
+        has_pods = needs_drain(state, node.name)
         return has_pods or cluster.local_volume_of(node, going=()) is not None
 
     return frozenset(
