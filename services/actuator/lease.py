@@ -124,7 +124,7 @@ class KubeLease:
         if lease.metadata.resource_version != self._version:
             self._version, self._seen_at = lease.metadata.resource_version, ticks
         if holder not in ("", self.identity):
-            self.follows_other_autoscaler = "@" not in holder
+            self.follows_other_autoscaler = lease.spec.has_foreign_holder
         is_expired = ticks - self._seen_at > lease.spec.lease_duration_seconds
         is_dead = bool(self.dead_self and holder.endswith(self.dead_self))
         return holder in ("", self.identity) or is_expired or is_dead

@@ -53,12 +53,12 @@ class LeaseTakeover:
 
     async def _is_another_autoscalers(self) -> bool:
         first = await self._read()
-        if first is None or not _has_foreign_holder(first):
+        if first is None or not first.spec.has_foreign_holder:
             return False
         await asyncio.sleep(first.spec.lease_duration_seconds)
         later = await self._read() or first
         is_renewed = later.metadata.resource_version != first.metadata.resource_version
-        return is_renewed and _has_foreign_holder(later)
+        return is_renewed and later.spec.has_foreign_holder
 
     async def _take(self) -> int:
         """Returns the duration that the last holder had, in seconds."""
@@ -85,10 +85,6 @@ class LeaseTakeover:
     async def _write(self, read: WireLease, holder: str, duration_s: int) -> None:
         change, version = {"spec": _spec(holder, duration_s)}, read.metadata.resource_version
         await self.kube.patch(LEASES.path(self.key), change, version=version)
-
-
-def _has_foreign_holder(lease: WireLease) -> bool:
-    return bool(holder := lease.spec.holder_identity) and "@" not in holder
 
 
 def _spec(holder: str, duration_s: int) -> dict[str, object]:

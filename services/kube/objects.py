@@ -105,6 +105,11 @@ class LeaseSpec(Wire):
     acquire_time: datetime | None = None
     renew_time: datetime | None = None
 
+    @property
+    def has_foreign_holder(self) -> bool:
+        """Tidemark's identities have an @. Cluster Autoscaler goes by its host's name."""
+        return bool(self.holder_identity) and "@" not in self.holder_identity
+
 
 class WireLease(Object):
     """A Lease."""

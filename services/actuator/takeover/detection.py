@@ -43,7 +43,7 @@ async def find_other_autoscaler(
     spec = lease.spec if lease else LeaseSpec()
     is_held = spec.renew_time is not None and now - spec.renew_time < SILENCE
     holder = spec.holder_identity if is_held else ""
-    is_ours = "@" in holder  # Cluster Autoscaler goes by its host's name.
+    is_ours = bool(holder) and not spec.has_foreign_holder
     updated_at = status.foreign_update() if status else None
     silence = SILENCE_WITHOUT_LEASE if is_ours else SILENCE
     is_reporting = updated_at is not None and now - updated_at < silence

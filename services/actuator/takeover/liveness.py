@@ -42,10 +42,9 @@ class ManagedLease(WireLease):
 
     @property
     def is_autoscalers(self) -> bool:
-        meta, holder = self.metadata, self.spec.holder_identity
+        meta = self.metadata
         is_by_it = any(_MANAGER.fullmatch(each.manager) for each in meta.managed_fields)
-        # Cluster Autoscaler goes by its host's name, which has no @.
-        return bool(holder) and "@" not in holder and (meta.name == AUTOSCALER_LEASE or is_by_it)
+        return self.spec.has_foreign_holder and (meta.name == AUTOSCALER_LEASE or is_by_it)
 
     @property
     def seniority(self) -> tuple[datetime, str]:
