@@ -13,7 +13,8 @@ from events.base import Fact, Reason, Value
 from events.groups import Origin
 from events.intents import GroupAdopted, LogRewound
 from events.reasons import Failure
-from events.verdicts import BackOff, NodeTemplate
+from events.templates import NodeTemplate
+from events.verdicts import BackOff
 
 MOST_REMEMBERED = 500
 

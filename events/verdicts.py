@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from events import intents, observations, outcomes
 from events.base import Fact, GroupFact, Value
 from events.cluster import PodPhase
-from events.groups import Group, Template, VetoKind
+from events.groups import Group, VetoKind
 from events.moves import Moves
 from events.reasons import (
     Failure,
@@ -22,21 +22,7 @@ from events.reasons import (
     Rejection,
     UnremovableReason,
 )
-from events.shapes import Taint
-
-
-class NodeTemplate(Value, frozen=True):
-    """What a group's real nodes turned out to have in common."""
-
-    declared: Template
-    """The template that the group declared when those nodes were made."""
-    allocatable: dict[str, int] = {}
-    labels: dict[str, str] = {}
-    taints: tuple[Taint, ...] = ()
-    zones: tuple[str, ...] = ()
-    """The nodes' zones, if they were not all in one."""
-    lifted_taints: tuple[Taint, ...] = ()
-    """The declared taints that no node has kept, as when an agent lifts one once it is up."""
+from events.templates import NodeTemplate
 
 
 class BackOff(Value, frozen=True):

@@ -11,7 +11,8 @@ from events.intents import FLOOR, NOBODY
 from events.ledger import Intent, Removal, Stage
 from events.reasons import BelowMinimum, Failure, NodeLost
 from events.settings import Settings
-from events.verdicts import GroupRecord, NodeTemplate
+from events.templates import NodeTemplate
+from events.verdicts import GroupRecord
 from services.cluster.limits import footprint
 from services.cluster.templates import next_node
 from services.cluster.timers import setting_of

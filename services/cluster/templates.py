@@ -11,7 +11,7 @@ from events.groups import Group, Machine
 from events.settings import Settings
 from events.shapes import Taint
 from events.state import NodeLife, State
-from events.verdicts import NodeTemplate
+from events.templates import NodeTemplate
 from services.cluster.readiness import is_lasting
 from services.scheduling.matching import HOSTNAME, ZONE
 

@@ -21,7 +21,7 @@ from services.decider.moves.starts import seek_or_start
 from services.decider.provisioning import Provisioner, creation_back_offs, deletions
 from services.decider.repair import Repairs, new_notices, remove_failed, with_interruptions
 from services.decider.scale_down.removals import scale_down
-from services.decider.scale_up.options import ExpansionOptionCache
+from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.plan import plan_scale_up, raise_to_minimums
 from services.decider.scale_up.refusals import refusals
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from events.pod_roles import is_mirror
 from events.state import State
-from events.verdicts import BootTimed, GroupPriced, NodeTemplate, TemplateLearned
+from events.templates import NodeTemplate
+from events.verdicts import BootTimed, GroupPriced, TemplateLearned
 from services.cluster.groups import GroupState
 from services.cluster.prices import price_of
 from services.cluster.state import ClusterState

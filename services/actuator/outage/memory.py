@@ -18,7 +18,8 @@ from events.entries import Event, encode
 from events.orders import OutageEnded, PauseOrdered
 from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from events.state import State
-from events.verdicts import GroupPriced, NodeTemplate, TemplateLearned
+from events.templates import NodeTemplate
+from events.verdicts import GroupPriced, TemplateLearned
 from services.runtime.rewinds import KnownOrders, is_rewind_logged, orders_in, repairs
 from store.urls import parse_database_url
 

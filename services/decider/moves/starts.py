@@ -13,7 +13,7 @@ from services.decider.moves.eligibility import move_candidates, policy_of
 from services.decider.moves.planner import MovePlanner
 from services.decider.moves.search import MoveSearch, is_between_passes
 from services.decider.scale_down.removals import shrinkable_groups
-from services.decider.scale_up.options import ExpansionOptionCache
+from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.disruption.pacing import Parallelism
 from services.scheduling.matching import mismatch
 

@@ -11,7 +11,7 @@ from services.cluster.groups import GroupState
 from services.cluster.prices import price_of
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
-from services.decider.scale_up.options import ExpansionOptionCache
+from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.plan import ScaleUpPlan, plan_scale_up
 
 

@@ -22,7 +22,7 @@ from services.decider.provisioning.catalogue import (
 )
 from services.decider.provisioning.estimates import ScaleUpEstimate
 from services.decider.provisioning.upkeep import deletion_at_cap, is_recent, restored_templates
-from services.decider.scale_up.options import ExpansionOptionCache
+from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.plan import ScaleUpPlan
 
 WAIT_FOR_CREATION = timedelta(seconds=10)

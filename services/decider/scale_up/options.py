@@ -4,23 +4,11 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
-from events.cluster import DaemonSet
 from events.reasons import Closed, Closure, Mismatch
-from events.state import State
 from services.cluster.groups import GroupState
-from services.cluster.health import scale_up_objection
-from services.cluster.prices import price_of
-from services.cluster.readiness import is_lasting
-from services.cluster.state import ClusterState
-from services.decider.scale_up.refusals import refused_shapes
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import Simulation
-from services.scheduling.snapshot import Snapshot
 from services.scheduling.template_nodes import TemplateNodeInfo
-
-USUAL_POD_COUNT = 110
 
 
 @dataclass(eq=False)
@@ -81,80 +69,3 @@ class ExpansionOption:
     def _emptiest(self, sizes: Counter[str], on_a_tie: Collection[str]) -> str:
         zones = self.template_node.zones
         return min(zones, key=lambda zone: (sizes[zone], zone not in on_a_tie))
-
-
-class ExpansionOptionCache:
-    """Makes the expansion options, and reuses each group's template node until it would change."""
-
-    def __init__(self) -> None:
-        self._basis: object = None
-        self._daemons: list[PodClass] = []
-        self._template_nodes: dict[str, tuple[object, TemplateNodeInfo]] = {}
-
-    def options(self, cluster: ClusterState) -> list[ExpansionOption]:
-        self._follow_daemons(cluster)
-        return [
-            ExpansionOption(
-                group,
-                self._template_node(group),
-                price_of(group),
-                scale_up_objection(cluster, group),
-                refused_shapes(cluster, group),
-                group.zones.copy(),
-            )
-            for group in cluster.groups
-        ]
-
-    def _follow_daemons(self, cluster: ClusterState) -> None:
-        state, snapshot = cluster.state, cluster.snapshot
-        daemon_sets = state.daemon_sets.values()
-        sets = [(each, admitted_requests(state, snapshot, each)) for each in daemon_sets]
-        basis = snapshot.classes, sets, [group.name for group in cluster.groups]
-        if basis != self._basis:
-            self._basis, self._template_nodes = basis, {}
-            self._daemons = [daemon_pod_class(snapshot, *each) for each in sets]
-
-    def _template_node(self, group: GroupState) -> TemplateNodeInfo:
-        template, cached = group.template, self._template_nodes.get(group.name)
-        if cached is None or cached[0] != template:
-            allocatable = {"pods": USUAL_POD_COUNT, **template.allocatable}
-            taints = tuple(taint for taint in template.taints if is_lasting(taint, group.settings))
-            template_node = TemplateNodeInfo(
-                allocatable, template.labels, taints, template.zones, self._daemons
-            )
-            cached = self._template_nodes[group.name] = template, template_node
-        return cached[1]
-
-
-def admitted_requests(state: State, snapshot: Snapshot, daemon_set: DaemonSet) -> dict[str, int]:
-    """What a DaemonSet's pod requests after admission: webhooks, LimitRanges and RuntimeClass."""
-    requests = Counter(daemon_set.shape.requests)
-
-    def prevalence(pod_class: PodClass) -> tuple[int, list[tuple[str, int]]]:
-        return len(snapshot.locations[pod_class]), sorted(pod_class.requests.items())
-
-    # Only a real pod shows what webhooks add.
-    running = [each for each in snapshot.daemons.get(daemon_set.name, ()) if not each.terminating]
-    if running:
-        return dict(requests | Counter(max(running, key=prevalence).shape.requests))
-    for resource, default in _defaults(state, daemon_set.shape.namespace).items():
-        if (containers := daemon_set.unsized.get(resource)) is not None:
-            requests[resource] = max(default, requests[resource] + default * containers)
-    if runtime := state.runtime_classes.get(daemon_set.runtime_class):
-        requests.update(runtime.requests)
-    return dict(requests)
-
-
-def daemon_pod_class(
-    snapshot: Snapshot, daemon_set: DaemonSet, requests: dict[str, int]
-) -> PodClass:
-    shape = replace(daemon_set.shape, requests=requests)
-    return snapshot.classes.pod_class(shape.name, shape)
-
-
-def _defaults(state: State, namespace: str) -> Counter[str]:
-    defaults: Counter[str] = Counter()
-    for limit_range in state.limit_ranges.values():
-        if limit_range.name.partition("/")[0] == namespace:
-            defaults |= Counter(limit_range.requests)
-    return defaults

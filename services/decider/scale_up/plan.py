@@ -25,7 +25,8 @@ from services.decider.demand import Demand, subjects
 from services.decider.headroom import headroom_targets, nodes_short
 from services.decider.scale_up.bursts import is_gathering
 from services.decider.scale_up.estimator import NodeEstimator
-from services.decider.scale_up.options import ExpansionOption, ExpansionOptionCache
+from services.decider.scale_up.option_cache import ExpansionOptionCache
+from services.decider.scale_up.options import ExpansionOption
 from services.decider.scale_up.simulation import ScaleUpSimulation
 from services.scheduling.pod_classes import PodClass
 

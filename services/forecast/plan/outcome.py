@@ -14,7 +14,7 @@ from services.cluster.prices import machine_price
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.decider.demand import Demand
-from services.decider.scale_up.options import ExpansionOptionCache
+from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.plan import plan_scale_up
 from services.explanations import explain_unplaceable
 from services.explanations.groups import set_aside

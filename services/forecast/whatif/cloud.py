@@ -11,7 +11,7 @@ from events.observations import GroupsChanged, MachinesChanged, NodesChanged, Po
 from services.cluster.ownership import node_of
 from services.cluster.readiness import is_lasting
 from services.cluster.templates import next_node
-from services.decider.scale_up.options import USUAL_POD_COUNT
+from services.decider.scale_up.option_cache import USUAL_POD_COUNT
 from services.forecast.whatif.machines import RecordedMachine, RecordedMachines
 from services.forecast.whatif.scheduler import Scheduler
 from services.forecast.world import World, lasting_vetoes

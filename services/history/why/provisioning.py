@@ -24,7 +24,8 @@ from services.decider.provisioning.catalogue import (
 )
 from services.decider.provisioning.planner import WAIT_FOR_CREATION
 from services.decider.provisioning.upkeep import empty_since
-from services.decider.scale_up.options import ExpansionOption, ExpansionOptionCache
+from services.decider.scale_up.option_cache import ExpansionOptionCache
+from services.decider.scale_up.options import ExpansionOption
 from services.disruption.objections import is_vacant, may_be_deleted
 from services.explanations import explain_failure, explain_refusal
 from services.history.why.inquiry import Answer, Inquiry

@@ -5,7 +5,7 @@ import pytest
 
 from events.groups import MachinePhase, VetoKind
 from events.shapes import Taint
-from events.verdicts import NodeTemplate
+from events.templates import NodeTemplate
 from services.cluster.templates import next_node
 from services.common.errors import SetupError
 from services.providers.clusterapi.api import Api
