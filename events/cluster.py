@@ -43,6 +43,15 @@ class PodPhase(StrEnum):
     TERMINATING = "terminating"
 
 
+class PodHealth(StrEnum):
+    """What the Eviction API makes of a bound pod, under a PodDisruptionBudget."""
+
+    READY = "ready"
+    UNREADY = "unready"
+    PENDING = "pending"
+    """Its containers have yet to start, so no budget is asked."""
+
+
 class Pod(Value, frozen=True, gc=False):
     """A pod. All that it has in common with its replicas is in the shape that it names."""
 
@@ -53,6 +62,8 @@ class Pod(Value, frozen=True, gc=False):
     """The node that the pod is bound to, or nominated for."""
     phase: PodPhase = PodPhase.BOUND
     volume_claims: tuple[str, ...] = ()
+    health: PodHealth = PodHealth.READY
+    """Logged only for a pod that a PodDisruptionBudget covers."""
 
 
 class Node(Value, frozen=True):
@@ -73,6 +84,10 @@ class Node(Value, frozen=True):
     """The node condition that says its machine is about to be taken away, if one is true."""
     matched: bool = False
     """Cluster API has found the node's machine, which need not be in one of Tidemark's groups."""
+    identity_labels: tuple[str, ...] = ()
+    """The labels besides the hostname whose values are this node's own, such as a CSI node id."""
+    virtual: bool = False
+    """The node is no machine: a service such as Fargate or a virtual kubelet runs its pods."""
 
 
 class Budget(Value, frozen=True):
@@ -81,6 +96,8 @@ class Budget(Value, frozen=True):
     name: str
     selector: Selector | None = None
     allowed: int = 0
+    frees_unready: bool = False
+    """Whether a pod that is not ready may now be evicted without counting against `allowed`."""
 
 
 class DaemonSet(Value, frozen=True):

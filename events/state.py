@@ -262,7 +262,7 @@ class State(msgspec.Struct, dict=True):
                 self.node_lost_at[machine.name] = at
                 if not are_different_instances(machine, node):
                     self.lost_nodes[machine.name], is_owned = node, True
-        if not is_owned:
+        if not (is_owned or node.virtual):
             self._note_unowned_deletion(node, at)
 
     def _record_problem(self, old: Problem | None, new: Problem | None, at: datetime) -> None:

@@ -2,7 +2,7 @@
 
 from events.base import Value
 from events.groups import Template
-from events.shapes import Taint
+from events.shapes import Shape, Taint
 
 
 class NodeTemplate(Value, frozen=True):
@@ -12,8 +12,11 @@ class NodeTemplate(Value, frozen=True):
     """The template that the group declared when those nodes were made."""
     allocatable: dict[str, int] = {}
     labels: dict[str, str] = {}
+    """A label that differs on each node has the value "not yet named"."""
     taints: tuple[Taint, ...] = ()
     zones: tuple[str, ...] = ()
     """The nodes' zones, if they were not all in one."""
     lifted_taints: tuple[Taint, ...] = ()
     """The declared taints that no node has kept, as when an agent lifts one once it is up."""
+    daemons: tuple[Shape, ...] = ()
+    """The pods that each node runs though no DaemonSet says so, such as static pods."""

@@ -1,10 +1,13 @@
 """Nodes, from the wire to facts. Nothing that a heartbeat changes is read."""
 
+import re
+from contextlib import suppress
+
 import msgspec
 
 from events.cluster import AUTOSCALER, DELAY_DELETION, DO_NOT_DISRUPT, Node
 from events.shapes import Taint
-from services.kube.objects import LONG_AGO, Condition, Object, Wire
+from services.kube.objects import LONG_AGO, Condition, Meta, Object, Wire
 from services.kube.quantities import Quantity, parse_resources
 
 MATCH_ANNOTATIONS = ("cluster.x-k8s.io/machine", "cluster.x-k8s.io/owner-name")
@@ -17,6 +20,16 @@ KEPT_ANNOTATIONS = (
 )
 NOTICES = ("Terminating", "PreemptScheduled", "TerminateScheduled")
 """Node conditions that warn of an interruption: Machine API's, and Azure's scheduled events."""
+
+_VIRTUAL_LABELS = {
+    "type": "virtual-kubelet",
+    "eks.amazonaws.com/compute-type": "fargate",
+    "liqo.io/type": "virtual-node",
+}
+_VIRTUAL_PROVIDER = "virtual-kubelet.io/provider"
+_CSI_NODE_IDS = "csi.volume.kubernetes.io/nodeid"
+"""The kubelet repeats here, as JSON, each storage driver's id for the node from the CSINode."""
+_IDENTITY_KEY = re.compile(r"/(node-?(id|name)|hostname|instance-?id)$|^topology\..*/node$", re.I)
 
 
 class WireTaint(Wire, omit_defaults=True):
@@ -68,4 +81,26 @@ def node_fact(wire: WireNode) -> Node:
         deleting=meta.deletion_timestamp is not None,
         notice=next((each for each in NOTICES if each in holding), ""),
         matched=any(key in meta.annotations for key in MATCH_ANNOTATIONS),
+        identity_labels=_identity_labels(meta),
+        virtual=_is_virtual(wire),
     )
+
+
+def _identity_labels(meta: Meta) -> tuple[str, ...]:
+    ids = {meta.uid, meta.name.partition(".")[0]}
+    with suppress(msgspec.DecodeError):
+        by_driver = msgspec.json.decode(
+            meta.annotations.get(_CSI_NODE_IDS, "{}"), type=dict[str, str]
+        )
+        ids.update(by_driver.values())
+    return tuple(
+        key
+        for key, value in sorted(meta.labels.items())
+        if value and key != "kubernetes.io/hostname" and (value in ids or _IDENTITY_KEY.search(key))
+    )
+
+
+def _is_virtual(wire: WireNode) -> bool:
+    labels = wire.metadata.labels
+    keys = (*labels, *(taint.key for taint in wire.spec.taints))
+    return _VIRTUAL_PROVIDER in keys or not _VIRTUAL_LABELS.items().isdisjoint(labels.items())

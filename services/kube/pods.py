@@ -3,7 +3,16 @@
 import msgspec
 from msgspec.structs import replace
 
-from events.cluster import AUTOSCALER, DO_NOT_DISRUPT, Budget, DaemonSet, Namespace, Pod, PodPhase
+from events.cluster import (
+    AUTOSCALER,
+    DO_NOT_DISRUPT,
+    Budget,
+    DaemonSet,
+    Namespace,
+    Pod,
+    PodHealth,
+    PodPhase,
+)
 from events.shapes import Shape, Toleration
 from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
@@ -12,6 +21,8 @@ from services.kube.selectors import LabelSelector, label_selector
 from services.kube.shapes import controller_of, shape_of, shared_labels
 
 REMEMBERED_SHAPES = 4096
+MOST_DISRUPTED_PODS = 2000
+"""The Eviction API refuses more while the disruption controller has yet to confirm so many."""
 
 _READ_ANNOTATIONS = (AUTOSCALER, DO_NOT_DISRUPT)
 _DAEMON_TOLERATIONS = tuple(
@@ -48,6 +59,7 @@ class _BudgetSpec(Wire):
     """A PodDisruptionBudget's `spec`."""
 
     selector: LabelSelector | None = None
+    unhealthy_pod_eviction_policy: str | None = None
 
 
 class _BudgetStatus(Wire):
@@ -55,6 +67,9 @@ class _BudgetStatus(Wire):
 
     disruptions_allowed: int = 0
     observed_generation: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    disrupted_pods: dict[str, str | None] | None = None
 
 
 class WireBudget(Object):
@@ -73,7 +88,8 @@ def pod_fact(wire: WirePod) -> tuple[Pod, Shape] | None:
     name, shape = _named_shape(wire, bool(claims))
     node = wire.status.nominated_node_name if phase is PodPhase.NOMINATED else wire.spec.node_name
     created = meta.creation_timestamp or LONG_AGO
-    return Pod(meta.key, name, created, node, phase, claims), shape
+    health = _health(wire.status) if phase is PodPhase.BOUND else PodHealth.READY
+    return Pod(meta.key, name, created, node, phase, claims, health), shape
 
 
 def daemon_set_fact(wire: WireDaemonSet) -> DaemonSet:
@@ -91,10 +107,18 @@ def daemon_set_fact(wire: WireDaemonSet) -> DaemonSet:
 
 
 def budget_fact(wire: WireBudget) -> Budget:
-    # The Eviction API refuses everything under a budget whose status is behind its spec.
-    current = wire.status.observed_generation >= wire.metadata.generation
-    allowed = wire.status.disruptions_allowed if current else 0
-    return Budget(wire.metadata.key, label_selector(wire.spec.selector), allowed)
+    spec, status = wire.spec, wire.status
+    is_behind = (
+        status.observed_generation < wire.metadata.generation
+        or len(status.disrupted_pods or ()) > MOST_DISRUPTED_PODS
+    )
+    # The Eviction API lets an unready pod go before it checks whether the status is behind.
+    frees_unready = (
+        spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        or status.current_healthy >= status.desired_healthy > 0
+    )
+    allowed = 0 if is_behind else max(0, status.disruptions_allowed)
+    return Budget(wire.metadata.key, label_selector(spec.selector), allowed, frees_unready)
 
 
 def namespace_fact(wire: Object) -> Namespace:
@@ -113,6 +137,14 @@ def _phase(wire: WirePod) -> PodPhase:
     is_gated = wire.status.has("PodScheduled", "SchedulingGated")
     is_queued = wire.spec.scheduler_name == "default-scheduler" and not is_gated
     return PodPhase.WAITING if is_queued else PodPhase.GATED
+
+
+def _health(status: PodStatus) -> PodHealth:
+    if status.phase == "Pending":
+        return PodHealth.PENDING
+    is_ready = any(each.type == "Ready" and each.status == "True" for each in status.conditions)
+    # Only a manifest has no phase, and it stands for a pod that works.
+    return PodHealth.READY if is_ready or not status.phase else PodHealth.UNREADY
 
 
 def _volume_claims(wire: WirePod) -> tuple[str, ...]:
