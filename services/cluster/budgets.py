@@ -1,10 +1,10 @@
-"""Which PodDisruptionBudgets cover a pod."""
+"""Which PodDisruptionBudgets cover a pod, and which its eviction would count against."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain
 
-from events.cluster import Budget, Pod
+from events.cluster import Budget, Pod, PodHealth, PodPhase
 from events.shapes import JOB_INDEX, REPLICA_INDEX, REPLICA_LABELS, REPLICA_NAME, Shape
 from services.scheduling.matching import Label, labels_for, matches
 
@@ -32,6 +32,15 @@ class BudgetIndex:
             found = self._by_shape[pod.shape] = self._matching(shape.namespace, shape.labels)
         return found
 
+    def charged_for(self, pod: Pod, shape: Shape) -> list[Budget]:
+        """The budgets that must allow a disruption for the Eviction API to evict the pod."""
+        if ignores_budgets(pod):
+            return []
+        covering = self.covering(pod, shape)
+        if pod.health is PodHealth.UNREADY and len(covering) == 1 and covering[0].frees_unready:
+            return []
+        return covering
+
     def may_single_out(self, shape: Shape) -> bool:
         """Whether replicas of this one shape may be under different PodDisruptionBudgets."""
         is_numbered = shape.controller in ("StatefulSet", "Job")
@@ -40,6 +49,11 @@ class BudgetIndex:
     def _matching(self, namespace: str, labels: Mapping[str, str]) -> list[Budget]:
         indexed = (self._by_label.get((namespace, label), ()) for label in (None, *labels.items()))
         return [each for budgets in indexed for each in budgets if matches(each.selector, labels)]
+
+
+def ignores_budgets(pod: Pod) -> bool:
+    """Whether the Eviction API evicts the pod without even looking for its budgets."""
+    return pod.phase is not PodPhase.BOUND or pod.health is PodHealth.PENDING
 
 
 def _replica_labels(pod: str, controller: str) -> list[dict[str, str]]:

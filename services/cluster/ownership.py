@@ -40,6 +40,8 @@ def needs_drain(state: State, node: str) -> bool:
 
 def could_be_of(machine: Machine, node: Node) -> bool:
     """When each was first seen rules nothing out: a machine may be listed long after its node."""
+    if node.virtual:
+        return False
     if not node.provider_id:
         return True
     if machine.provider_id or machine.node:

@@ -27,6 +27,8 @@ class UnmanagedNodes:
     """The nodes of no group that Tidemark sizes."""
 
     names: set[str]
+    virtual: set[str]
+    """Those of `names` that are not machines. They count in no total, and not for health."""
     footprint: Counter[str]
 
 
@@ -127,9 +129,9 @@ class ClusterState:
         # A node that only lacks its GPUs is not down: that is a fault of its own group.
         unready = len(down & self.unready) + sum(
             not self.clock.within(startup_time, state.born_at(state.nodes[name]))
-            for name in down & self.unmanaged.names
+            for name in (down & self.unmanaged.names) - self.unmanaged.virtual
         )
-        return is_tolerable(unready, len(state.nodes), state.settings)
+        return is_tolerable(unready, len(state.nodes) - len(self.unmanaged.virtual), state.settings)
 
     def local_volume_of(self, node: Node, going: Collection[str]) -> LocalVolume | None:
         """A volume that no remaining node could reach, if this node and `going` were removed."""
@@ -137,7 +139,7 @@ class ClusterState:
         def is_reached_elsewhere(terms: Terms) -> bool:
             table, down = self.snapshot.table, self.snapshot.down
             matching = (table.nodes[row] for row in table.matching(terms).nonzero()[0].tolist())
-            reaching = {other.name for other in matching if not other.deleting}
+            reaching = {other.name for other in matching if not (other.deleting or other.virtual)}
             lost = (node.name,), going, down, self.departing, self.interrupted
             return bool(reaching.difference(*lost))
 
@@ -166,9 +168,10 @@ class ClusterState:
         for group in self.groups:
             names.difference_update(group.departing, (node.name for _, node in group.registered))
         total: Counter[str] = Counter()
-        for node in map(self.state.nodes.__getitem__, names):
+        virtual = {name for name in names if self.state.nodes[name].virtual}
+        for node in map(self.state.nodes.__getitem__, names - virtual):
             total.update(footprint(node.allocatable, node.labels))
-        return UnmanagedNodes(names, total)
+        return UnmanagedNodes(names, virtual, total)
 
 
 def _group_inputs(state: State, group: Group) -> object:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from events.cluster import Budget, Pod, PodPhase
+from events.cluster import Budget, Pod
 from events.groups import Machine
 from events.pod_roles import is_expendable
 from events.reasons import BudgetBlocks, NoRoom, UnremovableReason
@@ -40,7 +40,7 @@ def may_evict_all_now(cluster: ClusterState, node: str, method: Method) -> bool:
     pods = pods_of(cluster, node)
     return not pod_objection(cluster, pods, method) and not any(
         pod_class.storage.unavailable
-        or any(budget.allowed < 1 for budget in cluster.budgets.covering(pod, pod_class.shape))
+        or any(budget.allowed < 1 for budget in cluster.budgets.charged_for(pod, pod_class.shape))
         for pod, pod_class in pods
         if pod_class.reschedulable
     )
@@ -80,6 +80,9 @@ class DrainSimulation:
         self._pdbs = PdbTracker()
         self._cleared: set[tuple[PodClass, Method]] = set()
         self._going = set(also_going)
+        # A virtual node has room for everything, at a price and with limits that nothing shows.
+        for node in cluster.unmanaged.virtual:
+            simulation.close(node)
         for node in cluster.draining:
             if node != excluding:
                 self._pdbs.spend(self._pods_by_budget(pods_of(cluster, node)))
@@ -110,8 +113,8 @@ class DrainSimulation:
     def _pods_by_budget(self, node_pods: NodePods) -> dict[Budget, list[Pod]]:
         pods_by_budget = defaultdict[Budget, list[Pod]](list)
         for pod, pod_class in node_pods if self._cluster.state.budgets else ():
-            if pod_class.reschedulable and pod.phase is PodPhase.BOUND:
-                for budget in self._cluster.budgets.covering(pod, pod_class.shape):
+            if pod_class.reschedulable:
+                for budget in self._cluster.budgets.charged_for(pod, pod_class.shape):
                     pods_by_budget[budget].append(pod)
         return pods_by_budget
 

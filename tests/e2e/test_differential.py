@@ -1,4 +1,4 @@
-"""Tidemark and the real kube-scheduler must agree on every pod and node of random clusters.
+"""Tidemark must agree with the real kube-scheduler and Eviction API, on random clusters.
 
 TIDEMARK_TEST_SEEDS=FIRST:END asks for a longer run, or repeats one seed.
 """
@@ -9,14 +9,16 @@ import os
 import pytest
 
 from events.observations import NamedShape
+from services.cluster.budgets import BudgetIndex
 from services.kube.http import connect
-from services.kube.objects import NODES, PODS, Resource
+from services.kube.objects import BUDGETS, NODES, PODS, Resource
 from services.kube.pods import WirePod, pod_fact
 from services.sandbox.control_plane import control_plane
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot
 from services.watcher.sources import SOURCES, on_demand_sources
 from tests.e2e.differential.clusters import NAMESPACES, RandomCluster
+from tests.e2e.differential.evictions import build_pods_and_budgets, is_evictable
 from tests.e2e.differential.judge import feasible_nodes
 from tests.unit.builders import Cluster
 
@@ -36,6 +38,7 @@ async def kube(bare_kubeconfig):
         yield kube
         for namespace in NAMESPACES:
             await kube.delete(PODS.path(f"{namespace}/"), {"gracePeriodSeconds": 0})
+            await kube.delete(BUDGETS.path(f"{namespace}/"))
         await kube.delete(NODES.path())
 
 
@@ -56,6 +59,21 @@ async def test_a_pod_fits_exactly_where_the_real_scheduler_says(bare_kubeconfig,
     assert not differences, "\n".join(differences)
     pairs = len(cluster.probes) * len(cluster.nodes)
     assert 0 < sum(map(len, theirs.values())) < pairs == 500
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+async def test_a_pod_may_be_evicted_exactly_when_the_real_api_server_says(kube, seed):
+    await build_pods_and_budgets(kube, next(iter(NAMESPACES)), seed)
+    state = await _observe(kube)
+    budgets = BudgetIndex(state.budgets.values())
+
+    theirs = {name: await is_evictable(kube, name) for name in state.pods}
+
+    for name, pod in state.pods.items():
+        charged = budgets.charged_for(pod, state.shape_of(pod))
+        ours = len(charged) < 2 and all(budget.allowed for budget in charged)
+        assert ours == theirs[name], (pod, budgets.covering(pod, state.shape_of(pod)))
+    assert len(theirs) == 24
 
 
 def _feasible_nodes(state):
