@@ -59,7 +59,9 @@ class _Classifier:
             notices = ((node.name, notice_of(machine, node)) for machine, node in group.ready)
             group.interrupted = {node: notice for node, notice in notices if notice}
         group.minimum = minimum_of(state, group, self._clock)
-        group.learned, group.sample = learn_template(state, group.spec, group.template, group.ready)
+        group.learned, group.samples = learn_template(
+            state, group.spec, group.template, group.ready
+        )
         return group
 
     def _is_going(self, machine: Machine) -> bool:

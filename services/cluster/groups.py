@@ -1,6 +1,7 @@
 """One group and its machines by state. A machine and its node count once, whichever came first."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -66,8 +67,8 @@ class GroupState:
     """The highest of the group's minimum size, its open schedules and an operator's order."""
     learned: NodeTemplate | None = None
     """What the group's real nodes now show of its next one."""
-    sample: str = ""
-    """One of the nodes that `learned` comes from."""
+    samples: Sequence[str] = ()
+    """The nodes that `learned` comes from."""
 
     @property
     def name(self) -> str:
@@ -84,6 +85,12 @@ class GroupState:
     @cached_property
     def template(self) -> NodeTemplate:
         return next_node(self.spec, self.record.learned)
+
+    @property
+    def has_shown_labels(self) -> bool:
+        """Whether nodes of the group's present declaration have shown all their labels."""
+        learned = self.record.learned
+        return bool(learned and learned.allocatable and learned.declared == self.spec.template)
 
     @cached_property
     def capacity(self) -> dict[str, int]:

@@ -8,12 +8,15 @@ from msgspec.structs import replace
 
 from events.cluster import Node
 from events.groups import Group, Machine
+from events.pod_roles import is_mirror
+from events.reasons import Filter, Mismatch
 from events.settings import Settings
 from events.shapes import Taint
 from events.state import NodeLife, State
 from events.templates import NodeTemplate
 from services.cluster.readiness import is_lasting
-from services.scheduling.matching import HOSTNAME, ZONE
+from services.cluster.template_labels import common_labels, redeclared_labels
+from services.scheduling.matching import ZONE
 
 T = TypeVar("T")
 
@@ -32,11 +35,14 @@ def next_node(group: Group, learned: NodeTemplate | None) -> NodeTemplate:
         allocatable = declared.allocatable | learned.allocatable
         labels = declared.labels | learned.labels
         taints = tuple(dict.fromkeys(lasting + learned.taints))
-        return NodeTemplate(declared, allocatable, labels, taints, zones or learned.zones, lifted)
+        zones = zones or learned.zones
+        return NodeTemplate(declared, allocatable, labels, taints, zones, lifted, learned.daemons)
     # A changed declaration wins. What was learned only fills in keys that neither one has.
     allocatable = _without(learned.allocatable, learned.declared.allocatable) | declared.allocatable
-    labels = _without(learned.labels, learned.declared.labels) | declared.labels
-    return NodeTemplate(declared, allocatable, labels, lasting, zones, lifted)
+    labels = redeclared_labels(learned, declared.labels)
+    # Static pods come with the machine, and other daemons from the cluster.
+    daemons = tuple(daemon for daemon in learned.daemons if not is_mirror(daemon))
+    return NodeTemplate(declared, allocatable, labels, lasting, zones, lifted, daemons)
 
 
 def has_taint(node: Node, taint: Taint) -> bool:
@@ -63,26 +69,29 @@ def differs_from_template(
 
 def learn_template(
     state: State, group: Group, template: NodeTemplate, ready: Sequence[tuple[Machine, Node]]
-) -> tuple[NodeTemplate | None, str]:
-    """What the group's oldest up-to-date nodes have in common, and the name of one of them."""
+) -> tuple[NodeTemplate | None, list[str]]:
+    """What the group's oldest up-to-date nodes have in common, and the names of those nodes."""
     declared_at = state.group_lives[group.name].declared_at
     current = [
-        node
+        (machine, node)
         for machine, node in ready
         if not machine.outdated
         and (declared_at is None or state.machine_seen_at[machine.name] > declared_at)
     ]
-    nodes = current[:SAMPLES]
-    if not nodes and not is_sized(template):
-        nodes = [node for _, node in ready[-SAMPLES:]]  # An outdated node is better than none.
-    if nodes:
-        learned = _common_to(state, group, nodes)
-        return replace(learned, lifted_taints=_lifted(group, current)), nodes[0].name
+    samples = current[:SAMPLES]
+    if not samples and not is_sized(template):
+        samples = list(ready[-SAMPLES:])  # An outdated node is better than none.
+    if samples:
+        nodes = [node for _, node in current]
+        taints = _birth_taints(state, group, nodes or [node for _, node in samples])
+        learned = _common_to(state, group, samples)
+        learned = replace(learned, taints=taints, lifted_taints=_lifted(group, nodes))
+        return learned, [node.name for _, node in samples]
     # Outdated nodes show which taints get removed. Without that, no new node might be added.
     is_first_sight = declared_at is None and state.verdicts.of(group.name).learned is None
     if is_first_sight and (lifted := _lifted(group, [node for _, node in ready])):
-        return NodeTemplate(group.template, lifted_taints=lifted), ready[-1][1].name
-    return None, ""
+        return NodeTemplate(group.template, lifted_taints=lifted), [ready[-1][1].name]
+    return None, []
 
 
 def _lifted(group: Group, nodes: Sequence[Node]) -> tuple[Taint, ...]:
@@ -91,38 +100,52 @@ def _lifted(group: Group, nodes: Sequence[Node]) -> tuple[Taint, ...]:
     return tuple(taint for taint in declared if not any(has_taint(node, taint) for node in nodes))
 
 
-def _common_to(state: State, group: Group, nodes: Sequence[Node]) -> NodeTemplate:
-    first = nodes[0]
+def _common_to(state: State, group: Group, samples: Sequence[tuple[Machine, Node]]) -> NodeTemplate:
+    nodes = [node for _, node in samples]
     allocatable = {}
-    for resource in first.allocatable:
+    for resource in nodes[0].allocatable:
         amounts = [node.allocatable.get(resource, 0) for node in nodes]
         if "/" not in resource:
             allocatable[resource] = min(amounts)
         elif any(amounts):
             # An extended resource: a node that has lost a device says nothing of the next node.
             allocatable[resource] = max(amounts)
-    shared = set(first.labels.items()).intersection(*(node.labels.items() for node in nodes))
-    # A storage driver repeats each node's zone under a key of its own.
-    shared.update(
-        (key, value)
-        for key, value in first.labels.items()
-        if all(node.labels.get(key, "") == node.labels.get(ZONE) for node in nodes)
-    )
-    labels = {key: value for key, value in sorted(shared) if key != HOSTNAME}
+    learned = state.verdicts.of(group.name).learned
+    labels = common_labels(samples, group.template.labels, learned.labels if learned else {})
     zones = tuple(dict.fromkeys(node.labels[ZONE] for node in nodes if ZONE in node.labels))
-    taints = _birth_taints(state, group, nodes)
-    zones = zones if len(zones) > 1 else ()
-    return NodeTemplate(group.template, allocatable, labels, taints, zones)
+    return NodeTemplate(group.template, allocatable, labels, zones=zones if len(zones) > 1 else ())
 
 
 def _birth_taints(state: State, group: Group, nodes: Sequence[Node]) -> tuple[Taint, ...]:
     """A taint that was put on later, perhaps by hand, says nothing of the next node."""
-    for node in nodes:
-        if (life := state.node_lives[node.name]).birth_taints is not None:
-            return _lasting_taints(node, life, state.settings)
-    learned = state.verdicts.of(group.name).learned
+    learned, lives = state.verdicts.of(group.name).learned, state.node_lives
     remembered = learned.taints if learned and learned.declared == group.template else ()
-    return tuple(taint for taint in remembered if taint in nodes[0].taints)
+    watched = [node for node in nodes if lives[node.name].birth_taints is not None]
+    if not watched:
+        return tuple(taint for taint in remembered if taint in nodes[0].taints)
+    oldest, newest = watched[0], watched[-1]
+    recurring = (
+        taint
+        for taint in newest.taints
+        if _recurs(state, group, taint, lives[newest.name], is_known=taint in remembered)
+    )
+    born = _lasting_taints(oldest, lives[oldest.name], state.settings)
+    return tuple(dict.fromkeys((*born, *recurring)))
+
+
+def _recurs(state: State, group: Group, taint: Taint, life: NodeLife, *, is_known: bool) -> bool:
+    """Whether a taint that kept pods off an earlier new node was on this one too as it arrived.
+
+    A controller may taint each node only after it has registered.
+    """
+    refusals = state.verdicts.of(group.name).refusals.values()
+    refused_at = [each.at for each in refusals if each.cause == Mismatch(Filter.TAINT, taint.key)]
+    if not (refused_at and is_lasting(taint, state.settings)):
+        return False
+    came_early = taint in (life.birth_taints or ()) or (
+        life.relapsed_at is not None and life.relapsed_at <= life.readiness_since + ARRIVAL_GRACE
+    )
+    return is_known or (came_early and min(refused_at) < life.seen_at)
 
 
 def _lasting_taints(node: Node, life: NodeLife, settings: Settings) -> tuple[Taint, ...]:

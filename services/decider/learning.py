@@ -6,15 +6,14 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from events.pod_roles import is_mirror
 from events.state import State
 from events.templates import NodeTemplate
 from events.verdicts import BootTimed, GroupPriced, TemplateLearned
 from services.cluster.groups import GroupState
 from services.cluster.prices import price_of
 from services.cluster.state import ClusterState
+from services.cluster.template_daemons import common_daemons
 from services.policies.spare import SPARE
-from services.scheduling.node_info import NodeInfo, total_requests
 from services.scheduling.volumes import ATTACHMENTS
 
 BOOTS_TIMED = 5
@@ -25,7 +24,7 @@ def learned_templates(cluster: ClusterState) -> Iterator[TemplateLearned]:
     """Logged so that a template outlives the nodes that it was learned from."""
     for group in cluster.groups:
         if group.learned:
-            template = _completed(group.learned, cluster.snapshot.node_infos[group.sample])
+            template = _completed(cluster, group, group.learned)
             if template != group.record.learned:
                 yield TemplateLearned(group.name, template)
 
@@ -46,14 +45,12 @@ def boot_times(state: State, groups: list[GroupState]) -> Iterator[BootTimed]:
                 yield BootTimed(group.name, length)
 
 
-def _completed(learned: NodeTemplate, sample: NodeInfo) -> NodeTemplate:
-    """Adds a node's CSI attach limits, and subtracts its static pods, which every node will run."""
+def _completed(cluster: ClusterState, group: GroupState, learned: NodeTemplate) -> NodeTemplate:
+    """Adds what a Node does not show: its CSI attach limits, and its daemons."""
+    sample = cluster.snapshot.node_infos[group.samples[0]]
     limits = {name: n for name, n in sample.allocatable.items() if name.startswith(ATTACHMENTS)}
-    allocatable = learned.allocatable | limits
-    mirrors = ((each, sample.pod_counts[each]) for each in sample.pinned if is_mirror(each.shape))
-    if taken := total_requests(mirrors):
-        allocatable = {name: max(0, has - taken.get(name, 0)) for name, has in allocatable.items()}
-    return replace(learned, allocatable=allocatable)
+    daemons = common_daemons(cluster, group)
+    return replace(learned, allocatable=learned.allocatable | limits, daemons=daemons)
 
 
 def _boot_seconds(state: State, group: GroupState) -> Iterator[float]:

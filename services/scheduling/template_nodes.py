@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from events.cluster import Node
 from events.reasons import Filter, Mismatch
 from events.shapes import Taint
 from services.scheduling.matching import HOSTNAME, ZONE, Placement, mismatch
 from services.scheduling.node_info import amount_of
+from services.scheduling.node_labels import UNNAMED, driver_labels, in_both_spellings
 from services.scheduling.pod_classes import PodClass
 
 _NOT_CREATED = datetime.max.replace(tzinfo=UTC)
-_UNNAMED = "not yet named"
 
 
 class TemplateNodeInfo:
-    """A group's next node, with the DaemonSet pods that would run on it."""
+    """A group's next node, with the daemons that would run on it."""
 
     def __init__(
         self,
@@ -24,15 +26,19 @@ class TemplateNodeInfo:
         taints: tuple[Taint, ...],
         zones: Sequence[str],
         daemons: Iterable[PodClass],
+        *,
+        has_all_labels: bool = False,
     ) -> None:
+        """Without `has_all_labels`, a cloud controller's and storage drivers' are assumed."""
+        self._has_all_labels = has_all_labels
         self.allocatable = allocatable
         self.labels = labels
         self.taints = taints
-        self.zones = {zone: _node_in(zone, zones, labels, taints) for zone in zones or ("",)}
+        self.zones = {zone: self._node_in(zone, zones) for zone in zones or ("",)}
         """The node as it would be in each zone that the provider may choose."""
         self.daemons = [pod_class for pod_class in daemons if self._runs(pod_class)]
         self.room = dict(allocatable)
-        """What is allocatable, less what the DaemonSet pods request."""
+        """What is allocatable, less what the daemons request."""
         for pod_class in self.daemons:
             for resource in pod_class.requests.keys() & self.room.keys():
                 self.room[resource] = max(0, self.room[resource] - pod_class.requests[resource])
@@ -62,9 +68,15 @@ class TemplateNodeInfo:
 
     def _by_zone(self, placement: Placement) -> dict[str, Mismatch]:
         if placement not in self._mismatches:
-            found = ((zone, mismatch(placement, node)) for zone, node in self.zones.items())
+            found = ((zone, self._mismatch(placement, node)) for zone, node in self.zones.items())
             self._mismatches[placement] = {zone: why for zone, why in found if why}
         return self._mismatches[placement]
+
+    def _mismatch(self, placement: Placement, node: Node) -> Mismatch | None:
+        if placement.volume_terms and not self._has_all_labels:
+            added = driver_labels(node.labels, placement.volume_terms)
+            node = replace(node, labels=node.labels | added)
+        return mismatch(placement, node)
 
     def _runs(self, daemon: PodClass) -> bool:
         # A DaemonSet pod that is too big for the node stays pending, and takes nothing.
@@ -73,16 +85,15 @@ class TemplateNodeInfo:
             return False
         return any(mismatch(daemon.placement, node) is None for node in self.zones.values())
 
-
-def _node_in(
-    zone: str, zones: Sequence[str], labels: Mapping[str, str], taints: tuple[Taint, ...]
-) -> Node:
-    if len(zones) > 1:
-        # Storage drivers repeat the zone under keys of their own, and AWS also gives it an id.
-        labels = {
-            key: zone if value in zones else value
-            for key, value in labels.items()
-            if not key.endswith("/zone-id")
-        }
-    labels = {**labels, HOSTNAME: _UNNAMED, **({ZONE: zone} if zone else {})}
-    return Node(_UNNAMED, _NOT_CREATED, labels=labels, taints=taints)
+    def _node_in(self, zone: str, zones: Sequence[str]) -> Node:
+        labels = self.labels
+        if len(zones) > 1:
+            # Storage drivers repeat the zone under keys of their own, and AWS also gives it an id.
+            labels = {
+                key: zone if value in zones else value
+                for key, value in labels.items()
+                if not key.endswith("/zone-id")
+            }
+        labels = {**labels, HOSTNAME: UNNAMED, **({ZONE: zone} if zone else {})}
+        labels = in_both_spellings(labels, by_cloud=not self._has_all_labels)
+        return Node(UNNAMED, _NOT_CREATED, labels=labels, taints=self.taints)

@@ -5,12 +5,14 @@ from collections import Counter
 from msgspec.structs import replace
 
 from events.cluster import DaemonSet
+from events.shapes import Shape
 from events.state import State
 from services.cluster.groups import GroupState
 from services.cluster.health import scale_up_objection
 from services.cluster.prices import price_of
 from services.cluster.readiness import is_lasting
 from services.cluster.state import ClusterState
+from services.cluster.template_labels import AgentLabels
 from services.decider.scale_up.options import ExpansionOption
 from services.decider.scale_up.refusals import refused_shapes
 from services.scheduling.pod_classes import PodClass
@@ -30,10 +32,12 @@ class ExpansionOptionCache:
 
     def options(self, cluster: ClusterState) -> list[ExpansionOption]:
         self._follow_daemons(cluster)
+        shown = (group.template.labels for group in cluster.groups if group.has_shown_labels)
+        agents = AgentLabels(shown)
         return [
             ExpansionOption(
                 group,
-                self._template_node(group),
+                self._template_node(cluster, group, agents),
                 price_of(group),
                 scale_up_objection(cluster, group),
                 refused_shapes(cluster, group),
@@ -49,17 +53,32 @@ class ExpansionOptionCache:
         basis = snapshot.classes, sets, [group.name for group in cluster.groups]
         if basis != self._basis:
             self._basis, self._template_nodes = basis, {}
-            self._daemons = [daemon_pod_class(snapshot, *each) for each in sets]
+            self._daemons = [
+                daemon_pod_class(snapshot, replace(each.shape, requests=requests))
+                for each, requests in sets
+            ]
 
-    def _template_node(self, group: GroupState) -> TemplateNodeInfo:
-        template, cached = group.template, self._template_nodes.get(group.name)
-        if cached is None or cached[0] != template:
-            allocatable = {"pods": USUAL_POD_COUNT, **template.allocatable}
-            taints = tuple(taint for taint in template.taints if is_lasting(taint, group.settings))
+    def _template_node(
+        self, cluster: ClusterState, group: GroupState, agents: AgentLabels
+    ) -> TemplateNodeInfo:
+        template, is_shown = group.template, group.has_shown_labels
+        labels = template.labels if is_shown else agents.added_to(template)
+        basis, cached = (template, labels, is_shown), self._template_nodes.get(group.name)
+        if cached is None or cached[0] != basis:
+            own_daemons = [
+                daemon_pod_class(cluster.snapshot, shape)
+                for shape in template.daemons
+                if shape.daemon_set not in cluster.state.daemon_sets
+            ]
             template_node = TemplateNodeInfo(
-                allocatable, template.labels, taints, template.zones, self._daemons
+                {"pods": USUAL_POD_COUNT, **template.allocatable},
+                labels,
+                tuple(taint for taint in template.taints if is_lasting(taint, group.settings)),
+                template.zones,
+                (*self._daemons, *own_daemons),
+                has_all_labels=is_shown,
             )
-            cached = self._template_nodes[group.name] = template, template_node
+            cached = self._template_nodes[group.name] = basis, template_node
         return cached[1]
 
 
@@ -82,10 +101,7 @@ def admitted_requests(state: State, snapshot: Snapshot, daemon_set: DaemonSet) -
     return dict(requests)
 
 
-def daemon_pod_class(
-    snapshot: Snapshot, daemon_set: DaemonSet, requests: dict[str, int]
-) -> PodClass:
-    shape = replace(daemon_set.shape, requests=requests)
+def daemon_pod_class(snapshot: Snapshot, shape: Shape) -> PodClass:
     return snapshot.classes.pod_class(shape.name, shape)
 
 

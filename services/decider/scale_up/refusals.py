@@ -67,7 +67,9 @@ def _template_was_wrong(
 ) -> bool:
     """Whether the group's template is to blame for a pod that suits none of the new nodes."""
     template = group.template
-    template_node = TemplateNodeInfo({}, template.labels, (), template.zones, ())
+    template_node = TemplateNodeInfo(
+        {}, template.labels, (), template.zones, (), has_all_labels=group.has_shown_labels
+    )
     if not (wanted := template_node.zones_for(pod_class.placement)):
         # Pods of one shape differ in their volumes, and this one may be meant for another group.
         return cause.filter is not Filter.VOLUME

@@ -27,6 +27,7 @@ KUBERNETES_KEYS = tuple(
     aws-node-termination-handler/spot-itn
     batch.kubernetes.io/job-completion-index
     beta.kubernetes.io/arch
+    beta.kubernetes.io/instance-type
     beta.kubernetes.io/os
     cloud.google.com/gke-accelerator
     cloud.google.com/impending-node-termination
@@ -50,6 +51,7 @@ KUBERNETES_KEYS = tuple(
     node.cluster.x-k8s.io/outdated-revision
     node.cluster.x-k8s.io/uninitialized
     node.kubernetes.io/disk-pressure
+    node.kubernetes.io/instance-type
     node.kubernetes.io/network-unavailable
     node.kubernetes.io/not-ready
     node.kubernetes.io/unreachable
