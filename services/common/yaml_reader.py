@@ -6,8 +6,9 @@ of aliases can stand for gigabytes. Errors quote no line of the input, since one
 
 import json
 import re
+import sys
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import yaml
@@ -60,6 +61,22 @@ def read_documents(data: str | bytes, limits: Limits) -> list[yaml.Node]:
         raise _explain(error, text) from None
     except (yaml.YAMLError, UnicodeError):
         raise ValueError("holds control characters; give it as plain text") from None
+
+
+def read_plain(
+    text: str, limits: Limits, object_hook: Callable[[dict[str, Any]], Any] = dict
+) -> list[Any] | None:
+    """The documents' `json_value`s, at a fraction of the cost, since no nodes are built.
+
+    It reads only plain YAML, such as kubectl prints. For an anchor, a tag, a merge, a repeated key,
+    an error or a passed limit it returns None, and leaves the text to `read_documents`.
+    """
+    if len(text) > limits.size:
+        return None
+    try:
+        return _plain_documents(_Loader(text, limits), limits.depth, object_hook)
+    except (yaml.YAMLError, UnicodeError, _NotPlain):
+        return None
 
 
 def json_value(node: yaml.Node, object_hook: Callable[[dict[str, Any]], Any] = dict) -> Any:
@@ -175,6 +192,45 @@ class _JsonConstructor(SafeConstructor):
         f"{_TAG}float": _number,
         None: _by_kind,
     }
+
+
+class _NotPlain(Exception):
+    """The text needs more of YAML than `read_plain` knows."""
+
+
+def _plain_documents(
+    loader: _Loader, depth: int, object_hook: Callable[[dict[str, Any]], Any]
+) -> list[Any]:
+    next_event = loader.get_event
+
+    @lru_cache(maxsize=4096)
+    def unquoted(text: str) -> Any:
+        tag = loader.resolve(yaml.ScalarNode, text, (True, False))
+        return json_value(yaml.ScalarNode(tag, text))
+
+    def value(event: Any, room: int) -> Any:
+        if event.anchor or event.tag:
+            raise _NotPlain
+        if (kind := type(event)) is yaml.ScalarEvent:
+            return unquoted(event.value) if event.implicit[0] else event.value
+        if not room:
+            raise _NotPlain
+        if kind is yaml.SequenceStartEvent:
+            items = []
+            while type(event := next_event()) is not yaml.SequenceEndEvent:
+                items.append(value(event, room - 1))
+            return items
+        fields: dict[str, Any] = {}
+        while type(key := next_event()) is yaml.ScalarEvent:
+            if key.anchor or key.tag or key.value == "<<" or key.value in fields:
+                raise _NotPlain
+            fields[sys.intern(key.value)] = value(next_event(), room - 1)
+        if type(key) is not yaml.MappingEndEvent:
+            raise _NotPlain
+        return object_hook(fields)
+
+    starts = (each for each in iter(next_event, None) if isinstance(each, yaml.NodeEvent))
+    return [value(event, depth) for event in starts if getattr(event, "value", None) != ""]
 
 
 def _explain(error: yaml.MarkedYAMLError, text: str) -> InvalidYaml:

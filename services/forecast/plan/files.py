@@ -19,6 +19,7 @@ from services.common.yaml_reader import (
     decode_text,
     json_value,
     read_documents,
+    read_plain,
 )
 
 MOST_BYTES = 256 * MIB
@@ -94,6 +95,8 @@ def _documents(text: str) -> list[Any]:
 def _yaml(text: str) -> list[Any]:
     gc.disable()  # Searching a large dump's nodes for cycles would triple the time.
     try:
+        if (plain := read_plain(text, YAML_LIMITS, _without_nulls)) is not None:
+            return plain
         documents = (part for each in read_documents(text, YAML_LIMITS) for part in _split(each))
         return [json_value(document, _without_nulls) for document in documents]
     except InvalidYaml as error:

@@ -1,6 +1,8 @@
+import random
+
 import pytest
 
-from services.common.yaml_reader import KIB, Limits, json_value, read_documents
+from services.common.yaml_reader import KIB, Limits, json_value, read_documents, read_plain
 
 LIMITS = Limits(size=64 * KIB, depth=5, aliased=64 * KIB, if_too_large="split it")
 MERGES = "a0: &a0 {k: v}\n" + "".join(
@@ -45,3 +47,47 @@ def test_no_tag_makes_anything_but_json():
     text = "[!!binary aGk=, !!set {a}, !!python/name:os.getcwd x, !!int x, !!bool x, !!str 1]"
 
     assert read(text) == [["aGk=", {"a": None}, "x", "x", "x", "1"]]
+
+
+def test_the_quick_reader_gives_the_same_values_or_declines():
+    words = [
+        "a",
+        "b",
+        "1",
+        "0.5",
+        "3.0",
+        "'1'",
+        "yes",
+        "~",
+        "''",
+        "",
+        "<<",
+        "&x a",
+        "*x",
+        "!!str 1",
+    ]
+    rng, same = random.Random(0), 0
+
+    def text(depth):
+        parts = range(rng.randrange(3))
+        return rng.choice(
+            [
+                lambda: rng.choice(words),
+                lambda: f"[{', '.join(text(depth + 1) for _ in parts)}]",
+                lambda: f"{{{', '.join(f'{text(6)}: {text(depth + 1)}' for _ in parts)}}}",
+            ][: 3 if depth < 6 else 1]
+        )()
+
+    for _ in range(1000):
+        written = f"{text(0)}\n---\n{text(0)}"
+        if (quick := read_plain(written, LIMITS)) is not None:
+            assert repr(quick) == repr(read(written)), written
+            same += 1
+    assert 300 < same < 900
+
+
+@pytest.mark.parametrize(
+    "text", ["#" * 70_000, "[[[[[[1]]]]]]", "a: 1\na: 2", "a: \x00", "[a]: 1"], ids=range(5)
+)
+def test_the_quick_reader_declines_what_needs_a_closer_look(text):
+    assert read_plain(text, LIMITS) is None
