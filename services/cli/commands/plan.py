@@ -74,7 +74,11 @@ def _question(dump: "Dump", kubeconfig: str | None, flags: Mapping[str, Any]) ->
         )
     if not (dump or live):
         cause = next(
-            (f"Left out: {name}: {why.rstrip('.')}. " for name, why in dump.set_aside.items()), ""
+            (
+                f"Left out: {name}: {why}{'.' * (why[-1] not in '.?')} "
+                for name, why in dump.set_aside.items()
+            ),
+            "",
         )
         raise SetupError(
             f"{cause}There is nothing to plan. Give the output of `kubectl get -o yaml`, "

@@ -1,114 +1,162 @@
 """What a workload's controller does with its template: it keeps pods like it, and makes more."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import count, islice
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import count
 
 from msgspec.structs import replace
 
-from events.shapes import REPLICA_INDEX, REPLICA_NAME
-from services.forecast.plan.admission import Admission, PlannedPod, PlannedSpec, PlannedVolume
-from services.forecast.plan.workloads import STATEFUL_SET, WireWorkload
+from events.shapes import JOB_INDEX, REPLICA_INDEX, REPLICA_NAME
+from services.forecast.plan.admission import Refused
+from services.forecast.plan.admission.validation import pod_faults, refuse_any
+from services.forecast.plan.claims import Claims
+from services.forecast.plan.revisions import is_current, with_injected
+from services.forecast.plan.specs import PlannedPod, PlannedVolume
+from services.forecast.plan.workloads import (
+    DAEMON_SET,
+    DEPLOYMENT,
+    JOB,
+    REPLICA_SET,
+    STATEFUL_SET,
+    TEMPLATE_HASH,
+    WireWorkload,
+    ordinal_of,
+)
 from services.kube.objects import Owner
-from services.kube.pod_specs import ClaimSource, Container, PodStatus, Resources
-from services.kube.quantities import Quantity
+from services.kube.pod_specs import ClaimSource, PodStatus
 from services.kube.shapes import shape_of
 
 
 @dataclass
 class Controller:
-    """Stands in for the controller of one Deployment, StatefulSet, ReplicaSet or Job."""
+    """Stands in for the controller of one workload."""
 
     workload: WireWorkload
-    admission: Admission
+    claims: Claims
+    made_from: Callable[[PlannedPod], PlannedPod | None]
+    """The template that a running pod was made from, if that is known."""
+    _is_current: dict[str, bool] = field(default_factory=dict)
 
-    def is_current(self, pod: PlannedPod, made_from: PlannedPod | None) -> bool:
-        """Whether the pod has the scheduling needs of today's template. Images are not compared.
+    def is_current(self, pod: PlannedPod) -> bool:
+        # A ReplicaSet's pods are all alike, so only one of them is compared.
+        if (owner := pod.metadata.owner(REPLICA_SET) or pod.metadata.name) not in self._is_current:
+            compared = _unpinned(pod, self.workload) if self.workload.kind == DAEMON_SET else pod
+            self._is_current[owner] = is_current(compared, self.workload, self.made_from(pod))
+        return self._is_current[owner]
 
-        A pod also holds what webhooks added, so its own template is compared where that is known.
-        """
-        template, meta = self.workload.spec.template, pod.metadata
-        wanted = self.admission.admit(meta, template.spec)
-        actual = self.admission.admit(meta, made_from.spec) if made_from else _stated(pod, wanted)
-        new, old = (shape_of(meta, spec, PodStatus()) for spec in (wanted, actual))
-        if made_from and (
-            wanted.priority_class_name != actual.priority_class_name
-            or set(new.tolerations) != set(old.tolerations)
-        ):
+    def is_replaced(self, pod: PlannedPod) -> bool:
+        """Whether a rollout would stop the pod."""
+        spec, kind = self.workload.spec, self.workload.kind
+        if kind not in (DEPLOYMENT, STATEFUL_SET, DAEMON_SET):
             return False
-        return set(new.tolerations) <= set(old.tolerations) and all(
-            getattr(new, part) == getattr(old, part) for part in _SCHEDULING_FIELDS
+        if spec.paused or spec.update_strategy.type == "OnDelete":
+            return False
+        first = spec.ordinals.start + spec.update_strategy.rolling_update.partition
+        if kind == STATEFUL_SET and (ordinal_of(pod, self.workload) or 0) < first:
+            return False
+        return not self.is_current(pod)
+
+    def within_scale(self, pods: list[PlannedPod], wanted: int) -> list[PlannedPod]:
+        """The pods that the number of replicas leaves."""
+        if self.workload.kind == STATEFUL_SET:
+            ordinals = self._ordinals(wanted)
+            numbered = ((pod, ordinal_of(pod, self.workload)) for pod in pods)
+            return [pod for pod, number in numbered if number is not None and number in ordinals]
+        return sorted(pods, key=lambda pod: (self.is_replaced(pod), *_seniority(pod)))[:wanted]
+
+    def model(self, kept: list[PlannedPod]) -> PlannedPod:
+        """A new pod as admitted. It copies a running one, as only that shows what webhooks add."""
+        owner, template = self.workload.metadata, self.workload.spec.template
+        sibling = next(filter(self.is_current, kept), None)
+        if self.workload.spec.paused and kept and not sibling:
+            sibling = kept[0]  # A paused Deployment scales its old ReplicaSet.
+            template = self.made_from(sibling) or _as_template(sibling)
+        labels = (sibling.metadata.labels if sibling else self._labels()) | template.metadata.labels
+        owners = (Owner(self.workload.controller, owner.name, controller=True),)
+        meta = replace(
+            template.metadata, namespace=owner.namespace, labels=labels, owner_references=owners
         )
+        spec = with_injected(template.spec, sibling) if sibling else template.spec
+        if not sibling:
+            refuse_any(pod_faults(PlannedPod(meta, spec), self.workload.claim_templates))
+        spec = self.claims.admission.admit(owner.namespace, spec, sibling.spec if sibling else None)
+        shape_of(meta, spec, PodStatus())  # Raises once for a bad template, not for each replica.
+        return PlannedPod(meta, spec)
 
     def new_pods(
-        self, amount: int, is_free: Callable[[str], bool], sibling: PlannedPod | None
-    ) -> list[PlannedPod]:
-        """New pods copy a running sibling, if any, since only that shows what webhooks add."""
-        owner, template = self.workload.metadata, self.workload.spec.template
-        controller = Owner(self.workload.controller, owner.name, controller=True)
-        meta = replace(template.metadata, namespace=owner.namespace, owner_references=(controller,))
-        spec = self.admission.admit(meta, template.spec)
-        if sibling:
-            meta = replace(meta, labels=sibling.metadata.labels | meta.labels)
-            spec = replace(spec, **{part: getattr(sibling.spec, part) for part in _INJECTED_FIELDS})
-        shape_of(meta, spec, PodStatus())  # Raises once for a bad template, not for each replica.
-        names = islice(filter(is_free, self._names()), amount)
-        return [self._with_claims(PlannedPod(replace(meta, name=name), spec)) for name in names]
+        self, kept: list[PlannedPod], wanted: int, taken: Container[str]
+    ) -> Iterator[PlannedPod]:
+        """Raises `Refused` at the first pod that cannot be created."""
+        model, namespace = self.model(kept), self.workload.metadata.namespace
+        charge = self.claims.admission.quotas.for_pod(namespace, model.spec)
+        templates = self.workload.claim_templates
+        for number in self._numbers(kept, wanted, taken):
+            pod = self._numbered(model, number)
+            if templates:
+                pod.spec = replace(pod.spec, volumes=self._claimed_volumes(pod, templates))
+            charge.check()
+            charge.take()
+            self.claims.make_ephemeral(pod)
+            yield pod
 
-    def _names(self) -> Iterator[str]:
-        name = self.workload.metadata.name
-        return (f"{name}-{number}" for number in count())
+    def _ordinals(self, wanted: int) -> range:
+        return range(start := self.workload.spec.ordinals.start, start + wanted)
 
-    def _with_claims(self, pod: PlannedPod) -> PlannedPod:
-        self.admission.claim_ephemeral_volumes(pod)
-        if self.workload.kind != STATEFUL_SET:
-            return pod
-        meta, volumes = pod.metadata, list(pod.spec.volumes)
-        for template in self.workload.spec.volume_claim_templates:
-            claim = f"{template.metadata.name}-{meta.name}"
-            self.admission.claim(meta.namespace, claim, template)
-            volumes.append(PlannedVolume(persistent_volume_claim=ClaimSource(claim)))
-        own = {REPLICA_NAME: meta.name, REPLICA_INDEX: meta.name.rpartition("-")[2]}
-        return PlannedPod(
-            replace(meta, labels=meta.labels | own), replace(pod.spec, volumes=tuple(volumes))
-        )
+    def _numbers(self, kept: list[PlannedPod], wanted: int, taken: Container[str]) -> list[int]:
+        if self.workload.kind == STATEFUL_SET:
+            running = {ordinal_of(pod, self.workload) for pod in kept}
+            return [number for number in self._ordinals(wanted) if number not in running]
+        free = (n for n in count() if f"{self.workload.metadata.name}-{n}" not in taken)
+        return [next(free) for _ in range(wanted - len(kept))]
+
+    def _labels(self) -> dict[str, str]:
+        """What the controller adds, and matchLabelKeys can use. Hashes and UIDs are made up."""
+        workload, name = self.workload, self.workload.metadata.name
+        digest = sha256(f"{workload.kind}/{workload.metadata.key}".encode()).hexdigest()[:10]
+        if workload.kind == JOB and not workload.spec.manual_selector:
+            own = {"job-name": name, "controller-uid": workload.metadata.uid or digest}
+            return own | {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
+        return {
+            DEPLOYMENT: {TEMPLATE_HASH: digest},
+            STATEFUL_SET: {"controller-revision-hash": f"{name}-{digest}"},
+            DAEMON_SET: {"controller-revision-hash": digest, "pod-template-generation": "1"},
+        }.get(workload.kind, {})
+
+    def _numbered(self, model: PlannedPod, number: int) -> PlannedPod:
+        meta = replace(model.metadata, name=f"{self.workload.metadata.name}-{number}")
+        if self.workload.kind == STATEFUL_SET:
+            meta.labels = meta.labels | {REPLICA_NAME: meta.name, REPLICA_INDEX: str(number)}
+        elif self.workload.spec.completion_mode == "Indexed":
+            meta.labels = meta.labels | {JOB_INDEX: str(number)}
+        return PlannedPod(meta, model.spec)
+
+    def _claimed_volumes(
+        self, pod: PlannedPod, templates: dict[str, dict[str, object]]
+    ) -> tuple[PlannedVolume, ...]:
+        """A claim template takes the place of a volume of the same name."""
+        volumes = []
+        for name, template in templates.items():
+            claim = f"{name}-{pod.metadata.name}"
+            try:
+                self.claims.make(pod.metadata.namespace, claim, template)
+            except Refused as why:
+                raise Refused(f"its claim {claim} is refused: {why}") from None
+            volumes.append(PlannedVolume(name, persistent_volume_claim=ClaimSource(claim)))
+        return (*volumes, *(each for each in pod.spec.volumes if each.name not in templates))
 
 
-def _stated(pod: PlannedPod, template: PlannedSpec) -> PlannedSpec:
-    """A pod's spec without the containers and the requests that its template does not speak of."""
-
-    def cut(actual: tuple[Container, ...], wanted: tuple[Container, ...]) -> tuple[Container, ...]:
-        asked = {each.name: _requests(each) for each in wanted}
-        return tuple(
-            replace(each, resources=Resources(_only(_requests(each), asked[each.name])))
-            for each in actual
-            if each.name in asked
-        )
-
-    return replace(
-        pod.spec,
-        containers=cut(pod.spec.containers, template.containers),
-        init_containers=cut(pod.spec.init_containers, template.init_containers),
-        overhead=template.overhead,
-    )
+def _seniority(pod: PlannedPod) -> tuple[bool, float]:
+    """A ReplicaSet gives up first the pods that have no node, and then the youngest."""
+    created = pod.metadata.creation_timestamp
+    return not pod.spec.node_name, created.timestamp() if created else 0
 
 
-def _requests(container: Container) -> dict[str, Quantity]:
-    stated = container.resources or Resources()
-    return stated.limits | stated.requests
+def _as_template(pod: PlannedPod) -> PlannedPod:
+    return PlannedPod(pod.metadata, replace(pod.spec, node_name=""))
 
 
-def _only(amounts: dict[str, Quantity], names: dict[str, Quantity]) -> dict[str, Quantity]:
-    return {name: amount for name, amount in amounts.items() if name in names}
-
-
-_SCHEDULING_FIELDS = (
-    "requests",
-    "node_selector",
-    "node_terms",
-    "host_ports",
-    "affinity",
-    "anti_affinity",
-    "spread",
-)
-_INJECTED_FIELDS = ("containers", "init_containers", "overhead", "priority", "tolerations")
+def _unpinned(pod: PlannedPod, daemon_set: WireWorkload) -> PlannedPod:
+    """A DaemonSet's controller overwrites the node affinity, to pin each pod to its node."""
+    affinity = daemon_set.spec.template.spec.affinity
+    return PlannedPod(pod.metadata, replace(pod.spec, affinity=affinity))

@@ -1,35 +1,46 @@
 """The cluster's pods as they would be once the manifests are applied, before any is scheduled."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from events import observations as seen
-from events.cluster import PodPhase
+from events.cluster import Namespace, PodPhase
 from events.observations import NamedShape
-from services.forecast.plan.admission import Admission, PlannedPod, read_admission
+from services.forecast.plan.admission import Refused
+from services.forecast.plan.admission.chain import read_admission
+from services.forecast.plan.admission.quotas import Charge
+from services.forecast.plan.admission.validation import DNS_NAME, pod_faults, refuse_any
+from services.forecast.plan.admission.workloads import workload_faults
+from services.forecast.plan.autoscalers import list_bounds
+from services.forecast.plan.budgets import update_budgets
+from services.forecast.plan.claims import Claims, read_claims
 from services.forecast.plan.controller import Controller
 from services.forecast.plan.dump import Dump, Item
 from services.forecast.plan.observed import Observed, listed
+from services.forecast.plan.specs import PlannedPod
 from services.forecast.plan.workloads import (
+    DAEMON_SET,
     DEPLOYMENT,
-    JOB,
     REPLICA_SET,
     RESOURCES,
-    STATEFUL_SET,
+    Bounds,
     PodsByWorkload,
     WireWorkload,
 )
 from services.kube.client import Kube, decode
 from services.kube.objects import LONG_AGO, PODS
-from services.kube.pods import pod_fact
-from services.kube.storage import VOLUME_CLAIMS
+from services.kube.pods import WireDaemonSet, daemon_set_fact, pod_fact
 from services.watcher.service import UNFINISHED
 
 MOST_NEW_PODS = 150_000
 """As many as Kubernetes supports in one cluster."""
+_GATED = "its schedulingGates hold it back"
 
 
 class WorkloadChange(msgspec.Struct, frozen=True):
@@ -39,9 +50,15 @@ class WorkloadChange(msgspec.Struct, frozen=True):
     removed: int
 
 
-async def deploy(
-    observed: Observed, kube: Kube, dump: Dump, now: datetime
-) -> dict[str, WorkloadChange]:
+class Deployed(NamedTuple):
+    """What applying the manifests did, beside changing the observed facts."""
+
+    workloads: dict[str, WorkloadChange]
+    new_daemon_sets: list[str]
+    """Those whose pods have yet to be put on the existing nodes."""
+
+
+async def deploy(observed: Observed, kube: Kube, dump: Dump, now: datetime) -> Deployed:
     pods = await listed(
         observed, kube, PODS.path(), lambda raw: decode(raw, PlannedPod), UNFINISHED
     )
@@ -49,116 +66,202 @@ async def deploy(
         observed.note(
             "No pod is running, so every node is empty. Did you leave out `kubectl get pods -A`?"
         )
-    applier = _Applier(await read_admission(observed, kube), dump, pods)
-    applier.admit_claims_and_pods()
-    changes = applier.apply_workloads()
-    for pod in applier.all_pods():
+    claims = await read_claims(await read_admission(observed, kube), kube)
+    applier = _Applier(claims, await list_bounds(observed, kube))
+    applier.add_pods(pods)
+    applier.apply_workloads([item for each in RESOURCES.values() for item in dump.of(each)])
+    pods = applier.all_pods()
+    await update_budgets(observed, kube, dump, pods, applier.stopped)
+    _label_namespaces(observed, {pod.metadata.namespace for pod in pods})
+    for pod in pods:
         try:
             _record(observed, pod, now)
         except ValueError as error:
             observed.set_aside("pods", pod.metadata.key, error)
-    return changes
+    return applier.deployed
+
+
+class _Scaling(NamedTuple):
+    """A workload between stopping the pods that it does not want and starting those it lacks."""
+
+    controller: Controller
+    wanted: int
+    kept: list[PlannedPod]
+    outdated: list[PlannedPod]
+    removed: int
 
 
 class _Applier:
-    """Applies the files' claims, pods and workloads to the cluster's pods."""
+    """Applies the files' pods and workloads to the cluster's pods."""
 
-    def __init__(self, admission: Admission, dump: Dump, pods: list[PlannedPod]) -> None:
-        self._admission, self._dump, self._observed = admission, dump, admission.observed
+    def __init__(self, claims: Claims, bounds: dict[str, Bounds]) -> None:
+        self._claims, self._bounds = claims, bounds
+        self._admission, self._observed = claims.admission, claims.admission.observed
         self._room = MOST_NEW_PODS
         self._pods: defaultdict[str, dict[str, PlannedPod]] = defaultdict(dict)
-        for pod in pods:
-            if pod.status.phase not in ("Succeeded", "Failed"):
-                self._pods[pod.metadata.namespace][pod.metadata.name] = pod
-        self._pods_by_workload = PodsByWorkload(self.all_pods())
+        self._replica_sets: dict[str, PlannedPod] = {}
+        self.deployed = Deployed({}, [])
+        self.stopped: list[PlannedPod] = []
 
     def all_pods(self) -> list[PlannedPod]:
         return [pod for pods in self._pods.values() for pod in pods.values()]
 
-    def admit_claims_and_pods(self) -> None:
-        claims = self._observed.facts[seen.VolumeClaimsChanged]
-        for item in self._dump.of(VOLUME_CLAIMS):
-            if not item.is_applied and item.key in claims and not claims[item.key].volume:
-                self._admission.provision(claims[item.key])
-        for pod in self.all_pods():
-            if not (pod.metadata.uid or pod.spec.node_name):
-                self._admit(pod)
+    def add_pods(self, pods: list[PlannedPod]) -> None:
+        """The cluster's own pods come first, since they use their quotas already."""
+        unfinished = [pod for pod in pods if pod.status.phase not in ("Succeeded", "Failed")]
+        for pod in sorted(unfinished, key=_is_new):
+            with self._reported("Pod", pod.metadata.key):
+                if _is_new(pod):
+                    self._admit(pod)
+                self._put(pod)
+
+    def apply_workloads(self, items: list[Item]) -> None:
+        for item in items:
+            if item.kind == REPLICA_SET:
+                with suppress(msgspec.ValidationError):
+                    self._replica_sets[item.key] = decode(item.body, WireWorkload).spec.template
+        pods, scalings = PodsByWorkload(self.all_pods()), []
+        for item in items:
+            with self._reported(item.kind, item.key):
+                if controller := self._controller(item):
+                    own = pods.pods_of(controller.workload)
+                    if item.kind == DAEMON_SET:
+                        self._apply_daemon_set(item, controller, own)
+                    else:
+                        scalings.append((item, self._shrink(item, controller, own)))
+        # Pods start only now, since the quota that one workload frees is there for the others.
+        for item, scaling in scalings:
+            with self._reported(item.kind, item.key):
+                self._grow(item, scaling)
+
+    @contextmanager
+    def _reported(self, kind: str, key: str) -> Iterator[None]:
+        try:
+            yield
+        except Refused as why:
+            self._observed.refuse(f"{kind}/{key}", why)
+        except (msgspec.ValidationError, ValueError) as error:
+            self._observed.set_aside(RESOURCES.get(kind, PODS).plural, key, error)
 
     def _admit(self, pod: PlannedPod) -> None:
-        try:
-            pod.spec = self._admission.admit(pod.metadata, pod.spec)
-            self._admission.claim_ephemeral_volumes(pod)
-        except ValueError as error:
-            self._observed.set_aside("pods", pod.metadata.key, error)
-            del self._pods[pod.metadata.namespace][pod.metadata.name]
+        if not DNS_NAME.fullmatch(pod.metadata.name):
+            raise Refused("its name is too long, or has other characters than a-z, 0-9 and -")
+        refuse_any(pod_faults(pod))
+        pod.spec = self._admission.admit(pod.metadata.namespace, pod.spec, None)
+        self._charge(pod).check()
+        self._claims.make_ephemeral(pod)
+        if pod.spec.scheduling_gates:
+            self._observed.starts_no_pod(f"Pod/{pod.metadata.key}", _GATED)
 
-    def apply_workloads(self) -> dict[str, WorkloadChange]:
-        items = [item for resource in RESOURCES.values() for item in self._dump.of(resource)]
-        workloads = [(item, found) for item in items if (found := self._read(item))]
-        sets = {
-            item.key: each.spec.template for item, each in workloads if item.kind == REPLICA_SET
-        }
-        changes = {}
-        for item, workload in workloads:
-            if workload.metadata.owner(DEPLOYMENT):
-                continue
-            try:
-                changes[f"{item.kind}/{item.key}"] = self._apply(workload, item, sets)
-            except (msgspec.ValidationError, ValueError) as error:
-                self._set_aside(item, error)
-        return {name: change for name, change in changes.items() if change.added or change.removed}
-
-    def _read(self, item: Item) -> WireWorkload | None:
-        try:
-            return decode(item.body, WireWorkload)
-        except msgspec.ValidationError as error:
-            self._set_aside(item, error)
+    def _controller(self, item: Item) -> Controller | None:
+        workload = decode(item.body, WireWorkload)
+        if workload.metadata.owner(DEPLOYMENT):
             return None
+        earlier = decode(item.earlier, WireWorkload) if item.earlier else None
+        if item.is_manifest:
+            try:
+                refuse_any(workload_faults(workload, earlier if item.is_applied else None))
+            except Refused as why:
+                self._undo_if_daemon_set(item)
+                if not (earlier and item.is_applied):
+                    raise
+                self._observed.refuse(item.name, why)
+                workload = earlier
 
-    def _set_aside(self, item: Item, error: Exception) -> None:
-        self._observed.set_aside(RESOURCES[item.kind].plural, item.key, error)
+        def made_from(pod: PlannedPod) -> PlannedPod | None:
+            replica_set = f"{pod.metadata.namespace}/{pod.metadata.owner(REPLICA_SET)}"
+            return self._replica_sets.get(replica_set, earlier.spec.template if earlier else None)
 
-    def _apply(
-        self, workload: WireWorkload, item: Item, sets: dict[str, PlannedPod]
-    ) -> WorkloadChange:
-        namespace, controller = workload.metadata.namespace, Controller(workload, self._admission)
-        pods = self._pods[namespace]
-        own = self._pods_by_workload.pods_of(workload)
-        earlier = decode(item.earlier, WireWorkload).spec.template if item.earlier else None
-        current: dict[str, bool] = {}
+        return Controller(workload, self._claims, made_from)
 
-        def stays(pod: PlannedPod) -> bool:
-            """A ReplicaSet's pods are all alike, so only one of them is compared."""
-            owner = pod.metadata.owner(REPLICA_SET) or pod.metadata.name
-            if owner not in current:
-                made_from = sets.get(f"{namespace}/{owner}", earlier)
-                current[owner] = controller.is_current(pod, made_from)
-            return workload.kind in (JOB, REPLICA_SET) or current[owner]
-
-        wanted = workload.wanted(len(own))
-        kept = sorted(
-            filter(stays, own), key=_by_index if item.kind == STATEFUL_SET else _by_scale_down_order
-        )
-        going = {pod.metadata.name for pod in own} - {pod.metadata.name for pod in kept[:wanted]}
-        if (missing := max(0, wanted - len(kept))) > self._room:
+    def _shrink(self, item: Item, controller: Controller, own: list[PlannedPod]) -> _Scaling:
+        wanted, why_none = controller.workload.wanted(len(own), self._bounds.get(item.name))
+        within = controller.within_scale(own, wanted)
+        kept = [pod for pod in within if not controller.is_replaced(pod)]
+        if wanted - len(kept) > self._room:
             raise ValueError(f"with its {wanted} pods, the plan would add over {MOST_NEW_PODS}")
-        sibling = kept[0] if kept else None
-        made = controller.new_pods(missing, lambda name: name in going or name not in pods, sibling)
-        for name in going:
-            pods.pop(name, None)
-        pods.update((pod.metadata.name, pod) for pod in made)
-        self._room -= missing
-        return WorkloadChange(missing, len(going))
+        self._room -= wanted - len(kept)
+        if not wanted:
+            self._observed.starts_no_pod(item.name, why_none)
+        staying = set(map(id, kept))
+        self._stop([pod for pod in own if id(pod) not in staying])
+        outdated = [pod for pod in within if id(pod) not in staying]
+        return _Scaling(controller, wanted, kept, outdated, len(own) - len(kept))
+
+    def _grow(self, item: Item, scaling: _Scaling) -> None:
+        controller, wanted, kept, outdated, removed = scaling
+        spec, pods = controller.workload.spec, self._pods[controller.workload.metadata.namespace]
+        missing, added = wanted - len(kept), 0
+        try:
+            for pod in controller.new_pods(kept, wanted, pods) if missing else ():
+                pods[pod.metadata.name] = pod
+                added += 1
+            if added and spec.template.spec.scheduling_gates:
+                self._observed.starts_no_pod(item.name, _GATED)
+        except Refused as why:
+            self._observed.refuse(item.name, why, started=(added, missing))
+        finally:
+            # A rolling update whose new pods are refused stalls, and leaves the old ones running.
+            left = (pod for pod in outdated if pod.metadata.name not in pods)
+            for pod in [*left][: 0 if spec.strategy.type == "Recreate" else missing - added]:
+                self._put(pod)
+                removed -= 1
+            if added or removed:
+                self.deployed.workloads[item.name] = WorkloadChange(added, removed)
+
+    def _apply_daemon_set(self, item: Item, controller: Controller, own: list[PlannedPod]) -> None:
+        """Its pods on new nodes are the decider's to count, from the template as admitted."""
+        is_changed = item.is_manifest and any(map(controller.is_replaced, own))
+        if own and not is_changed:
+            return
+        try:
+            model = controller.model([])
+            if not own:
+                self._charge(model).check()
+        except Refused:
+            self._undo_if_daemon_set(item)
+            raise
+        wire = decode(item.body, WireDaemonSet)
+        # The overhead is in the spec by now, and would be added again for the class's name.
+        wire.spec.template = PlannedPod(model.metadata, replace(model.spec, runtime_class_name=""))
+        self._observed.put(seen.DaemonSetsChanged, daemon_set_fact(wire))
+        if item.is_manifest:
+            self._stop(own)
+            self.deployed.new_daemon_sets.append(item.key)
+
+    def _undo_if_daemon_set(self, item: Item) -> None:
+        """The watcher's source has read the manifest already, as if it had been accepted."""
+        if item.kind == DAEMON_SET:
+            self._observed.facts[seen.DaemonSetsChanged].pop(item.key, None)
+            if item.earlier and item.is_applied:
+                earlier = daemon_set_fact(decode(item.earlier, WireDaemonSet))
+                self._observed.put(seen.DaemonSetsChanged, earlier)
+
+    def _charge(self, pod: PlannedPod) -> Charge:
+        return self._admission.quotas.for_pod(pod.metadata.namespace, pod.spec)
+
+    def _put(self, pod: PlannedPod) -> None:
+        self._charge(pod).take()
+        self._pods[pod.metadata.namespace][pod.metadata.name] = pod
+
+    def _stop(self, pods: list[PlannedPod]) -> None:
+        for pod in pods:
+            if self._pods[pod.metadata.namespace].pop(pod.metadata.name, None):
+                self._charge(pod).give_back()
+                self.stopped.append(pod)
 
 
-def _by_index(pod: PlannedPod) -> tuple[object, ...]:
-    return len(pod.metadata.name), pod.metadata.name
+def _is_new(pod: PlannedPod) -> bool:
+    return not (pod.metadata.uid or pod.spec.node_name or pod.status.phase or pod.status.conditions)
 
 
-def _by_scale_down_order(pod: PlannedPod) -> tuple[object, ...]:
-    """A ReplicaSet gives up first the pods that have no node, and then the youngest."""
-    created = pod.metadata.creation_timestamp
-    return not pod.spec.node_name, created.timestamp() if created else 0
+def _label_namespaces(observed: Observed, in_use: set[str]) -> None:
+    """The API server labels each Namespace with its name, for affinity to select it by."""
+    known = observed.facts[seen.NamespacesChanged]
+    for name in [*known, *sorted(in_use - known.keys())]:
+        namespace = known.get(name) or Namespace(name, {})
+        labels = namespace.labels | {"kubernetes.io/metadata.name": name}
+        observed.put(seen.NamespacesChanged, replace(namespace, labels=labels))
 
 
 def _record(observed: Observed, wire: PlannedPod, now: datetime) -> None:

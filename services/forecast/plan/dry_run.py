@@ -66,7 +66,11 @@ def dry_run(
     running = {named.shape.daemon_set for named in state.shapes.values()}
     for name, daemon_set in state.daemon_sets.items():
         if name in new_daemon_sets and name not in running:
-            _start_daemon_set(world, name, NamedShape(daemon_set.shape.name, daemon_set.shape))
+            shape = NamedShape(daemon_set.shape.name, daemon_set.shape)
+            if not _start_daemon_set(world, name, shape):
+                observed.starts_no_pod(
+                    f"DaemonSet/{name}", "no node of today suits it and has room"
+                )
     _decide(world)
     return world, log
 
@@ -84,8 +88,8 @@ def _decide(world: World) -> None:
     raise SetupError(f"The plan did not settle in {MOST_DECISIONS} steps. Please report this.")
 
 
-def _start_daemon_set(world: World, name: str, shape: NamedShape) -> None:
-    """A new DaemonSet takes room on each node that it suits and fits."""
+def _start_daemon_set(world: World, name: str, shape: NamedShape) -> int:
+    """A new DaemonSet takes room on each node that it suits and fits. Returns on how many."""
     snapshot = Snapshot().refresh(world.state)
     pod_class = snapshot.classes.pod_class(shape.name, shape.shape)
     fits = Simulation(world.state, snapshot, (pod_class,)).fits(pod_class)
@@ -93,6 +97,7 @@ def _start_daemon_set(world: World, name: str, shape: NamedShape) -> None:
     nodes = (node for node, row in snapshot.table.row_of.items() if row in rows)
     pods = tuple(Pod(f"{name}-{node}", shape.name, world.now, node) for node in nodes)
     world.append(seen.ShapesChanged((shape,)), seen.PodsChanged(pods))
+    return len(pods)
 
 
 def _settled(state: State, group: Group) -> Group:

@@ -1,7 +1,7 @@
 """The objects of all files together, with each manifest applied over what it changes."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,11 +17,13 @@ CLUSTER_WIDE = (
     "PersistentVolume",
     "StorageClass",
     "CSINode",
+    "CSIDriver",
     "RuntimeClass",
     "PriorityClass",
 )
 _NAMESPACED = (
     "Pod Deployment StatefulSet ReplicaSet DaemonSet Job PodDisruptionBudget LimitRange ConfigMap "
+    "ReplicationController CronJob HorizontalPodAutoscaler ResourceQuota ServiceAccount "
     "PersistentVolumeClaim Cluster MachineDeployment MachineSet MachinePool Machine"
 )
 _SPELLINGS = {kind.lower(): kind for kind in (*CLUSTER_WIDE, *_NAMESPACED.split())}
@@ -58,6 +60,15 @@ class Item:
     earlier: bytes | None = None
     """The object as it was before a later document changed it."""
 
+    @property
+    def name(self) -> str:
+        return f"{self.kind}/{self.key}"
+
+    @property
+    def is_manifest(self) -> bool:
+        """Whether some of it has yet to be applied."""
+        return not self.is_applied or self.earlier is not None
+
 
 class Dump:
     """The objects of all files, by API group and resource."""
@@ -80,6 +91,14 @@ class Dump:
             except (ValueError, msgspec.ValidationError, RecursionError) as error:
                 self.set_aside[f"{source}, object {number}"] = f"it cannot be read: {error}"
 
+    def add_stored(self, source: str, objects: Sequence[Json]) -> None:
+        """Add objects of the live cluster. The files change them, even those that are dumps."""
+        for found in objects:
+            items = self._items[group_of(found["apiVersion"]), plural_of(found["kind"])]
+            if known := items.get(key := "{namespace}/{name}".format_map(found["metadata"])):
+                items[key] = replace(known, is_applied=False, earlier=None)
+        self.add(source, objects)
+
     def of(self, resource: Resource) -> list[Item]:
         """The objects of this resource, in any version of its API group."""
         self._asked_for.add(place := (group_of(resource.api_version), resource.plural))
@@ -89,10 +108,11 @@ class Dump:
         places = (items for place, items in self._items.items() if place[0] == group)
         return (next(iter(items.values())).kind for items in places)
 
-    def unused(self) -> Counter[str]:
-        """How many objects there are of each kind that the plan has not read."""
-        unused = (items for place, items in self._items.items() if place not in self._asked_for)
-        return Counter(item.kind for items in unused for item in items.values())
+    def unused(self) -> Iterator[tuple[str, Item]]:
+        """The objects that the plan has not read, each with its API group."""
+        for place, items in self._items.items():
+            if place not in self._asked_for:
+                yield from ((place[0], item) for item in items.values())
 
     def _add(self, found: Any) -> None:
         envelope = msgspec.convert(found, _Envelope)
@@ -150,4 +170,6 @@ def group_of(api_version: str) -> str:
 
 
 def plural_of(kind: str) -> str:
+    if re.search("[^aeou]y$", kind):
+        return kind.lower()[:-1] + "ies"
     return kind.lower() + ("es" if kind.endswith("s") else "s")

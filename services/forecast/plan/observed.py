@@ -11,6 +11,7 @@ import msgspec
 from events.observations import Changes, GroupsChanged, MachinesChanged, Problem, ProblemsChanged
 from services.forecast.plan.overlay import key_of
 from services.kube.client import ApiError, Kube, Query, decode
+from services.kube.objects import Object, Resource
 from services.providers.inventory import list_once
 from services.providers.protocol import Provider
 from services.watcher.sources import SOURCES, Source, on_demand_sources
@@ -27,6 +28,12 @@ class Observed:
     )
     notes: list[str] = field(default_factory=list)
     """What the plan had to assume."""
+    refused: dict[str, str] = field(default_factory=dict)
+    """Why the API server would refuse an object or its pods, by `Kind/namespace/name`."""
+    is_live: bool = False
+    unlisted: set[str] = field(default_factory=set)
+    """The resources that the live cluster did not let the plan list."""
+    _idle: dict[str, list[str]] = field(default_factory=dict)
 
     def put(self, changes: type[Changes[Any]], fact: Any) -> None:
         self.facts[changes][fact.name] = fact
@@ -40,6 +47,29 @@ class Observed:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def starts_no_pod(self, name: str, why: str) -> None:
+        self._idle.setdefault(f"starts no pod: {why}", []).append(name)
+
+    def refuse(self, name: str, why: object, started: tuple[int, int] = (0, 0)) -> None:
+        """`started` is how many pods were admitted first, and of how many."""
+        self.refused[name] = str(why)
+        doing = "starts {} of its {} new pods".format(*started) if started[0] else "starts no pod"
+        doing = "is not created" if name.startswith("PersistentVolumeClaim/") else doing
+        self._idle.setdefault(f"{doing}, as the API server would refuse: {why}", []).append(name)
+
+    def all_notes(self) -> list[str]:
+        idle = (
+            f"{'Each of ' * (len(names) > 1)}{', '.join(names)} {doing}."
+            for doing, names in self._idle.items()
+        )
+        return [*self.notes, *idle]
+
+    def knows_all(self, resource: Resource, *witnesses: Object | None) -> bool:
+        """Whether an object that is not listed is missing. A dumped witness shows that it is."""
+        if self.is_live:
+            return resource.plural not in self.unlisted
+        return any(each and each.metadata.uid for each in witnesses)
 
 
 async def look_at_objects(observed: Observed, kube: Kube, namespace: str) -> None:
@@ -77,6 +107,7 @@ async def listed(
     except ApiError as error:
         if not (is_optional and error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)):
             raise
+        observed.unlisted.add(plural)
         observed.note(f"The cluster does not let you list {plural}, so the plan knows of none.")
     return [each for each in found if each]
 

@@ -19,6 +19,7 @@ from services.decider.scale_up.plan import plan_scale_up
 from services.explanations import explain_unplaceable
 from services.explanations.groups import set_aside
 from services.forecast.plan.deploy import WorkloadChange
+from services.forecast.plan.observed import Observed
 from services.forecast.world import World
 from services.policies import policy_errors
 
@@ -52,11 +53,12 @@ class Plan(msgspec.Struct, frozen=True):
     workloads: dict[str, WorkloadChange]
     kept: dict[str, UnremovableReason]
     set_aside: dict[str, str]
+    refused: dict[str, str]
     notes: list[str]
 
 
 def plan_of(
-    world: World, events: Sequence[Event], workloads: dict[str, WorkloadChange], notes: list[str]
+    world: World, events: Sequence[Event], workloads: dict[str, WorkloadChange], observed: Observed
 ) -> Plan:
     state, grow = world.state, Counter[str]()
     for event in events:
@@ -73,7 +75,8 @@ def plan_of(
         workloads=workloads,
         kept=state.verdicts.kept,
         set_aside=set_aside(state),
-        notes=[*notes, *_caveats(cluster)],
+        refused=observed.refused,
+        notes=[*observed.all_notes(), *_caveats(cluster)],
     )
 
 

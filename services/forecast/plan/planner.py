@@ -9,10 +9,11 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from events.settings import Policies, Settings
-from services.forecast.plan.deploy import deploy
+from services.forecast.plan.deploy import Deployed, deploy
 from services.forecast.plan.dry_run import dry_run
 from services.forecast.plan.dump import Dump
 from services.forecast.plan.inferred_machines import infer_machines
+from services.forecast.plan.live_workloads import add_live_workloads
 from services.forecast.plan.observed import (
     PROVIDER_TIMEOUT_S,
     Observed,
@@ -21,8 +22,8 @@ from services.forecast.plan.observed import (
 )
 from services.forecast.plan.outcome import Plan, plan_of
 from services.forecast.plan.overlay import Overlay
+from services.forecast.plan.unread import note_unread
 from services.kube.client import Kube
-from services.kube.objects import DAEMON_SETS
 from services.providers.protocol import Connect, ProviderContext
 
 Dial = Callable[[str | None], AbstractAsyncContextManager[Kube]]
@@ -54,24 +55,31 @@ class Question:
 
 
 async def make_plan(question: Question) -> Plan:
-    dump, observed = question.dump, Observed()
-    if question.live is None:
-        infer_machines(dump)
+    observed, deployed = await apply_manifests(question)
+    world, log = dry_run(
+        observed, deployed.new_daemon_sets, question.settings, question.policies, question.now
+    )
+    plan = plan_of(world, [entry.event for entry in log], deployed.workloads, observed)
+    return replace(plan, set_aside=question.dump.set_aside | plan.set_aside)
+
+
+async def apply_manifests(question: Question) -> tuple[Observed, Deployed]:
+    """The cluster as the watcher would see it once the manifests are applied."""
+    dump, observed = question.dump, Observed(is_live=question.live is not None)
     async with AsyncExitStack() as stack:
-        kubeconfig = question.live.kubeconfig if question.live else None
-        kube = await stack.enter_async_context(_overlaid(question, kubeconfig))
+        if question.live:
+            live = await stack.enter_async_context(question.live.dial(question.live.kubeconfig))
+            await add_live_workloads(observed, live, dump)
+        else:
+            live = None
+            infer_machines(dump)
+        kube = Kube(Overlay(dump, live))
         await look_at_objects(observed, kube, question.namespace)
         provider = await stack.enter_async_context(question.provider(_context(question, kube)))
         await look_at_groups(observed, provider)
-        workloads = await deploy(observed, kube, dump, question.now)
-    new_daemon_sets = [item.key for item in dump.of(DAEMON_SETS) if not item.is_applied]
-    if unused := ", ".join(f"{count} {kind}" for kind, count in dump.unused().items()):
-        observed.note(f"These play no part: {unused}.")
-    world, log = dry_run(
-        observed, new_daemon_sets, question.settings, question.policies, question.now
-    )
-    plan = plan_of(world, [entry.event for entry in log], workloads, observed.notes)
-    return replace(plan, set_aside=dump.set_aside | plan.set_aside)
+        deployed = await deploy(observed, kube, dump, question.now)
+    note_unread(observed, dump)
+    return observed, deployed
 
 
 @asynccontextmanager

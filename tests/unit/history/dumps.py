@@ -69,8 +69,16 @@ def running(app, *nodes, cpu="3", labels=None, **options):
 
 
 def workload(kind, name, spec, api_version="apps/v1", **pod_options):
-    template = manifests.deployment(name, **pod_options)["spec"]["template"]
-    return plain(kind, name, api_version, spec={"template": template, **spec})
+    made = manifests.workload(kind, name, {}, pod_options) | {"apiVersion": api_version}
+    if kind == "Job":
+        del made["spec"]["selector"]
+        made["spec"]["template"]["spec"].setdefault("restartPolicy", "Never")
+    return made | {"spec": made["spec"] | spec}
+
+
+def claim(name, size="1Gi", **spec):
+    asked = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
+    return plain("PersistentVolumeClaim", name, spec=asked | spec)
 
 
 def containers(manifest):

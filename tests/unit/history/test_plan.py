@@ -10,6 +10,7 @@ from tests.unit.history.dumps import (
     CAPI,
     WORKERS,
     applied,
+    claim,
     containers,
     group,
     owned,
@@ -164,7 +165,7 @@ async def test_a_stateful_set_goes_where_its_storage_class_reaches():
     zone, labels = "topology.kubernetes.io/zone", "capacity.cluster-autoscaler.kubernetes.io/labels"
     only_b = [{"matchLabelExpressions": [{"key": zone, "values": ["b"]}]}]
     disks = plain("StorageClass", "disks", "storage.k8s.io/v1", provisioner="csi")
-    claims = [{"metadata": {"name": "data"}, "spec": {"storageClassName": "disks"}}]
+    claims = [claim("data", storageClassName="disks")]
     database = workload("StatefulSet", "db", {"replicas": 5, "volumeClaimTemplates": claims})
     groups = [
         group(name, price=price, notes={labels: f"{zone}={name}"}) for name, price in ("a1", "b2")
