@@ -13,6 +13,7 @@ from events.verdicts import Unplaceable
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
+from services.decider.likeness import Likeness
 from services.disruption.objections import node_objection
 from services.disruption.rules import Method
 from services.scheduling.pod_classes import PodClass
@@ -40,6 +41,7 @@ class Demand:
     def __init__(self, cluster: ClusterState, expected: Sequence[ExpectedPods] = ()) -> None:
         self._cluster, settings = cluster, cluster.state.settings
         self.pods: dict[PodClass, list[Pod]] = {}
+        """The pending pods. Those that no rule tells apart are under the first one's class."""
         self.unplaceable: list[Unplaceable] = []
         """The pending pods for which no group is even considered."""
         pending: dict[PodClass, list[Pod]] = {}
@@ -51,6 +53,15 @@ class Demand:
         self.expected: dict[PodClass, list[PodsExpected]] = {}
         for each in expected:
             self._expect(*each)
+        self._pending_classes = list(self.pods)
+        if len(self.pods) > 1:
+            self.pods = self._merged()
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        daemons = (each.shape for each in self._cluster.state.daemon_sets.values())
+        unplaced = (each.shape for each in (*self._pending_classes, *self.expected))
+        return Likeness(self._cluster.snapshot, (*unplaced, *daemons))
 
     @property
     def pod_counts(self) -> PodCounts:
@@ -65,8 +76,9 @@ class Demand:
         state, snapshot = self._cluster.state, self._cluster.snapshot
         pods = {pod_class: list(pending) for pod_class, pending in self.pods.items()}
         for pod_class, reasons in self.expected.items():
-            placeholder, count = Pod("", pod_class.name, LONG_AGO), sum(r.pods for r in reasons)
-            pods.setdefault(pod_class, []).extend([placeholder] * count)
+            count = sum(reason.pods for reason in reasons)
+            placeholders = (Pod("", pod_class.name, LONG_AGO) for _ in range(count))
+            pods.setdefault(pod_class, []).extend(placeholders)
         for node in self.unavailable_nodes:
             for pod in state.pods_on[node].values():
                 pod_class = snapshot.class_of(state, pod)
@@ -98,6 +110,14 @@ class Demand:
             # Tidemark's own roll skips a node that a rule keeps, so other nodes go first.
             old.sort(key=lambda each: bool(node_objection(cluster, each.machine, Method.ROLL)))
         return old[:surge]
+
+    def _merged(self) -> dict[PodClass, list[Pod]]:
+        merged: dict[object, tuple[PodClass, list[Pod]]] = {}
+        key_of = self.likeness.key
+        for pod_class, pods in self.pods.items():
+            key = key_of(pod_class.name, pod_class.shape), pod_class.storage
+            merged.setdefault(key, (pod_class, []))[1].extend(pods)
+        return dict(merged.values())
 
     def _admit(self, pod_class: PodClass, pods: list[Pod]) -> None:
         if pod_class.shape.unmodelled:

@@ -9,7 +9,7 @@ import numpy as np
 from services.scheduling.grid import Grid
 from services.scheduling.inter_pod import InterPodFilter, InterPodFilters, OpenDomains
 from services.scheduling.match_counts import PlacementLog, PodMatcher
-from services.scheduling.pod_classes import EvictionOrder, PodClass
+from services.scheduling.pod_classes import PodClass
 from services.scheduling.table import Mask, Numbers
 
 
@@ -34,7 +34,6 @@ class PreFilterState:
     placements: PlacementLog
     filters: tuple[InterPodFilter, ...]
     """Empty unless other pods restrict where this one may go."""
-    order: tuple[int, bool, int, int, int]
 
     def domain_filters(self) -> list[OpenDomains]:
         return [domains for each in self.filters for domains in each()]
@@ -43,19 +42,16 @@ class PreFilterState:
 class PreFilterStates(dict[PodClass, PreFilterState]):
     """Each pod class's `PreFilterState`, made on first use."""
 
-    def __init__(
-        self, grid: Grid, matcher: PodMatcher, inter_pod: InterPodFilters, evictions: EvictionOrder
-    ) -> None:
+    def __init__(self, grid: Grid, matcher: PodMatcher, inter_pod: InterPodFilters) -> None:
         self._grid, self._matcher, self._inter_pod = grid, matcher, inter_pod
-        self._evictions = evictions
         self._fit_states: dict[object, FitState] = {}
 
     def __missing__(self, pod_class: PodClass) -> PreFilterState:
-        shape, filters = pod_class.shape, tuple(self._inter_pod.filters_of(pod_class))
-        order = -shape.priority, not filters, *self._evictions.sort_key(shape, pod_class.name)
-        fit, placements = self._fit_state(pod_class), self._matcher.placement_logs[pod_class]
-        self[pod_class] = PreFilterState(pod_class, fit, placements, filters, order)
-        return self[pod_class]
+        inter_pod, placements = self._inter_pod, self._matcher.placement_logs[pod_class]
+        filters = tuple(inter_pod.filters_of(pod_class)) if inter_pod.apply_to(pod_class) else ()
+        state = PreFilterState(pod_class, self._fit_state(pod_class), placements, filters)
+        self[pod_class] = state
+        return state
 
     def _fit_state(self, pod_class: PodClass) -> FitState:
         grid, requests = self._grid, pod_class.requests.items()
@@ -142,12 +138,10 @@ class FirstFit:
             else:
                 if self._is_open(fit, domain_filters, row):
                     return position
-        while stop < end:
-            start, stop = stop, min(end, stop + 16 * (stop - start))
-            fits = self.fitting(prefilter.pod_class, domain_filters, self._order[start:stop])
-            if fits[first := int(fits.argmax())]:
-                return start + first
-        return end
+        if stop == end:
+            return end
+        fits = self.fitting(prefilter.pod_class, domain_filters, slice(end))[self._order[stop:end]]
+        return stop + first if fits[first := int(fits.argmax())] else end
 
     def _is_open(self, fit: FitState, domain_filters: Sequence[OpenDomains], row: int) -> bool:
         for codes, is_open in domain_filters:

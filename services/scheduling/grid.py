@@ -55,8 +55,7 @@ class Grid:
         self.version = self.taint_version = 0
         """These count the changes to `present` and to `tainted`, to invalidate caches."""
         self._spare_rows = spare_rows
-        origins = ((template, zone) for template in template_nodes for zone in template.zones)
-        self._template_origins = {origin: n for n, origin in enumerate(origins, self.existing)}
+        self.templates = snapshot.template_table(tuple(template_nodes))
         self._admitted: dict[Placement, Mask] = {}
         self._free: dict[str, Numbers] = {}
         self._allocatable: dict[str, Numbers] = {}
@@ -67,7 +66,7 @@ class Grid:
         row, node = self.size, template_node.zones[zone]
         self.new_nodes.append((template_node, node))
         self.size += 1
-        self.origins[row] = self._template_origins[template_node, zone]
+        self.origins[row] = self.existing + self.templates.row_of[template_node, zone]
         self.preference[row] = 1
         self.set_present(row, True)
         for resource, free in self._free.items():
@@ -99,14 +98,15 @@ class Grid:
         self.taint_version += 1
 
     def admits(self, placement: Placement, rows: slice | Numbers) -> Mask:
-        return self.admitted(placement)[self.origins[rows] if self._template_origins else rows]
+        return self.admitted(placement)[self.origins[rows] if self.templates.row_of else rows]
 
     def admitted(self, placement: Placement) -> Mask:
         """Whether the placement allows a node, indexed by `origins`."""
         if (mask := self._admitted.get(placement)) is None:
-            new = [zone in each.zones_for(placement) for each, zone in self._template_origins]
             mask = self.snapshot.table.admits(placement)
-            mask = self._admitted[placement] = np.append(mask, new) if new else mask
+            if self.templates.row_of:
+                mask = np.concatenate((mask, self.templates.zoned.admits(placement)))
+            self._admitted[placement] = mask
         return mask
 
     def free(self, resource: str) -> Numbers:
@@ -119,7 +119,7 @@ class Grid:
     def room(self, resource: str, rows: Numbers) -> Numbers:
         """What these nodes can allocate, less what their DaemonSet and mirror pods request."""
         if (by_origin := self._room.get(resource)) is None:
-            new = [amount_of(each.room, resource) for each, _ in self._template_origins]
+            new = [amount_of(each.room, resource) for each, _ in self.templates.row_of]
             by_origin = np.append(self.snapshot.room(resource), np.array(new, np.int64))
             self._room[resource] = by_origin
         return by_origin[self.origins[rows]]
@@ -128,7 +128,7 @@ class Grid:
         """Never less than 1, so that it can be divided by."""
         if (by_origin := self._allocatable.get(resource)) is None:
             existing = (node.allocatable for node in self.snapshot.table.nodes)
-            nodes = (*existing, *(template.allocatable for template, _ in self._template_origins))
+            nodes = (*existing, *(template.allocatable for template, _ in self.templates.row_of))
             by_origin = np.array([max(1, each.get(resource, 1)) for each in nodes], np.int64)
             self._allocatable[resource] = by_origin
         return by_origin[self.origins[rows]]

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from events.cluster import TO_BE_DELETED
-from events.shapes import PodTerm, Shape, Spread, Taint
+from events.shapes import Shape, Spread, Taint
 from services.scheduling.grid import Grid
-from services.scheduling.match_counts import MatchCounts, PodMatcher
+from services.scheduling.match_counts import Avoided, MatchCounts, PodMatcher
 from services.scheduling.matching import HOSTNAME, Placement, matches, untolerated
-from services.scheduling.pod_classes import PodClass
+from services.scheduling.pod_classes import PodClass, label_tests
 from services.scheduling.table import Mask, Numbers
 
 _DRAINING = (Taint(TO_BE_DELETED),)
@@ -68,62 +68,66 @@ class InterPodFilters:
         with_expendables = self._with_expendables(shape)
         if shape.host_ports or with_expendables:
             yield partial(self._free_of, matcher.port_conflicts(shape.host_ports), with_expendables)
-        for term, matched in self._avoided(pod_class):
-            yield partial(self._anti_affinity, matched, term.topology_key)
+        for avoided in self._avoided(pod_class):
+            yield partial(self._anti_affinity, avoided)
         if shape.affinity:
-            yield partial(self._affinity, shape)
+            yield self._affinity_of(shape)
         for spread in shape.spread:
-            # The scheduler counts no pods at all for an empty selector.
-            matched = matcher.counted_by_spread(spread, shape.namespace) if spread.selector else {}
+            matched = matcher.counted_by_spread(spread, shape.namespace)
             skew = spread.max_skew - matches(spread.selector, shape.labels)
             yield partial(self._spread, matched, spread, skew, self._scope(shape, spread))
 
     def zone_filters_of(self, pod_class: PodClass) -> list[InterPodFilter]:
         """The filters that can confine a class to some zones, not those that only scatter it."""
         shape = pod_class.shape
+        scattering = {
+            rule.base
+            for rule in pod_class.anti_affinity
+            if self._matcher.selects(rule.base, shape)
+            and rule.exceptions.isdisjoint(label_tests(shape.labels))
+        }
         filters: list[InterPodFilter] = [
-            partial(self._anti_affinity, matched, term.topology_key)
-            for term, matched in self._avoided(pod_class)
-            if term.topology_key != HOSTNAME
-            and not (term in shape.anti_affinity and self._matcher.selects(term, shape))
+            partial(self._anti_affinity, avoided)
+            for avoided in self._avoided(pod_class)
+            if avoided.term.topology_key != HOSTNAME and avoided.term not in scattering
         ]
-        return [*filters, partial(self._affinity, shape)] if shape.affinity else filters
+        return [*filters, self._affinity_of(shape)] if shape.affinity else filters
 
-    def _avoided(self, pod_class: PodClass) -> Iterator[tuple[PodTerm, MatchCounts]]:
+    def _avoided(self, pod_class: PodClass) -> list[Avoided]:
         """The pods that the class must keep away from, by its own anti-affinity or by theirs."""
-        own, matcher = pod_class.shape.anti_affinity, self._matcher
-        for term in own:
-            yield term, matcher.avoided(term)
-        for term, owners in matcher.repelling(pod_class):
-            # Usually a term selects the very pods that have it, so the class's own copy suffices.
-            if not (term in own and all(matcher.selects(term, each.shape) for each in owners)):
-                yield term, matcher.owning(term, owners)
+        matcher = self._matcher
+        return [*map(matcher.avoided, pod_class.anti_affinity), *matcher.repelling(pod_class)]
 
     def _free_of(self, conflicts: MatchCounts, closed: Collection[str]) -> list[OpenDomains]:
         """Allows every node that has no conflicting pod and is not among the `closed` ones."""
         row_of = self._grid.snapshot.table.row_of
         is_free = np.ones(len(self._rows), np.bool_)
-        is_free[[*conflicts, *(row_of[node] for node in closed)]] = False
+        is_free[conflicts.occupied()[0]] = False
+        is_free[[row_of[node] for node in closed]] = False
         return [OpenDomains(self._rows, is_free)]
 
     def _with_expendables(self, shape: Shape) -> Collection[str]:
         """The room of expendable pods counts as free, except to a pod that cannot preempt them."""
         return () if shape.preempts else self._grid.snapshot.with_expendables
 
-    def _anti_affinity(self, matched: MatchCounts, key: str) -> list[OpenDomains]:
-        codes, occupied = self._occupied(matched, key)
+    def _anti_affinity(self, avoided: Avoided) -> list[OpenDomains]:
+        rows = avoided.matched.rows_beyond(avoided.spared)
+        codes, occupied = self._occupied(rows, avoided.term.topology_key)
         return [OpenDomains(codes, ~occupied)]
 
-    def _occupied(self, matched: MatchCounts, key: str) -> OpenDomains:
+    def _occupied(self, rows: Numbers, key: str) -> OpenDomains:
         domains = self._grid.domains(key)
         occupied = np.zeros(domains.count, np.bool_)
-        occupied[domains.codes[np.fromiter(matched, np.int64, len(matched))]] = True
+        occupied[domains.codes[rows]] = True
         occupied[0] = False
         return OpenDomains(domains.codes, occupied)
 
-    def _affinity(self, shape: Shape) -> list[OpenDomains]:
-        matched = self._matcher.selected(shape.affinity)
-        domain_filters = [self._occupied(matched, term.topology_key) for term in shape.affinity]
+    def _affinity_of(self, shape: Shape) -> InterPodFilter:
+        return partial(self._affinity, shape, self._matcher.selected(shape.affinity))
+
+    def _affinity(self, shape: Shape, matched: MatchCounts) -> list[OpenDomains]:
+        rows, _ = matched.occupied()
+        domain_filters = [self._occupied(rows, term.topology_key) for term in shape.affinity]
         is_first = not any(domain_filter.open.any() for domain_filter in domain_filters)
         # The first of a set of pods with affinity to each other may go to any node with the keys.
         if is_first and all(self._matcher.selects(term, shape) for term in shape.affinity):
@@ -136,11 +140,10 @@ class InterPodFilters:
     ) -> list[OpenDomains]:
         domains = self._grid.domains(spread.topology_key)
         counted, present = self._counted_by(scope)
-        rows = np.fromiter(matched, np.int64, len(matched))
-        pods = np.fromiter(matched.values(), np.int64, len(matched)) * counted[rows]
-        counts = np.bincount(domains.codes[rows], pods, domains.count)
+        rows, pods = matched.occupied()
+        counts = np.bincount(domains.codes[rows], pods * counted[rows], domains.count)
         few_domains = len(present) < spread.min_domains
-        least = 0 if few_domains or len(present) > len(matched) else min(counts[present].tolist())
+        least = 0 if few_domains or len(present) > len(rows) else counts[present].min()
         within_skew = counts <= least + skew
         within_skew[0] = False
         return [OpenDomains(domains.codes, within_skew)]

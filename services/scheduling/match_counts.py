@@ -2,15 +2,68 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from events.cluster import Namespace
-from events.shapes import HostPort, PodTerm, Shape, Spread
+from events.shapes import HostPort, PodTerm, Requirement, Shape, Spread
+from services.scheduling.class_index import ClassIndex, in_namespaces, requirements_of
+from services.scheduling.grid import Grid
 from services.scheduling.matching import HOSTNAME, matches
-from services.scheduling.pod_classes import PodClass
-from services.scheduling.snapshot import Snapshot
+from services.scheduling.pod_classes import AntiAffinity, LabelTest, PodClass, label_tests
+from services.scheduling.table import Numbers
 
-MatchCounts = dict[int, int]
-"""How many matching pods are on each row. Rows with none are left out."""
+
+class MatchCounts:
+    """How many matching pods are on each row."""
+
+    __slots__ = ("_by_row", "_dense", "_rows")
+
+    def __init__(self, rows: int) -> None:
+        self._rows = rows
+        self._by_row: dict[int, int] = {}
+        self._dense: Numbers | None = None
+        """Replaces `_by_row` once many rows match, since an array is then quicker to read."""
+
+    def add(self, row: int, count: int) -> None:
+        if self._dense is not None:
+            self._dense[row] += count
+        elif total := self._by_row.get(row, 0) + count:
+            self._by_row[row] = total
+        else:
+            self._by_row.pop(row, None)
+
+    def occupied(self) -> tuple[Numbers, Numbers]:
+        """The rows that have matching pods, and how many each has."""
+        if self._dense is not None:
+            rows = (self._dense != 0).nonzero()[0]
+            return rows, self._dense[rows]
+        count = len(self._by_row)
+        rows = np.fromiter(self._by_row, np.int64, count)
+        pods = np.fromiter(self._by_row.values(), np.int64, count)
+        if count > 64 + self._rows // 16:
+            self._dense = np.zeros(self._rows, np.int64)
+            self._dense[rows] = pods
+        return rows, pods
+
+    def rows_beyond(self, part: "MatchCounts | None") -> Numbers:
+        """The rows with a matching pod that is not one of `part`, which counts some of them."""
+        rows, pods = self.occupied()
+        if part is None or not (part._by_row or part._dense is not None):
+            return rows
+        spared, (part_rows, part_pods) = np.zeros(self._rows, np.int64), part.occupied()
+        spared[part_rows] = part_pods
+        return rows[pods > spared[rows]]
+
+
+class Avoided(NamedTuple):
+    """The pods that another may not share a topology domain with: `matched`, less `spared`."""
+
+    term: PodTerm
+    matched: MatchCounts
+    spared: MatchCounts | None
 
 
 class PlacementLog:
@@ -22,35 +75,47 @@ class PlacementLog:
     __slots__ = ("_changes", "_subscribers")
 
     def __init__(self) -> None:
-        self._subscribers: tuple[MatchCounts, ...] = ()
+        self._subscribers: list[MatchCounts] = []
         self._changes: list[int] = []
 
     def record(self, row: int, count: int) -> None:
         self._changes += row, count
         for matched in self._subscribers:
-            _add(matched, row, count)
+            matched.add(row, count)
 
     def subscribe(self, matched: MatchCounts) -> None:
         """Replay the changes so far into these counts, and keep them up to date from now on."""
-        self._subscribers += (matched,)
-        for row, count in zip(self._changes[::2], self._changes[1::2], strict=True):
-            _add(matched, row, count)
+        self._subscribers.append(matched)
+        if self._changes:
+            for row, count in zip(self._changes[::2], self._changes[1::2], strict=True):
+                matched.add(row, count)
 
 
 class PodMatcher:
     """Gives each rule its `MatchCounts`, which then follow the simulation's placements."""
 
     def __init__(
-        self,
-        snapshot: Snapshot,
-        namespaces: Mapping[str, Namespace],
-        new_classes: Collection[PodClass],
+        self, grid: Grid, namespaces: Mapping[str, Namespace], new_classes: Collection[PodClass]
     ) -> None:
-        self._snapshot, self._classes = snapshot, snapshot.classes
+        self._snapshot, self._rows = grid.snapshot, len(grid.preference)
         self._namespaces, self._new_classes = namespaces, new_classes
         self.placement_logs: defaultdict[PodClass, PlacementLog] = defaultdict(PlacementLog)
+        self.tried = 0
+        """How many times a rule was tried against a pod class. It depends on no cache."""
         self._counts: dict[Hashable, MatchCounts] = {}
-        self._repelling: dict[PodClass, list[tuple[PodTerm, list[PodClass]]]] = {}
+        self._repelling: dict[PodClass, list[Avoided]] = {}
+        self._owning: dict[tuple[PodTerm, frozenset[LabelTest]], Avoided | None] = {}
+        self._mutual: dict[PodTerm, bool] = {}
+
+    @cached_property
+    def _indexes(self) -> tuple[ClassIndex, ClassIndex]:
+        located = self._snapshot.index
+        return located, ClassIndex(c for c in self._new_classes if c not in located.members)
+
+    @cached_property
+    def _has_anti_affinity(self) -> bool:
+        is_new = any(pod_class.anti_affinity for pod_class in self._new_classes)
+        return is_new or self._snapshot.index.has_anti_affinity
 
     def selects(self, term: PodTerm, shape: Shape) -> bool:
         if shape.namespace not in term.namespaces:
@@ -64,17 +129,39 @@ class PodMatcher:
         """The pods that match every one of the terms."""
         return self._matched(terms, lambda: self._matching(terms))
 
-    def avoided(self, term: PodTerm) -> MatchCounts:
+    def avoided(self, rule: AntiAffinity) -> Avoided:
         """The pods that an anti-affinity term selects."""
-        return self._matched((term,), lambda: self._matching((term,)), _counts_expendables(term))
+        base, wide = rule.base, _counts_expendables(rule.base)
 
-    def _matching(self, terms: tuple[PodTerm, ...]) -> Iterable[PodClass]:
-        found = self._classes.maybe_selected(terms[0].selector)
-        return (each for each in found if all(self.selects(term, each.shape) for term in terms))
+        def excepted() -> Iterable[PodClass]:
+            buckets = (index.labelled(each) for index in self._indexes for each in rule.exceptions)
+            return (each for each in self._tried(buckets) if self.selects(base, each.shape))
+
+        matched = self._matched((base,), lambda: self._matching((base,)), wide)
+        return Avoided(
+            base, matched, self._matched(rule, excepted, wide) if rule.exceptions else None
+        )
+
+    def repelling(self, pod_class: PodClass) -> list[Avoided]:
+        """The pods whose anti-affinity selects this class, unless its own covers the same pods."""
+        if not self._has_anti_affinity:
+            return []
+        if (found := self._repelling.get(pod_class)) is None:
+            shape, indexes = pod_class.shape, self._indexes
+            candidates = {term for index in indexes for term in index.maybe_repelling(shape)}
+            terms = [term for term in candidates if self.selects(term, shape)]
+            self.tried += len(terms) + sum(index.unindexed_terms for index in indexes)
+            own = (rule.base for rule in pod_class.anti_affinity if not rule.exceptions)
+            covered = set(filter(self._is_mutual, own))
+            owning = (self._owners_against(term, shape) for term in terms if term not in covered)
+            found = self._repelling[pod_class] = list(filter(None, owning))
+        return found
 
     def counted_by_spread(self, spread: Spread, namespace: str) -> MatchCounts:
         def members() -> Iterable[PodClass]:
-            for each in self._classes.maybe_selected(spread.selector):
+            # The scheduler counts no pods at all for an empty selector.
+            requirements = (*(spread.selector or ()), in_namespaces(namespace))
+            for each in self._maybe_selected(requirements) if spread.selector else ():
                 is_counted = each.shape.namespace == namespace and not each.terminating
                 if is_counted and matches(spread.selector, each.shape.labels):
                     yield each
@@ -82,43 +169,78 @@ class PodMatcher:
         return self._matched((namespace, spread.selector), members)
 
     def port_conflicts(self, ports: tuple[HostPort, ...]) -> MatchCounts:
-        def conflicts(other: PodClass) -> bool:
-            return any(_conflict(own, port) for own in ports for port in other.shape.host_ports)
+        def members() -> Iterable[PodClass]:
+            addresses = defaultdict[tuple[int, str], set[str]](set)
+            for port in ports:
+                addresses[port.port, port.protocol].add(port.ip)
+            buckets = (index.with_port(port) for index in self._indexes for port in ports)
+            for other in self._tried(buckets):
+                taken = (
+                    (p.ip, addresses.get((p.port, p.protocol))) for p in other.shape.host_ports
+                )
+                if any(own and (not ip or ip in own or "" in own) for ip, own in taken):
+                    yield other
 
-        return self._matched(ports, lambda: filter(conflicts, self._classes.with_ports))
+        return self._matched(ports, members)
 
-    def repelling(self, pod_class: PodClass) -> list[tuple[PodTerm, list[PodClass]]]:
-        """The anti-affinity terms that select this class, each with the classes that have it."""
-        if (found := self._repelling.get(pod_class)) is None:
-            found = self._repelling[pod_class] = [
-                (term, owners)
-                for term, owners in self._classes.maybe_repelling(pod_class)
-                if self.selects(term, pod_class.shape)
-                and any(self._is_present(owner, term) for owner in owners)
-            ]
+    def _matching(self, terms: tuple[PodTerm, ...]) -> Iterable[PodClass]:
+        found = self._maybe_selected([each for term in terms for each in requirements_of(term)])
+        return (each for each in found if all(self.selects(term, each.shape) for term in terms))
+
+    def _maybe_selected(self, requirements: Collection[Requirement]) -> Iterable[PodClass]:
+        return self._tried(index.maybe_selected(requirements) for index in self._indexes)
+
+    def _tried(self, buckets: Iterable[Collection[PodClass]]) -> set[PodClass]:
+        found = set[PodClass]().union(*buckets)
+        self.tried += len(found)
         return found
 
-    def owning(self, term: PodTerm, owners: list[PodClass]) -> MatchCounts:
-        """The pods that have an anti-affinity term."""
-        return self._matched(term, lambda: set(owners), _counts_expendables(term))
+    def _owners(self, base: PodTerm) -> set[PodClass]:
+        """The classes with such a term. Expendable pods count only beyond their own node."""
+        owners = self._tried(index.owners[base] for index in self._indexes)
+        expendables = () if _counts_expendables(base) else self._snapshot.expendable_locations
+        return {owner for owner in owners if owner not in expendables}
 
-    def _is_present(self, pod_class: PodClass, term: PodTerm) -> bool:
-        # `PodClasses` also remembers classes whose pods are gone. Those must not sway a result.
-        if pod_class in self._snapshot.expendable_locations:
-            return _counts_expendables(term)
-        return pod_class in self._snapshot.locations or pod_class in self._new_classes
+    def _is_mutual(self, base: PodTerm) -> bool:
+        """Usually a term selects the very pods that have it, so one direction says it all."""
+        if base not in self._mutual:
+            self._mutual[base] = all(self.selects(base, each.shape) for each in self._owners(base))
+        return self._mutual[base]
+
+    def _owners_against(self, base: PodTerm, shape: Shape) -> Avoided | None:
+        """The pods that have a term with this base, less those whose terms spare the shape."""
+        indexes, wide = self._indexes, _counts_expendables(base)
+        tests = label_tests(shape.labels)
+        labels = frozenset(t for t in tests if any(index.sparing[base, t] for index in indexes))
+        if (base, labels) not in self._owning:
+            sparing = {
+                owner
+                for owner in self._tried(each.sparing[base, t] for each in indexes for t in labels)
+                if all(
+                    rule.exceptions & labels for rule in owner.anti_affinity if rule.base == base
+                )
+            }
+            expendables = () if wide else self._snapshot.expendable_locations
+            owners = (owner for index in indexes for owner in index.owners[base])
+            self._owning[base, labels] = None
+            if any(owner not in sparing and owner not in expendables for owner in owners):
+                matched = self._matched(base, lambda: self._owners(base), wide)
+                sparing = {owner for owner in sparing if owner not in expendables}
+                spared = self._matched(("sparing", base, labels), lambda: sparing, wide)
+                self._owning[base, labels] = Avoided(base, matched, spared if sparing else None)
+        return self._owning[base, labels]
 
     def _matched(
         self, key: Hashable, members: Callable[[], Iterable[PodClass]], expendables: bool = False
     ) -> MatchCounts:
         if (matched := self._counts.get((key, expendables))) is None:
-            matched = self._counts[key, expendables] = {}
+            matched = self._counts[key, expendables] = MatchCounts(self._rows)
             row_of, locations = self._snapshot.table.row_of, self._snapshot.locations
             others = self._snapshot.expendable_locations if expendables else {}
             for pod_class in members():
                 nodes = locations.get(pod_class) or others.get(pod_class, {})
                 for node, count in nodes.items():
-                    _add(matched, row_of[node], count)
+                    matched.add(row_of[node], count)
                 self.placement_logs[pod_class].subscribe(matched)
         return matched
 
@@ -126,15 +248,3 @@ class PodMatcher:
 def _counts_expendables(term: PodTerm) -> bool:
     """The scheduler preempts only on the node that it chooses, not in the rest of its zone."""
     return term.topology_key != HOSTNAME
-
-
-def _add(matched: MatchCounts, row: int, count: int) -> None:
-    if total := matched.get(row, 0) + count:
-        matched[row] = total
-    else:
-        matched.pop(row, None)
-
-
-def _conflict(one: HostPort, other: HostPort) -> bool:
-    same_address = not one.ip or not other.ip or one.ip == other.ip
-    return same_address and (one.port, one.protocol) == (other.port, other.protocol)

@@ -1,18 +1,37 @@
 """Classes of pods that the scheduler cannot tell apart, and the order in which pods are evicted."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from events.pod_roles import must_move
-from events.shapes import PodTerm, Selector, Shape, Toleration
+from events.shapes import PodTerm, Requirement, Selector, Shape, Toleration
 from events.state import State
-from services.scheduling.matching import Label, Placement, Terms, labels_for
+from services.scheduling.matching import Placement, Terms
 from services.scheduling.volumes import Storage
 
 NO_STORAGE = Storage()
 _TOLERATES_ALL = (Toleration(operator="Exists"),)
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+_NEGATIONS = ("NotIn", "DoesNotExist")
+_NO_LABELS = frozenset[tuple[str, str | None]]()
+
+LabelTest = tuple[str, str | None]
+"""A label's key, and one value of it or, as None, any value."""
+
+
+class AntiAffinity(NamedTuple):
+    """A term, split into what it selects and the labels that it makes an exception for.
+
+    Pods that each avoid "any job but mine" then share one base, and its pods are counted once.
+    """
+
+    base: PodTerm
+    exceptions: frozenset[LabelTest]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -29,17 +48,18 @@ class PodClass:
     placement: Placement
     reschedulable: bool
     """Whether such a pod needs another node when its own is removed."""
+    anti_affinity: tuple[AntiAffinity, ...]
+    selected: frozenset[LabelTest]
+    """The labels of other pods that its affinity and spread rules ask about."""
 
 
 class PodClasses:
-    """Makes each pod class once, and indexes them by label. Their order decides nothing."""
+    """Makes each pod class once."""
 
     def __init__(self) -> None:
         self._pod_classes: dict[tuple[str, Storage, bool], PodClass] = {}
         self._placements: dict[object, Placement] = {}
-        self._labelled: defaultdict[Label, list[PodClass]] = defaultdict(list)
-        self._repelling: defaultdict[Label, dict[PodTerm, list[PodClass]]] = defaultdict(dict)
-        self.with_ports: list[PodClass] = []
+        self._unlabelled: dict[str, bytes] = {}
 
     def __len__(self) -> int:
         return len(self._pod_classes)
@@ -55,27 +75,31 @@ class PodClasses:
                 shape.node_selector, shape.node_terms, shape.tolerations, storage.terms
             )
             can_move = must_move(shape) and not terminating
-            pod_class = PodClass(name, shape, storage, terminating, requests, placement, can_move)
-            self._pod_classes[key] = pod_class
-            self._index(pod_class)
+            apart = tuple(_split(term) for term in shape.anti_affinity if term.selector is not None)
+            pod_class = self._pod_classes[key] = PodClass(
+                name,
+                shape,
+                storage,
+                terminating,
+                requests,
+                placement,
+                can_move,
+                apart,
+                selected_by(shape),
+            )
         return pod_class
+
+    def unlabelled(self, name: str, shape: Shape) -> bytes:
+        """The same for all shapes that differ only in their labels."""
+        if (found := self._unlabelled.get(name)) is None:
+            found = self._unlabelled[name] = _encode(replace(shape, labels={}))
+        return found
 
     def spread_placement(self, shape: Shape, by_affinity: bool, by_taints: bool) -> Placement:
         """Admits the nodes that a spread constraint with these policies counts."""
         selector, terms = (shape.node_selector, shape.node_terms) if by_affinity else ((), None)
         tolerations = shape.tolerations if by_taints else _TOLERATES_ALL
         return self._placement(selector, terms, tolerations, ())
-
-    def maybe_selected(self, selector: Selector | None) -> Iterator[PodClass]:
-        for label in labels_for(selector):
-            yield from self._labelled.get(label, ())
-
-    def maybe_repelling(self, pod_class: PodClass) -> Iterator[tuple[PodTerm, list[PodClass]]]:
-        """The anti-affinity terms that may select this class, and the classes that have each."""
-        if self._repelling:
-            for label in (None, *pod_class.shape.labels.items()):
-                if terms := self._repelling.get(label):
-                    yield from terms.items()
 
     def _placement(
         self,
@@ -87,14 +111,36 @@ class PodClasses:
         key = selector, terms, tolerations, volume_terms
         return self._placements.get(key) or self._placements.setdefault(key, Placement(*key))
 
-    def _index(self, pod_class: PodClass) -> None:
-        for label in (None, *pod_class.shape.labels.items()):
-            self._labelled[label].append(pod_class)
-        for term in pod_class.shape.anti_affinity:
-            for label in labels_for(term.selector):
-                self._repelling[label].setdefault(term, []).append(pod_class)
-        if pod_class.shape.host_ports:
-            self.with_ports.append(pod_class)
+
+def label_tests(labels: Mapping[str, str]) -> Iterator[LabelTest]:
+    """Every test that these labels meet."""
+    for key, value in labels.items():
+        yield key, value
+        yield key, None
+
+
+def selected_by(shape: Shape) -> frozenset[LabelTest]:
+    if not (shape.affinity or shape.anti_affinity or shape.spread):
+        return _NO_LABELS
+    terms = (*shape.affinity, *shape.anti_affinity)
+    selectors = (*(term.selector for term in terms), *(each.selector for each in shape.spread))
+    return frozenset(
+        test for selector in selectors for each in selector or () for test in _tests(each)
+    )
+
+
+def _tests(requirement: Requirement) -> list[LabelTest]:
+    if requirement.operator in ("In", "NotIn"):
+        return [(requirement.key, value) for value in requirement.values]
+    return [(requirement.key, None)]
+
+
+def _split(term: PodTerm) -> AntiAffinity:
+    selector = term.selector or ()
+    if not (negations := [each for each in selector if each.operator in _NEGATIONS]):
+        return AntiAffinity(term, _NO_LABELS)
+    base = replace(term, selector=tuple(each for each in selector if each not in negations))
+    return AntiAffinity(base, frozenset(test for each in negations for test in _tests(each)))
 
 
 class EvictionOrder:

@@ -10,7 +10,7 @@ from services.scheduling.first_fit import FirstFit, PreFilterState, PreFilterSta
 from services.scheduling.grid import Grid
 from services.scheduling.inter_pod import InterPodFilters
 from services.scheduling.match_counts import PodMatcher
-from services.scheduling.pod_classes import EvictionOrder, PodClass
+from services.scheduling.pod_classes import PodClass
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Mask, Numbers
 from services.scheduling.template_nodes import TemplateNodeInfo
@@ -20,6 +20,11 @@ PodCounts = dict[PodClass, int]
 
 PlacedPods = tuple[PodClass, int, int]
 """A pod class, a row, and how many pods of the class were placed on that row."""
+
+STEPS_A_SEARCH = 10
+"""Work is counted in steps, each of very roughly a microsecond."""
+STEPS_A_MATCH = 3
+ROWS_A_STEP = 500
 
 
 class Savepoint(NamedTuple):
@@ -49,13 +54,24 @@ class Simulation:
         self.received: dict[int, int] = {}
         """How many pods have been placed on each row."""
         daemons = (daemon for template in template_nodes for daemon in template.daemons)
-        matcher = PodMatcher(snapshot, state.namespaces, {*new_classes, *daemons})
+        matcher = self._matcher = PodMatcher(self.grid, state.namespaces, {*new_classes, *daemons})
         self.inter_pod = InterPodFilters(self.grid, matcher)
         self._placement_logs = matcher.placement_logs
-        self.evictions = EvictionOrder(state)
-        self._prefilters = PreFilterStates(self.grid, matcher, self.inter_pod, self.evictions)
+        self._prefilters = PreFilterStates(self.grid, matcher, self.inter_pod)
+        self._search_steps = 0
         self._drains: list[tuple[int, int, PodCounts]] = []
         self._first_fit = FirstFit(self.grid)
+
+    @property
+    def steps(self) -> int:
+        """The work so far. It depends on no cache, so a decision that it bounds can be replayed."""
+        return self._search_steps + STEPS_A_MATCH * self._matcher.tried
+
+    def steps_a_search(self, pod_class: PodClass, rows: int) -> int:
+        """What one search for a node costs among that many, with the class's inter-pod filters."""
+        is_plain = not self.inter_pod.apply_to(pod_class)
+        filters = 0 if is_plain else len(self._prefilters[pod_class].filters)
+        return (1 + filters) * (STEPS_A_SEARCH + rows // ROWS_A_STEP)
 
     def add_node(self, template_node: TemplateNodeInfo, zone: str) -> int:
         row = self.grid.add(template_node, zone)
@@ -125,7 +141,7 @@ class Simulation:
 
     def schedule_all(self, pod_counts: Mapping[PodClass, int]) -> PodCounts:
         """Place every pod that fits, and return the rest."""
-        left = {each: pod_counts[each] for each in sorted(pod_counts, key=self.queue_order)}
+        left = {each: pod_counts[each] for each in self.in_queue_order(pod_counts)}
         while True:
             before = len(self.placed)
             left = {each: rest for each, n in left.items() if (rest := self.schedule(each, n))}
@@ -134,15 +150,22 @@ class Simulation:
             if not may_fit_now or before == len(self.placed):
                 return left
 
-    def queue_order(self, pod_class: PodClass) -> tuple[int, bool, int, int, int]:
+    def in_queue_order(self, pod_classes: Collection[PodClass]) -> list[PodClass]:
         """By priority, then pods with inter-pod filters, then in the order of eviction."""
-        return self._prefilters[pod_class].order
+        has_filters, sort_key = self.inter_pod.apply_to, self.snapshot.evictions.sort_key
+
+        def order(each: PodClass) -> tuple[int, bool, tuple[int, int, int]]:
+            return -each.shape.priority, not has_filters(each), sort_key(each.shape, each.name)
+
+        return sorted(pod_classes, key=order) if len(pod_classes) > 1 else list(pod_classes)
 
     def schedule(self, pod_class: PodClass, pods: int, rows: Numbers | None = None) -> int:
         """Place pods of one class, on any rows or on the given ones. Returns how many are left."""
         prefilter, first_fit = self._prefilters[pod_class], self._first_fit
         has_filters = bool(prefilter.filters)
+        steps = (1 + len(prefilter.filters)) * (STEPS_A_SEARCH + self.grid.size // ROWS_A_STEP)
         while pods:
+            self._search_steps += steps
             domain_filters = prefilter.domain_filters() if has_filters else ()
             row = (
                 first_fit.first(prefilter, domain_filters)

@@ -1,6 +1,7 @@
 """The cluster as the scheduler sees it, kept up by following only what changed."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from events.pod_roles import is_daemon, is_expendable
 from events.shapes import Shape
 from events.state import State
 from services.scheduling import volumes
+from services.scheduling.class_index import ClassIndex
 from services.scheduling.node_info import NodeInfo, is_up, total_requests
-from services.scheduling.pod_classes import NO_STORAGE, PodClass, PodClasses
+from services.scheduling.pod_classes import NO_STORAGE, EvictionOrder, PodClass, PodClasses
 from services.scheduling.table import NodeTable, Numbers
+from services.scheduling.template_table import TemplateTable
 
 SPARE_CLASSES = 2000
 """How many pod classes without pods may pile up before the snapshot is rebuilt."""
@@ -27,7 +30,10 @@ class Snapshot:
     def _reset(self, journal: Journal | None) -> None:
         self._journal, self._position = journal, -1
         self.classes = PodClasses()
+        self.index = ClassIndex()
+        """The classes that are on any node, expendable or not."""
         self.table = NodeTable(())
+        self.template_table = lru_cache(maxsize=4)(TemplateTable)
         self.node_infos: dict[str, NodeInfo] = {}
         self.locations: dict[PodClass, dict[str, int]] = {}
         """For each pod class that is on any node, how many of its pods are on which."""
@@ -54,6 +60,8 @@ class Snapshot:
                 touched = {*touched, *self.with_volumes, *self._with_other_limits(state)}
         if self._position < 0 or self._changed(state, "nodes"):
             self.table, self._arrays = NodeTable(list(state.nodes.values())), {}
+        if self._position < 0 or self._changed(state, "shapes"):
+            self.evictions = EvictionOrder(state)
         for name in touched:
             self._update(state, name)
         self._position = state.position
@@ -112,6 +120,9 @@ class Snapshot:
             self._index(name, node_info)
             for array, measure in self._arrays.values():
                 array[self.table.row_of[name]] = measure(node_info)
+        for pod_class in (*old.pod_counts, *old.expendables) if old else ():
+            if pod_class not in self.locations and pod_class not in self.expendable_locations:
+                self.index.remove(pod_class)
 
     def _node_info(self, state: State, node: Node) -> NodeInfo:
         counts: dict[PodClass, int] = {}
@@ -138,11 +149,13 @@ class Snapshot:
         for pod_class, count in node_info.pod_counts.items():
             if (locations := self.locations.get(pod_class)) is None:
                 locations = self.locations[pod_class] = {}
+                self.index.add(pod_class)
                 if is_daemon(pod_class.shape):
                     self.daemons.setdefault(pod_class.shape.daemon_set, set()).add(pod_class)
             locations[name] = count
         for pod_class, count in node_info.expendables.items():
             self.expendable_locations.setdefault(pod_class, {})[name] = count
+            self.index.add(pod_class)
             if pod_class.reschedulable:
                 self.with_expendables.add(name)
 

@@ -15,12 +15,17 @@ from numpy.typing import NDArray
 
 from services.decider.packing.greedy import GreedyPass, plan_cost
 from services.decider.packing.problem import PackedNodes, PackingProblem, Reals
+from services.decider.packing.samples import RealPods, averaged, similar_classes
 
 PASSES = 8
 FILLS = 200
 """Once this many nodes have been filled, no further pass begins."""
 MOST_CLASSES_TO_REFINE = 64
 """With more pod classes than this, one pass has choice enough to fill nodes well."""
+MOST_CLASSES = 256
+"""More pod classes than this are first planned for as a few pods of average size."""
+FULL_ENOUGH = 0.97
+"""A node that real pods fill to less than this share of its plan is left to the next round."""
 SLACK = 0.2
 """The scheduler packs mixed pods less tightly than a plan does, by some part of a pod on each
 node. Charging for that favours fewer and larger nodes."""
@@ -31,6 +36,29 @@ would waste on an average mix of the pods is added to its price."""
 
 
 def cheapest_mix(problem: PackingProblem, counts: Reals, thorough: bool) -> list[PackedNodes]:
+    plan: list[PackedNodes] = []
+    classes, left, enough = np.arange(len(counts)), counts, 1.0
+    while len(classes):
+        rest, enough = problem.after(plan, classes), enough * FULL_ENOUGH
+        sets = similar_classes(rest, left) if len(classes) > MOST_CLASSES else []
+        if not 0 < len(sets) <= len(classes) // 2:
+            return plan + _renumbered(_best_pass(rest, left, thorough), classes)
+        average, totals = averaged(rest, left, sets)
+        real = RealPods(rest, left, sets)
+        averages = _best_pass(average, totals, thorough=False)
+        if not (filled := list(real.fill(averages, average.worths, enough))):
+            break
+        plan += _renumbered(filled, classes)
+        classes, left = classes[real.left > 0], real.left[real.left > 0]
+    return plan
+
+
+def _renumbered(plan: list[PackedNodes], classes: NDArray[np.intp]) -> list[PackedNodes]:
+    numbers = classes.tolist()
+    return [each._replace(pods={numbers[c]: n for c, n in each.pods.items()}) for each in plan]
+
+
+def _best_pass(problem: PackingProblem, counts: Reals, thorough: bool) -> list[PackedNodes]:
     values = _first_values(problem)
     problem = problem._replace(prices=_prices_once_scheduled(problem, counts, values))
     refine = thorough and 1 < len(counts) <= MOST_CLASSES_TO_REFINE
@@ -43,8 +71,8 @@ def _prices_once_scheduled(problem: PackingProblem, counts: Reals, values: Reals
     if len(counts) == 1:
         return problem.prices + float(values[0]) * TIE_BREAK
     peers = problem.peer_sets[:, None] == problem.peer_sets
-    pods = (peers @ problem.admits) * counts
-    usual_pods = (pods * values).sum(axis=1) / pods.sum(axis=1)
+    pods = _any_in_common(peers, problem.admits) * counts
+    usual_pods = (pods * values).sum(axis=1) / np.maximum(1, pods.sum(axis=1))
     waste = _waste_when_shuffled(problem, counts, peers)
     surcharges = problem.prices * SHUFFLE * waste + usual_pods * SLACK
     # An option must not beat a better one just because fewer pods may use it.
@@ -58,16 +86,22 @@ def _waste_when_shuffled(problem: PackingProblem, counts: Reals, peers: NDArray[
     asked = (problem.requests[:, None, :] * admitted).sum(axis=2)
     nodes = np.maximum(1, (asked / np.maximum(problem.room, 0.5)).max(axis=0))
     yields = (admitted * problem.worths).sum(axis=1) / nodes / problem.prices
-    waste: Reals = 1 - yields / (yields * peers).max(axis=1)
+    best = (yields * peers).max(axis=1)
+    waste: Reals = 1 - yields / np.where(best > 0, best, 1)
     return waste
 
 
 def _no_worse(problem: PackingProblem) -> NDArray[np.bool_]:
     """For each option, the options that are as cheap, as large, and open to all of its pods."""
     as_large = (problem.room[:, :, None] <= problem.room[:, None, :]).all(axis=0)
-    as_open = ~(problem.admits @ ~problem.admits.T)
+    as_open = ~_any_in_common(problem.admits, ~problem.admits.T)
     no_worse: NDArray[np.bool_] = as_large & as_open & (problem.prices[:, None] >= problem.prices)
     return no_worse
+
+
+def _any_in_common(rows: NDArray[np.bool_], columns: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The matrix product, which numpy computes fifty times as fast for floats as for booleans."""
+    return rows.astype(np.float32) @ columns.astype(np.float32) > 0
 
 
 def _passes(problem: PackingProblem, counts: Reals, values: Reals) -> Iterator[list[PackedNodes]]:
@@ -92,7 +126,8 @@ def _corrected(
     problem: PackingProblem, counts: Reals, values: Reals, plan: list[PackedNodes], number: int
 ) -> Reals:
     paid, placed = np.zeros(len(counts)), np.zeros(len(counts))
-    for option, pods, times in plan:
+    for option, by_class, times in plan:
+        pods = np.bincount(list(by_class), list(by_class.values()), len(counts))
         paid += times * pods * values * problem.prices[option] / (pods * values).sum()
         placed += times * pods
     # Pods that got no node at all must come earlier next time.

@@ -33,12 +33,25 @@ class PackingProblem(NamedTuple):
         shares = self.requests[:, None, :] / np.maximum(self.room, 0.5)[:, :, None]
         return np.where(self.admits, shares.max(axis=0), np.inf)
 
+    def after(self, plan: "list[PackedNodes]", classes: NDArray[np.intp]) -> "PackingProblem":
+        """The problem of placing only these classes, once the plan's nodes have been added."""
+        added = np.zeros(len(self.prices))
+        for batch in plan:
+            added[batch.option] += batch.times
+        return self._replace(
+            requests=self.requests[:, classes],
+            worths=self.worths[classes],
+            admits=self.admits[:, classes],
+            max_increase=self.max_increase - added,
+            limits=self.limits - (self.footprints * added).sum(axis=1),
+        )
+
 
 class PackedNodes(NamedTuple):
     """`times` nodes of one option, each with this many pods of each class."""
 
     option: int
-    pods: Reals
+    pods: dict[int, int]
     times: int
 
 

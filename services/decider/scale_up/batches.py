@@ -1,19 +1,19 @@
 """Translates pods and expansion options into a packing problem, and its answer into batches."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from events.settings import Settings
 from services.cluster.limits import RemainingLimits
 from services.cluster.prices import worth_of
 from services.decider.packing.mix import cheapest_mix
-from services.decider.packing.problem import PackingProblem, Reals
+from services.decider.packing.problem import PackingProblem
 from services.decider.scale_up.options import ExpansionOption
-from services.scheduling.node_info import amount_of
-from services.scheduling.pod_classes import PodClass
+from services.decider.scale_up.suitability import Suitability, requests_for
 from services.scheduling.simulation import PodCounts
-from services.scheduling.template_nodes import TemplateNodeInfo
 
 POD_SLOT = {"cpu": 10}
 """What a pod is worth just for being one, since even an empty one takes a slot."""
@@ -29,65 +29,76 @@ class NodeBatch(NamedTuple):
     times: int
 
 
-def batches_for(
-    pod_counts: PodCounts,
-    options: list[ExpansionOption],
-    limits: RemainingLimits,
-    settings: Settings,
-    thorough: bool = True,
-) -> list[NodeBatch]:
-    equivalents = equivalent_options(pod_counts, options)
-    distinct = [same[0] for same in equivalents]
-    classes = [each for each in pod_counts if not all(o.objection(each) for o in distinct)]
-    resources = sorted({resource for each in classes for resource in each.requests})
-    slot = max(worth_of(POD_SLOT, settings), LEAST_WORTH)
-    rooms, groups = [o.template_node.room for o in distinct], [o.group for o in distinct]
-    problem = PackingProblem(
-        requests=_table([[each.requests.get(name, 0) for each in classes] for name in resources]),
-        worths=np.array([worth_of(each.requests, settings) + slot for each in classes]),
-        room=_table([[amount_of(room, name) for room in rooms] for name in resources]),
-        prices=np.array([option.price for option in distinct]),
-        admits=np.array([[not option.objection(each) for each in classes] for option in distinct]),
-        peer_sets=np.array(_peer_sets(distinct, classes, resources), np.int64),
-        max_increase=np.array([sum(o.max_increase for o in same) for same in equivalents], float),
-        footprints=_table([[g.footprint.get(name, 0) for g in groups] for name in limits.left]),
-        limits=np.array([max(0, left) for left in limits.left.values()], np.float64),
-    )
-    counts = np.array([pod_counts[each] for each in classes], np.float64)
-    return [
-        NodeBatch(equivalents[at], {classes[n]: int(pods[n]) for n in np.flatnonzero(pods)}, times)
-        for at, pods, times in cheapest_mix(problem, counts, thorough)
-    ]
+class Packer:
+    """Some pods, ready to be packed onto the nodes of any choice of options."""
+
+    def __init__(
+        self,
+        pod_counts: PodCounts,
+        suitability: Suitability,
+        limits: RemainingLimits,
+        settings: Settings,
+    ) -> None:
+        self._suitability, self._limits = suitability, limits
+        self._classes = classes = list(pod_counts)
+        self._counts = np.array(list(pod_counts.values()), np.float64)
+        self._suits = suitability.suits(classes)
+        resources = sorted({resource for each in classes for resource in each.requests})
+        self._requests = np.array([requests_for(name, classes) for name in resources], np.float64)
+        self._room = np.array([suitability.room(name) for name in resources], np.float64)
+        rates = np.array([worth_of({name: 1}, settings) for name in resources])
+        slot = max(worth_of(POD_SLOT, settings), LEAST_WORTH)
+        self._worths = (rates[:, None] * self._requests).sum(axis=0) + slot
+
+    def useful(self, options: Sequence[ExpansionOption]) -> list[ExpansionOption]:
+        """The options that suit any of the pods."""
+        is_useful = np.asarray(self._suits[self._suitability.rows(options)].any(axis=1))
+        return [option for option, keep in zip(options, is_useful, strict=True) if keep]
+
+    def equivalent(
+        self, options: Sequence[ExpansionOption], by_max_increase: bool = False
+    ) -> list[list[ExpansionOption]]:
+        """Splits the options into sets within which these pods would see no difference."""
+        sets: dict[object, list[ExpansionOption]] = {}
+        for option, row in zip(options, self._suitability.rows(options).tolist(), strict=True):
+            room, suits = self._room[:, row].tobytes(), self._suits[row].tobytes()
+            footprint = frozenset(option.group.footprint.items())
+            most = option.max_increase if by_max_increase else 0
+            sets.setdefault((option.price, room, suits, footprint, most), []).append(option)
+        return list(sets.values())
+
+    def batches(self, options: Sequence[ExpansionOption], thorough: bool = True) -> list[NodeBatch]:
+        equivalents, left = self.equivalent(options), self._limits.left
+        distinct = [same[0] for same in equivalents]
+        rows = self._suitability.rows(distinct)
+        columns = np.flatnonzero(self._suits[rows].any(axis=0))
+        classes = [self._classes[column] for column in columns.tolist()]
+        resources = self._requests[:, columns].any(axis=1)
+        room = self._room[resources][:, rows]
+        placements = {pod_class.placement: pod_class for pod_class in classes}.values()
+        footprints = [[each.group.footprint.get(name, 0) for each in distinct] for name in left]
+        problem = PackingProblem(
+            requests=self._requests[resources][:, columns],
+            worths=self._worths[columns],
+            room=room,
+            prices=np.array([option.price for option in distinct]),
+            admits=self._suits[rows][:, columns],
+            peer_sets=_numbered(
+                np.hstack((self._suitability.by_labels(placements)[rows], room.T > 0))
+            ),
+            max_increase=np.array(
+                [sum(o.max_increase for o in same) for same in equivalents], float
+            ),
+            footprints=np.array(footprints, np.float64),
+            limits=np.array([max(0, amount) for amount in left.values()], np.float64),
+        )
+        return [
+            NodeBatch(equivalents[at], {classes[n]: count for n, count in pods.items()}, times)
+            for at, pods, times in cheapest_mix(problem, self._counts[columns], thorough)
+        ]
 
 
-def equivalent_options(
-    pod_counts: PodCounts, options: list[ExpansionOption], by_max_increase: bool = False
-) -> list[list[ExpansionOption]]:
-    """Splits the options into sets within which these pods would see no difference."""
-    resources = {resource for pod_class in pod_counts for resource in pod_class.requests}
-    sets: dict[object, list[ExpansionOption]] = {}
-    for option in options:
-        room = tuple(amount_of(option.template_node.room, resource) for resource in resources)
-        suits = tuple(not option.objection(pod_class) for pod_class in pod_counts)
-        footprint = frozenset(option.group.footprint.items())
-        most = option.max_increase if by_max_increase else 0
-        sets.setdefault((option.price, room, suits, footprint, most), []).append(option)
-    return list(sets.values())
-
-
-def _peer_sets(
-    options: list[ExpansionOption], pod_classes: list[PodClass], resources: list[str]
-) -> list[int]:
-    placements = dict.fromkeys(pod_class.placement for pod_class in pod_classes)
-    numbers: dict[object, int] = {}
-
-    def number_of(template_node: TemplateNodeInfo) -> int:
-        excluded = tuple(template_node.mismatch(each) is not None for each in placements)
-        lacking = tuple(not amount_of(template_node.room, name) for name in resources)
-        return numbers.setdefault((excluded, lacking), len(numbers))
-
-    return [number_of(option.template_node) for option in options]
-
-
-def _table(rows: list[list[int]]) -> Reals:
-    return np.array(rows, np.float64)
+def _numbered(rows: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Equal rows get the same number."""
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows], np.int64)

@@ -2,9 +2,11 @@
 
 from datetime import datetime, timedelta
 
+import numpy as np
+
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
-from services.decider.scale_up.options import ExpansionOption
+from services.decider.scale_up.suitability import Suitability
 from services.scheduling.simulation import PodCounts
 
 QUIET_TIME = timedelta(milliseconds=500)
@@ -14,17 +16,17 @@ LONGEST_FILLING = 6
 
 
 def is_gathering(
-    cluster: ClusterState, demand: Demand, options: list[ExpansionOption], unplaced: PodCounts
+    cluster: ClusterState, demand: Demand, suitability: Suitability, unplaced: PodCounts
 ) -> bool:
     """The first pods of a burst never wait, and nor do pods with only one price of node."""
     raises = (group.record.raised_at for group in cluster.groups)
     raised_at = max(filter(None, raises), default=None)
-    if raised_at is None or _is_in_future(cluster, raised_at):
+    if not unplaced or raised_at is None or _is_in_future(cluster, raised_at):
         return False
-    return _have_a_choice(options, unplaced) and (
+    return (
         _is_bursting(cluster, demand, raised_at)
         or _is_filling_new_nodes(cluster, demand, unplaced, raised_at)
-    )
+    ) and _have_a_choice(suitability, unplaced)
 
 
 def _is_bursting(cluster: ClusterState, demand: Demand, raised_at: datetime) -> bool:
@@ -55,21 +57,19 @@ def _is_filling_new_nodes(
 def _are_left_over(cluster: ClusterState, demand: Demand, unplaced: PodCounts) -> bool:
     """Whether these pods are all pending, and nodes were already added for them once."""
     promises = [promise for group in cluster.groups if (promise := group.record.promise)]
+    newest = {shape: p.newest for p in sorted(promises, key=lambda p: p.newest) for shape in p.pods}
     return all(
         len(pods := demand.pods.get(pod_class, ())) == len(demand.with_displaced[pod_class])
-        and any(
-            pod_class.name in promise.pods and all(pod.created <= promise.newest for pod in pods)
-            for promise in promises
-        )
+        and all(pod.shape in newest and pod.created <= newest[pod.shape] for pod in pods)
         for pod_class in unplaced
     )
 
 
-def _have_a_choice(options: list[ExpansionOption], unplaced: PodCounts) -> bool:
-    return any(
-        len({option.price for option in options if not option.objection(pod_class)}) > 1
-        for pod_class in unplaced
-    )
+def _have_a_choice(suitability: Suitability, unplaced: PodCounts) -> bool:
+    suits = suitability.suits(unplaced)
+    prices = np.array([option.price for option in suitability.options])[:, None]
+    cheapest = np.where(suits, prices, np.inf).min(axis=0, initial=np.inf)
+    return bool((suits & (prices > cheapest)).any())
 
 
 def _is_in_future(cluster: ClusterState, moment: datetime) -> bool:

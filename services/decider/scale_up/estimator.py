@@ -7,13 +7,16 @@ Last come the pods that need one zone of a group that spans several.
 
 from collections.abc import Collection
 
+import numpy as np
+
 from events.reasons import Closed, Closure, Filter, Mismatch
 from services.cluster.limits import RemainingLimits
 from services.cluster.state import ClusterState
 from services.decider.scale_up.balance import SimilarGroups
-from services.decider.scale_up.batches import batches_for
+from services.decider.scale_up.batches import Packer
 from services.decider.scale_up.expanders import Expanders
 from services.decider.scale_up.options import ExpansionOption
+from services.decider.scale_up.suitability import Suitability
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts, Savepoint, Simulation
 
@@ -22,9 +25,10 @@ class NodeEstimator:
     """Adds nodes to a simulation until the pods fit, or no group can grow to help them."""
 
     def __init__(
-        self, cluster: ClusterState, simulation: Simulation, options: list[ExpansionOption]
+        self, cluster: ClusterState, simulation: Simulation, suitability: Suitability
     ) -> None:
-        self._simulation, self._options = simulation, options
+        self._simulation, self.suitability = simulation, suitability
+        self._options = options = suitability.options
         self._settings = cluster.state.settings
         self._limits = RemainingLimits.upward(self._settings, cluster.totals())
         if at_once := self._settings.max_nodes_per_scaleup:
@@ -40,7 +44,7 @@ class NodeEstimator:
         savepoint, zones = self._simulation.savepoint(), [o.zones.copy() for o in self._options]
         self.unplaced = self._estimate(pod_counts)
         priorities = sorted({pod_class.shape.priority for pod_class in pod_counts}, reverse=True)
-        if self.rows and len(priorities) > 1 and any(map(self._met_a_limit, self.unplaced)):
+        if self.rows and len(priorities) > 1 and self._met_a_limit():
             self._roll_back(savepoint)
             for option, before in zip(self._options, zones, strict=True):
                 option.zones = before
@@ -51,6 +55,13 @@ class NodeEstimator:
 
     def can_grow(self, option: ExpansionOption) -> bool:
         return option.max_increase > 0 and not self._limits.exceeded_by(option.group.footprint)
+
+    def suiting(
+        self, pod_classes: Collection[PodClass], *, in_any_zone: bool = False
+    ) -> list[ExpansionOption]:
+        """The options whose node suits any of these pods."""
+        suits = self.suitability.suits(pod_classes, in_any_zone=in_any_zone)
+        return [self._options[row] for row in np.flatnonzero(suits.any(axis=1)).tolist()]
 
     def rejection(self, option: ExpansionOption, pod_class: PodClass) -> Mismatch | Closed:
         """Why an unplaced pod got no node from this group."""
@@ -66,11 +77,8 @@ class NodeEstimator:
             return Closed(Closure.CLUSTER_LIMIT, limit)
         return Mismatch(Filter.NEIGHBOURS)
 
-    def _met_a_limit(self, pod_class: PodClass) -> bool:
-        return any(not self.can_grow(option) for option in self._suitable(pod_class))
-
-    def _suitable(self, pod_class: PodClass) -> list[ExpansionOption]:
-        return [each for each in self._options if not each.objection(pod_class, in_any_zone=True)]
+    def _met_a_limit(self) -> bool:
+        return not all(map(self.can_grow, self.suiting(self.unplaced, in_any_zone=True)))
 
     def _estimate(self, pod_counts: PodCounts) -> PodCounts:
         has_filters = self._simulation.inter_pod.apply_to
@@ -84,9 +92,9 @@ class NodeEstimator:
         return plain | (self._one_by_one(constrained) if self.rows else constrained)
 
     def _one_by_one(self, pod_counts: PodCounts) -> PodCounts:
-        left = {}
-        for pod_class, pods in pod_counts.items():
-            suitable = self._suitable(pod_class)
+        left, suits = {}, self.suitability.suits(pod_counts, in_any_zone=True).T
+        for (pod_class, pods), by_option in zip(pod_counts.items(), suits, strict=True):
+            suitable = [self._options[row] for row in by_option.nonzero()[0].tolist()]
             most = self._simulation.inter_pod.likely_per_node(pod_class)
             while pods := self._simulation.schedule(pod_class, pods):
                 ranked = self._ranked(suitable, pod_class, min(pods, most or pods))
@@ -130,10 +138,12 @@ class NodeEstimator:
         return False
 
     def _in_bulk(self, pod_counts: PodCounts) -> PodCounts:
-        while options := self._useful_options(pod_counts):
+        while pod_counts:
+            packer = Packer(pod_counts, self.suitability, self._limits, self._settings)
+            if not (options := list(filter(self.can_grow, packer.useful(self._options)))):
+                break
             before = len(self.rows)
-            chosen = self._expanders.narrowed(options, pod_counts, self._limits)
-            for batch in batches_for(pod_counts, chosen, self._limits, self._settings):
+            for batch in packer.batches(self._expanders.narrowed(options, packer)):
                 similar = self._similar.sharing(batch.options, batch.pods)
                 for _ in range(batch.times):
                     self._fill_one(similar, batch.pods, pod_counts)
@@ -142,10 +152,6 @@ class NodeEstimator:
                 break
             pod_counts = self._simulation.schedule_all(pod_counts)
         return pod_counts
-
-    def _useful_options(self, pod_counts: PodCounts) -> list[ExpansionOption]:
-        growable = filter(self.can_grow, self._options) if pod_counts else ()
-        return [option for option in growable if not all(map(option.objection, pod_counts))]
 
     def _fill_one(
         self, options: list[ExpansionOption], pods: PodCounts, pod_counts: PodCounts

@@ -8,9 +8,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from events.state import State
-from services.cluster.limits import RemainingLimits
 from services.cluster.prices import CHEAPEST, worth_of
-from services.decider.scale_up.batches import batches_for, equivalent_options
+from services.decider.scale_up.batches import Packer
 from services.decider.scale_up.options import ExpansionOption
 from services.scheduling.node_info import total_requests
 from services.scheduling.pod_classes import PodClass
@@ -32,19 +31,17 @@ class Expanders:
         names = state.settings.expander.split(",")
         self._chain = list(takewhile(lambda name: name != "cheapest-mix", names))
 
-    def narrowed(
-        self, options: list[ExpansionOption], pod_counts: PodCounts, limits: RemainingLimits
-    ) -> list[ExpansionOption]:
+    def narrowed(self, options: list[ExpansionOption], packer: Packer) -> list[ExpansionOption]:
         """The options that the chain likes best for these pods."""
         if not self._chain:
             return options
-        equivalents = equivalent_options(pod_counts, options, by_max_increase=True)
+        equivalents = packer.equivalent(options, by_max_increase=True)
         first_of = {option: same[0] for same in equivalents for option in same}
         estimates: dict[ExpansionOption, Estimate] = {}
 
         def estimate_of(option: ExpansionOption) -> Estimate:
             if first_of[option] not in estimates:
-                estimates[first_of[option]] = self._estimate(option, pod_counts, limits)
+                estimates[first_of[option]] = self._estimate(option, packer)
             return estimates[first_of[option]]
 
         for name in self._chain:
@@ -69,11 +66,9 @@ class Expanders:
 
         return sorted(options, key=rank)
 
-    def _estimate(
-        self, option: ExpansionOption, pod_counts: PodCounts, limits: RemainingLimits
-    ) -> Estimate:
-        nodes, pods, settings = 0, PodCounts(), self._state.settings
-        for batch in batches_for(pod_counts, [option], limits, settings, thorough=False):
+    def _estimate(self, option: ExpansionOption, packer: Packer) -> Estimate:
+        nodes, pods = 0, PodCounts()
+        for batch in packer.batches([option], thorough=False):
             nodes += batch.times
             for pod_class, count in batch.pods.items():
                 pods[pod_class] = pods.get(pod_class, 0) + count * batch.times

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from events.intents import FloorRaised
 from events.reasons import (
@@ -28,10 +29,11 @@ from services.decider.scale_up.estimator import NodeEstimator
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.options import ExpansionOption
 from services.decider.scale_up.simulation import ScaleUpSimulation
+from services.decider.scale_up.suitability import Suitability
 from services.scheduling.pod_classes import PodClass
 
-MOST_VERDICTS = 200
-"""The most in one event, which has to fit a NATS message. The rest follow in the next decision."""
+NAMES_AN_EVENT = 4000
+"""The most pods and groups that the verdicts of one event name, so that it fits a NATS message."""
 
 
 def raise_to_minimums(cluster: ClusterState) -> list[FloorRaised]:
@@ -66,21 +68,35 @@ def plan_scale_up(
 
     # 2. Describe each group's next node: its size, its price, and how many may be added.
     options = option_cache.options(cluster)
+    _extend_refusals(cluster, demand, options)
 
     # 3. Place the pods on the nodes that exist, and on those that are on their way.
     upcoming = ScaleUpSimulation(cluster, demand, options)
     unplaced = upcoming.pod_counts
+    suitability = Suitability(options, upcoming.simulation.grid.templates)
 
     # 4. In a burst, let more pods gather: a few at a time would get small, lopsided nodes.
-    if is_gathering(cluster, demand, options, unplaced):
+    if is_gathering(cluster, demand, suitability, unplaced):
         return ScaleUpPlan(cluster, demand, options, upcoming, is_gathering=True)
     if not unplaced:
         return ScaleUpPlan(cluster, demand, options, upcoming)
 
     # 5. Choose the cheapest new nodes that hold the rest.
-    estimator = NodeEstimator(cluster, upcoming.simulation, options)
+    estimator = NodeEstimator(cluster, upcoming.simulation, suitability)
     estimator.estimate(unplaced)
     return ScaleUpPlan(cluster, demand, options, upcoming, estimator)
+
+
+def _extend_refusals(cluster: ClusterState, demand: Demand, options: list[ExpansionOption]) -> None:
+    """A back-off for one shape holds for like pods too, or a label of their own would evade it."""
+    if not (refusing := [option for option in options if option.refused_shapes]):
+        return
+    shapes, key_of = cluster.state.shapes, demand.likeness.key
+    keys = [(each.name, key_of(each.name, each.shape)) for each in demand.pods]
+    for option in refusing:
+        known = option.refused_shapes & shapes.keys()
+        refused = {key_of(name, shapes[name].shape) for name in known}
+        option.refused_shapes |= {name for name, key in keys if key in refused}
 
 
 @dataclass
@@ -137,7 +153,14 @@ class ScaleUpPlan:
         logged = self._cluster.state.verdicts.unplaceable
         changed = [each for each in unplaceable.values() if logged.get(each.subject) != each]
         relieved = tuple(subject for subject in logged if subject not in unplaceable)
-        return [PodsJudged(tuple(changed[:MOST_VERDICTS]), relieved)] if changed or relieved else []
+        size = max(1, NAMES_AN_EVENT // (1 + len(self._options)))
+        return [
+            *(PodsJudged(tuple(changed[at : at + size])) for at in range(0, len(changed), size)),
+            *(
+                PodsJudged((), relieved[at : at + NAMES_AN_EVENT])
+                for at in range(0, len(relieved), NAMES_AN_EVENT)
+            ),
+        ]
 
     def _expected_among(self, shapes: Counter[str]) -> list[GrowthReason]:
         expected = self._demand.expected.items()
@@ -152,38 +175,43 @@ class ScaleUpPlan:
         awaited = {option: Counter[str]() for option in growing}
         owners = {row: option for option in growing for row in upcoming.rows_of(option).tolist()}
         for option in growing:
-            for pod_class, pods in upcoming.promised.get(option, Counter[PodClass]()).items():
-                awaited[option][pod_class.name] += pods
-        for pod_class, row, pods in upcoming.simulation.placed[upcoming.savepoint.placed :]:
-            if row in estimator.rows:
-                new[estimator.rows[row]][pod_class.name] += pods
-            if owner := estimator.rows.get(row) or owners.get(row):
-                awaited[owner][pod_class.name] += pods
-        return new, {option: +pods for option, pods in awaited.items()}
+            awaited[option].update(pod.shape for pod in upcoming.promised.get(option, ()))
+        queues = {pod_class: iter(pods) for pod_class, pods in upcoming.unpromised.items()}
+        for pod_class, row, count in upcoming.simulation.placed[upcoming.savepoint.placed :]:
+            owner = estimator.rows.get(row) or owners.get(row)
+            for pod in islice(queues[pod_class], count):
+                if owner:
+                    awaited[owner][pod.shape] += 1
+                    if row in estimator.rows:
+                        new[owner][pod.shape] += 1
+        return new, awaited
 
     def _passed_over(
         self, estimator: NodeEstimator, pod_classes: list[PodClass]
     ) -> tuple[PassedOver, ...]:
-        unused = (option for option in self._options if not option.added)
-        rejections = _grouped((each, _why_not(estimator, each, pod_classes)) for each in unused)
+        suiting = set(estimator.suiting(pod_classes))
+
+        def why_not(option: ExpansionOption) -> Mismatch | Closed | Outbid:
+            if option in suiting and estimator.can_grow(option):
+                return Outbid()
+            return estimator.rejection(option, pod_classes[0])
+
+        rejections = _grouped((each, why_not(each)) for each in self._options if not each.added)
         return (PassedOver(rejections),) if rejections else ()
 
     def _unplaceable(self) -> Iterable[Unplaceable]:
         if (estimator := self._estimator) is None:
             return
-        for pod_class in estimator.unplaced:
-            if pods := self._demand.pods.get(pod_class):
+        found: dict[object, tuple[Rejection, ...]] = {}
+        pod_classes = [each for each in estimator.unplaced if each in self._demand.pods]
+        for pod_class, key in zip(
+            pod_classes, estimator.suitability.keys(pod_classes), strict=True
+        ):
+            if key not in found:
                 reasons = ((each, estimator.rejection(each, pod_class)) for each in self._options)
-                rejections = _grouped(reasons)
-                yield from (Unplaceable(subject, rejections) for subject in subjects(pods))
-
-
-def _why_not(
-    estimator: NodeEstimator, option: ExpansionOption, pod_classes: list[PodClass]
-) -> Mismatch | Closed | Outbid:
-    if estimator.can_grow(option) and not all(map(option.objection, pod_classes)):
-        return Outbid()
-    return estimator.rejection(option, pod_classes[0])
+                found[key] = _grouped(reasons)
+            pods = self._demand.pods[pod_class]
+            yield from (Unplaceable(subject, found[key]) for subject in subjects(pods))
 
 
 def _grouped(

@@ -1,10 +1,12 @@
 """Places the demand on the nodes that exist, and on those that are on their way."""
 
-from collections import Counter
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
+from functools import cached_property
 
 import numpy as np
 
+from events.cluster import Pod
 from events.groups import Machine
 from events.verdicts import AwaitedPods
 from services.cluster.baseline import baseline
@@ -46,11 +48,13 @@ class ScaleUpSimulation:
             reschedule=False,
         )
         self._upcoming = {each: self._add_upcoming(each, zones) for each, zones in upcoming.items()}
-        self.promised: dict[ExpansionOption, Counter[PodClass]] = {}
+        self.promised: dict[ExpansionOption, list[Pod]] = {}
         """For each group, the pods that wait for nodes which were already added for them."""
+        self.unpromised = dict(self.pods)
         self._keep_promises()
         self.savepoint = self.simulation.savepoint()
-        self.pod_counts = self.simulation.schedule_all(self.pod_counts)
+        unpromised = {pod_class: pods for pod_class, pods in self.pod_counts.items() if pods}
+        self.pod_counts = self.simulation.schedule_all(unpromised)
 
     @property
     def newest(self) -> datetime:
@@ -78,42 +82,63 @@ class ScaleUpSimulation:
 
         So a pod that a group was grown for waits while that group has room for it, taken alone.
         """
-        untaken = dict(self.pod_counts)
-        promises = {option: each for option in self._options if (each := self._promise_of(option))}
-        rows = {option: self.rows_of(option) for option in promises}
-        for option, promise in promises.items():
-            self.promised[option] = self._covered_by(promise, rows[option], untaken)
-        for pod_class in sorted(self.pod_counts, key=self.simulation.queue_order):
-            shares = {each: n for each, pods in self.promised.items() if (n := pods[pod_class])}
-            if shares and self._may_wait(pod_class, shares):
-                self.pod_counts[pod_class] = untaken[pod_class]
-                self._place_promised(pod_class, shares, rows)
-            else:
-                for option in shares:
-                    del self.promised[option][pod_class]
+        shares: dict[PodClass, dict[ExpansionOption, list[Pod]]] = {}
+        rows: dict[ExpansionOption, Numbers] = {}
+        taken: set[int] = set()
+        for option in self._options:
+            if promise := self._promise_of(option):
+                rows[option] = self.rows_of(option)
+                for pod_class, pods in self._covered_by(promise, option, rows[option], taken):
+                    shares.setdefault(pod_class, {})[option] = pods
+                    taken.update(map(id, pods))
+        for pod_class in self.simulation.in_queue_order(shares):
+            if self._may_wait(pod_class, shares[pod_class]):
+                self._place_promised(pod_class, shares[pod_class], rows)
+                rest = [pod for pod in self.pods[pod_class] if id(pod) not in taken]
+                self.unpromised[pod_class], self.pod_counts[pod_class] = rest, len(rest)
+                for option, pods in shares[pod_class].items():
+                    self.promised.setdefault(option, []).extend(pods)
+
+    @cached_property
+    def _by_shape(self) -> dict[str, list[tuple[PodClass, Pod]]]:
+        found: dict[str, list[tuple[PodClass, Pod]]] = {}
+        for pod_class, pods in self.pods.items():
+            for pod in pods:
+                found.setdefault(pod.shape, []).append((pod_class, pod))
+        return found
 
     def _promise_of(self, option: ExpansionOption) -> AwaitedPods | None:
         promise = option.group.record.promise
-        if promise is None or not any(each.name in promise.pods for each in self.pod_counts):
+        if promise is None or not any(map(self._by_shape.__contains__, promise.pods)):
             return None
         lifetime = option.group.setting("max_node_provision_time")
         return promise if self._cluster.clock.within(lifetime, promise.at) else None
 
     def _covered_by(
-        self, promise: AwaitedPods, rows: Numbers, untaken: PodCounts
-    ) -> Counter[PodClass]:
-        covered: Counter[PodClass] = Counter()
-        unused = dict(promise.pods)
-        for pod_class, pods in self.pods.items():
-            if unused.get(pod_class.name):
-                newer = sum(pod.created > promise.newest for pod in pods)
-                if (most := min(unused[pod_class.name], untaken[pod_class] - newer)) > 0:
-                    covered[pod_class] = self.simulation.capacity(pod_class, rows, most)
-                    unused[pod_class.name] -= covered[pod_class]
-                    untaken[pod_class] -= covered[pod_class]
-        return covered
+        self, promise: AwaitedPods, option: ExpansionOption, rows: Numbers, taken: set[int]
+    ) -> Iterator[tuple[PodClass, list[Pod]]]:
+        """The promise's pods that the group's nodes have room for. `taken` holds others' ids."""
+        room: dict[PodClass, int] = {}
+        covered: dict[PodClass, list[Pod]] = {}
+        for shape, unused in promise.pods.items():
+            for pod_class, pod in self._by_shape.get(shape, ()):
+                if not unused:
+                    break
+                if pod.created > promise.newest or id(pod) in taken:
+                    continue
+                if pod_class not in room:
+                    room[pod_class] = self._room_for(pod_class, option, rows)
+                if room[pod_class]:
+                    room[pod_class], unused = room[pod_class] - 1, unused - 1
+                    covered.setdefault(pod_class, []).append(pod)
+        return iter(covered.items())
 
-    def _may_wait(self, pod_class: PodClass, shares: dict[ExpansionOption, int]) -> bool:
+    def _room_for(self, pod_class: PodClass, option: ExpansionOption, rows: Numbers) -> int:
+        if pod_class.name in option.refused_shapes:
+            return 0
+        return self.simulation.capacity(pod_class, rows, len(self.pods[pod_class]))
+
+    def _may_wait(self, pod_class: PodClass, shares: Collection[ExpansionOption]) -> bool:
         """Room is not enough if inter-pod filters keep the pod out and no more nodes are coming."""
         if not self.simulation.inter_pod.apply_to(pod_class):
             return True
@@ -122,16 +147,16 @@ class ScaleUpSimulation:
     def _place_promised(
         self,
         pod_class: PodClass,
-        shares: dict[ExpansionOption, int],
+        shares: dict[ExpansionOption, list[Pod]],
         rows: dict[ExpansionOption, Numbers],
     ) -> None:
         if self.simulation.inter_pod.apply_to(pod_class):
             # A spread over zones fills its groups in turns.
             everywhere = np.concatenate([rows[option] for option in shares])
-            self.simulation.schedule(pod_class, sum(shares.values()), everywhere)
+            self.simulation.schedule(pod_class, sum(map(len, shares.values())), everywhere)
         else:
             for option, pods in shares.items():
-                self.simulation.schedule(pod_class, pods, rows[option])
+                self.simulation.schedule(pod_class, len(pods), rows[option])
 
 
 def _upcoming_zones(cluster: ClusterState, group: GroupState) -> list[str | None]:

@@ -1,0 +1,60 @@
+"""Which groups' new nodes would suit which pods, for all groups at once."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Hashable, Iterator, Sequence
+
+import numpy as np
+
+from services.decider.scale_up.options import ExpansionOption
+from services.scheduling.pod_classes import PodClass
+from services.scheduling.table import Mask, Numbers
+from services.scheduling.template_table import TemplateTable
+
+
+class Suitability:
+    """Answers as `ExpansionOption.objection` does. Its arrays go by option, then by pod class."""
+
+    def __init__(self, options: list[ExpansionOption], templates: TemplateTable) -> None:
+        """`templates` holds the options' template nodes, in the same order."""
+        self.options, self._templates = options, templates
+        self._row_of = {option: row for row, option in enumerate(options)}
+        self._is_open = np.array([not option.closed for option in options], np.bool_)
+        self._refusing: dict[str, list[int]] = {}
+        for row, option in enumerate(options):
+            for shape in option.refused_shapes:
+                self._refusing.setdefault(shape, []).append(row)
+
+    def rows(self, options: Sequence[ExpansionOption]) -> Numbers:
+        return np.array([self._row_of[option] for option in options], np.int64)
+
+    def suits(self, pod_classes: Collection[PodClass], *, in_any_zone: bool = False) -> Mask:
+        suits = self.by_labels(pod_classes, in_any_zone=in_any_zone) & self._is_open[:, None]
+        for resource in {name for pod_class in pod_classes for name in pod_class.requests}:
+            suits &= self.room(resource)[:, None] >= requests_for(resource, pod_classes)
+        for column, pod_class in enumerate(pod_classes) if self._refusing else ():
+            suits[self._refusing.get(pod_class.name, []), column] = False
+        return suits
+
+    def keys(self, pod_classes: Collection[PodClass]) -> Iterator[Hashable]:
+        """Two classes have the same key if every option has the same objection to both."""
+        resources = {name for pod_class in pod_classes for name in pod_class.requests}
+        rooms = {name: sorted(self.room(name).tolist()) for name in resources}
+        for each in pod_classes:
+            too_small = [(name, bisect_left(rooms[name], n)) for name, n in each.requests.items()]
+            yield each.placement, tuple(too_small), *self._refusing.get(each.name, ())
+
+    def by_labels(self, pod_classes: Collection[PodClass], *, in_any_zone: bool = False) -> Mask:
+        """Whether selectors, tolerations and volumes allow the node, whatever its size."""
+        numbers: dict[object, int] = {}
+        columns = [numbers.setdefault(each.placement, len(numbers)) for each in pod_classes]
+        masks = np.empty((len(self._row_of), len(numbers)), np.bool_)
+        for placement in {pod_class.placement for pod_class in pod_classes}:
+            masks[:, numbers[placement]] = self._templates.suits(placement, in_any_zone=in_any_zone)
+        return masks[:, columns]
+
+    def room(self, resource: str) -> Numbers:
+        return self._templates.room(resource)
+
+
+def requests_for(resource: str, pod_classes: Collection[PodClass]) -> Numbers:
+    return np.array([pod_class.requests.get(resource, 0) for pod_class in pod_classes], np.int64)
