@@ -9,6 +9,7 @@ import numpy as np
 from services.scheduling.grid import Grid
 from services.scheduling.inter_pod import InterPodFilter, InterPodFilters, OpenDomains
 from services.scheduling.match_counts import PlacementLog, PodMatcher
+from services.scheduling.matching import Placement
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.table import Mask, Numbers
 
@@ -43,7 +44,7 @@ class PreFilterStates(dict[PodClass, PreFilterState]):
     """Each pod class's `PreFilterState`, made on first use."""
 
     def __init__(self, grid: Grid, matcher: PodMatcher, inter_pod: InterPodFilters) -> None:
-        self._grid, self._matcher, self._inter_pod = grid, matcher, inter_pod
+        self._views, self._matcher, self._inter_pod = _Views(grid), matcher, inter_pod
         self._fit_states: dict[object, FitState] = {}
 
     def __missing__(self, pod_class: PodClass) -> PreFilterState:
@@ -54,11 +55,22 @@ class PreFilterStates(dict[PodClass, PreFilterState]):
         return state
 
     def _fit_state(self, pod_class: PodClass) -> FitState:
-        grid, requests = self._grid, pod_class.requests.items()
+        requests, view = pod_class.requests.items(), self._views
         if (fit := self._fit_states.get(key := (pod_class.placement, *requests))) is None:
-            views = [(grid.free(name).data, amount) for name, amount in requests]
-            fit = self._fit_states[key] = FitState(views, grid.admitted(pod_class.placement).data)
+            views = [(view[name], amount) for name, amount in requests]
+            fit = self._fit_states[key] = FitState(views, view[pod_class.placement])
         return fit
+
+
+class _Views(dict[str | Placement, memoryview]):
+    """A grid's free amounts by resource, and its admitted nodes by placement."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+
+    def __missing__(self, key: str | Placement) -> memoryview:
+        array = self._grid.free(key) if isinstance(key, str) else self._grid.admitted(key)
+        return self.setdefault(key, array.data)
 
 
 SCALAR_SCAN = 24

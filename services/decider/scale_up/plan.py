@@ -71,7 +71,7 @@ def plan_scale_up(
     _extend_refusals(cluster, demand, options)
 
     # 3. Place the pods on the nodes that exist, and on those that are on their way.
-    upcoming = ScaleUpSimulation(cluster, demand, options)
+    upcoming = ScaleUpSimulation(cluster, demand, options, measures_room=has_headroom)
     unplaced = upcoming.pod_counts
     suitability = Suitability(options, upcoming.simulation.grid.templates)
 

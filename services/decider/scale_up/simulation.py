@@ -30,8 +30,14 @@ class ScaleUpSimulation:
     """The baseline with its upcoming nodes. `pod_counts` are the pods that fit on none of them."""
 
     def __init__(
-        self, cluster: ClusterState, demand: Demand, options: list[ExpansionOption]
+        self,
+        cluster: ClusterState,
+        demand: Demand,
+        options: list[ExpansionOption],
+        *,
+        measures_room: bool,
     ) -> None:
+        """`measures_room` says that the caller will ask how much room the pods leave free."""
         self._cluster, self._options = cluster, options
         self._awaits_pods = bool(demand.expected)
         self.pods = demand.with_displaced
@@ -51,7 +57,7 @@ class ScaleUpSimulation:
         self.promised: dict[ExpansionOption, list[Pod]] = {}
         """For each group, the pods that wait for nodes which were already added for them."""
         self.unpromised = dict(self.pods)
-        self._keep_promises()
+        self._keep_promises(measures_room)
         self.savepoint = self.simulation.savepoint()
         unpromised = {pod_class: pods for pod_class, pods in self.pod_counts.items() if pods}
         self.pod_counts = self.simulation.schedule_all(unpromised)
@@ -77,7 +83,7 @@ class ScaleUpSimulation:
                     needed.update(template_node.zones_for(pod_class.placement))
         return [option.add_node(self.simulation, zone, needed) for zone in zones]
 
-    def _keep_promises(self) -> None:
+    def _keep_promises(self, measures_room: bool) -> None:
         """Packing the same pods again may come out worse than before, and must not add more nodes.
 
         So a pod that a group was grown for waits while that group has room for it, taken alone.
@@ -91,8 +97,12 @@ class ScaleUpSimulation:
                 for pod_class, pods in self._covered_by(promise, option, rows[option], taken):
                     shares.setdefault(pod_class, {})[option] = pods
                     taken.update(map(id, pods))
+        is_all = len(taken) == sum(self.pod_counts.values())
+        if is_all and not measures_room and all(self._is_sure(*each) for each in shares.items()):
+            self.pod_counts = {}  # With no other pod to place, it does not matter where these go.
+            return
         for pod_class in self.simulation.in_queue_order(shares):
-            if self._may_wait(pod_class, shares[pod_class]):
+            if self._is_sure(pod_class, shares[pod_class]) or self.simulation.fits(pod_class).any():
                 self._place_promised(pod_class, shares[pod_class], rows)
                 rest = [pod for pod in self.pods[pod_class] if id(pod) not in taken]
                 self.unpromised[pod_class], self.pod_counts[pod_class] = rest, len(rest)
@@ -136,13 +146,15 @@ class ScaleUpSimulation:
     def _room_for(self, pod_class: PodClass, option: ExpansionOption, rows: Numbers) -> int:
         if pod_class.name in option.refused_shapes:
             return 0
-        return self.simulation.capacity(pod_class, rows, len(self.pods[pod_class]))
+        pods = len(self.pods[pod_class])
+        if pods <= len(self._upcoming[option]) and not option.template_node.misfit(pod_class):
+            return pods
+        return self.simulation.capacity(pod_class, rows, pods)
 
-    def _may_wait(self, pod_class: PodClass, shares: Collection[ExpansionOption]) -> bool:
+    def _is_sure(self, pod_class: PodClass, shares: Collection[ExpansionOption]) -> bool:
         """Room is not enough if inter-pod filters keep the pod out and no more nodes are coming."""
-        if not self.simulation.inter_pod.apply_to(pod_class):
-            return True
-        return any(map(self._upcoming.get, shares)) or bool(self.simulation.fits(pod_class).any())
+        is_growing = any(map(self._upcoming.get, shares))
+        return is_growing or not self.simulation.inter_pod.apply_to(pod_class)
 
     def _place_promised(
         self,
