@@ -105,7 +105,7 @@ class Grid:
         if (mask := self._admitted.get(placement)) is None:
             mask = self.snapshot.table.admits(placement)
             if self.templates.row_of:
-                mask = np.concatenate((mask, self.templates.zoned.admits(placement)))
+                mask = np.concatenate((mask, self.templates.admits(placement)))
             self._admitted[placement] = mask
         return mask
 
