@@ -1,12 +1,14 @@
 """The nodes of one simulation, as arrays: a row for each existing node, then each new one."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from events.cluster import Node
-from services.scheduling.matching import HOSTNAME, Placement
+from services.scheduling.matching import Placement
 from services.scheduling.node_info import amount_of
+from services.scheduling.node_labels import UNNAMED
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Column, Mask, Numbers
 from services.scheduling.template_nodes import TemplateNodeInfo
@@ -26,7 +28,7 @@ class Domains:
         if value in self._existing:
             self.codes[row] = self._existing[value]
             return
-        domain = row if self._key == HOSTNAME else value
+        domain = row if value == UNNAMED else value
         self.codes[row] = self._new.setdefault(domain, self.count)
         self.count = len(self._existing) + len(self._new)
 
@@ -111,10 +113,23 @@ class Grid:
 
     def free(self, resource: str) -> Numbers:
         if (free := self._free.get(resource)) is None:
+            if self._is_on_no_node(resource):
+                return self._none
             free = self._free[resource] = _padded(self.snapshot.free(resource), self._spare_rows)
             for row, (template_node, _) in enumerate(self.new_nodes, self.existing):
                 free[row] = amount_of(template_node.room, resource)
         return free
+
+    def _is_on_no_node(self, resource: str) -> bool:
+        is_listed = (
+            resource in self.snapshot.table.resources or resource in self.templates.resources
+        )
+        return not (is_listed or amount_of({}, resource))
+
+    @cached_property
+    def _none(self) -> Numbers:
+        """Shared by all resources that no node has, since every pod could name another."""
+        return np.zeros(len(self.preference), np.int64)
 
     def room(self, resource: str, rows: Numbers) -> Numbers:
         """What these nodes can allocate, less what their DaemonSet and mirror pods request."""

@@ -52,6 +52,10 @@ class NodeTable:
         return mask
 
     @cached_property
+    def resources(self) -> set[str]:
+        return {resource for node in self.nodes for resource in node.allocatable}
+
+    @cached_property
     def cordoned(self) -> Mask:
         return np.array([node.cordoned for node in self.nodes], np.bool_)
 

@@ -18,6 +18,7 @@ class TemplateTable:
         self._table = NodeTable([template.zones[zone] for template, zone in origins])
         sizes = [len(template.zones) for template in template_nodes]
         self._starts = np.cumsum([0, *sizes])[:-1]
+        self.resources = {resource for template in template_nodes for resource in template.room}
         self._room: dict[str, Numbers] = {}
 
     def admits(self, placement: Placement) -> Mask:
@@ -36,6 +37,8 @@ class TemplateTable:
         return (np.logical_or if in_any_zone else np.logical_and).reduceat(zoned, self._starts)
 
     def room(self, resource: str) -> Numbers:
+        if resource not in self.resources:
+            return np.full(len(self._template_nodes), amount_of({}, resource))
         if resource not in self._room:
             amounts = [amount_of(template.room, resource) for template in self._template_nodes]
             self._room[resource] = np.array(amounts, np.int64)

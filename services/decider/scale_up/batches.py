@@ -1,6 +1,7 @@
 """Translates pods and expansion options into a packing problem, and its answer into batches."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from services.cluster.prices import worth_of
 from services.decider.packing.mix import cheapest_mix
 from services.decider.packing.problem import PackingProblem
 from services.decider.scale_up.options import ExpansionOption
-from services.decider.scale_up.suitability import Suitability, requests_for
+from services.decider.scale_up.suitability import Suitability
 from services.scheduling.simulation import PodCounts
 
 POD_SLOT = {"cpu": 10}
@@ -40,11 +41,14 @@ class Packer:
         settings: Settings,
     ) -> None:
         self._suitability, self._limits = suitability, limits
-        self._classes = classes = list(pod_counts)
-        self._counts = np.array(list(pod_counts.values()), np.float64)
-        self._suits = suitability.suits(classes)
+        suits = suitability.suits(pod_counts)
+        is_suited = np.asarray(suits.any(axis=0))
+        self._classes = classes = list(compress(pod_counts, is_suited.tolist()))
+        self._counts = np.array([pod_counts[each] for each in classes], np.float64)
+        self._suits = suits[:, is_suited]
         resources = sorted({resource for each in classes for resource in each.requests})
-        self._requests = np.array([requests_for(name, classes) for name in resources], np.float64)
+        requests = [[each.requests.get(name, 0) for each in classes] for name in resources]
+        self._requests = np.array(requests, np.float64).reshape(len(resources), len(classes))
         self._room = np.array([suitability.room(name) for name in resources], np.float64)
         rates = np.array([worth_of({name: 1}, settings) for name in resources])
         slot = max(worth_of(POD_SLOT, settings), LEAST_WORTH)

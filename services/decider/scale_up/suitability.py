@@ -1,11 +1,13 @@
 """Which groups' new nodes would suit which pods, for all groups at once."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
 import numpy as np
 
 from services.decider.scale_up.options import ExpansionOption
+from services.scheduling.node_info import UNLIMITED
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.table import Mask, Numbers
 from services.scheduling.template_table import TemplateTable
@@ -29,8 +31,9 @@ class Suitability:
 
     def suits(self, pod_classes: Collection[PodClass], *, in_any_zone: bool = False) -> Mask:
         suits = self.by_labels(pod_classes, in_any_zone=in_any_zone) & self._is_open[:, None]
-        for resource in {name for pod_class in pod_classes for name in pod_class.requests}:
-            suits &= self.room(resource)[:, None] >= requests_for(resource, pod_classes)
+        for resource, amounts in _by_resource(pod_classes).items():
+            asked = np.array(list(amounts.values()), np.int64)
+            suits[:, list(amounts)] &= self.room(resource)[:, None] >= asked
         for column, pod_class in enumerate(pod_classes) if self._refusing else ():
             suits[self._refusing.get(pod_class.name, []), column] = False
         return suits
@@ -56,5 +59,10 @@ class Suitability:
         return self._templates.room(resource)
 
 
-def requests_for(resource: str, pod_classes: Collection[PodClass]) -> Numbers:
-    return np.array([pod_class.requests.get(resource, 0) for pod_class in pod_classes], np.int64)
+def _by_resource(pod_classes: Collection[PodClass]) -> dict[str, dict[int, int]]:
+    """For each resource, the columns that request it and how much, cut to fit 64 bits."""
+    found = defaultdict[str, dict[int, int]](dict)
+    for column, pod_class in enumerate(pod_classes):
+        for resource, amount in pod_class.requests.items():
+            found[resource][column] = amount if amount <= UNLIMITED else UNLIMITED + 1
+    return found
