@@ -39,11 +39,19 @@ class Transport(Protocol):
         """Hand over each line of a 200 until the server ends it; return any other reply whole."""
 
 
+class PageMeta(Wire):
+    """The `metadata` of a list, or of the error that ends one."""
+
+    resource_version: str = ""
+    next: str = msgspec.field(name="continue", default="")
+
+
 class Status(Wire):
     """The `Status` object in an error reply."""
 
     code: int = 0
     message: str = ""
+    metadata: PageMeta | None = None
 
 
 class ApiError(Unavailable):
@@ -70,6 +78,9 @@ class Denied(ApiError):
 class Expired(ApiError):
     """The resource version, or a list's continue token, is too old to resume from."""
 
+    next = ""
+    """A continue token for the rest of the list as it is now, if the server offers one."""
+
 
 class TooManyRequests(ApiError):
     """The request was throttled or, for an eviction, refused by a PodDisruptionBudget."""
@@ -90,17 +101,13 @@ _ERRORS = {
 
 def api_error(status: int, body: bytes | msgspec.Raw, retry_after_s: int = 0) -> ApiError:
     try:
-        message = decode(body, Status).message
+        reply = decode(body, Status)
     except msgspec.DecodeError:
-        message = bytes(body)[:200].decode(errors="replace").strip()
-    return _ERRORS.get(status, ApiError)(status, message, retry_after_s)
-
-
-class PageMeta(Wire):
-    """A list's `metadata`."""
-
-    resource_version: str = ""
-    next: str = msgspec.field(name="continue", default="")
+        reply = Status(message=bytes(body)[:200].decode(errors="replace").strip())
+    error = _ERRORS.get(status, ApiError)(status, reply.message, retry_after_s)
+    if isinstance(error, Expired) and reply.metadata:
+        error.next = reply.metadata.next
+    return error
 
 
 class Page(Wire):
@@ -135,15 +142,16 @@ class Kube:
         except NotFound:
             return None
 
+    async def page(self, path: str, query: Query | None = None, token: str = "") -> Page:
+        """The first page of a list, or the one that a continue token names."""
+        asked = {**(query or {}), "limit": str(PAGE_SIZE), **({"continue": token} if token else {})}
+        return _expect(await self._send("GET", path, asked), Page, path)
+
     async def pages(self, path: str, query: Query | None = None) -> AsyncIterator[Page]:
         """A consistent list. It names no resource version, so no stale cache can answer it."""
-        asked = {**(query or {}), "limit": str(PAGE_SIZE)}
-        while True:
-            page = _expect(await self._send("GET", path, asked), Page, path)
-            yield page
-            if not page.metadata.next:
-                return
-            asked["continue"] = page.metadata.next
+        yield (page := await self.page(path, query))
+        while page.metadata.next:
+            yield (page := await self.page(path, query, page.metadata.next))
 
     async def list(self, path: str, kind: type[T], query: Query | None = None) -> list[T]:
         return [
