@@ -11,6 +11,7 @@ import numpy as np
 
 from events.state import State
 from services.cluster.groups import GroupState
+from services.decider.largest_requests import largest_requests
 from services.policies.spare import SPARE, SparePods, SparePodsLike, SpareShare
 from services.scheduling.grid import Grid
 from services.scheduling.node_info import gpu_of
@@ -56,19 +57,9 @@ def _configured(state: State, group: GroupState) -> list[HeadroomTarget]:
             return [HeadroomTarget({name: 1}, percent=percent) for name in resources]
         case SparePods(pods=pods, requests=requests) if pods:
             return [HeadroomTarget({**requests, "pods": 1}, pods)]
-        case SparePodsLike(pods=pods) if pods and (requests := _largest(state, headroom)):
+        case SparePodsLike(pods=pods) if pods and (requests := largest_requests(state, headroom)):
             return [HeadroomTarget({**requests, "pods": 1}, pods)]
     return []
-
-
-def _largest(state: State, twins: SparePodsLike) -> dict[str, int]:
-    """The largest requests among the pods that the policy selects."""
-    largest: dict[str, int] = {}
-    for named in state.shapes.values():
-        shape = named.shape
-        if shape.namespace == twins.namespace and shape.labels.get(twins.label) == twins.value:
-            largest |= {k: n for k, n in shape.requests.items() if n > largest.get(k, 0)}
-    return largest
 
 
 def nodes_short(

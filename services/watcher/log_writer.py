@@ -1,8 +1,9 @@
 """Logs what the tables hold and the log does not, and confirms that nothing else differs."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
@@ -14,7 +15,8 @@ from services.watcher.tables import Table
 
 LINGER_S = 0.02
 """The wait that lets a burst of changes make one batch, and so one decision."""
-EVENTS_PER_APPEND = 12
+BYTES_AN_APPEND = 256 * 1024
+"""An append ends once it has this much: leases and other writers wait for its transaction."""
 
 
 class LogWriter:
@@ -32,7 +34,8 @@ class LogWriter:
         self._tables.append(Table(kind, self._session.state, self.changed.ring))
         return self._tables[-1]
 
-    async def run(self) -> NoReturn:
+    async def run(self, after_batch: Callable[[datetime, int], None]) -> NoReturn:
+        """`after_batch` gets the time and the batch's length, while no append is in flight."""
         clock = asyncio.get_running_loop().time
         confirm_at = clock() + self._session.pace.confirm_s
         while True:
@@ -43,9 +46,10 @@ class LogWriter:
             view = self._view()
             if clock() >= confirm_at or view.keys() != self._session.state.view.confirmed.keys():
                 confirm_at = clock() + self._session.pace.confirm_s
-                await self._log_changes(ViewConfirmed(view))
+                changes = await self._log_changes(ViewConfirmed(view))
             else:
-                await self._log_changes()
+                changes = await self._log_changes()
+            after_batch(self._session.now(), changes)
 
     def _view(self) -> dict[str, datetime]:
         now, ticks = self._session.now(), asyncio.get_running_loop().time()
@@ -55,19 +59,32 @@ class LogWriter:
             if (at := current_at()) is not None
         }
 
-    async def _log_changes(self, *then: ViewConfirmed) -> None:
+    async def _log_changes(self, *then: ViewConfirmed) -> int:
         batch = [(table, dict(table.pending)) for table in self._tables if table.pending]
-        events: list[Any] = [event for table, taken in batch for event in table.events(taken)]
-        # A problem is lifted only after its object is back, or a follower would think it gone.
-        events = [*_split_off_mended(events), *then]
-        for start in range(0, len(events), EVENTS_PER_APPEND):
-            await self._session.append(*events[start : start + EVENTS_PER_APPEND])
+        changes = (sized for table, taken in batch for sized in table.events(taken))
+        events: list[Any] = []
+        size = 0
+        for event, own_size in chain(_mended_last(changes), ((each, 0) for each in then)):
+            events.append(event)
+            if (size := size + own_size) >= BYTES_AN_APPEND:
+                await self._session.append(*events)
+                events, size = [], 0
+        if events:
+            await self._session.append(*events)
         for table, taken in batch:
             table.settle(taken)
+        return sum(len(taken) for _, taken in batch)
 
 
-def _split_off_mended(events: list[Any]) -> Iterator[Any]:
-    problems = [each for each in events if isinstance(each, ProblemsChanged)]
-    yield from (replace(each, gone=()) for each in problems if each.seen)
-    yield from (each for each in events if not isinstance(each, ProblemsChanged))
-    yield from (replace(each, seen=()) for each in problems if each.gone)
+def _mended_last(changes: Iterable[tuple[Any, int]]) -> Iterator[tuple[Any, int]]:
+    """A problem is lifted only after its object is back, or a follower would think it gone."""
+    mended = []
+    for event, size in changes:
+        if not isinstance(event, ProblemsChanged):
+            yield event, size
+            continue
+        if event.seen:
+            yield replace(event, gone=()), size
+        if event.gone:
+            mended.append((replace(event, seen=()), size))
+    yield from mended

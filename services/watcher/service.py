@@ -4,7 +4,6 @@ A pod goes from its `Watch` to an `ObjectSink`, which makes a fact of it with `S
 pods' `Table` keeps that fact if the log has another, and the `LogWriter` appends it.
 """
 
-import asyncio
 from typing import Any, NoReturn
 
 import structlog
@@ -13,6 +12,7 @@ from events import observations
 from events.entries import Entry
 from events.observations import PodsChanged, WatcherStarted
 from events.settings import SettingsChanged
+from events.state import State
 from events.workloads import ReadingsChanged, WorkloadsChanged
 from services.cluster.membership import groups_elsewhere
 from services.common.tasks import Alarm, race
@@ -24,15 +24,14 @@ from services.kube.watch import Watch
 from services.providers.protocol import Provider
 from services.runtime.leading import LeaderSession
 from services.watcher.log_writer import LogWriter
-from services.watcher.sinks import GroupSink, ObjectSink, Shapes
+from services.watcher.shapes import Shapes
+from services.watcher.sinks import GroupSink, ObjectSink
 from services.watcher.sources import SOURCES, OnDemand, Source, on_demand_sources
 from services.watcher.tables import Table
 from services.watcher.workloads import watch_workloads
 
-FORGET_SHAPES_S = 3600
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _NEW_NEEDS = (
-    observations.ShapesChanged,
     observations.DaemonSetsChanged,
     observations.VolumesChanged,
     WorkloadsChanged,
@@ -70,15 +69,14 @@ class Watcher:
         self._workloads = table(WorkloadsChanged), table(ReadingsChanged)
         shapes = table(observations.ShapesChanged)
         pods = table(PodsChanged)
-        self._shapes = Shapes(shapes, pods)
+        self._shapes = Shapes(session.state, shapes, pods)
         source = Source(PodsChanged, PODS.path(), WirePod, self._shapes.pod_of, UNFINISHED)
         self._follow(source, pods)
 
     async def run(self) -> None:
         await self._session.append(WatcherStarted(tuple(self._writer.sources)))
         await race(
-            self._writer.run(),
-            self._keep_forgetting(),
+            self._writer.run(self._shapes.forget_unused),
             self._warn_of_other_clusters(),
             self._provider.watch(self._inventory),
             watch_workloads(self._session, self._kube, *self._workloads),
@@ -92,11 +90,22 @@ class Watcher:
         self._writer.sources[source.changes.table] = lambda: watch.current_at
 
     async def _follow_once_needed(self, on_demand: OnDemand, table: Table[Any]) -> NoReturn:
-        changed = Alarm()
+        changed, has_new_shapes = Alarm(), False
 
         def notice(entry: Entry | None) -> None:
-            if entry and isinstance(entry.event, _NEW_NEEDS):
-                changed.ring()
+            nonlocal has_new_shapes
+            match event := entry and entry.event:
+                # Asking of all shapes at each batch would be quadratic. So new shapes are judged
+                # alone at once, and together with the rest of the state at the next confirmation.
+                case observations.ShapesChanged(seen=seen) if seen:
+                    has_new_shapes = True
+                    if on_demand.is_needed(State(shapes={each.name: each for each in seen})):
+                        changed.ring()
+                case observations.ViewConfirmed() if has_new_shapes:
+                    has_new_shapes = False
+                    changed.ring()
+                case _ if isinstance(event, _NEW_NEEDS):
+                    changed.ring()
 
         with self._session.follower.listening(notice):
             while not on_demand.is_needed(self._session.state):
@@ -129,8 +138,3 @@ class Watcher:
                     why = ". ".join(explain_other_cluster(elsewhere[name]))
                     logger.warning("set aside", source="groups", name=name, why=why)
                 warned = set(elsewhere)
-
-    async def _keep_forgetting(self) -> NoReturn:
-        while True:
-            await asyncio.sleep(FORGET_SHAPES_S)
-            self._shapes.forget_unused()

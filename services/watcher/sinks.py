@@ -1,17 +1,15 @@
 """Where watches and providers put what they see."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import structlog
 
-from events.cluster import Pod
 from events.entries import encode_checked
 from events.groups import Group, Machine
-from events.observations import NamedShape, Problem
+from events.observations import Problem
 from services.kube.objects import Object
-from services.kube.pods import WirePod, pod_fact
 from services.watcher.tables import Table
 
 W = TypeVar("W", bound=Object)
@@ -62,32 +60,6 @@ class ObjectSink(SourceSink, Generic[W]):
             self._mended(fact.name)
         else:
             self.drop(item.metadata.key)
-
-
-@dataclass
-class Shapes:
-    """Logs a shape before the first pod that has it, and forgets those long out of use."""
-
-    table: Table[NamedShape]
-    pods: Table[Pod]
-    _unused: set[str] = field(default_factory=set)
-
-    def pod_of(self, wire: WirePod) -> Pod | None:
-        if (found := pod_fact(wire)) is None:
-            return None
-        pod, shape = found
-        if pod.shape not in self.table.logged or pod.shape in self.table.pending:
-            self.table.put(NamedShape(pod.shape, shape))
-        self._unused.discard(pod.shape)
-        return pod
-
-    def forget_unused(self) -> None:
-        """Drop the shapes that no pod has had since the last call."""
-        pods = (*self.pods.logged.values(), *self.pods.pending.values())
-        unused = self.table.logged.keys() - {pod.shape for pod in pods if pod}
-        for name in sorted(unused & self._unused):
-            self.table.drop(name)
-        self._unused = unused
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """What the world holds and the log does not yet. Only differences ever become events."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, Generic, Protocol, TypeVar
+from itertools import chain
+from typing import Generic, Protocol, TypeVar
 
 from events.entries import encode
 from events.observations import Changes
@@ -46,16 +47,30 @@ class Table(Generic[T]):
     def drop(self, name: str) -> None:
         self._set(name, None)
 
-    def keep_only(self, names: Collection[str], prefix: str = "") -> None:
-        for name in [*self.logged, *self.pending]:
-            if name not in names and name.startswith(prefix):
-                self.drop(name)
+    def drop_all(self, names: Collection[str]) -> None:
+        """Drop names that are logged or pending, much faster than one by one."""
+        if names:
+            self.pending.update(dict.fromkeys(names))
+            self._on_change()
 
-    def events(self, taken: Mapping[str, T | None]) -> Iterator[Changes[T]]:
-        logged = self.logged
-        differences = [(name, fact) for name, fact in taken.items() if logged.get(name) != fact]
-        for start in range(0, len(differences), MOST_ITEMS):
-            yield from self._fitted(differences[start : start + MOST_ITEMS])
+    def keep_only(self, names: Collection[str], prefix: str = "") -> None:
+        known = chain(self.logged, self.pending)
+        self.drop_all([name for name in known if name not in names and name.startswith(prefix)])
+
+    def events(self, taken: Mapping[str, T | None]) -> Iterator[tuple[Changes[T], int]]:
+        """Each event with its size in bytes. They are made one by one, as they are asked for."""
+        logged, size = self.logged, 0
+        differences: list[tuple[str, T | None]] = []
+        for name, fact in taken.items():
+            if logged.get(name) != fact:
+                own_size = len(encode(fact or name)) + 1
+                if differences and (size + own_size > MOST_BYTES or len(differences) == MOST_ITEMS):
+                    yield self._event(differences), size
+                    differences, size = [], 0
+                differences.append((name, fact))
+                size += own_size
+        if differences:
+            yield self._event(differences), size
 
     def settle(self, taken: Mapping[str, T | None]) -> None:
         self.pending = {
@@ -69,13 +84,8 @@ class Table(Generic[T]):
             self.pending[name] = fact
             self._on_change()
 
-    def _fitted(self, differences: list[tuple[str, Any]]) -> Iterator[Changes[T]]:
-        event = self._kind(
+    def _event(self, differences: list[tuple[str, T | None]]) -> Changes[T]:
+        return self._kind(
             seen=tuple(fact for _, fact in differences if fact),
             gone=tuple(name for name, fact in differences if not fact),
         )
-        if (half := len(differences) // 2) and len(encode(event)) > MOST_BYTES:
-            yield from self._fitted(differences[:half])
-            yield from self._fitted(differences[half:])
-        else:
-            yield event
