@@ -1,17 +1,32 @@
 """Folded states, which bound start-up time and let the events before them be pruned."""
 
 import zlib
+from collections.abc import Callable
 from datetime import datetime
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from events.cluster import Node
+from events.cluster import Node, Pod, Volume, VolumeClaim
 from events.entries import UnreadableEvent, encode
+from events.observations import NamedShape
 from events.state import DeletedNode, State
 from store.tables import checkpoints, events, of_cluster
+from store.turns import BYTES_A_STEP, Steps, at_once
 
 PRUNE_STEP = 500
+
+_FIELDS = msgspec.structs.fields(State)
+_LARGE_TABLES = {
+    "shapes": NamedShape,
+    "pods": Pod,
+    "nodes": Node,
+    "volume_claims": VolumeClaim,
+    "volumes": Volume,
+}
+"""Their values are frozen, so a shallow copy of a table stays as it is."""
+_split: Callable[[Any], dict[str, Any]] = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 _LATEST = (
     sa.select(checkpoints.c.position, checkpoints.c.state)
@@ -35,18 +50,68 @@ _PRUNE = sa.delete(events).where(of_cluster(events), events.c.position <= _POSIT
 
 
 def pack(state: State) -> bytes:
-    return zlib.compress(encode(state), level=1)
+    return at_once(packing(state))
 
 
 def unpack(position: int, packed: bytes) -> State:
+    return at_once(unpacking(position, packed))
+
+
+def packing(state: State) -> Steps[bytes]:
+    """Packs the state as it is at the first step, however it changes afterwards."""
+    fields = {field.encode_name: getattr(state, field.name) for field in _FIELDS}
+    tables = {name: dict(fields.pop(name)) for name in _LARGE_TABLES}
+    compressor = zlib.compressobj(level=1)
+    packed = [compressor.compress(encode(fields)[:-1])]
+    for name, table in tables.items():
+        text = bytearray(b",%b:{" % encode(name))
+        for number, (key, value) in enumerate(table.items()):
+            text += b"%b%b:%b" % (b"," if number else b"", encode(key), encode(value))
+            if len(text) >= BYTES_A_STEP:
+                packed.append(compressor.compress(text))
+                text.clear()
+                yield
+        packed.append(compressor.compress(text + b"}"))
+    return b"".join((*packed, compressor.compress(b"}"), compressor.flush()))
+
+
+def unpacking(position: int, packed: bytes) -> Steps[State]:
     try:
-        encoded = zlib.decompress(packed)
-        return upgraded(msgspec.json.decode(encoded, type=State), encoded)
+        fields = _split((yield from _decompressing(packed)))
+        tables: dict[str, Any] = {}
+        for name, kind in _LARGE_TABLES.items():
+            tables[name] = yield from _decoding(fields.pop(name, b"{}"), kind)
+        rest = encode(fields)
+        state = upgraded(msgspec.json.decode(rest, type=State), rest)
     except (msgspec.DecodeError, zlib.error) as error:
         raise UnreadableEvent(
             f"The checkpoint at position {position} cannot be read: {error}. If a newer Tidemark "
             "wrote it, upgrade this one; otherwise delete that row of the table checkpoints."
         ) from None
+    return State(**(msgspec.structs.asdict(state) | tables))
+
+
+def _decompressing(packed: bytes) -> Steps[bytearray]:
+    decompressor, text = zlib.decompressobj(), bytearray()
+    for start in range(0, len(packed), BYTES_A_STEP):
+        if start:
+            yield
+        text += decompressor.decompress(packed[start : start + BYTES_A_STEP])
+    if not decompressor.eof:
+        raise zlib.error("it is cut short")
+    return text
+
+
+def _decoding(table: bytes | msgspec.Raw, kind: type) -> Steps[dict[str, Any]]:
+    decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(kind)
+    values, size = {}, len(table)
+    for key, raw in _split(table).items():
+        if size >= BYTES_A_STEP:
+            size = 0
+            yield
+        values[key] = decoder.decode(raw)
+        size += len(raw)
+    return values
 
 
 class _Format1(msgspec.Struct):

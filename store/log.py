@@ -20,6 +20,7 @@ from store.errors import Conflict, Diverged, Misconfigured
 from store.heads import LogPosition
 from store.leases import Lease
 from store.tables import events, of_cluster
+from store.turns import in_turns
 
 Args = TypeVarTuple("Args")
 PAGE = 200
@@ -87,13 +88,16 @@ class Log:
         return await self.database.read(lambda sql: query(sql, self.cluster, *args))
 
     async def tail(self, after: int, most: int = PAGE) -> Tail:
-        def read(connection: sa.Connection) -> Tail:
+        def read(connection: sa.Connection) -> tuple[datetime, LogPosition, Sequence[rows.Row]]:
             head = heads.read(connection, self.cluster)
             count = min(most, head.position - after)
-            entries = rows.read(connection, self.cluster, after, count) if count > 0 else []
-            return Tail(self.database.now(connection), head, entries)
+            found = rows.fetch(connection, self.cluster, after, count) if count > 0 else []
+            return self.database.now(connection), head, found
 
-        return await self.database.read(read)
+        now, head, found = await self.database.read(read)
+        clock = asyncio.get_running_loop().time
+        read_at, entries = clock(), await in_turns(rows.decoding(found))
+        return Tail(now + timedelta(seconds=clock() - read_at), head, entries)
 
     async def holds(self, place: LogPosition, at: datetime | None) -> bool:
         """Whether the log passed through this place, which was logged `at` that time."""
@@ -158,14 +162,15 @@ class Log:
 
     async def latest_checkpoint(self) -> State:
         row = await self.read(checkpoints.latest)
-        return checkpoints.unpack(*row) if row else State()
+        return await in_turns(checkpoints.unpacking(*row)) if row else State()
 
     async def checkpoint_age(self) -> tuple[int, datetime | None]:
         """The latest checkpoint's position and time."""
         return await self.read(checkpoints.latest_age)
 
     async def save_checkpoint(self, state: State) -> None:
-        place, packed = LogPosition(state.position, state.token), checkpoints.pack(state)
+        place = LogPosition(state.position, state.token)
+        packed = await in_turns(checkpoints.packing(state))
 
         def save(connection: sa.Connection) -> None:
             if heads.leads_to(

@@ -8,20 +8,38 @@ import sqlalchemy as sa
 from events.base import kind_of
 from events.entries import Basis, Entry, decode_event, encode_checked
 from store.tables import events, of_cluster
+from store.turns import BYTES_A_STEP, Steps
+
+Row = sa.Row[*tuple[Any, ...]]
 
 _AFTER = sa.and_(of_cluster(events), events.c.position > sa.bindparam("after"))
 _COLUMNS = events.c[
     "position", "token", "previous", "at", "author", "event",
     "basis_position", "basis_at", "basis_logic", "note", "skippable",
 ]  # fmt: skip
+_EVENT = _COLUMNS.keys().index("event")
 _READ = sa.select(*_COLUMNS).where(_AFTER).order_by(events.c.position).limit(sa.bindparam("most"))
 _FIND = sa.select(events.c.position).where(_AFTER, events.c.token == sa.bindparam("token"))
 _INSERT = sa.insert(events)
 
 
 def read(connection: sa.Connection, cluster: str, after: int, most: int) -> list[Entry]:
-    rows = connection.execute(_READ, {"of": cluster, "after": after, "most": most}).all()
-    return [_entry(row) for row in rows]
+    return [_entry(row) for row in fetch(connection, cluster, after, most)]
+
+
+def fetch(connection: sa.Connection, cluster: str, after: int, most: int) -> Sequence[Row]:
+    return connection.execute(_READ, {"of": cluster, "after": after, "most": most}).all()
+
+
+def decoding(rows: Sequence[Row]) -> Steps[list[Entry]]:
+    entries, size = [], 0
+    for row in rows:
+        if size >= BYTES_A_STEP:
+            size = 0
+            yield
+        entries.append(_entry(row))
+        size += len(row[_EVENT])
+    return entries
 
 
 def read_decided(
@@ -41,7 +59,7 @@ def insert(connection: sa.Connection, cluster: str, entries: Sequence[Entry]) ->
     connection.execute(_INSERT, [_row(cluster, entry) for entry in entries])
 
 
-def _entry(row: sa.Row[*tuple[Any, ...]]) -> Entry:
+def _entry(row: Row) -> Entry:
     # Unpacked, since looking up a row's columns by name costs more than decoding a small event.
     position, token, previous, at, author, event, saw, saw_at, logic, note, skippable = row
     basis = Basis(saw, saw_at, logic) if saw_at else None

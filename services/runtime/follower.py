@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NoReturn
 
 import structlog
 
 from events.entries import Entry, Skipped, UnreadableEvent
+from events.observations import Changes
 from events.state import State
 from services.common.retries import Backoff, WarnOnce
 from services.common.tasks import Alarm
@@ -21,6 +23,9 @@ from store.bus import Bus
 from store.errors import Conflict, DatabaseDown
 from store.heads import LogPosition
 from store.log import Draft, Log, Signature, Tail
+from store.turns import Steps, in_turns
+
+CHANGES_A_STEP = 2000
 
 logger = structlog.get_logger()
 
@@ -132,8 +137,7 @@ class Follower:
                     pruned = _is_cut(began, tail) and await self.log.holds(began, began_at)
                     await self._start_over(pruned=pruned)
                     continue
-                for entry in tail.entries:
-                    self._receive(entry)
+                await in_turns(_folding(tail.entries, self._receive))
                 if self.state.position >= tail.head.position:
                     return
 
@@ -143,7 +147,7 @@ class Follower:
         if (entry.position - 1, entry.previous) != log_position_of(self.state):
             self._behind.ring()
             return
-        self._apply(self.state, [entry])
+        self._apply(self.state, entry)
         self.appended_at = asyncio.get_running_loop().time()
         if entry.at > self.now():
             self.set_clock(entry.at)
@@ -155,10 +159,9 @@ class Follower:
         if own.at < sent_at:
             self._clock = (own.at, sent_ticks)
 
-    def _apply(self, state: State, entries: Sequence[Entry]) -> None:
-        for entry in entries:
-            state.apply(entry)
-            self.has_skipped |= isinstance(entry.event, Skipped)
+    def _apply(self, state: State, entry: Entry) -> None:
+        state.apply(entry)
+        self.has_skipped |= isinstance(entry.event, Skipped)
 
     async def _tail(self, after: int) -> Tail:
         tail = await self.log.tail(after)
@@ -174,7 +177,7 @@ class Follower:
         while True:
             tail = await self._tail(state.position)
             if _continues(log_position_of(state), tail):
-                self._apply(state, tail.entries)
+                await in_turns(_folding(tail.entries, partial(self._apply, state)))
                 if state.position == tail.head.position:
                     return state
                 continue
@@ -211,6 +214,17 @@ class Follower:
         self.state = state
         for listener in self._listeners:
             listener(None)
+
+
+def _folding(entries: Sequence[Entry], fold: Callable[[Entry], None]) -> Steps[None]:
+    changes = 0
+    for entry in entries:
+        if changes >= CHANGES_A_STEP:
+            changes = 0
+            yield
+        fold(entry)
+        if isinstance(entry.event, Changes):
+            changes += len(entry.event.seen) + len(entry.event.gone)
 
 
 def _continues(last: LogPosition, tail: Tail) -> bool:

@@ -42,7 +42,7 @@ async def keep_checkpoints(session: LeaderSession, retention: timedelta) -> NoRe
     weight = (state.position - saved_position) * ENTRY_WEIGHT
 
     def is_heavy() -> bool:
-        return weight >= FEWEST_CHANGES + len(state.pods)
+        return weight >= FEWEST_CHANGES + len(state.pods) + len(state.shapes)
 
     def weigh(entry: Entry | None) -> None:
         nonlocal weight

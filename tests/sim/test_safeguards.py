@@ -23,7 +23,7 @@ from store import checkpoints, leases, projections
 from tests.sim import scenes
 from tests.sim.checks.violation import Rule, Violation
 
-_delete, _unmark, _pack = Kube.delete, marks.unmark, checkpoints.pack
+_delete, _unmark, _pack = Kube.delete, marks.unmark, checkpoints.packing
 _decide, _fold = Decider.decide, projections.fold_intent
 
 
@@ -148,7 +148,7 @@ SAFEGUARDS = {
     "whole checkpoints": Safeguard(
         scenes.a_calm_removal,
         Rule.CHECKPOINT,
-        [(checkpoints, "pack", pack_without_verdicts), (upkeep, "ENTRY_WEIGHT", 30)],
+        [(checkpoints, "packing", pack_without_verdicts), (upkeep, "ENTRY_WEIGHT", 30)],
     ),
     "caches that change no decision": Safeguard(
         scenes.a_calm_removal, Rule.REPLAY, [(Decider, "decide", decide_by_memory)]
