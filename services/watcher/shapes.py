@@ -68,11 +68,11 @@ class Shapes:
         unused = [name for name in unused if name not in known and name not in pending]
         self._expiries |= dict.fromkeys(unused, _next_multiple(now, EXPIRY_STEP) + KEPT_FOR)
         if self._swept_at is None and self._last_watched_at:
-            # The log does not say since when these are unused. They go at the full hour, since a
-            # watcher that restarts often would never see a timer of its own run out.
+            # The log does not say since when these are unused, and a watcher that restarts often
+            # would never see a timer run out. So they go by the clock, on average in an hour.
             measured = {name for name, _, _ in self._measured_by_headroom()}
-            full_hour = _next_multiple(self._last_watched_at, KEPT_FOR)
-            self._expiries |= {name: full_hour for name in unused if name not in measured}
+            expiry = _next_multiple(self._last_watched_at, 2 * KEPT_FOR)
+            self._expiries |= {name: expiry for name in unused if name not in measured}
 
     def _latest(self, now: datetime) -> Iterator[str]:
         room = MOST_UNUSED_BYTES

@@ -103,7 +103,7 @@ def test_an_unused_shape_stays_for_an_hour_after_its_last_pod():
 def test_a_watcher_that_restarts_every_few_minutes_still_forgets():
     cluster = Watched()
     cluster.run_once("web")
-    for _ in range(9):
+    for _ in range(18):
         cluster.restart()
         cluster.idle(minutes(7))
 
