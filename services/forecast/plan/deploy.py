@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from events import observations as seen
-from events.cluster import Namespace, PodPhase
+from events.cluster import PodPhase
 from events.observations import NamedShape
 from services.forecast.plan.admission import Refused
 from services.forecast.plan.admission.chain import read_admission
@@ -72,7 +72,7 @@ async def deploy(observed: Observed, kube: Kube, dump: Dump, now: datetime) -> D
     applier.apply_workloads([item for each in RESOURCES.values() for item in dump.of(each)])
     pods = applier.all_pods()
     await update_budgets(observed, kube, dump, pods, applier.stopped)
-    _label_namespaces(observed, {pod.metadata.namespace for pod in pods})
+    _label_namespaces(observed)
     for pod in pods:
         try:
             _record(observed, pod, now)
@@ -88,7 +88,8 @@ class _Scaling(NamedTuple):
     wanted: int
     kept: list[PlannedPod]
     outdated: list[PlannedPod]
-    removed: int
+    condemned: list[PlannedPod]
+    """A StatefulSet stops the pods outside its ordinals only once it has those inside."""
 
 
 class _Applier:
@@ -183,19 +184,21 @@ class _Applier:
         self._room -= wanted - len(kept)
         if not wanted:
             self._observed.starts_no_pod(item.name, why_none)
-        staying = set(map(id, kept))
-        self._stop([pod for pod in own if id(pod) not in staying])
-        outdated = [pod for pod in within if id(pod) not in staying]
-        return _Scaling(controller, wanted, kept, outdated, len(own) - len(kept))
+        outdated, condemned = _without(within, kept), _without(own, within)
+        self._stop(outdated)
+        if len(within) == wanted:
+            self._stop(condemned)
+        return _Scaling(controller, wanted, kept, outdated, condemned)
 
     def _grow(self, item: Item, scaling: _Scaling) -> None:
-        controller, wanted, kept, outdated, removed = scaling
+        controller, wanted, kept, outdated, condemned = scaling
         spec, pods = controller.workload.spec, self._pods[controller.workload.metadata.namespace]
         missing, added = wanted - len(kept), 0
         try:
             for pod in controller.new_pods(kept, wanted, pods) if missing else ():
                 pods[pod.metadata.name] = pod
                 added += 1
+            self._stop(condemned)
             if added and spec.template.spec.scheduling_gates:
                 self._observed.starts_no_pod(item.name, _GATED)
         except Refused as why:
@@ -205,7 +208,7 @@ class _Applier:
             left = (pod for pod in outdated if pod.metadata.name not in pods)
             for pod in [*left][: 0 if spec.strategy.type == "Recreate" else missing - added]:
                 self._put(pod)
-                removed -= 1
+            removed = sum(pods.get(pod.metadata.name) is not pod for pod in (*outdated, *condemned))
             if added or removed:
                 self.deployed.workloads[item.name] = WorkloadChange(added, removed)
 
@@ -246,20 +249,24 @@ class _Applier:
 
     def _stop(self, pods: list[PlannedPod]) -> None:
         for pod in pods:
-            if self._pods[pod.metadata.namespace].pop(pod.metadata.name, None):
+            if (named := self._pods[pod.metadata.namespace]).get(pod.metadata.name) is pod:
+                del named[pod.metadata.name]
                 self._charge(pod).give_back()
                 self.stopped.append(pod)
+
+
+def _without(pods: list[PlannedPod], others: list[PlannedPod]) -> list[PlannedPod]:
+    names = {pod.metadata.name for pod in others}
+    return [pod for pod in pods if pod.metadata.name not in names]
 
 
 def _is_new(pod: PlannedPod) -> bool:
     return not (pod.metadata.uid or pod.spec.node_name or pod.status.phase or pod.status.conditions)
 
 
-def _label_namespaces(observed: Observed, in_use: set[str]) -> None:
+def _label_namespaces(observed: Observed) -> None:
     """The API server labels each Namespace with its name, for affinity to select it by."""
-    known = observed.facts[seen.NamespacesChanged]
-    for name in [*known, *sorted(in_use - known.keys())]:
-        namespace = known.get(name) or Namespace(name, {})
+    for name, namespace in observed.facts[seen.NamespacesChanged].items():
         labels = namespace.labels | {"kubernetes.io/metadata.name": name}
         observed.put(seen.NamespacesChanged, replace(namespace, labels=labels))
 

@@ -248,6 +248,15 @@ async def test_a_stateful_set_replaces_the_ordinals_that_its_strategy_says(spec,
     assert made.workloads == {"StatefulSet/default/db": WorkloadChange(*change)}
 
 
+async def test_a_stateful_set_keeps_its_old_ordinals_while_the_new_ones_are_refused():
+    first = owned(pod("db-0", nodeName="workers-0"), "StatefulSet", "db")
+    moved = with_spec(database(1), ordinals={"start": 1})
+
+    made = await plan(group(nodes=1), first, quota(pods=1), moved)
+
+    assert (made.workloads, list(made.refused)) == ({}, ["StatefulSet/default/db"])
+
+
 async def test_a_paused_deployment_scales_its_old_pods():
     made = await plan(two_full_nodes(), with_spec(deployment("web", 3, cpu="1"), paused=True))
 
@@ -351,4 +360,6 @@ async def test_affinity_can_select_a_namespace_by_the_label_of_its_name():
     }
     apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
 
-    assert (await plan(group(), deployment("web", 3, affinity=apart))).grow == {WORKERS: 3}
+    made = await plan(group(), plain("Namespace", "default"), deployment("web", 3, affinity=apart))
+
+    assert made.grow == {WORKERS: 3}
