@@ -9,6 +9,7 @@ from aiohttp.test_utils import RawTestServer
 
 from services.kube.objects import NODES, PODS
 from services.sandbox.aws.account import FLAGS, Shop, open_account
+from services.sandbox.manifests import hpa
 from tests.e2e.forks import run_tidemark
 from tests.e2e.harness import add_running_group, eventually, work
 
@@ -61,7 +62,11 @@ async def test_a_plan_only_reads_and_run_then_buys_what_it_said(
 
     live = await plan(f"--kubeconfig={kubeconfig}", str(manifests), "--leader-elect=false")
     dumped = await plan("-", str(manifests), stdin=(await dump(sandbox)).encode("utf-16"))
+    raised = await plan(
+        f"--kubeconfig={kubeconfig}", "-", stdin=json.dumps(hpa(web_app, size=(3, 5))).encode()
+    )
 
+    assert raised["grow"] == {WORKERS: 2}
     assert set(methods) == {"GET"}
     assert "does not let you list limitranges" in live.pop("notes")[0]
     assert dumped.pop("notes") == []
