@@ -24,7 +24,7 @@ PODS_RETURN_WITHIN = timedelta(minutes=1)
 
 
 class RecentDrains(Value, frozen=True):
-    """A group's latest drains, which were all requested in one decision."""
+    """A group's latest drains, each of which began before the others had all ended."""
 
     requested_at: datetime
     ended_at: datetime | None = None
@@ -92,7 +92,7 @@ class DrainHistory(msgspec.Struct):
 
     def _begin(self, request: RemovalRequested, evicted: Counter[str], at: datetime) -> None:
         last = self.unblamed.get(request.group)
-        if last is None or last.requested_at != at:
+        if last is None or not (last.under_way or last.requested_at == at):
             if last and last.has_deleted:
                 self.series.pop(request.group, None)
             last = RecentDrains(at)

@@ -110,7 +110,7 @@ class RemovalRequested(GroupFact, frozen=True, tag="removal_requested"):
     payer: str
     reason: RemovalReason
     pods: tuple[str, ...] = ()
-    """The pods known to be on the node. Any other pod that must move aborts the removal."""
+    """The pods known to be on the node. Any that come later are judged by the actuator."""
 
 
 class LogRewound(Fact, frozen=True, tag="log_rewound"):

@@ -99,6 +99,11 @@ class Intent(Value, frozen=True):
     def desired(self) -> int:
         return self.floor + self.claimed
 
+    @property
+    def deleting(self) -> list[Removal]:
+        """The removals that the unsettled write is for. There are none if it is a resize."""
+        return [each for each in self.removals.values() if each.stage is Stage.DELETING]
+
 
 def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Intent | None:
     if isinstance(event, intents.GroupAdopted):
@@ -145,15 +150,18 @@ def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Inten
         ):
             return _advance(intent, event, at)
         case outcomes.DeletionSent():
-            write = Write(event.id, event.before, event.after, at)
-            return replace(_advance(intent, event, at), unsettled=write)
+            intent = _advance(intent, event, at)
+            # A batch is one append. Its last deletion has the count that the write goes to.
+            if event.batch and event.id != event.batch[-1]:
+                return intent
+            return replace(intent, unsettled=Write(event.id, event.before, event.after, at))
         case outcomes.MachineDeleted(lowered=lowered):
-            intent = _settle(_advance(intent, event, at), lowered, at)
+            intent = _settle_deletion(_advance(intent, event, at), lowered, at)
             return _debit(intent, intent.removals[event.id].request.payer) if lowered else intent
         case outcomes.RemovalFinished() | outcomes.RemovalAborted():
-            if intent.unsettled and intent.unsettled.id == event.id:
-                intent = _settle(intent, False, at)
-            return replace(intent, removals=_without(intent.removals, event.id))
+            was_deleting = any(each.request.id == event.id for each in intent.deleting)
+            intent = replace(intent, removals=_without(intent.removals, event.id))
+            return _settle_deletion(intent, False, at) if was_deleting else intent
         case _:
             assert_never(event)
 
@@ -182,6 +190,16 @@ def _settle(intent: Intent, applied: bool, at: datetime) -> Intent:
         last_write=Write(write.id, write.before, write.after, at),
         grown_at=at if write.after > write.before else intent.grown_at,
     )
+
+
+def _settle_deletion(intent: Intent, lowered: bool, at: datetime) -> Intent:
+    """The write stays unsettled until each of its deletions has an outcome."""
+    write = intent.unsettled
+    assert write is not None
+    if lowered:
+        count = max(write.after, intent.count - 1)
+        intent = replace(intent, count=count, last_write=Write(write.id, write.before, count, at))
+    return intent if intent.deleting else replace(intent, unsettled=None)
 
 
 def _debit(intent: Intent, payer: str) -> Intent:

@@ -1,8 +1,9 @@
 """The actuator's events: each write before it is sent, and what came of it."""
 
 from datetime import datetime
+from enum import StrEnum
 
-from events.base import GroupFact, Reason
+from events.base import GroupFact, Reason, Value
 from events.groups import Veto
 from events.reasons import Obstacle
 
@@ -20,15 +21,47 @@ class Held(Reason, frozen=True, tag="held"):
 
 
 class PodArrived(Reason, frozen=True, tag="pod_arrived"):
-    """A pod came to the node after the removal was decided."""
+    """A pod came to the node in spite of its taint."""
 
     pod: str
+
+
+class Denier(StrEnum):
+    """What made the API server refuse a write."""
+
+    UNKNOWN = "unknown"
+    RBAC = "rbac"
+    POLICY = "policy"
+    """A ValidatingAdmissionPolicy."""
+    WEBHOOK = "webhook"
+    FAILING_WEBHOOK = "failing_webhook"
+    BUDGET = "budget"
+    TWO_BUDGETS = "two_budgets"
+    ENDING_NAMESPACE = "ending_namespace"
+
+
+class Denial(Value, frozen=True):
+    """The API server's refusal of a write. Its message is left out, since it may hold a secret."""
+
+    status: int
+    by: Denier = Denier.UNKNOWN
+    name: str = ""
+    """The policy's or the webhook's."""
+
+
+class EvictionDenied(Reason, frozen=True, tag="eviction_denied"):
+    """The API server refused to evict a pod, and would do so again."""
+
+    pod: str
+    denial: Denial
 
 
 class DrainTimedOut(Reason, frozen=True, tag="drain_timed_out"):
     """A pod could not be evicted, or did not end, before the drain's deadline."""
 
     pod: str
+    denial: Denial | None = None
+    """The last answer to the pod's eviction, unless that was accepted."""
 
 
 class Overtaken(Reason, frozen=True, tag="overtaken"):
@@ -37,7 +70,7 @@ class Overtaken(Reason, frozen=True, tag="overtaken"):
     detail: str
 
 
-AbortReason = Vetoed | Held | PodArrived | DrainTimedOut | Overtaken | Obstacle
+AbortReason = Vetoed | Held | PodArrived | EvictionDenied | DrainTimedOut | Overtaken | Obstacle
 
 
 class ResizeSent(GroupFact, frozen=True, tag="resize_sent"):
@@ -110,6 +143,9 @@ class DeletionSent(RemovalStep, frozen=True, tag="deletion_sent"):
 
     before: int
     after: int
+    """The count without this machine, and without those before it in `batch`."""
+    batch: tuple[str, ...] = ()
+    """If several removals share one write of the count, the ids of all. They are logged at once."""
 
 
 class MachineDeleted(RemovalStep, frozen=True, tag="machine_deleted"):

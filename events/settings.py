@@ -175,7 +175,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         timedelta, Meta(description="How long scale-down waits after a deletion.")
     ] = timedelta(0)
     scale_down_delay_after_failure: Annotated[
-        timedelta, Meta(description="How long scale-down waits after a removal failed.")
+        timedelta, Meta(description="The least that a node stays after its own removal failed.")
     ] = timedelta(minutes=3)
     scale_down_delay_type_local: Annotated[
         bool, Meta(description="Apply the scale-down delays to each group alone.")
@@ -196,11 +196,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         bool, Meta(description="Keep nodes whose pods have a controller of unknown kind.")
     ] = True
     max_scale_down_parallelism: Annotated[
-        int, Meta(ge=1, description="The most machines that are being removed at once.")
+        int, Meta(ge=1, description="The most removals at once, up to their deletions.")
     ] = 10
     max_drain_parallelism: Annotated[
-        int, Meta(ge=1, description="The most nodes that are being drained at once.")
+        int, Meta(ge=1, description="The most nodes of one workload that are drained at once.")
     ] = 1
+    drain_parallelism_per_workload: Annotated[
+        bool, Meta(description="If false, --max-drain-parallelism counts all drains together.")
+    ] = True
     drain_priority_config: Annotated[
         str,
         Meta(description="PRIORITY:SECONDS, by commas: evict lower pods first, with that grace."),

@@ -64,7 +64,6 @@ class GroupRecord(Value, frozen=True):
     raised_at: datetime | None = None
     claimed_at: datetime | None = None
     deleted_at: datetime | None = None
-    aborted_at: datetime | None = None
 
 
 REFUSAL_MEMORY = timedelta(days=1)
@@ -176,6 +175,10 @@ class MachineRecord(Value, frozen=True):
     aborted_at: datetime | None = None
     postponed: bool = False
     """The removal was aborted only because the provider had yet to catch up."""
+    failed: bool = False
+    """The removal was aborted, and not for a veto or a hold."""
+    denied_pod: str = ""
+    """The pod whose eviction was last refused, in this removal or an earlier one."""
 
 
 class InterruptionNotice(Value, frozen=True):
@@ -294,7 +297,9 @@ class Verdicts(msgspec.Struct):
             case outcomes.ResizeSettled() if event.refusal:
                 self._note(event.group, unanswered=event.refusal)
             case intents.RemovalRequested():
-                self.machines[event.machine] = MachineRecord(event.machine_uid, event.id)
+                denied_pod = self.machines.get(event.machine, MachineRecord()).denied_pod
+                record = MachineRecord(event.machine_uid, event.id, denied_pod=denied_pod)
+                self.machines[event.machine] = record
             case outcomes.MachineDeleted():
                 self._note(event.group, deleted_at=at)
                 self._note_machine(event.id, deleted=True)
@@ -313,10 +318,10 @@ class Verdicts(msgspec.Struct):
     def _abort(self, event: outcomes.RemovalAborted, at: datetime) -> None:
         reason = event.reason
         postponed = isinstance(reason, outcomes.Vetoed) and reason.veto.kind is VetoKind.SETTLING
-        self._note_machine(event.id, aborted_at=at, postponed=postponed)
-        # One group's rollout is no failure, and must not stop the others from shrinking.
-        if not isinstance(reason, outcomes.Vetoed | outcomes.Held):
-            self._note(event.group, aborted_at=at)
+        failed = not isinstance(reason, outcomes.Vetoed | outcomes.Held)
+        self._note_machine(event.id, aborted_at=at, postponed=postponed, failed=failed)
+        if isinstance(reason, outcomes.EvictionDenied | outcomes.DrainTimedOut) and reason.denial:
+            self._note_machine(event.id, denied_pod=reason.pod)
 
     def _note(self, group: str, **changes: object) -> None:
         self.groups[group] = replace(self.of(group), **changes)

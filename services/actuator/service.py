@@ -11,6 +11,7 @@ from events.observations import GroupsChanged, MachinesChanged, NodesChanged, Po
 from services.actuator.pauses import unless_hands_off
 from services.actuator.provisioner import keep_groups
 from services.actuator.removal.checks import RemovalChecks
+from services.actuator.removal.deleter import Deleter
 from services.actuator.removal.remover import Remover
 from services.actuator.removal.sweeper import Sweeper
 from services.actuator.reports import Reports
@@ -56,6 +57,7 @@ class Actuator:
         self._reporters = [each for each in (*reporters, self._scaling_events) if each]
         self._cache = ClusterStateCache()
         self._resizers: dict[str, GroupResizer] = {}
+        self._deleters: dict[str, Deleter] = {}
         self._removers: dict[str, Remover] = {}
         self._tasks: dict[object, asyncio.Task[object]] = {}
         self._changed = Alarm()
@@ -90,11 +92,12 @@ class Actuator:
 
     def _start_resizer(self, group: str) -> None:
         resizer = self._resizers[group] = GroupResizer(self._session, self._provider, group)
+        self._deleters[group] = Deleter(self._session, self._provider, resizer, group)
         self._start(resizer, resizer.keep())
 
     def _start_remover(self, request: RemovalRequested) -> None:
         checks = RemovalChecks(self._session, self._kube, self._provider, request, self._cache)
-        remover = Remover(checks, self._resizers[request.group], self._evicted)
+        remover = Remover(checks, self._deleters[request.group], self._evicted)
         self._removers[request.id] = remover
         self._start(remover, remover.run())
 

@@ -50,7 +50,6 @@ def running_delays(
         for setting, since in (
             ("scale_down_delay_after_add", record.raised_at if after_add else None),
             ("scale_down_delay_after_delete", record.deleted_at),
-            ("scale_down_delay_after_failure", record.aborted_at),
         ):
             if since and clock.within(length := getattr(state.settings, setting), since):
                 yield Timer(setting, group, since, since + length)

@@ -33,6 +33,7 @@ from services.disruption.rules import (
     Rule,
     pause_of,
 )
+from services.disruption.short_pods import is_short, may_outwait
 from services.scheduling.pod_classes import PodClass
 
 NodePods = list[tuple[Pod, PodClass]]
@@ -117,12 +118,21 @@ def pod_objection(
             continue
         budgets = len(cluster.budgets.covering(pod, pod_class.shape))
         subject = PodSubject(cluster, pod, pod_class.shape, pod_class.reschedulable, budgets)
-        for rule in POD_RULES:
-            if method in rule.blocks and rule.check(subject):
+        if rule := next((r for r in POD_RULES if method in r.blocks and r.check(subject)), None):
+            if not (method is Method.SCALE_DOWN and _is_outwaited(cluster, pod, pod_class)):
                 return PodBlocks(pod.name, PodRule(rule.name))
-        if not (subject.was_asked_its_age or cluster.budgets.may_single_out(pod_class.shape)):
+        elif not (subject.was_asked_its_age or cluster.budgets.may_single_out(pod_class.shape)):
             cleared.add((pod_class, method))
     return None
+
+
+def _is_outwaited(cluster: ClusterState, pod: Pod, pod_class: PodClass) -> bool:
+    """Once a node's removal has begun, its short pods object again, so that none is evicted."""
+    return (
+        may_outwait(cluster.state, pod.node)
+        and pod.node not in cluster.draining
+        and is_short(pod, pod_class.shape, cluster.clock)
+    )
 
 
 def node_objection(

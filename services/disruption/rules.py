@@ -27,7 +27,12 @@ from services.cluster.membership import may_serve_elsewhere
 from services.cluster.ownership import may_have_a_node
 from services.cluster.rollers import is_contested, is_rolled_by_others
 from services.cluster.state import ClusterState
-from services.disruption.pacing import POSTPONEMENT, drain_backoff_ends_at, last_abort
+from services.disruption.pacing import (
+    POSTPONEMENT,
+    backoff_after,
+    drain_backoff_ends_at,
+    last_abort,
+)
 
 KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "Job", "StatefulSet")
 
@@ -186,8 +191,9 @@ def _is_unready(it: MachineSubject) -> Needed | None:
 
 def _is_backed_off(it: MachineSubject) -> Needed | None:
     state, abort = it.cluster.state, last_abort(it.cluster.state, it.machine)
-    wait = state.settings.unremovable_node_recheck_timeout
-    is_recent = abort and not abort.postponed and it.cluster.clock.within(wait, abort.aborted_at)
+    if abort is None or abort.postponed:
+        return None
+    is_recent = it.cluster.clock.within(backoff_after(state, abort), abort.aborted_at)
     return Needed(Need.BACKED_OFF) if is_recent else None
 
 
@@ -319,7 +325,7 @@ MACHINE_RULES: tuple[Rule[MachineSubject, UnremovableReason], ...] = (
     Rule("node_never_seen", _may_serve_elsewhere, blocks=EVERY),
     Rule("local_volume", _has_a_local_volume, blocks=EVERY),
 )
-# A pod rule has only `blocks`. Once evictions have begun, only those that block a roll are asked.
+# A pod rule has only `blocks`. Scale-down outwaits a short pod that one objects to: see short_pods.
 POD_RULES: tuple[Rule[PodSubject, bool], ...] = (
     Rule(PodRule.NOT_SAFE_TO_EVICT, _is_not_safe_to_evict, blocks=EVERY),
     Rule(PodRule.TWO_BUDGETS, _has_two_budgets, blocks=EVERY),

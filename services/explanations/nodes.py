@@ -6,6 +6,7 @@ from events import outcomes, reasons
 from events.base import Reason, kind_of
 from events.cluster import AUTOSCALER, DISCARD_LOCAL_DATA, DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
 from events.moves import MoveEnded, MoveFailure, MovePlan
+from events.outcomes import Denier
 from events.reasons import Need, PodRule
 from events.wording import counted
 
@@ -171,6 +172,10 @@ def explain_abort(reason: outcomes.AbortReason) -> str:
             return f"its group was put on hold ({hold})"
         case outcomes.PodArrived(pod=pod):
             return f"pod {pod} arrived on it"
+        case outcomes.EvictionDenied(pod=pod, denial=denial):
+            return f"the eviction of pod {pod} was denied by {explain_denial(denial)}"
+        case outcomes.DrainTimedOut(pod=pod, denial=denial) if denial:
+            return f"the eviction of pod {pod} kept being put off by {explain_denial(denial)}"
         case outcomes.DrainTimedOut(pod=pod):
             return f"pod {pod} could not be evicted in time"
         case outcomes.Overtaken(detail=detail):
@@ -178,6 +183,42 @@ def explain_abort(reason: outcomes.AbortReason) -> str:
         case _ if isinstance(reason, reasons.Obstacle):
             return explain_unremovable(reason).cause
     return _by_name(reason)
+
+
+_SEE_THE_MESSAGE = "`kubectl drain NODE --dry-run=server` shows the whole answer."
+_EXEMPT = f"Exempt the pod from it, or move the pod yourself. {_SEE_THE_MESSAGE}"
+_DENIERS = {
+    Denier.UNKNOWN: ("the API server", _SEE_THE_MESSAGE),
+    Denier.RBAC: ("RBAC", "Let Tidemark's ServiceAccount create pods/eviction in that namespace."),
+    Denier.POLICY: ("the ValidatingAdmissionPolicy {}", _EXEMPT),
+    Denier.WEBHOOK: ("the admission webhook {}", _EXEMPT),
+    Denier.FAILING_WEBHOOK: ("the failing admission webhook {}", "Mend or remove that webhook."),
+    Denier.BUDGET: (
+        "its PodDisruptionBudget",
+        "Mend the budget's unready pods, add a replica, or loosen it.",
+    ),
+    Denier.TWO_BUDGETS: ("overlapping PodDisruptionBudgets", _RULES[PodRule.TWO_BUDGETS][1]),
+    Denier.ENDING_NAMESPACE: (
+        "the deletion of its namespace",
+        "See what keeps the namespace with `kubectl describe namespace`.",
+    ),
+}
+
+
+def explain_denial(denial: outcomes.Denial) -> str:
+    """A phrase that can follow "by"."""
+    return f"{_DENIERS[denial.by][0].format(denial.name)} (HTTP {denial.status})"
+
+
+def needs_attention(reason: outcomes.AbortReason) -> bool:
+    """Whether the next removal of the node will probably fail in the same way."""
+    return isinstance(reason, outcomes.EvictionDenied | outcomes.DrainTimedOut)
+
+
+def fix_for_abort(reason: outcomes.AbortReason) -> str:
+    if isinstance(reason, outcomes.EvictionDenied | outcomes.DrainTimedOut) and reason.denial:
+        return _DENIERS[reason.denial.by][1]
+    return ""
 
 
 def _by_name(reason: Reason) -> str:

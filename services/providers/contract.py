@@ -12,7 +12,7 @@ from typing import Protocol
 from events.groups import MachinePhase, VetoKind
 from events.ledger import Write
 from services.providers.inventory import Listing
-from services.providers.protocol import Aim, Deletion, Provider, Reading
+from services.providers.protocol import Aim, DeletesInBatches, Deletion, Provider, Reading
 
 PATIENCE_S = 120
 
@@ -201,6 +201,34 @@ class ProviderContract:
             await provider.tidy(is_open, None)
             assert (await read(provider, group)).group == before.group
         await _stays(rig, group, 2, machines)
+
+
+class BatchContract:
+    """The further tests for a provider that `DeletesInBatches`."""
+
+    async def test_the_named_machines_go_and_the_count_falls_once_for_each(self, rig: Rig) -> None:
+        group = await rig.add_group(4)
+        async with rig.connect() as provider:
+            assert isinstance(provider, DeletesInBatches)
+            reading = await read(provider, group)
+            first, *named, last = reading.machines
+            assert provider.largest_batch(reading) > 1
+            assert (
+                await provider.delete_batch(reading, named, write(4, 2)) == [Deletion.LOWERED] * 2
+            )
+        async with rig.connect() as successor:
+            assert isinstance(successor, DeletesInBatches)
+            uids = {each.name: each.uid for each in reversed(named)}
+            assert await successor.deleted_batch(group, uids, write(4, 2)) == [Deletion.LOWERED] * 2
+        await _stays(rig, group, 2, {first.name, last.name})
+
+    async def test_asking_after_a_batch_that_was_never_sent_sends_none(self, rig: Rig) -> None:
+        group = await rig.add_group(2)
+        async with rig.connect() as provider:
+            assert isinstance(provider, DeletesInBatches)
+            uids = {each.name: each.uid for each in (await read(provider, group)).machines}
+            assert await provider.deleted_batch(group, uids, write(2, 0)) == [Deletion.SPARED] * 2
+        await _stays(rig, group, 2, set(uids))
 
 
 async def _resize_once_settled(rig: Rig, provider: Provider, group: str, change: Write) -> None:

@@ -5,7 +5,7 @@ keeps nothing in memory that a write's safety depends on. Writes to one group ne
 """
 
 import random
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -33,6 +33,7 @@ __all__ = [
     "Aim",
     "Connect",
     "CreatesGroups",
+    "DeletesInBatches",
     "Deletion",
     "ForeignRoller",
     "Group",
@@ -162,6 +163,28 @@ class Provider(Protocol):
 
         Ask `is_open` about a write's id after reading its mark, never before.
         """
+
+
+@runtime_checkable
+class DeletesInBatches(Protocol):
+    """A provider that can delete several named machines with one write of their group's count.
+
+    `write.after` is the count if all of them go. It must fall by exactly one for each machine
+    that is answered `LOWERED`. Answers are in the order in which the machines were given.
+    """
+
+    def largest_batch(self, reading: Reading) -> int:
+        """How many of this group's machines may share a write. With 1, `delete` is used."""
+
+    async def delete_batch(
+        self, reading: Reading, machines: Sequence[Machine], write: Write
+    ) -> Sequence[Deletion | Refused]:
+        """Delete these very machines. One that is refused or spared does not keep the others."""
+
+    async def deleted_batch(
+        self, group: str, uids: Mapping[str, str], write: Write
+    ) -> Sequence[Deletion]:
+        """Settle a `delete_batch` as `deleted` does. `uids` is by machine, in any order."""
 
 
 IsWanted = Callable[[dict[str, str]], Awaitable[bool]]

@@ -6,7 +6,7 @@ import pytest
 
 from services.kube.http import connect as connect_kube
 from services.providers.clusterapi import connect
-from services.providers.contract import ProviderContract, eventually, watching
+from services.providers.contract import BatchContract, ProviderContract, eventually, watching
 from services.providers.protocol import ProviderContext
 from services.providers.provisioning_contract import ProvisioningContract
 from services.sandbox import manifests
@@ -82,7 +82,7 @@ def _short(group):
     return group.rpartition("/")[2]
 
 
-class TestClusterApi(ProviderContract, ProvisioningContract):
+class TestClusterApi(ProviderContract, BatchContract, ProvisioningContract):
     @pytest.fixture
     def rig(self, sandbox):
         return ClusterApiRig(sandbox)

@@ -1,13 +1,19 @@
 """An idle node is drained and deleted by name, and only when that is safe."""
 
+import asyncio
+
 import pytest
 
+from services.actuator.reports.kube_events import EVENTS
+from services.kube.objects import Object
 from services.sandbox import manifests
 from services.sandbox.clusterapi import Cause
 from services.sandbox.clusterapi.api import DELETE_MACHINE
 from services.sandbox.kubelet import STOP_SECONDS
+from tests.e2e.admission import POLICY, denying_evictions
 from tests.e2e.harness import (
     HASTY,
+    PATIENCE_S,
     add_running_group,
     deleted_by_name,
     eventually,
@@ -19,6 +25,12 @@ from tests.e2e.harness import (
     work,
 )
 from tests.fakes import builders
+
+
+class Event(Object):
+    reason: str = ""
+    type: str = ""
+    message: str = ""
 
 
 @pytest.mark.parametrize("layout", ["v1beta1", "v1beta2"])
@@ -112,6 +124,37 @@ async def test_a_pod_that_binds_just_after_the_taint_keeps_its_node(sandbox, emb
     await eventually(lambda: not leftovers(sandbox) and sandbox.running("late"))
     assert [pod.spec.node_name for pod in sandbox.running("late")] == [node]
     assert sandbox.controllers.deletions == []
+
+
+async def test_a_policy_that_denies_an_eviction_is_named_and_keeps_no_other_node(sandbox, embedded):
+    await add_running_group(sandbox, "workers", 3)
+    busy, guarded, free = names(sandbox.nodes())
+    await occupy(sandbox, "big", busy, cpu="3")
+    await occupy(sandbox, "guarded", guarded, cpu="100m")
+    await occupy(sandbox, "free", free, cpu="200m")
+    named = f"the ValidatingAdmissionPolicy {POLICY} (HTTP 403)"
+
+    async with denying_evictions(sandbox, "guarded", message="the token is s3cret"):
+        tidemark = embedded(*HASTY)
+        await eventually(lambda: names(sandbox.machines()) == [busy, guarded])
+        aborted = await tidemark.logged("removal_aborted")
+        event = await failure_on_a_node(sandbox)
+        why = await tidemark.cli("why", "node", guarded, "--json")
+
+    [warning] = tidemark.said("removal aborted", level="warning")
+    assert aborted["reason"]["denial"] == {"status": 403, "by": "policy", "name": POLICY}
+    assert event.type == "Warning"
+    for text in (warning["cause"], event.message, why):
+        assert named in text and "s3cret" not in text
+
+
+async def failure_on_a_node(sandbox):
+    async with asyncio.timeout(PATIENCE_S):
+        while True:
+            for event in await sandbox.workload.list(EVENTS.path("default/"), Event):
+                if event.reason == "ScaleDownFailed" and "was denied" in event.message:
+                    return event
+            await asyncio.sleep(0.2)
 
 
 async def test_a_machine_under_remediation_does_not_absorb_a_removal(sandbox, embedded):

@@ -147,7 +147,7 @@ def the_clock_steps_back_as_a_group_is_backed_off(scene):
 def a_removal_of_a_cordoned_node_is_given_up(scene):
     def cordon(_):
         scene.storage.patch("nodes", scene.idle, {"spec": {"unschedulable": True}})
-        scene.land_pod(after_s=3)
+        scene.sim.demand.bind_new_pod("big", scene.idle, after_s=3)
 
     scene.at("after", "removal_requested", cordon)
 

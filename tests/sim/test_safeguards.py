@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from events.verdicts import Verdicts
 from services.actuator.lease import KubeLease
-from services.actuator.removal import marks, remover
+from services.actuator.removal import deleter, drainer, marks, remover
 from services.actuator.removal.checks import RemovalChecks
 from services.actuator.removal.pods import PodReader
 from services.actuator.sizing.resizer import GroupResizer
@@ -130,7 +130,7 @@ SAFEGUARDS = {
         [(ClusterApi, "_grow", grow_whatever_changed)],
     ),
     "the Eviction API": Safeguard(
-        scenes.a_calm_removal, Rule.LIMITS, [(remover, "evict", delete_instead_of_evicting)]
+        scenes.a_calm_removal, Rule.LIMITS, [(drainer, "evict", delete_instead_of_evicting)]
     ),
     "the cordon's owner": Safeguard(
         scenes.a_removal_of_a_cordoned_node_is_given_up,
@@ -161,7 +161,7 @@ SAFEGUARDS = {
     "a pause that cuts a deletion short": Safeguard(
         scenes.a_pause_is_ordered_while_the_provider_is_kept_waiting,
         Rule.VETO,
-        [(remover.Remover, "_is_paused", always(False))],
+        [(deleter.Deleter, "_is_paused", always(False))],
     ),
     "acting on the intent": Safeguard(
         scenes.demand_rises, Rule.CONVERGES, [(GroupResizer, "_is_off", always(False))]

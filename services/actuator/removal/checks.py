@@ -1,7 +1,7 @@
 """What is checked afresh before each step of a removal. Any doubt raises `GiveUp`."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -23,6 +23,7 @@ from events.reasons import (
     Needed,
     NoRoom,
     Outdated,
+    PodBlocks,
     Unneeded,
     UnremovableReason,
 )
@@ -36,7 +37,13 @@ from services.cluster.readiness import Usability
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
 from services.disruption.drains import drain_objection
-from services.disruption.objections import Moment, group_objection, machine_objection, method_of
+from services.disruption.objections import (
+    Moment,
+    group_objection,
+    machine_objection,
+    method_of,
+    pod_objection,
+)
 from services.disruption.rules import Method
 from services.explanations import explain_unremovable
 from services.kube.client import Kube
@@ -83,8 +90,11 @@ class RemovalChecks:
         intent = self.session.state.intents.get(self.request.group)
         return intent.removals.get(self.request.id) if intent else None
 
+    def clock(self) -> Clock:
+        return Clock(self.session.now())
+
     def _cluster(self) -> ClusterState:
-        return ClusterState(self.session.state, Clock(self.session.now()), self.cache)
+        return ClusterState(self.session.state, self.clock(), self.cache)
 
     def _rules_permit(
         self, machine: Machine, node: Node | None = None, volumes: Iterable[Volume] | None = None
@@ -113,16 +123,7 @@ class RemovalChecks:
     async def all_permit(self) -> None:
         """Ask the provider, and then the log at its head in SQL."""
         await self.provider_permits(await self.provider.read(self.request.group))
-        await self.still_permit_after(self.session.confirm())
-
-    async def still_permit_after(self, append: Awaitable[None]) -> None:
-        """Check again after an append: a hold may land ahead of it, or a veto begin meanwhile."""
-        clock = asyncio.get_running_loop().time
-        began = clock()
-        await append
-        if clock() - began > PROMPT_S:
-            await self.provider_permits(await self.provider.read(self.request.group))
-        self.log_permits()
+        await still_permit_after(self.session.confirm(), [self])
 
     async def provider_permits(self, reading: Reading | None) -> Machine:
         request = self.request
@@ -182,13 +183,10 @@ class RemovalChecks:
         return Usability(self.session.state, self.request.group).is_usable(self._machine(), node)
 
     async def pods(self) -> list[NodePod]:
-        """The node's pods. Gives up if the taint is gone, or a pod that must move is new."""
+        """The node's pods. Gives up if the taint is gone."""
         _, pods = await asyncio.gather(
             self.node(marked=True), self.reader.read(self.kube, self.request.node)
         )
-        for pod in to_evict(self.session.state, pods):
-            if pod.meta.key not in self.request.pods:
-                raise GiveUp(PodArrived(pod.meta.key))
         reason = self.request.reason
         is_dead = isinstance(reason, Broken) or (isinstance(reason, Unneeded) and not reason.ready)
         return [each for each in pods if not (is_dead and self._has_had_its_time(each))]
@@ -206,6 +204,16 @@ class RemovalChecks:
         if (removal := self.removal) is None or removal.stage < Stage.DRAINING:
             return False
         return removal.stage > Stage.DRAINING or self.session.now() - removal.since > span
+
+    def objection_to(self, pods: list[NodePod]) -> PodBlocks | None:
+        """The first of these pods that a rule keeps this removal from evicting."""
+        cluster, state = self._cluster(), self.session.state
+        classed = ((p.fact, cluster.snapshot.class_of(state, p.fact, p.shape)) for p in pods)
+        return pod_objection(cluster, classed, self.method)
+
+    def may_evict(self, pods: list[NodePod]) -> None:
+        if pods and (reason := self.objection_to(pods)):
+            raise GiveUp(reason)
 
     def may_move(self, pods: list[NodePod], method: Method) -> None:
         """Simulate the drain of these very pods, beside every other open removal."""
@@ -250,6 +258,19 @@ class RemovalChecks:
                 pods = await self.reader.read(self.kube, node.name)
                 if any(must_move(pod.shape) for pod in pods):
                     raise GiveUp(Overtaken("a node that is in use may be the machine's"))
+
+
+async def still_permit_after(append: Awaitable[None], removals: Sequence[RemovalChecks]) -> None:
+    """Check one group's removals again: a hold may land ahead of an append, or a veto begin."""
+    clock = asyncio.get_running_loop().time
+    began = clock()
+    await append
+    if clock() - began > PROMPT_S:
+        reading = await removals[0].provider.read(removals[0].request.group)
+        for each in removals:
+            await each.provider_permits(reading)
+    for each in removals:
+        each.log_permits()
 
 
 def _giving_up(reason: UnremovableReason) -> GiveUp:

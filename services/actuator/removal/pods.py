@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -11,7 +10,7 @@ from events.pod_roles import is_daemon
 from events.settings import Settings
 from events.shapes import Shape
 from services.common.errors import Unavailable
-from services.kube.client import Conflict, Kube, NotFound, TooManyRequests
+from services.kube.client import Kube
 from services.kube.objects import PODS, Meta
 from services.kube.pods import WirePod, pod_fact
 
@@ -62,8 +61,8 @@ def _node_pod(wire: WirePod) -> NodePod | None:
     return NodePod(*found, wire.metadata) if found else None
 
 
-async def evict(kube: Kube, pod: NodePod, longest_grace_s: int) -> bool:
-    """Request one eviction, and return whether it was accepted. The pod may take time to go."""
+async def evict(kube: Kube, pod: NodePod, longest_grace_s: int) -> None:
+    """Request one eviction. The pod may take time to go."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
@@ -74,10 +73,7 @@ async def evict(kube: Kube, pod: NodePod, longest_grace_s: int) -> bool:
             "preconditions": {"uid": pod.meta.uid},
         },
     }
-    with suppress(TooManyRequests, NotFound, Conflict):
-        await kube.create(f"{PODS.path(pod.meta.key)}/eviction", eviction)
-        return True
-    return False
+    await kube.create(f"{PODS.path(pod.meta.key)}/eviction", eviction)
 
 
 class DrainOrder:

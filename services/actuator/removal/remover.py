@@ -3,42 +3,38 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
 
 import structlog
+from msgspec.structs import replace
 
 from events import outcomes
 from events.base import kind_of
 from events.cluster import DELAY_DELETION
-from events.groups import Machine
-from events.intents import NOBODY
 from events.ledger import Removal, Stage
-from events.outcomes import AbortReason, DrainTimedOut, Overtaken
-from events.pod_roles import must_move
-from services.actuator.pauses import is_paused
+from events.outcomes import AbortReason, Overtaken, PodArrived
 from services.actuator.removal import marks
 from services.actuator.removal.checks import GiveUp, NotYet, RemovalChecks, to_evict
-from services.actuator.removal.pods import (
-    STUCK_AFTER,
-    DrainOrder,
-    NodePod,
-    evict,
-    is_daemon_to_evict,
-)
+from services.actuator.removal.deleter import Deleter, Drained
+from services.actuator.removal.denials import denial_of, is_final
+from services.actuator.removal.drainer import Drainer
 from services.actuator.removal.verifier import Verifier
-from services.actuator.sizing.resizer import GroupResizer
 from services.common.clock import Clock
 from services.common.errors import Unavailable
 from services.common.retries import Backoff
-from services.common.tasks import Alarm, race
-from services.disruption.rules import Method
+from services.common.tasks import Alarm
+from services.explanations.nodes import explain_abort, explain_denial, needs_attention
+from services.kube.client import ApiError
 from services.kube.objects import Meta
-from services.providers.protocol import Reading, Refused
+from services.providers.protocol import Refused
 from store.errors import Conflict
 
 PATIENCE_S = 60
 """How long a step is retried when it cannot be taken yet, or when its requests fail."""
-LONGEST_DRAIN_PAUSE_S = 10
+_STEPS = {
+    Stage.CONFIRMED: "taint the node",
+    Stage.TAINTED: "read the node's pods",
+    Stage.DRAINING: "drain the node",
+}
 
 logger = structlog.get_logger()
 
@@ -47,12 +43,13 @@ class Remover:
     """Takes one removal from its logged stage to its end."""
 
     def __init__(
-        self, checks: RemovalChecks, resizer: GroupResizer, on_evicted: Callable[[Meta], None]
+        self, checks: RemovalChecks, deleter: Deleter, on_evicted: Callable[[Meta], None]
     ) -> None:
-        self._on_evicted = on_evicted
         self.changed = Alarm()
         self._checks = checks
-        self._resizer = resizer
+        self._deleter = deleter
+        self._drainer = Drainer(checks, on_evicted, self._note_progress)
+        self._has_drained_again = False
         self._session, self._kube, self._request = checks.session, checks.kube, checks.request
         self._key = (checks.request.group, checks.request.id)
         self._verifier = Verifier(checks, self.changed)
@@ -67,12 +64,19 @@ class Remover:
                 backoff.reset()
             except (NotYet, Unavailable, Refused, Conflict) as error:
                 self._stuck_since = self._stuck_since or clock()
-                if isinstance(error, Refused) or clock() - self._stuck_since > PATIENCE_S:
-                    failure = Overtaken(str(error)[:300])
-                    await self._abort(error.reason if isinstance(error, NotYet) else failure)
+                is_refused = isinstance(error, ApiError) and is_final(error)
+                if (
+                    is_refused
+                    or isinstance(error, Refused)
+                    or clock() - self._stuck_since > PATIENCE_S
+                ):
+                    await self._abort(_reason_for(error, removal.stage))
                 await backoff.wait()
             except GiveUp as given_up:
                 await self._abort(given_up.reason)
+
+    def _note_progress(self) -> None:
+        self._stuck_since = None
 
     async def _take_next_step(self, removal: Removal) -> None:
         """A whole removal, for every method. Each step ends by logging the next stage.
@@ -87,7 +91,7 @@ class Remover:
                 # 2. Ask both again, and taint and cordon the node.
                 await self._taint()
             case Stage.TAINTED:
-                # 3. Let bindings in flight land, read the pods, and see that all can move.
+                # 3. Let bindings land and short pods end, and see that all other pods can move.
                 await self._begin_drain(removal)
             case Stage.DRAINING:
                 # 4. Evict them, within their PodDisruptionBudgets and grace periods.
@@ -97,7 +101,7 @@ class Remover:
                 await self._delete(removal)
             case Stage.DELETING:
                 # 6. The deletion's answer was lost, so ask the provider what came of it.
-                await self._learn_outcome()
+                await self._deleter.learn_outcome()
             case Stage.DELETED:
                 # 7. Wait until this machine has gone, and report any other that went with it.
                 await self._verify(removal)
@@ -121,7 +125,7 @@ class Remover:
         if self._request.node:
             await self._let_bindings_land(removal)
             self._checks.log_permits()
-            pods = await self._checks.pods()
+            pods = await self._drainer.movable_pods(removal)
             self._checks.may_move(pods, self._checks.method)
         names = tuple(each.meta.key for each in to_evict(self._session.state, pods))
         await self._session.append(outcomes.DrainStarted(*self._key, names))
@@ -137,47 +141,8 @@ class Remover:
 
     async def _drain(self, removal: Removal) -> None:
         if self._request.node:
-            pause = Backoff(self._session.rng, longest_s=LONGEST_DRAIN_PAUSE_S)
-            was_empty = True
-            while movers := [each for each in await self._checks.pods() if must_move(each.shape)]:
-                was_empty = False
-                self._checks.log_permits()
-                movers = DrainOrder(self._session.state.settings).first(movers)
-                self._check_deadline(removal, movers)
-                await self._evict(to_evict(self._session.state, movers))
-                self._stuck_since = None
-                await pause.wait()
-            await self._evict_daemons(was_empty)
+            await self._drainer.drain(removal)
         await self._session.append(outcomes.NodeDrained(*self._key))
-
-    def _check_deadline(self, removal: Removal, movers: list[NodePod]) -> None:
-        settings, spent = self._session.state.settings, self._session.now() - removal.since
-        limit, late = settings.max_pod_eviction_time, to_evict(self._session.state, movers)
-        order = DrainOrder(settings)
-        if not late:
-            limit += timedelta(seconds=max(map(order.grace_s, movers))) + STUCK_AFTER
-        spare_s = (settings.max_pod_eviction_time + STUCK_AFTER).total_seconds()
-        limit += timedelta(seconds=order.seconds_before(movers[0], spare_s))
-        if settings.max_pod_eviction_time and spent > limit:
-            raise GiveUp(DrainTimedOut((late or movers)[0].meta.key))
-
-    async def _evict(self, pods: list[NodePod]) -> None:
-        if not pods:
-            return
-        # This drain may itself have used up a PodDisruptionBudget, so it waits as a roll's does.
-        self._checks.may_move(pods, Method.ROLL)
-        await self._checks.all_permit()
-        order = DrainOrder(self._session.state.settings)
-        for pod in pods:
-            self._checks.log_permits()
-            if await evict(self._kube, pod, order.grace_s(pod)):
-                self._on_evicted(pod.meta)
-
-    async def _evict_daemons(self, was_empty: bool) -> None:
-        """Evict DaemonSet pods last, since other pods need them, and do not wait for them."""
-        settings, pods = self._session.state.settings, await self._checks.pods()
-        daemons = [each for each in pods if is_daemon_to_evict(each.shape, settings, was_empty)]
-        await self._evict([each for each in daemons if not each.is_leaving])
 
     async def _wait_while_delayed(self, removal: Removal) -> None:
         """An agent may ask for time to finish with a node, for example to ship its logs."""
@@ -193,45 +158,16 @@ class Remover:
 
     async def _delete(self, removal: Removal) -> None:
         await self._wait_while_delayed(removal)
-        async with self._resizer.turn:
-            self._checks.log_permits()
-            reading = await self._resizer.reconcile()
-            machine = await self._checks.provider_permits(reading)
-            assert reading is not None
-            await self._checks.is_empty(machine)
-            self._checks.log_permits()
-            self._verifier.expect(reading.machines)
-            before = reading.group.count
-            lowers = self._request.payer != NOBODY and before > reading.group.min_size
-            sent = outcomes.DeletionSent(*self._key, before, before - lowers)
-            # If this raises, the write is settled as after a crash, and the machine is spared.
-            await self._checks.still_permit_after(self._session.append(sent))
-            await self._send_deletion(reading, machine)
-
-    async def _send_deletion(self, reading: Reading, machine: Machine) -> None:
-        write = self._session.state.intents[self._request.group].unsettled
-        assert write is not None
-        answers = []
-
-        async def ask() -> None:
-            answers.append(await self._checks.provider.delete(reading, machine, write))
-
         try:
-            # A pause cancels a deletion that is still waiting. It is then settled as after a crash.
-            await race(ask(), self._session.until(self._is_paused))
-        except Refused as refusal:
-            reason = Overtaken(str(refusal)[:300])
-            await self._session.append(outcomes.RemovalAborted(*self._key, reason))
-        for deletion in answers:
-            await self._resizer.record_deletion(write, deletion)
-            logger.info("deleted", machine=machine.name, outcome=deletion.value)
-
-    def _is_paused(self) -> bool:
-        return is_paused(self._session, self._session.state.groups.get(self._request.group))
-
-    async def _learn_outcome(self) -> None:
-        async with self._resizer.turn:
-            await self._resizer.reconcile()
+            await self._deleter.delete(Drained(self._checks, self._verifier))
+        except GiveUp as given_up:
+            if self._has_drained_again or not (
+                self._request.node and isinstance(given_up.reason, PodArrived)
+            ):
+                raise
+            # The drain's deadline runs from now, since the deletion may have waited for long.
+            await self._drainer.drain(replace(removal, since=self._session.now()))
+            self._has_drained_again = True
 
     async def _verify(self, removal: Removal) -> None:
         await self._session.append(await self._verifier.verify(removal))
@@ -240,6 +176,17 @@ class Remover:
         """Log the abort before any mark comes off, or a drain could go on without its taint."""
         removal = self._checks.removal
         if removal and removal.stage < Stage.DELETING:
-            logger.info("removal aborted", machine=self._request.machine, why=kind_of(reason))
+            say = logger.warning if needs_attention(reason) else logger.info
+            machine, cause = self._request.machine, explain_abort(reason)
+            say("removal aborted", machine=machine, why=kind_of(reason), cause=cause)
             with suppress(Conflict):
                 await self._session.append(outcomes.RemovalAborted(*self._key, reason))
+
+
+def _reason_for(error: Exception, stage: Stage) -> AbortReason:
+    if isinstance(error, NotYet):
+        return error.reason
+    if isinstance(error, ApiError):
+        step = _STEPS.get(stage, "check the machine")
+        return Overtaken(f"a request to {step} was refused by {explain_denial(denial_of(error))}")
+    return Overtaken(str(error)[:300])

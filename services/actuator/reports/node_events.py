@@ -17,7 +17,12 @@ from services.cluster.ownership import node_of
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
 from services.explanations import explain_abort, explain_removal, explain_unremovable
-from services.explanations.nodes import explain_plan, explain_setback
+from services.explanations.nodes import (
+    explain_plan,
+    explain_setback,
+    fix_for_abort,
+    needs_attention,
+)
 from services.kube.client import Kube
 from services.runtime.leading import LeaderSession
 
@@ -65,9 +70,11 @@ class NodeEvents:
                 if request.node:
                     self._news[request.node, "removal"] = KubeEvent("ScaleDown", message, event.id)
             case RemovalAborted() if node := _node_of(self._session.state, event.id):
-                cause = explain_abort(event.reason)
-                message = f"Tidemark gave up removing the node, because {cause}."
-                self._news[node, "removal"] = KubeEvent("ScaleDownFailed", message, event.id)
+                cause, fix = explain_abort(event.reason), fix_for_abort(event.reason)
+                message = f"Tidemark gave up removing the node, because {cause}. {fix}".rstrip()
+                is_warning = needs_attention(event.reason)
+                report = KubeEvent("ScaleDownFailed", message, event.id, is_warning)
+                self._news[node, "removal"] = report
             case MoveStarted(id=move, plan=plan):
                 report = KubeEvent("Moving", f"Tidemark is about to {explain_plan(plan)}.", move)
                 self._news |= {(node, "move"): report for node in plan.nodes}

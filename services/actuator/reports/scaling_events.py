@@ -86,7 +86,9 @@ def _about_pods(state: State, entry: Entry) -> Iterator[tuple[str, KubeEvent]]:
             yield from (
                 (pod, report) for pod in islice(_triggering_pods(state, event), PODS_A_RAISE)
             )
-        case outcomes.RemovalAborted(reason=outcomes.DrainTimedOut(pod)):
+        case outcomes.RemovalAborted(
+            reason=outcomes.DrainTimedOut(pod) | outcomes.EvictionDenied(pod)
+        ):
             message = "failed to delete pod for ScaleDown"
             yield pod, KubeEvent("ScaleDownFailed", message, event.id, True)
 

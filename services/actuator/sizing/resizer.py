@@ -4,7 +4,7 @@ A raised floor rings `changed`, and goes by `keep`, `reconcile` and `_resize` to
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
@@ -12,7 +12,14 @@ import structlog
 
 from events.groups import Group, MachinePhase, Veto, VetoKind
 from events.ledger import Intent, Write
-from events.outcomes import MachineDeleted, RemovalAborted, ResizeSent, ResizeSettled, Vetoed
+from events.outcomes import (
+    MachineDeleted,
+    Overtaken,
+    RemovalAborted,
+    ResizeSent,
+    ResizeSettled,
+    Vetoed,
+)
 from services.actuator.sizing import accounting
 from services.actuator.sizing.steering import Steering
 from services.cluster.state import ClusterState
@@ -22,7 +29,7 @@ from services.common.retries import Backoff
 from services.common.tasks import Alarm, race
 from services.disruption.objections import Moment, group_objection
 from services.disruption.rules import EVERY
-from services.providers.protocol import Deletion, Provider, Reading, Refused
+from services.providers.protocol import DeletesInBatches, Deletion, Provider, Reading, Refused
 from services.runtime.leading import LeaderSession
 from store.errors import Conflict
 
@@ -165,26 +172,36 @@ class GroupResizer:
             await asyncio.sleep(STALE_READ_PAUSE_S)
 
     async def _settle(self, intent: Intent, write: Write) -> None:
-        if removal := intent.removals.get(write.id):
-            machine, uid = removal.request.machine, removal.request.machine_uid
-            await self.record_deletion(
-                write, await self._provider.deleted(self._group, machine, uid, write)
+        if requests := [each.request for each in intent.deleting]:
+            found = await self._deleted(
+                {each.machine: each.machine_uid for each in requests}, write
             )
+            await self.record_deletions(dict(zip((r.id for r in requests), found, strict=True)))
         else:
             applied = await self._provider.resized(self._group, write)
             self._note_move()
             await self._session.append(ResizeSettled(self._group, write.id, applied))
 
-    async def record_deletion(self, write: Write, deletion: Deletion) -> None:
+    async def _deleted(self, uids: dict[str, str], write: Write) -> Sequence[Deletion]:
+        if len(uids) == 1:
+            [(machine, uid)] = uids.items()
+            return [await self._provider.deleted(self._group, machine, uid, write)]
+        assert isinstance(self._provider, DeletesInBatches)
+        return await self._provider.deleted_batch(self._group, uids, write)
+
+    async def record_deletions(self, answers: Mapping[str, Deletion | Refused]) -> None:
+        """Settle a write in one append, given what came of each of its removals."""
         self._note_move()
-        if deletion is Deletion.SPARED:
-            detail = "the machine or its group changed before it could be deleted"
-            reason = Vetoed(Veto(VetoKind.SETTLING, detail))
-            await self._session.append(RemovalAborted(self._group, write.id, reason))
-        else:
-            lowered = deletion is Deletion.LOWERED
-            await self._session.append(MachineDeleted(self._group, write.id, lowered))
+        await self._session.append(*(self._outcome(*each) for each in answers.items()))
         self._excuse_watcher()
+
+    def _outcome(self, removal: str, answer: Deletion | Refused) -> MachineDeleted | RemovalAborted:
+        if isinstance(answer, Refused):
+            return RemovalAborted(self._group, removal, Overtaken(str(answer)[:300]))
+        if answer is Deletion.SPARED:
+            detail = "the machine or its group changed before it could be deleted"
+            return RemovalAborted(self._group, removal, Vetoed(Veto(VetoKind.SETTLING, detail)))
+        return MachineDeleted(self._group, removal, answer is Deletion.LOWERED)
 
     async def _rest(self, timeout_s: float | None) -> None:
         if self._is_hands_off():

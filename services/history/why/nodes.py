@@ -14,9 +14,10 @@ from services.cluster.ownership import node_of, possible_node_deleted_at, possib
 from services.cluster.timers import group_setting
 from services.common.times import moment
 from services.disruption.objections import machine_objection
-from services.disruption.pacing import drain_backoff_ends_at
+from services.disruption.pacing import backoff_after, drain_backoff_ends_at, last_abort
 from services.disruption.rules import EVERY
 from services.explanations import explain_abort, explain_removal, explain_unremovable
+from services.explanations.nodes import fix_for_abort, needs_attention
 from services.history.why.gone_nodes import explain_gone, explain_unmanaged_gone
 from services.history.why.groups import say_claims, say_contest, say_holds, say_set_aside
 from services.history.why.inquiry import Answer, Inquiry
@@ -31,7 +32,7 @@ from services.scheduling.snapshot import Snapshot
 _STAGES = {
     Stage.REQUESTED: "The actuator has yet to begin",
     Stage.CONFIRMED: "It is about to be tainted",
-    Stage.TAINTED: "It is tainted, and about to be drained",
+    Stage.TAINTED: "It is tainted, and is drained once any short pods have ended",
     Stage.DRAINING: "It is being drained",
     Stage.DRAINED: "It is drained, and about to be deleted",
     Stage.DELETING: "The provider has been asked to delete it",
@@ -93,6 +94,7 @@ async def _say_status(
         say_moves_of_node(inquiry, node, machine.name, answer)
     elif since := state.verdicts.unneeded_since.get(node.name):
         say_unneeded(inquiry, subject, node, machine, since, answer)
+        await _say_last_denial(inquiry, machine, answer)
         if not node.ready:
             say_moves_of_node(inquiry, node, machine.name, answer)
     else:
@@ -193,9 +195,18 @@ def _load(state: State, node: Node, group: str) -> str:
 
 
 async def _say_abort(inquiry: Inquiry, machine: Machine, answer: Answer) -> None:
-    known = inquiry.state.verdicts.machines.get(machine.name)
+    known = last_abort(inquiry.state, machine)
     if known and (abort := await inquiry.records.last([RemovalAborted], known.removal)):
-        retry_at = abort.at + inquiry.state.settings.unremovable_node_recheck_timeout
-        cause = explain_abort(abort.event.reason)
+        retry_at = deadline(abort.at + backoff_after(inquiry.state, known), inquiry.now)
+        cause, fix = explain_abort(abort.event.reason), fix_for_abort(abort.event.reason)
         answer.say(f"That was at {moment(abort.at)}, because {cause}.", abort.event)
-        answer.advise(f"Wait. Tidemark looks at it again at {deadline(retry_at, inquiry.now)}.")
+        answer.advise(f"{fix or 'Wait.'} Tidemark looks at it again at {retry_at}.")
+
+
+async def _say_last_denial(inquiry: Inquiry, machine: Machine, answer: Answer) -> None:
+    """The node is unneeded again, but what stopped its last drain may still stand."""
+    known = last_abort(inquiry.state, machine)
+    abort = known and await inquiry.records.last([RemovalAborted], known.removal)
+    if abort and needs_attention(abort.event.reason):
+        cause = explain_abort(abort.event.reason)
+        answer.say(f"Its last removal failed at {moment(abort.at)}, because {cause}.", abort.event)

@@ -27,7 +27,6 @@ from services.history.why.phrases import deadline, span
 _CAUSES = {
     "scale_down_delay_after_add": " since {} grew",
     "scale_down_delay_after_delete": " since {} lost a machine",
-    "scale_down_delay_after_failure": " since {} had a removal fail",
 }
 
 
@@ -50,8 +49,7 @@ def say_unneeded(
         cause, fix = explain_unremovable(reason)
         answer.say(f"Every timer has run out, but it waits because {cause}.", reason)
         answer.advise(fix)
-    elif not Parallelism(state).allows(node.name):
-        others = [each.request.node or each.request.machine for each in state.removals()]
+    elif others := Parallelism(state).ahead_of(node.name):
         answer.say(f"It waits its turn behind {listed(others)}.")
         answer.advise("Wait, or raise --max-drain-parallelism and --max-scale-down-parallelism.")
     else:

@@ -1,13 +1,14 @@
 """Which version of Cluster API the management cluster serves, and where its objects are."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from services.common.errors import SetupError, Unavailable
 from services.kube.client import Kube, NotFound, Query
 from services.kube.discovery import api_resources, api_versions
 from services.kube.objects import Object, Resource
+from services.providers.clusterapi.shared_reads import SharedReads
 
 DEPLOYMENT, SET, POOL = "MachineDeployment", "MachineSet", "MachinePool"
 MACHINE, CLUSTER = "Machine", "Cluster"
@@ -24,6 +25,7 @@ class Api:
     group: str
     resources: dict[str, Resource]
     """By kind. An upgrade of Cluster API can change the versions while Tidemark runs."""
+    group_reads: SharedReads = field(default_factory=SharedReads, compare=False)
 
     def path(self, kind: str, key: str = "") -> str:
         return self.resources[kind].path(key)

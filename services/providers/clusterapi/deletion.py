@@ -32,7 +32,9 @@ from services.providers.clusterapi.marks import (
     LOWERED,
     MARK,
     MOST_TRIES,
+    GroupMark,
     mark_machine,
+    parse_group_mark,
     touch,
     unmark_machine,
 )
@@ -58,6 +60,8 @@ class MachineDeletion:
     name: str
     uid: str
     write: Write
+    batch: tuple["MachineDeletion", ...] = ()
+    """If the count falls for several Machines at once, the deletion of each."""
 
     async def begin(self, read: GroupObjects) -> None:
         """Mark and delete the Machine, unless it or its group has changed since `read`."""
@@ -96,7 +100,7 @@ class MachineDeletion:
 
     def _may_go_on(self, read: GroupObjects, objects: GroupObjects) -> bool:
         """False once another process has taken the finalizer off the Machine."""
-        return self._has_finalizer(objects) and self._may_go(read, objects)
+        return self.is_held(objects) and self._may_go(read, objects)
 
     async def _mark_machine(self, objects: GroupObjects) -> None:
         await mark_machine(self.api, self._meta(objects), self.write.id)
@@ -109,14 +113,28 @@ class MachineDeletion:
         await self.api.kube.delete(self._path, {"preconditions": same})
 
     async def _finish(self) -> Deletion:
-        machine = await self._find()
-        if machine and not machine.metadata.deletion_timestamp:
-            await self._spare(machine.metadata)
+        if await self.spare_unless_going():
             return Deletion.SPARED
-        lowered = self.write.after < self.write.before and await self._lower()
-        if machine := await self._find():
-            await unmark_machine(self.api, machine.metadata)
+        lowered = self.write.after < self.write.before and await self.lower()
+        await self.release()
         return Deletion.LOWERED if lowered else Deletion.REPLACED
+
+    async def spare_unless_going(self) -> bool:
+        """Whether the Machine stays."""
+        machine = await self._find()
+        if machine is None or machine.metadata.deletion_timestamp:
+            return False
+        await self._spare(machine.metadata)
+        return True
+
+    async def release(self) -> None:
+        """Take the finalizer off. The Machine's controller is writing its status all the while."""
+        for _ in range(MOST_TRIES):
+            with suppress(Conflict, NotFound):
+                if machine := await self._find():
+                    await unmark_machine(self.api, machine.metadata)
+                return
+        raise Unavailable(f"Machine {self.name} keeps changing")
 
     async def _find(self) -> WireMachine | None:
         machine = await self.api.find(MACHINE, self.name, WireMachine)
@@ -129,9 +147,9 @@ class MachineDeletion:
                 machine = await touch(self.api, machine, self.write.id)
         await unmark_machine(self.api, machine)
 
-    async def _lower(self) -> bool:
+    async def lower(self) -> bool:
         objects = await self._await(
-            lambda objects: self._outcome(objects) or self._is_noticed(objects)
+            lambda objects: self._outcome(objects) or self._are_noticed(objects)
         )
         if objects is None:
             return False
@@ -149,8 +167,8 @@ class MachineDeletion:
 
     def _may_lower(self, objects: GroupObjects) -> bool:
         return (
-            self._has_finalizer(objects)
-            and self._is_noticed(objects)
+            all(each.is_held(objects) for each in self._members)
+            and self._are_noticed(objects)
             and self._is_calm(objects)
             and objects.owner.count == self.write.before
             and len(objects.alive) <= self.write.after
@@ -174,13 +192,22 @@ class MachineDeletion:
         await self.api.kube.patch(objects.path, change, version=version)
 
     def _mark(self, outcome: str) -> dict[str, object]:
-        return {"annotations": {MARK: f"{self.write.id} {outcome}"}}
+        mark = GroupMark(self.write.id, outcome, tuple(each.name for each in self.batch))
+        return {"annotations": {MARK: str(mark)}}
 
     def _outcome(self, objects: GroupObjects) -> str:
-        write, _, outcome = objects.owner.metadata.annotations.get(MARK, "").partition(" ")
-        return outcome if write == self.write.id else ""
+        mark = parse_group_mark(objects.owner.metadata.annotations.get(MARK, ""))
+        return mark.outcome if mark.write == self.write.id else ""
 
-    def _has_finalizer(self, objects: GroupObjects) -> bool:
+    @property
+    def _members(self) -> tuple["MachineDeletion", ...]:
+        return self.batch or (self,)
+
+    def _are_noticed(self, objects: GroupObjects) -> bool:
+        return all(each._is_noticed(objects) for each in self._members)
+
+    def is_held(self, objects: GroupObjects) -> bool:
+        """Whether Tidemark's finalizer is on the Machine."""
         machine = self._machine(objects)
         return machine is not None and MARK in machine.metadata.finalizers
 
@@ -205,7 +232,8 @@ class MachineDeletion:
 
     def _is_unseen(self, objects: GroupObjects) -> bool:
         """Whether the count was lowered, and the Machine's set has yet to act on that."""
-        if self._outcome(objects) != LOWERED or not self._has_finalizer(objects):
+        is_any_held = any(each.is_held(objects) for each in self._members)
+        if self._outcome(objects) != LOWERED or not is_any_held:
             return False
         is_split = (
             not objects.sets or sum(each.count for each in objects.sets) == objects.owner.count

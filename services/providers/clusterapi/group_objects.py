@@ -68,6 +68,10 @@ def cluster_name(api: Api, owner: Scalable) -> str:
 
 
 async def read_objects(api: Api, name: str) -> GroupObjects | None:
+    return await api.group_reads.get(name, lambda: _read_objects(api, name))
+
+
+async def _read_objects(api: Api, name: str) -> GroupObjects | None:
     """The owner is read first, so a write conditional on its version covers the later reads too."""
     kind, _, key = name.partition("/")
     owner = await api.find(kind, key, Scalable)

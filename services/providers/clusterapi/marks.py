@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from services.common.errors import Unavailable
 from services.kube.client import Conflict, NotFound
@@ -19,6 +20,23 @@ MOST_TRIES = 8
 """For a write that conflicts. A controller writes an object's status at most once a second."""
 
 IsOpen = Callable[[str], Awaitable[bool]]
+
+
+class GroupMark(NamedTuple):
+    """What the annotation `MARK` says on a group: which write set its count, and for whom."""
+
+    write: str
+    outcome: str = ""
+    machines: tuple[str, ...] = ()
+    """Named only by a batch."""
+
+    def __str__(self) -> str:
+        return " ".join((self.write, self.outcome, *self.machines))
+
+
+def parse_group_mark(text: str) -> GroupMark:
+    write, outcome, *machines = [*text.split(), "", ""]
+    return GroupMark(write, outcome, tuple(filter(None, machines)))
 
 
 async def mark_machine(api: Api, machine: Meta, write: str, take_label: str = "") -> None:

@@ -1,7 +1,7 @@
 """The provider protocol, on a management cluster."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -11,6 +11,7 @@ from events.ledger import Write
 from services.kube.client import Conflict, Denied, NotFound
 from services.providers.clusterapi import marks
 from services.providers.clusterapi.api import MACHINE, POOL, Api, discover
+from services.providers.clusterapi.batches import LARGEST_BATCH, DeletionBatch
 from services.providers.clusterapi.conflicts import is_edited, write_if
 from services.providers.clusterapi.creation import GroupProvisioner
 from services.providers.clusterapi.deletion import MachineDeletion
@@ -129,6 +130,26 @@ class ClusterApi:
     async def deleted(self, group: str, machine: str, uid: str, write: Write) -> Deletion:
         objects = await read_objects(self._api, group)
         return await self._deletion(objects, group, machine, uid, write).finish()
+
+    def largest_batch(self, reading: Reading) -> int:
+        """In a pool and on OpenShift, someone else picks the victim, guided by one annotation."""
+        objects = _objects_of(reading)
+        is_alone = objects.kind == POOL or variant_of(objects) is Variant.OPENSHIFT
+        return 1 if is_alone else LARGEST_BATCH
+
+    async def delete_batch(
+        self, reading: Reading, machines: Sequence[Machine], write: Write
+    ) -> Sequence[Deletion | Refused]:
+        objects, group = _objects_of(reading), reading.group.name
+        deletions = [self._deletion(objects, group, m.name, m.uid, write) for m in machines]
+        return await DeletionBatch(deletions).run(objects)
+
+    async def deleted_batch(
+        self, group: str, uids: Mapping[str, str], write: Write
+    ) -> Sequence[Deletion]:
+        objects = await read_objects(self._api, group)
+        deletions = [self._deletion(objects, group, name, uids[name], write) for name in uids]
+        return await DeletionBatch(deletions).finish()
 
     async def steer(self, group: Group, aim: Aim) -> bool:
         """Cluster API's rollouts keep no count of their own, so there is nothing to steer."""

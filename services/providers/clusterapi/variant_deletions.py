@@ -99,7 +99,7 @@ class OpenShiftDeletion(MachineDeletion):
         if not await write_if(read, partial(self._may_go, read), self._mark_machine):
             return
         held = await self._await(self._is_noticed)
-        if held and self._has_finalizer(held) and TAKEN_LABEL not in self._meta(held).annotations:
+        if held and self.is_held(held) and TAKEN_LABEL not in self._meta(held).annotations:
             await asyncio.sleep(UNCONFIRMED_WAIT_S)
         await write_if(read, partial(self._may_go_on, read), self._commit, reread=True)
 
@@ -118,7 +118,7 @@ class OpenShiftDeletion(MachineDeletion):
             await self._delete(objects)
 
     def _is_noticed(self, objects: GroupObjects) -> bool:
-        return not self._has_finalizer(objects) or variants.has_counted(objects)
+        return not self.is_held(objects) or variants.has_counted(objects)
 
     async def _finish(self) -> Deletion:
         objects = await read_objects(self.api, self.group)
@@ -138,6 +138,6 @@ class OpenShiftDeletion(MachineDeletion):
         if (machine := await self._find()) and not machine.metadata.deletion_timestamp:
             await self._delete_as_read(machine.metadata)
 
-    async def _lower(self) -> bool:
+    async def lower(self) -> bool:
         objects = await read_objects(self.api, self.group)
         return objects is not None and self._outcome(objects) == LOWERED

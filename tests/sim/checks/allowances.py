@@ -1,5 +1,7 @@
 """Cluster-wide limits. Others' writes can pass them, so each decision is held to what it saw."""
 
+from collections import Counter
+
 from events.intents import FloorRaised, RemovalRequested
 from events.ledger import Stage
 from tests.sim.checks.violation import Rule, Violation
@@ -16,17 +18,17 @@ def check_allowances(state, logged):
 
     requested = [each for each in logged if isinstance(each, RemovalRequested)]
     undrained = [each.request for each in state.removals() if each.stage < Stage.DRAINED]
-    drains = sum(_has_workloads(state, each) for each in (*requested, *undrained))
-    if (
-        any(_has_workloads(state, each) for each in requested)
-        and drains > settings.max_drain_parallelism
-    ):
-        _fail(state, f"{drains} drains ran, of at most {settings.max_drain_parallelism}")
+    drains = Counter(app for each in (*requested, *undrained) for app in _apps_on(state, each))
+    for app in (app for each in requested for app in _apps_on(state, each)):
+        if drains[app] > (most := settings.max_drain_parallelism):
+            _fail(state, f"{drains[app]} nodes of {app} were drained, of at most {most}")
 
 
-def _has_workloads(state, request):
+def _apps_on(state, request):
     pods = state.pods_on[request.node].values() if request.node else ()
-    return any(state.shape_of(pod).controller != "DaemonSet" for pod in pods)
+    shapes = [shape for shape in map(state.shape_of, pods) if shape.controller != "DaemonSet"]
+    is_apart = state.settings.drain_parallelism_per_workload
+    return {f"{each.namespace}/{each.labels.get('app')}" if is_apart else "any" for each in shapes}
 
 
 def _fail(state, detail):

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from services.providers.clusterapi.marks import MARK
 from services.sandbox.clusterapi import Cause
 from services.sandbox.clusterapi.api import AZURE_POOL_KIND
 from tests.sim.kube.storage import is_deleting
@@ -13,8 +14,9 @@ class Witness:
         self._referee = referee
         self._group = group
         self._count = group.count
-        self._may_decrement = False
-        """Whether Tidemark has deleted a machine since it last lowered the count."""
+        self._may_decrement = 0
+        """How many machines Tidemark's last write deleted, until it lowers the count."""
+        self._write = None
         self._named = set()
         """The machines that Tidemark has deleted, or has taken past the point of no return."""
         self._blamed = None
@@ -52,7 +54,10 @@ class Witness:
     def _name(self, call, machine):
         if machine not in self._named:
             self._named.add(machine)
-            self._may_decrement = True
+            found = self._storage["machines"].get(f"default/{machine}", {"metadata": {}})
+            write = found["metadata"].get("annotations", {}).get(MARK)
+            self._may_decrement = 1 + (self._may_decrement if write == self._write else 0)
+            self._write = write
             self._referee.machine_deleted(call, self._group.name, machine)
 
     def _count_changed(self, call, before, after):
@@ -67,7 +72,7 @@ class Witness:
             kept = before - self._may_decrement
             joined = sum(bool(node) and node not in self._named for node in group.nodes())
             joined = min(kept, joined) if rolling else joined
-            self._may_decrement &= after >= before
+            self._may_decrement *= after >= before
             self._referee.count_written(call, group.name, before, after, group.bounds, joined)
         if after < before:
             self._blamed = None if rolling else call

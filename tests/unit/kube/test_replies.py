@@ -49,16 +49,16 @@ async def evict_with(reply):
 
 
 @pytest.mark.parametrize(
-    ("reply", "is_evicted"),
+    "reply",
     [
-        (Response(201, b'{"kind": "Status", "metadata": {}, "status": "Success"}'), True),
-        pytest.param(Response(429, b"", 10), False, id="a budget"),
-        pytest.param(Response(404), False, id="gone"),
-        pytest.param(Response(409), False, id="a namesake"),
+        pytest.param(Response(429, b"", 10), id="a budget"),
+        pytest.param(Response(404), id="gone"),
+        pytest.param(Response(409), id="a namesake"),
     ],
 )
-async def test_an_eviction_is_asked_for_once(reply, is_evicted):
-    assert await evict_with(reply) is is_evicted
+async def test_an_eviction_is_asked_for_once(reply):
+    with pytest.raises(ApiError, match=str(reply.status)):
+        await evict_with(reply)
 
 
 async def test_an_eviction_under_two_budgets_fails_in_the_servers_words():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from services.providers.contract import ProviderContract
+from services.providers.contract import BatchContract, ProviderContract
 from services.providers.provisioning_contract import ProvisioningContract
 from tests.e2e.test_contract import ClusterApiRig
 from tests.upstream.clusterapi.infrastructure import set_upgrading
@@ -24,7 +24,7 @@ class RealRig(ClusterApiRig):
         await self._sandbox.roll_out(self._manifests[group])
 
 
-class TestRealControllers(ProviderContract, ProvisioningContract):
+class TestRealControllers(ProviderContract, BatchContract, ProvisioningContract):
     @pytest.fixture
     def rig(self, sandbox, infrastructure):
         return RealRig(sandbox, infrastructure)
