@@ -1,22 +1,18 @@
 """One control plane and one real manager serve every test. The sandbox's controllers only watch."""
 
 import asyncio
-import random
 
 import pytest
 
 from services.common.tasks import stop
 from services.kube.http import connect
 from services.kube.objects import BUDGETS, CONFIG_MAPS, NODES, PODS
-from services.sandbox.cluster import Sandbox, now
-from services.sandbox.clusterapi import ClusterApi
 from services.sandbox.control_plane import control_plane
-from services.sandbox.kubelet import Kubelet
 from tests.e2e.cleanup import WORKLOADS
 from tests.e2e.conftest import embedded, launcher  # noqa: F401
 from tests.e2e.harness import eventually
 from tests.upstream.clusterapi.infrastructure import Infrastructure, set_upgrading
-from tests.upstream.clusterapi.manager import real_manager
+from tests.upstream.clusterapi.manager import real_manager, watching_sandbox
 
 
 @pytest.fixture(scope="session")
@@ -50,15 +46,9 @@ async def infrastructure(kube):
 
 @pytest.fixture
 async def sandbox(kubeconfig, kube, infrastructure):
-    rng = random.Random()
-    observer, kubelet = ClusterApi(kube, now=now, rng=rng), Kubelet(kube, now=now, rng=rng)
-    runners = (kubelet.run(), *(each.run(rng, 3600) for each in observer.manager.informers))
-    tasks = [asyncio.create_task(each) for each in runners]
-    await observer.synced()
-    sandbox = Sandbox(kubeconfig, kubeconfig, kube, kube, observer, kubelet)
-    yield sandbox
-    await _empty(sandbox)
-    await stop(*tasks)
+    async with watching_sandbox(kubeconfig, kube) as sandbox:
+        yield sandbox
+        await _empty(sandbox)
 
 
 async def _empty(sandbox):

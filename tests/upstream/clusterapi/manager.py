@@ -2,15 +2,20 @@
 
 import asyncio
 import base64
+import random
 import socket
-from contextlib import contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import yaml
 
 from services.common.errors import Unavailable
+from services.common.tasks import stop
 from services.kube.http import connect
 from services.kube.objects import Object, Resource
+from services.sandbox.cluster import Sandbox, now
+from services.sandbox.clusterapi import ClusterApi
 from services.sandbox.crds import CRDS
+from services.sandbox.kubelet import Kubelet
 from services.sandbox.processes import HOST, START_TIMEOUT_S, Processes, free_ports
 from tests.e2e.deploy.certificates import Authority, write_files
 from tests.upstream.clusterapi import infrastructure
@@ -42,6 +47,20 @@ def real_manager(programs, kubeconfig):
         manager.wait_until(lambda: _listens(port))
         asyncio.run(_create_cluster(kubeconfig))
         yield manager
+
+
+@asynccontextmanager
+async def watching_sandbox(kubeconfig, kube):
+    """A sandbox whose kubelet runs pods, and whose own Cluster API controllers only watch."""
+    rng = random.Random()
+    observer, kubelet = ClusterApi(kube, now=now, rng=rng), Kubelet(kube, now=now, rng=rng)
+    runners = (kubelet.run(), *(each.run(rng, 3600) for each in observer.manager.informers))
+    tasks = [asyncio.create_task(each) for each in runners]
+    try:
+        await observer.synced()
+        yield Sandbox(kubeconfig, kubeconfig, kube, kube, observer, kubelet)
+    finally:
+        await stop(*tasks)
 
 
 def client_config(port, files, path="/convert"):
