@@ -4,7 +4,6 @@ from functools import partial
 
 from events.entries import KINDS
 from events.ledger import GroupEvent
-from tests.sim.kube.pods import accepts, taints_of
 
 WATCHED = ("pods", "nodes", "machines", "machinesets", "machinedeployments")
 APPENDS = tuple(tag for tag, kind in KINDS.items() if issubclass(kind, GroupEvent))
@@ -104,7 +103,7 @@ class SystemFaults:
 
     def cut_database(self, _group):
         """For long, and with new demand, so that Tidemark must grow without it."""
-        sim, app = self._sim, self._rng.choice(list(self._storage["replicasets"].values()))
+        sim, app = self._sim, self._rng.choice(self._sim.demand.lasting())
         sim.during(partial(set_database_down, sim), True, False, longest_s=600)
         sim.demand.scale(app["metadata"]["name"], min(app["spec"]["replicas"] + 3, 9))
 
@@ -135,13 +134,12 @@ class SystemFaults:
         nodes = self._storage["nodes"]
         standing = [node for node in self._nodes_of(group) if node in nodes]
         marked = [node for node in standing if self._sim.referee.is_being_removed(node)]
-        owners = list(self._storage["replicasets"].values())
+        demand = self._sim.demand
         for node in marked[:1]:
-            owner = self._rng.choice(owners)
-            lasting = [taint for taint in taints_of(nodes[node]) if "/" not in taint["key"]]
-            if accepts(nodes[node]["metadata"]["labels"], lasting, owner["spec"]["template"]):
-                after_s = self._rng.choice([0.01, 2, 6, 12])
-                self._sim.demand.bind_new_pod(owner["metadata"]["name"], node, after_s)
+            owner = self._rng.choice(demand.lasting())
+            if demand.land(owner, node, after_s=self._rng.choice([0.01, 2, 6, 12])):
+                self._sim.referee.tally["replicas that land on a tainted node"] += 1
+                demand.scale(owner["metadata"]["name"], owner["spec"]["replicas"] + 1)
 
     def kill_node(self, group):
         if nodes := self._nodes_of(group):

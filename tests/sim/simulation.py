@@ -12,6 +12,7 @@ from tests.sim.aws.world import AwsWorld
 from tests.sim.bus import Broker
 from tests.sim.checks.auditor import Auditor
 from tests.sim.checks.convergence import check_convergence
+from tests.sim.checks.drains import DrainChecker
 from tests.sim.checks.referee import Referee
 from tests.sim.cluster import Cluster, fork
 from tests.sim.clusterapi.openshift import OpenShiftWorld
@@ -50,7 +51,8 @@ class Simulation:
         self.broker = Broker(self.loop, fork(rng))
         self.referee = Referee(self.cluster, self._group_of, self.trace)
         self.auditor = Auditor(self.loop, self.database, self.referee, self.trace)
-        self.demand = Demand(self.cluster, fork(rng))
+        DrainChecker(self)
+        self.demand = Demand(self.cluster, self.referee, fork(rng))
         self.world_name = world
         self.world = WORLDS[world](self)
         self.fleet = Fleet(self, fork(rng))
@@ -80,6 +82,8 @@ class Simulation:
         self.world.populate()
         self.demand.populate(self.world.groups())
         self.features = choose_features(self, self._wanted)
+        for feature in self.features:
+            feature.begin()
         self.fleet.start()
         Storm(self).begin()
         self.loop.run_until(self.calm_at)

@@ -6,7 +6,7 @@ import msgspec
 
 from events.base import GroupFact
 from events.entries import Basis, Entry, decode_event, encode
-from events.intents import LogRewound
+from events.intents import FloorRaised, LogRewound
 from events.outcomes import DeletionSent, ResizeSent
 from events.state import State
 from store import checkpoints
@@ -29,6 +29,8 @@ class Auditor:
         """The whole fold."""
         self.appended_at = {}
         """When each type of event was last appended."""
+        self.raised_at = []
+        """When each floor was raised, and of which group."""
         self._loop = loop
         self._sql = database.raw.execute
         self._referee = referee
@@ -83,6 +85,8 @@ class Auditor:
         self.entries.append(entry)
         self._by_token[entry.token] = entry
         self.appended_at[type(event)] = self._loop.now
+        if isinstance(event, FloorRaised):
+            self.raised_at.append((self._loop.now, event.group))
         state.apply(entry)
         if self._restored:
             self._restored.apply(entry)

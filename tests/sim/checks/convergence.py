@@ -1,13 +1,19 @@
 """What must be so once the faults have stopped for long enough."""
 
+from collections import Counter
 from math import inf
 
 from events.observations import ViewConfirmed
 from tests.sim.checks.violation import Rule, Violation
-from tests.sim.demand import DAEMON_MILLICORES
-from tests.sim.kube.pods import accepts, cpu_of, is_serving, workloads_on
+from tests.sim.hardware import next_nodes
+from tests.sim.kube.filters import Snapshot
+from tests.sim.kube.pods import is_finished, is_serving, labels_of, workloads_on
+from tests.sim.kube.storage import key_of
 
 QUIET_S = 240
+RECOVERY_S = 900
+MOST_LATE_PURCHASES = 2
+"""Of one group. A drain may leave a pod without room twice before the group rests."""
 
 
 def check_convergence(sim):
@@ -15,14 +21,28 @@ def check_convergence(sim):
         raise Violation(*fault)
 
 
+def could_hold(storage, node, pod):
+    """Whether the scheduler would put the pod on this new node, beside its DaemonSet pods."""
+    snapshot = Snapshot(storage)
+    snapshot.nodes[key_of(node)] = node
+    for daemon_set in storage["daemonsets"].values():
+        snapshot.place(daemon_set["spec"]["template"], key_of(node))
+    return snapshot.refusal(pod, key_of(node)) is None
+
+
+def waiting_pods(storage):
+    return [pod for pod in storage["pods"].values() if not (is_serving(pod) or is_finished(pod))]
+
+
 def _faults(sim):
+    yield from ((Rule.THRIFT, why) for why in _late_purchases(sim))
     groups = sim.world.groups()
-    has_room = sum(group.count for group in groups) < (sim.fleet.settings.max_nodes_total or inf)
-    if has_room:
-        yield from ((Rule.CONVERGES, why) for why in _unplaceable_pods(sim.cluster.storage, groups))
+    room = (sim.fleet.settings.max_nodes_total or inf) - sum(group.count for group in groups)
+    for group in groups:
+        yield from ((Rule.CONVERGES, why) for why in _unserved_pods(sim, group, room))
     for group in groups:
         intent = sim.auditor.state.intents.get(group.name)
-        if has_room and group.count < group.min_size:
+        if room > 0 and group.count < group.min_size:
             yield Rule.CONVERGES, f"{group.name} is below its minimum of {group.min_size}"
         yield from ((Rule.CONVERGES, why) for why in _unmet(sim, group, intent))
     for feature in sim.features:
@@ -31,13 +51,22 @@ def _faults(sim):
     yield from ((Rule.QUIET, why) for why in _noise(sim))
 
 
-def _unplaceable_pods(storage, groups):
-    overhead = DAEMON_MILLICORES * len(storage["daemonsets"])
-    for key, pod in storage["pods"].items():
-        for group in () if is_serving(pod) else groups:
-            fits = cpu_of(pod) <= group.millicores - overhead
-            if fits and accepts(group.labels, group.taints, pod) and group.count < group.max_size:
-                yield f"{key} does not run, though {group.name} could grow for it"
+def _late_purchases(sim):
+    late = Counter(group for at, group in sim.auditor.raised_at if at > sim.calm_at + RECOVERY_S)
+    for group, times in late.items():
+        if times > MOST_LATE_PURCHASES:
+            yield f"{group} grew {times} times, long after demand had come to rest"
+
+
+def _unserved_pods(sim, group, room):
+    """A group that spans zones must grow if every zone suits, or a round reaches one that does."""
+    storage, nodes = sim.cluster.storage, next_nodes(sim, group)
+    room = min(room, group.max_size - group.count, len(nodes))
+    for pod in waiting_pods(storage) if room > 0 else ():
+        good = [(node, launches) for node, launches in nodes if could_hold(storage, node, pod)]
+        if len(good) == len(nodes) or any(launches <= room for _, launches in good):
+            labels = labels_of(good[0][0])
+            yield f"{key_of(pod)} does not run, though {group.name} could add a node with {labels}"
 
 
 def _unmet(sim, group, intent):

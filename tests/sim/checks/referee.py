@@ -25,6 +25,12 @@ class Referee:
         self.last_write = (0.0, "")
         self.volumes_on = defaultdict(dict)
         """By node: when each of its local volumes was bound."""
+        self.marked_at = {}
+        """By node: when Tidemark last began to mark it."""
+        self.on_marked = []
+        """Each is called with that node."""
+        self.on_deletion = []
+        """Each is called with the `Call` that deleted a machine, and the machine's node."""
         self._storage = cluster.storage
         self._loop = cluster.loop
         self._group_of = group_of
@@ -68,11 +74,13 @@ class Referee:
         """Tidemark deleted it by name. Report this before a count that fell with it."""
         self._disrupts(call, group, "deleted", node)
         self._deleted_nodes.add(node)
+        for judge in self.on_deletion:
+            judge(call, node)
         for volume, since in self.volumes_on[node].items():
-            if self._knew(call, since):
+            if self.knew(call, since):
                 self._fail(Rule.KEPT, f"{call.process} deleted {node}, with the volume {volume}")
         for pod in workloads_on(self._storage, node):
-            if not self._marks[node] or self._knew(call, self._bound_at.get(key_of(pod), 0)):
+            if not self._marks[node] or self.knew(call, self._bound_at.get(key_of(pod), 0)):
                 self._fail(Rule.DRAINED, f"{call.process} deleted {node} under {key_of(pod)}")
 
     def machine_lost(self, call, node):
@@ -103,7 +111,7 @@ class Referee:
             if (
                 after > before + puts_back
                 and not is_cut_off
-                and self._knew(call, since + RETRYING_S)
+                and self.knew(call, since + RETRYING_S)
             ):
                 self._fail(Rule.VETO, f"{what}, though it is hands-off by the {source}")
         if after < before:
@@ -135,14 +143,14 @@ class Referee:
     def _disrupts(self, call, group, verb, what):
         self.wrote(call, verb, f"{verb} {what}")
         down_at = self._database_down_at
-        if call.in_outage or (down_at and self._knew(call, down_at + RETRYING_S)):
+        if call.in_outage or (down_at and self.knew(call, down_at + RETRYING_S)):
             self._fail(Rule.VETO, f"{call.process} {verb} {what}, with no database")
         for since, why in self._obstacles[group].values():
-            if self._knew(call, since):
+            if self.knew(call, since):
                 stood_s = self._loop.now - since
                 self._fail(Rule.VETO, f"{call.process} {verb} {what}; for {stood_s:.1f} s {why}")
 
-    def _knew(self, call, since):
+    def knew(self, call, since):
         return call.process.ran_since(since, call.sent_at) > NOTICE_S
 
     def _if_by_tidemark(self, judge, change):
@@ -154,6 +162,10 @@ class Referee:
         had, has = _marks_of(old), _marks_of(new or old)
         if has - had:
             self._disrupts(call, self._group_of(node), "tainted", node)
+            if not self._marks[node] & had:
+                self.marked_at[node] = self._loop.now
+                for listener in self.on_marked:
+                    self._loop.after(0, listener, node)
         else:
             self.wrote(call, "untainted", f"cleared {sorted(had - has)} on {node}")
         if foreign := had - has - self._marks[node]:

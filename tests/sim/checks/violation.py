@@ -6,7 +6,8 @@ from enum import StrEnum
 class Rule(StrEnum):
     DRAINED = "no machine with undrained pods is deleted through a write of Tidemark's"
     COUNT = "a count is written once, as logged, and lowered only with a named machine"
-    KEPT = "no node goes with a bound local volume, and no Job is evicted only to save money"
+    KEPT = "no bound volume loses its last node, and no Job is evicted only to save money"
+    FITS = "no pod is evicted only to save money unless another node would take it"
     VETO = "nothing is tainted, drained or deleted under a known hold or veto"
     LIMITS = "size limits and disruption budgets hold"
     MARKS = "an abort undoes its own marks, and no others"
@@ -21,6 +22,7 @@ class Rule(StrEnum):
     REPAIR = "a node that is ready is never drained as a dead one"
     SLEEP = "only idle workloads that opted in are put to sleep, and only Tidemark's own are woken"
     CONVERGES = "when the faults stop, every placeable pod runs and each group reaches its intent"
+    THRIFT = "when the faults stop, nodes are not bought again and again"
     TIDY = "no taint, claim, finalizer or annotation is left over"
     QUIET = "when the faults stop, writes cease"
 

@@ -1,10 +1,15 @@
 """A seed switches on a few features, so that each also meets the faults without the others."""
 
 from tests.sim.cluster import fork
+from tests.sim.features.churn import Churn
+from tests.sim.features.disks import Disks
+from tests.sim.features.finalizers import Finalizers
 from tests.sim.features.moves import Moves
 from tests.sim.features.orders import Orders
 from tests.sim.features.other_autoscaler import OtherAutoscaler
+from tests.sim.features.placement import Affinity, Memory, Ports, Spread
 from tests.sim.features.provisioning import Provisioning
+from tests.sim.features.shared_volumes import SharedVolumes
 from tests.sim.features.spare import Spare
 from tests.sim.features.stateful import Stateful
 from tests.sim.features.workloads import Workloads
@@ -17,6 +22,15 @@ FEATURES = {
     "spare": Spare,
     "stateful": Stateful,
     "other-autoscaler": OtherAutoscaler,
+    # These come last, to give zones to the groups that others add.
+    "affinity": Affinity,
+    "spread": Spread,
+    "ports": Ports,
+    "memory": Memory,
+    "disks": Disks,
+    "shared-volumes": SharedVolumes,
+    "churn": Churn,
+    "finalizers": Finalizers,
 }
 SHARE = 0.2
 

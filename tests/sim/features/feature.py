@@ -2,6 +2,8 @@
 
 from events.settings import Policies
 
+EVERY_WORLD = ("clusterapi", "aws", "openshift")
+
 
 class Feature:
     """Made after the world and the workloads, and before Tidemark starts: it opts in then."""
@@ -21,6 +23,18 @@ class Feature:
         fleet = self.sim.fleet
         others = fleet.policies or (lambda _: Policies())
         fleet.policies = lambda logged: amend(others(logged))
+
+    def begin(self):
+        """Set off what happens in every storm. A directed scene does without it."""
+
+    def a_while(self):
+        return self.sim.within_storm(self.rng.choice([20, 200, 900]))
+
+    def open_nodes(self, name=None):
+        """Those of one group, or of all, that the scheduler could pick: none is being removed."""
+        groups = [group for group in self.sim.world.groups() if name in (None, group.name)]
+        nodes = [node for group in groups for node in group.nodes if node]
+        return [node for node in nodes if not self.sim.referee.is_being_removed(node)]
 
     def heal(self):
         """Undo whatever would keep even a flawless autoscaler from converging."""

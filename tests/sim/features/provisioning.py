@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from services.providers.clusterapi.new_deployment import CATALOGUE
 from services.sandbox import manifests
 from tests.fakes import builders
+from tests.sim.checks.convergence import could_hold, waiting_pods
 from tests.sim.checks.violation import Rule
 from tests.sim.clusterapi.group_checker import PLURAL, GroupChecker
-from tests.sim.demand import DAEMON_MILLICORES
 from tests.sim.features.feature import Feature
-from tests.sim.kube.pods import accepts, cpu_of, is_serving
-from tests.sim.kube.storage import Rejected
+from tests.sim.hardware import hardware_of, node_from
+from tests.sim.kube.storage import Rejected, key_of
 from tests.sim.world import POOL
 
 BASE, OWN_POOL = "base", "elastic"
@@ -96,15 +96,13 @@ class Provisioning(Feature):
             yield from ((Rule.CONVERGES, why) for why in self._could_be_served())
 
     def _could_be_served(self):
-        overhead = DAEMON_MILLICORES * len(self.storage["daemonsets"])
         unmade = [
             name for name in TYPES if not any(f"-{name}-" in k for k in self.group_checker.created)
         ]
-        for key, pod in self.storage["pods"].items():
-            if not is_serving(pod) and accepts({POOL: OWN_POOL}, [], pod):
-                for name in unmade:
-                    if cpu_of(pod) <= TYPES[name][0] * 1000 - overhead:
-                        yield f"{key} does not run, though a group of {name} could be created"
+        for pod in waiting_pods(self.storage):
+            for name in unmade:
+                if could_hold(self.storage, node_from(hardware_of(self.storage, name)), pod):
+                    yield f"{key_of(pod)} does not run, though a group of {name} could be created"
 
     def _add_base(self):
         world = self.sim.world

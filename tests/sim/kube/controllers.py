@@ -22,6 +22,7 @@ class Controllers:
         self._on("nodes", after_s=0.5, action=self._taint_nodes)
 
     def create_pod(self, owner, node=None):
+        """An owner with no kind makes a bare pod."""
         template, meta = owner["spec"]["template"], owner["metadata"]
         reference = {"kind": owner["kind"], "name": meta["name"], "uid": meta["uid"]}
         pod = {
@@ -29,7 +30,7 @@ class Controllers:
                 **template["metadata"],
                 "generateName": f"{meta['name']}-",
                 "namespace": meta["namespace"],
-                "ownerReferences": [reference | {"controller": True}],
+                "ownerReferences": [reference | {"controller": True}] if owner["kind"] else [],
             },
             "spec": template["spec"] | ({"nodeName": node} if node else {}),
             "status": {"phase": "Pending"},

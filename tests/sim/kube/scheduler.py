@@ -1,7 +1,9 @@
 """A scheduler that chooses a node first and binds afterwards, sometimes much later."""
 
-from tests.sim.kube.pods import accepts, cpu_of, is_ready, millicores, node_of, taints_of
+from tests.sim.kube.filters import TABLES, Snapshot
+from tests.sim.kube.pods import claims_of, node_of
 from tests.sim.kube.storage import key_of
+from tests.sim.kube.volumes import CLAIMS, SELECTED_NODE, selected_node
 from tests.sim.loop import Debounced
 
 UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
@@ -11,60 +13,61 @@ SCHEDULED = {"type": "PodScheduled", "status": "True"}
 class Scheduler:
     def __init__(self, storage, rng):
         self.binding_s = 0.02
-        """The longest that a binding is in flight."""
+        """The longest that a binding is in flight, once the pod's volumes are bound."""
         self.on_bound = []
         """Each is called with the pod, and how long its binding took."""
         self._storage = storage
         self._rng = rng
         self._choose = rng.choice([max, min])
         self._assumed = {}
-        wake = Debounced(storage.loop, 0.1, self._schedule)
-        storage.listeners["pods"].append(wake)
-        storage.listeners["nodes"].append(wake)
+        self._wake = Debounced(storage.loop, 0.1, self._schedule)
+        for plural in TABLES:
+            storage.listeners[plural].append(self._wake)
 
-    def assume(self, pod, node, after_s):
-        self._assumed[key_of(pod)] = node
-        self._storage.loop.after(after_s, self._bind, key_of(pod), after_s)
+    def snapshot(self):
+        return Snapshot(self._storage, self._assumed)
 
-    def room(self):
-        """Free millicores, by the name of each node that takes new pods."""
-        free = {
-            name: millicores(node["status"]["allocatable"]["cpu"])
-            for name, node in self._storage["nodes"].items()
-            if is_ready(node) and not node["spec"].get("unschedulable")
-        }
-        for key, pod in self._storage["pods"].items():
-            if (node := node_of(pod) or self._assumed.get(key)) in free:
-                free[node] -= cpu_of(pod)
-        return free
-
-    def homes(self, pod, room):
-        nodes, cpu = self._storage["nodes"], cpu_of(pod)
-        return [
-            name
-            for name, free in room.items()
-            if free >= cpu
-            and accepts(nodes[name]["metadata"]["labels"], taints_of(nodes[name]), pod)
-        ]
+    def assume(self, pod, node, after_s, chosen_at=None):
+        """`chosen_at` is when the node was chosen, if that was before now."""
+        self._assumed[pod["metadata"]["uid"]] = node
+        for claim in self._unbound_claims(pod):
+            change = {"metadata": {"annotations": {SELECTED_NODE: node}}}
+            self._storage.patch(CLAIMS, key_of(claim), change)
+        loop = self._storage.loop
+        loop.after(after_s, self._bind, pod, loop.now if chosen_at is None else chosen_at)
 
     def _schedule(self):
-        pods = self._storage["pods"]
-        pending = [pod for key, pod in pods.items() if not (node_of(pod) or key in self._assumed)]
-        room = self.room() if pending else {}
+        pending = [
+            pod
+            for pod in self._storage["pods"].values()
+            if not (node_of(pod) or pod["metadata"]["uid"] in self._assumed)
+        ]
+        snapshot = pending and self.snapshot()
         for pod in pending:
-            if homes := self.homes(pod, room):
-                node = self._choose(homes, key=room.get)
-                room[node] -= cpu_of(pod)
+            if homes := snapshot.homes(pod):
+                node = self._choose(homes, key=lambda name: snapshot.free(name, "cpu"))
+                snapshot.place(pod, node)
                 self.assume(pod, node, self._rng.uniform(0, self.binding_s))
             elif "conditions" not in pod["status"]:
                 self._storage.patch(
                     "pods", key_of(pod), {"status": {"conditions": [UNSCHEDULABLE]}}
                 )
 
-    def _bind(self, key, took_s):
-        node = self._assumed.pop(key)
-        if key in self._storage["pods"]:
-            change = {"spec": {"nodeName": node}, "status": {"conditions": [SCHEDULED]}}
-            pod = self._storage.patch("pods", key, change)
-            for listener in self.on_bound:
-                listener(pod, took_s)
+    def _bind(self, pod, chosen_at):
+        storage, uid, unbound = self._storage, pod["metadata"]["uid"], self._unbound_claims(pod)
+        is_there = storage["pods"].get(key_of(pod), {}).get("metadata", {}).get("uid") == uid
+        if is_there and unbound and all(selected_node(c) == self._assumed[uid] for c in unbound):
+            storage.loop.after(1, self._bind, pod, chosen_at)
+            return
+        node = self._assumed.pop(uid)
+        if unbound or not is_there:
+            self._wake()
+            return
+        change = {"spec": {"nodeName": node}, "status": {"conditions": [SCHEDULED]}}
+        pod = storage.patch("pods", key_of(pod), change)
+        for listener in self.on_bound:
+            listener(pod, storage.loop.now - chosen_at)
+
+    def _unbound_claims(self, pod):
+        claims = (self._storage[CLAIMS].get(key) for key in claims_of(pod))
+        return [claim for claim in claims if claim and "volumeName" not in claim["spec"]]

@@ -1,4 +1,4 @@
-"""The label and field selectors of a list or a watch."""
+"""Label and field selectors: those of a list or a watch, and those within objects."""
 
 from functools import cache
 
@@ -33,3 +33,18 @@ def _term(text, under):
 
 def has_labels(item, labels):
     return labels.items() <= item["metadata"].get("labels", {}).items()
+
+
+def selects(selector, item):
+    labels = item["metadata"].get("labels", {})
+    return has_labels(item, selector.get("matchLabels", {})) and all(
+        _OPERATORS[each["operator"]](labels.get(each["key"]), each.get("values"))
+        for each in selector.get("matchExpressions", ())
+    )
+
+
+_OPERATORS = {
+    "In": lambda value, values: value in values,
+    "NotIn": lambda value, values: value not in values,
+    "Exists": lambda value, _: value is not None,
+}

@@ -145,6 +145,6 @@ def require(item, preconditions):
 
 
 def _grace_s(pod, options):
-    if not pod["spec"].get("nodeName"):
+    if not pod["spec"].get("nodeName") or pod["status"]["phase"] in ("Succeeded", "Failed"):
         return 0
     return options.get("gracePeriodSeconds", pod["spec"].get("terminationGracePeriodSeconds", 30))
