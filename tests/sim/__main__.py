@@ -9,6 +9,7 @@ from collections import Counter
 
 from services.common.times import parse_duration
 from tests.sim.features import FEATURES
+from tests.sim.mutants import MUTANTS
 from tests.sim.runner import run_seed, run_seeds
 from tests.sim.simulation import WORLDS
 
@@ -17,12 +18,13 @@ PROGRESS_EVERY = 100
 
 def main():
     options = _parser().parse_args()
+    kind = {"features": options.features, "squall": options.squall, "mutant": options.mutant}
     if options.seed is not None:
         last = None if options.trace else 40
-        results = [run_seed(options.seed, options.world, last, options.features, options.squall)]
+        results = [run_seed(options.seed, options.world, last, **kind)]
     else:
         seeds = options.seeds or _seeds_for(options.duration.total_seconds())
-        results = run_seeds(seeds, options.world, options.jobs, options.features, options.squall)
+        results = run_seeds(seeds, options.world, options.jobs, **kind)
     return _summarise(results)
 
 
@@ -37,6 +39,7 @@ def _parser():
         "--features", type=feature_names, help=f"all, or some of {','.join(FEATURES)}"
     )
     parser.add_argument("--squall", action="store_true", help="as many faults, in four minutes")
+    parser.add_argument("--mutant", choices=MUTANTS, help="break Tidemark, to see seeds fail")
     parser.add_argument("--jobs", type=int, help="processes to use; by default one for each core")
     parser.add_argument("--trace", action="store_true", help="with --seed, print all that happened")
     return parser

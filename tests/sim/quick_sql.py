@@ -15,7 +15,7 @@ class QuickConnection:
 
     def execute(self, statement, parameters=()):
         rows = parameters if isinstance(parameters, list) else [parameters or {}]
-        plan = _plan(statement, tuple(rows[0]), self.dialect)
+        plan = _plan(_first_like(statement), tuple(rows[0]), self.dialect)
         for row in rows:
             cursor = self._raw.execute(plan.sql, plan.bind(row))
         result = Result(map(plan.row, cursor.fetchall()))
@@ -65,6 +65,16 @@ class Plan:
 
 
 _plan = lru_cache(maxsize=256)(Plan)
+_statements = {}
+
+
+@lru_cache(maxsize=256)
+def _first_like(statement):
+    """The store builds a few of its statements anew for each use."""
+    if (key := statement._generate_cache_key()) is None:
+        return statement
+    values = repr([bind.value for bind in key.bindparams])
+    return _statements.setdefault((key.key, values), statement)
 
 
 @lru_cache

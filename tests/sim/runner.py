@@ -7,9 +7,11 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from tests.sim.checks.violation import Violation
+from tests.sim.mutants import mutated
 from tests.sim.simulation import Simulation
 
 LAST_EVENTS = 40
@@ -26,6 +28,7 @@ class Result:
     cpu_s: float
     features: tuple | None
     squall: bool
+    mutant: str | None
 
     def report(self):
         command = f"uv run python -m tests.sim --world {self.world} --seed {self.seed}"
@@ -33,13 +36,18 @@ class Result:
             command += f" --features={','.join(self.features)}"
         if self.squall:
             command += " --squall"
+        if self.mutant:
+            command += f" --mutant {self.mutant}"
         failure = f"Seed {self.seed} failed: {self.failure}"
         return "\n".join([*self.events, failure, f"To repeat it: {command}", ""])
 
 
-def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None, squall=False):
+def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None, squall=False, mutant=None):
     began, failure = time.process_time(), ""
-    with Simulation(seed, world, features, squall) as sim:
+    with (
+        mutated(mutant) if mutant else nullcontext(),
+        Simulation(seed, world, features, squall) as sim,
+    ):
         try:
             sim.run()
         except Violation as violation:
@@ -58,6 +66,7 @@ def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None, squall=F
         time.process_time() - began,
         features,
         squall,
+        mutant,
     )
 
 
@@ -67,14 +76,20 @@ def _give_way():
     gc.freeze()
 
 
-def run_seeds(seeds, world="clusterapi", jobs=None, features=None, squall=False):
+def run_both_kinds(seeds, world="clusterapi"):
+    """Even seeds run as storms, and odd ones as squalls."""
+    for squall in (False, True):
+        yield from run_seeds([seed for seed in seeds if seed % 2 == squall], world, squall=squall)
+
+
+def run_seeds(seeds, world="clusterapi", jobs=None, **options):
     """As they finish. `seeds` is read only a little ahead, so it may end by the clock."""
     jobs = jobs or os.cpu_count()
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(jobs, context, initializer=_give_way) as pool:
         running = set()
         for seed in seeds:
-            running.add(pool.submit(run_seed, seed, world, features=features, squall=squall))
+            running.add(pool.submit(run_seed, seed, world, **options))
             if len(running) > jobs:
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 yield from (future.result() for future in done)

@@ -26,13 +26,14 @@ class Scene:
         self.later = sim.loop.after
         self.storage = sim.cluster.storage
         self.sprung = False
+        self.end_at_s = END_AT_S
         self.group = sim.world.add_group("red", count=3, size=(0, 5))
         sim.loop.run_until(60)
-        *busy, self.idle = sorted(self.storage["nodes"])
+        *self.busy, self.idle = sorted(self.storage["nodes"])
         sim.demand.add("big", 0, cpu="3", pinned=True)
         sim.demand.add("small", 0, cpu="300m", stop_s=8, max_unavailable=1)
         sim.demand.add("late", 0, cpu="300m")
-        for app, node in (("big", busy[0]), ("big", busy[1]), ("small", self.idle)):
+        for app, node in (*(("big", node) for node in self.busy), ("small", self.idle)):
             sim.demand.bind_new_pod(app, node, after_s=0)
 
     def at(self, when, write, effect):
@@ -67,7 +68,7 @@ def play(direct):
         fleet.start()
         sim.loop.run_until(CALM_AT_S)
         assert scene.sprung, "the moment that this scene waits for never came"
-        sim.settle(until=END_AT_S)
+        sim.settle(until=scene.end_at_s)
 
 
 def a_calm_removal(scene):

@@ -8,14 +8,14 @@ from services.providers.aws import protection, steering, writes
 from tests.sim.aws.rolls import OWN, TAGGED
 from tests.sim.aws.shop import open_shop
 from tests.sim.checks.violation import Rule, Violation
-from tests.sim.runner import run_seeds
+from tests.sim.runner import run_both_kinds
 
 SEEDS = range(30)
 
 
 @pytest.mark.timeout(3600)
 def test_no_seed_on_aws_breaks_a_rule():
-    results = list(run_seeds(SEEDS, "aws"))
+    results = list(run_both_kinds(SEEDS, "aws"))
 
     failures = [result.report() for result in results if result.failure]
     assert not failures, "\n".join(failures[:3])

@@ -9,16 +9,22 @@ from pathlib import Path
 import pytest
 
 from tests.sim.__main__ import seed_range
-from tests.sim.runner import run_seed, run_seeds
+from tests.sim.runner import run_both_kinds, run_seed
 from tests.sim.simulation import WORLDS
 
 SEEDS = seed_range(os.environ.get("TIDEMARK_TEST_SEEDS", "0:200"))
+RARER_MOMENTS = (
+    "evictions judged for room",
+    "one-off pods that land on a tainted node",
+    "Nodes that linger",
+)
+PLACEMENT = ("affinity", "spread", "disks", "churn")
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.timeout(3600)
 def test_no_seed_breaks_a_rule():
-    results = list(run_seeds(SEEDS))
+    results = list(run_both_kinds(SEEDS))
 
     failures = [result.report() for result in results if result.failure]
     assert not failures, "\n".join(failures[:3])
@@ -29,11 +35,15 @@ def test_no_seed_breaks_a_rule():
     assert all(seen.values()), seen
     for deed in ("raised", "lowered", "evicted", "deleted", "checkpoints", "kill"):
         assert seen[deed] >= len(SEEDS) // 2, seen
+    for moment in RARER_MOMENTS:
+        assert seen[moment] >= len(SEEDS) // 40, seen
 
 
 @pytest.mark.parametrize("world", WORLDS)
 def test_a_seed_repeats_in_another_process_whatever_its_hash_seed(world):
-    program = f"from tests.sim.runner import run_seed; print(run_seed(3, {world!r}).digest)"
+    options = {"features": PLACEMENT, "squall": True}
+    run = f"run_seed(3, {world!r}, **{options!r})"
+    program = f"from tests.sim.runner import run_seed; print({run}.digest)"
 
     digests = {
         subprocess.check_output(
@@ -42,5 +52,6 @@ def test_a_seed_repeats_in_another_process_whatever_its_hash_seed(world):
         for salt in ("1", "2")
     }
 
-    assert run_seed(2, world).digest != (digest := run_seed(3, world).digest)
+    digest, another = (run_seed(seed, world, **options).digest for seed in (3, 2))
+    assert digest != another
     assert digests == {f"{digest}\n".encode()}
