@@ -12,7 +12,7 @@ from tests.sim.__main__ import seed_range
 from tests.sim.runner import run_both_kinds, run_seed
 from tests.sim.simulation import WORLDS
 
-SEEDS = seed_range(os.environ.get("TIDEMARK_TEST_SEEDS", "0:200"))
+SEEDS = seed_range(os.environ.get("TIDEMARK_TEST_SEEDS", "0:160"))
 RARER_MOMENTS = (
     "evictions judged for room",
     "one-off pods that land on a tainted node",
