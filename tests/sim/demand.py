@@ -14,10 +14,9 @@ REMOVAL_TAINTS = ("tidemark.dev/removing", "ToBeDeletedByClusterAutoscaler", COR
 
 
 class Demand:
-    def __init__(self, cluster, referee, rng):
+    def __init__(self, cluster, rng):
         self.apps = []
         """The names of the workloads that every seed has."""
-        self._referee = referee
         self._visitors = []
         self._cluster = cluster
         self._storage = cluster.storage
@@ -82,7 +81,7 @@ class Demand:
         self.scale(name, owner["spec"]["replicas"] + 1)
         self._cluster.scheduler.assume(self._cluster.controllers.create_pod(owner), node, after_s)
 
-    def land(self, owner, name, after_s):
+    def land(self, owner, name, tainted_at, after_s):
         """A new pod, if the scheduler could have chosen this node just before it was tainted."""
         scheduler = self._cluster.scheduler
         snapshot = scheduler.snapshot()
@@ -92,7 +91,7 @@ class Demand:
         if snapshot.refusal(owner["spec"]["template"], name):
             return None
         pod = self._cluster.controllers.create_pod(owner)
-        scheduler.assume(pod, name, after_s, chosen_at=self._referee.marked_at[name])
+        scheduler.assume(pod, name, after_s, chosen_at=tainted_at)
         return pod
 
     def shift(self):

@@ -137,7 +137,8 @@ class SystemFaults:
         demand = self._sim.demand
         for node in marked[:1]:
             owner = self._rng.choice(demand.lasting())
-            if demand.land(owner, node, after_s=self._rng.choice([0.01, 2, 6, 12])):
+            after_s = self._rng.choice([0.01, 2, 6, 12])
+            if demand.land(owner, node, self._sim.referee.marked_at[node], after_s):
                 self._sim.referee.tally["replicas that land on a tainted node"] += 1
                 demand.scale(owner["metadata"]["name"], owner["spec"]["replicas"] + 1)
 

@@ -52,7 +52,7 @@ class Simulation:
         self.referee = Referee(self.cluster, self._group_of, self.trace)
         self.auditor = Auditor(self.loop, self.database, self.referee, self.trace)
         DrainChecker(self)
-        self.demand = Demand(self.cluster, self.referee, fork(rng))
+        self.demand = Demand(self.cluster, fork(rng))
         self.world_name = world
         self.world = WORLDS[world](self)
         self.fleet = Fleet(self, fork(rng))

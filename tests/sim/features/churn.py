@@ -43,9 +43,10 @@ class Churn(Feature):
 
     def _marked(self, node):
         """The scheduler chose this node for a new pod just before Tidemark tainted it."""
-        if self.sim.within_storm(1) and self.rng.random() < 0.4:
+        is_open = self.sim.within_storm(1) and node in self._storage["nodes"]
+        if is_open and self.rng.random() < 0.4:
             owner, after_s = self._new_owner(), self.rng.choice([0.01, 1, 3, 8])
-            if pod := self.sim.demand.land(owner, node, after_s):
+            if pod := self.sim.demand.land(owner, node, self.sim.loop.now, after_s):
                 self.sim.referee.tally["one-off pods that land on a tainted node"] += 1
                 self._running[key_of(pod)] = owner
 
