@@ -26,7 +26,7 @@ class Bench:
         self.process = Process("client", (), self.loop, self.traps, seed=1)
         self.kube = Kube(FaultyTransport(cluster.network, self.process))
         Demand(cluster, random.Random(1)).add("web", 3, stop_s=20, max_unavailable=1)
-        capacity, now = {"cpu": "3"}, cluster.now()
+        capacity, now = {"cpu": "3", "memory": "1Gi"}, cluster.now()
         self.run(register_node(self.kube, "n", provider_id="n", capacity=capacity, now=now))
 
     def run(self, coroutine, seconds=10):

@@ -7,6 +7,7 @@ import msgspec
 from events.base import GroupFact
 from events.entries import Basis, Entry, decode_event, encode
 from events.intents import FloorRaised, LogRewound
+from events.observations import ShapesChanged
 from events.outcomes import DeletionSent, ResizeSent
 from events.state import State
 from store import checkpoints
@@ -28,7 +29,7 @@ class Auditor:
         self.state = State()
         """The whole fold."""
         self.appended_at = {}
-        """When each type of event was last appended."""
+        """When each type of event was last appended. Forgetting shapes does not count."""
         self.raised_at = []
         """When each floor was raised, and of which group."""
         self._loop = loop
@@ -84,7 +85,9 @@ class Auditor:
             raise Violation(Rule.SETTLES, f"the {entry.author} goes on and on: {event}")
         self.entries.append(entry)
         self._by_token[entry.token] = entry
-        self.appended_at[type(event)] = self._loop.now
+        # Unused shapes expire an hour after their last pod, and each can do so only once.
+        if not isinstance(event, ShapesChanged) or event.seen:
+            self.appended_at[type(event)] = self._loop.now
         if isinstance(event, FloorRaised):
             self.raised_at.append((self._loop.now, event.group))
         state.apply(entry)

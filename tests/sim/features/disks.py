@@ -26,8 +26,8 @@ class Disks(Feature):
         self.faults = {self.scale_database: 3, self.restore_disks: 2, self.provision_slowly: 2}
 
     def begin(self):
-        self.restore_disks(None)
         for _ in range(3):
+            self.restore_disks(None)
             self.sim.loop.after(self.rng.uniform(0, self.sim.calm_at), self.scale_database, None)
 
     def scale_database(self, _group):

@@ -51,7 +51,7 @@ class Snapshot:
 
     def free(self, name, resource):
         allocatable = amounts_of(self.nodes[name]["status"]["allocatable"])
-        return allocatable[resource] - self._used[name][resource]
+        return allocatable.get(resource, 0) - self._used[name][resource]
 
     def homes(self, pod):
         return [name for name in self.nodes if self.refusal(pod, name) is None]
