@@ -40,7 +40,8 @@ def baseline(
         simulation.close(node)
     going = [node for node in dict.fromkeys((*cluster.draining, *also_going)) if node != excluding]
     if reschedule:
-        for node in (*cluster.departing, *cluster.interrupted):
+        # A virtual node has room for everything, at a price and with limits that nothing shows.
+        for node in (*cluster.departing, *cluster.interrupted, *cluster.unmanaged.virtual):
             simulation.close(node)
         for evicted in [simulation.with_received(node, simulation.drain(node)) for node in going]:
             simulation.schedule_all(evicted)

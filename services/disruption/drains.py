@@ -80,9 +80,6 @@ class DrainSimulation:
         self._pdbs = PdbTracker()
         self._cleared: set[tuple[PodClass, Method]] = set()
         self._going = set(also_going)
-        # A virtual node has room for everything, at a price and with limits that nothing shows.
-        for node in cluster.unmanaged.virtual:
-            simulation.close(node)
         for node in cluster.draining:
             if node != excluding:
                 self._pdbs.spend(self._pods_by_budget(pods_of(cluster, node)))

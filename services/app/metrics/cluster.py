@@ -91,11 +91,12 @@ def node_gauges(state: State, now: datetime) -> Iterator[Metric]:
 
 def _health(state: State, now: datetime) -> Iterator[Metric]:
     counts = Counter(dict.fromkeys(STATES, 0))
-    counts.update(_node_state(state, node, now) for node in state.nodes.values())
+    nodes = [node for node in state.nodes.values() if not node.virtual]
+    counts.update(_node_state(state, node, now) for node in nodes)
     counts.update(_unregistered(state, now))
     meaning = "Nodes, and machines that have none yet."
     yield gauges("cluster_autoscaler_nodes_count", meaning, ["state"], counts)
-    is_safe = is_tolerable(counts["unready"], len(state.nodes), state.settings)
+    is_safe = is_tolerable(counts["unready"], len(nodes), state.settings)
     for name in ("cluster_autoscaler_cluster_safe_to_autoscale", "tidemark_cluster_healthy"):
         yield gauge(name, "0 while too many nodes are unready to scale.", is_safe)
 
@@ -117,7 +118,8 @@ def _unregistered(state: State, now: datetime) -> Iterator[str]:
 
 def _capacity(state: State) -> Iterator[Metric]:
     def total(resource: str) -> int:
-        return sum(node.allocatable.get(resource, 0) for node in state.nodes.values())
+        nodes = (node for node in state.nodes.values() if not node.virtual)
+        return sum(node.allocatable.get(resource, 0) for node in nodes)
 
     # Cluster Autoscaler's gauges report capacity. The log has only allocatable, so names differ.
     yield gauge("tidemark_allocatable_cores", "Of all nodes.", total("cpu") / 1000)

@@ -27,7 +27,7 @@ class MachineCost(NamedTuple):
 
 def items_of(cluster: ClusterState) -> Iterator[MachineCost]:
     state = cluster.state
-    unclaimed = dict(state.nodes)
+    unclaimed = {name: node for name, node in state.nodes.items() if not node.virtual}
     for group in cluster.groups:
         price, is_estimated = machine_price(group)
         for machine in state.machines_in[group.name].values():

@@ -3,10 +3,14 @@
 import msgspec
 import pytest
 
-from events.intents import RemovalRequested
-from events.reasons import NoRoom
+from events.intents import FLOOR, RemovalRequested
+from events.reasons import NoRoom, Unneeded
+from services.cluster.state import ClusterState
+from services.common.clock import Clock
+from services.history.savings.items import items_of
 from services.kube.nodes import WireNode, node_fact
 from tests.unit.builders import Cluster, minutes, of_kind, resources, selector, shape
+from tests.unit.cli.scraping import Scraped
 
 VIRTUAL = {"virtual": True, "allocatable": resources(10**6, 10**6, pods=5000)}
 
@@ -88,3 +92,24 @@ def test_a_virtual_node_does_not_keep_a_machine_that_never_joined(is_deleted):
     assert [each.machine for each in of_kind(cluster.wait(minutes(2)), RemovalRequested)] == [
         machine
     ]
+
+
+def test_a_drain_under_way_takes_real_room_from_the_next():
+    cluster = Cluster()
+    cluster.node("virtual", **VIRTUAL)
+    going, kept, _ = cluster.group(nodes=3)
+    cluster.pods(shape(3), on=going)
+    [pod] = cluster.pods(shape(3), on=kept)
+    cluster.request_removal(going, FLOOR, Unneeded(750))
+
+    assert cluster.drain_objection(kept) == NoRoom(pod)
+
+
+def test_a_virtual_node_is_in_no_metric_and_on_no_bill():
+    cluster = Cluster()
+    cluster.group(nodes=1)
+    cluster.node("virtual", **VIRTUAL)
+
+    assert Scraped(cluster)["tidemark_allocatable_cores"] == {"": 4}
+    assert Scraped(cluster)["cluster_autoscaler_nodes_count"]["ready"] == 1
+    assert len(list(items_of(ClusterState(cluster.state, Clock(cluster.now))))) == 1
