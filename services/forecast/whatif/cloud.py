@@ -16,6 +16,7 @@ from services.forecast.whatif.machines import RecordedMachine, RecordedMachines
 from services.forecast.whatif.scheduler import Scheduler
 from services.forecast.world import World, lasting_vetoes
 from services.scheduling.matching import HOSTNAME, ZONE
+from services.scheduling.node_labels import UNNAMED
 
 
 class Cloud:
@@ -117,10 +118,11 @@ class Cloud:
         world, model = self._world, real.node
         if (known := world.state.machines.get(machine)) is None:
             return
+        own = (key for key, value in model.labels.items() if value in (UNNAMED, model.name))
         node = Node(
             name,
             world.now,
-            labels=model.labels | {HOSTNAME: name},
+            labels=model.labels | dict.fromkeys((HOSTNAME, *own), name),
             allocatable=model.allocatable,
             taints=tuple(each for each in model.taints if is_lasting(each, world.state.settings)),
         )

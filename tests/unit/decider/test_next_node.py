@@ -20,6 +20,7 @@ from tests.unit.builders import (
     seconds,
     selector,
     shape,
+    spread,
 )
 
 ARCH, OLD_ARCH = "kubernetes.io/arch", "beta.kubernetes.io/arch"
@@ -197,6 +198,18 @@ def test_a_label_that_differed_on_each_node_still_does_when_one_is_left(operator
     cluster.settle()
 
     assert len(cluster.state.verdicts.unplaceable) == unplaced
+
+
+@pytest.mark.parametrize(
+    "apart", [{"anti_affinity": near(OWN, app="web")}, {"spread": spread(OWN, "web")}]
+)
+def test_each_new_node_is_a_new_domain_of_a_label_that_differs_on_each(apart):
+    cluster = Cluster()
+    cluster.group(count=1)
+    full_node(cluster, labels={OWN: "a-1"})
+    cluster.pods(shape(**apart), 3)
+
+    assert growth(cluster) == 3
 
 
 def test_a_node_names_the_labels_that_are_its_own():
