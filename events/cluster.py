@@ -113,6 +113,20 @@ class DaemonSet(Value, frozen=True):
     runtime_class: str = ""
 
 
+class Controller(Value, frozen=True):
+    """A ReplicaSet or a StatefulSet that wants pods, with the shape of its template."""
+
+    name: str
+    selector: Selector
+    template: Shape
+    is_versioned: bool = False
+    """Whether a pod that has the template's labels was made from this very template."""
+    node: str = ""
+    """The template's `nodeName`, if it binds every pod to one node."""
+    partition: int = 0
+    """Replicas with a lower ordinal are not made from this template."""
+
+
 class Namespace(Value, frozen=True):
     """A Namespace, with the labels that a pod's affinity may select it by."""
 
@@ -152,6 +166,10 @@ class VolumeClaim(Value, frozen=True):
     deleting: bool = False
     discardable: bool = False
     """Its data may be lost with a node: it is annotated so, or it ends with its pod anyway."""
+    ephemeral: bool = False
+    """It ends with its pod, whose replacement gets a new volume."""
+    size: int = 0
+    """The bytes that it requests."""
 
 
 class Volume(Value, frozen=True):
@@ -177,6 +195,21 @@ class StorageClass(Value, frozen=True):
     node_terms: tuple[Selector, ...] | None = None
     discardable: bool = False
     """The data of its volumes may be lost with a node."""
+
+
+class CapacityDriver(Value, frozen=True):
+    """A CSIDriver whose volumes are made only where it has published capacity for them."""
+
+    name: str
+
+
+class StorageCapacity(Value, frozen=True):
+    """A CSIStorageCapacity: the largest volume that one pool of storage could still make."""
+
+    name: str
+    storage_class: str
+    nodes: Selector = ()
+    largest: int = 0
 
 
 class AttachLimits(Value, frozen=True):

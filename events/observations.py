@@ -10,11 +10,14 @@ from events.cluster import (
     AddedRequests,
     AttachLimits,
     Budget,
+    CapacityDriver,
+    Controller,
     DaemonSet,
     Namespace,
     Node,
     Pod,
     Priorities,
+    StorageCapacity,
     StorageClass,
     Volume,
     VolumeClaim,
@@ -109,6 +112,32 @@ class AttachLimitsChanged(Changes[AttachLimits], frozen=True, tag="attach_limits
     table = "attach_limits"
 
 
+class CapacityDriversChanged(Changes[CapacityDriver], frozen=True, tag="capacity_drivers_changed"):
+    """CSIDrivers began or ceased to publish their storage capacity."""
+
+    table = "capacity_drivers"
+
+
+class StorageCapacitiesChanged(
+    Changes[StorageCapacity], frozen=True, tag="storage_capacities_changed"
+):
+    """CSIStorageCapacities appeared, changed or were deleted."""
+
+    table = "storage_capacities"
+
+
+class ReplicaSetsChanged(Changes[Controller], frozen=True, tag="replica_sets_changed"):
+    """ReplicaSets began or ceased to want pods, or changed their template."""
+
+    table = "replica_sets"
+
+
+class StatefulSetsChanged(Changes[Controller], frozen=True, tag="stateful_sets_changed"):
+    """StatefulSets began or ceased to want pods, or changed their template."""
+
+    table = "stateful_sets"
+
+
 class LimitRangesChanged(Changes[AddedRequests], frozen=True, tag="limit_ranges_changed"):
     """LimitRanges appeared, changed or were deleted."""
 
@@ -168,6 +197,10 @@ Observation = (
     | VolumesChanged
     | StorageClassesChanged
     | AttachLimitsChanged
+    | CapacityDriversChanged
+    | StorageCapacitiesChanged
+    | ReplicaSetsChanged
+    | StatefulSetsChanged
     | LimitRangesChanged
     | RuntimeClassesChanged
     | PrioritiesChanged

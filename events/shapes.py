@@ -83,6 +83,10 @@ class Unmodelled(StrEnum):
     INLINE_DISK = "inline_disk"
     REPLICA_SELECTOR = "replica_selector"
     POD_GROUP = "pod_group"
+    TOO_MANY_POD_RULES = "too_many_pod_rules"
+    """Its affinity and spread rules are left out of the shape, so its node takes no other pod."""
+    TOO_MANY_NODE_RULES = "too_many_node_rules"
+    """Its node selector, node affinity and tolerations are left out of the shape."""
 
 
 class Shape(Value, frozen=True):
@@ -115,6 +119,8 @@ class Shape(Value, frozen=True):
     preempts: bool = True
     has_volume_claims: bool = False
     """The PersistentVolumeClaims differ between replicas, so each pod lists its own."""
+    resized: bool = False
+    """The pod may have been resized in place, which its replacement will not be."""
 
     @property
     def name(self) -> str:

@@ -12,11 +12,15 @@ from events.cluster import (
     AddedRequests,
     AttachLimits,
     Budget,
+    CapacityDriver,
+    Controller,
     DaemonSet,
     Namespace,
     Node,
     Pod,
+    PodPhase,
     Priorities,
+    StorageCapacity,
     StorageClass,
     Volume,
     VolumeClaim,
@@ -98,6 +102,10 @@ class State(msgspec.Struct, dict=True):
     volumes: dict[str, Volume] = {}
     storage_classes: dict[str, StorageClass] = {}
     attach_limits: dict[str, AttachLimits] = {}
+    capacity_drivers: dict[str, CapacityDriver] = {}
+    storage_capacities: dict[str, StorageCapacity] = {}
+    replica_sets: dict[str, Controller] = {}
+    stateful_sets: dict[str, Controller] = {}
     limit_ranges: dict[str, AddedRequests] = {}
     runtime_classes: dict[str, AddedRequests] = {}
     priorities: dict[str, Priorities] = {}
@@ -127,6 +135,7 @@ class State(msgspec.Struct, dict=True):
         self.journal = Journal(self.position)
         self.pods_on: Index[Pod] = Index()
         """By node name. Pods with no node are under ""."""
+        self.nominated: dict[str, Pod] = {}
         self.machines_in: Index[Machine] = Index()
         self.nodes_by_id: Index[Node] = Index()
         self.pods = {pod.name: self._index_pod(pod) for pod in self.pods.values()}
@@ -221,6 +230,7 @@ class State(msgspec.Struct, dict=True):
         if old:
             self.pods.pop(old.name, None)
             self.pods_on.remove(old.node, old.name)
+            self.nominated.pop(old.name, None)
             self.journal.touch_node(old.node, self.position)
         if new:
             self._index_pod(new)
@@ -231,6 +241,8 @@ class State(msgspec.Struct, dict=True):
         force_setattr(pod, "node", sys.intern(pod.node))
         force_setattr(pod, "shape", sys.intern(pod.shape))
         self.pods_on.add(pod.node, pod.name, pod)
+        if pod.phase is PodPhase.NOMINATED:
+            self.nominated[pod.name] = pod
         return pod
 
     def _record_node(self, old: Node | None, new: Node | None, at: datetime) -> None:

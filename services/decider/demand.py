@@ -1,6 +1,7 @@
 """The pods that need room, and that a new node could help."""
 
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ from services.scheduling.volumes import storage_of
 
 REFUSALS_OF_A_BURST = 10
 """Once this many pods are unschedulable, all pods in the scheduler's queue count as pending."""
+TO_PUBLISH = timedelta(minutes=2)
+"""How long a storage driver gets to publish a new node's capacity."""
 
 
 class ExpectedPods(NamedTuple):
@@ -45,8 +48,9 @@ class Demand:
         self.unplaceable: list[Unplaceable] = []
         """The pending pods for which no group is even considered."""
         pending: dict[PodClass, list[Pod]] = {}
-        for pod in pending_pods(cluster.state.pods_on[""].values()):
-            pending.setdefault(cluster.snapshot.class_of(cluster.state, pod), []).append(pod)
+        state, class_of, arriving = cluster.state, cluster.snapshot.class_of, self._arriving
+        for pod in (*pending_pods(state.pods_on[""].values()), *nominated_in_vain(cluster)):
+            pending.setdefault(class_of(state, pod, None, arriving), []).append(pod)
         for pod_class, pods in pending.items():
             if pod_class.reschedulable and not is_expendable(pod_class.shape, settings):
                 self._admit(pod_class, pods)
@@ -84,9 +88,22 @@ class Demand:
                 pod_class = snapshot.class_of(state, pod)
                 is_stuck = pod_class.shape.unmodelled or pod_class.storage.unavailable
                 can_move = pod_class.reschedulable and not is_stuck
-                if can_move and pod_class in snapshot.node_infos[node].pod_counts:
-                    pods.setdefault(pod_class, []).append(pod)
+                is_counted = pod_class in snapshot.node_infos[node].pod_counts and snapshot.counts(
+                    pod
+                )
+                if can_move and is_counted:
+                    replacement = snapshot.replacement_of(state, pod, pod_class, self._arriving)
+                    pods.setdefault(replacement, []).append(pod)
         return pods
+
+    @cached_property
+    def by_shape(self) -> dict[str, list[tuple[PodClass, Pod]]]:
+        """`with_displaced`, under the names by which the log knows its pods."""
+        found: dict[str, list[tuple[PodClass, Pod]]] = {}
+        for pod_class, pods in self.with_displaced.items():
+            for pod in pods:
+                found.setdefault(pod.shape, []).append((pod_class, pod))
+        return found
 
     @cached_property
     def unavailable_nodes(self) -> list[str]:
@@ -97,6 +114,16 @@ class Demand:
             nodes += () if self._cluster.state.orders.grow_only else group.interrupted
             nodes += [node.name for _, node in (*group.starting, *self._to_be_replaced(group))]
         return list(dict.fromkeys(nodes))
+
+    @cached_property
+    def _arriving(self) -> tuple[str, ...]:
+        """The nodes so new that a storage driver may have yet to publish their capacity."""
+        state, clock = self._cluster.state, self._cluster.clock
+        return tuple(
+            name
+            for name, life in (state.node_lives.items() if state.capacity_drivers else ())
+            if life.birth_taints is not None and clock.within(TO_PUBLISH, life.readiness_since)
+        )
 
     def _to_be_replaced(self, group: GroupState) -> list[MachineWithNode]:
         """One outdated node for each surge node: pods that land on the surge never pend."""
@@ -132,7 +159,7 @@ class Demand:
         self, reason: PodsExpected, shape: Shape, name: str, claims: tuple[str, ...]
     ) -> None:
         state, classes = self._cluster.state, self._cluster.snapshot.classes
-        storage = storage_of(state, claims)
+        storage = storage_of(state, claims, self._cluster.snapshot.pools, arriving=self._arriving)
         is_unplaceable = shape.unmodelled or storage.unavailable
         if reason.pods > 0 and not (is_unplaceable or is_expendable(shape, state.settings)):
             self.expected.setdefault(classes.pod_class(name, shape, storage), []).append(reason)
@@ -154,7 +181,8 @@ class Demand:
         state = self._cluster.state
         nodes = self._cluster.snapshot.with_volumes
         pods = (pod for node in nodes for pod in state.pods_on[node].values())
-        return {name for pod in pods for name in pod.volume_claims}
+        bound = (pod for pod in pods if self._cluster.snapshot.counts(pod))
+        return {name for pod in bound for name in pod.volume_claims}
 
 
 def pending_pods(unbound: Collection[Pod]) -> list[Pod]:
@@ -171,6 +199,11 @@ def pending_pods(unbound: Collection[Pod]) -> list[Pod]:
         return is_queued and (is_burst or pod.shape in shapes)
 
     return [pod for pod in unbound if pod.phase is PodPhase.UNSCHEDULABLE or is_next(pod)]
+
+
+def nominated_in_vain(cluster: ClusterState) -> list[Pod]:
+    """The pods whose nominated node is gone or cannot take them. The scheduler may never say so."""
+    return [pod for pod in cluster.state.nominated.values() if not cluster.snapshot.counts(pod)]
 
 
 def subjects(pods: list[Pod]) -> list[str]:

@@ -140,18 +140,22 @@ class DrainSimulation:
 
     def _reschedule(self, node: str, node_pods: NodePods) -> NoRoom | None:
         simulation, pod_counts = self.simulation, PodCounts()
-        settings = self._cluster.state.settings
-        for pod, pod_class in node_pods:
-            if pod_class.reschedulable and not is_expendable(pod_class.shape, settings):
-                if pod_class.storage.unavailable:
-                    return NoRoom(pod.name)
-                pod_counts[pod_class] = pod_counts.get(pod_class, 0) + 1
+        state, snapshot = self._cluster.state, self._cluster.snapshot
+        replacements = [
+            (pod, snapshot.replacement_of(state, pod, pod_class))
+            for pod, pod_class in node_pods
+            if pod_class.reschedulable and not is_expendable(pod_class.shape, state.settings)
+        ]
+        for pod, pod_class in replacements:
+            if pod_class.storage.unavailable:
+                return NoRoom(pod.name)
+            pod_counts[pod_class] = pod_counts.get(pod_class, 0) + 1
         savepoint = simulation.savepoint()
-        if node in self._cluster.snapshot.node_infos:
+        if node in snapshot.node_infos:
             simulation.drain(node)
         if unplaced := simulation.schedule_all(simulation.with_received(node, pod_counts)):
             simulation.roll_back(savepoint)
-            return NoRoom(next((pod.name for pod, each in node_pods if each in unplaced), ""))
+            return NoRoom(next((pod.name for pod, each in replacements if each in unplaced), ""))
         return None
 
 

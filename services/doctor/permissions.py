@@ -135,6 +135,9 @@ def _to_watch(options: RunOptions) -> Iterator[Permission]:
     for purpose, resources in {
         "once a volume is bound or a pod has a claim": "persistentvolumeclaims "
         "storageclasses.storage.k8s.io csinodes.storage.k8s.io",
+        "to see where storage is full": "csidrivers.storage.k8s.io "
+        "csistoragecapacities.storage.k8s.io",
+        "once a pod has such a controller": "replicasets.apps statefulsets.apps",
         "once a pod's affinity selects namespaces": "namespaces",
         "to size DaemonSet pods": "limitranges runtimeclasses.node.k8s.io",
     }.items():

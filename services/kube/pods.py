@@ -18,7 +18,7 @@ from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
 from services.kube.requests import unsized
 from services.kube.selectors import LabelSelector, label_selector
-from services.kube.shapes import controller_of, shape_of, shared_labels
+from services.kube.shapes import controller_of, may_be_resized, shape_of, shared_labels
 
 REMEMBERED_SHAPES = 4096
 MOST_DISRUPTED_PODS = 2000
@@ -130,11 +130,11 @@ def _phase(wire: WirePod) -> PodPhase:
         return PodPhase.TERMINATING
     if wire.spec.node_name:
         return PodPhase.BOUND
-    if wire.status.nominated_node_name:
+    is_gated = wire.status.has("PodScheduled", "SchedulingGated")
+    if wire.status.nominated_node_name and not is_gated:
         return PodPhase.NOMINATED
     if wire.status.has("PodScheduled", "Unschedulable"):
         return PodPhase.UNSCHEDULABLE
-    is_gated = wire.status.has("PodScheduled", "SchedulingGated")
     is_queued = wire.spec.scheduler_name == "default-scheduler" and not is_gated
     return PodPhase.WAITING if is_queued else PodPhase.GATED
 
@@ -170,9 +170,9 @@ def _named_shape(wire: WirePod, has_claims: bool) -> tuple[str, Shape]:
     ]
     whole = spec.resources and (status.resources, status.allocated_resources)
     sizes = (status.container_statuses, status.init_container_statuses, whole)
-    stuck = status.is_resize_infeasible
+    flags = status.is_resize_infeasible, may_be_resized(meta)
     key = _encode(
-        (meta.namespace, shared_labels(meta), annotations, controller_of(meta), spec, sizes, stuck)
+        (meta.namespace, shared_labels(meta), annotations, controller_of(meta), spec, sizes, flags)
     )
     if key not in _shapes:
         if len(_shapes) >= REMEMBERED_SHAPES:

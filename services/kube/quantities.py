@@ -27,6 +27,8 @@ def parse_quantity(quantity: Quantity, scale: int = 1) -> int:
         raise ValueError(f"{str(quantity)[:40]!r} is not a quantity such as 4, 500m or 16Gi")
     number, suffix, exponent = match.groups()
     unit = _SUFFIXES[suffix] if suffix else Fraction(10) ** int(exponent or 0)
+    if number.isdigit():  # Most are, and fractions are ten times as slow.
+        return min(-(-int(number) * unit.numerator * scale // unit.denominator), LARGEST)
     return max(-LARGEST, min(math.ceil(Fraction(number) * unit * scale), LARGEST))
 
 

@@ -18,8 +18,9 @@ def effective_requests(spec: PodSpec, status: PodStatus) -> dict[str, int]:
         taken = _resized(Counter(asked), status, status.is_resize_infeasible)
         for name in asked:
             total[name] = taken[name]
-    total += _amounts(spec.overhead)
-    return dict(sorted(total.items()))
+    if spec.overhead:
+        total += _amounts(spec.overhead)
+    return {name: amount for name, amount in sorted(total.items()) if amount > 0}
 
 
 def unsized(spec: PodSpec) -> dict[str, int]:
@@ -48,7 +49,7 @@ def _of_containers(spec: PodSpec, status: PodStatus) -> Counter[str]:
             peak |= running + _asked(init)
     for container in spec.containers:
         running += _resized(_asked(container), held.get(container.name), infeasible)
-    return running | peak
+    return running | peak if peak else running
 
 
 def _of_pod(resources: Resources, of_containers: Counter[str]) -> dict[str, int]:

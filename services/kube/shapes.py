@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from events.cluster import AUTOSCALER, DO_NOT_DISRUPT
 from events.shapes import (
     REPLICA_LABELS,
@@ -30,6 +32,14 @@ from services.kube.requests import effective_requests
 from services.kube.selectors import LabelSelector, equalities, label_selector, node_terms
 
 MIRROR = "kubernetes.io/config.mirror"
+SIZED_BY_VPA = "vpaObservedContainers"
+"""The Vertical Pod Autoscaler's webhook notes this on each pod that it sizes."""
+
+MOST_POD_RULES = 50
+"""A pod's required affinity and anti-affinity terms and its spread constraints, together."""
+MOST_EXPRESSIONS = 500
+MOST_VALUES = 10_000
+"""These two limit a pod's rules on other pods, and again its node rules and tolerations."""
 
 
 def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
@@ -43,7 +53,7 @@ def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
         if constraint.when_unsatisfiable == "DoNotSchedule"
     )
     controller, daemon_set = controller_of(meta)
-    return Shape(
+    shape = Shape(
         namespace=meta.namespace,
         labels=labels,
         requests=effective_requests(spec, status),
@@ -70,7 +80,41 @@ def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
         has_volume_claims=any(
             each.persistent_volume_claim or each.ephemeral for each in spec.volumes
         ),
+        resized=may_be_resized(meta),
     )
+    return _within_limits(shape)
+
+
+def may_be_resized(meta: Meta) -> bool:
+    """Whether the spec has changed since the pod was made. A VPA would size its replacement too."""
+    changes = meta.generation - 1 - bool(meta.deletion_timestamp)
+    is_replaced = changes > 0 and controller_of(meta)[0] in ("ReplicaSet", "StatefulSet")
+    return is_replaced and SIZED_BY_VPA not in meta.annotations
+
+
+def _within_limits(shape: Shape) -> Shape:
+    """Rules so large that they would use up a decision are left out, and the pod is set aside."""
+    pod_terms = (*shape.affinity, *shape.anti_affinity)
+    terms: tuple[PodTerm | Spread, ...] = (*pod_terms, *shape.spread)
+    if terms:
+        selectors = [*(t.selector for t in terms), *(t.namespace_selector for t in pod_terms)]
+        namespaces = sum(len(term.namespaces) for term in pod_terms)
+        if len(terms) > MOST_POD_RULES or _is_too_large(selectors, values=namespaces):
+            unmodelled = (Unmodelled.TOO_MANY_POD_RULES, *shape.unmodelled)
+            shape = replace(shape, affinity=(), anti_affinity=(), spread=(), unmodelled=unmodelled)
+    if _is_too_large([shape.node_selector, *(shape.node_terms or ())], len(shape.tolerations)):
+        unmodelled = (Unmodelled.TOO_MANY_NODE_RULES, *shape.unmodelled)
+        shape = replace(
+            shape, node_selector=(), node_terms=None, tolerations=(), unmodelled=unmodelled
+        )
+    return shape
+
+
+def _is_too_large(selectors: list[Selector | None], expressions: int = 0, values: int = 0) -> bool:
+    for selector in filter(None, selectors):
+        expressions += len(selector)
+        values += sum(len(requirement.values) for requirement in selector)
+    return expressions > MOST_EXPRESSIONS or values > MOST_VALUES
 
 
 def shared_labels(meta: Meta) -> dict[str, str]:

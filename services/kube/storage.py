@@ -1,16 +1,34 @@
-"""PersistentVolumes and their claims, StorageClasses and CSINodes, from the wire to facts."""
+"""Volumes and their claims, StorageClasses and the CSI objects, from the wire to facts."""
 
 import msgspec
 
-from events.cluster import DISCARD_LOCAL_DATA, AttachLimits, StorageClass, Volume, VolumeClaim
+from events.cluster import (
+    DISCARD_LOCAL_DATA,
+    AttachLimits,
+    CapacityDriver,
+    StorageCapacity,
+    StorageClass,
+    Volume,
+    VolumeClaim,
+)
 from events.shapes import Requirement, Selector
 from services.kube.objects import Meta, Object, Present, Resource, Wire
-from services.kube.selectors import Expression, NodeSelector, node_terms
+from services.kube.pod_specs import Resources
+from services.kube.quantities import Quantity, parse_quantity
+from services.kube.selectors import (
+    Expression,
+    LabelSelector,
+    NodeSelector,
+    label_selector,
+    node_terms,
+)
 
 VOLUME_CLAIMS = Resource("v1", "persistentvolumeclaims")
 VOLUMES = Resource("v1", "persistentvolumes")
 STORAGE_CLASSES = Resource("storage.k8s.io/v1", "storageclasses")
 CSI_NODES = Resource("storage.k8s.io/v1", "csinodes")
+CSI_DRIVERS = Resource("storage.k8s.io/v1", "csidrivers")
+STORAGE_CAPACITIES = Resource("storage.k8s.io/v1", "csistoragecapacities")
 
 _DRIVERS = {
     "kubernetes.io/no-provisioner": "",
@@ -28,6 +46,7 @@ class _ClaimSpec(Wire):
     volume_name: str = ""
     storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()
+    resources: Resources = msgspec.field(default_factory=Resources)
 
 
 class WireVolumeClaim(Object):
@@ -121,6 +140,27 @@ class WireCsiNode(Object):
     spec: _CsiNodeSpec = msgspec.field(default_factory=_CsiNodeSpec)
 
 
+class _CsiDriverSpec(Wire):
+    """A CSIDriver's `spec`."""
+
+    storage_capacity: bool | None = None
+
+
+class WireCsiDriver(Object):
+    """A CSIDriver."""
+
+    spec: _CsiDriverSpec = msgspec.field(default_factory=_CsiDriverSpec)
+
+
+class WireStorageCapacity(Object):
+    """A CSIStorageCapacity."""
+
+    storage_class_name: str = ""
+    node_topology: LabelSelector | None = None
+    capacity: Quantity | None = None
+    maximum_volume_size: Quantity | None = None
+
+
 def volume_claim_fact(wire: WireVolumeClaim) -> VolumeClaim:
     meta, spec = wire.metadata, wire.spec
     is_bound = "pv.kubernetes.io/bind-completed" in meta.annotations
@@ -136,6 +176,8 @@ def volume_claim_fact(wire: WireVolumeClaim) -> VolumeClaim:
         exclusive="ReadWriteOncePod" in spec.access_modes,
         deleting=meta.deletion_timestamp is not None,
         discardable=_is_discardable(meta) or is_ephemeral,
+        ephemeral=is_ephemeral,
+        size=parse_quantity(spec.resources.requests.get("storage", 0)),
     )
 
 
@@ -172,6 +214,19 @@ def attach_limits_fact(wire: WireCsiNode) -> AttachLimits | None:
     counts = {driver.name: driver.allocatable.count for driver in wire.spec.drivers or ()}
     limits = {name: count for name, count in counts.items() if count is not None}
     return AttachLimits(wire.metadata.name, limits) if limits else None
+
+
+def capacity_driver_fact(wire: WireCsiDriver) -> CapacityDriver | None:
+    return CapacityDriver(wire.metadata.name) if wire.spec.storage_capacity else None
+
+
+def storage_capacity_fact(wire: WireStorageCapacity) -> StorageCapacity | None:
+    """None for a pool that no node can reach."""
+    if (nodes := label_selector(wire.node_topology)) is None:
+        return None
+    largest = wire.capacity if wire.maximum_volume_size is None else wire.maximum_volume_size
+    size = parse_quantity(largest or 0)
+    return StorageCapacity(wire.metadata.key, wire.storage_class_name, nodes, size)
 
 
 def _is_discardable(meta: Meta) -> bool:

@@ -12,6 +12,7 @@ from services.scheduling.volumes import ATTACHMENTS
 
 UNLIMITED = 2**62
 """More than any node has, yet two such numbers can be added in 64 bits."""
+NOBODY = frozenset[str]()
 
 
 def amount_of(room: Mapping[str, int], resource: str) -> int:
@@ -41,6 +42,8 @@ class NodeInfo:
     pinned: tuple[PodClass, ...]
     """The classes whose pods are not rescheduled: DaemonSet, mirror and terminating pods."""
     expendables: dict[PodClass, int]
+    refused: frozenset[str] = NOBODY
+    """The pods that are nominated for the node, and that it cannot take. They count for nothing."""
 
     @property
     def is_empty(self) -> bool:

@@ -51,6 +51,8 @@ class PodClass:
     anti_affinity: tuple[AntiAffinity, ...]
     selected: frozenset[LabelTest]
     """The labels of other pods that its affinity and spread rules ask about."""
+    replaces: "PodClass | None" = None
+    """For a pod that will be made in place of another, that one's class. Others' rules go by it."""
 
 
 class PodClasses:
@@ -62,32 +64,41 @@ class PodClasses:
         self._unlabelled: dict[str, bytes] = {}
 
     def __len__(self) -> int:
-        return len(self._pod_classes)
+        return max(len(self._pod_classes), len(self._placements))
 
     def pod_class(
         self, name: str, shape: Shape, storage: Storage = NO_STORAGE, terminating: bool = False
     ) -> PodClass:
         key = name, storage, terminating
         if (pod_class := self._pod_classes.get(key)) is None:
-            asked = {**shape.requests, "pods": 1, **dict(storage.attachments)}
-            requests = {resource: amount for resource, amount in asked.items() if amount > 0}
-            placement = self._placement(
-                shape.node_selector, shape.node_terms, shape.tolerations, storage.terms
-            )
-            can_move = must_move(shape) and not terminating
-            apart = tuple(_split(term) for term in shape.anti_affinity if term.selector is not None)
-            pod_class = self._pod_classes[key] = PodClass(
-                name,
-                shape,
-                storage,
-                terminating,
-                requests,
-                placement,
-                can_move,
-                apart,
-                selected_by(shape),
-            )
+            pod_class = self._pod_classes[key] = self.new(name, shape, storage, terminating)
         return pod_class
+
+    def new(
+        self,
+        name: str,
+        shape: Shape,
+        storage: Storage,
+        terminating: bool = False,
+        replaces: PodClass | None = None,
+    ) -> PodClass:
+        """A class that is not remembered."""
+        asked = {**shape.requests, "pods": 1, **dict(storage.attachments)}
+        terms = shape.anti_affinity
+        return PodClass(
+            name,
+            shape,
+            storage,
+            terminating,
+            {resource: amount for resource, amount in asked.items() if amount > 0},
+            self._placement(
+                shape.node_selector, shape.node_terms, shape.tolerations, storage.terms
+            ),
+            must_move(shape) and not terminating,
+            tuple(_split(term) for term in terms if term.selector is not None) if terms else (),
+            selected_by(shape),
+            replaces,
+        )
 
     def unlabelled(self, name: str, shape: Shape) -> bytes:
         """The same for all shapes that differ only in their labels."""

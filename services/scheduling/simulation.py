@@ -48,7 +48,7 @@ class Simulation:
         spare_rows: int = 0,
     ) -> None:
         """`new_classes` must hold every pod class that will be placed and is on no node yet."""
-        self.snapshot = snapshot
+        self.snapshot, self._state = snapshot, state
         self.grid = Grid(snapshot, template_nodes, spare_rows)
         self.placed: list[PlacedPods] = []
         self.received: dict[int, int] = {}
@@ -85,7 +85,7 @@ class Simulation:
             self.grid.preference[row] = 0
 
     def drain(self, node: str) -> PodCounts:
-        """Taint a node and return its evicted pods. Topology spread still counts the node."""
+        """Taint a node and return its pods' replacements. Topology spread still counts the node."""
         row, node_info = self.snapshot.table.row_of[node], self.snapshot.node_infos[node]
         if self.grid.tainted[row]:
             return {}
@@ -95,10 +95,10 @@ class Simulation:
         self.grid.set_tainted(row, True)
         for pod_class, count in evicted.items():
             self._placement_logs[pod_class].record(row, -count)
-        return dict(evicted)
+        return self.snapshot.replacements_on(self._state, node)
 
     def remove(self, node: str) -> PodCounts:
-        """Delete a node and return its evicted pods. No rollback undoes this."""
+        """Delete a node and return its pods' replacements. No rollback undoes this."""
         row, node_info = self.snapshot.table.row_of[node], self.snapshot.node_infos[node]
         if self.grid.present[row]:
             self.grid.set_present(row, False)

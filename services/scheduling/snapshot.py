@@ -5,20 +5,25 @@ from functools import lru_cache
 
 import numpy as np
 
-from events.cluster import Node, Pod, PodPhase
+from events.cluster import Controller, Node, Pod, PodPhase
 from events.indexes import Journal
 from events.pod_roles import is_daemon, is_expendable
-from events.shapes import Shape
+from events.shapes import Shape, Unmodelled
 from events.state import State
 from services.scheduling import volumes
 from services.scheduling.class_index import ClassIndex
-from services.scheduling.node_info import NodeInfo, is_up, total_requests
+from services.scheduling.node_info import NOBODY, NodeInfo, is_up, total_requests
+from services.scheduling.nominations import refused_nominees
 from services.scheduling.pod_classes import NO_STORAGE, EvictionOrder, PodClass, PodClasses
+from services.scheduling.replacements import Controllers, follows_template, replacement_shape
+from services.scheduling.storage_pools import StoragePools
 from services.scheduling.table import NodeTable, Numbers
 from services.scheduling.template_table import TemplateTable
 
 SPARE_CLASSES = 2000
 """How many pod classes without pods may pile up before the snapshot is rebuilt."""
+
+_POOL_TABLES = ("storage_classes", "capacity_drivers", "storage_capacities")
 
 
 class Snapshot:
@@ -56,27 +61,84 @@ class Snapshot:
             touched: Iterable[str] = state.nodes
         else:
             touched = list(state.journal.nodes_after(self._position))
-            if self._changed(state, *volumes.TABLES):
+            if self._changed(state, *volumes.TABLES, *_POOL_TABLES):
                 touched = {*touched, *self.with_volumes, *self._with_other_limits(state)}
         if self._position < 0 or self._changed(state, "nodes"):
             self.table, self._arrays = NodeTable(list(state.nodes.values())), {}
         if self._position < 0 or self._changed(state, "shapes"):
             self.evictions = EvictionOrder(state)
+        if self._position < 0 or self._changed(state, *_POOL_TABLES):
+            self.pools = StoragePools(state)
+        if self._position < 0 or self._changed(state, "replica_sets", "stateful_sets"):
+            self._controllers: Controllers | None = None
+        self._replacements: dict[object, PodClass] = {}
         for name in touched:
             self._update(state, name)
         self._position = state.position
         return self
 
-    def class_of(self, state: State, pod: Pod, shape: Shape | None = None) -> PodClass:
-        terminating = pod.phase is PodPhase.TERMINATING
-        if pod.volume_claims or terminating:
-            storage = NO_STORAGE if terminating else volumes.storage_of(state, pod.volume_claims)
-            shape = shape or state.shape_of(pod)
-            return self.classes.pod_class(pod.shape, shape, storage, terminating)
+    def class_of(
+        self, state: State, pod: Pod, shape: Shape | None = None, arriving: tuple[str, ...] = ()
+    ) -> PodClass:
+        """`arriving` are nodes that may have yet to publish their storage capacity."""
+        if pod.phase is PodPhase.TERMINATING:
+            return self.classes.pod_class(pod.shape, shape or state.shape_of(pod), NO_STORAGE, True)
+        if pod.volume_claims:
+            storage = volumes.storage_of(state, pod.volume_claims, self.pools, arriving=arriving)
+            return self.classes.pod_class(pod.shape, shape or state.shape_of(pod), storage)
         if (pod_class := self._plain_pod_classes.get(pod.shape)) is None:
             pod_class = self.classes.pod_class(pod.shape, shape or state.shape_of(pod))
             self._plain_pod_classes[pod.shape] = pod_class
         return pod_class
+
+    def replacement_of(
+        self, state: State, pod: Pod, pod_class: PodClass, arriving: tuple[str, ...] = ()
+    ) -> PodClass:
+        """The class of the pod that will need room once this one is evicted."""
+        controller = self._differing_controller(state, pod_class)
+        controller = controller if controller and follows_template(controller, pod) else None
+        storage = pod_class.storage
+        if pod.volume_claims and (renewed := volumes.renewed_claims(state, pod)):
+            claims = pod.volume_claims
+            storage = volumes.storage_of(
+                state, claims, self.pools, arriving=arriving, renewed=renewed
+            )
+        elif controller is None:
+            return pod_class
+        if (key := (pod_class, controller is None, storage)) not in self._replacements:
+            shape = (
+                replacement_shape(pod_class.shape, controller) if controller else pod_class.shape
+            )
+            self._replacements[key] = self.classes.new(
+                pod.shape, shape, storage, replaces=pod_class
+            )
+        return self._replacements[key]
+
+    def replacements_on(self, state: State, node: str) -> dict[PodClass, int]:
+        """The pods that will need room once the node is drained."""
+        node_info = self.node_infos[node]
+        evicted = node_info.reschedulable_pods()
+        is_same = not any(self._differing_controller(state, each) for each in evicted)
+        if is_same and node not in self.with_volumes:
+            return evicted
+        replacements: dict[PodClass, int] = {}
+        for pod in state.pods_on[node].values():
+            if (pod_class := self.class_of(state, pod)) in evicted and self.counts(pod):
+                replacement = self.replacement_of(state, pod, pod_class)
+                replacements[replacement] = replacements.get(replacement, 0) + 1
+        return replacements
+
+    def counts(self, pod: Pod) -> bool:
+        """Whether the pod is on its node or, if it is only nominated, may come to be."""
+        node_info = self.node_infos.get(pod.node)
+        return node_info is not None and pod.name not in node_info.refused
+
+    def _differing_controller(self, state: State, pod_class: PodClass) -> Controller | None:
+        if self._controllers is None:
+            self._controllers = Controllers(
+                (*state.replica_sets.values(), *state.stateful_sets.values())
+            )
+        return self._controllers.differing_from(pod_class.name, pod_class.shape)
 
     def free(self, resource: str) -> Numbers:
         return self._array(f"free {resource}", lambda node_info: node_info.free(resource))
@@ -128,7 +190,16 @@ class Snapshot:
         counts: dict[PodClass, int] = {}
         expendables: dict[PodClass, int] = {}
         claims: list[str] = []
-        for pod in state.pods_on[node.name].values():
+        up, allocatable = is_up(node, state.settings), _allocatable(state, node)
+        pods, refused = state.pods_on[node.name], NOBODY
+        if state.nominated and not state.nominated.keys().isdisjoint(pods.keys()):
+            classes = [(pod, self.class_of(state, pod)) for pod in pods.values()]
+            refused = refused_nominees(node, up, allocatable, classes)
+            if any(pods[name].volume_claims for name in refused):
+                self.with_volumes.add(node.name)
+        for pod in (
+            (p for p in pods.values() if p.name not in refused) if refused else pods.values()
+        ):
             pod_class = self.class_of(state, pod)
             if not is_expendable(pod_class.shape, state.settings):
                 counts[pod_class] = counts.get(pod_class, 0) + 1
@@ -140,8 +211,7 @@ class Snapshot:
             used.update(volumes.attachments_of(state, claims))
             self.with_volumes.add(node.name)
         pinned = tuple(pod_class for pod_class in counts if not pod_class.reschedulable)
-        up = is_up(node, state.settings)
-        return NodeInfo(node, up, _allocatable(state, node), counts, used, pinned, expendables)
+        return NodeInfo(node, up, allocatable, counts, used, pinned, expendables, refused)
 
     def _index(self, name: str, node_info: NodeInfo) -> None:
         if not node_info.is_up:
@@ -184,5 +254,7 @@ def _allocatable(state: State, node: Node) -> dict[str, int]:
 
 def _fullness(node_info: NodeInfo) -> int:
     if not node_info.is_up or node_info.node.deleting:
+        return 0
+    if any(Unmodelled.TOO_MANY_POD_RULES in each.shape.unmodelled for each in node_info.pod_counts):
         return 0
     return 1 + int(1000 * min(node_info.utilization(), 1))

@@ -1,13 +1,14 @@
 """What a pod's PersistentVolumeClaims require of a node."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from events.cluster import VolumeClaim
+from events.cluster import Pod, VolumeClaim
 from events.shapes import NODE_NAME, Requirement
 from events.state import State
 from services.scheduling.matching import Terms
+from services.scheduling.storage_pools import StoragePools
 
 ATTACHMENTS = "attachments of "
 """Followed by a CSI driver's name, this is a resource, of which each volume takes one."""
@@ -26,17 +27,50 @@ class Storage(NamedTuple):
     """A PersistentVolumeClaim that no new node would help: it is missing, or cannot be bound."""
 
 
-def storage_of(state: State, claims: Iterable[str]) -> Storage:
+def storage_of(
+    state: State,
+    claims: Sequence[str],
+    pools: StoragePools,
+    *,
+    arriving: tuple[str, ...] = (),
+    renewed: Mapping[str, VolumeClaim] | None = None,
+) -> Storage:
+    """`renewed` are unbound claims that stand in for some of those that exist."""
     terms: dict[Terms, None] = {}
     unavailable = ""
     for name in claims:
-        claim = state.volume_claims.get(name)
+        claim = (renewed or {}).get(name) or state.volume_claims.get(name)
         if claim is None or (affinity := _node_affinity(state, claim)) is None:
             unavailable = unavailable or name
             terms[_NOWHERE] = None
-        else:
-            terms.update(dict.fromkeys(affinity))
+            continue
+        terms.update(dict.fromkeys(affinity))
+        if not (claim.volume or claim.selected_node):
+            terms.update(dict.fromkeys(pools.terms_for(claim, arriving)))
     return Storage(tuple(terms), tuple(attachments_of(state, claims).items()), unavailable)
+
+
+def renewed_claims(state: State, pod: Pod) -> dict[str, VolumeClaim]:
+    """The pod's ephemeral claims as its replacement would have them, where a driver can make one.
+
+    Each asks for as much as all of its node's, since the scheduler may send those to one pool.
+    """
+
+    def ephemeral(pods: Iterable[Pod]) -> list[VolumeClaim]:
+        claims = (state.volume_claims.get(name) for each in pods for name in each.volume_claims)
+        return [claim for claim in claims if claim and claim.ephemeral]
+
+    renewed = {}
+    for claim in ephemeral([pod]):
+        like = (
+            c
+            for c in ephemeral(state.pods_on[pod.node].values())
+            if c.storage_class == claim.storage_class
+        )
+        new = VolumeClaim(claim.name, "", claim.storage_class, size=sum(each.size for each in like))
+        if _node_affinity(state, new) is not None:
+            renewed[claim.name] = new
+    return renewed
 
 
 def attachments_of(state: State, claims: Iterable[str]) -> Counter[str]:

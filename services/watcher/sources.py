@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from events import observations as seen
 from events.observations import Changes
 from events.state import State
-from services.kube import objects, requests, storage
+from services.kube import controllers, objects, requests, storage
 from services.kube.client import Query
 from services.kube.nodes import WireNode, node_fact
 from services.kube.objects import Object, WireConfigMap
@@ -62,6 +63,10 @@ def on_demand_sources(namespace: str) -> list[OnDemand]:
     )
     return [
         *(OnDemand(source, _has_volume_claims) for source in _STORAGE),
+        OnDemand(_CAPACITY_DRIVERS, _has_volume_claims, guards_removals=False),
+        OnDemand(_STORAGE_CAPACITIES, _has_volume_claims, guards_removals=False),
+        OnDemand(_REPLICA_SETS, partial(_has_pods_of, "ReplicaSet")),
+        OnDemand(_STATEFUL_SETS, partial(_has_pods_of, "StatefulSet")),
         OnDemand(_NAMESPACES, _selects_namespaces),
         OnDemand(_LIMIT_RANGES, _has_unsized_daemons, guards_removals=False),
         OnDemand(_RUNTIME_CLASSES, _has_daemons_with_runtimes, guards_removals=False),
@@ -89,6 +94,30 @@ _STORAGE = (
         storage.attach_limits_fact,
     ),
 )
+_CAPACITY_DRIVERS = Source(
+    seen.CapacityDriversChanged,
+    storage.CSI_DRIVERS.path(),
+    storage.WireCsiDriver,
+    storage.capacity_driver_fact,
+)
+_STORAGE_CAPACITIES = Source(
+    seen.StorageCapacitiesChanged,
+    storage.STORAGE_CAPACITIES.path(),
+    storage.WireStorageCapacity,
+    storage.storage_capacity_fact,
+)
+_REPLICA_SETS = Source(
+    seen.ReplicaSetsChanged,
+    controllers.REPLICA_SETS.path(),
+    controllers.WireController,
+    controllers.replica_set_fact,
+)
+_STATEFUL_SETS = Source(
+    seen.StatefulSetsChanged,
+    controllers.STATEFUL_SETS.path(),
+    controllers.WireController,
+    controllers.stateful_set_fact,
+)
 _NAMESPACES = Source(seen.NamespacesChanged, objects.NAMESPACES.path(), Object, namespace_fact)
 _LIMIT_RANGES = Source(
     seen.LimitRangesChanged,
@@ -111,6 +140,10 @@ def _has_volume_claims(state: State) -> bool:
         or any(named.shape.has_volume_claims for named in state.shapes.values())
         or any(each.volume_claims or each.replica_claims for each in workloads)
     )
+
+
+def _has_pods_of(controller: str, state: State) -> bool:
+    return any(named.shape.controller == controller for named in state.shapes.values())
 
 
 def _selects_namespaces(state: State) -> bool:

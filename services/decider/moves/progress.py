@@ -114,7 +114,8 @@ class MoveProgress:
             return reason
         if not (unplaced := ReschedulingSimulation(cluster, self._demand).drain([name]).unplaced):
             return None
-        pods = (pod.name for pod, pod_class in pods_of(cluster, name) if pod_class in unplaced)
+        stranded = {each.replaces or each for each in unplaced}
+        pods = (pod.name for pod, pod_class in pods_of(cluster, name) if pod_class in stranded)
         return NoRoom(next(pods, ""))
 
     def _is_stuck(self, old: Candidate) -> bool:

@@ -67,7 +67,9 @@ class ReschedulingSimulation:
         rescheduled.rows.discard(row)
         rescheduled.evictions += pods.total()
         late, order = self._late_pod_classes(node), self._cluster.snapshot.evictions
-        for pod_class in sorted(pods, key=lambda each: _return_order(order, each, each in late)):
+        for pod_class in sorted(
+            pods, key=lambda each: _return_order(order, each, (each.replaces or each) in late)
+        ):
             if left := self._spread(pod_class, pods[pod_class], rescheduled):
                 rescheduled.unplaced[pod_class] += left
 

@@ -28,6 +28,7 @@ from services.decider.scale_up.bursts import is_gathering
 from services.decider.scale_up.estimator import NodeEstimator
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.options import ExpansionOption
+from services.decider.scale_up.refusals import with_like_shapes
 from services.decider.scale_up.simulation import ScaleUpSimulation
 from services.decider.scale_up.suitability import Suitability
 from services.scheduling.pod_classes import PodClass
@@ -68,7 +69,9 @@ def plan_scale_up(
 
     # 2. Describe each group's next node: its size, its price, and how many may be added.
     options = option_cache.options(cluster)
-    _extend_refusals(cluster, demand, options)
+    for option in options:
+        if option.refused_shapes:
+            option.refused_shapes = with_like_shapes(cluster, demand, option.refused_shapes)
 
     # 3. Place the pods on the nodes that exist, and on those that are on their way.
     upcoming = ScaleUpSimulation(cluster, demand, options, measures_room=has_headroom)
@@ -85,18 +88,6 @@ def plan_scale_up(
     estimator = NodeEstimator(cluster, upcoming.simulation, suitability)
     estimator.estimate(unplaced)
     return ScaleUpPlan(cluster, demand, options, upcoming, estimator)
-
-
-def _extend_refusals(cluster: ClusterState, demand: Demand, options: list[ExpansionOption]) -> None:
-    """A back-off for one shape holds for like pods too, or a label of their own would evade it."""
-    if not (refusing := [option for option in options if option.refused_shapes]):
-        return
-    shapes, key_of = cluster.state.shapes, demand.likeness.key
-    keys = [(each.name, key_of(each.name, each.shape)) for each in demand.pods]
-    for option in refusing:
-        known = option.refused_shapes & shapes.keys()
-        refused = {key_of(name, shapes[name].shape) for name in known}
-        option.refused_shapes |= {name for name, key in keys if key in refused}
 
 
 @dataclass

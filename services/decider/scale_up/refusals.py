@@ -4,10 +4,11 @@ A `Promise` records which pods a group was grown for. The checks here are about 
 does with the cluster as it is now, so they do not start from the baseline.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from datetime import timedelta
+from functools import cached_property
 
-from events.cluster import Node, Pod
+from events.cluster import Node
 from events.reasons import Filter, Mismatch
 from events.verdicts import AwaitedPods, BackOff, ShapeRefused
 from services.cluster.groups import GroupState
@@ -15,51 +16,178 @@ from services.cluster.health import is_backing_off, next_back_off
 from services.cluster.state import ClusterState
 from services.cluster.templates import ARRIVAL_GRACE
 from services.decider.demand import Demand
-from services.scheduling.matching import ZONE, mismatch
+from services.scheduling.matching import ZONE, Placement, mismatch
 from services.scheduling.node_info import NodeInfo
 from services.scheduling.pod_classes import PodClass
-from services.scheduling.simulation import Simulation
+from services.scheduling.simulation import PodCounts, Simulation
 from services.scheduling.template_nodes import TemplateNodeInfo
 
 SCHEDULING_GRACE = timedelta(minutes=1)
 """The scheduler tries a pod again within ten seconds of a node's arrival."""
+BINDINGS_A_SECOND = 50
+"""The scheduler's default rate of requests. A long queue gets that much longer."""
 
 
 def refusals(cluster: ClusterState, demand: Demand) -> Iterator[ShapeRefused]:
     """Nodes are also added for pods that still run on a node which is to go, so those count too."""
     promised = [(group, each) for group in cluster.groups if (each := group.record.promise)]
-    unplaced = demand.with_displaced if promised else {}
-    for group, promise in promised if unplaced else ():
-        nodes = _new_nodes(cluster, group, promise)
-        refused: dict[str, ShapeRefused] = {}
-        for pod_class, pods in unplaced.items() if nodes else ():
-            is_open = pod_class.name not in refused and _was_promised(pod_class, pods, promise)
-            if is_open and (refusal := _refusal(cluster, demand, group, pod_class, nodes)):
-                refused[pod_class.name] = refusal
-        yield from refused.values()
+    if not (promised and demand.with_displaced):
+        return
+    scheduler = _Scheduler(cluster, demand, sum(sum(each.pods.values()) for _, each in promised))
+    for group, promise in promised:
+        if nodes := _new_nodes(cluster, group, promise):
+            yield from _NewNodes(cluster, demand, scheduler, group, nodes).refusals(promise)
 
 
 def refused_shapes(cluster: ClusterState, group: GroupState) -> set[str]:
-    back_offs = ((shape, _current(cluster, group, shape)) for shape in group.record.refusals)
+    back_offs = _back_offs(cluster, group).items()
     return {shape for shape, back_off in back_offs if is_backing_off(back_off, cluster.clock)}
 
 
-def _refusal(
-    cluster: ClusterState, demand: Demand, group: GroupState, pod_class: PodClass, nodes: list[Node]
-) -> ShapeRefused | None:
-    node_infos = [cluster.snapshot.node_infos[node.name] for node in nodes]
-    cause, culprit = _mismatch(pod_class, node_infos[-1]), None
-    if cause and all(_mismatch(pod_class, node_info) for node_info in node_infos):
-        culprit = nodes[-1] if _template_was_wrong(group, pod_class, cause, nodes) else None
-    elif pod_class in demand.pods:
-        cause, culprit = None, _unused_node(cluster, pod_class, nodes)
-        if not culprit and (culprit := _node_blocked_by_pods(cluster, demand, pod_class, nodes)):
-            cause = Mismatch(Filter.NEIGHBOURS)
-    if culprit is None:
-        return None
-    last = _current(cluster, group, pod_class.name)
-    length = next_back_off(last, group.settings, cluster.clock)
-    return ShapeRefused(group.name, pod_class.name, culprit.name, length, cause)
+def with_like_shapes(cluster: ClusterState, demand: Demand, refused: set[str]) -> set[str]:
+    """A back-off holds for like pods too, or a label of their own would evade it."""
+    shapes, key_of = cluster.state.shapes, demand.likeness.key
+    keys = {key_of(name, shapes[name].shape) for name in refused if name in shapes}
+    return refused | {each.name for each in demand.pods if key_of(each.name, each.shape) in keys}
+
+
+class _Scheduler:
+    """What the scheduler could do with the pending pods now."""
+
+    def __init__(self, cluster: ClusterState, demand: Demand, promised_pods: int) -> None:
+        self._cluster, self._pod_counts = cluster, demand.pod_counts
+        self.grace = SCHEDULING_GRACE + timedelta(seconds=promised_pods // BINDINGS_A_SECOND)
+
+    @cached_property
+    def untouched(self) -> Simulation:
+        return Simulation(self._cluster.state, self._cluster.snapshot, self._pod_counts)
+
+    @cached_property
+    def with_all_placed(self) -> tuple[Simulation, PodCounts]:
+        simulation = Simulation(self._cluster.state, self._cluster.snapshot, self._pod_counts)
+        return simulation, simulation.schedule_all(self._pod_counts)
+
+    @cached_property
+    def awaits_nodes(self) -> bool:
+        return any(group.is_growing for group in self._cluster.groups)
+
+
+class _NewNodes:
+    """The nodes that have joined one group since it was last grown for pods."""
+
+    def __init__(
+        self,
+        cluster: ClusterState,
+        demand: Demand,
+        scheduler: _Scheduler,
+        group: GroupState,
+        nodes: list[Node],
+    ) -> None:
+        self._cluster, self._demand, self._scheduler = cluster, demand, scheduler
+        self._group, self._nodes = group, nodes
+        self._infos = [cluster.snapshot.node_infos[node.name] for node in nodes]
+        self._rows = [cluster.snapshot.table.row_of[node.name] for node in nodes]
+        self._blamed: dict[tuple[Placement, Filter], bool] = {}
+
+    def refusals(self, promise: AwaitedPods) -> Iterator[ShapeRefused]:
+        refused: set[str] = set()
+        for pod_class, shape in self._promised(promise):
+            if shape not in refused and (found := self._culprit(pod_class)):
+                refused.add(shape)
+                last = self._last_back_offs.get(self._key(pod_class))
+                length = next_back_off(last, self._group.settings, self._cluster.clock)
+                yield ShapeRefused(self._group.name, shape, found[0].name, length, found[1])
+
+    def _promised(self, promise: AwaitedPods) -> Iterator[tuple[PodClass, str]]:
+        """Each class with a pod that the group was grown for, and that pod's shape."""
+        found: dict[PodClass, str] = {}
+        for shape in promise.pods:
+            for pod_class, pod in self._demand.by_shape.get(shape, ()):
+                if pod.created <= promise.newest:
+                    found.setdefault(pod_class, shape)
+        # A refusal takes only its own shape out of the promise, and like pods stay in it.
+        return ((each, shape) for each, shape in found.items() if not self._is_covered(each))
+
+    def _is_covered(self, pod_class: PodClass) -> bool:
+        last = self._last_back_offs.get(self._key(pod_class)) if self._last_back_offs else None
+        promise = self._group.record.promise
+        return last is not None and promise is not None and last.at >= promise.at
+
+    def _culprit(self, pod_class: PodClass) -> tuple[Node, Mismatch | None] | None:
+        cause = _mismatch(pod_class, self._infos[-1])
+        if cause and not self._suits_any(pod_class):
+            return (self._nodes[-1], cause) if self._is_to_blame(pod_class, cause) else None
+        if pod_class not in self._demand.pods:
+            return None
+        if node := self._unused_node(pod_class):
+            return node, None
+        node = self._node_blocked_by_pods(pod_class)
+        return (node, Mismatch(Filter.NEIGHBOURS)) if node else None
+
+    def _suits_any(self, pod_class: PodClass) -> bool:
+        snapshot = self._cluster.snapshot
+        suits = snapshot.table.admits(pod_class.placement)[self._rows]
+        for resource, amount in pod_class.requests.items():
+            suits &= snapshot.room(resource)[self._rows] >= amount
+        return bool(suits.any())
+
+    def _is_to_blame(self, pod_class: PodClass, cause: Mismatch) -> bool:
+        cluster = self._cluster
+        may_be_full = cause.filter is Filter.VOLUME and cluster.state.capacity_drivers
+        if may_be_full and all(node.name in cluster.snapshot.with_volumes for node in self._nodes):
+            return False  # Other pods' volumes may have used their storage up.
+        if (key := (pod_class.placement, cause.filter)) not in self._blamed:
+            self._blamed[key] = _template_was_wrong(self._group, pod_class, cause, self._nodes)
+        return self._blamed[key]
+
+    def _unused_node(self, pod_class: PodClass) -> Node | None:
+        """A node that has had room for the pod for a while, and that the scheduler leaves unused."""
+        # Nodes that have taken like pods are only being filled slowly.
+        if not self._waited or (self._key(pod_class), pod_class.storage) in self._taken:
+            return None
+        fits = self._scheduler.untouched.fits(pod_class)[self._waited]
+        table = self._cluster.snapshot.table
+        return table.nodes[self._waited[int(fits.argmax())]] if fits.any() else None
+
+    def _node_blocked_by_pods(self, pod_class: PodClass) -> Node | None:
+        """An empty node that inter-pod filters keep the pod off, once no group is still growing."""
+        scheduler = self._scheduler
+        if not self._empty or scheduler.awaits_nodes:
+            return None
+        if not scheduler.untouched.inter_pod.apply_to(pod_class):
+            return None
+        simulation, unplaced = scheduler.with_all_placed
+        unused = (info for info, row in self._empty if not simulation.received.get(row))
+        suitable = (info.node for info in unused if not _mismatch(pod_class, info))
+        return next(suitable, None) if pod_class in unplaced else None
+
+    def _key(self, pod_class: PodClass) -> Hashable:
+        return self._demand.likeness.key(pod_class.name, (pod_class.replaces or pod_class).shape)
+
+    @cached_property
+    def _waited(self) -> list[int]:
+        lives, clock = self._cluster.state.node_lives, self._cluster.clock
+        return [
+            row
+            for node, row in zip(self._nodes, self._rows, strict=True)
+            if not clock.within(self._scheduler.grace, lives[node.name].readiness_since)
+        ]
+
+    @cached_property
+    def _empty(self) -> list[tuple[NodeInfo, int]]:
+        return [each for each in zip(self._infos, self._rows, strict=True) if each[0].is_empty]
+
+    @cached_property
+    def _taken(self) -> set[tuple[Hashable, object]]:
+        return {(self._key(each), each.storage) for info in self._infos for each in info.pod_counts}
+
+    @cached_property
+    def _last_back_offs(self) -> dict[Hashable, BackOff]:
+        shapes, key_of = self._cluster.state.shapes, self._demand.likeness.key
+        by_time = sorted(
+            _back_offs(self._cluster, self._group).items(), key=lambda each: each[1].at
+        )
+        return {key_of(name, shapes[name].shape): last for name, last in by_time if name in shapes}
 
 
 def _template_was_wrong(
@@ -99,15 +227,11 @@ def _new_nodes(cluster: ClusterState, group: GroupState, promise: AwaitedPods) -
     ]
 
 
-def _was_promised(pod_class: PodClass, pods: list[Pod], promise: AwaitedPods) -> bool:
-    return pod_class.name in promise.pods and any(pod.created <= promise.newest for pod in pods)
-
-
-def _current(cluster: ClusterState, group: GroupState, shape: str) -> BackOff | None:
-    """The shape's back-off in the group. A change of the group's template ends it."""
-    refusal = group.record.refusals.get(shape)
-    declared_at = cluster.state.group_lives[group.name].declared_at
-    return None if refusal and declared_at and declared_at > refusal.at else refusal
+def _back_offs(cluster: ClusterState, group: GroupState) -> dict[str, BackOff]:
+    """By shape, past ones too. A change of the group's template ends them."""
+    since = cluster.state.group_lives[group.name].declared_at
+    refusals = group.record.refusals.items()
+    return {shape: refusal for shape, refusal in refusals if not since or since <= refusal.at}
 
 
 def _mismatch(pod_class: PodClass, node_info: NodeInfo) -> Mismatch | None:
@@ -118,31 +242,3 @@ def _mismatch(pod_class: PodClass, node_info: NodeInfo) -> Mismatch | None:
         if amount > node_info.room(resource):
             return Mismatch(Filter.RESOURCE, resource)
     return None
-
-
-def _unused_node(cluster: ClusterState, pod_class: PodClass, nodes: list[Node]) -> Node | None:
-    """A node that has had room for the pod for a while, and that the scheduler leaves unused."""
-    lives, clock = cluster.state.node_lives, cluster.clock
-    waited = [n for n in nodes if not clock.within(SCHEDULING_GRACE, lives[n.name].readiness_since)]
-    # A node that has taken other pods of the shape is only being filled slowly.
-    locations = cluster.snapshot.locations.get(pod_class, {})
-    if not waited or any(node.name in locations for node in nodes):
-        return None
-    fits = Simulation(cluster.state, cluster.snapshot, (pod_class,)).fits(pod_class)
-    return next((node for node in waited if fits[cluster.snapshot.table.row_of[node.name]]), None)
-
-
-def _node_blocked_by_pods(
-    cluster: ClusterState, demand: Demand, pod_class: PodClass, nodes: list[Node]
-) -> Node | None:
-    """An empty node that inter-pod filters keep the pod off, once no group is still growing."""
-    node_infos, row_of = cluster.snapshot.node_infos, cluster.snapshot.table.row_of
-    infos = (node_infos[node.name] for node in nodes)
-    empty = [info.node for info in infos if info.is_empty and not _mismatch(pod_class, info)]
-    if not empty or any(group.is_growing for group in cluster.groups):
-        return None
-    simulation = Simulation(cluster.state, cluster.snapshot, demand.pod_counts)
-    has_filters = simulation.inter_pod.apply_to(pod_class)
-    if not has_filters or pod_class not in simulation.schedule_all(demand.pod_counts):
-        return None
-    return next((node for node in empty if not simulation.received.get(row_of[node.name])), None)

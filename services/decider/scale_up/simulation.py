@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
-from functools import cached_property
 
 import numpy as np
 
@@ -38,8 +37,7 @@ class ScaleUpSimulation:
         measures_room: bool,
     ) -> None:
         """`measures_room` says that the caller will ask how much room the pods leave free."""
-        self._cluster, self._options = cluster, options
-        self._awaits_pods = bool(demand.expected)
+        self._cluster, self._demand, self._options = cluster, demand, options
         self.pods = demand.with_displaced
         self.pod_counts: PodCounts = {pod_class: len(pods) for pod_class, pods in self.pods.items()}
         upcoming = {option: _upcoming_zones(cluster, option.group) for option in options}
@@ -65,7 +63,7 @@ class ScaleUpSimulation:
     @property
     def newest(self) -> datetime:
         """The creation time of the newest pod that this scale-up is for."""
-        if self._awaits_pods:
+        if self._demand.expected:
             return self._cluster.clock.now + TO_APPEAR
         return max((pod.created for pods in self.pods.values() for pod in pods), default=LONG_AGO)
 
@@ -109,17 +107,9 @@ class ScaleUpSimulation:
                 for option, pods in shares[pod_class].items():
                     self.promised.setdefault(option, []).extend(pods)
 
-    @cached_property
-    def _by_shape(self) -> dict[str, list[tuple[PodClass, Pod]]]:
-        found: dict[str, list[tuple[PodClass, Pod]]] = {}
-        for pod_class, pods in self.pods.items():
-            for pod in pods:
-                found.setdefault(pod.shape, []).append((pod_class, pod))
-        return found
-
     def _promise_of(self, option: ExpansionOption) -> AwaitedPods | None:
         promise = option.group.record.promise
-        if promise is None or not any(map(self._by_shape.__contains__, promise.pods)):
+        if promise is None or not any(map(self._demand.by_shape.__contains__, promise.pods)):
             return None
         lifetime = option.group.setting("max_node_provision_time")
         return promise if self._cluster.clock.within(lifetime, promise.at) else None
@@ -131,7 +121,7 @@ class ScaleUpSimulation:
         room: dict[PodClass, int] = {}
         covered: dict[PodClass, list[Pod]] = {}
         for shape, unused in promise.pods.items():
-            for pod_class, pod in self._by_shape.get(shape, ()):
+            for pod_class, pod in self._demand.by_shape.get(shape, ()):
                 if not unused:
                     break
                 if pod.created > promise.newest or id(pod) in taken:

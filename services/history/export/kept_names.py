@@ -130,8 +130,9 @@ OWN_LINKS = ("of", "to")
 """Single words of such phrases. They are kept only between two spaces."""
 
 _SOURCES = """
-    attach_limits budgets daemon_sets groups limit_ranges machines namespaces nodes pods priorities
-    readings runtime_classes storage_classes volume_claims volumes workloads
+    attach_limits budgets capacity_drivers daemon_sets groups limit_ranges machines namespaces nodes
+    pods priorities readings replica_sets runtime_classes stateful_sets storage_capacities
+    storage_classes volume_claims volumes workloads
     """
 _HOLDS = "hands-off paused rollout runaway-roller"
 _WRITERS = "tidemark-workloads"

@@ -8,6 +8,7 @@ import pytest
 
 from events.cluster import Volume, VolumeClaim
 from events.intents import FloorRaised
+from events.reasons import Unneeded
 from events.shapes import Requirement, Taint, Toleration
 from events.verdicts import PodsJudged, ShapeRefused
 from services.cluster.state import ClusterState
@@ -68,6 +69,25 @@ def test_a_new_label_does_not_evade_the_back_off_of_a_like_pod():
 
     cluster.pods(job(3, cpu=2))
     assert cluster.floors() == {"a": 1}
+
+
+def test_a_node_that_stays_unused_backs_like_pods_off_with_one_event_and_ever_longer():
+    cluster, lengths = Cluster(), []
+    cluster.group()
+    for wave in (0, 10):
+        pods = [pod for number in range(3) for pod in cluster.pods(job(wave + number))]
+        assert cluster.floors() == {"a": 1}
+        cluster.resize()
+        node = cluster.join(cluster.machine())
+        lengths += [each.length for each in of_kind(cluster.wait(minutes(2)), ShapeRefused)]
+        cluster.drop("pods", *pods)
+        cluster.delete(cluster.request_removal(node, "floor", Unneeded(0)))
+        cluster.drop("nodes", node)
+        cluster.drop("machines", node)
+        cluster.change("groups", "a", count=0)
+        cluster.wait(minutes(5))
+
+    assert lengths == [minutes(5), minutes(10)]
 
 
 def test_one_decision_judges_many_pods_in_events_that_each_fit_a_message():

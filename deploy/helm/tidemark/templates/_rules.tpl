@@ -6,7 +6,9 @@
   verbs: [get, list, watch]
 - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-- {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
+  verbs: [list, watch]
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
 {{- /* These two show whether another autoscaler is at work, in any namespace. */}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}

@@ -1,0 +1,30 @@
+"""Whether a node can take the pods that are nominated for it."""
+
+from collections.abc import Mapping, Sequence
+
+from events.cluster import Node, Pod, PodPhase
+from services.scheduling.matching import mismatch
+from services.scheduling.node_info import amount_of, total_requests
+from services.scheduling.pod_classes import PodClass
+
+
+def refused_nominees(
+    node: Node, is_up: bool, allocatable: Mapping[str, int], pods: Sequence[tuple[Pod, PodClass]]
+) -> frozenset[str]:
+    """The nominated pods that would not fit, even once every pod that they may preempt has gone."""
+    staying = [each for pod, each in pods if pod.phase is PodPhase.BOUND]
+    nominees = [(pod, each) for pod, each in pods if pod.phase is PodPhase.NOMINATED]
+    refused: list[str] = []
+    for pod, pod_class in sorted(nominees, key=lambda each: -each[1].shape.priority):
+        shape = pod_class.shape
+        rivals = (o for o in staying if not shape.preempts or o.shape.priority >= shape.priority)
+        taken = total_requests((rival, 1) for rival in rivals)
+        has_room = all(
+            taken.get(resource, 0) + amount <= amount_of(allocatable, resource)
+            for resource, amount in pod_class.requests.items()
+        )
+        if is_up and has_room and not (node.deleting or mismatch(pod_class.placement, node)):
+            staying.append(pod_class)
+        else:
+            refused.append(pod.name)
+    return frozenset(refused)
