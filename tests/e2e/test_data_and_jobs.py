@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from services.kube.objects import Condition, Object, Resource, Wire
+from services.kube.objects import PODS, Condition, Object, Resource, Wire
 from services.kube.storage import VOLUME_CLAIMS, VOLUMES
 from services.sandbox import manifests
 from services.sandbox.aws.account import FLAGS, QUICK, Shop, open_account
@@ -74,6 +74,42 @@ async def test_a_node_stays_for_its_local_volume_until_the_claim_is_deleted(sand
 
     await sandbox.workload.delete(VOLUME_CLAIMS.path("default/db"))
     await eventually(lambda: not sandbox.nodes())
+
+
+async def test_a_pod_that_was_shrunk_in_place_keeps_its_node_while_its_replacement_has_no_room(
+    sandbox, embedded
+):
+    await add_running_group(sandbox, "workers", 2)
+    here, there = names(sandbox.nodes())
+    await occupy(sandbox, "shrunk", here, cpu="3")
+    await occupy(sandbox, "busy", there, cpu="2500m")
+    [pod] = sandbox.running("shrunk")
+    assert pod.metadata.generation == 1
+    path = PODS.path(pod.metadata.key)
+    wire = await sandbox.workload.get(path, dict)
+    [container] = wire["spec"]["containers"]
+    container["resources"]["requests"]["cpu"] = "500m"
+    await sandbox.workload.patch(
+        f"{path}/resize", {"spec": {"containers": [container]}}, version=None
+    )
+
+    tidemark = embedded(*HASTY)
+
+    assert pod.metadata.key in await why_it_stays(tidemark, here)
+    assert deleted_by_name(sandbox) == []
+
+
+async def test_a_pod_that_is_nominated_for_a_node_that_is_gone_gets_a_new_one(sandbox, embedded):
+    await sandbox.add_group("workers")
+    pod = manifests.pod("nominee")
+    pod["spec"]["schedulerName"] = "never-looks-again"
+    await sandbox.create(pod)
+    status = {"status": {"nominatedNodeName": "gone"}}
+    await sandbox.workload.patch(f"{PODS.path('default/nominee')}/status", status, version=None)
+
+    embedded()
+
+    await eventually(lambda: len(sandbox.nodes("workers")) == 1)
 
 
 async def test_a_group_of_three_zones_grows_for_a_volume_in_its_empty_zone(sandbox, launcher):

@@ -5,6 +5,7 @@ TIDEMARK_TEST_SEEDS=FIRST:END asks for a longer run, or repeats one seed.
 
 import json
 import os
+import re
 
 import pytest
 
@@ -110,7 +111,8 @@ async def _prepare(kube):
 async def _build(kube, cluster):
     for manifest in cluster.objects:
         kind, namespace = manifest["kind"].lower(), manifest["metadata"].get("namespace")
-        resource = Resource(manifest["apiVersion"], kind + ("es" if kind.endswith("s") else "s"))
+        plural = kind + "es" if kind.endswith("s") else re.sub("y$", "ie", kind) + "s"
+        resource = Resource(manifest["apiVersion"], plural)
         await kube.create(resource.path(f"{namespace}/" if namespace else ""), manifest)
     for pod, status in cluster.resizing:
         await kube.patch(f"{PODS.path(_key(pod))}/status", {"status": status}, version=None)

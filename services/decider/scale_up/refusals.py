@@ -141,7 +141,7 @@ class _NewNodes:
         return self._blamed[key]
 
     def _unused_node(self, pod_class: PodClass) -> Node | None:
-        """A node that has had room for the pod for a while, and that the scheduler leaves unused."""
+        """A node that has had room for the pod for a while, yet the scheduler leaves unused."""
         # Nodes that have taken like pods are only being filled slowly.
         if not self._waited or (self._key(pod_class), pod_class.storage) in self._taken:
             return None
@@ -229,8 +229,8 @@ def _new_nodes(cluster: ClusterState, group: GroupState, promise: AwaitedPods) -
 
 def _back_offs(cluster: ClusterState, group: GroupState) -> dict[str, BackOff]:
     """By shape, past ones too. A change of the group's template ends them."""
-    since = cluster.state.group_lives[group.name].declared_at
     refusals = group.record.refusals.items()
+    since = cluster.state.group_lives[group.name].declared_at if refusals else None
     return {shape: refusal for shape, refusal in refusals if not since or since <= refusal.at}
 
 

@@ -83,6 +83,23 @@ class RandomCluster:
         for name, fields in classes.items():
             metadata = {"name": f"{self._prefix}-{name}"}
             self._add("storage.k8s.io/v1", "StorageClass", metadata, provisioner=DRIVER, **fields)
+        self._add_pools(f"{self._prefix}-pooled", waits)
+
+    def _add_pools(self, name, fields):
+        """A class whose driver publishes its capacity, by node, by zone and by two labels."""
+        self._add("storage.k8s.io/v1", "CSIDriver", {"name": name}, spec={"storageCapacity": True})
+        self._add("storage.k8s.io/v1", "StorageClass", {"name": name}, provisioner=name, **fields)
+        places = [{HOST: node} for node in self._some(self.nodes, 0.7)]
+        places += [{ZONE: "a"}, {ZONE: "b", "rack": "1"}, {ZONE: "b", "rack": "2"}, None]
+        for number, place in enumerate(places):
+            sizes = self._maybe(
+                capacity=(0.9, lambda: self._pick("512Mi", "1Gi", "1Ti")),
+                maximumVolumeSize=(0.3, lambda: self._pick("1G", "2Gi")),
+            )
+            sizes |= {"nodeTopology": {"matchLabels": place}} if place else {}
+            metadata = {"name": f"{name}-{number}", "namespace": "red"}
+            kind = "CSIStorageCapacity"
+            self._add("storage.k8s.io/v1", kind, metadata, storageClassName=name, **sizes)
 
     def _pod(self, name, bound):
         namespace, labels = (
@@ -236,7 +253,7 @@ class RandomCluster:
             spec["volumeName"] = self._shared_claims[namespace] = name
         else:
             spec["storageClassName"] = (
-                f"{self._prefix}-{self._pick('now', 'anywhere', 'zoned', 'zoned')}"
+                f"{self._prefix}-{self._pick('now', 'anywhere', 'zoned', 'pooled', 'pooled')}"
             )
         self._add("v1", "PersistentVolumeClaim", metadata, spec=spec)
         return name
