@@ -18,8 +18,6 @@ from events.observations import NamedShape
 from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from events.state import State
 from services.cluster.membership import machines_without_nodes_here
-from services.cluster.ownership import nodes_of
-from services.cluster.readiness import is_lasting
 from services.common.errors import SetupError
 from services.decider import Decider
 from services.decider.decider import NEEDED_TO_GROW
@@ -56,7 +54,7 @@ def dry_run(
     state = world.state
     world.append(SettingsChanged(_without_waits(settings)), seen.WatcherStarted(NEEDED_TO_GROW))
     world.append(PoliciesChanged(policies), *observed.events())
-    world.append(seen.GroupsChanged(tuple(_settled(state, g) for g in state.groups.values())))
+    world.append(seen.GroupsChanged(tuple(map(_settled, state.groups.values()))))
     world.confirm_view()
     elsewhere = machines_without_nodes_here(state)
     for name, group in state.groups.items():
@@ -100,21 +98,10 @@ def _start_daemon_set(world: World, name: str, shape: NamedShape) -> int:
     return len(pods)
 
 
-def _settled(state: State, group: Group) -> Group:
-    """The group with no timers of its own, and with the taints that Tidemark would have learned.
-
-    Tidemark learns taints from nodes that it sees register. A plan takes those that all share.
-    """
-    nodes = nodes_of(state, (m for m in state.machines_in[group.name].values() if not m.outdated))
-    shared = [
-        taint
-        for taint in (nodes[0].taints if nodes else ())
-        if is_lasting(taint, state.settings) and all(taint in node.taints for node in nodes)
-    ]
-    taints = tuple(dict.fromkeys((*group.template.taints, *shared)))
+def _settled(group: Group) -> Group:
+    """The group with no timers of its own."""
     return replace(
         group,
-        template=replace(group.template, taints=taints),
         options=replace(group.options, scale_down_unneeded_time=None, scale_down_unready_time=None),
         vetoes=lasting_vetoes(group),
     )

@@ -225,13 +225,14 @@ async def test_machines_and_sets_that_the_dump_lacks_are_inferred(missing):
     assert (made.remove, made.notes) == (["workers-1"], [])
 
 
-async def test_a_taint_that_all_of_a_groups_nodes_have_is_expected_of_the_next():
-    tainted = group(nodes=1, size=(1, 5), taints=[{"key": "gpu", "effect": "NoSchedule"}])
+@pytest.mark.parametrize(("declared", "grow"), [("", {WORKERS: 1}), ("gpu=a:NoSchedule", {})])
+async def test_a_taint_that_all_nodes_have_is_the_next_ones_only_if_declared(declared, grow):
+    notes = {"capacity.cluster-autoscaler.kubernetes.io/taints": declared} if declared else {}
+    taints = [{"key": "gpu", "value": "a", "effect": "NoSchedule"}]
 
-    made = await plan(tainted, pod("plain"))
+    made = await plan(group(nodes=1, size=(1, 5), taints=taints, notes=notes), pod("plain"))
 
-    assert made.grow == {}
-    assert "does not tolerate the taint gpu" in made.unplaceable["default/plain"]
+    assert made.grow == grow
 
 
 async def test_the_nodes_flag_gives_a_group_its_bounds():
