@@ -34,6 +34,7 @@ from events.ledger import GroupEvent, Intent, Removal, fold_intent
 from events.observations import Changes, NamedShape, Problem, View, ViewConfirmed, WatcherStarted
 from events.orders import Orders
 from events.provisioning import Provisioning
+from events.purchases import Purchases
 from events.rolls import AbortedRoll, RollPhase, RollStarted
 from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from events.shapes import Shape, Taint
@@ -124,6 +125,7 @@ class State(msgspec.Struct, dict=True):
     intents: dict[str, Intent] = {}
     rolls_stopped_before_rewind: dict[str, AbortedRoll] = {}
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
+    purchases: Purchases = msgspec.field(default_factory=Purchases)
     drain_history: DrainHistory = msgspec.field(default_factory=DrainHistory, name="strandings")
     orders: Orders = msgspec.field(default_factory=Orders)
     workloads: dict[str, Workload] = {}
@@ -195,6 +197,7 @@ class State(msgspec.Struct, dict=True):
                 self._change_intent(event, at)
         for part in (self.verdicts, self.orders, self.provisioning):
             part.apply(event, at)
+        self.purchases.apply(event)
         self.drain_history.apply(event, self.pods, self.shapes, self.settings, at)
         self.workload_lives.apply(event, self.workloads, at)
         if not isinstance(event, ViewConfirmed):

@@ -13,10 +13,11 @@ from events.ledger import Intent, Removal, Stage
 from events.reasons import BelowMinimum, Failure, NodeLost
 from events.settings import Settings
 from events.templates import NodeTemplate
-from events.verdicts import GroupRecord
+from events.verdicts import AwaitedPods, GroupRecord
 from services.cluster.limits import footprint
 from services.cluster.templates import next_node
 from services.cluster.timers import setting_of
+from services.common.clock import Clock
 from services.scheduling.matching import ZONE
 
 
@@ -144,6 +145,11 @@ class GroupState:
         """The group's latest ready node that is not outdated, if there is one."""
         current = [node for machine, node in reversed(self.ready) if not machine.outdated]
         return max(current, key=lambda node: node.created).name if current else ""
+
+    def standing_promise(self, clock: Clock) -> AwaitedPods | None:
+        """The pods that the group was last grown for, unless their nodes are long overdue."""
+        promise, lifetime = self.record.promise, self.setting("max_node_provision_time")
+        return promise if promise and clock.within(lifetime, promise.at) else None
 
     def is_outdated(self, machine: Machine) -> bool:
         """Whether a roll, Tidemark's or another's, would replace this machine."""

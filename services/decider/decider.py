@@ -24,8 +24,9 @@ from services.decider.scale_down.removals import scale_down
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.plan import plan_scale_up, raise_to_minimums
 from services.decider.scale_up.refusals import refusals
+from services.decider.steps import USUAL, StepBudget
 
-LOGIC = 2
+LOGIC = 3
 """Raised whenever the same log could lead to a different decision."""
 
 NEEDED_TO_GROW = ("pods", "nodes", "daemon_sets", "groups")
@@ -34,7 +35,8 @@ NEEDED_TO_GROW = ("pods", "nodes", "daemon_sets", "groups")
 class Decider:
     """Turns a state and a time into events. Its caches change its speed, and never its answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: StepBudget = USUAL) -> None:
+        self._budget = budget
         self._cluster_cache = ClusterStateCache()
         self._option_cache = ExpansionOptionCache()
         self._provisioner = Provisioner()
@@ -60,7 +62,7 @@ class Decider:
             yield wakes or workloads.sleeps(state, clock)
             return
         cluster = ClusterState(state, clock, self._cluster_cache)
-        demand = Demand(cluster, workloads.waking_pods(state, clock, wakes))
+        demand = Demand(cluster, workloads.waking_pods(state, clock, wakes), self._budget)
         # A shadow's machines never come, and that is no group's failure.
         failures: list[Event] = []
         if not state.settings.shadow:

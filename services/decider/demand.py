@@ -14,7 +14,9 @@ from events.verdicts import Unplaceable
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
+from services.decider.backlog import Backlog, by_shape, subjects
 from services.decider.likeness import Likeness
+from services.decider.steps import USUAL, StepBudget
 from services.disruption.objections import node_objection
 from services.disruption.rules import Method
 from services.scheduling.pod_classes import PodClass
@@ -41,10 +43,19 @@ class ExpectedPods(NamedTuple):
 class Demand:
     """The pods that need room: pending ones, expected ones, and those on nodes that will go."""
 
-    def __init__(self, cluster: ClusterState, expected: Sequence[ExpectedPods] = ()) -> None:
+    def __init__(
+        self,
+        cluster: ClusterState,
+        expected: Sequence[ExpectedPods] = (),
+        budget: StepBudget = USUAL,
+    ) -> None:
         self._cluster, settings = cluster, cluster.state.settings
+        self._delay, self._has_claims = (
+            settings.new_pod_scale_up_delay,
+            bool(cluster.state.volume_claims),
+        )
         self.pods: dict[PodClass, list[Pod]] = {}
-        """The pending pods. Those that no rule tells apart are under the first one's class."""
+        """The pending pods that there are steps for. Like pods are under the first one's class."""
         self.unplaceable: list[Unplaceable] = []
         """The pending pods for which no group is even considered."""
         pending: dict[PodClass, list[Pod]] = {}
@@ -58,8 +69,9 @@ class Demand:
         for each in expected:
             self._expect(*each)
         self._pending_classes = list(self.pods)
-        if len(self.pods) > 1:
-            self.pods = self._merged()
+        self.budget = budget
+        self.backlog = Backlog(cluster, self._merged() if len(self.pods) > 1 else self.pods, budget)
+        self.pods = self.backlog.taken
 
     @cached_property
     def likeness(self) -> Likeness:
@@ -99,11 +111,7 @@ class Demand:
     @cached_property
     def by_shape(self) -> dict[str, list[tuple[PodClass, Pod]]]:
         """`with_displaced`, under the names by which the log knows its pods."""
-        found: dict[str, list[tuple[PodClass, Pod]]] = {}
-        for pod_class, pods in self.with_displaced.items():
-            for pod in pods:
-                found.setdefault(pod.shape, []).append((pod_class, pod))
-        return found
+        return by_shape(self.with_displaced)
 
     @cached_property
     def unavailable_nodes(self) -> list[str]:
@@ -152,6 +160,8 @@ class Demand:
             self.unplaceable += [Unplaceable(each, unmodelled=need) for each in subjects(pods)]
         elif claim := pod_class.storage.unavailable:
             self.unplaceable += [Unplaceable(each, volume_claim=claim) for each in subjects(pods)]
+        elif not (pod_class.shape.scale_up_delay or self._delay or self._has_claims):
+            self.pods[pod_class] = pods
         elif eligible := [pod for pod in pods if self._is_eligible(pod, pod_class)]:
             self.pods[pod_class] = eligible
 
@@ -165,8 +175,7 @@ class Demand:
             self.expected.setdefault(classes.pod_class(name, shape, storage), []).append(reason)
 
     def _is_eligible(self, pod: Pod, pod_class: PodClass) -> bool:
-        delay = self._cluster.state.settings.new_pod_scale_up_delay
-        delay = max(delay, pod_class.shape.scale_up_delay or delay)
+        delay = max(self._delay, pod_class.shape.scale_up_delay or self._delay)
         if delay and self._cluster.clock.within(delay, pod.created):
             return False
         # No new node helps a pod whose ReadWriteOncePod claim another pod is using.
@@ -204,8 +213,3 @@ def pending_pods(unbound: Collection[Pod]) -> list[Pod]:
 def nominated_in_vain(cluster: ClusterState) -> list[Pod]:
     """The pods whose nominated node is gone or cannot take them. The scheduler may never say so."""
     return [pod for pod in cluster.state.nominated.values() if not cluster.snapshot.counts(pod)]
-
-
-def subjects(pods: list[Pod]) -> list[str]:
-    """The names under which verdicts on these pods are logged."""
-    return list(dict.fromkeys(pod.name if pod.volume_claims else pod.shape for pod in pods))

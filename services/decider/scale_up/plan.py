@@ -22,7 +22,8 @@ from services.cluster.health import is_backed_off
 from services.cluster.limits import RemainingLimits
 from services.cluster.rollers import is_contested
 from services.cluster.state import ClusterState
-from services.decider.demand import Demand, subjects
+from services.decider.backlog import subjects
+from services.decider.demand import Demand
 from services.decider.headroom import headroom_targets, nodes_short
 from services.decider.scale_up.bursts import is_gathering
 from services.decider.scale_up.estimator import NodeEstimator
@@ -143,7 +144,8 @@ class ScaleUpPlan:
         unplaceable = {each.subject: each for each in found}
         logged = self._cluster.state.verdicts.unplaceable
         changed = [each for each in unplaceable.values() if logged.get(each.subject) != each]
-        relieved = tuple(subject for subject in logged if subject not in unplaceable)
+        standing = {*unplaceable, *subjects(self._demand.backlog.deferred)}
+        relieved = tuple(subject for subject in logged if subject not in standing)
         size = max(1, NAMES_AN_EVENT // (1 + len(self._options)))
         return [
             *(PodsJudged(tuple(changed[at : at + size])) for at in range(0, len(changed), size)),
@@ -163,10 +165,8 @@ class ScaleUpPlan:
         """For each group that grows, the pods on its new nodes, and those on any of its nodes."""
         growing = [option for option in self._options if option.added]
         new = {option: Counter[str]() for option in growing}
-        awaited = {option: Counter[str]() for option in growing}
+        awaited = {option: upcoming.awaited_by(option) for option in growing}
         owners = {row: option for option in growing for row in upcoming.rows_of(option).tolist()}
-        for option in growing:
-            awaited[option].update(pod.shape for pod in upcoming.promised.get(option, ()))
         queues = {pod_class: iter(pods) for pod_class, pods in upcoming.unpromised.items()}
         for pod_class, row, count in upcoming.simulation.placed[upcoming.savepoint.placed :]:
             owner = estimator.rows.get(row) or owners.get(row)

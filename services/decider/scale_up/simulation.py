@@ -1,7 +1,10 @@
 """Places the demand on the nodes that exist, and on those that are on their way."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -60,12 +63,24 @@ class ScaleUpSimulation:
         unpromised = {pod_class: pods for pod_class, pods in self.pod_counts.items() if pods}
         self.pod_counts = self.simulation.schedule_all(unpromised)
 
-    @property
+    @cached_property
     def newest(self) -> datetime:
         """The creation time of the newest pod that this scale-up is for."""
         if self._demand.expected:
             return self._cluster.clock.now + TO_APPEAR
-        return max((pod.created for pods in self.pods.values() for pod in pods), default=LONG_AGO)
+        pods = chain(*self.pods.values(), self._demand.backlog.deferred)
+        return max((pod.created for pod in pods), default=LONG_AGO)
+
+    def awaited_by(self, option: ExpansionOption) -> Counter[str]:
+        """By shape, the pods that stay promised to the group, whether placed here or deferred."""
+        awaited = Counter(pod.shape for pod in self.promised.get(option, ()))
+        if self._deferred and (promise := option.group.standing_promise(self._cluster.clock)):
+            awaited += (Counter(promise.pods) - awaited) & self._deferred
+        return awaited
+
+    @cached_property
+    def _deferred(self) -> Counter[str]:
+        return Counter(pod.shape for pod in self._demand.backlog.deferred)
 
     def rows_of(self, option: ExpansionOption) -> Numbers:
         row_of = self._cluster.snapshot.table.row_of
@@ -95,6 +110,9 @@ class ScaleUpSimulation:
                 for pod_class, pods in self._covered_by(promise, option, rows[option], taken):
                     shares.setdefault(pod_class, {})[option] = pods
                     taken.update(map(id, pods))
+        for option in self._options if self._demand.backlog.reserved else ():
+            reserved = self._upcoming[option][: self._demand.backlog.reserved[option.group.name]]
+            self.simulation.grid.preference[reserved] = 0
         is_all = len(taken) == sum(self.pod_counts.values())
         if is_all and not measures_room and all(self._is_sure(*each) for each in shares.items()):
             self.pod_counts = {}  # With no other pod to place, it does not matter where these go.
@@ -111,8 +129,7 @@ class ScaleUpSimulation:
         promise = option.group.record.promise
         if promise is None or not any(map(self._demand.by_shape.__contains__, promise.pods)):
             return None
-        lifetime = option.group.setting("max_node_provision_time")
-        return promise if self._cluster.clock.within(lifetime, promise.at) else None
+        return option.group.standing_promise(self._cluster.clock)
 
     def _covered_by(
         self, promise: AwaitedPods, option: ExpansionOption, rows: Numbers, taken: set[int]
@@ -120,9 +137,11 @@ class ScaleUpSimulation:
         """The promise's pods that the group's nodes have room for. `taken` holds others' ids."""
         room: dict[PodClass, int] = {}
         covered: dict[PodClass, list[Pod]] = {}
-        for shape, unused in promise.pods.items():
+        elsewhere = self._demand.backlog.on_reserved.get(option.group.name, {})
+        for shape, promised in promise.pods.items():
+            unused = promised - elsewhere.get(shape, 0)
             for pod_class, pod in self._demand.by_shape.get(shape, ()):
-                if not unused:
+                if unused <= 0:
                     break
                 if pod.created > promise.newest or id(pod) in taken:
                     continue
