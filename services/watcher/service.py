@@ -4,6 +4,7 @@ A pod goes from its `Watch` to an `ObjectSink`, which makes a fact of it with `S
 pods' `Table` keeps that fact if the log has another, and the `LogWriter` appends it.
 """
 
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import structlog
@@ -24,6 +25,7 @@ from services.kube.watch import Watch
 from services.providers.protocol import Provider
 from services.runtime.leading import LeaderSession
 from services.watcher.log_writer import LogWriter
+from services.watcher.pod_health import CoveredHealth
 from services.watcher.shapes import Shapes
 from services.watcher.sinks import GroupSink, ObjectSink
 from services.watcher.sources import SOURCES, OnDemand, Source, on_demand_sources
@@ -61,8 +63,7 @@ class Watcher:
         self._inventory = GroupSink(
             "groups", groups, self._problems, self._writer.changed.ring, machines
         )
-        for source in SOURCES:
-            self._follow(source, table(source.changes))
+        tables = {source.changes: table(source.changes) for source in SOURCES}
         self._on_demand = [
             (each, table(each.source.changes)) for each in on_demand_sources(namespace)
         ]
@@ -70,7 +71,14 @@ class Watcher:
         shapes = table(observations.ShapesChanged)
         pods = table(PodsChanged)
         self._shapes = Shapes(session.state, shapes, pods)
-        source = Source(PodsChanged, PODS.path(), WirePod, self._shapes.pod_of, UNFINISHED)
+        budgets = tables[observations.BudgetsChanged]
+        health = CoveredHealth(budgets, shapes, pods, self._shapes.pod_of)
+        for source in SOURCES:
+            own = tables[source.changes]
+            self._follow(
+                replace(source, convert=health.budget_of) if own is budgets else source, own
+            )
+        source = Source(PodsChanged, PODS.path(), WirePod, health.pod_of, UNFINISHED)
         self._follow(source, pods)
 
     async def run(self) -> None:
