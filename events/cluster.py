@@ -65,6 +65,11 @@ class Pod(Value, frozen=True, gc=False):
     health: PodHealth = PodHealth.READY
     """Logged only for a pod that a PodDisruptionBudget covers."""
 
+    @property
+    def subject(self) -> str:
+        """The name under which a verdict on the pod is logged."""
+        return self.name if self.volume_claims else self.shape
+
 
 class Node(Value, frozen=True):
     """A Kubernetes Node, without anything that a heartbeat changes."""

@@ -17,6 +17,12 @@ JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 REPLICA_LABELS = (REPLICA_NAME, REPLICA_INDEX, JOB_INDEX)
 """These labels differ between replicas, so a shape leaves them out."""
 
+MOST_POD_RULES = 50
+"""A pod's required affinity and anti-affinity terms and its spread constraints, together."""
+MOST_EXPRESSIONS = 500
+MOST_VALUES = 10_000
+"""These two limit a pod's rules on other pods, and again its node rules and tolerations."""
+
 
 class Taint(Value, frozen=True):
     """A node's taint."""

@@ -50,7 +50,7 @@ class Backlog:
         for pod_class, pods in self._pods.items():
             for pod in pods:
                 if pod.name not in self._waiting:
-                    tier = unplaceable if subject_of(pod) in judged else new
+                    tier = unplaceable if pod.subject in judged else new
                     tier.setdefault(pod_class, []).append(pod)
         left = self._left_over(_most_urgent_first(new), budget.new_pods)
         others = in_turn([*left, *unplaceable.items()], self._cluster.clock)
@@ -177,10 +177,5 @@ def by_shape(pods: PodsByClass) -> dict[str, list[tuple[PodClass, Pod]]]:
     return found
 
 
-def subject_of(pod: Pod) -> str:
-    """The name under which a verdict on the pod is logged."""
-    return pod.name if pod.volume_claims else pod.shape
-
-
 def subjects(pods: Iterable[Pod]) -> list[str]:
-    return list(dict.fromkeys(map(subject_of, pods)))
+    return list(dict.fromkeys(pod.subject for pod in pods))

@@ -79,9 +79,12 @@ class Decider:
             yield _urgent_reductions(cluster, demand)
             return
         yield plan.raises_for_headroom()
-        yield [*plan.verdicts(), *_reductions(cluster, demand, self._option_cache)]
-        yield deletions(cluster)
-        yield [*price_changes(cluster.groups), *boot_times(state, cluster.groups)]
+        rest = (
+            _reductions(cluster, demand, self._option_cache)
+            or deletions(cluster)
+            or [*price_changes(cluster.groups), *boot_times(state, cluster.groups)]
+        )
+        yield [*plan.verdicts(), *rest]
 
 
 def _awaits_first_node(state: State) -> bool:

@@ -1,10 +1,11 @@
 """Why a pod gets no node, in words: the cause and, where there is one, the fix."""
 
 from events.reasons import Closed, Closure, Filter, Mismatch, Outbid, Rejection
-from events.shapes import Unmodelled
+from events.shapes import MOST_EXPRESSIONS, MOST_POD_RULES, MOST_VALUES, Unmodelled
 from events.verdicts import Unplaceable
 from events.wording import listed
 
+_SIZE = f"{MOST_EXPRESSIONS} expressions and {MOST_VALUES:,} values in all"
 _UNMODELLED: dict[str, tuple[str, str]] = {
     Unmodelled.DEVICE_CLAIM: (
         "a device claim",
@@ -21,6 +22,14 @@ _UNMODELLED: dict[str, tuple[str, str]] = {
     Unmodelled.POD_GROUP: (
         "scheduling as part of a pod group",
         "Raise the minimum size of the node group that it should run in.",
+    ),
+    Unmodelled.TOO_MANY_POD_RULES: (
+        "more affinity and spread rules than the limits allow",
+        f"Give it at most {MOST_POD_RULES} such rules, with {_SIZE}.",
+    ),
+    Unmodelled.TOO_MANY_NODE_RULES: (
+        "more node selectors and tolerations than the limits allow",
+        f"Give it at most {_SIZE}. A toleration counts as an expression.",
     ),
 }
 _MISMATCHES = {

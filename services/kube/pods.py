@@ -1,5 +1,7 @@
 """Pods, DaemonSets, PodDisruptionBudgets and Namespaces, from the wire to facts."""
 
+from collections import OrderedDict
+
 import msgspec
 from msgspec.structs import replace
 
@@ -21,6 +23,8 @@ from services.kube.selectors import LabelSelector, label_selector
 from services.kube.shapes import controller_of, may_be_resized, shape_of, shared_labels
 
 REMEMBERED_SHAPES = 4096
+LARGEST_REMEMBERED = 16 * 1024
+"""In bytes of the spec. A usual pod has a twentieth of that."""
 MOST_DISRUPTED_PODS = 2000
 """The Eviction API refuses more while the disruption controller has yet to confirm so many."""
 
@@ -157,7 +161,7 @@ def _volume_claims(wire: WirePod) -> tuple[str, ...]:
     return tuple(claims)
 
 
-_shapes: dict[bytes, tuple[str, Shape]] = {}
+_shapes = OrderedDict[bytes, tuple[str, Shape]]()
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -174,12 +178,14 @@ def _named_shape(wire: WirePod, has_claims: bool) -> tuple[str, Shape]:
     key = _encode(
         (meta.namespace, shared_labels(meta), annotations, controller_of(meta), spec, sizes, flags)
     )
-    if key not in _shapes:
-        if len(_shapes) >= REMEMBERED_SHAPES:
-            del _shapes[next(iter(_shapes))]
+    if (found := _shapes.get(key)) is None:
         shape = shape_of(meta, spec, status)
-        _shapes[key] = shape.name, shape
-    return _shapes[key]
+        found = shape.name, shape
+        if len(key) <= LARGEST_REMEMBERED:
+            if len(_shapes) >= REMEMBERED_SHAPES:
+                _shapes.popitem(last=False)
+            _shapes[key] = found
+    return found
 
 
 def _shared_spec(meta: Meta, spec: PodSpec, has_claims: bool) -> PodSpec:

@@ -8,6 +8,9 @@ from msgspec.structs import replace
 
 from events.cluster import AUTOSCALER, DO_NOT_DISRUPT
 from events.shapes import (
+    MOST_EXPRESSIONS,
+    MOST_POD_RULES,
+    MOST_VALUES,
     REPLICA_LABELS,
     HostPort,
     PodTerm,
@@ -34,12 +37,6 @@ from services.kube.selectors import LabelSelector, equalities, label_selector, n
 MIRROR = "kubernetes.io/config.mirror"
 SIZED_BY_VPA = "vpaObservedContainers"
 """The Vertical Pod Autoscaler's webhook notes this on each pod that it sizes."""
-
-MOST_POD_RULES = 50
-"""A pod's required affinity and anti-affinity terms and its spread constraints, together."""
-MOST_EXPRESSIONS = 500
-MOST_VALUES = 10_000
-"""These two limit a pod's rules on other pods, and again its node rules and tolerations."""
 
 
 def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:

@@ -125,7 +125,7 @@ class PendingPodEvents:
 
     def _cause_of(self, pod: Pod) -> _Cause | None:
         verdicts = self._session.state.verdicts.unplaceable
-        verdict = verdicts.get(pod.name if pod.volume_claims else pod.shape)
+        verdict = verdicts.get(pod.subject)
         if verdict is None or pod.phase is not PodPhase.UNSCHEDULABLE:
             return None
         return _Cause(pod.name.partition("/")[0], replace(verdict, subject=""))

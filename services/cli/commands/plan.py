@@ -47,10 +47,12 @@ def plan(
     Deployment's arguments can be pasted in. `tidemark run --help` and the manual's reference
     list them.
     """
+    from services.app.garbage_collection import ease_collector
     from services.cli.output.plan import say_plan
     from services.forecast.plan.planner import make_plan
 
     configure_logs()
+    ease_collector()
     question = _question(_read(files or (), default_namespace), kubeconfig, flags)
     with progress("Planning"):
         made = asyncio.run(make_plan(question))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from events.cluster import Pod, PodPhase
 from events.intents import FloorRaised
 from events.reasons import (
     Bound,
@@ -139,6 +140,12 @@ class ScaleUpPlan:
         """How many pods of each class no group takes."""
         return self._estimator.unplaced if self._estimator else {}
 
+    def pending_among(self, pod_class: PodClass) -> list[Pod]:
+        """The class's unplaced pods that are pending. Of like pods, the first are placed."""
+        unpromised = self._upcoming.unpromised[pod_class] if self._upcoming else ()
+        pending = [pod for pod in unpromised if pod.name and pod.phase is not PodPhase.BOUND]
+        return pending[-self.unplaced[pod_class] :]
+
     def verdicts(self) -> list[PodsJudged]:
         found = (*self._demand.unplaceable, *self._unplaceable())
         unplaceable = {each.subject: each for each in found}
@@ -201,7 +208,7 @@ class ScaleUpPlan:
             if key not in found:
                 reasons = ((each, estimator.rejection(each, pod_class)) for each in self._options)
                 found[key] = _grouped(reasons)
-            pods = self._demand.pods[pod_class]
+            pods = self.pending_among(pod_class)
             yield from (Unplaceable(subject, found[key]) for subject in subjects(pods))
 
 

@@ -137,9 +137,9 @@ class ScaleUpSimulation:
         """The promise's pods that the group's nodes have room for. `taken` holds others' ids."""
         room: dict[PodClass, int] = {}
         covered: dict[PodClass, list[Pod]] = {}
-        elsewhere = self._demand.backlog.on_reserved.get(option.group.name, {})
+        elsewhere = self._demand.backlog.on_reserved.get(option.group.name, Counter())
         for shape, promised in promise.pods.items():
-            unused = promised - elsewhere.get(shape, 0)
+            unused = promised - elsewhere[shape]
             for pod_class, pod in self._demand.by_shape.get(shape, ()):
                 if unused <= 0:
                     break

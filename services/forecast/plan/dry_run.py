@@ -11,16 +11,20 @@ from msgspec.structs import replace
 
 from events import observations as seen
 from events.cluster import Pod
-from events.entries import Entry
+from events.entries import Decision, Entry
 from events.groups import Group
-from events.intents import GroupAdopted
+from events.intents import GroupAdopted, RemovalRequested
 from events.observations import NamedShape
+from events.reasons import Unneeded
 from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from events.state import State
+from events.verdicts import GroupPriced, PodsJudged
 from services.cluster.membership import machines_without_nodes_here
+from services.common.clock import LONG_AGO
 from services.common.errors import SetupError
 from services.decider import Decider
 from services.decider.decider import NEEDED_TO_GROW
+from services.decider.steps import UNBOUNDED
 from services.forecast.plan.observed import Observed
 from services.forecast.world import World, lasting_vetoes
 from services.roller_coordinator.holds import review_holds
@@ -73,8 +77,27 @@ def dry_run(
     return world, log
 
 
+class _Planner:
+    """The decider, without the decisions that would only repeat or undo its last."""
+
+    def __init__(self) -> None:
+        self._decider = Decider(UNBOUNDED)
+        self._last, self._at = Decision(), LONG_AGO
+
+    def decide(self, state: State, now: datetime) -> Decision:
+        events = self._last.events
+        # Packed afresh, the pods of many drains at once may seem to need a node that they do not.
+        if any(isinstance(e, RemovalRequested) and isinstance(e.reason, Unneeded) for e in events):
+            return Decision()
+        is_news = not all(isinstance(each, PodsJudged | GroupPriced) for each in events)
+        if events and not is_news and now == self._at:
+            return Decision((), self._last.wake_at)
+        self._last, self._at = self._decider.decide(state, now), now
+        return self._last
+
+
 def _decide(world: World) -> None:
-    deciders = [Decider().decide]
+    deciders = [_Planner().decide]
     for _ in range(MOST_DECISIONS):
         if (wake_at := world.settle(deciders, MOST_DECISIONS)) == world.now:
             break

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import msgspec
 
@@ -13,9 +14,10 @@ from events.reasons import UnremovableReason
 from services.cluster.prices import machine_price
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
-from services.decider.demand import Demand
+from services.decider.demand import Demand, nominated_in_vain
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.plan import plan_scale_up
+from services.decider.steps import UNBOUNDED
 from services.explanations import explain_unplaceable
 from services.explanations.groups import set_aside
 from services.forecast.plan.deploy import WorkloadChange
@@ -94,19 +96,22 @@ def _cost(groups: list[GroupPlan]) -> Cost:
 
 
 def _without_a_node(cluster: ClusterState) -> Iterator[tuple[str, str]]:
-    state, demand = cluster.state, Demand(cluster)
-    left = plan_scale_up(cluster, demand, ExpansionOptionCache()).unplaced
-    # A verdict covers a whole shape. If only some of its pods get no node, they are the last.
-    placed = {
-        pod.name
-        for pod_class, pods in demand.pods.items()
-        for pod in pods[: max(0, len(pods) - left.get(pod_class, 0))]
-    }
-    reasons = {name: explain_unplaceable(each) for name, each in state.verdicts.unplaceable.items()}
-    for pod in state.pods_on[""].values():
-        why = reasons.get(pod.name if pod.volume_claims else pod.shape)
-        if why and pod.phase is PodPhase.UNSCHEDULABLE and pod.name not in placed:
-            yield pod.name, why
+    state, verdicts = cluster.state, cluster.state.verdicts.unplaceable
+    unschedulable = (p for p in state.pods_on[""].values() if p.phase is PodPhase.UNSCHEDULABLE)
+    pods = [pod for pod in (*unschedulable, *nominated_in_vain(cluster)) if pod.subject in verdicts]
+    placed = _with_a_node(cluster) if len(pods) > len({p.subject for p in pods}) else set()
+    explain = cache(explain_unplaceable)
+    for pod in pods:
+        if pod.name not in placed:
+            yield pod.name, explain(msgspec.structs.replace(verdicts[pod.subject], subject=""))
+
+
+def _with_a_node(cluster: ClusterState) -> set[str]:
+    """A verdict covers a whole shape. If only some of its pods get no node, they are the last."""
+    demand = Demand(cluster, budget=UNBOUNDED)
+    plan = plan_scale_up(cluster, demand, ExpansionOptionCache())
+    unplaced = {pod.name for pod_class in plan.unplaced for pod in plan.pending_among(pod_class)}
+    return {pod.name for pods in demand.pods.values() for pod in pods} - unplaced
 
 
 def _caveats(cluster: ClusterState) -> Iterator[str]:

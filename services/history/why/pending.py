@@ -53,7 +53,7 @@ async def explain_pending(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
 
 async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     state = inquiry.state
-    unplaceable = state.verdicts.unplaceable.get(pod.name if pod.volume_claims else pod.shape)
+    unplaceable = state.verdicts.unplaceable.get(pod.subject)
     promises = {
         name: promise
         for name in state.groups

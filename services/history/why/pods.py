@@ -11,6 +11,7 @@ from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.pending import explain_pending
 from services.history.why.phrases import author, span
 from services.history.why.records import PodWait, Record, is_called, the_one
+from services.scheduling.snapshot import Snapshot
 
 
 async def why_pod(inquiry: Inquiry, name: str) -> Answer:
@@ -31,6 +32,9 @@ async def why_pod(inquiry: Inquiry, name: str) -> Answer:
                 "Tidemark adds a node only once the scheduler has failed to place such a pod."
             )
             answer.advise("If this lasts, check that the scheduler in its schedulerName runs.")
+        case PodPhase.NOMINATED if not Snapshot().refresh(state).counts(pod):
+            answer.say(f"Pod {whole} is nominated for node {pod.node}, which cannot take it.")
+            await explain_pending(inquiry, pod, answer)
         case PodPhase.NOMINATED:
             answer.say(
                 f"The scheduler is making room for pod {whole} on node {pod.node}, "

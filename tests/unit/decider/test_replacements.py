@@ -7,11 +7,10 @@ import pytest
 
 from events.observations import NamedShape
 from events.reasons import Interrupted, NoRoom
-from events.shapes import Taint, Unmodelled
+from events.shapes import MOST_EXPRESSIONS, MOST_POD_RULES, MOST_VALUES, Taint, Unmodelled
 from services.kube.client import decode
 from services.kube.controllers import WireController, replica_set_fact, stateful_set_fact
 from services.kube.pods import WirePod, pod_fact
-from services.kube.shapes import MOST_EXPRESSIONS, MOST_POD_RULES, MOST_VALUES
 from tests.unit.builders import HOST, Cluster, shape
 
 SPOT = {"key": "spot", "operator": "Exists"}
