@@ -23,6 +23,7 @@ from events.state import State
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.decider import Decider
+from services.decider.steps import USUAL
 from services.disruption.drains import drain_objection
 from services.disruption.rules import Method
 
@@ -77,8 +78,9 @@ def reloaded(state):
 
 
 class Cluster:
-    def __init__(self, check_cold=True, **settings):
-        self.state, self.now, self.decider = State(), NOON, Decider()
+    def __init__(self, check_cold=True, steps=USUAL, **settings):
+        self.state, self.now, self.decider = State(), NOON, Decider(steps)
+        self._steps = steps
         self.check_cold = check_cold
         self._numbers = count(1)
         self.append(SettingsChanged(Settings(**settings)), seen.WatcherStarted(SOURCES))
@@ -99,7 +101,7 @@ class Cluster:
         """One decision, which must be the same from a cold start."""
         decision = self.decider.decide(self.state, self.now)
         if self.check_cold:
-            assert Decider().decide(reloaded(self.state), self.now) == decision
+            assert Decider(self._steps).decide(reloaded(self.state), self.now) == decision
         return decision
 
     def settle(self):

@@ -1,0 +1,116 @@
+"""More pending pods than one decision has steps for. The budgets here are for a few dozen."""
+
+import random
+
+import pytest
+
+from events.intents import FloorRaised
+from events.verdicts import PodsJudged
+from services.decider.steps import TURN, UNBOUNDED, StepBudget
+from tests.unit.builders import HOST, Cluster, near, of_kind, seconds, selector, shape
+
+SMALL = StepBudget(new_pods=2000, waiting_pods=700, unplaceable_pods=500, drains=1000)
+
+
+def pend(cluster, count, cpu=1.0, group="a", first=0):
+    """Pods that each have a size of their own, a little above `cpu`."""
+    for number in range(first, first + count):
+        cluster.pods(shape(cpu + number / 1000, node_selector=selector(group=group)))
+
+
+def raised_by(events):
+    return {each.group: each.after - each.before for each in of_kind(events, FloorRaised)}
+
+
+@pytest.mark.parametrize("cpu", [3, 5], ids=["waiting for nodes", "too large for any"])
+@pytest.mark.parametrize("decisions_before", [0, 1, 20])
+def test_a_new_pod_is_bought_for_in_the_next_decision_whatever_the_backlog(cpu, decisions_before):
+    cluster = Cluster(steps=SMALL, scale_up_batch_time=seconds(0))
+    cluster.group("a", max_size=1000)
+    cluster.group("b")
+    cluster.settle()
+    pend(cluster, 150, cpu)
+    for _ in range(decisions_before):
+        cluster.append(*cluster.decide().events)
+    cluster.now += seconds(1)
+    cluster.pods(shape(node_selector=selector(group="b")))
+
+    assert raised_by(cluster.decide().events)["b"] == 1
+
+
+def test_a_backlog_is_bought_for_over_several_decisions_and_each_pod_once():
+    cluster = Cluster(steps=SMALL)
+    cluster.group(max_size=1000)
+    pend(cluster, 150, cpu=2.1)
+
+    raises = of_kind(cluster.wait(4 * TURN), FloorRaised)
+
+    assert len(raises) > 3
+    assert cluster.floors() == {"a": 150}
+
+
+def test_one_class_with_more_pods_than_steps_is_bought_for_in_parts():
+    cluster = Cluster(steps=SMALL)
+    cluster.group(max_size=1000)
+    cluster.pods(shape(0.1, anti_affinity=near(HOST, app="web")), 120)
+
+    raises = of_kind(cluster.wait(4 * TURN), FloorRaised)
+
+    assert len(raises) > 3
+    assert cluster.floors() == {"a": 120}
+
+
+def test_newcomers_share_new_nodes_and_take_none_that_deferred_pods_wait_for():
+    cluster = Cluster(steps=SMALL)
+    cluster.group(max_size=1000)
+    pend(cluster, 60, cpu=3.5)
+    assert cluster.floors() == {"a": 60}
+
+    for number in range(8):
+        cluster.pods(shape(0.9 + number / 1000))
+        cluster.wait(seconds(3))
+
+    assert cluster.floors() == {"a": 62}
+
+
+def test_pods_without_a_node_keep_their_verdicts_and_each_has_its_turn():
+    cluster = Cluster(steps=SMALL, check_cold=False)
+    cluster.group(max_size=0)
+    pend(cluster, 60, cpu=3)
+    cluster.settle()
+    assert len(cluster.state.verdicts.unplaceable) == 60
+    assert of_kind(cluster.wait(4 * TURN), PodsJudged) == []
+
+    cluster.change("groups", "a", max_size=100)
+    cluster.wait(12 * TURN)
+
+    assert cluster.floors() == {"a": 60}
+
+
+def test_new_pods_that_seem_to_fit_do_not_keep_older_ones_from_their_turn():
+    cluster = Cluster(steps=SMALL, check_cold=False)
+    cluster.group("b")
+    cluster.pods(shape(node_selector=selector(group="b")))
+    cluster.now += seconds(1)
+    cluster.node("huge", {"group": "a"}, allocatable={"cpu": 10**6, "pods": 1000})
+    pend(cluster, 100)
+
+    cluster.wait(12 * TURN)
+
+    assert cluster.floors() == {"b": 1}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_budget_buys_about_what_an_unbounded_one_does(seed):
+    def nodes(steps):
+        rng, cluster = random.Random(seed), Cluster(steps=steps, check_cold=seed == 0)
+        cluster.group(max_size=1000, cpu=16, memory=64)
+        for _ in range(3):
+            for _ in range(50):
+                cluster.pods(shape(rng.uniform(0.5, 4), rng.uniform(1, 8)), rng.choice((1, 1, 3)))
+            cluster.wait(TURN)
+            cluster.resize()
+        cluster.wait(2 * TURN)
+        return cluster.floors()["a"]
+
+    assert 0 <= nodes(SMALL) - nodes(UNBOUNDED) + 1 <= 6
