@@ -1,8 +1,11 @@
-"""Drives a pure `decide`: on each change of the log, and at the deadline that it names."""
+"""Drives a pure `decide`: on each change of the log, and at the deadline that it names.
 
-import asyncio
+Decisions are made in a thread, on a replica of the state, so no lease, watch or health check waits.
+"""
+
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import NoReturn
 
 import structlog
@@ -14,7 +17,9 @@ from services.common.retries import Backoff
 from services.common.tasks import Alarm
 from services.runtime.follower import log_position_of
 from services.runtime.leading import LeaderSession
+from services.runtime.replica import Replica
 from store.errors import Conflict
+from store.heads import LogPosition
 
 SHORTEST_SLEEP_S = 0.005
 LONGEST_SLEEP_S = 60
@@ -26,27 +31,34 @@ logger = structlog.get_logger()
 async def keep_deciding(
     session: LeaderSession, decide: Callable[[State, datetime], Decision], logic: int
 ) -> NoReturn:
-    changed = Alarm()
+    changed, replica = Alarm(), Replica(session.state)
     backoff = Backoff(session.rng, first_s=0.01, longest_s=2)
-    with session.follower.listening(lambda _: changed.ring()):
+
+    def decide_at(now: datetime, state: State) -> tuple[Decision, LogPosition]:
+        return decide(state, now), log_position_of(state)
+
+    with (
+        session.follower.listening(replica.follow),
+        session.follower.listening(lambda _: changed.ring()),
+    ):
         while True:
             now = session.now()
-            decision = decide(session.state, now)
             try:
                 with session.follower.watchdog.expecting(f"the {session.lease.role}'s decision"):
-                    await _record(session, decision, Basis(session.state.position, now, logic))
+                    decision, seen = await replica.read(partial(decide_at, now))
+                    await _record(session, decision, seen, Basis(seen.position, now, logic))
             except Conflict as conflict:
                 logger.debug("deciding again", role=session.lease.role, cause=str(conflict))
                 await backoff.wait()
                 continue
             backoff.reset()
             await changed.wait(_seconds_until(decision.wake_at, session.now()))
-            await asyncio.sleep(0)
 
 
-async def _record(session: LeaderSession, decision: Decision, basis: Basis) -> None:
+async def _record(
+    session: LeaderSession, decision: Decision, seen: LogPosition, basis: Basis
+) -> None:
     """Raised floors are appended first and apart, so no conflict over a removal delays them."""
-    seen = log_position_of(session.state)
     growth = [event for event in decision.events if isinstance(event, FloorRaised)]
     rest = [event for event in decision.events if not isinstance(event, FloorRaised)]
     for events in (growth, rest):
