@@ -52,8 +52,8 @@ async def measure(nodes):
         tidemark = Autoscaler(processes, processes.folder, {"tidemark": command})
         async with server.running(kubeconfig):
             tidemark.start()
-            await until(lambda: tidemark.crashed or _has_judged(tidemark.folder), PATIENCE_S)
-            assert _has_judged(tidemark.folder), tidemark.children[0].last_words()
+            await until(lambda: tidemark.crashed or has_judged(tidemark.folder), PATIENCE_S)
+            assert has_judged(tidemark.folder), tidemark.children[0].last_words()
             accounts = Accounts(tidemark.children[0].popen.pid)
             found["start"] = accounts.cpu_s()
             await asyncio.sleep(12)  # The checkpoint, and the survey that follows a rest.
@@ -81,7 +81,7 @@ class Accounts:
         return next(int(line.split()[1]) for line in lines if line.startswith(name)) / 1024
 
 
-def _has_judged(folder):
+def has_judged(folder):
     url = f"file:{folder / 'tidemark.db'}?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(url, uri=True)) as database:
         latest = "select kind from events order by position desc limit 500"

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import defaultdict
 from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
@@ -17,6 +18,9 @@ KINDS = ("Machine", "MachineSet", "MachineDeployment", "Cluster")
 class Server:
     def __init__(self, fleet):
         self.resized = asyncio.Event()
+        self.resized_at = {}
+        """By the group's number: when its replicas were last written, on the event loop's clock."""
+        self._machine_sets, self._set_changes = {}, defaultdict(asyncio.Queue)
         self.listed = asyncio.Event()
         self.pod_changes = asyncio.Queue()
         """Iterables of an event's type and its pod."""
@@ -26,7 +30,7 @@ class Server:
             "pods": (fleet.pod_count, fleet.pod),
             "nodes": (fleet.size, fleet.node),
             "machines": (fleet.size, fleet.machine),
-            "machinesets": (fleet.groups, fleet.machine_set),
+            "machinesets": (fleet.groups, self._machine_set),
             "daemonsets": (len(DAEMONS), fleet.daemon_set),
             "poddisruptionbudgets": (fleet.budget_count, fleet.budget),
             "clusters": (1, lambda _: encode(manifests.cluster())),
@@ -52,8 +56,7 @@ class Server:
         if request.method == "POST":
             return web.json_response({"metadata": {"name": "event", "resourceVersion": "1"}})
         if request.method == "PATCH" and parent == "machinesets":
-            self.resized.set()
-            return web.json_response({"code": 503, "message": "only measuring"}, status=503)
+            return self._patch(int(last.rpartition("-")[2]), await request.json())
         if "watch" in request.query:
             return await self._watch(request, last)
         if last == "cluster.x-k8s.io":
@@ -69,6 +72,21 @@ class Server:
         if last.endswith("s"):
             return self._list(last, request.query)
         return web.json_response({"code": 404}, status=404)
+
+    def _machine_set(self, number):
+        return self._machine_sets.get(number) or self._fleet.machine_set(number)
+
+    def _patch(self, number, patch):
+        """The count changes, but no machine ever comes."""
+        made = json.loads(self._machine_set(number))
+        made["spec"] |= patch.get("spec", {})
+        made["metadata"]["annotations"] |= patch["metadata"].get("annotations", {})
+        made["metadata"]["resourceVersion"] = str(int(made["metadata"]["resourceVersion"]) + 1)
+        self._machine_sets[number] = encode(made)
+        self._set_changes["machinesets"].put_nowait([(b"MODIFIED", encode(made))])
+        self.resized_at[number] = asyncio.get_running_loop().time()
+        self.resized.set()
+        return web.json_response(made)
 
     async def _config_map(self, request, name):
         """Tidemark keeps two, and would go on trying to write them."""
@@ -99,7 +117,7 @@ class Server:
         response = web.StreamResponse()
         await response.prepare(request)
         end = asyncio.get_running_loop().time() + int(request.query["timeoutSeconds"])
-        changes = self.pod_changes if plural == "pods" else asyncio.Queue()
+        changes = self.pod_changes if plural == "pods" else self._set_changes[plural]
         with suppress(TimeoutError, ConnectionError):
             while asyncio.get_running_loop().time() < end:
                 async with asyncio.timeout_at(end):
