@@ -44,6 +44,9 @@ async def test_a_group_grows_shrinks_rolls_out_and_empties(
     await tidemark.removals_ended()
     assert len(deletions) == 6 and went_by_name_and_empty(deletions)
     assert len(infrastructure.launched) == 8
+    # A restart begins no deletion, so a kill inside a batch spares the rest until their next try.
+    spared = await tidemark.events("removal_aborted")
+    assert all(each["reason"]["veto"]["kind"] == "settling" for each in spared)
 
     outdated = names(sandbox.machines())
     await sandbox.roll_out(group)
@@ -61,7 +64,7 @@ async def test_a_group_grows_shrinks_rolls_out_and_empties(
     await tidemark.removals_ended()
     assert len(deletions) == len(infrastructure.launched) == 8 + 5
     assert went_by_name_and_empty(deletions[8:])
-    assert await tidemark.events("removal_aborted") == []
+    assert await tidemark.events("removal_aborted") == spared
     assert await tidemark.events("foreign_write_seen") == []
     assert leftovers(sandbox) == []
 
