@@ -121,7 +121,12 @@ def pod_objection(
         if rule := next((r for r in POD_RULES if method in r.blocks and r.check(subject)), None):
             if not (method is Method.SCALE_DOWN and _is_outwaited(cluster, pod, pod_class)):
                 return PodBlocks(pod.name, PodRule(rule.name))
-        elif not (subject.was_asked_its_age or cluster.budgets.may_single_out(pod_class.shape)):
+        # Under two budgets only a pending pod passes, which says nothing of its replicas.
+        elif not (
+            subject.was_asked_its_age
+            or budgets > 1
+            or cluster.budgets.may_single_out(pod_class.shape)
+        ):
             cleared.add((pod_class, method))
     return None
 

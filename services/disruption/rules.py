@@ -23,6 +23,7 @@ from events.pod_roles import is_expendable
 from events.reasons import Need, Needed, NodeNeverSeen, PodRule, Protected, UnremovableReason
 from events.shapes import Shape
 from events.wording import UNNAMED_WRITER
+from services.cluster.budgets import ignores_budgets
 from services.cluster.membership import may_serve_elsewhere
 from services.cluster.ownership import may_have_a_node
 from services.cluster.rollers import is_contested, is_rolled_by_others
@@ -121,6 +122,10 @@ class PodSubject:
     @property
     def is_expendable(self) -> bool:
         return is_expendable(self.shape, self.cluster.state.settings)
+
+    @property
+    def ignores_budgets(self) -> bool:
+        return ignores_budgets(self._pod)
 
     def is_younger_than(self, age: timedelta) -> bool:
         self.was_asked_its_age = True
@@ -258,7 +263,7 @@ def _is_not_safe_to_evict(it: PodSubject) -> bool:
 
 def _has_two_budgets(it: PodSubject) -> bool:
     """The Eviction API refuses such a pod, whatever the budgets allow."""
-    return it.reschedulable and it.budgets > 1
+    return it.reschedulable and it.budgets > 1 and not it.ignores_budgets
 
 
 def _is_unmodelled(it: PodSubject) -> bool:

@@ -3,7 +3,7 @@
 import pytest
 
 from events.cluster import Budget, PodHealth
-from events.reasons import BudgetBlocks
+from events.reasons import BudgetBlocks, PodBlocks, PodRule
 from tests.unit.builders import Cluster, minutes, selector, shape
 
 
@@ -42,3 +42,13 @@ def test_an_unready_pod_leaves_the_budget_to_a_ready_one():
     cluster.wait(minutes(11))
 
     assert sorted(cluster.removed()) == [unready, ready]
+
+
+def test_two_budgets_keep_an_unready_pod_but_not_a_pending_one():
+    cluster, (node, _) = under_a_budget(5, True)
+    cluster.budget(5, app="web")
+    cluster.pods(on=node, health=PodHealth.PENDING)
+    assert cluster.drain_objection(node) is None
+
+    [unready] = cluster.pods(on=node, health=PodHealth.UNREADY)
+    assert cluster.drain_objection(node) == PodBlocks(unready, PodRule.TWO_BUDGETS)
