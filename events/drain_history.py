@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from events.base import Fact, Value
 from events.cluster import Pod, PodPhase
+from events.indexes import without
 from events.intents import FloorRaised, GroupReleased, LogRewound, RemovalRequested
-from events.observations import NamedShape
+from events.observations import NamedShape, ShapesChanged
 from events.outcomes import MachineDeleted, RemovalAborted
 from events.pod_roles import is_expendable, must_move
 from events.reasons import Moved, NodesInterrupted, PodsPending, Unneeded
@@ -84,6 +85,9 @@ class DrainHistory(msgspec.Struct):
                 if not any(isinstance(each, NodesInterrupted) for each in reasons):
                     for pending in (each for each in reasons if isinstance(each, PodsPending)):
                         self._record_stranding(pending, at)
+            case ShapesChanged(gone=gone) if gone:
+                for group, last in self.unblamed.items():
+                    self.unblamed[group] = replace(last, pods=without(last.pods, gone))
             case GroupReleased():
                 self.unblamed.pop(event.group, None)
                 self.series.pop(event.group, None)
@@ -96,7 +100,8 @@ class DrainHistory(msgspec.Struct):
             if last and last.has_deleted:
                 self.series.pop(request.group, None)
             last = RecentDrains(at)
-        under_way, pods = (*last.under_way, request.id), dict(Counter(last.pods) + evicted)
+        pods = last.pods | {shape: last.pods.get(shape, 0) + n for shape, n in evicted.items()}
+        under_way = (*last.under_way, request.id)
         self.unblamed[request.group] = replace(last, under_way=under_way, pods=pods)
 
     def _record_stranding(self, pending: PodsPending, at: datetime) -> None:

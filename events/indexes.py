@@ -4,7 +4,7 @@ Each keeps the order of its table, so that a state loaded from a checkpoint iter
 folded from the start.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -55,3 +55,11 @@ class Journal:
             if changed <= position:
                 return
             yield name
+
+
+def without(table: dict[str, T], names: Iterable[str]) -> dict[str, T]:
+    """A copy of the table, less these names."""
+    rest = table.copy()
+    for name in names:
+        rest.pop(name, None)
+    return rest

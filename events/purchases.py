@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from events.base import Fact, Value
+from events.indexes import without
 from events.intents import FloorRaised, GroupReleased, LogRewound
 from events.observations import ShapesChanged
 from events.reasons import PodsPending
@@ -36,7 +37,7 @@ class Purchases(msgspec.Struct):
                     if isinstance(reason, PodsPending):
                         self._add(event.group, event.after - event.before, Counter(reason.awaited))
             case ShapesChanged(gone=gone) if gone:
-                self._forget(set(gone))
+                self._forget(gone)
             case GroupReleased():
                 self.by_group.pop(event.group, None)
             case LogRewound():
@@ -50,10 +51,7 @@ class Purchases(msgspec.Struct):
                 awaited.subtract(pods)
         self.by_group[group] = (*kept, Purchase(machines, (+awaited).total(), dict(+awaited)))
 
-    def _forget(self, shapes: set[str]) -> None:
+    def _forget(self, shapes: tuple[str, ...]) -> None:
         for group, purchases in self.by_group.items():
-            left = (
-                replace(each, pods={k: n for k, n in each.pods.items() if k not in shapes})
-                for each in purchases
-            )
+            left = (replace(each, pods=without(each.pods, shapes)) for each in purchases)
             self.by_group[group] = tuple(each for each in left if each.pods)

@@ -13,9 +13,11 @@ from events import intents, observations, outcomes
 from events.base import Fact, GroupFact, Value
 from events.cluster import PodPhase
 from events.groups import Group, VetoKind
+from events.indexes import without
 from events.moves import Moves
 from events.reasons import (
     Failure,
+    Filter,
     MachinesArrived,
     Mismatch,
     PodsPending,
@@ -65,8 +67,6 @@ class GroupRecord(Value, frozen=True):
     claimed_at: datetime | None = None
     deleted_at: datetime | None = None
 
-
-REFUSAL_MEMORY = timedelta(days=1)
 
 _BLANK = GroupRecord()
 
@@ -243,17 +243,24 @@ class Verdicts(msgspec.Struct):
                 self.notices[event.node] = InterruptionNotice(event.notice, at)
 
     def _refuse(self, event: ShapeRefused, at: datetime) -> None:
-        record = self.of(event.group)
-        refusals = {
-            shape: refusal
-            for shape, refusal in record.refusals.items()
-            if at - refusal.until < REFUSAL_MEMORY
+        refusal = BackOff(at, event.length, event.mismatch)
+        self._note(event.group, refusals=self.of(event.group).refusals | {event.shape: refusal})
+        self._withdraw_promise(event.group, (event.shape,))
+
+    def _forget_shapes(self, group: str, gone: tuple[str, ...]) -> None:
+        """The first refusal for each taint stays: it shows that the group's new nodes get it."""
+        refusals = self.of(group).refusals
+        firsts = {
+            each.cause: shape
+            for shape, each in reversed(refusals.items())
+            if isinstance(each.cause, Mismatch) and each.cause.filter is Filter.TAINT
         }
-        refusals[event.shape] = BackOff(at, event.length, event.mismatch)
-        self._note(event.group, refusals=refusals)
-        if promise := record.promise:
-            pods = {shape: count for shape, count in promise.pods.items() if shape != event.shape}
-            self._note(event.group, promise=replace(promise, pods=pods))
+        self._note(group, refusals=without(refusals, set(gone).difference(firsts.values())))
+        self._withdraw_promise(group, gone)
+
+    def _withdraw_promise(self, group: str, shapes: tuple[str, ...]) -> None:
+        if promise := self.of(group).promise:
+            self._note(group, promise=replace(promise, pods=without(promise.pods, shapes)))
 
     def _judge_nodes(self, event: NodesJudged, at: datetime) -> None:
         self.judged_at, self.has_changed = at, False
@@ -268,6 +275,10 @@ class Verdicts(msgspec.Struct):
             case observations.PodsChanged():
                 if any(pod.phase is PodPhase.UNSCHEDULABLE for pod in changes.seen):
                     self.pended_at = at
+            case observations.ShapesChanged() if changes.gone:
+                for name, record in self.groups.items():
+                    if record.refusals or record.promise:
+                        self._forget_shapes(name, changes.gone)
             case observations.NodesChanged():
                 _forget(changes.gone, self.unneeded_since, self.kept, self.notices)
             case observations.MachinesChanged():

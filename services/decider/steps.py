@@ -26,7 +26,7 @@ class StepBudget(NamedTuple):
     waiting_pods: int = 150_000
     """For pods whose nodes are on their way."""
     unplaceable_pods: int = 100_000
-    drains: int = 1_500_000
+    drains: int = 900_000
 
 
 USUAL = StepBudget()

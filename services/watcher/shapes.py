@@ -55,7 +55,7 @@ class Shapes:
         is_busy = self._changes >= FEWEST_CHANGES + len(self._pods.logged) // PODS_A_CHANGE
         if is_busy or self._swept_at is None or abs(now - self._swept_at) >= SWEEP_EVERY:
             self._note_unused(now)
-            kept = {*self._latest(now), *self._largest_for_headroom(now)}
+            kept = {*self._latest(now), *self._largest_for_headroom(now), *self._refused(now)}
             self._table.drop_all([name for name in self._expiries if name not in kept])
             self._expiries = {name: at for name, at in self._expiries.items() if name in kept}
             self._swept_at, self._changes = now, 0
@@ -81,6 +81,16 @@ class Shapes:
                 if (room := room - len(encode(self._table.logged[name]))) < 0:
                     return
                 yield name
+
+    def _refused(self, now: datetime) -> Iterator[str]:
+        """A group's back-off for a shape covers like pods too, and goes when the shape does."""
+        doubles_within = self._state.settings.node_group_backoff_reset_timeout
+        for record in self._state.verdicts.groups.values():
+            yield from (
+                name
+                for name, last in record.refusals.items()
+                if now < max(last.until, last.at + doubles_within)
+            )
 
     def _largest_for_headroom(self, now: datetime) -> Iterator[str]:
         largest: dict[tuple[SparePodsLike, datetime, str], tuple[int, str]] = {}

@@ -15,7 +15,12 @@ VOLUMES = {
     "persistentvolumes": "PersistentVolume",
     "persistentvolumeclaims": "PersistentVolumeClaim",
 }
-STORAGE = {"storageclasses": "StorageClass", "csinodes": "CSINode"}
+STORAGE = {
+    "storageclasses": "StorageClass",
+    "csinodes": "CSINode",
+    "csidrivers": "CSIDriver",
+    "csistoragecapacities": "CSIStorageCapacity",
+}
 
 
 class Cluster:

@@ -68,6 +68,7 @@ class SystemFaults:
             self.spoil_database: 2,
             self.rewind_database: 2,
             self.step_database_clock: 1,
+            self.decide_slowly: 2,
             self.bind_late: 2,
             self.land_pod: 3,
             self.kill_node: 2,
@@ -124,6 +125,11 @@ class SystemFaults:
     def step_database_clock(self, _group):
         """Tidemark reads no other wall clock, so this also sets it apart from the cluster's."""
         self._sim.database.skew_s += self._rng.choice([-200, -20, -3, 3, 20, 200, 3600])
+
+    def decide_slowly(self, _group):
+        """For longer than a lease, now and then."""
+        seconds = self._rng.choice([1, 5, self._sim.fleet.pace.lease_s * 1.5])
+        self._set(self._sim.loop, "thread_s", seconds)
 
     def bind_late(self, _group):
         scheduler = self._sim.cluster.scheduler

@@ -70,6 +70,8 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self.now = 0.0
         self.tasks = {}
         """Each unfinished task's owner, oldest first."""
+        self.thread_s = 0
+        """How long work in a thread takes, while the rest of its process goes on."""
         self._ready = deque()
         self._timers = []
         self._numbers = itertools.count()
@@ -97,6 +99,19 @@ class VirtualLoop(asyncio.AbstractEventLoop):
     def after(self, delay, callback, *args):
         """Schedule something that happens in the world, whatever becomes of the caller."""
         return self.call_at(self.now + delay, callback, *args, context=self._outside)
+
+    def run_in_executor(self, _executor, work, *args):
+        future, result = self.create_future(), work(*args)
+
+        def finish():
+            if not future.cancelled():
+                future.set_result(result)
+
+        if self.thread_s:
+            self.call_later(self.thread_s, finish)
+        else:
+            finish()
+        return future
 
     def create_future(self):
         return asyncio.Future(loop=self)

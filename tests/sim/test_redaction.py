@@ -6,14 +6,11 @@ from tests.sim.checks.redaction import check_redacted
 from tests.sim.features import FEATURES
 from tests.sim.simulation import WORLDS, Simulation
 
-REDACTED = FEATURES.keys() - {"disks"}
-"""The export hides a word of the reason why a claim awaits its selected node, so that differs."""
-
 
 @pytest.mark.parametrize("world", WORLDS)
 @pytest.mark.parametrize("seed", range(2))
 def test_a_stormy_hour_replays_when_it_is_redacted(world, seed):
-    with Simulation(seed, world, features=REDACTED, squall=True) as sim:
+    with Simulation(seed, world, features=FEATURES.keys(), squall=True) as sim:
         sim.run()
 
         check_redacted(sim.auditor.entries)

@@ -1,6 +1,6 @@
 """Finds every node that the cluster could do without, all at the same time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from events.reasons import BudgetBlocks, Need, Needed, NoRoom, UnremovableReason
@@ -11,6 +11,7 @@ from services.decider.demand import Demand
 from services.decider.scale_down.candidates import Candidate, CandidateFilter
 from services.decider.scale_down.headroom import HeadroomTracker
 from services.decider.scale_down.quotas import MINIMUMS, UNEVEN, Quotas
+from services.decider.steps import await_turn, in_turn
 from services.disruption.drains import DrainSimulation
 from services.disruption.rules import Method
 
@@ -47,6 +48,10 @@ class RemovalSimulation:
         self._drains = DrainSimulation(cluster, simulation, also_going=going)
         self._headroom = HeadroomTracker(cluster, simulation.grid)
 
+    @property
+    def steps(self) -> int:
+        return self._drains.simulation.steps
+
     def receives_pods(self, candidate: Candidate) -> bool:
         return self._drains.receives_pods(candidate.node.name)
 
@@ -71,7 +76,10 @@ def move_objection(
 
 
 class UnneededNodes:
-    """The `unneeded` nodes, which could all be removed together, and why each other is `kept`."""
+    """The `unneeded` nodes, which could all be removed together, and why each other is `kept`.
+
+    A node that the decision has no steps for is in neither, and its last verdict stands.
+    """
 
     def __init__(self, cluster: ClusterState, demand: Demand) -> None:
         self._cluster, candidate_filter = cluster, CandidateFilter(cluster)
@@ -80,9 +88,18 @@ class UnneededNodes:
         if candidates := candidate_filter.candidates:
             names = [candidate.node.name for candidate in candidates]
             self._simulation = RemovalSimulation(cluster, demand, self.claimed_nodes, names)
-            self._try_all(candidates)
+            self._try_all(self._within_budget(candidates, demand.budget.drains))
 
-    def _try_all(self, candidates: list[Candidate]) -> None:
+    def _within_budget(self, candidates: list[Candidate], steps: int) -> Iterator[Candidate]:
+        """The candidates in order while the steps last. A few more steps go to the rest in turn."""
+        simulation, clock, queue = self._simulation, self._cluster.clock, iter(candidates)
+        yield from _until(simulation, queue, steps)
+        queue = iter(in_turn(list(queue), clock))
+        yield from _until(simulation, queue, steps // 4)
+        if next(queue, None):
+            await_turn(clock)
+
+    def _try_all(self, candidates: Iterator[Candidate]) -> None:
         uneven: dict[GroupState, list[Candidate]] = {}
         for candidate in candidates:
             if reason := _recent_contention(self._cluster, candidate):
@@ -106,6 +123,17 @@ class UnneededNodes:
         else:
             self.kept[name] = reason
         return reason
+
+
+def _until(
+    simulation: RemovalSimulation, queue: Iterator[Candidate], steps: int
+) -> Iterator[Candidate]:
+    """Takes candidates off the queue until trying them has cost that many steps."""
+    end = simulation.steps + steps
+    for candidate in queue:
+        yield candidate
+        if simulation.steps >= end:
+            return
 
 
 def _recent_contention(cluster: ClusterState, candidate: Candidate) -> UnremovableReason | None:

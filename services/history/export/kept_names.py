@@ -1,5 +1,7 @@
 """All that a redacted export keeps of any text. Add to it only what a decision depends on."""
 
+from events.shapes import NODE_NAME
+
 KUBERNETES_WORDS = frozenset(
     """
     cpu memory pods ephemeral-storage
@@ -111,6 +113,7 @@ OWN_PHRASES = (
     "it is paused, hands off",
     "it is paused, hands-off",
     "keeps undoing Tidemark's writes",
+    NODE_NAME,
     "not yet named",
     "paused by",
     "raised the count from",

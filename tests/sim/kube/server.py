@@ -20,7 +20,11 @@ BUILT_IN = {
         "limitranges": "LimitRange",
         "configmaps": "ConfigMap",
     },
-    "apps/v1": {"daemonsets": "DaemonSet"},
+    "apps/v1": {
+        "daemonsets": "DaemonSet",
+        "replicasets": "ReplicaSet",
+        "statefulsets": "StatefulSet",
+    },
     "autoscaling/v2": {"horizontalpodautoscalers": "HorizontalPodAutoscaler"},
     "policy/v1": {"poddisruptionbudgets": "PodDisruptionBudget"},
     "coordination.k8s.io/v1": {"leases": "Lease"},

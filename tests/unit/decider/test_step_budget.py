@@ -5,7 +5,8 @@ import random
 import pytest
 
 from events.intents import FloorRaised
-from events.verdicts import PodsJudged
+from events.outcomes import RemovalFinished
+from events.verdicts import NodesJudged, PodsJudged
 from services.decider.steps import TURN, UNBOUNDED, StepBudget
 from tests.unit.builders import HOST, Cluster, near, of_kind, seconds, selector, shape
 
@@ -114,3 +115,44 @@ def test_a_small_budget_buys_about_what_an_unbounded_one_does(seed):
         return cluster.floors()["a"]
 
     assert 0 <= nodes(SMALL) - nodes(UNBOUNDED) + 1 <= 6
+
+
+def lightly_used(count, **settings):
+    """Each node has one pod with a size of its own, and any three pods fit one node."""
+    cluster = Cluster(steps=SMALL._replace(drains=100), **settings)
+    for number, node in enumerate(cluster.group(nodes=count)):
+        cluster.pods(shape(1 + number / 1000), on=node)
+    return cluster
+
+
+def test_nodes_that_a_decision_has_no_steps_for_are_judged_in_turn():
+    cluster = lightly_used(60)
+    while not (judged := of_kind(events := cluster.decide().events, NodesJudged)):
+        cluster.append(*events)
+
+    cluster.wait(24 * TURN)
+
+    verdicts = cluster.state.verdicts
+    assert len(judged[0].unneeded) < 15
+    assert len(verdicts.unneeded_since) + len(verdicts.kept) == 60
+
+
+def test_a_cluster_shrinks_as_far_with_few_steps_for_drains_and_no_further():
+    cluster = lightly_used(30, check_cold=False, scale_down_unneeded_time=TURN)
+    state = cluster.state
+
+    for _ in range(80):
+        cluster.wait(TURN)
+        for removal in state.removals():
+            node = removal.request.node
+            others = [each for each in state.nodes if each not in cluster.removed()]
+            for pod in list(state.pods_on[node]):
+                with_room = (each for each in others if len(state.pods_on[each]) < 3)
+                cluster.bind(pod, max(with_room, key=lambda each: len(state.pods_on[each])))
+            cluster.delete(removal.request)
+            cluster.append(RemovalFinished("a", removal.request.id))
+            cluster.drop("nodes", node)
+            cluster.drop("machines", node)
+            cluster.change("groups", "a", count=len(state.nodes))
+
+    assert len(state.nodes) == 10

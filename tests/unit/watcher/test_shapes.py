@@ -6,6 +6,8 @@ import msgspec
 import pytest
 
 from events.observations import PodsChanged, ShapesChanged
+from events.reasons import Filter, Mismatch
+from events.verdicts import ShapeRefused
 from services.decider.largest_requests import largest_requests
 from services.kube.pods import WirePod
 from services.policies.spare import parse_headroom
@@ -98,6 +100,34 @@ def test_an_unused_shape_stays_for_an_hour_after_its_last_pod():
 
     cluster.idle(minutes(11))
     assert not cluster.state.shapes
+
+
+def refuse_wave(cluster, mismatch):
+    for name in wave(0):
+        cluster.start(name)
+    cluster.log()
+    cluster.append(
+        *(ShapeRefused("a", each, "n", minutes(5), mismatch) for each in cluster.state.shapes)
+    )
+    for name in wave(0):
+        cluster.end(name)
+    cluster.log()
+    cluster.idle(seconds(10))
+
+
+@pytest.mark.parametrize(
+    ("mismatch", "kept"), [(None, 0), (Mismatch(Filter.TAINT, "late"), 1)], ids=["unknown", "taint"]
+)
+def test_refusals_and_their_shapes_go_together_once_no_back_off_would_double(mismatch, kept):
+    cluster = Watched()
+    refuse_wave(cluster, mismatch)
+
+    cluster.idle(minutes(170))
+    assert len(cluster.state.shapes) == len(cluster.state.verdicts.of("a").refusals) == 60
+
+    cluster.idle(minutes(11))
+    assert not cluster.state.shapes
+    assert len(cluster.state.verdicts.of("a").refusals) == kept
 
 
 def test_a_watcher_that_restarts_every_few_minutes_still_forgets():
