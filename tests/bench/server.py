@@ -13,6 +13,8 @@ from tests.bench.fleet import DAEMONS, encode
 
 VERSION = {"version": "v1beta2"}
 KINDS = ("Machine", "MachineSet", "MachineDeployment", "Cluster")
+KEPT = ("configmaps", "leases")
+"""Tidemark writes its own of these, and reads them back."""
 
 
 class Server:
@@ -25,7 +27,7 @@ class Server:
         self.pod_changes = asyncio.Queue()
         """Iterables of an event's type and its pod."""
         self._fleet = fleet
-        self._config_maps = {}
+        self._kept = {}
         self._lists = {
             "pods": (fleet.pod_count, fleet.pod),
             "nodes": (fleet.size, fleet.node),
@@ -51,8 +53,8 @@ class Server:
 
     async def _answer(self, request):
         *_, parent, last = request.path.split("/")
-        if "configmaps" in (parent, last) and "watch" not in request.query:
-            return await self._config_map(request, last)
+        if parent in KEPT or (last in KEPT and request.method == "POST"):
+            return await self._keep(request, last)
         if request.method == "POST":
             return web.json_response({"metadata": {"name": "event", "resourceVersion": "1"}})
         if request.method == "PATCH" and parent == "machinesets":
@@ -88,16 +90,15 @@ class Server:
         self.resized.set()
         return web.json_response(made)
 
-    async def _config_map(self, request, name):
-        """Tidemark keeps two, and would go on trying to write them."""
+    async def _keep(self, request, name):
         if request.method != "GET":
             written = await request.json()
             name = written.get("metadata", {}).get("name", name)
             meta = {"metadata": {"name": name, "resourceVersion": "1"}}
-            self._config_maps[name] = self._config_maps.get(name, {}) | written | meta
-        if name not in self._config_maps:
+            self._kept[name] = self._kept.get(name, {}) | written | meta
+        if name not in self._kept:
             return web.json_response({"code": 404}, status=404)
-        return web.json_response(self._config_maps[name])
+        return web.json_response(self._kept[name])
 
     def _list(self, plural, query):
         count, make = self._lists.get(plural, (0, None))
