@@ -3,6 +3,7 @@
 import math
 import random
 import socket
+import sys
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -32,6 +33,8 @@ from store.urls import parse_database_url
 
 LEAST_INACTIVITY_S = 3 * SILENCE_S
 """With a lower --max-inactivity, waiting for a silent dependency would look like being stuck."""
+THREAD_SWITCH_S = 0.0005
+"""During a decision, each read and write waits this long for its turn. The default is 5 ms."""
 
 logger = structlog.get_logger()
 
@@ -78,6 +81,7 @@ async def _serve(options: RunOptions) -> None:
         address = await stack.enter_async_context(
             serve_app(options.address, health_app(StateCollector(follower), stuck))
         )
+        sys.setswitchinterval(THREAD_SWITCH_S)
         ease_collector()
         collect_now_and_then()
         await assembly.check_log()

@@ -20,6 +20,8 @@ PodsByClass = dict[PodClass, list[Pod]]
 ALWAYS_TAKEN = 10
 """So many of the newest pod classes go first, whatever their priority."""
 STEPS_A_CLASS = 40
+STEPS_FOR_FILTERS = 200
+"""To set up a class's inter-pod filters, in each of the decision's simulations."""
 SEARCHES_A_POD = 3
 """A pod with inter-pod filters is tried on the old nodes, on the new ones, and on its own."""
 
@@ -146,6 +148,7 @@ class _Meter:
                 self._placements.add(pod_class.placement)
                 once += STEPS_A_CLASS + groups
             if simulation.inter_pod.apply_to(pod_class):
+                once += STEPS_FOR_FILTERS
                 each = SEARCHES_A_POD * simulation.steps_a_search(pod_class, self._rows) + groups
             else:
                 once += simulation.steps_a_search(pod_class, len(self._cluster.state.nodes))

@@ -22,10 +22,10 @@ _GOLDEN_RATIO = 0x9E3779B9
 class StepBudget(NamedTuple):
     """The steps of one decision, by what they are spent on."""
 
-    new_pods: int = 600_000
-    waiting_pods: int = 150_000
+    new_pods: int = 300_000
+    waiting_pods: int = 100_000
     """For pods whose nodes are on their way."""
-    unplaceable_pods: int = 100_000
+    unplaceable_pods: int = 60_000
     drains: int = 900_000
 
 

@@ -1,11 +1,11 @@
 """Finds pod classes by their labels, ports and anti-affinity, without trying each pair of them."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
 from events.shapes import HostPort, PodTerm, Requirement, Shape
-from services.scheduling.pod_classes import LabelTest, PodClass, label_tests
+from services.scheduling.pod_classes import LabelTest, PodClass
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V", bound=Hashable)
@@ -19,6 +19,7 @@ class _Buckets(Generic[K, V]):
 
     def __init__(self) -> None:
         self._buckets: dict[K, dict[V, None]] = {}
+        self.get = self._buckets.get
 
     def __getitem__(self, key: K) -> Collection[V]:
         return self._buckets.get(key, ())
@@ -103,11 +104,16 @@ class ClassIndex:
                 by_value.set(_labels(pod_class.shape)[key], pod_class, True)
         return by_value[value]
 
-    def maybe_repelling(self, shape: Shape) -> Iterator[PodTerm]:
+    def maybe_repelling(self, shape: Shape) -> list[PodTerm]:
         """The bases of the members' anti-affinity terms that may select a pod of this shape."""
-        if self.has_anti_affinity:
-            for label in (None, *label_tests(_labels(shape))):
-                yield from self._terms[label]
+        if not self._filed_under:
+            return []
+        terms = self._terms.get
+        found = [*terms(None, ()), *terms((NAMESPACE, shape.namespace), ())]
+        for label in shape.labels.items():
+            found += terms(label, ())
+            found += terms((label[0], None), ())
+        return found
 
     def with_port(self, port: HostPort) -> Collection[PodClass]:
         return self._ports[port.port, port.protocol]

@@ -147,15 +147,20 @@ class PodMatcher:
         if not self._has_anti_affinity:
             return []
         if (found := self._repelling.get(pod_class)) is None:
-            shape, indexes = pod_class.shape, self._indexes
-            candidates = {term for index in indexes for term in index.maybe_repelling(shape)}
-            terms = [term for term in candidates if self.selects(term, shape)]
-            self.tried += len(terms) + sum(index.unindexed_terms for index in indexes)
-            own = (rule.base for rule in pod_class.anti_affinity if not rule.exceptions)
-            covered = set(filter(self._is_mutual, own))
-            owning = (self._owners_against(term, shape) for term in terms if term not in covered)
-            found = self._repelling[pod_class] = list(filter(None, owning))
+            (located, new), shape = self._indexes, pod_class.shape
+            candidates = located.maybe_repelling(shape) + new.maybe_repelling(shape)
+            found = self._repelling_among(set(candidates), pod_class) if candidates else []
+            self._repelling[pod_class] = found
         return found
+
+    def _repelling_among(self, candidates: set[PodTerm], pod_class: PodClass) -> list[Avoided]:
+        shape = pod_class.shape
+        terms = [term for term in candidates if self.selects(term, shape)]
+        self.tried += len(terms) + sum(index.unindexed_terms for index in self._indexes)
+        own = (rule.base for rule in pod_class.anti_affinity if not rule.exceptions)
+        covered = set(filter(self._is_mutual, own))
+        owning = (self._owners_against(term, shape) for term in terms if term not in covered)
+        return list(filter(None, owning))
 
     def counted_by_spread(self, spread: Spread, namespace: str) -> MatchCounts:
         def members() -> Iterable[PodClass]:
