@@ -93,6 +93,8 @@ class Unmodelled(StrEnum):
     """Its affinity and spread rules are left out of the shape, so its node takes no other pod."""
     TOO_MANY_NODE_RULES = "too_many_node_rules"
     """Its node selector, node affinity and tolerations are left out of the shape."""
+    TOO_BROAD_POD_RULES = "too_broad_pod_rules"
+    """Never in a shape, since it depends on how many different pods the cluster has."""
 
 
 class Shape(Value, frozen=True):

@@ -9,7 +9,7 @@ from events.cluster import Pod, PodPhase
 from events.intents import ClaimKind
 from events.pod_roles import is_expendable
 from events.reasons import PodsExpected
-from events.shapes import Shape
+from events.shapes import Shape, Unmodelled
 from events.verdicts import Unplaceable
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.state import ClusterState
@@ -19,8 +19,9 @@ from services.decider.likeness import Likeness
 from services.decider.steps import USUAL, StepBudget
 from services.disruption.objections import node_objection
 from services.disruption.rules import Method
+from services.scheduling.match_counts import has_many_rules
 from services.scheduling.pod_classes import PodClass
-from services.scheduling.simulation import PodCounts
+from services.scheduling.simulation import PodCounts, Simulation
 from services.scheduling.volumes import storage_of
 
 REFUSALS_OF_A_BURST = 10
@@ -68,6 +69,7 @@ class Demand:
         self.expected: dict[PodClass, list[PodsExpected]] = {}
         for each in expected:
             self._expect(*each)
+        self._set_aside_too_broad()
         self._pending_classes = list(self.pods)
         self.budget = budget
         self.backlog = Backlog(cluster, self._merged() if len(self.pods) > 1 else self.pods, budget)
@@ -145,6 +147,14 @@ class Demand:
             # Tidemark's own roll skips a node that a rule keeps, so other nodes go first.
             old.sort(key=lambda each: bool(node_objection(cluster, each.machine, Method.ROLL)))
         return old[:surge]
+
+    def _set_aside_too_broad(self) -> None:
+        if suspects := [each for each in self.pods if has_many_rules(each.shape)]:
+            simulation = Simulation(self._cluster.state, self._cluster.snapshot, list(self.pods))
+            need = Unmodelled.TOO_BROAD_POD_RULES
+            for pod_class in filter(simulation.inter_pod.is_too_broad, suspects):
+                names = subjects(self.pods.pop(pod_class))
+                self.unplaceable += [Unplaceable(each, unmodelled=need) for each in names]
 
     def _merged(self) -> dict[PodClass, list[Pod]]:
         merged: dict[object, tuple[PodClass, list[Pod]]] = {}

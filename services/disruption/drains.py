@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from events.cluster import Budget, Pod
 from events.groups import Machine
 from events.pod_roles import is_expendable
-from events.reasons import BudgetBlocks, NoRoom, UnremovableReason
+from events.reasons import BudgetBlocks, NoRoom, PodBlocks, PodRule, UnremovableReason
 from events.shapes import Shape
 from services.cluster.baseline import baseline
 from services.cluster.ownership import node_of
@@ -138,7 +138,7 @@ class DrainSimulation:
         )
         return unreplaced < max(1, budget.allowed) and not _have_affinity_to_each_other(shapes)
 
-    def _reschedule(self, node: str, node_pods: NodePods) -> NoRoom | None:
+    def _reschedule(self, node: str, node_pods: NodePods) -> NoRoom | PodBlocks | None:
         simulation, pod_counts = self.simulation, PodCounts()
         state, snapshot = self._cluster.state, self._cluster.snapshot
         replacements = [
@@ -155,7 +155,13 @@ class DrainSimulation:
             simulation.drain(node)
         if unplaced := simulation.schedule_all(simulation.with_received(node, pod_counts)):
             simulation.roll_back(savepoint)
-            return NoRoom(next((pod.name for pod, each in replacements if each in unplaced), ""))
+            for pod, pod_class in replacements:
+                if pod_class in unplaced:
+                    is_unknown = simulation.inter_pod.is_too_broad(pod_class)
+                    return (
+                        PodBlocks(pod.name, PodRule.UNMODELLED) if is_unknown else NoRoom(pod.name)
+                    )
+            return NoRoom("")
         return None
 
 

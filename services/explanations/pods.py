@@ -27,6 +27,10 @@ _UNMODELLED: dict[str, tuple[str, str]] = {
         "more affinity and spread rules than the limits allow",
         f"Give it at most {MOST_POD_RULES} such rules, with {_SIZE}.",
     ),
+    Unmodelled.TOO_BROAD_POD_RULES: (
+        "several affinity or spread rules that each select very many different pods",
+        "Give it fewer such rules, or narrow each with a label that few pods have.",
+    ),
     Unmodelled.TOO_MANY_NODE_RULES: (
         "more node selectors and tolerations than the limits allow",
         f"Give it at most {_SIZE}. A toleration counts as an expression.",

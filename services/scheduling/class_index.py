@@ -79,6 +79,14 @@ class ClassIndex:
 
     def maybe_selected(self, requirements: Iterable[Requirement]) -> Collection[PodClass]:
         """The members that meet whichever of the requirements the fewest meet."""
+        fewest = self._narrowest(requirements)
+        return fewest[0] if len(fewest) == 1 else [each for bucket in fewest for each in bucket]
+
+    def breadth(self, requirements: Iterable[Requirement]) -> int:
+        """How many members `maybe_selected` would return."""
+        return sum(map(len, self._narrowest(requirements)))
+
+    def _narrowest(self, requirements: Iterable[Requirement]) -> list[Collection[PodClass]]:
         fewest: list[Collection[PodClass]] = [self.members]
         for requirement in requirements:
             if requirement.operator == "In":
@@ -88,7 +96,7 @@ class ClassIndex:
             else:
                 continue
             fewest = min(fewest, buckets, key=lambda each: sum(map(len, each)))
-        return fewest[0] if len(fewest) == 1 else [each for bucket in fewest for each in bucket]
+        return fewest
 
     def labelled(self, label: LabelTest) -> Collection[PodClass]:
         key, value = label

@@ -43,6 +43,7 @@ class InterPodFilters:
 
     def __init__(self, grid: Grid, matcher: PodMatcher) -> None:
         self._grid, self._matcher = grid, matcher
+        self.is_too_broad = matcher.is_too_broad
         self._rows = np.arange(len(grid.preference))
         self._counted: dict[SpreadScope, tuple[int, Mask, Numbers]] = {}
 
@@ -65,6 +66,9 @@ class InterPodFilters:
 
     def filters_of(self, pod_class: PodClass) -> Iterator[InterPodFilter]:
         shape, matcher = pod_class.shape, self._matcher
+        if self.is_too_broad(pod_class):
+            yield self._nowhere
+            return
         with_expendables = self._with_expendables(shape)
         if shape.host_ports or with_expendables:
             yield partial(self._free_of, matcher.port_conflicts(shape.host_ports), with_expendables)
@@ -79,6 +83,8 @@ class InterPodFilters:
 
     def zone_filters_of(self, pod_class: PodClass) -> list[InterPodFilter]:
         """The filters that can confine a class to some zones, not those that only scatter it."""
+        if self.is_too_broad(pod_class):
+            return [self._nowhere]
         shape = pod_class.shape
         scattering = {
             rule.base
@@ -97,6 +103,9 @@ class InterPodFilters:
         """The pods that the class must keep away from, by its own anti-affinity or by theirs."""
         matcher = self._matcher
         return [*map(matcher.avoided, pod_class.anti_affinity), *matcher.repelling(pod_class)]
+
+    def _nowhere(self) -> list[OpenDomains]:
+        return [OpenDomains(self._rows, np.zeros(len(self._rows), np.bool_))]
 
     def _free_of(self, conflicts: MatchCounts, closed: Collection[str]) -> list[OpenDomains]:
         """Allows every node that has no conflicting pod and is not among the `closed` ones."""

@@ -15,6 +15,9 @@ from services.scheduling.matching import HOSTNAME, matches
 from services.scheduling.pod_classes import AntiAffinity, LabelTest, PodClass, label_tests
 from services.scheduling.table import Numbers
 
+MOST_PAIRS = 200_000
+"""Of a rule and a pod class, that one pod's rules may need tried. Its broadest rule is free."""
+
 
 class MatchCounts:
     """How many matching pods are on each row."""
@@ -124,6 +127,19 @@ class PodMatcher:
             if not matches(term.namespace_selector, labels):
                 return False
         return matches(term.selector, shape.labels)
+
+    def is_too_broad(self, pod_class: PodClass) -> bool:
+        """Whether finding the pods that the class's rules select would use a decision up."""
+        if not has_many_rules(shape := pod_class.shape):
+            return False
+        terms = {*shape.affinity, *(rule.base for rule in pod_class.anti_affinity)}
+        selectors = {each.selector for each in shape.spread}
+        rules = (
+            *map(requirements_of, terms),
+            *((*each, in_namespaces(shape.namespace)) for each in selectors if each),
+        )
+        pairs = [sum(index.breadth(rule) for index in self._indexes) for rule in rules]
+        return sum(pairs) - max(pairs, default=0) > MOST_PAIRS
 
     def selected(self, terms: tuple[PodTerm, ...]) -> MatchCounts:
         """The pods that match every one of the terms."""
@@ -248,6 +264,10 @@ class PodMatcher:
                     matched.add(row_of[node], count)
                 self.placement_logs[pod_class].subscribe(matched)
         return matched
+
+
+def has_many_rules(shape: Shape) -> bool:
+    return len(shape.affinity) + len(shape.anti_affinity) + len(shape.spread) > 2
 
 
 def _counts_expendables(term: PodTerm) -> bool:

@@ -6,20 +6,25 @@ import sys
 
 from tests.bench import (
     aws_calls,
+    backlogs,
     burst,
     catalogue,
     consolidation,
     cookbook,
     cost,
     decisions,
+    distinct,
     history,
     many_clusters,
     optimum,
     process,
     reaction,
     roll_length,
+    scale_down,
+    stalls,
     takeover,
     wakes,
+    waves,
 )
 from tests.bench.figures import report
 
@@ -43,6 +48,11 @@ PARTS = {
     "clusters": many_clusters.figures,
     "wakes": wakes.figures,
     "process": process.figures,
+    "distinct": distinct.figures,
+    "backlogs": backlogs.figures,
+    "waves": waves.figures,
+    "stalls": stalls.figures,
+    "scale-down": scale_down.figures,
 }
 
 

@@ -12,12 +12,13 @@ from contextlib import closing
 
 import aiohttp
 
+from events.shapes import MOST_POD_RULES
 from services.common.tasks import race
 from services.sandbox.autoscaler import Autoscaler
 from services.sandbox.cluster import until
 from services.sandbox.processes import HOST as LOOPBACK
 from services.sandbox.processes import Processes, free_ports
-from tests.bench.figures import Figure, report
+from tests.bench.figures import Figure
 from tests.bench.fleet import HOST, Fleet, encode, pending_pod
 from tests.bench.process import has_judged
 from tests.bench.rig import DEFAULT_COMMAND, PATIENCE_S
@@ -27,6 +28,14 @@ NODES, SAMPLES = 1000, 9
 PLAIN_GROUP = 9
 """Its machines have 32 cores. The backlogs are for the 16-core groups."""
 REPLACED_A_SECOND = 20
+
+
+class DistinctFleet(Fleet):
+    """Each running pod has a label of its own."""
+
+    def pod(self, number, generation=0):
+        own = b'"labels":{"job":"job-%d-%d",' % (number, generation)
+        return super().pod(number, generation).replace(b'"labels":{', own, 1)
 
 
 def pod_for(group_label, name, millicores, **spec):
@@ -47,6 +56,15 @@ def huge_pod():
     return [pod_for({"type": "c16m64"}, "huge", 1000, affinity=apart(*terms))]
 
 
+def broad_pod():
+    """It is within the limits of size, but each rule would be tried against every running pod."""
+    rules = apart(*[[{"key": "job", "operator": "Exists"}]] * MOST_POD_RULES)
+    [terms] = rules["podAntiAffinity"].values()
+    for number, term in enumerate(terms):
+        term |= {"topologyKey": f"rack-{number}", "namespaceSelector": {}}
+    return [pod_for({"type": "c16m64"}, "broad", 1000, affinity=rules)]
+
+
 def own_sizes(least_millicores):
     return [pod_for({"type": "c16m64"}, f"job-{n}", least_millicores + n) for n in range(10_000)]
 
@@ -62,6 +80,7 @@ def own_nodes():
 
 BACKLOGS = {
     "one pod with 2,000 anti-affinity terms": huge_pod,
+    "one pod with 50 terms that select every pod": broad_pod,
     "10,000 pods of their own sizes": lambda: own_sizes(100),
     "10,000 pods that no group can take": lambda: own_sizes(17_000),
     "10,000 jobs that share no node": own_nodes,
@@ -71,8 +90,12 @@ BACKLOGS = {
 def figures():
     delays_s, _, _ = asyncio.run(measure([]))
     found = [Figure("pod to resize under churn, median", statistics.median(delays_s), "s", 0.15)]
+    delays_s, _, _ = asyncio.run(measure([], DistinctFleet))
+    found += [Figure("  with 30,000 different pods", statistics.median(delays_s), "s", 0.15)]
     for work, backlog in BACKLOGS.items():
-        delays_s, health_s, leases_lost = asyncio.run(measure(backlog()))
+        pods = backlog()
+        fleet = DistinctFleet if len(pods) == 1 else Fleet
+        delays_s, health_s, leases_lost = asyncio.run(measure(pods, fleet))
         found += [
             Figure(f"behind {work}: the slowest resize", max(delays_s), "s", 2),
             Figure("  the slowest health check", health_s, "s", 1),
@@ -81,8 +104,8 @@ def figures():
     return found
 
 
-async def measure(backlog):
-    fleet, [port] = Fleet(NODES), free_ports(1)
+async def measure(backlog, make_fleet=Fleet):
+    fleet, [port] = make_fleet(NODES), free_ports(1)
     server, delays_s, health_s = Server(fleet), [], []
     with Processes() as processes:
         kubeconfig = processes.folder / "kubeconfig"
@@ -105,10 +128,10 @@ async def measure(backlog):
 
 
 async def _time_resizes(server, backlog, delays_s):
-    """The backlog comes at 5,000 pods a second, and the first plain pod right behind it."""
+    """The backlog comes at 2,000 pods a second, and the first plain pod right behind it."""
     clock, rng = asyncio.get_running_loop().time, random.Random(0)
-    for start in range(0, len(backlog), 500):
-        server.pod_changes.put_nowait([(b"ADDED", pod) for pod in backlog[start : start + 500]])
+    for start in range(0, len(backlog), 200):
+        server.pod_changes.put_nowait([(b"ADDED", pod) for pod in backlog[start : start + 200]])
         await asyncio.sleep(0.1)
     for number in range(SAMPLES):
         pod, began = pod_for({"pool": f"group-{PLAIN_GROUP}"}, f"plain-{number}", 30_000), clock()
@@ -136,7 +159,3 @@ async def _time_health(port, health_s):
             async with session.get(f"http://{LOOPBACK}:{port}/health-check"):
                 health_s.append(clock() - began)
             await asyncio.sleep(0.05)
-
-
-if __name__ == "__main__":
-    report(figures())

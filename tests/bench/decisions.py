@@ -27,7 +27,7 @@ from services.scheduling.snapshot import Snapshot
 from store import checkpoints
 from tests.bench.figures import Figure
 from tests.bench.fleet import DAEMONS, NODES_A_GROUP, Fleet, pending_pod
-from tests.unit.builders import Cluster, of_kind, seconds, shape
+from tests.unit.builders import Cluster, of_kind, reloaded, seconds, shape
 
 REPEATS = 5
 
@@ -139,19 +139,25 @@ def _restart(cluster, _):
     return time.process_time() - began
 
 
-def _grow_for(cluster, manifests):
-    names = add_pods(cluster, manifests)
+def _one_pod(cluster, number):
+    names = add_pods(cluster, [pending_pod(1000 + number, 0)])
     spent, events = _timed(cluster)
     assert of_kind(events, FloorRaised)
     cluster.drop("pods", *names)
     return spent
 
 
-def _one_pod(cluster, number):
-    return _grow_for(cluster, [pending_pod(1000 + number, 0)])
-
-
-def _burst(cluster, number):
-    pods = 2 * len(cluster.state.nodes)
-    first = 2000 + 200 * number
-    return _grow_for(cluster, (pending_pod(first + n // 50, n) for n in range(pods)))
+def _burst(original, number):
+    """Every decision that it takes to add nodes for all of the pods."""
+    cluster, spent = Cluster(check_cold=False), []
+    cluster.state, cluster.now = reloaded(original.state), original.now
+    cluster.settle()
+    pods, first = 2 * len(cluster.state.nodes), 2000 + 200 * number
+    add_pods(cluster, (pending_pod(first + n // 50, n) for n in range(pods)))
+    while raises := of_kind((timed := _timed(cluster))[1], FloorRaised):
+        spent.append(timed[0])
+        cluster.append(*raises)
+        cluster.now += cluster.state.settings.scale_up_batch_time
+    print("burst", spent, sum(i.floor for i in cluster.state.intents.values()))
+    assert spent
+    return sum(spent)

@@ -23,7 +23,7 @@ from services.watcher.service import Watcher
 from store.bus import LocalBus
 from store.database import open_database
 from store.log import Log
-from tests.bench.figures import Figure, report
+from tests.bench.figures import Figure
 from tests.bench.fleet import HOST, Fleet, encode, pending_pod
 
 NODES = 5000
@@ -162,7 +162,3 @@ async def _work(log, pods, watch):
     pods.count = 0
     with watch.timing("all go in one batch"):
         await watch_until(lambda: not state.pods and len(state.shapes) < 1000)
-
-
-if __name__ == "__main__":
-    report(figures())

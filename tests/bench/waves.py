@@ -8,7 +8,7 @@ from services.sandbox.processes import Processes
 from store import checkpoints, past
 from store.database import open_database
 from store.log import Log
-from tests.bench.figures import Figure, report
+from tests.bench.figures import Figure
 from tests.bench.fleet import Fleet, pending_pod
 from tests.bench.process import Accounts
 from tests.bench.rig import DEFAULT_COMMAND, PATIENCE_S
@@ -77,7 +77,3 @@ async def _follow(log, state, pods):
             if len(state.pods) == pods and state.position == tail.head.position:
                 return
             await asyncio.sleep(0.1)
-
-
-if __name__ == "__main__":
-    report(figures())

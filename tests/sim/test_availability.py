@@ -122,6 +122,18 @@ def test_a_frozen_leader_blocks_nobody_and_does_no_harm_when_it_thaws():
         assert (told.count(), told.tally["deleted"], told.sim.referee.marks_left()) == (2, 1, [])
 
 
+@pytest.mark.parametrize("layout", [PAIR, SPLIT_WITH_STANDBYS], ids=["pair", "split"])
+def test_a_decision_that_outlasts_the_lease_loses_no_lease_and_still_counts(layout):
+    with story(layout) as told:
+        leaders = {role: told.leader(role) for role in Role}
+        told.sim.loop.thread_s = 3 * told.fleet.pace.lease_s
+        told.sim.demand.scale("big", 4)
+
+        told.wait_for(lambda: told.count() == 4, within_s=4 * told.sim.loop.thread_s)
+
+        assert {role: told.leader(role) for role in Role} == leaders
+
+
 def test_scaling_goes_on_without_nats():
     with story(SPLIT) as told:
         told.sim.broker.loss = 1

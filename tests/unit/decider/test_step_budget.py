@@ -6,8 +6,11 @@ import pytest
 
 from events.intents import FloorRaised
 from events.outcomes import RemovalFinished
+from events.reasons import PodBlocks, PodRule
+from events.shapes import PodTerm, Requirement, Unmodelled
 from events.verdicts import NodesJudged, PodsJudged
 from services.decider.steps import TURN, UNBOUNDED, StepBudget
+from services.scheduling import match_counts
 from tests.unit.builders import HOST, Cluster, near, of_kind, seconds, selector, shape
 
 SMALL = StepBudget(new_pods=2000, waiting_pods=700, unplaceable_pods=500, drains=1000)
@@ -115,6 +118,42 @@ def test_a_small_budget_buys_about_what_an_unbounded_one_does(seed):
         return cluster.floors()["a"]
 
     assert 0 <= nodes(SMALL) - nodes(UNBOUNDED) + 1 <= 6
+
+
+def wary(rules):
+    """A pod that avoids every job, over each of that many topology keys."""
+    jobs = (Requirement("job", "Exists"),)
+    terms = (PodTerm(f"rack-{number}", jobs, ("default",)) for number in range(rules))
+    return shape(3, anti_affinity=tuple(terms))
+
+
+@pytest.fixture
+def with_jobs(monkeypatch):
+    monkeypatch.setattr(match_counts, "MOST_PAIRS", 40)
+    cluster = Cluster()
+    cluster.group(nodes=2, cpu=8)
+    for number in range(20):
+        cluster.pods(shape(0.01, labels={"job": str(number)}), on="a-1")
+    return cluster
+
+
+@pytest.mark.parametrize(("rules", "floor"), [(3, 3), (4, 2)])
+def test_a_pod_whose_rules_would_use_a_decision_up_is_set_aside_by_name(with_jobs, rules, floor):
+    for node in ("a-1", "a-2"):
+        with_jobs.pods(shape(6), on=node)
+    with_jobs.pods(wary(rules))
+
+    assert with_jobs.floors() == {"a": floor}
+    needs = [each.unmodelled for each in with_jobs.state.verdicts.unplaceable.values()]
+    assert needs == ([] if floor == 3 else [Unmodelled.TOO_BROAD_POD_RULES])
+
+
+@pytest.mark.parametrize("rules", [3, 4])
+def test_a_running_pod_with_such_rules_keeps_its_node(with_jobs, rules):
+    [pod] = with_jobs.pods(wary(rules), on="a-2")
+
+    blocks = PodBlocks(pod, PodRule.UNMODELLED)
+    assert with_jobs.drain_objection("a-2") == (None if rules == 3 else blocks)
 
 
 def lightly_used(count, **settings):
