@@ -158,6 +158,5 @@ def _burst(original, number):
         spent.append(timed[0])
         cluster.append(*raises)
         cluster.now += cluster.state.settings.scale_up_batch_time
-    print("burst", spent, sum(i.floor for i in cluster.state.intents.values()))
     assert spent
     return sum(spent)
