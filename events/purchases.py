@@ -35,7 +35,7 @@ class Purchases(msgspec.Struct):
             case FloorRaised():
                 for reason in event.reasons:
                     if isinstance(reason, PodsPending):
-                        self._add(event.group, event.after - event.before, Counter(reason.awaited))
+                        self._add(event.group, event.after - event.before, reason)
             case ShapesChanged(gone=gone) if gone:
                 self._forget(gone)
             case GroupReleased():
@@ -43,13 +43,15 @@ class Purchases(msgspec.Struct):
             case LogRewound():
                 self.by_group = {}
 
-    def _add(self, group: str, machines: int, awaited: Counter[str]) -> None:
-        kept = []
-        for purchase in self.by_group.get(group, ()):
-            if pods := Counter(purchase.pods) & awaited:
+    def _add(self, group: str, machines: int, reason: PodsPending) -> None:
+        """Other awaited pods go to the latest purchases: an old one's are likelier to be bound."""
+        others, kept = Counter(reason.awaited) - Counter(reason.pods), []
+        for purchase in reversed(self.by_group.get(group, ())):
+            if pods := Counter(purchase.pods) & others:
                 kept.append(replace(purchase, pods=dict(pods)))
-                awaited.subtract(pods)
-        self.by_group[group] = (*kept, Purchase(machines, (+awaited).total(), dict(+awaited)))
+                others.subtract(pods)
+        own = Counter(reason.pods) + others
+        self.by_group[group] = (*reversed(kept), Purchase(machines, own.total(), dict(own)))
 
     def _forget(self, shapes: tuple[str, ...]) -> None:
         for group, purchases in self.by_group.items():

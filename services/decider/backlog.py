@@ -20,6 +20,7 @@ PodsByClass = dict[PodClass, list[Pod]]
 ALWAYS_TAKEN = 10
 """So many of the newest pod classes go first, whatever their priority."""
 STEPS_A_CLASS = 40
+STEPS_AN_EXPRESSION = 30
 STEPS_FOR_FILTERS = 200
 """To set up a class's inter-pod filters, in each of the decision's simulations."""
 SEARCHES_A_POD = 3
@@ -146,7 +147,7 @@ class _Meter:
             before, once, each = simulation.steps, STEPS_A_CLASS + groups // 8, 0
             if pod_class.placement not in self._placements:
                 self._placements.add(pod_class.placement)
-                once += STEPS_A_CLASS + groups
+                once += STEPS_A_CLASS + groups + STEPS_AN_EXPRESSION * pod_class.placement.size
             if simulation.inter_pod.apply_to(pod_class):
                 once += STEPS_FOR_FILTERS
                 each = SEARCHES_A_POD * simulation.steps_a_search(pod_class, self._rows) + groups

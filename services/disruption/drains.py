@@ -22,6 +22,7 @@ from services.disruption.rules import TO_REPLACE, Method
 from services.scheduling.matching import matches
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts, Simulation
+from services.scheduling.volumes import ephemeral_bytes
 
 
 def drain_objection(
@@ -80,9 +81,10 @@ class DrainSimulation:
         self._pdbs = PdbTracker()
         self._cleared: set[tuple[PodClass, Method]] = set()
         self._going = set(also_going)
+        self._moving_bytes = Counter[str]()
         for node in cluster.draining:
             if node != excluding:
-                self._pdbs.spend(self._pods_by_budget(pods_of(cluster, node)))
+                self._spend(node, self._pods_by_budget(pods_of(cluster, node)))
 
     def add(
         self, machine: Machine, method: Method, node_pods: NodePods | None = None
@@ -100,12 +102,17 @@ class DrainSimulation:
             or self._reschedule(name, node_pods)
         )
         if objection is None:
-            self._pdbs.spend(pods_by_budget)
+            self._spend(name, pods_by_budget)
             self._going.add(name)
         return objection
 
     def receives_pods(self, node: str) -> bool:
         return bool(self.simulation.received.get(self._cluster.snapshot.table.row_of[node]))
+
+    def _spend(self, node: str, pods_by_budget: dict[Budget, list[Pod]]) -> None:
+        self._pdbs.spend(pods_by_budget)
+        if node in self._cluster.snapshot.with_volumes:
+            self._moving_bytes += ephemeral_bytes(self._cluster.state, node)
 
     def _pods_by_budget(self, node_pods: NodePods) -> dict[Budget, list[Pod]]:
         pods_by_budget = defaultdict[Budget, list[Pod]](list)
@@ -142,7 +149,7 @@ class DrainSimulation:
         simulation, pod_counts = self.simulation, PodCounts()
         state, snapshot = self._cluster.state, self._cluster.snapshot
         replacements = [
-            (pod, snapshot.replacement_of(state, pod, pod_class))
+            (pod, snapshot.replacement_of(state, pod, pod_class, (), self._moving_bytes))
             for pod, pod_class in node_pods
             if pod_class.reschedulable and not is_expendable(pod_class.shape, state.settings)
         ]

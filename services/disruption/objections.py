@@ -151,8 +151,10 @@ def node_objection(
 
 
 def pods_of(cluster: ClusterState, node: str) -> NodePods:
-    state, class_of = cluster.state, cluster.snapshot.class_of
-    return [(pod, class_of(state, pod)) for pod in state.pods_on[node].values()]
+    state, snapshot = cluster.state, cluster.snapshot
+    refused = info.refused if (info := snapshot.node_infos.get(node)) else ()
+    pods = state.pods_on[node].items()
+    return [(pod, snapshot.class_of(state, pod)) for name, pod in pods if name not in refused]
 
 
 def _applies(rule: Rule[Any, Any], method: Method, moment: Moment) -> bool:

@@ -59,7 +59,7 @@ class WireController(Object):
 def replica_set_fact(wire: WireController) -> Controller | None:
     """A Deployment makes a new ReplicaSet for each template, so one that it owns never changes."""
     is_owned = any(owner.controller for owner in wire.metadata.owner_references)
-    return _fact(wire, "ReplicaSet", {}, is_versioned=is_owned)
+    return _fact(wire, "ReplicaSet", {}, is_versioned=is_owned or wire.metadata.generation == 1)
 
 
 def stateful_set_fact(wire: WireController) -> Controller | None:

@@ -24,6 +24,9 @@ class _Buckets(Generic[K, V]):
     def __getitem__(self, key: K) -> Collection[V]:
         return self._buckets.get(key, ())
 
+    def __bool__(self) -> bool:
+        return bool(self._buckets)
+
     def set(self, key: K, value: V, is_member: bool) -> None:
         if is_member:
             self._buckets.setdefault(key, {})[value] = None

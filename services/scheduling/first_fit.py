@@ -49,7 +49,7 @@ class PreFilterStates(dict[PodClass, PreFilterState]):
 
     def __missing__(self, pod_class: PodClass) -> PreFilterState:
         inter_pod = self._inter_pod
-        placements = self._matcher.placement_logs[pod_class.replaces or pod_class]
+        placements = self._matcher.placement_logs[pod_class.seen_as or pod_class]
         filters = tuple(inter_pod.filters_of(pod_class)) if inter_pod.apply_to(pod_class) else ()
         state = PreFilterState(pod_class, self._fit_state(pod_class), placements, filters)
         self[pod_class] = state

@@ -1,20 +1,22 @@
 """Counts, node by node, the pods that an affinity, spread or host port rule matches."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from events.cluster import Namespace
 from events.shapes import HostPort, PodTerm, Requirement, Shape, Spread
+from events.state import State
 from services.scheduling.class_index import ClassIndex, in_namespaces, requirements_of
 from services.scheduling.grid import Grid
 from services.scheduling.matching import HOSTNAME, matches
 from services.scheduling.pod_classes import AntiAffinity, LabelTest, PodClass, label_tests
 from services.scheduling.table import Numbers
 
+FEW_TERMS = 8
+"""Up to this many terms that repel a pod have a filter each, which other pods can share."""
 MOST_PAIRS = 200_000
 """Of a rule and a pod class, that one pod's rules may need tried. Its broadest rule is free."""
 
@@ -97,11 +99,10 @@ class PlacementLog:
 class PodMatcher:
     """Gives each rule its `MatchCounts`, which then follow the simulation's placements."""
 
-    def __init__(
-        self, grid: Grid, namespaces: Mapping[str, Namespace], new_classes: Collection[PodClass]
-    ) -> None:
+    def __init__(self, grid: Grid, state: State, new_classes: Collection[PodClass]) -> None:
         self._snapshot, self._rows = grid.snapshot, len(grid.preference)
-        self._namespaces, self._new_classes = namespaces, new_classes
+        self._namespaces = state.namespaces
+        self._new_classes = {*new_classes, *self._snapshot.stand_ins(state, new_classes)}
         self.placement_logs: defaultdict[PodClass, PlacementLog] = defaultdict(PlacementLog)
         self.tried = 0
         """How many times a rule was tried against a pod class. It depends on no cache."""
@@ -175,8 +176,29 @@ class PodMatcher:
         self.tried += len(terms) + sum(index.unindexed_terms for index in self._indexes)
         own = (rule.base for rule in pod_class.anti_affinity if not rule.exceptions)
         covered = set(filter(self._is_mutual, own))
-        owning = (self._owners_against(term, shape) for term in terms if term not in covered)
-        return list(filter(None, owning))
+        terms = [term for term in terms if term not in covered]
+        joined, terms = self._joined(terms, pod_class) if len(terms) > FEW_TERMS else ([], terms)
+        return [*joined, *filter(None, (self._owners_against(term, shape) for term in terms))]
+
+    def _joined(
+        self, terms: list[PodTerm], pod_class: PodClass
+    ) -> tuple[list[Avoided], list[PodTerm]]:
+        """One filter for each topology key, and the terms that still need a filter each."""
+        tests, own = list(label_tests(pod_class.shape.labels)), dict(pod_class.anti_affinity)
+        indexes = [index for index in self._indexes if index.sparing]
+        by_key, rest = defaultdict[str, list[PodTerm]](list), list[PodTerm]()
+        for term in terms:
+            spares = any(index.sparing[term, test] for index in indexes for test in tests)
+            (rest if spares or term in own else by_key[term.topology_key]).append(term)
+
+        def join(like: list[PodTerm]) -> Avoided:
+            def owners() -> set[PodClass]:
+                return set[PodClass]().union(*map(self._owners, like))
+
+            matched = self._matched(frozenset(like), owners, _counts_expendables(like[0]))
+            return Avoided(like[0], matched, None)
+
+        return [join(like) for like in by_key.values()], rest
 
     def counted_by_spread(self, spread: Spread, namespace: str) -> MatchCounts:
         def members() -> Iterable[PodClass]:

@@ -30,6 +30,12 @@ class Placement:
     tolerations: tuple[Toleration, ...]
     volume_terms: tuple[Terms, ...]
 
+    @property
+    def size(self) -> int:
+        """How many expressions a node is tested against."""
+        alternatives = ((self.selector,), self.terms or (), *self.volume_terms)
+        return sum(len(term) for terms in alternatives for term in terms)
+
 
 def meets(requirement: Requirement, value: str | None) -> bool:
     match requirement.operator:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from events.cluster import Node, Pod, PodPhase
-from services.scheduling.matching import mismatch
+from events.shapes import Shape
+from services.scheduling.matching import matches, mismatch
 from services.scheduling.node_info import amount_of, total_requests
 from services.scheduling.pod_classes import PodClass
 
@@ -17,14 +18,33 @@ def refused_nominees(
     refused: list[str] = []
     for pod, pod_class in sorted(nominees, key=lambda each: -each[1].shape.priority):
         shape = pod_class.shape
-        rivals = (o for o in staying if not shape.preempts or o.shape.priority >= shape.priority)
+        rivals = [o for o in staying if not shape.preempts or o.shape.priority >= shape.priority]
         taken = total_requests((rival, 1) for rival in rivals)
         has_room = all(
             taken.get(resource, 0) + amount <= amount_of(allocatable, resource)
             for resource, amount in pod_class.requests.items()
         )
-        if is_up and has_room and not (node.deleting or mismatch(pod_class.placement, node)):
+        is_open = is_up and not (node.deleting or mismatch(pod_class.placement, node))
+        if is_open and has_room and not any(_clash(shape, each.shape, node) for each in rivals):
             staying.append(pod_class)
         else:
             refused.append(pod.name)
     return frozenset(refused)
+
+
+def _clash(one: Shape, other: Shape, node: Node) -> bool:
+    shares_a_port = any(
+        (a.port, a.protocol) == (b.port, b.protocol) and (a.ip == b.ip or not (a.ip and b.ip))
+        for a in one.host_ports
+        for b in other.host_ports
+    )
+    return shares_a_port or _repels(one, other, node) or _repels(other, one, node)
+
+
+def _repels(one: Shape, other: Shape, node: Node) -> bool:
+    return any(
+        term.topology_key in node.labels
+        and (other.namespace in term.namespaces or term.namespace_selector == ())
+        and matches(term.selector, other.labels)
+        for term in one.anti_affinity
+    )

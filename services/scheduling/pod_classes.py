@@ -52,7 +52,9 @@ class PodClass:
     selected: frozenset[LabelTest]
     """The labels of other pods that its affinity and spread rules ask about."""
     replaces: "PodClass | None" = None
-    """For a pod that will be made in place of another, that one's class. Others' rules go by it."""
+    """For a pod that will be made in place of another, that one's class."""
+    seen_as: "PodClass | None" = None
+    """For such a pod, the class by which others' rules know it, whatever its volumes."""
 
 
 class PodClasses:
@@ -81,6 +83,7 @@ class PodClasses:
         storage: Storage,
         terminating: bool = False,
         replaces: PodClass | None = None,
+        seen_as: PodClass | None = None,
     ) -> PodClass:
         """A class that is not remembered."""
         asked = {**shape.requests, "pods": 1, **dict(storage.attachments)}
@@ -98,6 +101,7 @@ class PodClasses:
             tuple(_split(term) for term in terms if term.selector is not None) if terms else (),
             selected_by(shape),
             replaces,
+            seen_as,
         )
 
     def unlabelled(self, name: str, shape: Shape) -> bytes:

@@ -54,7 +54,7 @@ class Simulation:
         self.received: dict[int, int] = {}
         """How many pods have been placed on each row."""
         daemons = (daemon for template in template_nodes for daemon in template.daemons)
-        matcher = self._matcher = PodMatcher(self.grid, state.namespaces, {*new_classes, *daemons})
+        matcher = self._matcher = PodMatcher(self.grid, state, {*new_classes, *daemons})
         self.inter_pod = InterPodFilters(self.grid, matcher)
         self._placement_logs = matcher.placement_logs
         self._prefilters = PreFilterStates(self.grid, matcher, self.inter_pod)

@@ -1,6 +1,6 @@
 """The cluster as the scheduler sees it, kept up by following only what changed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -71,6 +71,8 @@ class Snapshot:
             self.pools = StoragePools(state)
         if self._position < 0 or self._changed(state, "replica_sets", "stateful_sets"):
             self._controllers: Controllers | None = None
+            self._examined: set[PodClass] = set()
+            self._stand_ins: dict[PodClass, PodClass] = {}
         self._replacements: dict[object, PodClass] = {}
         for name in touched:
             self._update(state, name)
@@ -92,33 +94,59 @@ class Snapshot:
         return pod_class
 
     def replacement_of(
-        self, state: State, pod: Pod, pod_class: PodClass, arriving: tuple[str, ...] = ()
+        self,
+        state: State,
+        pod: Pod,
+        pod_class: PodClass,
+        arriving: tuple[str, ...] = (),
+        also_moving: Mapping[str, int] | None = None,
     ) -> PodClass:
-        """The class of the pod that will need room once this one is evicted."""
-        controller = self._differing_controller(state, pod_class)
-        controller = controller if controller and follows_template(controller, pod) else None
+        """The class of the pod that will need room once this one is evicted.
+
+        `also_moving` are the `ephemeral_bytes` of the other nodes that are drained meanwhile.
+        """
+        stand_in = self._stand_in(state, pod_class)
+        controller = stand_in and self._differing_controller(state, pod_class)
+        if controller and not follows_template(controller, pod):
+            stand_in = None
         storage = pod_class.storage
-        if pod.volume_claims and (renewed := volumes.renewed_claims(state, pod)):
+        if pod.volume_claims and (renewed := volumes.renewed_claims(state, pod, also_moving or {})):
             claims = pod.volume_claims
             storage = volumes.storage_of(
                 state, claims, self.pools, arriving=arriving, renewed=renewed
             )
-        elif controller is None:
+        elif stand_in is None:
             return pod_class
-        if (key := (pod_class, controller is None, storage)) not in self._replacements:
-            shape = (
-                replacement_shape(pod_class.shape, controller) if controller else pod_class.shape
-            )
+        seen_as = stand_in or pod_class
+        if (key := (seen_as, storage)) not in self._replacements:
             self._replacements[key] = self.classes.new(
-                pod.shape, shape, storage, replaces=pod_class
+                pod.shape, seen_as.shape, storage, replaces=pod_class, seen_as=seen_as
             )
         return self._replacements[key]
+
+    def stand_ins(self, state: State, unplaced: Collection[PodClass]) -> list[PodClass]:
+        """The new kinds of pod that would replace these pods, or any that is on a node."""
+        if not (state.replica_sets or state.stateful_sets):
+            return []
+        others = {each.replaces or each for each in unplaced}
+        for pod_class in (self.locations.keys() - self._examined) | (others - self._examined):
+            self._stand_in(state, pod_class)
+        found = self._stand_ins.items()
+        return [new for old, new in found if old in self.locations or old in others]
+
+    def _stand_in(self, state: State, pod_class: PodClass) -> PodClass | None:
+        if pod_class not in self._examined:
+            self._examined.add(pod_class)
+            if controller := self._differing_controller(state, pod_class):
+                shape = replacement_shape(pod_class.shape, controller)
+                self._stand_ins[pod_class] = self.classes.new(pod_class.name, shape, NO_STORAGE)
+        return self._stand_ins.get(pod_class)
 
     def replacements_on(self, state: State, node: str) -> dict[PodClass, int]:
         """The pods that will need room once the node is drained."""
         node_info = self.node_infos[node]
         evicted = node_info.reschedulable_pods()
-        is_same = not any(self._differing_controller(state, each) for each in evicted)
+        is_same = not any(self._stand_in(state, each) for each in evicted)
         if is_same and node not in self.with_volumes:
             return evicted
         replacements: dict[PodClass, int] = {}

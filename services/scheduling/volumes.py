@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from events.cluster import Pod, VolumeClaim
+from msgspec.structs import replace
+
+from events.cluster import Node, Pod, VolumeClaim
+from events.pod_roles import must_move
 from events.shapes import NODE_NAME, Requirement
 from events.state import State
-from services.scheduling.matching import Terms
+from services.scheduling.matching import Terms, selects
 from services.scheduling.storage_pools import StoragePools
 
 ATTACHMENTS = "attachments of "
@@ -50,27 +53,54 @@ def storage_of(
     return Storage(tuple(terms), tuple(attachments_of(state, claims).items()), unavailable)
 
 
-def renewed_claims(state: State, pod: Pod) -> dict[str, VolumeClaim]:
+def renewed_claims(
+    state: State, pod: Pod, also_moving: Mapping[str, int]
+) -> dict[str, VolumeClaim]:
     """The pod's ephemeral claims as its replacement would have them, where a driver can make one.
 
-    Each asks for as much as all of its node's, since the scheduler may send those to one pool.
+    Each asks for as much as all that move with it, since the scheduler may send those to one pool.
     """
-
-    def ephemeral(pods: Iterable[Pod]) -> list[VolumeClaim]:
-        claims = (state.volume_claims.get(name) for each in pods for name in each.volume_claims)
-        return [claim for claim in claims if claim and claim.ephemeral]
-
     renewed = {}
-    for claim in ephemeral([pod]):
-        like = (
-            c
-            for c in ephemeral(state.pods_on[pod.node].values())
-            if c.storage_class == claim.storage_class
-        )
-        new = VolumeClaim(claim.name, "", claim.storage_class, size=sum(each.size for each in like))
+    for claim in (each for each in _claims_of(state, [pod]) if each.ephemeral):
+        kind = claim.storage_class
+        size = ephemeral_bytes(state, pod.node)[kind] + also_moving.get(kind, 0)
+        new = VolumeClaim(claim.name, "", kind, size=size)
         if _node_affinity(state, new) is not None:
             renewed[claim.name] = new
     return renewed
+
+
+def ephemeral_bytes(state: State, node: str) -> Counter[str]:
+    """By StorageClass, the size of the ephemeral volumes of the node's pods."""
+    claims = _claims_of(state, state.pods_on[node].values())
+    return _bytes_by_class(each for each in claims if each.ephemeral)
+
+
+def is_crowded_out(state: State, pools: StoragePools, pod: Pod, node: Node) -> bool:
+    """Whether the node's storage would hold the pod's new volumes, but for other pods' volumes."""
+    others = (each for each in state.pods_on[node.name].values() if must_move(state.shape_of(each)))
+    taken = _bytes_by_class(_claims_of(state, others))
+    new = [each for each in _claims_of(state, [pod]) if each.ephemeral or not each.volume]
+
+    def fits(claim: VolumeClaim, freed: int) -> bool:
+        smaller = replace(claim, size=max(0, claim.size - freed))
+        return all(selects(terms, node) for terms in pools.terms_for(smaller))
+
+    return not all(fits(each, 0) for each in new) and all(
+        fits(each, taken[each.storage_class]) for each in new
+    )
+
+
+def _claims_of(state: State, pods: Iterable[Pod]) -> list[VolumeClaim]:
+    names = dict.fromkeys(name for pod in pods for name in pod.volume_claims)
+    return [claim for name in names if (claim := state.volume_claims.get(name))]
+
+
+def _bytes_by_class(claims: Iterable[VolumeClaim]) -> Counter[str]:
+    sizes = Counter[str]()
+    for claim in claims:
+        sizes[claim.storage_class] += claim.size
+    return sizes
 
 
 def attachments_of(state: State, claims: Iterable[str]) -> Counter[str]:

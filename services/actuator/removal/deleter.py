@@ -120,7 +120,7 @@ class Deleter:
             if each is own or (_is_drained(each) and left[payer] > 0):
                 left[payer] -= 1
                 batch.append(each)
-        return batch[1:most]
+        return batch[1 : max(most, 1)]
 
     async def _send(self, reading: Reading, machines: dict[str, Machine]) -> None:
         write = self._session.state.intents[self._group].unsettled

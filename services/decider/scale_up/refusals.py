@@ -21,6 +21,7 @@ from services.scheduling.node_info import NodeInfo
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts, Simulation
 from services.scheduling.template_nodes import TemplateNodeInfo
+from services.scheduling.volumes import is_crowded_out
 
 SCHEDULING_GRACE = timedelta(minutes=1)
 """The scheduler tries a pod again within ten seconds of a node's arrival."""
@@ -132,10 +133,11 @@ class _NewNodes:
         return bool(suits.any())
 
     def _is_to_blame(self, pod_class: PodClass, cause: Mismatch) -> bool:
-        cluster = self._cluster
-        may_be_full = cause.filter is Filter.VOLUME and cluster.state.capacity_drivers
-        if may_be_full and all(node.name in cluster.snapshot.with_volumes for node in self._nodes):
-            return False  # Other pods' volumes may have used their storage up.
+        state, pools = self._cluster.state, self._cluster.snapshot.pools
+        if cause.filter is Filter.VOLUME and state.capacity_drivers:
+            pod = self._demand.with_displaced[pod_class][0]
+            if any(is_crowded_out(state, pools, pod, node) for node in self._nodes):
+                return False
         if (key := (pod_class.placement, cause.filter)) not in self._blamed:
             self._blamed[key] = _template_was_wrong(self._group, pod_class, cause, self._nodes)
         return self._blamed[key]

@@ -74,13 +74,11 @@ class ScaleUpSimulation:
     def awaited_by(self, option: ExpansionOption) -> Counter[str]:
         """By shape, the pods that stay promised to the group, whether placed here or deferred."""
         awaited = Counter(pod.shape for pod in self.promised.get(option, ()))
-        if self._deferred and (promise := option.group.standing_promise(self._cluster.clock)):
-            awaited += (Counter(promise.pods) - awaited) & self._deferred
+        deferred = self._demand.backlog.deferred
+        if deferred and (promise := option.group.standing_promise(self._cluster.clock)):
+            old_enough = Counter(pod.shape for pod in deferred if pod.created <= promise.newest)
+            awaited += (Counter(promise.pods) - awaited) & old_enough
         return awaited
-
-    @cached_property
-    def _deferred(self) -> Counter[str]:
-        return Counter(pod.shape for pod in self._demand.backlog.deferred)
 
     def rows_of(self, option: ExpansionOption) -> Numbers:
         row_of = self._cluster.snapshot.table.row_of

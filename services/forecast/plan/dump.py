@@ -24,7 +24,8 @@ CLUSTER_WIDE = (
 _NAMESPACED = (
     "Pod Deployment StatefulSet ReplicaSet DaemonSet Job PodDisruptionBudget LimitRange ConfigMap "
     "ReplicationController CronJob HorizontalPodAutoscaler ResourceQuota ServiceAccount "
-    "PersistentVolumeClaim CSIStorageCapacity Cluster MachineDeployment MachineSet MachinePool Machine"
+    "PersistentVolumeClaim CSIStorageCapacity "
+    "Cluster MachineDeployment MachineSet MachinePool Machine"
 )
 _SPELLINGS = {kind.lower(): kind for kind in (*CLUSTER_WIDE, *_NAMESPACED.split())}
 _KIND = re.compile("[A-Za-z][A-Za-z0-9-]*")

@@ -5,13 +5,14 @@ import copy
 import msgspec
 import pytest
 
+from events.cluster import Controller
 from events.observations import NamedShape
 from events.reasons import Interrupted, NoRoom
-from events.shapes import MOST_EXPRESSIONS, MOST_POD_RULES, MOST_VALUES, Taint, Unmodelled
+from events.shapes import MOST_EXPRESSIONS, MOST_POD_RULES, MOST_VALUES, HostPort, Taint, Unmodelled
 from services.kube.client import decode
 from services.kube.controllers import WireController, replica_set_fact, stateful_set_fact
 from services.kube.pods import WirePod, pod_fact
-from tests.unit.builders import HOST, Cluster, shape
+from tests.unit.builders import HOST, Cluster, near, selector, shape
 
 SPOT = {"key": "spot", "operator": "Exists"}
 DEPLOYMENT = {"ownerReferences": [{"kind": "Deployment", "name": "web", "controller": True}]}
@@ -107,6 +108,35 @@ def test_a_replica_that_is_current_or_below_the_partition_comes_back_as_it_is(
     run(cluster, "a-1", "StatefulSet")
     strategy = {"rollingUpdate": {"partition": partition}}
     control(cluster, spec(cpu="3"), revision=revision, updateStrategy=strategy)
+
+    assert can_move(cluster) is moves
+
+
+@pytest.mark.parametrize(
+    ("gains", "moves"),
+    [
+        ({}, True),
+        ({"host_ports": (HostPort(80),)}, False),
+        ({"anti_affinity": near(HOST, revision="two")}, False),
+    ],
+)
+def test_replacements_keep_away_from_each_other_by_what_their_template_has_gained(gains, moves):
+    cluster = Cluster()
+    here, _ = cluster.group(nodes=2)
+    old, new = ({"app": "db", "revision": each} for each in ("one", "two"))
+    template = shape(controller="StatefulSet", labels=new, **gains)
+    cluster.put("stateful_sets", Controller("default/db", selector(app="db"), template, True))
+    cluster.pods(shape(controller="StatefulSet", labels=old), 2, on=here)
+
+    assert (cluster.drain_objection(here) is None) is moves
+
+
+@pytest.mark.parametrize(("generation", "moves"), [(1, True), (2, False)])
+def test_a_replica_set_that_was_never_edited_makes_the_pod_that_admission_made(
+    cluster, generation, moves
+):
+    run(cluster, "a-1")
+    control(cluster, spec(tolerations=[]), {"generation": generation})
 
     assert can_move(cluster) is moves
 

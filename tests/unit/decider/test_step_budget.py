@@ -64,6 +64,45 @@ def test_one_class_with_more_pods_than_steps_is_bought_for_in_parts():
     assert cluster.floors() == {"a": 120}
 
 
+def test_a_second_wave_of_one_shape_is_bought_for_in_full():
+    cluster, apart = (
+        Cluster(steps=SMALL, check_cold=False),
+        shape(anti_affinity=near(HOST, app="web")),
+    )
+    cluster.group(max_size=1000)
+    first = cluster.pods(apart, 60)
+    cluster.wait(TURN)
+    cluster.resize()
+    for pod in first:
+        cluster.bind(pod, cluster.join(cluster.machine()))
+
+    cluster.pods(apart, 60)
+    cluster.wait(2 * TURN)
+
+    assert cluster.floors() == {"a": 120}
+
+
+def test_pods_that_many_different_terms_repel_are_planned_together():
+    cluster = Cluster(steps=SMALL)
+    [node] = cluster.group(nodes=1, cpu=64)
+    for number in range(40):
+        term = PodTerm(HOST, (Requirement("app", "In", ("web", str(number))),), ("default",))
+        cluster.pods(shape(0.01, app="job", anti_affinity=(term,)), on=node)
+    cluster.pods(shape(), 10)
+
+    assert cluster.floors() == {"a": 2}
+
+
+def test_pods_with_long_node_affinities_use_up_the_budget_sooner():
+    cluster = Cluster(steps=SMALL)
+    cluster.group()
+    for pod in range(10):
+        terms = tuple((Requirement(f"{pod}-{n}", "DoesNotExist"),) for n in range(30))
+        cluster.pods(shape(3, node_terms=terms))
+
+    assert [each.after for each in of_kind(cluster.decide().events, FloorRaised)] == [3]
+
+
 def test_newcomers_share_new_nodes_and_take_none_that_deferred_pods_wait_for():
     cluster = Cluster(steps=SMALL)
     cluster.group(max_size=1000)

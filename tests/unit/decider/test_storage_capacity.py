@@ -56,9 +56,10 @@ def test_a_full_pool_that_a_zone_shares_sends_the_pod_to_another_zone():
     assert cluster.floors() == {"a": 0, "b": 1}
 
 
+@pytest.mark.parametrize("neighbour", [None, "nfs", "fast"])
 @pytest.mark.parametrize("published_gib", [None, 10])
 def test_a_new_node_whose_pool_never_suits_backs_the_group_off_and_no_second_is_added(
-    published_gib,
+    published_gib, neighbour
 ):
     cluster = with_driver()
     cluster.group()
@@ -68,6 +69,12 @@ def test_a_new_node_whose_pool_never_suits_backs_the_group_off_and_no_second_is_
     node = cluster.join(cluster.machine())
     if published_gib:
         pool(cluster, published_gib, **{HOST: node})
+    if neighbour:
+        cluster.put("volumes", Volume("small", neighbour, None, "default/small"))
+        cluster.put("volume_claims", VolumeClaim("default/small", "small", neighbour, size=GIB))
+        cluster.pods(
+            shape(app="x", has_volume_claims=True), on=node, volume_claims=("default/small",)
+        )
 
     said = cluster.wait(minutes(3))
 
@@ -90,16 +97,35 @@ def test_a_new_node_that_like_pods_have_filled_is_followed_by_another():
     assert cluster.floors() == {"a": 2}
 
 
+def with_ephemeral_volume(cluster, app, node):
+    name = f"default/{app}"
+    cluster.put("volumes", Volume(name, "lvm", (selector(**{HOST: node}),), name))
+    claim = VolumeClaim(name, name, "fast", discardable=True, ephemeral=True, size=50 * GIB)
+    cluster.put("volume_claims", claim)
+    cluster.pods(shape(0.5, app=app, has_volume_claims=True), on=node, volume_claims=(name,))
+
+
+@pytest.mark.parametrize(("free_gib", "removals"), [(100, 2), (99, 1)])
+def test_no_two_drains_count_on_the_same_storage(free_gib, removals):
+    cluster = with_driver()
+    *here, there = cluster.group(nodes=3)
+    cluster.pods(shape(2.5), on=there)
+    pool(cluster, free_gib, **{HOST: there})
+    for node in here:
+        with_ephemeral_volume(cluster, node, node)
+
+    cluster.wait(minutes(15))
+
+    assert len(cluster.removed()) == removals
+
+
 @pytest.mark.parametrize(("free_gib", "can_move"), [(100, True), (99, False)])
 def test_pods_with_ephemeral_volumes_move_where_all_their_new_volumes_fit(free_gib, can_move):
     cluster = with_driver()
     here, there = cluster.group(nodes=2)
     pool(cluster, free_gib, **{HOST: there})
-    for name in ("default/one", "default/two"):
-        cluster.put("volumes", Volume(name, "lvm", (selector(**{HOST: here}),), name))
-        claim = VolumeClaim(name, name, "fast", discardable=True, ephemeral=True, size=50 * GIB)
-        cluster.put("volume_claims", claim)
-        cluster.pods(shape(has_volume_claims=True), on=here, volume_claims=(name,))
+    for name in ("one", "two"):
+        with_ephemeral_volume(cluster, name, here)
 
     objection = cluster.drain_objection(here)
 
