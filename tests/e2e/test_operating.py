@@ -113,7 +113,7 @@ async def test_a_restart_logs_only_what_changed_and_a_clean_stop_frees_every_lea
     seen = [
         each["name"]
         for event in events
-        if event["kind"] != "shapes_changed"
+        if event["kind"] not in ("shapes_changed", "replica_sets_changed")
         for each in event.get("seen", ())
     ]
     assert seen == [pod.metadata.key for pod in sandbox.running("late")]

@@ -32,6 +32,9 @@ def answers(release):
     for state in answers["states"].values():
         # `checkpoints.upgraded` migrates this field away. It is empty, so nothing goes uncompared.
         assert not state.pop("stray_lost_at", None)
+        for record in state["verdicts"]["groups"].values():
+            # An abort backs off only its machine, whose own record has the time.
+            record.pop("aborted_at", None)
     return answers
 
 

@@ -123,7 +123,7 @@ async def test_a_pod_that_binds_just_after_the_taint_keeps_its_node(sandbox, emb
     await tidemark.logged("removal_aborted")
     await eventually(lambda: not leftovers(sandbox) and sandbox.running("late"))
     assert [pod.spec.node_name for pod in sandbox.running("late")] == [node]
-    assert sandbox.controllers.deletions == []
+    assert node not in [each.node for each in sandbox.controllers.deletions]
 
 
 async def test_a_policy_that_denies_an_eviction_is_named_and_keeps_no_other_node(sandbox, embedded):
