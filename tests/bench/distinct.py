@@ -4,9 +4,9 @@ Each figure is the whole command on a JSON dump, as the least of three runs.
 """
 
 import json
-import os
 import random
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,13 @@ from tests.bench.fleet import CREATED, HOST, UNSCHEDULABLE
 from tests.fakes import builders
 
 RUNS = 3
+METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss, file=sys.stderr)
+"""
+"""A small process in between, since a child's peak memory is at least its parent's."""
 MACHINES = [(cores, cores * gib) for cores in (8, 32) for gib in (2, 4, 8)]
 
 
@@ -108,11 +115,10 @@ def measure(items, runs=RUNS):
 
 def _run(dump):
     command = [*TIDEMARK, "plan", "--json", "--cores-total=0:9999999", dump]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
-        plan = json.loads(child.stdout.read())
-        usage = os.wait4(child.pid, 0)[2]
+    done = subprocess.run([sys.executable, "-c", METER, *command], capture_output=True, check=True)
+    plan, (cpu_s, peak_kib) = json.loads(done.stdout), map(float, done.stderr.split()[-2:])
     assert plan["grow"] or plan["remove"] or plan["unplaceable"], plan
-    return Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, plan)
+    return Run(cpu_s, peak_kib / 1024, plan)
 
 
 def own(number):

@@ -133,6 +133,7 @@ def _settled(group: Group) -> Group:
 def _without_waits(settings: Settings) -> Settings:
     return replace(
         settings,
+        max_nodes_per_scaleup=0,
         max_scale_down_parallelism=ALL_AT_ONCE,
         max_drain_parallelism=ALL_AT_ONCE,
         **dict.fromkeys(TIMERS, timedelta(0)),
