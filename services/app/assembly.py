@@ -163,9 +163,8 @@ class Assembly:
 
     async def _roll(self, session: LeaderSession) -> None:
         await self._log_policies(session)
-        rolling = keep_deciding(
-            session, roller_coordinator.Roller().decide, roller_coordinator.LOGIC
-        )
+        roller = roller_coordinator.Roller()
+        rolling = keep_deciding(session, roller.decide, roller_coordinator.LOGIC, roller.is_quick)
         await (race(rolling, self._keep_policies(session)) if self.policies else rolling)
 
     async def _keep_policies(self, session: LeaderSession) -> None:

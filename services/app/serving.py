@@ -3,7 +3,6 @@
 import math
 import random
 import socket
-import sys
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -17,6 +16,7 @@ from services.app.claim_requests import serve_claims
 from services.app.garbage_collection import collect_now_and_then, ease_collector
 from services.app.metrics import StateCollector
 from services.app.storage import open_bus
+from services.app.threads import tune_threads
 from services.common.roles import Role
 from services.common.run_options import RunOptions
 from services.common.tasks import race, stop_signal
@@ -33,13 +33,12 @@ from store.urls import parse_database_url
 
 LEAST_INACTIVITY_S = 3 * SILENCE_S
 """With a lower --max-inactivity, waiting for a silent dependency would look like being stuck."""
-THREAD_SWITCH_S = 0.0005
-"""During a decision, each read and write waits this long for its turn. The default is 5 ms."""
 
 logger = structlog.get_logger()
 
 
 async def serve(options: RunOptions) -> None:
+    tune_threads()
     await race(_serve(options), stop_signal().wait())
     logger.info("stopped")
 
@@ -81,7 +80,6 @@ async def _serve(options: RunOptions) -> None:
         address = await stack.enter_async_context(
             serve_app(options.address, health_app(StateCollector(follower), stuck))
         )
-        sys.setswitchinterval(THREAD_SWITCH_S)
         ease_collector()
         collect_now_and_then()
         await assembly.check_log()

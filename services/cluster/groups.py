@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from events.cluster import Node
@@ -17,6 +16,7 @@ from events.verdicts import AwaitedPods, GroupRecord
 from services.cluster.limits import footprint
 from services.cluster.templates import next_node
 from services.cluster.timers import setting_of
+from services.common.caching import cached_property
 from services.common.clock import Clock
 from services.scheduling.matching import ZONE
 

@@ -1,7 +1,6 @@
 """Whether a node is starting, usable, broken or interrupted, and which taints are temporary."""
 
 from datetime import datetime, timedelta
-from functools import cached_property
 
 from events.cluster import DELETION_CANDIDATE, TO_BE_DELETED, Node
 from events.groups import Machine
@@ -9,6 +8,7 @@ from events.settings import Settings
 from events.shapes import Taint
 from events.state import State
 from services.cluster.ownership import nodes_of
+from services.common.caching import cached_property
 from services.common.clock import Clock
 from services.scheduling.node_info import GPUS, gpu_of, is_up, means_unready
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
 
 from events.cluster import Node
 from events.groups import Group, MachinePhase
@@ -17,6 +17,7 @@ from services.cluster.limits import footprint
 from services.cluster.local_volumes import LocalVolumes
 from services.cluster.ownership import nodes_of
 from services.cluster.readiness import is_tolerable
+from services.common.caching import cached_property
 from services.common.clock import Clock, Memo
 from services.scheduling.matching import Terms
 from services.scheduling.snapshot import Snapshot

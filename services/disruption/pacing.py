@@ -1,7 +1,6 @@
 """The pace of removals: how many run at once, and how long a failed one holds off its machine."""
 
 from datetime import datetime, timedelta
-from functools import cached_property
 
 from events.groups import Machine
 from events.intents import RemovalRequested
@@ -11,6 +10,7 @@ from events.reasons import RemovalReason
 from events.state import State
 from events.verdicts import MachineRecord
 from services.cluster.ownership import node_of
+from services.common.caching import cached_property
 
 POSTPONEMENT = timedelta(seconds=2)
 FIRST_DRAIN_BACKOFF = timedelta(minutes=20)

@@ -19,6 +19,11 @@ class Roller:
     def __init__(self) -> None:
         self._cache = ClusterStateCache()
 
+    @staticmethod
+    def is_quick(state: State) -> bool:
+        """Only a roll that is under way has drains to simulate."""
+        return not any(intent.roll for intent in state.intents.values())
+
     def decide(self, state: State, now: datetime) -> Decision:
         context = RollContext(ClusterState(state, Clock(now), self._cache))
         is_fresh = state.view.is_fresh(now)

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import structlog
 
-from events.entries import Basis, Decision
+from events.entries import Basis, Decision, Entry
 from events.intents import FloorRaised
 from events.state import State
 from services.common.retries import Backoff
@@ -29,23 +29,31 @@ logger = structlog.get_logger()
 
 
 async def keep_deciding(
-    session: LeaderSession, decide: Callable[[State, datetime], Decision], logic: int
+    session: LeaderSession,
+    decide: Callable[[State, datetime], Decision],
+    logic: int,
+    is_quick: Callable[[State], bool] = lambda _: False,
 ) -> NoReturn:
-    changed, replica = Alarm(), Replica(session.state)
-    backoff = Backoff(session.rng, first_s=0.01, longest_s=2)
+    """A quick decision is made on the event loop, which saves the replica's memory."""
+    changed, backoff = Alarm(), Backoff(session.rng, first_s=0.01, longest_s=2)
+    replica: Replica | None = None
+
+    def notice(entry: Entry | None) -> None:
+        if replica:
+            replica.follow(entry)
+        changed.ring()
 
     def decide_at(now: datetime, state: State) -> tuple[Decision, LogPosition]:
         return decide(state, now), log_position_of(state)
 
-    with (
-        session.follower.listening(replica.follow),
-        session.follower.listening(lambda _: changed.ring()),
-    ):
+    with session.follower.listening(notice):
         while True:
-            now = session.now()
+            now, state = session.now(), session.state
+            replica = None if is_quick(state) else replica or Replica(state)
             try:
                 with session.follower.watchdog.expecting(f"the {session.lease.role}'s decision"):
-                    decision, seen = await replica.read(partial(decide_at, now))
+                    read = partial(decide_at, now)
+                    decision, seen = await replica.read(read) if replica else read(state)
                     await _record(session, decision, seen, Basis(seen.position, now, logic))
             except Conflict as conflict:
                 logger.debug("deciding again", role=session.lease.role, cause=str(conflict))

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from services.common.caching import cached_property
 from services.scheduling.grid import Grid
 from services.scheduling.inter_pod import InterPodFilter, InterPodFilters, OpenDomains
 from services.scheduling.match_counts import PlacementLog, PodMatcher

@@ -1,11 +1,11 @@
 """The nodes of one simulation, as arrays: a row for each existing node, then each new one."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from events.cluster import Node
+from services.common.caching import cached_property
 from services.scheduling.matching import Placement
 from services.scheduling.node_info import amount_of
 from services.scheduling.node_labels import UNNAMED

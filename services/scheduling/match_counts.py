@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from events.shapes import HostPort, PodTerm, Requirement, Shape, Spread
 from events.state import State
+from services.common.caching import cached_property
 from services.scheduling.class_index import ClassIndex, in_namespaces, requirements_of
 from services.scheduling.grid import Grid
 from services.scheduling.matching import HOSTNAME, matches

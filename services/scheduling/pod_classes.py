@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from events.pod_roles import must_move
 from events.shapes import PodTerm, Requirement, Selector, Shape, Toleration
 from events.state import State
+from services.common.caching import cached_property
 from services.scheduling.matching import Placement, Terms
 from services.scheduling.volumes import Storage
 

@@ -1,7 +1,6 @@
 """Nodes as rows, so that a pod is tested against all of them at once."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from events.cluster import Node
 from events.shapes import Requirement, Taint
+from services.common.caching import cached_property
 from services.scheduling.matching import Placement, Terms, hard_taints, label_of, meets, untolerated
 
 Mask = NDArray[np.bool_]
