@@ -1,6 +1,6 @@
 """Lower bounds on what nodes for some pods can cost, by HiGHS. No real plan beats either.
 
-Pods are cores, GiB and replicas; machines are cores and GiB. All sizes are in quarters.
+Pods are cores, GiB and replicas; machines are cores and GiB.
 """
 
 import highspy
@@ -40,7 +40,8 @@ def _whole_nodes(pods, machines, prices):
 
 def _whole_pods(pods, machines, prices):
     """Pods are whole, but a filled node may be bought in part: exact column generation."""
-    sizes, rooms = _quarters([pod[:2] for pod in pods]), _quarters(machines)
+    sizes, rooms = np.array([pod[:2] for pod in pods]), np.array(machines)
+    best_fillings = _by_solver if (sizes * 4 % 1).any() else _by_table
     model, rows = _model(), np.arange(len(pods), dtype=np.int32)
     for row, (*_, replicas) in enumerate(pods):
         model.addRow(replicas, highspy.kHighsInf, 0, [], [])
@@ -48,15 +49,34 @@ def _whole_pods(pods, machines, prices):
     while True:
         model.run()
         values = np.array(model.getSolution().row_dual)
-        best = _knapsacks(sizes, values, rooms.max(axis=0))
-        bargain = max(best[tuple(room)] / price for room, price in zip(rooms, prices, strict=True))
+        fillings = best_fillings(sizes, values, rooms)
+        bargain = max(each @ values / price for each, price in zip(fillings, prices, strict=True))
         if bargain < 1.0005:
             # Scaled down so, the values are feasible for the dual, which makes this a bound.
             return model.getObjectiveValue() / max(1, bargain)
-        for room, price in zip(rooms, prices, strict=True):
-            model.addCol(
-                price, 0, highspy.kHighsInf, len(rows), rows, _contents(best, sizes, values, room)
-            )
+        for filling, price in zip(fillings, prices, strict=True):
+            model.addCol(price, 0, highspy.kHighsInf, len(rows), rows, filling)
+
+
+def _by_solver(sizes, values, rooms):
+    """For each machine, the pods of most value that it holds."""
+    fillings = []
+    for room in rooms:
+        model = _model()
+        model.setOptionValue("mip_rel_gap", 0)
+        counts = [model.addIntegral(obj=-value) for value in values]
+        for asked, has in zip(sizes.T.tolist(), room.tolist(), strict=True):
+            model.addConstr(sum(a * n for a, n in zip(asked, counts, strict=True)) <= has)
+        model.run()
+        fillings.append(np.rint(model.getSolution().col_value))
+    return fillings
+
+
+def _by_table(sizes, values, rooms):
+    """The same, and much quicker, for sizes that are in quarters."""
+    sizes, rooms = _quarters(sizes), _quarters(rooms)
+    best = _knapsacks(sizes, values, rooms.max(axis=0))
+    return [_contents(best, sizes, values, room) for room in rooms]
 
 
 def _quarters(sizes):

@@ -1,47 +1,94 @@
-"""What the nodes cost once the real scheduler has placed about 600 pods of 30 shapes."""
+"""What the nodes cost once the real scheduler has placed some hundred pods on six machine types."""
 
 import asyncio
-import random
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
 
+from services.common.errors import Unavailable
+from services.common.tasks import stop
+from services.kube.client import Conflict, NotFound
 from services.kube.objects import NODES
 from services.sandbox import manifests
 from services.sandbox.cluster import until
-from tests.bench import rig
+from tests.bench import rig, works
+from tests.bench.bounds import lower_bound
 from tests.bench.figures import Figure, report
-from tests.bench.optimum import MACHINES, list_price, workloads
+from tests.bench.optimum import MACHINES, list_price
 
-TARGET = 1.13
 GROUPS = {f"c{cores}-m{gib}": (cores, gib) for cores, gib in MACHINES}
 PRICED = {"priced": "yes"}
 """Keeps the pods off the rig's warm-up group."""
 HELD = {"key": "startup-taint.cluster-autoscaler.kubernetes.io/held", "effect": "NoSchedule"}
+"""Stands for the time in which a real node has registered, and is not ready."""
+
+
+class Work(NamedTuple):
+    pods: Callable
+    target: float
+    is_over_optimum: bool = False
+
+
+WORKS = {
+    "mix": Work(lambda options: works.mix(options.seed), 1.07),
+    "530": Work(lambda options: works.mix(options.seed, 530), 1.06),
+    "trace": Work(lambda options: works.trace(options.seed, options.trace), 1.03, True),
+}
 
 
 async def measure(options):
-    pods = workloads(random.Random(options.seed))
+    pods = WORKS[options.work].pods(options)
     total = sum(replicas for *_, replicas in pods)
-
-    def is_done(sandbox):
-        return sum(bool(pod.spec.node_name) for pod in sandbox.pods()) > total
+    is_held = options.together or options.starting > 0
 
     async def prepare(sandbox):
         for name, (cores, gib) in GROUPS.items():
-            await _add_group(sandbox, name, str(cores), f"{gib}Gi", [HELD] * options.together)
+            await _add_group(sandbox, name, str(cores), f"{gib}Gi", [HELD] * is_held)
+            sandbox.controllers.configure(f"default/{name}", boot_spread_s=options.spread)
+        starter.append(asyncio.create_task(start_nodes(sandbox, options)))
         if not options.arriving:
-            await _deploy(sandbox, pods)
+            await deploy(sandbox, pods)
             await until(lambda: len(sandbox.pods()) == total, rig.PATIENCE_S)
 
+    starter = []
     async with rig.rig(options, [], boot_s=3, prepare=prepare) as (sandbox, wait):
         if options.arriving:
-            await _deploy(sandbox, pods)
-        while not is_done(sandbox):
-            await wait(lambda: is_done(sandbox) or _are_all_held(sandbox))
-            await asyncio.gather(*(_release(sandbox, node) for node in _held(sandbox)))
+            await deploy(sandbox, pods)
+        await wait(lambda: sum(bool(pod.spec.node_name) for pod in sandbox.pods()) > total)
+        await stop(*starter)
         nodes = {name: sandbox.replicas(name) for name in GROUPS}
-    print(f"{total} pods on {nodes}")
+    return figure(options, pods, nodes)
+
+
+def figure(options, pods, nodes):
+    """The work's figure, given how many nodes each of `GROUPS` has in the end."""
+    work = WORKS[options.work]
     paid = sum(list_price(*GROUPS[name]) * count for name, count in nodes.items())
     asked = sum(list_price(cores, gib) * replicas for cores, gib, replicas in pods)
-    return Figure("the nodes' cost over their pods' requests", paid / asked, "times", TARGET)
+    print(f"{sum(n for *_, n in pods)} pods on {nodes}: {paid / asked:.3f} times their requests")
+    if not work.is_over_optimum:
+        return Figure(
+            "the nodes' cost over their pods' requests", paid / asked, "times", work.target
+        )
+    least = lower_bound(pods, MACHINES, [list_price(*machine) for machine in MACHINES])
+    print(f"no plan costs less than {least / asked:.3f} times their requests")
+    return Figure("the nodes' cost over a bound on the optimum", paid / least, "times", work.target)
+
+
+async def start_nodes(sandbox, options):
+    """Lifts `HELD` from each node when its time has come. Runs until it is cancelled."""
+    clock, seen_at, released = asyncio.get_running_loop().time, {}, set()
+    while True:
+        due = [
+            node
+            for node in _held(sandbox)
+            if clock() - seen_at.setdefault(node.metadata.name, clock()) >= options.starting
+            and (node.metadata.name, node.metadata.resource_version) not in released
+        ]
+        if due and (not options.together or _are_all_held(sandbox)):
+            due = _held(sandbox) if options.together else due
+            await asyncio.gather(*(_release(sandbox, node, released) for node in due))
+        await asyncio.sleep(0.02)
 
 
 def _held(sandbox):
@@ -55,14 +102,19 @@ def _are_all_held(sandbox):
     return is_whole and (held := _held(sandbox)) and all(len(n.spec.taints) == 1 for n in held)
 
 
-async def _release(sandbox, node):
-    path = NODES.path(node.metadata.name)
-    await sandbox.workload.patch(path, {"spec": {"taints": None}}, version=None)
+async def _release(sandbox, node, released):
+    name, version = node.metadata.name, node.metadata.resource_version
+    taints = [taint for taint in node.spec.taints if taint["key"] != HELD["key"]]
+    with suppress(Conflict, NotFound, Unavailable):
+        change = {"spec": {"taints": taints or None}}
+        await sandbox.workload.patch(NODES.path(name), change, version=version)
+        released.add((name, version))
 
 
-async def _deploy(sandbox, pods):
+async def deploy(sandbox, pods):
     for number, (cores, gib, replicas) in enumerate(pods):
-        spec = {"cpu": str(cores), "memory": f"{round(gib * 1024)}Mi", "node_selector": PRICED}
+        cpu, memory = f"{round(cores * 1000)}m", f"{round(gib * 1024)}Mi"
+        spec = {"cpu": cpu, "memory": memory, "node_selector": PRICED}
         await sandbox.create(manifests.deployment(f"app-{number}", replicas, **spec))
 
 
@@ -79,6 +131,25 @@ async def _add_group(sandbox, name, cpu, memory, taints):
 def parser():
     parser = rig.parser(__doc__)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--work",
+        choices=WORKS,
+        default="mix",
+        help="About 600 pods of 30 shapes, 530 of them, or 300 pods of --trace.",
+    )
+    parser.add_argument("--trace", help="A CSV file with the columns cpu_milli and memory_mib.")
+    parser.add_argument(
+        "--starting",
+        type=float,
+        default=5,
+        help="Seconds from a node's registration until it takes pods.",
+    )
+    parser.add_argument(
+        "--spread",
+        type=float,
+        default=0,
+        help="Each machine boots for 3 s, and for a random part of this many seconds more.",
+    )
     parser.add_argument(
         "--arriving",
         action="store_true",

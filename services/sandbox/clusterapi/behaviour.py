@@ -18,6 +18,8 @@ class Behaviour:
     machine_cache_lag_s: float = 0
     """How much later the controllers see a change to a Machine than one to a MachineSet."""
     boot_s: float = 3
+    boot_spread_s: float = 0
+    """Each machine boots for a part of this longer, which its name decides."""
     terminate_s: float = 0.2
     """From the end of the drain to the deletion of the Node."""
     drain_retry_s: float = 5

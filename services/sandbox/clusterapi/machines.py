@@ -1,6 +1,7 @@
 """The Machine controller: provision in steps, follow the node's health, and remediate."""
 
 import asyncio
+import zlib
 
 from services.sandbox.clusterapi.api import CLONED_FROM, UNINITIALIZED, Machine
 from services.sandbox.clusterapi.deletions import Cause
@@ -93,8 +94,8 @@ class Machines:
         elif not machine.spec.provider_id:
             change = {"spec": {"providerID": provider_id(meta.name)}}
             await manager.update(manager.machines, machine, change)
-        elif age_s < behaviour.boot_s:
-            return behaviour.boot_s
+        elif age_s < (boot_s := behaviour.boot_s + behaviour.boot_spread_s * _luck(meta.name)):
+            return boot_s
         else:
             taints = [{"key": UNINITIALIZED, "effect": "NoSchedule"}]
             await boot_node(manager, machine.spec.provider_id, template, {}, {}, taints)
@@ -121,3 +122,7 @@ class Machines:
         await manager.report(manager.machines, machine, status)
         if node := manager.nodes.current(machine.metadata.name):
             await sync_node(manager, machine, node, outdated)
+
+
+def _luck(name: str) -> float:
+    return zlib.crc32(name.encode()) / 2**32
