@@ -63,7 +63,7 @@ class Pod(Value, frozen=True, gc=False):
     phase: PodPhase = PodPhase.BOUND
     volume_claims: tuple[str, ...] = ()
     health: PodHealth = PodHealth.READY
-    """Logged only for a pod that a PodDisruptionBudget covers."""
+    """Logged only under a PodDisruptionBudget, or once a replica has stayed unhealthy."""
 
     @property
     def subject(self) -> str:

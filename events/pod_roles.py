@@ -17,5 +17,10 @@ def must_move(shape: Shape) -> bool:
     return not (is_daemon(shape) or is_mirror(shape))
 
 
+def is_replica(shape: Shape) -> bool:
+    """Whether a controller keeps the pod running, and replaces it on another node."""
+    return must_move(shape) and shape.controller not in ("", "Job")
+
+
 def is_expendable(shape: Shape, settings: Settings) -> bool:
     return shape.priority < settings.expendable_pods_priority_cutoff

@@ -187,6 +187,7 @@ class PodRule(StrEnum):
     UNMODELLED = "unmodelled"
     TWO_BUDGETS = "two_budgets"
     UNFINISHED_JOB = "unfinished_job"
+    ONLY_READY_POD = "only_ready_pod"
 
 
 class PodBlocks(Reason, frozen=True, tag="pod_blocks"):

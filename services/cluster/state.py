@@ -17,6 +17,7 @@ from services.cluster.limits import footprint
 from services.cluster.local_volumes import LocalVolumes
 from services.cluster.ownership import nodes_of
 from services.cluster.readiness import is_tolerable
+from services.cluster.ready_pods import ReadyPods
 from services.common.caching import cached_property
 from services.common.clock import Clock, Memo
 from services.scheduling.matching import Terms
@@ -38,6 +39,7 @@ class ClusterStateCache:
 
     def __init__(self) -> None:
         self.snapshot = Snapshot()
+        self.ready_pods = ReadyPods()
         self.groups: defaultdict[str, Memo[GroupState]] = defaultdict(Memo)
         self.unmanaged: Memo[UnmanagedNodes] = Memo()
         self.local_volumes: Memo[LocalVolumes] = Memo()
@@ -86,6 +88,15 @@ class ClusterState:
     @cached_property
     def budgets(self) -> BudgetIndex:
         return BudgetIndex(self.state.budgets.values())
+
+    @cached_property
+    def ready_pods(self) -> ReadyPods:
+        return self._cache.ready_pods.refresh(self.state)
+
+    @cached_property
+    def group_of(self) -> dict[str, str]:
+        """By node: the name of its group."""
+        return {node.name: group.name for group in self.groups for _, node in group.registered}
 
     @cached_property
     def local_volumes(self) -> LocalVolumes:

@@ -123,9 +123,7 @@ def pod_objection(
                 return PodBlocks(pod.name, PodRule(rule.name))
         # Under two budgets only a pending pod passes, which says nothing of its replicas.
         elif not (
-            subject.was_asked_its_age
-            or budgets > 1
-            or cluster.budgets.may_single_out(pod_class.shape)
+            subject.is_singled_out or budgets > 1 or cluster.budgets.may_single_out(pod_class.shape)
         ):
             cleared.add((pod_class, method))
     return None

@@ -28,12 +28,14 @@ from services.cluster.membership import may_serve_elsewhere
 from services.cluster.ownership import may_have_a_node
 from services.cluster.rollers import is_contested, is_rolled_by_others
 from services.cluster.state import ClusterState
+from services.disruption.only_ready import is_only_ready
 from services.disruption.pacing import (
     POSTPONEMENT,
     backoff_after,
     drain_backoff_ends_at,
     last_abort,
 )
+from services.policies.drains import drain_policy
 
 KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "Job", "StatefulSet")
 
@@ -104,7 +106,7 @@ class MachineSubject(NamedTuple):
 
 @dataclass
 class PodSubject:
-    """What a pod rule is asked about. It shows only the shape and age, so answers can be reused."""
+    """What a pod rule is asked about. An answer that the shape alone gave can be reused."""
 
     cluster: ClusterState
     _pod: Pod
@@ -113,7 +115,8 @@ class PodSubject:
     """Whether the pod needs another node: it is not a DaemonSet, mirror or terminating pod."""
     budgets: int
     """How many PodDisruptionBudgets cover the pod."""
-    was_asked_its_age: bool = False
+    is_singled_out: bool = False
+    """Whether a rule has asked something in which the pod's replicas may differ."""
 
     @property
     def is_safe_to_evict(self) -> bool:
@@ -128,8 +131,12 @@ class PodSubject:
         return ignores_budgets(self._pod)
 
     def is_younger_than(self, age: timedelta) -> bool:
-        self.was_asked_its_age = True
-        return self.cluster.clock.within(age, self._pod.created)
+        return self.cluster.clock.within(age, self.pod.created)
+
+    @property
+    def pod(self) -> Pod:
+        self.is_singled_out = True
+        return self._pod
 
 
 def _scale_down_is_disabled(it: GroupSubject) -> GroupObjection | None:
@@ -306,6 +313,14 @@ def _is_system_pod(it: PodSubject) -> bool:
     return is_checked and it.shape.namespace == "kube-system" and not it.budgets
 
 
+def _is_the_only_ready_pod(it: PodSubject) -> bool:
+    """Once a drain has begun, the actuator holds such a pod back until another is ready."""
+    cluster, pod = it.cluster, it.pod
+    if pod.node in cluster.draining or not is_only_ready(cluster, pod, it.shape):
+        return False
+    return not drain_policy(cluster.state, cluster.group_of.get(pod.node, "")).move_only_ready_pods
+
+
 GROUP_RULES: tuple[Rule[GroupSubject, GroupObjection], ...] = (
     Rule("scale_down_disabled", _scale_down_is_disabled, blocks=TO_SAVE, aborts=False),
     Rule("cluster_unhealthy", _cluster_is_unhealthy, blocks=TO_SAVE | Method.REPAIR, aborts=False),
@@ -341,5 +356,6 @@ POD_RULES: tuple[Rule[PodSubject, bool], ...] = (
     Rule(PodRule.CUSTOM_CONTROLLER, _has_a_custom_controller, blocks=TO_SAVE),
     Rule(PodRule.SYSTEM_POD, _is_a_new_system_pod, blocks=TO_SAVE),
     Rule(PodRule.LOCAL_STORAGE, _has_local_storage, blocks=TO_SAVE),
+    Rule(PodRule.ONLY_READY_POD, _is_the_only_ready_pod, blocks=Method.CONSOLIDATION),
 )
 RULES = (*GROUP_RULES, *MACHINE_RULES, *POD_RULES)

@@ -55,6 +55,10 @@ _RULES = {
         "belongs to a Job, which an eviction would set back and could fail",
         f"Wait for the pod to end. If its Job can bear eviction, annotate it {_SAFE}=true.",
     ),
+    PodRule.ONLY_READY_POD: (
+        "is the only ready pod of its workload, so its eviction would be a gap in service",
+        f"Add a replica. If the workload can bear the gap, annotate its pods {_SAFE}=true.",
+    ),
 }
 _NEEDS = {
     Need.BUSY: (

@@ -5,12 +5,13 @@ from typing import Any
 
 from events.state import State
 from services.policies.autoprovisioning import AUTOPROVISIONING
+from services.policies.drains import DRAINS
 from services.policies.replacement import MOVES, REPAIRS, ROLLS
 from services.policies.schema import Schema
 from services.policies.spare import SPARE
 from services.policies.values import parse_price
 
-SCHEMAS: tuple[Schema[Any], ...] = (ROLLS, SPARE, MOVES, REPAIRS, AUTOPROVISIONING)
+SCHEMAS: tuple[Schema[Any], ...] = (ROLLS, SPARE, MOVES, REPAIRS, DRAINS, AUTOPROVISIONING)
 KEYS = {key: parse for schema in SCHEMAS for key, parse in schema.keys.items()}
 
 

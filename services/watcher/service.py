@@ -5,6 +5,7 @@ pods' `Table` keeps that fact if the log has another, and the `LogWriter` append
 """
 
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, NoReturn
 
 import structlog
@@ -72,7 +73,7 @@ class Watcher:
         pods = table(PodsChanged)
         self._shapes = Shapes(session.state, shapes, pods)
         budgets = tables[observations.BudgetsChanged]
-        health = CoveredHealth(budgets, shapes, pods, self._shapes.pod_of)
+        health = self._health = CoveredHealth(budgets, shapes, pods, self._shapes.pod_of)
         for source in SOURCES:
             own = tables[source.changes]
             self._follow(
@@ -84,13 +85,17 @@ class Watcher:
     async def run(self) -> None:
         await self._session.append(WatcherStarted(tuple(self._writer.sources)))
         await race(
-            self._writer.run(self._shapes.forget_unused),
+            self._writer.run(self._after_batch),
             self._warn_of_other_clusters(),
             self._provider.watch(self._inventory),
             watch_workloads(self._session, self._kube, *self._workloads),
             *(watch.run() for watch in self._watches),
             *(self._follow_once_needed(*each) for each in self._on_demand),
         )
+
+    def _after_batch(self, now: datetime, changes: int) -> None:
+        self._shapes.forget_unused(now, changes)
+        self._health.log_lasting(now)
 
     def _follow(self, source: Source, table: Table[Any]) -> None:
         watch = self._watch(source, table)

@@ -18,7 +18,7 @@ from tests.e2e.harness import (
     record_marks,
 )
 
-EAGER = {"move-after": "1s", "move-cooldown": "1s"}
+EAGER = {"move-only-ready-pods": "true", "move-after": "1s", "move-cooldown": "1s"}
 NO_CAPACITY = "failed to run instance: InsufficientInstanceCapacity: none in this zone"
 
 

@@ -14,6 +14,7 @@ from tests.sim.checks.auditor import Auditor
 from tests.sim.checks.convergence import check_convergence
 from tests.sim.checks.drains import DrainChecker
 from tests.sim.checks.referee import Referee
+from tests.sim.checks.service import ServiceChecker
 from tests.sim.cluster import Cluster, fork
 from tests.sim.clusterapi.openshift import OpenShiftWorld
 from tests.sim.clusterapi.world import ClusterApiWorld
@@ -52,6 +53,7 @@ class Simulation:
         self.referee = Referee(self.cluster, self._group_of, self.trace)
         self.auditor = Auditor(self.loop, self.database, self.referee, self.trace)
         DrainChecker(self)
+        ServiceChecker(self)
         self.demand = Demand(self.cluster, fork(rng))
         self.world_name = world
         self.world = WORLDS[world](self)

@@ -96,6 +96,9 @@ class RemovalChecks:
     def _cluster(self) -> ClusterState:
         return ClusterState(self.session.state, self.clock(), self.cache)
 
+    def going_nodes(self) -> set[str]:
+        return set(self._cluster().departing)
+
     def _rules_permit(
         self, machine: Machine, node: Node | None = None, volumes: Iterable[Volume] | None = None
     ) -> None:

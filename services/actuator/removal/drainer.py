@@ -6,7 +6,9 @@ from datetime import timedelta
 from events.ledger import Removal
 from events.outcomes import Denial, DrainTimedOut, EvictionDenied, PodArrived
 from events.pod_roles import must_move
+from events.reasons import PodBlocks, PodRule
 from services.actuator.removal.checks import GiveUp, NotYet, RemovalChecks, to_evict
+from services.actuator.removal.cover import uncovered
 from services.actuator.removal.denials import denial_of, is_final
 from services.actuator.removal.pods import (
     STUCK_AFTER,
@@ -67,8 +69,10 @@ class Drainer:
             was_empty = False
             self._check_for_returns(movers)
             movers = DrainOrder(self._session.state.settings).first(movers)
-            self._check_deadline(removal, movers)
-            await self._evict(to_evict(self._session.state, movers))
+            due = to_evict(self._session.state, movers)
+            held = await uncovered(self._checks, due)
+            self._check_deadline(removal, movers, held)
+            await self._evict([each for each in due if each not in held])
             self._on_progress()
             await pause.wait()
         await self._evict_daemons(was_empty)
@@ -84,7 +88,7 @@ class Drainer:
                 raise GiveUp(PodArrived(pod.meta.key))
             self._seen.add(pod.meta.uid)
 
-    def _check_deadline(self, removal: Removal, movers: list[NodePod]) -> None:
+    def _check_deadline(self, removal: Removal, movers: list[NodePod], held: list[NodePod]) -> None:
         settings, spent = self._session.state.settings, self._session.now() - removal.since
         limit, late = settings.max_pod_eviction_time, to_evict(self._session.state, movers)
         order = DrainOrder(settings)
@@ -93,6 +97,8 @@ class Drainer:
         spare_s = (settings.max_pod_eviction_time + STUCK_AFTER).total_seconds()
         limit += timedelta(seconds=order.seconds_before(movers[0], spare_s))
         if settings.max_pod_eviction_time and spent > limit:
+            if held:
+                raise GiveUp(PodBlocks(held[0].meta.key, PodRule.ONLY_READY_POD))
             pod = (late or movers)[0].meta.key
             raise GiveUp(DrainTimedOut(pod, self._denials.get(pod)))
 

@@ -8,11 +8,12 @@ from datetime import timedelta
 from events.cluster import Pod
 from events.pod_roles import is_daemon
 from events.settings import Settings
-from events.shapes import Shape
+from events.shapes import Selector, Shape
 from services.common.errors import Unavailable
 from services.kube.client import Kube
 from services.kube.objects import PODS, Meta
 from services.kube.pods import WirePod, pod_fact
+from services.kube.selectors import format_selector
 
 STUCK_AFTER = timedelta(seconds=30)
 """A pod that outlives its grace period by this much has no kubelet to end it."""
@@ -51,6 +52,13 @@ class PodReader:
         ticks = asyncio.get_running_loop().time()
         leaving_s = ticks - self._leaving_since.setdefault(pod.uid, ticks)
         return leaving_s > (pod.deletion_grace_period_seconds or 0) + STUCK_AFTER.total_seconds()
+
+
+async def read_pods(kube: Kube, namespace: str, selector: Selector) -> list[NodePod]:
+    """The unfinished pods that the selector matches, on any node or none."""
+    query = {"labelSelector": format_selector(selector)}
+    listed = await kube.list(PODS.path(f"{namespace}/"), WirePod, query)
+    return list(filter(None, map(_node_pod, listed)))
 
 
 def _node_pod(wire: WirePod) -> NodePod | None:

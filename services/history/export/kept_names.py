@@ -35,6 +35,7 @@ KUBERNETES_KEYS = tuple(
     cloud.google.com/impending-node-termination
     cluster-api/accelerator
     cluster-autoscaler.kubernetes.io/scale-down-disabled
+    controller-revision-hash
     eks.amazonaws.com/nodegroup
     failure-domain.beta.kubernetes.io/region
     failure-domain.beta.kubernetes.io/zone
@@ -59,6 +60,7 @@ KUBERNETES_KEYS = tuple(
     node.kubernetes.io/unreachable
     node.kubernetes.io/unschedulable
     nvidia.com/gpu
+    pod-template-hash
     remediator.aks.microsoft.com/unschedulable
     remediator.kubernetes.azure.com/unschedulable
     statefulset.kubernetes.io/pod-name

@@ -36,12 +36,16 @@ class Moves(Feature):
         super().__init__(sim, rng)
         self._storage = sim.cluster.storage
         self._doomed = []
+        self.spares_only_pods = False
         self.amend_policies(self._policies)
         rolled_by = {"roller": NOBODY} if sim.world_name == "aws" else {}
         sim.world.add_group("spot", 0, pool=sim.world.groups()[0].labels[POOL], **rolled_by)
         self._reprice(sim.world.groups()[-1].name, "0.02")
         Watch(sim)
         self.faults = {self.interrupt: 6, self.reprice: 10, self.protect_node: 2}
+
+    def begin(self):
+        self.spares_only_pods = self.rng.random() < 0.7
 
     def heal(self):
         """A node whose pods may not move rightly stays, and so do many that are dead."""
@@ -98,7 +102,8 @@ class Moves(Feature):
                 self._storage.patch(plural, key, {"metadata": {"annotations": tag}})
 
     def _policies(self, policies):
-        return replace(policies, defaults=policies.defaults | POLICY)
+        only_pods = {"move-only-ready-pods": str(not self.spares_only_pods).lower()}
+        return replace(policies, defaults=policies.defaults | POLICY | only_pods)
 
 
 class Watch:

@@ -41,7 +41,7 @@ def test_no_move_begins_for_a_node_that_runs_a_job(method, pod, stays):
     cluster = Cluster(check_cold=False)
     [node] = cluster.group("on-demand", nodes=1, price=0.4, tags={method: "true"})
     cluster.group("spot", price=0.14)
-    cluster.pods(shape(cpu=2.5, app="busy"), on=node)
+    cluster.pods(shape(cpu=1.25, app="busy"), 2, on=node)
     cluster.pods(shape(cpu=0.5, **pod), 2, on=node)
 
     cluster.wait(minutes(25))

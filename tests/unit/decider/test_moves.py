@@ -348,7 +348,7 @@ def ranked_groups(tags):
     cluster.put("priorities", Priorities("tiers", (("spot",), ("fallback",))))
     cluster.group("spot")
     [node] = cluster.group("fallback", 1, tags=tags)
-    cluster.pods(shape(3), on=node)
+    cluster.pods(shape(3, safe_to_evict="true"), on=node)
     return cluster, node
 
 
@@ -374,7 +374,7 @@ def test_no_saving_moves_load_to_a_group_of_lower_priority():
 
 
 def test_without_priorities_the_preferred_group_is_the_cheaper_for_its_size():
-    cluster, _ = crowded([3], tags={"move-back": "true"})
+    cluster, _ = crowded([3], tags={"move-back": "true", "move-only-ready-pods": "true"})
     cluster.group("smaller", cpu=3, memory=1)
     assert plans(cluster) == []
 

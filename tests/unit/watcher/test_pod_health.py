@@ -3,11 +3,13 @@ import msgspec
 from events.cluster import PodHealth
 from events.observations import BudgetsChanged, NamedShape, PodsChanged, ShapesChanged
 from events.state import State
+from services.kube.objects import Owner
 from services.kube.pods import WireBudget, WirePod, pod_fact
 from services.sandbox import manifests
-from services.watcher.pod_health import FEWEST_CHANGES, CoveredHealth
+from services.watcher.pod_health import FEWEST_CHANGES, LASTING, CoveredHealth
 from services.watcher.tables import Table
 from tests.fakes.builders import disruption_budget
+from tests.unit.builders import NOON
 
 PENDING = {"phase": "Pending"}
 UNREADY = {"phase": "Running"}
@@ -27,8 +29,9 @@ class Watched:
         self.shapes.put(NamedShape(pod.shape, shape))
         return pod
 
-    def pod(self, name, status):
+    def pod(self, name, status, controller="ReplicaSet"):
         wire = msgspec.convert(manifests.pod(name, nodeName="n") | {"status": status}, WirePod)
+        wire.metadata.owner_references = (Owner(controller, controller=True),)
         self.pods.put(pod := self.health.pod_of(wire))
         return pod
 
@@ -74,3 +77,20 @@ def test_pods_that_went_while_unhealthy_are_forgotten():
         watched.pods.drop(watched.pod(f"job-{number}", PENDING).name)
 
     assert len(watched.health._held_back) <= 10
+
+
+def test_a_replica_that_stays_unready_is_logged_so_until_it_recovers():
+    watched = Watched()
+    watched.pod("broken", PENDING)
+    watched.pod("flapping", UNREADY)
+    watched.pod("job", UNREADY, "Job")
+    watched.health.log_lasting(NOON)
+    watched.pod("flapping", READY)
+    for name in ("broken", "flapping", "starting"):
+        watched.pod(name, UNREADY)
+
+    watched.health.log_lasting(NOON + LASTING)
+
+    unready = [pod.name for pod in watched.pods.pending.values() if pod.health != "ready"]
+    assert unready == ["default/broken"]
+    assert [watched.pod("broken", each).health for each in (UNREADY, READY)] == ["unready", "ready"]

@@ -1,0 +1,22 @@
+"""How a group's nodes are drained."""
+
+from dataclasses import dataclass
+
+from events.state import State
+from services.common.parsing import parse_switch
+from services.policies.schema import Schema
+
+
+@dataclass(frozen=True)
+class DrainPolicy:
+    """A group's settings for the pods on its nodes that are to go."""
+
+    move_only_ready_pods: bool = False
+
+
+DRAINS = Schema(DrainPolicy, {"move-only-ready-pods": parse_switch})
+
+
+def drain_policy(state: State, group: str) -> DrainPolicy:
+    spec = state.groups.get(group)
+    return DRAINS.or_default(spec, state.policies) if spec else DrainPolicy()
