@@ -21,6 +21,7 @@ PRICED = {"priced": "yes"}
 """Keeps the pods off the rig's warm-up group."""
 HELD = {"key": "startup-taint.cluster-autoscaler.kubernetes.io/held", "effect": "NoSchedule"}
 """Stands for the time in which a real node has registered, and is not ready."""
+BOOT_S = 3
 
 
 class Work(NamedTuple):
@@ -39,19 +40,16 @@ WORKS = {
 async def measure(options):
     pods = WORKS[options.work].pods(options)
     total = sum(replicas for *_, replicas in pods)
-    is_held = options.together or options.starting > 0
 
     async def prepare(sandbox):
-        for name, (cores, gib) in GROUPS.items():
-            await _add_group(sandbox, name, str(cores), f"{gib}Gi", [HELD] * is_held)
-            sandbox.controllers.configure(f"default/{name}", boot_spread_s=options.spread)
+        await add_groups(sandbox, options)
         starter.append(asyncio.create_task(start_nodes(sandbox, options)))
         if not options.arriving:
             await deploy(sandbox, pods)
             await until(lambda: len(sandbox.pods()) == total, rig.PATIENCE_S)
 
     starter = []
-    async with rig.rig(options, [], boot_s=3, prepare=prepare) as (sandbox, wait):
+    async with rig.rig(options, [], BOOT_S, prepare) as (sandbox, wait):
         if options.arriving:
             await deploy(sandbox, pods)
         await wait(lambda: sum(bool(pod.spec.node_name) for pod in sandbox.pods()) > total)
@@ -118,18 +116,25 @@ async def deploy(sandbox, pods):
         await sandbox.create(manifests.deployment(f"app-{number}", replicas, **spec))
 
 
-async def _add_group(sandbox, name, cpu, memory, taints):
-    await sandbox.add_group(
-        name,
-        cpu=cpu,
-        hardware={"memory": memory, "labels": PRICED, "reserved": {}, "taints": taints},
-        annotations=manifests.capacity_annotations(cpu, memory, PRICED),
-        size=(0, 500),
-    )
+def held_taints(options):
+    return [HELD] if options.together or options.starting > 0 else []
 
 
-def parser():
-    parser = rig.parser(__doc__)
+async def add_groups(sandbox, options):
+    for name, (cores, gib) in GROUPS.items():
+        cpu, memory, taints = str(cores), f"{gib}Gi", held_taints(options)
+        await sandbox.add_group(
+            name,
+            cpu=cpu,
+            hardware={"memory": memory, "labels": PRICED, "reserved": {}, "taints": taints},
+            annotations=manifests.capacity_annotations(cpu, memory, PRICED),
+            size=(0, 500),
+        )
+        sandbox.controllers.configure(f"default/{name}", boot_spread_s=options.spread)
+
+
+def parser(description=__doc__):
+    parser = rig.parser(description)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--work",

@@ -7,12 +7,9 @@ Cluster API's real controllers, as tests/upstream does, and so runs only when it
 import argparse
 import asyncio
 import itertools
-import os
-import socket
 import sys
 import time
 from contextlib import asynccontextmanager, contextmanager, suppress
-from pathlib import Path
 
 from services.common.errors import SetupError
 from services.common.tasks import stop
@@ -31,6 +28,7 @@ from tests.e2e.admission import denying_evictions
 from tests.e2e.harness import add_running_group, eventually, is_marked, work
 from tests.upstream.clusterapi.infrastructure import Infrastructure
 from tests.upstream.clusterapi.manager import real_manager, watching_sandbox
+from tests.upstream.programs import real_programs
 
 JOBS = Resource("batch/v1", "jobs")
 SAFE_TO_EVICT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
@@ -63,13 +61,8 @@ async def seconds_until(sandbox, is_done):
 
 
 def empty_nodes():
-    folder = os.environ.get("TIDEMARK_TEST_PROGRAMS")
-    if not folder or [name for _, name in socket.if_nameindex()] != ["lo"]:
-        raise SetupError(
-            "Set TIDEMARK_TEST_PROGRAMS, and run this in a network namespace that has only "
-            "loopback. See docs/internals/testing.md#the-real-programs."
-        )
-    with control_plane() as kubeconfig, real_manager(Path(folder).resolve().joinpath, kubeconfig):
+    programs = real_programs()
+    with control_plane() as kubeconfig, real_manager(programs, kubeconfig):
         return asyncio.run(_empty_nodes(kubeconfig))
 
 

@@ -35,3 +35,10 @@ def trace(seed, path, total=300):
     if len(usable) < total:
         raise SetupError(f"{path} has {len(usable)} pods that fit a machine, and needs {total}.")
     return [(*size, n) for size, n in Counter(random.Random(seed).sample(usable, total)).items()]
+
+
+def fallen(seed, pods, total):
+    """The same services with `total` pods among them, and at least one each."""
+    others = [at for at, (*_, replicas) in enumerate(pods) for _ in range(replicas - 1)]
+    left = Counter(random.Random(seed).sample(others, total - len(pods)))
+    return [(cores, gib, 1 + left[at]) for at, (cores, gib, _) in enumerate(pods)]
