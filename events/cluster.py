@@ -41,6 +41,7 @@ class PodPhase(StrEnum):
     NOMINATED = "nominated"
     BOUND = "bound"
     TERMINATING = "terminating"
+    """Told to stop, or detached from its ReplicaSet. Either way it needs no other node."""
 
 
 class PodHealth(StrEnum):
@@ -130,6 +131,8 @@ class Controller(Value, frozen=True):
     """The template's `nodeName`, if it binds every pod to one node."""
     partition: int = 0
     """Replicas with a lower ordinal are not made from this template."""
+    may_surge: bool = False
+    """A Deployment owns it, whose strategy lets a new pod run beside an old one."""
 
 
 class Namespace(Value, frozen=True):
@@ -175,6 +178,8 @@ class VolumeClaim(Value, frozen=True):
     """It ends with its pod, whose replacement gets a new volume."""
     size: int = 0
     """The bytes that it requests."""
+    multi_node: bool = False
+    """ReadWriteMany or ReadOnlyMany: pods on several nodes may use it at once."""
 
 
 class Volume(Value, frozen=True):

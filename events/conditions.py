@@ -85,6 +85,9 @@ def _against_step(intent: Intent, step: outcomes.RemovalStep) -> str | None:
         return f"removal {step.id} has ended"
     if isinstance(step, outcomes.RemovalAborted):
         return "the machine is already deleted" if removal.stage is Stage.DELETED else None
+    is_draining = removal.stage in (Stage.DRAINING, Stage.DRAINED)
+    if isinstance(step, outcomes.DetachSent | outcomes.PodDeletionSent) and is_draining:
+        return _against_removing(intent, removal.request)
     if STAGE_AFTER.get(type(step), Stage.DELETED + 1) != removal.stage + 1:
         return f"removal {step.id} is {removal.stage.name.lower()}"
     if isinstance(step, outcomes.RemovalConfirmed | outcomes.DrainStarted):

@@ -49,6 +49,8 @@ class Removal(Value, frozen=True):
     stage: Stage
     since: datetime
     """When the removal reached its stage."""
+    detached_at: datetime | None = None
+    """When the drain last detached a pod, to have its replacement started first."""
 
 
 class Write(Value, frozen=True):
@@ -149,6 +151,11 @@ def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Inten
             | outcomes.NodeDrained()
         ):
             return _advance(intent, event, at)
+        case outcomes.DetachSent():
+            removal = replace(intent.removals[event.id], detached_at=at)
+            return replace(intent, removals={**intent.removals, event.id: removal})
+        case outcomes.PodDeletionSent():
+            return intent
         case outcomes.DeletionSent():
             intent = _advance(intent, event, at)
             # A batch is one append. Its last deletion has the count that the write goes to.

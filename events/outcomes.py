@@ -64,13 +64,33 @@ class DrainTimedOut(Reason, frozen=True, tag="drain_timed_out"):
     """The last answer to the pod's eviction, unless that was accepted."""
 
 
+class ReplacementFailure(StrEnum):
+    """Why a pod's replacement could not be started before its eviction."""
+
+    NO_SURGE = "no_surge"
+    PAUSED = "paused"
+    DENIED = "denied"
+    """The API server would not let Tidemark detach the pod."""
+    NOT_CREATED = "not_created"
+    NOT_READY = "not_ready"
+
+
+class NotReplaced(Reason, frozen=True, tag="not_replaced"):
+    """A pod was to be evicted only once its replacement was ready, and that did not come about."""
+
+    pod: str
+    why: ReplacementFailure
+
+
 class Overtaken(Reason, frozen=True, tag="overtaken"):
     """A fact that the removal was decided on is no longer true, or can no longer be checked."""
 
     detail: str
 
 
-AbortReason = Vetoed | Held | PodArrived | EvictionDenied | DrainTimedOut | Overtaken | Obstacle
+AbortReason = (
+    Vetoed | Held | PodArrived | EvictionDenied | DrainTimedOut | NotReplaced | Overtaken | Obstacle
+)
 
 
 class ResizeSent(GroupFact, frozen=True, tag="resize_sent"):
@@ -134,6 +154,19 @@ class DrainStarted(RemovalStep, frozen=True, tag="drain_started"):
     pods: tuple[str, ...]
 
 
+class DetachSent(RemovalStep, frozen=True, tag="detach_sent"):
+    """Tidemark is about to detach a pod from its ReplicaSet, which then starts a replacement."""
+
+    pod: str
+    deployment: str
+
+
+class PodDeletionSent(RemovalStep, frozen=True, tag="pod_deletion_sent"):
+    """A roll's drain is past its deadline. Tidemark is about to delete a pod despite its budget."""
+
+    pod: str
+
+
 class NodeDrained(RemovalStep, frozen=True, tag="node_drained"):
     """Every pod that had to move has left the node."""
 
@@ -178,6 +211,8 @@ Outcome = (
     | RemovalConfirmed
     | NodeTainted
     | DrainStarted
+    | DetachSent
+    | PodDeletionSent
     | NodeDrained
     | DeletionSent
     | MachineDeleted

@@ -16,6 +16,8 @@ REPLICA_INDEX = "apps.kubernetes.io/pod-index"
 JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 REPLICA_LABELS = (REPLICA_NAME, REPLICA_INDEX, JOB_INDEX)
 """These labels differ between replicas, so a shape leaves them out."""
+TEMPLATE_HASH = "pod-template-hash"
+"""The label by which a Deployment's ReplicaSets tell their pods apart."""
 
 MOST_POD_RULES = 50
 """A pod's required affinity and anti-affinity terms and its spread constraints, together."""

@@ -1,4 +1,4 @@
-"""Takes all of Tidemark's marks off nodes and groups. It needs no log: a mark names its owner."""
+"""Takes all of Tidemark's marks off nodes, pods and groups. It needs no log."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -9,10 +9,12 @@ from msgspec.structs import replace
 
 from events.groups import Group, MachinePhase, short_id
 from services.actuator.removal import marks
+from services.actuator.removal.reattacher import reattach
 from services.common.errors import Unavailable
 from services.kube.client import Conflict, Kube
+from services.kube.deployments import KEPT_HASH, detached_by
 from services.kube.nodes import WireNode
-from services.kube.objects import NODES
+from services.kube.objects import NODES, PODS, Object
 from services.providers.inventory import Listing, list_once
 from services.providers.protocol import PROTECT_BUSY, Aim, Provider, Refused
 
@@ -46,6 +48,9 @@ class Release:
                     self.done.append(f"Node {name} keeps its taints: its machine is being deleted.")
                 else:
                     await self.attempt(f"Node {name}", self._unmark(name, removal))
+        for pod in await self.kube.list(PODS.path(), Object, {"labelSelector": KEPT_HASH}):
+            if detached_by(pod.metadata):
+                await self.attempt(f"Pod {pod.metadata.key}", reattach(self.kube, pod.metadata))
         await self.attempt("The provider's groups and machines", self.provider.tidy(_never, None))
         for group in listing.groups.values():
             if group.protected is not None:

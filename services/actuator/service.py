@@ -12,6 +12,7 @@ from services.actuator.pauses import unless_hands_off
 from services.actuator.provisioner import keep_groups
 from services.actuator.removal.checks import RemovalChecks
 from services.actuator.removal.deleter import Deleter
+from services.actuator.removal.reattacher import Reattacher
 from services.actuator.removal.remover import Remover
 from services.actuator.removal.sweeper import Sweeper
 from services.actuator.reports import Reports
@@ -46,6 +47,8 @@ class Actuator:
         self._kube = kube
         self._provider = provider
         self._sweeper = Sweeper(session, kube, provider)
+        self._reattacher = Reattacher(session, kube)
+        self._surging = asyncio.Lock()
         self._leftovers = LeftoverCleaner(session, kube, provider, namespace)
         reports = reports or Reports()
         status_map = reports.status_map
@@ -66,7 +69,7 @@ class Actuator:
         try:
             with self._session.follower.listening(self._notice):
                 pausable = unless_hands_off(self._session, self._run_pausable)
-                await race(self._supervise(), self._sweeper.run(), pausable)
+                await race(self._supervise(), self._sweeper.run(), self._reattacher.run(), pausable)
         finally:
             await stop(*self._tasks.values())
 
@@ -96,7 +99,9 @@ class Actuator:
         self._start(resizer, resizer.keep())
 
     def _start_remover(self, request: RemovalRequested) -> None:
-        checks = RemovalChecks(self._session, self._kube, self._provider, request, self._cache)
+        checks = RemovalChecks(
+            self._session, self._kube, self._provider, request, self._cache, self._surging
+        )
         remover = Remover(checks, self._deleters[request.group], self._evicted)
         self._removers[request.id] = remover
         self._start(remover, remover.run())
@@ -122,7 +127,7 @@ class Actuator:
     def _notice(self, entry: Entry | None) -> None:
         if entry is None:
             return
-        for part in (self._sweeper, self._leftovers, *self._reporters):
+        for part in (self._sweeper, self._reattacher, self._leftovers, *self._reporters):
             part.notice(entry)
         if isinstance(entry.event, GroupFact):
             self._changed.ring()

@@ -15,12 +15,13 @@ from services.cluster.classifier import classify_machines
 from services.cluster.groups import GroupState
 from services.cluster.limits import footprint
 from services.cluster.local_volumes import LocalVolumes
-from services.cluster.ownership import nodes_of
+from services.cluster.ownership import node_of, nodes_of
 from services.cluster.readiness import is_tolerable
 from services.cluster.ready_pods import ReadyPods
 from services.common.caching import cached_property
 from services.common.clock import Clock, Memo
 from services.scheduling.matching import Terms
+from services.scheduling.replacements import Controllers
 from services.scheduling.snapshot import Snapshot
 
 
@@ -40,9 +41,11 @@ class ClusterStateCache:
     def __init__(self) -> None:
         self.snapshot = Snapshot()
         self.ready_pods = ReadyPods()
+        self.group_of: Memo[dict[str, str]] = Memo()
         self.groups: defaultdict[str, Memo[GroupState]] = defaultdict(Memo)
         self.unmanaged: Memo[UnmanagedNodes] = Memo()
         self.local_volumes: Memo[LocalVolumes] = Memo()
+        self.surging: Memo[Controllers] = Memo()
 
 
 class ClusterState:
@@ -94,9 +97,19 @@ class ClusterState:
         return self._cache.ready_pods.refresh(self.state)
 
     @cached_property
+    def surging(self) -> Controllers:
+        """The ReplicaSets whose Deployments let a new pod run beside an old one."""
+        state = self.state
+        inputs = state.journal, state.journal.tables.get("replica_sets")
+        surging = (each for each in state.replica_sets.values() if each.may_surge)
+        return self._cache.surging.get(inputs, self.clock, lambda _: Controllers(surging))
+
+    @cached_property
     def group_of(self) -> dict[str, str]:
         """By node: the name of its group."""
-        return {node.name: group.name for group in self.groups for _, node in group.registered}
+        nodes = ((node_of(self.state, each), each.group) for each in self.state.machines.values())
+        pairs = ((node.name, group) for node, group in nodes if node)
+        return self._cache.group_of.get(self._versions, self.clock, lambda _: dict(pairs))
 
     @cached_property
     def local_volumes(self) -> LocalVolumes:

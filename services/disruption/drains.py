@@ -19,6 +19,7 @@ from services.disruption.objections import (
     pods_of,
 )
 from services.disruption.rules import TO_REPLACE, Method
+from services.disruption.start_first import may_surge_past_budget, policy_on
 from services.scheduling.matching import matches
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts, Simulation
@@ -41,10 +42,23 @@ def may_evict_all_now(cluster: ClusterState, node: str, method: Method) -> bool:
     pods = pods_of(cluster, node)
     return not pod_objection(cluster, pods, method) and not any(
         pod_class.storage.unavailable
-        or any(budget.allowed < 1 for budget in cluster.budgets.charged_for(pod, pod_class.shape))
+        or any(
+            budget.allowed < 1 for budget in budgets_to_obey(cluster, pod, pod_class.shape, method)
+        )
         for pod, pod_class in pods
         if pod_class.reschedulable
     )
+
+
+def budgets_to_obey(cluster: ClusterState, pod: Pod, shape: Shape, method: Method) -> list[Budget]:
+    """The budgets that the pod's eviction draws on, less those that its drain can get past."""
+    budgets = cluster.budgets.charged_for(pod, shape)
+    if not budgets or method is Method.REPAIR:
+        return budgets
+    if method is Method.ROLL and policy_on(cluster, pod.node).roll_drain_deadline:
+        return []
+    is_shut = all(budget.allowed < 1 for budget in budgets)
+    return [] if is_shut and may_surge_past_budget(cluster, pod, shape) else budgets
 
 
 class PdbTracker:
@@ -84,7 +98,7 @@ class DrainSimulation:
         self._moving_bytes = Counter[str]()
         for node in cluster.draining:
             if node != excluding:
-                self._spend(node, self._pods_by_budget(pods_of(cluster, node)))
+                self._spend(node, self._pods_by_budget(pods_of(cluster, node), Method.REPAIR))
 
     def add(
         self, machine: Machine, method: Method, node_pods: NodePods | None = None
@@ -94,7 +108,7 @@ class DrainSimulation:
         name = node.name if node else ""
         if node_pods is None:
             node_pods = pods_of(cluster, name) if node else []
-        pods_by_budget = self._pods_by_budget(node_pods)
+        pods_by_budget = self._pods_by_budget(node_pods, method)
         objection = (
             machine_objection(cluster, machine, method, Moment.UNDER_WAY, going=self._going)
             or pod_objection(cluster, node_pods, method, self._cleared)
@@ -114,11 +128,11 @@ class DrainSimulation:
         if node in self._cluster.snapshot.with_volumes:
             self._moving_bytes += ephemeral_bytes(self._cluster.state, node)
 
-    def _pods_by_budget(self, node_pods: NodePods) -> dict[Budget, list[Pod]]:
+    def _pods_by_budget(self, node_pods: NodePods, method: Method) -> dict[Budget, list[Pod]]:
         pods_by_budget = defaultdict[Budget, list[Pod]](list)
         for pod, pod_class in node_pods if self._cluster.state.budgets else ():
             if pod_class.reschedulable:
-                for budget in self._cluster.budgets.charged_for(pod, pod_class.shape):
+                for budget in budgets_to_obey(self._cluster, pod, pod_class.shape, method):
                     pods_by_budget[budget].append(pod)
         return pods_by_budget
 

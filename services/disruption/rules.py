@@ -35,7 +35,7 @@ from services.disruption.pacing import (
     drain_backoff_ends_at,
     last_abort,
 )
-from services.policies.drains import drain_policy
+from services.disruption.start_first import may_start_first, policy_on
 
 KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "Job", "StatefulSet")
 
@@ -318,7 +318,8 @@ def _is_the_only_ready_pod(it: PodSubject) -> bool:
     cluster, pod = it.cluster, it.pod
     if pod.node in cluster.draining or not is_only_ready(cluster, pod, it.shape):
         return False
-    return not drain_policy(cluster.state, cluster.group_of.get(pod.node, "")).move_only_ready_pods
+    is_allowed = policy_on(cluster, pod.node).move_only_ready_pods
+    return not (is_allowed or may_start_first(cluster, pod, it.shape))
 
 
 GROUP_RULES: tuple[Rule[GroupSubject, GroupObjection], ...] = (

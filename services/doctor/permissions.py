@@ -15,6 +15,7 @@ from services.kube.objects import Wire
 from services.kube.priorities import PRIORITIES
 from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
 from services.policies.autoprovisioning import AUTOPROVISIONING
+from services.policies.drains import drain_policy
 from services.providers.clusterapi.api import CLUSTER, MACHINE, SCALABLE, Api, group_name
 from services.providers.clusterapi.group_objects import GroupObjects
 from services.providers.clusterapi.selection import Selection
@@ -92,6 +93,23 @@ def provisioning_needs(options: RunOptions, state: State) -> list[Permission]:
         "create delete", resource, purpose=purpose, chart_value="clusterAPI.autoprovisioning"
     )
     return [need._replace(key=f"{each}/") for each in namespaces]
+
+
+def drain_needs(options: RunOptions, state: State) -> list[Permission]:
+    """What the groups' settings for drains need."""
+    policies = [drain_policy(state, group) for group in state.groups if _acts(options)]
+    needs = []
+    if any(policy.start_first for policy in policies):
+        why = Level.ERROR, "to start a replacement first", "drains.startFirst"
+        needs += [
+            Permission("patch", "pods", "", *why),
+            Permission("get", "deployments.apps", "", *why),
+            Permission("get list", "replicasets.apps", "", *why),
+        ]
+    if any(policy.roll_drain_deadline for policy in policies):
+        why = Level.ERROR, "to keep a roll's drain deadline", "drains.deletePods"
+        needs.append(Permission("delete", "pods", "", *why))
+    return needs
 
 
 async def scale_to_zero_needs(options: RunOptions, kube: Kube) -> list[Permission]:

@@ -6,7 +6,7 @@ from events import outcomes, reasons
 from events.base import Reason, kind_of
 from events.cluster import AUTOSCALER, DISCARD_LOCAL_DATA, DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
 from events.moves import MoveEnded, MoveFailure, MovePlan
-from events.outcomes import Denier
+from events.outcomes import Denier, ReplacementFailure
 from events.reasons import Need, PodRule
 from events.wording import counted
 
@@ -57,7 +57,8 @@ _RULES = {
     ),
     PodRule.ONLY_READY_POD: (
         "is the only ready pod of its workload, so its eviction would be a gap in service",
-        f"Add a replica. If the workload can bear the gap, annotate its pods {_SAFE}=true.",
+        "Add a replica, or set the group's `start-first`. "
+        f"If the workload can bear the gap, annotate its pods {_SAFE}=true.",
     ),
 }
 _NEEDS = {
@@ -182,6 +183,8 @@ def explain_abort(reason: outcomes.AbortReason) -> str:
             return f"the eviction of pod {pod} kept being put off by {explain_denial(denial)}"
         case outcomes.DrainTimedOut(pod=pod):
             return f"pod {pod} could not be evicted in time"
+        case outcomes.NotReplaced(pod=pod, why=why):
+            return f"pod {pod} was to be replaced first, and {_NOT_REPLACED[why][0]}"
         case outcomes.Overtaken(detail=detail):
             return detail.rstrip(". ")
         case _ if isinstance(reason, reasons.Obstacle):
@@ -189,6 +192,25 @@ def explain_abort(reason: outcomes.AbortReason) -> str:
     return _by_name(reason)
 
 
+_NOT_REPLACED = {
+    ReplacementFailure.NO_SURGE: (
+        "its Deployment's strategy allows no surge",
+        "Give the Deployment a maxSurge, or restart it so that its ReplicaSet shows the strategy.",
+    ),
+    ReplacementFailure.PAUSED: ("its Deployment is paused", "Resume the Deployment."),
+    ReplacementFailure.DENIED: (
+        "the API server would not let Tidemark detach it from its ReplicaSet",
+        "Set the chart's drains.startFirst=true, or turn off the group's `start-first`.",
+    ),
+    ReplacementFailure.NOT_CREATED: (
+        "its ReplicaSet could not create a pod",
+        "See the Deployment's condition ReplicaFailure. A ResourceQuota needs room for one more.",
+    ),
+    ReplacementFailure.NOT_READY: (
+        "no replacement became ready in time, or its PodDisruptionBudget still allowed no eviction",
+        "See the Deployment's Events for why its new pod did not start.",
+    ),
+}
 _SEE_THE_MESSAGE = "`kubectl drain NODE --dry-run=server` shows the whole answer."
 _EXEMPT = f"Exempt the pod from it, or move the pod yourself. {_SEE_THE_MESSAGE}"
 _DENIERS = {
@@ -216,13 +238,14 @@ def explain_denial(denial: outcomes.Denial) -> str:
 
 def needs_attention(reason: outcomes.AbortReason) -> bool:
     """Whether the next removal of the node will probably fail in the same way."""
-    return isinstance(reason, outcomes.EvictionDenied | outcomes.DrainTimedOut)
+    lasting = outcomes.EvictionDenied | outcomes.DrainTimedOut | outcomes.NotReplaced
+    return isinstance(reason, lasting)
 
 
 def fix_for_abort(reason: outcomes.AbortReason) -> str:
     if isinstance(reason, outcomes.EvictionDenied | outcomes.DrainTimedOut) and reason.denial:
         return _DENIERS[reason.denial.by][1]
-    return ""
+    return _NOT_REPLACED[reason.why][1] if isinstance(reason, outcomes.NotReplaced) else ""
 
 
 def _by_name(reason: Reason) -> str:

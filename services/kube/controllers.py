@@ -13,6 +13,8 @@ from services.kube.shapes import shape_of
 REPLICA_SETS = Resource("apps/v1", "replicasets")
 STATEFUL_SETS = Resource("apps/v1", "statefulsets")
 REVISION = "controller-revision-hash"
+DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
+MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
 
 
 class _RollingUpdate(Wire):
@@ -59,7 +61,11 @@ class WireController(Object):
 def replica_set_fact(wire: WireController) -> Controller | None:
     """A Deployment makes a new ReplicaSet for each template, so one that it owns never changes."""
     is_owned = any(owner.controller for owner in wire.metadata.owner_references)
-    return _fact(wire, "ReplicaSet", {}, is_versioned=is_owned or wire.metadata.generation == 1)
+    fact = _fact(wire, "ReplicaSet", {}, is_versioned=is_owned or wire.metadata.generation == 1)
+    notes = wire.metadata.annotations
+    # The Deployment controller notes both counts, and they differ by the strategy's maxSurge.
+    may_surge = is_owned and notes.get(MAX_REPLICAS) != notes.get(DESIRED_REPLICAS)
+    return replace(fact, may_surge=True) if fact and may_surge else fact
 
 
 def stateful_set_fact(wire: WireController) -> Controller | None:

@@ -43,13 +43,15 @@ class Present(Wire):
     """A field that matters only by being there."""
 
 
-class Owner(Wire):
-    """An item of `metadata.ownerReferences`."""
+class Owner(Wire, omit_defaults=True):
+    """An item of `metadata.ownerReferences`, with every field so that it can be written back."""
 
     kind: str = ""
     name: str = ""
     uid: str = ""
-    controller: bool = False
+    controller: bool | None = None
+    api_version: str = ""
+    block_owner_deletion: bool | None = None
 
 
 class Meta(Wire):

@@ -16,6 +16,7 @@ from events.cluster import (
     PodPhase,
 )
 from events.shapes import Shape, Toleration
+from services.kube.deployments import detached_by
 from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
 from services.kube.requests import unsized
@@ -130,7 +131,7 @@ def namespace_fact(wire: Object) -> Namespace:
 
 
 def _phase(wire: WirePod) -> PodPhase:
-    if wire.metadata.deletion_timestamp:
+    if wire.metadata.deletion_timestamp or detached_by(wire.metadata):
         return PodPhase.TERMINATING
     if wire.spec.node_name:
         return PodPhase.BOUND

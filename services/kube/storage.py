@@ -178,6 +178,7 @@ def volume_claim_fact(wire: WireVolumeClaim) -> VolumeClaim:
         discardable=_is_discardable(meta) or is_ephemeral,
         ephemeral=is_ephemeral,
         size=parse_quantity(spec.resources.requests.get("storage", 0)),
+        multi_node=not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(spec.access_modes),
     )
 
 

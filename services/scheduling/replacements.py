@@ -31,12 +31,12 @@ class Controllers:
         if not self._by_label:
             return None
         if name not in self._by_shape:
-            found = self._controller_of(shape)
+            found = self.controller_of(shape)
             differs = found and (found.node or shape.resized or _may_have_changed(found, shape))
             self._by_shape[name] = found if differs else None
         return self._by_shape[name]
 
-    def _controller_of(self, shape: Shape) -> Controller | None:
+    def controller_of(self, shape: Shape) -> Controller | None:
         keys = (
             (shape.controller, shape.namespace, label) for label in (None, *shape.labels.items())
         )

@@ -139,7 +139,8 @@ def priced(name, price):
 async def test_a_move_back_to_spot_leaves_a_job_that_one_eviction_would_fail(sandbox, embedded):
     await add_running_group(sandbox, "on-demand", 2, annotations=priced("on-demand", "0.4"))
     serves, trains = names(sandbox.nodes())
-    await occupy(sandbox, "web", serves, cpu="3")
+    bears_a_gap = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
+    await occupy(sandbox, "web", serves, cpu="3", annotations=bears_a_gap)
     pod = manifests.pod("train", cpu="1500m", restartPolicy="Never")
     template = {"metadata": {"labels": {"app": "train"}}, "spec": pod["spec"]}
     spec = {"backoffLimit": 0, "parallelism": 2, "template": template}

@@ -35,8 +35,8 @@ class Cluster:
         """For the world's own controllers, which meet no faults."""
         self.scheduler = Scheduler(self.storage, fork(rng))
         self.controllers = Controllers(self.storage, fork(rng))
-        kubelet = Kubelet(self.kube, now=self.now, rng=fork(rng), start_s=2, stop_s=1)
-        loop.spawn(kubelet.run())
+        self.kubelet = Kubelet(self.kube, now=self.now, rng=fork(rng), start_s=2, stop_s=1)
+        loop.spawn(self.kubelet.run())
 
     def now(self):
         return EPOCH + timedelta(seconds=self.loop.now)

@@ -62,6 +62,14 @@ workloads:
   # Targets beside Deployments, StatefulSets and ReplicaSets: [{apiGroup: G, resource: plural}]
   customResources: []
 
+# Rights that some group settings need.
+drains:
+  # For `start-first`: lets the actuator detach a Deployment's pod from its ReplicaSet, by its labels.
+  # It needs `rbac.admissionPolicies`.
+  startFirst: false
+  # For `roll-drain-deadline`: lets the actuator delete pods, whatever their PodDisruptionBudgets say.
+  deletePods: false
+
 # The actuator's Lease. By default it is Cluster Autoscaler's own, so the two never act together.
 lease:
   namespace: kube-system

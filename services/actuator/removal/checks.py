@@ -45,6 +45,7 @@ from services.disruption.objections import (
     pod_objection,
 )
 from services.disruption.rules import Method
+from services.disruption.start_first import may_start_first
 from services.explanations import explain_unremovable
 from services.kube.client import Kube
 from services.kube.nodes import NodeStatus, WireNode, node_fact
@@ -78,6 +79,8 @@ class RemovalChecks:
     provider: Provider
     request: RemovalRequested
     cache: ClusterStateCache = field(default_factory=ClusterStateCache)
+    surging: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held while a pod is detached. All removals share it."""
     reader: PodReader = field(default_factory=PodReader)
 
     @property
@@ -93,17 +96,22 @@ class RemovalChecks:
     def clock(self) -> Clock:
         return Clock(self.session.now())
 
-    def _cluster(self) -> ClusterState:
+    def cluster(self) -> ClusterState:
         return ClusterState(self.session.state, self.clock(), self.cache)
 
     def going_nodes(self) -> set[str]:
-        return set(self._cluster().departing)
+        return set(self.cluster().departing)
+
+    def starts_first(self, pod: NodePod) -> bool:
+        """A repair waits for no replacement, since its node may be lost at any moment."""
+        is_planned = self.method is not Method.REPAIR
+        return is_planned and may_start_first(self.cluster(), pod.fact, pod.shape)
 
     def _rules_permit(
         self, machine: Machine, node: Node | None = None, volumes: Iterable[Volume] | None = None
     ) -> None:
         """Ask the table of rules, with what was just read in place of what the log has."""
-        cluster = self._cluster()
+        cluster = self.cluster()
         if volumes is not None:
             cluster.local_volumes = LocalVolumes(volumes)
         if reason := machine_objection(cluster, machine, self.method, Moment.UNDER_WAY, node=node):
@@ -115,7 +123,7 @@ class RemovalChecks:
         if intent is None or self.request.group not in state.groups:
             raise GiveUp(Overtaken("the group is no longer Tidemark's to size"))
         group = state.groups[self.request.group]
-        if objection := group_objection(self._cluster(), group, self.method, Moment.UNDER_WAY):
+        if objection := group_objection(self.cluster(), group, self.method, Moment.UNDER_WAY):
             raise _giving_up(objection.reason)
         reason = self.request.reason
         if isinstance(reason, Outdated) and not is_rolling(intent, reason.roll):
@@ -210,7 +218,7 @@ class RemovalChecks:
 
     def objection_to(self, pods: list[NodePod]) -> PodBlocks | None:
         """The first of these pods that a rule keeps this removal from evicting."""
-        cluster, state = self._cluster(), self.session.state
+        cluster, state = self.cluster(), self.session.state
         classed = ((p.fact, cluster.snapshot.class_of(state, p.fact, p.shape)) for p in pods)
         return pod_objection(cluster, classed, self.method)
 
@@ -223,7 +231,7 @@ class RemovalChecks:
         movers = [(each.fact, each.shape) for each in to_evict(self.session.state, pods)]
         if not movers:
             return
-        reason = drain_objection(self._cluster(), self._machine(), method, movers)
+        reason = drain_objection(self.cluster(), self._machine(), method, movers)
         if reason and not (isinstance(reason, NoRoom) and self._is_lost_anyway()):
             raise _giving_up(reason)
 

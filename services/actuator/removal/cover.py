@@ -16,11 +16,11 @@ async def uncovered(checks: RemovalChecks, pods: list[NodePod]) -> list[NodePod]
     """Those of the pods that must wait until another replica is ready on a node that stays."""
     state = checks.session.state
     policy = drain_policy(state, checks.request.group)
-    if checks.method is not Method.CONSOLIDATION or policy.move_only_ready_pods:
-        return []
+    spares_all = checks.method is Method.CONSOLIDATION and not policy.move_only_ready_pods
     by_workload = defaultdict[WorkloadKey, list[NodePod]](list)
     for pod in pods:
-        if needs_cover(pod.fact, pod.shape, state.settings):
+        is_spared = spares_all or checks.starts_first(pod)
+        if is_spared and needs_cover(pod.fact, pod.shape, state.settings):
             by_workload[workload_of(pod.shape)].append(pod)
     lasts = [await _last_ready(checks, *each) for each in by_workload.items()]
     return [pod for pod in pods if pod.meta.key in lasts]

@@ -1,27 +1,45 @@
 """Empties one tainted node: waits for short pods to end, and evicts the others."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from events.ledger import Removal
-from events.outcomes import Denial, DrainTimedOut, EvictionDenied, PodArrived
+from events.outcomes import (
+    Denial,
+    Denier,
+    DrainTimedOut,
+    EvictionDenied,
+    NotReplaced,
+    PodArrived,
+    PodDeletionSent,
+)
 from events.pod_roles import must_move
 from events.reasons import PodBlocks, PodRule
-from services.actuator.removal.checks import GiveUp, NotYet, RemovalChecks, to_evict
+from services.actuator.removal.checks import (
+    GiveUp,
+    NotYet,
+    RemovalChecks,
+    still_permit_after,
+    to_evict,
+)
 from services.actuator.removal.cover import uncovered
 from services.actuator.removal.denials import denial_of, is_final
 from services.actuator.removal.pods import (
     STUCK_AFTER,
     DrainOrder,
     NodePod,
-    evict,
+    delete_pod,
+    evict_pod,
     is_daemon_to_evict,
 )
+from services.actuator.removal.replacer import Replacer
 from services.common.retries import Backoff
 from services.disruption.rules import Method
 from services.disruption.short_pods import SHORT_LIFE, is_short
 from services.kube.client import ApiError, Conflict, NotFound
+from services.kube.deployments import detached_by
 from services.kube.objects import Meta
+from services.policies.drains import drain_policy
 
 LONGEST_PAUSE_S = 10
 LONGEST_SHORT_POD_PAUSE_S = 2
@@ -42,6 +60,9 @@ class Drainer:
         self._evicted_shapes: set[str] = set()
         self._denials: dict[str, Denial] = {}
         """By pod: the last answer to an eviction that is to be tried again."""
+        self._replacer = Replacer(checks)
+        self._awaited_at: datetime | None = None
+        """When the drain last waited for a replacement. Its own deadline runs from then."""
 
     async def movable_pods(self, removal: Removal) -> list[NodePod]:
         """The node's pods, once each may move or has ended. Nothing is evicted while it waits."""
@@ -69,13 +90,42 @@ class Drainer:
             was_empty = False
             self._check_for_returns(movers)
             movers = DrainOrder(self._session.state.settings).first(movers)
-            due = to_evict(self._session.state, movers)
-            held = await uncovered(self._checks, due)
-            self._check_deadline(removal, movers, held)
-            await self._evict([each for each in due if each not in held])
+            await self._take_turn(removal, movers)
             self._on_progress()
             await pause.wait()
         await self._evict_daemons(was_empty)
+
+    async def _take_turn(self, removal: Removal, movers: list[NodePod]) -> None:
+        due, deadline = to_evict(self._session.state, movers), self._roll_deadline()
+        is_forced = bool(deadline) and self._checks.clock().reached(removal.since + deadline)
+        held = [] if is_forced else await uncovered(self._checks, due)
+        # No other pod is evicted meanwhile, which would be in vain if the replacement failed.
+        if not is_forced and await self._awaits_replacements(due, held):
+            self._awaited_at = self._session.now()
+            return
+        self._check_deadline(removal, movers, held)
+        await self._evict([each for each in due if each not in held], is_forced)
+
+    async def _awaits_replacements(self, due: list[NodePod], held: list[NodePod]) -> bool:
+        is_waiting = False
+        try:
+            for pod in due:
+                if self._checks.starts_first(pod) and await self._replacer.detach(pod, pod in held):
+                    self._evicted_shapes.add(pod.fact.shape)
+                    is_waiting = True
+                else:
+                    is_waiting |= await self._replacer.is_awaited(pod)
+        except GiveUp as given_up:
+            # Giving up would begin a roll's deadline anew, and so it would never come.
+            if not (isinstance(given_up.reason, NotReplaced) and self._roll_deadline()):
+                raise
+            return True
+        return is_waiting
+
+    def _roll_deadline(self) -> timedelta:
+        """Zero unless this is a roll's drain, and its group has set one."""
+        policy = drain_policy(self._session.state, self._checks.request.group)
+        return policy.roll_drain_deadline if self._checks.method is Method.ROLL else timedelta(0)
 
     def _is_awaited(self, pod: NodePod) -> bool:
         is_young = is_short(pod.fact, pod.shape, self._checks.clock())
@@ -89,7 +139,8 @@ class Drainer:
             self._seen.add(pod.meta.uid)
 
     def _check_deadline(self, removal: Removal, movers: list[NodePod], held: list[NodePod]) -> None:
-        settings, spent = self._session.state.settings, self._session.now() - removal.since
+        since = max(removal.since + self._roll_deadline(), self._awaited_at or removal.since)
+        settings, spent = self._session.state.settings, self._session.now() - since
         limit, late = settings.max_pod_eviction_time, to_evict(self._session.state, movers)
         order = DrainOrder(settings)
         if not late:
@@ -102,7 +153,7 @@ class Drainer:
             pod = (late or movers)[0].meta.key
             raise GiveUp(DrainTimedOut(pod, self._denials.get(pod)))
 
-    async def _evict(self, pods: list[NodePod]) -> None:
+    async def _evict(self, pods: list[NodePod], is_forced: bool = False) -> None:
         if not pods:
             return
         # This drain may itself have used up a PodDisruptionBudget, so it waits as a roll's does.
@@ -113,16 +164,29 @@ class Drainer:
         # If the last removal's denial still stands, no other pod is evicted in vain again.
         record = state.verdicts.machines.get(self._checks.request.machine)
         denied = record.denied_pod if record else ""
-        for pod in sorted(pods, key=lambda each: each.meta.key != denied):
+        # Detached pods go next, or others would take the evictions that their replacements freed.
+        for pod in sorted(pods, key=lambda p: (p.meta.key != denied, not detached_by(p.meta))):
             self._checks.log_permits()
             try:
-                await evict(self._checks.kube, pod, order.grace_s(pod))
+                await self._end(pod, min(pod.shape.grace_seconds, order.grace_s(pod)), is_forced)
             except ApiError as error:
                 self._note_refusal(pod, error)
             else:
                 self._denials.pop(pod.meta.key, None)
                 self._evicted_shapes.add(pod.fact.shape)
                 self._on_evicted(pod.meta)
+
+    async def _end(self, pod: NodePod, grace_s: int, is_forced: bool) -> None:
+        """Even past a roll's deadline, only a PodDisruptionBudget's refusal is overridden."""
+        checks, request = self._checks, self._checks.request
+        try:
+            await evict_pod(checks.kube, pod.meta, grace_s)
+        except ApiError as error:
+            if not (is_forced and denial_of(error).by is Denier.BUDGET):
+                raise
+            sent = PodDeletionSent(request.group, request.id, pod.meta.key)
+            await still_permit_after(self._session.append(sent), [checks])
+            await delete_pod(checks.kube, pod.meta, grace_s)
 
     def _note_refusal(self, pod: NodePod, error: ApiError) -> None:
         denial = denial_of(error)

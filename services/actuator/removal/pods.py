@@ -69,19 +69,26 @@ def _node_pod(wire: WirePod) -> NodePod | None:
     return NodePod(*found, wire.metadata) if found else None
 
 
-async def evict(kube: Kube, pod: NodePod, longest_grace_s: int) -> None:
+async def evict_pod(kube: Kube, pod: Meta, grace_s: int | None = None) -> None:
     """Request one eviction. The pod may take time to go."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
-        "metadata": {"name": pod.meta.name, "namespace": pod.meta.namespace},
-        "deleteOptions": {
-            "gracePeriodSeconds": min(pod.shape.grace_seconds, longest_grace_s),
-            # A StatefulSet's next pod has the same name, and may be on another node by now.
-            "preconditions": {"uid": pod.meta.uid},
-        },
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": _delete_options(pod, grace_s),
     }
-    await kube.create(f"{PODS.path(pod.meta.key)}/eviction", eviction)
+    await kube.create(f"{PODS.path(pod.key)}/eviction", eviction)
+
+
+async def delete_pod(kube: Kube, pod: Meta, grace_s: int) -> None:
+    """Unlike an eviction, this asks no PodDisruptionBudget."""
+    await kube.delete(PODS.path(pod.key), _delete_options(pod, grace_s))
+
+
+def _delete_options(pod: Meta, grace_s: int | None) -> dict[str, object]:
+    # A StatefulSet's next pod has the same name, and may be on another node by now.
+    options: dict[str, object] = {"preconditions": {"uid": pod.uid}}
+    return options if grace_s is None else options | {"gracePeriodSeconds": grace_s}
 
 
 class DrainOrder:

@@ -67,6 +67,7 @@ KUBERNETES_KEYS = tuple(
     tidemark.dev/discard-local-data
     tidemark.dev/interrupted
     tidemark.dev/paused
+    tidemark.dev/removal
     topology.disk.csi.azure.com/zone
     topology.ebs.csi.aws.com/zone
     topology.gke.io/zone

@@ -7,7 +7,7 @@ from events.groups import Machine, MachinePhase
 from events.ledger import Removal, Stage
 from events.outcomes import RemovalAborted
 from events.pod_roles import must_move
-from events.reasons import Need, Needed, UnremovableReason
+from events.reasons import Need, Needed, Outdated, UnremovableReason
 from events.state import State
 from events.wording import listed
 from services.cluster.ownership import node_of, possible_node_deleted_at, possible_nodes
@@ -26,6 +26,8 @@ from services.history.why.origins import say_origin
 from services.history.why.phrases import deadline, span
 from services.history.why.records import the_one
 from services.history.why.timers import say_unneeded
+from services.kube.deployments import DETACHED_BY
+from services.policies.drains import drain_policy
 from services.scheduling.node_info import gpu_of
 from services.scheduling.snapshot import Snapshot
 
@@ -111,6 +113,12 @@ def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answe
     pods = state.pods_on[request.node].values() if request.node else ()
     if left := [pod.name for pod in pods if must_move(state.shape_of(pod))]:
         answer.say(f"Still on it: {listed(left)}.")
+    if detached := [pod.name for pod in pods if DETACHED_BY in state.shape_of(pod).labels]:
+        answer.say(f"It evicts {listed(detached)} only once a replacement is ready.")
+    limit = drain_policy(state, request.group).roll_drain_deadline
+    if limit and removal.stage is Stage.DRAINING and isinstance(request.reason, Outdated):
+        at = deadline(removal.since + limit, inquiry.now)
+        answer.say(f"Pods that a PodDisruptionBudget keeps are deleted at {at}.")
     if removal.stage is Stage.REQUESTED:
         answer.advise("If that lasts, see in `tidemark status` whether the actuator is running.")
 

@@ -7,16 +7,18 @@ from contextlib import suppress
 import pytest
 
 from services.actuator.removal import marks
+from services.actuator.removal.reattacher import reattach
 from services.kube.client import Denied
+from services.kube.deployments import DEPLOYMENTS, detaching
 from services.kube.http import connect
 from services.kube.nodes import WireNode
-from services.kube.objects import CONFIG_MAPS, LEASES, NODES, Resource
+from services.kube.objects import CONFIG_MAPS, LEASES, NODES, PODS, Object, Resource
 from services.kube.workloads.hpas import HPAS
 from services.sandbox import manifests
 from services.sandbox.clusterapi.api import MAX_SIZE
 from tests.e2e.deploy.pods import kubeconfig_of
 from tests.e2e.deploy.tools import Namespace
-from tests.e2e.harness import PATIENCE_S, add_running_group
+from tests.e2e.harness import PATIENCE_S, add_running_group, eventually
 
 WEB = Resource("apps/v1", "deployments").path("default/web")
 SLEEP = {"labels": {"tidemark.dev/asleep": "a"}, "annotations": {"tidemark.dev/sleep": "{}"}}
@@ -29,7 +31,12 @@ UNREACHABLE = {"key": "example.com/a", "effect": "NoExecute", "timeAdded": "2030
 async def actuator(sandbox, kubeconfig, tmp_path):
     namespace = Namespace(kubeconfig, f"chart-{secrets.token_hex(4)}")
     await namespace.create()
-    await namespace.install({"clusterAPI": {"autoprovisioning": True}})
+    await namespace.install(
+        {
+            "drains": {"startFirst": True, "deletePods": True},
+            "clusterAPI": {"autoprovisioning": True},
+        }
+    )
     path = await kubeconfig_of(namespace, "tidemark-all", tmp_path / "actuator")
     async with connect(str(path)) as kube:
         yield kube
@@ -74,7 +81,20 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
     label, value = next(iter(machine.metadata.labels.items()))
     taking = meta(labels={label: None}, annotations={TAKEN: f"{label}={value}"})
     evicting = {"key": "tidemark.dev/removing", "effect": "NoExecute"}
+    await sandbox.create(manifests.deployment("site", 1), manifests.pod("bare", cpu="999"))
+    await eventually(lambda: sandbox.running("site"))
+    replica, bare = PODS.path(sandbox.running("site")[0].metadata.key), PODS.path("default/bare")
+    site = (await sandbox.workload.get(DEPLOYMENTS.path("default/site"), Object)).metadata
+    attached = await sandbox.workload.get(replica, dict)
+    detach = detaching((await sandbox.workload.get(replica, Object)).metadata, site, "a")
+    other_image = [attached["spec"]["containers"][0] | {"image": "other"}]
     harmful = {
+        "a pod's image": ("PATCH", replica, {"spec": {"containers": other_image}}),
+        "a pod's label": ("PATCH", replica, meta(labels={"app": "other"})),
+        "a pod's hash": ("PATCH", replica, meta(labels={"pod-template-hash": None})),
+        "a pod's controller": ("PATCH", replica, meta(ownerReferences=None)),
+        "a pod of no Deployment": ("PATCH", bare, meta(labels={"tidemark.dev/removal": "a"})),
+        "a pod on no node": ("DELETE", bare),
         "image": ("PATCH", WEB, pod(containers=[{"name": "a", "image": "other"}])),
         "account": ("PATCH", WEB, pod(serviceAccountName="admin")),
         "more than replicas": ("PATCH", WEB, {"spec": {"replicas": 2, "paused": True}}),
@@ -98,6 +118,8 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
         "a Lease": ("POST", LEASES.path("kube-system/"), meta(name="another")),
     }
     needed = {
+        "a detachment": ("PATCH", replica, detach),
+        "a pod past a deadline": ("DELETE", replica),
         "a sleep": ("PATCH", WEB, {"metadata": SLEEP, "spec": {"replicas": 3}}),
         "a scale": ("PATCH", f"{WEB}/scale", {"spec": {"replicas": 3}}),
         "a count": ("PATCH", group, {"spec": {"replicas": 2}}),
@@ -125,6 +147,10 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
         cordon=True,
     )
     await marks.unmark(actuator, name, "a")
+    await actuator.patch(replica, detach, version=None)
+    await eventually(lambda: len(sandbox.running("site")) == 2)
+    await reattach(actuator, (await actuator.get(replica, Object)).metadata)
+    await eventually(lambda: len(sandbox.running("site")) == 1)
     for change in (taking, meta(labels={label: value}, annotations={TAKEN: None})):
         await actuator.patch(machine_path, change, version=None)
     assert not await is_refused(sandbox.workload, *harmful["image"]), "others are not limited"

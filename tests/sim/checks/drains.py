@@ -13,6 +13,7 @@ from tests.sim.kube.pods import (
     SAFE_TO_EVICT,
     controller_of,
     is_daemon,
+    is_detached,
     is_finished,
     node_of,
     taints_of,
@@ -38,7 +39,9 @@ class DrainChecker:
         if plural == "pods" and self._storage.evicting and self._storage.writer:
             requests = (removal.request for removal in self._sim.auditor.state.removals())
             reason = next((each.reason for each in requests if each.node == node_of(pod)), None)
-            if isinstance(reason, Unneeded | Moved) and not (is_daemon(pod) or is_finished(pod)):
+            if isinstance(reason, Unneeded | Moved) and not (
+                is_daemon(pod) or is_finished(pod) or is_detached(pod)
+            ):
                 self._judge(pod)
 
     def _judge(self, pod):

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from functools import partial
 
 from tests.sim.checks.violation import Rule, Violation
-from tests.sim.kube.pods import is_daemon, is_pinned, node_of, taints_of, workloads_on
+from tests.sim.kube.pods import is_daemon, is_detached, is_pinned, node_of, taints_of, workloads_on
 from tests.sim.kube.storage import key_of
 
 NOTICE_S = 1
@@ -31,6 +31,9 @@ class Referee:
         """Each is called with that node."""
         self.on_deletion = []
         """Each is called with the `Call` that deleted a machine, and the machine's node."""
+        self.may_delete = lambda pod: False
+        """Whether a roll's deadline lets Tidemark delete the pod, and not evict it."""
+        self.judge_detachment = lambda call, pod: self._fail(Rule.LIMITS, "no group starts first")
         self._storage = cluster.storage
         self._loop = cluster.loop
         self._group_of = group_of
@@ -172,10 +175,17 @@ class Referee:
             self._fail(Rule.MARKS, f"{call.process} took someone else's {min(foreign)} off {node}")
         self._marks[node] = (self._marks[node] | (has - had)) & has
 
-    def _pod_written(self, call, pod, _new):
+    def _pod_written(self, call, pod, new):
         node = node_of(pod)
+        if new and is_detached(pod) and not is_detached(new):
+            self.wrote(call, "reattached", f"reattached {key_of(pod)}")
+            return
+        if new and is_detached(new) and not is_detached(pod):
+            self._disrupts(call, self._group_of(node), "detached", f"{key_of(pod)} on {node}")
+            self.judge_detachment(call, pod)
+            return
         self._disrupts(call, self._group_of(node), "evicted", f"{key_of(pod)} from {node}")
-        if not self._storage.evicting:
+        if not (self._storage.evicting or self.may_delete(pod)):
             self._fail(Rule.LIMITS, f"{call.process} deleted {key_of(pod)}, past any budget")
         if is_pinned(pod) and not is_daemon(pod):
             self._fail(Rule.LIMITS, f"{call.process} evicted {key_of(pod)}, which may not move")

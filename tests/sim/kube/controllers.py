@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tests.sim.kube.budgets import publish_budgets
-from tests.sim.kube.pods import controller_of, is_daemon, is_ready, node_of, taints_of
+from tests.sim.kube.pods import controller_of, is_daemon, is_ready, is_serving, node_of, taints_of
 from tests.sim.kube.storage import is_deleting, key_of
 from tests.sim.loop import Debounced
 
@@ -16,6 +16,8 @@ class Controllers:
     def __init__(self, storage, rng):
         self._storage = storage
         self._rng = rng
+        self.refused = ()
+        """The ReplicaSets whose new pods admission refuses."""
         self._on("pods", "replicasets", after_s=0.3, action=self._replicate)
         self._on("pods", "nodes", "daemonsets", after_s=1, action=self._run_daemons)
         self._on("pods", "nodes", after_s=10, action=self._collect_orphans)
@@ -37,6 +39,10 @@ class Controllers:
         }
         return self._storage.create("pods", pod)
 
+    def refuse(self, names):
+        self.refused = names
+        self._replicate()
+
     def _on(self, *plurals, after_s, action):
         wake = Debounced(self._storage.loop, after_s, action)
         for plural in plurals:
@@ -49,10 +55,12 @@ class Controllers:
                 members[pod["metadata"]["labels"]["app"]].append(pod)
         for owner in self._storage["replicasets"].values():
             pods, wanted = members[owner["metadata"]["name"]], owner["spec"]["replicas"]
-            for _ in range(wanted - len(pods)):
+            for _ in range(0 if owner["metadata"]["name"] in self.refused else wanted - len(pods)):
                 self.create_pod(owner)
             if len(pods) > wanted:
-                pods.sort(key=lambda pod: (not node_of(pod), self._rng.random()))
+                pods.sort(
+                    key=lambda pod: (not node_of(pod), not is_serving(pod), self._rng.random())
+                )
                 for pod in pods[wanted:]:
                     self._storage.delete("pods", key_of(pod))
         publish_budgets(self._storage)

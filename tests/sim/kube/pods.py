@@ -59,7 +59,12 @@ def node_of(pod):
 
 
 def controller_of(pod):
-    return next((owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())), None)
+    owners = pod["metadata"].get("ownerReferences", ())
+    return next((owner["kind"] for owner in owners if owner.get("controller")), None)
+
+
+def is_detached(pod):
+    return "tidemark.dev/pod-template-hash" in labels_of(pod)
 
 
 def is_daemon(pod):
@@ -69,7 +74,7 @@ def is_daemon(pod):
 def is_pinned(pod):
     """Whether no autoscaler may evict it."""
     refuses = pod["metadata"].get("annotations", {}).get(SAFE_TO_EVICT) == "false"
-    return refuses or controller_of(pod) is None
+    return refuses or not (controller_of(pod) or is_detached(pod))
 
 
 def is_serving(pod):

@@ -31,7 +31,7 @@ matchConstraints:
 variables:
   - {name: whole, expression: "dyn(object)"}
   - {name: oldWhole, expression: "dyn(oldObject)"}
-  {{- range list "metadata whole {}" "spec whole {}" "status whole {}" "labels metadata {}" "annotations metadata {}" "finalizers metadata []" "taints spec []" "conditions status []" }}
+  {{- range list "metadata whole {}" "spec whole {}" "status whole {}" "labels metadata {}" "annotations metadata {}" "finalizers metadata []" "ownerReferences metadata []" "taints spec []" "conditions status []" }}
   {{- $part := splitList " " . }}
   - {name: {{ first $part }}, expression: "variables.{{ index $part 1 }}.?{{ first $part }}.orValue({{ last $part }})"}
   - {name: old{{ first $part | title }}, expression: "variables.old{{ index $part 1 | title }}.?{{ first $part }}.orValue({{ last $part }})"}
@@ -40,7 +40,7 @@ validations:
   {{- $stamped := printf "k in %s" (dig "keysSetByWebhooks" list .root.Values.rbac | toJson) }}
   {{- $checks := list
     (include "tidemark.sameBut" (list "whole" "k in ['metadata', 'spec', 'status']"))
-    (include "tidemark.sameBut" (list "metadata" "k in ['labels', 'annotations', 'finalizers', 'generation', 'managedFields']"))
+    (include "tidemark.sameBut" (list "metadata" (printf "%s || k in ['labels', 'annotations', 'finalizers', 'generation', 'managedFields']" (.metadata | default "false"))))
     (include "tidemark.sameBut" (list "labels" (printf "%s || %s" (.labels | default "false") $stamped)))
     (include "tidemark.sameBut" (list "annotations" (printf "%s || %s" (.annotations | default "false") $stamped)))
     (include "tidemark.sameItemsBut" (list "finalizers" (.finalizers | default "false")))
@@ -74,6 +74,29 @@ nodes: {{- include "tidemark.updatePolicy" (dict
     "variables.taints.all(x, x.effect != 'NoExecute' || x in variables.oldTaints)")
   "what" "a node's cordon, and an autoscaler's taints and annotations"
 ) | nindent 2 }}
+{{- if (.Values.drains).startFirst }}
+{{- /* The hash moves between two labels and keeps its value. The pod may gain or lose one owner. */}}
+{{- $hash := "variables.labels[?'pod-template-hash'].orValue('') + variables.labels[?'tidemark.dev/pod-template-hash'].orValue('')" }}
+detached-pods: {{- include "tidemark.updatePolicy" (dict
+  "root" .
+  "resources" (list (list "" "pods"))
+  "metadata" "k == 'ownerReferences'"
+  "labels" "k in ['pod-template-hash', 'tidemark.dev/pod-template-hash', 'tidemark.dev/removal']"
+  "more" (list
+    (printf "%s != '' && %s == %s" $hash $hash (replace ".labels" ".oldLabels" $hash))
+    (include "tidemark.sameItemsBut" (list "ownerReferences" "x.kind == 'Deployment' && !x.?controller.orValue(false)")))
+  "what" "the marks that detach a Deployment's pod from its ReplicaSet"
+) | nindent 2 }}
+{{- end }}
+{{- if (.Values.drains).deletePods }}
+deleted-pods:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], operations: [DELETE], resources: [pods]}
+  validations:
+    - expression: "oldObject.spec.?nodeName.orValue('') != '' && !oldObject.metadata.?ownerReferences.orValue([]).exists(x, x.kind in ['DaemonSet', 'Node'])"
+      message: Tidemark may delete only pods that a drain has to move.
+{{- end }}
 hpas: {{- include "tidemark.updatePolicy" (dict
   "root" .
   "resources" (list (list "autoscaling" "horizontalpodautoscalers/status"))

@@ -30,6 +30,15 @@
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers/status], verbs: [patch]}
+{{- if (.Values.drains).startFirst }}
+{{- if not (include "tidemark.hasPolicies" .) }}
+{{- fail "drains.startFirst needs rbac.admissionPolicies: without them, the right to patch pods would let Tidemark run code in any namespace." }}
+{{- end }}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- end }}
+{{- if (.Values.drains).deletePods }}
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
+{{- end }}
 {{- /* With no policy to narrow it, this would let the actuator run code in any namespace. */}}
 {{- if and .Values.workloads.enabled (or (include "tidemark.hasPolicies" .) .Values.workloads.unrestricted) }}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [patch]}
