@@ -83,6 +83,17 @@ class Origin(Value, frozen=True):
     machine_type: str
 
 
+class SpotShare(Value, frozen=True):
+    """Which of a group's machines the cloud may take back at short notice. By default, all."""
+
+    percent: int = 100
+    """Of the machines above `on_demand_base`, rounded down."""
+    on_demand_base: int = 0
+
+    def on_demand_of(self, size: int) -> int:
+        return size - max(0, size - self.on_demand_base) * self.percent // 100
+
+
 class Group(Value, frozen=True):
     """A node group, as its provider describes it."""
 
@@ -107,7 +118,7 @@ class Group(Value, frozen=True):
     decrements: tuple[Decrement, ...] = ()
     """For machines that are still listed. Polling a provider can miss the lower count itself."""
     price: float | None = None
-    """What one machine costs an hour, if the provider knows."""
+    """What one machine costs an hour, if the provider knows. If they differ, their mean."""
     foreign_roller: ForeignRoller | None = None
     """Tidemark starts no roll of its own on a group that has one."""
     protected: tuple[str, ...] | None = None
@@ -118,6 +129,14 @@ class Group(Value, frozen=True):
     """The provider's name for the cluster that the machines join, if the provider knows it."""
     origin: Origin | None = None
     """None unless Tidemark created the group. No other group is ever deleted."""
+    next_price: float | None = None
+    """What one more machine would cost an hour, if that is not `price`."""
+    price_doubt: str = ""
+    """Why `price` is missing or only approximate. A price with a doubt is shown as an estimate."""
+    price_is_pending: bool = False
+    """The provider has yet to read the price. The one that was last logged stands meanwhile."""
+    spot: SpotShare | None = None
+    """None if all its machines are on-demand, or if the provider cannot tell."""
 
 
 class MachinePhase(StrEnum):

@@ -29,6 +29,7 @@ class ClearlyCheaper(Reason, frozen=True, tag="clearly_cheaper"):
     hourly_cost: float
     """What the new group's machines would cost an hour."""
     hourly_cost_otherwise: float
+    price_is_estimated: bool = True
 
 
 class GroupCreationRequested(Fact, frozen=True, tag="group_creation_requested"):

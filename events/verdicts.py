@@ -52,6 +52,7 @@ class GroupRecord(Value, frozen=True):
 
     learned: NodeTemplate | None = msgspec.field(default=None, name="likeness")
     price: float | None = None
+    price_is_estimated: bool = True
     boot_time: timedelta | None = None
     promise: AwaitedPods | None = None
     back_off: BackOff | None = None
@@ -116,6 +117,8 @@ class GroupPriced(Fact, frozen=True, tag="group_priced"):
 
     group: str
     price: float
+    is_estimated: bool = True
+    """Also true of a price from a release that did not record where prices came from."""
 
 
 class BootTimed(Fact, frozen=True, tag="boot_timed"):
@@ -227,7 +230,7 @@ class Verdicts(msgspec.Struct):
             case TemplateLearned():
                 self._note(event.group, learned=event.learned)
             case GroupPriced():
-                self._note(event.group, price=event.price)
+                self._note(event.group, price=event.price, price_is_estimated=event.is_estimated)
             case BootTimed():
                 self._note(event.group, boot_time=event.length)
             case GroupBackedOff():

@@ -158,7 +158,7 @@ def _as_events(state: State) -> Iterator[Event]:
     verdicts = state.verdicts
     for group, record in verdicts.groups.items():
         if record.price is not None:
-            yield GroupPriced(group, record.price)
+            yield GroupPriced(group, record.price, record.price_is_estimated)
     waiting = tuple(pod for pod in state.pods.values() if pod.phase is PodPhase.UNSCHEDULABLE)
     yield PodsChanged(waiting)
     yield from (life.sleep for life in state.workload_lives.of.values() if life.sleep)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from store import tables
 from store.errors import Misconfigured
 
-VERSION = 1
+VERSION = 2
 UPGRADE_LOCK = 0x7469_6465
 
 

@@ -123,6 +123,7 @@ prices = _per_cluster(
     "prices",
     sa.Column("group_name", sa.Text, primary_key=True),
     sa.Column("price", sa.Double, nullable=False),
+    sa.Column("estimated", sa.Integer),
 )
 
 machine_lives = _per_cluster(
@@ -137,6 +138,8 @@ machine_lives = _per_cluster(
     sa.Column("accrued", sa.Double, nullable=False),
     sa.Column("priced_at", UtcDateTime, nullable=False),
     sa.Column("price", sa.Double),
+    # 0 only if all that the machine has cost was at known prices.
+    sa.Column("estimated", sa.Integer),
     sa.Column("node", sa.Text),
     sa.Column("instance", sa.Text),
     sa.Column("zone", sa.Text),

@@ -11,6 +11,7 @@ from events.intents import FLOOR, NOBODY
 from events.ledger import Intent, Removal, Stage
 from events.reasons import BelowMinimum, Failure, NodeLost
 from events.settings import Settings
+from events.state import State
 from events.templates import NodeTemplate
 from events.verdicts import AwaitedPods, GroupRecord
 from services.cluster.limits import footprint
@@ -157,3 +158,11 @@ class GroupState:
 
     def setting(self, name: str) -> Any:
         return setting_of(self.spec, self.settings, name)
+
+
+def unclassified_groups(state: State) -> list[GroupState]:
+    """Every group, with its size and price, and with no machine in its lists. This is cheap."""
+    return [
+        GroupState(group, Intent(group.count, group.count), state.verdicts.of(name), state.settings)
+        for name, group in state.groups.items()
+    ]

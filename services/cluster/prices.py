@@ -1,7 +1,8 @@
 """What a group's machine costs an hour, in any one currency."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from enum import StrEnum
 from typing import NamedTuple
 
 from events.settings import Settings
@@ -11,12 +12,49 @@ from services.policies.values import HIGHEST_PRICE, parse_price
 from services.scheduling.node_info import GPUS
 
 CHEAPEST = 1e-6
+HOURS_A_MONTH = 730
+ESTIMATED = "* An estimate. `tidemark why group NAME` or `tidemark doctor` says why."
+_OS = "kubernetes.io/os"
+
+
+class PriceSource(StrEnum):
+    """Where a price comes from, in words that can follow "from"."""
+
+    TAG = "its annotation or tag tidemark.dev/price"
+    FLAG = "--group-price"
+    PROVIDER = "the provider"
+    LOG = "the log, while the provider reads it again"
+    SIZE = "its size and the --price-per-* rates"
+
+
+class Price(NamedTuple):
+    """What one machine costs an hour. Never zero, so that even of free ones, fewer are better."""
+
+    amount: float
+    source: PriceSource
+    is_estimated: bool = False
+    doubt: str = ""
+    """Why it is only an estimate, if more can be said than `source` does."""
+
+
+def machine_price(group: GroupState) -> Price:
+    price = _declared(group) or _from_provider(group)
+    if price is None:
+        worth = worth_of(group.capacity, group.settings)
+        price = Price(worth, PriceSource.SIZE, True, group.spec.price_doubt)
+    return price if price.amount >= CHEAPEST else price._replace(amount=CHEAPEST)
 
 
 def price_of(group: GroupState) -> float:
-    """Never zero, so that even of free machines, fewer are better."""
-    stated = (price for price in _stated_prices(group) if 0 <= price <= HIGHEST_PRICE)
-    return max(CHEAPEST, next(stated, worth_of(group.capacity, group.settings)))
+    return machine_price(group).amount
+
+
+def marginal_price(group: GroupState) -> float:
+    """What one machine more would cost. Above an on-demand base, that is less than the mean."""
+    price, later = machine_price(group), group.spec.next_price
+    if price.source is PriceSource.PROVIDER and later is not None and _is_price(later):
+        return max(CHEAPEST, later)
+    return price.amount
 
 
 def worth_of(resources: Mapping[str, int], settings: Settings) -> float:
@@ -28,28 +66,35 @@ def worth_of(resources: Mapping[str, int], settings: Settings) -> float:
     )
 
 
-def _stated_prices(group: GroupState) -> Iterator[float]:
+def explain_price(price: Price) -> str:
+    """A phrase that can follow "costs"."""
+    if not price.is_estimated:
+        return f"{price.amount:.4g} an hour, from {price.source}"
+    doubt = price.doubt and f" ({price.doubt})"
+    return f"an estimated {price.amount:.4g} an hour, from {price.source}{doubt}"
+
+
+def _declared(group: GroupState) -> Price | None:
     with suppress(KeyError, ValueError):
-        yield parse_price(group.spec.tags["price"])
+        return Price(parse_price(group.spec.tags["price"]), PriceSource.TAG)
     for text in group.settings.group_price:
         name, _, price = text.rpartition("=")
         if name == group.name or group.name.endswith(f"/{name}"):
-            yield float(price)
-    if group.spec.price is not None:
-        yield group.spec.price
+            return Price(float(price), PriceSource.FLAG)
+    return None
 
 
-HOURS_A_MONTH = 730
-ESTIMATED = "* Estimated from its size. Set --group-price, or the annotation tidemark.dev/price."
+def _from_provider(group: GroupState) -> Price | None:
+    spec, record = group.spec, group.record
+    if spec.price_is_pending and record.price is not None:
+        return Price(record.price, PriceSource.LOG, record.price_is_estimated)
+    if spec.price is None or not _is_price(spec.price):
+        return None
+    doubt, declared = spec.price_doubt, spec.template.labels.get(_OS)
+    if declared and group.template.labels.get(_OS, declared) != declared:
+        doubt = f"its nodes' label {_OS} is not the one that the group declares"
+    return Price(spec.price, PriceSource.PROVIDER, bool(doubt), doubt)
 
 
-class Price(NamedTuple):
-    """What one machine costs an hour, and whether that is only estimated from its size."""
-
-    amount: float
-    is_estimated: bool
-
-
-def machine_price(group: GroupState) -> Price:
-    amount = price_of(group)
-    return Price(amount, amount == worth_of(group.capacity, group.settings))
+def _is_price(amount: float) -> bool:
+    return 0 <= amount <= HIGHEST_PRICE

@@ -10,7 +10,7 @@ from events.state import State
 from events.templates import NodeTemplate
 from events.verdicts import BootTimed, GroupPriced, TemplateLearned
 from services.cluster.groups import GroupState
-from services.cluster.prices import price_of
+from services.cluster.prices import PriceSource, machine_price
 from services.cluster.state import ClusterState
 from services.cluster.template_daemons import common_daemons
 from services.policies.spare import SPARE
@@ -29,10 +29,15 @@ def learned_templates(cluster: ClusterState) -> Iterator[TemplateLearned]:
                 yield TemplateLearned(group.name, template)
 
 
-def price_changes(groups: Iterable[GroupState]) -> list[GroupPriced]:
+def price_changes(groups: Iterable[GroupState]) -> Iterator[GroupPriced]:
     """Logged so that SQL can tell what each machine has cost."""
-    prices = ((group, round(price_of(group), 6)) for group in groups)
-    return [GroupPriced(group.name, new) for group, new in prices if new != group.record.price]
+    for group in groups:
+        price, record = machine_price(group), group.record
+        new = round(price.amount, 6), price.is_estimated
+        # A first price applies from each machine's start, so it must not be a stopgap.
+        is_stopgap = group.spec.price_is_pending and price.source is PriceSource.SIZE
+        if new != (record.price, record.price_is_estimated) and not is_stopgap:
+            yield GroupPriced(group.name, *new)
 
 
 def boot_times(state: State, groups: list[GroupState]) -> Iterator[BootTimed]:

@@ -14,6 +14,7 @@ from services.common.run_options import RunOptions
 from services.doctor import discovery, permissions, storage
 from services.doctor.autoscalers import check_autoscalers
 from services.doctor.findings import DoctorFinding, Level, failure
+from services.doctor.prices import check_prices
 from services.doctor.templates import check_annotations, check_templates
 from services.doctor.writers import check_writers
 from services.kube import http
@@ -107,6 +108,7 @@ class Doctor:
         findings += discovery.check_discovery(options, state, rejected)
         findings += discovery.check_tags(state)
         findings += discovery.check_patterns(state)
+        findings += check_prices(state)
         findings += check_templates(state, options.cloud_provider)
         before, cluster_api_groups = len(findings), []
         with self._checking("rivals"):

@@ -26,7 +26,7 @@ _error = partial(DoctorFinding, "discovery", Level.ERROR)
 
 async def discover(kube: Kube, provider: Provider) -> tuple[State, dict[str, str]]:
     """The groups with their machines and nodes, and the groups that are set aside, with why."""
-    listing, nodes = await list_once(provider, PATIENCE_S), {}
+    listing, nodes = await list_once(provider, PATIENCE_S, with_prices=True), {}
     for wire in await kube.list(NODES.path(), WireNode):
         with suppress(ValueError):
             nodes[wire.metadata.name] = node_fact(wire)

@@ -4,12 +4,13 @@ It needs pytest with pytest-asyncio in auto mode. Run it only on groups that may
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime
 from typing import Protocol
 
-from events.groups import MachinePhase, VetoKind
+from events.groups import Group, MachinePhase, VetoKind
 from events.ledger import Write
 from services.providers.inventory import Listing
 from services.providers.protocol import Aim, DeletesInBatches, Deletion, Provider, Reading
@@ -93,6 +94,17 @@ class ProviderContract:
 
             await rig.set_count(group, 3)
             await eventually(lambda: seen.groups[group].count == len(seen.machines[group]) == 3)
+
+    async def test_a_price_is_absent_or_a_real_amount_and_does_not_stay_pending(
+        self, rig: Rig
+    ) -> None:
+        group = await rig.add_group(1)
+        async with rig.connect() as provider, watching(provider) as seen:
+            found = await _priced(seen, group)
+        amounts = [each for each in (found.price, found.next_price) if each is not None]
+        assert all(0 <= each < math.inf for each in amounts)
+        assert found.price is not None or found.next_price is None
+        assert found.spot is None or 0 < found.spot.percent <= 100
 
     async def test_a_malformed_group_is_set_aside_alone(self, rig: Rig) -> None:
         bad, good = await rig.add_malformed_group(), await rig.add_group(1)
@@ -229,6 +241,45 @@ class BatchContract:
             uids = {each.name: each.uid for each in (await read(provider, group)).machines}
             assert await provider.deleted_batch(group, uids, write(2, 0)) == [Deletion.SPARED] * 2
         await _stays(rig, group, 2, set(uids))
+
+
+class PriceRig(Rig, Protocol):
+    """A `Rig` for a provider that reads prices."""
+
+    async def set_price(self, group: str, price: float) -> None:
+        """From now on, the cloud lists this price for an hour of the group's machines."""
+
+    async def hide_prices(self) -> None:
+        """From now on, the cloud refuses to tell any price."""
+
+
+class PriceContract:
+    """The further tests for a provider that reads prices. Its `rig` fixture is a `PriceRig`."""
+
+    async def test_a_group_has_the_listed_price_with_or_without_machines(
+        self, rig: PriceRig
+    ) -> None:
+        for count, price in ((0, 0.125), (2, 0.75)):
+            group = await rig.add_group(count)
+            await rig.set_price(group, price)
+            async with rig.connect() as provider, watching(provider) as seen:
+                found = await _priced(seen, group)
+            assert (found.price, found.price_doubt) == (price, "")
+
+    async def test_without_prices_a_group_says_why_it_has_none_and_still_grows(
+        self, rig: PriceRig
+    ) -> None:
+        group = await rig.add_group(1)
+        await rig.hide_prices()
+        async with rig.connect() as provider, watching(provider) as seen:
+            found = await _priced(seen, group)
+            assert (found.price, found.vetoes) == (None, ()) and found.price_doubt
+            assert await provider.resize(await read(provider, group), write(1, 2))
+
+
+async def _priced(seen: Listing, group: str) -> Group:
+    await eventually(lambda: not seen.groups[group].price_is_pending)
+    return seen.groups[group]
 
 
 async def _resize_once_settled(rig: Rig, provider: Provider, group: str, change: Write) -> None:

@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from events.groups import Group, Machine
 from services.common.errors import Unavailable
 from services.common.tasks import race
 from services.providers.protocol import Provider
+
+PRICE_PATIENCE_S = 15
 
 
 @dataclass
@@ -38,9 +41,18 @@ class Listing:
         self.complete.set()
 
 
-async def list_once(provider: Provider, patience_s: float) -> Listing:
+async def list_once(provider: Provider, patience_s: float, *, with_prices: bool = False) -> Listing:
+    """With `with_prices`, pending prices get a few more seconds. Some may still be pending."""
     listing = Listing()
-    await race(provider.watch(listing), listing.complete.wait(), asyncio.sleep(patience_s))
+
+    async def listed() -> None:
+        await listing.complete.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PRICE_PATIENCE_S):
+                while with_prices and any(g.price_is_pending for g in listing.groups.values()):
+                    await asyncio.sleep(0.02)
+
+    await race(provider.watch(listing), listed(), asyncio.sleep(patience_s))
     if not listing.complete.is_set():
         raise Unavailable(f"the provider did not list its groups in {patience_s:g} s")
     return listing

@@ -25,11 +25,12 @@ _UPDATE = sa.update(lives).where(_ALIVE, lives.c.machine == _NAME)
 _PRICED = sa.and_(of_cluster(prices), prices.c.group_name == _GROUP)
 _INSERT = sa.insert(lives).values(
     price=sa.select(prices.c.price).where(_PRICED).scalar_subquery(),
+    estimated=sa.select(prices.c.estimated).where(_PRICED).scalar_subquery(),
     found=~sa.exists().where(of_cluster(intents), intents.c.group_name == _GROUP),
 )
-_ACCOUNTS = sa.select(lives.c.machine, lives.c.price, lives.c.priced_at, lives.c.accrued).where(
-    _ALIVE, lives.c.group_name == _GROUP
-)
+_ACCOUNTS = sa.select(
+    lives.c.machine, lives.c.price, lives.c.priced_at, lives.c.accrued, lives.c.estimated
+).where(_ALIVE, lives.c.group_name == _GROUP)
 
 # The watcher may see a machine go before the actuator has recorded the deletion.
 _earlier = lives.alias()
@@ -97,16 +98,17 @@ def reprice(connection: sa.Connection, cluster: str, event: GroupPriced, at: dat
     group = {"of": cluster, "of_group": event.group}
     connection.execute(sa.delete(prices).where(_PRICED), group)
     row = {"cluster": cluster, "group_name": event.group, "price": event.price}
-    connection.execute(sa.insert(prices), row)
+    connection.execute(sa.insert(prices), row | {"estimated": int(event.is_estimated)})
     accounts = [
         {
             "of": cluster,
             "of_name": machine,
             "price": event.price,
+            "estimated": int(event.is_estimated or (price is not None and estimated != 0)),
             "priced_at": since if price is None else at,
             "accrued": accrued + (price or 0) * ((at - since) / HOUR),
         }
-        for machine, price, since, accrued in connection.execute(_ACCOUNTS, group)
+        for machine, price, since, accrued, estimated in connection.execute(_ACCOUNTS, group)
     ]
     if accounts:
         connection.execute(_UPDATE, accounts)

@@ -40,6 +40,7 @@ class Timeline(msgspec.Struct):
     claimed: int = 0
     """This and `floor` are as they stood at the start of the range."""
     price: float | None = None
+    price_is_estimated: bool = True
     steps: list[SizeChange] = []
     spans: list[Span] = []
     machines: Series = []
@@ -112,6 +113,7 @@ def _add_prices(connection: sa.Connection, cluster: str, groups: dict[str, Timel
     for row in connection.execute(sa.select(prices).where(prices.c.cluster == cluster)):
         if row.group_name in groups:
             groups[row.group_name].price = row.price
+            groups[row.group_name].price_is_estimated = row.estimated != 0
 
 
 def _add_spans(

@@ -3,27 +3,32 @@
 import logging
 import os
 from contextlib import nullcontext
+from datetime import UTC, datetime
 
 import botocore.session
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from botocore.validate import validate_parameters
 from moto.server import ThreadedMotoServer
 
 from events.groups import VetoKind
 from services.common.errors import SetupError, Unavailable
 from services.providers.aws import LAG_VARIABLE, connect
+from services.providers.aws.api import NotOffered
+from services.providers.aws.price_lists import spot_prices
 from services.providers.aws.provider import AwsProvider
 from services.providers.aws.sdk import open_sdk
-from services.providers.contract import ProviderContract, eventually, watching, write
+from services.providers.contract import PriceContract, ProviderContract, eventually, watching, write
+from services.providers.inventory import list_once
 from services.providers.protocol import Aim, Deletion
 from services.sandbox.aws import Behaviour
 from services.sandbox.aws.cloud import ENABLED
-from services.sandbox.aws.http import sdk_environment, serve
+from services.sandbox.aws.http import _model, sdk_environment, serve
 from services.sandbox.aws.model import NO_CAPACITY, REGION, ZONES
 from tests.fakes.rollers import manage_by_eks
 from tests.fakes.rollers.asg_roller import TAG
-from tests.unit.aws.account import Account, AwsRig, context
+from tests.unit.aws.account import PRICE_CALLS, Account, AwsRig, context
 
 QUICK = Behaviour(react_s=0.02, in_service_s=0.02, unlist_s=0.5, retry_s=0.1)
 TERMINATE = "TerminateInstanceInAutoScalingGroup"
@@ -49,7 +54,7 @@ async def account(aim_at):
         yield account
 
 
-class TestAwsOverHttp(ProviderContract):
+class TestAwsOverHttp(ProviderContract, PriceContract):
     @pytest.fixture
     async def rig(self, account):
         account.api_faults.ragged = True
@@ -85,6 +90,62 @@ async def test_failures_refreshes_and_node_groups_cross_the_wire(account):
     group = seen.groups["managed"]
     assert [veto.by for veto in group.vetoes] == ["instance refresh", "EKS"]
     assert (group.template.labels["a"], group.template.allocatable["nvidia.com/gpu"]) == ("<&>", 1)
+
+
+async def test_prices_cross_the_wire_in_the_shapes_that_aws_publishes(account):
+    account.api_faults.ragged = True
+    account.prices.on_demand["m5.xlarge"] = 0.2
+    terms = {"OnDemandBaseCapacity": 1, "OnDemandPercentageAboveBaseCapacity": 0}
+    account.add_group("mixed", 2, overrides=[{"InstanceType": "m5.xlarge"}], distribution=terms)
+    account.add_group("spot", 1, market="spot")
+    account.add_group("old", 1, market="spot", tenancy="dedicated", configuration="v1")
+    answer, checked = account.serve, set()
+
+    def checking(caller, service, operation, params):
+        model, reply = (
+            _model(service).operation_model(operation),
+            answer(caller, service, operation, params),
+        )
+        if operation in PRICE_CALLS:
+            validate_parameters(params, model.input_shape)
+            validate_parameters(reply, model.output_shape)
+            checked.add(operation)
+        return reply
+
+    account.serve = checking
+    async with connect(context()) as provider:
+        groups = (await list_once(provider, 60, with_prices=True)).groups
+
+    assert {name: each.price for name, each in groups.items()} == {
+        "mixed": 0.13,
+        "spot": 0.06,
+        "old": 0.06,
+    }
+    assert "dedicated" in groups["old"].price_doubt
+    assert checked == PRICE_CALLS
+
+
+@pytest.mark.parametrize(
+    ("region", "pricing"),
+    [
+        ("eu-west-1", "eu-central-1"),
+        ("sa-east-1", "us-east-1"),
+        ("cn-north-1", "cn-northwest-1"),
+        ("us-gov-west-1", None),
+    ],
+)
+async def test_prices_are_asked_for_within_the_partition_and_at_the_given_endpoint(
+    account, monkeypatch, region, pricing
+):
+    monkeypatch.setenv("AWS_REGION", region)
+
+    async with open_sdk() as sdk:
+        clients = {service: client.meta for service, client in sdk._readers.items()}
+        assert {each.endpoint_url for each in clients.values()} == {os.environ["AWS_ENDPOINT_URL"]}
+        assert getattr(clients.get("pricing"), "region_name", None) == pricing
+        if pricing is None:
+            with pytest.raises(NotOffered):
+                await sdk.call("pricing", "GetProducts", {"ServiceCode": "AmazonEC2"})
 
 
 @pytest.mark.parametrize(
@@ -155,6 +216,8 @@ async def test_moto_agrees_on_how_a_group_is_read_grown_protected_and_shrunk(mot
             hardware = seen.groups["web"].template.allocatable
         assert hardware == {"cpu": 4000, "memory": 16 * 2**30, "nvidia.com/gpu": 1, "pods": 110}
         assert await provider.resize(await provider.read("web"), write(1, 3))
+        spot = await spot_prices(provider._aws, "Linux", ["g4dn.xlarge"], datetime.now(UTC))
+        assert spot["g4dn.xlarge", ZONES[0]] > 0
 
         reading = await provider.read("web")
         named, *others = reading.machines

@@ -93,5 +93,6 @@ async def test_a_plan_reads_the_groups_of_aws_and_changes_none(sandbox):
 
     assert made["grow"] == {"web": 2}
     assert all(
-        call.partition(":")[2].startswith(("Describe", "List")) for call in account.cloud.calls
+        call.partition(":")[2].startswith(("Describe", "Get", "List"))
+        for call in account.cloud.calls
     )

@@ -72,6 +72,13 @@ def group_gauges(state: State, now: datetime) -> Iterator[Metric]:
     meaning, counts = "Groups that Tidemark sizes.", {"autoscaled": len(rows)}
     yield gauges("cluster_autoscaler_node_groups_count", meaning, ["node_group_type"], counts)
     yield from _holds_and_rolls(state, now)
+    prices = {
+        (name, str(record.price_is_estimated).lower()): record.price
+        for name, record in state.verdicts.groups.items()
+        if record.price is not None
+    }
+    meaning = "What one machine costs an hour."
+    yield gauges("tidemark_group_price", meaning, ["group", "estimated"], prices)
 
 
 def _holds_and_rolls(state: State, now: datetime) -> Iterator[Metric]:

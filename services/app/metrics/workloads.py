@@ -30,7 +30,7 @@ def workload_gauges(state: State, now: datetime) -> Iterator[Metric]:
     yield from _troubles(state, now)
     yield gauge(
         "tidemark_workload_hourly_saving",
-        "What the pods of sleeping workloads would cost an hour.",
+        "An estimate of what the pods of sleeping workloads would cost an hour.",
         sum(life.sleep.hourly_saving for life in lives.values() if life.sleep),
     )
     yield gauge(

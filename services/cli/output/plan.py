@@ -40,14 +40,15 @@ def _say_groups(plan: Plan) -> None:
         for name, each in changed.items()
     ]
     say_table(("GROUP", "NODES", "PRICE/HOUR", "CHANGE/HOUR"), rows)
-    if any(each.price_is_estimated for each in changed.values()):
+    if plan.hourly_cost.price_is_estimated:
         say(ESTIMATED)
     say()
     if plan.remove:
         say(f"Removed, once their timers run out: {', '.join(plan.remove)}.")
     cost = plan.hourly_cost
     say(
-        f"Cost: {cost.before:.2f} -> {cost.after:.2f} an hour, "
+        f"{'Estimated cost' if cost.price_is_estimated else 'Cost'}: "
+        f"{cost.before:.2f} -> {cost.after:.2f} an hour, "
         f"or {cost.change * HOURS_A_MONTH:+,.2f} a month."
     )
 

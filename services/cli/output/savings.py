@@ -16,8 +16,10 @@ def say_savings(report: Savings, limit: int) -> None:
     if not total.machines:
         say("The cluster has no machines, and costs nothing.")
         return
-    say(f"The cluster's {counted(total.machines, 'machine')}: {_money(total.hourly_cost)}.")
-    say(f"Idle, as no pod requests it: {_money(total.hourly_idle_cost)}, which is {_share(total)}.")
+    cost = _money(total.hourly_cost, total.price_is_estimated)
+    say(f"The cluster's {counted(total.machines, 'machine')}: {cost}.")
+    idle = _money(total.hourly_idle_cost, total.price_is_estimated)
+    say(f"Idle, as no pod requests it: {idle}, which is {_share(total)}.")
     say()
     _say_groups(report)
     say()
@@ -49,16 +51,18 @@ def _say_finding(rank: int, finding: IdleCost) -> None:
     subject = f"{finding.reason.replace('_', ' ')} {finding.subject}".strip()
     likewise = f", and likewise {counted(more, 'more pod')}" if more > 0 else ""
     say()
-    say(f"{rank}. {_money(bill.hourly_idle_cost)} idle: {subject}")
+    say(f"{rank}. {_money(bill.hourly_idle_cost, bill.price_is_estimated)} idle: {subject}")
     machines = counted(bill.machines, "machine")
-    say(f"   {machines} at {bill.hourly_cost:,.3f}: {listed(finding.nodes)}")
+    mark = "*" * bill.price_is_estimated
+    say(f"   {machines} at {bill.hourly_cost:,.3f}{mark}: {listed(finding.nodes)}")
     say(f"   Why: {finding.why}{likewise}.")
     say(f"   Fix: {finding.fix or 'Nothing needs doing.'}")
 
 
 def _say_rest(rest: Sequence[IdleCost]) -> None:
     if rest:
-        idle = _money(sum(each.bill.hourly_idle_cost for each in rest))
+        is_estimated = any(each.bill.price_is_estimated for each in rest)
+        idle = _money(sum(each.bill.hourly_idle_cost for each in rest), is_estimated)
         say()
         say(
             f"And {counted(len(rest), 'more cause')}, with {idle} idle. To see them, raise --limit."
@@ -71,12 +75,13 @@ def _say_consolidation(report: Savings) -> None:
         say(
             f"Consolidation in {listed(freed.groups)} could remove "
             f"{counted(len(freed.nodes), 'node')} whose pods fit on the others now, and save "
-            f"{_money(freed.hourly_saving)}. Replacing nodes by cheaper ones is not counted."
+            f"{_money(freed.hourly_saving, freed.price_is_estimated)}. "
+            "Replacing nodes by cheaper ones is not counted."
         )
 
 
-def _money(hourly: float) -> str:
-    return f"{hourly:,.3f} an hour ({hourly * HOURS_A_MONTH:,.0f} a month)"
+def _money(hourly: float, is_estimated: bool) -> str:
+    return f"{hourly:,.3f}{'*' * is_estimated} an hour ({hourly * HOURS_A_MONTH:,.0f} a month)"
 
 
 def _share(bill: Bill) -> str:

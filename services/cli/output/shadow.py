@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from services.cli.output.terminal import moment, say, say_table
+from services.cluster.prices import ESTIMATED
 from services.common.times import format_duration
 from services.history.shadow import ShadowDifference, ShadowReport
 from services.history.shadow.report import Totals
@@ -32,22 +33,25 @@ def say_report(made: ShadowReport) -> None:
     _say_totals("Bought", made.purchases)
     _say_totals("Removed", made.removals)
     cost = made.purchases.cost + made.removals.cost
-    amount = f"{abs(cost):.4f} {'more' if cost > 0 else 'less'}"
+    mark = "*" * (made.purchases.price_is_estimated or made.removals.price_is_estimated)
+    amount = f"{abs(cost):.4f}{mark} {'more' if cost > 0 else 'less'}"
     say(f"While its wishes stood, Tidemark would have spent {amount}.")
+    if mark:
+        say(ESTIMATED)
 
 
 def _row(each: ShadowDifference) -> tuple[str, ...]:
     apart = (_length(each.seconds), f"{each.cost:+.4f}") if each.seconds else ("", "")
-    who, price = _OUTCOMES[each.outcome], f"{each.price:.3f}"
+    who, price = _OUTCOMES[each.outcome], f"{each.price:.3f}{'*' * each.price_is_estimated}"
     return moment(each.at), each.group, f"{each.change:+d}", who, apart[0], price, apart[1]
 
 
 def _say_totals(verb: str, totals: Totals) -> None:
-    lead = totals.median_lead_seconds
+    lead, mark = totals.median_lead_seconds, "*" * totals.price_is_estimated
     remarks = {
         "tidemark_first": f" (by a median of {_length(lead or 0)})",
-        "only_tidemark": f" ({totals.only_tidemark_hourly_cost:.3f} an hour)",
-        "only_other": f" ({totals.only_other_hourly_cost:.3f} an hour)",
+        "only_tidemark": f" ({totals.only_tidemark_hourly_cost:.3f}{mark} an hour)",
+        "only_other": f" ({totals.only_other_hourly_cost:.3f}{mark} an hour)",
     }
     parts = [
         f"{machines} {_OUTCOMES[outcome]}{remarks.get(outcome, '')}"

@@ -8,7 +8,7 @@ from events.intents import FloorRaised
 from events.provisioning import ClearlyCheaper, NothingFits
 from events.reasons import PodsPending
 from services.cluster.groups import GroupState
-from services.cluster.prices import price_of
+from services.cluster.prices import machine_price, marginal_price
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.scale_up.option_cache import ExpansionOptionCache
@@ -45,7 +45,7 @@ class ScaleUpEstimate:
 
     def spent_on(self, group: GroupState) -> float:
         raised = self.raises.get(group.name)
-        return (raised.after - raised.before) * price_of(group) if raised else 0
+        return (raised.after - raised.before) * marginal_price(group) if raised else 0
 
     def pods_for(self, group: str) -> Counter[str]:
         reasons = self.raises[group].reasons if group in self.raises else ()
@@ -62,4 +62,8 @@ class ScaleUpEstimate:
         # The saving is a share of what the group replaces, so other pods' nodes do not dilute it.
         saving = other.cost - self.cost
         is_clear = min_saving < 100 and round(saving * 100 - min_saving * (spent + saving), 9) >= 0
-        return ClearlyCheaper(round(spent, 6), round(spent + saving, 6)) if is_clear else None
+        if not is_clear:
+            return None
+        grown = (g for g in self.cluster.groups if g.name in self.raises or g.name in other.raises)
+        is_estimated = any(machine_price(group).is_estimated for group in grown)
+        return ClearlyCheaper(round(spent, 6), round(spent + saving, 6), is_estimated)

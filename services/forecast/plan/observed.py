@@ -113,7 +113,7 @@ async def listed(
 
 
 async def look_at_groups(observed: Observed, provider: Provider) -> None:
-    listing = await list_once(provider, PROVIDER_TIMEOUT_S)
+    listing = await list_once(provider, PROVIDER_TIMEOUT_S, with_prices=True)
     for name, why in listing.rejected.items():
         observed.set_aside("groups", name, why)
     observed.facts[GroupsChanged].update(listing.groups)

@@ -42,6 +42,8 @@ class Cost(msgspec.Struct, frozen=True):
     before: float
     after: float
     change: float
+    price_is_estimated: bool
+    """Whether any machine in either figure has an estimated price."""
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -84,7 +86,7 @@ def plan_of(
 
 def _groups(cluster: ClusterState) -> Iterator[tuple[str, GroupPlan]]:
     for group in cluster.groups:
-        price, is_estimated = machine_price(group)
+        price, _, is_estimated, _ = machine_price(group)
         after = group.lasting_floor
         yield group.name, GroupPlan(group.spec.count, after, round(price, 6), is_estimated)
 
@@ -92,7 +94,9 @@ def _groups(cluster: ClusterState) -> Iterator[tuple[str, GroupPlan]]:
 def _cost(groups: list[GroupPlan]) -> Cost:
     before = sum(each.before * each.price for each in groups)
     after = sum(each.after * each.price for each in groups)
-    return Cost(*(round(float(each), 6) for each in (before, after, after - before)))
+    before, after = round(float(before), 6), round(float(after), 6)
+    is_estimated = any(each.price_is_estimated for each in groups if each.before or each.after)
+    return Cost(before, after, round(after - before, 6), is_estimated)
 
 
 def _without_a_node(cluster: ClusterState) -> Iterator[tuple[str, str]]:

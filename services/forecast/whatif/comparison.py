@@ -6,6 +6,7 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import asdict
 
+from events.wording import listed
 from services.common.times import format_duration
 from services.forecast.whatif.recording import Recording, record
 from services.forecast.whatif.run import WhatIfRun, tick_of
@@ -25,6 +26,7 @@ class Comparison(msgspec.Struct):
     error: dict[str, float | None]
     """How far `unchanged` is from `recorded`, as a share. None if only `recorded` is zero."""
     assumptions: list[str]
+    price_is_estimated: bool
 
 
 async def what_if(
@@ -43,7 +45,14 @@ async def what_if(
     }
     assumptions = [*_caveats(recording, variant), *_assumptions(recording)]
     return Comparison(
-        recording.start, recording.end, recorded, unchanged, changed, error, assumptions
+        recording.start,
+        recording.end,
+        recorded,
+        unchanged,
+        changed,
+        error,
+        assumptions,
+        bool(recording.tally.estimated),
     )
 
 
@@ -58,6 +67,8 @@ def _caveats(recording: Recording, variant: Variant) -> Iterator[str]:
         groups = recording.groups.values()
         if own := [each.name for each in groups if getattr(each.options, name, None) is not None]:
             yield f"These groups keep their own {name.replace('_', '-')}: {', '.join(own)}."
+    if estimated := sorted(recording.tally.estimated):
+        yield f"The cost is an estimate, as are the prices of {listed(estimated)}."
     if count := recording.foreign_writes:
         yield f"Counts that other programs wrote are left out. The recording has {count}."
     if count := recording.failures:

@@ -6,15 +6,14 @@ import msgspec
 
 from events.cluster import PodPhase
 from events.entries import Entry
-from events.ledger import Intent
 from events.observations import GroupsChanged, MachinesChanged, PodsChanged
 from events.outcomes import DrainStarted
 from events.pod_roles import must_move
 from events.settings import SettingsChanged
 from events.state import State
 from events.verdicts import TemplateLearned
-from services.cluster.groups import GroupState
-from services.cluster.prices import price_of
+from services.cluster.groups import unclassified_groups
+from services.cluster.prices import machine_price
 
 _PRICED = (MachinesChanged, GroupsChanged, SettingsChanged, TemplateLearned)
 
@@ -33,6 +32,8 @@ class Tally:
 
     def __init__(self, state: State, since: datetime) -> None:
         self.measures = Measures()
+        self.estimated: set[str] = set()
+        """The groups whose price was at some time only an estimate."""
         self._state, self._since = state, since
         self._price()
         self._count_waiting()
@@ -59,10 +60,12 @@ class Tally:
     def _price(self) -> None:
         state = self._state
         self._machines, self._hourly = 0, 0.0
-        for name, group in state.groups.items():
-            group_state = GroupState(group, Intent(0, 0), state.verdicts.of(name), state.settings)
-            self._machines += len(state.machines_in[name])
-            self._hourly += len(state.machines_in[name]) * price_of(group_state)
+        for group in unclassified_groups(state):
+            machines, price = len(state.machines_in[group.name]), machine_price(group)
+            self._machines += machines
+            self._hourly += machines * price.amount
+            if price.is_estimated:
+                self.estimated.add(group.name)
 
     def _count_waiting(self) -> None:
         unbound = self._state.pods_on[""].values()

@@ -29,7 +29,7 @@ def items_of(cluster: ClusterState) -> Iterator[MachineCost]:
     state = cluster.state
     unclaimed = {name: node for name, node in state.nodes.items() if not node.virtual}
     for group in cluster.groups:
-        price, is_estimated = machine_price(group)
+        price, _, is_estimated, _ = machine_price(group)
         for machine in state.machines_in[group.name].values():
             found = node_of(state, machine)
             if node := unclaimed.pop(found.name, None) if found else None:

@@ -29,7 +29,7 @@ class Bill(msgspec.Struct, frozen=True):
     hourly_cost: float
     hourly_idle_cost: float
     price_is_estimated: bool
-    """Whether any of the prices is estimated from a machine's size."""
+    """Whether any of the prices is only an estimate."""
 
 
 class IdleCost(msgspec.Struct, frozen=True):
@@ -50,6 +50,7 @@ class Consolidation(msgspec.Struct, frozen=True):
     nodes: list[str]
     groups: list[str]
     hourly_saving: float
+    price_is_estimated: bool
 
 
 class Savings(msgspec.Struct, frozen=True):
@@ -124,7 +125,8 @@ def _finding(alike: list[tuple[IdleCause, MachineCost]]) -> IdleCost:
 
 def _consolidation(items: list[MachineCost]) -> Consolidation:
     groups = dict.fromkeys(item.group.name for item in items if item.group)
-    return Consolidation([item.name for item in items], list(groups), _bill(items).hourly_cost)
+    names, bill = [item.name for item in items], _bill(items)
+    return Consolidation(names, list(groups), bill.hourly_cost, bill.price_is_estimated)
 
 
 def _freed_by_consolidation(cluster: ClusterState) -> Iterator[str]:

@@ -38,6 +38,7 @@ class ShadowDifference(msgspec.Struct, frozen=True):
     """The price of one machine for an hour."""
     cost: float
     """What Tidemark would have spent in that time beyond the other. Below zero, it saved."""
+    price_is_estimated: bool
 
 
 @dataclass
@@ -52,10 +53,10 @@ class Pairing:
     """Matches proposals with real changes, for either the purchases or the removals of a group."""
 
     def __init__(self, group: str, sign: int) -> None:
-        self.price = 0.0
+        self.price, self.is_estimated = 0.0, True
         self._group, self._sign = group, sign
         self._proposals: list[_Proposal] = []
-        self._ended = Counter[tuple[Outcome, datetime, datetime, float]]()
+        self._ended = Counter[tuple[Outcome, datetime, datetime, float, bool]]()
 
     def proposed(self, machines: int, at: datetime) -> None:
         self._expire(at)
@@ -79,11 +80,13 @@ class Pairing:
 
     def differences(self) -> list[ShadowDifference]:
         found = []
-        for (outcome, since, until, price), machines in self._ended.items():
+        for (outcome, since, until, price, is_estimated), machines in self._ended.items():
             change, seconds = machines * self._sign, round((until - since).total_seconds(), 3)
             cost = round(change * price * seconds / 3600, 6) or 0.0
             found.append(
-                ShadowDifference(self._group, outcome, change, since, seconds, price, cost)
+                ShadowDifference(
+                    self._group, outcome, change, since, seconds, price, cost, is_estimated
+                )
             )
         return found
 
@@ -93,4 +96,4 @@ class Pairing:
                 self._end(Outcome.ONLY_TIDEMARK, since, at)
 
     def _end(self, outcome: Outcome, since: datetime, until: datetime) -> None:
-        self._ended[outcome, since, until, self.price] += 1
+        self._ended[outcome, since, until, self.price, self.is_estimated] += 1

@@ -28,6 +28,7 @@ class Totals(msgspec.Struct, frozen=True):
     only_other_hourly_cost: float
     """The price of the machines on which the two disagreed."""
     cost: float
+    price_is_estimated: bool
 
 
 class ShadowReport(msgspec.Struct, frozen=True):
@@ -106,7 +107,8 @@ class ShadowTracker:
 
     def _pairing(self, group: str, sign: int) -> Pairing:
         pairing = self._pairings.setdefault((group, sign), Pairing(group, sign))
-        pairing.price = self.state.verdicts.of(group).price or pairing.price
+        if (record := self.state.verdicts.of(group)).price is not None:
+            pairing.price, pairing.is_estimated = record.price, record.price_is_estimated
         return pairing
 
     def _close(self) -> None:
@@ -132,4 +134,5 @@ def _totals(differences: list[ShadowDifference]) -> Totals:
         hourly_cost(Outcome.ONLY_TIDEMARK),
         hourly_cost(Outcome.ONLY_OTHER),
         round(sum(each.cost for each in differences), 6),
+        any(each.price_is_estimated for each in differences),
     )

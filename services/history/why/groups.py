@@ -23,6 +23,7 @@ from services.explanations.groups import explain_other_cluster
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.moves import say_moves_of_group
 from services.history.why.phrases import deadline
+from services.history.why.prices import say_prices
 from services.history.why.provisioning import say_provisioning
 from services.history.why.records import the_one
 from services.history.why.writers import say_writers
@@ -48,6 +49,7 @@ async def why_group(inquiry: Inquiry, name: str) -> Answer:
         _say_no_room_to_surge(state, whole, answer)
         _say_possible_runaway(state, whole, answer)
         _say_work(state, whole, answer)
+        say_prices(inquiry, whole, answer)
         say_moves_of_group(inquiry, state.groups[whole], answer)
     elif say_set_aside(state, [whole], answer):
         answer.status = "set_aside"

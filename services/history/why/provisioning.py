@@ -181,7 +181,8 @@ def _back_off(inquiry: Inquiry, lifecycle: GroupLifecycle) -> str:
 def _why(request: GroupCreationRequested) -> str:
     if isinstance(reason := request.reason, ClearlyCheaper):
         ours, others = reason.hourly_cost, reason.hourly_cost_otherwise
-        return f"as its machines cost {ours:g} an hour, and others {others:g}"
+        by = ", by estimated prices" if reason.price_is_estimated else ""
+        return f"as its machines cost {ours:g} an hour, and others {others:g}{by}"
     return "as no other group could add a node"
 
 

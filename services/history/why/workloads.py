@@ -119,7 +119,7 @@ async def _say_last_sleep(inquiry: Inquiry, name: str, answer: Answer) -> None:
     for sleep in await log.database.read(lambda sql: sleeps.latest(sql, 1, *where)):
         ended = sleep.woke_at if sleep.woke_at and sleep.woke_at <= now else None
         length = (ended or now) - sleep.slept_at
-        saved = f"about {sleep.hourly_saving * length.total_seconds() / HOUR_S:.2f}"
+        saved = f"an estimated {sleep.hourly_saving * length.total_seconds() / HOUR_S:.2f}"
         began = f"{moment(sleep.slept_at)}, for {span(length)}"
         if ended is None:
             answer.say(f"It has slept since {began}, which has saved {saved}.", sleep)

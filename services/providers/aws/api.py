@@ -12,7 +12,7 @@ from services.common.errors import Unavailable
 T = TypeVar("T")
 Json = dict[str, Any]
 
-AUTOSCALING, EC2, EKS = "autoscaling", "ec2", "eks"
+AUTOSCALING, EC2, EKS, PRICING = "autoscaling", "ec2", "eks", "pricing"
 MOST_PAGES = 1000
 READ_TIMEOUT_S = 20
 WRITE_TIMEOUT_S = 8
@@ -42,8 +42,16 @@ class Aws(Protocol):
     async def call(self, service: str, operation: str, params: Mapping[str, Any]) -> Json:
         """Raises `AwsError` for an error reply, and `Unavailable` for none.
 
-        Anything but a `Describe` is sent at most once.
+        Anything but a read is sent at most once.
         """
+
+
+def is_read(operation: str) -> bool:
+    return operation.startswith(("Describe", "Get"))
+
+
+class NotOffered(Unavailable):
+    """The region's partition has no endpoint for the service."""
 
 
 class AwsError(Unavailable):

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 from services.providers.aws.api import AUTOSCALING, EC2, Aws, AwsError, batches, list_all
 from services.providers.aws.launches import LaunchTarget, Malformed, Version
-from services.providers.aws.wire import Asg, Hardware, InstanceType, Requirements, TemplateVersion
+from services.providers.aws.wire import (
+    Asg,
+    Hardware,
+    InstanceType,
+    LaunchConfiguration,
+    Requirements,
+    TemplateVersion,
+)
 
 MIB = 2**20
 TYPES_PAGE = 100
@@ -90,12 +97,12 @@ class HardwareCache:
     async def _configuration(self, name: str) -> Hardware:
         asked = {"LaunchConfigurationNames": [name]}
         operation, key = "DescribeLaunchConfigurations", "LaunchConfigurations"
-        found = await list_all(self._aws, AUTOSCALING, operation, asked, key, Hardware)
+        found = await list_all(self._aws, AUTOSCALING, operation, asked, key, LaunchConfiguration)
         if not found:
             raise Malformed(
                 f"its launch configuration {name} does not exist. Point the group at one that does."
             )
-        return found[0]
+        return found[0].hardware
 
 
 def _of_type(kind: InstanceType) -> InstanceSize:

@@ -1,12 +1,13 @@
 """Spot interruption notices, as Spot requests show them. One call covers the whole account."""
 
 import asyncio
+import math
 from collections.abc import Collection
 
 import structlog
 
 from services.common.errors import Unavailable
-from services.providers.aws.api import EC2, Aws, list_all
+from services.providers.aws.api import EC2, Aws, clock, list_all
 from services.providers.aws.wire import Asg, SpotRequest
 
 OPT_IN = "tidemark.dev/replace-interrupted"
@@ -20,6 +21,8 @@ NOTICE_CODES = [
 ]
 PATIENCE_S = 5
 """The poll of the groups waits for this call, and its view must not grow stale meanwhile."""
+COUNTED_EVERY_S = 55
+"""Often enough to see each two-minute notice, where notices are only counted and not acted on."""
 
 logger = structlog.get_logger()
 
@@ -31,16 +34,21 @@ class Notices:
         self._aws = aws
         self._by_instance: dict[str, str] = {}
         self._is_failing = False
+        self._asked_at = -math.inf
 
     def of(self, asg: Asg) -> dict[str, str]:
         known = self._by_instance
         return {each.id: known[each.id] for each in asg.instances if each.id in known}
 
-    async def refresh(self, asgs: Collection[Asg]) -> None:
+    async def refresh(self, asgs: Collection[Asg], *, has_spot: bool) -> None:
         """An error is only logged, so that the groups are still sized."""
-        if not any(asg.instances and asg.switch(OPT_IN, default=False) for asg in asgs):
+        is_urgent = any(asg.instances and asg.switch(OPT_IN, default=False) for asg in asgs)
+        if not (is_urgent or has_spot):
             self._by_instance = {}
             return
+        if not is_urgent and clock() < self._asked_at + COUNTED_EVERY_S:
+            return
+        self._asked_at = clock()
         asked = {"Filters": [{"Name": "status-code", "Values": NOTICE_CODES}], "MaxResults": 1000}
         operation, key = "DescribeSpotInstanceRequests", "SpotInstanceRequests"
         try:

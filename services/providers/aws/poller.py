@@ -22,9 +22,10 @@ from services.providers.aws.hardware import HardwareCache
 from services.providers.aws.launches import Malformed, Templates, describe_templates, target_of
 from services.providers.aws.lookups import ManagedUpdates
 from services.providers.aws.notices import Notices
+from services.providers.aws.pricer import Pricer
+from services.providers.aws.purchasing import Purchasing, spot_share
 from services.providers.aws.selection import Selection, describe_groups
 from services.providers.aws.wire import Asg, Hardware
-from services.providers.protocol import Inventory
 
 T = TypeVar("T")
 
@@ -70,7 +71,7 @@ class _PolledGroup:
 
 
 class Poller:
-    """Reports each Auto Scaling group to an `Inventory` whenever a poll finds it changed."""
+    """Reports each Auto Scaling group whenever a poll finds it changed."""
 
     def __init__(
         self,
@@ -104,7 +105,7 @@ class Poller:
             tracked.wrote_at = clock()
             self._written.set()
 
-    async def run(self, inventory: Inventory) -> NoReturn:
+    async def run(self, inventory: Pricer) -> NoReturn:
         self._groups, self.current_at = {}, None
         backoff = Backoff(self._rng, self._quick_s, self._slow_s)
         while True:
@@ -131,7 +132,7 @@ class Poller:
         # Always sleep a little, or a poll that outlasts its interval would run without pause.
         await asyncio.sleep(max(self._quick_s / 50, min(self._quick_s, full_poll_at - clock())))
 
-    async def _poll_all(self, inventory: Inventory) -> None:
+    async def _poll_all(self, inventory: Pricer) -> None:
         began = clock()
         asgs = await self._selection.list(self._aws)
         # A group that is made or deleted between two pages can push another off both.
@@ -139,7 +140,11 @@ class Poller:
         for name, asg in (await describe_groups(self._aws, missed)).items():
             if self._selection.includes(asg):
                 asgs[name] = asg
-        await self._notices.refresh(asgs.values())
+        launches = {name: each.choices for name, each in self._groups.items()}
+        has_spot = any(
+            a.instances and spot_share(a, launches.get(a.name, ())) for a in asgs.values()
+        )
+        await self._notices.refresh(asgs.values(), has_spot=has_spot)
         await self._process(inventory, asgs, True)
         absent = [name for name in self._selection.named if name not in asgs]
         for name in absent:
@@ -149,9 +154,7 @@ class Poller:
         self.current_at = began
         inventory.keep_only([*asgs, *absent])
 
-    async def _process(
-        self, inventory: Inventory, asgs: dict[str, Asg], is_full_poll: bool
-    ) -> None:
+    async def _process(self, inventory: Pricer, asgs: dict[str, Asg], is_full_poll: bool) -> None:
         for name in asgs:
             self._groups.setdefault(name, _PolledGroup(name))
         fresh = [asg for name, asg in asgs.items() if self._trusts_reads(self._groups[name])]
@@ -173,7 +176,7 @@ class Poller:
             observed,
         )
 
-    async def _isolated(self, inventory: Inventory, group: str, visit: Awaitable[None]) -> None:
+    async def _isolated(self, inventory: Pricer, group: str, visit: Awaitable[None]) -> None:
         """A call that AWS will go on refusing sets its own group aside, and no other."""
         try:
             await visit
@@ -191,7 +194,7 @@ class Poller:
         managed = (each for each in groups if each.updates.nodegroup)
         return min(managed, key=lambda each: each.asked_at, default=None)
 
-    async def _observe(self, inventory: Inventory, asg: Asg, templates: Templates) -> None:
+    async def _observe(self, inventory: Pricer, asg: Asg, templates: Templates) -> None:
         tracked = self._groups[asg.name]
         try:
             seen = self._idle_rollers.judge(ObservedGroup(asg, target_of(asg, templates)))
@@ -205,7 +208,7 @@ class Poller:
             inventory.reject(asg.name, _set_aside(asg.name, str(error)))
 
     async def _report(
-        self, inventory: Inventory, tracked: _PolledGroup, is_full_poll: bool, ask: bool
+        self, inventory: Pricer, tracked: _PolledGroup, is_full_poll: bool, ask: bool
     ) -> None:
         seen = tracked.seen
         assert seen is not None
@@ -234,7 +237,7 @@ class Poller:
                 decrements=tuple(tracked.decrements.values()),
             )
             machines = [replace(m, notice=notices.get(m.name, "")) for m in seen.machines()]
-            inventory.put(group, machines)
+            inventory.put(group, machines, Purchasing.of(seen.asg, tracked.choices, group))
 
     def _should_ask_updates(self, tracked: _PolledGroup, asg: Asg, is_full_poll: bool) -> bool:
         """Whether to ask about refreshes and EKS, whose status can lag behind a group's change."""

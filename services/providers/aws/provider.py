@@ -17,12 +17,14 @@ import structlog
 from events.groups import Group, Machine, Veto, VetoKind
 from events.ledger import Write
 from services.common.retries import Backoff
+from services.common.tasks import race
 from services.providers.aws import lookups, protection, steering, writes
 from services.providers.aws.api import Aws, AwsError, TooLate, WithDeadline, clock
 from services.providers.aws.groups import ASG_ROLLER, IdleRollers, ObservedGroup
 from services.providers.aws.hardware import HardwareCache
 from services.providers.aws.launches import Malformed, describe_templates, target_of
 from services.providers.aws.poller import Poller
+from services.providers.aws.pricer import Pricer
 from services.providers.aws.selection import Selection, describe_groups
 from services.providers.aws.wire import Asg
 from services.providers.protocol import Aim, Deletion, Inventory, ProviderContext, Reading, Refused
@@ -56,7 +58,7 @@ class AwsProvider:
     def __init__(self, aws: Aws, context: ProviderContext, lag_s: float = LAG_S) -> None:
         self.lag_s = lag_s
         self._aws = aws
-        self._rng = context.rng
+        self._rng, self._now = context.rng, context.now
         self._selection = Selection.parse(context.nodes, context.discovery)
         self._hardware = HardwareCache(aws)
         self._idle_rollers = IdleRollers()
@@ -73,7 +75,9 @@ class AwsProvider:
         )
 
     async def watch(self, inventory: Inventory) -> NoReturn:
-        await self._poller.run(inventory)
+        pricer = Pricer(self._aws, inventory, self._now)
+        await race(self._poller.run(pricer), pricer.run())
+        raise AssertionError("neither ever returns")
 
     def current_at(self) -> float | None:
         return self._poller.current_at

@@ -18,11 +18,14 @@ from services.providers.aws.api import (
     AUTOSCALING,
     EC2,
     EKS,
+    PRICING,
     READ_TIMEOUT_S,
     WRITE_TIMEOUT_S,
     Aws,
     AwsError,
     Json,
+    NotOffered,
+    is_read,
 )
 
 LONGEST_MESSAGE = 300
@@ -43,7 +46,9 @@ class Sdk:
         self._writer = writer
 
     async def call(self, service: str, operation: str, params: Mapping[str, Any]) -> Json:
-        reads = operation.startswith("Describe")
+        reads = is_read(operation)
+        if service not in self._readers:
+            raise NotOffered(f"AWS has no {service} API in this partition")
         assert reads or service == AUTOSCALING
         if not reads:
             check_lease_deadlines()
@@ -71,14 +76,14 @@ async def open_sdk() -> AsyncIterator[Aws]:
     session = AioSession()
     async with AsyncExitStack() as clients:
 
-        async def client(service: str, attempts: int) -> Any:
+        async def client(service: str, attempts: int, region: str | None = None) -> Any:
             config = AioConfig(
                 retries={"mode": "standard", "total_max_attempts": attempts},
                 connect_timeout=5,
                 read_timeout=10,
                 user_agent_extra="tidemark",
             )
-            region = os.environ.get("AWS_REGION") or None
+            region = region or os.environ.get("AWS_REGION") or None
             return await clients.enter_async_context(
                 session.create_client(service, region_name=region, config=config)
             )
@@ -87,9 +92,21 @@ async def open_sdk() -> AsyncIterator[Aws]:
             readers = {service: await client(service, 3) for service in (AUTOSCALING, EC2, EKS)}
             # A terminate that is sent twice may decrement twice, and a count may have gone stale.
             writer = await client(AUTOSCALING, 1)
+            if region := await _pricing_region(session, writer.meta):
+                readers[PRICING] = await client(PRICING, 3, region)
         except (exceptions.BotoCoreError, ValueError) as error:
             raise SetupError(_setup_advice(error)) from None
         yield Sdk(readers, writer)
+
+
+async def _pricing_region(session: AioSession, groups: Any) -> str | None:
+    """The Price List API is in a few regions, each of which has its whole partition's prices."""
+    regions: list[str] = await session.get_available_regions(PRICING, groups.partition)
+    area = groups.region_name.partition("-")[0]
+    nearest_first = sorted(
+        regions, key=lambda each: (not each.startswith(area), each != "us-east-1")
+    )
+    return next(iter(nearest_first), None)
 
 
 def _setup_advice(error: Exception) -> str:

@@ -54,10 +54,19 @@ class MixedTemplate(Wire, frozen=True):
     overrides: tuple[Override, ...] = ()
 
 
+class Distribution(Wire, frozen=True):
+    """An InstancesDistribution."""
+
+    on_demand_base_capacity: int = 0
+    on_demand_percentage_above_base_capacity: int = 100
+    distribution_segments: tuple[Wire, ...] = ()
+
+
 class MixedPolicy(Wire, frozen=True):
     """A MixedInstancesPolicy."""
 
     launch_template: MixedTemplate = MixedTemplate()
+    instances_distribution: Distribution = Distribution()
 
 
 class Instance(Wire, frozen=True):
@@ -189,11 +198,55 @@ class LaunchTemplate(Wire, frozen=True):
     latest_version_number: int
 
 
+class SpotPrice(Wire, frozen=True):
+    """A SpotPrice."""
+
+    timestamp: datetime
+    instance_type: str = ""
+    availability_zone: str = ""
+    spot_price: str = ""
+
+
+class MarketOptions(Wire, frozen=True):
+    """A launch template's InstanceMarketOptions."""
+
+    market_type: str = ""
+
+
+class Placement(Wire, frozen=True):
+    """A launch template's Placement."""
+
+    tenancy: str = ""
+
+
 class Hardware(Wire, frozen=True):
-    """A launch configuration, or the data of a launch template's version."""
+    """The data of a launch template's version."""
 
     instance_type: str = ""
     instance_requirements: Requirements | None = None
+    instance_market_options: MarketOptions = MarketOptions()
+    placement: Placement = Placement()
+
+    @property
+    def market(self) -> str:
+        return self.instance_market_options.market_type
+
+    @property
+    def tenancy(self) -> str:
+        return self.placement.tenancy or "default"
+
+
+class LaunchConfiguration(Wire, frozen=True):
+    """A LaunchConfiguration."""
+
+    instance_type: str = ""
+    spot_price: str = ""
+    placement_tenancy: str = ""
+
+    @property
+    def hardware(self) -> Hardware:
+        market = MarketOptions("spot" if self.spot_price else "")
+        return Hardware(self.instance_type, None, market, Placement(self.placement_tenancy))
 
 
 class TemplateVersion(Wire, frozen=True):
@@ -263,3 +316,46 @@ class Nodegroup(msgspec.Struct, frozen=True, rename="camel"):
     labels: dict[str, str] = {}
     taints: tuple[NodegroupTaint, ...] = ()
     tags: dict[str, str] = {}
+
+
+class PriceListWire(msgspec.Struct, frozen=True, rename="camel"):
+    """A part of one of the Price List's products, each of which is a JSON document."""
+
+
+class Rate(PriceListWire, frozen=True):
+    """A price dimension."""
+
+    unit: str = ""
+    price_per_unit: dict[str, str] = {}
+    """By currency."""
+
+
+class Term(PriceListWire, frozen=True):
+    """One offer of a product."""
+
+    price_dimensions: dict[str, Rate] = {}
+
+
+class Terms(PriceListWire, frozen=True):
+    """A product's offers."""
+
+    on_demand: dict[str, Term] = field(name="OnDemand", default={})
+
+
+class Attributes(PriceListWire, frozen=True):
+    """The attributes of an EC2 product."""
+
+    instance_type: str
+
+
+class ProductDetails(PriceListWire, frozen=True):
+    """What a product is."""
+
+    attributes: Attributes
+
+
+class Product(PriceListWire, frozen=True):
+    """An item of GetProducts' PriceList."""
+
+    product: ProductDetails
+    terms: Terms = Terms()

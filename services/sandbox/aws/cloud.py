@@ -10,11 +10,12 @@ from typing import Any
 
 from services.common.errors import Unavailable
 from services.kube.client import Kube
-from services.providers.aws.api import AwsError
+from services.providers.aws.api import AwsError, is_read
 from services.sandbox.aws.auto_scaling import AutoScaling
 from services.sandbox.aws.model import Behaviour, Group, Image, Template
 from services.sandbox.aws.nodes import Nodes
 from services.sandbox.aws.operations import OPERATIONS, Operations, Request
+from services.sandbox.aws.prices import PriceLists
 from services.sandbox.wire import Json
 
 TIDEMARK = "tidemark"
@@ -26,7 +27,9 @@ _THROTTLED = {
     "autoscaling": ("Throttling", 400),
     "ec2": ("RequestLimitExceeded", 503),
     "eks": ("TooManyRequestsException", 429),
+    "pricing": ("ThrottlingException", 400),
 }
+_DENIED = {"ec2": ("UnauthorizedOperation", 403), "pricing": ("AccessDeniedException", 400)}
 
 
 class AnswerLost(Unavailable):
@@ -66,6 +69,7 @@ class Cloud:
         self.rng = rng
         self.api_faults = ApiFaults()
         self.templates: dict[str, Template] = {}
+        self.prices = PriceLists()
         self.calls: Counter[str] = Counter()
         """Tidemark's calls, by "service:Operation"."""
         self.other_operations: Operations = {}
@@ -84,10 +88,12 @@ class Cloud:
     ) -> Group:
         """A full, discoverable group whose tags declare its labels and taints truly."""
         template = None
+        terms = {key: options.pop(key, "") for key in ("market", "tenancy")}
+        image = Image(instance_type, **terms)
         if configuration := options.get("configuration"):
-            self.scaling.configurations[configuration] = Image(instance_type)
+            self.scaling.configurations[configuration] = image
         else:
-            template = Template(f"lt-{self.rng.getrandbits(68):017x}", name, [Image(instance_type)])
+            template = Template(f"lt-{self.rng.getrandbits(68):017x}", name, [image])
             self.templates[name] = template
         group = Group(name, template, desired, **{"behaviour": self._behaviour, **options})
         group.tags = {ENABLED: "true", **_declarations(group), **group.tags}
@@ -121,7 +127,8 @@ class Cloud:
         if caller == TIDEMARK:
             self.calls[f"{service}:{operation}"] += 1
         if operation in api_faults.denied:
-            raise AwsError(operation, "AccessDenied", f"{caller} may not do this.", 403)
+            code, status = _DENIED.get(service, ("AccessDenied", 403))
+            raise AwsError(operation, code, f"{caller} may not do this.", status)
         if api_faults.throttled and self.rng.random() < api_faults.throttled:
             code, status = _THROTTLED[service]
             raise AwsError(operation, code, "Rate exceeded", status)
@@ -130,11 +137,18 @@ class Cloud:
         )
         as_of, ragged = self.scaling.clock() - age_s, self.rng if api_faults.ragged else None
         request = Request(
-            operation, dict(params), caller, self.scaling, self.templates, as_of, ragged
+            operation,
+            dict(params),
+            caller,
+            self.scaling,
+            self.templates,
+            self.prices,
+            as_of,
+            ragged,
         )
         operations = OPERATIONS if caller == TIDEMARK else OPERATIONS | self.other_operations
         reply = operations[service, operation](request)
-        writes = not operation.startswith("Describe")
+        writes = not is_read(operation)
         if writes and api_faults.lost and self.rng.random() < api_faults.lost:
             raise AnswerLost(f"AWS did not answer {operation}")
         return reply

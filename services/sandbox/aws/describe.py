@@ -1,6 +1,6 @@
 """The fake's objects as AWS describes them."""
 
-from services.sandbox.aws.model import TYPES, Group, Instance, Template
+from services.sandbox.aws.model import TYPES, Group, Image, Instance, Template
 from services.sandbox.wire import Json
 
 
@@ -36,6 +36,18 @@ def template(found: Template, as_of: float) -> Json:
     }
 
 
+def template_data(image: Image) -> Json:
+    market = {"InstanceMarketOptions": {"MarketType": image.market}} if image.market else {}
+    placement = {"Placement": {"Tenancy": image.tenancy}} if image.tenancy else {}
+    return {"InstanceType": image.instance_type, **market, **placement}
+
+
+def configuration(name: str, image: Image) -> Json:
+    bid = {"SpotPrice": "9"} if image.market else {}
+    tenancy = {"PlacementTenancy": image.tenancy} if image.tenancy else {}
+    return {"LaunchConfigurationName": name, "InstanceType": image.instance_type, **bid, **tenancy}
+
+
 def instance_type(name: str) -> Json:
     kind = TYPES[name]
     described: Json = {
@@ -57,7 +69,9 @@ def _launches(asg: Group) -> Json:
     if not asg.overrides:
         return {"LaunchTemplate": ref}
     mixed = {"LaunchTemplateSpecification": ref, "Overrides": list(asg.overrides)}
-    return {"MixedInstancesPolicy": {"LaunchTemplate": mixed}}
+    return {
+        "MixedInstancesPolicy": {"LaunchTemplate": mixed, "InstancesDistribution": asg.distribution}
+    }
 
 
 def _instance(instance: Instance) -> Json:

@@ -1,4 +1,4 @@
-"""The fake on a loopback port, in the Query and XML protocols that the real SDK speaks.
+"""The fake on a loopback port, in the Query, XML and JSON protocols that the real SDK speaks.
 
 botocore's own service models say how each operation is spelt on the wire.
 """
@@ -53,6 +53,9 @@ async def serve(cloud: Cloud) -> AsyncIterator[str]:
         caller, service = scope.groups()
         if service == "eks":
             return _eks(cloud, caller, request.url.parts)
+        if service == "pricing":
+            operation = request.headers["X-Amz-Target"].rpartition(".")[2]
+            return _json(cloud, caller, service, operation, await request.json())
         try:
             return _query(cloud, caller, service, await request.post())
         except AnswerLost:
@@ -72,11 +75,18 @@ async def serve(cloud: Cloud) -> AsyncIterator[str]:
 def _eks(cloud: Cloud, caller: str, path: tuple[str, ...]) -> web.Response:
     _, _, cluster, _, name = path
     params = {"clusterName": cluster, "nodegroupName": name}
+    return _json(cloud, caller, "eks", "DescribeNodegroup", params)
+
+
+def _json(
+    cloud: Cloud, caller: str, service: str, operation: str, params: Mapping[str, Any]
+) -> web.Response:
     try:
-        return web.json_response(cloud.serve(caller, "eks", "DescribeNodegroup", params))
+        return web.json_response(cloud.serve(caller, service, operation, params))
     except AwsError as error:
         headers = {"x-amzn-ErrorType": error.code}
-        return web.json_response({"message": error.message}, status=error.status, headers=headers)
+        body = {"__type": error.code, "message": error.message}
+        return web.json_response(body, status=error.status, headers=headers)
 
 
 def _query(cloud: Cloud, caller: str, service: str, form: Mapping[str, Any]) -> web.Response:
@@ -120,6 +130,8 @@ def _read(shape: Any, node: Any, ec2: bool) -> Any:
             return [_read(shape.member, items[index], ec2) for index in sorted(items, key=int)]
         case "integer" | "long":
             return int(node)
+        case "timestamp":
+            return datetime.fromisoformat(node)
         case "boolean":
             return node == "true"
     return node

@@ -85,6 +85,8 @@ class Image(NamedTuple):
     instance_type: str
     broken: bool = False
     """Its instances never join the cluster."""
+    market: str = ""
+    tenancy: str = ""
 
 
 @dataclass
@@ -151,6 +153,8 @@ class Group:
     configuration: str = ""
     zones: tuple[str, ...] = ZONES[:1]
     overrides: list[Json] = field(default_factory=list)
+    distribution: Json = field(default_factory=dict)
+    """Its InstancesDistribution, which counts only with `overrides`."""
     capacity_type: str = "units"
     tags: dict[str, str] = field(default_factory=dict)
     suspended: list[str] = field(default_factory=list)

@@ -8,6 +8,7 @@ from services.providers.aws.api import AwsError
 from services.sandbox.aws import describe
 from services.sandbox.aws.auto_scaling import AutoScaling
 from services.sandbox.aws.model import TYPES, Cause, Group, Template
+from services.sandbox.aws.prices import PriceLists
 from services.sandbox.wire import Json
 
 
@@ -20,6 +21,7 @@ class Request:
     caller: str
     scaling: AutoScaling
     templates: dict[str, Template]
+    prices: PriceLists
     as_of: float
     """The moment that a read shows."""
     ragged: random.Random | None
@@ -47,7 +49,7 @@ class Request:
             names = [found for found in names if found in each["Values"]]
         return list(names)
 
-    def page(self, key: str, items: Sequence[Json], usual: int, most: int) -> Json:
+    def page(self, key: str, items: Sequence[object], usual: int, most: int) -> Json:
         size = self.params.get("MaxRecords") or self.params.get("MaxResults") or usual
         token = self.params.get("NextToken", "0")
         if size > most:
@@ -93,7 +95,7 @@ def describe_refreshes(request: Request) -> Json:
 def describe_configurations(request: Request) -> Json:
     known = request.scaling.configurations
     found = [
-        {"LaunchConfigurationName": name, "InstanceType": known[name].instance_type}
+        describe.configuration(name, known[name])
         for name in request.at_most("LaunchConfigurationNames", 50) or known
         if name in known
     ]
@@ -183,7 +185,7 @@ def describe_template_versions(request: Request) -> Json:
     if max(numbers) > len(template.versions):
         raise request.error("No such version.", "InvalidLaunchTemplateId.VersionNotFound")
     found = [
-        {"VersionNumber": n, "LaunchTemplateData": {"InstanceType": template.versions[n - 1][0]}}
+        {"VersionNumber": n, "LaunchTemplateData": describe.template_data(template.versions[n - 1])}
         for n in numbers
     ]
     return request.page("LaunchTemplateVersions", found, 200, 200)
@@ -205,6 +207,25 @@ def describe_spot_requests(request: Request) -> Json:
     ]
     is_wanted = request.filtered("status-code", [code])
     return request.page("SpotInstanceRequests", found if is_wanted else [], 1000, 1000)
+
+
+def describe_spot_prices(request: Request) -> Json:
+    types = request.filtered("instance-type", list(request.prices.on_demand))
+    history = request.prices.spot_history(types, request.params["StartTime"])
+    wanted = request.params.get("ProductDescriptions")
+    found = [each for each in history if not wanted or each["ProductDescription"] in wanted]
+    # The last page has an empty token, and not none.
+    return {"NextToken": ""} | request.page("SpotPriceHistory", found, 1000, 1000)
+
+
+def get_products(request: Request) -> Json:
+    filters = request.params.get("Filters", ())
+    if request.params["ServiceCode"] != "AmazonEC2" or any(
+        f["Type"] != "TERM_MATCH" for f in filters
+    ):
+        raise request.error("Input parameters are invalid.", "InvalidParameterException")
+    found = list(request.prices.products({each["Field"]: each["Value"] for each in filters}))
+    return {"FormatVersion": "aws_v1"} | request.page("PriceList", found, 100, 100)
 
 
 def describe_nodegroup(request: Request) -> Json:
@@ -233,5 +254,7 @@ OPERATIONS: Operations = {
     ("ec2", "DescribeInstanceTypes"): describe_types,
     ("ec2", "DescribeSpotInstanceRequests"): describe_spot_requests,
     ("eks", "DescribeNodegroup"): describe_nodegroup,
+    ("ec2", "DescribeSpotPriceHistory"): describe_spot_prices,
+    ("pricing", "GetProducts"): get_products,
 }
 """Those that Tidemark's IAM policy allows."""

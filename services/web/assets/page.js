@@ -102,7 +102,9 @@ function card(group, among) {
   const last = group.steps.at(-1) ?? group;
   const machines = group.machines.at(-1)[1];
   const figures = { floor: last.floor ?? 0, claimed: last.claimed ?? 0, machines };
-  if (group.price !== null) figures["an hour"] = (group.price * machines).toFixed(2);
+  if (group.price !== null) {
+    figures[group.price_is_estimated ? "an hour, estimated" : "an hour"] = (group.price * machines).toFixed(2);
+  }
   const picture = chart(group, {
     ...frame(),
     height: among === 1 ? 300 : 150,

@@ -39,7 +39,7 @@ export function sleepDetail(sleep, end) {
     By: sleep.who === "hpa" ? "its HPA" : "Tidemark",
     Woke: sleep.woke_at && `${moment(sleep.woke_at)}, to ${sleep.woke_to ?? "?"}`,
     Because: sleep.reason && [ENDINGS[sleep.reason] ?? sleep.reason, sleep.detail].filter(Boolean).join(": "),
-    Saved: `${(hours * sleep.hourly_saving).toFixed(2)}, at ${sleep.hourly_saving.toFixed(3)} an hour`,
+    Saved: `${(hours * sleep.hourly_saving).toFixed(2)}, at an estimated ${sleep.hourly_saving.toFixed(3)} an hour`,
   };
   const pairs = Object.entries(facts).filter(([, value]) => value);
   return [
@@ -76,7 +76,7 @@ function bar(sleep, from, to, { chosen, choose }) {
 function title(tag, name, sleeps, frame, state) {
   const hours = (each) => (clamp(each.woke_at ?? frame.end, frame) - clamp(each.slept_at, frame)) / HOUR;
   const saved = sleeps.reduce((sum, each) => sum + hours(each) * each.hourly_saving, 0);
-  const figure = html("span", {}, html("b", {}, saved.toFixed(2)), " saved");
+  const figure = html("span", {}, html("b", {}, saved.toFixed(2)), " saved, estimated");
   return html("div", { class: "title" }, html(tag, {}, name), html("span", {}, state), figure);
 }
 

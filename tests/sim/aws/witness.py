@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from services.common.errors import Unavailable
-from services.providers.aws.api import READ_TIMEOUT_S, WRITE_TIMEOUT_S
+from services.providers.aws.api import READ_TIMEOUT_S, WRITE_TIMEOUT_S, is_read
 from services.providers.aws.lookups import REFRESH_RUNS
 from services.providers.aws.provider import LAG_S, SEND_WITHIN_S
 from services.sandbox.aws import Cause
@@ -30,7 +30,7 @@ class Sdk:
     process: Process
 
     async def call(self, service, operation, params):
-        write = "" if operation.startswith("Describe") else operation
+        write = "" if is_read(operation) else operation
 
         def serve(call):
             return self.witness.serve(call, service, operation, params)

@@ -3,8 +3,10 @@
 import asyncio
 import random
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from services.providers.aws.api import is_read
 from services.providers.aws.provider import AwsProvider
 from services.providers.protocol import ProviderContext
 from services.sandbox.aws import Cause, Cloud
@@ -13,6 +15,7 @@ from services.sandbox.aws.model import NO_CAPACITY, Behaviour
 from tests.fakes.rollers.asg_roller import TAG
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
+PRICE_CALLS = {"GetProducts", "DescribeSpotPriceHistory"}
 
 
 def now():
@@ -36,7 +39,7 @@ class Account(Cloud):
 
     def serve(self, caller, service, operation, params):
         self.before.pop(operation, lambda: None)()
-        if not operation.startswith("Describe"):
+        if not is_read(operation):
             self.sent.append(operation)
         return super().serve(caller, service, operation, params)
 
@@ -71,6 +74,12 @@ class AwsRig:
     async def start_rollout(self, group):
         self._groups[group].tags[TAG] = str(self.count(group))
         self._account.release(self._groups[group])
+
+    async def set_price(self, group, price):
+        self._account.prices.on_demand[self._groups[group].template.versions[-1][0]] = price
+
+    async def hide_prices(self):
+        self._account.api_faults = replace(self._account.api_faults, denied=PRICE_CALLS)
 
     def count(self, group):
         return self._groups[group].desired

@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 from services.providers import aws
+from services.providers.aws.api import is_read
 from services.providers.aws.groups import ORIGINAL_DESIRED
 from services.providers.aws.protection import MARK
 from services.sandbox.aws.operations import OPERATIONS
@@ -10,7 +11,7 @@ from services.sandbox.aws.operations import OPERATIONS
 STATEMENTS = json.loads(Path(__file__).parents[3].joinpath("deploy/iam/policy.json").read_text())[
     "Statement"
 ]
-VERBS = ("Describe", "Set", "Terminate", "Create", "Delete", "Update", "Suspend", "Resume")
+VERBS = ("Describe", "Get", "Set", "Terminate", "Create", "Delete", "Update", "Suspend", "Resume")
 
 
 def operations_in_the_source():
@@ -28,7 +29,7 @@ def test_the_policy_allows_exactly_the_calls_that_the_provider_makes():
 
 
 def test_every_write_is_confined_to_the_clusters_groups_and_to_two_tags():
-    writing = [each for each in STATEMENTS if any(":Describe" not in a for a in each["Action"])]
+    writing = [s for s in STATEMENTS if not all(is_read(a.split(":")[1]) for a in s["Action"])]
     [tagging] = [each for each in writing if "autoscaling:CreateOrUpdateTags" in each["Action"]]
 
     assert all("Null" in each["Condition"] for each in writing)

@@ -23,7 +23,7 @@ async def calls_in_a_minute(account):
 
 async def test_two_hundred_calm_groups_cost_at_most_thirty_calls_a_minute(account):
     for number in range(200):
-        group = account.add_group(f"group-{number}", 1)
+        group = account.add_group(f"group-{number}", 1, market="" if number % 3 else "spot")
         if number % 2:
             manage_by_eks(account, group)
         account.release(group)

@@ -7,7 +7,15 @@ import pytest
 from botocore.loaders import Loader
 from botocore.model import ServiceModel
 
-from services.providers.aws import hardware, launches, lookups, protection, templates, wire
+from services.providers.aws import (
+    hardware,
+    launches,
+    lookups,
+    price_lists,
+    protection,
+    templates,
+    wire,
+)
 
 
 @cache
@@ -38,6 +46,8 @@ def unknown_fields(read, model):
         (wire.TemplateVersion, "ec2", "LaunchTemplateVersion"),
         (wire.InstanceType, "ec2", "InstanceTypeInfo"),
         (wire.SpotRequest, "ec2", "SpotInstanceRequest"),
+        (wire.SpotPrice, "ec2", "SpotPrice"),
+        (wire.LaunchConfiguration, "autoscaling", "LaunchConfiguration"),
         (wire.Nodegroup, "eks", "Nodegroup"),
     ],
 )
@@ -72,6 +82,7 @@ def test_every_taint_effect_is_translated():
     [
         (launches.PAGE, "ec2", "DescribeLaunchTemplatesRequest", "MaxResults"),
         (hardware.TYPES_PAGE, "ec2", "DescribeInstanceTypesRequest", "MaxResults"),
+        (price_lists.PRODUCTS_PAGE, "pricing", "GetProductsRequest", "MaxResults"),
         (protection.LONGEST_TAG, "autoscaling", "Tag", "Value"),
     ],
 )

@@ -110,7 +110,7 @@ def test_other_pods_neither_dilute_a_saving_nor_wait_for_the_new_group():
 
     [request] = of_kind(cluster.settle(), GroupCreationRequested)
 
-    assert request.reason == ClearlyCheaper(0.2, hourly_cost_otherwise=1)
+    assert request.reason == ClearlyCheaper(0.2, hourly_cost_otherwise=1, price_is_estimated=False)
     assert cluster.floors() == {"base": 0, "special": 20}
 
 
