@@ -92,6 +92,14 @@ class HeadroomShort(Reason, frozen=True, tag="headroom_short"):
     nodes: int
 
 
+class AlreadyPaidFor(Reason, frozen=True, tag="already_paid_for"):
+    """The group was chosen first, because a commitment covers some of the new machines."""
+
+
+class OnDemandShort(Reason, frozen=True, tag="on_demand_short"):
+    """The group was chosen over spot groups, to keep the share of on-demand cores."""
+
+
 class PassedOver(Reason, frozen=True, tag="passed_over"):
     """The groups that a decision did not grow, and why. Only its first raise carries this."""
 
@@ -270,6 +278,8 @@ GrowthReason = (
     PodsPending
     | PodsExpected
     | HeadroomShort
+    | AlreadyPaidFor
+    | OnDemandShort
     | PassedOver
     | BelowMinimum
     | MachinesArrived

@@ -123,6 +123,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     price_per_gpu: Annotated[
         float, Meta(ge=0, le=1e6, description="An hour of one GPU, in a group with no price.")
     ] = 0.7
+    min_on_demand_percentage: Annotated[
+        float, Meta(ge=0, le=100, description="The least share of cores that are not spot ones.")
+    ] = 0.0
     max_nodes_total: Annotated[
         int, Meta(ge=0, description="The most nodes in the cluster, or 0 for no limit.")
     ] = 0

@@ -4,7 +4,7 @@ A verdict is logged only when it changes, and stands until the next.
 """
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec.structs import replace
@@ -25,6 +25,9 @@ from events.reasons import (
     UnremovableReason,
 )
 from events.templates import NodeTemplate
+
+INTERRUPTION_MEMORY = timedelta(days=1)
+MOST_INTERRUPTIONS = 500
 
 
 class BackOff(Value, frozen=True):
@@ -47,6 +50,14 @@ class AwaitedPods(Value, frozen=True):
     newest: datetime
 
 
+class Interruptions(Value, frozen=True):
+    """How many of a group's machines got notice at one time, and how many the group had."""
+
+    at: datetime
+    machines: int
+    size: int
+
+
 class GroupRecord(Value, frozen=True):
     """What the decider has learned of one group, and the times that its delays run from."""
 
@@ -67,6 +78,7 @@ class GroupRecord(Value, frozen=True):
     raised_at: datetime | None = None
     claimed_at: datetime | None = None
     deleted_at: datetime | None = None
+    interruptions: tuple[Interruptions, ...] = ()
 
 
 _BLANK = GroupRecord()
@@ -156,6 +168,16 @@ class InterruptionNoticed(Fact, frozen=True, tag="interruption_noticed"):
     notice: str
 
 
+class InterruptionsCounted(Fact, frozen=True, tag="interruptions_counted"):
+    """The cloud is taking these machines back. If that is frequent, the group counts as dearer."""
+
+    skippable: ClassVar[bool] = True
+
+    group: str
+    machines: tuple[str, ...]
+    size: int
+
+
 Verdict = (
     NodesJudged
     | PodsJudged
@@ -165,6 +187,7 @@ Verdict = (
     | GroupBackedOff
     | ShapeRefused
     | InterruptionNoticed
+    | InterruptionsCounted
 )
 
 
@@ -207,6 +230,8 @@ class Verdicts(msgspec.Struct):
     failed: dict[str, datetime] = {}
     """The machines that have backed their group off."""
     notices: dict[str, InterruptionNotice] = {}
+    counted: dict[str, datetime] = {}
+    """The machines whose interruptions have been counted."""
     moves: Moves = msgspec.field(default_factory=Moves)
 
     def of(self, group: str) -> GroupRecord:
@@ -244,6 +269,15 @@ class Verdicts(msgspec.Struct):
                 self.notices.pop(event.node, None)
             case InterruptionNoticed():
                 self.notices[event.node] = InterruptionNotice(event.notice, at)
+            case InterruptionsCounted():
+                self._count(event, at)
+
+    def _count(self, event: InterruptionsCounted, at: datetime) -> None:
+        earlier = self.of(event.group).interruptions[1 - MOST_INTERRUPTIONS :]
+        recent = (each for each in earlier if at - each.at < INTERRUPTION_MEMORY)
+        latest = Interruptions(at, len(event.machines), event.size)
+        self._note(event.group, interruptions=(*recent, latest))
+        self.counted.update(dict.fromkeys(event.machines, at))
 
     def _refuse(self, event: ShapeRefused, at: datetime) -> None:
         refusal = BackOff(at, event.length, event.mismatch)
@@ -285,7 +319,7 @@ class Verdicts(msgspec.Struct):
             case observations.NodesChanged():
                 _forget(changes.gone, self.unneeded_since, self.kept, self.notices)
             case observations.MachinesChanged():
-                _forget(changes.gone, self.machines, self.failed)
+                _forget(changes.gone, self.machines, self.failed, self.counted)
             case observations.GroupsChanged():
                 _forget(changes.gone, self.groups)
                 for group in changes.seen:

@@ -57,6 +57,10 @@ def explain_growth(reason: reasons.GrowthReason) -> str:
             }[reason.set_by]
         case reasons.MachinesArrived():
             return "machines came before they could be withdrawn"
+        case reasons.AlreadyPaidFor():
+            return "it had capacity that is already paid for"
+        case reasons.OnDemandShort():
+            return "the share of on-demand cores had to be kept"
         case reasons.PassedOver():
             return "other groups were passed over"
         case _:

@@ -9,8 +9,9 @@ from events.state import State
 from services.cluster.groups import FailedMachine, GroupState, MachineWithNode
 from services.cluster.minimums import minimum_of
 from services.cluster.ownership import node_of
-from services.cluster.readiness import Usability, notice_of
+from services.cluster.readiness import Usability, is_reclaimed, notice_of
 from services.cluster.rollers import is_due_for_roll
+from services.cluster.spot import counts_interruptions
 from services.cluster.templates import (
     ARRIVAL_GRACE,
     differs_from_template,
@@ -58,6 +59,8 @@ class _Classifier:
         if REPAIRS.or_default(group.spec, state.policies).replace_interrupted:
             notices = ((node.name, notice_of(machine, node)) for machine, node in group.ready)
             group.interrupted = {node: notice for node, notice in notices if notice}
+        if counts_interruptions(group, state.policies):
+            group.reclaimed = [m.name for m in machines if is_reclaimed(m, node_of(state, m))]
         group.minimum = minimum_of(state, group, self._clock)
         group.learned, group.samples = learn_template(
             state, group.spec, group.template, group.ready

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from events.cluster import Node
 from events.groups import Group, Machine
-from events.intents import FLOOR, NOBODY
+from events.intents import FLOOR, NOBODY, ClaimKind
 from events.ledger import Intent, Removal, Stage
 from events.reasons import BelowMinimum, Failure, NodeLost
 from events.settings import Settings
@@ -63,6 +63,8 @@ class GroupState:
     """The nodes of machines that are being removed, by Tidemark or by anyone else."""
     interrupted: dict[str, str] = field(default_factory=dict)
     """The ready nodes that are to be replaced for a cloud's notice, each with that notice."""
+    reclaimed: list[str] = field(default_factory=list)
+    """The machines that the cloud has said it is taking back, if the group counts those."""
     due: set[str] = field(default_factory=set)
     """The machines that a roll would replace."""
     minimum: BelowMinimum = field(default_factory=lambda: BelowMinimum(0))
@@ -135,6 +137,12 @@ class GroupState:
         payers = (removal.request.payer for removal in self.leaving)
         unclaimed = (payer for payer in payers if payer == FLOOR or payer not in self.intent.claims)
         return self.intent.floor - sum(payer != NOBODY for payer in unclaimed)
+
+    @property
+    def lasting_size(self) -> int:
+        """The lasting floor, with the machines that moves are adding to it."""
+        claims = self.intent.claims.values()
+        return self.lasting_floor + sum(c.size for c in claims if c.kind is ClaimKind.MOVE)
 
     @cached_property
     def zones(self) -> Counter[str]:

@@ -104,6 +104,7 @@ NOTICES = (
     "karpenter.sh/disrupted",
     "tidemark.dev/interrupted",
 )
+_PLANNED_ENDS = (f"{_HANDLER}asg-lifecycle-termination", "karpenter.sh/disrupted")
 
 
 def notice_of(machine: Machine, node: Node) -> str:
@@ -111,3 +112,9 @@ def notice_of(machine: Machine, node: Node) -> str:
     keys = [taint.key for taint in node.taints]
     tainted = (key for key in (*NOTICES, *WARNINGS) if key in keys) if keys else iter(())
     return machine.notice or node.notice or next(tainted, "")
+
+
+def is_reclaimed(machine: Machine, node: Node | None) -> bool:
+    """Whether the cloud is taking the machine back. Mere warnings and planned ends do not count."""
+    notice = notice_of(machine, node) if node else machine.notice
+    return bool(notice) and notice not in (*WARNINGS, *_PLANNED_ENDS)

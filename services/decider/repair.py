@@ -1,6 +1,6 @@
 """Removes interrupted nodes, nodes that stay unready, and machines that never got a node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, partial
 
@@ -17,7 +17,7 @@ from events.reasons import (
     PodsPending,
     UnremovableReason,
 )
-from events.verdicts import InterruptionNoticed
+from events.verdicts import InterruptionNoticed, InterruptionsCounted
 from services.cluster.baseline import baseline
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.health import is_backed_off, is_repair_halted, unready_since
@@ -148,7 +148,18 @@ def _may_repair(cluster: ClusterState, group: GroupState) -> bool:
     return not group_objection(cluster, group.spec, Method.REPAIR, Moment.START)
 
 
-def new_notices(cluster: ClusterState) -> list[InterruptionNoticed]:
+def new_notices(cluster: ClusterState) -> list[InterruptionNoticed | InterruptionsCounted]:
+    return [*_changed_notices(cluster), *_uncounted_interruptions(cluster)]
+
+
+def _uncounted_interruptions(cluster: ClusterState) -> Iterator[InterruptionsCounted]:
+    state = cluster.state
+    for group in cluster.groups:
+        if new := tuple(name for name in group.reclaimed if name not in state.verdicts.counted):
+            yield InterruptionsCounted(group.name, new, len(state.machines_in[group.name]))
+
+
+def _changed_notices(cluster: ClusterState) -> list[InterruptionNoticed]:
     """Logs each interruption notice that has appeared, changed or been withdrawn."""
     logged, current = cluster.state.verdicts.notices, cluster.interrupted
     going = {node for group in cluster.groups for node in group.departing} if logged else set()

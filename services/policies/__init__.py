@@ -6,12 +6,22 @@ from typing import Any
 from events.state import State
 from services.policies.autoprovisioning import AUTOPROVISIONING
 from services.policies.drains import DRAINS
+from services.policies.purchasing import COMMITMENTS, SPOT
 from services.policies.replacement import MOVES, REPAIRS, ROLLS
 from services.policies.schema import Schema
 from services.policies.spare import SPARE
 from services.policies.values import parse_price
 
-SCHEMAS: tuple[Schema[Any], ...] = (ROLLS, SPARE, MOVES, REPAIRS, DRAINS, AUTOPROVISIONING)
+SCHEMAS: tuple[Schema[Any], ...] = (
+    ROLLS,
+    SPARE,
+    MOVES,
+    REPAIRS,
+    DRAINS,
+    AUTOPROVISIONING,
+    COMMITMENTS,
+    SPOT,
+)
 KEYS = {key: parse for schema in SCHEMAS for key, parse in schema.keys.items()}
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from events import intents, outcomes, reasons
 from events.entries import Event, decode_event
-from events.wording import counted
+from events.wording import counted, explain_growth
 from services.common.times import format_duration
 from services.explanations import explain_refusal, explain_removal
 from store.tables import history, waits
@@ -42,6 +42,8 @@ def _growth(
                 pod = _example(connection, cluster, position, shape)
                 like = f"like {pod}" if pod else f"of the shape {shape}"
                 yield f"Room was bought for {counted(count, 'pod')} {like}."
+        elif isinstance(reason, reasons.AlreadyPaidFor | reasons.OnDemandShort):
+            yield f"This group was chosen because {explain_growth(reason)}."
         elif isinstance(reason, reasons.PassedOver):
             for rejection in reason.rejections:
                 yield f"Not {', '.join(rejection.groups)}: {explain_refusal(rejection.reason)}."

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from events.intents import GroupReleased, Hold, HoldPlaced, LogRewound
 from events.observations import PodsChanged, ViewConfirmed
+from events.verdicts import GroupPriced
 from services.cli.main import app
 from services.common.errors import SetupError
 from store.database import open_database
@@ -20,7 +21,7 @@ from store.errors import Misconfigured
 from store.queries import ask
 from tests.e2e.cookbook import MANUAL, RECIPES
 from tests.e2e.forks import run_tidemark
-from tests.e2e.story import HOSTILE, WORKERS, Scribe, pods, tell
+from tests.e2e.story import HOSTILE, WORKERS, Scribe, machines, pods, tell
 from tests.unit.builders import NOON, minutes
 
 ANSWERS = {
@@ -36,9 +37,9 @@ ANSWERS = {
     ],
     "Which groups are not at rest?": [("default", "gpu", 1, 1, None, "rollout", None)],
     "What have each group's machines cost?": [
-        ("default", WORKERS, 5, 12.8, 6.42),
-        ("default", "gpu", 1, 4, 8),  # Two hours at 3, and two at 1.
-        ("staging", "spot", 1, 0, 0),
+        ("default", WORKERS, 5, 12.8, 6.42, 1),
+        ("default", "gpu", 1, 4, 8, 1),  # Two hours at 3, and two at 1.
+        ("staging", "spot", 1, 0, 0, 1),
     ],
     "How long do new machines take to be ready?": [("default", WORKERS, 3, 180, 240)],
     "Which machines were bought, and given back within the hour?": [
@@ -56,8 +57,8 @@ ANSWERS = {
         ("default", WORKERS, "argocd", 1, 0),
     ],
     "What blocks scale-down, and what does that cost a day?": [
-        ("default", "budget_blocks", "shop/web", 2, 24),
-        ("default", "held", "rollout", 1, 24),
+        ("default", "budget_blocks", "shop/web", 2, 24, 1),
+        ("default", "held", "rollout", 1, 24, 1),
     ],
 }
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
@@ -277,6 +278,19 @@ async def test_a_hold_ends_with_its_intent_whatever_its_text(empty, end):
     await scribe.at(9).see(ViewConfirmed({}))
 
     assert await rows(empty, "SELECT substr(why, 1, 4), seconds FROM holds") == [("nulx", 120)]
+
+
+async def test_a_cost_is_at_each_price_of_its_time_and_an_estimate_if_any_of_them_was(empty):
+    scribe = Scribe(empty)
+    await scribe.found("a", "old", price=1)
+    await scribe.at(60).say("decider", GroupPriced("a", 2, is_estimated=False))
+    await scribe.see(machines("a", "new"))
+    await scribe.at(120).say("decider", GroupPriced("a", 4, is_estimated=False))
+    await scribe.at(180).see(ViewConfirmed({}))
+
+    costs = "SELECT machine, cost, price_is_estimated FROM machine_lifetimes ORDER BY machine"
+    assert await rows(empty, costs) == [("new", 6, 0), ("old", 7, 1)]
+    assert await rows(empty, "SELECT price, price_is_estimated FROM current_intents") == [(4, 0)]
 
 
 def test_a_query_in_a_windows_code_page_is_refused_and_not_run_garbled(tidemark):

@@ -3,7 +3,7 @@
 from events.wording import counted, listed
 from services.cli.output.terminal import say, say_table
 from services.cluster.prices import ESTIMATED, HOURS_A_MONTH
-from services.forecast.plan.outcome import Plan
+from services.forecast.plan.outcome import GroupPlan, Plan
 
 MOST_NAMES = 5
 
@@ -29,19 +29,21 @@ def _say_groups(plan: Plan) -> None:
     bought, removed = (counted(size, "node") if size else "nothing" for size in sizes)
     say(f"Tidemark would buy {bought} and remove {removed}.")
     say()
-    changed = {n: g for n, g in plan.groups.items() if g.before != g.after or n in plan.grow}
+    changed = {n: g for n, g in plan.groups.items() if _has_changed(g) or n in plan.grow}
     rows = [
         (
             name,
             f"{each.before} -> {each.after}",
             f"{each.price:.3f}{'*' * each.price_is_estimated}",
-            f"{(each.after - each.before) * each.price:+.3f}",
+            f"{each.hourly_cost_after - each.hourly_cost_before:+.3f}",
         )
         for name, each in changed.items()
     ]
     say_table(("GROUP", "NODES", "PRICE/HOUR", "CHANGE/HOUR"), rows)
     if plan.hourly_cost.price_is_estimated:
         say(ESTIMATED)
+    if committed := [name for name, each in plan.groups.items() if each.is_committed]:
+        say(f"What is already paid for in {listed(committed)} is left out of the costs.")
     say()
     if plan.remove:
         say(f"Removed, once their timers run out: {', '.join(plan.remove)}.")
@@ -51,6 +53,10 @@ def _say_groups(plan: Plan) -> None:
         f"{cost.before:.2f} -> {cost.after:.2f} an hour, "
         f"or {cost.change * HOURS_A_MONTH:+,.2f} a month."
     )
+
+
+def _has_changed(group: GroupPlan) -> bool:
+    return group.before != group.after or group.hourly_cost_before != group.hourly_cost_after
 
 
 def _say_unplaceable(unplaceable: dict[str, str]) -> None:

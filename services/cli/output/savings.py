@@ -20,6 +20,9 @@ def say_savings(report: Savings, limit: int) -> None:
     say(f"The cluster's {counted(total.machines, 'machine')}: {cost}.")
     idle = _money(total.hourly_idle_cost, total.price_is_estimated)
     say(f"Idle, as no pod requests it: {idle}, which is {_share(total)}.")
+    if total.hourly_committed:
+        paid = _money(total.hourly_committed, total.price_is_estimated)
+        say(f"Already paid for, and so left out of every figure here: {paid}.")
     say()
     _say_groups(report)
     say()

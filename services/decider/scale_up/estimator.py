@@ -5,6 +5,7 @@ Other pods fill the gaps, and what remains of them is packed in bulk, by resourc
 Last come the pods that need one zone of a group that spans several.
 """
 
+from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
@@ -16,6 +17,7 @@ from services.decider.scale_up.balance import SimilarGroups
 from services.decider.scale_up.batches import Packer
 from services.decider.scale_up.expanders import Expanders
 from services.decider.scale_up.options import ExpansionOption
+from services.decider.scale_up.stages import PurchaseStages
 from services.decider.scale_up.suitability import Suitability
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts, Savepoint, Simulation
@@ -35,6 +37,7 @@ class NodeEstimator:
             self._limits.left["nodes"] = min(self._limits.left["nodes"], at_once)
         self._expanders = Expanders(cluster.state, options)
         self._similar = SimilarGroups(self._settings, options)
+        self.stages = PurchaseStages(cluster)
         self.rows: dict[int, ExpansionOption] = {}
         """The nodes that were added, by their row in the simulation."""
         self.unplaced: PodCounts = {}
@@ -42,19 +45,21 @@ class NodeEstimator:
     def estimate(self, pod_counts: PodCounts) -> None:
         """If a limit leaves pods out, start again and serve the higher priorities first."""
         savepoint, zones = self._simulation.savepoint(), [o.zones.copy() for o in self._options]
-        self.unplaced = self._estimate(pod_counts)
+        self.unplaced = self._in_stages(pod_counts)
         priorities = sorted({pod_class.shape.priority for pod_class in pod_counts}, reverse=True)
         if self.rows and len(priorities) > 1 and self._met_a_limit():
-            self._roll_back(savepoint)
-            for option, before in zip(self._options, zones, strict=True):
-                option.zones = before
+            self._start_again(savepoint, zones)
             self.unplaced = {}
             for priority in priorities:
                 tier = {c: n for c, n in pod_counts.items() if c.shape.priority == priority}
-                self.unplaced |= self._estimate(self._simulation.schedule_all(tier))
+                self.unplaced |= self._in_stages(self._simulation.schedule_all(tier))
 
     def can_grow(self, option: ExpansionOption) -> bool:
-        return option.max_increase > 0 and not self._limits.exceeded_by(option.group.footprint)
+        return (
+            option.max_increase > 0
+            and self.stages.allows(option.group.name)
+            and not self._limits.exceeded_by(option.group.footprint)
+        )
 
     def suiting(
         self, pod_classes: Collection[PodClass], *, in_any_zone: bool = False
@@ -79,6 +84,22 @@ class NodeEstimator:
 
     def _met_a_limit(self) -> bool:
         return not all(map(self.can_grow, self.suiting(self.unplaced, in_any_zone=True)))
+
+    def _in_stages(self, pod_counts: PodCounts) -> PodCounts:
+        savepoint, zones = self._simulation.savepoint(), [o.zones.copy() for o in self._options]
+        left = pod_counts
+        for is_retry in self.stages.tries():
+            if is_retry:
+                self._start_again(savepoint, zones)
+            left = pod_counts
+            for _ in self.stages.stages():
+                left = self._estimate(left) if left else left
+        return left
+
+    def _start_again(self, savepoint: Savepoint, zones: list[Counter[str]]) -> None:
+        self._roll_back(savepoint)
+        for option, before in zip(self._options, zones, strict=True):
+            option.zones = before.copy()
 
     def _estimate(self, pod_counts: PodCounts) -> PodCounts:
         has_filters = self._simulation.inter_pod.apply_to
@@ -166,6 +187,7 @@ class NodeEstimator:
         row = option.add_node(self._simulation, preferred_zones=preferred_zones)
         self.rows[row] = option
         option.added += 1
+        self.stages.add(option.group.name)
         self._limits.take(option.group.footprint)
         return row
 
@@ -174,4 +196,5 @@ class NodeEstimator:
         while self.rows and next(reversed(self.rows)) >= savepoint.size:
             _, option = self.rows.popitem()
             option.added -= 1
+            self.stages.take_back(option.group.name)
             self._limits.take(option.group.footprint, -1)

@@ -9,8 +9,8 @@ from events.shapes import Shape
 from events.state import State
 from services.cluster.groups import GroupState
 from services.cluster.health import scale_up_objection
-from services.cluster.prices import price_of
 from services.cluster.readiness import is_lasting
+from services.cluster.spot import choice_price
 from services.cluster.state import ClusterState
 from services.cluster.template_labels import AgentLabels
 from services.decider.scale_up.options import ExpansionOption
@@ -38,7 +38,7 @@ class ExpansionOptionCache:
             ExpansionOption(
                 group,
                 self._template_node(cluster, group, agents),
-                price_of(group),
+                choice_price(group, cluster.state.policies, cluster.clock),
                 scale_up_objection(cluster, group),
                 refused_shapes(cluster, group),
                 group.zones.copy(),

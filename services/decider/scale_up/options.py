@@ -18,6 +18,7 @@ class ExpansionOption:
     group: GroupState
     template_node: TemplateNodeInfo
     price: float
+    """What a machine counts as when groups are compared, which can be more than it costs."""
     closed: Closed | None
     """Why the group gets no new node at all, if so."""
     refused_shapes: set[str]

@@ -113,6 +113,7 @@ class ScaleUpPlan:
             reasons: tuple[GrowthReason, ...] = (
                 *self._expected_among(new[option]),
                 PodsPending(dict(new[option]), dict(awaited[option]), upcoming.newest),
+                *estimator.stages.reasons_for(option.group.name),
                 *(() if raises else self._passed_over(estimator, list(upcoming.pod_counts))),
             )
             floor = option.group.intent.floor

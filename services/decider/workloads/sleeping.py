@@ -15,6 +15,8 @@ from events.workloads import (
     WorkloadSlept,
     WorkloadWoke,
 )
+from services.cluster.commitments import Commitments
+from services.cluster.groups import unclassified_groups
 from services.cluster.ownership import node_of
 from services.cluster.prices import worth_of
 from services.common.clock import Clock
@@ -88,7 +90,11 @@ def pod_price(state: State, shape: Shape, node: str = "") -> float:
     if (of_node := state.verdicts.of(group).price) is not None:
         whole = worth_of(state.nodes[node].allocatable, state.settings)
         price = of_node * price / whole if price < whole else of_node
-    return round(min(price, HIGHEST_PRICE), 6)
+        commitments = Commitments(
+            unclassified_groups(state), state.policies, lambda g: g.spec.count
+        )
+        price *= -commitments.unpaid_machines(group, -1)
+    return round(min(price, HIGHEST_PRICE), 6) or 0.0
 
 
 def _slept(state: State, workload: Workload, life: WorkloadLife) -> WorkloadSlept:

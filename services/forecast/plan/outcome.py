@@ -11,7 +11,8 @@ from events.entries import Event
 from events.intents import FloorRaised, RemovalRequested
 from events.pod_roles import is_expendable, must_move
 from events.reasons import UnremovableReason
-from services.cluster.prices import machine_price
+from services.cluster.commitments import Commitments
+from services.cluster.prices import machine_price, marginal_price
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.decider.demand import Demand, nominated_in_vain
@@ -34,10 +35,14 @@ class GroupPlan(msgspec.Struct, frozen=True):
     price: float
     """The price of one machine for an hour."""
     price_is_estimated: bool
+    hourly_cost_before: float
+    hourly_cost_after: float
+    """Of the whole group, without what is already paid for."""
+    is_committed: bool
 
 
 class Cost(msgspec.Struct, frozen=True):
-    """The hourly cost of the groups that Tidemark sizes."""
+    """The hourly cost of the groups that Tidemark sizes, without what is already paid for."""
 
     before: float
     after: float
@@ -85,15 +90,31 @@ def plan_of(
 
 
 def _groups(cluster: ClusterState) -> Iterator[tuple[str, GroupPlan]]:
+    policies = cluster.state.policies
+    was = Commitments(cluster.groups, policies, lambda each: each.spec.count)
+    will_be = Commitments(cluster.groups, policies, lambda each: each.lasting_floor)
     for group in cluster.groups:
-        price, _, is_estimated, _ = machine_price(group)
-        after = group.lasting_floor
-        yield group.name, GroupPlan(group.spec.count, after, round(price, 6), is_estimated)
+        name, price = group.name, machine_price(group)
+        before, after = group.spec.count, group.lasting_floor
+        cost = before * price.amount
+        later = cost + (after - before) * marginal_price(group) if after else 0
+        yield (
+            name,
+            GroupPlan(
+                before,
+                after,
+                round(price.amount, 6),
+                price.is_estimated,
+                round(float(cost * was.unpaid_share(name)), 6),
+                round(float(later * will_be.unpaid_share(name)), 6),
+                was.of(name) is not None,
+            ),
+        )
 
 
 def _cost(groups: list[GroupPlan]) -> Cost:
-    before = sum(each.before * each.price for each in groups)
-    after = sum(each.after * each.price for each in groups)
+    before = sum(each.hourly_cost_before for each in groups)
+    after = sum(each.hourly_cost_after for each in groups)
     before, after = round(float(before), 6), round(float(after), 6)
     is_estimated = any(each.price_is_estimated for each in groups if each.before or each.after)
     return Cost(before, after, round(after - before, 6), is_estimated)

@@ -100,4 +100,7 @@ def _assumptions(recording: Recording) -> Iterator[str]:
         "Other programs' rollouts hold scale-down as recorded, but add and replace no machine. "
         "Tidemark is never down."
     )
-    yield "A machine is paid for from when it is first seen until it is gone, at its group's price."
+    yield (
+        "A machine is paid for from when it is first seen until it is gone, at its group's price. "
+        "What a commitment covers costs nothing."
+    )

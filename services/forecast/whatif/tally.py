@@ -9,13 +9,14 @@ from events.entries import Entry
 from events.observations import GroupsChanged, MachinesChanged, PodsChanged
 from events.outcomes import DrainStarted
 from events.pod_roles import must_move
-from events.settings import SettingsChanged
+from events.settings import PoliciesChanged, SettingsChanged
 from events.state import State
 from events.verdicts import TemplateLearned
+from services.cluster.commitments import Commitments
 from services.cluster.groups import unclassified_groups
 from services.cluster.prices import machine_price
 
-_PRICED = (MachinesChanged, GroupsChanged, SettingsChanged, TemplateLearned)
+_PRICED = (MachinesChanged, GroupsChanged, SettingsChanged, PoliciesChanged, TemplateLearned)
 
 
 class Measures(msgspec.Struct):
@@ -60,10 +61,12 @@ class Tally:
     def _price(self) -> None:
         state = self._state
         self._machines, self._hourly = 0, 0.0
-        for group in unclassified_groups(state):
+        groups = unclassified_groups(state)
+        paid = Commitments(groups, state.policies, lambda each: len(state.machines_in[each.name]))
+        for group in groups:
             machines, price = len(state.machines_in[group.name]), machine_price(group)
             self._machines += machines
-            self._hourly += machines * price.amount
+            self._hourly += machines * price.amount * paid.unpaid_share(group.name)
             if price.is_estimated:
                 self.estimated.add(group.name)
 

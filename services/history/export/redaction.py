@@ -24,6 +24,7 @@ from events.state import State
 from services.history.export.kept_names import OWN_VALUES
 from services.history.export.pseudonyms import Pseudonyms
 from services.policies import KEYS
+from services.policies.purchasing import Commitment
 from services.policies.schema import applies_to
 from services.policies.spare import SparePods, SparePodsLike
 from services.policies.values import parse_price
@@ -186,6 +187,8 @@ class Redaction:
         match parsed:
             case SparePodsLike(pods, namespace, label, text):
                 return f"{pods} like " + self._text(f"{namespace}/{label}={text}")
+            case Commitment(name=name) if name:
+                return str(parsed._replace(name=self._text(name)))
             case SparePods():
                 return _EXTENDED_RESOURCE.sub(lambda name: self._text(name[0]), value)
         return value

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from events.cluster import Node
 from events.groups import Machine, MachinePhase
+from services.cluster.commitments import Commitments
 from services.cluster.groups import GroupState
 from services.cluster.ownership import node_of
-from services.cluster.prices import machine_price, worth_of
+from services.cluster.prices import CHEAPEST, machine_price, worth_of
 from services.cluster.state import ClusterState
 
 PLACES = 6
@@ -23,9 +24,25 @@ class MachineCost(NamedTuple):
     cost: float
     idle: float
     is_estimated: bool
+    paid: float = 0
+    """The part of its price that a commitment covers. It is in neither `cost` nor `idle`."""
 
 
-def items_of(cluster: ClusterState) -> Iterator[MachineCost]:
+def items_of(cluster: ClusterState) -> list[MachineCost]:
+    """Commitments cover the busiest machines, since scale-down would remove the others first."""
+    items = list(_at_full_price(cluster))
+    if not (commitments := Commitments(cluster.groups, cluster.state.policies, lambda _: 0)):
+        return items
+    for place, item in sorted(enumerate(items), key=lambda e: e[1].idle / max(e[1].cost, CHEAPEST)):
+        if item.group:
+            unpaid = commitments.unpaid_machines(item.group.name, 1)
+            commitments.add(item.group.name, 1)
+            cost, idle = round(item.cost * unpaid, PLACES), round(item.idle * unpaid, PLACES)
+            items[place] = item._replace(cost=cost, idle=idle, paid=item.cost - cost)
+    return items
+
+
+def _at_full_price(cluster: ClusterState) -> Iterator[MachineCost]:
     state = cluster.state
     unclaimed = {name: node for name, node in state.nodes.items() if not node.virtual}
     for group in cluster.groups:

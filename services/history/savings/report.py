@@ -1,7 +1,7 @@
 """The report. Each machine is in exactly one finding and one group, so both add up to the total."""
 
 import dataclasses
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -9,7 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from events.reasons import Need, Needed
+from services.cluster.commitments import Commitments
 from services.cluster.groups import GroupState
+from services.cluster.prices import marginal_price
 from services.cluster.state import ClusterState
 from services.common.errors import SetupError
 from services.common.times import moment
@@ -30,6 +32,8 @@ class Bill(msgspec.Struct, frozen=True):
     hourly_idle_cost: float
     price_is_estimated: bool
     """Whether any of the prices is only an estimate."""
+    hourly_committed: float
+    """What commitments cover, at the groups' prices. The two costs above leave it out."""
 
 
 class IdleCost(msgspec.Struct, frozen=True):
@@ -71,7 +75,7 @@ def savings_of(inquiry: Inquiry) -> Savings:
     state = inquiry.state
     _require_a_view(inquiry)
     cluster = inquiry.cluster
-    items = list(items_of(cluster))
+    items = items_of(cluster)
     by_group: dict[str, list[MachineCost]] = defaultdict(list)
     by_cause: dict[object, list[tuple[IdleCause, MachineCost]]] = defaultdict(list)
     for item in items:
@@ -92,7 +96,7 @@ def savings_of(inquiry: Inquiry) -> Savings:
         _bill(items),
         dict(groups),
         findings,
-        _consolidation([item for item in items if item.node and item.name in freed]),
+        _consolidation(cluster, [item for item in items if item.node and item.name in freed]),
     )
 
 
@@ -112,7 +116,10 @@ def _require_a_view(inquiry: Inquiry) -> None:
 def _bill(items: Sequence[MachineCost]) -> Bill:
     cost, idle = sum(item.cost for item in items), sum(item.idle for item in items)
     is_estimated = any(item.is_estimated for item in items)
-    return Bill(len(items), round(float(cost), PLACES), round(float(idle), PLACES), is_estimated)
+    paid = round(float(sum(item.paid for item in items)), PLACES)
+    return Bill(
+        len(items), round(float(cost), PLACES), round(float(idle), PLACES), is_estimated, paid
+    )
 
 
 def _finding(alike: list[tuple[IdleCause, MachineCost]]) -> IdleCost:
@@ -123,10 +130,14 @@ def _finding(alike: list[tuple[IdleCause, MachineCost]]) -> IdleCost:
     return IdleCost(first.reason, first.subject, first.why, first.fix, _bill(items), names, pods)
 
 
-def _consolidation(items: list[MachineCost]) -> Consolidation:
-    groups = dict.fromkeys(item.group.name for item in items if item.group)
-    names, bill = [item.name for item in items], _bill(items)
-    return Consolidation(names, list(groups), bill.hourly_cost, bill.price_is_estimated)
+def _consolidation(cluster: ClusterState, items: list[MachineCost]) -> Consolidation:
+    commitments = Commitments(cluster.groups, cluster.state.policies, lambda g: g.lasting_size)
+    freed, saving = Counter(item.group for item in items if item.group), 0.0
+    for group, count in freed.items():
+        saving -= commitments.unpaid_machines(group.name, -count) * marginal_price(group)
+        commitments.add(group.name, -count)
+    names, groups = [item.name for item in items], [group.name for group in freed]
+    return Consolidation(names, groups, round(saving, PLACES), _bill(items).price_is_estimated)
 
 
 def _freed_by_consolidation(cluster: ClusterState) -> Iterator[str]:

@@ -9,6 +9,7 @@ from events.state import State
 from services.common.clock import Clock
 from services.doctor.discovery import check_patterns, check_tags
 from services.doctor.permissions import provisioning_needs, scale_to_zero_needs
+from services.doctor.prices import check_prices
 from services.doctor.templates import check_templates
 from services.doctor.writers import check_writers
 from services.kube.client import Kube, Response
@@ -38,6 +39,27 @@ def test_a_template_is_held_against_real_nodes(node, level, words):
     cluster.join(cluster.machine("a"), **node)
 
     [finding] = check_templates(cluster.state, "aws")
+
+    assert (finding.level, words in finding.message) == (level, True), finding
+
+
+@pytest.mark.parametrize(
+    ("fields", "percent", "level", "words"),
+    [
+        ({"price": 1}, 0, "ok", "Every group has a known price"),
+        ({}, 0, "note", "of b are estimated from their size."),
+        ({"price_doubt": "no permission"}, 0, "warning", "from their size: no permission"),
+        ({"price": 1, "price_doubt": "mixed"}, 0, "note", "only approximate: mixed"),
+        ({"tags": {"committed": "5 in m5"}}, 0, "warning", "but b says 5 machines in m5"),
+        ({"price": 1}, 30, "warning", "every group counts as on-demand"),
+    ],
+)
+def test_estimates_and_purchase_settings_that_cannot_work_are_named(fields, percent, level, words):
+    cluster = Cluster(min_on_demand_percentage=percent)
+    cluster.group("a", price=1, tags={"committed": "6 in m5"})
+    cluster.group("b", **fields)
+
+    finding = list(check_prices(cluster.state))[-1]
 
     assert (finding.level, words in finding.message) == (level, True), finding
 

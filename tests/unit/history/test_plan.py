@@ -29,8 +29,19 @@ async def test_a_new_deployment_fills_free_room_and_buys_the_rest_at_a_price():
     made = await plan(*two_full_nodes(), deployment("api", 10, cpu="1"))
 
     assert (made.grow, made.remove, made.unplaceable) == ({WORKERS: 2}, [], {})
-    assert made.hourly_cost == Cost(before=1, after=2, change=1)
+    assert made.hourly_cost == Cost(before=1, after=2, change=1, price_is_estimated=False)
     assert not made.groups[WORKERS].price_is_estimated
+
+
+@pytest.mark.parametrize(("replicas", "after"), [(0, 0), (3, 0), (5, 1)])
+async def test_what_is_already_paid_for_costs_nothing_to_fill_and_saves_nothing(replicas, after):
+    reserved = group(nodes=2, notes={"tidemark.dev/committed": "3"})
+    web = running("web", "workers-0", "workers-1")
+
+    made = await plan(reserved, web, deployment("web", replicas, cpu="3"))
+
+    assert made.groups[WORKERS].after == replicas
+    assert made.hourly_cost == Cost(0, after, after, price_is_estimated=False)
 
 
 async def test_a_pod_with_no_node_is_demand_unless_it_is_gated_or_finished():

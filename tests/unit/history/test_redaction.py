@@ -137,6 +137,16 @@ def test_every_label_taint_and_resource_that_the_logic_names_is_kept():
     assert {key for key in keys if Pseudonyms().text(key) != key} == set()
 
 
+def test_groups_still_share_a_commitment_whose_name_is_hidden():
+    hide = Redaction(NameCollector())
+    written = ("64 cores in acme", "64 vCPU in ACME", "64 cores in other")
+
+    one, same, other = (hide._tag("committed", each) for each in written)
+
+    assert one == same != other
+    assert one.startswith("64 cores in ") and "acme" not in one
+
+
 def test_what_is_said_of_a_malformed_tag_is_what_a_replay_says():
     group = Group("a", 0, 1, 0, tags={"max-surge": "lots for acme"})
     hide = Redaction(NameCollector())

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from events.cluster import SCALE_DOWN_DISABLED
-from events.groups import MachinePhase
+from events.groups import GroupOptions, MachinePhase
 from events.intents import Claim, ClaimKind, ClaimTaken, Hold, HoldPlaced
 from events.orders import MinimumOrdered
 from services.cli.output.savings import say_savings
@@ -139,3 +139,32 @@ async def test_the_words_account_for_what_the_limit_leaves_out(capsys):
     assert "6.000 an hour (4,380 a month), which is 100%" in said
     assert "And 2 more causes, with 3.000 an hour" in said
     assert "\x1b" not in said
+
+
+async def test_no_saving_is_claimed_for_what_is_already_paid_for(capsys):
+    cluster = Diary()
+    for node in priced(cluster, "reserved", 4, 1, {"committed": "3"}):
+        cluster.pods(shape(cpu=0.1, memory=0.4), on=node)
+        cluster.change("groups", "reserved", options=GroupOptions(0.01))
+
+    report = await report_on(cluster)
+    say_savings(report, 9)
+
+    total = report.total
+    assert (total.hourly_cost, total.hourly_idle_cost, total.hourly_committed) == (1, 0.975, 3)
+    assert report.consolidation.hourly_saving == 1
+    assert (
+        "Already paid for, and so left out of every figure here: 3.000" in capsys.readouterr().out
+    )
+
+
+async def test_every_sum_with_an_estimate_in_it_is_marked(capsys):
+    cluster = Diary()
+    priced(cluster, "known", 1, 2, min_size=1)
+    cluster.group("guessed", 1, min_size=1)
+
+    say_savings(await report_on(cluster), 1)
+
+    said = capsys.readouterr().out
+    assert "2 machines: 2.192* an hour" in said and "requests it: 2.192* an hour" in said
+    assert "1. 2.000 an hour" in said and "with 0.192* an hour" in said

@@ -1,0 +1,77 @@
+"""What is already paid for is filled first, emptied last, and never counted as a saving."""
+
+import math
+
+import pytest
+
+from events.intents import FloorRaised
+from events.reasons import AlreadyPaidFor
+from events.settings import Policies, PoliciesChanged
+from services.policies.purchasing import Commitment, Unit, parse_commitment
+from tests.unit.builders import HOST, Cluster, minutes, near, of_kind, shape
+
+
+def paid(committed, price="1", **tags):
+    return {"committed": committed, "price": price, **tags}
+
+
+@pytest.mark.parametrize(
+    ("text", "parsed"),
+    [
+        ("6", Commitment(6)),
+        ("6 Machines", Commitment(6)),
+        ("ALL", Commitment(math.inf)),
+        ("0", None),
+        ("64 vCPUs in M5", Commitment(64, Unit.CORES, "m5")),
+        ("12.50/hour in plan", Commitment(12.5, Unit.MONEY, "plan")),
+    ],
+)
+def test_a_commitment_is_read_and_written_back(text, parsed):
+    assert parse_commitment(text) == parsed
+    assert parsed is None or parse_commitment(str(parsed)) == parsed
+
+
+@pytest.mark.parametrize(
+    "text", ["-1", "1.5", "1.000 cores", "12,50 per hour", "$12 per hour", "50%", "6 in", "true"]
+)
+def test_a_doubtful_commitment_is_refused(text):
+    with pytest.raises(ValueError, match="should be"):
+        parse_commitment(text)
+
+
+@pytest.mark.parametrize("expander", ["cheapest-mix", "least-waste", "price"])
+@pytest.mark.parametrize("pod", [shape(3), shape(3, anti_affinity=near(HOST, app="web"))])
+def test_a_dear_group_is_filled_up_to_its_commitment_and_no_further(expander, pod):
+    cluster = Cluster(expander=expander)
+    cluster.group("cheap", price=0.1)
+    cluster.group("reserved", tags=paid("3"))
+    cluster.pods(pod, 5)
+
+    raises = {each.group: each for each in of_kind(cluster.wait(minutes(1)), FloorRaised)}
+
+    assert cluster.floors() == {"cheap": 2, "reserved": 3}
+    assert AlreadyPaidFor() in raises["reserved"].reasons
+    assert AlreadyPaidFor() not in raises["cheap"].reasons
+
+
+@pytest.mark.parametrize("committed", ["3 in m5", "12 cores in m5", "3.20 per hour in m5"])
+def test_groups_that_name_one_commitment_share_it(committed):
+    cluster = Cluster()
+    cluster.append(PoliciesChanged(Policies(groups={"zone-*": {"committed": committed}})))
+    cluster.group("cheap", price=0.1)
+    [node] = cluster.group("zone-a", 1, price=1, max_size=2)
+    cluster.group("zone-b", price=1)
+    cluster.pods(shape(3), on=node)
+    cluster.pods(shape(3), 6)
+    cluster.wait(minutes(1))
+
+    assert cluster.floors() == {"cheap": 4, "zone-a": 2, "zone-b": 1}
+
+
+def test_pods_do_not_wait_for_a_committed_group_that_cannot_grow():
+    cluster = Cluster()
+    cluster.group("reserved", tags=paid("all"), stalled="no hosts")
+    cluster.group("cloud")
+    cluster.pods()
+
+    assert cluster.floors() == {"reserved": 0, "cloud": 1}
