@@ -105,6 +105,8 @@ class Doctor:
             findings += await permissions.check_permissions(
                 self._management, needs, "the namespaces that groups are created in"
             )
+        needs = permissions.drain_needs(options, state)
+        findings += await permissions.check_permissions(kube, needs, "the pods' namespaces")
         findings += discovery.check_discovery(options, state, rejected)
         findings += discovery.check_tags(state)
         findings += discovery.check_patterns(state)

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from events.state import State
 from services.common.parsing import parse_switch
+from services.common.times import parse_duration
 from services.policies.schema import Schema
 
 
@@ -22,6 +23,8 @@ DRAINS = Schema(
     DrainPolicy,
     {
         "move-only-ready-pods": parse_switch,
+        "start-first": parse_switch,
+        "roll-drain-deadline": parse_duration,
     },
 )
 

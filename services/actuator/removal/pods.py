@@ -11,6 +11,7 @@ from events.settings import Settings
 from events.shapes import Selector, Shape
 from services.common.errors import Unavailable
 from services.kube.client import Kube
+from services.kube.deployments import detached_by
 from services.kube.objects import PODS, Meta
 from services.kube.pods import WirePod, pod_fact
 from services.kube.selectors import format_selector
@@ -87,7 +88,10 @@ async def delete_pod(kube: Kube, pod: Meta, grace_s: int) -> None:
 
 def _delete_options(pod: Meta, grace_s: int | None) -> dict[str, object]:
     # A StatefulSet's next pod has the same name, and may be on another node by now.
-    options: dict[str, object] = {"preconditions": {"uid": pod.uid}}
+    preconditions = {"uid": pod.uid}
+    if detached_by(pod):  # Once it is given back, it may be the only replica again.
+        preconditions["resourceVersion"] = pod.resource_version
+    options: dict[str, object] = {"preconditions": preconditions}
     return options if grace_s is None else options | {"gracePeriodSeconds": grace_s}
 
 

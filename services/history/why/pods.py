@@ -11,6 +11,7 @@ from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.pending import explain_pending
 from services.history.why.phrases import author, span
 from services.history.why.records import PodWait, Record, is_called, the_one
+from services.kube.deployments import DETACHED_BY
 from services.scheduling.snapshot import Snapshot
 
 
@@ -40,6 +41,9 @@ async def why_pod(inquiry: Inquiry, name: str) -> Answer:
                 f"The scheduler is making room for pod {whole} on node {pod.node}, "
                 "so it needs no new node."
             )
+        case PodPhase.TERMINATING if DETACHED_BY in state.shape_of(pod).labels:
+            answer.say(f"Pod {whole} is detached from its ReplicaSet, to be replaced first.")
+            answer.advise(f"See `tidemark why node {pod.node}`.")
         case PodPhase.TERMINATING:
             answer.say(f"Pod {whole} is shutting down{pod.node and f' on node {pod.node}'}.")
             await _say_eviction(inquiry, await _drain_of(inquiry, whole, pod), answer)

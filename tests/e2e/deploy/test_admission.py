@@ -81,7 +81,10 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
     label, value = next(iter(machine.metadata.labels.items()))
     taking = meta(labels={label: None}, annotations={TAKEN: f"{label}={value}"})
     evicting = {"key": "tidemark.dev/removing", "effect": "NoExecute"}
-    await sandbox.create(manifests.deployment("site", 1), manifests.pod("bare", cpu="999"))
+    await sandbox.create(
+        manifests.deployment("site", 1, tolerations=[{"operator": "Exists"}]),
+        manifests.pod("bare", cpu="999"),
+    )
     await eventually(lambda: sandbox.running("site"))
     replica, bare = PODS.path(sandbox.running("site")[0].metadata.key), PODS.path("default/bare")
     site = (await sandbox.workload.get(DEPLOYMENTS.path("default/site"), Object)).metadata
