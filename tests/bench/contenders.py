@@ -16,10 +16,6 @@ from tests.bench import cost, rig
 from tests.bench.optimum import list_price
 from tests.upstream.programs import real_programs
 
-WAIT = "30s"
-"""Every wait before a node may go, or be replaced."""
-SCALE_DOWN = (f"--scale-down-unneeded-time={WAIT}", f"--scale-down-delay-after-add={WAIT}")
-
 
 class OnClusterApi:
     """Has one MachineDeployment for each machine type."""
@@ -32,14 +28,14 @@ class OnClusterApi:
 
 
 class Tidemark(OnClusterApi):
-    def __init__(self, folder):
-        defaults = {"consolidate": True, "move-after": WAIT, "move-cooldown": WAIT}
+    def __init__(self, folder, wait):
+        defaults = {"consolidate": True, "move-after": wait, "move-cooldown": wait}
         (config := folder / "settings.yaml").write_text(json.dumps({"defaults": defaults}))
-        self.command = [*rig.DEFAULT_COMMAND, *SCALE_DOWN, f"--config={config}"]
+        self.command = [*rig.DEFAULT_COMMAND, *_scale_down(wait), f"--config={config}"]
 
 
 class ClusterAutoscaler(OnClusterApi):
-    def __init__(self, _folder):
+    def __init__(self, _folder, wait):
         self.command = [
             str(real_programs()("cluster-autoscaler")),
             "--kubeconfig={kubeconfig}",
@@ -49,15 +45,15 @@ class ClusterAutoscaler(OnClusterApi):
             "--expander=least-waste",
             "--kube-client-qps=500",
             "--kube-client-burst=1000",
-            *SCALE_DOWN,
+            *_scale_down(wait),
         ]
 
 
 class Karpenter:
     """With its kwok provider, which creates Node objects and leaves them unready."""
 
-    def __init__(self, folder):
-        find, types = real_programs(), folder / "types.json"
+    def __init__(self, folder, wait):
+        self._wait, find, types = wait, real_programs(), folder / "types.json"
         types.write_text(
             json.dumps([_instance_type(name, *size) for name, size in cost.GROUPS.items()])
         )
@@ -86,10 +82,8 @@ class Karpenter:
             kube.create, "/apis/karpenter.kwok.sh/v1alpha1/kwoknodeclasses", node_class
         )
         pools = (
-            _node_pool(
-                "priced", cost.PRICED, cost.held_taints(options), "WhenEmptyOrUnderutilized"
-            ),
-            _node_pool("warm-up", {POOL_LABEL: "warm-up"}, [], "WhenEmpty"),
+            _node_pool("priced", cost.PRICED, cost.held_taints(options), self._wait),
+            _node_pool("warm-up", {POOL_LABEL: "warm-up"}, [], "Never"),
         )
         for pool in pools:
             await _once_served(manifests.create, kube, pool)
@@ -109,6 +103,11 @@ class Karpenter:
 
 
 CONTENDERS = {"tidemark": Tidemark, "karpenter": Karpenter, "cluster-autoscaler": ClusterAutoscaler}
+"""Each takes a scratch folder, and every wait before a node may go or be replaced."""
+
+
+def _scale_down(wait):
+    return f"--scale-down-unneeded-time={wait}", f"--scale-down-delay-after-add={wait}"
 
 
 async def _once_served(create, *arguments):
@@ -132,7 +131,7 @@ def _instance_type(name, cores, gib):
     }
 
 
-def _node_pool(name, labels, startup_taints, policy):
+def _node_pool(name, labels, startup_taints, wait):
     node_class = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"}
     spec = {"nodeClassRef": node_class, "requirements": [], "startupTaints": startup_taints}
     return {
@@ -141,6 +140,6 @@ def _node_pool(name, labels, startup_taints, policy):
         "metadata": {"name": name},
         "spec": {
             "template": {"metadata": {"labels": labels}, "spec": spec},
-            "disruption": {"consolidationPolicy": policy, "consolidateAfter": WAIT},
+            "disruption": {"consolidateAfter": wait},
         },
     }

@@ -34,7 +34,8 @@ async def measure(options):
         await until(lambda: len(sandbox.pods()) == total, rig.PATIENCE_S)
 
     with tempfile.TemporaryDirectory() as folder:
-        contender, running = CONTENDERS[options.autoscaler](Path(folder)), []
+        contender = CONTENDERS[options.autoscaler](Path(folder), "30s" if options.fall else "10m")
+        running = []
         options.command = contender.command
         async with rig.rig(options, [], cost.BOOT_S, prepare) as (sandbox, wait):
             await wait(lambda: len(sandbox.running()) > total)
