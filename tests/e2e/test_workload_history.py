@@ -94,7 +94,7 @@ def test_the_view_has_each_sleep_with_what_it_saved(tidemark, tmp_path):
     [
         ("encoder", "12:00:10", "awake", "it may sleep from 2030-01-01 12:05:00"),
         ("video/encoder-hpa", "12:05:10", "asleep", "is asleep, and wakes when a metric is active"),
-        ("deployment/video/encoder", "14:05:10", "awake", "which saved about 6.00"),
+        ("deployment/video/encoder", "14:05:10", "awake", "which saved an estimated 6.00"),
         (NAME, "15:30:10", "asleep", "Tidemark wakes it at 2030-01-01 15:35:00"),
     ],
 )
