@@ -14,6 +14,8 @@ from events.settings import PoliciesChanged, SettingsChanged
 
 MOST_REMEMBERED = 100
 REMEMBERED_FOR = timedelta(days=1)
+LEAVING = "tidemark.dev/leaving"
+"""A soft taint on a node that will go. Its value is the id of a move or of a removal."""
 
 
 class MovePlan(Value, frozen=True):
@@ -29,6 +31,8 @@ class MovePlan(Value, frozen=True):
     evictions: int
     preferred: bool = False
     """The move brings load back to groups of a higher priority, whatever that saves."""
+    wait: timedelta = timedelta(0)
+    """How long the saving must last to be worth the evictions, if that is over `move-after`."""
 
 
 class MovesSought(Fact, frozen=True, tag="moves_sought"):
@@ -42,7 +46,7 @@ class MovesSought(Fact, frozen=True, tag="moves_sought"):
     scope: int | None = None
     """Set only as a search begins: a digest of the nodes that may go and groups that may grow."""
     cursor: int = 0
-    """Set with `scope`: where the next search begins, if there are too many nodes for one."""
+    """Set with `scope`: where the next search of this pass begins, or 0 if this is its last."""
 
 
 class MoveStarted(Fact, frozen=True, tag="move_started"):
@@ -108,7 +112,7 @@ class Move(Value, frozen=True):
 
 
 class Moves(msgspec.Struct):
-    """The search for moves, the move under way, and the recent ones."""
+    """The search for moves, the moves under way, and the recent ones."""
 
     prospects: dict[str, MoveCandidate] = {}
     queue: tuple[str, ...] = ()
@@ -116,36 +120,53 @@ class Moves(msgspec.Struct):
     cursor: int = 0
     sought_at: datetime | None = None
     """When the last search began."""
+    pass_began_at: datetime | None = None
+    """A pass is as many searches as it takes to try every node."""
     has_changed: bool = False
-    """Whether the cluster, an intent or a setting has changed since the last search began."""
-    current: Move | None = None
+    """Whether the cluster, an intent or a setting has changed since the last pass began."""
+    running: dict[str, Move] = {}
+    """By id, in the order in which they started."""
     past: tuple[Move, ...] = ()
 
     def apply(self, event: Fact, at: datetime) -> None:
         if isinstance(event, Changes | GroupFact | SettingsChanged | PoliciesChanged):
             self.has_changed = True
-        match event, self.current:
-            case MovesSought() as sought, _:
-                self._note_slice(sought, at)
-            case MoveStarted(id=name, plan=plan, rebounds=rebounds), _:
-                self.current, self.queue = Move(name, plan, at, rebounds=rebounds), ()
-                self.prospects = {n: p for n, p in self.prospects.items() if n not in plan.nodes}
-            case MoveReadied(), Move() as move:
-                self.current = replace(move, readied_at=at)
-            case RemovalRequested(reason=Moved(), node=node), Move() as move:
-                self.current = replace(move, requested=(*move.requested, node))
-            case MoveEnded() as end, Move() as move:
+        match event:
+            case MovesSought():
+                self._note_slice(event, at)
+            case MoveStarted(id=name, plan=plan, rebounds=rebounds):
+                self.running[name], self.queue = Move(name, plan, at, rebounds=rebounds), ()
+                self.prospects = {
+                    node: each
+                    for node, each in self.prospects.items()
+                    if plan.nodes.keys().isdisjoint(each.plan.nodes)
+                }
+            case MoveReadied(id=name) if name in self.running:
+                self.running[name] = replace(self.running[name], readied_at=at)
+            case RemovalRequested(reason=Moved(move=name), node=node) if name in self.running:
+                move = self.running[name]
+                self.running[name] = replace(move, requested=(*move.requested, node))
+            case MoveEnded(id=name) if name in self.running:
+                move = replace(self.running.pop(name), ended_at=at, end=event)
                 past = [each for each in self.past if at - each.started_at < REMEMBERED_FOR]
-                self.past = (*past, replace(move, ended_at=at, end=end))[-MOST_REMEMBERED:]
-                self.current, self.has_changed = None, True
-            case LogRewound(), _:
-                self.current, self.prospects, self.queue = None, {}, ()
+                self.past, self.has_changed = (*past, move)[-MOST_REMEMBERED:], True
+            case LogRewound():
+                self.running, self.prospects, self.queue = {}, {}, ()
+
+    def moving(self) -> dict[str, Move]:
+        """The old nodes of the running moves, whether or not they have gone yet."""
+        return {node: move for move in self.running.values() for node in move.plan.nodes}
+
+    def planned(self) -> list[str]:
+        """The nodes that the prospects would remove."""
+        return [node for each in self.prospects.values() for node in each.plan.nodes]
 
     def _note_slice(self, event: MovesSought, at: datetime) -> None:
         self.queue = event.queue
         if event.scope is not None:
-            self.scope, self.cursor = event.scope, event.cursor
-            self.sought_at, self.has_changed = at, False
+            if not self.cursor:
+                self.pass_began_at, self.has_changed = at, False
+            self.scope, self.cursor, self.sought_at = event.scope, event.cursor, at
         for node in event.tried:
             known = self.prospects.pop(node, None)
             if plan := event.found.get(node):

@@ -31,6 +31,7 @@ from events.groups import Group, Machine, MachinePhase, are_different_instances,
 from events.indexes import Index, Journal
 from events.intents import LogRewound
 from events.ledger import GroupEvent, Intent, Removal, fold_intent
+from events.moves import LEAVING
 from events.observations import Changes, NamedShape, Problem, View, ViewConfirmed, WatcherStarted
 from events.orders import Orders
 from events.provisioning import Provisioning
@@ -348,4 +349,4 @@ _RECORDERS: dict[str, Any] = {
 
 def _has_relapsed(old: Node, new: Node) -> bool:
     lost = any(amount and not new.allocatable.get(name) for name, amount in old.allocatable.items())
-    return lost or any(taint not in old.taints for taint in new.taints)
+    return lost or any(each not in old.taints and each.key != LEAVING for each in new.taints)

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from events.cluster import Node, Pod, Volume, VolumeClaim
 from events.entries import UnreadableEvent, encode
+from events.moves import Move
 from events.observations import NamedShape
 from events.state import DeletedNode, State
 from store.tables import checkpoints, events, of_cluster
@@ -114,14 +115,27 @@ def _decoding(table: bytes | msgspec.Raw, kind: type) -> Steps[dict[str, Any]]:
     return values
 
 
+class _Moves1(msgspec.Struct):
+    current: Move | None = None
+
+
+class _Verdicts1(msgspec.Struct):
+    moves: _Moves1 = msgspec.field(default_factory=_Moves1)
+
+
 class _Format1(msgspec.Struct):
     """The fields of a state that only 0.1.0 wrote."""
 
     stray_lost_at: dict[str, datetime] = {}
+    verdicts: _Verdicts1 = msgspec.field(default_factory=_Verdicts1)
 
 
 def upgraded(state: State, encoded: bytes) -> State:
     """Adds what an earlier release kept in fields that `State` no longer has."""
+    if b'"current"' in encoded and (
+        move := msgspec.json.decode(encoded, type=_Format1).verdicts.moves.current
+    ):
+        state.verdicts.moves.running[move.id] = move
     if b'"stray_lost_at"' in encoded:
         moments = msgspec.json.decode(encoded, type=_Format1).stray_lost_at.values()
         # Which node it was is not known, and one with no provider ID could be any machine's.

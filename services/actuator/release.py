@@ -1,13 +1,15 @@
 """Takes all of Tidemark's marks off nodes, pods and groups. It needs no log."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
 from events.groups import Group, MachinePhase, short_id
+from services.actuator.leaving import is_leaving, set_leaving
 from services.actuator.removal import marks
 from services.actuator.removal.reattacher import reattach
 from services.common.errors import Unavailable
@@ -42,12 +44,16 @@ class Release:
         for name, why in listing.rejected.items():
             self.done.append(f"{name} cannot be read, so look it over yourself: {why}")
         for node in await self.kube.list(NODES.path(), WireNode):
+            name = node.metadata.name
+            if is_leaving(node):
+                untaint = partial(set_leaving, self.kube, name, None)
+                await self.attempt(f"The soft taint of node {name}", _despite_conflicts(untaint))
             if removal := marks.owner_of(node.spec.taints, node.metadata.annotations):
-                name = node.metadata.name
                 if _is_going(node, listing):
                     self.done.append(f"Node {name} keeps its taints: its machine is being deleted.")
                 else:
-                    await self.attempt(f"Node {name}", self._unmark(name, removal))
+                    unmark = partial(marks.unmark, self.kube, name, removal)
+                    await self.attempt(f"Node {name}", _despite_conflicts(unmark))
         for pod in await self.kube.list(PODS.path(), Object, {"labelSelector": KEPT_HASH}):
             if detached_by(pod.metadata):
                 await self.attempt(f"Pod {pod.metadata.key}", reattach(self.kube, pod.metadata))
@@ -64,12 +70,6 @@ class Release:
         else:
             self.done.append(f"{what}: released.")
 
-    async def _unmark(self, node: str, removal: str) -> None:
-        for _ in range(MOST_TRIES):
-            with suppress(Conflict):
-                return await marks.unmark(self.kube, node, removal)
-        raise Unavailable("it keeps changing")
-
     async def _unprotect(self, group: Group) -> None:
         # The provider lifts the protection of a group that has opted out, even during a roll.
         opted_out = replace(group, tags={PROTECT_BUSY: "false"})
@@ -78,6 +78,13 @@ class Release:
         reading = await self.provider.read(group.name)
         if reading and reading.group.protected is not None:
             raise Refused("a cut in its count is waiting for an instance to take. Raise the count")
+
+
+async def _despite_conflicts(write: Callable[[], Awaitable[None]]) -> None:
+    for _ in range(MOST_TRIES):
+        with suppress(Conflict):
+            return await write()
+    raise Unavailable("it keeps changing")
 
 
 def _is_going(node: WireNode, listing: Listing) -> bool:

@@ -8,6 +8,7 @@ from events.base import GroupFact
 from events.entries import Entry, Event
 from events.intents import RemovalRequested
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
+from services.actuator.leaving import LeavingTaints
 from services.actuator.pauses import unless_hands_off
 from services.actuator.provisioner import keep_groups
 from services.actuator.removal.checks import RemovalChecks
@@ -59,6 +60,7 @@ class Actuator:
         reporters = PendingPodEvents(session, kube), NodeEvents(session, kube), status
         self._reporters = [each for each in (*reporters, self._scaling_events) if each]
         self._cache = ClusterStateCache()
+        self._leaving = LeavingTaints(session, kube, self._cache)
         self._resizers: dict[str, GroupResizer] = {}
         self._deleters: dict[str, Deleter] = {}
         self._removers: dict[str, Remover] = {}
@@ -69,7 +71,8 @@ class Actuator:
         try:
             with self._session.follower.listening(self._notice):
                 pausable = unless_hands_off(self._session, self._run_pausable)
-                await race(self._supervise(), self._sweeper.run(), self._reattacher.run(), pausable)
+                tidiers = self._sweeper.run(), self._reattacher.run(), self._leaving.run()
+                await race(self._supervise(), *tidiers, pausable)
         finally:
             await stop(*self._tasks.values())
 
@@ -127,7 +130,8 @@ class Actuator:
     def _notice(self, entry: Entry | None) -> None:
         if entry is None:
             return
-        for part in (self._sweeper, self._reattacher, self._leftovers, *self._reporters):
+        tidiers = self._sweeper, self._reattacher, self._leaving, self._leftovers
+        for part in (*tidiers, *self._reporters):
             part.notice(entry)
         if isinstance(entry.event, GroupFact):
             self._changed.ring()

@@ -16,7 +16,7 @@ from services.decider import workloads
 from services.decider.demand import Demand
 from services.decider.failures import back_offs, withdrawals
 from services.decider.learning import boot_times, learned_templates, price_changes
-from services.decider.moves.progress import MoveProgress
+from services.decider.moves.progress import next_steps
 from services.decider.moves.starts import seek_or_start
 from services.decider.provisioning import Provisioner, creation_back_offs, deletions
 from services.decider.repair import Repairs, new_notices, remove_failed, with_interruptions
@@ -127,10 +127,9 @@ def _reductions(
 ) -> Sequence[Event]:
     if not cluster.state.view.is_fresh(cluster.clock.now):
         return ()
-    move = cluster.state.verdicts.moves.current
     return (
         Repairs(cluster, demand).removals()
-        or (MoveProgress(cluster, demand, move).next_step() if move else ())
+        or next_steps(cluster, demand)
         or withdrawals(cluster)
         or remove_failed(cluster)
         or seek_or_start(cluster, demand, option_cache)

@@ -174,10 +174,10 @@ def may_be_deleted(state: State, name: str, clock: Clock) -> bool:
     """Whether a whole group may be deleted. The decider asks, and the actuator asks again."""
     if not (is_vacant(state, name) and state.view.is_fresh(clock.now)):
         return False
-    order, move = state.orders.minimums.get(name), state.verdicts.moves.current
+    order, moves = state.orders.minimums.get(name), state.verdicts.moves.running.values()
     return state.settings.scale_down_enabled and not (
         state.settings.shadow
         or group_objection(ClusterState(state, clock), state.groups[name], EVERY, Moment.START)
-        or (move and name in move.plan.buys)
+        or any(name in move.plan.buys for move in moves)
         or (order and order.at_least and not clock.reached(order.until))
     )

@@ -1,6 +1,7 @@
 """When a group's machines are replaced: by a roll, by a move, or to repair them."""
 
 import math
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -63,6 +64,10 @@ class MovePolicy:
     min_saving: int = 15
     """In percent of the cost of the nodes that a move removes."""
     move_cooldown: timedelta = timedelta(minutes=30)
+    eviction_weight: float = 1
+    """Scales what an eviction is taken to cost."""
+    max_moving: Share = Share(20, is_percent=True)
+    """How many of the group's nodes the running moves may take between them."""
 
     @property
     def is_on(self) -> bool:
@@ -75,6 +80,18 @@ def _parse_cooldown(text: str) -> timedelta:
     return wait
 
 
+def _parse_weight(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,3})?", text):
+        raise ValueError(f"{text[:40]!r} is not a number from 0 to 999, such as 2 or 0.5")
+    return float(text)
+
+
+def _parse_max_moving(text: str) -> Share:
+    if not (share := parse_share(text)).amount:
+        raise ValueError(f"{text[:40]!r} allows no move; write 1 or more, or switch moves off")
+    return share
+
+
 MOVES = Schema(
     MovePolicy,
     {
@@ -83,6 +100,8 @@ MOVES = Schema(
         "move-after": parse_wait,
         "min-saving": parse_saving,
         "move-cooldown": _parse_cooldown,
+        "eviction-weight": _parse_weight,
+        "max-moving": _parse_max_moving,
     },
 )
 

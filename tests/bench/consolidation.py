@@ -1,4 +1,4 @@
-"""Consolidation: a week's bill against Cluster Autoscaler's settings, and a pass at 1,000 nodes."""
+"""Consolidation: a week against Cluster Autoscaler's settings, a fall, and a large pass."""
 
 import argparse
 import gc
@@ -12,6 +12,7 @@ from events.settings import Policies, PoliciesChanged, SettingsChanged
 from tests.bench.decisions import fill_up, paper_cluster
 from tests.bench.figures import Figure, report
 from tests.bench.fleet import Fleet
+from tests.bench.week.fall import fall
 from tests.bench.week.run import Week
 from tests.unit.builders import minutes, of_kind
 
@@ -20,19 +21,23 @@ SEEDS = (1, 2)
 
 
 def figures(seeds=SEEDS):
-    return [*(each for seed in seeds for each in week(seed)), *steady(seeds), *a_pass()]
+    return [
+        *(each for seed in seeds for each in (*week(seed), *a_fall(seed))),
+        *steady(seeds),
+        *a_pass(),
+    ]
 
 
 def week(seed):
     theirs = Week({}, expander="least-waste", scale_down_utilization_threshold=0.5).run(seed)
     ours = Week(ON).run(seed)
-    name = f"week {seed}"
+    name, most_evictions = f"week {seed}", 2.5 * theirs.evictions_a_pod_a_day
     return [
-        Figure(f"{name}: lower cost", 100 * (1 - ours.cost / theirs.cost), "%", at_least=20),
+        Figure(f"{name}: lower cost", 100 * (1 - ours.cost / theirs.cost), "%", at_least=28),
         Figure(f"{name}: p95 pod wait", ours.p95_wait_s, "s", theirs.p95_wait_s),
-        Figure(f"{name}: mean pod wait", ours.mean_wait_s, "s"),
+        Figure(f"{name}: mean pod wait", ours.mean_wait_s, "s", 1.2 * theirs.mean_wait_s),
         Figure("  with Cluster Autoscaler's settings", theirs.mean_wait_s, "s"),
-        Figure(f"{name}: evictions a pod a day", ours.evictions_a_pod_a_day, ""),
+        Figure(f"{name}: evictions a pod a day", ours.evictions_a_pod_a_day, "", most_evictions),
         Figure("  with Cluster Autoscaler's settings", theirs.evictions_a_pod_a_day, ""),
         Figure(f"{name}: moves, of which {ours.given_up} were given up", ours.moves, ""),
     ]
@@ -53,6 +58,15 @@ def steady(seeds):
     ]
 
 
+def a_fall(seed):
+    result, name = fall(seed), f"fall {seed}"
+    return [
+        Figure(f"{name}: cost over requests after five minutes", result.last, "", 1.2),
+        Figure(f"{name}: its mean, from {result.first:.2f} at first", result.mean, "", 1.3),
+        Figure(f"{name}: evictions, of {result.pods} pods", result.evictions, "", 65),
+    ]
+
+
 def a_pass(nodes=1000):
     """A scale-up waits for one decision at most. With no room anywhere, every node is tried."""
     found = []
@@ -65,24 +79,30 @@ def a_pass(nodes=1000):
         cluster.change("groups", "group-0", tags={"price": "0.6"})
         cluster.settle()
         cluster.append(PoliciesChanged(Policies(ON)))
-        slices = _slices(cluster)
+        began, slices = cluster.now, _slices(cluster)
+        took_s = (cluster.now - began).total_seconds() + sum(slices)
         found += [
-            Figure(f"{nodes:,} nodes {name}: a pass, in {len(slices)} slices", sum(slices), "s", 1),
+            Figure(f"{nodes:,} nodes {name}: a pass over all of them", took_s, "s", 300),
+            Figure(f"the same: CPU time, in {len(slices)} slices", sum(slices), "s"),
             Figure("the same: its longest slice", max(slices) * 1e3, "ms", 100),
         ]
     return found
 
 
 def _slices(cluster):
-    spent = []
-    while not spent or cluster.state.verdicts.moves.queue:
-        gc.collect()
+    spent, moves = [], cluster.state.verdicts.moves
+    gc.collect()
+    gc.freeze()
+    while not spent or moves.queue or moves.cursor:
         began = time.process_time()
-        events = cluster.decide().events
+        decision = cluster.decide()
         took = time.process_time() - began
-        assert events
-        cluster.append(*events)
-        spent += [took] if of_kind(events, MovesSought) else []
+        cluster.append(*decision.events)
+        spent += [took] if of_kind(decision.events, MovesSought) else []
+        if not decision.events:
+            cluster.now = decision.wake_at
+            cluster.confirm()
+    gc.unfreeze()
     return spent
 
 

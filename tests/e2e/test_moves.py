@@ -84,6 +84,23 @@ async def test_busy_nodes_give_way_to_fewer_and_cheaper_ones_but_not_those_that_
     assert sandbox.replicas("large") == 1
 
 
+async def test_scale_down_keeps_evicted_pods_off_the_node_that_goes_next(sandbox, embedded):
+    await add_running_group(sandbox, "pool", 3, **declared("pool", "4", {}))
+    *going, stays = names(sandbox.nodes())
+    await occupy(sandbox, "large", stays, cpu="2500m")
+    for app, node in zip(("one", "two"), going, strict=True):
+        await occupy(sandbox, app, node, cpu="500m")
+
+    tidemark = embedded(
+        *HASTY, "--drain-parallelism-per-workload=false", "--node-delete-delay-after-taint=1s"
+    )
+
+    await eventually(lambda: names(sandbox.nodes()) == [stays])
+    await eventually(lambda: homes(sandbox, "one") == homes(sandbox, "two") == [stays])
+    assert [len(each["pods"]) for each in await tidemark.events("drain_started")] == [1, 1]
+    assert not sandbox.nodes()[0].spec.taints
+
+
 async def test_demand_falls_back_moves_back_outruns_an_interruption_and_survives_a_dead_node(
     sandbox, embedded
 ):

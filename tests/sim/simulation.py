@@ -13,6 +13,7 @@ from tests.sim.bus import Broker
 from tests.sim.checks.auditor import Auditor
 from tests.sim.checks.convergence import check_convergence
 from tests.sim.checks.drains import DrainChecker
+from tests.sim.checks.leaving import LeavingChecker
 from tests.sim.checks.referee import Referee
 from tests.sim.checks.service import ServiceChecker
 from tests.sim.cluster import Cluster, fork
@@ -53,6 +54,7 @@ class Simulation:
         self.referee = Referee(self.cluster, self._group_of, self.trace)
         self.auditor = Auditor(self.loop, self.database, self.referee, self.trace)
         DrainChecker(self)
+        LeavingChecker(self)
         ServiceChecker(self)
         self.demand = Demand(self.cluster, fork(rng))
         self.world_name = world

@@ -5,13 +5,18 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from events.orders import CLUSTER
+from services.actuator import leaving
 from services.actuator.removal.checks import RemovalChecks
+from services.decider.moves import starts
 from services.decider.moves.progress import MoveProgress
 from services.sandbox.aws.model import NO_CAPACITY, Behaviour
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.features.moves import Moves
+from tests.sim.features.orders import Orders
 from tests.sim.fleet import EMBEDDED, LEISURELY
 from tests.sim.kube.pods import is_serving
+from tests.sim.kube.soft_taints import leaving_on
 from tests.sim.process import Trap
 from tests.sim.simulation import Simulation
 
@@ -124,4 +129,77 @@ def test_the_simulator_sees_a_drain_that_does_not_wait_for_its_new_node(monkeypa
     with pytest.raises(Violation) as caught, Simulation(1) as sim:
         open_shop(sim).start()
         sim.loop.run_until(400)
+    assert caught.value.rule is Rule.CALM
+
+
+def open_mall(sim):
+    """Six nodes that are each over half full of one service, and whose pods four could hold."""
+    fleet, sim.calm_at = sim.fleet, 400
+    fleet.layout, fleet.pace = EMBEDDED, LEISURELY
+    fleet.settings = replace(fleet.settings, scale_down_utilization_threshold=0.1)
+    sim.world.add_group("dear", 6)
+    sim.loop.run_until(60)
+    for number, node in enumerate(list(sim.cluster.storage["nodes"])):
+        sim.demand.add(name := f"app{number}", 0, cpu="1100m", stop_s=25)
+        sim.demand.amend(name, {"nodeName": node})
+        sim.demand.scale(name, 2)
+        sim.loop.run_until(sim.loop.now + 2)
+        sim.demand.amend(name, {"nodeName": None})
+    moves = Moves(sim, sim.rng)
+    moves.reprice_as(sim.world.groups()[-1].name, "5")
+    sim.features = [moves]
+    return fleet
+
+
+def soft_tainted(sim):
+    return [name for name, node in sim.cluster.storage["nodes"].items() if leaving_on(node)]
+
+
+def test_moves_run_side_by_side_through_a_crash_and_evict_no_pod_twice():
+    with Simulation(1) as sim:
+        fleet = open_mall(sim)
+        sim.traps.append(Trap("after", "node_tainted", lambda c: fleet.kill(c.process, down_s=3)))
+        fleet.start()
+        sim.loop.run_until(400)
+        sim.settle(until=1000)
+
+        assert counts(sim) == [4, 0]
+        assert sim.referee.tally["moves beside others"] == 1
+        assert sim.referee.tally["evicted"] == 4
+
+
+def test_the_simulator_sees_moves_that_exceed_their_groups_budget(monkeypatch):
+    monkeypatch.setattr(starts._Turns, "_has_budget", lambda *_: True)
+    monkeypatch.setattr("tests.sim.features.moves.MOST_MOVING", 1)
+
+    with pytest.raises(Violation) as caught, Simulation(1) as sim:
+        open_mall(sim).start()
+        sim.loop.run_until(400)
+    assert caught.value.rule is Rule.CALM
+
+
+def a_move_is_paused_as_it_waits_for_its_machine():
+    with Simulation(1) as sim:
+        fleet, seen = open_shop(sim), []
+
+        def pause():
+            seen.append(soft_tainted(sim))
+            Orders(sim, sim.rng).write(CLUSTER, "hands-off")
+            sim.loop.after(20, lambda: seen.append(soft_tainted(sim)))
+
+        sim.traps.append(Trap("after", "move_started", lambda _: sim.loop.after(3, pause)))
+        fleet.start()
+        sim.loop.run_until(400)
+        return [len(nodes) for nodes in seen]
+
+
+def test_a_pause_takes_the_soft_taint_off():
+    assert a_move_is_paused_as_it_waits_for_its_machine() == [1, 0]
+
+
+def test_the_simulator_sees_a_soft_taint_that_no_operation_owns(monkeypatch):
+    monkeypatch.setattr(leaving, "leaving_nodes", lambda it: dict.fromkeys(it.state.nodes, "x"))
+
+    with pytest.raises(Violation) as caught:
+        a_move_is_paused_as_it_waits_for_its_machine()
     assert caught.value.rule is Rule.CALM

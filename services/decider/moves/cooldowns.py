@@ -34,7 +34,7 @@ def cooldowns_after(past: Iterable[Move], group: str, cooldown: timedelta) -> It
         # Scale-down and the scheduler can undo a move again and again.
         rebounds = move.rebounds if _has_replaced_in(move, group) else 0
         yield Cooldown(move.ended_at, _doubled(cooldown, rebounds), brought_by=move)
-        for node in () if move.end.setback in (None, MoveFailure.NO_CAPACITY) else move.plan.nodes:
+        for node in move.plan.nodes if _has_failed(move) else ():
             yield Cooldown(move.ended_at, _doubled(cooldown, failures[node]), node)
             failures[node] += 1
 
@@ -43,6 +43,13 @@ def rebounds_of(past: Iterable[Move], group: str, first_seen_at: datetime) -> in
     """How many times in a row a machine has come back to its group just after a move took one."""
     undone = (m for m in past if _has_replaced_in(m, group) and _has_brought(m, first_seen_at))
     return max((move.rebounds + 1 for move in undone), default=0)
+
+
+def _has_failed(move: Move) -> bool:
+    """A move that gave way before it had added or drained anything has cost nothing."""
+    assert move.end
+    has_acted = bool(move.plan.buys or move.requested)
+    return has_acted and move.end.setback not in (None, MoveFailure.NO_CAPACITY)
 
 
 def _has_replaced_in(move: Move, group: str) -> bool:

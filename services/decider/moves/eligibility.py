@@ -1,11 +1,11 @@
 """Which nodes a move may remove now, and which groups it may grow."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from itertools import takewhile
 
 from events.intents import ClaimKind
-from events.moves import Move
+from events.moves import Move, MovePlan
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.state import ClusterState
 from services.decider.moves.cooldowns import cooldowns_after
@@ -33,6 +33,30 @@ def may_move_from(cluster: ClusterState, group: GroupState) -> bool:
     return is_on and is_undisturbed(cluster, group) and _is_in_window(cluster, group)
 
 
+def has_spare_machines(group: GroupState) -> bool:
+    """Whether the group has machines beyond its floor that no move has asked for."""
+    claims = group.intent.claims.values()
+    return group.claimed_machines > sum(each.size for each in claims if each.kind is ClaimKind.MOVE)
+
+
+def added_by(cluster: ClusterState, move: Move) -> list[str]:
+    """The ready nodes that may be the move's new ones."""
+    growing = (group for group in cluster.groups if group.name in move.plan.buys)
+    return [node for group in growing for node in cluster.ready_since(group, move.started_at)]
+
+
+def remaining(cluster: ClusterState, nodes: Mapping[str, str]) -> list[Candidate]:
+    """Those of a plan's nodes whose removal has yet to be requested, in order."""
+    found = {
+        member.node.name: as_candidate(group, member)
+        for group in cluster.groups
+        if group.name in nodes.values()
+        for member in (*group.ready, *group.unready)
+        if member.node.name in nodes
+    }
+    return [found[node] for node in nodes if node in found]
+
+
 def as_candidate(group: GroupState, member: MachineWithNode) -> Candidate:
     """A candidate for a move or a repair, in which utilization plays no part."""
     return Candidate(group, *member, is_ready=True, utilization=0, is_busy=False)
@@ -41,16 +65,19 @@ def as_candidate(group: GroupState, member: MachineWithNode) -> Candidate:
 def move_candidates(cluster: ClusterState) -> dict[str, Candidate]:
     """The nodes that a move may remove. The delay after a scale-up goes by each node's own age."""
     state, found = cluster.state, {}
+    moves = state.verdicts.moves
+    taken = {*moves.moving(), *(n for m in moves.running.values() for n in added_by(cluster, m))}
     for group in cluster.groups:
-        if not may_move_from(cluster, group) or group.claimed_machines:
+        if not may_move_from(cluster, group) or has_spare_machines(group):
             continue
         cooldown = policy_of(cluster, group).move_cooldown
-        waits = cooldowns_after(state.verdicts.moves.past, group.name, cooldown)
+        waits = cooldowns_after(moves.past, group.name, cooldown)
         running = [wait for wait in waits if cluster.clock.within(wait.length, wait.since)]
         for member in group.ready:
             name, first_seen_at = member.node.name, state.machine_seen_at[member.machine.name]
             if not (
-                machine_objection(cluster, member.machine, Method.CONSOLIDATION)
+                name in taken
+                or machine_objection(cluster, member.machine, Method.CONSOLIDATION)
                 or cluster.clock.within(group.settings.scale_down_delay_after_add, first_seen_at)
                 or any(wait.covers(name, first_seen_at) for wait in running)
             ):
@@ -58,16 +85,15 @@ def move_candidates(cluster: ClusterState) -> dict[str, Candidate]:
     return found
 
 
-def recent_moves(cluster: ClusterState, cooldown: timedelta) -> list[Move]:
-    latest_first = reversed(cluster.state.verdicts.moves.past)
-    return list(takewhile(lambda move: cluster.clock.within(cooldown, move.ended_at), latest_first))
+def recent_plans(cluster: ClusterState, cooldown: timedelta) -> list[MovePlan]:
+    """The plans of the running moves, and of those that have lately drained a node."""
+    moves, clock = cluster.state.verdicts.moves, cluster.clock
+    ended = takewhile(lambda move: clock.within(cooldown, move.ended_at), reversed(moves.past))
+    return [move.plan for move in (*moves.running.values(), *(m for m in ended if m.requested))]
 
 
-def would_undo(recent: Iterable[Move], shrinking: set[str], growing: str) -> bool:
-    return any(
-        move.requested and growing in move.plan.nodes.values() and shrinking & move.plan.buys.keys()
-        for move in recent
-    )
+def would_undo(recent: Iterable[MovePlan], shrinking: set[str], growing: str) -> bool:
+    return any(growing in plan.nodes.values() and shrinking & plan.buys.keys() for plan in recent)
 
 
 def _is_in_window(cluster: ClusterState, group: GroupState) -> bool:

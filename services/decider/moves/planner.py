@@ -1,8 +1,10 @@
-"""The best move for a given set of nodes, if any is worth making."""
+"""The best move for a given set of nodes, if any is worth making beside those already planned."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
 from functools import cached_property
+from typing import NamedTuple
 
 from events.moves import MovePlan
 from events.reasons import NoRoom
@@ -10,7 +12,15 @@ from services.cluster.baseline import baseline
 from services.cluster.limits import RemainingLimits
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
-from services.decider.moves.eligibility import is_undisturbed, policy_of, recent_moves, would_undo
+from services.decider.moves.break_even import break_even
+from services.decider.moves.eligibility import (
+    added_by,
+    is_undisturbed,
+    policy_of,
+    recent_plans,
+    remaining,
+    would_undo,
+)
 from services.decider.moves.replacements import ReplacementFinder, ReplacementOption, relative_price
 from services.decider.moves.rescheduling import Rescheduling, ReschedulingSimulation
 from services.decider.scale_down.candidates import Candidate
@@ -30,36 +40,82 @@ STEPS_A_DRAIN = 30
 _NOTHING = ReplacementOption(0, ())
 
 
+class PlannedMove(NamedTuple):
+    """A move, and where it would send the pods."""
+
+    plan: MovePlan
+    old: Sequence[Candidate]
+    rescheduled: Rescheduling
+
+
 class MovePlanner:
-    """Finds the cheapest replacement for some nodes, and checks that the move is allowed."""
+    """Builds an end state, move by move. No move sends pods to a node that another will remove."""
 
     def __init__(
-        self, cluster: ClusterState, demand: Demand, options: list[ExpansionOption]
+        self,
+        cluster: ClusterState,
+        demand: Demand,
+        options: list[ExpansionOption],
+        closed: Collection[str] = (),
     ) -> None:
-        self._cluster, self._demand = cluster, demand
+        """No pod is sent to a `closed` node, an unneeded one, or one that a running move takes."""
+        self._cluster, self._demand, self._closed = cluster, demand, closed
         self.option_of = {option.group.name: option for option in options}
         growable = (o for o in options if o.max_increase and is_undisturbed(cluster, o.group))
         self.open_options = sorted(growable, key=relative_price)
         self._tiers = _tiers(cluster)
         self._movable: dict[str, bool] = {}
         self._finder = ReplacementFinder()
+        self._plans: list[MovePlan] = []
+        self.going: dict[str, Candidate] = {}
+        """The nodes that the end state lacks so far, and that are not yet being removed."""
 
     @cached_property
     def rescheduling(self) -> ReschedulingSimulation:
-        return ReschedulingSimulation(self._cluster, self._demand, self.open_options)
+        """The cluster once the running moves have ended."""
+        cluster, verdicts = self._cluster, self._cluster.state.verdicts
+        running = verdicts.moves.running.values()
+        closed = [*self._closed, *verdicts.unneeded_since, *verdicts.moves.moving()]
+        closed += [n for move in running if not move.readied_at for n in added_by(cluster, move)]
+        options = list(self.option_of.values())
+        simulation = ReschedulingSimulation(cluster, self._demand, closed, options)
+        simulation.land_evicted()
+        for move in running:
+            self._reserve(simulation, move.plan.nodes, {} if move.readied_at else move.plan.buys)
+        return simulation
 
-    def plan(self, old: Sequence[Candidate]) -> MovePlan | None:
-        plan = self._cheapest(old) if all(map(self.is_movable, old)) else None
-        if plan is None or not (self._is_within_quotas(old) and self._spares_headroom(old)):
+    def reserve(self, nodes: Mapping[str, str], plan: MovePlan | None = None) -> None:
+        """Keep room for the pods of nodes that are to go, by the plan or else by scale-down."""
+        self._plans += [plan] if plan else []
+        self._reserve(self.rescheduling, nodes, plan.buys if plan else {})
+
+    def _reserve(
+        self, simulation: ReschedulingSimulation, nodes: Mapping[str, str], buys: Mapping[str, int]
+    ) -> None:
+        old = {each.node.name: each for each in remaining(self._cluster, nodes)}
+        new = [self.option_of[name] for name in Counter(buys).elements() if name in self.option_of]
+        simulation.reserve([node for node in old if node not in self.going], new)
+        self.going |= old
+
+    def adopt(self, move: PlannedMove) -> None:
+        """Add the move that was last planned to the end state."""
+        self.rescheduling.keep(move.rescheduled)
+        self._plans.append(move.plan)
+        self.going |= {each.node.name: each for each in move.old}
+
+    def plan(self, old: Sequence[Candidate], *, can_wait: bool = False) -> PlannedMove | None:
+        """With `can_wait`, what may pass as other drains end, such as a spent budget, is no bar."""
+        move = self._cheapest(old) if can_wait or all(map(self.is_movable, old)) else None
+        if move is None or not (self._is_within_quotas(old) and self._spares_headroom(old)):
             return None
-        return None if self._is_obstructed(old, plan) else plan
+        return move if can_wait or not self._is_obstructed(old, move.plan) else None
 
     def is_movable(self, candidate: Candidate) -> bool:
         if (name := candidate.node.name) not in self._movable:
             self._movable[name] = may_evict_all_now(self._cluster, name, Method.CONSOLIDATION)
         return self._movable[name]
 
-    def _cheapest(self, old: Sequence[Candidate]) -> MovePlan | None:
+    def _cheapest(self, old: Sequence[Candidate]) -> PlannedMove | None:
         policies = [policy_of(self._cluster, each.group) for each in old]
         consolidates = all(policy.consolidate for policy in policies)
         rescheduled = self.rescheduling.drain([each.node.name for each in old])
@@ -69,8 +125,8 @@ class MovePlanner:
         options = [o for o in self._options(old) if consolidates or self._is_preferred(o, old)]
         if all(policy.move_back for policy in policies):
             higher = [option for option in options if self._has_priority(option, old)]
-            if plan := self._replace(old, higher, rescheduled, HIGHEST_PRICE):
-                return plan
+            if move := self._replace(old, higher, rescheduled, HIGHEST_PRICE):
+                return move
         limit = self._cost(old) * (100 - max(policy.min_saving for policy in policies)) / 100
         return self._replace(old, options, rescheduled, limit)
 
@@ -80,7 +136,7 @@ class MovePlanner:
         options: list[ExpansionOption],
         without_new_nodes: Rescheduling,
         limit: float,
-    ) -> MovePlan | None:
+    ) -> PlannedMove | None:
         """Each replacement that fails shows how much more the next one must hold."""
         nodes, node_infos = [each.node.name for each in old], self._cluster.snapshot.node_infos
         pods = Counter(without_new_nodes.unplaced) or Counter(
@@ -98,16 +154,24 @@ class MovePlanner:
 
     def _plan(
         self, old: Sequence[Candidate], replacement: ReplacementOption, rescheduled: Rescheduling
-    ) -> MovePlan:
+    ) -> PlannedMove | None:
         cost = self._cost(old)
-        return MovePlan(
+        saving = cost - replacement.price
+        preferred = any(self._has_priority(option, old) for option in replacement.options)
+        priced = [(each, self.option_of[each.group.name].price) for each in old]
+        wait = timedelta(0) if preferred else break_even(self._cluster, priced, saving)
+        if wait is None:
+            return None
+        plan = MovePlan(
             {each.node.name: each.group.name for each in old},
             dict(Counter(option.group.name for option in replacement.options)),
             round(cost, 6),
-            round(cost - replacement.price, 6),
+            round(saving, 6),
             rescheduled.evictions,
-            preferred=any(self._has_priority(option, old) for option in replacement.options),
+            preferred,
+            wait,
         )
+        return PlannedMove(plan, old, rescheduled)
 
     def _cost(self, old: Sequence[Candidate]) -> float:
         return sum(self.option_of[each.group.name].price for each in old)
@@ -115,7 +179,8 @@ class MovePlanner:
     def _options(self, old: Sequence[Candidate]) -> list[ExpansionOption]:
         """The groups that may grow. Not the old nodes' own: keeping a node evicts fewer pods."""
         cluster, shrinking = self._cluster, {each.group.name for each in old}
-        recent = recent_moves(cluster, max(policy_of(cluster, o.group).move_cooldown for o in old))
+        cooldown = max(policy_of(cluster, each.group).move_cooldown for each in old)
+        recent = [*self._plans, *recent_plans(cluster, cooldown)]
         tier = min(map(self._tiers.__getitem__, shrinking))
         return [
             option
@@ -144,6 +209,8 @@ class MovePlanner:
 
     def _is_within_quotas(self, old: Sequence[Candidate]) -> bool:
         quotas = Quotas(self._cluster)
+        for candidate in self.going.values():
+            quotas.take(candidate)
         for candidate in old:
             if quotas.objection(candidate):
                 return False
@@ -164,13 +231,18 @@ class MovePlanner:
         cluster = self._cluster
         self.rescheduling.steps += STEPS_A_DRAIN * len(old)
         # A drain is allowed by packing the pods, which can fail where spreading them would not.
-        if not plan.buys and move_objection(cluster, self._demand, old[0]):
+        unhelped = (each for each in old if not self._gains_room(each, plan))
+        if any(move_objection(cluster, self._demand, each) for each in unhelped):
             return True
         obstacles = (
             DrainSimulation(cluster, baseline(cluster)).add(each.machine, Method.CONSOLIDATION)
             for each in old
         )
         return not all(isinstance(each, NoRoom | None) for each in obstacles)
+
+    def _gains_room(self, old: Candidate, plan: MovePlan) -> bool:
+        pods = self._cluster.snapshot.node_infos[old.node.name].reschedulable_pods()
+        return any(not self.option_of[name].objection(each) for name in plan.buys for each in pods)
 
     def _is_in_limits(self, replacement: ReplacementOption) -> bool:
         """Old and new nodes run side by side for a while, within the cluster's limits."""

@@ -15,10 +15,10 @@ from services.cluster.health import scale_up_objection
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.moves.eligibility import (
-    as_candidate,
     is_undisturbed,
     may_move_from,
     policy_of,
+    remaining,
 )
 from services.decider.moves.rescheduling import ReschedulingSimulation
 from services.decider.scale_down.candidates import Candidate
@@ -28,23 +28,25 @@ from services.disruption.objections import Moment, group_objection, machine_obje
 from services.disruption.rules import Method
 
 SHORTEST_TIMEOUT = timedelta(minutes=1)
+LONGEST_QUEUE = timedelta(hours=1)
+"""How long a move may wait its turn behind other removals."""
+
+
+def next_steps(cluster: ClusterState, demand: Demand) -> Sequence[Event]:
+    """The next step of the oldest move that has one. The others then see what it did."""
+    moves = cluster.state.verdicts.moves.running.values()
+    return next(filter(None, (MoveProgress(cluster, demand, m).next_step() for m in moves)), ())
 
 
 class MoveProgress:
-    """Decides the next step of the current move."""
+    """Decides the next step of one running move."""
 
     def __init__(self, cluster: ClusterState, demand: Demand, move: Move) -> None:
         self._cluster, self._demand, self._move = cluster, demand, move
         self._groups = {group.name: group for group in cluster.groups}
-        self._remaining = [
-            as_candidate(group, member)
-            for node, name in move.plan.nodes.items()
-            if (group := self._groups.get(name))
-            for member in (*group.ready, *group.unready)
-            if member.node.name == node
-        ]
-        removals = (removal for group in cluster.groups for removal in group.leaving)
-        self._is_draining = any(isinstance(each.request.reason, Moved) for each in removals)
+        self._remaining = remaining(cluster, move.plan.nodes)
+        reasons = (each.request.reason for group in cluster.groups for each in group.leaving)
+        self._is_draining = any(isinstance(r, Moved) and r.move == move.id for r in reasons)
 
     def next_step(self) -> Sequence[Event]:
         setback = next(filter(None, map(self._setback_of, self._remaining)), None)
@@ -102,29 +104,44 @@ class MoveProgress:
             reason = Moved(move.id, plan.hourly_saving, tuple(plan.buys), plan.preferred)
             requests.make(old.machine, name, FLOOR, reason)
             return requests.made
-        if self._is_draining or not self._is_stuck(old):
+        # With no drain to wait for, room will not come, and the node's own is better used.
+        is_vain = isinstance(unremovable, NoRoom) and not (move.plan.buys or cluster.draining)
+        if self._is_draining or not (is_vain or self._is_stuck(old)):
             return ()
         setback = MoveFailure.NODE_KEPT if unremovable else MoveFailure.TIMED_OUT
         return self._end(MoveEnded(move.id, setback, name, unremovable))
 
     def _unremovable_reason(self, old: Candidate) -> UnremovableReason | None:
         """Other pods may have landed on the new nodes, so the drain is simulated afresh."""
-        cluster, name = self._cluster, old.node.name
+        cluster, name, verdicts = self._cluster, old.node.name, self._cluster.state.verdicts
         if reason := move_objection(cluster, self._demand, old):
             return reason
-        if not (unplaced := ReschedulingSimulation(cluster, self._demand).drain([name]).unplaced):
+        moving = list(verdicts.moves.moving())
+        no_room = self._no_room(
+            name, [*moving, *verdicts.moves.planned(), *verdicts.unneeded_since]
+        )
+        # Machines have been added for this move, so it goes before drains that have not begun.
+        return no_room and self._no_room(name, moving) if self._move.plan.buys else no_room
+
+    def _no_room(self, node: str, closed: list[str]) -> NoRoom | None:
+        """Drains that run side by side evict in any order, so both orders must leave room."""
+        simulation = ReschedulingSimulation(self._cluster, self._demand, closed)
+        disturbs = simulation.disturbs_others(node)
+        simulation.land_evicted()
+        if not ((unplaced := simulation.drain([node]).unplaced) or disturbs):
             return None
         stranded = {each.replaces or each for each in unplaced}
-        pods = (pod.name for pod, pod_class in pods_of(cluster, name) if pod_class in stranded)
-        return NoRoom(next(pods, ""))
+        pods = pods_of(self._cluster, node)
+        return NoRoom(next((pod.name for pod, pod_class in pods if pod_class in stranded), ""))
 
     def _is_stuck(self, old: Candidate) -> bool:
         """A PodDisruptionBudget needs a while to recover from the last drain, or from a rollout."""
-        move, groups = self._move, self._groups
-        deletions = (groups[g].record.deleted_at for g in move.plan.nodes.values() if g in groups)
-        since = max(filter(None, (move.readied_at, *(deletions if move.requested else ()))))
+        clock, readied_at = self._cluster.clock, self._move.readied_at
+        assert readied_at
+        deletions = (group.record.deleted_at for group in self._cluster.groups)
+        since = max(filter(None, (readied_at, *deletions)))
         timeout = max(SHORTEST_TIMEOUT, policy_of(self._cluster, old.group).move_after)
-        return self._cluster.clock.reached(since + timeout)
+        return clock.reached(min(since, readied_at + LONGEST_QUEUE) + timeout)
 
     def _end(self, end: MoveEnded) -> list[Event]:
         return [*self._end_claims(), end]

@@ -1,77 +1,146 @@
 """Where evicted pods would really go. A plan can pack them; the scheduler spreads them out."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from events.cluster import PodPhase
 from services.cluster.baseline import baseline
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
+from services.decider.moves.eligibility import has_spare_machines
 from services.decider.scale_down.candidates import CandidateFilter
 from services.decider.scale_up.options import ExpansionOption
 from services.disruption.objections import pods_of
 from services.scheduling.pod_classes import EvictionOrder, PodClass
 from services.scheduling.scoring import scheduler_choice
-from services.scheduling.simulation import PodCounts
+from services.scheduling.simulation import PlacedPods, PodCounts
 
 MOST_NEW_NODES = 16
 """The most that one move adds."""
+SPARE_ROWS = 5 * MOST_NEW_NODES
+MOST_SPREAD = 300
+"""Room is reserved for this many pods by the scheduler's scores, and for more by quick packing."""
+MOST_RESERVED = 2000
 _RECREATES_AT_ONCE = ("ReplicaSet", "ReplicationController")
 
 
 class Rescheduling:
-    """The outcome of some drains: the pods without room, and the rows that took the rest."""
+    """The outcome of some drains: the pods without room, and where the rest went."""
 
-    def __init__(self) -> None:
+    def __init__(self, nodes: Sequence[str], new: Sequence[ExpansionOption]) -> None:
+        self.nodes, self.new = nodes, new
         self.unplaced: Counter[PodClass] = Counter()
         self.evictions = 0
         self.rows: set[int] = set()
+        self.placed: list[PlacedPods] = []
 
 
 class ReschedulingSimulation:
-    """Drains nodes of the baseline, placing pods by the scheduler's scores, and then rolls back."""
+    """Drains nodes of the baseline, placing pods by the scheduler's scores.
+
+    The nodes that will go are tainted before any pod is evicted, so they are `closed` here.
+    """
 
     def __init__(
-        self, cluster: ClusterState, demand: Demand, options: Sequence[ExpansionOption] = ()
+        self,
+        cluster: ClusterState,
+        demand: Demand,
+        closed: Iterable[str] = (),
+        options: Sequence[ExpansionOption] = (),
     ) -> None:
         self._cluster = cluster
         self.steps = 0
         """How many pods have been placed. This, and not time, bounds a search."""
-        # A roll's surge, or any other claimed node, is no room that will last.
-        has_claims = any(group.claimed_machines for group in cluster.groups)
-        claimed = CandidateFilter(cluster).claimed_nodes if has_claims else []
-        self.simulation = baseline(
+        self._reserved = 0
+        self.simulation = simulation = baseline(
             cluster,
             _with_queued(cluster, demand),
-            also_going=[*cluster.departing, *cluster.interrupted, *claimed],
+            also_going=[*cluster.departing, *cluster.interrupted, *_claimed_nodes(cluster)],
             template_nodes=[option.template_node for option in options],
-            spare_rows=MOST_NEW_NODES if options else 0,
+            spare_rows=SPARE_ROWS if options else 0,
+        )
+        is_few = sum(simulation.received.values()) <= MOST_SPREAD
+        self._evicted = list(simulation.placed) if is_few else []
+        for pod_class, row, pods in self._evicted:
+            simulation.put(pod_class, row, -pods)
+        for node in closed:
+            simulation.close(node)
+
+    @property
+    def has_spare_rows(self) -> bool:
+        return (
+            self.simulation.grid.size - self.simulation.grid.existing + MOST_NEW_NODES <= SPARE_ROWS
         )
 
+    def land_evicted(self) -> int:
+        """Place pending pods and those of drains under way. Returns how many had no open node."""
+        stranded = 0
+        for pod_class, row, pods in self._evicted:
+            if left := self._spread(pod_class, pods, set()):
+                self.simulation.put(pod_class, row, left)
+                stranded += left
+        return stranded
+
+    def disturbs_others(self, node: str) -> bool:
+        """Whether draining the node could take room that the drains under way need."""
+        if not self._evicted:
+            return False
+        simulation, savepoint = self.simulation, self.simulation.savepoint()
+        alone = self.land_evicted()
+        simulation.roll_back(savepoint)
+        self._empty(Rescheduling([node], ()))
+        behind = self.land_evicted()
+        simulation.roll_back(savepoint)
+        return behind > alone
+
     def drain(self, nodes: Sequence[str], new: Sequence[ExpansionOption] = ()) -> Rescheduling:
-        """Nodes are drained in turn, so a pod may land on a later one and be evicted again."""
-        simulation, rescheduled = self.simulation, Rescheduling()
+        """Try some drains, and roll them back."""
+        simulation, rescheduled = self.simulation, Rescheduling(nodes, new)
         savepoint, zones = simulation.savepoint(), [option.zones.copy() for option in new]
         for option in new:
             option.add_node(simulation)
-        for node in nodes:
-            self._empty(node, rescheduled)
+        self._empty(rescheduled)
+        rescheduled.placed = simulation.placed[savepoint.placed :]
         simulation.roll_back(savepoint)
         for option, before in zip(new, zones, strict=True):
             option.zones = before.copy()
         return rescheduled
 
-    def _empty(self, node: str, rescheduled: Rescheduling) -> None:
-        simulation, row = self.simulation, self._cluster.snapshot.table.row_of[node]
-        pods = Counter(simulation.with_received(node, simulation.drain(node)))
-        rescheduled.rows.discard(row)
-        rescheduled.evictions += pods.total()
-        late, order = self._late_pod_classes(node), self._cluster.snapshot.evictions
-        for pod_class in sorted(
-            pods, key=lambda each: _return_order(order, each, (each.replaces or each) in late)
-        ):
-            if left := self._spread(pod_class, pods[pod_class], rescheduled):
-                rescheduled.unplaced[pod_class] += left
+    def keep(self, tried: Rescheduling) -> None:
+        """Make the drains last. No other move may count on their new nodes."""
+        simulation = self.simulation
+        rows = [option.add_node(simulation) for option in tried.new]
+        for node in tried.nodes:
+            simulation.drain(node)
+        for placed in tried.placed:
+            simulation.put(*placed)
+        simulation.grid.preference[rows] = 0
+
+    def reserve(self, nodes: Sequence[str], new: Sequence[ExpansionOption]) -> None:
+        """Make drains last without judging them. It costs a bounded amount, and no steps."""
+        simulation, steps = self.simulation, self.steps
+        new = new if self.has_spare_rows else ()
+        if self._reserved < MOST_SPREAD or new:
+            self.keep(self.drain(nodes, new))
+        else:
+            for pods in [simulation.with_received(node, simulation.drain(node)) for node in nodes]:
+                if self._reserved < MOST_RESERVED:
+                    simulation.schedule_all(pods)
+        self._reserved += sum(len(self._cluster.state.pods_on[node]) for node in nodes)
+        self.steps = steps
+
+    def _empty(self, rescheduled: Rescheduling) -> None:
+        """Pods that were only planned to land on these nodes are placed anew, and not evicted."""
+        simulation, order = self.simulation, self._cluster.snapshot.evictions
+        evicted = {node: simulation.drain(node) for node in rescheduled.nodes}
+        for node, own in evicted.items():
+            rescheduled.evictions += sum(own.values())
+            pods, late = simulation.with_received(node, own), self._late_pod_classes(node)
+            for pod_class in sorted(
+                pods, key=lambda each: _return_order(order, each, (each.replaces or each) in late)
+            ):
+                if left := self._spread(pod_class, pods[pod_class], rescheduled.rows):
+                    rescheduled.unplaced[pod_class] += left
 
     def _late_pod_classes(self, node: str) -> set[PodClass]:
         """A PodDisruptionBudget can hold an eviction back until other pods have taken the room."""
@@ -79,7 +148,7 @@ class ReschedulingSimulation:
         node_pods = pods_of(cluster, node) if cluster.state.budgets else ()
         return {each for pod, each in node_pods if cluster.budgets.covering(pod, each.shape)}
 
-    def _spread(self, pod_class: PodClass, pods: int, rescheduled: Rescheduling) -> int:
+    def _spread(self, pod_class: PodClass, pods: int, rows: set[int]) -> int:
         """Returns how many of the pods find no node."""
         simulation = self.simulation
         for left in range(pods, 0, -1):
@@ -87,7 +156,7 @@ class ReschedulingSimulation:
             if (row := scheduler_choice(simulation, pod_class)) is None:
                 return left
             simulation.put(pod_class, row, 1)
-            rescheduled.rows.add(row)
+            rows.add(row)
         return 0
 
 
@@ -96,6 +165,13 @@ def _return_order(order: EvictionOrder, pod_class: PodClass, has_pdb: bool) -> t
     is_late = has_pdb or pod_class.shape.controller not in _RECREATES_AT_ONCE
     cpu, memory, rank = order.sort_key(pod_class.shape, pod_class.name)
     return (True, -cpu, -memory, rank) if is_late else (False, cpu, memory, rank)
+
+
+def _claimed_nodes(cluster: ClusterState) -> list[str]:
+    """A roll's surge, or any other claimed node, is no room that will last."""
+    groups = filter(has_spare_machines, cluster.groups)
+    nodes = {node.name for group in groups for _, node in group.registered}
+    return [n for n in CandidateFilter(cluster).claimed_nodes if n in nodes] if nodes else []
 
 
 def _with_queued(cluster: ClusterState, demand: Demand) -> PodCounts:

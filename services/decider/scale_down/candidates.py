@@ -65,10 +65,10 @@ class CandidateFilter:
                 self.candidates.append(each)
 
     def _reserved(self, group: GroupState) -> dict[str, Needed]:
-        """The nodes that repair or the current move is dealing with. No claim holds them."""
+        """The nodes that repair or a move is dealing with. No claim holds them."""
         cluster = self._cluster
         needs = {node: why for node in group.interrupted if (why := interruption_of(cluster, node))}
-        if move := cluster.state.verdicts.moves.current:
+        for move in cluster.state.verdicts.moves.running.values():
             old = (node.name for _, node in group.ready if node.name in move.plan.nodes)
             needs |= dict.fromkeys(old, Needed(Need.MOVING))
             needs |= dict.fromkeys(self._added_by(move, group), Needed(Need.RECEIVES_PODS))

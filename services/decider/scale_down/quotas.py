@@ -40,18 +40,21 @@ class Quotas:
     def take(self, candidate: Candidate) -> None:
         self._taken[candidate.group] += 1
         self._limits.take(candidate.group.footprint)
-        if candidate.group in self._zones:
-            self._zones[candidate.group][candidate.machine.zone] -= 1
+        if len(candidate.group.spec.zones) > 1:
+            self._zones_of(candidate.group)[candidate.machine.zone] -= 1
 
     def _would_unbalance(self, candidate: Candidate) -> bool:
         """A provider that rebalances zones by itself ends machines undrained to do so."""
         group, zone = candidate.group, candidate.machine.zone
         if len(group.spec.zones) < 2 or zone not in group.spec.zones:
             return False
+        counts = self._zones_of(group)
+        return counts[zone] < max(counts[each] for each in group.spec.zones)
+
+    def _zones_of(self, group: GroupState) -> Counter[str]:
         if group not in self._zones:
             self._zones[group] = group.zones.copy()
-        counts = self._zones[group]
-        return counts[zone] < max(counts[each] for each in group.spec.zones)
+        return self._zones[group]
 
 
 def _not_yet_nodes(group: GroupState) -> int:

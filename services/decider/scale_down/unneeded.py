@@ -40,8 +40,8 @@ class RemovalSimulation:
         method: Method = Method.SCALE_DOWN,
     ) -> None:
         self._quotas, self._method = Quotas(cluster), method
-        move = cluster.state.verdicts.moves.current if method is Method.SCALE_DOWN else None
-        moving = (node for node in move.plan.nodes if node in cluster.state.nodes) if move else ()
+        of_moves = cluster.state.verdicts.moves.moving() if method is Method.SCALE_DOWN else ()
+        moving = (node for node in of_moves if node in cluster.state.nodes)
         going = [*cluster.departing, *cluster.interrupted, *moving, *claimed_nodes]
         pending = demand.pod_counts
         simulation = baseline(cluster, pending, also_going=going, last_resorts=last_resorts)

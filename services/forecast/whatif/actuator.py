@@ -7,16 +7,19 @@ from msgspec.structs import replace
 from events import outcomes
 from events.intents import NOBODY, RemovalRequested
 from events.ledger import Intent, Removal, Stage
+from events.moves import LEAVING
 from events.observations import NodesChanged
 from events.pod_roles import must_move
 from events.shapes import Taint
+from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
+from services.disruption.leaving import leaving_nodes
 from services.forecast.whatif.cloud import Cloud
 from services.forecast.whatif.scheduler import Scheduler
 from services.forecast.world import World
 from services.scheduling.pod_classes import EvictionOrder
 
-_LEAVING = Taint("tidemark.dev/what-if")
+_REMOVING = Taint("tidemark.dev/what-if")
 
 
 class Actuator:
@@ -26,14 +29,28 @@ class Actuator:
         self, world: World, cloud: Cloud, scheduler: Scheduler, teardown: timedelta
     ) -> None:
         self._world, self._cloud, self._scheduler = world, cloud, scheduler
-        self._teardown = teardown
+        self._teardown, self._cache = teardown, ClusterStateCache()
 
     def act(self, clock: Clock) -> None:
+        self._taint_leaving(clock)
         for group, intent in list(self._world.state.intents.items()):
             self._resize(group, intent)
             for removal in intent.removals.values():
                 if not self._step(removal, clock):
                     self._abort(removal.request)
+
+    def _taint_leaving(self, clock: Clock) -> None:
+        state, changed = self._world.state, []
+        leaving = leaving_nodes(ClusterState(state, clock, self._cache))
+        for name, node in state.nodes.items():
+            if node.taints and name not in leaving:
+                taints = tuple(taint for taint in node.taints if taint.key != LEAVING)
+                changed += [replace(node, taints=taints)] if taints != node.taints else []
+            elif leaving.get(name) and all(taint.key != LEAVING for taint in node.taints):
+                soft = Taint(LEAVING, leaving[name], "PreferNoSchedule")
+                changed.append(replace(node, taints=(*node.taints, soft)))
+        if changed:
+            self._world.append(NodesChanged(tuple(changed)))
 
     def _resize(self, group: str, intent: Intent) -> None:
         world = self._world
@@ -55,7 +72,7 @@ class Actuator:
             case Stage.REQUESTED:
                 return world.append(outcomes.RemovalConfirmed(*key))
             case Stage.CONFIRMED:
-                self._taint(request.node, (_LEAVING,))
+                self._taint(request.node, (_REMOVING,))
                 return world.append(outcomes.NodeTainted(*key))
             case Stage.TAINTED:
                 delay = world.state.settings.node_delete_delay_after_taint
@@ -97,5 +114,5 @@ class Actuator:
 
     def _taint(self, name: str, marks: tuple[Taint, ...]) -> None:
         if node := self._world.state.nodes.get(name):
-            others = tuple(taint for taint in node.taints if taint != _LEAVING)
+            others = tuple(taint for taint in node.taints if taint != _REMOVING)
             self._world.append(NodesChanged((replace(node, taints=others + marks),)))

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from events.cluster import Pod, PodPhase
+from events.moves import LEAVING
 from events.observations import PodsChanged
 from services.forecast.whatif.demand import PodRun
 from services.forecast.world import World
@@ -63,14 +65,16 @@ class Scheduler:
 
     def _bind(self, simulation: Simulation, pod_class: PodClass, pods: list[Pod]) -> Iterator[Pod]:
         table = self._snapshot.table
+        keys = ([taint.key for taint in node.taints] for node in table.nodes)
+        leaving = np.array([LEAVING in each for each in keys], np.bool_)
         for pod in pods:
             real_nodes = self._runs[pod.name].real_nodes
             if pod_class.storage.unavailable or (pod_class.shape.unmodelled and not real_nodes):
                 continue
             fits = simulation.fits(pod_class)
             real = (table.row_of[node] for node in real_nodes if node in table.row_of)
-            row = next((row for row in real if fits[row]), None)
-            if row is None and (row := scheduler_choice(simulation, pod_class)) is None:
+            row = next((row for row in real if fits[row] and not leaving[row]), None)
+            if row is None and (row := scheduler_choice(simulation, pod_class, leaving)) is None:
                 return
             simulation.put(pod_class, row, 1)
             yield replace(pod, node=table.nodes[row].name, phase=PodPhase.BOUND)

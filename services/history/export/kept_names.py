@@ -66,6 +66,7 @@ KUBERNETES_KEYS = tuple(
     statefulset.kubernetes.io/pod-name
     tidemark.dev/discard-local-data
     tidemark.dev/interrupted
+    tidemark.dev/leaving
     tidemark.dev/paused
     tidemark.dev/removal
     topology.disk.csi.azure.com/zone

@@ -36,8 +36,9 @@ def say_moves_of_node(inquiry: Inquiry, node: Node, machine: str, answer: Answer
 def _say_moves(inquiry: Inquiry, concerns: Callable[[MovePlan], bool], answer: Answer) -> bool:
     """Returns whether a move is under way or planned."""
     moves = inquiry.state.verdicts.moves
-    if moves.current and concerns(moves.current.plan):
-        _say_current(moves.current, answer)
+    if running := [move for move in moves.running.values() if concerns(move.plan)]:
+        for move in running:
+            _say_current(move, answer)
     elif prospect := next((p for p in moves.prospects.values() if concerns(p.plan)), None):
         _say_prospect(inquiry, prospect, answer)
     elif last := next((m for m in reversed(moves.past) if concerns(m.plan)), None):
@@ -59,15 +60,15 @@ def _say_current(move: Move, answer: Answer) -> None:
 def _say_prospect(inquiry: Inquiry, prospect: MoveCandidate, answer: Answer) -> None:
     state = inquiry.state
     groups = filter(None, map(state.groups.get, prospect.plan.nodes.values()))
-    starts_at = max(
-        (prospect.since + MOVES.or_default(each, state.policies).move_after for each in groups),
-        default=prospect.since,
-    )
+    waits = (MOVES.or_default(each, state.policies).move_after for each in groups)
+    starts_at = prospect.since + max([prospect.plan.wait, *waits])
     answer.say(f"Tidemark means to {explain_plan(prospect.plan)}.", prospect)
     answer.say(
-        f"If that holds, it starts from {deadline(starts_at, inquiry.now)}, once no other move, "
-        "unneeded node or scale-down delay is in the way."
+        f"If that holds, it starts from {deadline(starts_at, inquiry.now)}, once no other drain, "
+        "budget or scale-down delay is in the way."
     )
+    if prospect.plan.wait:
+        answer.say("It waits longer than move-after, since it saves little for what it evicts.")
 
 
 def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answer: Answer) -> None:
@@ -87,7 +88,8 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
         answer.say(f"After recent drains, no move takes it until {deadline(until, inquiry.now)}.")
         return
     answer.say(
-        f"No move has been found that may take it and saves {policy.min_saving}% of its cost."
+        f"No move has been found that may take it and saves {policy.min_saving}% of its cost, "
+        "enough to be worth its evictions."
     )
 
 

@@ -8,7 +8,7 @@ from events.cluster import Pod, PodPhase
 from events.observations import NamedShape, PodsChanged, ShapesChanged
 from events.shapes import Shape
 
-SPREAD_WEIGHT, DEFAULT_SKEW = 2, 3
+SPREAD_WEIGHT, TAINT_WEIGHT, DEFAULT_SKEW = 2, 3, 3
 
 
 @dataclass(eq=False)
@@ -61,7 +61,7 @@ class Scheduler:
         return self._used[replica.node][replica.shape.labels["app"]]
 
     def schedule(self):
-        nodes = [node for node in self._world.state.nodes.values() if not node.taints]
+        nodes = [node for node in self._world.state.nodes.values() if _is_open(node)]
         seen, full = [], set()
         for replica in self._queue:
             app = replica.shape.labels["app"]
@@ -88,7 +88,8 @@ class Scheduler:
             memory = (used["memory"] + requests["memory"]) / room["memory"]
             if cpu <= 1 and memory <= 1 and used["pods"] < room["pods"]:
                 least_allocated, balanced = 1 - (cpu + memory) / 2, 1 - abs(cpu - memory) / 2
-                fitting.append((node.name, least_allocated + balanced, used[app]))
+                score = least_allocated + balanced - TAINT_WEIGHT * bool(node.taints)
+                fitting.append((node.name, score, used[app]))
         if not fitting:
             return None
         # Only the pods of a ReplicaSet or the like are spread by default.
@@ -105,6 +106,10 @@ class Scheduler:
         """An evicted pod counts only if it waits, or more evictions would mean shorter waits."""
         if (wait := self._world.now - replica.since) or not replica.was_evicted:
             self.waits.append(wait.total_seconds())
+
+
+def _is_open(node):
+    return all(taint.effect == "PreferNoSchedule" for taint in node.taints)
 
 
 def _load(replica):

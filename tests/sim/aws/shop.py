@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from services.sandbox.aws import Cause
 from services.sandbox.aws.account import CapacityGauge
 from tests.sim.aws.rolls import TAGGED
-from tests.sim.kube.pods import is_serving, node_of
+from tests.sim.kube.pods import is_serving, node_of, taints_of, tolerates
 from tests.sim.simulation import Simulation
 
 PATIENCE_S = 3600
@@ -74,7 +74,9 @@ class Shop:
     def _measure(self, _change):
         serving = {node_of(pod) for pod in self.storage["pods"].values() if is_serving(pod)}
         nodes = self.storage["nodes"].items()
-        usable = [n for n, node in nodes if n in serving or not node["spec"].get("taints")]
+        usable = [
+            n for n, node in nodes if n in serving or tolerates({"spec": {}}, taints_of(node))
+        ]
         self.gauge.observe(len(serving), len(usable))
 
 

@@ -8,6 +8,7 @@ from tests.sim.checks.violation import Rule, Violation
 from tests.sim.hardware import next_nodes
 from tests.sim.kube.filters import Snapshot
 from tests.sim.kube.pods import is_finished, is_serving, labels_of, workloads_on
+from tests.sim.kube.soft_taints import leaving_on
 from tests.sim.kube.storage import key_of
 
 QUIET_S = 240
@@ -85,6 +86,8 @@ def _unmet(sim, group, intent):
 def _leftovers(sim):
     yield from sim.world.leftovers()
     yield from sim.referee.marks_left()
+    nodes = sim.cluster.storage["nodes"].items()
+    yield from (f"the soft taint on {name}" for name, node in nodes if leaving_on(node))
     for name, intent in sim.auditor.state.intents.items():
         for kind in ("claims", "removals", "unsettled"):
             if getattr(intent, kind):

@@ -10,6 +10,7 @@ from functools import partial
 
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.kube.pods import is_daemon, is_detached, is_pinned, node_of, taints_of, workloads_on
+from tests.sim.kube.soft_taints import LEAVING
 from tests.sim.kube.storage import key_of
 
 NOTICE_S = 1
@@ -216,5 +217,5 @@ class Referee:
 def _marks_of(node):
     meta = node["metadata"]
     marks = {*meta.get("annotations", ()), *meta.get("labels", ())}
-    marks.update(taint["key"] for taint in taints_of(node))
+    marks.update(taint["key"] for taint in taints_of(node) if taint["key"] != LEAVING)
     return marks | {"cordon"} if node["spec"].get("unschedulable") else marks

@@ -19,7 +19,7 @@ class Rule(StrEnum):
     CHECKPOINT = "a checkpoint plus its tail equals the whole fold"
     REPLAY = "each decision comes out the same again from a cold state"
     SETTLES = "decisions come to rest unless something happens"
-    CALM = "a move drains nothing before its new nodes have come"
+    CALM = "moves wait for their new nodes, keep to their budgets, and own their soft taints"
     REPAIR = "a node that is ready is never drained as a dead one"
     SLEEP = "only idle workloads that opted in are put to sleep, and only Tidemark's own are woken"
     CONVERGES = "when the faults stop, every placeable pod runs and each group reaches its intent"

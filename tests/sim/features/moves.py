@@ -1,6 +1,6 @@
 """Every group consolidates and repairs, beside a spot group whose price comes and goes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
@@ -16,7 +16,9 @@ from tests.sim.kube.pods import is_ready, node_of, taints_of
 from tests.sim.kube.storage import key_of
 from tests.sim.world import POOL
 
+MOST_MOVING = 2
 POLICY = {
+    "max-moving": str(MOST_MOVING),
     "consolidate": "true",
     "move-after": "20s",
     "move-cooldown": "90s",
@@ -40,7 +42,7 @@ class Moves(Feature):
         self.amend_policies(self._policies)
         rolled_by = {"roller": NOBODY} if sim.world_name == "aws" else {}
         sim.world.add_group("spot", 0, pool=sim.world.groups()[0].labels[POOL], **rolled_by)
-        self._reprice(sim.world.groups()[-1].name, "0.02")
+        self.reprice_as(sim.world.groups()[-1].name, "0.02")
         Watch(sim)
         self.faults = {self.interrupt: 6, self.reprice: 10, self.protect_node: 2}
 
@@ -55,7 +57,7 @@ class Moves(Feature):
         self._doomed.clear()
 
     def unmet(self):
-        if move := self.sim.auditor.state.verdicts.moves.current:
+        for move in self.sim.auditor.state.verdicts.moves.running.values():
             yield Rule.TIDY, f"{move} is still under way"
 
     def interrupt(self, group):
@@ -66,7 +68,7 @@ class Moves(Feature):
             self.sim.loop.after(NOTICE_LENGTH_S, self._die, node)
 
     def reprice(self, group):
-        self._reprice(group, self.rng.choice(["0.005", "0.05", "0.5", "5"]))
+        self.reprice_as(group, self.rng.choice(["0.005", "0.05", "0.5", "5"]))
 
     def protect_node(self, group):
         def annotate(value):
@@ -91,7 +93,7 @@ class Moves(Feature):
         taints = change(taints_of(self._storage["nodes"][node]))
         self._storage.patch("nodes", node, {"spec": {"taints": taints or None}})
 
-    def _reprice(self, name, price):
+    def reprice_as(self, name, price):
         tag = {"tidemark.dev/price": price}
         if self.sim.world_name == "aws":
             group = self.sim.world.cloud.scaling.groups[name]
@@ -118,10 +120,24 @@ class Watch:
         sim.database.on_commit.append(self._committed)
 
     def _committed(self, _call):
-        move = self._sim.auditor.state.verdicts.moves.current
-        if move and move.id not in self._began_at:
+        running, tally = self._sim.auditor.state.verdicts.moves.running, self._sim.referee.tally
+        for move in (move for move in running.values() if move.id not in self._began_at):
             self._began_at[move.id] = self._sim.loop.now, move.plan
-            self._sim.referee.tally["moves that buy" if move.plan.buys else "moves"] += 1
+            tally["moves that buy" if move.plan.buys else "moves"] += 1
+            tally["moves beside others"] += len(running) > 1
+            self._judge_start(move, [each for each in running.values() if each is not move])
+
+    def _judge_start(self, move, others):
+        taken = [item for each in others for item in each.plan.nodes.items()]
+        if shared := move.plan.nodes.keys() & dict(taken).keys():
+            self._fail(Rule.CALM, f"two moves take {min(shared)}")
+        for group, nodes in Counter(move.plan.nodes.values()).items():
+            moving = sum(name == group for _, name in taken)
+            if moving and moving + nodes > MOST_MOVING:
+                self._fail(Rule.CALM, f"moves take {moving + nodes} nodes of {group} at once")
+        for other in others:
+            if not other.readied_at and other.plan.buys.keys() & move.plan.buys.keys():
+                self._fail(Rule.CALM, f"{move.id} and {other.id} wait for the same machines")
 
     def _node_changed(self, change):
         if (node := change.new) is None:

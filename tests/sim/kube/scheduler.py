@@ -2,6 +2,7 @@
 
 from tests.sim.kube.filters import TABLES, Snapshot
 from tests.sim.kube.pods import claims_of, node_of
+from tests.sim.kube.soft_taints import leaving_on
 from tests.sim.kube.storage import key_of
 from tests.sim.kube.volumes import CLAIMS, SELECTED_NODE, selected_node
 from tests.sim.loop import Debounced
@@ -45,6 +46,7 @@ class Scheduler:
         snapshot = pending and self.snapshot()
         for pod in pending:
             if homes := snapshot.homes(pod):
+                homes = [name for name in homes if not leaving_on(snapshot.nodes[name])] or homes
                 node = self._choose(homes, key=lambda name: snapshot.free(name, "cpu"))
                 snapshot.place(pod, node)
                 self.assume(pod, node, self._rng.uniform(0, self.binding_s))

@@ -6,7 +6,9 @@ from events.shapes import Taint
 from tests.unit import builders
 from tests.unit.builders import minutes, of_kind, shape
 
-ON = {"consolidate": "true"}
+AT_ONCE = {"eviction-weight": "0"}
+"""Every move waits for `move-after`, and no longer."""
+ON = {"consolidate": "true", **AT_ONCE}
 RIPENED = minutes(6)
 
 

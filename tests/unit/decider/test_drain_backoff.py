@@ -15,7 +15,8 @@ from tests.unit.decider.move_builders import ON, aged, carry_out, deliver, plans
 from tests.unit.history.logs import Diary
 
 BY_SCALE_DOWN = {"cpu": 1, "tags": {}}
-BY_A_MOVE = {"cpu": 3, "tags": ON | {"move-cooldown": "1s", "move-after": "1m"}}
+HASTY = {"move-cooldown": "1s", "move-after": "1m", "move-only-ready-pods": "true"}
+BY_A_MOVE = {"cpu": 3, "tags": ON | HASTY}
 
 
 class Seesaw(Diary):

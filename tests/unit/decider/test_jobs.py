@@ -4,6 +4,7 @@ import pytest
 
 from events.reasons import PodBlocks, PodRule
 from tests.unit.builders import Cluster, minutes, shape
+from tests.unit.decider.move_builders import AT_ONCE
 from tests.unit.roller.paper import Rolled
 
 JOB = {"controller": "Job"}
@@ -39,14 +40,14 @@ def test_scale_down_leaves_a_job_to_finish(pod, stays):
 @pytest.mark.parametrize("method", ["consolidate", "move-back"])
 def test_no_move_begins_for_a_node_that_runs_a_job(method, pod, stays):
     cluster = Cluster(check_cold=False)
-    [node] = cluster.group("on-demand", nodes=1, price=0.4, tags={method: "true"})
+    [node] = cluster.group("on-demand", nodes=1, price=0.4, tags={method: "true", **AT_ONCE})
     cluster.group("spot", price=0.14)
     cluster.pods(shape(cpu=1.25, app="busy"), 2, on=node)
     cluster.pods(shape(cpu=0.5, **pod), 2, on=node)
 
     cluster.wait(minutes(25))
 
-    assert (cluster.state.verdicts.moves.current is None) == stays
+    assert bool(cluster.state.verdicts.moves.running) != stays
 
 
 def test_a_roll_does_replace_a_node_that_runs_a_job():

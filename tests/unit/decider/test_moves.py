@@ -29,7 +29,7 @@ FITS = ([1, 1, 0.5], [2.5], [2.5], [3])
 
 def ending(cluster):
     cluster.settle()
-    assert cluster.state.verdicts.moves.current is None
+    assert not cluster.state.verdicts.moves.running
     return cluster.state.verdicts.moves.past[-1].end
 
 
@@ -236,7 +236,7 @@ def test_no_move_takes_from_a_group_that_would_grow_back_for_its_headroom(headro
 def test_moves_whose_first_drain_would_be_refused_leave_the_way_to_others():
     """The larger pod, if packed, takes the only room that the smaller may use."""
     cluster = aged(check_cold=False)
-    for pool in map(str, range(search.MOST_PROSPECTS)):
+    for pool in map(str, range(3)):
         old, full = cluster.group(f"a{pool}", 2, tags=ON | {"price": "1"}, labels={"pool": pool})
         [roomy] = cluster.group(f"b{pool}", 1, min_size=1, labels={"pool": pool})
         for cpu, node in [(1.5, old), (1.5, roomy)]:
@@ -290,7 +290,7 @@ def test_a_node_that_was_bought_for_pods_does_not_start_a_moves_drain():
     cluster.append(FloorRaised("cheap", 0, 1, ()))
     cluster.bind(pod, deliver(cluster, "cheap"))
     cluster.settle()
-    assert cluster.state.verdicts.moves.current.readied_at is None
+    assert [move.readied_at for move in cluster.state.verdicts.moves.running.values()] == [None]
 
     deliver(cluster, "cheap")
 
@@ -317,7 +317,7 @@ def test_a_hold_or_a_rewind_ends_a_move_that_waits():
     cluster, _ = oversized()
     plans(cluster)
     cluster.append(LogRewound(1))
-    assert cluster.state.verdicts.moves.current is None
+    assert not cluster.state.verdicts.moves.running
 
 
 def test_an_aborted_removal_ends_its_move_and_each_doubles_the_wait_for_the_next():
@@ -384,8 +384,7 @@ def test_without_priorities_the_preferred_group_is_the_cheaper_for_its_size():
 
 def test_growth_comes_between_the_slices_of_a_pass_and_a_calm_cluster_falls_silent(monkeypatch):
     monkeypatch.setattr(search, "STEPS_A_SLICE", 2)
-    monkeypatch.setattr(search, "BEST_TRIED", 1)
-    monkeypatch.setattr(search, "OTHERS_TRIED", 2)
+    monkeypatch.setattr(search, "NODES_A_SEARCH", 2)
     cluster, _ = crowded(*[[2, 2]] * 6)
     while not of_kind(events := cluster.decide().events, MovesSought):
         cluster.append(*events)
@@ -407,6 +406,8 @@ def test_growth_comes_between_the_slices_of_a_pass_and_a_calm_cluster_falls_sile
         (MOVES, "min-saving", "0%"),
         (MOVES, "move-after", "0s"),
         (MOVES, "move-cooldown", "25h"),
+        (MOVES, "max-moving", "0%"),
+        (MOVES, "eviction-weight", "nan"),
         (REPAIRS, "repair-max-unready", "120%"),
     ],
 )

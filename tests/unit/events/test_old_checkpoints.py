@@ -2,6 +2,7 @@ import zlib
 
 import msgspec
 
+from events.moves import MoveEnded, MovePlan, MoveStarted
 from services.cluster.ownership import may_have_a_node
 from services.common.clock import Clock
 from store import checkpoints
@@ -30,3 +31,15 @@ def test_a_machine_whose_node_0_1_0_saw_deleted_still_goes():
     cluster.wait(minutes(16))
 
     assert cluster.removed() == [name]
+
+
+def test_the_move_that_0_1_0_had_under_way_goes_on():
+    cluster = Cluster()
+    cluster.append(MoveStarted("m", MovePlan({"gone": "a"}, {}, 1, 1, 0)))
+    saved = msgspec.to_builtins(cluster.state)
+    moves = saved["verdicts"]["moves"]
+    moves["current"] = moves.pop("running")["m"]
+
+    cluster.state = checkpoints.unpack(1, zlib.compress(msgspec.json.encode(saved)))
+
+    assert MoveEnded("m") in cluster.settle()

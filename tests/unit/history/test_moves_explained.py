@@ -11,13 +11,13 @@ from services.decider import Decider
 from services.history.export.redaction import NameCollector, Redaction
 from services.history.why import inquire, why_group, why_node
 from tests.unit.builders import minutes, shape
-from tests.unit.decider.move_builders import taint
+from tests.unit.decider.move_builders import AT_ONCE, taint
 from tests.unit.history.logs import Diary
 
 
 def oversized():
     cluster = Diary(scale_down_delay_after_add=minutes(0))
-    tags = dict.fromkeys(("consolidate", "repair", "replace-interrupted"), "true")
+    tags = dict.fromkeys(("consolidate", "repair", "replace-interrupted"), "true") | AT_ONCE
     [node] = cluster.group("dear", 1, cpu=8, tags={"price": "0.3", **tags})
     cluster.group("bargain", cpu=6, tags={"price": "0.2"})
     cluster.pods(shape(1), 5, on=node)

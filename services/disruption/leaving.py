@@ -1,0 +1,44 @@
+"""Which nodes will go next, and so should take no evicted pods.
+
+The scheduler favours the emptiest nodes, which are the next to go. So they get a soft taint. It
+only lowers their score: a pod that fits nowhere else still lands on one at once.
+"""
+
+from events.drain_history import PODS_RETURN_WITHIN
+from services.cluster.state import ClusterState
+from services.disruption.objections import group_objection
+from services.disruption.rules import Method
+
+LINGERS = ""
+"""In place of an id: the node keeps its taint if it has one, since evicted pods may yet return."""
+
+
+def leaving_nodes(cluster: ClusterState) -> dict[str, str]:
+    """The nodes that should have the taint, each with the id of the move or removal that it is for.
+
+    A move's own nodes have it from its start. Unneeded nodes, and those that a move is planned
+    for, have it only while pods are being evicted to save money.
+    """
+    state, verdicts = cluster.state, cluster.state.verdicts
+    leaving = {node: move.id for node, move in verdicts.moves.moving().items()}
+    if verdicts.unneeded_since or verdicts.moves.prospects:
+        drain = _drain(cluster)
+        waiting = () if drain is None else (*verdicts.unneeded_since, *verdicts.moves.planned())
+        leaving = dict.fromkeys(waiting, drain or LINGERS) | leaving
+    if not leaving or state.settings.shadow or state.orders.grow_only:
+        return {}
+    return {
+        node.name: leaving[node.name]
+        for group in cluster.groups
+        if not (group.settings.shadow or group_objection(cluster, group.spec, Method.SCALE_DOWN))
+        for _, node in group.ready
+        if node.name in leaving
+    }
+
+
+def _drain(cluster: ClusterState) -> str | None:
+    recent = cluster.state.drain_history.unblamed.values()
+    if under_way := [removal for drains in recent for removal in drains.under_way]:
+        return under_way[0]
+    ends = (drains.ended_at for drains in recent if drains.has_deleted)
+    return LINGERS if any(cluster.clock.within(PODS_RETURN_WITHIN, at) for at in ends) else None
