@@ -16,6 +16,8 @@ DELAY_DELETION = f"delay-deletion.{AUTOSCALER}"
 TO_BE_DELETED = "ToBeDeletedByClusterAutoscaler"
 """Load balancers and kube-proxy know this taint, and take the node out of service for it."""
 DELETION_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
+AWAITS_JOBS = "tidemark.dev/awaits-jobs"
+"""A taint, whose value is the wait's id."""
 
 
 SCALE_DOWN_DISABLED = f"{AUTOSCALER}scale-down-disabled"
@@ -65,6 +67,8 @@ class Pod(Value, frozen=True, gc=False):
     volume_claims: tuple[str, ...] = ()
     health: PodHealth = PodHealth.READY
     """Logged only under a PodDisruptionBudget, or once a replica has stayed unhealthy."""
+    meant_for: str = ""
+    """The one node that an unschedulable DaemonSet pod could run on."""
 
     @property
     def subject(self) -> str:
@@ -94,6 +98,8 @@ class Node(Value, frozen=True):
     """The labels besides the hostname whose values are this node's own, such as a CSI node id."""
     virtual: bool = False
     """The node is no machine: a service such as Fargate or a virtual kubelet runs its pods."""
+    awaits_jobs: bool = False
+    """It has that taint. `taints` leaves it out, since it comes off when a pod needs the room."""
 
 
 class Budget(Value, frozen=True):

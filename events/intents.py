@@ -113,6 +113,21 @@ class RemovalRequested(GroupFact, frozen=True, tag="removal_requested"):
     """The pods known to be on the node. Any that come later are judged by the actuator."""
 
 
+class JobWaitStarted(GroupFact, frozen=True, tag="job_wait_started"):
+    """A node is due to go but for its Jobs. It takes no new pods, until `until` at the latest."""
+
+    id: str
+    machine: str
+    node: str
+    until: datetime
+
+
+class JobWaitEnded(GroupFact, frozen=True, tag="job_wait_ended"):
+    """A node no longer waits for its Jobs: it has gone, is needed again, or they ran too long."""
+
+    node: str
+
+
 class LogRewound(Fact, frozen=True, tag="log_rewound"):
     """The database lost events that Tidemark had seen, as after a restore. Every intent is void."""
 
@@ -132,4 +147,6 @@ IntentChange = (
     | HoldPlaced
     | HoldLifted
     | RemovalRequested
+    | JobWaitStarted
+    | JobWaitEnded
 )

@@ -92,6 +92,8 @@ class Intent(Value, frozen=True):
     """When a foreign roller last removed a machine with a decrement."""
     accounted_for: tuple[str, ...] = ()
     """The machines that others ended recently, and whose decrements are already in the log."""
+    job_waits: dict[str, intents.JobWaitStarted] = {}
+    """By node."""
 
     @property
     def claimed(self) -> int:
@@ -135,6 +137,10 @@ def fold_intent(intent: Intent | None, event: GroupEvent, at: datetime) -> Inten
         case RemovalRequested():
             removal = Removal(event, Stage.REQUESTED, at)
             return replace(intent, removals={**intent.removals, event.id: removal})
+        case intents.JobWaitStarted(node=node):
+            return replace(intent, job_waits={**intent.job_waits, node: event})
+        case intents.JobWaitEnded(node=node):
+            return replace(intent, job_waits=_without(intent.job_waits, node))
         case outcomes.ResizeSent():
             return replace(intent, unsettled=Write(event.id, event.before, event.after, at))
         case outcomes.ResizeSettled(applied=applied):

@@ -11,11 +11,12 @@ from events.reasons import Failure, Needed, Obstacle
 
 
 class RollCause(StrEnum):
-    """What started a roll: a changed template, the nodes' age, or an operator's request."""
+    """What started a roll: a changed template, the nodes' age, an operator or a new DaemonSet."""
 
     TEMPLATE = "template"
     AGE = "age"
     REQUEST = "request"
+    DAEMON_SET = "daemon_set"
 
 
 class RollPhase(StrEnum):
@@ -64,6 +65,8 @@ class RollStarted(GroupFact, frozen=True, tag="roll_started"):
     """For a roll by age: the nodes that it replaces."""
     paused_at: datetime | None = None
     """For a paused roll that was lost with its group's intent, and now comes back paused."""
+    machines: tuple[str, ...] = ()
+    """For a roll for a DaemonSet: the machines whose nodes have no room for its pod."""
 
 
 class RollStep(GroupFact, frozen=True):

@@ -9,6 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from events.groups import Group, MachinePhase, short_id
+from services.actuator.job_waits import is_closed, open_node
 from services.actuator.leaving import is_leaving, set_leaving
 from services.actuator.removal import marks
 from services.actuator.removal.reattacher import reattach
@@ -48,6 +49,9 @@ class Release:
             if is_leaving(node):
                 untaint = partial(set_leaving, self.kube, name, None)
                 await self.attempt(f"The soft taint of node {name}", _despite_conflicts(untaint))
+            if is_closed(node):
+                opening = open_node(self.kube, node.metadata.name)
+                await self.attempt(f"Node {node.metadata.name}'s wait for Jobs", opening)
             if removal := marks.owner_of(node.spec.taints, node.metadata.annotations):
                 if _is_going(node, listing):
                     self.done.append(f"Node {name} keeps its taints: its machine is being deleted.")

@@ -8,6 +8,7 @@ from events.base import GroupFact
 from events.entries import Entry, Event
 from events.intents import RemovalRequested
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
+from services.actuator.job_waits import JobWaitTaints
 from services.actuator.leaving import LeavingTaints
 from services.actuator.pauses import unless_hands_off
 from services.actuator.provisioner import keep_groups
@@ -70,8 +71,14 @@ class Actuator:
     async def run(self) -> None:
         try:
             with self._session.follower.listening(self._notice):
+                job_waits = JobWaitTaints(self._session, self._kube, self._provider, self._cache)
                 pausable = unless_hands_off(self._session, self._run_pausable)
-                tidiers = self._sweeper.run(), self._reattacher.run(), self._leaving.run()
+                tidiers = (
+                    self._sweeper.run(),
+                    self._reattacher.run(),
+                    job_waits.run(),
+                    self._leaving.run(),
+                )
                 await race(self._supervise(), *tidiers, pausable)
         finally:
             await stop(*self._tasks.values())

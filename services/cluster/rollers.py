@@ -137,6 +137,8 @@ def is_due_for_roll(state: State, machine: Machine) -> bool:
     if machine.outdated or intent is None or intent.roll is None:
         return machine.outdated
     start = intent.roll.start
+    if start.cause is RollCause.DAEMON_SET:
+        return machine.name in start.machines
     if start.cause is RollCause.REQUEST:
         return state.machine_seen_at[machine.name] <= intent.roll.started_at
     node = node_of(state, machine)

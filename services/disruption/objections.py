@@ -20,6 +20,7 @@ from events.state import State
 from services.cluster.ownership import node_of
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
+from services.disruption.jobs import is_awaited
 from services.disruption.rules import (
     EVERY,
     GROUP_RULES,
@@ -130,11 +131,11 @@ def pod_objection(
 
 
 def _is_outwaited(cluster: ClusterState, pod: Pod, pod_class: PodClass) -> bool:
-    """Once a node's removal has begun, its short pods object again, so that none is evicted."""
-    return (
-        may_outwait(cluster.state, pod.node)
-        and pod.node not in cluster.draining
-        and is_short(pod, pod_class.shape, cluster.clock)
+    """Once a node's removal has begun, such pods object again, so that none is evicted."""
+    shape = pod_class.shape
+    return pod.node not in cluster.draining and (
+        is_awaited(cluster, pod, shape)
+        or (may_outwait(cluster.state, pod.node) and is_short(pod, shape, cluster.clock))
     )
 
 

@@ -346,7 +346,7 @@ MACHINE_RULES: tuple[Rule[MachineSubject, UnremovableReason], ...] = (
     Rule("node_never_seen", _may_serve_elsewhere, blocks=EVERY),
     Rule("local_volume", _has_a_local_volume, blocks=EVERY),
 )
-# A pod rule has only `blocks`. Scale-down outwaits a short pod that one objects to: see short_pods.
+# A pod rule has only `blocks`. Scale-down waits for some pods to end: see jobs and short_pods.
 POD_RULES: tuple[Rule[PodSubject, bool], ...] = (
     Rule(PodRule.NOT_SAFE_TO_EVICT, _is_not_safe_to_evict, blocks=EVERY),
     Rule(PodRule.TWO_BUDGETS, _has_two_budgets, blocks=EVERY),

@@ -1,7 +1,8 @@
 """Pods that may not be evicted, but will probably end by themselves in a moment.
 
-The scheduler sends each new pod to the emptiest node. Under a stream of Jobs no node would ever be
-free of them, so a removal taints the node and waits for its short pods to end.
+The scheduler sends each new pod to the emptiest node. Under a stream of such pods no node would
+ever be free of them, so a removal taints the node and waits for its short pods to end. Jobs that
+are there before the removal are waited for without one: see `jobs.py`.
 """
 
 from datetime import timedelta

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from events.cluster import AUTOSCALER, DELAY_DELETION, DO_NOT_DISRUPT, Node
+from events.cluster import AUTOSCALER, AWAITS_JOBS, DELAY_DELETION, DO_NOT_DISRUPT, Node
 from events.shapes import Taint
 from services.kube.objects import LONG_AGO, Condition, Meta, Object, Wire
 from services.kube.quantities import Quantity, parse_resources
@@ -66,6 +66,7 @@ class WireNode(Object):
 def node_fact(wire: WireNode) -> Node:
     meta = wire.metadata
     holding = {each.type for each in wire.status.conditions if each.status == "True"}
+    taints = [each for each in wire.spec.taints if each.key != AWAITS_JOBS]
     return Node(
         name=meta.name,
         created=meta.creation_timestamp or LONG_AGO,
@@ -75,7 +76,7 @@ def node_fact(wire: WireNode) -> Node:
             key: note for key, note in meta.annotations.items() if key.startswith(KEPT_ANNOTATIONS)
         },
         allocatable=parse_resources(wire.status.allocatable),
-        taints=tuple(Taint(each.key, each.value, each.effect) for each in wire.spec.taints),
+        taints=tuple(Taint(each.key, each.value, each.effect) for each in taints),
         ready="Ready" in holding and holding.isdisjoint(("DiskPressure", "NetworkUnavailable")),
         cordoned=wire.spec.unschedulable,
         deleting=meta.deletion_timestamp is not None,
@@ -83,6 +84,7 @@ def node_fact(wire: WireNode) -> Node:
         matched=any(key in meta.annotations for key in MATCH_ANNOTATIONS),
         identity_labels=_identity_labels(meta),
         virtual=_is_virtual(wire),
+        awaits_jobs=len(taints) < len(wire.spec.taints),
     )
 
 

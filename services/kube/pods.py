@@ -15,12 +15,12 @@ from events.cluster import (
     PodHealth,
     PodPhase,
 )
-from events.shapes import Shape, Toleration
+from events.shapes import NODE_NAME, Shape, Toleration
 from services.kube.deployments import detached_by
 from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
 from services.kube.requests import unsized
-from services.kube.selectors import LabelSelector, label_selector
+from services.kube.selectors import LabelSelector, label_selector, node_terms
 from services.kube.shapes import controller_of, may_be_resized, shape_of, shared_labels
 
 REMEMBERED_SHAPES = 4096
@@ -94,7 +94,10 @@ def pod_fact(wire: WirePod) -> tuple[Pod, Shape] | None:
     node = wire.status.nominated_node_name if phase is PodPhase.NOMINATED else wire.spec.node_name
     created = meta.creation_timestamp or LONG_AGO
     health = _health(wire.status) if phase is PodPhase.BOUND else PodHealth.READY
-    return Pod(meta.key, name, created, node, phase, claims, health), shape
+    pod = Pod(meta.key, name, created, node, phase, claims, health)
+    if phase is PodPhase.UNSCHEDULABLE and shape.controller == "DaemonSet":
+        pod = replace(pod, meant_for=_pinned_node(wire.spec))
+    return pod, shape
 
 
 def daemon_set_fact(wire: WireDaemonSet) -> DaemonSet:
@@ -142,6 +145,16 @@ def _phase(wire: WirePod) -> PodPhase:
         return PodPhase.UNSCHEDULABLE
     is_queued = wire.spec.scheduler_name == "default-scheduler" and not is_gated
     return PodPhase.WAITING if is_queued else PodPhase.GATED
+
+
+def _pinned_node(spec: PodSpec) -> str:
+    """The DaemonSet controller pins each pod by a node affinity to one name."""
+    affinity = spec.affinity.node_affinity if spec.affinity else None
+    terms = node_terms(affinity.required if affinity else None) or ()
+    pins = (
+        each for term in terms for each in term if (each.key, each.operator) == (NODE_NAME, "In")
+    )
+    return next((name for pin in pins for name in pin.values), "")
 
 
 def _health(status: PodStatus) -> PodHealth:

@@ -15,6 +15,8 @@ class DrainPolicy:
 
     move_only_ready_pods: bool = False
     start_first: bool = False
+    job_wait: timedelta = timedelta(hours=1)
+    """The age up to which a Job's pod is expected to end, so that its node may wait for it."""
     roll_drain_deadline: timedelta = timedelta(0)
     """When a roll's drain deletes the pods that a budget keeps. Zero for never."""
 
@@ -24,6 +26,7 @@ DRAINS = Schema(
     {
         "move-only-ready-pods": parse_switch,
         "start-first": parse_switch,
+        "job-wait": parse_duration,
         "roll-drain-deadline": parse_duration,
     },
 )

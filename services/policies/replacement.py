@@ -21,6 +21,8 @@ class RollPolicy:
 
     roll: bool = False
     max_node_age: timedelta | None = None
+    replace_for_daemon_sets: timedelta | None = None
+    """How long a new DaemonSet's pod must have found no room on a node."""
     max_surge: Share = Share(1)
     max_unavailable: Share = Share(0)
     canary_time: timedelta = timedelta(minutes=1)
@@ -36,7 +38,7 @@ class RollPolicy:
 def _parse_age(text: str) -> timedelta | None:
     age = parse_duration(text)
     if timedelta(0) < age < LOWEST_MAX_NODE_AGE:
-        raise ValueError(f"{text[:40]!r} is under a minute; write 0 for no limit")
+        raise ValueError(f"{text[:40]!r} is under a minute; write 0 to turn it off")
     return age or None
 
 
@@ -45,6 +47,7 @@ ROLLS = Schema(
     {
         "roll": parse_switch,
         "max-node-age": _parse_age,
+        "replace-for-daemon-sets": _parse_age,
         "max-surge": parse_share,
         "max-unavailable": parse_share,
         "canary-time": parse_duration,

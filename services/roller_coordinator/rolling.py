@@ -29,6 +29,7 @@ from services.disruption.objections import Moment, group_objection
 from services.disruption.rules import Method
 from services.policies.replacement import ROLLS, RollPolicy
 from services.roller_coordinator.context import RollContext
+from services.roller_coordinator.daemons import PendingDaemons
 from services.roller_coordinator.halts import clean_up, failure_of, release_claims
 from services.roller_coordinator.progress import RollProgress, progress_of
 from services.roller_coordinator.steps import RollStepPlanner
@@ -50,8 +51,11 @@ def advance_roll(context: RollContext, name: str) -> Iterator[Event]:
     elif (stop := state.aborted_roll(name)) and stop.paused:
         roll_id = context.new_id("roll")
         yield replace(stop.paused, id=roll_id, revision=stop.revision, paused_at=stop.at)
-    elif policy.roll or policy.max_node_age:
-        started = due_roll(state, name, policy, context.clock, context.new_id("roll"))
+    elif policy.roll or policy.max_node_age or policy.replace_for_daemon_sets:
+        roll_id = context.new_id("roll")
+        started = due_roll(state, name, policy, context.clock, roll_id) or _for_daemon_sets(
+            context, name, policy, roll_id
+        )
         if started and not objection_to_rolling(state, name, context.clock):
             yield started
 
@@ -64,6 +68,8 @@ def _continue(
     objection = objection_to_rolling(context.state, name, context.clock)
     if _is_withdrawn(roll, policy) or not (progress.old or progress.is_removing):
         yield RollEnded(name, roll_id)
+    elif end := _end_for_daemon_sets(context, roll, progress, policy):
+        yield end
     elif group.template.revision != roll.revision:
         yield RollRetargeted(name, roll_id, group.template.revision)
     elif roll.phase is RollPhase.PAUSED:
@@ -92,7 +98,38 @@ def _is_withdrawn(roll: Roll, policy: RollPolicy) -> bool:
     """Whether the group has since opted out of what started its roll."""
     if roll.start.cause is RollCause.TEMPLATE:
         return not policy.roll
+    if roll.start.cause is RollCause.DAEMON_SET:
+        return policy.replace_for_daemon_sets is None
     return roll.start.cause is RollCause.AGE and policy.max_node_age is None
+
+
+def _for_daemon_sets(
+    context: RollContext, name: str, policy: RollPolicy, roll_id: str
+) -> RollStarted | None:
+    state, wait = context.state, policy.replace_for_daemon_sets
+    aborted = state.aborted_roll(name)
+    if wait is None or (aborted and context.clock.within(WAIT_AFTER_ABORT, aborted.at)):
+        return None
+    staying = (member.machine for member in progress_of(state, name).new)
+    crowded = PendingDaemons(context.cluster, wait).crowded(staying)
+    revision = state.groups[name].template.revision
+    started = RollStarted(name, roll_id, RollCause.DAEMON_SET, revision, machines=crowded)
+    return started if crowded else None
+
+
+def _end_for_daemon_sets(
+    context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
+) -> RollEnded | None:
+    """Such a roll ends once no old node is crowded, and aborts if a fresh node does not help."""
+    start, wait = roll.start, policy.replace_for_daemon_sets
+    if start.cause is not RollCause.DAEMON_SET or wait is None or progress.is_removing:
+        return None
+    pending, seen_at = PendingDaemons(context.cluster, wait), context.state.machine_seen_at
+    fresh = (each.node for each in progress.new if seen_at[each.machine.name] > roll.started_at)
+    if any(node and pending.are_on(node) for node in fresh):
+        return RollEnded(start.group, start.id, aborted=True)
+    is_needed = pending.crowded(member.machine for member in progress.old)
+    return None if is_needed else RollEnded(start.group, start.id)
 
 
 def _awaits_surge(roll: Roll, progress: RollProgress) -> bool:
@@ -126,7 +163,7 @@ def _report(roll: Roll, hindrance: RollBlocker | None) -> Iterator[Event]:
 
 
 WAIT_AFTER_ABORT = timedelta(days=1)
-"""How long after an aborted roll the age of nodes starts no other."""
+"""How long after an aborted roll neither a node's age nor a DaemonSet starts another."""
 
 
 def objection_to_rolling(state: State, name: str, clock: Clock) -> str | None:

@@ -10,6 +10,7 @@ from services.actuator.removal import drainer
 from services.actuator.removal.replacer import Replacer
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.features.drains import DEADLINE_S, Drains
+from tests.sim.features.late_daemon import LateDaemon
 from tests.sim.features.moves import Moves
 from tests.sim.fleet import EMBEDDED, LEISURELY
 from tests.sim.kube.pods import is_serving, labels_of, node_of
@@ -136,3 +137,20 @@ def test_a_roll_deletes_a_pod_that_its_budget_keeps_only_at_the_deadline():
         events = [entry.event for entry in sim.auditor.entries]
         assert [each.pod for each in events if isinstance(each, PodDeletionSent)] == [pod]
         assert old not in sim.cluster.storage["nodes"]
+
+
+def test_a_full_node_is_replaced_so_that_a_new_daemon_set_runs_on_every_node():
+    with Simulation(1) as sim:
+        sim.fleet.layout, sim.fleet.pace = EMBEDDED, LEISURELY
+        group = sim.world.add_group("red", 1, size=(1, 3))
+        sim.demand.add("web", 2, cpu="1500m")
+        late, storage = LateDaemon(sim, sim.rng), sim.cluster.storage
+        sim.loop.run_until(150)
+        [old] = storage["nodes"]
+        late.install(group, cpu="1500m")
+        sim.fleet.start()
+        sim.loop.run_until(600)
+
+        assert old not in storage["nodes"]
+        assert len(storage["pods"]) == 2 + len(storage["nodes"])
+        assert all(map(is_serving, storage["pods"].values()))

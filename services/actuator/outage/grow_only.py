@@ -1,4 +1,4 @@
-"""The actuator while the database is down. It only raises counts and wakes workloads."""
+"""The actuator without its database. It only raises counts, opens nodes and wakes workloads."""
 
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
@@ -9,9 +9,11 @@ from events.groups import Group, Machine, Veto, VetoKind
 from events.ledger import Write
 from events.observations import GroupsChanged
 from events.orders import Order
+from services.actuator.job_waits import JobWaitTaints
 from services.actuator.pauses import keep_annotation_logged, log_annotation, unless_hands_off
 from services.actuator.sizing.resizer import GroupResizer
 from services.actuator.workloads import keep_workloads
+from services.cluster.state import ClusterStateCache
 from services.common.tasks import race
 from services.kube.client import Kube
 from services.providers.protocol import Aim, Deletion, Inventory, Provider, Reading
@@ -66,6 +68,7 @@ async def keep_growing(session: LeaderSession, kube: Kube, provider: GrowOnly) -
     await log_annotation(session, kube)
     await race(
         _keep_counts(session, provider),
+        JobWaitTaints(session, kube, provider, ClusterStateCache()).run(),
         unless_hands_off(session, lambda: keep_workloads(session, kube)),
         keep_annotation_logged(session, kube),
     )

@@ -7,6 +7,7 @@ from typing import NoReturn
 import structlog
 
 from events.entries import Entry
+from events.intents import JobWaitStarted
 from events.moves import MoveEnded, MoveStarted
 from events.outcomes import NodeTainted, RemovalAborted
 from events.reasons import Need, Needed
@@ -69,6 +70,9 @@ class NodeEvents:
                 message = f"Tidemark is removing the node, because {cause}."
                 if request.node:
                     self._news[request.node, "removal"] = KubeEvent("ScaleDown", message, event.id)
+            case JobWaitStarted():
+                message = "The node takes no new pods, and goes when its Jobs have ended."
+                self._news[event.node, "removal"] = KubeEvent("AwaitingJobs", message, event.id)
             case RemovalAborted() if node := _node_of(self._session.state, event.id):
                 cause, fix = explain_abort(event.reason), fix_for_abort(event.reason)
                 message = f"Tidemark gave up removing the node, because {cause}. {fix}".rstrip()

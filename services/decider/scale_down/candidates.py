@@ -11,6 +11,7 @@ from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.health import is_repair_halted
 from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
+from services.disruption.jobs import may_wait_long
 from services.disruption.objections import group_objection, machine_objection
 from services.disruption.rules import Method, interruption_of
 from services.scheduling.node_info import gpu_of
@@ -100,12 +101,15 @@ class CandidateFilter:
         unready = [measure(member, False) for member in group.unready]
         return unready + [measure(member, True) for member in group.ready]
 
-    def _order(self, candidate: Candidate) -> tuple[bool, bool, bool, bool, bool, datetime, float]:
+    def _order(
+        self, candidate: Candidate
+    ) -> tuple[bool, bool, bool, bool, bool, bool, datetime, float]:
         """Unneeded nodes keep their place, or two similar nodes could reset each other's timers."""
         node = candidate.node
         since = self._cluster.state.verdicts.unneeded_since.get(node.name)
         return (
             candidate.is_busy,
+            may_wait_long(self._cluster, node.name),
             candidate.is_ready,
             not candidate.group.is_outdated(candidate.machine),
             not self._cluster.snapshot.node_infos[node.name].is_empty,

@@ -17,7 +17,9 @@ from services.cluster.state import ClusterState
 from services.cluster.timers import running_delays, unneeded_setting, unneeded_since
 from services.decider.demand import Demand
 from services.decider.scale_down.candidates import Candidate
+from services.decider.scale_down.job_waits import ended_waits, started_waits
 from services.decider.scale_down.unneeded import RemovalSimulation, UnneededNodes
+from services.disruption.jobs import awaited_on
 from services.disruption.objections import Moment, group_objection, machine_objection
 from services.disruption.pacing import Parallelism
 from services.disruption.rules import EVERY, Method
@@ -39,7 +41,11 @@ def scale_down(cluster: ClusterState, demand: Demand) -> list[Event]:
     verdicts = _changed_verdicts(cluster, nodes)
     if interval and state.verdicts.has_changed and not verdicts:
         verdicts = [NodesJudged()]  # The interval, like every timer, runs from a logged event.
-    return [*verdicts, *_removals(cluster, demand, nodes)]
+    due = _due(cluster, nodes)
+    waiting = [each for each in due if awaited_on(cluster, each.node.name)]
+    free = [each for each in due if not awaited_on(cluster, each.node.name)]
+    waits: list[Event] = [*ended_waits(cluster, nodes.kept), *started_waits(cluster, waiting)]
+    return [*verdicts, *waits, *_removals(cluster, demand, nodes, free)]
 
 
 def _changed_verdicts(cluster: ClusterState, nodes: UnneededNodes) -> list[NodesJudged]:
@@ -63,13 +69,16 @@ def _verdict(changes: list[tuple[str, UnremovableReason | None]]) -> NodesJudged
     return NodesJudged(tuple(nodes.get(None, ())), kept)
 
 
-def _removals(
-    cluster: ClusterState, demand: Demand, nodes: UnneededNodes
-) -> list[RemovalRequested]:
-    requests = RemovalRequests(cluster.state)
+def _due(cluster: ClusterState, nodes: UnneededNodes) -> list[Candidate]:
     groups = dict.fromkeys(candidate.group for candidate in nodes.unneeded)
     shrinkable = set(shrinkable_groups(cluster, groups))
-    due = [each for each in nodes.unneeded if each.group in shrinkable and _is_due(cluster, each)]
+    return [each for each in nodes.unneeded if each.group in shrinkable and _is_due(cluster, each)]
+
+
+def _removals(
+    cluster: ClusterState, demand: Demand, nodes: UnneededNodes, due: list[Candidate]
+) -> list[RemovalRequested]:
+    requests = RemovalRequests(cluster.state)
     if not any(requests.parallelism.allows(candidate.node.name) for candidate in due):
         return []
     # So far all unneeded nodes were simulated as going. The actuator will see only these go.

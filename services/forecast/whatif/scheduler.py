@@ -55,6 +55,9 @@ class Scheduler:
         for pod in pending:
             by_class[snapshot.class_of(state, pod)].append(pod)
         simulation = Simulation(state, snapshot, by_class)
+        for intent in state.intents.values():
+            for node in intent.job_waits:
+                simulation.close(node)
         by_priority = sorted(by_class, key=lambda pod_class: -pod_class.shape.priority)
         if bound := [
             p

@@ -64,6 +64,7 @@ KUBERNETES_KEYS = tuple(
     remediator.aks.microsoft.com/unschedulable
     remediator.kubernetes.azure.com/unschedulable
     statefulset.kubernetes.io/pod-name
+    tidemark.dev/awaits-jobs
     tidemark.dev/discard-local-data
     tidemark.dev/interrupted
     tidemark.dev/leaving

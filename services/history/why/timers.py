@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from events.cluster import Node
+from events.cluster import Node, Pod
 from events.groups import Machine
 from events.reasons import UnremovableReason
 from events.state import State
@@ -17,6 +17,7 @@ from services.cluster.timers import (
 )
 from services.common.clock import Clock
 from services.common.times import moment
+from services.disruption.jobs import awaited_on, awaited_until
 from services.disruption.objections import Moment, group_objection, machine_objection
 from services.disruption.pacing import Parallelism
 from services.disruption.rules import Method
@@ -41,7 +42,9 @@ def say_unneeded(
         setting = f"{timer.setting.replace('_', '-')} ({span(timer.until - timer.since)})"
         cause = _CAUSES.get(timer.setting, "").format(timer.group)
         answer.say(f"It waits out {setting}{cause}, until {deadline(timer.until, now)}.")
-    if timers:
+    if jobs := awaited_on(inquiry.cluster, node.name):
+        _say_jobs(inquiry, node, jobs, answer)
+    elif timers:
         answer.advise(
             f"Wait: it goes at {moment(timers[-1].until)}, unless a pod needs it by then."
         )
@@ -55,6 +58,15 @@ def say_unneeded(
     else:
         answer.say("Every timer has run out, so it is due to go.")
         answer.advise("If it stays, see in `tidemark status` whether every service is running.")
+
+
+def _say_jobs(inquiry: Inquiry, node: Node, jobs: list[Pod], answer: Answer) -> None:
+    oldest = min(jobs, key=lambda pod: pod.created)
+    until = deadline(awaited_until(inquiry.cluster, oldest), inquiry.now)
+    taking = "It takes no new pods" if node.awaits_jobs else "Once due, it takes no new pods"
+    answer.say(f"{taking}, and goes when its Jobs have ended: {listed([p.name for p in jobs])}.")
+    answer.say(f"If {oldest.name} still runs at {until}, the node stays and takes pods again.")
+    answer.advise("Wait. The group's `job-wait` says how long a Job is waited for.")
 
 
 def objection_to_start(

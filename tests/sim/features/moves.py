@@ -153,7 +153,7 @@ class Watch:
             self._judge(name, "tainted")
 
     def _pod_changed(self, change):
-        if self._storage.writer and change.old:
+        if self._storage.writer and self._storage.evicting:
             self._judge(node_of(change.old), "evicted a pod from")
 
     def _judge(self, node, deed):

@@ -22,7 +22,7 @@ PODS = pytest.mark.parametrize(
 @PODS
 def test_scale_down_leaves_a_job_to_finish(pod, stays):
     cluster = Cluster()
-    [node] = cluster.group(nodes=1)
+    [node] = cluster.group(nodes=1, tags={"job-wait": "5m"})
     cluster.node("roomy")
     [name] = cluster.pods(shape(**pod), on=node)
 

@@ -7,7 +7,7 @@ from events.intents import RemovalRequested
 from events.reasons import PodBlocks, PodRule
 from tests.unit.builders import Cluster, minutes, of_kind, shape
 
-JOB = shape(cpu=0.1, controller="Job")
+TASK = shape(cpu=0.1, controller="Workflow")
 
 
 def with_apps(*apps, **settings):
@@ -57,23 +57,23 @@ def test_a_failed_removal_backs_off_its_own_node_and_no_other():
     assert nodes[0] in cluster.state.verdicts.unneeded_since
 
 
-def test_a_stream_of_short_jobs_does_not_restart_the_timer():
+def test_a_stream_of_short_pods_does_not_restart_the_timer():
     cluster, [node] = with_apps("web")
-    [last] = cluster.pods(JOB, on=node)
+    [last] = cluster.pods(TASK, on=node)
     cluster.wait(minutes(1))
-    assert cluster.state.verdicts.kept[node] == PodBlocks(last, PodRule.UNFINISHED_JOB)
+    assert cluster.state.verdicts.kept[node] == PodBlocks(last, PodRule.CUSTOM_CONTROLLER)
 
     for _ in range(10):
         assert cluster.removed() == []
         cluster.drop("pods", last)
-        [last] = cluster.pods(JOB, on=node)
+        [last] = cluster.pods(TASK, on=node)
         cluster.wait(minutes(1))
 
     assert cluster.removed() == [node]
 
 
 @pytest.mark.parametrize(
-    ("pod", "after"), [(JOB, minutes(2)), (shape(cpu=0.1, safe_to_evict="false"), minutes(0))]
+    ("pod", "after"), [(TASK, minutes(2)), (shape(cpu=0.1, safe_to_evict="false"), minutes(0))]
 )
 def test_a_newcomer_keeps_an_unneeded_node_once_it_cannot_be_expected_to_end(pod, after):
     cluster, [node] = with_apps("web")

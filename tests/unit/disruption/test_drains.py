@@ -41,6 +41,7 @@ def two_nodes():
 def test_which_pods_keep_their_node(fields, rule, stops_a_roll):
     cluster, node, _ = two_nodes()
     [pod] = cluster.pods(shape(**fields), on=node)
+    cluster.request_removal(node, FLOOR, Unneeded(0))
 
     assert cluster.drain_objection(node) == (rule and PodBlocks(pod, rule))
     assert bool(cluster.drain_objection(node, method=Method.ROLL)) == stops_a_roll
