@@ -30,9 +30,10 @@ class MovePlan(Value, frozen=True):
     hourly_saving: float
     evictions: int
     preferred: bool = False
-    """The move brings load back to groups of a higher priority, whatever that saves."""
+    """The move brings load to groups of a higher priority, or of fewer interruptions."""
     wait: timedelta = timedelta(0)
     """How long the saving must last to be worth the evictions, if that is over `move-after`."""
+    price_is_estimated: bool = True
 
 
 class MovesSought(Fact, frozen=True, tag="moves_sought"):

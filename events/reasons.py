@@ -167,6 +167,7 @@ class Moved(Reason, frozen=True, tag="moved"):
     to: tuple[str, ...] = ()
     """The groups that the move added machines to."""
     preferred: bool = False
+    price_is_estimated: bool = True
 
 
 class Interrupted(Reason, frozen=True, tag="interrupted"):
@@ -247,6 +248,9 @@ class Need(StrEnum):
     ORDERED = "ordered"
     HEADROOM = "headroom"
     CLUSTER_MINIMUM = "cluster_minimum"
+    COMMITTED = "committed"
+    """The machine is already paid for, so removing it would save nothing."""
+    ON_DEMAND_SHARE = "on_demand_share"
     CLAIMED = "claimed"
     HELD = "held"
     ZONE_BALANCE = "zone_balance"

@@ -102,4 +102,5 @@ def _moved(reason: reasons.Moved) -> str:
     if reason.preferred:
         return f"gave way to {groups}, which is preferred"
     how = f"new machines of {groups} take its pods for less" if groups else "its pods fit elsewhere"
-    return f"was consolidated: {how}, saving {reason.hourly_saving:.3g} an hour"
+    estimated = "an estimated " if reason.price_is_estimated else ""
+    return f"was consolidated: {how}, saving {estimated}{reason.hourly_saving:.3g} an hour"

@@ -13,6 +13,8 @@ from services.common.clock import Clock
 from services.policies.purchasing import SPOT
 from services.policies.replacement import REPAIRS
 
+INTERRUPTIBLE = "cluster.x-k8s.io/interruptible"
+"""Cluster API puts this label on the nodes of spot machines."""
 OFTEN = 2
 """One interruption in a day says nothing of a group."""
 ALL_SPOT, NO_SPOT = SpotShare(), SpotShare(percent=0)
@@ -22,7 +24,7 @@ def spot_share_of(group: GroupState, policies: Policies) -> SpotShare:
     declared = SPOT.or_default(group.spec, policies).spot
     if declared is not None:
         return ALL_SPOT if declared else NO_SPOT
-    return group.spec.spot or NO_SPOT
+    return group.spec.spot or (ALL_SPOT if INTERRUPTIBLE in group.template.labels else NO_SPOT)
 
 
 class OnDemandShare:

@@ -84,6 +84,14 @@ _NEEDS = {
         "the cluster is at its minimum of {}",
         "Lower the minimum in --cores-total, --memory-total or --gpu-total.",
     ),
+    Need.COMMITTED: (
+        "its machine is already paid for, so it is never drained, and goes last once empty",
+        "If the commitment has ended, lower the group's `committed`.",
+    ),
+    Need.ON_DEMAND_SHARE: (
+        "without it, too few of the cluster's cores would be on-demand ones",
+        "To let it go, lower --min-on-demand-percentage.",
+    ),
     Need.CLAIMED: (
         "a claim holds it on top of what demand needs",
         "Wait for the claim to end; `tidemark status` shows when.",
@@ -266,10 +274,11 @@ def explain_plan(plan: MovePlan) -> str:
     old = ", ".join(plan.nodes)
     new = " and ".join(f"{count} of {group}" for group, count in plan.buys.items())
     deed = f"replace {old} by {new}" if new else f"drain {old} onto other nodes"
+    estimated = "an estimated " if plan.price_is_estimated else ""
     gain = (
         "is preferred"
         if plan.preferred
-        else f"saves {plan.hourly_saving:.3g} of {plan.hourly_cost:.3g} an hour"
+        else f"saves {estimated}{plan.hourly_saving:.3g} of {plan.hourly_cost:.3g} an hour"
     )
     return f"{deed}, which {gain} and evicts {counted(plan.evictions, 'pod')}"
 

@@ -13,6 +13,7 @@ from services.cluster.limits import RemainingLimits
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.moves.break_even import break_even
+from services.decider.moves.costs import MoveCosts, discounted, within_share
 from services.decider.moves.eligibility import (
     added_by,
     is_undisturbed,
@@ -60,6 +61,8 @@ class MovePlanner:
     ) -> None:
         """No pod is sent to a `closed` node, an unneeded one, or one that a running move takes."""
         self._cluster, self._demand, self._closed = cluster, demand, closed
+        self._undiscounted = {option.group.name: option for option in options}
+        options = discounted(cluster, options)
         self.option_of = {option.group.name: option for option in options}
         growable = (o for o in options if o.max_increase and is_undisturbed(cluster, o.group))
         self.open_options = sorted(growable, key=relative_price)
@@ -106,7 +109,9 @@ class MovePlanner:
     def plan(self, old: Sequence[Candidate], *, can_wait: bool = False) -> PlannedMove | None:
         """With `can_wait`, what may pass as other drains end, such as a spent budget, is no bar."""
         move = self._cheapest(old) if can_wait or all(map(self.is_movable, old)) else None
-        if move is None or not (self._is_within_quotas(old) and self._spares_headroom(old)):
+        if move is None or not (
+            self._is_within_quotas(old, move.plan) and self._spares_headroom(old)
+        ):
             return None
         return move if can_wait or not self._is_obstructed(old, move.plan) else None
 
@@ -155,23 +160,39 @@ class MovePlanner:
     def _plan(
         self, old: Sequence[Candidate], replacement: ReplacementOption, rescheduled: Rescheduling
     ) -> PlannedMove | None:
-        cost = self._cost(old)
-        saving = cost - replacement.price
+        new = [option.group.name for option in replacement.options]
+        groups = [each.group.name for each in old]
+        costs = MoveCosts(self._cluster, self._undiscounted, self._changes(), groups, new)
+        cost, saving = costs.weighed
         preferred = any(self._has_priority(option, old) for option in replacement.options)
+        # A replacement was chosen as if a commitment covered all of it, or none.
+        least = max(policy_of(self._cluster, each.group).min_saving for each in old) if new else 0
+        if not costs.keeps_share or not (preferred or round(100 * saving - least * cost, 9) >= 0):
+            return None
         priced = [(each, self.option_of[each.group.name].price) for each in old]
         wait = timedelta(0) if preferred else break_even(self._cluster, priced, saving)
         if wait is None:
             return None
         plan = MovePlan(
             {each.node.name: each.group.name for each in old},
-            dict(Counter(option.group.name for option in replacement.options)),
-            round(cost, 6),
-            round(saving, 6),
+            dict(Counter(new)),
+            round(costs.billed.cost, 6),
+            round(costs.billed.saving, 6),
             rescheduled.evictions,
-            preferred,
+            preferred or costs.billed.saving < 0,
             wait,
+            price_is_estimated=costs.is_estimated,
         )
         return PlannedMove(plan, old, rescheduled)
+
+    def _planned_buys(self) -> Counter[str]:
+        return sum((Counter(plan.buys) for plan in self._plans), Counter[str]())
+
+    def _changes(self, old: Sequence[Candidate] = ()) -> Counter[str]:
+        """By group, how the end state so far, and without these nodes, differs in size."""
+        changes = self._planned_buys()
+        changes.subtract(each.group.name for each in (*self.going.values(), *old))
+        return changes
 
     def _cost(self, old: Sequence[Candidate]) -> float:
         return sum(self.option_of[each.group.name].price for each in old)
@@ -184,7 +205,7 @@ class MovePlanner:
         tier = min(map(self._tiers.__getitem__, shrinking))
         return [
             option
-            for option in self.open_options
+            for option in within_share(cluster, self._changes(old), self.open_options)
             if (name := option.group.name) not in shrinking
             and self._tiers[name] <= tier
             and not would_undo(recent, shrinking, name)
@@ -207,8 +228,8 @@ class MovePlanner:
         rows = {row_of[member.node.name] for group in better for member in group.ready}
         return bool(rescheduled.rows) and rescheduled.rows <= rows
 
-    def _is_within_quotas(self, old: Sequence[Candidate]) -> bool:
-        quotas = Quotas(self._cluster)
+    def _is_within_quotas(self, old: Sequence[Candidate], plan: MovePlan) -> bool:
+        quotas = Quotas(self._cluster, self._planned_buys() + Counter(plan.buys))
         for candidate in self.going.values():
             quotas.take(candidate)
         for candidate in old:

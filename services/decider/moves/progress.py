@@ -101,7 +101,13 @@ class MoveProgress:
             and (self._is_draining or not self._is_stuck(old))
         ):
             plan = move.plan
-            reason = Moved(move.id, plan.hourly_saving, tuple(plan.buys), plan.preferred)
+            reason = Moved(
+                move.id,
+                plan.hourly_saving,
+                tuple(plan.buys),
+                plan.preferred,
+                plan.price_is_estimated,
+            )
             requests.make(old.machine, name, FLOOR, reason)
             return requests.made
         # With no drain to wait for, room will not come, and the node's own is better used.

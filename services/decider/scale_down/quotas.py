@@ -1,12 +1,14 @@
 """How many machines may go, and from where: minimum sizes, and zones that must stay even."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from events.reasons import Bound, Need, Needed
 from services.cluster.groups import GroupState
 from services.cluster.limits import RemainingLimits
 from services.cluster.state import ClusterState
 from services.decider.scale_down.candidates import Candidate
+from services.decider.scale_down.purchases import PurchaseQuotas
 
 UNEVEN = Needed(Need.ZONE_BALANCE)
 MINIMUMS = {
@@ -17,9 +19,11 @@ MINIMUMS = {
 
 
 class Quotas:
-    """Counts planned removals against group and cluster minimums, and against zone balance."""
+    """Counts planned removals against minimums, commitments, the spot share and zone balance."""
 
-    def __init__(self, cluster: ClusterState) -> None:
+    def __init__(self, cluster: ClusterState, buys: Mapping[str, int] | None = None) -> None:
+        """`buys` are the machines that moves would add first, by group."""
+        self._purchases = PurchaseQuotas(cluster, buys or {})
         self._taken: Counter[GroupState] = Counter()
         self._zones: dict[GroupState, Counter[str]] = {}
         self._limits = RemainingLimits.downward(cluster.state.settings, cluster.totals())
@@ -35,10 +39,13 @@ class Quotas:
             return Needed(MINIMUMS[group.minimum.set_by])
         if limit := self._limits.exceeded_by(group.footprint):
             return Needed(Need.CLUSTER_MINIMUM, limit)
+        if reason := self._purchases.objection(candidate):
+            return reason
         return UNEVEN if self._would_unbalance(candidate) else None
 
     def take(self, candidate: Candidate) -> None:
         self._taken[candidate.group] += 1
+        self._purchases.take(candidate)
         self._limits.take(candidate.group.footprint)
         if len(candidate.group.spec.zones) > 1:
             self._zones_of(candidate.group)[candidate.machine.zone] -= 1

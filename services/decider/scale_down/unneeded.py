@@ -24,6 +24,8 @@ _CONTENDED = (
     *MINIMUMS.values(),
     Need.HEADROOM,
     Need.CLUSTER_MINIMUM,
+    Need.COMMITTED,
+    Need.ON_DEMAND_SHARE,
     Need.BUSY,
 )
 

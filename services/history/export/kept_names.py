@@ -35,6 +35,7 @@ KUBERNETES_KEYS = tuple(
     cloud.google.com/impending-node-termination
     cluster-api/accelerator
     cluster-autoscaler.kubernetes.io/scale-down-disabled
+    cluster.x-k8s.io/interruptible
     controller-revision-hash
     eks.amazonaws.com/nodegroup
     failure-domain.beta.kubernetes.io/region

@@ -25,6 +25,7 @@ from services.policies.replacement import MOVES
 _OF_THE_CLUSTER = (
     Need.RECEIVES_PODS,
     Need.CLUSTER_MINIMUM,
+    Need.ON_DEMAND_SHARE,
     Need.SCALE_DOWN_DISABLED,
     Need.CLUSTER_UNHEALTHY,
 )

@@ -5,10 +5,13 @@ import math
 import pytest
 
 from events.intents import FloorRaised
-from events.reasons import AlreadyPaidFor
+from events.reasons import AlreadyPaidFor, Need, Needed
 from events.settings import Policies, PoliciesChanged
 from services.policies.purchasing import Commitment, Unit, parse_commitment
 from tests.unit.builders import HOST, Cluster, minutes, near, of_kind, shape
+from tests.unit.decider.move_builders import ON, aged, plans
+
+COMMITTED = Needed(Need.COMMITTED)
 
 
 def paid(committed, price="1", **tags):
@@ -75,3 +78,64 @@ def test_pods_do_not_wait_for_a_committed_group_that_cannot_grow():
     cluster.pods()
 
     assert cluster.floors() == {"reserved": 0, "cloud": 1}
+
+
+def test_the_fuller_node_goes_if_the_emptier_one_is_paid_for():
+    cluster = aged()
+    [ours] = cluster.group("reserved", 1, tags=paid("1"))
+    [rented] = cluster.group("cloud", 1)
+    cluster.pods(shape(0.5), on=ours)
+    cluster.pods(shape(1.5), on=rented)
+
+    cluster.wait(minutes(11))
+
+    assert cluster.removed() == [rented]
+
+
+def test_only_the_machines_above_a_commitment_are_drained():
+    cluster = aged(max_drain_parallelism=9)
+    for node in cluster.group("reserved", 5, tags=paid("3")):
+        cluster.pods(shape(0.1), on=node)
+
+    cluster.wait(minutes(30))
+
+    assert len(cluster.removed()) == 2
+
+
+def test_an_empty_committed_node_goes_only_after_every_node_that_costs_money():
+    cluster = aged()
+    [ours] = cluster.group("reserved", 1, tags=paid("all"))
+    [rented] = cluster.group("cloud", 1)
+    pods = cluster.pods(shape(3), on=rented)
+    cluster.wait(minutes(30))
+    assert (cluster.removed(), cluster.state.verdicts.kept[ours]) == ([], COMMITTED)
+
+    cluster.drop("pods", *pods)
+    cluster.wait(minutes(11))
+    assert cluster.removed() == [rented]
+
+    cluster.wait(minutes(11))
+    assert cluster.removed() == [ours, rented]
+
+
+def test_no_move_leaves_a_committed_node_for_a_cheaper_one():
+    cluster = aged()
+    [node] = cluster.group("reserved", 1, tags=paid("1", **ON))
+    cluster.group("cheap", price=0.1, tags=ON)
+    cluster.pods(shape(1), 3, on=node)
+
+    assert plans(cluster, minutes(60)) == []
+
+    cluster.change("groups", "reserved", tags={"price": "1", **ON})
+    assert plans(cluster, minutes(12))[0].buys == {"cheap": 1}
+
+
+def test_moves_fill_a_dear_groups_commitment_and_no_more():
+    cluster = aged()
+    cluster.group("reserved", tags=paid("1", **ON))
+    for node in cluster.group("cloud", 3, price=0.5, tags=ON):
+        cluster.pods(shape(1), 3, on=node)
+
+    [plan] = plans(cluster, minutes(12))
+
+    assert (plan.buys, plan.hourly_saving) == ({"reserved": 1}, 0.5)

@@ -6,12 +6,12 @@ import pytest
 
 from events.groups import SpotShare
 from events.intents import FloorRaised
-from events.reasons import OnDemandShort
+from events.reasons import Need, Needed, OnDemandShort
 from events.shapes import Taint
 from events.verdicts import GroupPriced, InterruptionsCounted
 from services.cluster.readiness import WARNINGS
 from tests.unit.builders import Cluster, minutes, of_kind, selector, shape
-from tests.unit.decider.move_builders import aged
+from tests.unit.decider.move_builders import ON, aged, plans
 
 SPOT = {"spot": "true"}
 
@@ -69,6 +69,15 @@ def test_no_pod_waits_for_the_share_and_no_empty_node_is_bought_for_it(bar):
     assert grown(cluster) == {"spot": 4, "sure": 0}
 
 
+def test_a_group_whose_nodes_cluster_api_calls_interruptible_is_spot():
+    cluster = Cluster(min_on_demand_percentage=50)
+    cluster.group("cheap", price=0.1, labels={"cluster.x-k8s.io/interruptible": ""})
+    cluster.group("sure", price=1)
+    cluster.pods(shape(3), 2)
+
+    assert grown(cluster) == {"cheap": 1, "sure": 1}
+
+
 def test_a_mixed_groups_own_on_demand_machines_count():
     cluster = Cluster(min_on_demand_percentage=40)
     cluster.group("mixed", price=0.5, spot=SpotShare(percent=50))
@@ -76,6 +85,58 @@ def test_a_mixed_groups_own_on_demand_machines_count():
     cluster.pods(shape(3), 10)
 
     assert grown(cluster) == {"mixed": 10, "sure": 0}
+
+
+def test_scale_down_keeps_even_an_empty_node_for_the_share():
+    cluster, spots, _ = market(30, spot=4, on_demand=4)
+    for node in spots:
+        cluster.pods(shape(3), on=node)
+
+    cluster.wait(minutes(30))
+
+    assert len(cluster.removed()) == 2
+    assert list(cluster.state.verdicts.kept.values()).count(Needed(Need.ON_DEMAND_SHARE)) == 2
+
+
+def test_on_demand_nodes_follow_only_once_the_spot_nodes_are_gone():
+    cluster, spots, sure = market(50, spot=2, on_demand=2)
+    cluster.wait(minutes(30))
+    assert cluster.removed() == spots
+
+    for removal in cluster.state.removals():
+        cluster.delete(removal.request)
+    cluster.wait(minutes(11))
+
+    assert set(sure) <= set(cluster.removed())
+
+
+@pytest.mark.parametrize(("percent", "moved"), [(0, 4), (40, 2), (100, 0)])
+def test_moves_to_spot_stop_at_the_share(percent, moved):
+    cluster, _, sure = market(percent, on_demand=4, tags=ON, max_drain_parallelism=9)
+    for number, node in enumerate(sure):
+        cluster.pods(shape(1, app=f"app{number % 2}"), 4, on=node)
+
+    found = sum(len(plan.nodes) for plan in plans(cluster, minutes(12)))
+
+    assert found <= moved and bool(found) == bool(moved)
+
+
+def test_a_move_may_replace_the_last_on_demand_node_by_a_cheaper_one():
+    cluster, [spot], [sure] = market(50, spot=1, on_demand=1, tags=ON)
+    cluster.group("thrifty", price=0.5)
+    for node in (spot, sure):
+        cluster.pods(shape(1), 3, on=node)
+
+    assert [plan.buys for plan in plans(cluster, minutes(12))] == [{"thrifty": 1}]
+
+
+def test_no_move_waters_the_share_down_with_a_larger_spot_machine():
+    cluster, [spot], [sure] = market(50, spot=1, on_demand=1, tags=ON)
+    cluster.group("large", cpu=16, price=0.01, tags=SPOT)
+    for node in (spot, sure):
+        cluster.pods(shape(1), 3, on=node)
+
+    assert plans(cluster, minutes(60)) == []
 
 
 def interrupted(count, tags=None):
@@ -122,3 +183,15 @@ def test_a_mere_warning_is_no_interruption():
         cluster.change("nodes", node, taints=(Taint(WARNINGS[0]),))
 
     assert of_kind(cluster.settle(), InterruptionsCounted) == []
+
+
+def test_a_move_away_from_interruptions_logs_what_it_really_costs():
+    cluster, nodes = interrupted(4, ON | {"interruption-penalty": "500%"})
+    cluster.settle()
+    for node in nodes:
+        cluster.change("machines", node, notice="")
+
+    plan = plans(cluster, minutes(60))[0]
+
+    assert plan.hourly_cost == pytest.approx(0.1 * len(plan.nodes))
+    assert plan.hourly_saving == pytest.approx(plan.hourly_cost - 0.11 * plan.buys["steady"])

@@ -152,7 +152,7 @@ async def test_no_saving_is_claimed_for_what_is_already_paid_for(capsys):
 
     total = report.total
     assert (total.hourly_cost, total.hourly_idle_cost, total.hourly_committed) == (1, 0.975, 3)
-    assert report.consolidation.hourly_saving == 1
+    assert (len(report.consolidation.nodes), report.consolidation.hourly_saving) == (1, 1)
     assert (
         "Already paid for, and so left out of every figure here: 3.000" in capsys.readouterr().out
     )
