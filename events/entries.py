@@ -6,6 +6,7 @@ from typing import get_args
 import msgspec
 
 from events.base import Fact, Value
+from events.hints import HintEvent
 from events.intents import LogRewound
 from events.ledger import GroupEvent
 from events.moves import MoveEvent
@@ -27,6 +28,7 @@ Event = (
     Observation
     | GroupEvent
     | Verdict
+    | HintEvent
     | MoveEvent
     | ProvisioningEvent
     | Order

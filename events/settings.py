@@ -143,6 +143,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         timedelta,
         Meta(description="How long a burst of pods may gather, where machine types can be chosen."),
     ] = timedelta(seconds=5)
+    scheduler_hints: Annotated[
+        bool, Meta(description="Nominate pending pods for the new nodes that they were planned on.")
+    ] = True
     expendable_pods_priority_cutoff: Annotated[
         int, Meta(description="Pods of lower priority get no node and keep none.")
     ] = -10

@@ -28,6 +28,7 @@ from events.cluster import (
 from events.drain_history import DrainHistory
 from events.entries import Entry
 from events.groups import Group, Machine, MachinePhase, are_different_instances, short_id
+from events.hints import Hints
 from events.indexes import Index, Journal
 from events.intents import LogRewound
 from events.ledger import GroupEvent, Intent, Removal, fold_intent
@@ -127,6 +128,7 @@ class State(msgspec.Struct, dict=True):
     rolls_stopped_before_rewind: dict[str, AbortedRoll] = {}
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
     purchases: Purchases = msgspec.field(default_factory=Purchases)
+    hints: Hints = msgspec.field(default_factory=Hints)
     drain_history: DrainHistory = msgspec.field(default_factory=DrainHistory, name="strandings")
     orders: Orders = msgspec.field(default_factory=Orders)
     workloads: dict[str, Workload] = {}
@@ -196,7 +198,7 @@ class State(msgspec.Struct, dict=True):
                 self.journal.tables["intents"] = self.position
             case GroupFact():
                 self._change_intent(event, at)
-        for part in (self.verdicts, self.orders, self.provisioning):
+        for part in (self.verdicts, self.orders, self.provisioning, self.hints):
             part.apply(event, at)
         self.purchases.apply(event)
         self.drain_history.apply(event, self.pods, self.shapes, self.settings, at)

@@ -8,6 +8,7 @@ from events.base import GroupFact
 from events.entries import Entry, Event
 from events.intents import RemovalRequested
 from events.observations import GroupsChanged, MachinesChanged, NodesChanged, PodsChanged
+from services.actuator.hints.nominator import Nominator
 from services.actuator.job_waits import JobWaitTaints
 from services.actuator.leaving import LeavingTaints
 from services.actuator.pauses import unless_hands_off
@@ -51,6 +52,7 @@ class Actuator:
         self._sweeper = Sweeper(session, kube, provider)
         self._reattacher = Reattacher(session, kube)
         self._surging = asyncio.Lock()
+        self._nominator = Nominator(session, kube)
         self._leftovers = LeftoverCleaner(session, kube, provider, namespace)
         reports = reports or Reports()
         status_map = reports.status_map
@@ -79,7 +81,7 @@ class Actuator:
                     job_waits.run(),
                     self._leaving.run(),
                 )
-                await race(self._supervise(), *tidiers, pausable)
+                await race(self._supervise(), self._nominator.run(), *tidiers, pausable)
         finally:
             await stop(*self._tasks.values())
 
@@ -138,7 +140,7 @@ class Actuator:
         if entry is None:
             return
         tidiers = self._sweeper, self._reattacher, self._leaving, self._leftovers
-        for part in (*tidiers, *self._reporters):
+        for part in (*tidiers, self._nominator, *self._reporters):
             part.notice(entry)
         if isinstance(entry.event, GroupFact):
             self._changed.ring()

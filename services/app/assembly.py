@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from services import decider, roller_coordinator
+from services.actuator.hints.permission import keep_right_logged
 from services.actuator.lease import KubeLease
 from services.actuator.outage.memory_store import MemoryStore, memory_key
 from services.actuator.pauses import keep_annotation_logged, log_annotation
@@ -192,6 +193,7 @@ class Assembly:
         await race(
             AutoscalerMonitor(session, kube, self._whereabouts, succeeded).guard(actuator.run),
             keep_annotation_logged(session, kube),
+            keep_right_logged(session, kube),
             memory_store.keep(session),
         )
 

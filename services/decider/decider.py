@@ -15,6 +15,7 @@ from services.common.clock import Clock, Memo
 from services.decider import workloads
 from services.decider.demand import Demand
 from services.decider.failures import back_offs, withdrawals
+from services.decider.hints.pods import review_hints
 from services.decider.learning import boot_times, learned_templates, price_changes
 from services.decider.moves.progress import next_steps
 from services.decider.moves.starts import seek_or_start
@@ -73,7 +74,8 @@ class Decider:
         plan = plan_scale_up(cluster, demand, self._option_cache)
         with_new_groups = self._provisioner.plan(cluster, demand, plan)
         raises, plan = with_new_groups or (plan.raises(), plan)
-        yield [*with_interruptions(cluster, raises), *wakes]
+        hints = *review_hints(cluster, demand, self._option_cache), *plan.hints(raises)
+        yield [*with_interruptions(cluster, raises), *wakes, *hints]
         yield workloads.sleeps(state, clock)
         if plan.is_gathering:
             yield _urgent_reductions(cluster, demand)

@@ -10,8 +10,8 @@ from services.actuator.reports import AUTOSCALER_LEASE, AUTOSCALER_STATUS
 from services.common.roles import Role
 from services.common.run_options import RunOptions
 from services.doctor.findings import DoctorFinding, Level
+from services.kube.access import may
 from services.kube.client import Denied, Kube
-from services.kube.objects import Wire
 from services.kube.priorities import PRIORITIES
 from services.kube.workloads.hpas import HPAS, WireHpa, read_hpa
 from services.policies.autoprovisioning import AUTOPROVISIONING
@@ -21,7 +21,6 @@ from services.providers.clusterapi.group_objects import GroupObjects
 from services.providers.clusterapi.selection import Selection
 from services.providers.clusterapi.variants import Variant, variant_of
 
-REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 FOLLOW = "list watch"
 LEASES = "leases.coordination.k8s.io"
 
@@ -38,18 +37,6 @@ class Permission(NamedTuple):
     purpose: str = ""
     chart_value: str = ""
     """The chart's switch that grants it."""
-
-
-class _ReviewStatus(Wire):
-    """A SelfSubjectAccessReview's status."""
-
-    allowed: bool = False
-
-
-class _Review(Wire):
-    """A SelfSubjectAccessReview."""
-
-    status: _ReviewStatus
 
 
 def cluster_needs(options: RunOptions) -> Iterator[Permission]:
@@ -137,7 +124,7 @@ async def check_permissions(
         verbs = need.verbs.split()
         answers = await asyncio.gather(*(_may(kube, verb, need) for verb in verbs))
         asked += len(verbs)
-        if denied := [verb for verb, may in zip(verbs, answers, strict=True) if not may]:
+        if denied := [verb for verb, allowed in zip(verbs, answers, strict=True) if not allowed]:
             findings.append(_denial(need, denied, where))
     fine = DoctorFinding("permissions", Level.OK, f"All {asked} in {where} are granted.")
     return findings or [fine] * bool(asked)
@@ -176,6 +163,10 @@ def _to_act(options: RunOptions) -> Iterator[Permission]:
     yield Permission("list", "persistentvolumes")
     yield Permission("create", "pods/eviction")
     yield Permission("create", "events", "", Level.WARNING, "to explain itself")
+    if options.settings.scheduler_hints:
+        hinting = (Level.WARNING, "to tell the scheduler which pods a new node is for")
+        yield Permission("patch", "pods/status", "", *hinting, "rbac.admissionPolicies")
+        yield Permission("watch", "pods", "", *hinting)
     if options.lease:
         yield Permission("create", LEASES, here)
         yield Permission("get patch", LEASES, options.lease)
@@ -199,9 +190,7 @@ async def _may(kube: Kube, verb: str, need: Permission) -> bool:
     asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource}
     # The API server treats a Namespace object as being inside that same namespace.
     asked |= {"namespace": name if plural == "namespaces" else namespace, "name": name}
-    return (
-        await kube.ask(REVIEWS, {"spec": {"resourceAttributes": asked}}, _Review)
-    ).status.allowed
+    return await may(kube, asked)
 
 
 def _denial(need: Permission, verbs: list[str], where: str) -> DoctorFinding:

@@ -17,6 +17,7 @@ from events.cluster import (
 )
 from events.shapes import NODE_NAME, Shape, Toleration
 from services.kube.deployments import detached_by
+from services.kube.nominations import PodMeta
 from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
 from services.kube.requests import unsized
@@ -44,6 +45,7 @@ _NO_NETWORK = Toleration("node.kubernetes.io/network-unavailable", "Exists", eff
 class WirePod(Object):
     """A Pod, or a pod template."""
 
+    metadata: PodMeta = msgspec.field(default_factory=PodMeta)
     spec: PodSpec = msgspec.field(default_factory=PodSpec)
     status: PodStatus = msgspec.field(default_factory=PodStatus)
 
@@ -139,7 +141,8 @@ def _phase(wire: WirePod) -> PodPhase:
     if wire.spec.node_name:
         return PodPhase.BOUND
     is_gated = wire.status.has("PodScheduled", "SchedulingGated")
-    if wire.status.nominated_node_name and not is_gated:
+    # Tidemark's own nomination is only a hint, so its pod still needs a node.
+    if wire.status.nominated_node_name and not (is_gated or wire.metadata.has_own_nomination):
         return PodPhase.NOMINATED
     if wire.status.has("PodScheduled", "Unschedulable"):
         return PodPhase.UNSCHEDULABLE

@@ -25,6 +25,7 @@ STATES = ("ready", "unready", "notStarted", "unregistered", "longUnregistered")
 
 def cluster_gauges(state: State, now: datetime) -> Iterator[Metric]:
     yield from _demand(state)
+    yield from _hints(state)
     yield from _removals(state, Clock(now))
     yield from _malformed(state)
     meaning = "Other autoscalers that are live on Tidemark's groups."
@@ -47,6 +48,13 @@ def _demand(state: State) -> Iterator[Metric]:
     yield gauge(
         "tidemark_unplaceable_pods", "Unschedulable pods that no group can take.", unplaceable
     )
+
+
+def _hints(state: State) -> Iterator[Metric]:
+    is_on = state.hints.allowed and state.settings.scheduler_hints
+    yield gauge("tidemark_scheduler_hints", "1 if hints are on, and may be written.", is_on)
+    hinted = sum(len(hint.pods) for hint in state.hints.nodes.values() if not hint.ready_at)
+    yield gauge("tidemark_hinted_pods", "Pods that are meant for a node which is starting.", hinted)
 
 
 def _removals(state: State, clock: Clock) -> Iterator[Metric]:

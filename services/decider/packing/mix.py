@@ -31,8 +31,8 @@ SLACK = 0.2
 node. Charging for that favours fewer and larger nodes."""
 TIE_BREAK = 0.001
 SHUFFLE = 0.4
-"""The scheduler does not sort pods onto the machines that suit them. This much of what a node
-would waste on an average mix of the pods is added to its price."""
+"""Without hints, the scheduler does not sort pods onto the machines that suit them. This much of
+what a node would waste on an average mix of the pods is then added to its price."""
 
 
 def cheapest_mix(problem: PackingProblem, counts: Reals, thorough: bool) -> list[PackedNodes]:
@@ -73,7 +73,7 @@ def _prices_once_scheduled(problem: PackingProblem, counts: Reals, values: Reals
     peers = problem.peer_sets[:, None] == problem.peer_sets
     pods = _any_in_common(peers, problem.admits) * counts
     usual_pods = (pods * values).sum(axis=1) / np.maximum(1, pods.sum(axis=1))
-    waste = _waste_when_shuffled(problem, counts, peers)
+    waste = 0 if problem.is_hinted else _waste_when_shuffled(problem, counts, peers)
     surcharges = problem.prices * SHUFFLE * waste + usual_pods * SLACK
     # An option must not beat a better one just because fewer pods may use it.
     prices: Reals = problem.prices + (surcharges * _no_worse(problem)).max(axis=1)

@@ -27,6 +27,8 @@ class PackingProblem(NamedTuple):
     footprints: Reals
     """What an option's node counts for against each of the cluster's limits."""
     limits: Reals
+    is_hinted: bool = False
+    """Whether the scheduler will be told which pods each node is for."""
 
     def shares(self) -> Reals:
         """The share of each option's node that a pod takes, by its dominant resource."""

@@ -39,8 +39,9 @@ class Packer:
         suitability: Suitability,
         limits: RemainingLimits,
         settings: Settings,
+        is_hinted: bool,
     ) -> None:
-        self._suitability, self._limits = suitability, limits
+        self._suitability, self._limits, self._is_hinted = suitability, limits, is_hinted
         suits = suitability.suits(pod_counts)
         is_suited = np.asarray(suits.any(axis=0))
         self._classes = classes = list(compress(pod_counts, is_suited.tolist()))
@@ -95,6 +96,7 @@ class Packer:
             ),
             footprints=np.array(footprints, np.float64),
             limits=np.array([max(0, amount) for amount in left.values()], np.float64),
+            is_hinted=self._is_hinted,
         )
         return [
             NodeBatch(equivalents[at], {classes[n]: count for n, count in pods.items()}, times)

@@ -27,8 +27,15 @@ class NodeEstimator:
     """Adds nodes to a simulation until the pods fit, or no group can grow to help them."""
 
     def __init__(
-        self, cluster: ClusterState, simulation: Simulation, suitability: Suitability
+        self,
+        cluster: ClusterState,
+        simulation: Simulation,
+        suitability: Suitability,
+        *,
+        is_hinted: bool,
     ) -> None:
+        """`is_hinted` says that the scheduler will be told which pods each node is for."""
+        self.is_hinted = is_hinted
         self._simulation, self.suitability = simulation, suitability
         self._options = options = suitability.options
         self._settings = cluster.state.settings
@@ -160,7 +167,9 @@ class NodeEstimator:
 
     def _in_bulk(self, pod_counts: PodCounts) -> PodCounts:
         while pod_counts:
-            packer = Packer(pod_counts, self.suitability, self._limits, self._settings)
+            packer = Packer(
+                pod_counts, self.suitability, self._limits, self._settings, self.is_hinted
+            )
             if not (options := list(filter(self.can_grow, packer.useful(self._options)))):
                 break
             before = len(self.rows)

@@ -1,11 +1,12 @@
 """Raises floors: to each group's minimum, and for pods that fit nowhere."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from events.cluster import Pod, PodPhase
+from events.hints import NodesPlanned
 from events.intents import FloorRaised
 from events.reasons import (
     Bound,
@@ -26,6 +27,7 @@ from services.cluster.state import ClusterState
 from services.decider.backlog import subjects
 from services.decider.demand import Demand
 from services.decider.headroom import headroom_targets, nodes_short
+from services.decider.hints.plans import NewNode, is_hinting, plans
 from services.decider.scale_up.bursts import is_gathering
 from services.decider.scale_up.estimator import NodeEstimator
 from services.decider.scale_up.option_cache import ExpansionOptionCache
@@ -87,7 +89,8 @@ def plan_scale_up(
         return ScaleUpPlan(cluster, demand, options, upcoming)
 
     # 5. Choose the cheapest new nodes that hold the rest.
-    estimator = NodeEstimator(cluster, upcoming.simulation, suitability)
+    is_hinted = is_hinting(cluster.state, sum(unplaced.values()))
+    estimator = NodeEstimator(cluster, upcoming.simulation, suitability, is_hinted=is_hinted)
     estimator.estimate(unplaced)
     return ScaleUpPlan(cluster, demand, options, upcoming, estimator)
 
@@ -119,6 +122,19 @@ class ScaleUpPlan:
             floor = option.group.intent.floor
             raises.append(FloorRaised(option.group.name, floor, floor + option.added, reasons))
         return raises
+
+    def hints(self, events: Sequence[object]) -> list[NodesPlanned]:
+        """What the new nodes are to hold, in the groups whose floors `events` raise."""
+        raised = {each.group for each in events if isinstance(each, FloorRaised)}
+        upcoming, estimator = self._upcoming, self._estimator
+        if not (raised and upcoming and estimator and estimator.is_hinted):
+            return []
+        nodes = {row: NewNode(option, []) for row, option in estimator.rows.items()}
+        for pod_class, pod, row in _placements(upcoming):
+            if row in nodes:
+                nodes[row].pods.append((pod_class, pod))
+        added = [node for node in nodes.values() if node.option.group.name in raised]
+        return plans(added, estimator.suitability)
 
     def raises_for_headroom(self) -> list[FloorRaised]:
         """Called once no pod needs a raise, so that at a cluster limit the pods come first."""
@@ -175,14 +191,11 @@ class ScaleUpPlan:
         new = {option: Counter[str]() for option in growing}
         awaited = {option: upcoming.awaited_by(option) for option in growing}
         owners = {row: option for option in growing for row in upcoming.rows_of(option).tolist()}
-        queues = {pod_class: iter(pods) for pod_class, pods in upcoming.unpromised.items()}
-        for pod_class, row, count in upcoming.simulation.placed[upcoming.savepoint.placed :]:
-            owner = estimator.rows.get(row) or owners.get(row)
-            for pod in islice(queues[pod_class], count):
-                if owner:
-                    awaited[owner][pod.shape] += 1
-                    if row in estimator.rows:
-                        new[owner][pod.shape] += 1
+        for _, pod, row in _placements(upcoming):
+            if owner := estimator.rows.get(row) or owners.get(row):
+                awaited[owner][pod.shape] += 1
+                if row in estimator.rows:
+                    new[owner][pod.shape] += 1
         return new, awaited
 
     def _passed_over(
@@ -211,6 +224,14 @@ class ScaleUpPlan:
                 found[key] = _grouped(reasons)
             pods = self.pending_among(pod_class)
             yield from (Unplaceable(subject, found[key]) for subject in subjects(pods))
+
+
+def _placements(upcoming: ScaleUpSimulation) -> Iterator[tuple[PodClass, Pod, int]]:
+    """Each pod that no earlier scale-up was for, with the row that it was placed on."""
+    queues = {pod_class: iter(pods) for pod_class, pods in upcoming.unpromised.items()}
+    for pod_class, row, count in upcoming.simulation.placed[upcoming.savepoint.placed :]:
+        for pod in islice(queues[pod_class], count):
+            yield pod_class, pod, row
 
 
 def _grouped(

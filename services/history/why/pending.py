@@ -49,6 +49,8 @@ async def explain_pending(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
         answer.say(f"Its scale-up delay runs until {deadline(pod.created + delay, now)}.")
     else:
         await _say_verdict(inquiry, pod, answer)
+        if node := state.hints.node_of(pod.name):
+            answer.say(f"It is meant for node {node}, and Tidemark hints that to the scheduler.")
 
 
 async def _say_verdict(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:

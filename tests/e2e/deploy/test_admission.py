@@ -80,6 +80,7 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
     finalizers = [*machine.metadata.finalizers, "tidemark.dev/removal"]
     label, value = next(iter(machine.metadata.labels.items()))
     taking = meta(labels={label: None}, annotations={TAKEN: f"{label}={value}"})
+    nomination = {"status": {"nominatedNodeName": name}}
     evicting = {"key": "tidemark.dev/removing", "effect": "NoExecute"}
     await sandbox.create(
         manifests.deployment("site", 1, tolerations=[{"operator": "Exists"}]),
@@ -87,6 +88,7 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
     )
     await eventually(lambda: sandbox.running("site"))
     replica, bare = PODS.path(sandbox.running("site")[0].metadata.key), PODS.path("default/bare")
+    waiting, bound = f"{bare}/status", f"{replica}/status"
     site = (await sandbox.workload.get(DEPLOYMENTS.path("default/site"), Object)).metadata
     attached = await sandbox.workload.get(replica, dict)
     detach = detaching((await sandbox.workload.get(replica, Object)).metadata, site, "a")
@@ -109,6 +111,10 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
         "another's taint": ("PATCH", node, {"spec": {"taints": None}}),
         "an evicting taint": ("PATCH", node, {"spec": {"taints": [UNREACHABLE, evicting]}}),
         "an HPA's count": ("PATCH", status, {"status": {"desiredReplicas": 9}}),
+        "a pod's address": ("PATCH", waiting, {"status": {"podIP": "192.0.2.1"}}),
+        "a pod's phase": ("PATCH", waiting, {"status": {"phase": "Failed"}}),
+        "a label with a nomination": ("PATCH", waiting, nomination | meta(labels={"app": "web"})),
+        "a bound pod's nomination": ("PATCH", bound, nomination),
         "a group's template": ("PATCH", group, pod(version="v9.9.9")),
         "a group's bounds": ("PATCH", group, meta(annotations={MAX_SIZE: "999"})),
         "a machine's spec": ("PATCH", machine_path, {"spec": {"version": "v9.9.9"}}),
@@ -125,6 +131,8 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
         "a pod past a deadline": ("DELETE", replica),
         "a sleep": ("PATCH", WEB, {"metadata": SLEEP, "spec": {"replicas": 3}}),
         "a scale": ("PATCH", f"{WEB}/scale", {"spec": {"replicas": 3}}),
+        "a nomination": ("PATCH", waiting, nomination),
+        "a withdrawal": ("PATCH", waiting, {"status": {"nominatedNodeName": None}}),
         "a count": ("PATCH", group, {"spec": {"replicas": 2}}),
         "a hold": ("PATCH", machine_path, meta(finalizers=finalizers)),
         "a label, noted": ("PATCH", machine_path, taking),

@@ -8,7 +8,9 @@ waiting. The measure is time, and not Tidemark's own reads, so that a missing re
 from collections import Counter, defaultdict
 from functools import partial
 
+from services.actuator.hints.pacing import WRITES_A_POD
 from tests.sim.checks.violation import Rule, Violation
+from tests.sim.kube.nominations import nomination_of, wrong_in
 from tests.sim.kube.pods import is_daemon, is_detached, is_pinned, node_of, taints_of, workloads_on
 from tests.sim.kube.soft_taints import LEAVING
 from tests.sim.kube.storage import key_of
@@ -47,6 +49,7 @@ class Referee:
         self._bound_at = {}
         self._deleted_nodes = set()
         self._marks = defaultdict(set)
+        self._nominations = Counter()
         self._holder = None
         self._deposed_at = {}
         cluster.scheduler.on_bound.append(self._pod_bound)
@@ -178,6 +181,9 @@ class Referee:
 
     def _pod_written(self, call, pod, new):
         node = node_of(pod)
+        if new and new["status"] != pod["status"] and not self._storage.evicting:
+            self._pod_nominated(call, pod, new)
+            return
         if new and is_detached(pod) and not is_detached(new):
             self.wrote(call, "reattached", f"reattached {key_of(pod)}")
             return
@@ -190,6 +196,15 @@ class Referee:
             self._fail(Rule.LIMITS, f"{call.process} deleted {key_of(pod)}, past any budget")
         if is_pinned(pod) and not is_daemon(pod):
             self._fail(Rule.LIMITS, f"{call.process} evicted {key_of(pod)}, which may not move")
+
+    def _pod_nominated(self, call, old, new):
+        node, writer = nomination_of(new), (call.process, old["metadata"]["uid"])
+        self.wrote(call, "nominated" if node else "withdrew", f"nominated {key_of(old)}: {node!r}")
+        self._nominations[writer] += bool(node)
+        if wrong := wrong_in(old, new):
+            self._fail(Rule.HINTS, f"{call.process} {wrong}: {key_of(old)}")
+        if self._nominations[writer] > WRITES_A_POD:
+            self._fail(Rule.HINTS, f"{call.process} keeps nominating {key_of(old)}")
 
     def _told(self, call, _old, event):
         self.last_write = (self._loop.now, f"{call.process} wrote an Event: {event['reason']}")

@@ -12,6 +12,7 @@ class Rule(StrEnum):
     VETO = "nothing is tainted, drained or deleted under a known hold or veto"
     LIMITS = "size limits and disruption budgets hold"
     MARKS = "an abort undoes its own marks, and no others"
+    HINTS = "a hint changes only a pending pod's nomination, never another's, and only so often"
     FENCED = "an old leader appends nothing"
     LEASE = "only the holder of the Kubernetes Lease writes to the world"
     ORDER = "the log has one gap-free order"

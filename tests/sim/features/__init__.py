@@ -10,6 +10,7 @@ from tests.sim.features.other_autoscaler import OtherAutoscaler
 from tests.sim.features.placement import Affinity, Memory, Ports, Spread
 from tests.sim.features.provisioning import Provisioning
 from tests.sim.features.shared_volumes import SharedVolumes
+from tests.sim.features.slow_starts import SlowStarts
 from tests.sim.features.spare import Spare
 from tests.sim.features.stateful import Stateful
 from tests.sim.features.workloads import Workloads
@@ -31,6 +32,7 @@ FEATURES = {
     "shared-volumes": SharedVolumes,
     "churn": Churn,
     "finalizers": Finalizers,
+    "slow-starts": SlowStarts,
 }
 SHARE = 0.2
 

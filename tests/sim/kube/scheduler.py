@@ -1,6 +1,7 @@
 """A scheduler that chooses a node first and binds afterwards, sometimes much later."""
 
 from tests.sim.kube.filters import TABLES, Snapshot
+from tests.sim.kube.nominations import Nominees, is_new_nomination, nominate, nomination_of
 from tests.sim.kube.pods import claims_of, node_of
 from tests.sim.kube.soft_taints import leaving_on
 from tests.sim.kube.storage import key_of
@@ -23,7 +24,7 @@ class Scheduler:
         self._assumed = {}
         self._wake = Debounced(storage.loop, 0.1, self._schedule)
         for plural in TABLES:
-            storage.listeners[plural].append(self._wake)
+            storage.listeners[plural].append(self._notice if plural == "pods" else self._wake)
 
     def snapshot(self):
         return Snapshot(self._storage, self._assumed)
@@ -37,19 +38,25 @@ class Scheduler:
         loop = self._storage.loop
         loop.after(after_s, self._bind, pod, loop.now if chosen_at is None else chosen_at)
 
+    def _notice(self, change):
+        if not is_new_nomination(change):
+            self._wake()
+
     def _schedule(self):
         pending = [
             pod
             for pod in self._storage["pods"].values()
             if not (node_of(pod) or pod["metadata"]["uid"] in self._assumed)
         ]
-        snapshot = pending and self.snapshot()
+        snapshot, nominees = pending and self.snapshot(), Nominees(pending)
         for pod in pending:
-            if homes := snapshot.homes(pod):
+            if homes := nominees.homes(snapshot, pod):
                 homes = [name for name in homes if not leaving_on(snapshot.nodes[name])] or homes
                 node = self._choose(homes, key=lambda name: snapshot.free(name, "cpu"))
                 snapshot.place(pod, node)
                 self.assume(pod, node, self._rng.uniform(0, self.binding_s))
+            elif nomination_of(pod):
+                nominate(self._storage, pod, None)
             elif "conditions" not in pod["status"]:
                 self._storage.patch(
                     "pods", key_of(pod), {"status": {"conditions": [UNSCHEDULABLE]}}

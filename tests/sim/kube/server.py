@@ -7,6 +7,7 @@ import msgspec
 
 from services.kube.client import Denied, Response
 from tests.sim.kube.budgets import evict
+from tests.sim.kube.nominations import with_owner
 from tests.sim.kube.scaling import COUNT_FIELDS, read_scale, write_object, write_scale
 from tests.sim.kube.selectors import matcher
 from tests.sim.kube.storage import Rejected, require
@@ -91,20 +92,27 @@ class ApiServer:
             return msgspec.json.encode(self._discover(route.api_version))
         if route.api_version in self.aggregated:
             return msgspec.json.encode(self.aggregated[route.api_version](route))
-        if route.plural in self.storage.forbidden and self.storage.writer:
+        if route.plural == "selfsubjectaccessreviews":
+            asked = sent["spec"]["resourceAttributes"]
+            allowed = not self._is_forbidden(asked["resource"], asked["subresource"])
+            return msgspec.json.encode({"status": {"allowed": allowed}})
+        if self.storage.writer and self._is_forbidden(route.plural, route.subresource):
             raise Rejected(403, f"{route.plural} is forbidden")
         if route.plural in COUNT_FIELDS and (route.subresource or method == "PATCH"):
             return msgspec.json.encode(self._scale(method, route, query, sent))
         if route.plural not in self.kinds.get(route.api_version, ()):
             raise Rejected(404, "the server could not find the requested resource")
         if method != "GET":
-            return msgspec.json.encode(self._write(method, route, sent))
+            return msgspec.json.encode(self._write(method, route, query, sent))
         if not route.name:
             return self._list(route, query)
         self.storage.get(route.plural, route.key)
         return self.storage.encoded[route.plural][route.key]
 
-    def _write(self, method, route, sent):
+    def _is_forbidden(self, plural, subresource):
+        return not self.storage.forbidden.isdisjoint((plural, f"{plural}/{subresource}"))
+
+    def _write(self, method, route, query, sent):
         storage = self.storage
         match method, route.subresource:
             case "POST", "eviction":
@@ -118,7 +126,11 @@ class ApiServer:
             case "PATCH", "status":
                 version = {"resourceVersion": sent.get("metadata", {}).get("resourceVersion")}
                 patch = {"metadata": version if version["resourceVersion"] else {}}
-                return storage.patch(route.plural, route.key, patch | {"status": sent["status"]})
+                patch["status"] = sent["status"]
+                if route.plural == "pods":
+                    pod = storage.get("pods", route.key)
+                    patch = with_owner(pod, patch, query.get("fieldManager", "unknown"))
+                return storage.patch(route.plural, route.key, patch)
             case "PATCH", "scale":
                 require(storage.get(route.plural, route.key), sent.get("metadata", {}))
                 for webhook in self.scale_webhooks:

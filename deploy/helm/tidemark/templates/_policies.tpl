@@ -97,6 +97,13 @@ deleted-pods:
     - expression: "oldObject.spec.?nodeName.orValue('') != '' && !oldObject.metadata.?ownerReferences.orValue([]).exists(x, x.kind in ['DaemonSet', 'Node'])"
       message: Tidemark may delete only pods that a drain has to move.
 {{- end }}
+nominations: {{- include "tidemark.updatePolicy" (dict
+  "root" .
+  "resources" (list (list "" "pods/status"))
+  "status" "k == 'nominatedNodeName'"
+  "more" (list "!('nodeName' in variables.oldSpec)")
+  "what" "the nominated node of a pod that has no node"
+) | nindent 2 }}
 hpas: {{- include "tidemark.updatePolicy" (dict
   "root" .
   "resources" (list (list "autoscaling" "horizontalpodautoscalers/status"))

@@ -39,6 +39,10 @@
 {{- if (.Values.drains).deletePods }}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 {{- end }}
+{{- /* With no policy to narrow it, this would let the actuator change any pod's address and labels. */}}
+{{- if and (include "tidemark.hasPolicies" .) (ne (toString (get .Values.extraArgs "scheduler-hints")) "false") }}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- end }}
 {{- /* With no policy to narrow it, this would let the actuator run code in any namespace. */}}
 {{- if and .Values.workloads.enabled (or (include "tidemark.hasPolicies" .) .Values.workloads.unrestricted) }}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [patch]}
