@@ -4,6 +4,8 @@ The scheduler favours the emptiest nodes, which are the next to go. So they get 
 only lowers their score: a pod that fits nowhere else still lands on one at once.
 """
 
+from collections import Counter
+
 from events.drain_history import PODS_RETURN_WITHIN
 from services.cluster.state import ClusterState
 from services.disruption.objections import group_objection
@@ -21,10 +23,10 @@ def leaving_nodes(cluster: ClusterState) -> dict[str, str]:
     """
     state, verdicts = cluster.state, cluster.state.verdicts
     leaving = {node: move.id for node, move in verdicts.moves.moving().items()}
-    if verdicts.unneeded_since or verdicts.moves.prospects:
-        drain = _drain(cluster)
-        waiting = () if drain is None else (*verdicts.unneeded_since, *verdicts.moves.planned())
-        leaving = dict.fromkeys(waiting, drain or LINGERS) | leaving
+    if (drain := _drain(cluster)) is not None:
+        waiting = (*verdicts.unneeded_since, *verdicts.moves.planned())
+        waiting += tuple(job_nodes(cluster)) if verdicts.moves.running else ()
+        leaving = dict.fromkeys(waiting, drain) | leaving
     if not leaving or state.settings.shadow or state.orders.grow_only:
         return {}
     return {
@@ -34,6 +36,18 @@ def leaving_nodes(cluster: ClusterState) -> dict[str, str]:
         for _, node in group.ready
         if node.name in leaving
     }
+
+
+def job_nodes(cluster: ClusterState) -> list[str]:
+    """The nodes that run mostly Jobs. Each will be empty when those end, unless pods move there."""
+    snapshot, of_jobs = cluster.snapshot, Counter[str]()
+    for pod_class, nodes in snapshot.locations.items():
+        if pod_class.shape.controller == "Job" and pod_class.reschedulable:
+            of_jobs.update(
+                {node: pod_class.requests.get("cpu", 0) * n for node, n in nodes.items()}
+            )
+    used = snapshot.node_infos
+    return [node for node, cpu in of_jobs.items() if 2 * cpu > used[node].used.get("cpu", 0)]
 
 
 def _drain(cluster: ClusterState) -> str | None:

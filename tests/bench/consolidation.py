@@ -64,6 +64,7 @@ def a_fall(seed):
         Figure(f"{name}: cost over requests after five minutes", result.last, "", 1.2),
         Figure(f"{name}: its mean, from {result.first:.2f} at first", result.mean, "", 1.3),
         Figure(f"{name}: evictions, of {result.pods} pods", result.evictions, "", 65),
+        Figure("  the fewest that could reach 1.2 with no new node", result.fewest, ""),
     ]
 
 

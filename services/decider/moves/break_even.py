@@ -16,7 +16,7 @@ from services.disruption.short_pods import may_end_by_itself
 
 RESTART = 2.0
 """An eviction costs what the pod's requests cost in this many times `move-after`."""
-LEAST_POD = 1.0
+LEAST_POD = 2.0
 """The same for one core, whatever the pod's size: a small pod's restart disturbs someone too."""
 LONGEST = 48
 """A move that would have to wait more times `move-after` than this is not planned."""

@@ -10,6 +10,7 @@ from services.decider.demand import Demand
 from services.decider.moves.eligibility import has_spare_machines
 from services.decider.scale_down.candidates import CandidateFilter
 from services.decider.scale_up.options import ExpansionOption
+from services.disruption.leaving import job_nodes
 from services.disruption.objections import pods_of
 from services.scheduling.pod_classes import EvictionOrder, PodClass
 from services.scheduling.scoring import scheduler_choice
@@ -18,9 +19,10 @@ from services.scheduling.simulation import PlacedPods, PodCounts
 MOST_NEW_NODES = 16
 """The most that one move adds."""
 SPARE_ROWS = 5 * MOST_NEW_NODES
-MOST_SPREAD = 300
+MOST_SPREAD = 150
 """Room is reserved for this many pods by the scheduler's scores, and for more by quick packing."""
-MOST_RESERVED = 2000
+MOST_RESERVED = 1000
+"""Beyond this many none is reserved. Each move is tried again before it starts or drains."""
 _RECREATES_AT_ONCE = ("ReplicaSet", "ReplicationController")
 
 
@@ -63,7 +65,7 @@ class ReschedulingSimulation:
         self._evicted = list(simulation.placed) if is_few else []
         for pod_class, row, pods in self._evicted:
             simulation.put(pod_class, row, -pods)
-        for node in closed:
+        for node in (*closed, *job_nodes(cluster)):
             simulation.close(node)
 
     @property
@@ -118,16 +120,20 @@ class ReschedulingSimulation:
 
     def reserve(self, nodes: Sequence[str], new: Sequence[ExpansionOption]) -> None:
         """Make drains last without judging them. It costs a bounded amount, and no steps."""
-        simulation, steps = self.simulation, self.steps
+        simulation, steps, pods_on = self.simulation, self.steps, self._cluster.state.pods_on
         new = new if self.has_spare_rows else ()
-        if self._reserved < MOST_SPREAD or new:
+        for node in nodes:
+            simulation.close(node)
+        if self._reserved + (pods := sum(len(pods_on[node]) for node in nodes)) <= MOST_SPREAD:
             self.keep(self.drain(nodes, new))
-        else:
-            for pods in [simulation.with_received(node, simulation.drain(node)) for node in nodes]:
-                if self._reserved < MOST_RESERVED:
-                    simulation.schedule_all(pods)
-        self._reserved += sum(len(self._cluster.state.pods_on[node]) for node in nodes)
-        self.steps = steps
+            self._reserved, self.steps = self._reserved + pods, steps
+            return
+        rows = [option.add_node(simulation) for option in new]
+        for node in nodes:
+            if self._reserved < MOST_RESERVED:
+                simulation.schedule_all(simulation.with_received(node, simulation.drain(node)))
+                self._reserved += len(pods_on[node])
+        simulation.grid.preference[rows] = 0
 
     def _empty(self, rescheduled: Rescheduling) -> None:
         """Pods that were only planned to land on these nodes are placed anew, and not evicted."""

@@ -16,7 +16,7 @@ from services.decider.moves.planner import MovePlanner, PlannedMove
 from services.decider.moves.replacements import relative_price
 from services.decider.scale_down.candidates import Candidate
 
-STEPS_A_SLICE = 400
+STEPS_A_SLICE = 240
 STEPS_A_NODE = 200
 """Both count pods placed. Past either, no further set of nodes is tried."""
 STEPS_A_TRY = 10
@@ -65,6 +65,8 @@ class MoveSearch:
         if moves.queue:
             return [self._slice(list(moves.queue))]
         scope, nodes = self._scope(), list(self._cluster.state.nodes)
+        if moves.cursor and len(moves.prospects) >= MOST_PROSPECTS:
+            return [self._slice([], scope)]
         if moves.cursor:
             # The cursor counts from 1, in the order in which the nodes were first seen.
             end = moves.cursor - 1 + NODES_A_SEARCH

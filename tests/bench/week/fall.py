@@ -1,5 +1,6 @@
 """Thirty services fall to 164 pods, and every wait is 30 s. Machines take 5 s, and a drain 2 s."""
 
+import math
 from typing import NamedTuple
 
 from events.groups import Group, Template
@@ -12,6 +13,7 @@ from tests.unit.builders import minutes, resources, seconds, shape
 WAIT = seconds(30)
 TAGS = {"consolidate": "true", "move-after": "30s", "move-cooldown": "30s"}
 SPAN = minutes(5)
+TARGET = 1.2
 
 
 class Fall(NamedTuple):
@@ -22,6 +24,8 @@ class Fall(NamedTuple):
     last: float
     mean: float
     evictions: int
+    fewest: int
+    """The fewest evictions that could reach the target without new nodes, even if all pods fit."""
 
 
 def fall(seed):
@@ -53,8 +57,23 @@ def fall(seed):
         state = run.world.state
         return sum(state.groups[each.group].price for each in state.machines.values()) / asked
 
+    run.scheduler.schedule()
+    fewest = _fewest_evictions(run.world.state, TARGET * asked)
     first, measures = cost(), run.tally.measures
     spent, evicted = measures.cost, measures.evictions
     run.until(run.world.now + SPAN)
     mean = (measures.cost - spent) / (SPAN / minutes(60)) / asked
-    return Fall(len(requests), first, cost(), mean, measures.evictions - evicted)
+    return Fall(len(requests), first, cost(), mean, measures.evictions - evicted, fewest)
+
+
+def _fewest_evictions(state, budget):
+    """The budget keeps the nodes with most pods for their price, and a fraction of the next."""
+    nodes = [
+        (len(state.pods_on[m.node]), state.groups[m.group].price) for m in state.machines.values()
+    ]
+    evicted = 0
+    for pods, price in sorted(nodes, key=lambda each: -each[0] / each[1]):
+        kept = min(1, budget / price)
+        budget -= kept * price
+        evicted += (1 - kept) * pods
+    return math.ceil(evicted)

@@ -116,6 +116,14 @@ def test_a_job_that_may_be_evicted_is_spared_once_it_has_much_work_to_lose(age, 
     assert bool(minutes_until_a_move(cluster)) == moves
 
 
+@pytest.mark.parametrize(("controller", "moves"), [("StatefulSet", 1), ("Job", 0)])
+def test_no_move_counts_on_a_node_that_its_jobs_will_leave_empty(controller, moves):
+    cluster, _ = services(1)
+    cluster.pods(shape(1, app="other", controller=controller), on=cluster.node("roomy"))
+
+    assert len(plans(cluster)) == moves
+
+
 def test_a_pass_reaches_a_node_that_does_not_look_promising(monkeypatch):
     monkeypatch.setattr(search, "NODES_A_SEARCH", 2)
     cluster = aged()
