@@ -3,7 +3,9 @@
 from tests.sim.cluster import fork
 from tests.sim.features.churn import Churn
 from tests.sim.features.disks import Disks
+from tests.sim.features.drains import Drains
 from tests.sim.features.finalizers import Finalizers
+from tests.sim.features.late_daemon import LateDaemon
 from tests.sim.features.moves import Moves
 from tests.sim.features.orders import Orders
 from tests.sim.features.other_autoscaler import OtherAutoscaler
@@ -33,6 +35,8 @@ FEATURES = {
     "churn": Churn,
     "finalizers": Finalizers,
     "slow-starts": SlowStarts,
+    "drains": Drains,
+    "late-daemon": LateDaemon,
 }
 SHARE = 0.2
 
