@@ -1,5 +1,6 @@
 """The base classes of all that is in the log. It is stored as JSON: a new field needs a default."""
 
+import hashlib
 from typing import ClassVar
 
 import msgspec
@@ -24,6 +25,11 @@ class GroupFact(Fact, frozen=True):
     """An event that changes one group's intent."""
 
     group: str
+
+
+def digest_of(value: Value) -> str:
+    """A name for a value that is logged once, however many objects have it."""
+    return hashlib.blake2b(msgspec.json.encode(value, order="sorted"), digest_size=8).hexdigest()
 
 
 def kind_of(tagged: Fact | Reason) -> str:

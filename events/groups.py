@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from events.base import Value
 from events.cluster import Node
+from events.devices import DeviceSet
 from events.shapes import Taint
 
 
@@ -39,6 +40,8 @@ class Template(Value, frozen=True):
     taints: tuple[Taint, ...] = ()
     revision: str = ""
     """Changes when new machines would be made differently."""
+    devices: tuple[DeviceSet, ...] = ()
+    """The pools that the node's drivers will publish in ResourceSlices."""
 
 
 class GroupOptions(Value, frozen=True):

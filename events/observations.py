@@ -22,6 +22,14 @@ from events.cluster import (
     Volume,
     VolumeClaim,
 )
+from events.devices import (
+    ClaimTemplate,
+    DeviceClass,
+    NamedClaimSpec,
+    NamedDeviceSet,
+    ResourceClaim,
+    ResourceSlice,
+)
 from events.groups import Group, Machine
 from events.shapes import Shape
 
@@ -126,6 +134,42 @@ class StorageCapacitiesChanged(
     table = "storage_capacities"
 
 
+class DeviceClassesChanged(Changes[DeviceClass], frozen=True, tag="device_classes_changed"):
+    """DeviceClasses appeared, changed or were deleted."""
+
+    table = "device_classes"
+
+
+class DeviceSetsChanged(Changes[NamedDeviceSet], frozen=True, tag="device_sets_changed"):
+    """Sets of devices were seen for the first time, or forgotten because no slice has them."""
+
+    table = "device_sets"
+
+
+class ResourceSlicesChanged(Changes[ResourceSlice], frozen=True, tag="resource_slices_changed"):
+    """ResourceSlices appeared, changed or were deleted."""
+
+    table = "resource_slices"
+
+
+class ClaimSpecsChanged(Changes[NamedClaimSpec], frozen=True, tag="claim_specs_changed"):
+    """Requests for devices were seen for the first time, or forgotten because none is made."""
+
+    table = "claim_specs"
+
+
+class ClaimTemplatesChanged(Changes[ClaimTemplate], frozen=True, tag="claim_templates_changed"):
+    """ResourceClaimTemplates appeared or were deleted."""
+
+    table = "claim_templates"
+
+
+class ResourceClaimsChanged(Changes[ResourceClaim], frozen=True, tag="resource_claims_changed"):
+    """ResourceClaims appeared, were allocated or released, or were deleted."""
+
+    table = "resource_claims"
+
+
 class ReplicaSetsChanged(Changes[Controller], frozen=True, tag="replica_sets_changed"):
     """ReplicaSets began or ceased to want pods, or changed their template."""
 
@@ -199,6 +243,12 @@ Observation = (
     | AttachLimitsChanged
     | CapacityDriversChanged
     | StorageCapacitiesChanged
+    | DeviceClassesChanged
+    | DeviceSetsChanged
+    | ResourceSlicesChanged
+    | ClaimSpecsChanged
+    | ClaimTemplatesChanged
+    | ResourceClaimsChanged
     | ReplicaSetsChanged
     | StatefulSetsChanged
     | LimitRangesChanged

@@ -1,12 +1,9 @@
 """A pod's shape: all that bears on scheduling and eviction, less what differs between replicas."""
 
-import hashlib
 from datetime import timedelta
 from enum import StrEnum
 
-import msgspec
-
-from events.base import Value
+from events.base import Value, digest_of
 
 NODE_NAME = "metadata.name field"
 """The key by which a requirement means a node's name. No label can be spelled so."""
@@ -84,6 +81,16 @@ class Spread(Value, frozen=True):
     honors_taints: bool = False
 
 
+class PodClaim(Value, frozen=True):
+    """An entry of a pod's `resourceClaims`. It names either a template or a claim."""
+
+    name: str
+    template: str = ""
+    """The ResourceClaimTemplate from which each pod gets a claim of its own."""
+    claim: str = ""
+    """The ResourceClaim that the pod shares with any other that names it."""
+
+
 class Unmodelled(StrEnum):
     """A need that Tidemark cannot simulate. It adds no node for such a pod, and never moves it."""
 
@@ -131,7 +138,8 @@ class Shape(Value, frozen=True):
     """The PersistentVolumeClaims differ between replicas, so each pod lists its own."""
     resized: bool = False
     """The pod may have been resized in place, which its replacement will not be."""
+    device_claims: tuple[PodClaim, ...] = ()
 
     @property
     def name(self) -> str:
-        return hashlib.blake2b(msgspec.json.encode(self, order="sorted"), digest_size=8).hexdigest()
+        return digest_of(self)

@@ -25,6 +25,14 @@ from events.cluster import (
     Volume,
     VolumeClaim,
 )
+from events.devices import (
+    ClaimTemplate,
+    DeviceClass,
+    NamedClaimSpec,
+    NamedDeviceSet,
+    ResourceClaim,
+    ResourceSlice,
+)
 from events.drain_history import DrainHistory
 from events.entries import Entry
 from events.groups import Group, Machine, MachinePhase, are_different_instances, short_id
@@ -85,7 +93,8 @@ class GroupLife(Value, frozen=True):
 class State(msgspec.Struct, dict=True):
     """The fold of one cluster's log.
 
-    Tables are in first-seen order, except `pods`, which is in order of last change.
+    Tables are in first-seen order, except that pods, ResourceSlices and ResourceClaims are in order
+    of last change.
     """
 
     position: int = 0
@@ -107,6 +116,12 @@ class State(msgspec.Struct, dict=True):
     attach_limits: dict[str, AttachLimits] = {}
     capacity_drivers: dict[str, CapacityDriver] = {}
     storage_capacities: dict[str, StorageCapacity] = {}
+    device_classes: dict[str, DeviceClass] = {}
+    device_sets: dict[str, NamedDeviceSet] = {}
+    resource_slices: dict[str, ResourceSlice] = {}
+    claim_specs: dict[str, NamedClaimSpec] = {}
+    claim_templates: dict[str, ClaimTemplate] = {}
+    resource_claims: dict[str, ResourceClaim] = {}
     replica_sets: dict[str, Controller] = {}
     stateful_sets: dict[str, Controller] = {}
     limit_ranges: dict[str, AddedRequests] = {}
@@ -148,6 +163,16 @@ class State(msgspec.Struct, dict=True):
             self.machines_in.add(machine.group, machine.name, machine)
         for node in self.nodes.values():
             self.nodes_by_id.add(short_id(node.provider_id), node.name, node)
+        self.slices_on: Index[ResourceSlice] = Index()
+        """By node name. Slices that belong to no one node are under ""."""
+        self.claims_on: Index[ResourceClaim] = Index()
+        """The allocated claims, by node name. Those that are tied to no one node are under ""."""
+        self.claims_of: Index[ResourceClaim] = Index()
+        """By the name of the pod that owns them."""
+        for each in self.resource_slices.values():
+            self.slices_on.add(each.node, each.name, each)
+        for claim in self.resource_claims.values():
+            self._index_claim(claim)
 
     def shape_of(self, pod: Pod) -> Shape:
         return self.shapes[pod.shape].shape
@@ -251,6 +276,40 @@ class State(msgspec.Struct, dict=True):
             self.nominated[pod.name] = pod
         return pod
 
+    def _record_slice(
+        self, old: ResourceSlice | None, new: ResourceSlice | None, at: datetime
+    ) -> None:
+        if old:
+            self.resource_slices.pop(old.name, None)
+            self.slices_on.remove(old.node, old.name)
+            self.journal.touch_node(old.node, self.position)
+        if new:
+            self.slices_on.add(new.node, new.name, new)
+            self.journal.touch_node(new.node, self.position)
+
+    def _record_claim(
+        self, old: ResourceClaim | None, new: ResourceClaim | None, at: datetime
+    ) -> None:
+        if old:
+            self.resource_claims.pop(old.name, None)
+            if old.owner:
+                self.claims_of.remove(old.owner, old.name)
+            if old.allocation:
+                self.claims_on.remove(old.allocation.node, old.name)
+        if new:
+            self._index_claim(new)
+        for claim in filter(None, (old, new)):
+            if claim.allocation:
+                self.journal.touch_node(claim.allocation.node, self.position)
+            if owner := self.pods.get(claim.owner):
+                self.journal.touch_node(owner.node, self.position)
+
+    def _index_claim(self, claim: ResourceClaim) -> None:
+        if claim.owner:
+            self.claims_of.add(claim.owner, claim.name, claim)
+        if claim.allocation:
+            self.claims_on.add(claim.allocation.node, claim.name, claim)
+
     def _record_node(self, old: Node | None, new: Node | None, at: datetime) -> None:
         if old and not new:
             self._note_node_lost(old, at)
@@ -341,6 +400,8 @@ class State(msgspec.Struct, dict=True):
 _RECORDERS: dict[str, Any] = {
     "pods": State._record_pod,
     "nodes": State._record_node,
+    "resource_slices": State._record_slice,
+    "resource_claims": State._record_claim,
     "machines": State._record_machine,
     "groups": State._record_group,
     "problems": State._record_problem,

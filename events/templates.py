@@ -1,6 +1,7 @@
 """What is learned of a group's next node from its real ones."""
 
 from events.base import Value
+from events.devices import DeviceSet
 from events.groups import Template
 from events.shapes import Shape, Taint
 
@@ -20,3 +21,5 @@ class NodeTemplate(Value, frozen=True):
     """The declared taints that no node has kept, as when an agent lifts one once it is up."""
     daemons: tuple[Shape, ...] = ()
     """The pods that each node runs though no DaemonSet says so, such as static pods."""
+    devices: tuple[DeviceSet, ...] = ()
+    """The pools that each node publishes. An attribute such as a UUID has a stand-in value."""

@@ -104,6 +104,14 @@ class ClaimSource(Wire):
     claim_name: str = ""
 
 
+class PodResourceClaim(Wire):
+    """An item of a Pod's `resourceClaims`."""
+
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class PodVolume(Wire):
     """An item of a Pod's `volumes`."""
 
@@ -148,7 +156,7 @@ class PodSpec(Wire):
     preemption_policy: str = ""
     termination_grace_period_seconds: int = 30
     volumes: tuple[PodVolume, ...] = ()
-    resource_claims: tuple[Present, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     workload_ref: Present | None = None
     scheduling_group: Present | None = None
 

@@ -13,6 +13,7 @@ from events.shapes import (
     MOST_VALUES,
     REPLICA_LABELS,
     HostPort,
+    PodClaim,
     PodTerm,
     Requirement,
     Selector,
@@ -78,6 +79,7 @@ def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
             each.persistent_volume_claim or each.ephemeral for each in spec.volumes
         ),
         resized=may_be_resized(meta),
+        device_claims=tuple(_device_claims(meta, spec)),
     )
     return _within_limits(shape)
 
@@ -146,6 +148,14 @@ def _scale_up_delay(meta: Meta) -> timedelta | None:
 def _has_local_storage(meta: Meta, spec: PodSpec) -> bool:
     dispensable = _annotation(meta, "safe-to-evict-local-volumes").split(",")
     return any(volume.is_local and volume.name not in dispensable for volume in spec.volumes)
+
+
+def _device_claims(meta: Meta, spec: PodSpec) -> Iterator[PodClaim]:
+    for each in spec.resource_claims:
+        if template := each.resource_claim_template_name:
+            yield PodClaim(each.name, template=f"{meta.namespace}/{template}")
+        else:
+            yield PodClaim(each.name, claim=f"{meta.namespace}/{each.resource_claim_name or ''}")
 
 
 def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
