@@ -17,6 +17,61 @@ class Filter(StrEnum):
     """The group has never said how much of the resource its nodes have."""
     NEIGHBOURS = "neighbours"
     """Host ports, pod affinity, anti-affinity or topology spread."""
+    DEVICE = "device"
+
+
+class DeviceCause(StrEnum):
+    """Why a pod's claims cannot be allocated. Each says what `DeviceMisfit.detail` names."""
+
+    NO_CLAIM = "no_claim"
+    """The ResourceClaim is missing, or is being deleted."""
+    NO_TEMPLATE = "no_template"
+    """The ResourceClaimTemplate is missing."""
+    NO_CLASS = "no_class"
+    CLAIM_FULL = "claim_full"
+    """The ResourceClaim is reserved for as many pods as it can be."""
+    ELSEWHERE = "elsewhere"
+    """The claim is allocated, or is shared with a pod that comes first, out of the node's reach."""
+    NO_DEVICES = "no_devices"
+    INCOMPLETE_POOL = "incomplete_pool"
+    """A pool of this driver lacks some of its slices, or is invalid."""
+    SELECTOR = "selector"
+    """Too few devices meet the selector."""
+    TAINT = "taint"
+    """The request does not tolerate the devices' taint with this key."""
+    CAPACITY = "capacity"
+    """Too few devices could ever give as much of this capacity."""
+    CONSTRAINT = "constraint"
+    """The devices cannot meet the claim's constraint on this attribute."""
+    TOO_FEW = "too_few"
+    """Too few of the devices that suit the request are free."""
+    TOO_MANY = "too_many"
+    """The claim asks for more devices than a claim can hold."""
+    NO_ATTRIBUTE = "no_attribute"
+    """The selector fails, since it reads this attribute or capacity of a device that lacks it."""
+    SELECTOR_FAILS = "selector_fails"
+    """The selector fails in some other way."""
+    UNSUPPORTED = "unsupported"
+    """The selector cannot be compiled, perhaps for want of this function."""
+    TOO_COSTLY = "too_costly"
+    """The selector, or else the search for devices, would take too many steps."""
+
+
+class DeviceMisfit(Value, frozen=True):
+    """What stands between a pod and its devices. It has only the fields that bear on its cause."""
+
+    cause: DeviceCause
+    claim: str = ""
+    """The entry of the pod's `resourceClaims`."""
+    request: str = ""
+    """For a `firstAvailable`, "request/alternative", with the alternative that is tried last."""
+    device_class: str = ""
+    selector: str = ""
+    """A CEL expression, of the request or of its class."""
+    detail: str = ""
+    wanted: int = 0
+    found: int = 0
+    """How many devices pass the test that fails."""
 
 
 class Mismatch(Reason, frozen=True, tag="mismatch"):
@@ -25,6 +80,7 @@ class Mismatch(Reason, frozen=True, tag="mismatch"):
     filter: Filter
     detail: str = ""
     """The label, taint or resource."""
+    devices: DeviceMisfit | None = None
 
 
 class Closure(StrEnum):

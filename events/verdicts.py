@@ -16,6 +16,7 @@ from events.groups import Group, VetoKind
 from events.indexes import without
 from events.moves import Moves
 from events.reasons import (
+    DeviceMisfit,
     Failure,
     Filter,
     MachinesArrived,
@@ -108,6 +109,8 @@ class Unplaceable(Value, frozen=True):
     """The need that Tidemark cannot simulate. No group was considered."""
     volume_claim: str = ""
     """A PersistentVolumeClaim that no node could give the pod now. No group was considered."""
+    devices: DeviceMisfit | None = None
+    """What keeps the pod's device claims from any node. No group was considered."""
 
 
 class PodsJudged(Fact, frozen=True, tag="pods_judged"):

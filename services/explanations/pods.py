@@ -44,6 +44,7 @@ _MISMATCHES = {
     Filter.UNDECLARED: "no {} is declared; if its nodes have some, add that to its capacity "
     "annotations or tags",
     Filter.NEIGHBOURS: "host ports, pod affinity or topology spread would keep the pod off",
+    Filter.DEVICE: "a new node could not give the pod the devices that it claims",
 }
 _CLOSURES = {
     Closure.AT_MAXIMUM: "at its maximum size",
@@ -65,6 +66,7 @@ _FIXES: dict[str, str] = {
     Filter.RESOURCE: "Lower the pod's request for {detail}, or add a group of larger machines.",
     Filter.UNDECLARED: "Declare {detail} on a group whose nodes have it.",
     Filter.NEIGHBOURS: "Loosen the pod's affinity or spread, or add a group in another zone.",
+    Filter.DEVICE: "Correct the pod's claim, or declare such devices on a group that has them.",
     Closure.AT_MAXIMUM: "Raise the maximum size of {group}.",
     Closure.BACKED_OFF: "Find out at the provider why {group} fails. Tidemark will try it again.",
     Closure.STALLED: "Let {group} make machines again ({detail}).",
