@@ -5,6 +5,7 @@ from typing import ClassVar, Generic, TypeVar
 
 import msgspec
 
+from events.apis import OptionalApi
 from events.base import Fact, Value
 from events.cluster import (
     AddedRequests,
@@ -218,6 +219,12 @@ class ProblemsChanged(Changes[Problem], frozen=True, tag="problems_changed"):
     table = "problems"
 
 
+class ApisChanged(Changes[OptionalApi], frozen=True, tag="apis_changed"):
+    """Optional APIs were found to be served, absent or unreadable, or are no longer of use."""
+
+    table = "apis"
+
+
 class WatcherStarted(Fact, frozen=True, tag="watcher_started"):
     """The watcher started to follow these sources. Earlier confirmations no longer count."""
 
@@ -257,6 +264,7 @@ Observation = (
     | GroupsChanged
     | MachinesChanged
     | ProblemsChanged
+    | ApisChanged
     | WatcherStarted
     | ViewConfirmed
 )

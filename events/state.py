@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import force_setattr, replace
 
+from events.apis import OptionalApi
 from events.base import GroupFact, Value
 from events.cluster import (
     AddedRequests,
@@ -130,6 +131,7 @@ class State(msgspec.Struct, dict=True):
     groups: dict[str, Group] = {}
     machines: dict[str, Machine] = {}
     problems: dict[str, Problem] = {}
+    apis: dict[str, OptionalApi] = {}
     node_lives: dict[str, NodeLife] = {}
     group_lives: dict[str, GroupLife] = {}
     machine_seen_at: dict[str, datetime] = {}

@@ -4,8 +4,10 @@ A pod goes from its `Watch` to an `ObjectSink`, which makes a fact of it with `S
 pods' `Table` keeps that fact if the log has another, and the `LogWriter` appends it.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from typing import Any, NoReturn
 
 import structlog
@@ -26,6 +28,8 @@ from services.kube.watch import Watch
 from services.providers.protocol import Provider
 from services.runtime.leading import LeaderSession
 from services.watcher.log_writer import LogWriter
+from services.watcher.optional import OptionalWatch
+from services.watcher.optional_sources import OPTIONAL_SOURCES
 from services.watcher.pod_health import CoveredHealth
 from services.watcher.shapes import Shapes
 from services.watcher.sinks import GroupSink, ObjectSink
@@ -35,6 +39,7 @@ from services.watcher.workloads import watch_workloads
 
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _NEW_NEEDS = (
+    observations.ApisChanged,
     observations.DaemonSetsChanged,
     observations.VolumesChanged,
     WorkloadsChanged,
@@ -68,6 +73,14 @@ class Watcher:
         self._on_demand = [
             (each, table(each.source.changes)) for each in on_demand_sources(namespace)
         ]
+        optional = {
+            kind: table(kind) for kind in dict.fromkeys(e.changes for e in OPTIONAL_SOURCES)
+        }
+        apis = table(observations.ApisChanged)
+        self._optional = [
+            OptionalWatch(each, session, kube, optional[each.changes], self._problems, apis)
+            for each in OPTIONAL_SOURCES
+        ]
         self._workloads = table(WorkloadsChanged), table(ReadingsChanged)
         shapes = table(observations.ShapesChanged)
         pods = table(PodsChanged)
@@ -91,6 +104,7 @@ class Watcher:
             watch_workloads(self._session, self._kube, *self._workloads),
             *(watch.run() for watch in self._watches),
             *(self._follow_once_needed(*each) for each in self._on_demand),
+            *(each.run(partial(self._until, each.source.is_needed)) for each in self._optional),
         )
 
     def _after_batch(self, now: datetime, changes: int) -> None:
@@ -102,7 +116,7 @@ class Watcher:
         self._watches.append(watch)
         self._writer.sources[source.changes.table] = lambda: watch.current_at
 
-    async def _follow_once_needed(self, on_demand: OnDemand, table: Table[Any]) -> NoReturn:
+    async def _until(self, is_needed: Callable[[State], bool]) -> None:
         changed, has_new_shapes = Alarm(), False
 
         def notice(entry: Entry | None) -> None:
@@ -112,7 +126,7 @@ class Watcher:
                 # alone at once, and together with the rest of the state at the next confirmation.
                 case observations.ShapesChanged(seen=seen) if seen:
                     has_new_shapes = True
-                    if on_demand.is_needed(State(shapes={each.name: each for each in seen})):
+                    if is_needed(State(shapes={each.name: each for each in seen})):
                         changed.ring()
                 case observations.ViewConfirmed() if has_new_shapes:
                     has_new_shapes = False
@@ -121,8 +135,11 @@ class Watcher:
                     changed.ring()
 
         with self._session.follower.listening(notice):
-            while not on_demand.is_needed(self._session.state):
+            while not is_needed(self._session.state):
                 await changed.wait()
+
+    async def _follow_once_needed(self, on_demand: OnDemand, table: Table[Any]) -> NoReturn:
+        await self._until(on_demand.is_needed)
         watch = self._watch(on_demand.source, table)
         if on_demand.guards_removals:
             self._writer.sources[on_demand.source.changes.table] = lambda: watch.current_at

@@ -1,7 +1,7 @@
 """Where watches and providers put what they see."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import structlog
@@ -25,20 +25,23 @@ class SourceSink:
     table: Table[Any]
     problems: Table[Problem]
     on_listed: Callable[[], None]
+    prefix: str = field(default="", kw_only=True)
+    """What comes before an object's key in its fact's name, where sources share a table."""
 
     def drop(self, key: str) -> None:
-        self.table.drop(key)
+        self.table.drop(self.prefix + key)
         self._mended(key)
 
     def reject(self, key: str, why: str) -> None:
         problem = Problem(f"{self.source}:{key}", why)
         if self.problems.latest(problem.name) != problem:
             logger.warning("set aside", source=self.source, name=key, why=why)
-        self.table.drop(key)
+        self.table.drop(self.prefix + key)
         self.problems.put(problem)
 
     def keep_only(self, keys: Collection[str]) -> None:
-        self.table.keep_only(keys)
+        names = {self.prefix + key for key in keys} if self.prefix else keys
+        self.table.keep_only(names, self.prefix)
         if self.problems.logged or self.problems.pending:
             self.problems.keep_only({f"{self.source}:{key}" for key in keys}, f"{self.source}:")
         self.on_listed()
@@ -57,7 +60,7 @@ class ObjectSink(SourceSink, Generic[W]):
     def put(self, item: W) -> None:
         if fact := self.convert(item):
             self.table.put(fact)
-            self._mended(fact.name)
+            self._mended(fact.name.removeprefix(self.prefix))
         else:
             self.drop(item.metadata.key)
 

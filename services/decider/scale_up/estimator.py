@@ -6,21 +6,32 @@ Last come the pods that need one zone of a group that spans several.
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 import numpy as np
 
-from events.reasons import Closed, Closure, Filter, Mismatch
+from events.reasons import Closed, Closure, Filter, Mismatch, Rejection
 from services.cluster.limits import RemainingLimits
 from services.cluster.state import ClusterState
 from services.decider.scale_up.balance import SimilarGroups
 from services.decider.scale_up.batches import Packer
 from services.decider.scale_up.expanders import Expanders
-from services.decider.scale_up.options import ExpansionOption
+from services.decider.scale_up.options import ExpansionOption, grouped
 from services.decider.scale_up.stages import PurchaseStages
 from services.decider.scale_up.suitability import Suitability
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts, Savepoint, Simulation
+
+
+class WholeEstimate(NamedTuple):
+    """What came of placing pods that are of use only together."""
+
+    left: PodCounts
+    """The pods that found no room, with every group grown as far as it may."""
+    missing: int = 0
+    """How many more would have had to. Unless this is zero, nothing was placed or added."""
+    rejections: tuple[Rejection, ...] = ()
 
 
 class NodeEstimator:
@@ -33,9 +44,13 @@ class NodeEstimator:
         suitability: Suitability,
         *,
         is_hinted: bool,
+        groups: Collection[str] | None = None,
     ) -> None:
-        """`is_hinted` says that the scheduler will be told which pods each node is for."""
-        self.is_hinted = is_hinted
+        """`is_hinted` says that the scheduler will be told which pods each node is for.
+
+        Only `groups` may grow, if given.
+        """
+        self.is_hinted, self._groups = is_hinted, groups
         self._simulation, self.suitability = simulation, suitability
         self._options = options = suitability.options
         self._settings = cluster.state.settings
@@ -61,9 +76,25 @@ class NodeEstimator:
                 tier = {c: n for c, n in pod_counts.items() if c.shape.priority == priority}
                 self.unplaced |= self._in_stages(self._simulation.schedule_all(tier))
 
+    def estimate_whole(
+        self, pod_counts: PodCounts, missing_without: Callable[[PodCounts], int] | None = None
+    ) -> WholeEstimate:
+        """Place all of these pods or none. `missing_without` may let some of them be left out."""
+        savepoint, zones = self._simulation.savepoint(), [o.zones.copy() for o in self._options]
+        left = self._simulation.schedule_all(pod_counts)
+        left = self._in_stages(left) if left else left
+        missing = missing_without(left) if missing_without else sum(left.values())
+        if not left or missing <= 0:
+            return WholeEstimate(left)
+        first = next(iter(left))
+        reasons = grouped((o, self.rejection(o, first)) for o in self._options if self._may_grow(o))
+        self._start_again(savepoint, zones)
+        return WholeEstimate(left, missing, reasons)
+
     def can_grow(self, option: ExpansionOption) -> bool:
         return (
             option.max_increase > 0
+            and self._may_grow(option)
             and self.stages.allows(option.group.name)
             and not self._limits.exceeded_by(option.group.footprint)
         )
@@ -88,6 +119,9 @@ class NodeEstimator:
         if limit := self._limits.exceeded_by(footprint):
             return Closed(Closure.CLUSTER_LIMIT, limit)
         return Mismatch(Filter.NEIGHBOURS)
+
+    def _may_grow(self, option: ExpansionOption) -> bool:
+        return self._groups is None or option.group.name in self._groups
 
     def _met_a_limit(self) -> bool:
         return not all(map(self.can_grow, self.suiting(self.unplaced, in_any_zone=True)))

@@ -1,10 +1,10 @@
 """What each group could add to the cluster."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from events.reasons import Closed, Closure, Mismatch
+from events.reasons import Closed, Closure, Mismatch, Outbid, Rejection
 from services.cluster.groups import GroupState
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import Simulation
@@ -70,3 +70,12 @@ class ExpansionOption:
     def _emptiest(self, sizes: Counter[str], on_a_tie: Collection[str]) -> str:
         zones = self.template_node.zones
         return min(zones, key=lambda zone: (sizes[zone], zone not in on_a_tie))
+
+
+def grouped(
+    reasons: Iterable[tuple[ExpansionOption, Mismatch | Closed | Outbid]],
+) -> tuple[Rejection, ...]:
+    groups: dict[Mismatch | Closed | Outbid, list[str]] = {}
+    for option, reason in reasons:
+        groups.setdefault(reason, []).append(option.group.name)
+    return tuple(Rejection(reason, tuple(names)) for reason, names in groups.items())

@@ -31,7 +31,7 @@ from services.decider.hints.plans import NewNode, is_hinting, plans
 from services.decider.scale_up.bursts import is_gathering
 from services.decider.scale_up.estimator import NodeEstimator
 from services.decider.scale_up.option_cache import ExpansionOptionCache
-from services.decider.scale_up.options import ExpansionOption
+from services.decider.scale_up.options import ExpansionOption, grouped
 from services.decider.scale_up.refusals import with_like_shapes
 from services.decider.scale_up.simulation import ScaleUpSimulation
 from services.decider.scale_up.suitability import Suitability
@@ -208,7 +208,7 @@ class ScaleUpPlan:
                 return Outbid()
             return estimator.rejection(option, pod_classes[0])
 
-        rejections = _grouped((each, why_not(each)) for each in self._options if not each.added)
+        rejections = grouped((each, why_not(each)) for each in self._options if not each.added)
         return (PassedOver(rejections),) if rejections else ()
 
     def _unplaceable(self) -> Iterable[Unplaceable]:
@@ -221,7 +221,7 @@ class ScaleUpPlan:
         ):
             if key not in found:
                 reasons = ((each, estimator.rejection(each, pod_class)) for each in self._options)
-                found[key] = _grouped(reasons)
+                found[key] = grouped(reasons)
             pods = self.pending_among(pod_class)
             yield from (Unplaceable(subject, found[key]) for subject in subjects(pods))
 
@@ -232,12 +232,3 @@ def _placements(upcoming: ScaleUpSimulation) -> Iterator[tuple[PodClass, Pod, in
     for pod_class, row, count in upcoming.simulation.placed[upcoming.savepoint.placed :]:
         for pod in islice(queues[pod_class], count):
             yield pod_class, pod, row
-
-
-def _grouped(
-    reasons: Iterable[tuple[ExpansionOption, Mismatch | Closed | Outbid]],
-) -> tuple[Rejection, ...]:
-    groups: dict[Mismatch | Closed | Outbid, list[str]] = {}
-    for option, reason in reasons:
-        groups.setdefault(reason, []).append(option.group.name)
-    return tuple(Rejection(reason, tuple(names)) for reason, names in groups.items())

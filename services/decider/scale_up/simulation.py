@@ -38,18 +38,23 @@ class ScaleUpSimulation:
         options: list[ExpansionOption],
         *,
         measures_room: bool,
+        later: PodCounts | None = None,
     ) -> None:
-        """`measures_room` says that the caller will ask how much room the pods leave free."""
+        """`measures_room` says that the caller will ask how much room the pods leave free.
+
+        `later` are pods besides the demand that the caller will place.
+        """
         self._cluster, self._demand, self._options = cluster, demand, options
         self.pods = demand.with_displaced
         self.pod_counts: PodCounts = {pod_class: len(pods) for pod_class, pods in self.pods.items()}
         upcoming = {option: _upcoming_zones(cluster, option.group) for option in options}
-        spare = sum(map(len, upcoming.values())) + _most_new_nodes(options, self.pod_counts)
+        every = Counter(self.pod_counts) + Counter(later) if later else self.pod_counts
+        spare = sum(map(len, upcoming.values())) + _most_new_nodes(options, every)
         template_nodes = [option.template_node for option in options]
         self.simulation = baseline(
             cluster,
             also_going=demand.unavailable_nodes,
-            new_classes=self.pod_counts,
+            new_classes=every,
             template_nodes=template_nodes,
             spare_rows=spare,
             reschedule=False,

@@ -8,12 +8,22 @@ from typing import Any
 
 import msgspec
 
-from events.observations import Changes, GroupsChanged, MachinesChanged, Problem, ProblemsChanged
+from events.apis import ApiStatus, OptionalApi
+from events.observations import (
+    ApisChanged,
+    Changes,
+    GroupsChanged,
+    MachinesChanged,
+    Problem,
+    ProblemsChanged,
+)
 from services.forecast.plan.overlay import key_of
 from services.kube.client import ApiError, Kube, Query, decode
 from services.kube.objects import Object, Resource
 from services.providers.inventory import list_once
 from services.providers.protocol import Provider
+from services.watcher.optional import OptionalSource
+from services.watcher.optional_sources import OPTIONAL_SOURCES
 from services.watcher.sources import SOURCES, Source, on_demand_sources
 
 PROVIDER_TIMEOUT_S = 60
@@ -78,6 +88,18 @@ async def look_at_objects(observed: Observed, kube: Kube, namespace: str) -> Non
         await _look_at(observed, kube, source, is_optional=False)
     for on_demand in on_demand_sources(namespace):
         await _look_at(observed, kube, on_demand.source, is_optional=True)
+    for optional in OPTIONAL_SOURCES:
+        await _look_at_optional(observed, kube, optional)
+
+
+async def _look_at_optional(observed: Observed, kube: Kube, optional: OptionalSource) -> None:
+    status, resource = ApiStatus.ABSENT, optional.resource
+    if version := await resource.served_version(kube):
+        observed.unlisted.discard(resource.plural)  # Several API groups have `podgroups`.
+        source = Source(optional.changes, resource.at(version).path(), *optional.reader())
+        await _look_at(observed, kube, source, is_optional=True)
+        status = ApiStatus.FORBIDDEN if resource.plural in observed.unlisted else ApiStatus.SERVED
+    observed.put(ApisChanged, OptionalApi(optional.name, status, version))
 
 
 async def _look_at(observed: Observed, kube: Kube, source: Source, *, is_optional: bool) -> None:

@@ -148,6 +148,7 @@ _WRITERS = "tidemark-workloads"
 OWN_VALUES = {
     field: frozenset(values.split())
     for field, values in {
+        "ApisChanged.gone": _SOURCES,
         "Claim.owner": "decider tidemark",
         "Closed.detail": "cores nodes",
         "Entry.author": "actuator decider follower roller watcher",
@@ -157,11 +158,13 @@ OWN_VALUES = {
         "Intent.held_since": _HOLDS,
         "Intent.holds": _HOLDS,
         "Needed.detail": f"{_HOLDS} contested cores grow_only nodes",
+        "OptionalApi.name": _SOURCES,
         "Ref.group": "apps",
         "RemovalRequested.payer": "floor nobody",
         "Resets.by": _WRITERS,
         "ScaledUp.by": _WRITERS,
         "SleepOverridden.by": _WRITERS,
+        "State.apis": _SOURCES,
         "View.confirmed": _SOURCES,
         "View.sources": _SOURCES,
         "ViewConfirmed.current_at": _SOURCES,
