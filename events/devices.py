@@ -11,6 +11,9 @@ from msgspec.structs import replace
 from events.base import Value
 from events.shapes import Selector, Taint, Toleration
 
+DEVICE_SOURCES = ("device_classes", "resource_slices", "claim_templates", "resource_claims")
+"""The optional APIs that claims are judged by. Each has the name of its table."""
+
 
 class Version(Value, frozen=True):
     """An attribute that is a semantic version."""

@@ -73,7 +73,7 @@ class NodeLife(Value, frozen=True):
     birth_taints: tuple[Taint, ...] | None = None
     """The taints that the node registered with, if the watcher saw it register."""
     relapsed_at: datetime | None = None
-    """When the node last gained a taint or lost a resource."""
+    """When the node last gained a taint, or lost a resource or a ResourceSlice."""
 
     def has_broken_down(self, node: Node) -> bool:
         """A node that was once ready no longer counts as starting, however young it is."""
@@ -285,6 +285,8 @@ class State(msgspec.Struct, dict=True):
             self.resource_slices.pop(old.name, None)
             self.slices_on.remove(old.node, old.name)
             self.journal.touch_node(old.node, self.position)
+            if new is None and (life := self.node_lives.get(old.node)):
+                self.node_lives[old.node] = replace(life, relapsed_at=at)
         if new:
             self.slices_on.add(new.node, new.name, new)
             self.journal.touch_node(new.node, self.position)

@@ -86,12 +86,12 @@ class _Classifier:
         never_worked = not life.has_broken_down(node)
         startup_time = group.setting("max_node_startup_time")
         born_at = self._state.born_at(node)
-        is_down, lacks_gpus = node.name in self._snapshot.down, self._usability.lacks_gpus
-        is_unfinished = is_down or lacks_gpus(node) or self._has_temporary_taint(node)
+        is_down, lacks_devices = node.name in self._snapshot.down, self._usability.lacks_devices
+        is_unfinished = is_down or lacks_devices(node) or self._has_temporary_taint(node)
         if is_unfinished and never_worked and not self._is_overdue(born_at, startup_time):
             group.starting.append(member)
             return
-        if not (is_down or self._usability.has_gpu_fault(*member)):
+        if not (is_down or self._usability.has_device_fault(*member)):
             learned = group.record.learned
             differs = differs_from_template(node, life, group.spec, learned, group.settings)
             is_new = differs and self._clock.within(ARRIVAL_GRACE, life.readiness_since)

@@ -14,12 +14,14 @@ from events.settings import Settings
 from events.state import State
 from events.templates import NodeTemplate
 from events.verdicts import AwaitedPods, GroupRecord
+from services.cluster.device_pools import gpus_in
 from services.cluster.limits import footprint
 from services.cluster.templates import next_node
 from services.cluster.timers import setting_of
 from services.common.caching import cached_property
 from services.common.clock import Clock
 from services.scheduling.matching import ZONE
+from services.scheduling.node_info import GPUS, gpu_of
 
 
 class MachineWithNode(NamedTuple):
@@ -104,8 +106,15 @@ class GroupState:
         return {name: max(amount, declared.get(name, 0)) for name, amount in remembered}
 
     @cached_property
+    def priced_capacity(self) -> dict[str, int]:
+        """With the GPUs that a driver publishes, which cost as much as any others."""
+        if gpu_of(self.capacity) or not (gpus := gpus_in(self.template.devices)):
+            return self.capacity
+        return self.capacity | {GPUS[0]: sum(gpus.values())}
+
+    @cached_property
     def footprint(self) -> dict[str, int]:
-        return footprint(self.capacity, self.template.labels)
+        return footprint(self.capacity, self.template.labels, self.template.devices)
 
     @cached_property
     def leaving(self) -> list[Removal]:

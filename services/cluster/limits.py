@@ -1,9 +1,11 @@
 """Cluster-wide bounds on nodes, cores, memory and GPUs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from events.devices import DeviceSet
 from events.settings import Settings
+from services.cluster.device_pools import gpus_in
 from services.cluster.readiness import GPU_LABELS
 from services.scheduling.node_info import UNLIMITED, gpu_of
 
@@ -17,14 +19,18 @@ class Bounds(NamedTuple):
     most: int
 
 
-def footprint(resources: Mapping[str, int], labels: Mapping[str, str]) -> dict[str, int]:
-    """What a node adds to each total. A GPU's type is its resource's name, or a label's value."""
+def footprint(
+    resources: Mapping[str, int], labels: Mapping[str, str], devices: Sequence[DeviceSet] = ()
+) -> dict[str, int]:
+    """What a node adds to each total. A GPU's type is its resource, its driver or a label."""
     cores = -(-resources.get("cpu", 0) // 1000)
     amounts = {"nodes": 1, "cores": cores, "memory": resources.get("memory", 0)}
+    gpus = gpus_in(devices) if devices else {}
     if gpu := gpu_of(resources):
-        types = (gpu, *(labels[key] for key in GPU_LABELS if key in labels))
-        amounts |= {f"GPUs of type {name}": resources[gpu] for name in types}
-    return amounts
+        gpus[gpu] = resources[gpu]
+    if gpus:
+        gpus |= dict.fromkeys((labels[k] for k in GPU_LABELS if k in labels), max(gpus.values()))
+    return amounts | {f"GPUs of type {name}": count for name, count in gpus.items()}
 
 
 def cluster_bounds(settings: Settings) -> dict[str, Bounds]:

@@ -40,7 +40,7 @@ class Price(NamedTuple):
 def machine_price(group: GroupState) -> Price:
     price = _declared(group) or _from_provider(group)
     if price is None:
-        worth = worth_of(group.capacity, group.settings)
+        worth = worth_of(group.priced_capacity, group.settings)
         price = Price(worth, PriceSource.SIZE, True, group.spec.price_doubt)
     return price if price.amount >= CHEAPEST else price._replace(amount=CHEAPEST)
 

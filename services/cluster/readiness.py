@@ -3,10 +3,17 @@
 from datetime import datetime, timedelta
 
 from events.cluster import DELETION_CANDIDATE, TO_BE_DELETED, Node
+from events.devices import DeviceSet
 from events.groups import Machine
 from events.settings import Settings
 from events.shapes import Taint
 from events.state import State
+from services.cluster.device_pools import (
+    awaited_drivers,
+    is_gpu_driver,
+    knows_devices,
+    next_devices,
+)
 from services.cluster.ownership import nodes_of
 from services.common.caching import cached_property
 from services.common.clock import Clock
@@ -37,30 +44,72 @@ _TEMPORARY_PREFIXES = (
 
 
 class Usability:
-    """Whether one group's nodes are usable: up, and with the GPUs that they should have."""
+    """Whether one group's nodes are usable: up, and with the devices that they should have."""
 
     def __init__(self, state: State, group: str) -> None:
         self._state, self._group = state, state.groups.get(group)
 
     def is_usable(self, machine: Machine, node: Node) -> bool:
-        return is_up(node, self._state.settings) and not self.has_gpu_fault(machine, node)
+        return is_up(node, self._state.settings) and not self.has_device_fault(machine, node)
 
-    def has_gpu_fault(self, machine: Machine, node: Node) -> bool:
-        """Lacking GPUs is no fault if no node of the group has any: there is no device plugin.
+    def has_device_fault(self, machine: Machine, node: Node) -> bool:
+        """Lacking devices is no fault if no node of the group has them: nothing publishes them.
 
-        Nor is it a fault of an outdated node, which may be from before the group had GPUs.
+        Nor is it a fault of an outdated node, which may be from before the group had them. Only
+        declared devices count, since a new driver reaches a group's nodes one by one.
         """
-        return self.lacks_gpus(node) and not machine.outdated and self._has_device_plugin
+        if machine.outdated:
+            return False
+        declared = self._group.template.devices if self._group else ()
+        if declared and knows_devices(self._state):
+            missing = {pool.driver for pool in declared} - self._drivers_on(node)
+            if missing and not missing.isdisjoint(self._working_drivers):
+                return True
+        return self._lacks_gpus(node) and self._has_device_plugin
 
-    def lacks_gpus(self, node: Node) -> bool:
+    def lacks_devices(self, node: Node) -> bool:
+        """Whether the node has yet to show its GPUs, or to complete its ResourceSlices."""
+        return self._lacks_gpus(node) or bool(self.awaited_drivers(node))
+
+    def awaited_drivers(self, node: Node) -> list[str]:
+        state = self._state
+        if (self._expected or state.resource_slices) and knows_devices(state):
+            return awaited_drivers(state, node.name, self._expected)
+        return []
+
+    def _lacks_gpus(self, node: Node) -> bool:
         is_declared = self._group is not None and gpu_of(self._group.template.allocatable)
         is_expected = is_declared or not node.labels.keys().isdisjoint(GPU_LABELS)
-        return bool(is_expected) and not _has_gpus(node)
+        return bool(is_expected) and not self._has_gpus(node)
+
+    def _has_gpus(self, node: Node) -> bool:
+        """By vendor, since partitioned or shared GPUs have names such as nvidia.com/mig-1g.5gb."""
+        amounts = node.allocatable.items()
+        if any(count and name.startswith(_GPU_VENDORS) for name, count in amounts):
+            return True
+        return bool(self._state.resource_slices) and any(map(is_gpu_driver, self._drivers_on(node)))
+
+    def _drivers_on(self, node: Node) -> set[str]:
+        sets, slices = self._state.device_sets, self._state.slices_on[node.name].values()
+        return {sets[each.device_set].content.driver for each in slices}
+
+    @cached_property
+    def _expected(self) -> tuple[DeviceSet, ...]:
+        group = self._group
+        return next_devices(group, self._state.verdicts.of(group.name).learned) if group else ()
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        machines = self._state.machines_in[self._group.name].values() if self._group else ()
+        return list(nodes_of(self._state, machines))
 
     @cached_property
     def _has_device_plugin(self) -> bool:
-        machines = self._state.machines_in[self._group.name].values() if self._group else ()
-        return any(map(_has_gpus, nodes_of(self._state, machines)))
+        return any(map(self._has_gpus, self._nodes))
+
+    @cached_property
+    def _working_drivers(self) -> set[str]:
+        return set().union(*map(self._drivers_on, self._nodes))
 
 
 def is_starting(state: State, node: Node, allowed: timedelta, clock: Clock) -> bool:
@@ -78,11 +127,6 @@ def is_tolerable(unready: int, nodes: int, settings: Settings) -> bool:
         unready <= settings.ok_total_unready_count
         or unready * 100 <= nodes * settings.max_total_unready_percentage
     )
-
-
-def _has_gpus(node: Node) -> bool:
-    """By vendor, since partitioned or shared GPUs have names such as nvidia.com/mig-1g.5gb."""
-    return any(count and name.startswith(_GPU_VENDORS) for name, count in node.allocatable.items())
 
 
 def is_lasting(taint: Taint, settings: Settings) -> bool:

@@ -12,6 +12,7 @@ from events.reasons import LocalVolume
 from events.state import State
 from services.cluster.budgets import BudgetIndex
 from services.cluster.classifier import classify_machines
+from services.cluster.device_pools import devices_on
 from services.cluster.groups import GroupState
 from services.cluster.limits import footprint
 from services.cluster.local_volumes import LocalVolumes
@@ -23,6 +24,8 @@ from services.common.clock import Clock, Memo
 from services.scheduling.matching import Terms
 from services.scheduling.replacements import Controllers
 from services.scheduling.snapshot import Snapshot
+
+_NODE_TABLES = ("nodes", "machines", "settings", "resource_slices", "device_classes", "apis")
 
 
 @dataclass
@@ -186,7 +189,7 @@ class ClusterState:
     @property
     def _versions(self) -> object:
         journal = self.state.journal
-        return journal, *map(journal.tables.get, ("nodes", "machines", "settings"))
+        return journal, *map(journal.tables.get, _NODE_TABLES)
 
     def _find_unmanaged(self) -> UnmanagedNodes:
         names = set(self.state.nodes)
@@ -195,7 +198,9 @@ class ClusterState:
         total: Counter[str] = Counter()
         virtual = {name for name in names if self.state.nodes[name].virtual}
         for node in map(self.state.nodes.__getitem__, names - virtual):
-            total.update(footprint(node.allocatable, node.labels))
+            total.update(
+                footprint(node.allocatable, node.labels, devices_on(self.state, node.name))
+            )
         return UnmanagedNodes(names, virtual, total)
 
 

@@ -14,6 +14,7 @@ from events.settings import Settings
 from events.shapes import Taint
 from events.state import NodeLife, State
 from events.templates import NodeTemplate
+from services.cluster.device_pools import learn_devices, next_devices, remembered_devices
 from services.cluster.readiness import is_lasting
 from services.cluster.template_labels import common_labels, redeclared_labels
 from services.scheduling.matching import ZONE
@@ -26,6 +27,11 @@ ARRIVAL_GRACE = timedelta(seconds=30)
 
 
 def next_node(group: Group, learned: NodeTemplate | None) -> NodeTemplate:
+    template = _next_without_devices(group, learned)
+    return replace(template, devices=pools) if (pools := next_devices(group, learned)) else template
+
+
+def _next_without_devices(group: Group, learned: NodeTemplate | None) -> NodeTemplate:
     declared, zones = group.template, group.zones or group.launch_zones
     if learned is None:
         return NodeTemplate(declared, declared.allocatable, declared.labels, declared.taints, zones)
@@ -85,7 +91,10 @@ def learn_template(
         nodes = [node for _, node in current]
         taints = _birth_taints(state, group, nodes or [node for _, node in samples])
         learned = _common_to(state, group, samples)
-        learned = replace(learned, taints=taints, lifted_taints=_lifted(group, nodes))
+        known = remembered_devices(group, state.verdicts.of(group.name).learned)
+        devices = learn_devices(state, [node for _, node in samples], known)
+        lifted = _lifted(group, nodes)
+        learned = replace(learned, taints=taints, lifted_taints=lifted, devices=devices)
         return learned, [node.name for _, node in samples]
     # Outdated nodes show which taints get removed. Without that, no new node might be added.
     is_first_sight = declared_at is None and state.verdicts.of(group.name).learned is None

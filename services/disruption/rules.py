@@ -16,6 +16,7 @@ from datetime import timedelta
 from enum import Flag, auto
 from typing import Generic, NamedTuple, TypeVar
 
+from events.apis import ApiStatus
 from events.cluster import Node, Pod, protection_of
 from events.groups import Group, Machine, MachinePhase, VetoKind
 from events.orders import PAUSED
@@ -24,6 +25,7 @@ from events.reasons import Need, Needed, NodeNeverSeen, PodRule, Protected, Unre
 from events.shapes import Shape
 from events.wording import UNNAMED_WRITER
 from services.cluster.budgets import ignores_budgets
+from services.cluster.device_pools import device_api_status
 from services.cluster.membership import may_serve_elsewhere
 from services.cluster.ownership import may_have_a_node
 from services.cluster.rollers import is_contested, is_rolled_by_others
@@ -274,7 +276,11 @@ def _has_two_budgets(it: PodSubject) -> bool:
 
 
 def _is_unmodelled(it: PodSubject) -> bool:
-    return it.reschedulable and bool(it.shape.unmodelled)
+    """Without the latest slices and claims, a device that is taken could seem free."""
+    is_blind = (
+        it.shape.device_claims and device_api_status(it.cluster.state) is not ApiStatus.SERVED
+    )
+    return it.reschedulable and bool(it.shape.unmodelled or is_blind)
 
 
 def _awaits_completion(it: PodSubject) -> bool:

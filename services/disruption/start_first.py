@@ -22,6 +22,8 @@ def may_start_first(cluster: ClusterState, pod: Pod, shape: Shape) -> bool:
     return (
         is_ready(pod)
         and all(claim and (claim.multi_node or claim.ephemeral) for claim in claims)
+        # While the old pod holds a named claim, that would tie the new pod to the same node.
+        and not any(each.claim for each in shape.device_claims)
         and not _repels_its_replacement(shape)
         and cluster.surging.controller_of(shape) is not None
     )

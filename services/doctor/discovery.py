@@ -5,13 +5,15 @@ from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 
+from events.devices import NamedDeviceSet, ResourceSlice
 from events.groups import Group
 from events.orders import PAUSED
 from events.state import State
 from services.cluster.ownership import node_of
 from services.common.run_options import RunOptions
 from services.doctor.findings import DoctorFinding, Level
-from services.kube.client import Kube
+from services.kube.client import Denied, Kube, NotFound
+from services.kube.devices import RESOURCE_SLICES, WireSlice, slice_fact
 from services.kube.nodes import WireNode, node_fact
 from services.kube.objects import NODES
 from services.policies import KEYS, policy_errors
@@ -31,7 +33,25 @@ async def discover(kube: Kube, provider: Provider) -> tuple[State, dict[str, str
         with suppress(ValueError):
             nodes[wire.metadata.name] = node_fact(wire)
     machines = {each.name: each for listed in listing.machines.values() for each in listed}
-    return State(groups=listing.groups, machines=machines, nodes=nodes), listing.rejected
+    slices = await _slices(kube)
+    state = State(
+        groups=listing.groups,
+        machines=machines,
+        nodes=nodes,
+        resource_slices={each.name: each for each, _ in slices},
+        device_sets={each.name: each for _, each in slices},
+    )
+    return state, listing.rejected
+
+
+async def _slices(kube: Kube) -> list[tuple[ResourceSlice, NamedDeviceSet]]:
+    """None if the API is absent, or is forbidden, which the check of permissions reports."""
+    found = []
+    with suppress(NotFound, Denied):
+        for wire in await kube.list(RESOURCE_SLICES.path(), WireSlice):
+            with suppress(ValueError):
+                found.append(slice_fact(wire))
+    return found
 
 
 def check_discovery(

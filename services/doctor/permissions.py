@@ -23,6 +23,7 @@ from services.providers.clusterapi.variants import Variant, variant_of
 
 FOLLOW = "list watch"
 LEASES = "leases.coordination.k8s.io"
+_CLAIMS = "resourceclaims.resource.k8s.io resourceclaimtemplates.resource.k8s.io"
 
 
 class Permission(NamedTuple):
@@ -142,6 +143,8 @@ def _to_watch(options: RunOptions) -> Iterator[Permission]:
         "storageclasses.storage.k8s.io csinodes.storage.k8s.io",
         "to see where storage is full": "csidrivers.storage.k8s.io "
         "csistoragecapacities.storage.k8s.io",
+        "once a pod claims a device": "deviceclasses.resource.k8s.io "
+        f"resourceslices.resource.k8s.io {_CLAIMS}",
         "once a pod has such a controller": "replicasets.apps statefulsets.apps",
         "once a pod's affinity selects namespaces": "namespaces",
         "to size DaemonSet pods": "limitranges runtimeclasses.node.k8s.io",
@@ -161,6 +164,8 @@ def _to_act(options: RunOptions) -> Iterator[Permission]:
     yield Permission("get list patch", "nodes")
     yield Permission("get list", "pods")
     yield Permission("list", "persistentvolumes")
+    for resource in _CLAIMS.split():
+        yield Permission("get", resource, "", Level.WARNING, "to move a pod that claims a device")
     yield Permission("create", "pods/eviction")
     yield Permission("create", "events", "", Level.WARNING, "to explain itself")
     if options.settings.scheduler_hints:

@@ -9,6 +9,8 @@ from functools import partial
 from events.cluster import Node
 from events.groups import Group
 from events.state import State
+from events.wording import counted
+from services.cluster.device_pools import devices_on, gpus_in
 from services.cluster.ownership import nodes_of
 from services.cluster.readiness import is_lasting
 from services.doctor.findings import DoctorFinding, Level
@@ -34,6 +36,7 @@ def check_annotations(objects: GroupObjects) -> Iterator[DoctorFinding]:
 
 def check_templates(state: State, provider: str) -> Iterator[DoctorFinding]:
     fix = f"Declare what its nodes have, {_WHERE.get(provider, 'in its template')}."
+    with_devices = f"{fix} Devices go in tidemark.dev/devices."
     for name, group in state.groups.items():
         current = (each for each in state.machines_in[name].values() if not each.outdated)
         nodes = [node for node in nodes_of(state, current) if is_up(node, state.settings)]
@@ -46,18 +49,47 @@ def check_templates(state: State, provider: str) -> Iterator[DoctorFinding]:
         elif not nodes:
             yield _finding(Level.NOTE, f"{name} has no ready node to compare with.")
         elif faults := [
-            *_resources(group, nodes),
+            *_resources(state, group, nodes),
+            *_devices(state, group, nodes),
             *_labels(group, nodes),
             *_taints(state, group, nodes),
         ]:
             level = Level.NOTE if group.min_size else Level.WARNING
-            yield _finding(level, f"{name} {'; '.join(faults)}.", fix)
+            has_devices = group.template.devices or state.slices_on[nodes[0].name]
+            yield _finding(
+                level, f"{name} {'; '.join(faults)}.", with_devices if has_devices else fix
+            )
         else:
             yield _finding(Level.OK, f"{name} declares what its nodes have.")
 
 
-def _resources(group: Group, nodes: Sequence[Node]) -> Iterator[str]:
-    for name in ("cpu", "memory", *GPUS):
+def _devices(state: State, group: Group, nodes: Sequence[Node]) -> Iterator[str]:
+    pools = max((devices_on(state, node.name) for node in nodes), key=len)
+    for driver in dict.fromkeys(pool.driver for pool in (*group.template.devices, *pools)):
+        declared, real = (
+            [device for pool in each if pool.driver == driver for device in pool.devices]
+            for each in (group.template.devices, pools)
+        )
+        if len(declared) != len(real):
+            yield f"declares {counted(len(declared), 'device')} of {driver}, and has {len(real)}"
+            continue
+        said, shown = (
+            [
+                item
+                for each in devices
+                for item in (*each.attributes.items(), *each.capacity.items())
+            ]
+            for devices in (declared, real)
+        )
+        # Cluster Autoscaler's annotations give every device a `type`, which a driver need not have.
+        wrong = {key for key, value in said if key in dict(shown) and (key, value) not in shown}
+        if wrong:
+            yield f"declares another {' and '.join(sorted(wrong))} than {driver} publishes"
+
+
+def _resources(state: State, group: Group, nodes: Sequence[Node]) -> Iterator[str]:
+    has_gpu_driver = any(gpus_in(devices_on(state, node.name)) for node in nodes)
+    for name in ("cpu", "memory", *(() if has_gpu_driver else GPUS)):
         declared = group.template.allocatable.get(name, 0)
         real = (max if name in GPUS else min)(node.allocatable.get(name, 0) for node in nodes)
         least = declared if name in GPUS else declared * (1 - RESERVED_SHARE)

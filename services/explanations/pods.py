@@ -4,12 +4,13 @@ from events.reasons import Closed, Closure, Filter, Mismatch, Outbid, Rejection
 from events.shapes import MOST_EXPRESSIONS, MOST_POD_RULES, MOST_VALUES, Unmodelled
 from events.verdicts import Unplaceable
 from events.wording import listed
+from services.explanations.devices import explain_devices, fix_for_devices
 
 _SIZE = f"{MOST_EXPRESSIONS} expressions and {MOST_VALUES:,} values in all"
 _UNMODELLED: dict[str, tuple[str, str]] = {
     Unmodelled.DEVICE_CLAIM: (
-        "a device claim",
-        "Request the device as an extended resource, or raise its group's minimum size.",
+        "a device claim from an API that is missing or forbidden",
+        "Use Kubernetes 1.34 or later, and let Tidemark list and watch resource.k8s.io/v1.",
     ),
     Unmodelled.INLINE_DISK: (
         "a disk that is named in the pod itself",
@@ -84,6 +85,8 @@ _FIXES: dict[str, str] = {
 def fix_for(reason: Mismatch | Closed | Outbid, group: str) -> str:
     if isinstance(reason, Outbid):
         return ""
+    if isinstance(reason, Mismatch) and reason.devices:
+        return fix_for_devices(reason.devices, group)
     fix = _FIXES.get(reason.filter if isinstance(reason, Mismatch) else reason.why, "")
     return fix.format(group=group, detail=reason.detail)
 
@@ -95,6 +98,8 @@ def explain_unplaceable(unplaceable: Unplaceable) -> str:
             f"The pod needs {need}, which Tidemark cannot simulate, so it adds no node for the "
             f"pod and never evicts it. {fix}"
         )
+    if misfit := unplaceable.devices:
+        return f"No new node would help: {explain_devices(misfit)}. {fix_for_devices(misfit)}"
     if unplaceable.volume_claim:
         return (
             f"No new node would help: the volume claim {unplaceable.volume_claim} is missing, "
@@ -109,6 +114,8 @@ def explain_unplaceable(unplaceable: Unplaceable) -> str:
 
 def explain_refusal(reason: Mismatch | Closed | Outbid) -> str:
     match reason:
+        case Mismatch(devices=misfit) if misfit:
+            return explain_devices(misfit)
         case Mismatch():
             return _MISMATCHES[reason.filter].format(reason.detail)
         case Closed():

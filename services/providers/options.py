@@ -7,13 +7,17 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from events.devices import DeviceSet
 from events.groups import GroupOptions
 from services.common.errors import SetupError
 from services.common.parsing import parse_switch
 from services.common.times import parse_duration
 
 OWN_PREFIX = "tidemark.dev/"
+DEVICES = f"{OWN_PREFIX}devices"
 LARGEST_SIZE = 100_000
+MOST_DEVICES = 512
+"""How many devices a group may declare for one node."""
 
 
 def parse_size(text: str) -> int:
@@ -36,11 +40,18 @@ def parse_wait(text: str) -> timedelta:
     return timedelta(0) if text.startswith("-") else wait
 
 
+def declared_devices(text: str) -> tuple[DeviceSet, ...]:
+    """The value of `DEVICES`. Its reader is imported only for a group that has one."""
+    from services.providers.declared_devices import parse_devices
+
+    return parse_devices(text)
+
+
 def own_tags(tags: Mapping[str, str]) -> dict[str, str]:
     return {
         key.removeprefix(OWN_PREFIX): value
         for key, value in sorted(tags.items())
-        if key.startswith(OWN_PREFIX)
+        if key.startswith(OWN_PREFIX) and key != DEVICES
     }
 
 

@@ -17,6 +17,7 @@ from services.sandbox import manifests
 from services.sandbox.clusterapi import Api, Behaviour, ClusterApi, Version
 from services.sandbox.clusterapi.api import GROUP, Group, Machine, group_of
 from services.sandbox.crds import CRDS, cluster_api_crds, template_crd
+from services.sandbox.gpus import GpuDriver, Gpus
 from services.sandbox.kubelet import Kubelet
 from services.sandbox.wire import Json, Node, Pod
 
@@ -39,6 +40,7 @@ class Sandbox:
     management: Kube
     controllers: ClusterApi
     kubelet: Kubelet
+    gpu_driver: GpuDriver
 
     @property
     def api(self) -> Api:
@@ -73,6 +75,12 @@ class Sandbox:
         group = manifests.node_group(kind, name, version=version, **options)
         await self.create(manifests.machine_template(name, version=version, **hardware), group)
         return group
+
+    async def add_gpu_group(self, name: str, gpus: Gpus, declared: Json, **options: Any) -> Json:
+        """`declared` are further annotations, such as those that tell of the GPUs."""
+        self.gpu_driver.groups[name] = gpus
+        size = manifests.capacity_annotations(labels={POOL_LABEL: name})
+        return await self.add_group(name, annotations=size | declared, **options)
 
     async def roll_out(self, group: Json, kubernetes_version: str = "v1.34.1") -> None:
         await self.patch(group, {"spec": {"template": {"spec": {"version": kubernetes_version}}}})
@@ -127,11 +135,14 @@ async def open_sandbox(
             management, workload, version=version, now=now, rng=rng, behaviour=behaviour
         )
         kubelet = Kubelet(workload, now=now, rng=rng)
-        for runner in (controllers, kubelet):
+        driver = GpuDriver(workload, controllers.manager.nodes, POOL_LABEL)
+        for runner in (controllers, kubelet, driver):
             stack.push_async_callback(_end, asyncio.create_task(runner.run()))
         await controllers.synced()
         management_kubeconfig = management_kubeconfig or kubeconfig
-        yield Sandbox(kubeconfig, management_kubeconfig, workload, management, controllers, kubelet)
+        yield Sandbox(
+            kubeconfig, management_kubeconfig, workload, management, controllers, kubelet, driver
+        )
 
 
 async def until(condition: Callable[[], object], timeout_s: float) -> bool:

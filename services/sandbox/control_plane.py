@@ -14,7 +14,8 @@ from services.sandbox.tools import find_tool
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
 CONTROLLERS = (
-    "deployment,replicaset,disruption,daemonset,podgc,statefulset,horizontalpodautoscaling"
+    "deployment,replicaset,disruption,daemonset,podgc,statefulset,horizontalpodautoscaling,"
+    "resourceclaim-controller"
 )
 
 

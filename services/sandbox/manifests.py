@@ -27,7 +27,8 @@ DEFAULT_RESERVE = {"memory": "256Mi"}
 
 
 def resource_of(manifest: Json) -> Resource:
-    return Resource(manifest["apiVersion"], f"{manifest['kind'].lower()}s")
+    kind = manifest["kind"].lower()
+    return Resource(manifest["apiVersion"], f"{kind}es" if kind.endswith("s") else f"{kind}s")
 
 
 async def create(kube: Kube, manifest: Json) -> Meta:

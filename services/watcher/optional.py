@@ -22,6 +22,7 @@ from services.kube.objects import Object
 from services.kube.optional import OptionalResource
 from services.kube.watch import Watch
 from services.runtime.leading import LeaderSession
+from services.watcher.shared import Shared, SharedTable
 from services.watcher.sinks import ObjectSink
 from services.watcher.tables import Table
 
@@ -47,6 +48,7 @@ class OptionalSource:
     is_needed: Callable[[State], bool]
     prefix: str = ""
     """What comes before the object's key in each fact's name, if sources share a table."""
+    shared: Shared | None = None
 
 
 class _Lost(Exception):
@@ -67,6 +69,7 @@ class OptionalWatch:
     table: Table[Any]
     problems: Table[Problem]
     apis: Table[OptionalApi]
+    shared: SharedTable | None = None
 
     async def run(self, until_needed: Callable[[], Awaitable[None]]) -> NoReturn:
         source = self.source
@@ -100,6 +103,7 @@ class OptionalWatch:
         source, session, listed = self.source, self.session, Alarm()
         clock, failure = asyncio.get_running_loop().time, Unavailable("it does not answer")
         wire, convert = source.reader()
+        convert = self.shared.splitting(convert) if self.shared else convert
         sink = ObjectSink[Any](
             source.name, self.table, self.problems, listed.ring, convert, prefix=source.prefix
         )

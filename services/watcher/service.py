@@ -28,10 +28,11 @@ from services.kube.watch import Watch
 from services.providers.protocol import Provider
 from services.runtime.leading import LeaderSession
 from services.watcher.log_writer import LogWriter
-from services.watcher.optional import OptionalWatch
+from services.watcher.optional import OptionalSource, OptionalWatch
 from services.watcher.optional_sources import OPTIONAL_SOURCES
 from services.watcher.pod_health import CoveredHealth
 from services.watcher.shapes import Shapes
+from services.watcher.shared import SharedTable
 from services.watcher.sinks import GroupSink, ObjectSink
 from services.watcher.sources import SOURCES, OnDemand, Source, on_demand_sources
 from services.watcher.tables import Table
@@ -73,13 +74,17 @@ class Watcher:
         self._on_demand = [
             (each, table(each.source.changes)) for each in on_demand_sources(namespace)
         ]
+        self._shared = {
+            each: SharedTable(table(each.changes), each.reference)
+            for each in dict.fromkeys(source.shared for source in OPTIONAL_SOURCES)
+            if each
+        }
         optional = {
             kind: table(kind) for kind in dict.fromkeys(e.changes for e in OPTIONAL_SOURCES)
         }
         apis = table(observations.ApisChanged)
         self._optional = [
-            OptionalWatch(each, session, kube, optional[each.changes], self._problems, apis)
-            for each in OPTIONAL_SOURCES
+            self._optional_watch(each, optional[each.changes], apis) for each in OPTIONAL_SOURCES
         ]
         self._workloads = table(WorkloadsChanged), table(ReadingsChanged)
         shapes = table(observations.ShapesChanged)
@@ -110,6 +115,15 @@ class Watcher:
     def _after_batch(self, now: datetime, changes: int) -> None:
         self._shapes.forget_unused(now, changes)
         self._health.log_lasting(now)
+        for shared in self._shared.values():
+            shared.forget_unused(now)
+
+    def _optional_watch(
+        self, source: OptionalSource, table: Table[Any], apis: Table[Any]
+    ) -> OptionalWatch:
+        if shared := self._shared[source.shared] if source.shared else None:
+            shared.users.append(table)
+        return OptionalWatch(source, self._session, self._kube, table, self._problems, apis, shared)
 
     def _follow(self, source: Source, table: Table[Any]) -> None:
         watch = self._watch(source, table)

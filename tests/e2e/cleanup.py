@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from services.common.errors import Unavailable
+from services.kube import devices
 from services.kube.client import NotFound
 from services.kube.http import connect
 from services.kube.objects import (
@@ -47,6 +48,14 @@ async def empty(sandbox):
                 with suppress(Unavailable):
                     await kube.delete(each.path("default/"), at_once)
         await kube.delete(NODES.path())
+        for claim in await kube.list(devices.RESOURCE_CLAIMS.path(), Object):
+            with suppress(NotFound):
+                path = devices.RESOURCE_CLAIMS.path(claim.metadata.key)
+                await kube.patch(path, {"metadata": {"finalizers": None}}, version=None)
+        for each in (devices.RESOURCE_CLAIMS, devices.CLAIM_TEMPLATES):
+            await kube.delete(each.path("default/"))
+        for each in (devices.RESOURCE_SLICES, devices.DEVICE_CLASSES):
+            await kube.delete(each.path())
         for kept in await kube.list(CONFIG_MAPS.path("kube-system/"), Object):
             if kept.metadata.name.startswith("tidemark-memory"):
                 await kube.delete(CONFIG_MAPS.path(kept.metadata.key))

@@ -11,9 +11,11 @@ from msgspec.structs import replace
 
 from events import observations as seen
 from events import outcomes
+from events.apis import ApiStatus, OptionalApi
 from events.base import GroupFact
 from events.cluster import Budget, DaemonSet, Node, Pod, PodPhase
 from events.conditions import objection
+from events.devices import DEVICE_SOURCES
 from events.entries import Entry
 from events.groups import Group, Machine, MachinePhase, Template
 from events.intents import GroupAdopted, RemovalRequested
@@ -194,6 +196,8 @@ class Cluster:
 
     def put(self, table, *facts):
         self.append(_CHANGES[table](facts))
+        if table in DEVICE_SOURCES and table not in self.state.apis:
+            self.put("apis", *(OptionalApi(name, ApiStatus.SERVED) for name in DEVICE_SOURCES))
 
     def change(self, table, name, **fields):
         self.put(table, replace(getattr(self.state, table)[name], **fields))

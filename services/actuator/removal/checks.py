@@ -235,6 +235,15 @@ class RemovalChecks:
         if reason and not (isinstance(reason, NoRoom) and self._is_lost_anyway()):
             raise _giving_up(reason)
 
+    async def claims_are_logged(self, pods: list[NodePod]) -> None:
+        state = self.session.state
+        shapes = [each.shape for each in to_evict(state, pods) if each.shape.device_claims]
+        if shapes and not self._is_lost_anyway():
+            from services.actuator.removal.device_claims import claim_unlike_log
+
+            if claim := await claim_unlike_log(self.kube, state, shapes):
+                raise NotYet(Overtaken(f"the log has yet to show a change of {claim}"))
+
     def _is_lost_anyway(self) -> bool:
         """Whether the node's pods are better off pending, where they can get a new node."""
         reason = self.request.reason

@@ -126,6 +126,7 @@ class Remover:
             await self._let_bindings_land(removal)
             self._checks.log_permits()
             pods = await self._drainer.movable_pods(removal)
+            await self._checks.claims_are_logged(pods)
             self._checks.may_move(pods, self._checks.method)
         names = tuple(each.meta.key for each in to_evict(self._session.state, pods))
         await self._session.append(outcomes.DrainStarted(*self._key, names))

@@ -61,15 +61,15 @@ class _Tally:
     def add_node(self, node: Node, machine: Machine | None = None) -> None:
         self.nodes.add(node.name)
         is_going = machine is not None and machine.phase is MachinePhase.GOING
-        has_no_gpus = machine is not None and self._usability.has_gpu_fault(machine, node)
+        lacks_devices = machine is not None and self._usability.has_device_fault(machine, node)
         if is_going or any(taint.key == TO_BE_DELETED for taint in node.taints):
             self.counts["beingDeleted"] += 1
-        elif is_up(node, self._state.settings) and not has_no_gpus:
+        elif is_up(node, self._state.settings) and not lacks_devices:
             self.counts["ready"] += 1
         elif is_starting(self._state, node, self._limit("max_node_startup_time"), self._clock):
             self.counts["notStarted"] += 1
         else:
-            self.counts.update(unready=1, resourceUnready=int(node.ready and has_no_gpus))
+            self.counts.update(unready=1, resourceUnready=int(node.ready and lacks_devices))
 
     def health(self) -> Json:
         counts = self.counts

@@ -20,11 +20,13 @@ CLUSTER_WIDE = (
     "CSIDriver",
     "RuntimeClass",
     "PriorityClass",
+    "DeviceClass",
+    "ResourceSlice",
 )
 _NAMESPACED = (
     "Pod Deployment StatefulSet ReplicaSet DaemonSet Job PodDisruptionBudget LimitRange ConfigMap "
     "ReplicationController CronJob HorizontalPodAutoscaler ResourceQuota ServiceAccount "
-    "PersistentVolumeClaim CSIStorageCapacity "
+    "PersistentVolumeClaim CSIStorageCapacity ResourceClaim ResourceClaimTemplate "
     "Cluster MachineDeployment MachineSet MachinePool Machine"
 )
 _SPELLINGS = {kind.lower(): kind for kind in (*CLUSTER_WIDE, *_NAMESPACED.split())}

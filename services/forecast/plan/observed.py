@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -24,6 +25,7 @@ from services.providers.inventory import list_once
 from services.providers.protocol import Provider
 from services.watcher.optional import OptionalSource
 from services.watcher.optional_sources import OPTIONAL_SOURCES
+from services.watcher.shared import Shared
 from services.watcher.sources import SOURCES, Source, on_demand_sources
 
 PROVIDER_TIMEOUT_S = 60
@@ -96,10 +98,19 @@ async def _look_at_optional(observed: Observed, kube: Kube, optional: OptionalSo
     status, resource = ApiStatus.ABSENT, optional.resource
     if version := await resource.served_version(kube):
         observed.unlisted.discard(resource.plural)  # Several API groups have `podgroups`.
-        source = Source(optional.changes, resource.at(version).path(), *optional.reader())
+        wire, convert = optional.reader()
+        if shared := optional.shared:
+            convert = partial(_own_fact, observed, shared, convert)
+        source = Source(optional.changes, resource.at(version).path(), wire, convert)
         await _look_at(observed, kube, source, is_optional=True)
         status = ApiStatus.FORBIDDEN if resource.plural in observed.unlisted else ApiStatus.SERVED
     observed.put(ApisChanged, OptionalApi(optional.name, status, version))
+
+
+def _own_fact(observed: Observed, shared: Shared, convert: Callable[[Any], Any], wire: Any) -> Any:
+    own, common = convert(wire)
+    observed.put(shared.changes, common)
+    return own
 
 
 async def _look_at(observed: Observed, kube: Kube, source: Source, *, is_optional: bool) -> None:

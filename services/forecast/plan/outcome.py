@@ -156,3 +156,10 @@ def _caveats(cluster: ClusterState) -> Iterator[str]:
     claims = (name for pod in state.pods.values() for name in pod.volume_claims)
     if any(name not in state.volume_claims for name in claims):
         yield "Pods whose claims are not given cannot move. Add `kubectl get pvc,pv,sc -A`."
+    claimants = [pod for pod in state.pods.values() if state.shape_of(pod).device_claims]
+    has_bound = any(pod.node for pod in claimants)
+    if claimants and not (state.device_classes and (state.resource_slices or not has_bound)):
+        yield (
+            "Pods claim devices that are not given. Add `kubectl get deviceclasses,resourceslices,"
+            "resourceclaims,resourceclaimtemplates -A`."
+        )

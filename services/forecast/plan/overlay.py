@@ -17,6 +17,7 @@ from services.providers.clusterapi.api import CLUSTER, MACHINE, SCALABLE, group_
 
 _GROUP = re.compile(r"/apis/([^/]+)(/[^/]+)?")
 _LIST = re.compile(r"/(?:api/v1|apis/([^/]+/[^/]+))(?:/namespaces/([^/]+))?/([^/]+)")
+_DEVICE_KINDS = ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate")
 _MISSING = Response(404, b'{"message": "the files do not hold it"}')
 
 
@@ -82,6 +83,7 @@ class Overlay:
             return _json({"preferredVersion": {"version": "any"}})
         kinds = [*self._dump.kinds_in(group)]
         kinds += (*SCALABLE, MACHINE, CLUSTER) if group == group_name() else ()
+        kinds += _DEVICE_KINDS if group == "resource.k8s.io" else ()
         return _json({"resources": [{"name": plural_of(kind), "kind": kind} for kind in kinds]})
 
 

@@ -12,6 +12,7 @@ from services.cluster.ownership import node_of
 from services.cluster.readiness import is_lasting
 from services.cluster.templates import next_node
 from services.decider.scale_up.option_cache import USUAL_POD_COUNT
+from services.forecast.whatif.devices import published, withdrawn
 from services.forecast.whatif.machines import RecordedMachine, RecordedMachines
 from services.forecast.whatif.scheduler import Scheduler
 from services.forecast.world import World, lasting_vetoes
@@ -72,7 +73,7 @@ class Cloud:
         if machine := state.machines.get(name):
             if node := node_of(state, machine):
                 self._scheduler.unbind(state.pods_on[node.name])
-                self._world.append(NodesChanged(gone=(node.name,)))
+                self._world.append(NodesChanged(gone=(node.name,)), *withdrawn(state, node.name))
             self._world.append(MachinesChanged(gone=(name,)))
 
     def _outdate(self, group: str) -> None:
@@ -112,7 +113,8 @@ class Cloud:
             allocatable={"pods": USUAL_POD_COUNT, **template.allocatable},
             taints=template.taints,
         )
-        return RecordedMachine(Machine(name, group.name, zone=zone), node, world.now, None)
+        machine = Machine(name, group.name, zone=zone)
+        return RecordedMachine(machine, node, world.now, None, devices=template.devices)
 
     def _join(self, machine: str, name: str, real: RecordedMachine) -> None:
         world, model = self._world, real.node
@@ -130,4 +132,5 @@ class Cloud:
         node_pods = tuple(Pod(f"{name}/{shape}", shape, world.now, name) for shape in shapes)
         running = replace(known, phase=MachinePhase.RUNNING, node=name)
         self._scheduler.unbind(world.state.pods_on[name])
+        world.append(*withdrawn(world.state, name), *published(name, real.devices))
         world.append(NodesChanged((node,)), MachinesChanged((running,)), PodsChanged(node_pods))

@@ -1,15 +1,18 @@
 """Recorded machines: how long each took to come and to go, and what node it became."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from statistics import median_low
 
 from events.cluster import Node
+from events.devices import DeviceSet
 from events.groups import Machine
-from events.observations import PodsChanged
+from events.observations import PodsChanged, ResourceSlicesChanged
 from events.pod_roles import must_move
 from events.state import State
+from services.cluster.device_pools import devices_on
 from services.cluster.ownership import node_of
 from services.cluster.readiness import Usability
 
@@ -28,6 +31,7 @@ class RecordedMachine:
     """None if the machine was there from the start."""
     node_pods: dict[str, str] = field(default_factory=dict)
     """The shapes of its DaemonSet and mirror pods, by owner."""
+    devices: Sequence[DeviceSet] = ()
 
 
 class RecordedMachines:
@@ -57,14 +61,15 @@ class RecordedMachines:
         return median_low(self._teardowns or [timedelta(0)])
 
     def look(self, at: datetime, *, at_the_start: bool = False) -> None:
-        """Call it after each change of nodes or machines."""
+        """Call it after each change of nodes, machines or ResourceSlices."""
         state = self._state
         for name in sorted(state.machines.keys() - self.by_machine.keys()):
             machine = state.machines[name]
             if (node := node_of(state, machine)) is None:
                 continue
             self.nodes.add(node.name)
-            if Usability(state, machine.group).is_usable(machine, node):
+            usability = Usability(state, machine.group)
+            if usability.is_usable(machine, node) and not usability.awaited_drivers(node):
                 asked_at = state.machine_seen_at[name]
                 boot = None if at_the_start else at - asked_at
                 self._add(RecordedMachine(machine, node, asked_at, boot))
@@ -83,7 +88,16 @@ class RecordedMachines:
             if not must_move(shape) and (real := self._by_node.get(pod.node)):
                 real.node_pods[shape.daemon_set or pod.shape] = pod.shape
 
+    def note_slices(self, changes: ResourceSlicesChanged) -> None:
+        """A machine is copied with the most devices that it ever had."""
+        for real in filter(None, (self._by_node.get(each.node) for each in changes.seen)):
+            now = devices_on(self._state, real.node.name)
+            real.devices = max(
+                real.devices, now, key=lambda pools: sum(len(p.devices) for p in pools)
+            )
+
     def _add(self, real: RecordedMachine) -> None:
+        real.devices = devices_on(self._state, real.node.name)
         self.by_group[real.machine.group].append(real)
         self.by_machine[real.machine.name] = self._by_node[real.node.name] = real
         self.note(PodsChanged(tuple(self._state.pods_on[real.node.name].values())))

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from events import observations as seen
 from events import outcomes
 from events.base import GroupFact
@@ -14,6 +16,7 @@ from events.verdicts import GroupBackedOff
 from services.common.errors import SetupError
 from services.common.roles import Role
 from services.forecast.whatif.demand import RecordedDemand
+from services.forecast.whatif.devices import unallocated
 from services.forecast.whatif.machines import RecordedMachines
 from services.forecast.whatif.tally import Tally
 from store import checkpoints, past
@@ -56,9 +59,20 @@ class Recording:
             case seen.NodesChanged():
                 self.machines.look(at)
                 self.context.append((at, event))
-            case seen.ShapesChanged():
-                # A simulated pod may outlive the last real one of its shape.
-                self.context.append((at, seen.ShapesChanged(event.seen)))
+            case seen.ResourceSlicesChanged():
+                self.machines.look(at)
+                self.machines.note_slices(event)
+                self.context.append((at, event))
+            case seen.ResourceClaimsChanged():
+                self.context.append((at, replace(unallocated(event.seen), gone=())))
+            case (
+                seen.ShapesChanged()
+                | seen.DeviceSetsChanged()
+                | seen.ClaimSpecsChanged()
+                | seen.ClaimTemplatesChanged()
+            ):
+                # A simulated pod or node may outlive the last real one that referred to these.
+                self.context.append((at, replace(event, gone=())))
             case seen.GroupsChanged():
                 self.groups |= {group.name: group for group in event.seen}
                 self.context.append((at, event))

@@ -6,12 +6,19 @@ from datetime import datetime, timedelta
 
 from events.cluster import PodPhase
 from events.entries import Event
-from events.observations import FRESH_FOR, GroupsChanged, NodesChanged, PodsChanged
+from events.observations import (
+    FRESH_FOR,
+    GroupsChanged,
+    NodesChanged,
+    PodsChanged,
+    ResourceSlicesChanged,
+)
 from events.settings import PoliciesChanged, SettingsChanged
 from services.common.clock import Clock
 from services.decider import Decider
 from services.forecast.whatif.actuator import Actuator
 from services.forecast.whatif.cloud import Cloud
+from services.forecast.whatif.devices import beside, unallocated
 from services.forecast.whatif.recording import Recording
 from services.forecast.whatif.scheduler import Scheduler
 from services.forecast.whatif.tally import Measures, Tally
@@ -69,6 +76,8 @@ class WhatIfRun:
         state = self._world.state
         self._play(SettingsChanged(state.settings))
         self._play(PoliciesChanged(state.policies))
+        if state.resource_claims:
+            self._world.append(unallocated(state.resource_claims.values()))
         bound = []
         while self._starts and state.pods.get(self._starts[0].pod.name) == self._starts[0].pod:
             bound.append(self._starts.popleft())
@@ -108,6 +117,8 @@ class WhatIfRun:
                 self._scheduler.unbind(pod for name in gone for pod in world.state.pods_on[name])
                 if (seen := tuple(node for node in event.seen if node.name not in own)) or gone:
                     world.append(NodesChanged(seen, gone))
+            case ResourceSlicesChanged():
+                world.append(beside(event, world.state, own))
             case PodsChanged():
                 known = filter(None, map(world.state.pods.get, event.gone))
                 gone = tuple(pod.name for pod in known if pod.node not in own)

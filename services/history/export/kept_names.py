@@ -86,6 +86,7 @@ KUBERNETES_PREFIXES = tuple(
     amd.com/
     aws-node-termination-handler/
     delay-deletion.cluster-autoscaler.kubernetes.io/
+    deviceclass.resource.kubernetes.io/
     gpu.intel.com/
     habana.ai/
     ignore-taint.cluster-autoscaler.kubernetes.io/
@@ -142,6 +143,7 @@ _SOURCES = """
     attach_limits budgets capacity_drivers daemon_sets groups limit_ranges machines namespaces nodes
     pods priorities readings replica_sets runtime_classes stateful_sets storage_capacities
     storage_classes volume_claims volumes workloads
+    claim_templates device_classes resource_claims resource_slices
     """
 _HOLDS = "hands-off paused rollout runaway-roller"
 _WRITERS = "tidemark-workloads"

@@ -15,12 +15,21 @@ import msgspec
 from msgspec.structs import replace
 
 from events.cluster import Node, Priorities, Volume
+from events.devices import ResourceSlice
 from events.entries import Entry
 from events.groups import Group
-from events.observations import GroupsChanged, NodesChanged, VolumesChanged
+from events.observations import (
+    DeviceSetsChanged,
+    GroupsChanged,
+    NodesChanged,
+    ResourceSlicesChanged,
+    VolumesChanged,
+)
 from events.orders import GROW_ONLY, HANDS_OFF, PAUSED
+from events.reasons import DeviceMisfit
 from events.settings import Policies, Settings
 from events.state import State
+from services.history.export.devices import KEPT_DETAILS, KEPT_FIELDS, SELECTOR_FIELDS, DeviceNames
 from services.history.export.kept_names import OWN_VALUES
 from services.history.export.pseudonyms import Pseudonyms
 from services.policies import KEYS
@@ -43,12 +52,17 @@ class NameCollector:
     groups: dict[str, None] = field(default_factory=dict)
     taints: dict[str, None] = field(default_factory=dict)
     volume_labels: set[str] = field(default_factory=set)
+    devices: DeviceNames = field(default_factory=DeviceNames)
 
     @classmethod
     def of(cls, start: State, entries: Iterable[Entry]) -> "NameCollector":
         names = cls()
         names._see(start.groups.values(), start.nodes.values())
         names._see_volumes(start.volumes.values())
+        contents = (each.content for each in start.device_sets.values())
+        names.devices.see(contents, start.resource_slices.values())
+        for learned in filter(None, (each.learned for each in start.verdicts.groups.values())):
+            names.devices.see((*learned.devices, *learned.declared.devices))
         for entry in entries:
             if isinstance(entry.event, GroupsChanged):
                 names._see(entry.event.seen, ())
@@ -56,6 +70,10 @@ class NameCollector:
                 names._see((), entry.event.seen)
             elif isinstance(entry.event, VolumesChanged):
                 names._see_volumes(entry.event.seen)
+            elif isinstance(entry.event, DeviceSetsChanged):
+                names.devices.see(each.content for each in entry.event.seen)
+            elif isinstance(entry.event, ResourceSlicesChanged):
+                names.devices.see((), entry.event.seen)
         return names
 
     def _see_volumes(self, volumes: Iterable[Volume]) -> None:
@@ -66,6 +84,7 @@ class NameCollector:
         for group in groups:
             self.groups[group.name] = None
             self.taints.update((taint.key, None) for taint in group.template.taints)
+            self.devices.see(group.template.devices)
             self._see(group.catalogue, ())
         self.taints.update((taint.key, None) for node in nodes for taint in node.taints)
 
@@ -88,6 +107,8 @@ class Redaction:
             Settings: self._settings,
             Policies: self._policies,
             Priorities: self._priorities,
+            ResourceSlice: self._slice,
+            DeviceMisfit: self._misfit,
             Group: lambda group: replace(self._struct(group), tags=self._tags(group.tags)),
         }
 
@@ -111,14 +132,34 @@ class Redaction:
         return value
 
     def _text(self, text: str) -> str:
+        if self._names.devices.is_driver(text):
+            return text
         return self._complaints.get(text) or self._pseudonyms.text(text)
 
     def _struct(self, value: Any) -> Any:
         kind, fields = type(value), msgspec.structs.asdict(value)
         for name, each in fields.items():
-            own = OWN_VALUES.get(f"{kind.__name__}.{name}")
-            fields[name] = self._all_but(own, each) if own else self._any(each)
+            if own := OWN_VALUES.get(place := f"{kind.__name__}.{name}"):
+                fields[name] = self._all_but(own, each)
+            elif place in SELECTOR_FIELDS:
+                fields[name] = self._selectors(each)
+            elif place not in KEPT_FIELDS:
+                fields[name] = self._any(each)
         return kind(**fields)
+
+    def _selectors(self, value: str | tuple[str, ...]) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self._selectors, value))
+        return self._names.devices.without_identities(value, self._text)
+
+    def _slice(self, fact: ResourceSlice) -> ResourceSlice:
+        identities = {name: self._any(values) for name, values in fact.identities.items()}
+        hidden: ResourceSlice = self._struct(replace(fact, identities={}))
+        return replace(hidden, identities=identities)
+
+    def _misfit(self, misfit: DeviceMisfit) -> DeviceMisfit:
+        hidden: DeviceMisfit = self._struct(misfit)
+        return replace(hidden, detail=misfit.detail) if misfit.cause in KEPT_DETAILS else hidden
 
     def _all_but(self, own: frozenset[str], value: Any) -> Any:
         if isinstance(value, dict):

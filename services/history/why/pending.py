@@ -80,11 +80,15 @@ def _on_the_way(inquiry: Inquiry, group: str) -> list[str]:
 
     def has_arrived(node: Node) -> bool:
         is_young = is_starting(state, node, startup_time, Clock(inquiry.now))
-        return is_up(node, state.settings) and not (is_young and usability.lacks_gpus(node))
+        return is_up(node, state.settings) and not (is_young and usability.lacks_devices(node))
+
+    def step_of(node: Node) -> str:
+        drivers = usability.awaited_drivers(node) if is_up(node, state.settings) else []
+        return f"waiting for the devices of {listed(drivers)}" if drivers else "starting"
 
     machines = [m for m in state.machines_in[group].values() if m.phase is not MachinePhase.GOING]
     steps = [
-        f"{machine.name} ({'starting' if node else 'not yet joined'})"
+        f"{machine.name} ({step_of(node) if node else 'not yet joined'})"
         for machine in machines
         if machine.phase is not MachinePhase.FAILED
         and not _has_broken_down(state, machine)
@@ -138,7 +142,8 @@ def _say_unplaceable(
     inquiry: Inquiry, pod: Pod, unplaceable: Unplaceable, answer: Answer, *, for_some: bool
 ) -> None:
     answer.status, answer.next_step = "unplaceable", ""
-    state, needs_a_group = inquiry.state, not (unplaceable.unmodelled or unplaceable.volume_claim)
+    state = inquiry.state
+    needs_a_group = not (unplaceable.unmodelled or unplaceable.volume_claim or unplaceable.devices)
     if needs_a_group and not unplaceable.rejections and say_set_aside(state, state.groups, answer):
         return
     if not unplaceable.rejections:

@@ -6,6 +6,7 @@ from events.cluster import Pod
 from events.reasons import (
     Closed,
     Closure,
+    DeviceCause,
     Filter,
     LaunchFailed,
     Mismatch,
@@ -23,7 +24,8 @@ from services.history.why.phrases import deadline
 def distance(reason: Mismatch | Closed | Outbid) -> int:
     """A group that suits the pod and is only closed is the nearest to giving it a node."""
     if isinstance(reason, Mismatch):
-        return 2 if reason.filter in (Filter.SELECTOR, Filter.TAINT) else 1
+        has_none = reason.devices is not None and reason.devices.cause is DeviceCause.NO_DEVICES
+        return 2 if has_none or reason.filter in (Filter.SELECTOR, Filter.TAINT) else 1
     return 0
 
 

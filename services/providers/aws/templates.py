@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 
+from events.devices import DeviceSet
 from events.groups import GroupOptions, Template
 from events.shapes import Taint
 from services.kube.quantities import parse_resources
 from services.providers.aws.hardware import InstanceSize
 from services.providers.aws.launches import Malformed
 from services.providers.aws.wire import Asg, Nodegroup
-from services.providers.options import parse_options
+from services.providers.options import DEVICES, declared_devices, parse_options
 
 PREFIX = "k8s.io/cluster-autoscaler/node-template/"
 PODS = 110
@@ -34,7 +35,9 @@ def node_template(
             Taint(t.key, t.value, EFFECTS.get(t.effect, "NoSchedule")) for t in nodegroup.taints
         ]
         resources |= _resources(nodegroup.tags)
-    return Template(resources, labels, tuple(dict.fromkeys(filter(None, taints))), revision)
+    distinct = tuple(dict.fromkeys(filter(None, taints)))
+    devices = _devices(asg.tags | (nodegroup.tags if nodegroup else {}))
+    return Template(resources, labels, distinct, revision, devices)
 
 
 def group_options(asg: Asg) -> GroupOptions:
@@ -77,6 +80,13 @@ def _taint(key: str, text: str) -> Taint | None:
     """Like Cluster Autoscaler, this passes over a taint that names no effect."""
     value, _, effect = text.rpartition(":")
     return Taint(key, value, effect) if ":" in text and effect in EFFECTS.values() else None
+
+
+def _devices(tags: Mapping[str, str]) -> tuple[DeviceSet, ...]:
+    try:
+        return declared_devices(tags[DEVICES]) if tags.get(DEVICES) else ()
+    except ValueError as error:
+        raise Malformed(f"in its tag {DEVICES}, {error}. Correct or remove it.") from None
 
 
 def _resources(tags: Mapping[str, str]) -> dict[str, int]:

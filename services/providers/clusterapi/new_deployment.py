@@ -18,7 +18,7 @@ from services.providers.clusterapi.selection import Selection, bound_key
 from services.providers.clusterapi.templates import CAPACITY, RESERVED, is_synced
 from services.providers.clusterapi.variants import RANCHER_POOL
 from services.providers.clusterapi.wire import Scalable
-from services.providers.options import OWN_PREFIX
+from services.providers.options import DEVICES, OWN_PREFIX
 
 Json = dict[str, Any]
 
@@ -79,7 +79,7 @@ class NewDeployment:
         asked = self.selection.labels_asked_of(self.api, self.base).items()
         annotations = {
             **{k: v for k, v in self.base.metadata.annotations.items() if self._is_inherited(k)},
-            **{k: v for k, v in own if k.startswith(CAPACITY) or k in (PRICE, RESERVED)},
+            **{k: v for k, v in own if k.startswith(CAPACITY) or k in (PRICE, RESERVED, DEVICES)},
             _LABELS: self._joined(_LABELS),
             _TAINTS: self._joined(_TAINTS),
             bound_key(self.api, "min"): "0",

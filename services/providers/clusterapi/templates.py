@@ -11,11 +11,12 @@ from functools import partial
 from typing import TypeVar
 
 from events.cluster import AUTOSCALER
+from events.devices import Device, DeviceSet
 from events.groups import Template
 from events.shapes import Taint
 from services.kube.quantities import Quantity, parse_resources
 from services.providers.clusterapi.wire import InfrastructureStatus, Scalable
-from services.providers.options import parse_size
+from services.providers.options import DEVICES, MOST_DEVICES, declared_devices, parse_size
 from services.scheduling.volumes import ATTACHMENTS
 
 T = TypeVar("T")
@@ -79,7 +80,30 @@ def _template(
         _labels(owner, infrastructure) | dict(reader.items(f"{CAPACITY}labels", _pair)),
         _taints(owner, reader),
         owner.spec.template.spec.revision,
+        _devices(reader),
     )
+
+
+def _devices(reader: _AnnotationReader) -> tuple[DeviceSet, ...]:
+    """Tidemark's own declaration of a driver wins over Cluster Autoscaler's."""
+    pools = reader.value(DEVICES, declared_devices) or ()
+    driver = reader.value(f"{CAPACITY}dra-driver", str)
+    if not driver or any(pool.driver == driver for pool in pools):
+        return pools
+    if reader.value(f"{CAPACITY}gpu-type", str):
+        reader.errors.append(f"its annotation {CAPACITY}dra-driver cannot go with gpu-type")
+        return pools
+    if not reader.value(f"{CAPACITY}gpu-count", str):
+        reader.errors.append(f"its annotation {CAPACITY}dra-driver needs gpu-count beside it")
+    count = reader.value(f"{CAPACITY}gpu-count", _device_count) or 0
+    gpus = tuple(Device(f"gpu-{index}", {"type": "gpu"}) for index in range(count))
+    return (*pools, DeviceSet(driver, gpus)) if gpus else pools
+
+
+def _device_count(text: str) -> int:
+    if (count := _amount("devices", text)) > MOST_DEVICES:
+        raise ValueError(f"{count} is more than the {MOST_DEVICES} devices that a node may declare")
+    return count
 
 
 def _amount(name: str, quantity: Quantity) -> int:

@@ -9,6 +9,8 @@
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
   verbs: [list, watch]
+- {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [get, list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
 {{- /* These two show whether another autoscaler is at work, in any namespace. */}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}

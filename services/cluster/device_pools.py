@@ -1,0 +1,160 @@
+"""The pools of devices that nodes publish, and what they show of their group's next node."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from events.apis import ApiStatus
+from events.cluster import Node
+from events.devices import (
+    DEVICE_SOURCES,
+    Counters,
+    Device,
+    DeviceSet,
+    ResourceSlice,
+    with_identities,
+)
+from events.entries import encode
+from events.groups import Group
+from events.state import State
+from events.templates import NodeTemplate
+
+MOST_LEARNED_BYTES = 256 * 1024
+"""As JSON. A template is one event, which must fit a NATS message."""
+_WORST_FIRST = (ApiStatus.ABSENT, ApiStatus.FORBIDDEN, None, ApiStatus.FAILING, ApiStatus.SERVED)
+
+
+def device_api_status(state: State) -> ApiStatus | None:
+    """That of the worst of its resources. None until the watcher has looked at them all."""
+    found = (state.apis.get(source) for source in DEVICE_SOURCES)
+    return min((api.status if api else None for api in found), key=_WORST_FIRST.index)
+
+
+def knows_devices(state: State) -> bool:
+    """Whether the log has the cluster's devices and claims, if perhaps not their latest changes."""
+    return device_api_status(state) in (ApiStatus.SERVED, ApiStatus.FAILING)
+
+
+class Pool(NamedTuple):
+    """The slices of the newest generation of one of a node's own pools."""
+
+    driver: str
+    slices: list[ResourceSlice]
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.slices) == self.slices[0].slice_count
+
+
+def pools_on(state: State, node: str) -> list[Pool]:
+    pools: dict[tuple[str, str], Pool] = {}
+    for each in state.slices_on[node].values():
+        driver = state.device_sets[each.device_set].content.driver
+        known = pools.get((driver, each.pool))
+        if known is None or known.slices[0].generation < each.generation:
+            pools[driver, each.pool] = Pool(driver, [each])
+        elif known.slices[0].generation == each.generation:
+            known.slices.append(each)
+    return list(pools.values())
+
+
+def devices_on(state: State, node: str) -> list[DeviceSet]:
+    """The node's complete pools, as another node of its kind would publish them."""
+    return [_on_any_node(state, pool) for pool in pools_on(state, node) if pool.is_complete]
+
+
+def awaited_drivers(state: State, node: str, expected: Iterable[DeviceSet]) -> list[str]:
+    """The drivers that have yet to complete a pool on the node."""
+    missing, begun = Counter(pool.driver for pool in expected), []
+    for pool in pools_on(state, node):
+        if pool.is_complete:
+            missing[pool.driver] -= 1
+        else:
+            begun.append(pool.driver)
+    return list(dict.fromkeys((*+missing, *begun)))
+
+
+def is_gpu_driver(driver: str) -> bool:
+    """NVIDIA's, AMD's and Intel's are all named gpu.VENDOR.com."""
+    return "gpu" in driver.split(".")
+
+
+def gpus_in(pools: Iterable[DeviceSet]) -> dict[str, int]:
+    """By driver. A partitioned GPU is one counter set."""
+    gpus = Counter[str]()
+    for pool in pools:
+        if is_gpu_driver(pool.driver):
+            whole = sum(not device.consumes for device in pool.devices)
+            gpus[pool.driver] += whole + len(pool.shared_counters)
+    return dict(+gpus)
+
+
+def learn_devices(
+    state: State, nodes: Sequence[Node], remembered: Sequence[DeviceSet]
+) -> tuple[DeviceSet, ...]:
+    """Each driver's pools, from the node that has most of its devices: another may have lost one.
+
+    A driver that none of these nodes shows may only be restarting. It is forgotten once no
+    DeviceClass names it, which is when it has been uninstalled.
+    """
+    if not ((remembered or state.resource_slices) and knows_devices(state)):
+        return tuple(remembered)
+    best: dict[str, list[DeviceSet]] = {}
+    for node in nodes:
+        pools = devices_on(state, node.name)
+        for driver in dict.fromkeys(pool.driver for pool in pools):
+            own = [pool for pool in pools if pool.driver == driver]
+            if driver not in best or _size(own) > _size(best[driver]):
+                best[driver] = own
+    learned = [pool for pools in best.values() for pool in pools]
+    selectors = [text for each in state.device_classes.values() for text in each.selectors]
+    learned += [
+        pool
+        for pool in remembered
+        if pool.driver not in best and any(pool.driver in text for text in selectors)
+    ]
+    # Slices are listed in the order of their last change, and a new order is no news.
+    if len(learned) == len(remembered) and all(pool in remembered for pool in learned):
+        return tuple(remembered)
+    return tuple(learned) if len(encode(learned)) <= MOST_LEARNED_BYTES else ()
+
+
+def remembered_devices(group: Group, learned: NodeTemplate | None) -> list[DeviceSet]:
+    """What each driver has published, unless the group has since declared something else of it."""
+    if learned is None or not learned.devices:
+        return []
+    now, then = group.template.devices, learned.declared.devices
+    changed = {pool.driver for pool in (*now, *then) if (pool in now) != (pool in then)}
+    return [pool for pool in learned.devices if pool.driver not in changed]
+
+
+def next_devices(group: Group, learned: NodeTemplate | None) -> tuple[DeviceSet, ...]:
+    remembered = remembered_devices(group, learned)
+    shown = {pool.driver for pool in remembered}
+    return (*remembered, *(pool for pool in group.template.devices if pool.driver not in shown))
+
+
+def _size(pools: Iterable[DeviceSet]) -> int:
+    return sum(len(pool.devices) for pool in pools)
+
+
+def _on_any_node(state: State, pool: Pool) -> DeviceSet:
+    """Identities get stand-ins that are equal where they were, and faults lose their taints."""
+    contents = [(state.device_sets[each.device_set].content, each) for each in pool.slices]
+    contents.sort(key=lambda pair: [device.name for device in pair[0].devices[:1]])
+    stand_ins = {"": ""}
+    devices: list[Device] = []
+    counters: Counters = {}
+    for content, each in contents:
+        identities = {
+            name: tuple(stand_ins.setdefault(v, f"unknown-{len(stand_ins)}") for v in values)
+            for name, values in each.identities.items()
+        }
+        devices += with_identities(content, identities).devices
+        counters |= content.shared_counters
+    if any(device.taints for device in devices):
+        common = tuple(t for t in devices[0].taints if all(t in each.taints for each in devices))
+        devices = [replace(device, taints=common) for device in devices]
+    return DeviceSet(pool.driver, tuple(devices), counters)
