@@ -23,6 +23,8 @@ STEPS_A_CLASS = 40
 STEPS_AN_EXPRESSION = 30
 STEPS_FOR_FILTERS = 200
 """To set up a class's inter-pod filters, in each of the decision's simulations."""
+STEPS_FOR_DEVICES = 30
+"""To allocate one pod's claims on the node that was found for it."""
 SEARCHES_A_POD = 3
 """A pod with inter-pod filters is tried on the old nodes, on the new ones, and on its own."""
 
@@ -151,8 +153,12 @@ class _Meter:
             if simulation.inter_pod.apply_to(pod_class):
                 once += STEPS_FOR_FILTERS
                 each = SEARCHES_A_POD * simulation.steps_a_search(pod_class, self._rows) + groups
+            elif pod_class.claims:
+                each = simulation.steps_a_search(pod_class, self._rows) + STEPS_FOR_DEVICES
             else:
                 once += simulation.steps_a_search(pod_class, len(self._cluster.state.nodes))
+            if pod_class.claims:
+                simulation.survey_devices(pod_class)
             cost = self._costs[pod_class] = once + simulation.steps - before, each
         return cost
 

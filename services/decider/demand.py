@@ -74,6 +74,7 @@ class Demand:
         self.budget = budget
         self.backlog = Backlog(cluster, self._merged() if len(self.pods) > 1 else self.pods, budget)
         self.pods = self.backlog.taken
+        self._set_aside_device_faults()
 
     @cached_property
     def likeness(self) -> Likeness:
@@ -156,11 +157,18 @@ class Demand:
                 names = subjects(self.pods.pop(pod_class))
                 self.unplaceable += [Unplaceable(each, unmodelled=need) for each in names]
 
+    def _set_aside_device_faults(self) -> None:
+        """This tries selectors on every node, so it is done only for the pods that are taken."""
+        for pod_class in [each for each in self.pods if each.claims]:
+            if why := self._cluster.snapshot.device_fault(pod_class):
+                names = subjects(self.pods.pop(pod_class))
+                self.unplaceable += [Unplaceable(each, devices=why) for each in names]
+
     def _merged(self) -> dict[PodClass, list[Pod]]:
         merged: dict[object, tuple[PodClass, list[Pod]]] = {}
         key_of = self.likeness.key
         for pod_class, pods in self.pods.items():
-            key = key_of(pod_class.name, pod_class.shape), pod_class.storage
+            key = key_of(pod_class.name, pod_class.shape), pod_class.storage, pod_class.claims
             merged.setdefault(key, (pod_class, []))[1].extend(pods)
         return dict(merged.values())
 

@@ -1,7 +1,9 @@
 """Finds the first node that fits a pod, quickly enough to place many thousands of pods."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +14,9 @@ from services.scheduling.match_counts import PlacementLog, PodMatcher
 from services.scheduling.matching import Placement
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.table import Mask, Numbers
+
+if TYPE_CHECKING:
+    from services.scheduling.devices.filter import DeviceFilter
 
 
 @dataclass(slots=True)
@@ -34,7 +39,7 @@ class PreFilterState:
     fit: FitState
     placements: PlacementLog
     filters: tuple[InterPodFilter, ...]
-    """Empty unless other pods restrict where this one may go."""
+    """Empty unless the pod has device claims, or other pods restrict where it may go."""
 
     def domain_filters(self) -> list[OpenDomains]:
         return [domains for each in self.filters for domains in each()]
@@ -43,7 +48,14 @@ class PreFilterState:
 class PreFilterStates(dict[PodClass, PreFilterState]):
     """Each pod class's `PreFilterState`, made on first use."""
 
-    def __init__(self, grid: Grid, matcher: PodMatcher, inter_pod: InterPodFilters) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        matcher: PodMatcher,
+        inter_pod: InterPodFilters,
+        devices: Callable[[], "DeviceFilter"],
+    ) -> None:
+        self._devices = devices
         self._views, self._matcher, self._inter_pod = _Views(grid), matcher, inter_pod
         self._fit_states: dict[object, FitState] = {}
 
@@ -51,6 +63,8 @@ class PreFilterStates(dict[PodClass, PreFilterState]):
         inter_pod = self._inter_pod
         placements = self._matcher.placement_logs[pod_class.seen_as or pod_class]
         filters = tuple(inter_pod.filters_of(pod_class)) if inter_pod.apply_to(pod_class) else ()
+        if pod_class.claims:
+            filters += (partial(self._devices().open_to, pod_class, pod_class.claims),)
         state = PreFilterState(pod_class, self._fit_state(pod_class), placements, filters)
         self[pod_class] = state
         return state

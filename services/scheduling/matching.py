@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from events.cluster import Node
-from events.reasons import Filter, Mismatch
+from events.reasons import DeviceCause, DeviceMisfit, Filter, Mismatch
 from events.shapes import NODE_NAME, Requirement, Selector, Taint, Toleration
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -29,6 +29,8 @@ class Placement:
     terms: Terms | None
     tolerations: tuple[Toleration, ...]
     volume_terms: tuple[Terms, ...]
+    pins: tuple[tuple[str, Terms], ...] = ()
+    """For each device claim that is allocated already, the nodes that reach its devices."""
 
     @property
     def size(self) -> int:
@@ -90,6 +92,9 @@ def mismatch(placement: Placement, node: Node) -> Mismatch | None:
     for terms in placement.volume_terms:
         if (key := _unmet_by_all(terms, node)) is not None:
             return Mismatch(Filter.VOLUME, key)
+    for claim, terms in placement.pins:
+        if not selects(terms, node):
+            return Mismatch(Filter.DEVICE, devices=DeviceMisfit(DeviceCause.ELSEWHERE, claim))
     return None
 
 

@@ -1,14 +1,21 @@
 """One node with its pods summed up, whether it is up, and which GPUs it has."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from events.cluster import Node
 from events.pod_roles import is_daemon, is_mirror
 from events.settings import Settings
 from events.shapes import Taint
 from services.scheduling.pod_classes import PodClass
+from services.scheduling.room import Room
 from services.scheduling.volumes import ATTACHMENTS
+
+if TYPE_CHECKING:
+    from services.scheduling.devices.pools import NodeDevices
 
 UNLIMITED = 2**62
 """More than any node has, yet two such numbers can be added in 64 bits."""
@@ -44,6 +51,13 @@ class NodeInfo:
     expendables: dict[PodClass, int]
     refused: frozenset[str] = NOBODY
     """The pods that are nominated for the node, and that it cannot take. They count for nothing."""
+    devices: NodeDevices | None = None
+    """Those that ResourceSlices publish for it, if any."""
+
+    @property
+    def has_devices(self) -> bool:
+        """Whether it has devices of its own, as opposed to only reaching the network's."""
+        return self.devices is not None and self.devices.are_local
 
     @property
     def is_empty(self) -> bool:
@@ -61,11 +75,16 @@ class NodeInfo:
         taken = sum(each.requests.get(resource, 0) * self.pod_counts[each] for each in lasting)
         return max(0, amount_of(self.allocatable, resource) - taken)
 
+    def empty_room(self) -> Room:
+        """What a pod would find if it had the node to itself."""
+        return Room(self.room, lambda _: self.devices and self.devices.emptied())
+
     def utilization(self, ignore_daemons: bool = False, ignore_mirrors: bool = False) -> float:
-        """The larger requested share of CPU and memory. On a GPU node, the share of its GPUs."""
+        """The larger requested share of CPU and memory. With GPUs or devices, their share."""
         gpu = gpu_of(self.allocatable)
-        largest = 0.0
-        for resource in (gpu,) if gpu else ("cpu", "memory"):
+        resources = (gpu,) if gpu else () if self.has_devices else ("cpu", "memory")
+        largest = self.devices.utilization() if self.devices else 0.0
+        for resource in resources:
             used, whole = self.used.get(resource, 0), self.allocatable.get(resource, 0)
             for pod_class in self.pinned:
                 amount = pod_class.requests.get(resource, 0) * self.pod_counts[pod_class]

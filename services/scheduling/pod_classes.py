@@ -1,8 +1,10 @@
 """Classes of pods that the scheduler cannot tell apart, and the order in which pods are evicted."""
 
-from collections.abc import Iterator, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +15,9 @@ from events.state import State
 from services.common.caching import cached_property
 from services.scheduling.matching import Placement, Terms
 from services.scheduling.volumes import Storage
+
+if TYPE_CHECKING:
+    from services.scheduling.devices.claims import PodClaims
 
 NO_STORAGE = Storage()
 _TOLERATES_ALL = (Toleration(operator="Exists"),)
@@ -39,7 +44,7 @@ class PodClass:
     """Pods that are the same to the scheduler, so that only their count matters."""
 
     name: str
-    """The shape's name. Classes of one shape differ in their volumes, or in `terminating`."""
+    """The shape's name. Classes of one shape differ in volumes, claims or `terminating`."""
     shape: Shape
     storage: Storage
     terminating: bool
@@ -51,17 +56,21 @@ class PodClass:
     anti_affinity: tuple[AntiAffinity, ...]
     selected: frozenset[LabelTest]
     """The labels of other pods that its affinity and spread rules ask about."""
-    replaces: "PodClass | None" = None
+    claims: PodClaims | None = None
+    """Its device claims. For a pod that is bound, those that its replacement would have."""
+    replaces: PodClass | None = None
     """For a pod that will be made in place of another, that one's class."""
-    seen_as: "PodClass | None" = None
+    seen_as: PodClass | None = None
     """For such a pod, the class by which others' rules know it, whatever its volumes."""
 
 
 class PodClasses:
     """Makes each pod class once."""
 
-    def __init__(self) -> None:
-        self._pod_classes: dict[tuple[str, Storage, bool], PodClass] = {}
+    def __init__(self, claims_of: Callable[[Shape], PodClaims]) -> None:
+        """`claims_of` gives the device claims of a pod that is yet to be made."""
+        self._claims_of = claims_of
+        self._pod_classes: dict[tuple[str, Storage, bool, PodClaims | None], PodClass] = {}
         self._placements: dict[object, Placement] = {}
         self._unlabelled: dict[str, bytes] = {}
 
@@ -69,11 +78,18 @@ class PodClasses:
         return max(len(self._pod_classes), len(self._placements))
 
     def pod_class(
-        self, name: str, shape: Shape, storage: Storage = NO_STORAGE, terminating: bool = False
+        self,
+        name: str,
+        shape: Shape,
+        storage: Storage = NO_STORAGE,
+        terminating: bool = False,
+        claims: PodClaims | None = None,
     ) -> PodClass:
-        key = name, storage, terminating
+        if shape.device_claims and not (claims or terminating):
+            claims = self._claims_of(shape)
+        key = name, storage, terminating, claims
         if (pod_class := self._pod_classes.get(key)) is None:
-            pod_class = self._pod_classes[key] = self.new(name, shape, storage, terminating)
+            pod_class = self._pod_classes[key] = self.new(name, shape, storage, terminating, claims)
         return pod_class
 
     def new(
@@ -82,6 +98,7 @@ class PodClasses:
         shape: Shape,
         storage: Storage,
         terminating: bool = False,
+        claims: PodClaims | None = None,
         replaces: PodClass | None = None,
         seen_as: PodClass | None = None,
     ) -> PodClass:
@@ -95,11 +112,16 @@ class PodClasses:
             terminating,
             {resource: amount for resource, amount in asked.items() if amount > 0},
             self._placement(
-                shape.node_selector, shape.node_terms, shape.tolerations, storage.terms
+                shape.node_selector,
+                shape.node_terms,
+                shape.tolerations,
+                storage.terms,
+                claims.pins if claims else (),
             ),
             must_move(shape) and not terminating,
             tuple(_split(term) for term in terms if term.selector is not None) if terms else (),
             selected_by(shape),
+            claims,
             replaces,
             seen_as,
         )
@@ -114,7 +136,7 @@ class PodClasses:
         """Admits the nodes that a spread constraint with these policies counts."""
         selector, terms = (shape.node_selector, shape.node_terms) if by_affinity else ((), None)
         tolerations = shape.tolerations if by_taints else _TOLERATES_ALL
-        return self._placement(selector, terms, tolerations, ())
+        return self._placement(selector, terms, tolerations, (), ())
 
     def _placement(
         self,
@@ -122,8 +144,9 @@ class PodClasses:
         terms: Terms | None,
         tolerations: tuple[Toleration, ...],
         volume_terms: tuple[Terms, ...],
+        pins: tuple[tuple[str, Terms], ...],
     ) -> Placement:
-        key = selector, terms, tolerations, volume_terms
+        key = selector, terms, tolerations, volume_terms, pins
         return self._placements.get(key) or self._placements.setdefault(key, Placement(*key))
 
 

@@ -75,6 +75,7 @@ def replacement_shape(shape: Shape, controller: Controller) -> Shape:
             affinity=template.affinity or shape.affinity,
             anti_affinity=template.anti_affinity or shape.anti_affinity,
             spread=template.spread or shape.spread,
+            device_claims=template.device_claims or shape.device_claims,
         )
     if controller.node or (has_changed and template.unmodelled):
         only_there = Requirement(NODE_NAME, "In", (controller.node,))

@@ -1,10 +1,14 @@
 """A scratch copy of the cluster, in which pods are placed and nodes come and go."""
 
+from __future__ import annotations
+
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from events.reasons import Filter, Mismatch
 from events.state import State
 from services.scheduling.first_fit import FirstFit, PreFilterState, PreFilterStates
 from services.scheduling.grid import Grid
@@ -14,6 +18,9 @@ from services.scheduling.pod_classes import PodClass
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.table import Mask, Numbers
 from services.scheduling.template_nodes import TemplateNodeInfo
+
+if TYPE_CHECKING:
+    from services.scheduling.devices.filter import DeviceFilter
 
 PodCounts = dict[PodClass, int]
 """A number of pods for each pod class."""
@@ -34,6 +41,22 @@ class Savepoint(NamedTuple):
     size: int
     drains: int
     cursors: int
+    devices: int
+
+
+class _LazyDevices:
+    """Makes the filter for device claims once a pod has any."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self.made: DeviceFilter | None = None
+
+    def __call__(self) -> DeviceFilter:
+        if self.made is None:
+            from services.scheduling.devices.filter import DeviceFilter
+
+            self.made = DeviceFilter(self._grid, self._grid.snapshot.survey())
+        return self.made
 
 
 class Simulation:
@@ -57,7 +80,8 @@ class Simulation:
         matcher = self._matcher = PodMatcher(self.grid, state, {*new_classes, *daemons})
         self.inter_pod = InterPodFilters(self.grid, matcher)
         self._placement_logs = matcher.placement_logs
-        self._prefilters = PreFilterStates(self.grid, matcher, self.inter_pod)
+        devices = self._devices = _LazyDevices(self.grid)
+        self._prefilters = PreFilterStates(self.grid, matcher, self.inter_pod, devices)
         self._search_steps = 0
         self._drains: list[tuple[int, int, PodCounts]] = []
         self._first_fit = FirstFit(self.grid)
@@ -65,16 +89,24 @@ class Simulation:
     @property
     def steps(self) -> int:
         """The work so far. It depends on no cache, so a decision that it bounds can be replayed."""
-        return self._search_steps + STEPS_A_MATCH * self._matcher.tried
+        for_devices = self._devices.made.ledger.steps if self._devices.made else 0
+        return self._search_steps + STEPS_A_MATCH * self._matcher.tried + for_devices
 
     def steps_a_search(self, pod_class: PodClass, rows: int) -> int:
-        """What one search for a node costs among that many, with the class's inter-pod filters."""
-        is_plain = not self.inter_pod.apply_to(pod_class)
+        """What one search for a node costs among that many, with the class's filters."""
+        is_plain = not (pod_class.claims or self.inter_pod.apply_to(pod_class))
         filters = 0 if is_plain else len(self._prefilters[pod_class].filters)
         return (1 + filters) * (STEPS_A_SEARCH + rows // ROWS_A_STEP)
 
+    def survey_devices(self, pod_class: PodClass) -> None:
+        """Spend the steps that it takes to try the class's claims on the nodes that exist."""
+        if pod_class.claims and not pod_class.claims.problem:
+            self._devices().pay_for_survey(pod_class.claims.ask)
+
     def add_node(self, template_node: TemplateNodeInfo, zone: str) -> int:
         row = self.grid.add(template_node, zone)
+        if self._devices.made:
+            self._devices.made.changed(row)
         for pod_class in template_node.daemons:
             self._placement_logs[pod_class].record(row, 1)
         return row
@@ -95,7 +127,14 @@ class Simulation:
         self.grid.set_tainted(row, True)
         for pod_class, count in evicted.items():
             self._placement_logs[pod_class].record(row, -count)
+        if node in self.snapshot.with_claims and self.snapshot.inventory().network.slices:
+            self._free_network_devices(node, evicted)
         return self.snapshot.replacements_on(self._state, node)
+
+    def _free_network_devices(self, node: str, evicted: PodCounts) -> None:
+        state, snapshot = self._state, self.snapshot
+        pods = (p for p in state.pods_on[node].values() if snapshot.class_of(state, p) in evicted)
+        self._devices().ledger.free_network(snapshot.inventory().freed_by(pods))
 
     def remove(self, node: str) -> PodCounts:
         """Delete a node and return its pods' replacements. No rollback undoes this."""
@@ -121,9 +160,12 @@ class Simulation:
 
     def savepoint(self) -> Savepoint:
         cursors = self._first_fit.savepoint()
-        return Savepoint(len(self.placed), self.grid.size, len(self._drains), cursors)
+        devices = self._devices.made.ledger.savepoint() if self._devices.made else 0
+        return Savepoint(len(self.placed), self.grid.size, len(self._drains), cursors, devices)
 
     def roll_back(self, savepoint: Savepoint) -> None:
+        if self._devices.made:
+            self._devices.made.ledger.roll_back(savepoint.devices)
         while len(self.placed) > savepoint.placed:
             pod_class, row, pods = self.placed.pop()
             self._shift(self._prefilters[pod_class], row, -pods)
@@ -177,6 +219,8 @@ class Simulation:
             count = 1 if has_filters or pods == 1 else min(pods, _max_pods(prefilter, row))
             self.placed.append((pod_class, row, count))
             self._shift(prefilter, row, count)
+            if pod_class.claims:
+                self._devices().ledger.put(pod_class.claims, row, count)
             pods -= count
         return pods
 
@@ -184,6 +228,8 @@ class Simulation:
         """Place pods on a row without checking that they fit."""
         self.placed.append((pod_class, row, pods))
         self._shift(self._prefilters[pod_class], row, pods)
+        if pod_class.claims:
+            self._devices().ledger.put(pod_class.claims, row, pods)
 
     def fits(self, pod_class: PodClass) -> Mask:
         """The rows that one more pod of the class fits on."""
@@ -213,7 +259,47 @@ class Simulation:
         for resource, amount in pod_class.requests.items():
             np.minimum(room, self.grid.free(resource)[rows] // amount, out=room)
         usable = self.grid.admits(pod_class.placement, rows) & (self.grid.preference[rows] > 0)
-        return min(most, int(room[usable].sum()))
+        if (claims := pod_class.claims) is None:
+            return min(most, int(room[usable].sum()))
+        if self.snapshot.device_fault(pod_class):
+            return 0
+        ledger, left = self._devices().ledger, most
+        savepoint = ledger.savepoint()
+        for row, pods in zip(rows[usable].tolist(), room[usable].tolist(), strict=True):
+            if not (left := left - ledger.reserve(claims, row, min(left, pods))):
+                break
+        ledger.roll_back(savepoint)
+        return most - left
+
+    def tied_by_devices(self, pod_counts: PodCounts) -> set[PodClass]:
+        """The classes that an empty node may not take, since it depends on the other nodes.
+
+        They share a claim or the network's devices, or have a selector that fails somewhere.
+        """
+        with_claims = [(each, each.claims) for each in pod_counts if each.claims]
+        users = Counter[str]()
+        for pod_class, claims in with_claims:
+            users.update(dict.fromkeys(claims.shared, pod_counts[pod_class]))
+        return {
+            pod_class
+            for pod_class, claims in with_claims
+            if any(users[name] > 1 for name in claims.shared)
+            or self._devices().ledger.allocated(claims)
+            or self.snapshot.device_fault(pod_class)
+            or self._devices().uses_network(claims)
+        }
+
+    def device_misfit(
+        self, pod_class: PodClass, template_node: TemplateNodeInfo
+    ) -> Mismatch | None:
+        """Why one more new node would not give the pod its devices, after all that was placed."""
+        if pod_class.claims is None or self.grid.size == len(self.grid.preference):
+            return None
+        savepoint = self.savepoint()
+        row = self.add_node(template_node, next(iter(template_node.zones)))
+        why = self._devices().ledger.misfit(pod_class.claims, row)
+        self.roll_back(savepoint)
+        return Mismatch(Filter.DEVICE, devices=why) if why else None
 
     def _shift(self, prefilter: PreFilterState, row: int, pods: int) -> None:
         for free, amount in prefilter.fit.requests:

@@ -1,13 +1,17 @@
 """The cluster as the scheduler sees it, kept up by following only what changed."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from events.cluster import Controller, Node, Pod, PodPhase
 from events.indexes import Journal
 from events.pod_roles import is_daemon, is_expendable
+from events.reasons import DeviceMisfit
 from events.shapes import Shape, Unmodelled
 from events.state import State
 from services.scheduling import volumes
@@ -19,6 +23,12 @@ from services.scheduling.replacements import Controllers, follows_template, repl
 from services.scheduling.storage_pools import StoragePools
 from services.scheduling.table import NodeTable, Numbers
 from services.scheduling.template_table import TemplateTable
+
+if TYPE_CHECKING:
+    from services.scheduling.devices.claims import PodClaims
+    from services.scheduling.devices.inventory import Inventory
+    from services.scheduling.devices.pools import NodeDevices
+    from services.scheduling.devices.survey import Survey
 
 SPARE_CLASSES = 2000
 """How many pod classes without pods may pile up before the snapshot is rebuilt."""
@@ -34,7 +44,7 @@ class Snapshot:
 
     def _reset(self, journal: Journal | None) -> None:
         self._journal, self._position = journal, -1
-        self.classes = PodClasses()
+        self.classes = PodClasses(lambda shape: self.inventory().claims_now(shape))
         self.index = ClassIndex()
         """The classes that are on any node, expendable or not."""
         self.table = NodeTable(())
@@ -50,10 +60,15 @@ class Snapshot:
         """The nodes that are not up."""
         self.with_volumes: set[str] = set()
         self.with_expendables: set[str] = set()
+        self.with_claims: set[str] = set()
+        """The nodes whose pods have device claims."""
+        self._with_named_claims: set[str] = set()
+        self._inventory: Inventory | None = None
+        self._survey: Survey | None = None
         self._plain_pod_classes: dict[str, PodClass] = {}
         self._arrays: dict[str, tuple[Numbers, Callable[[NodeInfo], int]]] = {}
 
-    def refresh(self, state: State) -> "Snapshot":
+    def refresh(self, state: State) -> Snapshot:
         if state.journal is self._journal and self._position >= state.journal.latest:
             return self  # Pod classes that were handed out since the last refresh stay valid.
         if self._must_rebuild(state):
@@ -63,6 +78,9 @@ class Snapshot:
             touched = list(state.journal.nodes_after(self._position))
             if self._changed(state, *volumes.TABLES, *_POOL_TABLES):
                 touched = {*touched, *self.with_volumes, *self._with_other_limits(state)}
+        self._state, self._survey = state, None
+        if self._inventory is not None or state.resource_slices:
+            touched = dict.fromkeys((*touched, *self._follow_devices(state)))
         if self._position < 0 or self._changed(state, "nodes"):
             self.table, self._arrays = NodeTable(list(state.nodes.values())), {}
         if self._position < 0 or self._changed(state, "shapes"):
@@ -85,13 +103,41 @@ class Snapshot:
         """`arriving` are nodes that may have yet to publish their storage capacity."""
         if pod.phase is PodPhase.TERMINATING:
             return self.classes.pod_class(pod.shape, shape or state.shape_of(pod), NO_STORAGE, True)
+        if not pod.volume_claims and (pod_class := self._plain_pod_classes.get(pod.shape)):
+            return pod_class
+        shape, storage = shape or state.shape_of(pod), NO_STORAGE
         if pod.volume_claims:
             storage = volumes.storage_of(state, pod.volume_claims, self.pools, arriving=arriving)
-            return self.classes.pod_class(pod.shape, shape or state.shape_of(pod), storage)
-        if (pod_class := self._plain_pod_classes.get(pod.shape)) is None:
-            pod_class = self.classes.pod_class(pod.shape, shape or state.shape_of(pod))
+        claims = self._claims_of(state, pod, shape) if shape.device_claims else None
+        pod_class = self.classes.pod_class(pod.shape, shape, storage, claims=claims)
+        if not (claims or pod.volume_claims):
             self._plain_pod_classes[pod.shape] = pod_class
         return pod_class
+
+    def _claims_of(self, state: State, pod: Pod, shape: Shape) -> PodClaims:
+        self._state = state
+        if pod.phase is PodPhase.BOUND:
+            return self.inventory().claims_once_moved(shape, pod)
+        return self.inventory().claims_now(shape, pod)
+
+    def inventory(self) -> Inventory:
+        if self._inventory is None:
+            from services.scheduling.devices.inventory import Inventory
+
+            self._inventory = Inventory(self._state)
+        return self._inventory
+
+    def survey(self) -> Survey:
+        if self._survey is None:
+            from services.scheduling.devices.survey import Survey
+
+            self._survey = Survey(self, self.inventory())
+        return self._survey
+
+    def device_fault(self, pod_class: PodClass) -> DeviceMisfit | None:
+        """Why the pod's device claims keep it off every node, even a new one."""
+        claims = pod_class.claims
+        return self.survey().fault(pod_class, claims) if claims else None
 
     def replacement_of(
         self,
@@ -118,9 +164,11 @@ class Snapshot:
         elif stand_in is None:
             return pod_class
         seen_as = stand_in or pod_class
-        if (key := (seen_as, storage)) not in self._replacements:
+        shape = seen_as.shape
+        devices = self.inventory().claims_once_moved(shape, pod) if shape.device_claims else None
+        if (key := (seen_as, storage, devices)) not in self._replacements:
             self._replacements[key] = self.classes.new(
-                pod.shape, seen_as.shape, storage, replaces=pod_class, seen_as=seen_as
+                pod.shape, shape, storage, claims=devices, replaces=pod_class, seen_as=seen_as
             )
         return self._replacements[key]
 
@@ -191,7 +239,26 @@ class Snapshot:
             or self._position < state.journal.start
             or self._changed(state, "settings")
             or len(self.classes) > 2 * in_use + SPARE_CLASSES
+            or len(self._inventory or ()) > 2 * (in_use + len(state.nodes)) + SPARE_CLASSES
         )
+
+    def _follow_devices(self, state: State) -> Iterable[str]:
+        """Returns the nodes that are out of date, besides those that the journal names."""
+        inventory = self._inventory
+        if (
+            inventory is None
+            or self._changed(state, "device_classes")
+            or inventory.network.slices != list(state.slices_on[""].values())
+        ):
+            self._inventory = None
+            self.inventory()
+            return state.nodes
+        inventory.trim()
+        if has_other_claims := self._changed(state, "resource_claims"):
+            inventory.network.count_usage(state)
+        if self._changed(state, "claim_templates"):
+            return self.with_claims
+        return self._with_named_claims if has_other_claims else ()
 
     def _changed(self, state: State, *tables: str) -> bool:
         return any(state.journal.tables.get(table, -1) > self._position for table in tables)
@@ -220,9 +287,10 @@ class Snapshot:
         claims: list[str] = []
         up, allocatable = is_up(node, state.settings), _allocatable(state, node)
         pods, refused = state.pods_on[node.name], NOBODY
+        devices = None if self._inventory is None else self._inventory.of_node(node)
         if state.nominated and not state.nominated.keys().isdisjoint(pods.keys()):
             classes = [(pod, self.class_of(state, pod)) for pod in pods.values()]
-            refused = refused_nominees(node, up, allocatable, classes)
+            refused = refused_nominees(node, up, allocatable, classes, lambda _: devices)
             if any(pods[name].volume_claims for name in refused):
                 self.with_volumes.add(node.name)
         for pod in (
@@ -239,7 +307,25 @@ class Snapshot:
             used.update(volumes.attachments_of(state, claims))
             self.with_volumes.add(node.name)
         pinned = tuple(pod_class for pod_class in counts if not pod_class.reschedulable)
-        return NodeInfo(node, up, allocatable, counts, used, pinned, expendables, refused)
+        if self._inventory is not None:
+            devices = self._with_unallocated(state, node, refused, devices)
+        return NodeInfo(node, up, allocatable, counts, used, pinned, expendables, refused, devices)
+
+    def _with_unallocated(
+        self, state: State, node: Node, refused: frozenset[str], devices: NodeDevices | None
+    ) -> NodeDevices | None:
+        """A nominated pod's claims are yet to be allocated, and a bound pod's may be unseen."""
+        inventory, claims = self.inventory(), []
+        for pod in state.pods_on[node.name].values():
+            if entries := (shape := state.shape_of(pod)).device_claims:
+                self.with_claims.add(node.name)
+                if any(each.claim for each in entries):
+                    self._with_named_claims.add(node.name)
+                if pod.name not in refused and pod.phase is not PodPhase.TERMINATING:
+                    claims.append(inventory.claims_now(shape, pod))
+        if devices is None or devices.layout is inventory.nothing.layout:
+            return None
+        return inventory.with_pods(devices, claims)
 
     def _index(self, name: str, node_info: NodeInfo) -> None:
         if not node_info.is_up:
@@ -260,6 +346,8 @@ class Snapshot:
     def _unindex(self, name: str, node_info: NodeInfo) -> None:
         self.down.discard(name)
         self.with_volumes.discard(name)
+        self.with_claims.discard(name)
+        self._with_named_claims.discard(name)
         self.with_expendables.discard(name)
         for pod_class in node_info.pod_counts:
             locations = self.locations[pod_class]

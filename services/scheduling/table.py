@@ -48,6 +48,8 @@ class NodeTable:
             for terms in (placement.terms, *placement.volume_terms):
                 if terms is not None:
                     mask &= self.matching(terms)
+            for _, terms in placement.pins:
+                mask &= self.matching(terms)
             self._admitted[placement] = mask
         return mask
 

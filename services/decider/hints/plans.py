@@ -51,7 +51,7 @@ def _contested(
 
     def is_contested(row: list[bool]) -> bool:
         rivals = [each for each, is_suited in zip(homes, row, strict=True) if is_suited]
-        kinds = {(each.placement, *each.requests.items()) for each in rivals}
+        kinds = {(each.placement, each.claims, *each.requests.items()) for each in rivals}
         return len(kinds) > 1 and len(set().union(*map(homes.__getitem__, rivals))) > 1
 
     return dict(zip(options, map(is_contested, suits.tolist()), strict=True))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from events.cluster import Pod, PodPhase
 from events.hints import Hint, HintsEnded, PodsHinted
@@ -15,7 +16,12 @@ from services.decider.hints.plans import is_hinting
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.scheduling.node_info import amount_of, total_requests
 from services.scheduling.pod_classes import PodClass
+from services.scheduling.room import Room
 from services.scheduling.template_nodes import TemplateNodeInfo
+
+if TYPE_CHECKING:
+    from services.scheduling.devices.inventory import Inventory
+    from services.scheduling.devices.pools import NodeDevices
 
 TO_BIND = timedelta(seconds=30)
 """How long a ready node's room is kept for pods that the scheduler has yet to put there."""
@@ -46,25 +52,27 @@ class _Room:
         self._template_node, self._zone = template_node, member.zone
         self._node_info = cluster.snapshot.node_infos[member.node.name]
         self._bound = total_requests(self._node_info.reschedulable_pods().items())
-        self._taken = Counter[str]()
+        self._room = Room(self._free, self._devices)
 
     def suits(self, pod_class: PodClass) -> bool:
         zones = self._template_node.zones_for(pod_class.placement)
         return self._zone in zones if self._zone in self._template_node.zones else bool(zones)
 
     def take(self, pod_class: PodClass) -> bool:
-        requests = pod_class.requests
-        fits = all(amount <= self._free(name) for name, amount in requests.items())
-        if fits := fits and self.suits(pod_class):
-            self._taken.update(requests)
-        return fits
+        return self.suits(pod_class) and self._room.reserve(pod_class)
+
+    def _devices(self, inventory: "Inventory") -> "NodeDevices":
+        """A driver publishes its devices only after the node has registered."""
+        real, planned = self._node_info.devices, self._template_node.devices_of(inventory)
+        has_all = real and real.layout.usable.bit_count() >= planned.layout.usable.bit_count()
+        return real if real and has_all else planned
 
     def _free(self, resource: str) -> int:
         free = amount_of(self._template_node.room, resource) - self._bound.get(resource, 0)
         # A device plugin adds its resource only after the node has registered.
         if self._node_info.allocatable.get(resource):
             free = min(free, self._node_info.free(resource))
-        return free - self._taken[resource]
+        return free
 
 
 class _Review:

@@ -26,6 +26,13 @@ class ReplacementOption(NamedTuple):
             for resource, amount in need.items()
         )
 
+    def has_devices_for(self, pods: Mapping[PodClass, int]) -> bool:
+        return all(
+            sum(option.template_node.max_pods(pod_class) for option in self.options) >= count
+            for pod_class, count in pods.items()
+            if pod_class.claims
+        )
+
 
 class ReplacementFinder:
     """Lists replacements under a price. It caches its answers for the length of one decision."""
@@ -50,9 +57,13 @@ class ReplacementFinder:
         """The first with enough room in total. The caller simulates whether the pods really fit."""
         need = total_requests(pods.items())
         for replacement in replacements:
-            if replacement.has_room_for(need) and all(
-                any(self._would_take(option, pod_class) for option in replacement.options)
-                for pod_class in pods
+            if (
+                replacement.has_room_for(need)
+                and replacement.has_devices_for(pods)
+                and all(
+                    any(self._would_take(option, pod_class) for option in replacement.options)
+                    for pod_class in pods
+                )
             ):
                 return replacement
         return None

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 
 from events.settings import Settings
 from services.decider.scale_up.options import ExpansionOption
-from services.scheduling.node_info import amount_of, total_requests
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts
 
@@ -38,14 +37,13 @@ class SimilarGroups:
         """These options, and any similar groups whose node would hold the same pods."""
         if not self._settings.balance_similar_node_groups:
             return options
-        first, needs = options[0], total_requests(pods.items()).items()
+        first = options[0]
         if first not in self._similar:
             self._similar[first] = [each for each in self._options if self._alike(first, each)]
         return [
             option
             for option in dict.fromkeys(options + self._similar[first])
-            if not any(map(option.objection, pods))
-            and all(amount <= amount_of(option.template_node.room, name) for name, amount in needs)
+            if not any(map(option.objection, pods)) and (option in options or _holds(option, pods))
         ]
 
     def balanced(self, ranked: list[ExpansionOption], pod_class: PodClass) -> list[ExpansionOption]:
@@ -65,6 +63,8 @@ class SimilarGroups:
             return False
         if self._settings.balancing_label:
             return True
+        if one.template_node.devices != other.template_node.devices:
+            return False
         rooms = one.template_node.room, other.template_node.room
         is_same_price = _close(one.price, other.price, PRICE_TOLERANCE)
         return is_same_price and _all_close(*rooms, self._settings.max_free_difference_ratio)
@@ -74,6 +74,11 @@ class SimilarGroups:
         ignored = _IGNORED_LABELS.union(settings.balancing_ignore_label)
         compared = settings.balancing_label or labels.keys() - ignored
         return {key: labels[key] for key in compared if key in labels}
+
+
+def _holds(option: ExpansionOption, pods: PodCounts) -> bool:
+    room = option.template_node.empty_room()
+    return all(room.reserve(pod_class, count) for pod_class, count in pods.items())
 
 
 def _all_close(one: Mapping[str, int], other: Mapping[str, int], tolerance: float) -> bool:

@@ -54,6 +54,16 @@ class Packer:
         rates = np.array([worth_of({name: 1}, settings) for name in resources])
         slot = max(worth_of(POD_SLOT, settings), LEAST_WORTH)
         self._worths = (rates[:, None] * self._requests).sum(axis=0) + slot
+        if any(each.claims for each in classes):
+            self._add_devices()
+
+    def _add_devices(self) -> None:
+        from services.scheduling.devices.shares import as_resources
+
+        template_nodes = [option.template_node for option in self._suitability.options]
+        requests, room = as_resources(template_nodes, [each.claims for each in self._classes])
+        self._requests = np.vstack((self._requests, requests))
+        self._room = np.vstack((self._room, room))
 
     def useful(self, options: Sequence[ExpansionOption]) -> list[ExpansionOption]:
         """The options that suit any of the pods."""

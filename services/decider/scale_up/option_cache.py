@@ -1,6 +1,7 @@
 """Makes each group's expansion option, from its template and the daemons that would run on it."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -50,7 +51,8 @@ class ExpansionOptionCache:
         state, snapshot = cluster.state, cluster.snapshot
         daemon_sets = state.daemon_sets.values()
         sets = [(each, admitted_requests(state, snapshot, each)) for each in daemon_sets]
-        basis = snapshot.classes, sets, [group.name for group in cluster.groups]
+        claims = _claims_of(snapshot, (each.shape for each in daemon_sets))
+        basis = snapshot.classes, sets, claims, [group.name for group in cluster.groups]
         if basis != self._basis:
             self._basis, self._template_nodes = basis, {}
             self._daemons = [
@@ -63,7 +65,8 @@ class ExpansionOptionCache:
     ) -> TemplateNodeInfo:
         template, is_shown = group.template, group.has_shown_labels
         labels = template.labels if is_shown else agents.added_to(template)
-        basis, cached = (template, labels, is_shown), self._template_nodes.get(group.name)
+        basis = template, labels, is_shown, _claims_of(cluster.snapshot, template.daemons)
+        cached = self._template_nodes.get(group.name)
         if cached is None or cached[0] != basis:
             own_daemons = [
                 daemon_pod_class(cluster.snapshot, shape)
@@ -77,6 +80,7 @@ class ExpansionOptionCache:
                 template.zones,
                 (*self._daemons, *own_daemons),
                 has_all_labels=is_shown,
+                devices=template.devices,
             )
             cached = self._template_nodes[group.name] = basis, template_node
         return cached[1]
@@ -103,6 +107,10 @@ def admitted_requests(state: State, snapshot: Snapshot, daemon_set: DaemonSet) -
 
 def daemon_pod_class(snapshot: Snapshot, shape: Shape) -> PodClass:
     return snapshot.classes.pod_class(shape.name, shape)
+
+
+def _claims_of(snapshot: Snapshot, shapes: Iterable[Shape]) -> list[object]:
+    return [snapshot.inventory().claims_now(shape) for shape in shapes if shape.device_claims]
 
 
 def _defaults(state: State, namespace: str) -> Counter[str]:

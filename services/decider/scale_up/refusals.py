@@ -7,9 +7,10 @@ does with the cluster as it is now, so they do not start from the baseline.
 from collections.abc import Hashable, Iterator
 from datetime import timedelta
 from functools import cached_property
+from itertools import compress
 
 from events.cluster import Node
-from events.reasons import Filter, Mismatch
+from events.reasons import DeviceCause, Filter, Mismatch
 from events.verdicts import AwaitedPods, BackOff, ShapeRefused
 from services.cluster.groups import GroupState
 from services.cluster.health import is_backing_off, next_back_off
@@ -128,12 +129,16 @@ class _NewNodes:
     def _suits_any(self, pod_class: PodClass) -> bool:
         snapshot = self._cluster.snapshot
         suits = snapshot.table.admits(pod_class.placement)[self._rows]
+        # Most nodes are ruled out at once, by their size.
         for resource, amount in pod_class.requests.items():
             suits &= snapshot.room(resource)[self._rows] >= amount
-        return bool(suits.any())
+        infos = compress(self._infos, suits.tolist())
+        return any(not info.empty_room().misfit(pod_class) for info in infos)
 
     def _is_to_blame(self, pod_class: PodClass, cause: Mismatch) -> bool:
         state, pools = self._cluster.state, self._cluster.snapshot.pools
+        if cause.devices and cause.devices.cause is DeviceCause.ELSEWHERE:
+            return False
         if cause.filter is Filter.VOLUME and state.capacity_drivers:
             pod = self._demand.with_displaced[pod_class][0]
             if any(is_crowded_out(state, pools, pod, node) for node in self._nodes):
@@ -238,9 +243,4 @@ def _back_offs(cluster: ClusterState, group: GroupState) -> dict[str, BackOff]:
 
 def _mismatch(pod_class: PodClass, node_info: NodeInfo) -> Mismatch | None:
     """Why the pod would not fit even if it had the node to itself."""
-    if found := mismatch(pod_class.placement, node_info.node):
-        return found
-    for resource, amount in pod_class.requests.items():
-        if amount > node_info.room(resource):
-            return Mismatch(Filter.RESOURCE, resource)
-    return None
+    return mismatch(pod_class.placement, node_info.node) or node_info.empty_room().misfit(pod_class)

@@ -36,6 +36,10 @@ class Suitability:
             suits[:, list(amounts)] &= self.room(resource)[:, None] >= asked
         for column, pod_class in enumerate(pod_classes) if self._refusing else ():
             suits[self._refusing.get(pod_class.name, []), column] = False
+        for column, pod_class in enumerate(pod_classes):
+            for row in suits[:, column].nonzero()[0].tolist() if pod_class.claims else ():
+                template_node = self.options[row].template_node
+                suits[row, column] = not template_node.shortage(pod_class, in_any_zone=in_any_zone)
         return suits
 
     def keys(self, pod_classes: Collection[PodClass]) -> Iterator[Hashable]:
@@ -44,7 +48,7 @@ class Suitability:
         rooms = {name: sorted(self.room(name).tolist()) for name in resources}
         for each in pod_classes:
             too_small = [(name, bisect_left(rooms[name], n)) for name, n in each.requests.items()]
-            yield each.placement, tuple(too_small), *self._refusing.get(each.name, ())
+            yield each.placement, each.claims, tuple(too_small), *self._refusing.get(each.name, ())
 
     def by_labels(self, pod_classes: Collection[PodClass], *, in_any_zone: bool = False) -> Mask:
         """Whether selectors, tolerations and volumes allow the node, whatever its size."""

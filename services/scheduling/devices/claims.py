@@ -1,0 +1,162 @@
+"""What a pod asks for: its claims, with their classes looked up and their selectors compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from events.devices import ClaimSpec, DeviceConstraint, ExactRequest
+from events.reasons import DeviceCause, DeviceMisfit
+from events.state import State
+from services.scheduling.matching import Terms
+
+if TYPE_CHECKING:
+    from services.scheduling.devices.inventory import Inventory
+    from services.scheduling.devices.selectors import CelSelector
+
+MOST_DEVICES_A_CLAIM = 32
+MOST_PODS_A_CLAIM = 256
+
+
+class Alternative(NamedTuple):
+    """One way to meet a request."""
+
+    name: str
+    exact: ExactRequest
+    selectors: tuple[CelSelector, ...]
+    """The class's, and then the request's."""
+    constraints: tuple[int, ...]
+    """Those of the `Ask` that apply to its devices."""
+
+    def misfit(self, cause: DeviceCause, selector: str = "", detail: str = "") -> DeviceMisfit:
+        return DeviceMisfit(cause, "", self.name, self.exact.device_class, selector, detail)
+
+
+class Request(NamedTuple):
+    """One request, of the claim with this number."""
+
+    claim: int
+    alternatives: tuple[Alternative, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Ask:
+    """The claims that are allocated together for one pod. `Asks` makes equal ones once."""
+
+    requests: tuple[Request, ...]
+    constraints: tuple[DeviceConstraint, ...]
+    words: frozenset[str]
+    """Those of its selectors."""
+    needs_sizing: bool
+    """Whether it asks for `All`, or could come to more devices than a claim can hold."""
+    problem: Misfit | None
+    """Why no node could allocate it, whatever its devices."""
+
+
+class Misfit(NamedTuple):
+    """Why the claim with this number in an `Ask` cannot be allocated."""
+
+    claim: int
+    why: DeviceMisfit
+
+
+class Pin(NamedTuple):
+    """A claim that is allocated already, and the nodes that reach its devices."""
+
+    entry: str
+    nodes: Terms
+
+
+class Unallocated(NamedTuple):
+    """A claim that is allocated once its pod has a node."""
+
+    entry: str
+    spec: str
+    shared: str = ""
+    """The claim's name, if other pods may use it too. The first of them allocates it for all."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class PodClaims:
+    """A pod's claims. `Inventory` makes equal ones once."""
+
+    inventory: Inventory
+    unallocated: tuple[Unallocated, ...]
+    ask: Ask
+    pins: tuple[Pin, ...]
+    problem: DeviceMisfit | None
+    """Why no node could give the pod its claims, whatever its devices."""
+    shared: tuple[str, ...]
+    """The names of the `unallocated` claims that other pods may use too."""
+
+
+def named(misfit: Misfit, claims: tuple[Unallocated, ...]) -> DeviceMisfit:
+    return replace(misfit.why, claim=claims[misfit.claim].entry)
+
+
+class Asks:
+    """Makes each ask once, and compiles each selector once."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._asks: dict[tuple[str, ...], Ask] = {}
+        self._selectors: dict[str, CelSelector] = {}
+
+    def of(self, claims: Iterable[Unallocated]) -> Ask:
+        specs = tuple(claim.spec for claim in claims)
+        if (ask := self._asks.get(specs)) is None:
+            ask = self._asks[specs] = self._ask([self._state.claim_specs[s].spec for s in specs])
+        return ask
+
+    def _ask(self, specs: list[ClaimSpec]) -> Ask:
+        requests, constraints = list[Request](), list[DeviceConstraint]()
+        for claim, spec in enumerate(specs):
+            numbered = list(enumerate(spec.constraints, len(constraints)))
+            constraints += spec.constraints
+            for request in spec.requests:
+                ways = (self._alternative(request.name, e, numbered) for e in request.alternatives)
+                requests.append(Request(claim, tuple(ways)))
+        every = [each for request in requests for each in request.alternatives]
+        counts = [each.exact.count for each in every]
+        return Ask(
+            tuple(requests),
+            tuple(constraints),
+            frozenset(word for each in every for s in each.selectors for word in s.words),
+            None in counts or sum(filter(None, counts)) > MOST_DEVICES_A_CLAIM,
+            next(self._problems(requests), None),
+        )
+
+    def _alternative(
+        self, request: str, exact: ExactRequest, constraints: list[tuple[int, DeviceConstraint]]
+    ) -> Alternative:
+        name = f"{request}/{exact.name}" if exact.name else request
+        device_class = self._state.device_classes.get(exact.device_class)
+        expressions = (*(device_class.selectors if device_class else ()), *exact.selectors)
+        applying = (
+            number
+            for number, each in constraints
+            if not each.requests or request in each.requests or name in each.requests
+        )
+        return Alternative(name, exact, tuple(map(self._selector, expressions)), tuple(applying))
+
+    def _selector(self, expression: str) -> CelSelector:
+        from services.scheduling.devices.selectors import CelSelector
+
+        if expression not in self._selectors:
+            self._selectors[expression] = CelSelector(expression)
+        return self._selectors[expression]
+
+    def _problems(self, requests: list[Request]) -> Iterator[Misfit]:
+        for claim, alternatives in requests:
+            if not alternatives:
+                yield Misfit(claim, DeviceMisfit(DeviceCause.UNSUPPORTED))
+            for each in alternatives:
+                if each.exact.device_class not in self._state.device_classes:
+                    yield Misfit(claim, each.misfit(DeviceCause.NO_CLASS))
+                for selector in each.selectors:
+                    if selector.failure:
+                        cause, detail = selector.failure
+                        yield Misfit(claim, each.misfit(cause, selector.expression, detail))

@@ -1,0 +1,226 @@
+"""Reads the state's devices and claims into layouts and asks, and remembers what comes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+
+from events.cluster import Node, Pod
+from events.devices import AllocatedDevice, Allocation, DeviceSet, ResourceClaim
+from events.reasons import DeviceCause, DeviceMisfit
+from events.shapes import NODE_NAME, PodClaim, Requirement, Shape
+from events.state import State
+from services.scheduling.devices.allocator import Outcome, allocate
+from services.scheduling.devices.claims import (
+    MOST_PODS_A_CLAIM,
+    Ask,
+    Asks,
+    Pin,
+    PodClaims,
+    Unallocated,
+    named,
+)
+from services.scheduling.devices.network import Network
+from services.scheduling.devices.offers import Answers, Offer
+from services.scheduling.devices.pools import (
+    UNUSED,
+    Bank,
+    Identities,
+    Layout,
+    NodeDevices,
+    Pool,
+    Usage,
+    contents_of,
+    pools_of,
+)
+from services.scheduling.matching import Terms
+
+MOST_OUTCOMES = 50_000
+"""More than this many are forgotten between decisions."""
+
+Entry = Unallocated | Pin | DeviceMisfit | None
+"""What one entry of a pod's `resourceClaims` comes to. None if it asks nothing of a node."""
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Inventory:
+    """A cache, which holds for as long as the DeviceClasses and the network's devices do."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.network = Network(state)
+        self.asks = Asks(state)
+        self._banks: dict[object, Bank] = {}
+        self._layouts: dict[object, Layout] = {}
+        self._claims: dict[tuple[Entry, ...], PodClaims] = {}
+        self._answers: Answers = {}
+        self._offers: dict[tuple[Ask, Layout], Offer] = {}
+        self._outcomes: dict[tuple[Offer, Usage], Outcome] = {}
+        self._banks[()] = Bank(())
+        self.nothing = NodeDevices(self._layout(self._banks[()], (), 0, ""))
+        """What a node without any devices has."""
+        self.network.count_usage(state)
+
+    def __len__(self) -> int:
+        return max(len(self._banks), len(self._layouts), len(self._claims))
+
+    def trim(self) -> None:
+        if len(self._outcomes) + len(self._offers) > MOST_OUTCOMES:
+            self._offers, self._outcomes = {}, {}
+
+    def offer(self, ask: Ask, layout: Layout) -> Offer:
+        if (offer := self._offers.get((ask, layout))) is None:
+            offer = self._offers[ask, layout] = Offer(ask, layout, self._answers)
+        return offer
+
+    def outcome(self, offer: Offer, usage: Usage) -> Outcome:
+        if (outcome := self._outcomes.get((offer, usage))) is None:
+            outcome = self._outcomes[offer, usage] = allocate(offer, usage)
+        return outcome
+
+    def layout_for(self, ask: Ask, devices: NodeDevices) -> Layout:
+        """Only a selector that reads an identity, such as a UUID, can tell like nodes apart."""
+        layout = devices.layout
+        if ask.words.isdisjoint(layout.identity_ids):
+            return layout
+        return self._layout(layout.local, devices.identities, layout.reach, layout.awaited)
+
+    def of_node(self, node: Node) -> NodeDevices:
+        state = self._state
+        pools = pools_of(state, state.slices_on[node.name].values())
+        key = tuple(
+            (pool.is_complete, *(each.device_set for each in pool.slices)) for pool in pools
+        )
+        if (bank := self._banks.get(key)) is None:
+            bank = self._banks[key] = Bank([contents_of(state, pool) for pool in pools])
+        numbers = {(pool.driver, pool.name): number for number, pool in enumerate(pools)}
+        usage = bank.usage_of(_held_by(state.claims_on[node.name].values()), numbers)
+        identities = _identities(state, pools, bank.size)
+        reach, awaited = self.network.reached_by(node)
+        # A constraint may compare a device of the node with one of the network.
+        ids = (name.rpartition("/")[2] for name, _ in identities)
+        is_compared = reach and not self.network.bank.attribute_ids.isdisjoint(ids)
+        shown = identities if is_compared else _stand_ins(identities)
+        return NodeDevices(self._layout(bank, shown, reach, awaited), usage, identities)
+
+    def of_new_node(self, pools: Sequence[DeviceSet], node: Node) -> NodeDevices:
+        if (bank := self._banks.get(key := _encode(pools))) is None:
+            bank = self._banks[key] = Bank([([pool], True) for pool in pools])
+        return NodeDevices(self._layout(bank, (), *self.network.reached_by(node)))
+
+    def with_pods(self, devices: NodeDevices, pods: Iterable[PodClaims]) -> NodeDevices:
+        """The node once it has allocated what it can of these pods' claims."""
+        usage, seen = devices.usage, set[str]()
+        for claims in pods:
+            unallocated = [each for each in claims.unallocated if each.shared not in seen]
+            if unallocated and not claims.problem:
+                ask = self.asks.of(unallocated)
+                outcome = self.outcome(self.offer(ask, self.layout_for(ask, devices)), usage)
+                usage = usage.plus(outcome.usage.split(devices.layout.local.size)[0])
+                seen.update(claims.shared)
+        return devices._replace(usage=usage)
+
+    def claims_now(self, shape: Shape, pod: Pod | None = None) -> PodClaims:
+        """What a pod asks for as it is. Without `pod`, what one that is yet to be made would."""
+        owned = self._state.claims_of[pod.name].values() if pod else ()
+        own = {claim.entry: claim for claim in owned if not claim.deleting}
+        name = pod.name if pod else ""
+        return self._made(
+            self._entry(each, name, own.get(each.name)) for each in shape.device_claims
+        )
+
+    def claims_once_moved(self, shape: Shape, pod: Pod) -> PodClaims:
+        """What the pod's replacement would ask for, once the pod has gone."""
+        return self._made(self._entry(each, pod.name, is_gone=True) for each in shape.device_claims)
+
+    def unshared(self, claims: PodClaims) -> PodClaims:
+        """The same needs, were each pod to have claims of its own."""
+        return self._made(each._replace(shared="") for each in claims.unallocated)
+
+    def freed_by(self, pods: Iterable[Pod]) -> Usage:
+        """What the network would get back if these pods went."""
+        state, claims = self._state, list[ResourceClaim]()
+        for pod in pods:
+            names = (each.claim for each in state.shape_of(pod).device_claims if each.claim)
+            shared = filter(None, map(state.resource_claims.get, names))
+            used = (*state.claims_of[pod.name].values(), *shared)
+            claims += [claim for claim in used if claim.reserved_for == (pod.name,)]
+        return self.network.usage_of(_held_by(claims)) if claims else UNUSED
+
+    def _entry(
+        self, entry: PodClaim, pod: str, own: ResourceClaim | None = None, is_gone: bool = False
+    ) -> Entry:
+        state = self._state
+        if entry.template and own is None:
+            if (template := state.claim_templates.get(entry.template)) is None:
+                return DeviceMisfit(DeviceCause.NO_TEMPLATE, entry.name, detail=entry.template)
+            return Unallocated(entry.name, template.spec)
+        claim = own or state.resource_claims.get(entry.claim)
+        if claim is None or claim.deleting or (is_gone and claim.owner == pod):
+            return DeviceMisfit(DeviceCause.NO_CLAIM, entry.name, detail=entry.claim)
+        if claim.allocation is None or (is_gone and claim.reserved_for == (pod,)):
+            return Unallocated(entry.name, claim.spec, entry.claim)
+        if len(claim.reserved_for) >= MOST_PODS_A_CLAIM and pod not in claim.reserved_for:
+            return DeviceMisfit(DeviceCause.CLAIM_FULL, entry.name, detail=claim.name)
+        terms = _terms_of(claim.allocation)
+        return None if terms is None else Pin(entry.name, terms)
+
+    def _made(self, entries: Iterable[Entry]) -> PodClaims:
+        key = tuple(entries)
+        if (claims := self._claims.get(key)) is None:
+            # A pod may list one claim under two entries.
+            first = {each.shared or each.entry + "/": each for each in _unallocated(key[::-1])}
+            unallocated = tuple(each for each in _unallocated(key) if each in first.values())
+            ask = self.asks.of(unallocated)
+            problem = next((each for each in key if isinstance(each, DeviceMisfit)), None)
+            claims = self._claims[key] = PodClaims(
+                self,
+                unallocated,
+                ask,
+                tuple(each for each in key if isinstance(each, Pin)),
+                problem or (ask.problem and named(ask.problem, unallocated)),
+                tuple(each.shared for each in unallocated if each.shared),
+            )
+        return claims
+
+    def _layout(self, bank: Bank, identities: Identities, reach: int, awaited: str) -> Layout:
+        if (layout := self._layouts.get(key := (bank, identities, reach, awaited))) is None:
+            layout = self._layouts[key] = Layout(
+                bank, identities, self.network.bank, reach, awaited
+            )
+        return layout
+
+
+def _unallocated(entries: Iterable[Entry]) -> Iterator[Unallocated]:
+    return (each for each in entries if isinstance(each, Unallocated))
+
+
+def _held_by(claims: Iterable[ResourceClaim]) -> Iterator[AllocatedDevice]:
+    return (each for claim in claims if claim.allocation for each in claim.allocation.devices)
+
+
+def _terms_of(allocation: Allocation) -> Terms | None:
+    if allocation.node:
+        return ((Requirement(NODE_NAME, "In", (allocation.node,)),),)
+    return allocation.node_terms
+
+
+def _identities(state: State, pools: list[Pool], size: int) -> Identities:
+    found: dict[str, list[str]] = {}
+    start = 0
+    for each in (each for pool in pools for each in pool.slices):
+        for name, values in each.identities.items():
+            found.setdefault(name, [""] * size)[start : start + len(values)] = values
+        start += len(state.device_sets[each.device_set].content.devices)
+    return tuple((name, tuple(values)) for name, values in found.items())
+
+
+def _stand_ins(identities: Identities) -> Identities:
+    """Values that are equal where the true ones are, which is all that a constraint asks."""
+    given = {"": ""}
+    return tuple(
+        (name, tuple([given.setdefault(value, f"\0{len(given)}") for value in values]))
+        for name, values in identities
+    )

@@ -1,0 +1,250 @@
+import pytest
+from msgspec.structs import replace
+
+from events.cluster import PodPhase
+from events.devices import DeviceClass, DeviceConstraint
+from events.reasons import DeviceCause, Filter, NoRoom
+from services.scheduling.snapshot import Snapshot
+from tests.unit.builders import minutes, selector, shape
+from tests.unit.claims import DRIVER, DeviceCluster, asking, exactly, gpus, milli, pool, where
+
+EIGHT, ONE = pool(gpus(8, model="a")), asking(exactly())
+SHAREABLE = pool(gpus(2, fields={"capacity": milli(memory=10), "allows_multiple": True}))
+TWO_MODELS = pool(gpus(4, model="a"), gpus(4, 4, model="b"))
+A, B = "it.model == 'a'", "it.model == 'b'"
+
+
+def verdict(cluster):
+    cluster.settle()
+    [unplaceable] = cluster.state.verdicts.unplaceable.values()
+    return unplaceable
+
+
+@pytest.mark.parametrize(
+    ("content", "pods", "nodes"),
+    [
+        (EIGHT, [(ONE, 17)], 3),
+        (EIGHT, [(asking(exactly(3)), 8), (asking(exactly(2)), 4)], 4),
+        (EIGHT, [(asking(exactly(5)), 4), (ONE, 12)], 4),
+        (EIGHT, [(asking(exactly(None)), 2), (ONE, 1)], 3),
+        (EIGHT, [(asking(exactly(None, admin_access=True)), 3), (ONE, 8)], 1),
+        (TWO_MODELS, [(asking(exactly(1, A)), 12), (asking(exactly(2, B)), 6)], 3),
+        (TWO_MODELS, [(asking([exactly(1, A), exactly(1, B)]), 16)], 2),
+        (TWO_MODELS, [(asking(exactly(3), constraints=[DeviceConstraint(f"{DRIVER}/model")]), 6), (asking(exactly(2)), 1)], 4),
+        (SHAREABLE, [(asking(exactly(capacity=milli(memory=n))), 6) for n in (6, 4)], 3),
+    ],
+)
+def test_pending_claims_get_the_fewest_nodes_and_only_once(content, pods, nodes):
+    cluster = DeviceCluster()
+    cluster.group("plain")
+    cluster.gpu_group("gpu", content)
+    for spec, count in pods:
+        cluster.pods(cluster.claiming(spec), count)
+
+    assert cluster.floors() == {"plain": 0, "gpu": nodes}
+    cluster.resize("gpu")
+    assert cluster.floors() == {"plain": 0, "gpu": nodes}
+    assert not cluster.state.verdicts.unplaceable
+
+
+def test_each_claim_gets_the_group_whose_devices_meet_its_selector():
+    cluster = DeviceCluster()
+    cluster.gpu_group("a", EIGHT)
+    cluster.gpu_group("b", pool(gpus(2, model="b")))
+    cluster.gpu_group("unlabelled", pool(gpus(8)))
+    cluster.pods(cluster.claiming(asking(exactly(1, A))), 9)
+    cluster.pods(cluster.claiming(asking(exactly(1, B))), 5)
+
+    assert cluster.floors() == {"a": 2, "b": 3, "unlabelled": 0}
+
+
+def test_free_devices_are_used_before_a_node_is_added():
+    cluster = DeviceCluster()
+    [node], pod_shape = cluster.gpu_group("a", EIGHT, 1), cluster.claiming(ONE)
+    cluster.running(cluster.claiming(asking(exactly(5))), node, *range(5))
+    cluster.running(pod_shape, node, 5, admin_access=True)
+    cluster.pods(pod_shape, 3)
+    assert cluster.floors() == {"a": 1}
+
+    cluster.pods(pod_shape)
+    assert cluster.floors() == {"a": 2}
+
+
+def test_a_nominated_pod_keeps_devices_that_it_has_yet_to_be_given():
+    cluster = DeviceCluster()
+    [node], pod_shape = cluster.gpu_group("a", pool(gpus(1)), 1), cluster.claiming(ONE)
+    cluster.pods(pod_shape, on=node, phase=PodPhase.NOMINATED)
+    assert cluster.floors() == {"a": 1}
+
+    cluster.pods(pod_shape, on=node, phase=PodPhase.NOMINATED)
+    assert cluster.floors() == {"a": 2}
+
+
+def test_a_daemon_set_takes_its_devices_on_each_new_node():
+    cluster = DeviceCluster()
+    cluster.gpu_group("a", EIGHT)
+    cluster.daemon_set(cluster.claiming(asking(exactly(4)), app="agent"))
+    cluster.pods(cluster.claiming(ONE), 12)
+
+    assert cluster.floors() == {"a": 3}
+
+
+def test_a_group_is_rejected_with_the_request_and_the_selector_that_it_does_not_meet():
+    cluster = DeviceCluster()
+    cluster.gpu_group("a", EIGHT)
+    cluster.pods(cluster.claiming(asking(exactly(1, A), exactly(1, B))))
+
+    [rejection] = verdict(cluster).rejections
+    why = rejection.reason.devices
+    assert (rejection.reason.filter, why.cause) == (Filter.DEVICE, DeviceCause.SELECTOR)
+    assert (why.claim, why.request, why.selector) == ("gpu", "r1", where(B))
+
+
+@pytest.mark.parametrize(
+    ("request_", "cause"),
+    [
+        (exactly(1, "it.absent == 1"), DeviceCause.NO_ATTRIBUTE),
+        (exactly(1, "isURL(it.model)"), DeviceCause.UNSUPPORTED),
+        (exactly(1, "[1].all(a, [1].all(b, [1].all(c, a == b)))"), DeviceCause.TOO_COSTLY),
+        (replace(exactly(), device_class="unknown"), DeviceCause.NO_CLASS),
+    ],
+)
+def test_a_bad_claim_sets_its_pod_aside_and_no_other(request_, cause):
+    cluster = DeviceCluster()
+    cluster.gpu_group("a", EIGHT, 1)
+    cluster.pods(cluster.claiming(asking(request_)), 20)
+    cluster.pods(cluster.claiming(ONE), 9)
+
+    assert cluster.floors() == {"a": 2}
+    assert verdict(cluster).devices.cause is cause
+
+
+def test_a_selector_does_not_fail_on_nodes_that_its_pod_never_reaches():
+    cluster = DeviceCluster()
+    cluster.gpu_group("old", pool(gpus(8)), 1)
+    cluster.gpu_group("new", EIGHT)
+    cluster.pods(cluster.claiming(asking(exactly(1, A)), node_selector=selector(group="new")))
+
+    assert cluster.floors() == {"old": 1, "new": 1}
+
+
+def test_a_pod_gets_its_node_once_its_template_and_its_class_are_there():
+    cluster = DeviceCluster()
+    cluster.gpu_group("a", EIGHT)
+    cluster.pods(cluster.claiming(ONE))
+    [template] = cluster.state.claim_templates.values()
+    cluster.drop("claim_templates", template.name)
+    assert verdict(cluster).devices.cause is DeviceCause.NO_TEMPLATE
+
+    cluster.put("claim_templates", template)
+    cluster.put("device_classes", DeviceClass("gpu", ("false",)))
+    assert verdict(cluster).rejections[0].reason.devices.selector == "false"
+
+    cluster.put("device_classes", DeviceClass("gpu"))
+    assert cluster.floors() == {"a": 1}
+
+
+def test_pods_that_share_a_claim_get_one_node_however_many_they_are():
+    cluster = DeviceCluster()
+    cluster.gpu_group("a", pool(gpus(1)), cpu=4)
+    cluster.pods(cluster.sharing(ONE), 9)
+
+    assert cluster.decide().events[0].after == 1
+    cluster.settle()
+    cluster.resize()
+    assert cluster.floors() == {"a": 1}
+    assert verdict(cluster).rejections[0].reason.devices.cause is DeviceCause.ELSEWHERE
+
+
+def test_no_node_is_added_for_a_pod_whose_claim_is_allocated_on_a_full_one():
+    cluster = DeviceCluster()
+    [node], pod_shape = cluster.gpu_group("a", EIGHT, 1, cpu=1), cluster.sharing(ONE)
+    cluster.running(pod_shape, node, 0)
+    cluster.pods(pod_shape)
+
+    assert cluster.floors() == {"a": 1}
+    assert verdict(cluster).rejections[0].reason.devices.cause is DeviceCause.ELSEWHERE
+
+
+def test_new_nodes_stop_where_the_devices_of_the_network_run_out():
+    cluster = DeviceCluster()
+    cluster.group("far", cpu=1)
+    cluster.group("near", cpu=1)
+    cluster.publish("", pool(gpus(3)), node_terms=(selector(group="near"),))
+    cluster.pods(cluster.claiming(ONE), 5)
+
+    assert cluster.floors() == {"far": 0, "near": 3}
+    cluster.resize("near")
+    assert cluster.floors() == {"far": 0, "near": 3}
+
+
+@pytest.mark.parametrize(("wanted", "goes"), [(2, True), (3, False)])
+def test_a_node_goes_only_if_its_pods_find_devices_elsewhere(wanted, goes):
+    cluster = DeviceCluster()
+    quiet, busy = cluster.gpu_group("a", EIGHT, 2)
+    cluster.running(cluster.claiming(asking(exactly(6))), busy, *range(6))
+    pod = cluster.running(cluster.claiming(asking(exactly(wanted)), cpu=60), quiet, *range(wanted))
+
+    assert cluster.drain_objection(quiet) == (None if goes else NoRoom(pod))
+    cluster.wait(minutes(25))
+    assert cluster.removed() == [quiet] * goes
+
+
+def test_two_drains_do_not_count_on_the_same_device():
+    cluster = DeviceCluster()
+    *quiet, busy = cluster.gpu_group("a", pool(gpus(3)), 3)
+    cluster.running(cluster.claiming(asking(exactly(2))), busy, 0, 1)
+    for node in quiet:
+        cluster.running(cluster.claiming(ONE), node, 0)
+
+    cluster.wait(minutes(25))
+    assert len(cluster.removed()) == 1
+
+
+def test_a_named_claim_moves_with_its_pod_unless_another_pod_has_it_too():
+    cluster = DeviceCluster()
+    (node, _), pod_shape = cluster.gpu_group("a", EIGHT, 2), cluster.sharing(ONE)
+    first = cluster.running(pod_shape, node, 0)
+    assert cluster.drain_objection(node) is None
+
+    cluster.running(pod_shape, node, 0)
+    assert cluster.drain_objection(node) == NoRoom(first)
+
+
+def test_a_pod_stays_if_its_replacement_could_get_no_claim():
+    cluster = DeviceCluster()
+    node, _ = cluster.gpu_group("a", EIGHT, 2)
+    pod = cluster.running(cluster.claiming(ONE), node, 0)
+    cluster.drop("claim_templates", *cluster.state.claim_templates)
+
+    assert cluster.drain_objection(node) == NoRoom(pod)
+
+
+def test_a_pod_stays_if_its_selector_would_fail_on_any_node_that_it_may_use():
+    cluster = DeviceCluster()
+    node, _ = cluster.gpu_group("a", EIGHT, 2)
+    pod = cluster.running(cluster.claiming(asking(exactly(1, A))), node, 0)
+    assert cluster.drain_objection(node) is None
+
+    cluster.gpu_group("old", pool(gpus(1)), 1)
+    assert cluster.drain_objection(node) == NoRoom(pod)
+
+
+def test_an_evicted_pod_gives_back_its_device_of_the_network():
+    cluster = DeviceCluster()
+    node, _ = cluster.group(nodes=2)
+    cluster.publish("", pool(gpus(1)))
+    cluster.running(cluster.claiming(ONE), node, 0, pool="network")
+
+    assert cluster.drain_objection(node) is None
+
+
+def test_a_node_with_devices_is_as_full_as_its_devices_are():
+    cluster = DeviceCluster()
+    [whole], [shared] = cluster.gpu_group("a", EIGHT, 1), cluster.gpu_group("b", SHAREABLE, 1)
+    cluster.pods(shape(60), on=whole)
+    cluster.running(cluster.claiming(asking(exactly(2))), whole, 0, 1)
+    cluster.running(cluster.claiming(ONE), shared, 0, consumed=milli(memory=4))
+
+    infos = Snapshot().refresh(cluster.state).node_infos
+    assert [infos[node].utilization() for node in (whole, shared)] == [0.25, 0.2]
