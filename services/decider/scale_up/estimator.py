@@ -1,7 +1,7 @@
 """Chooses new nodes for pods that fit nowhere.
 
 Pods with affinity, spread or host port rules are placed one at a time, under all of the filters.
-Other pods fill the gaps, and what remains of them is packed in bulk, by resources alone.
+So are pods that share device claims. Other pods fill the gaps, and the rest is packed in bulk.
 Last come the pods that need one zone of a group that spans several.
 """
 
@@ -118,7 +118,8 @@ class NodeEstimator:
         footprint = {name: nodes * amount for name, amount in option.group.footprint.items()}
         if limit := self._limits.exceeded_by(footprint):
             return Closed(Closure.CLUSTER_LIMIT, limit)
-        return Mismatch(Filter.NEIGHBOURS)
+        of_devices = self._simulation.device_misfit(pod_class, option.template_node)
+        return of_devices or Mismatch(Filter.NEIGHBOURS)
 
     def _may_grow(self, option: ExpansionOption) -> bool:
         return self._groups is None or option.group.name in self._groups
@@ -143,10 +144,11 @@ class NodeEstimator:
             option.zones = before.copy()
 
     def _estimate(self, pod_counts: PodCounts) -> PodCounts:
-        has_filters = self._simulation.inter_pod.apply_to
-        constrained = {each: pods for each, pods in pod_counts.items() if has_filters(each)}
+        has_rules = self._simulation.inter_pod.apply_to
+        tied = self._simulation.tied_by_devices(pod_counts)
+        constrained = {c: pods for c, pods in pod_counts.items() if c in tied or has_rules(c)}
+        plain = {each: pods for each, pods in pod_counts.items() if each not in constrained}
         constrained = self._one_by_one(constrained)
-        plain = {each: pods for each, pods in pod_counts.items() if not has_filters(each)}
         plain = self._in_bulk(self._simulation.schedule_all(plain) if self.rows else plain)
         if any(len(option.template_node.zones) > 1 for option in self._options):
             plain = self._one_by_one(plain)
@@ -221,10 +223,19 @@ class NodeEstimator:
         self, options: list[ExpansionOption], pods: PodCounts, pod_counts: PodCounts
     ) -> None:
         if option := self._similar.next_of(filter(self.can_grow, options)):
+            simulation = self._simulation
+            savepoint, zones = simulation.savepoint(), option.zones.copy()
             row = self._add_node(option)
             for pod_class, count in pods.items():
-                self._simulation.put(pod_class, row, count)
-                pod_counts[pod_class] -= count
+                # The packer only adds devices up, so the allocator may find room for fewer pods.
+                if pod_class.claims:
+                    count = simulation.capacity(pod_class, np.array([row]), count)
+                if count:
+                    simulation.put(pod_class, row, count)
+                    pod_counts[pod_class] -= count
+            if not simulation.received.get(row):
+                self._roll_back(savepoint)
+                option.zones = zones
 
     def _add_node(self, option: ExpansionOption, preferred_zones: Collection[str] = ()) -> int:
         row = option.add_node(self._simulation, preferred_zones=preferred_zones)

@@ -24,6 +24,7 @@ _TOKEN = re.compile(
     r"""|(?P<quote>'''|\"\"\"|'|")(?:\\.|[^\\])*?(?P=quote)|\w+|\S""",
     re.DOTALL,
 )
+_NO_SUCH_KEY = re.compile(r'Key not found in map : "?([^"]*)')
 _LOOPS = ("all", "exists", "exists_one", "map", "filter", "sortBy")
 _MAPS = ("attributes", "capacity")
 _PADDED = "_or_empty"
@@ -61,15 +62,15 @@ class CelSelector:
     def matches(self, driver: str, device: Device) -> bool | Failure:
         try:
             result = self._program.eval(data={"device": self._variable(driver, device)})
+            kind, value = result.type(), result.value()
         except ValueError:
             return Failure(DeviceCause.SELECTOR_FAILS)
         except RuntimeError as error:
             is_long = "budget" in str(error)
             return Failure(DeviceCause.TOO_COSTLY if is_long else DeviceCause.SELECTOR_FAILS)
-        if result.type() == cel.Type.BOOL:
-            return bool(result.value())
-        message = str(result.value()) if result.type() == cel.Type.ERROR else ""
-        if key := re.search(r'Key not found in map : "?([^"]*)', message):
+        if kind == cel.Type.BOOL:
+            return bool(value)
+        if kind == cel.Type.ERROR and (key := _NO_SUCH_KEY.search(str(value))):
             return Failure(DeviceCause.NO_ATTRIBUTE, key[1])
         return Failure(DeviceCause.SELECTOR_FAILS)
 

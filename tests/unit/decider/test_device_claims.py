@@ -30,7 +30,14 @@ def verdict(cluster):
         (EIGHT, [(asking(exactly(None, admin_access=True)), 3), (ONE, 8)], 1),
         (TWO_MODELS, [(asking(exactly(1, A)), 12), (asking(exactly(2, B)), 6)], 3),
         (TWO_MODELS, [(asking([exactly(1, A), exactly(1, B)]), 16)], 2),
-        (TWO_MODELS, [(asking(exactly(3), constraints=[DeviceConstraint(f"{DRIVER}/model")]), 6), (asking(exactly(2)), 1)], 4),
+        (
+            TWO_MODELS,
+            [
+                (asking(exactly(3), constraints=[DeviceConstraint(f"{DRIVER}/model")]), 6),
+                (asking(exactly(2)), 1),
+            ],
+            4,
+        ),
         (SHAREABLE, [(asking(exactly(capacity=milli(memory=n))), 6) for n in (6, 4)], 3),
     ],
 )

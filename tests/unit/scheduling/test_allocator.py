@@ -59,7 +59,13 @@ def room_and_class(content, spec, **published):
         (MIXED, asking([exactly(3, A), exactly(1, B)]), 2),
         (MIXED, asking(exactly(1), exactly(1), constraints=[SAME_NUMA]), 2),
         (MIXED, asking(exactly(2), constraints=[OWN_NUMA]), 2),
-        (MIXED, asking(exactly(2), exactly(1, B), constraints=[DeviceConstraint(f"{DRIVER}/numa", ("r0",))]), 1),
+        (
+            MIXED,
+            asking(
+                exactly(2), exactly(1, B), constraints=[DeviceConstraint(f"{DRIVER}/numa", ("r0",))]
+            ),
+            1,
+        ),
         (MIXED, asking(exactly(None, admin_access=True)), 110),
         (MIXED, asking(), 110),
         (tainted("NoSchedule"), asking(exactly()), 1),
@@ -91,13 +97,27 @@ def test_a_node_takes_as_many_pods_as_it_has_devices_for(content, spec, pods):
     ("content", "spec", "cause", "named"),
     [
         (pool(), asking(exactly()), DeviceCause.NO_DEVICES, {}),
-        (MIXED, asking(exactly(), exactly(1, A, "it.numa > 1")), DeviceCause.SELECTOR,
-         {"request": "r1", "selector": where("it.numa > 1"), "found": 0}),
+        (
+            MIXED,
+            asking(exactly(), exactly(1, A, "it.numa > 1")),
+            DeviceCause.SELECTOR,
+            {"request": "r1", "selector": where("it.numa > 1"), "found": 0},
+        ),
         (MIXED, asking(exactly(2, B)), DeviceCause.SELECTOR, {"wanted": 2, "found": 1}),
-        (MIXED, asking([exactly(9), exactly(6)]), DeviceCause.TOO_FEW, {"request": "r0/way1", "wanted": 6, "found": 5}),
+        (
+            MIXED,
+            asking([exactly(9), exactly(6)]),
+            DeviceCause.TOO_FEW,
+            {"request": "r0/way1", "wanted": 6, "found": 5},
+        ),
         (MIXED, asking(exactly(None, "false")), DeviceCause.SELECTOR, {"selector": "false"}),
         (MIXED, asking(exactly(None), exactly()), DeviceCause.TOO_FEW, {"request": "r1"}),
-        (MIXED, asking(exactly(3), constraints=[SAME_NUMA]), DeviceCause.CONSTRAINT, {"detail": f"{DRIVER}/numa"}),
+        (
+            MIXED,
+            asking(exactly(3), constraints=[SAME_NUMA]),
+            DeviceCause.CONSTRAINT,
+            {"detail": f"{DRIVER}/numa"},
+        ),
         (MIXED, asking(exactly(3), constraints=[OWN_NUMA]), DeviceCause.CONSTRAINT, {}),
         (MIXED, asking(exactly(None, A), constraints=[SAME_NUMA]), DeviceCause.CONSTRAINT, {}),
         (MIXED, asking(exactly(1, "it.numa > 1")), DeviceCause.NO_ATTRIBUTE, {"detail": "numa"}),
@@ -153,7 +173,9 @@ def test_only_a_complete_newest_generation_of_a_pool_counts():
 @pytest.mark.parametrize("seed", range(40))
 def test_the_search_gives_pods_the_devices_that_trying_every_choice_would(seed):
     rng = random.Random(seed)
-    devices = [Device(f"gpu-{n}", {"k": rng.randrange(3), "numa": rng.randrange(2)}) for n in range(7)]
+    devices = [
+        Device(f"gpu-{n}", {"k": rng.randrange(3), "numa": rng.randrange(2)}) for n in range(7)
+    ]
     cluster = DeviceCluster()
     cluster.publish(cluster.node("n"), pool(devices))
     snapshot, taken = Snapshot(), set()
