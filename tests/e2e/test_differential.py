@@ -11,6 +11,7 @@ import pytest
 
 from events.observations import NamedShape
 from services.cluster.budgets import BudgetIndex
+from services.kube import devices
 from services.kube.http import connect
 from services.kube.objects import BUDGETS, NODES, PODS, Resource
 from services.kube.pods import WirePod, pod_fact
@@ -18,17 +19,23 @@ from services.sandbox.control_plane import control_plane
 from services.scheduling.simulation import Simulation
 from services.scheduling.snapshot import Snapshot
 from services.watcher.sources import SOURCES, on_demand_sources
+from tests.e2e.differential import claims
 from tests.e2e.differential.clusters import NAMESPACES, RandomCluster
 from tests.e2e.differential.evictions import build_pods_and_budgets, is_evictable
 from tests.e2e.differential.judge import feasible_nodes
 from tests.unit.builders import Cluster
 
 SEEDS = range(*map(int, os.environ.get("TIDEMARK_TEST_SEEDS", "0:10").split(":")))
+SEEDS_WITH_CLAIMS = SEEDS if "TIDEMARK_TEST_SEEDS" in os.environ else range(2)
 
 
 @pytest.fixture(scope="module")
 def bare_kubeconfig():
-    with control_plane(schedules=False) as path:
+    with control_plane(
+        schedules=False,
+        feature_gates=claims.ALPHA_GATES,
+        runtime_config="resource.k8s.io/v1alpha3=true",
+    ) as path:
         yield path
 
 
@@ -37,7 +44,7 @@ async def kube(bare_kubeconfig):
     async with connect(str(bare_kubeconfig)) as kube:
         await _prepare(kube)
         yield kube
-        for namespace in NAMESPACES:
+        for namespace in (*NAMESPACES, claims.NAMESPACE):
             await kube.delete(PODS.path(f"{namespace}/"), {"gracePeriodSeconds": 0})
             await kube.delete(BUDGETS.path(f"{namespace}/"))
         await kube.delete(NODES.path())
@@ -52,14 +59,36 @@ async def test_a_pod_fits_exactly_where_the_real_scheduler_says(bare_kubeconfig,
     ours = _feasible_nodes(await _observe(kube))
 
     specs = {_key(pod): json.dumps(pod) for pod in cluster.probes}
-    differences = [
-        f"only ours: {ours[pod] - nodes}, only theirs: {nodes - ours[pod]}, for {specs[pod]}"
-        for pod, nodes in theirs.items()
-        if ours[pod] != nodes
-    ]
-    assert not differences, "\n".join(differences)
+    assert not _differences(ours, theirs, specs)
     pairs = len(cluster.probes) * len(cluster.nodes)
     assert 0 < sum(map(len, theirs.values())) < pairs == 500
+
+
+@pytest.fixture
+async def kube_for_claims(kube):
+    yield kube
+    for resource in (devices.RESOURCE_CLAIMS, devices.CLAIM_TEMPLATES):
+        await kube.delete(resource.path(f"{claims.NAMESPACE}/"))
+    for resource in (devices.RESOURCE_SLICES, devices.DEVICE_CLASSES):
+        await kube.delete(resource.path())
+
+
+@pytest.mark.parametrize("seed", SEEDS_WITH_CLAIMS)
+async def test_a_pod_gets_its_devices_exactly_where_the_real_scheduler_says(
+    bare_kubeconfig, kube_for_claims, seed
+):
+    kube, is_alpha = kube_for_claims, seed % 2 == 1
+    cluster = claims.RandomDevices(seed, is_alpha)
+    await cluster.build(kube)
+
+    ours = _feasible_nodes(await _observe(kube))
+    theirs = await feasible_nodes(bare_kubeconfig, kube, claims.ALPHA_GATES * is_alpha)
+
+    specs = {f"{claims.NAMESPACE}/{pod}": json.dumps(each) for pod, each in cluster.probes.items()}
+    assert not _differences(ours, theirs, specs)
+    pairs, fitting = len(theirs) * len(cluster.nodes), sum(map(len, theirs.values()))
+    print(f"{fitting} of {pairs} pairs fit")
+    assert pairs / 5 <= fitting < pairs == 500
 
 
 @pytest.mark.parametrize("seed", SEEDS[::3])
@@ -77,6 +106,14 @@ async def test_a_pod_may_be_evicted_exactly_when_the_real_api_server_says(kube, 
     assert len(theirs) == 24
 
 
+def _differences(ours, theirs, specs):
+    return "\n".join(
+        f"only ours: {ours[pod] - nodes}, only theirs: {nodes - ours[pod]}, for {specs[pod]}"
+        for pod, nodes in theirs.items()
+        if ours[pod] != nodes
+    )
+
+
 def _feasible_nodes(state):
     snapshot = Snapshot().refresh(state)
     kinds = {name: snapshot.class_of(state, pod) for name, pod in state.pods_on[""].items()}
@@ -92,16 +129,49 @@ async def _observe(kube):
     for source in (*SOURCES, *(each.source for each in on_demand_sources("kube-system"))):
         facts = map(source.convert, await kube.list(source.path, source.wire, source.query))
         paper.append(source.changes(tuple(filter(None, facts))))
+    await _observe_devices(kube, paper)
     for pod, shape in map(pod_fact, await kube.list(PODS.path(), WirePod)):
         paper.put("shapes", NamedShape(pod.shape, shape))
         paper.put("pods", pod)
     return paper.state
 
 
+async def _observe_devices(kube, paper):
+    classes = await kube.list(devices.DEVICE_CLASSES.path(), devices.WireDeviceClass)
+    paper.put("device_classes", *map(devices.device_class_fact, classes))
+    for resource, wire, convert, table, contents in (
+        (
+            devices.RESOURCE_SLICES,
+            devices.WireSlice,
+            devices.slice_fact,
+            "resource_slices",
+            "device_sets",
+        ),
+        (
+            devices.RESOURCE_CLAIMS,
+            devices.WireClaim,
+            devices.claim_fact,
+            "resource_claims",
+            "claim_specs",
+        ),
+        (
+            devices.CLAIM_TEMPLATES,
+            devices.WireClaimTemplate,
+            devices.claim_template_fact,
+            "claim_templates",
+            "claim_specs",
+        ),
+    ):
+        for fact, content in map(convert, await kube.list(resource.path(), wire)):
+            paper.put(contents, content)
+            paper.put(table, fact)
+
+
 async def _prepare(kube):
     if await kube.find("/apis/node.k8s.io/v1/runtimeclasses/heavy", dict):
         return
-    for name, labels in NAMESPACES.items():
+    for_admins = {claims.NAMESPACE: {"resource.kubernetes.io/admin-access": "true"}}
+    for name, labels in (NAMESPACES | for_admins).items():
         await kube.create("/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}})
     overhead = {"podFixed": {"cpu": "750m", "memory": "1Gi"}}
     heavy = {"metadata": {"name": "heavy"}, "handler": "heavy", "overhead": overhead}

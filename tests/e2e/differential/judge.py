@@ -17,25 +17,31 @@ from services.sandbox.tools import find_tool
 from tests.e2e.differential.clusters import JUDGE
 
 
-async def feasible_nodes(kubeconfig, kube):
+async def feasible_nodes(kubeconfig, kube, feature_gates=""):
     """For each unbound pod. The scheduler starts afresh, so its caches hold the whole cluster."""
     async with _extender() as (url, feasible):
         with Processes() as processes:
             config = processes.folder / "scheduler.json"
             config.write_text(json.dumps(_configuration(kubeconfig, url)))
             command = [find_tool("kube-scheduler"), f"--config={config}", "--secure-port=0"]
+            command.append(f"--feature-gates={feature_gates}")
             scheduler = processes.start("kube-scheduler", command)
             async with asyncio.timeout(60):
                 while True:
                     pods = await kube.list(
                         PODS.path(), WirePod, {"fieldSelector": "spec.nodeName="}
                     )
-                    if all(pod.status.has("PodScheduled", "Unschedulable") for pod in pods):
+                    if all(map(_is_judged, pods)):
                         return {
                             pod.metadata.key: feasible.get(pod.metadata.key, set()) for pod in pods
                         }
                     assert scheduler.running, scheduler.last_words()
                     await asyncio.sleep(0.2)
+
+
+def _is_judged(pod):
+    """A selector that fails is an error to the scheduler, and its pod then fits nowhere."""
+    return any(pod.status.has("PodScheduled", why) for why in ("Unschedulable", "SchedulerError"))
 
 
 @asynccontextmanager
