@@ -24,6 +24,7 @@ def control_plane(
     *,
     schedules: bool = True,
     feature_gates: str = "",
+    runtime_config: str = "",
     hpa_sync_s: int = 2,
     controllers: str = CONTROLLERS,
 ) -> Iterator[Path]:
@@ -34,9 +35,9 @@ def control_plane(
         token = secrets.token_hex(16)
         processes.start("etcd", [etcd, *_etcd_flags(client_port, peer_port)])
         _write_credentials(processes.folder, token)
+        features = f"--feature-gates={feature_gates}", f"--runtime-config={runtime_config}"
         server = processes.start(
-            "kube-apiserver",
-            [apiserver, *_api_flags(client_port, port), f"--feature-gates={feature_gates}"],
+            "kube-apiserver", [apiserver, *_api_flags(client_port, port), *features]
         )
         # Each probe costs the API server a TLS handshake and all its health checks.
         server.wait_until(lambda: _answers(port, token, "/readyz"), every_s=0.3)
