@@ -36,7 +36,7 @@ def verdict(cluster):
                 (asking(exactly(3), constraints=[DeviceConstraint(f"{DRIVER}/model")]), 6),
                 (asking(exactly(2)), 1),
             ],
-            4,
+            3,
         ),
         (SHAREABLE, [(asking(exactly(capacity=milli(memory=n))), 6) for n in (6, 4)], 3),
     ],
