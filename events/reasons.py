@@ -100,6 +100,10 @@ class Closure(StrEnum):
     """The scheduler would not put a pod of this shape on the last node that was added for it."""
 
 
+IN_QUOTA = " in CapacityQuota "
+"""In the detail of a cluster limit, what stands between a resource and the name of its quota."""
+
+
 class Closed(Reason, frozen=True, tag="closed"):
     """The group cannot grow now, whether or not the pod would fit."""
 
@@ -146,6 +150,12 @@ class HeadroomShort(Reason, frozen=True, tag="headroom_short"):
     """Too little of the group's headroom was free."""
 
     nodes: int
+
+
+class BuffersShort(Reason, frozen=True, tag="buffers_short"):
+    """The cluster had too little room free for these CapacityBuffers."""
+
+    buffers: tuple[str, ...]
 
 
 class AlreadyPaidFor(Reason, frozen=True, tag="already_paid_for"):
@@ -251,6 +261,7 @@ class PodRule(StrEnum):
     LOCAL_STORAGE = "local_storage"
     UNMODELLED = "unmodelled"
     TWO_BUDGETS = "two_budgets"
+    GANG_MEMBER = "gang_member"
     UNFINISHED_JOB = "unfinished_job"
     ONLY_READY_POD = "only_ready_pod"
 
@@ -303,6 +314,7 @@ class Need(StrEnum):
     SCHEDULED = "scheduled"
     ORDERED = "ordered"
     HEADROOM = "headroom"
+    BUFFER = "buffer"
     CLUSTER_MINIMUM = "cluster_minimum"
     COMMITTED = "committed"
     """The machine is already paid for, so removing it would save nothing."""
@@ -338,6 +350,7 @@ GrowthReason = (
     PodsPending
     | PodsExpected
     | HeadroomShort
+    | BuffersShort
     | AlreadyPaidFor
     | OnDemandShort
     | PassedOver

@@ -4,6 +4,7 @@ from datetime import timedelta
 from enum import StrEnum
 
 from events.base import Value, digest_of
+from events.gangs import GangRef
 
 NODE_NAME = "metadata.name field"
 """The key by which a requirement means a node's name. No label can be spelled so."""
@@ -98,6 +99,7 @@ class Unmodelled(StrEnum):
     INLINE_DISK = "inline_disk"
     REPLICA_SELECTOR = "replica_selector"
     POD_GROUP = "pod_group"
+    """Its PodGroup has a topology constraint or device claims. Only a verdict says so."""
     TOO_MANY_POD_RULES = "too_many_pod_rules"
     """Its affinity and spread rules are left out of the shape, so its node takes no other pod."""
     TOO_MANY_NODE_RULES = "too_many_node_rules"
@@ -138,6 +140,9 @@ class Shape(Value, frozen=True):
     """The PersistentVolumeClaims differ between replicas, so each pod lists its own."""
     resized: bool = False
     """The pod may have been resized in place, which its replacement will not be."""
+    gang: GangRef | None = None
+    gang_task: str = ""
+    """The task that the pod belongs to, in a gang of Volcano's."""
     device_claims: tuple[PodClaim, ...] = ()
 
     @property

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from events import intents, observations, outcomes
 from events.base import Fact, GroupFact, Value
 from events.cluster import PodPhase
+from events.gangs import GangShort
 from events.groups import Group, VetoKind
 from events.indexes import without
 from events.moves import Moves
@@ -109,6 +110,8 @@ class Unplaceable(Value, frozen=True):
     """The need that Tidemark cannot simulate. No group was considered."""
     volume_claim: str = ""
     """A PersistentVolumeClaim that no node could give the pod now. No group was considered."""
+    gang: GangShort | None = None
+    """The pod's gang could not start. `rejections` are then for the pods that it lacks room for."""
     devices: DeviceMisfit | None = None
     """What keeps the pod's device claims from any node. No group was considered."""
 

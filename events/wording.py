@@ -49,6 +49,8 @@ def explain_growth(reason: reasons.GrowthReason) -> str:
             return "demand came while the database was down"
         case reasons.HeadroomShort():
             return "too little of its headroom was free"
+        case reasons.BuffersShort(buffers=buffers):
+            return f"too little room was free for the CapacityBuffer {listed(buffers)}"
         case reasons.BelowMinimum(min_size=size):
             return {
                 Bound.GROUP: f"it was below its minimum of {size}",

@@ -51,6 +51,10 @@ _RULES = {
         "is under more than one PodDisruptionBudget, and Kubernetes evicts no such pod",
         "Narrow the budgets' selectors so that only one matches.",
     ),
+    PodRule.GANG_MEMBER: (
+        "is a member of a gang, whose other pods cannot work without it",
+        "Wait for the gang to end.",
+    ),
     PodRule.UNFINISHED_JOB: (
         "belongs to a Job, which an eviction would set back and could fail",
         f"Wait for the pod to end. If its Job can bear eviction, annotate it {_SAFE}=true.",
@@ -79,6 +83,10 @@ _NEEDS = {
     Need.HEADROOM: (
         "{} keeps room free, and its going could leave too little",
         "To let it go, lower that group's `headroom`.",
+    ),
+    Need.BUFFER: (
+        "the CapacityBuffer {} keeps room free, and its going could leave too little",
+        "To let it go, make that buffer smaller.",
     ),
     Need.CLUSTER_MINIMUM: (
         "the cluster is at its minimum of {}",

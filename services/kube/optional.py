@@ -30,3 +30,11 @@ class OptionalResource(NamedTuple):
             if any(each.name == self.plural for each in served):
                 return version
         return ""
+
+
+CAPACITY_BUFFERS = OptionalResource(
+    "autoscaling.x-k8s.io", "capacitybuffers", ("v1beta1", "v1alpha1")
+)
+CAPACITY_QUOTAS = OptionalResource(
+    "autoscaling.x-k8s.io", "capacityquotas", ("v1beta1", "v1alpha1")
+)

@@ -137,6 +137,20 @@ class PodVolume(Wire):
         return bool(cloud or self.cinder or self.iscsi or self.rbd)
 
 
+class WorkloadRef(Wire):
+    """A Pod's `workloadRef`."""
+
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
+class SchedulingGroup(Wire):
+    """A Pod's `schedulingGroup`."""
+
+    pod_group_name: str = ""
+
+
 class PodSpec(Wire):
     """A Pod's `spec`."""
 
@@ -153,12 +167,13 @@ class PodSpec(Wire):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False
     priority: int = 0
+    priority_class_name: str = ""
     preemption_policy: str = ""
     termination_grace_period_seconds: int = 30
     volumes: tuple[PodVolume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
-    workload_ref: Present | None = None
-    scheduling_group: Present | None = None
+    workload_ref: WorkloadRef | None = None
+    scheduling_group: SchedulingGroup | None = None
 
     @property
     def running_containers(self) -> tuple[Container, ...]:

@@ -17,6 +17,7 @@ from events.cluster import (
 )
 from events.shapes import NODE_NAME, Shape, Toleration
 from services.kube.deployments import detached_by
+from services.kube.gang_refs import VOLCANO_GROUP, VOLCANO_TASK, gang_of
 from services.kube.nominations import PodMeta
 from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
@@ -30,7 +31,7 @@ LARGEST_REMEMBERED = 16 * 1024
 MOST_DISRUPTED_PODS = 2000
 """The Eviction API refuses more while the disruption controller has yet to confirm so many."""
 
-_READ_ANNOTATIONS = (AUTOSCALER, DO_NOT_DISRUPT)
+_READ_ANNOTATIONS = (AUTOSCALER, DO_NOT_DISRUPT, VOLCANO_GROUP, VOLCANO_TASK)
 _DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{condition}", "Exists", effect=effect)
     for effect, conditions in (
@@ -146,8 +147,9 @@ def _phase(wire: WirePod) -> PodPhase:
         return PodPhase.NOMINATED
     if wire.status.has("PodScheduled", "Unschedulable"):
         return PodPhase.UNSCHEDULABLE
-    is_queued = wire.spec.scheduler_name == "default-scheduler" and not is_gated
-    return PodPhase.WAITING if is_queued else PodPhase.GATED
+    # A gang's scheduler may leave the members that would fit unmarked, until all of them do.
+    is_queued = wire.spec.scheduler_name == "default-scheduler" or gang_of(wire.metadata, wire.spec)
+    return PodPhase.WAITING if is_queued and not is_gated else PodPhase.GATED
 
 
 def _pinned_node(spec: PodSpec) -> str:

@@ -23,6 +23,7 @@ from events.shapes import (
     Unmodelled,
 )
 from services.common.times import parse_duration
+from services.kube.gang_refs import gang_of, gang_task_of
 from services.kube.objects import Meta
 from services.kube.pod_specs import (
     Affinity,
@@ -79,6 +80,8 @@ def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
             each.persistent_volume_claim or each.ephemeral for each in spec.volumes
         ),
         resized=may_be_resized(meta),
+        gang=gang_of(meta, spec),
+        gang_task=gang_task_of(meta),
         device_claims=tuple(_device_claims(meta, spec)),
     )
     return _within_limits(shape)
@@ -216,5 +219,3 @@ def _unmodelled(spec: PodSpec, rules: tuple[PodTerm | Spread, ...]) -> Iterator[
         yield Unmodelled.INLINE_DISK
     if any(each.key in REPLICA_LABELS for rule in rules for each in rule.selector or ()):
         yield Unmodelled.REPLICA_SELECTOR
-    if spec.workload_ref or spec.scheduling_group:
-        yield Unmodelled.POD_GROUP

@@ -28,6 +28,10 @@ class SourceSink:
     prefix: str = field(default="", kw_only=True)
     """What comes before an object's key in its fact's name, where sources share a table."""
 
+    def keep(self, fact: Any) -> None:
+        self.table.put(fact)
+        self._mended(fact.name.removeprefix(self.prefix))
+
     def drop(self, key: str) -> None:
         self.table.drop(self.prefix + key)
         self._mended(key)
@@ -59,8 +63,7 @@ class ObjectSink(SourceSink, Generic[W]):
 
     def put(self, item: W) -> None:
         if fact := self.convert(item):
-            self.table.put(fact)
-            self._mended(fact.name.removeprefix(self.prefix))
+            self.keep(fact)
         else:
             self.drop(item.metadata.key)
 

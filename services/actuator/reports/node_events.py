@@ -41,6 +41,7 @@ _ORDINARY = (
     Need.SCHEDULED,
     Need.ORDERED,
     Need.HEADROOM,
+    Need.BUFFER,
     Need.STARTING,
     Need.MOVING,
     Need.INTERRUPTED,

@@ -23,21 +23,28 @@ class HeadroomTracker:
 
     def __init__(self, cluster: ClusterState, grid: Grid) -> None:
         self._headroom = [
-            _GroupHeadroom(group, target, grid)
+            Headroom(group.name, _ready_rows(group, grid), target, grid)
             for group in cluster.groups
             for target in (headroom_targets(cluster.state, group) if group.ready else ())
         ]
 
     def objection(self, node: str) -> Needed | None:
         needing = (each for each in self._headroom if each.needs(node))
-        return next((Needed(Need.HEADROOM, each.group) for each in needing), None)
+        return next((Needed(Need.HEADROOM, each.owner) for each in needing), None)
 
     def is_short(self, group: str) -> bool:
-        return any(each.group == group and each.is_short() for each in self._headroom)
+        return any(each.owner == group and each.is_short() for each in self._headroom)
 
     def take(self, node: str) -> None:
         for headroom in self._headroom:
             headroom.take(node)
+
+
+def _ready_rows(group: GroupState, grid: Grid) -> Numbers:
+    row_of = grid.snapshot.table.row_of
+    return grid.schedulable_among(
+        np.array([row_of[node.name] for _, node in group.ready], np.int64)
+    )
 
 
 class _Room(NamedTuple):
@@ -52,14 +59,12 @@ class _Room(NamedTuple):
     """The most headroom that the evicted pods use up, if each lands in the worst place."""
 
 
-class _GroupHeadroom:
-    """One group's room, measured against one of its headroom targets."""
+class Headroom:
+    """The room on some nodes, measured against one target of a group or a CapacityBuffer."""
 
-    def __init__(self, group: GroupState, target: HeadroomTarget, grid: Grid) -> None:
-        self.group, self._target, self._snapshot = group.name, target, grid.snapshot
-        table = grid.snapshot.table
-        ready = np.array([table.row_of[node.name] for _, node in group.ready], np.int64)
-        self._rows = rows = grid.schedulable_among(ready)
+    def __init__(self, owner: str, rows: Numbers, target: HeadroomTarget, grid: Grid) -> None:
+        self.owner, self._target, self._snapshot = owner, target, grid.snapshot
+        self._rows, table = rows, grid.snapshot.table
         shares = target.of_rows(grid, rows)
         names = (table.nodes[row].name for row in rows.tolist())
         self._shares: dict[str, int] = dict(zip(names, shares.tolist(), strict=True))
