@@ -7,6 +7,7 @@ import msgspec
 
 from events.apis import OptionalApi
 from events.base import Fact, Value
+from events.capacity import CapacityBuffer, CapacityQuota, NodeCapacity
 from events.cluster import (
     AddedRequests,
     AttachLimits,
@@ -31,6 +32,7 @@ from events.devices import (
     ResourceClaim,
     ResourceSlice,
 )
+from events.gangs import PodGroup
 from events.groups import Group, Machine
 from events.shapes import Shape
 
@@ -201,6 +203,30 @@ class PrioritiesChanged(Changes[Priorities], frozen=True, tag="priorities_change
     table = "priorities"
 
 
+class PodGroupsChanged(Changes[PodGroup], frozen=True, tag="pod_groups_changed"):
+    """The objects that declare gangs appeared, changed or were deleted."""
+
+    table = "pod_groups"
+
+
+class CapacityBuffersChanged(Changes[CapacityBuffer], frozen=True, tag="capacity_buffers_changed"):
+    """CapacityBuffers appeared, came to another size or were deleted."""
+
+    table = "capacity_buffers"
+
+
+class CapacityQuotasChanged(Changes[CapacityQuota], frozen=True, tag="capacity_quotas_changed"):
+    """CapacityQuotas appeared, changed or were deleted."""
+
+    table = "capacity_quotas"
+
+
+class NodeCapacitiesChanged(Changes[NodeCapacity], frozen=True, tag="node_capacities_changed"):
+    """The capacity of nodes, which CapacityQuotas count, was seen or changed."""
+
+    table = "node_capacities"
+
+
 class GroupsChanged(Changes[Group], frozen=True, tag="groups_changed"):
     """Node groups appeared at the provider, changed or are no longer listed."""
 
@@ -261,6 +287,10 @@ Observation = (
     | LimitRangesChanged
     | RuntimeClassesChanged
     | PrioritiesChanged
+    | PodGroupsChanged
+    | CapacityBuffersChanged
+    | CapacityQuotasChanged
+    | NodeCapacitiesChanged
     | GroupsChanged
     | MachinesChanged
     | ProblemsChanged

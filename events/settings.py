@@ -235,12 +235,25 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     max_autoprovisioned_node_group_count: Annotated[
         int, Meta(ge=0, description="The most groups that Tidemark may have created.")
     ] = 15
+    capacity_buffer_controller_enabled: Annotated[
+        bool, Meta(description="Work out each CapacityBuffer's size, and write it to its status.")
+    ] = False
+    capacity_buffer_pod_injection_enabled: Annotated[
+        bool, Meta(description="Keep room free for the CapacityBuffers that are ready.")
+    ] = False
+    capacity_quotas_enabled: Annotated[
+        bool, Meta(description="Add no node that would exceed a CapacityQuota.")
+    ] = False
     metric_poll_interval: Annotated[
         timedelta, Meta(description="How often a sleeping workload's metrics are read.")
     ] = timedelta(seconds=2)
     metric_requests_per_second: Annotated[
         int, Meta(ge=1, description="The most metric requests; past it, the interval stretches.")
     ] = 200
+
+    @property
+    def reads_buffers(self) -> bool:
+        return self.capacity_buffer_controller_enabled or self.capacity_buffer_pod_injection_enabled
 
     def __post_init__(self) -> None:
         for name, (pattern, form) in _FORMS.items():

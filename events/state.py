@@ -9,6 +9,7 @@ from msgspec.structs import force_setattr, replace
 
 from events.apis import OptionalApi
 from events.base import GroupFact, Value
+from events.capacity import CapacityBuffer, CapacityQuota, NodeCapacity
 from events.cluster import (
     AddedRequests,
     AttachLimits,
@@ -36,6 +37,7 @@ from events.devices import (
 )
 from events.drain_history import DrainHistory
 from events.entries import Entry
+from events.gangs import PodGroup
 from events.groups import Group, Machine, MachinePhase, are_different_instances, short_id
 from events.hints import Hints
 from events.indexes import Index, Journal
@@ -128,6 +130,10 @@ class State(msgspec.Struct, dict=True):
     limit_ranges: dict[str, AddedRequests] = {}
     runtime_classes: dict[str, AddedRequests] = {}
     priorities: dict[str, Priorities] = {}
+    pod_groups: dict[str, PodGroup] = {}
+    capacity_buffers: dict[str, CapacityBuffer] = {}
+    capacity_quotas: dict[str, CapacityQuota] = {}
+    node_capacities: dict[str, NodeCapacity] = {}
     groups: dict[str, Group] = {}
     machines: dict[str, Machine] = {}
     problems: dict[str, Problem] = {}

@@ -90,9 +90,17 @@ class Actuator:
         await race(
             self._leftovers.run(),
             *(each.run() for each in self._reporters),
+            self._write_capacity_status(),
             keep_workloads(self._session, self._kube),
             keep_groups(self._session, self._provider, self._kube),
         )
+
+    async def _write_capacity_status(self) -> NoReturn:
+        session = self._session
+        await session.until(lambda: session.state.capacity_buffers or session.state.capacity_quotas)
+        from services.actuator.reports.capacity_status import CapacityStatusWriter
+
+        await CapacityStatusWriter(session, self._kube).run()
 
     async def _supervise(self) -> NoReturn:
         while True:

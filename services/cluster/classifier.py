@@ -6,6 +6,7 @@ from events.cluster import Node
 from events.groups import Group, Machine, MachinePhase
 from events.reasons import LaunchFailed, NodeLost, TimedOut
 from events.state import State
+from services.cluster.capacity_quotas import quota_footprint
 from services.cluster.groups import FailedMachine, GroupState, MachineWithNode
 from services.cluster.minimums import minimum_of
 from services.cluster.ownership import node_of
@@ -65,6 +66,7 @@ class _Classifier:
         group.learned, group.samples = learn_template(
             state, group.spec, group.template, group.ready
         )
+        group.quota_footprint = quota_footprint(state, group)
         return group
 
     def _is_going(self, machine: Machine) -> bool:

@@ -75,6 +75,8 @@ class GroupState:
     """What the group's real nodes now show of its next one."""
     samples: Sequence[str] = ()
     """The nodes that `learned` comes from."""
+    quota_footprint: dict[str, int] = field(default_factory=dict)
+    """What the group's next node adds to the limits of the CapacityQuotas that select it."""
 
     @property
     def name(self) -> str:
@@ -114,7 +116,8 @@ class GroupState:
 
     @cached_property
     def footprint(self) -> dict[str, int]:
-        return footprint(self.capacity, self.template.labels, self.template.devices)
+        own = footprint(self.capacity, self.template.labels, self.template.devices)
+        return own | self.quota_footprint
 
     @cached_property
     def leaving(self) -> list[Removal]:

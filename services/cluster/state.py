@@ -11,10 +11,11 @@ from events.groups import Group, MachinePhase
 from events.reasons import LocalVolume
 from events.state import State
 from services.cluster.budgets import BudgetIndex
+from services.cluster.capacity_quotas import left_of_quotas
 from services.cluster.classifier import classify_machines
 from services.cluster.device_pools import devices_on
 from services.cluster.groups import GroupState
-from services.cluster.limits import footprint
+from services.cluster.limits import RemainingLimits, footprint
 from services.cluster.local_volumes import LocalVolumes
 from services.cluster.ownership import node_of, nodes_of
 from services.cluster.readiness import is_tolerable
@@ -186,6 +187,16 @@ class ClusterState:
                 totals[measure] += amount * group.intent.desired
         return totals
 
+    def room_to_grow(self) -> RemainingLimits:
+        """What the cluster's limits and its CapacityQuotas leave, at its desired size."""
+        limits = RemainingLimits.upward(self.state.settings, self.totals())
+        limits.left |= self._left_of_quotas
+        return limits
+
+    @cached_property
+    def _left_of_quotas(self) -> dict[str, int]:
+        return left_of_quotas(self.state, self.groups, self.unmanaged.names)
+
     @property
     def _versions(self) -> object:
         journal = self.state.journal
@@ -207,4 +218,6 @@ class ClusterState:
 def _group_inputs(state: State, group: Group) -> object:
     name = group.name
     bounds = state.policies, state.orders.minimums.get(name)
-    return group, bounds, state.group_lives[name], state.intents[name], state.verdicts.of(name)
+    quotas = tuple(map(state.journal.tables.get, ("capacity_quotas", "node_capacities")))
+    life, intent = state.group_lives[name], state.intents[name]
+    return group, bounds, quotas, life, intent, state.verdicts.of(name)

@@ -9,6 +9,7 @@ from datetime import datetime
 from events.entries import Decision, Event
 from events.intents import GroupAdopted, GroupReleased
 from events.state import State
+from services.cluster.capacity_quotas import awaits_quotas
 from services.cluster.membership import are_overdue, machines_without_nodes_here
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock, Memo
@@ -59,7 +60,11 @@ class Decider:
         if state.view.has("groups"):
             yield _adoptions(state, clock)
         wakes = workloads.wakes(state, clock)
-        if not state.view.has(*NEEDED_TO_GROW) or _awaits_first_node(state):
+        if (
+            not state.view.has(*NEEDED_TO_GROW)
+            or _awaits_first_node(state)
+            or awaits_quotas(state, clock)
+        ):
             yield wakes or workloads.sleeps(state, clock)
             return
         cluster = ClusterState(state, clock, self._cluster_cache)
@@ -74,6 +79,7 @@ class Decider:
         plan = plan_scale_up(cluster, demand, self._option_cache)
         with_new_groups = self._provisioner.plan(cluster, demand, plan)
         raises, plan = with_new_groups or (plan.raises(), plan)
+        demand.give_up(plan.short_gangs)
         hints = *review_hints(cluster, demand, self._option_cache), *plan.hints(raises)
         yield [*with_interruptions(cluster, raises), *wakes, *hints]
         yield workloads.sleeps(state, clock)

@@ -26,6 +26,7 @@ from events.shapes import Shape
 from events.wording import UNNAMED_WRITER
 from services.cluster.budgets import ignores_budgets
 from services.cluster.device_pools import device_api_status
+from services.cluster.gangs import may_be_gang_member
 from services.cluster.membership import may_serve_elsewhere
 from services.cluster.ownership import may_have_a_node
 from services.cluster.rollers import is_contested, is_rolled_by_others
@@ -291,6 +292,11 @@ def _has_no_controller(it: PodSubject) -> bool:
     return not (it.shape.controller or it.is_safe_to_evict or it.is_expendable)
 
 
+def _is_of_a_gang(it: PodSubject) -> bool:
+    """The other members would stop or start over, so `safe-to-evict` on one pod is not enough."""
+    return it.reschedulable and may_be_gang_member(it.cluster.state, it.shape)
+
+
 def _is_of_a_job(it: PodSubject) -> bool:
     """An eviction throws the pod's work away, and counts against the Job's backoffLimit."""
     return it.shape.controller == "Job" and not it.is_safe_to_evict
@@ -359,6 +365,7 @@ POD_RULES: tuple[Rule[PodSubject, bool], ...] = (
     Rule(PodRule.UNMODELLED, _is_unmodelled, blocks=EVERY),
     Rule(PodRule.AWAITS_COMPLETION, _awaits_completion, blocks=EVERY),
     Rule(PodRule.NO_CONTROLLER, _has_no_controller, blocks=EVERY),
+    Rule(PodRule.GANG_MEMBER, _is_of_a_gang, blocks=TO_SAVE),
     Rule(PodRule.UNFINISHED_JOB, _is_of_a_job, blocks=TO_SAVE),
     Rule(PodRule.CUSTOM_CONTROLLER, _has_a_custom_controller, blocks=TO_SAVE),
     Rule(PodRule.SYSTEM_POD, _is_a_new_system_pod, blocks=TO_SAVE),

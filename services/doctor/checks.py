@@ -14,6 +14,7 @@ from services.common.run_options import RunOptions
 from services.doctor import discovery, permissions, storage
 from services.doctor.autoscalers import check_autoscalers
 from services.doctor.findings import DoctorFinding, Level, failure
+from services.doctor.optional_apis import check_optional_apis
 from services.doctor.prices import check_prices
 from services.doctor.templates import check_annotations, check_templates
 from services.doctor.writers import check_writers
@@ -80,6 +81,7 @@ class Doctor:
         to_zero = await permissions.scale_to_zero_needs(options, kube)
         in_cluster = [*permissions.cluster_needs(options), *to_zero]
         self._findings += await check(kube, in_cluster, "the cluster")
+        self._findings += await check_optional_apis(options, kube)
         if options.cloud_provider == "clusterapi":
             if options.cloud_config or options.cloud_config_authoritative:
                 kube = await stack.enter_async_context(http.connect(options.cloud_config))

@@ -1,6 +1,7 @@
 """Why a pod gets no node, in words: the cause and, where there is one, the fix."""
 
-from events.reasons import Closed, Closure, Filter, Mismatch, Outbid, Rejection
+from events.gangs import GangLack, GangShort
+from events.reasons import IN_QUOTA, Closed, Closure, Filter, Mismatch, Outbid, Rejection
 from events.shapes import MOST_EXPRESSIONS, MOST_POD_RULES, MOST_VALUES, Unmodelled
 from events.verdicts import Unplaceable
 from events.wording import listed
@@ -21,7 +22,7 @@ _UNMODELLED: dict[str, tuple[str, str]] = {
         "Select by a label that all replicas share.",
     ),
     Unmodelled.POD_GROUP: (
-        "scheduling as part of a pod group",
+        "the topology constraint or the device claims of its PodGroup",
         "Raise the minimum size of the node group that it should run in.",
     ),
     Unmodelled.TOO_MANY_POD_RULES: (
@@ -80,6 +81,11 @@ _FIXES: dict[str, str] = {
     Closure.OTHER_ZONES_FIRST: "Add a group that has only the zone which the pod needs.",
     Closure.REFUSED: "Compare the labels and taints that {group} declares with its real nodes.",
 }
+_GANG_FIXES = {
+    GangLack.ROOM: "Check --nodes and --node-group-auto-discovery, since no node group was found.",
+    GangLack.PODS: "Check that the other pods exist, are not gated, and could get a node.",
+    GangLack.POD_GROUP: "Create it, or correct its name in the pod.",
+}
 
 
 def fix_for(reason: Mismatch | Closed | Outbid, group: str) -> str:
@@ -87,6 +93,8 @@ def fix_for(reason: Mismatch | Closed | Outbid, group: str) -> str:
         return ""
     if isinstance(reason, Mismatch) and reason.devices:
         return fix_for_devices(reason.devices, group)
+    if isinstance(reason, Closed) and IN_QUOTA in reason.detail:
+        return f"Raise the limit on {reason.detail}, or add a group that it does not select."
     fix = _FIXES.get(reason.filter if isinstance(reason, Mismatch) else reason.why, "")
     return fix.format(group=group, detail=reason.detail)
 
@@ -105,10 +113,27 @@ def explain_unplaceable(unplaceable: Unplaceable) -> str:
             f"No new node would help: the volume claim {unplaceable.volume_claim} is missing, "
             "being deleted, in use by another pod, or waiting for a volume. Check it with kubectl."
         )
+    if gang := unplaceable.gang:
+        causes = " ".join(map(_rejection, unplaceable.rejections)) or _GANG_FIXES[gang.lacks]
+        return f"{explain_gang(gang)} {causes}"
     if not unplaceable.rejections:
         return "No node group was found. Check --nodes and --node-group-auto-discovery."
     return (
         f"No group can add a node for the pod. {' '.join(map(_rejection, unplaceable.rejections))}"
+    )
+
+
+def explain_gang(gang: GangShort) -> str:
+    if gang.lacks is GangLack.POD_GROUP:
+        return f"The pod is of the gang {gang.name}, whose PodGroup or Workload was not found."
+    lack = (
+        "would find no room, even with every group grown as far as it may"
+        if gang.lacks is GangLack.ROOM
+        else "would be missing"
+    )
+    return (
+        f"The gang {gang.name} needs {gang.min_count} pods at once, and {gang.missing} {lack}. "
+        "So no node is added for any of them."
     )
 
 

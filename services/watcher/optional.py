@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import structlog
 
@@ -20,10 +20,10 @@ from services.common.tasks import Alarm, race
 from services.kube.client import ApiError, Kube
 from services.kube.objects import Object
 from services.kube.optional import OptionalResource
-from services.kube.watch import Watch
+from services.kube.watch import Sink, Watch
 from services.runtime.leading import LeaderSession
 from services.watcher.shared import Shared, SharedTable
-from services.watcher.sinks import ObjectSink
+from services.watcher.sinks import ObjectSink, SourceSink
 from services.watcher.tables import Table
 
 logger = structlog.get_logger()
@@ -36,6 +36,19 @@ class Reader(NamedTuple):
     convert: Callable[[Any], Any]
 
 
+class Tracker(Sink[Any], Protocol):
+    """A sink that must read other objects before it can make a fact of one."""
+
+    async def run(self) -> NoReturn: ...
+
+
+class TrackedReader(NamedTuple):
+    """How a resource's objects are decoded, and what makes their tracker."""
+
+    wire: type[Object]
+    tracker: Callable[[LeaderSession, Kube, SourceSink], Tracker]
+
+
 @dataclass(frozen=True)
 class OptionalSource:
     """An optional API, which is followed for as long as the cluster has a use for it."""
@@ -43,7 +56,7 @@ class OptionalSource:
     name: str
     changes: type[Changes[Any]]
     resource: OptionalResource
-    reader: Callable[[], Reader]
+    reader: Callable[[], Reader | TrackedReader]
     """Called only once the API is served, so it may import what no other cluster needs."""
     is_needed: Callable[[State], bool]
     prefix: str = ""
@@ -102,11 +115,14 @@ class OptionalWatch:
         """Returns once the source is no longer needed."""
         source, session, listed = self.source, self.session, Alarm()
         clock, failure = asyncio.get_running_loop().time, Unavailable("it does not answer")
-        wire, convert = source.reader()
-        convert = self.shared.splitting(convert) if self.shared else convert
-        sink = ObjectSink[Any](
-            source.name, self.table, self.problems, listed.ring, convert, prefix=source.prefix
-        )
+        reader, parts = source.reader(), (source.name, self.table, self.problems, listed.ring)
+        sink: Sink[Any]
+        if isinstance(reader, Reader):
+            convert = self.shared.splitting(reader.convert) if self.shared else reader.convert
+            sink, trackers = ObjectSink(*parts, convert, prefix=source.prefix), []
+        else:
+            sink = reader.tracker(session, self.kube, SourceSink(*parts, prefix=source.prefix))
+            trackers = [sink]
 
         async def on_failure(error: Unavailable) -> None:
             nonlocal failure
@@ -124,8 +140,10 @@ class OptionalWatch:
                 await listed.wait(session.pace.confirm_s)
 
         path, span_s = source.resource.at(version).path(), session.pace.watch_span_s
-        watch = Watch(self.kube, path, wire, sink, session.rng, span_s, on_failure=on_failure)
-        await race(watch.run(), report_health())
+        watch = Watch(
+            self.kube, path, reader.wire, sink, session.rng, span_s, on_failure=on_failure
+        )
+        await race(watch.run(), report_health(), *(each.run() for each in trackers))
 
     def _forget_objects(self) -> None:
         self.table.keep_only((), self.source.prefix)

@@ -1,6 +1,82 @@
 """The optional APIs that the watcher follows, and when the cluster has a use for each."""
 
-from services.watcher.device_sources import DEVICE_APIS
-from services.watcher.optional import OptionalSource
+from functools import partial
 
-OPTIONAL_SOURCES: tuple[OptionalSource, ...] = (*DEVICE_APIS,)
+from events.gangs import GangApi
+from events.observations import (
+    CapacityBuffersChanged,
+    CapacityQuotasChanged,
+    NodeCapacitiesChanged,
+    PodGroupsChanged,
+)
+from events.state import State
+from services.kube.optional import CAPACITY_BUFFERS, CAPACITY_QUOTAS, OptionalResource
+from services.watcher.device_sources import DEVICE_APIS
+from services.watcher.optional import OptionalSource, Reader, TrackedReader
+
+GANG_RESOURCES = {
+    GangApi.POD_GROUP: OptionalResource("scheduling.k8s.io", "podgroups", ("v1beta1", "v1alpha2")),
+    GangApi.WORKLOAD: OptionalResource("scheduling.k8s.io", "workloads", ("v1alpha1",)),
+    GangApi.COSCHEDULING: OptionalResource("scheduling.x-k8s.io", "podgroups", ("v1alpha1",)),
+    GangApi.VOLCANO: OptionalResource("scheduling.volcano.sh", "podgroups", ("v1beta1",)),
+}
+
+
+def _gang_source(api: GangApi) -> OptionalSource:
+    def reader() -> Reader:
+        from services.kube.gangs import WirePodGroup, pod_group_fact
+
+        return Reader(WirePodGroup, partial(pod_group_fact, api))
+
+    def is_needed(state: State) -> bool:
+        gangs = (named.shape.gang for named in state.shapes.values())
+        return any(gang.api is api for gang in gangs if gang)
+
+    resource = GANG_RESOURCES[api]
+    return OptionalSource(api.value, PodGroupsChanged, resource, reader, is_needed, f"{api}:")
+
+
+def _buffers() -> TrackedReader:
+    from services.kube.capacity import WireBuffer
+    from services.watcher.buffers import BufferTracker
+
+    return TrackedReader(WireBuffer, BufferTracker)
+
+
+def _quotas() -> Reader:
+    from services.kube.capacity import WireQuota, quota_fact
+
+    return Reader(WireQuota, quota_fact)
+
+
+def _node_capacities() -> Reader:
+    from services.kube.capacity import WireNodeCapacity, node_capacity_fact
+
+    return Reader(WireNodeCapacity, node_capacity_fact)
+
+
+OPTIONAL_SOURCES: tuple[OptionalSource, ...] = (
+    *map(_gang_source, GangApi),
+    OptionalSource(
+        "capacity_buffers",
+        CapacityBuffersChanged,
+        CAPACITY_BUFFERS,
+        _buffers,
+        lambda state: state.settings.reads_buffers,
+    ),
+    OptionalSource(
+        "capacity_quotas",
+        CapacityQuotasChanged,
+        CAPACITY_QUOTAS,
+        _quotas,
+        lambda state: state.settings.capacity_quotas_enabled,
+    ),
+    OptionalSource(
+        "node_capacities",
+        NodeCapacitiesChanged,
+        OptionalResource("", "nodes", ("v1",)),
+        _node_capacities,
+        lambda state: bool(state.capacity_quotas),
+    ),
+    *DEVICE_APIS,
+)

@@ -41,6 +41,7 @@ from services.watcher.workloads import watch_workloads
 UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _NEW_NEEDS = (
     observations.ApisChanged,
+    observations.CapacityQuotasChanged,
     observations.DaemonSetsChanged,
     observations.VolumesChanged,
     WorkloadsChanged,

@@ -112,15 +112,6 @@ OTHERS: dict[str, Renamed | Needless | Unsafe] = {
         "another scheduler's pods get a node only once it marks them unschedulable",
         harmless=("", "default-scheduler"),
     ),
-    "capacity-buffer-controller-enabled": _unsupported(
-        "CapacityBuffers would hold no room; give the group headroom instead"
-    ),
-    "capacity-buffer-pod-injection-enabled": _unsupported(
-        "CapacityBuffers would hold no room; give the group headroom instead"
-    ),
-    "capacity-quotas-enabled": _unsupported(
-        "CapacityQuotas would be exceeded; set --cores-total and --memory-total instead"
-    ),
     "enable-provisioning-requests": _unsupported("ProvisioningRequests would get no answer"),
     "kubernetes": Unsafe("Tidemark would scale another cluster; name this one with --kubeconfig"),
     "leader-elect-resource-lock": Unsafe(
@@ -210,10 +201,14 @@ OTHERS: dict[str, Renamed | Needless | Unsafe] = {
         "the log has every decision; see `tidemark why` and `tidemark export`",
         switch="debugging-snapshot-enabled node-removal-latency-tracking-enabled",
     ),
+    **_needless(
+        "a buffer is sized by its workload's newest pod, or else by the template as it is written",
+        switch="capacity-buffer-pod-dry-run-enabled",
+    ),
     **_needless("it is for Go programs", switch="profiling", text="feature-gates"),
     **_needless(
         "it only tunes a feature that is refused",
-        switch="check-capacity-batch-processing capacity-buffer-pod-dry-run-enabled",
+        switch="check-capacity-batch-processing",
         duration="""provisioning-request-initial-backoff-time provisioning-request-max-backoff-time
             check-capacity-provisioning-request-batch-timebox""",
         number="""provisioning-request-max-backoff-cache-size

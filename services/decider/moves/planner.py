@@ -9,7 +9,6 @@ from typing import NamedTuple
 from events.moves import MovePlan
 from events.reasons import NoRoom
 from services.cluster.baseline import baseline
-from services.cluster.limits import RemainingLimits
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.moves.break_even import break_even
@@ -24,6 +23,7 @@ from services.decider.moves.eligibility import (
 )
 from services.decider.moves.replacements import ReplacementFinder, ReplacementOption, relative_price
 from services.decider.moves.rescheduling import Rescheduling, ReschedulingSimulation
+from services.decider.scale_down.buffers import BufferTracker
 from services.decider.scale_down.candidates import Candidate
 from services.decider.scale_down.headroom import HeadroomTracker
 from services.decider.scale_down.quotas import Quotas
@@ -240,12 +240,20 @@ class MovePlanner:
 
     def _spares_headroom(self, old: Sequence[Candidate]) -> bool:
         headroom = HeadroomTracker(self._cluster, self.rescheduling.simulation.grid)
+        buffers = self._buffers.copy()
         for candidate in old:
+            if buffers.objection(candidate.node.name):
+                return False
+            buffers.take(candidate.node.name)
             # A group that is short of headroom would grow back at once, so nothing would be saved.
             if headroom.is_short(candidate.group.name) or headroom.objection(candidate.node.name):
                 return False
             headroom.take(candidate.node.name)
         return True
+
+    @cached_property
+    def _buffers(self) -> BufferTracker:
+        return BufferTracker(self._cluster, self._demand.pod_counts, self._cluster.departing)
 
     def _is_obstructed(self, old: Sequence[Candidate], plan: MovePlan) -> bool:
         """Whether something that new nodes would not mend keeps one of the old nodes."""
@@ -267,7 +275,7 @@ class MovePlanner:
 
     def _is_in_limits(self, replacement: ReplacementOption) -> bool:
         """Old and new nodes run side by side for a while, within the cluster's limits."""
-        limits = RemainingLimits.upward(self._cluster.state.settings, self._cluster.totals())
+        limits = self._cluster.room_to_grow()
         return all(limits.take_up_to(option.group.footprint, 1) for option in replacement.options)
 
 

@@ -9,6 +9,7 @@ from events.ledger import Intent
 from events.provisioning import UNDER_WAY
 from events.state import State
 from events.verdicts import GroupRecord
+from services.cluster.capacity_quotas import quota_footprint
 from services.cluster.groups import GroupState
 from services.policies.autoprovisioning import AUTOPROVISIONING, AutoprovisioningPolicy
 
@@ -46,7 +47,9 @@ def uncreated_groups(state: State, base: Group) -> Iterator[GroupState]:
         if not (is_known or f"groups:{group.name}" in state.problems):
             # Headroom that the settings file gives every group is no reason to create a group.
             spec = replace(group, max_size=max_size, tags=group.tags | {"headroom": "0"})
-            yield GroupState(spec, _EMPTY, _record(state, group.name), state.settings)
+            uncreated = GroupState(spec, _EMPTY, _record(state, group.name), state.settings)
+            uncreated.quota_footprint = quota_footprint(state, uncreated)
+            yield uncreated
 
 
 def groups_left_under_cap(state: State) -> int:

@@ -8,6 +8,7 @@ from services.cluster.baseline import baseline
 from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
+from services.decider.scale_down.buffers import BufferTracker
 from services.decider.scale_down.candidates import Candidate, CandidateFilter
 from services.decider.scale_down.headroom import HeadroomTracker
 from services.decider.scale_down.quotas import MINIMUMS, UNEVEN, Quotas
@@ -23,6 +24,7 @@ _CONTENDED = (
     Need.ZONE_BALANCE,
     *MINIMUMS.values(),
     Need.HEADROOM,
+    Need.BUFFER,
     Need.CLUSTER_MINIMUM,
     Need.COMMITTED,
     Need.ON_DEMAND_SHARE,
@@ -49,6 +51,7 @@ class RemovalSimulation:
         simulation = baseline(cluster, pending, also_going=going, last_resorts=last_resorts)
         self._drains = DrainSimulation(cluster, simulation, also_going=going)
         self._headroom = HeadroomTracker(cluster, simulation.grid)
+        self._buffers = BufferTracker(cluster, pending, going)
 
     @property
     def steps(self) -> int:
@@ -62,11 +65,13 @@ class RemovalSimulation:
         reason = (
             self._quotas.objection(candidate)
             or self._headroom.objection(node)
+            or self._buffers.objection(node)
             or self._drains.add(candidate.machine, self._method)
         )
         if reason is None:
             self._quotas.take(candidate)
             self._headroom.take(node)
+            self._buffers.take(node)
         return reason
 
 

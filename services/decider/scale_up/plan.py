@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from events.cluster import Pod, PodPhase
+from events.gangs import GangLack
 from events.hints import NodesPlanned
 from events.intents import FloorRaised
 from events.reasons import (
@@ -21,15 +22,18 @@ from events.reasons import (
 )
 from events.verdicts import PodsJudged, Unplaceable
 from services.cluster.health import is_backed_off
-from services.cluster.limits import RemainingLimits
 from services.cluster.rollers import is_contested
 from services.cluster.state import ClusterState
 from services.decider.backlog import subjects
+from services.decider.buffers import buffers_of
 from services.decider.demand import Demand
+from services.decider.gangs import Gang
 from services.decider.headroom import headroom_targets, nodes_short
 from services.decider.hints.plans import NewNode, is_hinting, plans
+from services.decider.scale_up.buffers import raises_for_buffers
 from services.decider.scale_up.bursts import is_gathering
-from services.decider.scale_up.estimator import NodeEstimator
+from services.decider.scale_up.estimator import NodeEstimator, WholeEstimate
+from services.decider.scale_up.gangs import estimate_with_gangs
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.options import ExpansionOption, grouped
 from services.decider.scale_up.refusals import with_like_shapes
@@ -50,7 +54,7 @@ def raise_to_minimums(cluster: ClusterState) -> list[FloorRaised]:
         if floor >= least or (is_own and not group.settings.enforce_node_group_min_size):
             continue
         if not (is_backed_off(cluster, group) or is_contested(group.intent, cluster.clock)):
-            limits = limits or RemainingLimits.upward(cluster.state.settings, cluster.totals())
+            limits = limits or cluster.room_to_grow()
             if added := limits.take_up_to(group.footprint, least - floor):
                 raises.append(FloorRaised(group.name, floor, floor + added, (group.minimum,)))
     return raises
@@ -65,7 +69,9 @@ def plan_scale_up(
     writes each group's new count to its provider.
     """
     # 1. Most decisions end here: no pod waits, none is about to lose its node, no room is reserved.
+    buffered = buffers_of(cluster).pod_counts
     has_headroom = any(headroom_targets(cluster.state, group) for group in cluster.groups)
+    has_headroom |= bool(buffered)
     node_infos = cluster.snapshot.node_infos
     is_displacing = not all(node_infos[node].is_empty for node in demand.unavailable_nodes)
     if not (demand.pod_counts or is_displacing or has_headroom):
@@ -78,19 +84,25 @@ def plan_scale_up(
             option.refused_shapes = with_like_shapes(cluster, demand, option.refused_shapes)
 
     # 3. Place the pods on the nodes that exist, and on those that are on their way.
-    upcoming = ScaleUpSimulation(cluster, demand, options, measures_room=has_headroom)
+    upcoming = ScaleUpSimulation(
+        cluster, demand, options, measures_room=has_headroom, later=buffered
+    )
     unplaced = upcoming.pod_counts
     suitability = Suitability(options, upcoming.simulation.grid.templates)
 
     # 4. In a burst, let more pods gather: a few at a time would get small, lopsided nodes.
     if is_gathering(cluster, demand, suitability, unplaced):
         return ScaleUpPlan(cluster, demand, options, upcoming, is_gathering=True)
-    if not unplaced:
+    if not (unplaced or upcoming.of_gangs):
         return ScaleUpPlan(cluster, demand, options, upcoming)
 
     # 5. Choose the cheapest new nodes that hold the rest.
-    is_hinted = is_hinting(cluster.state, sum(unplaced.values()))
+    pods = sum(sum(each.values()) for each in (unplaced, *upcoming.of_gangs.values()))
+    is_hinted = is_hinting(cluster.state, pods)
     estimator = NodeEstimator(cluster, upcoming.simulation, suitability, is_hinted=is_hinted)
+    if upcoming.of_gangs:
+        short = estimate_with_gangs(estimator, upcoming)
+        return ScaleUpPlan(cluster, demand, options, upcoming, estimator, short_gangs=short)
     estimator.estimate(unplaced)
     return ScaleUpPlan(cluster, demand, options, upcoming, estimator)
 
@@ -105,6 +117,8 @@ class ScaleUpPlan:
     _upcoming: ScaleUpSimulation | None = None
     _estimator: NodeEstimator | None = None
     is_gathering: bool = False
+    short_gangs: Mapping[Gang, WholeEstimate] = field(default_factory=dict)
+    """The gangs that get no node, because they could not get enough."""
 
     def raises(self) -> list[FloorRaised]:
         upcoming, estimator = self._upcoming, self._estimator
@@ -117,7 +131,7 @@ class ScaleUpPlan:
                 *self._expected_among(new[option]),
                 PodsPending(dict(new[option]), dict(awaited[option]), upcoming.newest),
                 *estimator.stages.reasons_for(option.group.name),
-                *(() if raises else self._passed_over(estimator, list(upcoming.pod_counts))),
+                *(() if raises else self._passed_over(estimator, upcoming.unplaced_classes)),
             )
             floor = option.group.intent.floor
             raises.append(FloorRaised(option.group.name, floor, floor + option.added, reasons))
@@ -142,7 +156,7 @@ class ScaleUpPlan:
         if upcoming is None:
             return []
         grid = upcoming.simulation.grid
-        limits = RemainingLimits.upward(cluster.state.settings, cluster.totals())
+        limits = cluster.room_to_grow()
         for option in self._options:
             if measures := headroom_targets(cluster.state, group := option.group):
                 rows = grid.schedulable_among(upcoming.rows_of(option))
@@ -150,7 +164,14 @@ class ScaleUpPlan:
                 if added := limits.take_up_to(group.footprint, min(short, option.max_increase)):
                     floor, why = group.intent.floor, HeadroomShort(short)
                     raises.append(FloorRaised(group.name, floor, floor + added, (why,)))
-        return raises
+        if raises or not (buffers := buffers_of(cluster)).pod_counts or self._buys_for_pods:
+            return raises
+        return raises_for_buffers(cluster, upcoming.simulation, list(self._options), buffers)
+
+    @property
+    def _buys_for_pods(self) -> bool:
+        """A plan that waits for a group to be created has nodes that no floor holds yet."""
+        return bool(self._estimator and self._estimator.rows)
 
     @property
     def unplaced(self) -> Mapping[PodClass, int]:
@@ -215,7 +236,13 @@ class ScaleUpPlan:
         if (estimator := self._estimator) is None:
             return
         found: dict[object, tuple[Rejection, ...]] = {}
-        pod_classes = [each for each in estimator.unplaced if each in self._demand.pods]
+        for gang, estimate in self.short_gangs.items():
+            short = gang.short(GangLack.ROOM, estimate.missing)
+            names = subjects(pod for pods in gang.pending.values() for pod in pods)
+            yield from (Unplaceable(each, estimate.rejections, gang=short) for each in names)
+        judged = {gang.ref for gang in self.short_gangs}
+        pending = (each for each in estimator.unplaced if each in self._demand.pods)
+        pod_classes = [each for each in pending if each.shape.gang not in judged]
         for pod_class, key in zip(
             pod_classes, estimator.suitability.keys(pod_classes), strict=True
         ):

@@ -18,6 +18,7 @@ from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
 from services.decider.demand import Demand
 from services.decider.failures import is_provisioning
+from services.decider.gangs import Gang
 from services.decider.scale_up.options import ExpansionOption
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts
@@ -66,7 +67,16 @@ class ScaleUpSimulation:
         self._keep_promises(measures_room)
         self.savepoint = self.simulation.savepoint()
         unpromised = {pod_class: pods for pod_class, pods in self.pod_counts.items() if pods}
+        self.of_gangs: dict[Gang, PodCounts] = {}
+        """Gangs' pods take room only together, so these are left for the caller to place."""
+        for pod_class in list(unpromised) if demand.gangs else ():
+            if gang := demand.gangs.get(pod_class.shape.gang):
+                self.of_gangs.setdefault(gang, {})[pod_class] = unpromised.pop(pod_class)
         self.pod_counts = self.simulation.schedule_all(unpromised)
+
+    @property
+    def unplaced_classes(self) -> list[PodClass]:
+        return list(chain(self.pod_counts, *self.of_gangs.values()))
 
     @cached_property
     def newest(self) -> datetime:

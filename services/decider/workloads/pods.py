@@ -90,7 +90,7 @@ class _Arrivals:
 
     @cached_property
     def _in_demand(self) -> set[str]:
-        return {pod.name for pod in pending_pods(self._state.pods_on[""].values())}
+        return {pod.name for pod in pending_pods(self._state)}
 
 
 def _wanted(workload: Workload, wake: WakeRequested) -> int:

@@ -20,6 +20,7 @@ CLUSTER_WIDE = (
     "CSIDriver",
     "RuntimeClass",
     "PriorityClass",
+    "CapacityQuota",
     "DeviceClass",
     "ResourceSlice",
 )

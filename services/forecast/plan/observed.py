@@ -23,7 +23,7 @@ from services.kube.client import ApiError, Kube, Query, decode
 from services.kube.objects import Object, Resource
 from services.providers.inventory import list_once
 from services.providers.protocol import Provider
-from services.watcher.optional import OptionalSource
+from services.watcher.optional import OptionalSource, Reader
 from services.watcher.optional_sources import OPTIONAL_SOURCES
 from services.watcher.shared import Shared
 from services.watcher.sources import SOURCES, Source, on_demand_sources
@@ -91,14 +91,17 @@ async def look_at_objects(observed: Observed, kube: Kube, namespace: str) -> Non
     for on_demand in on_demand_sources(namespace):
         await _look_at(observed, kube, on_demand.source, is_optional=True)
     for optional in OPTIONAL_SOURCES:
-        await _look_at_optional(observed, kube, optional)
+        if isinstance(reader := optional.reader(), Reader):
+            await _look_at_optional(observed, kube, optional, reader)
 
 
-async def _look_at_optional(observed: Observed, kube: Kube, optional: OptionalSource) -> None:
+async def _look_at_optional(
+    observed: Observed, kube: Kube, optional: OptionalSource, reader: Reader
+) -> None:
     status, resource = ApiStatus.ABSENT, optional.resource
     if version := await resource.served_version(kube):
         observed.unlisted.discard(resource.plural)  # Several API groups have `podgroups`.
-        wire, convert = optional.reader()
+        wire, convert = reader
         if shared := optional.shared:
             convert = partial(_own_fact, observed, shared, convert)
         source = Source(optional.changes, resource.at(version).path(), wire, convert)

@@ -18,6 +18,10 @@ from services.providers.clusterapi.api import CLUSTER, MACHINE, SCALABLE, group_
 _GROUP = re.compile(r"/apis/([^/]+)(/[^/]+)?")
 _LIST = re.compile(r"/(?:api/v1|apis/([^/]+/[^/]+))(?:/namespaces/([^/]+))?/([^/]+)")
 _DEVICE_KINDS = ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate")
+_POD_MAKER = re.compile(
+    r"(.+/(?:podtemplates|deployments|replicasets|statefulsets|jobs))/(?P<name>[^/]+)"
+)
+"""What a CapacityBuffer may refer to."""
 _MISSING = Response(404, b'{"message": "the files do not hold it"}')
 
 
@@ -49,6 +53,9 @@ class Overlay:
         assert method == "GET", f"a plan must not {method} {path}"
         if (listed := _LIST.fullmatch(path)) and (ours := self._listed(listed, query)):
             return await self._laid_over(path, query, ours)
+        if (one := _POD_MAKER.fullmatch(path)) and (among := _LIST.fullmatch(one[1])):
+            for body in self._listed(among, {"fieldSelector": f"metadata.name={one[2]}"}).values():
+                return await self._one_laid_over(path, body)
         if self._live:
             return await self._live.transport.request(method, path, query, None)
         if asked := _GROUP.fullmatch(path):
@@ -77,6 +84,10 @@ class Overlay:
                     change = ours.pop(key_of(theirs), None)
                     items.append(applied(theirs, change) if change else theirs)
         return _page([*items, *ours.values()])
+
+    async def _one_laid_over(self, path: str, ours: bytes) -> Response:
+        theirs = await self._live.find(path, msgspec.Raw) if self._live else None
+        return Response(200, applied(theirs, ours) if theirs else ours)
 
     def _discovery(self, group: str, *, of_version: bool) -> Response:
         if not of_version:

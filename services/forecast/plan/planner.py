@@ -9,6 +9,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from events.settings import Policies, Settings
+from services.forecast.plan.buffers import look_at_buffers
 from services.forecast.plan.deploy import Deployed, deploy
 from services.forecast.plan.dry_run import dry_run
 from services.forecast.plan.dump import Dump
@@ -78,6 +79,7 @@ async def apply_manifests(question: Question) -> tuple[Observed, Deployed]:
         provider = await stack.enter_async_context(question.provider(_context(question, kube)))
         await look_at_groups(observed, provider)
         deployed = await deploy(observed, kube, dump, question.now)
+        await look_at_buffers(observed, kube, question.settings)
     note_unread(observed, dump)
     return observed, deployed
 

@@ -115,7 +115,9 @@ OWN_PHRASES = (
     "a roller that only adds",
     "another writer",
     "attachments of",
+    "in CapacityQuota",
     "it has marked node",
+    "nodes in CapacityQuota",
     "it is held",
     "it is paused, hands off",
     "it is paused, hands-off",
@@ -144,6 +146,8 @@ _SOURCES = """
     pods priorities readings replica_sets runtime_classes stateful_sets storage_capacities
     storage_classes volume_claims volumes workloads
     claim_templates device_classes resource_claims resource_slices
+    capacity_buffers capacity_quotas node_capacities
+    coscheduling_groups gang_workloads pod_groups volcano_groups
     """
 _HOLDS = "hands-off paused rollout runaway-roller"
 _WRITERS = "tidemark-workloads"
@@ -151,6 +155,7 @@ OWN_VALUES = {
     field: frozenset(values.split())
     for field, values in {
         "ApisChanged.gone": _SOURCES,
+        "CapacityQuota.limits": "nodes",
         "Claim.owner": "decider tidemark",
         "Closed.detail": "cores nodes",
         "Entry.author": "actuator decider follower roller watcher",

@@ -89,7 +89,9 @@ def _kept_by(state: State, reason: UnremovableReason, group: GroupState, node: s
 def _subject(reason: Needed, group: GroupState, node: str) -> str:
     if reason.why in _OF_THE_CLUSTER:
         return ""
-    return {Need.ANNOTATED: node, Need.HEADROOM: reason.detail}.get(reason.why, group.name)
+    return {Need.ANNOTATED: node, Need.HEADROOM: reason.detail, Need.BUFFER: reason.detail}.get(
+        reason.why, group.name
+    )
 
 
 def _in_detail(state: State, need: Need, group: GroupState, cause: IdleCause) -> IdleCause:

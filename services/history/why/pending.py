@@ -18,8 +18,10 @@ from services.common.clock import Clock
 from services.common.times import moment
 from services.decider import Decider
 from services.explanations import explain_unplaceable, fix_for
+from services.explanations.pods import explain_gang
 from services.history.why.groups import say_set_aside
 from services.history.why.inquiry import Answer, Inquiry
+from services.history.why.jobs import say_partly_served
 from services.history.why.phrases import deadline, span
 from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections
@@ -143,7 +145,12 @@ def _say_unplaceable(
 ) -> None:
     answer.status, answer.next_step = "unplaceable", ""
     state = inquiry.state
-    needs_a_group = not (unplaceable.unmodelled or unplaceable.volume_claim or unplaceable.devices)
+    needs_a_group = not (
+        unplaceable.gang
+        or unplaceable.unmodelled
+        or unplaceable.volume_claim
+        or unplaceable.devices
+    )
     if needs_a_group and not unplaceable.rejections and say_set_aside(state, state.groups, answer):
         return
     if not unplaceable.rejections:
@@ -152,8 +159,12 @@ def _say_unplaceable(
         answer.advise(fix)
         return
     whom = "the rest of the pods like it, and it may be one" if for_some else "it"
-    answer.say(f"No group can add a node for {whom}:", unplaceable)
+    if unplaceable.gang:
+        answer.say(f"{explain_gang(unplaceable.gang)} The groups would stop here:", unplaceable)
+    else:
+        answer.say(f"No group can add a node for {whom}:", unplaceable)
     say_rejections(inquiry, pod, unplaceable.rejections, answer)
+    say_partly_served(inquiry, pod, answer)
     say_catalogues(inquiry, pod, answer)
     nearest = min(unplaceable.rejections, key=lambda each: distance(each.reason))
     answer.advise(fix_for(nearest.reason, nearest.groups[0]))

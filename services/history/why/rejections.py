@@ -52,7 +52,8 @@ def _figures(inquiry: Inquiry, pod: Pod, name: str, reason: Mismatch | Closed | 
             return until
         case Closed(why=Closure.REFUSED) if refusal := record.refusals.get(pod.shape):
             return f" until {deadline(refusal.until, inquiry.now)}"
-        case Mismatch(filter=Filter.RESOURCE, detail=resource):
+        # For a gang, the reason may be about a member that is unlike this pod.
+        case Mismatch(filter=Filter.RESOURCE, detail=resource) if not _is_for_gang(inquiry, pod):
             asked = state.shape_of(pod).requests.get(resource, 0)
             has = next_node(group, record.learned).allocatable.get(resource, 0)
             less = ", less what DaemonSets take" if asked <= has else ""
@@ -60,6 +61,11 @@ def _figures(inquiry: Inquiry, pod: Pod, name: str, reason: Mismatch | Closed | 
                 f" (the pod asks for {_amount(resource, asked)} of {_amount(resource, has)}{less})"
             )
     return ""
+
+
+def _is_for_gang(inquiry: Inquiry, pod: Pod) -> bool:
+    verdict = inquiry.state.verdicts.unplaceable.get(pod.subject)
+    return verdict is not None and verdict.gang is not None
 
 
 def _amount(resource: str, amount: int) -> str:

@@ -9,6 +9,7 @@ class Rule(StrEnum):
     KEPT = "no bound volume loses its last node, and no Job is evicted only to save money"
     FITS = "no pod is evicted only to save money unless another node would take it"
     SERVED = "no move, and no drain that could start a replacement first, ends the last ready pod"
+    GANGS = "no node is added for a gang that cannot start, and no saving evicts a member"
     VETO = "nothing is tainted, drained or deleted under a known hold or veto"
     LIMITS = "size limits and disruption budgets hold"
     MARKS = "an abort undoes its own marks, and no others"

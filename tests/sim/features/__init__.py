@@ -1,10 +1,12 @@
 """A seed switches on a few features, so that each also meets the faults without the others."""
 
 from tests.sim.cluster import fork
+from tests.sim.features.capacity import Capacity
 from tests.sim.features.churn import Churn
 from tests.sim.features.disks import Disks
 from tests.sim.features.drains import Drains
 from tests.sim.features.finalizers import Finalizers
+from tests.sim.features.gangs import Gangs
 from tests.sim.features.late_daemon import LateDaemon
 from tests.sim.features.moves import Moves
 from tests.sim.features.orders import Orders
@@ -37,6 +39,8 @@ FEATURES = {
     "slow-starts": SlowStarts,
     "drains": Drains,
     "late-daemon": LateDaemon,
+    "gangs": Gangs,
+    "capacity": Capacity,
 }
 SHARE = 0.2
 

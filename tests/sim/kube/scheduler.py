@@ -29,6 +29,9 @@ class Scheduler:
     def snapshot(self):
         return Snapshot(self._storage, self._assumed)
 
+    def is_assumed(self, pod):
+        return pod["metadata"]["uid"] in self._assumed
+
     def assume(self, pod, node, after_s, chosen_at=None):
         """`chosen_at` is when the node was chosen, if that was before now."""
         self._assumed[pod["metadata"]["uid"]] = node
@@ -46,7 +49,8 @@ class Scheduler:
         pending = [
             pod
             for pod in self._storage["pods"].values()
-            if not (node_of(pod) or pod["metadata"]["uid"] in self._assumed)
+            if not (node_of(pod) or self.is_assumed(pod))
+            if pod["spec"].get("schedulerName", "default-scheduler") == "default-scheduler"
         ]
         snapshot, nominees = pending and self.snapshot(), Nominees(pending)
         for pod in pending:

@@ -1,5 +1,16 @@
 {{/* Each is a list of RBAC rules. Only the actuator is given those that end in "Writes". */}}
 
+{{- /* The capacity APIs whose flags are on, as a JSON list. */}}
+{{- define "tidemark.capacityAPIs" -}}
+{{- $resources := list }}
+{{- range $flag, $resource := dict "capacity-buffer-controller-enabled" "capacitybuffers" "capacity-buffer-pod-injection-enabled" "capacitybuffers" "capacity-quotas-enabled" "capacityquotas" }}
+{{- if has (get $.Values.extraArgs $flag | toString | lower) (list "true" "t" "1") }}
+{{- $resources = append $resources $resource }}
+{{- end }}
+{{- end }}
+{{- uniq $resources | toJson }}
+{{- end -}}
+
 {{- define "tidemark.clusterReads" -}}
 - apiGroups: [""]
   resources: [pods, nodes, namespaces, persistentvolumes, persistentvolumeclaims, limitranges]
@@ -12,6 +23,16 @@
 - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [get, list, watch]}
 - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [workloads, podgroups], verbs: [list, watch]}
+- {apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch]}
+{{- range include "tidemark.capacityAPIs" . | fromJsonArray }}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [{{ . }}], verbs: [get, list, watch]}
+{{- if eq . "capacitybuffers" }}
+- {apiGroups: [""], resources: [podtemplates, replicationcontrollers, replicationcontrollers/scale], verbs: [get]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get]}
+{{- end }}
+{{- end }}
 {{- /* These two show whether another autoscaler is at work, in any namespace. */}}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
 - apiGroups: [""]
@@ -32,6 +53,9 @@
 - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers/status], verbs: [patch]}
+{{- range include "tidemark.capacityAPIs" . | fromJsonArray }}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [{{ . }}/status], verbs: [patch]}
+{{- end }}
 {{- if (.Values.drains).startFirst }}
 {{- if not (include "tidemark.hasPolicies" .) }}
 {{- fail "drains.startFirst needs rbac.admissionPolicies: without them, the right to patch pods would let Tidemark run code in any namespace." }}
