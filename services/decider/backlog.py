@@ -5,10 +5,11 @@ their nodes, or that can get none, delays a new one.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 
 from events.cluster import Pod
+from events.gangs import GangRef
 from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
 from services.decider.steps import UNBOUNDED, StepBudget, await_turn, in_turn
@@ -27,14 +28,24 @@ STEPS_FOR_DEVICES = 30
 """To allocate one pod's claims on the node that was found for it."""
 SEARCHES_A_POD = 3
 """A pod with inter-pod filters is tried on the old nodes, on the new ones, and on its own."""
+STEPS_A_GANG = 1500
+"""Each gang is a packing problem of its own."""
+LARGEST_WHOLE_GANG = 2000
+"""A gang with more pending pods than this may be split over decisions, and so bought in parts."""
 
 
 class Backlog:
     """Splits the pending pods into those that are `taken` and those that are `deferred`."""
 
-    def __init__(self, cluster: ClusterState, pods: PodsByClass, budget: StepBudget) -> None:
-        self._cluster, self._pods = cluster, pods
-        self._meter = _Meter(cluster, pods)
+    def __init__(
+        self,
+        cluster: ClusterState,
+        pods: PodsByClass,
+        budget: StepBudget,
+        gangs: Container[GangRef | None],
+    ) -> None:
+        self._cluster, self._pods, self._gangs = cluster, pods, gangs
+        self._meter = _Meter(cluster, pods, gangs)
         self.taken = pods
         self.deferred: list[Pod] = []
         self.reserved = Counter[str]()
@@ -60,12 +71,26 @@ class Backlog:
         left = self._left_over(_most_urgent_first(new), budget.new_pods)
         others = in_turn([*left, *unplaceable.items()], self._cluster.clock)
         # New pods that are left over take their turn too, since those before them may stay new.
-        if skipped := self._left_over(others, budget.unplaceable_pods):
+        if skipped := self._less_begun_gangs(self._left_over(others, budget.unplaceable_pods)):
             await_turn(self._cluster.clock)
             self.deferred += [pod for _, pods in skipped for pod in pods]
         if names := {pod.name for pod in self.deferred}:
             kept = ((c, [p for p in pods if p.name not in names]) for c, pods in self._pods.items())
             self.taken = {pod_class: pods for pod_class, pods in kept if pods}
+
+    def _less_begun_gangs(
+        self, skipped: list[tuple[PodClass, list[Pod]]]
+    ) -> list[tuple[PodClass, list[Pod]]]:
+        """A gang is taken whole, even if the steps run out in the middle of it."""
+        if not (skipped and self._gangs):
+            return skipped
+        sizes, left = Counter[GangRef | None](), Counter[GangRef | None]()
+        for counts, classes in ((sizes, self._pods.items()), (left, skipped)):
+            for pod_class, pods in classes:
+                if pod_class.shape.gang in self._gangs:
+                    counts[pod_class.shape.gang] += len(pods)
+        begun = {gang for gang, count in left.items() if count < sizes[gang] <= LARGEST_WHOLE_GANG}
+        return [each for each in skipped if each[0].shape.gang not in begun]
 
     def _keep_nodes_for_waiting(self, steps: int) -> None:
         """A purchase is taken or deferred whole, so that the room left for others is known."""
@@ -123,8 +148,10 @@ class Backlog:
 class _Meter:
     """What it would cost to find room for pending pods, worked out before any is placed."""
 
-    def __init__(self, cluster: ClusterState, pods: PodsByClass) -> None:
-        self._cluster, self._pods = cluster, pods
+    def __init__(
+        self, cluster: ClusterState, pods: PodsByClass, gangs: Container[GangRef | None]
+    ) -> None:
+        self._cluster, self._pods, self._gangs = cluster, pods, gangs
         self._placements: set[object] = set()
         self._costs: dict[PodClass, tuple[int, int]] = {}
 
@@ -147,6 +174,8 @@ class _Meter:
         if (cost := self._costs.get(pod_class)) is None:
             simulation, groups = self._simulation, len(self._cluster.state.groups)
             before, once, each = simulation.steps, STEPS_A_CLASS + groups // 8, 0
+            if pod_class.shape.gang in self._gangs:
+                once += STEPS_A_GANG
             if pod_class.placement not in self._placements:
                 self._placements.add(pod_class.placement)
                 once += STEPS_A_CLASS + groups + STEPS_AN_EXPRESSION * pod_class.placement.size

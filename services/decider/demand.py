@@ -6,15 +6,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from events.cluster import Pod, PodPhase
+from events.gangs import GangRef
 from events.intents import ClaimKind
 from events.pod_roles import is_expendable
 from events.reasons import PodsExpected
 from events.shapes import Shape, Unmodelled
+from events.state import State
 from events.verdicts import Unplaceable
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
 from services.decider.backlog import Backlog, by_shape, subjects
+from services.decider.gangs import Gang, PendingGangs
 from services.decider.likeness import Likeness
 from services.decider.steps import USUAL, StepBudget
 from services.disruption.objections import node_objection
@@ -61,7 +64,7 @@ class Demand:
         """The pending pods for which no group is even considered."""
         pending: dict[PodClass, list[Pod]] = {}
         state, class_of, arriving = cluster.state, cluster.snapshot.class_of, self._arriving
-        for pod in (*pending_pods(state.pods_on[""].values()), *nominated_in_vain(cluster)):
+        for pod in (*pending_pods(state), *nominated_in_vain(cluster)):
             pending.setdefault(class_of(state, pod, None, arriving), []).append(pod)
         for pod_class, pods in pending.items():
             if pod_class.reschedulable and not is_expendable(pod_class.shape, settings):
@@ -70,11 +73,21 @@ class Demand:
         for each in expected:
             self._expect(*each)
         self._set_aside_too_broad()
+        gangs = PendingGangs(cluster, self.pods)
+        self.gangs: dict[GangRef | None, Gang] = gangs.gangs
+        self.unplaceable += gangs.unplaceable
         self._pending_classes = list(self.pods)
         self.budget = budget
-        self.backlog = Backlog(cluster, self._merged() if len(self.pods) > 1 else self.pods, budget)
+        self.backlog = Backlog(
+            cluster, self._merged() if len(self.pods) > 1 else self.pods, budget, self.gangs
+        )
         self.pods = self.backlog.taken
         self._set_aside_device_faults()
+
+    def give_up(self, gangs: Collection[Gang]) -> None:
+        """These gangs cannot get all their nodes, so their pods keep none from being removed."""
+        if refs := {gang.ref for gang in gangs}:
+            self.pods = {c: pods for c, pods in self.pods.items() if c.shape.gang not in refs}
 
     @cached_property
     def likeness(self) -> Likeness:
@@ -212,18 +225,24 @@ class Demand:
         return {name for pod in bound for name in pod.volume_claims}
 
 
-def pending_pods(unbound: Collection[Pod]) -> list[Pod]:
+def pending_pods(state: State) -> list[Pod]:
     """The unschedulable pods, and the queued pods that the scheduler is about to find so too.
 
     The scheduler takes seconds to work through a burst. So once one pod is unschedulable, the
-    queued pods of its shape count. Once many are, the whole queue does.
+    queued pods of its shape count. Once many are, the whole queue does. So do all queued members of
+    a gang that has an unschedulable one.
     """
+    unbound = state.pods_on[""].values()
     refused = [pod.shape for pod in unbound if pod.phase is PodPhase.UNSCHEDULABLE]
     shapes, is_burst = set(refused), len(refused) >= REFUSALS_OF_A_BURST
+    gangs = {state.shapes[name].shape.gang for name in shapes} - {None}
 
     def is_next(pod: Pod) -> bool:
-        is_queued = pod.phase is PodPhase.WAITING and not pod.volume_claims
-        return is_queued and (is_burst or pod.shape in shapes)
+        if pod.phase is not PodPhase.WAITING:
+            return False
+        if gangs and state.shape_of(pod).gang in gangs:
+            return True
+        return not pod.volume_claims and (is_burst or pod.shape in shapes)
 
     return [pod for pod in unbound if pod.phase is PodPhase.UNSCHEDULABLE or is_next(pod)]
 

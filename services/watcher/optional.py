@@ -6,7 +6,7 @@ logged instead, so a decision can tell "there are none" from "nobody knows".
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, NamedTuple, NoReturn, Protocol
 
@@ -61,6 +61,8 @@ class OptionalSource:
     is_needed: Callable[[State], bool]
     prefix: str = ""
     """What comes before the object's key in each fact's name, if sources share a table."""
+    is_awaited: bool = field(default=False, kw_only=True)
+    """Whether a new watcher drops the logged status, so that decisions can wait for its list."""
     shared: Shared | None = None
 
 
@@ -86,6 +88,8 @@ class OptionalWatch:
 
     async def run(self, until_needed: Callable[[], Awaitable[None]]) -> NoReturn:
         source = self.source
+        if source.is_awaited:
+            self.apis.drop(source.name)
         while True:
             if not source.is_needed(self.session.state):
                 self._forget_objects()

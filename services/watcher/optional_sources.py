@@ -33,7 +33,9 @@ def _gang_source(api: GangApi) -> OptionalSource:
         return any(gang.api is api for gang in gangs if gang)
 
     resource = GANG_RESOURCES[api]
-    return OptionalSource(api.value, PodGroupsChanged, resource, reader, is_needed, f"{api}:")
+    return OptionalSource(
+        api.value, PodGroupsChanged, resource, reader, is_needed, f"{api}:", is_awaited=True
+    )
 
 
 def _buffers() -> TrackedReader:

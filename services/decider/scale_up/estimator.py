@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from events.reasons import Closed, Closure, Filter, Mismatch, Rejection
-from services.cluster.limits import RemainingLimits
 from services.cluster.state import ClusterState
 from services.decider.scale_up.balance import SimilarGroups
 from services.decider.scale_up.batches import Packer
@@ -54,7 +53,7 @@ class NodeEstimator:
         self._simulation, self.suitability = simulation, suitability
         self._options = options = suitability.options
         self._settings = cluster.state.settings
-        self._limits = RemainingLimits.upward(self._settings, cluster.totals())
+        self._limits = cluster.room_to_grow()
         if at_once := self._settings.max_nodes_per_scaleup:
             self._limits.left["nodes"] = min(self._limits.left["nodes"], at_once)
         self._expanders = Expanders(cluster.state, options)

@@ -73,6 +73,12 @@ class _Scheduler:
     def awaits_nodes(self) -> bool:
         return any(group.is_growing for group in self._cluster.groups)
 
+    @cached_property
+    def has_new_node(self) -> bool:
+        lives = self._cluster.state.node_lives.values()
+        latest = max((life.readiness_since for life in lives), default=None)
+        return self._cluster.clock.within(self.grace, latest)
+
 
 class _NewNodes:
     """The nodes that have joined one group since it was last grown for pods."""
@@ -119,12 +125,21 @@ class _NewNodes:
         cause = _mismatch(pod_class, self._infos[-1])
         if cause and not self._suits_any(pod_class):
             return (self._nodes[-1], cause) if self._is_to_blame(pod_class, cause) else None
-        if pod_class not in self._demand.pods:
+        if pod_class not in self._demand.pods or self._waits_for_its_gang(pod_class):
             return None
         if node := self._unused_node(pod_class):
             return node, None
         node = self._node_blocked_by_pods(pod_class)
         return (node, Mismatch(Filter.NEIGHBOURS)) if node else None
+
+    def _waits_for_its_gang(self, pod_class: PodClass) -> bool:
+        """The scheduler rightly leaves a gang's first nodes unused until its last is there."""
+        if (gang := self._demand.gangs.get(pod_class.shape.gang)) is None:
+            return False
+        if self._scheduler.awaits_nodes or self._scheduler.has_new_node:
+            return True
+        _, left = self._scheduler.with_all_placed
+        return gang.missing_without({c: n for c, n in left.items() if c.shape.gang == gang.ref}) > 0
 
     def _suits_any(self, pod_class: PodClass) -> bool:
         snapshot = self._cluster.snapshot
