@@ -71,9 +71,9 @@ class Backlog:
         left = self._left_over(_most_urgent_first(new), budget.new_pods)
         others = in_turn([*left, *unplaceable.items()], self._cluster.clock)
         # New pods that are left over take their turn too, since those before them may stay new.
-        if skipped := self._less_begun_gangs(self._left_over(others, budget.unplaceable_pods)):
+        if skipped := self._left_over(others, budget.unplaceable_pods):
             await_turn(self._cluster.clock)
-            self.deferred += [pod for _, pods in skipped for pod in pods]
+            self.deferred += [pod for _, pods in self._less_begun_gangs(skipped) for pod in pods]
         if names := {pod.name for pod in self.deferred}:
             kept = ((c, [p for p in pods if p.name not in names]) for c, pods in self._pods.items())
             self.taken = {pod_class: pods for pod_class, pods in kept if pods}
@@ -82,7 +82,7 @@ class Backlog:
         self, skipped: list[tuple[PodClass, list[Pod]]]
     ) -> list[tuple[PodClass, list[Pod]]]:
         """A gang is taken whole, even if the steps run out in the middle of it."""
-        if not (skipped and self._gangs):
+        if not self._gangs:
             return skipped
         sizes, left = Counter[GangRef | None](), Counter[GangRef | None]()
         for counts, classes in ((sizes, self._pods.items()), (left, skipped)):

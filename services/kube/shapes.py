@@ -213,8 +213,6 @@ def _keyed(
 
 
 def _unmodelled(spec: PodSpec, rules: tuple[PodTerm | Spread, ...]) -> Iterator[Unmodelled]:
-    if spec.resource_claims:
-        yield Unmodelled.DEVICE_CLAIM
     if any(volume.is_inline_disk for volume in spec.volumes):
         yield Unmodelled.INLINE_DISK
     if any(each.key in REPLICA_LABELS for rule in rules for each in rule.selector or ()):

@@ -3,7 +3,7 @@
 import pytest
 
 from services.sandbox.manifests import deployment, pod
-from tests.unit.history.dumps import WORKERS, applied, group, plain, plan, running, workload
+from tests.unit.history.dumps import WORKERS, applied, group, owned, plain, plan, running, workload
 
 API = "autoscaling.x-k8s.io/v1beta1"
 FLAGS = dict.fromkeys(
@@ -91,7 +91,9 @@ async def test_buffers_share_what_the_resource_quotas_that_cover_them_leave(scop
 
 async def test_a_buffer_is_like_its_workloads_real_pods():
     web = applied(deployment("web", 1, cpu="100m"))
-    objects = group(nodes=1), web, running("web", "workers-0", cpu="3"), buffer(**WEB, replicas=2)
+    revision = web | {"kind": "ReplicaSet", "metadata": web["metadata"] | {"name": "web-7d9"}}
+    pods = owned(revision, "Deployment", "web"), running("web", "workers-0", cpu="3")
+    objects = group(nodes=1), web, *pods, buffer(**WEB, replicas=2)
 
     assert (await plan(*objects, **FLAGS)).grow == {WORKERS: 2}
 
