@@ -91,14 +91,14 @@ def gpus_in(pools: Iterable[DeviceSet]) -> dict[str, int]:
     return dict(+gpus)
 
 
-def learn_devices(
-    state: State, nodes: Sequence[Node], remembered: Sequence[DeviceSet]
-) -> tuple[DeviceSet, ...]:
+def learn_devices(state: State, group: Group, nodes: Sequence[Node]) -> tuple[DeviceSet, ...]:
     """Each driver's pools, from the node that has most of its devices: another may have lost one.
 
-    A driver that none of these nodes shows may only be restarting. It is forgotten once no
-    DeviceClass names it, which is when it has been uninstalled.
+    A driver that none of these nodes shows may only be restarting. It is forgotten if the group's
+    template has changed, or once no DeviceClass names it, which is when it has been uninstalled.
     """
+    known = state.verdicts.of(group.name).learned
+    remembered = _remembered(group, known)
     if not ((remembered or state.resource_slices) and knows_devices(state)):
         return tuple(remembered)
     best: dict[str, list[DeviceSet]] = {}
@@ -112,7 +112,7 @@ def learn_devices(
     selectors = [text for each in state.device_classes.values() for text in each.selectors]
     learned += [
         pool
-        for pool in remembered
+        for pool in (remembered if known and known.declared == group.template else ())
         if pool.driver not in best and any(pool.driver in text for text in selectors)
     ]
     # Slices are listed in the order of their last change, and a new order is no news.
@@ -121,7 +121,7 @@ def learn_devices(
     return tuple(learned) if len(encode(learned)) <= MOST_LEARNED_BYTES else ()
 
 
-def remembered_devices(group: Group, learned: NodeTemplate | None) -> list[DeviceSet]:
+def _remembered(group: Group, learned: NodeTemplate | None) -> list[DeviceSet]:
     """What each driver has published, unless the group has since declared something else of it."""
     if learned is None or not learned.devices:
         return []
@@ -131,7 +131,7 @@ def remembered_devices(group: Group, learned: NodeTemplate | None) -> list[Devic
 
 
 def next_devices(group: Group, learned: NodeTemplate | None) -> tuple[DeviceSet, ...]:
-    remembered = remembered_devices(group, learned)
+    remembered = _remembered(group, learned)
     shown = {pool.driver for pool in remembered}
     return (*remembered, *(pool for pool in group.template.devices if pool.driver not in shown))
 

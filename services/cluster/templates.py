@@ -14,7 +14,7 @@ from events.settings import Settings
 from events.shapes import Taint
 from events.state import NodeLife, State
 from events.templates import NodeTemplate
-from services.cluster.device_pools import learn_devices, next_devices, remembered_devices
+from services.cluster.device_pools import learn_devices, next_devices
 from services.cluster.readiness import is_lasting
 from services.cluster.template_labels import common_labels, redeclared_labels
 from services.scheduling.matching import ZONE
@@ -91,8 +91,7 @@ def learn_template(
         nodes = [node for _, node in current]
         taints = _birth_taints(state, group, nodes or [node for _, node in samples])
         learned = _common_to(state, group, samples)
-        known = remembered_devices(group, state.verdicts.of(group.name).learned)
-        devices = learn_devices(state, [node for _, node in samples], known)
+        devices = learn_devices(state, group, [node for _, node in samples])
         lifted = _lifted(group, nodes)
         learned = replace(learned, taints=taints, lifted_taints=lifted, devices=devices)
         return learned, [node.name for _, node in samples]

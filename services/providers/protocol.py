@@ -12,6 +12,7 @@ from datetime import datetime
 from enum import Enum
 from typing import NoReturn, Protocol, runtime_checkable
 
+from events.devices import Device, DeviceSet
 from events.groups import (
     ForeignRoller,
     Group,
@@ -36,6 +37,8 @@ __all__ = [
     "CreatesGroups",
     "DeletesInBatches",
     "Deletion",
+    "Device",
+    "DeviceSet",
     "ForeignRoller",
     "Group",
     "GroupOptions",

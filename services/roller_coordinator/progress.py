@@ -55,7 +55,10 @@ def progress_of(state: State, name: str) -> RollProgress:
             continue
         node = node_of(state, machine)
         is_usable = bool(node and not node.cordoned and usability.is_usable(machine, node))
-        members = progress.old if is_due_for_roll(state, machine) else progress.new
+        is_old = is_due_for_roll(state, machine)
+        if node and not is_old and usability.awaited_drivers(node):
+            is_usable = False
+        members = progress.old if is_old else progress.new
         members.append(RollMember(machine, node, is_usable))
         if machine.zone in group.zones:
             progress.zones[machine.zone] += 1

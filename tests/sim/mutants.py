@@ -5,8 +5,10 @@ from unittest import mock
 
 from msgspec.structs import replace
 
+from services.cluster import readiness
 from services.cluster.local_volumes import LocalVolumes
 from services.kube import nodes, pods, shapes, storage
+from services.providers.clusterapi import templates
 from services.scheduling import template_nodes
 
 
@@ -36,6 +38,9 @@ MUTANTS = {
     "memory": _altered(shapes, "Shape", _without_memory),
     "volume-zones": _altered(storage, "Volume", _without_zone),
     "attach-limits": _blind(storage, "AttachLimits", by_driver={}),
+    "device-claims": _blind(shapes, "Shape", device_claims=()),
+    "declared-devices": _blind(templates, "Template", devices=()),
+    "awaited-slices": (readiness, "awaited_drivers", lambda *_: []),
     "new-nodes": (template_nodes, "mismatch", lambda *_: None),
     "last-replica": (LocalVolumes, "keeping", lambda *_: None),
     "deleted-nodes": _blind(nodes, "Node", deleting=False),

@@ -94,8 +94,10 @@ class CandidateFilter:
         with_gpus = group.setting("scale_down_gpu_utilization_threshold")
 
         def measure(member: MachineWithNode, is_ready: bool) -> Candidate:
-            utilization = node_infos[member.node.name].utilization(*ignoring)
-            threshold = with_gpus if gpu_of(member.node.allocatable) else plain
+            node_info = node_infos[member.node.name]
+            utilization = node_info.utilization(*ignoring)
+            has_gpus = node_info.has_devices or gpu_of(member.node.allocatable)
+            threshold = with_gpus if has_gpus else plain
             return Candidate(group, *member, is_ready, utilization, utilization > threshold)
 
         unready = [measure(member, False) for member in group.unready]

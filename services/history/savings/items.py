@@ -6,10 +6,12 @@ from typing import NamedTuple
 from events.cluster import Node
 from events.groups import Machine, MachinePhase
 from services.cluster.commitments import Commitments
+from services.cluster.device_pools import devices_on, gpus_in
 from services.cluster.groups import GroupState
 from services.cluster.ownership import node_of
 from services.cluster.prices import CHEAPEST, machine_price, worth_of
 from services.cluster.state import ClusterState
+from services.scheduling.node_info import gpu_of
 
 PLACES = 6
 
@@ -81,4 +83,7 @@ def _idle_share(cluster: ClusterState, node: Node) -> float:
     node_info, settings = cluster.snapshot.node_infos[node.name], cluster.state.settings
     whole = worth_of(node.allocatable, settings)
     free = worth_of({name: node_info.free(name) for name in node.allocatable}, settings)
+    if node_info.devices and not gpu_of(node.allocatable):
+        gpus = sum(gpus_in(devices_on(cluster.state, node.name)).values()) * settings.price_per_gpu
+        whole, free = whole + gpus, free + gpus * max(0, 1 - node_info.devices.utilization())
     return free / whole if whole else 1

@@ -194,10 +194,15 @@ def _load(state: State, node: Node, group: str) -> str:
     from_daemons = group_setting(state, group, "ignore_daemonsets_utilization")
     pods = {name: replace(pod, volume_claims=()) for name, pod in state.pods_on[node.name].items()}
     # A snapshot of the whole cluster would cost more than all the rest of the answer.
-    alone = State(settings=state.settings, shapes=state.shapes, nodes={node.name: node}, pods=pods)
+    alone = replace(
+        state,
+        nodes={node.name: node},
+        pods=pods,
+        resource_slices=dict(state.slices_on[node.name]),
+    )
     node_info = Snapshot().refresh(alone).node_infos[node.name]
     share = node_info.utilization(from_daemons, state.settings.ignore_mirror_pods_utilization)
-    gpu = "gpu_" if gpu_of(node.allocatable) else ""
+    gpu = "gpu_" if node_info.has_devices or gpu_of(node.allocatable) else ""
     threshold = group_setting(state, group, f"scale_down_{gpu}utilization_threshold")
     return f"They request {share:.0%}, and the threshold is {threshold:.0%}."
 

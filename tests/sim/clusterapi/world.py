@@ -17,7 +17,10 @@ from tests.sim.kube.storage import is_deleting, key_of
 from tests.sim.people import Operator
 from tests.sim.world import POOL, GroupView
 
-LASTING = {f"tidemark.dev/{key}" for key in (*KEYS, "price", "paused")} | {MADE_FROM, MACHINE_TYPE}
+LASTING = {f"tidemark.dev/{key}" for key in (*KEYS, "price", "paused", "devices")} | {
+    MADE_FROM,
+    MACHINE_TYPE,
+}
 """Settings, and the record of where a group came from. They are no marks of a removal."""
 KINDS = ("Cluster", "MachineDeployment", "MachineSet", "MachinePool", "Machine")
 

@@ -5,6 +5,7 @@ All pods are in one namespace, and all volumes have one driver.
 
 from collections import Counter, defaultdict
 
+from tests.sim.kube.devices import DEVICE_CLAIMS, SLICES, TEMPLATES, can_allocate
 from tests.sim.kube.pods import (
     HOSTNAME,
     accepts,
@@ -24,7 +25,7 @@ from tests.sim.kube.selectors import has_labels, selects
 from tests.sim.kube.storage import is_deleting, key_of
 from tests.sim.kube.volumes import CLAIMS, CLASSES, CSI_NODES, VOLUMES, reaches, selected_node
 
-TABLES = ("nodes", "pods", CLAIMS, VOLUMES, CLASSES, CSI_NODES)
+TABLES = ("nodes", "pods", CLAIMS, VOLUMES, CLASSES, CSI_NODES, SLICES, DEVICE_CLAIMS, TEMPLATES)
 
 
 class Snapshot:
@@ -104,6 +105,10 @@ class Snapshot:
         claims = (self._tables[CLAIMS].get(key) for key in claims_of(pod))
         return {key_of(claim) for claim in claims if claim and claim["spec"]["storageClassName"]}
 
+    def _has_devices(self, pod, node):
+        has_claim = "resourceClaims" in pod["spec"]
+        return not has_claim or can_allocate(self._tables, self._pods_on, pod, node)
+
     def _is_apart(self, pod, node):
         """Anti-affinity works in both directions, and counts pods that are terminating."""
         for term in terms_of(pod, "podAntiAffinity"):
@@ -170,6 +175,7 @@ _FILTERS = (
     ("host ports", Snapshot._has_ports),
     ("volume affinity", Snapshot._reaches_volumes),
     ("attach limit", Snapshot._can_attach),
+    ("devices", Snapshot._has_devices),
     ("anti-affinity", Snapshot._is_apart),
     ("affinity", Snapshot._is_together),
     ("spread", Snapshot._is_spread),

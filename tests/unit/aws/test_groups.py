@@ -160,6 +160,14 @@ async def test_a_managed_node_group_adds_its_labels_and_taints(account):
     assert template.taints == (Taint("spot", "yes", "NoExecute"),)
 
 
+async def test_a_tag_declares_devices(account):
+    account.add_group("gpu", 0, tags={"tidemark.dev/devices": "[{driver: gpu.io, count: 8}]"})
+
+    [pool] = (await survey(account)).groups["gpu"].template.devices
+
+    assert (pool.driver, len(pool.devices)) == ("gpu.io", 8)
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
@@ -167,6 +175,7 @@ async def test_a_managed_node_group_adds_its_labels_and_taints(account):
         ({"overrides": [{"InstanceType": "m5.large", "WeightedCapacity": "2"}]}, "have weights"),
         ({"tags": {f"{NODE_TEMPLATE}/resources/cpu": "lots"}}, "resources/cpu is wrong: 'lots'"),
         ({"tags": {f"{NODE_TEMPLATE}/resources/cpu": "-1"}}, "is negative"),
+        ({"tags": {"tidemark.dev/devices": "[{driver: a}]"}}, "needs devices, or a count"),
         ({"version": "7"}, "version 7 of its launch template"),
     ],
 )

@@ -14,8 +14,10 @@ from services.doctor.templates import check_templates
 from services.doctor.writers import check_writers
 from services.kube.client import Kube, Response
 from services.sandbox import manifests
+from services.sandbox.gpus import DRIVER, Gpus
 from tests.unit.builders import NOON, Cluster, resources
 from tests.unit.cli.test_flags import parse
+from tests.unit.gpus import declare, gpu_group
 
 
 @pytest.mark.parametrize(
@@ -140,3 +142,21 @@ def test_a_name_in_the_settings_file_that_matches_no_group_is_pointed_out():
     [finding] = check_patterns(State(groups={group.name: group}, policies=policies))
 
     assert "groups.wrokers matches no group" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("declared", "words"),
+    [
+        (Gpus(4), "declares what its nodes have"),
+        (Gpus(0), f"declares 0 devices of {DRIVER}, and has 4"),
+        (Gpus(4, "large", "80Gi"), f"declares another memory and model than {DRIVER} publishes"),
+    ],
+)
+def test_declared_devices_are_compared_with_the_nodes_slices(declared, words):
+    cluster = Cluster()
+    gpu_group(cluster, "a", Gpus(4), nodes=1, declares=False)
+    declare(cluster, "a", declared)
+
+    [finding] = check_templates(cluster.state, "aws")
+
+    assert words in finding.message

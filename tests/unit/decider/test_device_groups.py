@@ -89,6 +89,20 @@ def test_what_was_published_outlasts_a_new_revision_and_not_a_new_declaration_of
     assert len(next_gpus(cluster)) == 8
 
 
+def test_devices_are_forgotten_once_a_node_of_a_new_template_has_had_its_time_and_has_none():
+    cluster = Cluster(scale_down_enabled=False)
+    [node] = gpu_group(cluster, "a", FOUR, nodes=1, declares=False)
+    cluster.change("groups", "a", template=replace(group(cluster).spec.template, revision="2"))
+    cluster.change("machines", node, outdated=True)
+    cluster.wait(minutes(1))
+    cluster.join(cluster.machine())
+    assert len(next_gpus(cluster)) == 4
+
+    cluster.wait(minutes(16))
+
+    assert next_gpus(cluster) == []
+
+
 @pytest.mark.parametrize("declares", [True, False], ids=["declared", "learned"])
 def test_a_node_is_starting_until_its_pool_is_complete(declares):
     cluster = Cluster()
