@@ -13,6 +13,7 @@ from events.moves import MoveEvent
 from events.observations import Observation
 from events.orders import Order
 from events.provisioning import ProvisioningEvent
+from events.provisioning_requests import RequestEvent
 from events.settings import PoliciesChanged, SettingsChanged
 from events.verdicts import Verdict
 from events.workloads import WorkloadEvent
@@ -31,6 +32,7 @@ Event = (
     | HintEvent
     | MoveEvent
     | ProvisioningEvent
+    | RequestEvent
     | Order
     | WorkloadEvent
     | SettingsChanged

@@ -13,12 +13,13 @@ NOBODY = "nobody"
 
 
 class ClaimKind(StrEnum):
-    """Who holds a claim: a roll, a cooperating tool, another writer of the count, or a move."""
+    """Who holds a claim: a roll, a tool, another writer, a move or a ProvisioningRequest."""
 
     ROLL = "roll"
     TOOL = "tool"
     FOREIGN = "foreign"
     MOVE = "move"
+    REQUEST = "request"
 
 
 class Claim(Value, frozen=True):
@@ -30,7 +31,7 @@ class Claim(Value, frozen=True):
     owner: str
     reason: str
     until: datetime | None = None
-    """None if the claim ends with its roll or move."""
+    """None if the claim ends with its roll, move or request."""
 
 
 class Hold(Value, frozen=True):

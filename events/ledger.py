@@ -99,6 +99,9 @@ class Intent(Value, frozen=True):
     def claimed(self) -> int:
         return sum(claim.size for claim in self.claims.values())
 
+    def claimed_by(self, *kinds: ClaimKind) -> int:
+        return sum(claim.size for claim in self.claims.values() if claim.kind in kinds)
+
     @property
     def desired(self) -> int:
         return self.floor + self.claimed

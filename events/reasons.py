@@ -320,6 +320,7 @@ class Need(StrEnum):
     """The machine is already paid for, so removing it would save nothing."""
     ON_DEMAND_SHARE = "on_demand_share"
     CLAIMED = "claimed"
+    BOOKED = "booked"
     HELD = "held"
     ZONE_BALANCE = "zone_balance"
     ANNOTATED = "annotated"

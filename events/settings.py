@@ -244,6 +244,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     capacity_quotas_enabled: Annotated[
         bool, Meta(description="Add no node that would exceed a CapacityQuota.")
     ] = False
+    enable_provisioning_requests: Annotated[
+        bool, Meta(description="Serve ProvisioningRequests, such as Kueue's.")
+    ] = False
+    provisioning_request_initial_backoff_time: Annotated[
+        timedelta, Meta(description="How long a request that found no room waits for its next try.")
+    ] = timedelta(minutes=1)
+    provisioning_request_max_backoff_time: Annotated[
+        timedelta, Meta(description="The longest wait between two tries of a request.")
+    ] = timedelta(minutes=10)
+    check_capacity_processor_instance: Annotated[
+        str, Meta(description="Serve only the check-capacity requests that name this instance.")
+    ] = ""
     metric_poll_interval: Annotated[
         timedelta, Meta(description="How often a sleeping workload's metrics are read.")
     ] = timedelta(seconds=2)

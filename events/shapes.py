@@ -144,6 +144,8 @@ class Shape(Value, frozen=True):
     gang_task: str = ""
     """The task that the pod belongs to, in a gang of Volcano's."""
     device_claims: tuple[PodClaim, ...] = ()
+    provisioning_request: str = ""
+    """The ProvisioningRequest that the pod says it consumes."""
 
     @property
     def name(self) -> str:

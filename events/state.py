@@ -47,6 +47,7 @@ from events.moves import LEAVING
 from events.observations import Changes, NamedShape, Problem, View, ViewConfirmed, WatcherStarted
 from events.orders import Orders
 from events.provisioning import Provisioning
+from events.provisioning_requests import PodTemplate, ProvisioningRequest, RequestLives
 from events.purchases import Purchases
 from events.rolls import AbortedRoll, RollPhase, RollStarted
 from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
@@ -158,6 +159,9 @@ class State(msgspec.Struct, dict=True):
     readings: dict[str, Readings] = {}
     workload_lives: WorkloadLives = msgspec.field(default_factory=WorkloadLives)
     provisioning: Provisioning = msgspec.field(default_factory=Provisioning)
+    pod_templates: dict[str, PodTemplate] = {}
+    provisioning_requests: dict[str, ProvisioningRequest] = {}
+    request_lives: RequestLives = msgspec.field(default_factory=RequestLives)
 
     def __post_init__(self) -> None:
         self.journal = Journal(self.position)
@@ -231,7 +235,7 @@ class State(msgspec.Struct, dict=True):
                 self.journal.tables["intents"] = self.position
             case GroupFact():
                 self._change_intent(event, at)
-        for part in (self.verdicts, self.orders, self.provisioning, self.hints):
+        for part in (self.verdicts, self.orders, self.provisioning, self.hints, self.request_lives):
             part.apply(event, at)
         self.purchases.apply(event)
         self.drain_history.apply(event, self.pods, self.shapes, self.settings, at)

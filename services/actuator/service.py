@@ -23,6 +23,7 @@ from services.actuator.reports.node_events import NodeEvents
 from services.actuator.reports.pod_events import PendingPodEvents
 from services.actuator.reports.scaling_events import ScalingEvents
 from services.actuator.reports.status import StatusReporter
+from services.actuator.requests import answer_requests
 from services.actuator.sizing.resizer import GroupResizer
 from services.actuator.sizing.steering import is_steered
 from services.actuator.takeover.leftovers import LeftoverCleaner
@@ -92,6 +93,7 @@ class Actuator:
             *(each.run() for each in self._reporters),
             self._write_capacity_status(),
             keep_workloads(self._session, self._kube),
+            answer_requests(self._session, self._kube),
             keep_groups(self._session, self._provider, self._kube),
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from services.cluster.bookings import place_bookings
 from services.cluster.state import ClusterState
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts, Simulation
@@ -22,18 +23,19 @@ def baseline(
 ) -> Simulation:
     """Drains the nodes that are being drained, and `also_going`.
 
-    The evicted pods, and then the `pending` ones, take what room they can, but none on a node that
-    is unready, starting, departing or interrupted. Without `reschedule`, the nodes are simply
-    deleted: the caller names all that it cannot count on, and finds room for their pods.
+    The evicted pods, the booked ones and then the `pending` ones take what room they can, but none
+    on a node that is unready, starting, departing or interrupted. Without `reschedule`, the nodes
+    are simply deleted: the caller names all that it cannot count on, and finds room for their pods
+    and for the booked ones.
 
     `excluding` is a draining node whose drain the caller will simulate. `new_classes` are further
     pods that the caller will place. `last_resorts` take pods after all other nodes, the first of
     them last. `spare_rows` is how many nodes can be added from `template_nodes`.
     """
     pending = pending or {}
-    simulation = Simulation(
-        cluster.state, cluster.snapshot, {*pending, *new_classes}, template_nodes, spare_rows
-    )
+    booked = (pod_class for each in cluster.bookings for pod_class in each.pod_counts)
+    unplaced = {*pending, *booked, *new_classes}
+    simulation = Simulation(cluster.state, cluster.snapshot, unplaced, template_nodes, spare_rows)
     if last_resorts:
         simulation.grid.deprioritize({node: rank for rank, node in enumerate(last_resorts, 1)})
     for node in (excluding, *cluster.unready, *cluster.starting):
@@ -45,6 +47,7 @@ def baseline(
             simulation.close(node)
         for evicted in [simulation.with_received(node, simulation.drain(node)) for node in going]:
             simulation.schedule_all(evicted)
+        place_bookings(simulation, cluster.bookings, {})
     else:
         for node in going:
             simulation.remove(node)

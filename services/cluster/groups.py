@@ -152,9 +152,8 @@ class GroupState:
 
     @property
     def lasting_size(self) -> int:
-        """The lasting floor, with the machines that moves are adding to it."""
-        claims = self.intent.claims.values()
-        return self.lasting_floor + sum(c.size for c in claims if c.kind is ClaimKind.MOVE)
+        """The lasting floor, with the machines that moves and requests are adding to it."""
+        return self.lasting_floor + self.intent.claimed_by(ClaimKind.MOVE, ClaimKind.REQUEST)
 
     @cached_property
     def zones(self) -> Counter[str]:

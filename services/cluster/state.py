@@ -10,6 +10,7 @@ from events.cluster import Node
 from events.groups import Group, MachinePhase
 from events.reasons import LocalVolume
 from events.state import State
+from services.cluster.bookings import Booking, find_bookings
 from services.cluster.budgets import BudgetIndex
 from services.cluster.capacity_quotas import left_of_quotas
 from services.cluster.classifier import classify_machines
@@ -65,6 +66,12 @@ class ClusterState:
         other.groups, other.unmanaged = groups, self.unmanaged
         return other
 
+    def with_bookings(self, bookings: list[Booking]) -> "ClusterState":
+        """The same cluster, with room kept for these requests only."""
+        other = self.with_groups(self.groups)
+        other.bookings = bookings
+        return other
+
     @cached_property
     def snapshot(self) -> Snapshot:
         return self._cache.snapshot.refresh(self.state)
@@ -91,6 +98,17 @@ class ClusterState:
     def unmanaged(self) -> UnmanagedNodes:
         inputs = self._versions, [group.name for group in self.groups]
         return self._cache.unmanaged.get(inputs, self.clock, lambda _: self._find_unmanaged())
+
+    @cached_property
+    def bookings(self) -> list[Booking]:
+        lives = self.state.request_lives.of
+        return find_bookings(self.state, self.snapshot, self.groups) if lives else []
+
+    @cached_property
+    def booked_nodes(self) -> dict[str, str]:
+        """By node: the first request that it is kept for."""
+        bookings = reversed(self.bookings)
+        return {node: booking.request.name for booking in bookings for node in booking.nodes}
 
     @cached_property
     def budgets(self) -> BudgetIndex:

@@ -76,12 +76,15 @@ class Decider:
         learned = learned_templates(cluster)
         yield [*learned, *failures, *creation_back_offs(cluster), *new_notices(cluster)]
         yield raise_to_minimums(cluster)
+        requests = _request_steps(cluster, demand, self._option_cache)
+        yield next(requests, ())
         plan = plan_scale_up(cluster, demand, self._option_cache)
         with_new_groups = self._provisioner.plan(cluster, demand, plan)
         raises, plan = with_new_groups or (plan.raises(), plan)
         demand.give_up(plan.short_gangs)
         hints = *review_hints(cluster, demand, self._option_cache), *plan.hints(raises)
         yield [*with_interruptions(cluster, raises), *wakes, *hints]
+        yield from requests
         yield workloads.sleeps(state, clock)
         if plan.is_gathering:
             yield _urgent_reductions(cluster, demand)
@@ -93,6 +96,18 @@ class Decider:
             or [*price_changes(cluster.groups), *boot_times(state, cluster.groups)]
         )
         yield [*plan.verdicts(), *rest]
+
+
+def _request_steps(
+    cluster: ClusterState, demand: Demand, option_cache: ExpansionOptionCache
+) -> Iterator[Sequence[Event]]:
+    """The first step frees room, so it comes before the scale-up. The others come after it."""
+    if cluster.state.provisioning_requests or cluster.state.request_lives.of:
+        from services.decider import requests
+
+        yield requests.accepted_and_ended(cluster)
+        yield requests.Progress(cluster, demand, option_cache).next_step()
+        yield requests.plan_next(cluster, demand, option_cache)
 
 
 def _awaits_first_node(state: State) -> bool:

@@ -14,6 +14,7 @@ from events.shapes import Shape, Unmodelled
 from events.state import State
 from events.verdicts import Unplaceable
 from services.cluster.groups import GroupState, MachineWithNode
+from services.cluster.requests import awaits_request
 from services.cluster.state import ClusterState
 from services.common.clock import LONG_AGO
 from services.decider.backlog import Backlog, by_shape, subjects
@@ -151,9 +152,9 @@ class Demand:
 
     def _to_be_replaced(self, group: GroupState) -> list[MachineWithNode]:
         """One outdated node for each surge node: pods that land on the surge never pend."""
-        cluster, claims = self._cluster, group.intent.claims.values()
-        for_moves = sum(claim.size for claim in claims if claim.kind is ClaimKind.MOVE)
-        if (surge := group.claimed_machines - for_moves) <= 0:
+        cluster = self._cluster
+        for_pods = group.intent.claimed_by(ClaimKind.MOVE, ClaimKind.REQUEST)
+        if (surge := group.claimed_machines - for_pods) <= 0:
             return []
         old = [each for each in (*group.unready, *group.ready) if group.is_outdated(each.machine)]
         old.sort(key=lambda each: cluster.snapshot.node_infos[each.node.name].utilization())
@@ -186,6 +187,10 @@ class Demand:
         return dict(merged.values())
 
     def _admit(self, pod_class: PodClass, pods: list[Pod]) -> None:
+        if pod_class.shape.provisioning_request:
+            state, clock = self._cluster.state, self._cluster.clock
+            if not (pods := [pod for pod in pods if not awaits_request(state, pod, clock)]):
+                return
         if pod_class.shape.unmodelled:
             need = pod_class.shape.unmodelled[0]
             self.unplaceable += [Unplaceable(each, unmodelled=need) for each in subjects(pods)]

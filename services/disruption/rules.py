@@ -242,6 +242,11 @@ def _is_interrupted(it: MachineSubject) -> Needed | None:
     return interruption_of(it.cluster, it.node.name) if it.node else None
 
 
+def _is_booked(it: MachineSubject) -> Needed | None:
+    request = it.cluster.booked_nodes.get(it.node.name) if it.node else None
+    return Needed(Need.BOOKED, request) if request else None
+
+
 def _may_have_a_node(it: MachineSubject) -> Needed | None:
     """A machine with no known node goes undrained, so a busy node that may be its own keeps it."""
     may_have_one = not it.node and may_have_a_node(it.cluster.state, it.machine, it.cluster.clock)
@@ -353,6 +358,7 @@ MACHINE_RULES: tuple[Rule[MachineSubject, UnremovableReason], ...] = (
     Rule("resting", _is_in_drain_backoff, blocks=TO_SAVE, aborts=False),
     Rule("cordoned", _is_cordoned, blocks=Method.CONSOLIDATION, aborts=False),
     Rule("interrupted", _is_interrupted, blocks=TO_SAVE, aborts=False),
+    Rule("booked", _is_booked, blocks=TO_SAVE, delays=Method.ROLL),
     Rule("unmatched", _may_have_a_node, blocks=EVERY),
     Rule("protected", _is_protected, blocks=EVERY),
     Rule("node_never_seen", _may_serve_elsewhere, blocks=EVERY),

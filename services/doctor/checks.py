@@ -16,6 +16,7 @@ from services.doctor.autoscalers import check_autoscalers
 from services.doctor.findings import DoctorFinding, Level, failure
 from services.doctor.optional_apis import check_optional_apis
 from services.doctor.prices import check_prices
+from services.doctor.requests import check_requests, request_needs
 from services.doctor.templates import check_annotations, check_templates
 from services.doctor.writers import check_writers
 from services.kube import http
@@ -54,6 +55,8 @@ class Doctor:
             if kube:
                 with self._checking("permissions"):
                     await self._permissions(stack, kube)
+                with self._checking("requests"):
+                    self._findings += await check_requests(self._options, kube)
             if kube and uid:
                 with self._checking("discovery"):
                     await self._groups(kube, await self._provider(stack, kube))
@@ -79,7 +82,7 @@ class Doctor:
     async def _permissions(self, stack: AsyncExitStack, kube: Kube) -> None:
         options, check = self._options, permissions.check_permissions
         to_zero = await permissions.scale_to_zero_needs(options, kube)
-        in_cluster = [*permissions.cluster_needs(options), *to_zero]
+        in_cluster = [*permissions.cluster_needs(options), *to_zero, *request_needs(options)]
         self._findings += await check(kube, in_cluster, "the cluster")
         self._findings += await check_optional_apis(options, kube)
         if options.cloud_provider == "clusterapi":

@@ -104,6 +104,10 @@ _NEEDS = {
         "a claim holds it on top of what demand needs",
         "Wait for the claim to end; `tidemark status` shows when.",
     ),
+    Need.BOOKED: (
+        "its room is kept for the pods of ProvisioningRequest {}",
+        "Wait for those pods, or delete the request; `tidemark why request` shows how it stands.",
+    ),
     Need.HELD: (
         "its group is held ({}), and nothing is removed from a held group",
         "Wait for the hold to lift; `tidemark status` shows what placed it.",

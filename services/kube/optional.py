@@ -38,3 +38,9 @@ CAPACITY_BUFFERS = OptionalResource(
 CAPACITY_QUOTAS = OptionalResource(
     "autoscaling.x-k8s.io", "capacityquotas", ("v1beta1", "v1alpha1")
 )
+
+
+PROVISIONING_REQUESTS = OptionalResource(
+    "autoscaling.x-k8s.io", "provisioningrequests", ("v1", "v1beta1")
+)
+POD_TEMPLATES = OptionalResource("", "podtemplates", ("v1",))

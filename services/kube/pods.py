@@ -23,7 +23,7 @@ from services.kube.objects import LONG_AGO, Meta, Object, Owner, Wire
 from services.kube.pod_specs import ClaimSource, PodSpec, PodStatus, PodVolume
 from services.kube.requests import unsized
 from services.kube.selectors import LabelSelector, label_selector, node_terms
-from services.kube.shapes import controller_of, may_be_resized, shape_of, shared_labels
+from services.kube.shapes import CONSUMES, controller_of, may_be_resized, shape_of, shared_labels
 
 REMEMBERED_SHAPES = 4096
 LARGEST_REMEMBERED = 16 * 1024
@@ -31,7 +31,7 @@ LARGEST_REMEMBERED = 16 * 1024
 MOST_DISRUPTED_PODS = 2000
 """The Eviction API refuses more while the disruption controller has yet to confirm so many."""
 
-_READ_ANNOTATIONS = (AUTOSCALER, DO_NOT_DISRUPT, VOLCANO_GROUP, VOLCANO_TASK)
+_READ_ANNOTATIONS = (AUTOSCALER, CONSUMES, DO_NOT_DISRUPT, VOLCANO_GROUP, VOLCANO_TASK)
 _DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{condition}", "Exists", effect=effect)
     for effect, conditions in (

@@ -37,6 +37,7 @@ from services.kube.requests import effective_requests
 from services.kube.selectors import LabelSelector, equalities, label_selector, node_terms
 
 MIRROR = "kubernetes.io/config.mirror"
+CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
 SIZED_BY_VPA = "vpaObservedContainers"
 """The Vertical Pod Autoscaler's webhook notes this on each pod that it sizes."""
 
@@ -80,6 +81,7 @@ def shape_of(meta: Meta, spec: PodSpec, status: PodStatus) -> Shape:
             each.persistent_volume_claim or each.ephemeral for each in spec.volumes
         ),
         resized=may_be_resized(meta),
+        provisioning_request=_consumed_request(meta),
         gang=gang_of(meta, spec),
         gang_task=gang_task_of(meta),
         device_claims=tuple(_device_claims(meta, spec)),
@@ -135,6 +137,11 @@ def controller_of(meta: Meta) -> tuple[str, str]:
 
 def _annotation(meta: Meta, name: str) -> str:
     return meta.annotations.get(AUTOSCALER + name, "")[:1000]
+
+
+def _consumed_request(meta: Meta) -> str:
+    name = meta.annotations.get(CONSUMES) or _annotation(meta, "consume-provisioning-request")
+    return f"{meta.namespace}/{name[:253]}" if name else ""
 
 
 def _is_undisruptable(meta: Meta) -> bool:

@@ -1,6 +1,7 @@
 """The resources of Dynamic Resource Allocation, and when a cluster has a use for them."""
 
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from events import observations as seen
@@ -14,7 +15,8 @@ from services.watcher.shared import Shared
 
 def _has_devices(state: State) -> bool:
     """A DeviceClass keeps the rest followed, so that nodes are learned from between claims."""
-    shapes = (named.shape for named in state.shapes.values())
+    templates = (each.pod for each in state.pod_templates.values())
+    shapes = (named.shape for named in chain(state.shapes.values(), templates))
     return bool(state.device_classes) or any(shape.device_claims for shape in shapes)
 
 

@@ -9,8 +9,20 @@ from events.observations import (
     NodeCapacitiesChanged,
     PodGroupsChanged,
 )
+from events.provisioning_requests import (
+    REQUESTS_API,
+    TEMPLATES_API,
+    PodTemplatesChanged,
+    ProvisioningRequestsChanged,
+)
 from events.state import State
-from services.kube.optional import CAPACITY_BUFFERS, CAPACITY_QUOTAS, OptionalResource
+from services.kube.optional import (
+    CAPACITY_BUFFERS,
+    CAPACITY_QUOTAS,
+    POD_TEMPLATES,
+    PROVISIONING_REQUESTS,
+    OptionalResource,
+)
 from services.watcher.device_sources import DEVICE_APIS
 from services.watcher.optional import OptionalSource, Reader, TrackedReader
 
@@ -57,7 +69,33 @@ def _node_capacities() -> Reader:
     return Reader(WireNodeCapacity, node_capacity_fact)
 
 
+def _serves_requests(state: State) -> bool:
+    return state.settings.enable_provisioning_requests
+
+
+def _pod_templates() -> Reader:
+    from services.kube.pod_templates import WirePodTemplate, pod_template_fact
+
+    return Reader(WirePodTemplate, pod_template_fact)
+
+
+def _requests() -> Reader:
+    from services.kube import provisioning_requests as requests
+
+    return Reader(requests.WireProvisioningRequest, requests.provisioning_request_fact)
+
+
 OPTIONAL_SOURCES: tuple[OptionalSource, ...] = (
+    OptionalSource(
+        TEMPLATES_API, PodTemplatesChanged, POD_TEMPLATES, _pod_templates, _serves_requests
+    ),
+    OptionalSource(
+        REQUESTS_API,
+        ProvisioningRequestsChanged,
+        PROVISIONING_REQUESTS,
+        _requests,
+        _serves_requests,
+    ),
     *map(_gang_source, GangApi),
     OptionalSource(
         "capacity_buffers",

@@ -15,6 +15,7 @@ import structlog
 from events import observations
 from events.entries import Entry
 from events.observations import PodsChanged, WatcherStarted
+from events.provisioning_requests import PodTemplatesChanged
 from events.settings import SettingsChanged
 from events.state import State
 from events.workloads import ReadingsChanged, WorkloadsChanged
@@ -44,6 +45,7 @@ _NEW_NEEDS = (
     observations.CapacityQuotasChanged,
     observations.DaemonSetsChanged,
     observations.VolumesChanged,
+    PodTemplatesChanged,
     WorkloadsChanged,
     SettingsChanged,
 )

@@ -138,6 +138,7 @@ def _has_volume_claims(state: State) -> bool:
     return (
         any(volume.claim for volume in state.volumes.values())
         or any(named.shape.has_volume_claims for named in state.shapes.values())
+        or any(each.volume_claims for each in state.pod_templates.values())
         or any(each.volume_claims or each.replica_claims for each in workloads)
     )
 

@@ -1,4 +1,4 @@
-"""The actuator without its database. It only raises counts, opens nodes and wakes workloads."""
+"""The actuator without its database. It only grows, opens nodes, wakes and answers requests."""
 
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
@@ -11,6 +11,7 @@ from events.observations import GroupsChanged
 from events.orders import Order
 from services.actuator.job_waits import JobWaitTaints
 from services.actuator.pauses import keep_annotation_logged, log_annotation, unless_hands_off
+from services.actuator.requests import answer_requests
 from services.actuator.sizing.resizer import GroupResizer
 from services.actuator.workloads import keep_workloads
 from services.cluster.state import ClusterStateCache
@@ -70,6 +71,7 @@ async def keep_growing(session: LeaderSession, kube: Kube, provider: GrowOnly) -
         _keep_counts(session, provider),
         JobWaitTaints(session, kube, provider, ClusterStateCache()).run(),
         unless_hands_off(session, lambda: keep_workloads(session, kube)),
+        unless_hands_off(session, lambda: answer_requests(session, kube)),
         keep_annotation_logged(session, kube),
     )
 

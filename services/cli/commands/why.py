@@ -26,6 +26,7 @@ class Subject(StrEnum):
     NODE = "node"
     GROUP = "group"
     WORKLOAD = "workload"
+    REQUEST = "request"
 
 
 Name = Annotated[
@@ -37,7 +38,8 @@ Name = Annotated[
     ),
 ]
 Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", help="A pod's or a workload's.", **AS_TEXT)
+    str | None,
+    typer.Option("--namespace", "-n", help="A pod's, workload's or request's.", **AS_TEXT),
 ]
 
 
@@ -61,7 +63,7 @@ def why(
     cluster: options.ClusterName = options.DEFAULT_CLUSTER,
     as_json: options.AsJson = False,
 ) -> None:
-    """Say why a pod is pending, a node stays or went, a group has its size or a workload sleeps."""
+    """Say why a pod or request waits, a node stays, a group has its size or a workload sleeps."""
     with _uncollected():
         storage = storage_from(database, cluster)
         from services.history import why as asking
@@ -72,11 +74,12 @@ def why(
         "node": asking.why_node,
         "group": asking.why_group,
         "workload": why_workload,
+        "request": asking.why_request,
     }[subject]
     name = name.removeprefix(f"{subject}/") if subject is Subject.NODE or namespace else name
     if namespace and subject is Subject.WORKLOAD:
         name = _in_namespace(name, namespace)
-    elif namespace and subject is Subject.POD and "/" not in name:
+    elif namespace and subject in (Subject.POD, Subject.REQUEST) and "/" not in name:
         name = f"{namespace}/{name}"
 
     async def answer() -> "Answer":

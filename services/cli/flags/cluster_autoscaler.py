@@ -28,6 +28,8 @@ HONOURED = """
     scale-down-unready-enabled scale-down-unready-time scale-down-utilization-threshold
     scale-up-from-zero skip-nodes-with-custom-controller-pods skip-nodes-with-local-storage
     skip-nodes-with-system-pods startup-taint startup-taint-prefix status-config-map-name
+    check-capacity-processor-instance enable-provisioning-requests
+    provisioning-request-initial-backoff-time provisioning-request-max-backoff-time
     status-taint unremovable-node-recheck-timeout write-status-configmap
 """
 """Flags of `tidemark run` under the same names."""
@@ -112,7 +114,6 @@ OTHERS: dict[str, Renamed | Needless | Unsafe] = {
         "another scheduler's pods get a node only once it marks them unschedulable",
         harmless=("", "default-scheduler"),
     ),
-    "enable-provisioning-requests": _unsupported("ProvisioningRequests would get no answer"),
     "kubernetes": Unsafe("Tidemark would scale another cluster; name this one with --kubeconfig"),
     "leader-elect-resource-lock": Unsafe(
         "Tidemark holds only a Lease, so the two could act together", harmless=("leases",)
@@ -208,12 +209,14 @@ OTHERS: dict[str, Renamed | Needless | Unsafe] = {
     **_needless("it is for Go programs", switch="profiling", text="feature-gates"),
     **_needless(
         "it only tunes a feature that is refused",
+        text="grpc-expander-cert grpc-expander-url",
+    ),
+    **_needless(
+        "each request is answered as it comes, and its back-off is in the log",
         switch="check-capacity-batch-processing",
-        duration="""provisioning-request-initial-backoff-time provisioning-request-max-backoff-time
-            check-capacity-provisioning-request-batch-timebox""",
+        duration="check-capacity-provisioning-request-batch-timebox",
         number="""provisioning-request-max-backoff-cache-size
             check-capacity-provisioning-request-max-batch-size""",
-        text="check-capacity-processor-instance grpc-expander-cert grpc-expander-url",
     ),
     **_needless(
         "it is for Google Cloud",

@@ -13,6 +13,8 @@ def say_plan(plan: Plan) -> None:
         sizes = (("starts", change.added), ("stops", change.removed))
         doing = " and ".join(f"{verb} {counted(pods, 'pod')}" for verb, pods in sizes if pods)
         say(f"{name} {doing}.")
+    for name, answer in plan.requests.items():
+        say(f"ProvisioningRequest {name}: {answer}")
     _say_groups(plan)
     _say_unplaceable(plan.unplaceable)
     for name, why in plan.set_aside.items():

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from events.cluster import Node
 from events.groups import Machine
+from events.intents import ClaimKind
 from events.moves import Move
 from events.reasons import Need, Needed, UnremovableReason
 from services.cluster.groups import GroupState, MachineWithNode
@@ -48,7 +49,8 @@ class CandidateFilter:
         reserved = self._reserved(group)
         self.kept |= reserved
         members = [each for each in self._measured(group) if each.node.name not in reserved]
-        if count := group.claimed_machines:
+        # A request's booking names the nodes that its claim holds.
+        if count := max(0, group.claimed_machines - group.intent.claimed_by(ClaimKind.REQUEST)):
             members.sort(key=lambda each: (not group.is_outdated(each.machine), each.utilization))
         claimed, own = members[:count], members[count:]
         objection = group_objection(self._cluster, group.spec, Method.SCALE_DOWN)

@@ -72,7 +72,26 @@ def _verdict(changes: list[tuple[str, UnremovableReason | None]]) -> NodesJudged
 def _due(cluster: ClusterState, nodes: UnneededNodes) -> list[Candidate]:
     groups = dict.fromkeys(candidate.group for candidate in nodes.unneeded)
     shrinkable = set(shrinkable_groups(cluster, groups))
-    return [each for each in nodes.unneeded if each.group in shrinkable and _is_due(cluster, each)]
+    return [
+        each
+        for each in nodes.unneeded
+        if (each.group in shrinkable and _is_due(cluster, each)) or _is_given_back(cluster, each)
+    ]
+
+
+def _is_given_back(cluster: ClusterState, candidate: Candidate) -> bool:
+    """An empty node that came as part of a ProvisioningRequest waits out no timer."""
+    group, node = candidate.group, candidate.node.name
+    if (since := cluster.state.request_lives.given_back.get(candidate.machine.name)) is None:
+        return False
+    to_arrive = group.setting("max_node_provision_time") + group.setting("max_node_startup_time")
+    return (
+        node in cluster.state.verdicts.unneeded_since
+        and cluster.snapshot.node_infos[node].is_empty
+        and cluster.clock.within(to_arrive, since)
+        and not group_objection(cluster, group.spec, EVERY, Moment.START)
+        and not machine_objection(cluster, candidate.machine, Method.SCALE_DOWN, Moment.START)
+    )
 
 
 def _removals(

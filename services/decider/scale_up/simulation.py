@@ -12,6 +12,7 @@ from events.cluster import Pod
 from events.groups import Machine
 from events.verdicts import AwaitedPods
 from services.cluster.baseline import baseline
+from services.cluster.bookings import place_bookings
 from services.cluster.classifier import POLL_LAG
 from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
@@ -61,6 +62,8 @@ class ScaleUpSimulation:
             reschedule=False,
         )
         self._upcoming = {each: self._add_upcoming(each, zones) for each, zones in upcoming.items()}
+        rows = {option.group.name: rows for option, rows in self._upcoming.items()}
+        self.booked = place_bookings(self.simulation, cluster.bookings, rows)
         self.promised: dict[ExpansionOption, list[Pod]] = {}
         """For each group, the pods that wait for nodes which were already added for them."""
         self.unpromised = dict(self.pods)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from events.reasons import Rejection
+from events.reasons import Closed, Closure, Rejection
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.scale_up.estimator import NodeEstimator
@@ -36,14 +36,21 @@ def plan_whole(
     pod_counts: PodCounts,
     *,
     groups: Collection[str] | None = None,
+    avoided: Collection[str] = (),
 ) -> WholePlan:
     """Finds room for pods that are not in `demand`, in what is left once the demand has its own.
 
     Only `groups` may grow, if given. With none, this only checks the capacity that there is.
+    The `avoided` groups have failed these pods, which get none of their nodes, old or new.
     """
     options = option_cache.options(cluster)
     upcoming = ScaleUpSimulation(cluster, demand, options, measures_room=True, later=pod_counts)
     simulation = upcoming.simulation
+    for node in cluster.unmanaged.virtual:
+        simulation.close(node)
+    for option in (each for each in options if each.group.name in avoided):
+        option.closed = option.closed or Closed(Closure.BACKED_OFF)
+        simulation.grid.preference[upcoming.rows_of(option)] = 0
     suitability = Suitability(options, simulation.grid.templates)
     estimator = NodeEstimator(cluster, simulation, suitability, is_hinted=False, groups=groups)
     before = len(simulation.placed)

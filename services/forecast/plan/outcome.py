@@ -8,10 +8,11 @@ import msgspec
 
 from events.cluster import PodPhase
 from events.entries import Event
-from events.intents import FloorRaised, RemovalRequested
+from events.intents import ClaimKind, FloorRaised, RemovalRequested
 from events.pod_roles import is_expendable, must_move
 from events.reasons import UnremovableReason
 from services.cluster.commitments import Commitments
+from services.cluster.groups import GroupState
 from services.cluster.prices import machine_price, marginal_price
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
@@ -23,6 +24,7 @@ from services.explanations import explain_unplaceable
 from services.explanations.groups import set_aside
 from services.forecast.plan.deploy import WorkloadChange
 from services.forecast.plan.observed import Observed
+from services.forecast.plan.requests import answers_to_requests, request_caveats
 from services.forecast.world import World
 from services.policies import policy_errors
 
@@ -64,6 +66,8 @@ class Plan(msgspec.Struct, frozen=True):
     set_aside: dict[str, str]
     refused: dict[str, str]
     notes: list[str]
+    requests: dict[str, str]
+    """What would become of each ProvisioningRequest."""
 
 
 def plan_of(
@@ -73,6 +77,9 @@ def plan_of(
     for event in events:
         if isinstance(event, FloorRaised):
             grow[event.group] += event.after - event.before
+    grow += Counter(
+        {name: each.claimed_by(ClaimKind.REQUEST) for name, each in state.intents.items()}
+    )
     cluster = ClusterState(state, Clock(world.now))
     groups = dict(_groups(cluster))
     return Plan(
@@ -85,17 +92,18 @@ def plan_of(
         kept=state.verdicts.kept,
         set_aside=set_aside(state),
         refused=observed.refused,
-        notes=[*observed.all_notes(), *_caveats(cluster)],
+        notes=[*observed.all_notes(), *_caveats(cluster), *request_caveats(state)],
+        requests=dict(answers_to_requests(state)),
     )
 
 
 def _groups(cluster: ClusterState) -> Iterator[tuple[str, GroupPlan]]:
     policies = cluster.state.policies
     was = Commitments(cluster.groups, policies, lambda each: each.spec.count)
-    will_be = Commitments(cluster.groups, policies, lambda each: each.lasting_floor)
+    will_be = Commitments(cluster.groups, policies, _planned_size)
     for group in cluster.groups:
         name, price = group.name, machine_price(group)
-        before, after = group.spec.count, group.lasting_floor
+        before, after = group.spec.count, _planned_size(group)
         cost = before * price.amount
         later = cost + (after - before) * marginal_price(group) if after else 0
         yield (
@@ -110,6 +118,10 @@ def _groups(cluster: ClusterState) -> Iterator[tuple[str, GroupPlan]]:
                 was.of(name) is not None,
             ),
         )
+
+
+def _planned_size(group: GroupState) -> int:
+    return group.lasting_floor + group.intent.claimed_by(ClaimKind.REQUEST)
 
 
 def _cost(groups: list[GroupPlan]) -> Cost:

@@ -127,6 +127,7 @@ OWN_PHRASES = (
     "paused by",
     "raised the count from",
     "rolls it",
+    "room for all of its pods",
     "someone else is rolling it",
     "someone keeps adding machines while outdated ones stay. If it is aws-asg-roller, set "
     "ROLLER_ORIGINAL_DESIRED_ON_TAG=true: without that it never finishes",
@@ -142,6 +143,7 @@ OWN_LINKS = ("of", "to")
 """Single words of such phrases. They are kept only between two spaces."""
 
 _SOURCES = """
+    pod_templates provisioning_requests
     attach_limits budgets capacity_drivers daemon_sets groups limit_ranges machines namespaces nodes
     pods priorities readings replica_sets runtime_classes stateful_sets storage_capacities
     storage_classes volume_claims volumes workloads

@@ -4,5 +4,6 @@ from services.history.why.groups import why_group
 from services.history.why.inquiry import Answer, Inquiry, inquire
 from services.history.why.nodes import why_node
 from services.history.why.pods import why_pod
+from services.history.why.requests import why_request
 
-__all__ = ["Answer", "Inquiry", "inquire", "why_group", "why_node", "why_pod"]
+__all__ = ["Answer", "Inquiry", "inquire", "why_group", "why_node", "why_pod", "why_request"]

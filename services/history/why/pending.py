@@ -12,6 +12,7 @@ from events.verdicts import AwaitedPods, NodesJudged, Unplaceable
 from events.wording import counted, listed
 from services.cluster.ownership import node_of
 from services.cluster.readiness import Usability, is_starting
+from services.cluster.requests import awaits_request
 from services.cluster.templates import next_node
 from services.cluster.timers import group_setting
 from services.common.clock import Clock
@@ -25,6 +26,7 @@ from services.history.why.jobs import say_partly_served
 from services.history.why.phrases import deadline, span
 from services.history.why.provisioning import say_catalogues, say_creation_for
 from services.history.why.rejections import distance, say_rejections
+from services.history.why.requests import say_awaited_request
 from services.scheduling.node_info import is_up
 from services.scheduling.snapshot import Snapshot
 from services.scheduling.template_nodes import TemplateNodeInfo
@@ -46,6 +48,8 @@ async def explain_pending(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
         cutoff = settings.expendable_pods_priority_cutoff
         answer.say(f"Its priority, {shape.priority}, is below {cutoff}, so it gets no new node.")
         answer.advise("Raise its priority, or lower --expendable-pods-priority-cutoff.")
+    elif awaits_request(state, pod, Clock(now)):
+        say_awaited_request(inquiry, pod, answer)
     elif delay and now < pod.created + delay:
         answer.status = "delayed"
         answer.say(f"Its scale-up delay runs until {deadline(pod.created + delay, now)}.")

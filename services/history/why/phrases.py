@@ -45,7 +45,10 @@ def describe_change(state: State, record: Record) -> str:
             cause = explain_failure(event.reason)
             return f"{who} lowered the floor from {event.before} to {event.after}, because {cause}"
         case intents.ClaimTaken(claim=claim):
-            owner = f" for {claim.owner}" if claim.kind is intents.ClaimKind.TOOL else ""
+            owner = {
+                intents.ClaimKind.TOOL: f" for {claim.owner}",
+                intents.ClaimKind.REQUEST: f" for ProvisioningRequest {claim.owner}",
+            }.get(claim.kind, "")
             size = counted(claim.size, "machine")
             return f"{who} claimed {size}{owner}: {claim.reason.rstrip('.')}"
         case intents.ClaimEnded():

@@ -209,3 +209,20 @@ def test_the_uninstall_hook_has_the_actuators_account_groups_and_cluster_but_no_
     needed = {k: v for k, v in variables(actuator).items() if not k.startswith(stores)}
     assert variables(hook) == needed
     assert [rule["ports"][0]["port"] for rule in policy["spec"]["egress"]] == [53, 443]
+
+
+@pytest.mark.parametrize(
+    ("flag", "shadow", "verbs"),
+    [
+        (None, False, set()),
+        ("false", False, set()),
+        (True, True, {"get", "list", "watch"}),
+        (True, False, {"get", "list", "watch", "patch"}),
+    ],
+)
+def test_the_flag_for_provisioning_requests_brings_their_rights(flag, shadow, verbs):
+    objects = render({"shadow": shadow, "extraArgs": {"enable-provisioning-requests": flag}})
+    rules = [rule for role in of_kind(objects, "ClusterRole") for rule in role["rules"]]
+    ours = [rule for rule in rules if "provisioningrequests" in str(rule["resources"])]
+
+    assert {verb for rule in ours for verb in rule["verbs"]} == verbs

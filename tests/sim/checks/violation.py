@@ -23,6 +23,7 @@ class Rule(StrEnum):
     SETTLES = "decisions come to rest unless something happens"
     CALM = "moves wait for their new nodes, keep to their budgets, and own their soft taints"
     REPAIR = "a node that is ready is never drained as a dead one"
+    REQUESTS = "a request is provisioned only with ready room, which is bought once and then kept"
     SLEEP = "only idle workloads that opted in are put to sleep, and only Tidemark's own are woken"
     CONVERGES = "when the faults stop, every placeable pod runs and each group reaches its intent"
     THRIFT = "when the faults stop, nodes are not bought again and again"

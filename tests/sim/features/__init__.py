@@ -13,6 +13,7 @@ from tests.sim.features.orders import Orders
 from tests.sim.features.other_autoscaler import OtherAutoscaler
 from tests.sim.features.placement import Affinity, Memory, Ports, Spread
 from tests.sim.features.provisioning import Provisioning
+from tests.sim.features.requests import Requests
 from tests.sim.features.shared_volumes import SharedVolumes
 from tests.sim.features.slow_starts import SlowStarts
 from tests.sim.features.spare import Spare
@@ -39,6 +40,7 @@ FEATURES = {
     "slow-starts": SlowStarts,
     "drains": Drains,
     "late-daemon": LateDaemon,
+    "requests": Requests,
     "gangs": Gangs,
     "capacity": Capacity,
 }

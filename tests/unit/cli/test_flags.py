@@ -68,7 +68,7 @@ def test_the_charts_command_line_works_with_no_command():
             "--max-scale-down-parallelism=2 --max-empty-bulk-delete=3",
             {"max_scale_down_parallelism": 2},
         ),
-        ("--min-replica-count=2 --min-replica-count=0 --enable-provisioning-requests=F", {}),
+        ("--min-replica-count=2 --min-replica-count=0 --scheduler-config-file=", {}),
     ],
 )
 def test_flags_are_read_as_go_reads_them(line, settings):
@@ -84,7 +84,7 @@ def test_a_high_verbosity_is_debug(line):
     ("line", "complaint"),
     [
         ("--min-replica-count=2 --kubernetes=https://me:hunter2@h", "budget.*--kubernetes.*them"),
-        ("--enable-provisioning-requests", "unsafe"),
+        ("--min-replica-count=3", "unsafe"),
         ("--leader-elect-resource-lock=endpoints", "act together"),
         ("--scan-interval=10", "--scan-interval is not valid.*duration"),
         ("--database= postgresql://me:hunter2@h/x", "no service of that name"),

@@ -10,8 +10,8 @@ from services.sandbox.clusterapi.api import GROUP, RANCHER_POOL
 from services.sandbox.processes import HOST, free_ports
 from tests.e2e.deploy.certificates import Authority, write_files
 from tests.e2e.harness import HASTY, eventually, work
-from tests.upstream.clusterapi.manager import ADMISSION, client_config
 from tests.upstream.clusterapi.test_scaling import SLOW_S, is_at, went_by_name_and_empty
+from tests.upstream.installing import ADMISSION, client_config
 
 WEBHOOKS = Resource(ADMISSION, "validatingwebhookconfigurations")
 RULE = {

@@ -11,6 +11,11 @@
 {{- uniq $resources | toJson }}
 {{- end -}}
 
+{{/* Not empty if ProvisioningRequests are to be served. */}}
+{{- define "tidemark.servesRequests" -}}
+{{ if has (get .Values.extraArgs "enable-provisioning-requests" | toString | lower) (list "true" "t" "1") }}true{{ end }}
+{{- end -}}
+
 {{- define "tidemark.clusterReads" -}}
 - apiGroups: [""]
   resources: [pods, nodes, namespaces, persistentvolumes, persistentvolumeclaims, limitranges]
@@ -43,6 +48,10 @@
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [get, list, watch]}
 - {apiGroups: [external.metrics.k8s.io, custom.metrics.k8s.io], resources: ["*"], verbs: [get, list]}
+{{- if include "tidemark.servesRequests" . }}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [podtemplates], verbs: [list, watch]}
+{{- end }}
 {{- range .Values.workloads.customResources }}
 - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}], verbs: [get, list, watch]}
 - {apiGroups: [{{ quote .apiGroup }}], resources: ["{{ .resource }}/scale"], verbs: [get]}
@@ -55,6 +64,9 @@
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers/status], verbs: [patch]}
 {{- range include "tidemark.capacityAPIs" . | fromJsonArray }}
 - {apiGroups: [autoscaling.x-k8s.io], resources: [{{ . }}/status], verbs: [patch]}
+{{- end }}
+{{- if include "tidemark.servesRequests" . }}
+- {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch]}
 {{- end }}
 {{- if (.Values.drains).startFirst }}
 {{- if not (include "tidemark.hasPolicies" .) }}

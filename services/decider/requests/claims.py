@@ -1,0 +1,33 @@
+"""The claims that hold a request's machines."""
+
+from collections import Counter
+
+from events.intents import Claim, ClaimEnded, ClaimKind, ClaimTaken
+from events.provisioning_requests import ProvisioningRequest, RequestPlanned
+from events.state import State
+from services.cluster.state import ClusterState
+from services.decider.scale_up.whole import WholePlan
+
+
+def take_claims(
+    state: State, request: ProvisioningRequest, plan: WholePlan
+) -> list[RequestPlanned | ClaimTaken]:
+    name, why = state.token, "room for all of its pods"
+    claims = (
+        ClaimTaken(group, Claim(name, ClaimKind.REQUEST, size, request.name, why))
+        for group, size in plan.added.items()
+    )
+    return [RequestPlanned(request.name, plan.added, plan.nodes), *claims]
+
+
+def end_claims(cluster: ClusterState, requests: set[str]) -> list[ClaimEnded]:
+    """The machines that came join the floor. The others are no longer asked for."""
+    missing = Counter({group.name: max(0, group.unfilled) for group in cluster.groups})
+    ended = []
+    for group, intent in cluster.state.intents.items():
+        for claim in intent.claims.values():
+            if claim.kind is ClaimKind.REQUEST and claim.owner in requests:
+                unfilled = min(claim.size, missing[group])
+                missing[group] -= unfilled
+                ended.append(ClaimEnded(group, claim.id, unfilled))
+    return ended

@@ -1,0 +1,147 @@
+"""The requests that hold room: their nodes come or fall short, and their pods come or do not."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from events.entries import Event
+from events.provisioning_requests import (
+    Attempt,
+    Ending,
+    RequestEnded,
+    RequestGivenBack,
+    RequestProvisioned,
+)
+from events.reasons import Closed, Closure, Failure, Mismatch, TimedOut
+from services.cluster.baseline import baseline
+from services.cluster.bookings import Booking, place_bookings
+from services.cluster.groups import GroupState
+from services.cluster.health import scale_up_objection
+from services.cluster.state import ClusterState
+from services.decider.demand import Demand
+from services.decider.requests.admission import missing_template
+from services.decider.requests.claims import end_claims, take_claims
+from services.decider.requests.planner import plan_room
+from services.decider.scale_up.option_cache import ExpansionOptionCache
+from services.decider.scale_up.simulation import ScaleUpSimulation
+
+MOST_PLANS = 3
+"""Of one attempt. Machines that are not as their group declares must not be added without end."""
+
+
+class Progress:
+    """Decides the next step of the requests that hold room."""
+
+    def __init__(
+        self, cluster: ClusterState, demand: Demand, option_cache: ExpansionOptionCache
+    ) -> None:
+        self._cluster, self._demand, self._option_cache = cluster, demand, option_cache
+        self._groups = {group.name: group for group in cluster.groups}
+        state = cluster.state
+        known = [each for each in cluster.bookings if not missing_template(state, each.request)]
+        self._provisioned = [each for each in known if each.life.provisioned_at]
+        self._awaited = [each for each in known if not each.life.provisioned_at]
+
+    def next_step(self) -> Sequence[Event]:
+        """A stale view shows neither that nodes are ready nor that they will not come."""
+        cluster = self._cluster
+        if not (cluster.bookings and cluster.state.view.is_fresh(cluster.clock.now)):
+            return ()
+        return self._on_ready_nodes() or self._on_coming_nodes()
+
+    def _on_ready_nodes(self) -> Sequence[Event]:
+        cluster, pending = self._cluster, self._demand.pod_counts
+        booked = [pod_class for each in cluster.bookings for pod_class in each.pod_counts]
+        simulation = baseline(cluster.with_bookings([]), new_classes=[*booked, *pending])
+        placed = place_bookings(simulation, self._provisioned, {})
+        ended = [
+            RequestEnded(
+                each.request.name, Ending.ROOM_LOST if each.pod_counts else Ending.CONSUMED
+            )
+            for each in self._provisioned
+            if placed[each].missing or not each.pod_counts
+        ]
+        if ended:
+            return [*ended, *end_claims(cluster, {each.request for each in ended})]
+        if not self._awaited:
+            return ()
+        # The scheduler will give new nodes to the pods that are pending already.
+        simulation.schedule_all(pending)
+        nodes = cluster.snapshot.table.nodes
+        return [
+            RequestProvisioned(booking.request.name, tuple(nodes[row].name for row in found.rows))
+            for booking, found in place_bookings(simulation, self._awaited, {}).items()
+            if not found.missing
+        ]
+
+    def _on_coming_nodes(self) -> Sequence[Event]:
+        if not self._awaited:
+            return ()
+        options = self._option_cache.options(self._cluster)
+        upcoming = ScaleUpSimulation(self._cluster, self._demand, options, measures_room=False)
+        steps = (self._wait(each, bool(upcoming.booked[each].missing)) for each in self._awaited)
+        return next(filter(None, steps), ())
+
+    def _wait(self, booking: Booking, is_short: bool) -> Sequence[Event]:
+        attempt = booking.life.attempt
+        assert attempt is not None
+        groups = [self._groups[name] for name in attempt.buys if name in self._groups]
+        if self._cluster.clock.reached(self._deadline(attempt, groups)):
+            late = [group for group in groups if group.is_growing]
+            return self._give_back(booking, groups, late or groups, TimedOut())
+        if not is_short:
+            return ()
+        setbacks = {group: why for group in groups if (why := self._setback(group, attempt))}
+        if setbacks:
+            return self._give_back(booking, groups, list(setbacks), next(iter(setbacks.values())))
+        # Packing the same pods again may come out worse, so more is added only once all has come.
+        if any(group.is_growing for group in groups):
+            return ()
+        return self._top_up(booking, attempt) or self._give_back(booking, groups, groups, None)
+
+    def _deadline(self, attempt: Attempt, groups: list[GroupState]) -> datetime:
+        settings = self._cluster.state.settings
+        allowed = (
+            group.setting("max_node_provision_time") + group.setting("max_node_startup_time")
+            for group in groups
+        )
+        usual = settings.max_node_provision_time + settings.max_node_startup_time
+        return attempt.planned_at + max(allowed, default=usual)
+
+    def _setback(self, group: GroupState, attempt: Attempt) -> Failure | Closed | None:
+        """Why the group will not bring all of its machines."""
+        back_off = group.record.back_off
+        if back_off and back_off.at >= attempt.planned_at:
+            assert not isinstance(back_off.cause, Mismatch)
+            return back_off.cause
+        if group.unfilled > 0 and group.intent.desired > group.spec.max_size:
+            return Closed(Closure.AT_MAXIMUM)
+        return scale_up_objection(self._cluster, group)
+
+    def _top_up(self, booking: Booking, attempt: Attempt) -> Sequence[Event]:
+        """Other pods have taken some of the room, or a node has failed."""
+        if attempt.plans >= MOST_PLANS:
+            return ()
+        others = self._cluster.with_bookings(
+            [b for b in self._cluster.bookings if b is not booking]
+        )
+        avoided = booking.life.avoided
+        plan = plan_room(others, self._demand, self._option_cache, booking.pod_counts, avoided)
+        return () if plan.missing else take_claims(others.state, booking.request, plan)
+
+    def _give_back(
+        self,
+        booking: Booking,
+        groups: list[GroupState],
+        at_fault: list[GroupState],
+        cause: Failure | Closed | None,
+    ) -> Sequence[Event]:
+        state, name, attempt = self._cluster.state, booking.request.name, booking.life.attempt
+        assert attempt is not None
+        machines = tuple(
+            machine
+            for group in groups
+            for machine in state.machines_in[group.name]
+            if state.machine_seen_at[machine] >= attempt.started_at
+        )
+        given_back = RequestGivenBack(name, tuple(each.name for each in at_fault), cause, machines)
+        return [given_back, *end_claims(self._cluster, {name})]
