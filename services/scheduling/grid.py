@@ -124,7 +124,8 @@ class Grid:
         is_listed = (
             resource in self.snapshot.table.resources or resource in self.templates.resources
         )
-        return not (is_listed or amount_of({}, resource))
+        is_served = resource in self.snapshot.classes.served
+        return not (is_listed or is_served or amount_of({}, resource))
 
     @cached_property
     def _none(self) -> Numbers:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -53,6 +53,8 @@ class NodeInfo:
     """The pods that are nominated for the node, and that it cannot take. They count for nothing."""
     devices: NodeDevices | None = None
     """Those that ResourceSlices publish for it, if any."""
+    unmetered: Collection[str] = ()
+    """The extended resources that those serve, which it therefore does not list as allocatable."""
 
     @property
     def has_devices(self) -> bool:
@@ -67,10 +69,14 @@ class NodeInfo:
         return {each: count for each, count in self.pod_counts.items() if each.reschedulable}
 
     def free(self, resource: str) -> int:
+        if resource in self.unmetered:
+            return UNLIMITED
         return max(0, amount_of(self.allocatable, resource) - self.used.get(resource, 0))
 
     def room(self, resource: str) -> int:
         """What the node can allocate, less what its DaemonSet and mirror pods request."""
+        if resource in self.unmetered:
+            return UNLIMITED
         lasting = (each for each in self.pinned if not each.terminating)
         taken = sum(each.requests.get(resource, 0) * self.pod_counts[each] for each in lasting)
         return max(0, amount_of(self.allocatable, resource) - taken)

@@ -70,12 +70,21 @@ class PodClasses:
     def __init__(self, claims_of: Callable[[Shape], PodClaims]) -> None:
         """`claims_of` gives the device claims of a pod that is yet to be made."""
         self._claims_of = claims_of
+        self.served = frozenset[str]()
+        """The extended resources that DeviceClasses serve."""
         self._pod_classes: dict[tuple[str, Storage, bool, PodClaims | None], PodClass] = {}
         self._placements: dict[object, Placement] = {}
         self._unlabelled: dict[str, bytes] = {}
 
     def __len__(self) -> int:
         return max(len(self._pod_classes), len(self._placements))
+
+    def has_claims(self, shape: Shape) -> bool:
+        """Whether such a pod lists device claims, or could be given one by the scheduler."""
+        is_served = self.served and any(
+            map(shape.requests.get, self.served & shape.requests.keys())
+        )
+        return bool(shape.device_claims or is_served)
 
     def pod_class(
         self,
@@ -85,7 +94,7 @@ class PodClasses:
         terminating: bool = False,
         claims: PodClaims | None = None,
     ) -> PodClass:
-        if shape.device_claims and not (claims or terminating):
+        if not (claims or terminating) and self.has_claims(shape):
             claims = self._claims_of(shape)
         key = name, storage, terminating, claims
         if (pod_class := self._pod_classes.get(key)) is None:

@@ -16,7 +16,7 @@ from events.shapes import Shape, Unmodelled
 from events.state import State
 from services.scheduling import volumes
 from services.scheduling.class_index import ClassIndex
-from services.scheduling.node_info import NOBODY, NodeInfo, is_up, total_requests
+from services.scheduling.node_info import NOBODY, UNLIMITED, NodeInfo, is_up, total_requests
 from services.scheduling.nominations import refused_nominees
 from services.scheduling.pod_classes import NO_STORAGE, EvictionOrder, PodClass, PodClasses
 from services.scheduling.replacements import Controllers, follows_template, replacement_shape
@@ -79,7 +79,7 @@ class Snapshot:
             if self._changed(state, *volumes.TABLES, *_POOL_TABLES):
                 touched = {*touched, *self.with_volumes, *self._with_other_limits(state)}
         self._state, self._survey = state, None
-        if self._inventory is not None or state.resource_slices:
+        if self._inventory is not None or state.resource_slices or state.device_classes:
             touched = dict.fromkeys((*touched, *self._follow_devices(state)))
         if self._position < 0 or self._changed(state, "nodes"):
             self.table, self._arrays = NodeTable(list(state.nodes.values())), {}
@@ -108,7 +108,7 @@ class Snapshot:
         shape, storage = shape or state.shape_of(pod), NO_STORAGE
         if pod.volume_claims:
             storage = volumes.storage_of(state, pod.volume_claims, self.pools, arriving=arriving)
-        claims = self._claims_of(state, pod, shape) if shape.device_claims else None
+        claims = self._claims_of(state, pod, shape) if self.classes.has_claims(shape) else None
         pod_class = self.classes.pod_class(pod.shape, shape, storage, claims=claims)
         if not (claims or pod.volume_claims):
             self._plain_pod_classes[pod.shape] = pod_class
@@ -165,7 +165,8 @@ class Snapshot:
             return pod_class
         seen_as = stand_in or pod_class
         shape = seen_as.shape
-        devices = self.inventory().claims_once_moved(shape, pod) if shape.device_claims else None
+        has_claims = self.classes.has_claims(shape)
+        devices = self.inventory().claims_once_moved(shape, pod) if has_claims else None
         if (key := (seen_as, storage, devices)) not in self._replacements:
             self._replacements[key] = self.classes.new(
                 pod.shape, shape, storage, claims=devices, replaces=pod_class, seen_as=seen_as
@@ -250,8 +251,8 @@ class Snapshot:
             or self._changed(state, "device_classes")
             or inventory.network.slices != list(state.slices_on[""].values())
         ):
-            self._inventory = None
-            self.inventory()
+            self._inventory, self._plain_pod_classes = None, {}
+            self.classes.served = frozenset(self.inventory().asks.served)
             return state.nodes
         inventory.trim()
         if has_other_claims := self._changed(state, "resource_claims"):
@@ -288,9 +289,11 @@ class Snapshot:
         up, allocatable = is_up(node, state.settings), _allocatable(state, node)
         pods, refused = state.pods_on[node.name], NOBODY
         devices = None if self._inventory is None else self._inventory.of_node(node)
+        unmetered = self.inventory().unmetered(devices) if devices else ()
         if state.nominated and not state.nominated.keys().isdisjoint(pods.keys()):
             classes = [(pod, self.class_of(state, pod)) for pod in pods.values()]
-            refused = refused_nominees(node, up, allocatable, classes, lambda _: devices)
+            most = allocatable | dict.fromkeys(unmetered, UNLIMITED)
+            refused = refused_nominees(node, up, most, classes, lambda _: devices)
             if any(pods[name].volume_claims for name in refused):
                 self.with_volumes.add(node.name)
         for pod in (
@@ -309,7 +312,9 @@ class Snapshot:
         pinned = tuple(pod_class for pod_class in counts if not pod_class.reschedulable)
         if self._inventory is not None:
             devices = self._with_unallocated(state, node, refused, devices)
-        return NodeInfo(node, up, allocatable, counts, used, pinned, expendables, refused, devices)
+        return NodeInfo(
+            node, up, allocatable, counts, used, pinned, expendables, refused, devices, unmetered
+        )
 
     def _with_unallocated(
         self, state: State, node: Node, refused: frozenset[str], devices: NodeDevices | None
@@ -317,9 +322,9 @@ class Snapshot:
         """A nominated pod's claims are yet to be allocated, and a bound pod's may be unseen."""
         inventory, claims = self.inventory(), []
         for pod in state.pods_on[node.name].values():
-            if entries := (shape := state.shape_of(pod)).device_claims:
+            if self.classes.has_claims(shape := state.shape_of(pod)):
                 self.with_claims.add(node.name)
-                if any(each.claim for each in entries):
+                if any(each.claim for each in shape.device_claims):
                     self._with_named_claims.add(node.name)
                 if pod.name not in refused and pod.phase is not PodPhase.TERMINATING:
                     claims.append(inventory.claims_now(shape, pod))

@@ -14,7 +14,7 @@ from events.devices import DeviceSet
 from events.reasons import Filter, Mismatch
 from events.shapes import Taint
 from services.scheduling.matching import HOSTNAME, ZONE, Placement, mismatch
-from services.scheduling.node_info import amount_of
+from services.scheduling.node_info import UNLIMITED, amount_of
 from services.scheduling.node_labels import UNNAMED, driver_labels, in_both_spellings
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.room import Room
@@ -39,8 +39,12 @@ class TemplateNodeInfo:
         *,
         has_all_labels: bool = False,
         devices: Sequence[DeviceSet] = (),
+        served: Iterable[str] = (),
     ) -> None:
-        """Without `has_all_labels`, a cloud controller's and storage drivers' are assumed."""
+        """Without `has_all_labels`, a cloud controller's and storage drivers' are assumed.
+
+        `served` are the extended resources that DeviceClasses serve.
+        """
         self._has_all_labels = has_all_labels
         self.allocatable = allocatable
         self.labels = labels
@@ -55,6 +59,9 @@ class TemplateNodeInfo:
         for pod_class in self.daemons:
             for resource in pod_class.requests.keys() & self.room.keys():
                 self.room[resource] = max(0, self.room[resource] - pod_class.requests[resource])
+        for resource in served if devices else ():
+            if not allocatable.get(resource):
+                self.room[resource] = UNLIMITED
         self._mismatches: dict[Placement, dict[str, Mismatch]] = {}
         self._devices: dict[tuple[Inventory, int], NodeDevices] = {}
         self._plain_room = self.empty_room()
@@ -67,7 +74,8 @@ class TemplateNodeInfo:
             if any(known is not inventory for known, _ in self._devices):
                 self._devices, self._with_claims = {}, {}
             claims = (each.claims for each in self.daemons if each.claims)
-            devices = inventory.with_pods(inventory.of_new_node(self.devices, node), claims)
+            empty = inventory.of_new_node(self.devices, node, self.allocatable)
+            devices = inventory.with_pods(empty, claims)
             self._devices[inventory, id(node)] = devices
         return devices
 

@@ -52,7 +52,13 @@ class ExpansionOptionCache:
         daemon_sets = state.daemon_sets.values()
         sets = [(each, admitted_requests(state, snapshot, each)) for each in daemon_sets]
         claims = _claims_of(snapshot, (each.shape for each in daemon_sets))
-        basis = snapshot.classes, sets, claims, [group.name for group in cluster.groups]
+        basis = (
+            snapshot.classes,
+            snapshot.classes.served,
+            sets,
+            claims,
+            [group.name for group in cluster.groups],
+        )
         if basis != self._basis:
             self._basis, self._template_nodes = basis, {}
             self._daemons = [
@@ -81,6 +87,7 @@ class ExpansionOptionCache:
                 (*self._daemons, *own_daemons),
                 has_all_labels=is_shown,
                 devices=template.devices,
+                served=sorted(cluster.snapshot.classes.served),
             )
             cached = self._template_nodes[group.name] = basis, template_node
         return cached[1]
@@ -110,7 +117,8 @@ def daemon_pod_class(snapshot: Snapshot, shape: Shape) -> PodClass:
 
 
 def _claims_of(snapshot: Snapshot, shapes: Iterable[Shape]) -> list[object]:
-    return [snapshot.inventory().claims_now(shape) for shape in shapes if shape.device_claims]
+    with_claims = filter(snapshot.classes.has_claims, shapes)
+    return [snapshot.inventory().claims_now(shape) for shape in with_claims]
 
 
 def _defaults(state: State, namespace: str) -> Counter[str]:

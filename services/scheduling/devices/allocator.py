@@ -110,7 +110,10 @@ class _Search:
     def _check_sizes(self) -> None:
         """The scheduler looks up all that `All` comes to before it allocates anything."""
         least = Counter[int]()
-        for (claim, _), alternatives in zip(self._requests, self._offer.requests, strict=True):
+        for request, alternatives in zip(self._requests, self._offer.requests, strict=True):
+            if request.resource in self._layout.plugins:
+                continue
+            claim = request.claim
             for each in alternatives:
                 if each.alternative.exact.count is None:
                     self._all[id(each)] = self._every(claim, each)
@@ -142,6 +145,8 @@ class _Search:
             self.furthest = at
         if at and requests[at].claim != requests[at - 1].claim:
             own = size = 0
+        if requests[at].resource in self._layout.plugins:
+            return self._request(at + 1, taken, own, size, allowed)
         for candidates in self._offer.requests[at]:
             count = self._count(candidates)
             if not 0 < count <= MOST_DEVICES_A_CLAIM - size:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from events.devices import ClaimSpec, DeviceConstraint, ExactRequest
+from events.devices import ClaimSpec, DeviceConstraint, DeviceRequest, ExactRequest
 from events.reasons import DeviceCause, DeviceMisfit
 from events.state import State
+from services.common.clock import LONG_AGO
 from services.scheduling.matching import Terms
 
 if TYPE_CHECKING:
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 
 MOST_DEVICES_A_CLAIM = 32
 MOST_PODS_A_CLAIM = 256
+CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
+"""Followed by a DeviceClass's name, this is an extended resource that the class serves."""
+
+Extended = tuple[tuple[str, int], ...]
+"""A pod's requests for the extended resources that DeviceClasses serve."""
 
 
 class Alternative(NamedTuple):
@@ -40,6 +46,8 @@ class Request(NamedTuple):
 
     claim: int
     alternatives: tuple[Alternative, ...]
+    resource: str = ""
+    """The extended resource that it stands for. A node with a device plugin for that waives it."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -74,7 +82,8 @@ class Unallocated(NamedTuple):
     """A claim that is allocated once its pod has a node."""
 
     entry: str
-    spec: str
+    spec: str | Extended
+    """The hash of what it asks for, unless it is the claim that the scheduler itself makes."""
     shared: str = ""
     """The claim's name, if other pods may use it too. The first of them allocates it for all."""
 
@@ -102,23 +111,32 @@ class Asks:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._asks: dict[tuple[str, ...], Ask] = {}
+        self.served = _classes_by_resource(state)
+        """The DeviceClass that serves each extended resource."""
+        self._asks: dict[tuple[str | Extended, ...], Ask] = {}
         self._selectors: dict[str, CelSelector] = {}
 
     def of(self, claims: Iterable[Unallocated]) -> Ask:
         specs = tuple(claim.spec for claim in claims)
         if (ask := self._asks.get(specs)) is None:
-            ask = self._asks[specs] = self._ask([self._state.claim_specs[s].spec for s in specs])
+            ask = self._asks[specs] = self._ask(specs)
         return ask
 
-    def _ask(self, specs: list[ClaimSpec]) -> Ask:
+    def _spec(self, spec: str | Extended) -> ClaimSpec:
+        if isinstance(spec, str):
+            return self._state.claim_specs[spec].spec
+        ways = ((name, ExactRequest(self.served[name], count=count)) for name, count in spec)
+        return ClaimSpec(tuple(DeviceRequest(name, (way,)) for name, way in ways))
+
+    def _ask(self, specs: tuple[str | Extended, ...]) -> Ask:
         requests, constraints = list[Request](), list[DeviceConstraint]()
-        for claim, spec in enumerate(specs):
+        for claim, spec in enumerate(map(self._spec, specs)):
             numbered = list(enumerate(spec.constraints, len(constraints)))
             constraints += spec.constraints
             for request in spec.requests:
                 ways = (self._alternative(request.name, e, numbered) for e in request.alternatives)
-                requests.append(Request(claim, tuple(ways)))
+                resource = "" if isinstance(specs[claim], str) else request.name
+                requests.append(Request(claim, tuple(ways), resource))
         every = [each for request in requests for each in request.alternatives]
         counts = [each.exact.count for each in every]
         return Ask(
@@ -150,7 +168,7 @@ class Asks:
         return self._selectors[expression]
 
     def _problems(self, requests: list[Request]) -> Iterator[Misfit]:
-        for claim, alternatives in requests:
+        for claim, alternatives, _ in requests:
             if not alternatives:
                 yield Misfit(claim, DeviceMisfit(DeviceCause.UNSUPPORTED))
             for each in alternatives:
@@ -160,3 +178,12 @@ class Asks:
                     if selector.failure:
                         cause, detail = selector.failure
                         yield Misfit(claim, each.misfit(cause, selector.expression, detail))
+
+
+def _classes_by_resource(state: State) -> dict[str, str]:
+    """Of the classes that name one resource, the newest serves it."""
+    classes = state.device_classes.values()
+    naming = [each for each in classes if each.extended_resource]
+    naming.sort(key=lambda each: each.created or LONG_AGO)
+    implied = {CLASS_RESOURCE + each.name: each.name for each in classes}
+    return implied | {each.extended_resource: each.name for each in naming}

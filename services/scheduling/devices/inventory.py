@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -30,6 +30,7 @@ from services.scheduling.devices.pools import (
     Layout,
     NodeDevices,
     Pool,
+    Reach,
     Usage,
     contents_of,
     pools_of,
@@ -59,7 +60,7 @@ class Inventory:
         self._offers: dict[tuple[Ask, Layout], Offer] = {}
         self._outcomes: dict[tuple[Offer, Usage], Outcome] = {}
         self._banks[()] = Bank(())
-        self.nothing = NodeDevices(self._layout(self._banks[()], (), 0, ""))
+        self.nothing = NodeDevices(self._layout(self._banks[()], (), Reach()))
         """What a node without any devices has."""
         self.network.count_usage(state)
 
@@ -85,7 +86,7 @@ class Inventory:
         layout = devices.layout
         if ask.words.isdisjoint(layout.identity_ids):
             return layout
-        return self._layout(layout.local, devices.identities, layout.reach, layout.awaited)
+        return self._layout(layout.local, devices.identities, layout.beyond)
 
     def of_node(self, node: Node) -> NodeDevices:
         state = self._state
@@ -98,17 +99,30 @@ class Inventory:
         numbers = {(pool.driver, pool.name): number for number, pool in enumerate(pools)}
         usage = bank.usage_of(_held_by(state.claims_on[node.name].values()), numbers)
         identities = _identities(state, pools, bank.size)
-        reach, awaited = self.network.reached_by(node)
+        reach = self._reach(node, node.allocatable)
         # A constraint may compare a device of the node with one of the network.
         ids = (name.rpartition("/")[2] for name, _ in identities)
-        is_compared = reach and not self.network.bank.attribute_ids.isdisjoint(ids)
+        is_compared = reach.devices and not self.network.bank.attribute_ids.isdisjoint(ids)
         shown = identities if is_compared else _stand_ins(identities)
-        return NodeDevices(self._layout(bank, shown, reach, awaited), usage, identities)
+        return NodeDevices(self._layout(bank, shown, reach), usage, identities)
 
-    def of_new_node(self, pools: Sequence[DeviceSet], node: Node) -> NodeDevices:
+    def of_new_node(
+        self, pools: Sequence[DeviceSet], node: Node, allocatable: Mapping[str, int]
+    ) -> NodeDevices:
         if (bank := self._banks.get(key := _encode(pools))) is None:
             bank = self._banks[key] = Bank([([pool], True) for pool in pools])
-        return NodeDevices(self._layout(bank, (), *self.network.reached_by(node)))
+        return NodeDevices(self._layout(bank, (), self._reach(node, allocatable)))
+
+    def unmetered(self, devices: NodeDevices) -> Collection[str]:
+        """The extended resources of which the node has as much as its devices can give."""
+        layout, served = devices.layout, self.asks.served
+        return (
+            ()
+            if not layout.usable
+            else served.keys() - layout.plugins
+            if layout.plugins
+            else served
+        )
 
     def with_pods(self, devices: NodeDevices, pods: Iterable[PodClaims]) -> NodeDevices:
         """The node once it has allocated what it can of these pods' claims."""
@@ -127,13 +141,13 @@ class Inventory:
         owned = self._state.claims_of[pod.name].values() if pod else ()
         own = {claim.entry: claim for claim in owned if not claim.deleting}
         name = pod.name if pod else ""
-        return self._made(
-            self._entry(each, name, own.get(each.name)) for each in shape.device_claims
-        )
+        entries = [self._entry(each, name, own.get(each.name)) for each in shape.device_claims]
+        return self._made((*entries, *self._extended(shape, own.get(""))))
 
     def claims_once_moved(self, shape: Shape, pod: Pod) -> PodClaims:
         """What the pod's replacement would ask for, once the pod has gone."""
-        return self._made(self._entry(each, pod.name, is_gone=True) for each in shape.device_claims)
+        entries = [self._entry(each, pod.name, is_gone=True) for each in shape.device_claims]
+        return self._made((*entries, *self._extended(shape)))
 
     def unshared(self, claims: PodClaims) -> PodClaims:
         """The same needs, were each pod to have claims of its own."""
@@ -167,6 +181,16 @@ class Inventory:
         terms = _terms_of(claim.allocation)
         return None if terms is None else Pin(entry.name, terms)
 
+    def _extended(self, shape: Shape, own: ResourceClaim | None = None) -> Iterator[Entry]:
+        """The claim that the scheduler makes for extended resources, if the pod requests any."""
+        served = self.asks.served
+        wanted = tuple(each for each in shape.requests.items() if each[0] in served and each[1])
+        if own and own.allocation:
+            terms = _terms_of(own.allocation)
+            yield None if terms is None else Pin("", terms)
+        elif wanted:
+            yield Unallocated("", wanted)
+
     def _made(self, entries: Iterable[Entry]) -> PodClaims:
         key = tuple(entries)
         if (claims := self._claims.get(key)) is None:
@@ -185,11 +209,15 @@ class Inventory:
             )
         return claims
 
-    def _layout(self, bank: Bank, identities: Identities, reach: int, awaited: str) -> Layout:
-        if (layout := self._layouts.get(key := (bank, identities, reach, awaited))) is None:
-            layout = self._layouts[key] = Layout(
-                bank, identities, self.network.bank, reach, awaited
-            )
+    def _reach(self, node: Node, allocatable: Mapping[str, int]) -> Reach:
+        plugins = frozenset(
+            name for name, n in allocatable.items() if n and name in self.asks.served
+        )
+        return Reach(*self.network.reached_by(node), plugins)
+
+    def _layout(self, bank: Bank, identities: Identities, reach: Reach) -> Layout:
+        if (layout := self._layouts.get(key := (bank, identities, reach))) is None:
+            layout = self._layouts[key] = Layout(bank, identities, self.network.bank, reach)
         return layout
 
 

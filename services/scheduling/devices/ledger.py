@@ -26,6 +26,8 @@ NETWORK = -1
 """The row under which the usage of the network's devices is kept."""
 MOST_STEPS = 400_000
 """Once one ask has cost this much in a simulation, its pods fit nowhere."""
+USUAL_STEPS = 1000
+"""So much of each search does not count towards that, or any ask would on a large cluster."""
 STEPS_A_LOOK_UP = 2
 
 
@@ -96,9 +98,9 @@ class Ledger:
     def is_exhausted(self, ask: Ask) -> bool:
         return self._spent.get(ask, 0) > MOST_STEPS
 
-    def charge(self, ask: Ask, steps: int) -> None:
+    def _charge(self, ask: Ask, steps: int) -> None:
         self.steps += steps
-        self._spent[ask] = self._spent.get(ask, 0) + steps
+        self._spent[ask] = self._spent.get(ask, 0) + max(0, steps - USUAL_STEPS)
 
     def search(self, ask: Ask, devices: NodeDevices) -> Outcome:
         """Counts its steps as if nothing were remembered from before this simulation."""
@@ -109,7 +111,7 @@ class Ledger:
         outcome = self.inventory.outcome(offer, usage)
         self.steps += STEPS_A_LOOK_UP
         if key not in self._searched and ask.requests:
-            self.charge(ask, outcome.steps + (0 if offer in self._searched else offer.steps))
+            self._charge(ask, outcome.steps + (0 if offer in self._searched else offer.steps))
             self._searched.update((key, offer))
         return outcome
 

@@ -16,7 +16,7 @@ from services.scheduling.matching import untolerated
 if TYPE_CHECKING:
     from services.scheduling.devices.selectors import CelSelector, Failure
 
-MOST_STEPS = 200_000
+MOST_STEPS = 300_000
 """For all of a pod's selectors, on all of a node's devices."""
 STEPS_A_DEVICE = 4
 _BLOCKING = ("NoSchedule", "NoExecute")
@@ -49,6 +49,7 @@ class Offer:
         self.ask, self.layout, self._answers = ask, layout, answers
         self.steps = 0
         """What it takes to make the offer, had no selector been tried before."""
+        self._tried_on: dict[CelSelector, int] = {}
         self.requests = [tuple(map(self._candidates, each.alternatives)) for each in ask.requests]
         every = [each for alternatives in self.requests for each in alternatives]
         self.wanted = 0
@@ -95,7 +96,9 @@ class Offer:
         from services.scheduling.devices.selectors import Failure
 
         layout, size = self.layout, self.layout.local.size
-        self.steps += selector.steps * devices.bit_count()
+        before = self._tried_on.get(selector, 0)
+        self._tried_on[selector] = before | devices
+        self.steps += selector.steps * (devices & ~before).bit_count() + devices.bit_count()
         if self.steps > MOST_STEPS:
             yield from ((number, Failure(DeviceCause.TOO_COSTLY)) for number in bits(devices))
             return

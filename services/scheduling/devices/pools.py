@@ -10,6 +10,8 @@ from events.devices import AllocatedDevice, Device, DeviceSet, ResourceSlice
 from events.state import State
 from services.common.caching import cached_property
 
+MOST_REMEMBERED = 5000
+
 CounterKey = tuple[tuple[int, int, str], str]
 """A counter set, by its pool, slice and name, and then one of its counters."""
 
@@ -118,6 +120,7 @@ class Bank:
         self.shareable = self.having(slot.device.allows_multiple for slot in self.slots)
         self.deferred = self._pools_that_await_binding()
         """The devices that the scheduler tries only after all others."""
+        self._utilizations: dict[Usage, float] = {UNUSED: 0}
 
     @staticmethod
     def having(tests: Iterable[bool]) -> int:
@@ -142,8 +145,13 @@ class Bank:
 
     def utilization(self, usage: Usage) -> float:
         """The share in use of the fullest pool. A set of shared counters counts as one device."""
-        if usage == UNUSED:
-            return 0
+        if usage not in self._utilizations:
+            if len(self._utilizations) > MOST_REMEMBERED:
+                self._utilizations.clear()
+            self._utilizations[usage] = self._utilization(usage)
+        return self._utilizations[usage]
+
+    def _utilization(self, usage: Usage) -> float:
         shares, drawn = dict(usage.shares), Counter[CounterKey]()
         units: dict[int, dict[object, float]] = {}
         for number, slot in enumerate(self.slots):
@@ -203,14 +211,23 @@ Identities = tuple[tuple[str, tuple[str, ...]], ...]
 """For each attribute such as a UUID, its value on each of a bank's devices, or else ""."""
 
 
+class Reach(NamedTuple):
+    """What a node has besides its own pools."""
+
+    devices: int = 0
+    """Those of the network."""
+    awaited: str = ""
+    """The driver of an unusable pool among them."""
+    plugins: frozenset[str] = frozenset()
+    """The extended resources that it has from device plugins, though a DeviceClass serves them."""
+
+
 class Layout:
     """All the devices that a node reaches: its own, and numbered after them the network's."""
 
-    def __init__(
-        self, local: Bank, identities: Identities, network: Bank, reach: int, awaited: str
-    ) -> None:
-        """`reach` is a set of the network's devices. `awaited` is an unusable pool's driver."""
-        self.local, self.identities, self.network, self.reach = local, identities, network, reach
+    def __init__(self, local: Bank, identities: Identities, network: Bank, beyond: Reach) -> None:
+        self.local, self.identities, self.network, self.beyond = local, identities, network, beyond
+        self.reach, awaited, self.plugins = beyond
         self.identity_ids = frozenset(name.rpartition("/")[2] for name, _ in identities)
         self.awaited = next(iter(local.unusable_pools.values()), awaited)
         self.usable = self.joined((1 << local.size) - 1 & ~local.unusable, ~network.unusable)

@@ -50,7 +50,7 @@ def as_resources(
             needs = {ask: need for ask, one in examples.items() if (need := _need(one, devices))}
             for room, amounts in _resources(needs):
                 requests.append([amounts.get(each.ask, 0) if each else 0 for each in claims])
-                others = (UNLIMITED * each.are_local for each in nodes)
+                others = (UNLIMITED * bool(each.are_local or each.layout.plugins) for each in nodes)
                 rooms.append(
                     [room if n == devices else o for n, o in zip(nodes, others, strict=True)]
                 )

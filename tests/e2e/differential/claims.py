@@ -19,7 +19,11 @@ from services.kube.objects import NODES, PODS
 from tests.e2e.differential.clusters import JUDGE
 
 NAMESPACE = "claims"
-ALPHA_GATES = "DRAPartitionableDevices=true,DRAConsumableCapacity=true,DRADeviceTaints=true"
+ALPHA_GATES = ",".join(
+    f"DRA{each}=true"
+    for each in ("PartitionableDevices", "ConsumableCapacity", "DeviceTaints", "ExtendedResource")
+)
+EXTENDED = "example.com/gpu"
 GPU, NIC, FABRIC, CHIP, LINK = (
     f"{each}.example.com" for each in ("gpu", "nic", "fabric", "chip", "link")
 )
@@ -30,7 +34,7 @@ IT = f"device.attributes['{GPU}']"
 
 
 class RandomDevices:
-    """With `alpha`, it also has tainted, partitionable and consumable devices."""
+    """With `alpha`, it also has tainted, partitionable and consumable devices, and more."""
 
     def __init__(self, seed, alpha, nodes=10, probes=50):
         self._rng, self._alpha = random.Random(seed), alpha
@@ -45,9 +49,11 @@ class RandomDevices:
     async def build(self, kube):
         for driver in (GPU, NIC, FABRIC, CHIP, LINK):
             spec = {"selectors": _selectors(f"device.driver == '{driver}'")}
+            spec |= {"extendedResourceName": EXTENDED} if self._alpha and driver == GPU else {}
             await kube.create(DEVICE_CLASSES.path(), _object("DeviceClass", driver, spec))
         for number, name in enumerate(self.nodes):
             room = {"cpu": "8", "memory": "8Gi", "pods": "110"}
+            room |= {EXTENDED: "2"} if self._chance(0.3) else {}
             node = {
                 "metadata": {"name": name, "labels": {"rack": str(number % 3)}},
                 "spec": {"taints": [] if number else [UPDATING]},
@@ -278,6 +284,9 @@ class RandomDevices:
                 entries.append({"name": entry, "resourceClaimTemplateName": own})
                 templated[entry] = own, devices
         spec = {"schedulerName": JUDGE, "containers": [{"name": "app", "image": "none"}]}
+        if self._alpha and self._chance(0.15):
+            limits = {EXTENDED: self._pick("1", "1", "2", "3")}
+            spec["containers"][0]["resources"] = {"limits": limits}
         if "'All'" in str(claims) and self._chance(0.2):
             spec["tolerations"] = [UPDATING]
         pod = {"metadata": {"name": name}, "spec": spec | {"resourceClaims": entries}}

@@ -255,3 +255,17 @@ def test_a_node_with_devices_is_as_full_as_its_devices_are():
 
     infos = Snapshot().refresh(cluster.state).node_infos
     assert [infos[node].utilization() for node in (whole, shared)] == [0.25, 0.2]
+
+
+def test_an_extended_resource_is_served_by_a_device_class_or_by_a_device_plugin():
+    cluster, pod_shape = DeviceCluster(), shape(extra={"example.com/gpu": 2})
+    [node] = cluster.gpu_group("dra", EIGHT, 1, max_size=2)
+    cluster.running(cluster.claiming(asking(exactly(3))), node, 0, 1, 2)
+    cluster.pods(pod_shape, on=node)
+    cluster.pods(pod_shape, 8)
+    assert verdict(cluster).rejections[0].reason.filter is Filter.UNDECLARED
+
+    cluster.change("device_classes", "gpu", extended_resource="example.com/gpu")
+    assert cluster.floors() == {"dra": 2}
+    cluster.group("plugin", extra={"example.com/gpu": 2})
+    assert cluster.floors() == {"dra": 2, "plugin": 3}
