@@ -87,7 +87,7 @@ class DeviceFilter:
         in_use = codes[: self._grid.size]
         if (unknown := verdicts[in_use] == _UNKNOWN).any():
             for code in dict.fromkeys(in_use[unknown].tolist()):
-                verdicts[code] = self.ledger.search(ask, kinds.examples[code]).picks is not None
+                verdicts[code] = self.ledger.probe(ask, kinds.examples[code]).picks is not None
         return OpenDomains(codes, np.append(verdicts > 0, False))
 
     def _first_verdicts(self, ask: Ask) -> tuple[Usage, NDArray[np.int8]]:

@@ -58,6 +58,7 @@ class Ledger:
         self._shared: dict[str, SharedClaim] = {}
         self._history: list[tuple[dict[Any, Any], Any, Any]] = []
         self._searched: set[object] = set()
+        self._probed: dict[object, Outcome] = {}
         self._spent: dict[Ask, int] = {}
         self.steps = 0
 
@@ -113,6 +114,14 @@ class Ledger:
         if key not in self._searched and ask.requests:
             self._charge(ask, outcome.steps + (0 if offer in self._searched else offer.steps))
             self._searched.update((key, offer))
+        return outcome
+
+    def probe(self, ask: Ask, devices: NodeDevices) -> Outcome:
+        """Like `search`, and quicker, but its devices may be those for another like node."""
+        offer, usage = self._problem(ask, devices)
+        self.steps += STEPS_A_LOOK_UP
+        if (outcome := self._probed.get(key := (offer, offer.likeness(usage)))) is None:
+            outcome = self._probed[key] = self.search(ask, devices)
         return outcome
 
     def misfit(self, claims: PodClaims, row: int) -> DeviceMisfit | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from events.devices import Device, RequestPolicy
 from events.reasons import DeviceCause, DeviceMisfit
 from services.scheduling.devices.claims import Alternative, Ask
-from services.scheduling.devices.pools import Bank, Layout, bits
+from services.scheduling.devices.pools import Bank, Layout, Usage, bits
 from services.scheduling.matching import untolerated
 
 if TYPE_CHECKING:
@@ -61,6 +61,17 @@ class Offer:
         self.with_attribute = tuple(sum(1 << number for number in each) for each in self.alike)
         self.twins = self._twins(every)
         """For each device, those that no request or constraint can tell from it."""
+        # Which of its errors a search meets depends on the order of the devices.
+        is_symmetric = not (ask.needs_sizing or any(each.failing for each in every))
+        self._twin_sets = list(dict.fromkeys(self.twins.values())) if is_symmetric else None
+        self._is_simple = not self.wanted & (layout.partitions | layout.shareable)
+
+    def likeness(self, usage: Usage) -> Hashable:
+        """The same for usages that differ only in which twins they hold, and so fit alike."""
+        if self._twin_sets is None or not self._is_simple:
+            return usage
+        taken = usage.taken
+        return tuple([(taken & twins).bit_count() for twins in self._twin_sets])
 
     def _candidates(self, alternative: Alternative) -> Candidates:
         layout, exact = self.layout, alternative.exact

@@ -80,7 +80,7 @@ class Survey:
         if ask not in self._findings:
             examples = self.kinds(self.reads_identity(ask))[0].examples
             ledger = Ledger(self.inventory, examples.__getitem__, self.inventory.network.usage)
-            outcomes = [ledger.search(ask, devices) for devices in examples]
+            outcomes = [ledger.probe(ask, devices) for devices in examples]
             fits = np.array([each.picks is not None for each in outcomes], np.bool_)
             faults = {code: each.fault for code, each in enumerate(outcomes) if each.fault}
             self._findings[ask] = Findings(fits, faults, ledger.steps, not ledger.is_exhausted(ask))
