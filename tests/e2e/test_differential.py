@@ -26,14 +26,14 @@ from tests.e2e.differential.judge import feasible_nodes
 from tests.unit.builders import Cluster
 
 SEEDS = range(*map(int, os.environ.get("TIDEMARK_TEST_SEEDS", "0:10").split(":")))
-SEEDS_WITH_CLAIMS = SEEDS if "TIDEMARK_TEST_SEEDS" in os.environ else range(2)
+SEEDS_WITH_CLAIMS = SEEDS if "TIDEMARK_TEST_SEEDS" in os.environ else range(len(claims.GATES))
 
 
 @pytest.fixture(scope="module")
 def bare_kubeconfig():
     with control_plane(
         schedules=False,
-        feature_gates=claims.ALPHA_GATES,
+        feature_gates=",".join(filter(None, claims.GATES)),
         runtime_config="resource.k8s.io/v1alpha3=true",
     ) as path:
         yield path
@@ -77,12 +77,11 @@ async def kube_for_claims(kube):
 async def test_a_pod_gets_its_devices_exactly_where_the_real_scheduler_says(
     bare_kubeconfig, kube_for_claims, seed
 ):
-    kube, is_alpha = kube_for_claims, seed % 2 == 1
-    cluster = claims.RandomDevices(seed, is_alpha)
+    kube, cluster = kube_for_claims, claims.RandomDevices(seed)
     await cluster.build(kube)
 
     ours = _feasible_nodes(await _observe(kube))
-    theirs = await feasible_nodes(bare_kubeconfig, kube, claims.ALPHA_GATES * is_alpha)
+    theirs = await feasible_nodes(bare_kubeconfig, kube, cluster.gates)
 
     specs = {f"{claims.NAMESPACE}/{pod}": json.dumps(each) for pod, each in cluster.probes.items()}
     assert not _differences(ours, theirs, specs)

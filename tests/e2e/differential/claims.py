@@ -1,8 +1,9 @@
 """Seeded random clusters, dense in devices and in claims for them.
 
 The allocator of Kubernetes 1.34 has faults that later releases mend, and Tidemark follows those. So
-these clusters have no `distinctAttribute`, no request for several shares of a device, no taint or
-constraint on a partition, and an incomplete pool only where it is asked for `All`.
+these clusters have no `distinctAttribute`, no taint or constraint on a partition, and an incomplete
+pool only where it is asked for `All`. With consumable capacity, each request is for one device: the
+scheduler panics once a request counts past the end of a slice.
 """
 
 import random
@@ -19,10 +20,12 @@ from services.kube.objects import NODES, PODS
 from tests.e2e.differential.clusters import JUDGE
 
 NAMESPACE = "claims"
-ALPHA_GATES = ",".join(
-    f"DRA{each}=true"
-    for each in ("PartitionableDevices", "ConsumableCapacity", "DeviceTaints", "ExtendedResource")
+GATES = (
+    "",
+    "DRAPartitionableDevices=true,DRADeviceTaints=true,DRAExtendedResource=true",
+    "DRAConsumableCapacity=true",
 )
+"""The scheduler's feature gates, which seeds take in turn."""
 EXTENDED = "example.com/gpu"
 GPU, NIC, FABRIC, CHIP, LINK = (
     f"{each}.example.com" for each in ("gpu", "nic", "fabric", "chip", "link")
@@ -34,10 +37,11 @@ IT = f"device.attributes['{GPU}']"
 
 
 class RandomDevices:
-    """With `alpha`, it also has tainted, partitionable and consumable devices, and more."""
+    """It uses only the features that its `gates` give the scheduler."""
 
-    def __init__(self, seed, alpha, nodes=10, probes=50):
-        self._rng, self._alpha = random.Random(seed), alpha
+    def __init__(self, seed, nodes=10, probes=50):
+        self._rng, self.gates = random.Random(seed), GATES[seed % len(GATES)]
+        self._alpha, self._consumable = (self.gates == each for each in GATES[1:])
         self.nodes = [f"d{seed}-node-{number}" for number in range(nodes)]
         self._slices, self._held = [], []
         for node in self.nodes:
@@ -96,7 +100,7 @@ class RandomDevices:
             self._publish(NIC, node, [nics])
         if self._alpha and self._chance(0.8):
             self._publish_partitions(node)
-        if self._alpha and self._chance(0.8):
+        if self._consumable and self._chance(0.9):
             self._publish_link(node)
 
     def _root(self):
@@ -188,7 +192,9 @@ class RandomDevices:
         return [*claims, self._pick(*usable)] if usable and self._chance(0.08) else claims
 
     def _claim(self):
-        drivers = [GPU] * 6 + [NIC, FABRIC] + [CHIP, CHIP, LINK, LINK] * self._alpha
+        drivers = (
+            [GPU] * 6 + [NIC, FABRIC] + [CHIP] * 3 * self._alpha + [LINK] * 9 * self._consumable
+        )
         chosen = [self._pick(*drivers) for _ in range(self._pick(1, 1, 2, 2, 3))]
         requests = [self._request(f"r{n}", driver) for n, driver in enumerate(chosen)]
         names = [
@@ -221,7 +227,9 @@ class RandomDevices:
         if driver == LINK:
             wanted = {"requests": {"bandwidth": self._pick("500M", "2G", "3G", "5G", "7G")}}
             return exact | ({"capacity": wanted} if self._chance(0.8) else {})
-        if driver != CHIP and self._chance(0.1):
+        if self._consumable:
+            exact |= {"allocationMode": "ExactCount", "count": 1}
+        elif driver != CHIP and self._chance(0.1):
             exact["allocationMode"] = "All"
         else:
             exact |= {"allocationMode": "ExactCount", "count": self._pick(1, 1, 1, 1, 2, 2, 3)}
