@@ -88,6 +88,6 @@ def _burst(original, quiet):
         added += sum(each.after - each.before for each in raises)
         cluster.append(*raises)
         cluster.now += cluster.state.settings.scale_up_batch_time
-    cluster.wait(seconds(11))
+    assert not of_kind(cluster.wait(seconds(11)), FloorRaised)
     assert spent and not cluster.state.verdicts.unplaceable
     return sum(spent), len(spent), added

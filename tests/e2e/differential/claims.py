@@ -57,9 +57,11 @@ class RandomDevices:
             await kube.create(DEVICE_CLASSES.path(), _object("DeviceClass", driver, spec))
         for number, name in enumerate(self.nodes):
             room = {"cpu": "8", "memory": "8Gi", "pods": "110"}
-            room |= {EXTENDED: "2"} if self._chance(0.3) else {}
+            has_plugin = self._chance(0.3)
+            room |= {EXTENDED: "2"} if has_plugin else {}
+            labels = {"rack": str(number % 3), "plugin": "yes" if has_plugin else "no"}
             node = {
-                "metadata": {"name": name, "labels": {"rack": str(number % 3)}},
+                "metadata": {"name": name, "labels": labels},
                 "spec": {"taints": [] if number else [UPDATING]},
                 "status": {
                     "allocatable": room,
@@ -295,6 +297,11 @@ class RandomDevices:
         if self._alpha and self._chance(0.15):
             limits = {EXTENDED: self._pick("1", "1", "2", "3")}
             spec["containers"][0]["resources"] = {"limits": limits}
+            # To a pod that has claims too, 1.34 gives the resource twice on a node with a plugin.
+            if self._chance(0.5):
+                spec["nodeSelector"] = {"plugin": "no"}
+            else:
+                claims, entries, templated = [], [], {}
         if "'All'" in str(claims) and self._chance(0.2):
             spec["tolerations"] = [UPDATING]
         pod = {"metadata": {"name": name}, "spec": spec | {"resourceClaims": entries}}
