@@ -20,8 +20,8 @@ LOOP_LENGTH = 32
 """A device has at most this many attributes and capacities."""
 
 _TOKEN = re.compile(
-    r"""//[^\n]*|[bB]?[rR](?P<raw>'''|\"\"\"|'|").*?(?P=raw)"""
-    r"""|(?P<quote>'''|\"\"\"|'|")(?:\\.|[^\\])*?(?P=quote)|\w+|\S""",
+    r"""//[^\n]*|[bB]?[rR](?P<raw>'''|\"\"\"|'|").*?(?:(?P=raw)|$)"""
+    r"""|(?P<quote>'''|\"\"\"|'|")(?:\\.?|[^\\])*?(?:(?P=quote)|$)|\w+|\S""",
     re.DOTALL,
 )
 _NO_SUCH_KEY = re.compile(r'Key not found in map : "?([^"]*)')

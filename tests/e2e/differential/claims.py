@@ -1,6 +1,6 @@
 """Seeded random clusters, dense in devices and in claims for them.
 
-The allocator of Kubernetes 1.34 has faults that later releases mend, and Tidemark follows those. So
+The allocator of Kubernetes 1.34 has faults, where Tidemark keeps to what the API promises. So
 these clusters have no `distinctAttribute`, no taint or constraint on a partition, and an incomplete
 pool only where it is asked for `All`. With consumable capacity, each request is for one device: the
 scheduler panics once a request counts past the end of a slice.

@@ -268,4 +268,5 @@ def test_an_extended_resource_is_served_by_a_device_class_or_by_a_device_plugin(
     cluster.change("device_classes", "gpu", extended_resource="example.com/gpu")
     assert cluster.floors() == {"dra": 2}
     cluster.group("plugin", extra={"example.com/gpu": 2})
+    cluster.wait(minutes(1))
     assert cluster.floors() == {"dra": 2, "plugin": 3}

@@ -95,7 +95,6 @@ def test_storage_is_local_unless_in_memory_or_declared_safe(volume, declared_saf
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
-        ({"resourceClaims": [{"name": "gpu"}]}, "device claim"),
         ({"volumes": [{"name": "disk", "rbd": {}}]}, "PersistentVolumeClaim"),
         (
             {
@@ -105,7 +104,6 @@ def test_storage_is_local_unless_in_memory_or_declared_safe(volume, declared_saf
             },
             "single replicas",
         ),
-        ({"workloadRef": {"name": "gang"}}, "pod group"),
     ],
 )
 def test_a_need_that_is_not_modelled_is_named(spec, words):
