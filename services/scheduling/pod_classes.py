@@ -147,6 +147,11 @@ class PodClasses:
         tolerations = shape.tolerations if by_taints else _TOLERATES_ALL
         return self._placement(selector, terms, tolerations, (), ())
 
+    def unpinned(self, placement: Placement) -> Placement:
+        """Admits the nodes on which the scheduler tries to allocate the pod's other claims."""
+        selector, terms, tolerations = placement.selector, placement.terms, placement.tolerations
+        return self._placement(selector, terms, tolerations, placement.volume_terms, ())
+
     def _placement(
         self,
         selector: Selector,

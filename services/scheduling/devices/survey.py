@@ -100,7 +100,8 @@ class Survey:
         if not faults:
             return None
         codes = self.kinds(self.reads_identity(claims.ask))[1]
-        reached = np.isin(codes, list(faults)) & snapshot.table.admits(pod_class.placement)
+        admitted = snapshot.table.admits(snapshot.classes.unpinned(pod_class.placement))
+        reached = np.isin(codes, list(faults)) & admitted
         for resource, amount in pod_class.requests.items():
             reached &= snapshot.free(resource) >= amount
         if not reached.any():

@@ -237,6 +237,18 @@ def test_a_pod_stays_if_its_selector_would_fail_on_any_node_that_it_may_use():
     assert cluster.drain_objection(node) == NoRoom(pod)
 
 
+def test_a_selector_fails_even_on_nodes_that_another_claim_of_the_pod_rules_out():
+    cluster = DeviceCluster()
+    [node], shared = cluster.gpu_group("a", EIGHT, 1), cluster.sharing(ONE)
+    cluster.gpu_group("old", pool(gpus(1)), 1)
+    cluster.running(shared, node, 0)
+    [own] = cluster.claiming(asking(exactly(1, A))).device_claims
+    cluster.pods(shape(device_claims=(*shared.device_claims, replace(own, name="own"))))
+
+    why = verdict(cluster).devices
+    assert (why.cause, why.claim) == (DeviceCause.NO_ATTRIBUTE, "own")
+
+
 def test_an_evicted_pod_gives_back_its_device_of_the_network():
     cluster = DeviceCluster()
     node, _ = cluster.group(nodes=2)
