@@ -219,19 +219,23 @@ class RandomDevices:
 
     def _request(self, name, driver):
         if driver != LINK and self._chance(0.25):
-            ways = [{"name": f"way-{n}", **self._exactly(driver)} for n in range(self._pick(2, 3))]
+            # Past its first device, 1.34 takes a later `All` for the first alternative.
+            ways = [
+                {"name": f"way-{n}", **self._exactly(driver, may_be_all=not n)}
+                for n in range(self._pick(2, 3))
+            ]
             return {"name": name, "firstAvailable": ways}
         admin = {"adminAccess": True} if driver in (GPU, NIC) and self._chance(0.12) else {}
         return {"name": name, "exactly": self._exactly(driver) | admin}
 
-    def _exactly(self, driver):
+    def _exactly(self, driver, may_be_all=True):
         exact = {"deviceClassName": driver if self._chance(0.99) else "missing"}
         if driver == LINK:
             wanted = {"requests": {"bandwidth": self._pick("500M", "2G", "3G", "5G", "7G")}}
             return exact | ({"capacity": wanted} if self._chance(0.8) else {})
         if self._consumable:
             exact |= {"allocationMode": "ExactCount", "count": 1}
-        elif driver != CHIP and self._chance(0.1):
+        elif may_be_all and driver != CHIP and self._chance(0.1):
             exact["allocationMode"] = "All"
         else:
             exact |= {"allocationMode": "ExactCount", "count": self._pick(1, 1, 1, 1, 2, 2, 3)}
