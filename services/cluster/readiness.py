@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from events.apis import ApiStatus
 from events.cluster import DELETION_CANDIDATE, TO_BE_DELETED, Node
 from events.devices import DeviceSet
 from events.groups import Machine
@@ -10,6 +11,7 @@ from events.shapes import Taint
 from events.state import State
 from services.cluster.device_pools import (
     awaited_drivers,
+    device_api_status,
     is_gpu_driver,
     knows_devices,
     next_devices,
@@ -61,7 +63,7 @@ class Usability:
         if machine.outdated:
             return False
         declared = self._group.template.devices if self._group else ()
-        if declared and knows_devices(self._state):
+        if declared and device_api_status(self._state) is ApiStatus.SERVED:
             missing = {pool.driver for pool in declared} - self._drivers_on(node)
             if missing and not missing.isdisjoint(self._working_drivers):
                 return True

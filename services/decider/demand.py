@@ -13,6 +13,7 @@ from events.reasons import PodsExpected
 from events.shapes import Shape, Unmodelled
 from events.state import State
 from events.verdicts import Unplaceable
+from services.cluster.device_pools import device_api_status, knows_devices
 from services.cluster.groups import GroupState, MachineWithNode
 from services.cluster.requests import awaits_request
 from services.cluster.state import ClusterState
@@ -194,6 +195,11 @@ class Demand:
         if pod_class.shape.unmodelled:
             need = pod_class.shape.unmodelled[0]
             self.unplaceable += [Unplaceable(each, unmodelled=need) for each in subjects(pods)]
+        elif pod_class.claims and not knows_devices(self._cluster.state):
+            # Until the watcher has looked, there is nothing to say of these pods.
+            if device_api_status(self._cluster.state):
+                need = Unmodelled.DEVICE_CLAIM
+                self.unplaceable += [Unplaceable(each, unmodelled=need) for each in subjects(pods)]
         elif claim := pod_class.storage.unavailable:
             self.unplaceable += [Unplaceable(each, volume_claim=claim) for each in subjects(pods)]
         elif not (pod_class.shape.scale_up_delay or self._delay or self._has_claims):

@@ -104,7 +104,7 @@ def wheel(tmp_path_factory):
 def test_the_wheel_has_the_contract_suite_and_only_the_fakes_that_a_demo_imports(wheel):
     files = [name for name in ZipFile(wheel).namelist() if name.endswith(".py")]
     held = {name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for name in files}
-    demos = "from services.sandbox.demo import rolling, runner, scaling, sleeping"
+    demos = "from services.sandbox.demo import devices, rolling, runner, scaling, sleeping"
     command = [sys.executable, "-c", f"{demos}; import sys; print(*sys.modules)"]
     imported = subprocess.check_output(command, text=True, cwd=CHECKOUT).split()
 

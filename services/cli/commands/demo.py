@@ -40,3 +40,11 @@ def zero(keep: Keep = False) -> None:
     from services.sandbox.demo import runner, sleeping
 
     runner.run_demo(sleeping.story(), keep=keep)
+
+
+@app.command()
+def gpu(keep: Keep = False) -> None:
+    """Watch GPU nodes come from zero for device claims, and go again, under the real scheduler."""
+    from services.sandbox.demo import devices, runner
+
+    runner.run_demo(devices.STORY, keep=keep)

@@ -186,7 +186,7 @@ OTHERS: dict[str, Renamed | Needless | Unsafe] = {
     ),
     **_needless("attach limits are always counted", switch="enable-csi-node-aware-scheduling"),
     **_needless(
-        "a pod with a device claim always keeps its node, and gets no new one",
+        "device claims are always simulated",
         switch="enable-dynamic-resource-allocation",
     ),
     **_needless(

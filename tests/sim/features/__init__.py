@@ -3,6 +3,7 @@
 from tests.sim.cluster import fork
 from tests.sim.features.capacity import Capacity
 from tests.sim.features.churn import Churn
+from tests.sim.features.devices import Devices
 from tests.sim.features.disks import Disks
 from tests.sim.features.drains import Drains
 from tests.sim.features.finalizers import Finalizers
@@ -43,6 +44,7 @@ FEATURES = {
     "requests": Requests,
     "gangs": Gangs,
     "capacity": Capacity,
+    "devices": Devices,
 }
 SHARE = 0.2
 

@@ -49,8 +49,8 @@ class Devices(Feature):
         super().__init__(sim, rng)
         self._storage, self._driver = sim.cluster.storage, install_driver(sim)
         small, large = Gpus(2, "small"), Gpus(4, "large")
-        add_gpu_group(sim, "small", small, small.counted(), rng.randint(0, 1))
-        add_gpu_group(sim, "large", large, large.described())
+        add_gpu_group(sim, "small-gpus", small, small.counted(), rng.randint(0, 1))
+        add_gpu_group(sim, "large-gpus", large, large.described())
         sources = (
             gpus.claim_template("server"),
             gpus.claim_template("trainer", gpus.of_model("large"), count=rng.randint(1, 3)),

@@ -9,9 +9,11 @@ from events.observations import FRESH_FOR
 from events.reasons import Broken, Moved
 from services.cluster.readiness import NOTICES, WARNINGS
 from tests.sim.aws.rolls import NOBODY
+from tests.sim.checks.drains import STALE_S
 from tests.sim.checks.referee import NOTICE_S
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.features.feature import Feature
+from tests.sim.kube.devices import SLICES, gpus_of
 from tests.sim.kube.pods import is_ready, node_of, taints_of
 from tests.sim.kube.storage import key_of
 from tests.sim.world import POOL
@@ -168,10 +170,17 @@ class Watch:
         self._sim.referee.tally[f"{deed} a node: {type(reason).__name__}"] += 1
         if knew(self._protected_since):
             self._fail(Rule.VETO, f"{what}, which has {DO_NOT_DISRUPT}")
-        if isinstance(reason, Broken) and knew(self._ready_since):
+        if isinstance(reason, Broken) and knew(self._ready_since) and not self._lacked_gpus(node):
             self._fail(Rule.REPAIR, f"{what}, which is ready")
         if isinstance(reason, Moved) and (group := self._undelivered(reason.move)):
             self._fail(Rule.CALM, f"{what}, before the new nodes of {group} had come")
+
+    def _lacked_gpus(self, name):
+        """Whether the node's driver has been down, as lately as a view may show."""
+        node, then = self._storage["nodes"].get(name), self._storage.timestamp(-STALE_S)
+        slices = (s for s in self._storage[SLICES].values() if s["spec"]["nodeName"] == name)
+        is_old = any(each["metadata"]["creationTimestamp"] < then for each in slices)
+        return node is not None and gpus_of(node).count > 0 and not is_old
 
     def _undelivered(self, move):
         began_at, plan = self._began_at[move]

@@ -145,6 +145,9 @@ def test_an_old_node_that_loses_its_declared_devices_is_unready_only_from_then_o
     assert [member.node.name for member in group(cluster).unready] == [node]
     assert unready_since(cluster.state, cluster.state.nodes[node]) == cluster.now
 
+    cluster.change("apis", "resource_slices", status=ApiStatus.FAILING)
+    assert not group(cluster).unready
+
 
 def test_a_new_driver_that_has_reached_only_some_nodes_makes_none_unready():
     cluster = Cluster(scale_down_enabled=False)
