@@ -4,9 +4,12 @@ import pytest
 
 from events.apis import ApiStatus, OptionalApi
 from events.capacity import CapacityBuffer, CapacityQuota, NodeCapacity
+from events.entries import encode
 from events.intents import FloorRaised
 from events.reasons import BuffersShort, Closed, Closure, Need, Needed, Rejection
 from events.shapes import Taint
+from services.decider import Decider
+from services.history.export.redaction import NameCollector, Redaction
 from tests.unit.builders import (
     GIB,
     HOST,
@@ -19,6 +22,7 @@ from tests.unit.builders import (
     selector,
     shape,
 )
+from tests.unit.decider.test_gangs import gang
 
 
 def with_capacity_apis(**settings):
@@ -203,3 +207,18 @@ def test_growth_waits_for_the_first_look_at_the_quotas_but_not_for_long():
 
     cluster.wait(seconds(31))
     assert cluster.floors() == {"a": 1}
+
+
+@pytest.mark.parametrize("limits", [{"nodes": 3}, {"cpu": 12000}])
+def test_a_redacted_state_keeps_its_verdicts_on_quotas_and_gangs(limits):
+    cluster = with_capacity_apis()
+    cluster.group()
+    quota(cluster, limits, "acme-cap")
+    buffer(cluster, 1, "acme/spare")
+    gang(cluster, "acme-training")
+    assert (cluster.floors(), len(cluster.state.verdicts.unplaceable)) == ({"a": 1}, 1)
+
+    hidden = Redaction(NameCollector.of(cluster.state, ())).state(cluster.state)
+
+    assert b"acme" not in encode(hidden)
+    assert Decider().decide(hidden, cluster.now).events == ()
