@@ -104,13 +104,13 @@ class Gangs(OptionalApiFeature):
     def _schedule(self):
         """As Volcano does, it marks as unschedulable only the members that found no node."""
         scheduler = self.sim.cluster.scheduler
-        for name, size in self._sizes.items():
+        for name in self._apps:
             members, snapshot, chosen = self.members(name), scheduler.snapshot(), {}
             waiting = [pod for pod in members if not (node_of(pod) or scheduler.is_assumed(pod))]
             for pod in waiting:
                 if homes := snapshot.homes(pod):
                     snapshot.place(pod, chosen.setdefault(key_of(pod), homes[0]))
-            is_whole = len(members) - len(waiting) + len(chosen) >= size
+            is_whole = len(members) - len(waiting) + len(chosen) >= self._sizes[name]
             for pod in waiting:
                 condition = SCHEDULABLE if key_of(pod) in chosen else UNSCHEDULABLE
                 if is_whole and key_of(pod) in chosen:
