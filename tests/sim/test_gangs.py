@@ -44,15 +44,15 @@ def a_gang_runs_on_a_node_that_could_go(stage, gangs):
 
 
 @pytest.mark.parametrize(
-    ("scene", "safeguard"),
+    ("scene", "spare", "safeguard"),
     [
-        (a_hopeless_gang_waits, (Gang, "missing_without")),
-        (a_gang_runs_on_a_node_that_could_go, (rules, "may_be_gang_member")),
+        (a_hopeless_gang_waits, 0, (Gang, "missing_without")),
+        (a_gang_runs_on_a_node_that_could_go, 1, (rules, "may_be_gang_member")),
     ],
 )
-def test_the_rule_for_gangs_holds_only_by_its_safeguards(scene, safeguard, monkeypatch):
+def test_the_rule_for_gangs_holds_only_by_its_safeguards(scene, spare, safeguard, monkeypatch):
     def play():
-        with staged(1) as stage:
+        with staged(spare) as stage:
             scene(stage, Gangs(stage.sim, random.Random(0)))
             stage.run(until=260)
 
