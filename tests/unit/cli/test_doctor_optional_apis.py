@@ -40,7 +40,7 @@ class Server:
     ],
 )
 async def test_what_is_missing_is_named(served, flags, phrases):
-    options = parse("--namespace=default", *flags)[0]
+    options = parse(" ".join(["--namespace=default", *flags]))[0]
 
     findings = await check_optional_apis(options, Kube(Server(served)))
 
