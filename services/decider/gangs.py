@@ -66,8 +66,10 @@ class PendingGangs:
     def _admit(self, ref: GangRef, pending: PodsByClass) -> None:
         state = self._cluster.state
         if (min_count := min_count_of(state, ref)) is None:
-            if self._awaits_pod_group(ref, pending):
-                short = GangShort(ref.name, GangLack.POD_GROUP)
+            judged = (state.verdicts.unplaceable.get(each) for each in subjects(_all_of(pending)))
+            last_count = max((v.gang.min_count for v in judged if v and v.gang), default=0)
+            if self._awaits_pod_group(ref, pending, was_gang=last_count > 0):
+                short = GangShort(ref.name, GangLack.POD_GROUP, last_count)
                 self.unplaceable += [Unplaceable(each, gang=short) for each in self._take(pending)]
         elif (pod_group := state.pod_groups[ref.pod_group]).unmodelled:
             need = Unmodelled.POD_GROUP
@@ -78,13 +80,15 @@ class PendingGangs:
             for pod_class, pods in pending.items():
                 gang.members[pod_class.shape.gang_task] += len(pods)
 
-    def _awaits_pod_group(self, ref: GangRef, pending: PodsByClass) -> bool:
+    def _awaits_pod_group(self, ref: GangRef, pending: PodsByClass, *, was_gang: bool) -> bool:
         """Otherwise the pods get nodes one by one: the gang's size may never be known."""
         state = self._cluster.state
         if (api := state.apis.get(ref.api)) is None:
             return True
         if api.status is not ApiStatus.SERVED or ref.pod_group in state.problems:
             return False
+        if was_gang:  # A cancelled job can lose its PodGroup before its pods.
+            return True
         # A label or an annotation may be a stray one, which the pod's scheduler ignores.
         oldest = min(pod.created for pod in _all_of(pending))
         is_native = ref.api in (GangApi.POD_GROUP, GangApi.WORKLOAD)

@@ -1,6 +1,5 @@
 """A CapacityBuffer and a CapacityQuota, whose CRDs come and go while Tidemark runs."""
 
-from events.observations import ApisChanged
 from services.kube.optional import CAPACITY_BUFFERS, CAPACITY_QUOTAS
 from services.sandbox.cluster import POOL_LABEL
 from tests.e2e.custom_resources import answers, installed
@@ -32,7 +31,7 @@ async def test_a_buffer_follows_its_workload_within_a_quota_until_its_crd_goes(s
         selector = {"matchLabels": {POOL_LABEL: "web"}}
         quota = await create_quota("web", {"selector": selector, "limits": limits})
         tidemark = embedded(*HASTY, *FLAGS)
-        await tidemark.logged(ApisChanged)
+        await tidemark.logged("apis_changed")
         async with installed(kube, CAPACITY_BUFFERS.at("v1beta1"), "CapacityBuffer") as create:
             buffer = await create("spare", {"scalableRef": app, "percentage": 150})
             lost = await create("lost", {"podTemplateRef": {"name": "gone"}, "replicas": 1})

@@ -1,6 +1,5 @@
 """Gangs on the real API server. Its scheduler knows no gangs, and binds each pod that fits."""
 
-from events.verdicts import PodsJudged
 from services.kube.objects import Resource
 from services.sandbox.clusterapi import api
 from tests.e2e.custom_resources import answers, installed
@@ -22,7 +21,7 @@ async def test_a_gang_is_bought_for_whole_and_keeps_its_nodes_until_it_ends(sand
     ):
         await plugins("b", {"minMember": 3})
         await sandbox.create(second)
-        await tidemark.logged(PodsJudged)
+        await tidemark.logged("pods_judged")
         await eventually(lambda: len(sandbox.pods("b")) == 3)
         why = ("why", "pod", sandbox.pods("b")[0].metadata.name)
         await answers(lambda: tidemark.cli(*why), lambda said: "1 would find no room" in said)

@@ -123,9 +123,11 @@ def _merge_patch(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """What differs. Below the top, a key that `new` lacks is removed."""
     patch = {}
     for key, value in new.items():
-        if (before := old.get(key)) != value:
-            is_nested = isinstance(before, dict) and isinstance(value, dict)
-            patch[key] = _merge_patch(before, dict.fromkeys(before) | value) if is_nested else value
+        if (before := old.get(key)) == value:
+            continue
+        if isinstance(before, dict) and isinstance(value, dict):
+            value = _merge_patch(before, dict.fromkeys(before) | value)
+        patch[key] = value
     return patch
 
 

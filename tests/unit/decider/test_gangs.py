@@ -153,6 +153,18 @@ def test_pods_wait_for_their_pod_group_only_if_it_can_come(api, status, at_first
     assert cluster.floors() == {"a": later}
 
 
+def test_a_cancelled_gang_whose_pod_group_goes_before_its_pods_gets_no_node():
+    cluster = Cluster()
+    cluster.group(max_size=3)
+    [pod, *_] = gang(cluster)
+    cluster.wait(minutes(5))
+
+    cluster.drop("pod_groups", *cluster.state.pod_groups)
+    cluster.wait(minutes(5))
+
+    assert (cluster.floors(), verdict(cluster, pod).gang.lacks) == ({"a": 0}, GangLack.POD_GROUP)
+
+
 def test_a_pod_group_with_a_topology_constraint_is_set_aside():
     cluster = Cluster()
     cluster.group()

@@ -3,8 +3,10 @@
 {{- /* The capacity APIs whose flags are on, as a JSON list. */}}
 {{- define "tidemark.capacityAPIs" -}}
 {{- $resources := list }}
-{{- range $flag, $resource := dict "capacity-buffer-controller-enabled" "capacitybuffers" "capacity-buffer-pod-injection-enabled" "capacitybuffers" "capacity-quotas-enabled" "capacityquotas" }}
-{{- if has (get $.Values.extraArgs $flag | toString | lower) (list "true" "t" "1") }}
+{{- $apis := dict "capacity-buffer-controller-enabled" "capacitybuffers" "capacity-buffer-pod-injection-enabled" "capacitybuffers" "capacity-quotas-enabled" "capacityquotas" }}
+{{- range $flag, $value := .Values.extraArgs }}
+{{- $resource := get $apis (replace "_" "-" $flag) }}
+{{- if and $resource (has (toString $value | lower) (list "true" "t" "1")) }}
 {{- $resources = append $resources $resource }}
 {{- end }}
 {{- end }}
