@@ -46,6 +46,8 @@ def plan_whole(
     options = option_cache.options(cluster)
     upcoming = ScaleUpSimulation(cluster, demand, options, measures_room=True, later=pod_counts)
     simulation = upcoming.simulation
+    for members in upcoming.of_gangs.values():
+        simulation.schedule_all({each: n for each, n in members.items() if each in demand.pods})
     for node in cluster.unmanaged.virtual:
         simulation.close(node)
     for option in (each for each in options if each.group.name in avoided):

@@ -7,6 +7,7 @@ from services.decider.demand import Demand
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.whole import WholePlan, plan_whole
 from tests.unit.builders import Cluster, shape
+from tests.unit.decider.test_gangs import gang
 
 WORKER = shape(cpu=3, app="worker")
 
@@ -50,5 +51,13 @@ def test_pending_pods_get_the_free_room_first():
     cluster = Cluster()
     cluster.group(nodes=1)
     cluster.pods(shape(cpu=2))
+
+    assert planned(cluster, 1) == WholePlan({"a": 1})
+
+
+def test_a_pending_gang_gets_the_free_room_first():
+    cluster = Cluster()
+    cluster.group(nodes=2)
+    gang(cluster, pods=2)
 
     assert planned(cluster, 1) == WholePlan({"a": 1})
