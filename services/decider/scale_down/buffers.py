@@ -11,37 +11,37 @@ from services.cluster.state import ClusterState
 from services.decider.buffers import buffers_of, grew_in_vain
 from services.decider.headroom import HeadroomTarget
 from services.decider.scale_down.headroom import Headroom
+from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts
 
 
 class BufferTracker:
-    """A node stays if a buffer's pods are on it, or if its own pods could land in their room."""
+    """A node stays if the buffers need its room, or if its own pods could land in their room."""
 
     def __init__(self, cluster: ClusterState, pending: PodCounts, going: Sequence[str]) -> None:
-        self._holders: dict[str, str] = {}
+        self._pending, self._buffers = pending, buffers_of(cluster)
+        self._gone: tuple[str, ...] = ()
+        self._in_use: set[str] = set()
+        """The nodes that simulated pods are on, be they pending, evicted or a buffer's."""
+        self._in_vain: dict[str, str] = {}
         self._headroom: dict[str, Headroom] = {}
-        pod_counts, names = buffers_of(cluster)
-        if not pod_counts:
+        if not self._buffers.pod_counts:
             return
-        simulation = baseline(cluster, pending, also_going=going, new_classes=pod_counts)
-        grid, nodes, before = simulation.grid, cluster.snapshot.table.nodes, len(simulation.placed)
-        left = simulation.schedule_all(pod_counts)
-        placed = simulation.placed[before:]
-        for pod_class, row, _ in placed:
-            self._holders.setdefault(nodes[row].name, names[pod_class])
-        for group in cluster.groups if left else ():
-            if grew_in_vain(simulation, group, left):  # It would only be added again.
-                self._holders[group.newest] = names[next(iter(left))]
-        for pod_class, name in names.items():
-            # Each buffer's room is measured with only the other buffers' pods in place.
-            if own := [(row, pods) for each, row, pods in placed if each is pod_class]:
-                savepoint = simulation.savepoint()
-                for row, pods in own:
-                    simulation.put(pod_class, row, -pods)
-                rows = np.flatnonzero(grid.admitted(pod_class.placement) & (grid.preference > 0))
-                target = HeadroomTarget(pod_class.requests, sum(pods for _, pods in own))
-                self._headroom[name] = Headroom(name, rows, target, grid)
-                simulation.roll_back(savepoint)
+        classes = *pending, *self._buffers.pod_counts
+        simulation = self._simulation = baseline(cluster, also_going=going, new_classes=classes)
+        savepoint = simulation.savepoint()
+        self._left = self._place(())
+        self._in_use = self._receivers()
+        for group in cluster.groups if self._left else ():
+            if grew_in_vain(simulation, group, self._left):  # It would only be added again.
+                self._in_vain[group.newest] = self._buffers.names[next(iter(self._left))]
+        for pod_class, name in self._buffers.names.items():
+            self._measure(pod_class, name)
+        simulation.roll_back(savepoint)
+
+    @property
+    def steps(self) -> int:
+        return self._simulation.steps if self._buffers.pod_counts else 0
 
     def copy(self) -> "BufferTracker":
         """To try out removals that may not be made."""
@@ -51,9 +51,47 @@ class BufferTracker:
 
     def objection(self, node: str) -> Needed | None:
         needing = (name for name, each in self._headroom.items() if each.needs(node))
-        name = self._holders.get(node) or next(needing, None)
+        name = self._in_vain.get(node) or next(needing, None)
+        if name is None and node in self._in_use:
+            left, _ = self._try((*self._gone, node))
+            worse = (each for each, pods in left.items() if pods > self._left.get(each, 0))
+            name = next((self._buffers.names[each] for each in worse), None)
         return Needed(Need.BUFFER, name) if name else None
 
     def take(self, node: str) -> None:
+        if self._buffers.pod_counts:
+            self._gone = *self._gone, node
+        if node in self._in_use:
+            _, self._in_use = self._try(self._gone)
         for headroom in self._headroom.values():
             headroom.take(node)
+
+    def _try(self, gone: Sequence[str]) -> tuple[PodCounts, set[str]]:
+        savepoint = self._simulation.savepoint()
+        found = self._place(gone), self._receivers()
+        self._simulation.roll_back(savepoint)
+        return found
+
+    def _place(self, gone: Sequence[str]) -> PodCounts:
+        """As a scale-up would without those nodes: real pods first. Returns the buffers' rest."""
+        simulation = self._simulation
+        for evicted in [simulation.with_received(node, simulation.drain(node)) for node in gone]:
+            simulation.schedule_all(evicted)
+        simulation.schedule_all(self._pending)
+        return simulation.schedule_all(self._buffers.pod_counts)
+
+    def _receivers(self) -> set[str]:
+        nodes = self._simulation.snapshot.table.nodes
+        return {nodes[row].name for row, pods in self._simulation.received.items() if pods}
+
+    def _measure(self, pod_class: PodClass, name: str) -> None:
+        """A buffer's room is measured with only the other buffers' pods in place."""
+        simulation, grid = self._simulation, self._simulation.grid
+        if own := [(row, pods) for each, row, pods in simulation.placed if each is pod_class]:
+            savepoint = simulation.savepoint()
+            for row, pods in own:
+                simulation.put(pod_class, row, -pods)
+            rows = np.flatnonzero(grid.admitted(pod_class.placement) & (grid.preference > 0))
+            target = HeadroomTarget(pod_class.requests, sum(pods for _, pods in own))
+            self._headroom[name] = Headroom(name, rows, target, grid)
+            simulation.roll_back(savepoint)

@@ -55,7 +55,7 @@ class RemovalSimulation:
 
     @property
     def steps(self) -> int:
-        return self._drains.simulation.steps
+        return self._drains.simulation.steps + self._buffers.steps
 
     def receives_pods(self, candidate: Candidate) -> bool:
         return self._drains.receives_pods(candidate.node.name)

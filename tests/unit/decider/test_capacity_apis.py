@@ -94,6 +94,29 @@ def test_only_the_nodes_beyond_a_buffer_go_and_the_rest_go_with_it():
     assert len(cluster.removed()) == 3
 
 
+@pytest.mark.parametrize(("nodes", "removed"), [(2, 0), (3, 0), (4, 1)])
+def test_a_buffer_and_a_pending_pod_do_not_count_on_the_same_node(nodes, removed):
+    cluster = with_capacity_apis()
+    cluster.group(nodes=nodes, max_size=nodes)
+    cluster.pods(shape(cpu=3))
+    buffer(cluster, 2)
+
+    cluster.wait(minutes(11))
+
+    assert len(cluster.removed()) == removed
+
+
+@pytest.mark.parametrize("kept", "ab")
+def test_a_buffer_uses_a_node_that_has_to_stay_anyway(kept):
+    cluster = with_capacity_apis()
+    nodes = {name: cluster.group(name, nodes=1, min_size=int(name == kept)) for name in "ab"}
+    buffer(cluster, 1)
+
+    cluster.wait(minutes(11))
+
+    assert [cluster.removed()] == [names for name, names in nodes.items() if name != kept]
+
+
 @pytest.mark.parametrize(("cpu", "is_removed"), [(0.5, True), (1.5, False)])
 def test_a_node_stays_if_its_pods_could_land_in_a_buffers_room(cpu, is_removed):
     cluster = with_capacity_apis()
