@@ -14,6 +14,9 @@ from services.decider.scale_down.headroom import Headroom
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts
 
+STEPS_A_CHECK = 30
+"""To check one node against one buffer's headroom."""
+
 
 class BufferTracker:
     """A node stays if the buffers need its room, or if its own pods could land in their room."""
@@ -25,6 +28,7 @@ class BufferTracker:
         """The nodes that simulated pods are on, be they pending, evicted or a buffer's."""
         self._in_vain: dict[str, str] = {}
         self._headroom: dict[str, Headroom] = {}
+        self._checks = 0
         if not self._buffers.pod_counts:
             return
         classes = *pending, *self._buffers.pod_counts
@@ -41,7 +45,8 @@ class BufferTracker:
 
     @property
     def steps(self) -> int:
-        return self._simulation.steps if self._buffers.pod_counts else 0
+        placing = self._simulation.steps if self._buffers.pod_counts else 0
+        return placing + STEPS_A_CHECK * self._checks
 
     def copy(self) -> "BufferTracker":
         """To try out removals that may not be made."""
@@ -50,6 +55,7 @@ class BufferTracker:
         return other
 
     def objection(self, node: str) -> Needed | None:
+        self._checks += len(self._headroom)
         needing = (name for name, each in self._headroom.items() if each.needs(node))
         name = self._in_vain.get(node) or next(needing, None)
         if name is None and node in self._in_use:
@@ -63,6 +69,7 @@ class BufferTracker:
             self._gone = *self._gone, node
         if node in self._in_use:
             _, self._in_use = self._try(self._gone)
+        self._checks += len(self._headroom)
         for headroom in self._headroom.values():
             headroom.take(node)
 
