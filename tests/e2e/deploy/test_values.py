@@ -214,7 +214,7 @@ def test_the_uninstall_hook_has_the_actuators_account_groups_and_cluster_but_no_
 @pytest.mark.parametrize(
     ("flag", "shadow", "verbs"),
     [
-        (None, False, set()),
+        (False, False, set()),
         ("false", False, set()),
         (True, True, {"get", "list", "watch"}),
         (True, False, {"get", "list", "watch", "patch"}),

@@ -9,4 +9,6 @@ def check_redacted(entries):
     hide = Redaction(NameCollector.of(State(), entries))
     hide.state(State())
     # As values, like `tidemark replay`: labels that were sorted are in another order now.
-    check_decisions([hide.entry(entry) for entry in entries], after=0, form=list)
+    # The allowances tell workloads apart by the label "app", whose key is hidden too.
+    hidden = [hide.entry(entry) for entry in entries]
+    check_decisions(hidden, after=0, form=list, also_check=lambda *_: None)

@@ -6,7 +6,9 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from events.base import kind_of
 from events.intents import FloorRaised, RemovalRequested
+from events.provisioning_requests import RequestGivenBack, RequestProvisioned
 from events.reasons import Moved, PodsPending, Unneeded
 from tests.fakes.provisioning_requests import (
     ATOMIC,
@@ -191,6 +193,8 @@ class Requests(OptionalApiFeature):
         lives = state.request_lives.of
         for entry in fresh:
             match entry.event:
+                case RequestProvisioned() | RequestGivenBack():
+                    self.sim.referee.tally[kind_of(entry.event)] += 1
                 case FloorRaised(reasons=reasons):
                     shapes = (s for r in reasons if isinstance(r, PodsPending) for s in r.pods)
                     for shape in filter(None, map(state.shapes.get, shapes)):
