@@ -13,6 +13,8 @@ from events.shapes import Selector, Taint, Toleration
 
 DEVICE_SOURCES = ("device_classes", "resource_slices", "claim_templates", "resource_claims")
 """The optional APIs that claims are judged by. Each has the name of its table."""
+CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
+"""Before a DeviceClass's name, this makes an extended resource that the class serves."""
 
 
 class Version(Value, frozen=True):

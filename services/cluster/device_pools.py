@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from events.apis import ApiStatus
 from events.cluster import Node
 from events.devices import (
+    CLASS_RESOURCE,
     DEVICE_SOURCES,
     Counters,
     Device,
@@ -18,6 +19,7 @@ from events.devices import (
 )
 from events.entries import encode
 from events.groups import Group
+from events.shapes import Shape
 from events.state import State
 from events.templates import NodeTemplate
 
@@ -35,6 +37,14 @@ def device_api_status(state: State) -> ApiStatus | None:
 def knows_devices(state: State) -> bool:
     """Whether the log has the cluster's devices and claims, if perhaps not their latest changes."""
     return device_api_status(state) in (ApiStatus.SERVED, ApiStatus.FAILING)
+
+
+def needs_devices(state: State, shape: Shape) -> bool:
+    """By a claim, or by an extended resource that a DeviceClass may serve."""
+    return bool(shape.device_claims) or any(
+        each.extended_resource in shape.requests or CLASS_RESOURCE + each.name in shape.requests
+        for each in state.device_classes.values()
+    )
 
 
 class Pool(NamedTuple):

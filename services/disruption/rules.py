@@ -25,7 +25,7 @@ from events.reasons import Need, Needed, NodeNeverSeen, PodRule, Protected, Unre
 from events.shapes import Shape
 from events.wording import UNNAMED_WRITER
 from services.cluster.budgets import ignores_budgets
-from services.cluster.device_pools import device_api_status
+from services.cluster.device_pools import device_api_status, needs_devices
 from services.cluster.gangs import may_be_gang_member
 from services.cluster.membership import may_serve_elsewhere
 from services.cluster.ownership import may_have_a_node
@@ -283,9 +283,8 @@ def _has_two_budgets(it: PodSubject) -> bool:
 
 def _is_unmodelled(it: PodSubject) -> bool:
     """Without the latest slices and claims, a device that is taken could seem free."""
-    is_blind = (
-        it.shape.device_claims and device_api_status(it.cluster.state) is not ApiStatus.SERVED
-    )
+    state = it.cluster.state
+    is_blind = needs_devices(state, it.shape) and device_api_status(state) is not ApiStatus.SERVED
     return it.reschedulable and bool(it.shape.unmodelled or is_blind)
 
 

@@ -134,19 +134,21 @@ class Watcher:
         self._writer.sources[source.changes.table] = lambda: watch.current_at
 
     async def _until(self, is_needed: Callable[[State], bool]) -> None:
-        changed, has_new_shapes = Alarm(), False
+        changed, has_news = Alarm(), False
 
         def notice(entry: Entry | None) -> None:
-            nonlocal has_new_shapes
+            nonlocal has_news
             match event := entry and entry.event:
                 # Asking of all shapes at each batch would be quadratic. So new shapes are judged
                 # alone at once, and together with the rest of the state at the next confirmation.
                 case observations.ShapesChanged(seen=seen) if seen:
-                    has_new_shapes = True
+                    has_news = True
                     if is_needed(State(shapes={each.name: each for each in seen})):
                         changed.ring()
-                case observations.ViewConfirmed() if has_new_shapes:
-                    has_new_shapes = False
+                case observations.GroupsChanged():
+                    has_news = True
+                case observations.ViewConfirmed() if has_news:
+                    has_news = False
                     changed.ring()
                 case _ if isinstance(event, _NEW_NEEDS):
                     changed.ring()

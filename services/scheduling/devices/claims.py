@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from events.devices import ClaimSpec, DeviceConstraint, DeviceRequest, ExactRequest
+from events.devices import CLASS_RESOURCE, ClaimSpec, DeviceConstraint, DeviceRequest, ExactRequest
 from events.reasons import DeviceCause, DeviceMisfit
 from events.state import State
 from services.common.clock import LONG_AGO
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 MOST_DEVICES_A_CLAIM = 32
 MOST_PODS_A_CLAIM = 256
-CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
-"""Followed by a DeviceClass's name, this is an extended resource that the class serves."""
 
 Extended = tuple[tuple[str, int], ...]
 """A pod's requests for the extended resources that DeviceClasses serve."""

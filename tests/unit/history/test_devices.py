@@ -17,7 +17,7 @@ from services.history.savings.items import items_of
 from services.history.why import why_node, why_pod
 from services.sandbox import gpus, manifests
 from services.sandbox.gpus import DRIVER, Gpus
-from tests.unit.builders import Cluster, minutes
+from tests.unit.builders import Cluster, minutes, shape
 from tests.unit.gpus import claimant, gpu_group, publish, run
 from tests.unit.history import dumps
 from tests.unit.history.logs import Diary
@@ -120,6 +120,18 @@ async def test_without_the_api_no_claimant_moves_and_only_a_passing_fault_buys(s
     assert cluster.drain_objection(first) == PodBlocks(running, PodRule.UNMODELLED)
     assert cluster.floors()["b"] == bought
     assert bought or "list and watch resource.k8s.io/v1" in answer.next_step
+
+
+def test_without_the_api_no_pod_moves_whose_extended_resource_a_class_serves():
+    cluster = Cluster()
+    node, _ = gpu_group(cluster, "a", PAIR, nodes=2)
+    cluster.change("device_classes", DRIVER, extended_resource="example.com/gpu")
+    [pod] = cluster.pods(shape(extra={"example.com/gpu": 1}), on=node)
+    assert cluster.drain_objection(node) is None
+
+    cluster.change("apis", "resource_claims", status=ApiStatus.FAILING)
+
+    assert cluster.drain_objection(node) == PodBlocks(pod, PodRule.UNMODELLED)
 
 
 @pytest.mark.parametrize("source", [gpus.claim("gpu"), gpus.claim_template("gpu")])
