@@ -3,10 +3,12 @@ from msgspec.structs import replace
 
 from events.cluster import PodPhase
 from events.devices import DeviceClass, DeviceConstraint
+from events.hints import NominationRightChecked
 from events.reasons import DeviceCause, Filter, NoRoom
 from services.scheduling.snapshot import Snapshot
 from tests.unit.builders import minutes, selector, shape
 from tests.unit.claims import DRIVER, DeviceCluster, asking, exactly, gpus, milli, pool, where
+from tests.unit.decider import move_builders
 
 EIGHT, ONE = pool(gpus(8, model="a")), asking(exactly())
 SHAREABLE = pool(gpus(2, fields={"capacity": milli(memory=10), "allows_multiple": True}))
@@ -282,3 +284,40 @@ def test_an_extended_resource_is_served_by_a_device_class_or_by_a_device_plugin(
     cluster.group("plugin", extra={"example.com/gpu": 2})
     cluster.wait(minutes(1))
     assert cluster.floors() == {"dra": 2, "plugin": 3}
+
+
+def test_hints_name_only_as_many_pods_as_a_starting_node_will_have_devices_for():
+    cluster = DeviceCluster()
+    cluster.append(NominationRightChecked(True))
+    cluster.gpu_group("a", pool(gpus(4)))
+    small, large = (cluster.pods(cluster.claiming(asking(exactly(n))), 2) for n in (1, 3))
+    cluster.settle()
+    cluster.resize()
+    node = cluster.join(cluster.machine())
+
+    cluster.settle()
+    hinted = set(cluster.state.hints.nodes[node].pods)
+    assert len(hinted & set(small)) == len(hinted & set(large)) == 1
+
+
+def test_a_group_whose_node_lacks_the_declared_devices_is_not_grown_again():
+    cluster = DeviceCluster()
+    cluster.gpu_group("a", EIGHT)
+    cluster.pods(cluster.claiming(asking(exactly(1, A))))
+    cluster.settle()
+    cluster.resize()
+    cluster.publish(cluster.join(cluster.machine()), pool(gpus(8, model="b")))
+
+    cluster.wait(minutes(3))
+    assert cluster.floors() == {"a": 1}
+
+
+@pytest.mark.parametrize(("devices", "moves"), [(4, 1), (3, 0)])
+def test_a_cheaper_node_replaces_a_dear_one_only_if_it_has_the_devices(devices, moves):
+    cluster = DeviceCluster(scale_down_delay_after_add=minutes(0))
+    [node] = cluster.gpu_group("dear", EIGHT, 1, tags={"price": "3", **move_builders.ON})
+    cluster.gpu_group("cheap", pool(gpus(devices)), tags={"price": "2", **move_builders.ON})
+    for first in (0, 2):
+        cluster.running(cluster.claiming(asking(exactly(2))), node, first, first + 1)
+
+    assert len(move_builders.plans(cluster)) == moves
