@@ -1,6 +1,6 @@
 """Gives Tidemark, Karpenter or Cluster Autoscaler the same pods, on the real scheduler.
 
-First all pods are pending, and the autoscaler buys. With --fall, most of them then end.
+First all pods are pending, and the autoscaler buys. With --fall, half of them then end.
 """
 
 import asyncio
@@ -18,12 +18,14 @@ from tests.bench import cost, rig, works
 from tests.bench.contenders import CONTENDERS
 from tests.bench.figures import Figure, report
 from tests.bench.optimum import list_price
+from tests.bench.works import LEFT
 
-LEFT, FALL_S, SAMPLE_S = 164, 300, 5
+FALL_S, SAMPLE_S = 300, 5
 
 
 async def measure(options):
-    pods = cost.WORKS[options.work].pods(options)
+    before, left = works.fall(options.seed)
+    pods = before if options.fall else cost.WORKS[options.work].pods(options)
     total = sum(replicas for *_, replicas in pods)
 
     async def prepare(sandbox):
@@ -39,9 +41,8 @@ async def measure(options):
         options.command = contender.command
         async with rig.rig(options, [], cost.BOOT_S, prepare) as (sandbox, wait):
             await wait(lambda: len(sandbox.running()) > total)
-            found = [cost.figure(options, pods, await _nodes(sandbox))]
-            if options.fall:
-                found += await _fall(sandbox, wait, works.fallen(options.seed, pods, LEFT))
+            bought = cost.figure(options, pods, await _nodes(sandbox))
+            found = await _fall(sandbox, wait, left) if options.fall else [bought]
             await stop(*running)
     return found
 
@@ -83,5 +84,5 @@ async def benchmark(options):
 if __name__ == "__main__":
     parser = cost.parser(__doc__)
     parser.add_argument("--autoscaler", choices=CONTENDERS, default="tidemark")
-    parser.add_argument("--fall", action="store_true", help=f"Then leave {LEFT} of the pods.")
+    parser.add_argument("--fall", action="store_true", help=f"Halve {2 * LEFT} pods, not --work.")
     rig.run(benchmark, parser.parse_args())

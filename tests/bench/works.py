@@ -9,6 +9,7 @@ from services.common.errors import SetupError
 from tests.bench.optimum import MACHINES, workloads
 
 TRACE_COLUMNS = ("cpu_milli", "memory_mib")
+LEFT = 164
 
 
 def mix(seed, total=None):
@@ -37,8 +38,9 @@ def trace(seed, path, total=300):
     return [(*size, n) for size, n in Counter(random.Random(seed).sample(usable, total)).items()]
 
 
-def fallen(seed, pods, total):
-    """The same services with `total` pods among them, and at least one each."""
+def fall(seed):
+    """30 services before and after they fall to half as many pods, and at least one each."""
+    pods = mix(seed, 2 * LEFT)
     others = [at for at, (*_, replicas) in enumerate(pods) for _ in range(replicas - 1)]
-    left = Counter(random.Random(seed).sample(others, total - len(pods)))
-    return [(cores, gib, 1 + left[at]) for at, (cores, gib, _) in enumerate(pods)]
+    left = Counter(random.Random(seed).sample(others, LEFT - len(pods)))
+    return pods, [(cores, gib, 1 + left[at]) for at, (cores, gib, _) in enumerate(pods)]

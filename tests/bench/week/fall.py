@@ -36,7 +36,7 @@ def fall(seed):
         for c, gib in MACHINES
     )
     run = Week({}, groups, seconds(5), seconds(2), scale_down_delay_after_add=WAIT)
-    pods, services = works.mix(seed, 530), []
+    (pods, left), services = works.fall(seed), []
     for number, (cores, gib, count) in enumerate(pods):
         services.append([Replica(shape(cores, gib, f"app-{number}")) for _ in range(count)])
         for replica in services[-1]:
@@ -44,7 +44,7 @@ def fall(seed):
     run.until(run.world.now + minutes(1))
     run.configure(TAGS, scale_down_unneeded_time=WAIT)
 
-    for replicas, (*_, kept) in zip(services, works.fallen(seed, pods, 164), strict=True):
+    for replicas, (*_, kept) in zip(services, left, strict=True):
         # A ReplicaSet ranks its pods once: those beside most twins go first, then the newest.
         replicas.sort(key=lambda each: (run.scheduler.twins_beside(each), each.since))
         for replica in replicas[kept:]:
