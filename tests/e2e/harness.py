@@ -92,5 +92,5 @@ def _has_our_metadata(item):
 def deleted_by_name(sandbox):
     """The nodes that went, given that Cluster API chose none and none had a pod on it."""
     deletions = sandbox.controllers.deletions
-    assert [each for each in deletions if each.cause != Cause.API or each.pods] == []
+    assert not (wrong := [e for e in deletions if e.cause != Cause.API or e.pods]), wrong
     return sorted(each.node for each in deletions)

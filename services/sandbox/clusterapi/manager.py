@@ -91,7 +91,7 @@ class Manager:
 
     async def delete_machine(self, machine: Machine, cause: Cause) -> None:
         uid = machine.metadata.uid
-        self.ledger.causes[uid] = cause
+        self.ledger.causes.setdefault(uid, cause)
         with suppress(NotFound, Conflict):
             try:
                 options = {"preconditions": {"uid": uid}}

@@ -79,6 +79,10 @@ class Pools:
             self._annotated.discard(meta.uid)
         elif DELETE_MACHINE in meta.annotations:
             self._annotated.add(meta.uid)
+            pool = self._manager.owner(machine)
+            # Such a Machine goes by name, even if the pool first meets it as a surplus.
+            if pool and pool.infrastructure_kind == AZURE_POOL_KIND:
+                self._manager.ledger.causes[meta.uid] = Cause.API
 
     async def _match_machines(self, pool: Group) -> list[Machine]:
         manager, is_azure = self._manager, pool.infrastructure_kind == AZURE_POOL_KIND
