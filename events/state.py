@@ -200,11 +200,20 @@ class State(msgspec.Struct, dict=True):
                 self._change_intent(event, at)
         for part in (self.verdicts, self.orders, self.provisioning, self.hints):
             part.apply(event, at)
+        self._note_unseen_changes(entry)
         self.purchases.apply(event)
         self.drain_history.apply(event, self.pods, self.shapes, self.settings, at)
         self.workload_lives.apply(event, self.workloads, at)
         if not isinstance(event, ViewConfirmed):
             self.journal.latest = self.position
+
+    def _note_unseen_changes(self, entry: Entry) -> None:
+        """What was logged while a decision was being made is still news after that decision."""
+        if not entry.basis:
+            if isinstance(entry.event, Changes | GroupFact | SettingsChanged | PoliciesChanged):
+                self.verdicts.changed_at_position = entry.position
+        elif entry.basis.position < self.verdicts.changed_at_position:
+            self.verdicts.has_changed = self.verdicts.moves.has_changed = True
 
     def _change_intent(self, event: GroupEvent, at: datetime) -> None:
         group, stop = event.group, self._stopped_roll(event.group)

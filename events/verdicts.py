@@ -222,6 +222,8 @@ class Verdicts(msgspec.Struct):
     judged_at: datetime | None = None
     has_changed: bool = False
     """Whether the cluster or an intent has changed since nodes were last judged."""
+    changed_at_position: int = 0
+    """The last such change that no decision made."""
     pended_at: datetime | None = None
     """When the scheduler last gave up on a pod."""
     unplaceable: dict[str, Unplaceable] = {}

@@ -86,13 +86,15 @@ class Cluster:
         self.append(SettingsChanged(Settings(**settings)), seen.WatcherStarted(SOURCES))
         self.confirm()
 
-    def append(self, *events):
+    def append(self, *events, basis=None):
         state = self.state
         for event in events:
             if isinstance(event, GroupFact):
                 assert objection(state.intents.get(event.group), event) is None
             position = state.position + 1
-            state.apply(Entry(position, f"t{position}", state.token, self.now, "test", event))
+            state.apply(
+                Entry(position, f"t{position}", state.token, self.now, "test", event, basis)
+            )
 
     def confirm(self):
         self.append(seen.ViewConfirmed(dict.fromkeys(SOURCES, self.now)))

@@ -4,6 +4,7 @@ import pytest
 
 from events import outcomes
 from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED, Priorities
+from events.entries import Basis
 from events.groups import LaunchFailure
 from events.intents import FLOOR, ClaimEnded, FloorRaised, Hold, HoldPlaced, LogRewound
 from events.moves import MoveFailure, MovesSought
@@ -53,6 +54,22 @@ def test_a_saving_that_lapses_must_hold_again_from_the_start():
 
     assert plans(cluster, minutes(8)) == []
     assert plans(cluster, minutes(2))
+
+
+def test_room_that_appears_while_a_search_is_being_logged_gets_a_search_of_its_own():
+    cluster, nodes = crowded(*FITS)
+    surge = [pod for node in nodes[1:] for pod in cluster.pods(shape(1), on=node)]
+    cluster.wait(minutes(6))
+    cluster.now += minutes(6)
+    cluster.pods(shape(0.01), on=nodes[0])
+    cluster.confirm()
+    basis, events = Basis(cluster.state.position, cluster.now, 0), cluster.decide().events
+    assert of_kind(events, MovesSought)
+
+    cluster.drop("pods", *surge)
+    cluster.append(*events, basis=basis)
+
+    assert plans(cluster, minutes(11))
 
 
 def test_of_two_equal_savings_the_one_that_evicts_least_is_taken():
