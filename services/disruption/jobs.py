@@ -12,8 +12,10 @@ from services.disruption.start_first import policy_on
 
 
 def is_awaited(cluster: ClusterState, pod: Pod, shape: Shape) -> bool:
+    """An unmodelled pod keeps its node, since no node would be added for the next one like it."""
     return (
         pod.phase is PodPhase.BOUND
+        and not shape.unmodelled
         and _runs_to_completion(shape, cluster.state.settings)
         and cluster.clock.within(policy_on(cluster, pod.node).job_wait, pod.created)
     )

@@ -17,7 +17,7 @@ from services.cluster.state import ClusterState
 from services.cluster.timers import running_delays, unneeded_setting, unneeded_since
 from services.decider.demand import Demand
 from services.decider.scale_down.candidates import Candidate
-from services.decider.scale_down.job_waits import ended_waits, started_waits
+from services.decider.scale_down.job_waits import changed_waits
 from services.decider.scale_down.unneeded import RemovalSimulation, UnneededNodes
 from services.disruption.jobs import awaited_on
 from services.disruption.objections import Moment, group_objection, machine_objection
@@ -44,7 +44,7 @@ def scale_down(cluster: ClusterState, demand: Demand) -> list[Event]:
     due = _due(cluster, nodes)
     waiting = [each for each in due if awaited_on(cluster, each.node.name)]
     free = [each for each in due if not awaited_on(cluster, each.node.name)]
-    waits: list[Event] = [*ended_waits(cluster, nodes.kept), *started_waits(cluster, waiting)]
+    waits = changed_waits(cluster, demand, waiting, nodes.kept)
     return [*verdicts, *waits, *_removals(cluster, demand, nodes, free)]
 
 

@@ -4,7 +4,8 @@ import pytest
 
 from events.intents import JobWaitStarted
 from events.reasons import PodBlocks, PodRule
-from tests.unit.builders import NOON, Cluster, minutes, of_kind, shape
+from events.shapes import Unmodelled
+from tests.unit.builders import NOON, Cluster, minutes, of_kind, selector, shape
 
 JOB = shape(controller="Job", app="train")
 
@@ -80,3 +81,30 @@ def test_no_node_is_closed(case):
     cluster, _, _ = waiting(**case)
 
     assert (closed(cluster), cluster.removed()) == ([], [])
+
+
+GANG = (Unmodelled.POD_GROUP,)
+
+
+def test_a_job_that_cannot_be_simulated_keeps_its_node_since_no_other_would_be_added():
+    cluster, node, job = waiting(shape(controller="Job", unmodelled=GANG))
+    assert closed(cluster) == []
+
+    cluster.drop("pods", job)
+
+    assert (cluster.removed(), list(cluster.state.verdicts.unneeded_since)) == ([], [node])
+
+
+@pytest.mark.parametrize("odd", [{"unmodelled": GANG}, {"scale_up_delay": minutes(120)}])
+@pytest.mark.parametrize(
+    ("wants", "opens"),
+    [({}, True), ({"cpu": 4}, False), ({"node_selector": selector(group="b")}, False)],
+)
+def test_a_pod_that_gets_no_new_node_opens_a_node_that_may_take_it(odd, wants, opens):
+    cluster, node, _ = waiting()
+
+    [pod] = cluster.pods(shape(**odd, **wants))
+    assert closed(cluster) == ([] if opens else [node])
+
+    cluster.drop("pods", pod)
+    assert closed(cluster) == [node]
