@@ -4,6 +4,7 @@ import pytest
 
 from events.cluster import AWAITS_JOBS
 from events.intents import FloorRaised
+from tests.sim.checks.redaction import check_redacted
 from tests.sim.faults import set_database_down
 from tests.sim.kube.pods import is_serving, node_of, taints_of
 from tests.sim.test_scale_down import staged
@@ -28,6 +29,7 @@ def test_a_node_goes_under_a_stream_of_long_jobs_though_tidemark_crashes():
 
         stage.assert_left()
         assert (stage.aborts(), stage.sim.referee.tally["evicted"]) == ([], 0)
+        check_redacted(stage.sim.auditor.entries)
 
 
 @pytest.mark.parametrize("has_database", [True, False])

@@ -32,7 +32,7 @@ _KEPT = "|".join(
 _PIECE = re.compile(rf"""(?P<kept>{_KEPT})|{_LETTER}*[^\s/:,;=()'".]""")
 _PARTS = re.compile(r"(.+?)(-[0-9]{1,6})?", re.DOTALL)
 """A replica's name ends in its index, and an operation's id in a number."""
-_ID_PREFIXES = ("old", "roll", "surge")
+_ID_PREFIXES = ("jobs", "old", "roll", "surge")
 
 
 class Pseudonyms:
