@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from typing import TypeVarTuple
 
 from msgspec.structs import replace
 
@@ -17,12 +17,15 @@ from services.common.errors import Unavailable
 from services.kube.client import Conflict, Kube
 from services.kube.deployments import KEPT_HASH, detached_by
 from services.kube.nodes import WireNode
+from services.kube.nominations import UNBOUND, UnboundPod, withdraw
 from services.kube.objects import NODES, PODS, Object
 from services.providers.inventory import Listing, list_once
 from services.providers.protocol import PROTECT_BUSY, Aim, Provider, Refused
 
 LISTING_PATIENCE_S = 120
 MOST_TRIES = 5
+
+Args = TypeVarTuple("Args")
 
 
 @dataclass
@@ -47,24 +50,35 @@ class Release:
         for node in await self.kube.list(NODES.path(), WireNode):
             name = node.metadata.name
             if is_leaving(node):
-                untaint = partial(set_leaving, self.kube, name, None)
-                await self.attempt(f"The soft taint of node {name}", _despite_conflicts(untaint))
+                await self._clear(f"The soft taint of node {name}", set_leaving, name, None)
             if is_closed(node):
-                opening = open_node(self.kube, node.metadata.name)
-                await self.attempt(f"Node {node.metadata.name}'s wait for Jobs", opening)
+                await self._clear(f"Node {name}'s wait for Jobs", open_node, name)
             if removal := marks.owner_of(node.spec.taints, node.metadata.annotations):
                 if _is_going(node, listing):
                     self.done.append(f"Node {name} keeps its taints: its machine is being deleted.")
                 else:
-                    unmark = partial(marks.unmark, self.kube, name, removal)
-                    await self.attempt(f"Node {name}", _despite_conflicts(unmark))
-        for pod in await self.kube.list(PODS.path(), Object, {"labelSelector": KEPT_HASH}):
-            if detached_by(pod.metadata):
-                await self.attempt(f"Pod {pod.metadata.key}", reattach(self.kube, pod.metadata))
+                    await self._clear(f"Node {name}", marks.unmark, name, removal)
+        await self._free_pods()
         await self.attempt("The provider's groups and machines", self.provider.tidy(_never, None))
         for group in listing.groups.values():
             if group.protected is not None:
                 await self.attempt(f"Scale-in protection on {group.name}", self._unprotect(group))
+
+    async def _free_pods(self) -> None:
+        for pod in await self.kube.list(PODS.path(), Object, {"labelSelector": KEPT_HASH}):
+            if removal := detached_by(pod.metadata):
+                await self._clear(f"Pod {pod.metadata.key}", reattach, pod.metadata.key, removal)
+        # Cluster Autoscaler takes a nominated pod for one that has room, and adds no node for it.
+        for pending in await self.kube.list(PODS.path(), UnboundPod, UNBOUND):
+            if pending.metadata.has_own_nomination:
+                key = pending.metadata.key
+                await self._clear(f"The nomination of pod {key}", withdraw, key)
+
+    async def _clear(
+        self, what: str, write: Callable[[Kube, *Args], Awaitable[None]], *args: *Args
+    ) -> None:
+        """`write` reads its object afresh, so it is tried again if someone else wrote between."""
+        await self.attempt(what, _despite_conflicts(lambda: write(self.kube, *args)))
 
     async def attempt(self, what: str, freeing: Awaitable[object]) -> None:
         try:

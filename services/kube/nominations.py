@@ -3,9 +3,10 @@
 import msgspec
 
 from services.kube.client import Kube
-from services.kube.objects import PODS, Meta, Present, Wire
+from services.kube.objects import PODS, Meta, Object, Present, Wire
 
 MANAGER = "tidemark"
+UNBOUND = {"fieldSelector": "spec.nodeName="}
 
 
 class _StatusFields(Wire):
@@ -43,8 +44,36 @@ class PodMeta(Meta):
         return owners == [MANAGER]
 
 
+class _Spec(Wire):
+    """A pod's `spec`."""
+
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+
+
+class _Status(Wire):
+    """A pod's `status`."""
+
+    nominated_node_name: str = ""
+
+
+class UnboundPod(Object):
+    """A pod that has no node."""
+
+    metadata: PodMeta = msgspec.field(default_factory=PodMeta)
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _Status = msgspec.field(default_factory=_Status)
+
+
 async def nominate(kube: Kube, pod: Meta, node: str) -> None:
     """With no node, it withdraws. It fails if the pod has changed at all since it was read."""
     change = {"status": {"nominatedNodeName": node or None}}
     path = f"{PODS.path(pod.key)}/status"
     await kube.patch(path, change, version=pod.resource_version, manager=MANAGER)
+
+
+async def withdraw(kube: Kube, key: str) -> None:
+    """Reads the pod afresh, and clears its nomination if that is still Tidemark's."""
+    pod = await kube.find(PODS.path(key), UnboundPod)
+    if pod and pod.metadata.has_own_nomination and not pod.spec.node_name:
+        await nominate(kube, pod.metadata, "")

@@ -2,9 +2,13 @@
 
 import pytest
 
+from events.cluster import AWAITS_JOBS
+from events.moves import LEAVING
 from services.actuator.removal import marks
 from services.kube.nodes import WireNode
-from services.kube.objects import CONFIG_MAPS, NAMESPACES, NODES, Object
+from services.kube.nominations import UnboundPod
+from services.kube.objects import CONFIG_MAPS, NAMESPACES, NODES, PODS, Object
+from services.sandbox import manifests
 from services.sandbox.cluster import until
 from tests.e2e.harness import (
     BRIEF,
@@ -90,7 +94,13 @@ async def test_release_waits_for_tidemark_to_stop_and_then_leaves_no_mark_of_its
     refused = await tidemark.attempt("release", cluster, "--leader-elect-resource-name=another")
     assert "Stop every replica" in refused.stderr
     tidemark.kill()
-    await sandbox.workload.patch(NODES.path(others), {"spec": {"taints": [theirs]}}, version=None)
+    soft = {"key": LEAVING, "value": "a", "effect": "PreferNoSchedule"}
+    taints = [theirs, soft, {"key": AWAITS_JOBS, "value": "b", "effect": "NoSchedule"}]
+    await sandbox.workload.patch(NODES.path(others), {"spec": {"taints": taints}}, version=None)
+    for writer in ("tidemark", "rival"):
+        await sandbox.create(manifests.pod(writer, schedulerName="absent"))
+        status, change = PODS.path(f"default/{writer}") + "/status", {"nominatedNodeName": idle}
+        await sandbox.workload.patch(status, {"status": change}, version=None, manager=writer)
     held = {"finalizers": [*sandbox.machines()[0].metadata.finalizers, marks.REMOVAL]}
     path = sandbox.api.machines.path(sandbox.machines()[0].metadata.key)
     await sandbox.management.patch(path, {"metadata": held}, version=None)
@@ -99,5 +109,9 @@ async def test_release_waits_for_tidemark_to_stop_and_then_leaves_no_mark_of_its
     assert released.returncode == 0, released.stderr
     await eventually(lambda: leftovers(sandbox) == [others])
     assert not (await sandbox.workload.get(NODES.path(idle), WireNode)).spec.unschedulable
+    node = await sandbox.workload.get(NODES.path(others), WireNode)
+    assert [taint.key for taint in node.spec.taints] == [marks.TO_BE_DELETED]
+    pods = await sandbox.workload.list(PODS.path("default/"), UnboundPod)
+    assert names(pod for pod in pods if pod.status.nominated_node_name) == ["rival"]
     kept = await sandbox.workload.list(CONFIG_MAPS.path("kube-system/"), Object)
     assert {"tidemark-memory", "cluster-autoscaler-status"}.isdisjoint(names(kept))

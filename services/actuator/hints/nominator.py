@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NoReturn
 
-import msgspec
 import structlog
 
 from events.entries import Entry
@@ -20,38 +19,17 @@ from services.common.errors import Unavailable
 from services.common.retries import WarnOnce
 from services.common.tasks import Alarm, race
 from services.kube.client import ApiError, Conflict, Denied, Kube, NotFound
-from services.kube.nominations import PodMeta, nominate
-from services.kube.objects import PODS, Object, Wire
+from services.kube.nominations import UNBOUND, UnboundPod, nominate
+from services.kube.objects import PODS
 from services.kube.watch import Cache, Watch
 from services.runtime.leading import LeaderSession
 
-UNBOUND = {"fieldSelector": "spec.nodeName="}
 WATCH_SPAN_S = 20
 AT_ONCE = 25
 RETRY_S = 2
 LONGEST_RETRY_S = 60
 
 logger = structlog.get_logger()
-
-
-class _Spec(Wire):
-    """A pod's `spec`."""
-
-    scheduler_name: str = "default-scheduler"
-
-
-class _Status(Wire):
-    """A pod's `status`."""
-
-    nominated_node_name: str = ""
-
-
-class _Pod(Object):
-    """A pod that has no node."""
-
-    metadata: PodMeta = msgspec.field(default_factory=PodMeta)
-    spec: _Spec = msgspec.field(default_factory=_Spec)
-    status: _Status = msgspec.field(default_factory=_Status)
 
 
 class Nominator:
@@ -82,14 +60,16 @@ class Nominator:
         while True:
             while not (may_have_strays or (state.hints.allowed and state.hints.is_active)):
                 await self._changed.wait()
-            pods, rng = Cache[_Pod](lambda _: self._changed.ring()), self._session.rng
-            watch = Watch(self._kube, PODS.path(), _Pod, pods, rng, WATCH_SPAN_S, UNBOUND)
+            pods, rng = Cache[UnboundPod](lambda _: self._changed.ring()), self._session.rng
+            watch = Watch(self._kube, PODS.path(), UnboundPod, pods, rng, WATCH_SPAN_S, UNBOUND)
             await race(watch.run(), self._write_until_done(watch, pods.items))
             if writes := [each.count for each in self._writes.values()]:
                 logger.info("hinted to the scheduler", pods=len(writes), writes=sum(writes))
             may_have_strays, self._writes = False, {}
 
-    async def _write_until_done(self, watch: Watch[_Pod], pods: dict[str, _Pod]) -> None:
+    async def _write_until_done(
+        self, watch: Watch[UnboundPod], pods: dict[str, UnboundPod]
+    ) -> None:
         hints, clock = self._session.state.hints, asyncio.get_running_loop().time
         while hints.allowed:
             self._wake_in_s, began = math.inf, clock()
@@ -103,20 +83,20 @@ class Nominator:
             else:
                 return
 
-    def _forget_all_but(self, pods: dict[str, _Pod]) -> None:
+    def _forget_all_but(self, pods: dict[str, UnboundPod]) -> None:
         if len(self._writes) > 2 * MOST_HINTED:
             uids = (pod.metadata.uid for pod in pods.values())
             self._writes = {uid: self._writes[uid] for uid in uids if uid in self._writes}
 
-    def _is_unconfirmed(self, pods: dict[str, _Pod]) -> bool:
+    def _is_unconfirmed(self, pods: dict[str, UnboundPod]) -> bool:
         """Whether a write has yet to show in the watch. It may have to be withdrawn."""
         return any(map(self._is_stale, pods.values()))
 
-    def _is_stale(self, pod: _Pod) -> bool:
+    def _is_stale(self, pod: UnboundPod) -> bool:
         writes = self._writes.get(pod.metadata.uid)
         return writes is not None and writes.version == pod.metadata.resource_version
 
-    def _due(self, pods: dict[str, _Pod]) -> Iterator[tuple[_Pod, str]]:
+    def _due(self, pods: dict[str, UnboundPod]) -> Iterator[tuple[UnboundPod, str]]:
         """The writes to send now: withdrawals, and then the oldest node's nominations first."""
         state, now = self._session.state, self._session.now()
         hints = {} if state.orders.is_hands_off() else state.hints.nodes
@@ -132,11 +112,11 @@ class Nominator:
                 if self._may_nominate(pod, node, until_near_s):
                     yield pod, node
 
-    def _may_withdraw(self, pod: _Pod) -> bool:
+    def _may_withdraw(self, pod: UnboundPod) -> bool:
         writes = self._writes.get(pod.metadata.uid) or Writes()
         return writes.count <= WRITES_A_POD and not self._is_stale(pod)
 
-    def _may_nominate(self, pod: _Pod, node: str, until_near_s: float) -> bool:
+    def _may_nominate(self, pod: UnboundPod, node: str, until_near_s: float) -> bool:
         # Another scheduler may give the field a meaning of its own.
         if pod.status.nominated_node_name or pod.spec.scheduler_name != "default-scheduler":
             return False
@@ -146,7 +126,7 @@ class Nominator:
             self._wake_in_s = min(self._wake_in_s, wait_s)
         return wait_s <= 0 and not self._is_stale(pod)
 
-    async def _write(self, pod: _Pod, node: str) -> float:
+    async def _write(self, pod: UnboundPod, node: str) -> float:
         """Returns how long to wait before any further write."""
         writes = self._writes.setdefault(pod.metadata.uid, Writes())
         writes.count, writes.at = writes.count + 1, asyncio.get_running_loop().time()

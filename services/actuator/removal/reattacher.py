@@ -16,7 +16,7 @@ from services.common.tasks import Alarm
 from services.kube.client import Kube
 from services.kube.controllers import REPLICA_SETS
 from services.kube.deployments import DETACHED_BY, KEPT_HASH, detached_by, reattaching
-from services.kube.objects import PODS, Meta, Object
+from services.kube.objects import PODS, Object
 from services.runtime.leading import LeaderSession
 
 logger = structlog.get_logger()
@@ -67,9 +67,7 @@ class Reattacher:
             return True
         del self._detached[name]
         try:
-            pod = await self._kube.find(PODS.path(name), Object)
-            if pod and detached_by(pod.metadata) == removal:
-                await reattach(self._kube, pod.metadata)
+            await reattach(self._kube, name, removal)
         except Unavailable as error:
             logger.warning("cannot give a pod back to its ReplicaSet", pod=name, error=str(error))
             self._detached.setdefault(name, removal)
@@ -80,9 +78,10 @@ class Reattacher:
         return any(each.request.id == removal for each in self._session.state.removals())
 
 
-async def reattach(kube: Kube, pod: Meta) -> None:
+async def reattach(kube: Kube, key: str, removal: str) -> None:
     """The ReplicaSet adopts the pod, and deletes one that is too many: an unready one first."""
-    if pod.deletion_timestamp:
+    found = await kube.find(PODS.path(key), Object)
+    if not found or detached_by(pod := found.metadata) != removal or pod.deletion_timestamp:
         return
     query = {"labelSelector": f"{TEMPLATE_HASH}={pod.labels[KEPT_HASH]}"}
     replica_sets = await kube.list(REPLICA_SETS.path(f"{pod.namespace}/"), Object, query)
