@@ -29,6 +29,7 @@ DRAINS = Schema(
         "job-wait": parse_duration,
         "roll-drain-deadline": parse_duration,
     },
+    are_independent=True,
 )
 
 

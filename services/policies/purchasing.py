@@ -87,4 +87,6 @@ def _parse_penalty(text: str) -> int:
     return percent
 
 
-SPOT = Schema(SpotPolicy, {"spot": parse_switch, "interruption-penalty": _parse_penalty})
+SPOT = Schema(
+    SpotPolicy, {"spot": parse_switch, "interruption-penalty": _parse_penalty}, are_independent=True
+)

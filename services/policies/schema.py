@@ -16,8 +16,15 @@ MOST_REMEMBERED = 4096
 class Schema(Generic[T]):
     """Parses one feature's keys into its policy. The key `a-b` fills the field `a_b`."""
 
-    def __init__(self, policy: Callable[..., T], keys: dict[str, Callable[[str], Any]]) -> None:
-        self.keys = keys
+    def __init__(
+        self,
+        policy: Callable[..., T],
+        keys: dict[str, Callable[[str], Any]],
+        *,
+        are_independent: bool = False,
+    ) -> None:
+        """Keys that `are_independent` are each a feature, so a malformed one spoils no other."""
+        self.keys, self._are_independent = keys, are_independent
         self._policy = policy
         self._parse = lru_cache(maxsize=MOST_REMEMBERED)(self._parse_afresh)
         self._last: dict[str, tuple[Group, Policies, T]] = {}
@@ -33,12 +40,8 @@ class Schema(Generic[T]):
         return known[2]
 
     def _of_afresh(self, group: Group, policies: Policies) -> T:
-        written = dict(policies.defaults)
-        for pattern, entry in policies.groups.items():
-            if applies_to(pattern, group.name):
-                written |= entry
         try:
-            return self.parse(written | group.tags)
+            return self.parse(_written(group, policies))
         except ValueError as error:
             raise ValueError(f"tidemark.dev/{error}") from None
 
@@ -47,7 +50,11 @@ class Schema(Generic[T]):
         try:
             return self.of(group, policies)
         except ValueError:
-            return self.parse({})
+            written = _written(group, policies).items() if self._are_independent else ()
+            own = (item for item in written if item[0] in self.keys)
+            return self.parse(
+                dict(each for each in own if not isinstance(self._parse((each,)), str))
+            )
 
     def parse(self, written: Mapping[str, str]) -> T:
         parsed = self._parse(tuple(item for item in written.items() if item[0] in self.keys))
@@ -64,6 +71,14 @@ class Schema(Generic[T]):
             except ValueError as error:
                 return f"{key}: {error}"
         return self._policy(**values)
+
+
+def _written(group: Group, policies: Policies) -> dict[str, str]:
+    written = dict(policies.defaults)
+    for pattern, entry in policies.groups.items():
+        if applies_to(pattern, group.name):
+            written |= entry
+    return written | group.tags
 
 
 def applies_to(pattern: str, group: str) -> bool:
