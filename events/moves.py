@@ -18,7 +18,8 @@ LEAVING = "tidemark.dev/leaving"
 """A soft taint on a node that will go. Its value is the id of a move or of a removal."""
 
 
-class MovePlan(Value, frozen=True):
+# Defaults are stored, or the JSON of an estimated saving would lack its mark.
+class MovePlan(Value, frozen=True, omit_defaults=False):
     """The nodes that a move removes, the machines that it adds first, and what that saves."""
 
     nodes: dict[str, str]

@@ -167,7 +167,8 @@ class MovePlanner:
         preferred = any(self._has_priority(option, old) for option in replacement.options)
         # A replacement was chosen as if a commitment covered all of it, or none.
         least = max(policy_of(self._cluster, each.group).min_saving for each in old) if new else 0
-        if not costs.keeps_share or not (preferred or round(100 * saving - least * cost, 9) >= 0):
+        saves_enough = saving > 0 and round(100 * saving - least * cost, 9) >= 0
+        if not (costs.keeps_share and (preferred or saves_enough)):
             return None
         priced = [(each, self.option_of[each.group.name].price) for each in old]
         wait = timedelta(0) if preferred else break_even(self._cluster, priced, saving)

@@ -1,10 +1,13 @@
 """What is already paid for is filled first, emptied last, and never counted as a saving."""
 
+import json
 import math
 
 import pytest
 
+from events.entries import encode
 from events.intents import FloorRaised
+from events.moves import MovePlan, MoveStarted
 from events.reasons import AlreadyPaidFor, Need, Needed
 from events.settings import Policies, PoliciesChanged
 from services.policies.purchasing import Commitment, Unit, parse_commitment
@@ -139,3 +142,19 @@ def test_moves_fill_a_dear_groups_commitment_and_no_more():
     [plan] = plans(cluster, minutes(12))
 
     assert (plan.buys, plan.hourly_saving) == ({"reserved": 1}, 0.5)
+
+
+def test_no_move_goes_between_groups_that_one_commitment_pays_for():
+    cluster = aged()
+    [node] = cluster.group("dear", 1, tags=paid("1 in shared", **ON))
+    cluster.group("cheap", tags=paid("1 in shared", price="0.1", **ON))
+    cluster.pods(shape(1), 3, on=node)
+
+    assert plans(cluster, minutes(12)) == []
+
+
+@pytest.mark.parametrize("is_estimated", [True, False])
+def test_the_json_of_a_move_always_says_whether_its_saving_is_an_estimate(is_estimated):
+    plan = MovePlan({"a-1": "a"}, {}, 1, 1, 0, price_is_estimated=is_estimated)
+
+    assert json.loads(encode(MoveStarted("m", plan)))["plan"]["price_is_estimated"] is is_estimated
