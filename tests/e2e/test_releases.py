@@ -30,8 +30,9 @@ def release(request):
 def answers(release):
     answers = json.loads(unpacked(release / ANSWERS))
     for state in answers["states"].values():
-        # `checkpoints.upgraded` migrates this field away. It is empty, so nothing goes uncompared.
+        # `checkpoints.upgraded` migrates these away. They are empty, so nothing goes uncompared.
         assert not state.pop("stray_lost_at", None)
+        assert not state["verdicts"]["moves"].pop("current", None)
         for record in state["verdicts"]["groups"].values():
             # An abort backs off only its machine, whose own record has the time.
             record.pop("aborted_at", None)
