@@ -9,6 +9,9 @@ from store.errors import Misconfigured
 
 VERSION = 2
 UPGRADE_LOCK = 0x7469_6465
+TABLE_WAIT_S = 2
+"""While a migration waits for a table, every cluster's appends queue behind it."""
+_LOCK_NOT_AVAILABLE = "55P03"
 
 
 def version(connection: sa.Connection) -> int:
@@ -36,17 +39,30 @@ def upgrade(connection: sa.Connection) -> int:
         connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(UPGRADE_LOCK)))
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{TABLE_WAIT_S}s'")
     found = version(connection)
     if found == 0:
         _refuse_namesakes(connection)
         _require_unicode(connection)
     if found < VERSION:
-        from alembic import command, config
-
-        settings = config.Config(attributes={"connection": connection})
-        settings.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
-        command.upgrade(settings, "head")
+        _migrate(connection)
     return version(connection)
+
+
+def _migrate(connection: sa.Connection) -> None:
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+    try:
+        command.upgrade(settings, "head")
+    except sa.exc.DBAPIError as error:
+        if getattr(error.orig, "sqlstate", None) != _LOCK_NOT_AVAILABLE:
+            raise
+        raise Misconfigured(
+            f"Another transaction has held a table for over {TABLE_WAIT_S} s, so the schema was "
+            "not changed. Wait for that query or backup to end, and run this again."
+        ) from None
 
 
 def _refuse_namesakes(connection: sa.Connection) -> None:

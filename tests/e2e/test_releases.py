@@ -6,15 +6,17 @@ import random
 import subprocess
 from datetime import timedelta
 
+import asyncpg
 import pytest
 import sqlalchemy as sa
 
 from events import State
 from events.intents import GroupAdopted
 from services.runtime.follower import Follower, log_position_of
-from store import archive, past, tables, transfer
+from store import archive, past, schema, tables, transfer
 from store.bus import LocalBus
 from store.database import open_database
+from store.errors import Misconfigured
 from store.log import Log
 from tests.fakes.programs import find_program
 from tests.fixtures import ANSWERS, EXPORT, POSTGRES, RELEASES, SQLITE
@@ -52,14 +54,19 @@ async def empty(dialect, tmp_path, postgres_server):
 
 
 @pytest.fixture
-async def upgraded(dialect, release, tmp_path, postgres_server):
+async def restored(dialect, release, tmp_path, postgres_server):
     if dialect == "sqlite":
         (url := tmp_path / "old.db").write_bytes(unpacked(release / SQLITE))
     else:
         url = await postgres_server.create_database()
         restore = [find_program("psql"), "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", url]
         subprocess.run(restore, input=unpacked(release / POSTGRES), check=True)
-    async with open_database(str(url), upgrade=True) as database:
+    return str(url)
+
+
+@pytest.fixture
+async def upgraded(restored):
+    async with open_database(restored, upgrade=True) as database:
         yield database
 
 
@@ -123,6 +130,20 @@ async def test_an_old_database_reads_as_it_did_and_takes_new_entries(upgraded, a
             log.draft([GroupAdopted("new", 2)], lease, log_position_of(follower.state))
         )
         assert (lease.epoch, follower.state.intents["new"].floor) == (2, 2)
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+async def test_an_upgrade_gives_way_to_a_long_query_and_succeeds_after_it(restored):
+    reader = await asyncpg.connect(restored)
+    async with reader.transaction():
+        await reader.fetch("SELECT * FROM machine_lifetimes")
+        with pytest.raises(Misconfigured, match="run this again"):
+            async with open_database(restored, upgrade=True):
+                pass
+    await reader.close()
+
+    async with open_database(restored, upgrade=True) as database:
+        assert await database.read(schema.version) == schema.VERSION
 
 
 async def test_an_upgraded_schema_is_a_new_ones_so_no_migration_was_edited(upgraded, empty):
