@@ -105,7 +105,8 @@ async def test_a_pod_that_is_nominated_for_a_node_that_is_gone_gets_a_new_one(sa
     pod["spec"]["schedulerName"] = "never-looks-again"
     await sandbox.create(pod)
     status = {"status": {"nominatedNodeName": "gone"}}
-    await sandbox.workload.patch(f"{PODS.path('default/nominee')}/status", status, version=None)
+    path = f"{PODS.path('default/nominee')}/status"
+    await sandbox.workload.patch(path, status, version=None, manager="never-looks-again")
 
     embedded()
 

@@ -19,6 +19,7 @@ PROGRESS_EVERY = 100
 def main():
     options = _parser().parse_args()
     kind = {"features": options.features, "squall": options.squall, "mutant": options.mutant}
+    kind["fault"] = options.fault
     if options.seed is not None:
         last = None if options.trace else 40
         results = [run_seed(options.seed, options.world, last, **kind)]
@@ -39,6 +40,7 @@ def _parser():
         "--features", type=feature_names, help=f"all, or some of {','.join(FEATURES)}"
     )
     parser.add_argument("--squall", action="store_true", help="as many faults, in four minutes")
+    parser.add_argument("--fault", help="strike only with the fault of this name")
     parser.add_argument("--mutant", choices=MUTANTS, help="break Tidemark, to see seeds fail")
     parser.add_argument("--jobs", type=int, help="processes to use; by default one for each core")
     parser.add_argument("--trace", action="store_true", help="with --seed, print all that happened")

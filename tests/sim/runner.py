@@ -29,6 +29,7 @@ class Result:
     features: tuple | None
     squall: bool
     mutant: str | None
+    fault: str | None
 
     def report(self):
         command = f"uv run python -m tests.sim --world {self.world} --seed {self.seed}"
@@ -38,15 +39,19 @@ class Result:
             command += " --squall"
         if self.mutant:
             command += f" --mutant {self.mutant}"
+        if self.fault:
+            command += f" --fault {self.fault}"
         failure = f"Seed {self.seed} failed: {self.failure}"
         return "\n".join([*self.events, failure, f"To repeat it: {command}", ""])
 
 
-def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None, squall=False, mutant=None):
+def run_seed(
+    seed, world="clusterapi", last=LAST_EVENTS, features=None, squall=False, mutant=None, fault=None
+):
     began, failure = time.process_time(), ""
     with (
         mutated(mutant) if mutant else nullcontext(),
-        Simulation(seed, world, features, squall) as sim,
+        Simulation(seed, world, features, squall, fault) as sim,
     ):
         try:
             sim.run()
@@ -67,6 +72,7 @@ def run_seed(seed, world="clusterapi", last=LAST_EVENTS, features=None, squall=F
         features,
         squall,
         mutant,
+        fault,
     )
 
 

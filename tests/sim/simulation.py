@@ -39,8 +39,9 @@ AFTERMATH_S = 1300
 class Simulation:
     """Use it as a context manager, and one at a time: runs share a database connection."""
 
-    def __init__(self, seed, world="clusterapi", features=None, squall=False):
+    def __init__(self, seed, world="clusterapi", features=None, squall=False, fault=None):
         """`features` names those that `run` switches on. None leaves it to the seed."""
+        self.only_fault = fault
         self.rng = rng = random.Random(seed)
         self.calm_at = SQUALL_S if squall else STORM_S
         self.haste = STORM_S / self.calm_at

@@ -24,6 +24,9 @@ class Storm:
         every = self._of_process | self._of_call | of_group
         sim.referee.tally.update({fault.__name__: 0 for fault in every})
         self._weights = {fault: w for fault, w in every.items() if rng.random() < share} or every
+        if sim.only_fault:
+            self._weights = {fault: 1 for fault in every if fault.__name__ == sim.only_fault}
+            assert self._weights, f"no feature of this run has the fault {sim.only_fault}"
         own = [write for part in (sim.world, *sim.features) for write in part.writes]
         self._writes = (*APPENDS, *WRITES, *(*REMOVAL_STEPS, *own) * 3)
 

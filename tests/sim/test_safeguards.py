@@ -40,7 +40,7 @@ async def delete_whatever_its_version(kube, path, _options=None):
 
 
 async def delete_instead_of_evicting(kube, pod, _grace_s):
-    await kube.delete(PODS.path(pod.meta.key))
+    await kube.delete(PODS.path(pod.key))
 
 
 async def grow_whatever_changed(provider, family, count):
@@ -130,7 +130,7 @@ SAFEGUARDS = {
         [(ClusterApi, "_grow", grow_whatever_changed)],
     ),
     "the Eviction API": Safeguard(
-        scenes.a_calm_removal, Rule.LIMITS, [(drainer, "evict", delete_instead_of_evicting)]
+        scenes.a_calm_removal, Rule.LIMITS, [(drainer, "evict_pod", delete_instead_of_evicting)]
     ),
     "the cordon's owner": Safeguard(
         scenes.a_removal_of_a_cordoned_node_is_given_up,

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.sim.__main__ import seed_range
+from tests.sim.features import FEATURES
 from tests.sim.runner import run_both_kinds, run_seed
 from tests.sim.simulation import WORLDS
 
@@ -22,16 +23,27 @@ PLACEMENT = ("affinity", "spread", "disks", "churn")
 ROOT = Path(__file__).parents[2]
 
 
+def tally_of(results):
+    seen = Counter()
+    for result in results:
+        seen.update(result.tally)
+    return seen
+
+
+def alone(fault):
+    return run_seed(0, features=tuple(FEATURES), squall=True, fault=fault)
+
+
 @pytest.mark.timeout(3600)
 def test_no_seed_breaks_a_rule():
     results = list(run_both_kinds(SEEDS))
+    # Any change to the simulator deals the faults anew, so a rare one may not have come.
+    results += [alone(fault) for fault, times in tally_of(results).items() if not times]
 
     failures = [result.report() for result in results if result.failure]
     assert not failures, "\n".join(failures[:3])
     # A Tidemark that did nothing, or a storm that never came, would break few rules.
-    seen = Counter()
-    for result in results:
-        seen.update(result.tally)
+    seen = tally_of(results)
     assert all(seen.values()), seen
     for deed in ("raised", "lowered", "evicted", "deleted", "checkpoints", "kill"):
         assert seen[deed] >= len(SEEDS) // 2, seen

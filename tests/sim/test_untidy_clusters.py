@@ -4,6 +4,7 @@ import random
 from unittest.mock import AsyncMock
 
 import pytest
+from msgspec.structs import replace
 
 from events.intents import GroupAdopted
 from events.outcomes import RemovalAborted
@@ -51,7 +52,10 @@ ALL_BUT_THE_JOB_RULE = [each for each in objections.POD_RULES if each.name != "u
 
 
 def a_job_runs_on_an_idle_node(scene):
-    stateful(scene).run_job_on(scene.idle, length_s=200)
+    feature = stateful(scene)
+    # With no wait for Jobs, only the rule keeps the node.
+    feature.amend_policies(lambda old: replace(old, defaults=old.defaults | {"job-wait": "0"}))
+    feature.run_job_on(scene.idle, length_s=200)
     scenes.a_calm_removal(scene)
 
 

@@ -160,7 +160,7 @@ async def test_the_actuator_may_write_counts_and_its_own_marks_and_nothing_else(
     await marks.unmark(actuator, name, "a")
     await actuator.patch(replica, detach, version=None)
     await eventually(lambda: len(sandbox.running("site")) == 2)
-    await reattach(actuator, (await actuator.get(replica, Object)).metadata)
+    await reattach(actuator, (await actuator.get(replica, Object)).metadata.key, "a")
     await eventually(lambda: len(sandbox.running("site")) == 1)
     for change in (taking, meta(labels={label: value}, annotations={TAKEN: None})):
         await actuator.patch(machine_path, change, version=None)

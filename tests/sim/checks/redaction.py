@@ -9,4 +9,5 @@ def check_redacted(entries):
     hide = Redaction(NameCollector.of(State(), entries))
     hide.state(State())
     # As values, like `tidemark replay`: labels that were sorted are in another order now.
-    check_decisions([hide.entry(entry) for entry in entries], after=0, form=list)
+    # The limits were checked on the log itself, where a workload can be told by its label.
+    check_decisions([hide.entry(entry) for entry in entries], after=0, form=list, check=None)

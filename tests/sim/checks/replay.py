@@ -17,7 +17,7 @@ DECIDERS = {Role.DECIDER.value: Decider, Role.ROLLER.value: Roller}
 _STATE = msgspec.json.Decoder(State)
 
 
-def check_decisions(entries, after, form=encode):
+def check_decisions(entries, after, form=encode, check=check_allowances):
     """Those that were logged after this position, wholly or in part, compared in this form."""
     decisions, bases = defaultdict(list), {entry.basis for entry in entries[after:]}
     for entry in entries:
@@ -35,4 +35,5 @@ def check_decisions(entries, after, form=encode):
         if form(logged) not in (form(growth), form(growth + rest)):
             detail = f"at position {position} the {author} logged {logged}, and now says {again}"
             raise Violation(Rule.REPLAY, detail)
-        check_allowances(state, logged)
+        if check:
+            check(state, logged)

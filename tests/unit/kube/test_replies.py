@@ -5,10 +5,10 @@ import json
 import msgspec
 import pytest
 
-from services.actuator.removal.pods import NodePod, evict
+from services.actuator.removal.pods import evict_pod
 from services.kube.client import ApiError, Denied, Kube, Response, TooManyRequests
 from services.kube.discovery import api_resources, api_versions
-from services.kube.pods import WirePod, pod_fact
+from services.kube.objects import Meta
 
 
 class Replies(list):
@@ -44,8 +44,8 @@ async def test_a_write_that_can_never_land_is_denied(status):
 
 
 async def evict_with(reply):
-    wire = msgspec.convert({"metadata": {"name": "web", "namespace": "shop"}}, WirePod)
-    return await evict(answering(reply), NodePod(*pod_fact(wire), wire.metadata), 30)
+    pod = msgspec.convert({"name": "web", "namespace": "shop"}, Meta)
+    return await evict_pod(answering(reply), pod, 30)
 
 
 @pytest.mark.parametrize(
