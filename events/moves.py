@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from events.base import Fact, GroupFact, Value
 from events.intents import LogRewound, RemovalRequested
-from events.observations import Changes
+from events.observations import Changes, ShapesChanged
 from events.reasons import Moved, UnremovableReason
 from events.settings import PoliciesChanged, SettingsChanged
 
@@ -131,8 +131,9 @@ class Moves(msgspec.Struct):
     past: tuple[Move, ...] = ()
 
     def apply(self, event: Fact, at: datetime) -> None:
+        # A shape matters only through a pod or a template, which has an event of its own.
         if isinstance(event, Changes | GroupFact | SettingsChanged | PoliciesChanged):
-            self.has_changed = True
+            self.has_changed |= not isinstance(event, ShapesChanged)
         match event:
             case MovesSought():
                 self._note_slice(event, at)

@@ -72,6 +72,17 @@ def test_room_that_appears_while_a_search_is_being_logged_gets_a_search_of_its_o
     assert plans(cluster, minutes(11))
 
 
+def test_a_shape_that_expires_begins_no_search():
+    cluster, _ = crowded([3.5], [3.5])
+    [pod] = cluster.pods(unused := shape(0.01, app="gone"))
+    cluster.drop("pods", pod)
+    cluster.wait(minutes(11))
+
+    cluster.drop("shapes", unused.name)
+
+    assert not of_kind(cluster.wait(minutes(11)), MovesSought)
+
+
 def test_of_two_equal_savings_the_one_that_evicts_least_is_taken():
     cluster, nodes = crowded([0.3] * 8, [1.2, 1.2], [2.6], [2.6], [2.6])
 
