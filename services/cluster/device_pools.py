@@ -22,6 +22,7 @@ from events.groups import Group
 from events.shapes import Shape
 from events.state import State
 from events.templates import NodeTemplate
+from services.scheduling.node_info import is_gpu_driver
 
 MOST_LEARNED_BYTES = 256 * 1024
 """As JSON. A template is one event, which must fit a NATS message."""
@@ -77,18 +78,13 @@ def devices_on(state: State, node: str) -> list[DeviceSet]:
 
 def awaited_drivers(state: State, node: str, expected: Iterable[DeviceSet]) -> list[str]:
     """The drivers that have yet to complete a pool on the node."""
-    missing, begun = Counter(pool.driver for pool in expected), []
+    missing, begun = Counter(pool.driver for pool in expected if pool.devices), []
     for pool in pools_on(state, node):
-        if pool.is_complete:
-            missing[pool.driver] -= 1
-        else:
+        if not pool.is_complete:
             begun.append(pool.driver)
+        elif any(state.device_sets[each.device_set].content.devices for each in pool.slices):
+            missing[pool.driver] -= 1
     return list(dict.fromkeys((*+missing, *begun)))
-
-
-def is_gpu_driver(driver: str) -> bool:
-    """NVIDIA's, AMD's and Intel's are all named gpu.VENDOR.com."""
-    return "gpu" in driver.split(".")
 
 
 def gpus_in(pools: Iterable[DeviceSet]) -> dict[str, int]:
@@ -111,19 +107,22 @@ def learn_devices(state: State, group: Group, nodes: Sequence[Node]) -> tuple[De
     remembered = _remembered(group, known)
     if not ((remembered or state.resource_slices) and knows_devices(state)):
         return tuple(remembered)
-    best: dict[str, list[DeviceSet]] = {}
+    shown: dict[str, list[list[DeviceSet]]] = {}
     for node in nodes:
         pools = devices_on(state, node.name)
         for driver in dict.fromkeys(pool.driver for pool in pools):
-            own = [pool for pool in pools if pool.driver == driver]
-            if driver not in best or _size(own) > _size(best[driver]):
-                best[driver] = own
-    learned = [pool for pools in best.values() for pool in pools]
+            shown.setdefault(driver, []).append([pool for pool in pools if pool.driver == driver])
+    lasting = remembered if known and known.declared == group.template else []
+    learned: list[DeviceSet] = []
+    for driver, by_node in shown.items():
+        best, before = max(by_node, key=_health), [p for p in lasting if p.driver == driver]
+        # A fault that was learned from the last node would keep the group from growing for good.
+        learned += before if len(by_node) == 1 and _is_impaired(best, before) else best
     selectors = [text for each in state.device_classes.values() for text in each.selectors]
     learned += [
         pool
-        for pool in (remembered if known and known.declared == group.template else ())
-        if pool.driver not in best and any(pool.driver in text for text in selectors)
+        for pool in lasting
+        if pool.driver not in shown and any(pool.driver in text for text in selectors)
     ]
     # Slices are listed in the order of their last change, and a new order is no news.
     if len(learned) == len(remembered) and all(pool in remembered for pool in learned):
@@ -146,8 +145,17 @@ def next_devices(group: Group, learned: NodeTemplate | None) -> tuple[DeviceSet,
     return (*remembered, *(pool for pool in group.template.devices if pool.driver not in shown))
 
 
-def _size(pools: Iterable[DeviceSet]) -> int:
-    return sum(len(pool.devices) for pool in pools)
+def _health(pools: Iterable[DeviceSet]) -> tuple[int, int]:
+    devices = [device for pool in pools for device in pool.devices]
+    return len(devices), sum(not device.taints for device in devices)
+
+
+def _is_impaired(pools: list[DeviceSet], before: list[DeviceSet]) -> bool:
+    """Whether these are the same devices as before, but fewer, or with taints."""
+    known = {device.name: device.capacity for pool in before for device in pool.devices}
+    devices = (device for pool in pools for device in pool.devices)
+    are_same = all(known.get(device.name) == device.capacity for device in devices)
+    return are_same and _health(pools) < _health(before)
 
 
 def _on_any_node(state: State, pool: Pool) -> DeviceSet:

@@ -12,14 +12,13 @@ from events.state import State
 from services.cluster.device_pools import (
     awaited_drivers,
     device_api_status,
-    is_gpu_driver,
     knows_devices,
     next_devices,
 )
 from services.cluster.ownership import nodes_of
 from services.common.caching import cached_property
 from services.common.clock import Clock
-from services.scheduling.node_info import GPUS, gpu_of, is_up, means_unready
+from services.scheduling.node_info import GPUS, gpu_of, is_gpu_driver, is_up, means_unready
 
 _GPU_VENDORS = tuple(name.partition("/")[0] + "/" for name in GPUS)
 GPU_LABELS = (
@@ -78,6 +77,13 @@ class Usability:
         if (self._expected or state.resource_slices) and knows_devices(state):
             return awaited_drivers(state, node.name, self._expected)
         return []
+
+    def trails_its_group(self, node: Node) -> bool:
+        """Whether it awaits a driver that is declared, or that any node of the group still has."""
+        if not (awaited := self.awaited_drivers(node)):
+            return False
+        declared = self._group.template.devices if self._group else ()
+        return not (self._working_drivers | {each.driver for each in declared}).isdisjoint(awaited)
 
     def _lacks_gpus(self, node: Node) -> bool:
         is_declared = self._group is not None and gpu_of(self._group.template.allocatable)

@@ -153,6 +153,7 @@ class _Meter:
     ) -> None:
         self._cluster, self._pods, self._gangs = cluster, pods, gangs
         self._placements: set[object] = set()
+        self._selectors: set[object] = set()
         self._costs: dict[PodClass, tuple[int, int]] = {}
 
     def is_within(self, steps: int) -> bool:
@@ -186,14 +187,23 @@ class _Meter:
                 each = simulation.steps_a_search(pod_class, self._rows) + STEPS_FOR_DEVICES
             else:
                 once += simulation.steps_a_search(pod_class, len(self._cluster.state.nodes))
-            if pod_class.claims:
+            if claims := pod_class.claims:
                 simulation.survey_devices(pod_class)
+                for selector in () if claims.problem else claims.ask.selectors - self._selectors:
+                    self._selectors.add(selector)
+                    once += selector.steps * self._unbuilt_devices
             cost = self._costs[pod_class] = once + simulation.steps - before, each
         return cost
 
     @cached_property
     def _simulation(self) -> Simulation:
         return Simulation(self._cluster.state, self._cluster.snapshot, self._pods)
+
+    @cached_property
+    def _unbuilt_devices(self) -> int:
+        """Selectors are also tried on the devices of groups that have no node to survey."""
+        empty = (group for group in self._cluster.groups if not group.ready)
+        return sum(len(pool.devices) for group in empty for pool in group.template.devices)
 
     @cached_property
     def _rows(self) -> int:

@@ -56,7 +56,7 @@ def progress_of(state: State, name: str) -> RollProgress:
         node = node_of(state, machine)
         is_usable = bool(node and not node.cordoned and usability.is_usable(machine, node))
         is_old = is_due_for_roll(state, machine)
-        if node and not is_old and usability.awaited_drivers(node):
+        if node and not is_old and usability.trails_its_group(node):
             is_usable = False
         members = progress.old if is_old else progress.new
         members.append(RollMember(machine, node, is_usable))

@@ -57,9 +57,11 @@ class NodeInfo:
     """The extended resources that those serve, which it therefore does not list as allocatable."""
 
     @property
-    def has_devices(self) -> bool:
-        """Whether it has devices of its own, as opposed to only reaching the network's."""
-        return self.devices is not None and self.devices.are_local
+    def has_gpus(self) -> bool:
+        """From a device plugin, or in ResourceSlices of its own."""
+        return bool(
+            gpu_of(self.allocatable) or (self.devices and self.devices.layout.local.has_gpus)
+        )
 
     @property
     def is_empty(self) -> bool:
@@ -86,9 +88,9 @@ class NodeInfo:
         return Room(self.room, lambda _: self.devices and self.devices.emptied())
 
     def utilization(self, ignore_daemons: bool = False, ignore_mirrors: bool = False) -> float:
-        """The larger requested share of CPU and memory. With GPUs or devices, their share."""
+        """The largest share in use of CPU, memory and devices. With GPUs, only devices count."""
         gpu = gpu_of(self.allocatable)
-        resources = (gpu,) if gpu else () if self.has_devices else ("cpu", "memory")
+        resources = (gpu,) if gpu else () if self.has_gpus else ("cpu", "memory")
         largest = self.devices.utilization() if self.devices else 0.0
         for resource in resources:
             used, whole = self.used.get(resource, 0), self.allocatable.get(resource, 0)
@@ -129,6 +131,11 @@ _STARTUP_PREFIXES = (
 def is_up(node: Node, settings: Settings) -> bool:
     """Ready, with its start-up taints gone."""
     return node.ready and not any(means_unready(taint, settings) for taint in node.taints)
+
+
+def is_gpu_driver(driver: str) -> bool:
+    """NVIDIA's, AMD's and Intel's are all named gpu.VENDOR.com."""
+    return "gpu" in driver.split(".")
 
 
 def gpu_of(resources: Mapping[str, int]) -> str | None:

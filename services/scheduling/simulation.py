@@ -100,8 +100,8 @@ class Simulation:
 
     def survey_devices(self, pod_class: PodClass) -> None:
         """Spend the steps that it takes to try the class's claims on the nodes that exist."""
-        if pod_class.claims and not pod_class.claims.problem:
-            self._devices().pay_for_survey(pod_class.claims.ask)
+        if pod_class.claims:
+            self._devices().pay_for(pod_class.claims)
 
     def add_node(self, template_node: TemplateNodeInfo, zone: str) -> int:
         row = self.grid.add(template_node, zone)

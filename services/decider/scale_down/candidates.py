@@ -15,7 +15,6 @@ from services.common.clock import LONG_AGO
 from services.disruption.jobs import may_wait_long
 from services.disruption.objections import group_objection, machine_objection
 from services.disruption.rules import Method, interruption_of
-from services.scheduling.node_info import gpu_of
 
 _BUSY = Needed(Need.BUSY)
 
@@ -98,8 +97,7 @@ class CandidateFilter:
         def measure(member: MachineWithNode, is_ready: bool) -> Candidate:
             node_info = node_infos[member.node.name]
             utilization = node_info.utilization(*ignoring)
-            has_gpus = node_info.has_devices or gpu_of(member.node.allocatable)
-            threshold = with_gpus if has_gpus else plain
+            threshold = with_gpus if node_info.has_gpus else plain
             return Candidate(group, *member, is_ready, utilization, utilization > threshold)
 
         unready = [measure(member, False) for member in group.unready]

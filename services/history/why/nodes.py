@@ -28,7 +28,6 @@ from services.history.why.records import the_one
 from services.history.why.timers import say_unneeded
 from services.kube.deployments import DETACHED_BY
 from services.policies.drains import drain_policy
-from services.scheduling.node_info import gpu_of
 from services.scheduling.snapshot import Snapshot
 
 _STAGES = {
@@ -202,7 +201,7 @@ def _load(state: State, node: Node, group: str) -> str:
     )
     node_info = Snapshot().refresh(alone).node_infos[node.name]
     share = node_info.utilization(from_daemons, state.settings.ignore_mirror_pods_utilization)
-    gpu = "gpu_" if node_info.has_devices or gpu_of(node.allocatable) else ""
+    gpu = "gpu_" if node_info.has_gpus else ""
     threshold = group_setting(state, group, f"scale_down_{gpu}utilization_threshold")
     return f"They request {share:.0%}, and the threshold is {threshold:.0%}."
 

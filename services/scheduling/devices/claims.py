@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from events.devices import CLASS_RESOURCE, ClaimSpec, DeviceConstraint, DeviceRequest, ExactRequest
 from events.reasons import DeviceCause, DeviceMisfit
 from events.state import State
+from services.common.caching import cached_property
 from services.common.clock import LONG_AGO
 from services.scheduling.matching import Terms
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 MOST_DEVICES_A_CLAIM = 32
 MOST_PODS_A_CLAIM = 256
+MOST_STEPS_TO_COMPILE = 150_000
+"""For all of a pod's selectors."""
 
 Extended = tuple[tuple[str, int], ...]
 """A pod's requests for the extended resources that DeviceClasses serve."""
@@ -48,18 +51,37 @@ class Request(NamedTuple):
     """The extended resource that it stands for. A node with a device plugin for that waives it."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Ask:
     """The claims that are allocated together for one pod. `Asks` makes equal ones once."""
 
     requests: tuple[Request, ...]
     constraints: tuple[DeviceConstraint, ...]
-    words: frozenset[str]
-    """Those of its selectors."""
+    selectors: frozenset[CelSelector]
     needs_sizing: bool
     """Whether it asks for `All`, or could come to more devices than a claim can hold."""
-    problem: Misfit | None
-    """Why no node could allocate it, whatever its devices."""
+    unmet: Misfit | None
+    """A request that names no class that exists."""
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset[str]().union(*(each.words for each in self.selectors))
+
+    @cached_property
+    def problem(self) -> Misfit | None:
+        """Why no node could allocate it, whatever its devices. This compiles its selectors."""
+        if self.unmet:
+            return self.unmet
+        is_too_long = sum(each.steps_to_compile for each in self.selectors) > MOST_STEPS_TO_COMPILE
+        for claim, alternatives, _ in self.requests:
+            for each in alternatives:
+                if is_too_long:
+                    return Misfit(claim, each.misfit(DeviceCause.TOO_COSTLY))
+                for selector in each.selectors:
+                    if selector.failure:
+                        cause, detail = selector.failure
+                        return Misfit(claim, each.misfit(cause, selector.expression, detail))
+        return None
 
 
 class Misfit(NamedTuple):
@@ -94,10 +116,15 @@ class PodClaims:
     unallocated: tuple[Unallocated, ...]
     ask: Ask
     pins: tuple[Pin, ...]
-    problem: DeviceMisfit | None
-    """Why no node could give the pod its claims, whatever its devices."""
+    missing: DeviceMisfit | None
+    """A claim or a template that the pod cannot have."""
     shared: tuple[str, ...]
     """The names of the `unallocated` claims that other pods may use too."""
+
+    @property
+    def problem(self) -> DeviceMisfit | None:
+        """Why no node could give the pod its claims, whatever its devices."""
+        return self.missing or (self.ask.problem and named(self.ask.problem, self.unallocated))
 
 
 def named(misfit: Misfit, claims: tuple[Unallocated, ...]) -> DeviceMisfit:
@@ -105,7 +132,7 @@ def named(misfit: Misfit, claims: tuple[Unallocated, ...]) -> DeviceMisfit:
 
 
 class Asks:
-    """Makes each ask once, and compiles each selector once."""
+    """Makes each ask and each selector once."""
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -140,9 +167,9 @@ class Asks:
         return Ask(
             tuple(requests),
             tuple(constraints),
-            frozenset(word for each in every for s in each.selectors for word in s.words),
+            frozenset(selector for each in every for selector in each.selectors),
             None in counts or sum(filter(None, counts)) > MOST_DEVICES_A_CLAIM,
-            next(self._problems(requests), None),
+            next(self._unmet(requests), None),
         )
 
     def _alternative(
@@ -165,17 +192,13 @@ class Asks:
             self._selectors[expression] = CelSelector(expression)
         return self._selectors[expression]
 
-    def _problems(self, requests: list[Request]) -> Iterator[Misfit]:
+    def _unmet(self, requests: list[Request]) -> Iterator[Misfit]:
         for claim, alternatives, _ in requests:
             if not alternatives:
                 yield Misfit(claim, DeviceMisfit(DeviceCause.UNSUPPORTED))
             for each in alternatives:
                 if each.exact.device_class not in self._state.device_classes:
                     yield Misfit(claim, each.misfit(DeviceCause.NO_CLASS))
-                for selector in each.selectors:
-                    if selector.failure:
-                        cause, detail = selector.failure
-                        yield Misfit(claim, each.misfit(cause, selector.expression, detail))
 
 
 def _classes_by_resource(state: State) -> dict[str, str]:

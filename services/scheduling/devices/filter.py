@@ -32,6 +32,7 @@ class DeviceFilter:
         self._verdicts: dict[Ask, tuple[Usage, NDArray[np.int8]]] = {}
         """By code, whether an ask can be met while the network has this usage."""
         self._surveyed: set[Ask] = set()
+        self._compiled: set[str] = set()
 
     def changed(self, row: int) -> None:
         """Note that the row is a new node, or that other devices of it are in use."""
@@ -40,8 +41,7 @@ class DeviceFilter:
             stale[row] = None
 
     def open_to(self, pod_class: PodClass, claims: PodClaims) -> list[OpenDomains]:
-        if not claims.problem:
-            self.pay_for_survey(claims.ask)
+        self.pay_for(claims)
         ask = self.ledger.remaining(claims)[1]
         if self._survey.fault(pod_class, claims) or self.ledger.is_exhausted(ask):
             return [OpenDomains(self._rows, np.zeros(len(self._rows), np.bool_))]
@@ -64,7 +64,16 @@ class DeviceFilter:
         template_node, node = grid.new_nodes[row - grid.existing]
         return template_node.devices_of(self._inventory, node)
 
-    def pay_for_survey(self, ask: Ask) -> None:
+    def pay_for(self, claims: PodClaims) -> None:
+        """Count the steps to compile the selectors, and to try them on the nodes that exist."""
+        for selector in claims.ask.selectors:
+            if selector.expression not in self._compiled:
+                self._compiled.add(selector.expression)
+                self.ledger.steps += selector.steps_to_compile
+        if not claims.problem:
+            self._pay_for_survey(claims.ask)
+
+    def _pay_for_survey(self, ask: Ask) -> None:
         if ask not in self._surveyed:
             self._surveyed.add(ask)
             self.ledger.steps += self._survey.findings(ask).steps
@@ -91,7 +100,7 @@ class DeviceFilter:
         return OpenDomains(codes, np.append(verdicts > 0, False))
 
     def _first_verdicts(self, ask: Ask) -> tuple[Usage, NDArray[np.int8]]:
-        self.pay_for_survey(ask)
+        self._pay_for_survey(ask)
         return self._inventory.network.usage, self._survey.findings(ask).fits.astype(np.int8)
 
     def _codes(self, by_identity: bool) -> tuple[Kinds, Numbers]:

@@ -19,7 +19,6 @@ from services.scheduling.devices.claims import (
     Pin,
     PodClaims,
     Unallocated,
-    named,
 )
 from services.scheduling.devices.network import Network
 from services.scheduling.devices.offers import Answers, Offer
@@ -197,14 +196,12 @@ class Inventory:
             # A pod may list one claim under two entries.
             first = {each.shared or each.entry + "/": each for each in _unallocated(key[::-1])}
             unallocated = tuple(each for each in _unallocated(key) if each in first.values())
-            ask = self.asks.of(unallocated)
-            problem = next((each for each in key if isinstance(each, DeviceMisfit)), None)
             claims = self._claims[key] = PodClaims(
                 self,
                 unallocated,
-                ask,
+                self.asks.of(unallocated),
                 tuple(each for each in key if isinstance(each, Pin)),
-                problem or (ask.problem and named(ask.problem, unallocated)),
+                next((each for each in key if isinstance(each, DeviceMisfit)), None),
                 tuple(each.shared for each in unallocated if each.shared),
             )
         return claims

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from events.devices import AllocatedDevice, Device, DeviceSet, ResourceSlice
 from events.state import State
 from services.common.caching import cached_property
+from services.scheduling.node_info import is_gpu_driver
 
 MOST_REMEMBERED = 5000
 
@@ -116,6 +117,7 @@ class Bank:
                 self.unusable |= (1 << len(self.slots)) - (1 << start)
                 self.unusable_pools[number] = contents[0].driver
         self.size = len(self.slots)
+        self.has_gpus = any(map(is_gpu_driver, {slot.driver for slot in self.slots}))
         self.partitions = self.having(bool(slot.draws) for slot in self.slots)
         self.shareable = self.having(slot.device.allows_multiple for slot in self.slots)
         self.deferred = self._pools_that_await_binding()

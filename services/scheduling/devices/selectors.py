@@ -9,6 +9,7 @@ from cel_expr_python import cel
 
 from events.devices import Device
 from events.reasons import DeviceCause
+from services.common.caching import cached_property
 from services.scheduling.devices.cel_functions import attribute_value, declarations, quantity_value
 
 MOST_BYTES = 10 * 1024
@@ -16,6 +17,8 @@ MOST_BYTES = 10 * 1024
 MOST_STEPS = 20_000
 """For one selector and one device."""
 STEPS_A_DEVICE = 40
+STEPS_TO_COMPILE = 200
+"""And two for each character."""
 LOOP_LENGTH = 32
 """A device has at most this many attributes and capacities."""
 
@@ -26,6 +29,7 @@ _TOKEN = re.compile(
 )
 _NO_SUCH_KEY = re.compile(r'Key not found in map : "?([^"]*)')
 _LOOPS = ("all", "exists", "exists_one", "map", "filter", "sortBy")
+_BINDERS = ("bind", "map", "optMap", "optFlatMap")
 _MAPS = ("attributes", "capacity")
 _PADDED = "_or_empty"
 
@@ -38,28 +42,49 @@ class Failure(NamedTuple):
 
 
 class CelSelector:
-    """One expression. If `failure` is set, it cannot be tried on any device."""
+    """One expression. It is read only once a decision has the steps for one of its pods."""
 
     def __init__(self, expression: str) -> None:
         self.expression = expression
-        self.failure: Failure | None = None
-        found = (each[0] for each in _TOKEN.finditer(expression[:MOST_BYTES]))
-        tokens = [each for each in found if not each.startswith("//")]
-        self.words = frozenset(each.lstrip("rR")[1:-1] for each in tokens if each[-1] in "'\"")
-        self.words |= {each for each in tokens if each.isidentifier()}
+        self.steps_to_compile = STEPS_TO_COMPILE + 2 * len(expression)
+
+    @cached_property
+    def words(self) -> frozenset[str]:
         """Its names and strings, among which are the domains and attributes that it reads."""
-        self.steps = STEPS_A_DEVICE + _operations(tokens) // 4
+        tokens = self._tokens()
+        strings = frozenset(each.lstrip("rR")[1:-1] for each in tokens if each[-1] in "'\"")
+        return strings | {each for each in tokens if each.isidentifier()}
+
+    @cached_property
+    def steps(self) -> int:
+        """To try it on one device."""
+        tokens = self._tokens()
+        return STEPS_A_DEVICE + _operations(tokens) * _growth(tokens) // 4
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why it cannot be tried on any device."""
+        return self._program if isinstance(self._program, Failure) else None
+
+    @cached_property
+    def _program(self) -> cel.Expression | Failure:
+        expression = self.expression
         if len(expression.encode()) > MOST_BYTES or self.steps > MOST_STEPS:
-            self.failure = Failure(DeviceCause.TOO_COSTLY)
-            return
+            return Failure(DeviceCause.TOO_COSTLY)
         try:
-            self._program = _compile(_with_default_domains(expression))
+            return _compile(_with_default_domains(expression))
         except RuntimeError as error:
             unknown = re.findall(r"undeclared reference to '([\w.]+)'", str(error))
             called = (name for name in unknown if re.search(rf"\b{name}\s*\(", expression))
-            self.failure = Failure(DeviceCause.UNSUPPORTED, next(called, ""))
+            return Failure(DeviceCause.UNSUPPORTED, next(called, ""))
+
+    def _tokens(self) -> list[str]:
+        found = (each[0] for each in _TOKEN.finditer(self.expression[:MOST_BYTES]))
+        return [each for each in found if not each.startswith("//")]
 
     def matches(self, driver: str, device: Device) -> bool | Failure:
+        if isinstance(self._program, Failure):
+            return self._program
         try:
             result = self._program.eval(data={"device": self._variable(driver, device)})
             kind, value = result.type(), result.value()
@@ -125,6 +150,27 @@ def _operations(tokens: list[str]) -> int:
         if (total := total + prod(turns)) > 4 * MOST_STEPS:
             break
     return total
+
+
+def _growth(tokens: list[str]) -> int:
+    """How many times larger a value can get, where each binding repeats the one before it.
+
+    The compiler's work on the value's type grows as fast.
+    """
+    starts = [
+        at for at, each in enumerate(tokens[:-2]) if each in _BINDERS and tokens[at + 1] == "("
+    ]
+    variables, growth = {tokens[at + 2] for at in starts}, 1
+    for start in starts:
+        depth = uses = 0
+        for token in tokens[start + 4 :]:
+            depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+            if depth < 0 or (not depth and token == "," and tokens[start] == "bind"):
+                break
+            uses += token in variables
+        if (growth := growth * max(1, uses)) > MOST_STEPS:
+            break
+    return growth
 
 
 def _compile(expression: str) -> cel.Expression:

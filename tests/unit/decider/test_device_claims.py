@@ -5,6 +5,8 @@ from events.cluster import PodPhase
 from events.devices import DeviceClass, DeviceConstraint
 from events.hints import NominationRightChecked
 from events.reasons import DeviceCause, Filter, NoRoom
+from services.decider.steps import StepBudget
+from services.scheduling.devices import selectors
 from services.scheduling.snapshot import Snapshot
 from tests.unit.builders import minutes, selector, shape
 from tests.unit.claims import DRIVER, DeviceCluster, asking, exactly, gpus, milli, pool, where
@@ -269,6 +271,40 @@ def test_a_node_with_devices_is_as_full_as_its_devices_are():
 
     infos = Snapshot().refresh(cluster.state).node_infos
     assert [infos[node].utilization() for node in (whole, shared)] == [0.25, 0.2]
+
+
+@pytest.mark.parametrize(("cpu", "goes"), [(3, False), (1, True)])
+def test_devices_other_than_gpus_do_not_make_a_busy_node_seem_idle(cpu, goes):
+    cluster = DeviceCluster()
+    node, other = cluster.gpu_group("a", replace(pool(gpus(1)), driver="dra.net"), 2, cpu=4)
+    cluster.pods(shape(cpu), on=node)
+    cluster.pods(shape(0.5, controller=""), on=other)
+
+    cluster.wait(minutes(25))
+    assert cluster.removed() == [node] * goes
+
+
+@pytest.mark.parametrize("test", ["it.model != '{}'", "isURL('{}')"])
+def test_a_decision_compiles_only_the_selectors_that_it_has_steps_for(test, monkeypatch):
+    compiled, compile_ = [], selectors._compile
+    monkeypatch.setattr(selectors, "_compile", lambda text: compiled.append(text) or compile_(text))
+    cluster = DeviceCluster(check_cold=False, steps=StepBudget(3000, 1000, 1000, 1000))
+    cluster.gpu_group("a", EIGHT)
+    cluster.settle()
+    for number in range(100):
+        cluster.pods(cluster.claiming(asking(exactly(1, test.format(number)))))
+
+    cluster.decide()
+    assert 0 < len(compiled) < 20
+
+
+def test_selectors_that_would_take_too_long_to_compile_set_their_pod_aside():
+    cluster = DeviceCluster()
+    cluster.gpu_group("a", EIGHT)
+    tests = (f"it.model != '{number}{'x' * 10_000}'" for number in range(8))
+    cluster.pods(cluster.claiming(asking(exactly(1, *tests))))
+
+    assert verdict(cluster).devices.cause is DeviceCause.TOO_COSTLY
 
 
 def test_an_extended_resource_is_served_by_a_device_class_or_by_a_device_plugin():

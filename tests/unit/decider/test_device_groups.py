@@ -11,7 +11,7 @@ from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.sandbox.gpus import DRIVER, Gpus
 from tests.unit.builders import Cluster, minutes, reloaded
-from tests.unit.gpus import declare, gpu_group, publish
+from tests.unit.gpus import claimant, declare, gpu_group, publish
 
 FOUR = Gpus(4, "large")
 
@@ -61,6 +61,47 @@ def test_a_taint_that_every_device_has_is_learned():
     publish(cluster, only)
 
     assert next_gpus(cluster)[0].taints == (Taint("team"),)
+
+
+def with_faults(node, count, lost=0, tainted=False):
+    slices = Gpus(count).slices(node, generation=2)
+    del slices[-1]["spec"]["devices"][len(slices[-1]["spec"]["devices"]) - lost :]
+    for device in (device for each in slices for device in each["spec"]["devices"] if tainted):
+        device["taints"] = [{"key": "unhealthy", "effect": "NoSchedule"}]
+    return slices
+
+
+@pytest.mark.parametrize(
+    ("count", "fault"), [(1, {"tainted": True}), (1, {"lost": 1}), (4, {"lost": 1})]
+)
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_fault_of_one_node_does_not_stop_its_group_from_growing(nodes, count, fault):
+    cluster = Cluster(scale_down_enabled=False)
+    first, *others = gpu_group(cluster, "a", Gpus(count), nodes=nodes, declares=False)
+    cluster.wait(minutes(16))
+    publish(cluster, *with_faults(first, count, **fault))
+    cluster.settle()
+    cluster.pods(claimant(cluster, count=count), len(others) + 1)
+
+    assert cluster.floors() == {"a": nodes + 1}
+
+
+def test_a_loss_that_two_nodes_show_is_learned():
+    cluster = Cluster()
+    nodes = gpu_group(cluster, "a", Gpus(4), nodes=2, declares=False)
+    cluster.settle()
+    for node in nodes:
+        publish(cluster, *with_faults(node, 4, lost=1))
+
+    assert len(next_gpus(cluster)) == 3
+
+
+def test_a_pool_that_is_still_empty_is_awaited():
+    cluster = Cluster()
+    gpu_group(cluster, "a", Gpus(1))
+    publish(cluster, *with_faults(cluster.join(cluster.machine()), 1, lost=1))
+
+    assert group(cluster).starting
 
 
 def test_devices_are_remembered_through_a_drivers_outage_until_it_is_uninstalled():

@@ -48,6 +48,57 @@ def test_a_roll_drains_a_node_only_once_its_replacement_has_published_its_device
     assert (cluster.run(minutes(3)).gone, cluster.most) == ([old], 2)
 
 
+class RolledGpus(Rolled):
+    """Its nodes publish `hardware` as they join, and an evicted pod's own claim goes."""
+
+    def __init__(self, nodes):
+        super().__init__(nodes, canary_time="0s")
+        self.hardware = Gpus(2)
+        self.drop("pods", *self.state.pods)
+        install(self)
+        self._boot()
+
+    def _boot(self):
+        super()._boot()
+        for node in self.state.nodes:
+            if not self.state.slices_on[node]:
+                publish(self, *self.hardware.slices(node))
+
+    def _remove(self):
+        super()._remove()
+        for node in self.gone:
+            self.drop("resource_slices", *self.state.slices_on[node])
+            self.drop("resource_claims", *self.state.claims_on[node])
+
+
+@pytest.mark.parametrize(
+    ("hardware", "rolled"),
+    [(Gpus(2), 2), (Gpus(1), 0), (Gpus(2, "large"), 0), (Gpus(0), 0)],
+    ids=["the-same", "too-few", "another-model", "no-driver"],
+)
+def test_a_roll_evicts_a_claim_only_if_a_new_node_can_allocate_it(hardware, rolled):
+    cluster = RolledGpus(nodes=2)
+    for node in cluster.old:
+        run(cluster, claimant(cluster, gpus.of_model("small"), count=2), node, 0, 1)
+    cluster.think()
+    cluster.hardware = hardware
+    cluster.set_template("v2")
+
+    cluster.run(minutes(25))
+
+    assert (len(set(cluster.gone) & set(cluster.old)), cluster.most) == (rolled, 3)
+
+
+def test_a_roll_does_not_wait_for_a_driver_that_has_left_the_group():
+    cluster = RolledGpus(nodes=1)
+    cluster.think()
+    cluster.hardware = Gpus(0)
+    cluster.drop("resource_slices", *cluster.state.resource_slices)
+    cluster.set_template("v2")
+
+    assert cluster.run(minutes(25)).gone == cluster.old
+
+
 @pytest.mark.parametrize("shared", [True, False])
 def test_a_replacement_starts_first_only_if_it_gets_a_claim_of_its_own(shared):
     cluster, labels = Cluster(), {TEMPLATE_HASH: "7d9"}

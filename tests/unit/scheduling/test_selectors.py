@@ -43,6 +43,7 @@ TRUE = [
     "semver('1.0.0-9').isLessThan(semver('1.0.0-a')) && it.cuda.isGreaterThan(semver('12.4.1-z'))",
     "semver('v01.2', true) == semver('1.2.0') && !isSemver('1.2') && !isSemver('1.2-a', true)",
     "sets.contains(['a100', 'b'], [it.model]) && !sets.intersects([1], [2])",
+    "cel.bind(a, it.cores, cel.bind(b, a + a, " + " && ".join(["a < b"] * 30) + "))",
     "sets.equivalent([1, 1], [1]) && [1, 2].isSorted() && [it.cores, 2].sum() == 10",
     "[it.cores, 2].min() == 2 && ['a', it.model].max() == 'a100'",
 ]
@@ -71,6 +72,12 @@ def test_a_selector_means_what_it_does_to_kubernetes(expression):
         ("'\\" * 3000, DeviceCause.UNSUPPORTED, ""),
         ("true" + " " * 10_240, DeviceCause.TOO_COSTLY, ""),
         (f"{TEN}.all(a, {TEN}.all(b, {TEN}.all(c, a + b > c)))", DeviceCause.TOO_COSTLY, ""),
+        ("[1]" + ".map(x, {x: x})" * 14 + " == []", DeviceCause.TOO_COSTLY, ""),
+        (
+            "cel.bind(a, 'a', " + "cel.bind(a, a + a, " * 14 + "a == ''" + ")" * 15,
+            DeviceCause.TOO_COSTLY,
+            "",
+        ),
         ("size(lists.range(999999)) > 0", DeviceCause.TOO_COSTLY, ""),
     ],
     ids=lambda each: each[:30],
