@@ -77,7 +77,6 @@ class Demand:
         self._set_aside_too_broad()
         gangs = PendingGangs(cluster, self.pods)
         self.gangs: dict[GangRef | None, Gang] = gangs.gangs
-        self.unplaceable += gangs.unplaceable
         self._pending_classes = list(self.pods)
         self.budget = budget
         self.backlog = Backlog(
@@ -85,6 +84,8 @@ class Demand:
         )
         self.pods = self.backlog.taken
         self._set_aside_device_faults()
+        gangs.take_out_incomplete(self.pods)
+        self.unplaceable += gangs.unplaceable
 
     def give_up(self, gangs: Collection[Gang]) -> None:
         """These gangs cannot get all their nodes, so their pods keep none from being removed."""
@@ -176,6 +177,8 @@ class Demand:
         """This tries selectors on every node, so it is done only for the pods that are taken."""
         for pod_class in [each for each in self.pods if each.claims]:
             if why := self._cluster.snapshot.device_fault(pod_class):
+                if gang := self.gangs.get(pod_class.shape.gang):
+                    gang.members[pod_class.shape.gang_task] -= len(self.pods[pod_class])
                 names = subjects(self.pods.pop(pod_class))
                 self.unplaceable += [Unplaceable(each, devices=why) for each in names]
 

@@ -58,10 +58,21 @@ class PendingGangs:
         for pod_class, nodes in cluster.snapshot.locations.items() if self.gangs else ():
             if (ref := pod_class.shape.gang) in self.gangs and not pod_class.terminating:
                 self.gangs[ref].members[pod_class.shape.gang_task] += sum(nodes.values())
-        for gang in list(self.gangs.values()):
-            if (missing := gang.missing_without({})) > 0:
-                short = self.gangs.pop(gang.ref).short(GangLack.PODS, missing)
-                self.unplaceable += [Unplaceable(s, gang=short) for s in self._take(gang.pending)]
+        self.take_out_incomplete(pods)
+
+    def take_out_incomplete(self, pods: PodsByClass) -> None:
+        """Takes gangs with too few members out of `gangs`, and their pods out of `pods`."""
+        lacking = {
+            ref: gang.short(GangLack.PODS, missing)
+            for ref, gang in self.gangs.items()
+            if (missing := gang.missing_without({})) > 0
+        }
+        for pod_class in list(pods) if lacking else ():
+            if short := lacking.get(pod_class.shape.gang):
+                names = subjects(pods.pop(pod_class))
+                self.unplaceable += [Unplaceable(each, gang=short) for each in names]
+        for ref in lacking:
+            del self.gangs[ref]
 
     def _admit(self, ref: GangRef, pending: PodsByClass) -> None:
         state = self._cluster.state

@@ -8,11 +8,12 @@ from events.cluster import PodPhase
 from events.gangs import GangApi, GangLack, GangRef, GangShort, PodGroup
 from events.groups import LaunchFailure
 from events.reasons import Closed, Closure, Need, Needed, PodBlocks, PodRule, Rejection
-from events.shapes import Unmodelled
+from events.shapes import PodClaim, Unmodelled
 from events.verdicts import ShapeRefused
 from services.decider.steps import StepBudget
 from services.disruption.rules import Method
 from tests.unit.builders import HOST, Cluster, minutes, near, of_kind, seconds, shape
+from tests.unit.claims import DeviceCluster
 
 
 def member(name="train", cpu=3, api=GangApi.VOLCANO, part="", replica="", **fields):
@@ -172,6 +173,16 @@ def test_a_pod_group_with_a_topology_constraint_is_set_aside():
     [pod, *_] = cluster.pods(member(), 4)
 
     assert (verdict(cluster, pod).unmodelled, cluster.floors()) == (Unmodelled.POD_GROUP, {"a": 0})
+
+
+def test_a_gang_gets_no_node_while_a_member_s_device_claim_cannot_be_allocated():
+    cluster = DeviceCluster()
+    cluster.group()
+    declare(cluster)
+    cluster.pods(member(device_claims=(PodClaim("gpu", template="default/missing"),)))
+    [pod, *_] = cluster.pods(member(), 3)
+
+    assert (cluster.floors(), verdict(cluster, pod).gang.missing) == ({"a": 0}, 1)
 
 
 def half_delivered():
