@@ -3,6 +3,7 @@
 Scale-up and scale-down place these pods in the same order, or each would undo the other.
 """
 
+from heapq import nlargest
 from typing import NamedTuple
 
 from services.cluster.groups import GroupState
@@ -47,7 +48,20 @@ def grew_in_vain(simulation: Simulation, group: GroupState, left: PodCounts) -> 
         {"pods": 1, **template.allocatable}, template.labels, template.taints, template.zones, ()
     )
     suited = [each for each in left if not declared.misfit(each)]
+    if suited and _missed_a_zone(simulation, group):
+        return True
     return bool(suited) and not any(_could_hold(simulation, each, row) for each in suited)
+
+
+def _missed_a_zone(simulation: Simulation, group: GroupState) -> bool:
+    """As many new nodes as there are zones should have reached each, yet none of them is used."""
+    snapshot, zones = simulation.snapshot, len(group.template.zones)
+    newest = nlargest(zones, (node for _, node in reversed(group.ready)), key=lambda n: n.created)
+    return 1 < zones == len(newest) and all(
+        snapshot.node_infos[node.name].is_empty
+        and not simulation.received.get(snapshot.table.row_of[node.name])
+        for node in newest
+    )
 
 
 def _could_hold(simulation: Simulation, pod_class: PodClass, row: int) -> bool:

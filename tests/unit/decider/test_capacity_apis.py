@@ -13,6 +13,7 @@ from services.history.export.redaction import NameCollector, Redaction
 from tests.unit.builders import (
     GIB,
     HOST,
+    ZONE,
     Cluster,
     minutes,
     near,
@@ -144,6 +145,21 @@ def test_nodes_that_come_unusable_are_not_bought_again_and_again(fault):
     cluster.wait(minutes(30))
 
     assert cluster.floors() == {"a": 1}
+
+
+def test_a_buffer_that_needs_a_zone_which_never_comes_gets_one_spare_node_for_each_zone():
+    cluster = with_capacity_apis()
+    cluster.group(zones=("x", "y"))
+    buffer(cluster, 2, "apart", anti_affinity=near(ZONE, app="apart"))
+
+    for _ in range(6):
+        if wanted := cluster.floors()["a"] - len(cluster.state.machines):
+            cluster.resize()
+        for _ in range(wanted):
+            cluster.join(cluster.machine(zone="x"), labels={"group": "a", ZONE: "x"})
+        cluster.wait(seconds(30))
+
+    assert cluster.floors() == {"a": 3}
 
 
 @pytest.mark.parametrize("seed", range(10))
