@@ -15,7 +15,9 @@
 
 {{/* Not empty if ProvisioningRequests are to be served. */}}
 {{- define "tidemark.servesRequests" -}}
-{{ if has (get .Values.extraArgs "enable-provisioning-requests" | toString | lower) (list "true" "t" "1") }}true{{ end }}
+{{- range $flag, $value := .Values.extraArgs }}
+{{- if and (eq (replace "_" "-" $flag) "enable-provisioning-requests") (has (toString $value | lower) (list "true" "t" "1")) }}true{{ end }}
+{{- end }}
 {{- end -}}
 
 {{- define "tidemark.clusterReads" -}}
