@@ -59,6 +59,8 @@ def explain_ending(ended: RequestEnded) -> str:
 def explain_setback(setback: RequestGivenBack | None) -> str:
     if setback is None:
         return ""
+    if not setback.groups:
+        return "An earlier try counted on room that did not come."
     if setback.cause is None:
         cause = "the pods did not fit on the nodes that came"
     elif isinstance(setback.cause, Closed):

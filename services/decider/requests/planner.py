@@ -15,11 +15,12 @@ from events.provisioning_requests import (
     RequestProvisioned,
 )
 from events.settings import Settings
+from events.state import State
 from events.verdicts import Unplaceable
 from services.cluster.bookings import consumers_on_nodes, unplaced_pods
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
-from services.decider.requests.admission import missing_template
+from services.decider.requests.admission import has_rules, missing_template
 from services.decider.requests.claims import take_claims
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.whole import WholePlan, plan_whole
@@ -28,6 +29,9 @@ from services.scheduling.snapshot import Snapshot
 
 MOST_GROUPS_TRIED = 8
 SHORTEST_RETRY = timedelta(seconds=1)
+MOST_BOOKED_WEIGHT = 4096
+"""Every decision places all booked pods again, so further requests wait until a booking ends."""
+WEIGHT_OF_A_POD_SET = 4
 
 
 def plan_next(
@@ -36,6 +40,7 @@ def plan_next(
     """On a stale view a request may get machines, but is not told that it has room or has none."""
     state = cluster.state
     is_fresh = state.view.is_fresh(cluster.clock.now)
+    spare = MOST_BOOKED_WEIGHT - sum(_weight(state, each.request) for each in cluster.bookings)
     due = [
         (request, life)
         for name, life in state.request_lives.of.items()
@@ -43,6 +48,7 @@ def plan_next(
         if life.retry_at is None or cluster.clock.reached(life.retry_at)
         if not missing_template(state, request := state.provisioning_requests[name])
         if is_fresh or _may_buy(request)
+        if _weight(state, request) <= spare
     ]
     if not due:
         return ()
@@ -82,7 +88,7 @@ def _plan(
 ) -> Sequence[Event]:
     state, name, snapshot = cluster.state, request.name, cluster.snapshot
     pod_counts = unplaced_pods(state, snapshot, request, consumers_on_nodes(snapshot).get(name, {}))
-    retry_after = _retry_after(life, state.settings)
+    wait = retry_after(life, state.settings)
     if obstacle := _obstacle(snapshot, pod_counts):
         plan = WholePlan({}, missing=sum(pod_counts.values()))
     elif _may_buy(request):
@@ -96,10 +102,17 @@ def _plan(
     if request.no_retry:
         return [RequestEnded(name, Ending.NOT_FOUND)]
     if not _may_buy(request):
-        return [RequestDeferred(name, retry_after, plan.missing + plan.upcoming, (), obstacle)]
+        return [RequestDeferred(name, wait, plan.missing + plan.upcoming, (), obstacle)]
     if plan.missing:
-        return [RequestDeferred(name, retry_after, plan.missing, plan.rejections, obstacle)]
+        return [RequestDeferred(name, wait, plan.missing, plan.rejections, obstacle)]
     return take_claims(state, request, plan)
+
+
+def _weight(state: State, request: ProvisioningRequest) -> int:
+    """Pods with rules are placed one at a time, and other pods a whole set at once."""
+    sets = ((state.pod_templates.get(each.template), each.count) for each in request.pod_sets)
+    with_rules = sum(pods for template, pods in sets if template and has_rules(template.pod.shape))
+    return with_rules + WEIGHT_OF_A_POD_SET * len(request.pod_sets)
 
 
 def _obstacle(snapshot: Snapshot, pod_counts: PodCounts) -> Unplaceable | None:
@@ -116,7 +129,7 @@ def _may_buy(request: ProvisioningRequest) -> bool:
     return is_atomic and not request.provisioned_at
 
 
-def _retry_after(life: RequestLife, settings: Settings) -> timedelta:
+def retry_after(life: RequestLife, settings: Settings) -> timedelta:
     first = settings.provisioning_request_initial_backoff_time
     wait = 2 * life.deferral.retry_after if life.deferral else first
     return max(SHORTEST_RETRY, min(wait, settings.provisioning_request_max_backoff_time))

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import chain
 
 from events.entries import Event
 from events.provisioning_requests import (
     Attempt,
     Ending,
+    RequestDeferred,
     RequestEnded,
     RequestGivenBack,
     RequestProvisioned,
@@ -19,10 +21,11 @@ from services.cluster.health import scale_up_objection
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
 from services.decider.requests.admission import missing_template
-from services.decider.requests.claims import end_claims, take_claims
-from services.decider.requests.planner import plan_room
+from services.decider.requests.claims import end_claims, machines_since, take_claims
+from services.decider.requests.planner import plan_room, retry_after
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.simulation import ScaleUpSimulation
+from services.decider.scale_up.whole import WholePlan
 
 MOST_PLANS = 3
 """Of one attempt. Machines that are not as their group declares must not be added without end."""
@@ -96,7 +99,13 @@ class Progress:
         # Packing the same pods again may come out worse, so more is added only once all has come.
         if any(group.is_growing for group in groups):
             return ()
-        return self._top_up(booking, attempt) or self._give_back(booking, groups, groups, None)
+        # Other pods have taken some of the room, or a node has failed.
+        plan = self._plan_again(booking)
+        if plan.upcoming and not plan.added and set(plan.nodes) <= set(booking.nodes):
+            return ()  # The pods still fit as they were planned.
+        if plan.missing or attempt.plans >= MOST_PLANS:
+            return self._give_back(booking, groups, groups, None)
+        return take_claims(self._cluster.state, booking.request, plan)
 
     def _deadline(self, attempt: Attempt, groups: list[GroupState]) -> datetime:
         settings = self._cluster.state.settings
@@ -117,16 +126,12 @@ class Progress:
             return Closed(Closure.AT_MAXIMUM)
         return scale_up_objection(self._cluster, group)
 
-    def _top_up(self, booking: Booking, attempt: Attempt) -> Sequence[Event]:
-        """Other pods have taken some of the room, or a node has failed."""
-        if attempt.plans >= MOST_PLANS:
-            return ()
+    def _plan_again(self, booking: Booking) -> WholePlan:
         others = self._cluster.with_bookings(
             [b for b in self._cluster.bookings if b is not booking]
         )
         avoided = booking.life.avoided
-        plan = plan_room(others, self._demand, self._option_cache, booking.pod_counts, avoided)
-        return () if plan.missing else take_claims(others.state, booking.request, plan)
+        return plan_room(others, self._demand, self._option_cache, booking.pod_counts, avoided)
 
     def _give_back(
         self,
@@ -137,11 +142,11 @@ class Progress:
     ) -> Sequence[Event]:
         state, name, attempt = self._cluster.state, booking.request.name, booking.life.attempt
         assert attempt is not None
-        machines = tuple(
-            machine
-            for group in groups
-            for machine in state.machines_in[group.name]
-            if state.machine_seen_at[machine] >= attempt.started_at
-        )
-        given_back = RequestGivenBack(name, tuple(each.name for each in at_fault), cause, machines)
-        return [given_back, *end_claims(self._cluster, {name})]
+        came = (machines_since(state, group.name, attempt.started_at) for group in groups)
+        names = tuple(each.name for each in at_fault)
+        events: list[Event] = [RequestGivenBack(name, names, cause, tuple(chain(*came)))]
+        if not at_fault:
+            # With no group to avoid, the same plan could be made and given up again without end.
+            wait, pods = retry_after(booking.life, state.settings), sum(booking.pod_counts.values())
+            events.append(RequestDeferred(name, wait, pods))
+        return [*events, *end_claims(self._cluster, {name})]

@@ -255,6 +255,54 @@ def test_two_requests_never_share_room_and_the_older_is_served_first():
     assert not set(cluster.life().nodes) & set(cluster.life("default/late").nodes)
 
 
+def test_a_booking_that_ends_calls_off_no_machine_of_a_later_request():
+    cluster, nodes = provisioned()
+    cluster.ask(2, name="default/late")
+    for node in nodes:
+        cluster.pods(CONSUMER, on=node)
+
+    assert cluster.life().ended.why is Ending.CONSUMED
+    assert (cluster.floors(), cluster.life("default/late").attempt.buys) == ({"a": 2}, {"a": 2})
+
+
+def test_a_request_that_fits_only_as_it_was_planned_waits_for_the_node_that_is_coming():
+    cluster = Requests()
+    cluster.group("a", nodes=1, max_size=1)
+    cluster.group("b", min_size=1)
+    cluster.pods(shape(2, app="other"))
+    cluster.settle()
+
+    cluster.ask((shape(3), 1), (shape(2, node_selector=selector(group="a")), 1))
+
+    assert (cluster.claimed(), cluster.life().setback) == ({}, None)
+
+
+def test_a_request_that_loses_another_s_coming_node_waits_for_its_next_try():
+    cluster = Requests()
+    cluster.group(min_size=1, max_size=1)
+    cluster.settle()
+    cluster.ask(1)
+    cluster.resize(refusal="sold out")
+
+    life = cluster.life()
+    assert (life.setback.groups, life.retry_at) == ((), cluster.now + minutes(1))
+
+
+def test_requests_wait_while_as_much_is_booked_as_a_decision_can_place(monkeypatch):
+    monkeypatch.setattr("services.decider.requests.planner.MOST_BOOKED_WEIGHT", 13)
+    cluster = Requests()
+    cluster.group()
+    apart = shape(anti_affinity=near(HOST, app="web")), 3
+    cluster.ask(apart)
+    cluster.ask(apart, name="default/late")
+    cluster.ask(1, name="default/plain")
+    holding = [name for name, life in cluster.state.request_lives.of.items() if life.holds_room]
+    assert holding == [TRAIN, "default/plain"]
+
+    cluster.withdraw()
+    assert cluster.life("default/late").holds_room
+
+
 def test_booked_nodes_stay_for_ten_minutes_and_are_then_ordinary():
     cluster, nodes = provisioned(scale_down_unneeded_time=minutes(1))
     cluster.wait(minutes(9))
