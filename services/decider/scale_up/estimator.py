@@ -22,6 +22,8 @@ from services.decider.scale_up.suitability import Suitability
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts, Savepoint, Simulation
 
+MOST_DOMAINS_TRIED = 4
+
 
 class WholeEstimate(NamedTuple):
     """What came of placing pods that are of use only together."""
@@ -31,6 +33,8 @@ class WholeEstimate(NamedTuple):
     missing: int = 0
     """How many more would have had to. Unless this is zero, nothing was placed or added."""
     rejections: tuple[Rejection, ...] = ()
+    dead_ends: frozenset[str] = frozenset()
+    """The groups whose new nodes took some pods with affinity, and could not take the rest."""
 
 
 class NodeEstimator:
@@ -50,6 +54,7 @@ class NodeEstimator:
         Only `groups` may grow, if given.
         """
         self.is_hinted, self._groups = is_hinted, groups
+        self._dead_ends: set[str] = set()
         self._simulation, self.suitability = simulation, suitability
         self._options = options = suitability.options
         self._settings = cluster.state.settings
@@ -78,7 +83,22 @@ class NodeEstimator:
     def estimate_whole(
         self, pod_counts: PodCounts, missing_without: Callable[[PodCounts], int] | None = None
     ) -> WholeEstimate:
-        """Place all of these pods or none. `missing_without` may let some of them be left out."""
+        """Place all of these pods or none. `missing_without` may let some of them be left out.
+
+        Affinity ties pods to the zone or node of the first, so other groups get a try at that one.
+        """
+        first = latest = self._try_whole(pod_counts, missing_without)
+        for _ in range(MOST_DOMAINS_TRIED - 1):
+            if not latest.dead_ends:
+                break
+            self._dead_ends |= latest.dead_ends
+            latest = self._try_whole(pod_counts, missing_without)
+        self._dead_ends = set()
+        return first if latest.missing else latest
+
+    def _try_whole(
+        self, pod_counts: PodCounts, missing_without: Callable[[PodCounts], int] | None
+    ) -> WholeEstimate:
         savepoint, zones = self._simulation.savepoint(), [o.zones.copy() for o in self._options]
         left = self._simulation.schedule_all(pod_counts)
         left = self._in_stages(left) if left else left
@@ -87,8 +107,13 @@ class NodeEstimator:
             return WholeEstimate(left)
         first = next(iter(left))
         reasons = grouped((o, self.rejection(o, first)) for o in self._options if self._may_grow(o))
+        dead_ends = frozenset(
+            self.rows[row].group.name
+            for pod_class, row, _ in self._simulation.placed[savepoint.placed :]
+            if row >= savepoint.size and pod_class in left and pod_class.shape.affinity
+        )
         self._start_again(savepoint, zones)
-        return WholeEstimate(left, missing, reasons)
+        return WholeEstimate(left, missing, reasons, dead_ends)
 
     def can_grow(self, option: ExpansionOption) -> bool:
         return (
@@ -121,7 +146,8 @@ class NodeEstimator:
         return of_devices or Mismatch(Filter.NEIGHBOURS)
 
     def _may_grow(self, option: ExpansionOption) -> bool:
-        return self._groups is None or option.group.name in self._groups
+        name = option.group.name
+        return name not in self._dead_ends and (self._groups is None or name in self._groups)
 
     def _met_a_limit(self) -> bool:
         return not all(map(self.can_grow, self.suiting(self.unplaced, in_any_zone=True)))

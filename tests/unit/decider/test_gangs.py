@@ -12,7 +12,17 @@ from events.shapes import PodClaim, Unmodelled
 from events.verdicts import ShapeRefused
 from services.decider.steps import StepBudget
 from services.disruption.rules import Method
-from tests.unit.builders import HOST, Cluster, minutes, near, of_kind, seconds, shape
+from tests.unit.builders import (
+    HOST,
+    ZONE,
+    Cluster,
+    minutes,
+    near,
+    of_kind,
+    seconds,
+    selector,
+    shape,
+)
 from tests.unit.claims import DeviceCluster
 
 
@@ -66,6 +76,22 @@ def test_a_gang_may_span_groups_and_free_nodes():
     gang(cluster)
 
     assert cluster.floors() == {"a": 2, "b": 2}
+
+
+def zonal_groups(cluster, most_in_y=4):
+    """The cheaper group is too small for four workers."""
+    cluster.group("x", max_size=2, labels={ZONE: "x"}, zones=("x",))
+    cluster.group("y", max_size=most_in_y, cpu=5, labels={ZONE: "y"}, zones=("y",))
+
+
+@pytest.mark.parametrize(("most_in_y", "bought"), [(4, 4), (3, 0)])
+def test_a_gang_that_must_share_a_zone_gets_one_that_can_hold_it(most_in_y, bought):
+    cluster = Cluster()
+    zonal_groups(cluster, most_in_y)
+    gang(cluster, affinity=near(ZONE, app="train"))
+    cluster.pods(shape(cpu=3, node_selector=selector(group="x")))
+
+    assert cluster.floors() == {"x": 1, "y": bought}
 
 
 def test_of_two_gangs_that_would_each_get_a_part_the_older_gets_all():

@@ -25,8 +25,9 @@ from events.settings import Settings, SettingsChanged
 from events.shapes import Taint, Unmodelled
 from services.actuator.requests.conditions import conditions_of
 from services.common.clock import Clock
-from tests.unit.builders import HOST, minutes, near, of_kind, seconds, selector, shape
+from tests.unit.builders import HOST, ZONE, minutes, near, of_kind, seconds, selector, shape
 from tests.unit.claims import DeviceCluster, asking, exactly, gpus, pool
+from tests.unit.decider.test_gangs import zonal_groups
 
 CHECK = ProvisioningClass.CHECK_CAPACITY
 TRAIN = "default/train"
@@ -135,6 +136,15 @@ def test_groups_are_mixed_when_none_can_hold_the_whole():
     in_a_or_b = shape(3, node_terms=(selector(group="a"), selector(group="b")))
     cluster.ask((in_a_or_b, 4), (shape(1, node_selector=selector(group="c")), 1))
     assert cluster.claimed() == {"a": 3, "b": 1, "c": 1}
+
+
+def test_workers_that_must_share_a_zone_get_one_that_can_hold_them():
+    cluster = Requests()
+    zonal_groups(cluster)
+    cluster.ask((shape(3, app="train", affinity=near(ZONE, app="train")), 4))
+    assert cluster.claimed() == {"y": 4}
+    cluster.deliver(4, "y")
+    assert "Provisioned" in cluster.says()
 
 
 def test_a_request_with_device_claims_gets_nodes_by_their_devices():
