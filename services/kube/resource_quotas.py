@@ -12,7 +12,7 @@ from services.kube.quantities import Quantity, parse_resources
 RESOURCE_QUOTAS = Resource("v1", "resourcequotas")
 
 
-class _Scope(Wire):
+class Scope(Wire):
     """An item of a `scopeSelector`."""
 
     scope_name: str = ""
@@ -20,17 +20,17 @@ class _Scope(Wire):
     values: tuple[str, ...] = ()
 
 
-class _ScopeSelector(Wire):
+class ScopeSelector(Wire):
     """A ResourceQuota's `scopeSelector`."""
 
-    match_expressions: tuple[_Scope, ...] = ()
+    match_expressions: tuple[Scope, ...] = ()
 
 
 class _Spec(Wire):
     """A ResourceQuota's `spec`."""
 
     scopes: tuple[str, ...] = ()
-    scope_selector: _ScopeSelector = msgspec.field(default_factory=_ScopeSelector)
+    scope_selector: ScopeSelector = msgspec.field(default_factory=ScopeSelector)
 
 
 class _Status(Wire):
@@ -82,7 +82,7 @@ def _left_of(quota: WireResourceQuota) -> Counter[str]:
 
 
 def _covers(quota: WireResourceQuota, shape: Shape, priority_class: str) -> bool:
-    scopes = (*map(_Scope, quota.spec.scopes), *quota.spec.scope_selector.match_expressions)
+    scopes = (*map(Scope, quota.spec.scopes), *quota.spec.scope_selector.match_expressions)
     met = set(_scopes_of(shape))
     return all(
         _selects(each, priority_class)
@@ -101,6 +101,6 @@ def _scopes_of(shape: Shape) -> Iterator[str]:
         yield "CrossNamespacePodAffinity"
 
 
-def _selects(scope: _Scope, priority_class: str) -> bool:
+def _selects(scope: Scope, priority_class: str) -> bool:
     is_named = priority_class in scope.values if scope.values else bool(priority_class)
     return is_named == (scope.operator in ("In", "Exists"))

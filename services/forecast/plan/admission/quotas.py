@@ -14,6 +14,7 @@ from services.kube.client import decode
 from services.kube.objects import Object, Resource, Wire
 from services.kube.pod_specs import Affinity
 from services.kube.quantities import Quantity
+from services.kube.resource_quotas import Scope, ScopeSelector
 from services.scheduling.matching import meets
 
 RESOURCE_QUOTAS = Resource("v1", "resourcequotas")
@@ -21,26 +22,12 @@ ONE = 1000
 _COMPUTE = ("cpu", "memory")
 
 
-class _Scope(Wire):
-    """An item of a ResourceQuota's `scopeSelector.matchExpressions`."""
-
-    scope_name: str = ""
-    operator: str = "Exists"
-    values: tuple[str, ...] = ()
-
-
-class _ScopeSelector(Wire):
-    """A ResourceQuota's `scopeSelector`."""
-
-    match_expressions: tuple[_Scope, ...] = ()
-
-
 class _Spec(Wire):
     """A ResourceQuota's `spec`."""
 
     hard: dict[str, Quantity] = {}
     scopes: tuple[str, ...] = ()
-    scope_selector: _ScopeSelector = msgspec.field(default_factory=_ScopeSelector)
+    scope_selector: ScopeSelector = msgspec.field(default_factory=ScopeSelector)
 
 
 class _WireQuota(Object):
@@ -55,14 +42,14 @@ class Quota(NamedTuple):
     namespace: str
     name: str
     hard: Amounts
-    scopes: tuple[_Scope, ...]
+    scopes: tuple[Scope, ...]
     used: Counter[str]
 
 
 def read_quota(raw: msgspec.Raw) -> Quota:
     """Its status is not read, since that does not yet show what the manifests change."""
     wire = decode(raw, _WireQuota)
-    scopes = (*map(_Scope, wire.spec.scopes), *wire.spec.scope_selector.match_expressions)
+    scopes = (*map(Scope, wire.spec.scopes), *wire.spec.scope_selector.match_expressions)
     meta = wire.metadata
     return Quota(meta.namespace, meta.name, amounts(wire.spec.hard), scopes, Counter())
 
@@ -143,7 +130,7 @@ def _usage(spec: PlannedSpec) -> Iterator[tuple[str, int]]:
             yield f"limits.{name}", amount + overhead.get(name, 0)
 
 
-def _is_in(scope: _Scope, spec: PlannedSpec) -> bool:
+def _is_in(scope: Scope, spec: PlannedSpec) -> bool:
     match scope.scope_name:
         case "Terminating" | "NotTerminating":
             return (spec.active_deadline_seconds is None) == (scope.scope_name != "Terminating")
