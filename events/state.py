@@ -77,6 +77,13 @@ class NodeLife(Value, frozen=True):
     """The taints that the node registered with, if the watcher saw it register."""
     relapsed_at: datetime | None = None
     """When the node last gained a taint, or lost a resource or a ResourceSlice."""
+    equipped_at: datetime | None = None
+    """When the node last gained a resource, or other devices."""
+
+    @property
+    def usable_since(self) -> datetime:
+        """A driver may show a node's GPUs minutes after the node is ready."""
+        return max(self.readiness_since, self.equipped_at or self.readiness_since)
 
     def has_broken_down(self, node: Node) -> bool:
         """A node that was once ready no longer counts as starting, however young it is."""
@@ -309,6 +316,9 @@ class State(msgspec.Struct, dict=True):
         if new:
             self.slices_on.add(new.node, new.name, new)
             self.journal.touch_node(new.node, self.position)
+            is_other = old is None or old.device_set != new.device_set
+            if is_other and (life := self.node_lives.get(new.node)):
+                self.node_lives[new.node] = replace(life, equipped_at=at)
 
     def _record_claim(
         self, old: ResourceClaim | None, new: ResourceClaim | None, at: datetime
@@ -352,6 +362,8 @@ class State(msgspec.Struct, dict=True):
             self.node_lives[new.name] = replace(life, readiness_since=at, was_ready=True)
         elif old and _has_relapsed(old, new):
             self.node_lives[new.name] = replace(life, relapsed_at=at)
+        if life and old and _lacks_a_resource(old, of=new):
+            self.node_lives[new.name] = replace(self.node_lives[new.name], equipped_at=at)
 
     def _note_node_lost(self, node: Node, at: datetime) -> None:
         instance, is_owned = short_id(node.provider_id), False
@@ -433,6 +445,10 @@ _RECORDERS: dict[str, Any] = {
 }
 
 
+def _lacks_a_resource(node: Node, of: Node) -> bool:
+    return any(amount and not node.allocatable.get(name) for name, amount in of.allocatable.items())
+
+
 def _has_relapsed(old: Node, new: Node) -> bool:
-    lost = any(amount and not new.allocatable.get(name) for name, amount in old.allocatable.items())
+    lost = _lacks_a_resource(new, of=old)
     return lost or any(each not in old.taints and each.key != LEAVING for each in new.taints)

@@ -76,7 +76,7 @@ class _Scheduler:
     @cached_property
     def has_new_node(self) -> bool:
         lives = self._cluster.state.node_lives.values()
-        latest = max((life.readiness_since for life in lives), default=None)
+        latest = max((life.usable_since for life in lives), default=None)
         return self._cluster.clock.within(self.grace, latest)
 
 
@@ -192,7 +192,7 @@ class _NewNodes:
         return [
             row
             for node, row in zip(self._nodes, self._rows, strict=True)
-            if not clock.within(self._scheduler.grace, lives[node.name].readiness_since)
+            if not clock.within(self._scheduler.grace, lives[node.name].usable_since)
         ]
 
     @cached_property

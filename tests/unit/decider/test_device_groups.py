@@ -5,12 +5,13 @@ from msgspec.structs import replace
 
 from events.apis import ApiStatus
 from events.shapes import Taint
+from events.verdicts import ShapeRefused
 from services.cluster.health import unready_since
 from services.cluster.prices import price_of
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.sandbox.gpus import DRIVER, Gpus
-from tests.unit.builders import Cluster, minutes, reloaded
+from tests.unit.builders import Cluster, minutes, of_kind, reloaded, shape
 from tests.unit.gpus import claimant, declare, gpu_group, publish
 
 FOUR = Gpus(4, "large")
@@ -102,6 +103,26 @@ def test_a_pool_that_is_still_empty_is_awaited():
     publish(cluster, *with_faults(cluster.join(cluster.machine()), 1, lost=1))
 
     assert group(cluster).starting
+
+
+@pytest.mark.parametrize("by_plugin", [False, True])
+def test_the_scheduler_gets_its_time_from_when_a_new_node_has_its_gpus(by_plugin):
+    cluster, extra = Cluster(), {"nvidia.com/gpu": 4} if by_plugin else {}
+    gpu_group(cluster, "a", FOUR, declares=not by_plugin, extra=extra)
+    cluster.pods(shape(extra=extra) if by_plugin else claimant(cluster))
+    cluster.settle()
+    cluster.resize()
+    whole = cluster.state.groups["a"].template.allocatable
+    node = cluster.join(cluster.machine(), allocatable=whole | dict.fromkeys(extra, 0))
+    cluster.wait(minutes(4))
+
+    if by_plugin:
+        cluster.change("nodes", node, allocatable=whole)
+    else:
+        publish(cluster, *FOUR.slices(node))
+
+    assert not of_kind(cluster.wait(minutes(0.5)), ShapeRefused)
+    assert of_kind(cluster.wait(minutes(1)), ShapeRefused)
 
 
 def test_devices_are_remembered_through_a_drivers_outage_until_it_is_uninstalled():
