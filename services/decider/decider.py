@@ -28,7 +28,7 @@ from services.decider.scale_up.plan import plan_scale_up, raise_to_minimums
 from services.decider.scale_up.refusals import refusals
 from services.decider.steps import USUAL, StepBudget
 
-LOGIC = 4
+LOGIC = 5
 """Raised whenever the same log could lead to a different decision."""
 
 NEEDED_TO_GROW = ("pods", "nodes", "daemon_sets", "groups")

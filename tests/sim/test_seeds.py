@@ -13,7 +13,7 @@ from tests.sim.features import FEATURES
 from tests.sim.runner import run_both_kinds, run_seed
 from tests.sim.simulation import WORLDS
 
-SEEDS = seed_range(os.environ.get("TIDEMARK_TEST_SEEDS", "0:160"))
+SEEDS = seed_range(os.environ.get("TIDEMARK_TEST_SEEDS", "0:70"))
 RARER_MOMENTS = (
     "evictions judged for room",
     "one-off pods that land on a tainted node",

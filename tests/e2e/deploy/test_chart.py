@@ -34,7 +34,8 @@ from tests.e2e.sleepers import Sleeper, crew, install_crews, so
 from tests.e2e.test_autoprovisioning import POLICY, add_type, created
 
 HASTY = {
-    "scale-down-unneeded-time": "1s",
+    # Longer than a busy ReplicaSet controller takes to replace a pod that a roll has evicted.
+    "scale-down-unneeded-time": "5s",
     "scale-down-delay-after-add": "0s",
     "node-delete-delay-after-taint": "200ms",
 }

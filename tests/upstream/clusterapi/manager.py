@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager, contextmanager
 
 from services.common.tasks import stop
 from services.kube.http import connect
-from services.sandbox.cluster import Sandbox, now
+from services.sandbox.cluster import POOL_LABEL, Sandbox, now
 from services.sandbox.clusterapi import ClusterApi
+from services.sandbox.gpus import GpuDriver
 from services.sandbox.kubelet import Kubelet
 from services.sandbox.processes import Processes, free_ports
 from tests.e2e.deploy.certificates import Authority, write_files
@@ -46,11 +47,16 @@ async def watching_sandbox(kubeconfig, kube):
     """A sandbox whose kubelet runs pods, and whose own Cluster API controllers only watch."""
     rng = random.Random()
     observer, kubelet = ClusterApi(kube, now=now, rng=rng), Kubelet(kube, now=now, rng=rng)
-    runners = (kubelet.run(), *(each.run(rng, 3600) for each in observer.manager.informers))
+    driver = GpuDriver(kube, observer.manager.nodes, POOL_LABEL)
+    runners = (
+        kubelet.run(),
+        driver.run(),
+        *(each.run(rng, 3600) for each in observer.manager.informers),
+    )
     tasks = [asyncio.create_task(each) for each in runners]
     try:
         await observer.synced()
-        yield Sandbox(kubeconfig, kubeconfig, kube, kube, observer, kubelet)
+        yield Sandbox(kubeconfig, kubeconfig, kube, kube, observer, kubelet, driver)
     finally:
         await stop(*tasks)
 
