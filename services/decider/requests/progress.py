@@ -24,6 +24,7 @@ from services.decider.requests.admission import missing_template
 from services.decider.requests.claims import end_claims, machines_since, take_claims
 from services.decider.requests.planner import plan_room, retry_after
 from services.decider.scale_up.option_cache import ExpansionOptionCache
+from services.decider.scale_up.refusals import SCHEDULING_GRACE
 from services.decider.scale_up.simulation import ScaleUpSimulation
 from services.decider.scale_up.whole import WholePlan
 
@@ -67,14 +68,22 @@ class Progress:
             return [*ended, *end_claims(cluster, {each.request for each in ended})]
         if not self._awaited:
             return ()
-        # The scheduler will give new nodes to the pods that are pending already.
-        simulation.schedule_all(pending)
+        if self._has_new_node():
+            # The scheduler will give it to pods that are pending already, soon or never.
+            simulation.schedule_all(pending)
         nodes = cluster.snapshot.table.nodes
         return [
             RequestProvisioned(booking.request.name, tuple(nodes[row].name for row in found.rows))
             for booking, found in place_bookings(simulation, self._awaited, {}).items()
             if not found.missing
         ]
+
+    def _has_new_node(self) -> bool:
+        attempts = filter(None, (each.life.attempt for each in self._awaited))
+        groups = filter(None, (self._groups.get(name) for each in attempts for name in each.buys))
+        lives = self._cluster.state.node_lives
+        usable = (lives[node.name].usable_since for group in groups for _, node in group.ready)
+        return self._cluster.clock.within(SCHEDULING_GRACE, max(usable, default=None))
 
     def _on_coming_nodes(self) -> Sequence[Event]:
         if not self._awaited:

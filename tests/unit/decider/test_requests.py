@@ -106,6 +106,23 @@ def test_a_request_is_a_claim_and_is_provisioned_only_once_its_last_node_is_read
     assert cluster.floors() == {"a": 0}
 
 
+def test_pods_that_the_scheduler_never_places_delay_a_request_only_for_a_minute():
+    cluster = Requests()
+    cluster.group()
+    cluster.pods(shape(3, app="stuck"))
+    cluster.settle()
+    [unused] = cluster.deliver(1)
+    cluster.wait(minutes(2))
+    cluster.pods(shape(3, app="other"), on=unused)
+    cluster.ask(2)
+
+    cluster.deliver(2)
+    assert cluster.says() == {}
+
+    cluster.wait(seconds(61))
+    assert cluster.says() == {"Provisioned": "CapacityIsProvisioned"}
+
+
 def test_nothing_is_bought_for_a_request_that_cannot_be_whole_and_it_is_tried_ever_less_often():
     cluster = Requests()
     cluster.group(max_size=3)
