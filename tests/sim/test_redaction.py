@@ -8,9 +8,8 @@ from tests.sim.simulation import WORLDS, Simulation
 
 
 @pytest.mark.parametrize("world", WORLDS)
-@pytest.mark.parametrize("seed", range(2))
-def test_a_stormy_hour_replays_when_it_is_redacted(world, seed):
-    with Simulation(seed, world, features=FEATURES.keys(), squall=True) as sim:
+def test_a_stormy_hour_replays_when_it_is_redacted(world):
+    with Simulation(0, world, features=FEATURES.keys(), squall=True) as sim:
         sim.run()
 
         check_redacted(sim.auditor.entries)

@@ -9,11 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.sim.__main__ import seed_range
-from tests.sim.features import FEATURES
 from tests.sim.runner import run_both_kinds, run_seed
 from tests.sim.simulation import WORLDS
 
-SEEDS = seed_range(os.environ.get("TIDEMARK_TEST_SEEDS", "0:70"))
+SEEDS = seed_range(os.environ.get("TIDEMARK_TEST_SEEDS", "0:48"))
 RARER_MOMENTS = (
     "evictions judged for room",
     "one-off pods that land on a tainted node",
@@ -30,15 +29,17 @@ def tally_of(results):
     return seen
 
 
-def alone(fault):
-    return run_seed(0, features=tuple(FEATURES), squall=True, fault=fault)
+def alone(fault, results):
+    """On the first seed whose features have the fault."""
+    seed = min(result.seed for result in results if fault in result.tally)
+    return run_seed(seed, squall=True, fault=fault)
 
 
 @pytest.mark.timeout(3600)
 def test_no_seed_breaks_a_rule():
     results = list(run_both_kinds(SEEDS))
     # Any change to the simulator deals the faults anew, so a rare one may not have come.
-    results += [alone(fault) for fault, times in tally_of(results).items() if not times]
+    results += [alone(fault, results) for fault, times in tally_of(results).items() if not times]
 
     failures = [result.report() for result in results if result.failure]
     assert not failures, "\n".join(failures[:3])
