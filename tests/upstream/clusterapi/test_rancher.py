@@ -65,7 +65,9 @@ async def test_every_count_reaches_the_webhook(sandbox, infrastructure, quantiti
 
     await eventually(lambda: is_at(sandbox, nodes=0, pods=0), SLOW_S)
     await tidemark.removals_ended()
-    assert list(dict.fromkeys(quantities[quantities.index(3) :])) == [3, 2, 1, 0]
+    # The machines of a batch share one write, which starts from the count that the last one left.
+    counts = dict.fromkeys(each["before"] for each in await tidemark.events("deletion_sent"))
+    assert list(dict.fromkeys(quantities[quantities.index(3) :])) == [*counts, 0]
     assert went_by_name_and_empty(sandbox.controllers.deletions)
     assert len(infrastructure.launched) == 3
     assert await tidemark.events("removal_aborted") == []
