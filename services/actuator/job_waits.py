@@ -15,13 +15,13 @@ from events.intents import FLOOR, JobWaitStarted, RemovalRequested
 from events.observations import FRESH_FOR, NodesChanged
 from events.reasons import Unneeded
 from services.actuator.removal.checks import GiveUp, RemovalChecks
+from services.actuator.taints import add_taint, has_taint, remove_taint
 from services.cluster.state import ClusterStateCache
 from services.common.errors import Unavailable
 from services.common.retries import Backoff
 from services.common.tasks import Alarm
 from services.kube.client import Conflict, Kube
-from services.kube.nodes import WireNode, WireTaint
-from services.kube.objects import NODES
+from services.kube.nodes import WireTaint
 from services.providers.protocol import Provider, Refused
 from services.runtime.leading import LeaderSession
 
@@ -76,7 +76,7 @@ class JobWaitTaints:
     async def _open(self, name: str) -> bool:
         del self._tainted[name]
         try:
-            await open_node(self._kube, name)
+            await remove_taint(self._kube, name, AWAITS_JOBS)
         except Unavailable as error:
             logger.warning("cannot open a node to new pods again", node=name, error=str(error))
             self._tainted[name] = False
@@ -94,28 +94,12 @@ class JobWaitTaints:
         try:
             with suppress(GiveUp, Conflict):
                 node = await checks.node(marked=False)
-                if not is_closed(node):
+                if not has_taint(node, AWAITS_JOBS):
                     await checks.all_permit()
                     self._tainted[wait.node] = False
-                    await _retaint(self._kube, node, WireTaint(AWAITS_JOBS, wait.id, "NoSchedule"))
+                    await add_taint(self._kube, node, WireTaint(AWAITS_JOBS, wait.id, "NoSchedule"))
                 self._tainted[wait.node] = True
                 return True
         except (Unavailable, Refused) as error:
             logger.warning("cannot close a node to new pods", node=wait.node, error=str(error))
         return False
-
-
-def is_closed(node: WireNode) -> bool:
-    return any(taint.key == AWAITS_JOBS for taint in node.spec.taints)
-
-
-async def open_node(kube: Kube, name: str) -> None:
-    node = await kube.find(NODES.path(name), WireNode)
-    if node and is_closed(node):
-        await _retaint(kube, node)
-
-
-async def _retaint(kube: Kube, node: WireNode, *ours: WireTaint) -> None:
-    taints = [*(taint for taint in node.spec.taints if taint.key != AWAITS_JOBS), *ours]
-    change, meta = {"spec": {"taints": taints or None}}, node.metadata
-    await kube.patch(NODES.path(meta.name), change, version=meta.resource_version)

@@ -8,6 +8,7 @@ import structlog
 from events.entries import Entry
 from events.moves import LEAVING
 from events.observations import NodesChanged, PodsChanged
+from services.actuator.taints import add_taint, remove_taint
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
 from services.common.errors import Unavailable
@@ -100,7 +101,11 @@ class LeavingTaints:
         self._tainted[node] = None
         self._unsure.discard(node)
         try:
-            await set_leaving(self._kube, node, operation)
+            if operation is None:
+                await remove_taint(self._kube, node, LEAVING)
+            elif found := await self._kube.find(NODES.path(node), WireNode):
+                taint = WireTaint(LEAVING, operation, "PreferNoSchedule")
+                await add_taint(self._kube, found, taint)
         except Unavailable as error:
             if not isinstance(error, Conflict):
                 logger.warning("cannot write a node's soft taint", node=node, error=str(error))
@@ -110,17 +115,3 @@ class LeavingTaints:
             self._tainted.pop(node, None)
             self._unsure.discard(node)
         return True
-
-
-async def set_leaving(kube: Kube, name: str, operation: str | None) -> None:
-    """Put the taint on for an operation or, with none, take it off."""
-    node = await kube.find(NODES.path(name), WireNode)
-    if node and is_leaving(node) != (operation is not None):
-        taints = [taint for taint in node.spec.taints if taint.key != LEAVING]
-        taints += [WireTaint(LEAVING, operation, "PreferNoSchedule")] if operation else []
-        change = {"spec": {"taints": taints or None}}
-        await kube.patch(NODES.path(name), change, version=node.metadata.resource_version)
-
-
-def is_leaving(node: WireNode) -> bool:
-    return any(taint.key == LEAVING for taint in node.spec.taints)

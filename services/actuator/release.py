@@ -8,11 +8,12 @@ from typing import TypeVarTuple
 
 from msgspec.structs import replace
 
+from events.cluster import AWAITS_JOBS
 from events.groups import Group, MachinePhase, short_id
-from services.actuator.job_waits import is_closed, open_node
-from services.actuator.leaving import is_leaving, set_leaving
+from events.moves import LEAVING
 from services.actuator.removal import marks
 from services.actuator.removal.reattacher import reattach
+from services.actuator.taints import has_taint, remove_taint
 from services.common.errors import Unavailable
 from services.kube.client import Conflict, Kube
 from services.kube.deployments import KEPT_HASH, detached_by
@@ -49,10 +50,10 @@ class Release:
             self.done.append(f"{name} cannot be read, so look it over yourself: {why}")
         for node in await self.kube.list(NODES.path(), WireNode):
             name = node.metadata.name
-            if is_leaving(node):
-                await self._clear(f"The soft taint of node {name}", set_leaving, name, None)
-            if is_closed(node):
-                await self._clear(f"Node {name}'s wait for Jobs", open_node, name)
+            if has_taint(node, LEAVING):
+                await self._clear(f"The soft taint of node {name}", remove_taint, name, LEAVING)
+            if has_taint(node, AWAITS_JOBS):
+                await self._clear(f"Node {name}'s wait for Jobs", remove_taint, name, AWAITS_JOBS)
             if removal := marks.owner_of(node.spec.taints, node.metadata.annotations):
                 if _is_going(node, listing):
                     self.done.append(f"Node {name} keeps its taints: its machine is being deleted.")
