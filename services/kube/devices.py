@@ -28,6 +28,7 @@ from events.devices import (
 )
 from events.shapes import NODE_NAME, Requirement, Selector, Taint, Toleration
 from services.kube.objects import Object, Resource, Wire
+from services.kube.pod_specs import WireToleration
 from services.kube.quantities import Quantity, parse_quantity
 from services.kube.selectors import NodeSelector, node_terms
 
@@ -99,15 +100,6 @@ class _CounterSet(Wire):
     counters: dict[str, _Amount] = {}
 
 
-class _Taint(Wire):
-    """A device's taint, or a request's toleration."""
-
-    key: str = ""
-    operator: str = ""
-    value: str = ""
-    effect: str = ""
-
-
 class WireDevice(Wire):
     """An item of a ResourceSlice's `devices`."""
 
@@ -117,7 +109,8 @@ class WireDevice(Wire):
     consumes_counters: tuple[_CounterSet, ...] = ()
     node_name: str = ""
     node_selector: NodeSelector | None = None
-    taints: tuple[_Taint, ...] = ()
+    taints: tuple[WireToleration, ...] = ()
+    """A device's taint has a toleration's fields, less the operator."""
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
     allow_multiple_allocations: bool = False
@@ -188,7 +181,7 @@ class _Exact(Wire):
     allocation_mode: str = ""
     count: int = 0
     admin_access: bool = False
-    tolerations: tuple[_Taint, ...] = ()
+    tolerations: tuple[WireToleration, ...] = ()
     capacity: _CapacityRequests = msgspec.field(default_factory=_CapacityRequests)
 
     def fact(self) -> ExactRequest:

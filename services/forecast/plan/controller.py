@@ -7,7 +7,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from events.shapes import JOB_INDEX, REPLICA_INDEX, REPLICA_NAME
+from events.shapes import JOB_INDEX, REPLICA_INDEX, REPLICA_NAME, TEMPLATE_HASH
 from services.forecast.plan.admission import Refused
 from services.forecast.plan.admission.validation import pod_faults, refuse_any
 from services.forecast.plan.claims import Claims
@@ -19,7 +19,6 @@ from services.forecast.plan.workloads import (
     JOB,
     REPLICA_SET,
     STATEFUL_SET,
-    TEMPLATE_HASH,
     WireWorkload,
     ordinal_of,
 )

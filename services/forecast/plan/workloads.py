@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from events.shapes import TEMPLATE_HASH
 from services.forecast.plan.specs import PlannedPod
 from services.kube.objects import DAEMON_SETS, Condition, Object, Owner, Resource, Wire
 from services.kube.selectors import LabelSelector, label_selector
@@ -23,7 +24,6 @@ RESOURCES = {
     DAEMON_SET: DAEMON_SETS,
 }
 CRON_JOBS = Resource("batch/v1", "cronjobs")
-TEMPLATE_HASH = "pod-template-hash"
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
 _JOB_ENDS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
 

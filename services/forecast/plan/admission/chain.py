@@ -17,7 +17,7 @@ from services.forecast.plan.admission.limit_ranges import (
     with_default_sizes,
 )
 from services.forecast.plan.admission.pod_security import check_pod_security
-from services.forecast.plan.admission.quotas import RESOURCE_QUOTAS, Quotas, read_quota
+from services.forecast.plan.admission.quotas import Quotas, read_quota
 from services.forecast.plan.admission.resources import with_requests_from_limits
 from services.forecast.plan.admission.validation import refuse_any, size_faults
 from services.forecast.plan.observed import Observed, listed
@@ -25,6 +25,7 @@ from services.forecast.plan.specs import PlannedSpec
 from services.kube.client import Kube, decode
 from services.kube.objects import NAMESPACES, Meta, Object, Resource, Wire
 from services.kube.requests import LIMIT_RANGES, RUNTIME_CLASSES, WireLimitRange, limit_range_fact
+from services.kube.resource_quotas import RESOURCE_QUOTAS
 
 SERVICE_ACCOUNTS = Resource("v1", "serviceaccounts")
 

@@ -11,13 +11,12 @@ from services.forecast.plan.admission import Refused
 from services.forecast.plan.admission.resources import Amounts, added, amounts, of_pod, shown
 from services.forecast.plan.specs import PlannedSpec
 from services.kube.client import decode
-from services.kube.objects import Object, Resource, Wire
+from services.kube.objects import Object, Wire
 from services.kube.pod_specs import Affinity
 from services.kube.quantities import Quantity
 from services.kube.resource_quotas import Scope, ScopeSelector
 from services.scheduling.matching import meets
 
-RESOURCE_QUOTAS = Resource("v1", "resourcequotas")
 ONE = 1000
 _COMPUTE = ("cpu", "memory")
 
