@@ -150,3 +150,8 @@ class Shape(Value, frozen=True):
     @property
     def name(self) -> str:
         return digest_of(self)
+
+    @property
+    def has_inter_pod_rules(self) -> bool:
+        """Whether its own spec lets other pods decide where it may go, beyond taking its room."""
+        return bool(self.affinity or self.anti_affinity or self.spread or self.host_ports)

@@ -50,7 +50,7 @@ class InterPodFilters:
     def apply_to(self, pod_class: PodClass) -> bool:
         """Whether other pods restrict where pods of this class may go."""
         shape = pod_class.shape
-        own = shape.host_ports or shape.affinity or shape.anti_affinity or shape.spread
+        own = shape.has_inter_pod_rules
         return bool(own or self._matcher.repelling(pod_class) or self._with_expendables(shape))
 
     def is_one_per_node(self, pod_class: PodClass) -> bool:

@@ -143,7 +143,7 @@ class BufferSizer:
     def _count(self, shape: Shape, replicas: int) -> None:
         if replicas > MOST_REPLICAS:
             raise ValueError(f"it comes to {replicas:,} pods, and the most is {MOST_REPLICAS:,}")
-        if shape.affinity or shape.anti_affinity or shape.spread or shape.host_ports:
+        if shape.has_inter_pod_rules:
             if self._with_rules + replicas > MOST_WITH_RULES:
                 raise ValueError(
                     f"all buffers together may have {MOST_WITH_RULES:,} pods with affinity, "

@@ -170,7 +170,7 @@ class _Review:
     def _fillers(self) -> list[str]:
         """Largest first. Where a pod with inter-pod rules may go takes more than room to tell."""
         classes = {subject: queue[-1][0] for subject, queue in self._unhinted.items() if queue}
-        plain = [subject for subject, each in classes.items() if not _has_rules(each)]
+        plain = [subject for subject, each in classes.items() if not each.shape.has_inter_pod_rules]
         plain.sort(key=lambda each: -worth_of(classes[each].requests, self._state.settings))
         return plain[:MOST_FILLERS]
 
@@ -192,8 +192,3 @@ class _Review:
     def _template_nodes(self) -> dict[str, TemplateNodeInfo]:
         options = self._option_cache.options(self._cluster)
         return {option.group.name: option.template_node for option in options}
-
-
-def _has_rules(pod_class: PodClass) -> bool:
-    shape = pod_class.shape
-    return bool(shape.affinity or shape.anti_affinity or shape.spread or shape.host_ports)

@@ -17,7 +17,6 @@ from events.provisioning_requests import (
     RequestEnded,
     RequestLife,
 )
-from events.shapes import Shape
 from events.state import State
 from services.cluster.requests import is_served
 from services.cluster.state import ClusterState
@@ -44,10 +43,6 @@ def accepted_and_ended(cluster: ClusterState) -> list[Event]:
 def missing_template(state: State, request: ProvisioningRequest) -> str:
     templates = (each.template for each in request.pod_sets)
     return next((name for name in templates if name not in state.pod_templates), "")
-
-
-def has_rules(shape: Shape) -> bool:
-    return bool(shape.affinity or shape.anti_affinity or shape.spread or shape.host_ports)
 
 
 def _ended(cluster: ClusterState) -> Iterator[RequestEnded]:
@@ -89,7 +84,7 @@ def _fault_of(
         shape = state.pod_templates[pod_set.template].pod.shape
         if shape.unmodelled:
             return RequestEnded(name, Ending.UNMODELLED, pod_set.template)
-        if has_rules(shape):
+        if shape.has_inter_pod_rules:
             with_rules += pod_set.count
     is_too_large = request.pods > MOST_PODS or with_rules > MOST_PODS_WITH_RULES
     return RequestEnded(name, Ending.TOO_LARGE) if is_too_large else None

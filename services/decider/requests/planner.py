@@ -20,7 +20,7 @@ from events.verdicts import Unplaceable
 from services.cluster.bookings import consumers_on_nodes, unplaced_pods
 from services.cluster.state import ClusterState
 from services.decider.demand import Demand
-from services.decider.requests.admission import has_rules, missing_template
+from services.decider.requests.admission import missing_template
 from services.decider.requests.claims import take_claims
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.whole import WholePlan, plan_whole
@@ -111,7 +111,9 @@ def _plan(
 def _weight(state: State, request: ProvisioningRequest) -> int:
     """Pods with rules are placed one at a time, and other pods a whole set at once."""
     sets = ((state.pod_templates.get(each.template), each.count) for each in request.pod_sets)
-    with_rules = sum(pods for template, pods in sets if template and has_rules(template.pod.shape))
+    with_rules = sum(
+        pods for template, pods in sets if template and template.pod.shape.has_inter_pod_rules
+    )
     return with_rules + WEIGHT_OF_A_POD_SET * len(request.pod_sets)
 
 
