@@ -9,14 +9,13 @@ from events.entries import encode
 from events.groups import Group
 from services.kube.objects import ManagedMeta
 from services.providers.clusterapi.api import DEPLOYMENT, Api
-from services.providers.clusterapi.group_objects import GroupObjects, cluster_key
-from services.providers.clusterapi.groups import BALANCING_IGNORES, options_of
+from services.providers.clusterapi.group_objects import GroupObjects, cluster_name
+from services.providers.clusterapi.groups import declared_group
 from services.providers.clusterapi.new_deployment import CATALOGUE, PRICE, NewDeployment
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.selection import Selection
-from services.providers.clusterapi.templates import CAPACITY, annotation_errors, declared
+from services.providers.clusterapi.templates import CAPACITY, annotation_errors
 from services.providers.clusterapi.wire import Infrastructure, Scalable
-from services.providers.options import own_tags
 
 MOST_TYPES = 100
 MOST_KIB = 256
@@ -77,23 +76,11 @@ def _prospective_group(new: NewDeployment, template: Infrastructure, max_size: i
     for problem in annotation_errors(template.metadata.annotations):
         raise ValueError(problem)
     owner = _as_created(new, max_size)
-    meta, node = owner.metadata, declared(owner, template.status)
-    if not (node.allocatable.get("cpu") and node.allocatable.get("memory")):
+    group = declared_group(new.api, DEPLOYMENT, owner, (0, max_size), template.status)
+    if not (group.template.allocatable.get("cpu") and group.template.allocatable.get("memory")):
         raise ValueError(f"it has no status.capacity, so annotate it {CAPACITY}cpu and memory")
-    _check_price(meta.annotations.get(PRICE, "0"))
-    return Group(
-        f"{DEPLOYMENT}/{meta.key}",
-        min_size=0,
-        max_size=max_size,
-        count=0,
-        template=node,
-        options=options_of(new.api, meta.annotations),
-        tags=own_tags(meta.annotations),
-        failure_domain=owner.spec.template.spec.failure_domain,
-        cluster=cluster_key(new.api, new.base),
-        origin=origin_of(DEPLOYMENT, meta),
-        balancing_ignores=BALANCING_IGNORES,
-    )
+    _check_price(owner.metadata.annotations.get(PRICE, "0"))
+    return group
 
 
 def _as_created(new: NewDeployment, max_size: int) -> Scalable:
@@ -105,7 +92,8 @@ def _as_created(new: NewDeployment, max_size: int) -> Scalable:
         spec=replace(machine.spec, infrastructure_ref=reference),
     )
     meta = ManagedMeta(new.name, base.metadata.namespace, annotations=new.annotations(max_size))
-    return Scalable(meta, replace(base.spec, template=machine))
+    cluster = cluster_name(new.api, base)
+    return Scalable(meta, replace(base.spec, cluster_name=cluster, replicas=0, template=machine))
 
 
 def _check_price(text: str) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from events.groups import Group, GroupOptions, Machine, MachinePhase
 from services.providers.clusterapi import vetoes
 from services.providers.clusterapi.api import Api
@@ -10,7 +12,7 @@ from services.providers.clusterapi.failures import ErrorsSeen, failure_due, fail
 from services.providers.clusterapi.group_objects import GroupObjects, cluster_key
 from services.providers.clusterapi.origin import origin_of
 from services.providers.clusterapi.templates import declared
-from services.providers.clusterapi.wire import InfrastructureStatus, WireMachine
+from services.providers.clusterapi.wire import InfrastructureStatus, Scalable, WireMachine
 from services.providers.options import own_tags, parse_options
 
 BALANCING_IGNORES = (
@@ -29,29 +31,42 @@ def group_of(
 ) -> Group:
     """Raises `ValueError` if the group must be set aside."""
     owner, annotations = objects.owner, objects.owner.metadata.annotations
-    if (outsider := objects.api.key("replicas-managed-by")) in annotations and annotations[
-        outsider
-    ] != "false":
+    outsider = objects.api.key("replicas-managed-by")
+    if annotations.get(outsider, "false") != "false":
         raise ValueError(f"its annotation {outsider} gives its count to another autoscaler")
     if owner.spec.replicas is None and objects.machines:
         raise ValueError("it has Machines but no spec.replicas")
+    return replace(
+        declared_group(objects.api, objects.kind, owner, bounds, infrastructure),
+        vetoes=tuple(vetoes.vetoes(objects, now)),
+        stalled=vetoes.stalled(objects),
+    )
+
+
+def declared_group(
+    api: Api,
+    kind: str,
+    owner: Scalable,
+    bounds: tuple[int, int],
+    infrastructure: InfrastructureStatus,
+) -> Group:
+    """All that a group's own object says. A catalogue describes its future groups with this too."""
+    meta = owner.metadata
     return Group(
-        objects.name,
+        f"{kind}/{meta.key}",
         *bounds,
         owner.count,
         template=declared(owner, infrastructure),
-        options=options_of(objects.api, annotations),
-        tags=own_tags(annotations),
+        options=_options(api, meta.annotations),
+        tags=own_tags(meta.annotations),
         failure_domain=owner.spec.template.spec.failure_domain,
-        vetoes=tuple(vetoes.vetoes(objects, now)),
-        stalled=vetoes.stalled(objects),
-        cluster=cluster_key(objects.api, owner),
-        origin=origin_of(objects.kind, owner.metadata),
+        cluster=cluster_key(api, owner),
+        origin=origin_of(kind, meta),
         balancing_ignores=BALANCING_IGNORES,
     )
 
 
-def options_of(api: Api, annotations: Mapping[str, str]) -> GroupOptions:
+def _options(api: Api, annotations: Mapping[str, str]) -> GroupOptions:
     prefix = api.key("autoscaling-options-")
     written = {key: value for key, value in annotations.items() if key.startswith(prefix)}
     return parse_options(
