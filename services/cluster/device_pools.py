@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,7 +13,6 @@ from events.devices import (
     Counters,
     Device,
     DeviceSet,
-    ResourceSlice,
     with_identities,
 )
 from events.entries import encode
@@ -23,6 +21,7 @@ from events.shapes import Shape
 from events.state import State
 from events.templates import NodeTemplate
 from services.scheduling.node_info import is_gpu_driver
+from services.scheduling.slice_pools import Pool, pools_of
 
 MOST_LEARNED_BYTES = 256 * 1024
 """As JSON. A template is one event, which must fit a NATS message."""
@@ -48,38 +47,16 @@ def needs_devices(state: State, shape: Shape) -> bool:
     )
 
 
-class Pool(NamedTuple):
-    """The slices of the newest generation of one of a node's own pools."""
-
-    driver: str
-    slices: list[ResourceSlice]
-
-    @property
-    def is_complete(self) -> bool:
-        return len(self.slices) == self.slices[0].slice_count
-
-
-def pools_on(state: State, node: str) -> list[Pool]:
-    pools: dict[tuple[str, str], Pool] = {}
-    for each in state.slices_on[node].values():
-        driver = state.device_sets[each.device_set].content.driver
-        known = pools.get((driver, each.pool))
-        if known is None or known.slices[0].generation < each.generation:
-            pools[driver, each.pool] = Pool(driver, [each])
-        elif known.slices[0].generation == each.generation:
-            known.slices.append(each)
-    return list(pools.values())
-
-
 def devices_on(state: State, node: str) -> list[DeviceSet]:
     """The node's complete pools, as another node of its kind would publish them."""
-    return [_on_any_node(state, pool) for pool in pools_on(state, node) if pool.is_complete]
+    pools = pools_of(state, state.slices_on[node].values())
+    return [_on_any_node(state, pool) for pool in pools if pool.is_complete]
 
 
 def awaited_drivers(state: State, node: str, expected: Iterable[DeviceSet]) -> list[str]:
     """The drivers that have yet to complete a pool on the node."""
     missing, begun = Counter(pool.driver for pool in expected if pool.devices), []
-    for pool in pools_on(state, node):
+    for pool in pools_of(state, state.slices_on[node].values()):
         if not pool.is_complete:
             begun.append(pool.driver)
         elif any(state.device_sets[each.device_set].content.devices for each in pool.slices):

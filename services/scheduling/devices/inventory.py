@@ -28,13 +28,12 @@ from services.scheduling.devices.pools import (
     Identities,
     Layout,
     NodeDevices,
-    Pool,
     Reach,
     Usage,
     contents_of,
-    pools_of,
 )
 from services.scheduling.matching import Terms
+from services.scheduling.slice_pools import Pool, pools_of
 
 MOST_OUTCOMES = 50_000
 """More than this many are forgotten between decisions."""

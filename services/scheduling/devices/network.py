@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from events.cluster import Node
 from events.devices import AllocatedDevice, with_identities
 from events.state import State
-from services.scheduling.devices.pools import UNUSED, Bank, Usage, pools_of
+from services.scheduling.devices.pools import UNUSED, Bank, Usage
 from services.scheduling.matching import Terms, selects
+from services.scheduling.slice_pools import pools_of
 
 
 class Network:

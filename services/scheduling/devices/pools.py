@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from events.devices import AllocatedDevice, Device, DeviceSet, ResourceSlice
+from events.devices import AllocatedDevice, Device, DeviceSet
 from events.state import State
 from services.common.caching import cached_property
 from services.scheduling.node_info import is_gpu_driver
+from services.scheduling.slice_pools import Pool
 
 MOST_REMEMBERED = 5000
 
@@ -61,29 +62,6 @@ class Usage(NamedTuple):
 
 
 UNUSED = Usage()
-
-
-class Pool(NamedTuple):
-    """The slices of a pool's newest generation."""
-
-    driver: str
-    name: str
-    slices: list[ResourceSlice]
-
-    @property
-    def is_complete(self) -> bool:
-        return len(self.slices) == self.slices[0].slice_count
-
-
-def pools_of(state: State, slices: Iterable[ResourceSlice]) -> list[Pool]:
-    pools: dict[tuple[str, str], Pool] = {}
-    for each in slices:
-        key = state.device_sets[each.device_set].content.driver, each.pool
-        if (pool := pools.get(key)) is None or pool.slices[0].generation < each.generation:
-            pools[key] = Pool(*key, [each])
-        elif pool.slices[0].generation == each.generation:
-            pool.slices.append(each)
-    return list(pools.values())
 
 
 def contents_of(state: State, pool: Pool) -> tuple[list[DeviceSet], bool]:
