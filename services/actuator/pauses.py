@@ -13,7 +13,7 @@ from services.common.clock import Clock
 from services.common.errors import Unavailable
 from services.common.retries import WarnOnce
 from services.common.tasks import Alarm, Work, race
-from services.disruption.objections import pause_objection
+from services.disruption.rules import pause_objection
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
 from services.kube.watch import Cache, Watch

@@ -47,7 +47,7 @@ def breadth_of(
     """`beside` are orders that count as standing, though they are not logged yet."""
     state = cluster.state
     groups = [group for name, group in state.groups.items() if name in state.intents]
-    total = sum(group in state.intents for group in cluster.group_of.values())
+    total = managed_nodes(cluster)
     own = covered_nodes(state, [order], cluster.group_of)
     covered = len({*own, *cluster.evacuating, *covered_nodes(state, beside, cluster.group_of)})
     closed = [group for group in groups if closes(state, order, group)]
@@ -82,6 +82,11 @@ def known_values(state: State, key: str) -> set[str]:
     seen = [node.labels for node in state.nodes.values()]
     seen += [labels for group in state.groups.values() for labels in next_labels(state, group)]
     return {labels[key] for labels in seen if key in labels}
+
+
+def managed_nodes(cluster: ClusterState) -> int:
+    """How many nodes the groups that Tidemark sizes have."""
+    return sum(group in cluster.state.intents for group in cluster.group_of.values())
 
 
 def most_at_once(nodes: int) -> int:

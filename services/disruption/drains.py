@@ -1,7 +1,7 @@
 """May these nodes be drained? They are simulated together, so no two count on the same room."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from events.cluster import Budget, Pod
 from events.groups import Machine
@@ -59,6 +59,15 @@ def budgets_to_obey(cluster: ClusterState, pod: Pod, shape: Shape, method: Metho
         return []
     is_shut = all(budget.allowed < 1 for budget in budgets)
     return [] if is_shut and may_surge_past_budget(cluster, pod, shape) else budgets
+
+
+def shut_budgets(
+    cluster: ClusterState, pods: Iterable[Pod], method: Method
+) -> Iterator[BudgetBlocks]:
+    """Each PodDisruptionBudget that allows no eviction now, with the pod that it keeps."""
+    for pod in pods:
+        budgets = budgets_to_obey(cluster, pod, cluster.state.shape_of(pod), method)
+        yield from (BudgetBlocks(pod.name, each.name) for each in budgets if each.allowed < 1)
 
 
 class PdbTracker:

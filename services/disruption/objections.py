@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, auto
 from typing import Any
 
-from events.cluster import Node, Pod
+from events.cluster import Node, Pod, PodPhase
 from events.groups import Group, Machine
 from events.reasons import (
     Evacuated,
@@ -33,7 +33,6 @@ from services.disruption.rules import (
     Method,
     PodSubject,
     Rule,
-    pause_of,
 )
 from services.disruption.short_pods import is_short, may_outwait
 from services.scheduling.pod_classes import PodClass
@@ -77,11 +76,6 @@ def group_objections(
     subject = GroupSubject(cluster, group)
     found = (rule.check(subject) for rule in GROUP_RULES if _applies(rule, method, moment))
     return filter(None, found)
-
-
-def pause_objection(cluster: ClusterState, group: Group | None) -> GroupObjection | None:
-    """Asks the pause rule alone. With no group, only a pause of the whole cluster counts."""
-    return pause_of(cluster, group)
 
 
 def machine_objection(
@@ -160,6 +154,11 @@ def pods_of(cluster: ClusterState, node: str) -> NodePods:
     refused = info.refused if (info := snapshot.node_infos.get(node)) else ()
     pods = state.pods_on[node].items()
     return [(pod, snapshot.class_of(state, pod)) for name, pod in pods if name not in refused]
+
+
+def lasting_pods_of(cluster: ClusterState, node: str) -> NodePods:
+    """Without those that are terminating."""
+    return [each for each in pods_of(cluster, node) if each[0].phase is not PodPhase.TERMINATING]
 
 
 def _applies(rule: Rule[Any, Any], method: Method, moment: Moment) -> bool:

@@ -164,14 +164,17 @@ def _is_vetoed(it: GroupSubject) -> GroupObjection | None:
     return next((_held(veto.kind.value, veto.detail) for veto in lasting), None)
 
 
-def pause_of(cluster: ClusterState, group: Group | None) -> GroupObjection | None:
-    """A pause counts before the roller has logged its hold."""
+def pause_objection(cluster: ClusterState, group: Group | None) -> GroupObjection | None:
+    """A pause counts before the roller has logged its hold.
+
+    With no group, only a pause of the whole cluster counts.
+    """
     pause = cluster.state.orders.pause_on(group)
     return _held(PAUSED, f"paused by {pause.who}") if pause else None
 
 
 def _is_paused(it: GroupSubject) -> GroupObjection | None:
-    return pause_of(it.cluster, it.group)
+    return pause_objection(it.cluster, it.group)
 
 
 def _is_contested(it: GroupSubject) -> GroupObjection | None:

@@ -5,9 +5,7 @@ from events.shapes import TEMPLATE_HASH, Shape
 from services.cluster.ready_pods import is_ready, workload_of
 from services.cluster.state import ClusterState
 from services.policies.drains import DrainPolicy, drain_policy
-from services.scheduling.matching import matches
-
-_HOSTNAME = "kubernetes.io/hostname"
+from services.scheduling.matching import HOSTNAME, matches
 
 
 def policy_on(cluster: ClusterState, node: str) -> DrainPolicy:
@@ -38,5 +36,5 @@ def may_surge_past_budget(cluster: ClusterState, pod: Pod, shape: Shape) -> bool
 
 def _repels_its_replacement(shape: Shape) -> bool:
     """A drain is simulated without the old pod, which in fact still stands in its zone."""
-    wide = (term for term in shape.anti_affinity if term.topology_key != _HOSTNAME)
+    wide = (term for term in shape.anti_affinity if term.topology_key != HOSTNAME)
     return any(matches(term.selector, shape.labels) for term in wide)

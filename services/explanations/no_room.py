@@ -11,10 +11,15 @@ from services.cluster.baseline import baseline
 from services.cluster.state import ClusterState
 from services.explanations.limits import in_words
 from services.explanations.neighbours import diagnose_rule
-from services.explanations.placement import TOLERATES_ALL
 from services.explanations.selectors import spell, spell_taint
 from services.explanations.volumes import diagnose_claim
-from services.scheduling.matching import Placement, hard_taints, mismatch, untolerated
+from services.scheduling.matching import (
+    TOLERATES_ALL,
+    Placement,
+    hard_taints,
+    mismatch,
+    untolerated,
+)
 from services.scheduling.pod_classes import PodClass
 
 

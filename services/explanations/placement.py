@@ -21,6 +21,7 @@ from services.explanations.pods import diagnose_refusal
 from services.explanations.selectors import spell, spell_requirement, spell_taint
 from services.scheduling.matching import (
     HOSTNAME,
+    TOLERATES_ALL,
     ZONE,
     Placement,
     Terms,
@@ -37,7 +38,6 @@ from services.scheduling.volumes import storage_of
 MOST_VALUES = 8
 TYPO, NAME_TYPO = 0.7, 0.85
 """How alike two values, or two names, must be for one to pass as a slip for the other."""
-TOLERATES_ALL = (Toleration(operator="Exists"),)
 
 
 class Distance(IntEnum):

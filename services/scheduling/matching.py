@@ -11,6 +11,7 @@ from events.shapes import NODE_NAME, Requirement, Selector, Taint, Toleration
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 CORDON = Taint("node.kubernetes.io/unschedulable")
+TOLERATES_ALL = (Toleration(operator="Exists"),)
 
 Terms = tuple[Selector, ...]
 """Node selector terms. A node matches if it matches any one of them."""

@@ -13,14 +13,13 @@ from events.pod_roles import must_move
 from events.shapes import PodTerm, Requirement, Selector, Shape, Toleration
 from events.state import State
 from services.common.caching import cached_property
-from services.scheduling.matching import Placement, Terms
+from services.scheduling.matching import TOLERATES_ALL, Placement, Terms
 from services.scheduling.volumes import Storage
 
 if TYPE_CHECKING:
     from services.scheduling.devices.claims import PodClaims
 
 NO_STORAGE = Storage()
-_TOLERATES_ALL = (Toleration(operator="Exists"),)
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 _NEGATIONS = ("NotIn", "DoesNotExist")
 _NO_LABELS = frozenset[tuple[str, str | None]]()
@@ -144,7 +143,7 @@ class PodClasses:
     def spread_placement(self, shape: Shape, by_affinity: bool, by_taints: bool) -> Placement:
         """Admits the nodes that a spread constraint with these policies counts."""
         selector, terms = (shape.node_selector, shape.node_terms) if by_affinity else ((), None)
-        tolerations = shape.tolerations if by_taints else _TOLERATES_ALL
+        tolerations = shape.tolerations if by_taints else TOLERATES_ALL
         return self._placement(selector, terms, tolerations, (), ())
 
     def unpinned(self, placement: Placement) -> Placement:

@@ -11,7 +11,7 @@ from events.evacuations import (
 from events.reasons import Verb
 from events.state import State
 from services.cluster.state import ClusterState
-from services.disruption.breadth import breadth_of, most_at_once
+from services.disruption.breadth import breadth_of, managed_nodes, most_at_once
 from services.disruption.wishes import recurs, target_of, wishes
 
 
@@ -20,7 +20,7 @@ def new_orders(cluster: ClusterState) -> list[EvacuationOrdered]:
     state, admitted = cluster.state, list[Evacuation]()
     targets = set(map(target_of, state.evacuations.orders()))
     wanted = [wish for wish in wishes(cluster) if target_of(wish.order) not in targets]
-    managed = sum(group in state.intents for group in cluster.group_of.values()) if wanted else 0
+    managed = managed_nodes(cluster) if wanted else 0
     room = most_at_once(managed) - len(cluster.evacuating)
     for order, forced in wanted:
         if target_of(order) in targets or (order.group and order.group not in state.intents):

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from events.cluster import PodPhase
 from events.entries import Event
 from events.evacuations import Evacuation, EvacuationProgressed, EvacuationRecord
 from events.intents import Claim, ClaimEnded, ClaimKind, ClaimTaken, FloorLowered, RemovalRequested
@@ -30,11 +29,12 @@ from services.decider.evacuations.destinations import Destinations
 from services.decider.evacuations.payers import Payers
 from services.decider.scale_down.removals import RemovalRequests
 from services.decider.scale_up.option_cache import ExpansionOptionCache
-from services.disruption.drains import DrainSimulation, budgets_to_obey
+from services.disruption.drains import DrainSimulation, shut_budgets
 from services.disruption.objections import (
     Moment,
     NodePods,
     group_objection,
+    lasting_pods_of,
     machine_objection,
     pod_objection,
     pods_of,
@@ -187,10 +187,9 @@ class EvacuationPlan:
 
     def staying_pods(self, each: Evacuee) -> NodePods:
         """A terminating pod protects nothing on a dead node, where it would never finish."""
-        pods = pods_of(self._cluster, each.name)
         if each.member.node.ready:
-            return pods
-        return [pair for pair in pods if pair[0].phase is not PodPhase.TERMINATING]
+            return pods_of(self._cluster, each.name)
+        return lasting_pods_of(self._cluster, each.name)
 
     def _delay(self, each: Evacuee, payers: Payers) -> UnremovableReason | None:
         """What holds back a node whose pods are being found room all the same."""
@@ -209,10 +208,9 @@ class EvacuationPlan:
     def shut_budgets(self, each: Evacuee) -> Iterator[BudgetBlocks]:
         """A drain that began under one of these would evict the node's other pods for nothing."""
         cluster = self._cluster
-        for pod, pod_class in pods_of(cluster, each.name) if cluster.state.budgets else ():
-            if pod_class.reschedulable:
-                budgets = budgets_to_obey(cluster, pod, pod_class.shape, Method.ORDER)
-                yield from (BudgetBlocks(pod.name, b.name) for b in budgets if b.allowed < 1)
+        pods = pods_of(cluster, each.name) if cluster.state.budgets else ()
+        moving = (pod for pod, pod_class in pods if pod_class.reschedulable)
+        return shut_budgets(cluster, moving, Method.ORDER)
 
     def _is_replaced(self, each: Evacuee) -> bool:
         group = each.group

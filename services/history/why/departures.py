@@ -5,9 +5,7 @@ The reason that scale-down logs for such a node is beside the point: another met
 
 from typing import NamedTuple
 
-from events.cluster import Pod, PodPhase
 from events.reasons import (
-    BudgetBlocks,
     LocalVolume,
     Need,
     Needed,
@@ -22,10 +20,11 @@ from events.reasons import (
 from events.rolls import Delay, Delayed, Roll, RollCause, RollPhase, RollStarted
 from services.cluster.rollers import is_due_for_roll
 from services.common.times import moment
-from services.disruption.drains import budgets_to_obey
+from services.disruption.drains import shut_budgets
 from services.disruption.objections import (
     Moment,
     group_objection,
+    lasting_pods_of,
     machine_objection,
     pod_objection,
     pods_of,
@@ -71,9 +70,8 @@ def obstacle_to(inquiry: Inquiry, node: str, method: Method) -> UnremovableReaso
     if method is Method.ORDER:
         first = what_keeps(cluster, node)
         # While machines are coming, the log keeps an obstacle that may have been mended since.
-        if isinstance(first, PodBlocks | LocalVolume | Protected) or first == Needed(
-            Need.ANNOTATED
-        ):
+        is_annotated = first == Needed(Need.ANNOTATED)
+        if is_annotated or isinstance(first, PodBlocks | LocalVolume | Protected):
             first = machine_objection(cluster, machine, method)
     else:
         group = inquiry.state.groups[machine.group]
@@ -81,22 +79,14 @@ def obstacle_to(inquiry: Inquiry, node: str, method: Method) -> UnremovableReaso
         first = held.reason if held else machine_objection(cluster, machine, method, Moment.START)
     if first not in (None, BACKED_OFF):
         return first
-    pods = [each for each in pods_of(cluster, node) if each[0].phase is not PodPhase.TERMINATING]
+    pods = lasting_pods_of(cluster, node)
     moving = [pod for pod, pod_class in pods if pod_class.reschedulable]
     unplaceable = inquiry.state.verdicts.unplaceable
     return (
         pod_objection(cluster, pods, method)
-        or shut_budget(inquiry, moving, method)
+        or next(shut_budgets(cluster, moving, method), None)
         or next((NoRoom(pod.name) for pod in moving if pod.subject in unplaceable), first)
     )
-
-
-def shut_budget(inquiry: Inquiry, pods: list[Pod], method: Method) -> BudgetBlocks | None:
-    for pod in pods:
-        for budget in budgets_to_obey(inquiry.cluster, pod, inquiry.state.shape_of(pod), method):
-            if budget.allowed < 1:
-                return BudgetBlocks(pod.name, budget.name)
-    return None
 
 
 def lasting_obstacle(inquiry: Inquiry, node: str) -> Obstacle | None:
@@ -107,7 +97,7 @@ def lasting_obstacle(inquiry: Inquiry, node: str) -> Obstacle | None:
     if inquiry.state.verdicts.kept.get(node) != BACKED_OFF:
         return None
     moving = [pod for pod, pod_class in pods_of(inquiry.cluster, node) if pod_class.reschedulable]
-    return shut_budget(inquiry, moving, Method.SCALE_DOWN)
+    return next(shut_budgets(inquiry.cluster, moving, Method.SCALE_DOWN), None)
 
 
 async def say_departure(

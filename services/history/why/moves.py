@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from events.cluster import Node, PodPhase
+from events.cluster import Node
 from events.groups import Group, Machine
 from events.moves import Move, MoveCandidate, MovePlan
 from events.reasons import Need, Needed
 from services.common.times import moment
 from services.decider.moves.cooldowns import cooldowns_after
 from services.decider.moves.eligibility import is_undisturbed, may_move_from
-from services.disruption.objections import node_objection, pod_objection, pods_of
+from services.disruption.objections import lasting_pods_of, node_objection, pod_objection
 from services.disruption.pacing import drain_backoff_ends_at
 from services.disruption.rules import Method
 from services.explanations import explain_unremovable
@@ -121,9 +121,7 @@ def _say_repair(
         f"It has been unready since {moment(since)}. Repair is due at "
         f"{deadline(due, inquiry.now)}, unless too many are unready."
     )
-    pods = [
-        each for each in pods_of(cluster, node.name) if each[0].phase is not PodPhase.TERMINATING
-    ]
+    pods = lasting_pods_of(cluster, node.name)
     reason = objection_to_start(inquiry, machine, Method.REPAIR)
     if reason := reason or pod_objection(cluster, pods, Method.REPAIR):
         answer.say(f"Repair has to wait, because {explain_unremovable(reason).cause}.", reason)

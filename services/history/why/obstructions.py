@@ -6,10 +6,11 @@ from events.cluster import Pod
 from events.pod_roles import must_move
 from events.reasons import UnremovableReason
 from events.wording import counted
+from services.disruption.drains import shut_budgets
 from services.explanations import explain_removal
 from services.explanations.evacuations import diagnose_kept
 from services.explanations.nodes import diagnose_reason
-from services.history.why.departures import departure_of, obstacle_to, shut_budget
+from services.history.why.departures import departure_of, obstacle_to
 from services.history.why.drains import (
     BACKED_OFF,
     diagnose_abort,
@@ -49,7 +50,7 @@ def _reason(inquiry: Inquiry, node: str, pods: list[Pod]) -> UnremovableReason |
     reason = inquiry.state.verdicts.kept.get(node)
     if departure := departure_of(inquiry, node):
         moving = [pod for pod in pods if must_move(inquiry.state.shape_of(pod))]
-        if budget := shut_budget(inquiry, moving, departure.method):
+        if budget := next(shut_budgets(inquiry.cluster, moving, departure.method), None):
             return budget
         reason = obstacle_to(inquiry, node, departure.method)
     return reason if reason == BACKED_OFF or _is_about(reason, pods) else None
