@@ -32,13 +32,13 @@ from services.cluster.membership import may_serve_elsewhere
 from services.cluster.ownership import may_have_a_node
 from services.cluster.rollers import is_contested, is_rolled_by_others
 from services.cluster.state import ClusterState
-from services.disruption.only_ready import is_only_ready
-from services.disruption.pacing import (
+from services.disruption.backoffs import (
     POSTPONEMENT,
     backoff_after,
     drain_backoff_ends_at,
     last_abort,
 )
+from services.disruption.only_ready import is_only_ready
 from services.disruption.start_first import may_start_first, policy_on
 
 KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "Job", "StatefulSet")

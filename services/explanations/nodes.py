@@ -1,18 +1,14 @@
-"""Why a node stays, goes or is moved from, in words. A cause is a clause to follow "because"."""
+"""Why a node stays, in words. A cause is a clause to follow "because"."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from events import outcomes, reasons
+from events import reasons
 from events.base import Reason, kind_of
 from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
 from events.ledger import Stage
-from events.moves import Move, MoveEnded, MoveFailure, MovePlan
-from events.outcomes import Denier, ReplacementFailure
 from events.reasons import Need, PodRule
-from events.wording import counted, listed
 from services.explanations.advice import SAFE_TO_EVICT, Action, Advice, Diagnosis, Fix
 from services.explanations.limits import flag_of
 
@@ -186,10 +182,10 @@ def explain_unremovable(reason: reasons.UnremovableReason, group: str = "GROUP")
 
 
 def diagnose_reason(reason: reasons.UnremovableReason, group: str) -> Diagnosis:
-    """All that the reason alone tells. `kept.py` adds what takes a look at the cluster."""
+    """All that the reason alone tells. `history/why/kept.py` adds what takes a look at the cluster."""
     match reason:
         case reasons.PodBlocks(pod=pod, rule=rule) if rule in _RULES:
-            return Diagnosis(f"pod {pod} {_RULES[rule][0]}", _about(pod, _RULES[rule][1]))
+            return Diagnosis(f"pod {pod} {_RULES[rule][0]}", about(pod, _RULES[rule][1]))
         case reasons.BudgetBlocks(pod=pod, budget=budget):
             return Diagnosis(
                 f"the PodDisruptionBudget {budget} has no eviction to spare for pod {pod}",
@@ -219,138 +215,15 @@ def diagnose_reason(reason: reasons.UnremovableReason, group: str) -> Diagnosis:
             cause, fix = _NEEDS[why]
             if why is Need.CLUSTER_MINIMUM and isinstance(fix, Advice):
                 fix = replace(fix, key=flag_of(detail))
-            return Diagnosis(cause.format(detail), _about(detail or group, fix))
-    return Diagnosis(_by_name(reason))
+            return Diagnosis(cause.format(detail), about(detail or group, fix))
+    return Diagnosis(by_name(reason))
 
 
-def _about(subject: str, fix: Fix) -> Fix:
+def about(subject: str, fix: Fix) -> Fix:
+    """Fills in the subject of a fix that comes from a table."""
     return replace(fix, subject=subject) if isinstance(fix, Advice) else fix
 
 
-def explain_abort(reason: outcomes.AbortReason) -> str:
-    match reason:
-        case outcomes.Vetoed(veto=veto):
-            return f"the provider objected ({veto.detail or veto.kind.replace('_', ' ')})"
-        case outcomes.Held(hold=hold):
-            return f"its group was put on hold ({hold})"
-        case outcomes.PodArrived(pod=pod):
-            return f"pod {pod} arrived on it"
-        case outcomes.EvictionDenied(pod=pod, denial=denial):
-            return f"the eviction of pod {pod} was denied by {explain_denial(denial)}"
-        case outcomes.DrainTimedOut(pod=pod, denial=denial) if denial:
-            return f"the eviction of pod {pod} kept being put off by {explain_denial(denial)}"
-        case outcomes.DrainTimedOut(pod=pod):
-            return f"pod {pod} could not be evicted in time"
-        case outcomes.NotReplaced(pod=pod, why=why):
-            return f"pod {pod} was to be replaced first, and {_NOT_REPLACED[why][0]}"
-        case outcomes.Overtaken(detail=detail):
-            return detail.rstrip(". ")
-        case _ if isinstance(reason, reasons.Obstacle):
-            return explain_unremovable(reason).cause
-    return _by_name(reason)
-
-
-_NOT_REPLACED = {
-    ReplacementFailure.NO_SURGE: (
-        "its Deployment's strategy allows no surge",
-        "Give the Deployment a maxSurge, or restart it so that its ReplicaSet shows the strategy.",
-    ),
-    ReplacementFailure.PAUSED: ("its Deployment is paused", "Resume the Deployment."),
-    ReplacementFailure.DENIED: (
-        "the API server would not let Tidemark detach it from its ReplicaSet",
-        "Set the chart's drains.startFirst=true, or turn off the group's `start-first`.",
-    ),
-    ReplacementFailure.NOT_CREATED: (
-        "its ReplicaSet could not create a pod",
-        "See the Deployment's condition ReplicaFailure. A ResourceQuota needs room for one more.",
-    ),
-    ReplacementFailure.NOT_READY: (
-        "no replacement became ready in time, or its PodDisruptionBudget still allowed no eviction",
-        "See the Deployment's Events for why its new pod did not start.",
-    ),
-}
-_SEE_THE_MESSAGE = "`kubectl drain NODE --dry-run=server` shows the whole answer."
-_EXEMPT = f"Exempt the pod from it, or move the pod yourself. {_SEE_THE_MESSAGE}"
-_DENIERS: dict[Denier, tuple[str, Fix]] = {
-    Denier.UNKNOWN: ("the API server", _SEE_THE_MESSAGE),
-    Denier.RBAC: ("RBAC", "Let Tidemark's ServiceAccount create pods/eviction in that namespace."),
-    Denier.POLICY: ("the ValidatingAdmissionPolicy {}", _EXEMPT),
-    Denier.WEBHOOK: ("the admission webhook {}", _EXEMPT),
-    Denier.FAILING_WEBHOOK: ("the failing admission webhook {}", "Mend or remove that webhook."),
-    Denier.BUDGET: (
-        "its PodDisruptionBudget",
-        "Mend the budget's unready pods, add a replica, or loosen it.",
-    ),
-    Denier.TWO_BUDGETS: ("overlapping PodDisruptionBudgets", Advice(Action.NARROW_BUDGETS)),
-    Denier.ENDING_NAMESPACE: (
-        "the deletion of its namespace",
-        "See what keeps the namespace with `kubectl describe namespace`.",
-    ),
-}
-
-
-def explain_denial(denial: outcomes.Denial) -> str:
-    """A phrase that can follow "by"."""
-    is_named_budget = denial.by is Denier.BUDGET and denial.name
-    denier = "the PodDisruptionBudget {}" if is_named_budget else _DENIERS[denial.by][0]
-    return f"{denier.format(denial.name)} (HTTP {denial.status})"
-
-
-def needs_attention(reason: outcomes.AbortReason) -> bool:
-    """Whether the next removal of the node will probably fail in the same way."""
-    lasting = outcomes.EvictionDenied | outcomes.DrainTimedOut | outcomes.NotReplaced
-    return isinstance(reason, lasting)
-
-
-def fix_for_abort(reason: outcomes.AbortReason, group: str = "GROUP") -> Fix:
-    if isinstance(reason, outcomes.EvictionDenied | outcomes.DrainTimedOut) and reason.denial:
-        if reason.denial.by is Denier.BUDGET and reason.denial.name:
-            return Advice(Action.LOOSEN_BUDGET, reason.denial.name)
-        return _about(reason.pod, _DENIERS[reason.denial.by][1])
-    if isinstance(reason, reasons.Obstacle):
-        return diagnose_reason(reason, group).fix
-    return _NOT_REPLACED[reason.why][1] if isinstance(reason, outcomes.NotReplaced) else ""
-
-
-def _by_name(reason: Reason) -> str:
+def by_name(reason: Reason) -> str:
+    """For a reason that has no words of its own."""
     return f"of the reason that `tidemark events` shows as {kind_of(reason)}"
-
-
-_SETBACKS = {
-    MoveFailure.NO_CAPACITY: "{} could give no machine",
-    MoveFailure.TIMED_OUT: "it waited too long for {}",
-    MoveFailure.NOT_ALLOWED: "a hold, a window, an annotation or a change of state kept {}",
-    MoveFailure.NODE_KEPT: "{} had to stay",
-    MoveFailure.REMOVAL_ABORTED: "the removal of {} was given up",
-}
-
-
-def explain_plan(plan: MovePlan) -> str:
-    """A clause that can follow "to"."""
-    old = ", ".join(plan.nodes)
-    new = " and ".join(f"{count} of {group}" for group, count in plan.buys.items())
-    deed = f"replace {old} by {new}" if new else f"drain {old} onto other nodes"
-    estimated = "an estimated " if plan.price_is_estimated else ""
-    gain = (
-        "is preferred"
-        if plan.preferred
-        else f"saves {estimated}{plan.hourly_saving:.3g} of {plan.hourly_cost:.3g} an hour"
-    )
-    return f"{deed}, which {gain} and evicts {counted(plan.evictions, 'pod')}"
-
-
-def explain_outcome(move: Move, gone: Sequence[str]) -> str:
-    """How a move ended. `gone` are those of its old nodes that are no longer there."""
-    assert move.end
-    if move.end.setback:
-        by_then = f", when {listed(gone)} had gone" if gone else ""
-        return f"was given up{by_then}, because {explain_setback(move.end)}"
-    new = " and ".join(f"{count} of {group}" for group, count in move.plan.buys.items())
-    return f"succeeded: {listed(list(move.plan.nodes))} went{new and f', and {new} joined'}"
-
-
-def explain_setback(end: MoveEnded) -> str:
-    """A clause that can follow "because"."""
-    assert end.setback
-    cause = _SETBACKS[end.setback].format(end.subject)
-    return f"{cause}: {explain_unremovable(end.keeper).cause}" if end.keeper else cause

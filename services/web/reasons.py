@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from events import intents, outcomes, reasons
 from events.entries import Event, decode_event
-from events.wording import counted, explain_growth
+from events.wording import counted, explain_growth, explain_removal
 from services.common.times import format_duration
-from services.explanations import explain_refusal, explain_removal
+from services.explanations.pods import explain_refusal
 from store.tables import history, waits
 
 MOST_SHAPES = 8

@@ -49,7 +49,7 @@ from services.disruption.objections import (
 from services.disruption.rules import Method
 from services.disruption.start_first import may_start_first
 from services.disruption.wishes import is_lifted
-from services.explanations import explain_unremovable
+from services.explanations.nodes import explain_unremovable
 from services.kube.client import Kube
 from services.kube.nodes import NodeStatus, WireNode, node_fact
 from services.kube.objects import NODES

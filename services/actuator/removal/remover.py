@@ -22,7 +22,7 @@ from services.common.clock import Clock
 from services.common.errors import Unavailable
 from services.common.retries import Backoff
 from services.common.tasks import Alarm
-from services.explanations.nodes import explain_abort, explain_denial, needs_attention
+from services.explanations.aborts import explain_abort, explain_denial, needs_attention
 from services.kube.client import ApiError
 from services.kube.objects import Meta
 from services.providers.protocol import Refused

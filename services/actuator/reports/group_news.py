@@ -10,13 +10,12 @@ from events.notifications import ConcernCleared, ConcernRaised, as_notification
 from events.reasons import Closed, Closure, Need, Needed, TimedOut
 from events.state import State
 from events.verdicts import GroupBackedOff, NodesJudged, PodsJudged
-from events.wording import UNNAMED_WRITER, counted, explain_raise
+from events.wording import UNNAMED_WRITER, counted, explain_failure, explain_raise, explain_removal
 from services.actuator.reports.kube_events import KubeEvent
 from services.cluster.ownership import node_of
 from services.common.times import format_duration
-from services.explanations import explain_abort, explain_failure, explain_removal
+from services.explanations.aborts import explain_abort, fix_for_abort, needs_attention
 from services.explanations.news import news_of, utc
-from services.explanations.nodes import fix_for_abort, needs_attention
 
 
 class GroupEvent(NamedTuple):

@@ -13,17 +13,14 @@ from events.outcomes import NodeTainted, RemovalAborted
 from events.reasons import Need, Needed
 from events.state import State
 from events.verdicts import InterruptionNoticed, NodesJudged
+from events.wording import explain_removal
 from services.actuator.reports.kube_events import KubeEvent, node_subject, post
 from services.cluster.ownership import node_of
 from services.common.errors import Unavailable
 from services.common.tasks import Alarm
-from services.explanations import explain_abort, explain_removal, explain_unremovable
-from services.explanations.nodes import (
-    explain_plan,
-    explain_setback,
-    fix_for_abort,
-    needs_attention,
-)
+from services.explanations.aborts import explain_abort, fix_for_abort, needs_attention
+from services.explanations.moves import explain_plan, explain_setback
+from services.explanations.nodes import explain_unremovable
 from services.kube.client import Kube
 from services.runtime.leading import LeaderSession
 

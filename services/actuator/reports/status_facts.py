@@ -8,11 +8,11 @@ from events.cluster import TO_BE_DELETED, Node
 from events.groups import Group, Machine, MachinePhase
 from events.reasons import Failure
 from events.state import State
+from events.wording import explain_failure
 from services.actuator.reports.status_format import Json
 from services.cluster.ownership import node_of
 from services.cluster.readiness import Usability, is_starting, is_tolerable, unregistered_since
 from services.common.clock import Clock
-from services.explanations import explain_failure
 from services.scheduling.node_info import is_up
 
 

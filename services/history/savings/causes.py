@@ -25,7 +25,7 @@ from services.cluster.state import ClusterState
 from services.common.times import moment
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.options import ExpansionOption
-from services.explanations import explain_unremovable
+from services.explanations.nodes import explain_unremovable
 from services.history.savings.items import MachineCost
 from services.history.why.departures import lasting_obstacle
 from services.history.why.inquiry import Inquiry

@@ -17,7 +17,7 @@ from events.reasons import (
 )
 from events.shapes import Shape
 from events.verdicts import GroupBackedOff
-from events.wording import explain_growth, explain_withdrawal, listed
+from events.wording import explain_failure, explain_growth, explain_withdrawal, listed
 from services.cluster.groups import GroupState, unclassified_groups
 from services.cluster.prices import machine_price, marginal_price
 from services.cluster.spot import surcharge_of
@@ -25,9 +25,9 @@ from services.common.caching import cached_property
 from services.common.clock import Clock
 from services.common.times import moment
 from services.decider.scale_up.expanders import tier_of
-from services.explanations import explain_failure, explain_refusal
 from services.explanations.pending import explain_rejection, next_nodes
 from services.explanations.placement import distance_of
+from services.explanations.pods import explain_refusal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.records import Record, Records
 from services.history.why.rejections import GROUPS_A_LINE, mismatches_of

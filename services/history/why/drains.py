@@ -9,10 +9,10 @@ from events.outcomes import Denier, RemovalAborted
 from events.pod_roles import must_move
 from events.reasons import BudgetBlocks, Need, Needed
 from services.common.times import moment
-from services.disruption.pacing import backoff_after, last_abort
-from services.explanations import explain_abort
+from services.disruption.backoffs import backoff_after, last_abort
+from services.explanations.aborts import explain_abort, fix_for_abort
 from services.explanations.advice import Diagnosis
-from services.explanations.nodes import diagnose_reason, fix_for_abort
+from services.explanations.nodes import diagnose_reason
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
 from services.history.why.records import Record

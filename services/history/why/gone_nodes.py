@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from events.intents import RemovalRequested
 from events.observations import NodesChanged
 from events.outcomes import DeletionSent, ForeignWriteSeen, RemovalAborted, RemovalFinished
+from events.wording import explain_removal
 from services.common.times import moment
-from services.explanations import explain_abort, explain_removal
+from services.explanations.aborts import explain_abort
 from services.history.why.departures import say_roll_start
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.origins import NOTICED_WITHIN, RECENT, rollout_at

@@ -7,7 +7,7 @@ from events.intents import Claim, ClaimKind
 from events.orders import HANDS_OFF, PAUSED
 from events.reasons import Closed, Closure, LaunchFailed, Outdated, TimedOut
 from events.state import State
-from events.wording import counted, listed
+from events.wording import counted, explain_failure, listed
 from services.cluster.membership import groups_elsewhere
 from services.cluster.ownership import nodes_of
 from services.cluster.rollers import (
@@ -18,7 +18,6 @@ from services.cluster.rollers import (
 )
 from services.disruption.objections import group_objections
 from services.disruption.rules import EVERY
-from services.explanations import explain_failure, fix_for
 from services.explanations.advice import Action, Advice, Diagnosis
 from services.explanations.groups import (
     diagnose_pause,
@@ -26,7 +25,7 @@ from services.explanations.groups import (
     explain_other_cluster,
     unsized_groups,
 )
-from services.explanations.pods import diagnose_refusal
+from services.explanations.pods import diagnose_refusal, fix_for
 from services.history.why.amounts import with_amount
 from services.history.why.choices import say_last_choice
 from services.history.why.departures import say_roll_obstacle, say_roll_standing, say_roll_start

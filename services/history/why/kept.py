@@ -16,8 +16,8 @@ from services.cluster.timers import group_setting
 from services.decider.demand import Demand
 from services.decider.scale_down.candidates import Candidate, CandidateFilter
 from services.decider.scale_down.unneeded import RemovalSimulation
+from services.disruption.backoffs import drain_backoff_ends_at
 from services.disruption.objections import machine_objection
-from services.disruption.pacing import drain_backoff_ends_at
 from services.disruption.rules import EVERY
 from services.explanations.advice import Action, Advice, Diagnosis
 from services.explanations.limits import in_flag

@@ -9,11 +9,11 @@ from events.reasons import Need, Needed
 from services.common.times import moment
 from services.decider.moves.cooldowns import cooldowns_after
 from services.decider.moves.eligibility import is_undisturbed, may_move_from
+from services.disruption.backoffs import drain_backoff_ends_at
 from services.disruption.objections import lasting_pods_of, node_objection, pod_objection
-from services.disruption.pacing import drain_backoff_ends_at
 from services.disruption.rules import Method
-from services.explanations import explain_unremovable
-from services.explanations.nodes import explain_outcome, explain_plan
+from services.explanations.moves import explain_outcome, explain_plan
+from services.explanations.nodes import explain_unremovable
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline
 from services.history.why.timers import objection_to_start

@@ -8,13 +8,12 @@ from events.ledger import Removal, Stage
 from events.pod_roles import must_move
 from events.reasons import Need, Needed, Outdated, UnremovableReason
 from events.state import State
-from events.wording import listed
+from events.wording import explain_removal, listed
 from services.cluster.ownership import node_of, possible_node_deleted_at, possible_nodes
 from services.cluster.timers import group_setting
 from services.common.times import moment
 from services.disruption.objections import machine_objection
 from services.disruption.rules import EVERY, Method
-from services.explanations import explain_removal
 from services.explanations.advice import Diagnosis
 from services.explanations.groups import diagnose_unsized
 from services.explanations.nodes import REMOVAL_STAGES, diagnose_reason

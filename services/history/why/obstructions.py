@@ -5,9 +5,8 @@ from collections import defaultdict
 from events.cluster import Pod
 from events.pod_roles import must_move
 from events.reasons import UnremovableReason
-from events.wording import counted
+from events.wording import counted, explain_removal
 from services.disruption.drains import shut_budgets
-from services.explanations import explain_removal
 from services.explanations.evacuations import diagnose_kept
 from services.explanations.nodes import diagnose_reason
 from services.history.why.departures import departure_of, obstacle_to

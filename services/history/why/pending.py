@@ -16,10 +16,9 @@ from services.cluster.templates import next_node
 from services.cluster.timers import group_setting
 from services.common.clock import Clock
 from services.common.times import moment
-from services.explanations import explain_unplaceable
 from services.explanations.advice import Action, Advice, Diagnosis, Fix
 from services.explanations.groups import diagnose_unsized, unsized_groups
-from services.explanations.pods import explain_gang
+from services.explanations.pods import explain_gang, explain_unplaceable
 from services.explanations.volumes import diagnose_claim
 from services.history.why.choices import say_passed_over
 from services.history.why.groups import say_set_aside

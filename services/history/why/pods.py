@@ -4,9 +4,9 @@ from events.cluster import Pod, PodPhase
 from events.intents import RemovalRequested
 from events.observations import PodsChanged
 from events.outcomes import DrainStarted
+from events.wording import explain_removal
 from services.common.names import is_called
 from services.common.times import moment
-from services.explanations import explain_removal
 from services.explanations.pods import diagnose_gate
 from services.history.why.departures import say_roll_start
 from services.history.why.inquiry import Answer, Inquiry

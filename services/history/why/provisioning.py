@@ -11,7 +11,7 @@ from events.provisioning import (
 )
 from events.reasons import Closed, Closure, LaunchFailed, Mismatch, TimedOut
 from events.state import State
-from events.wording import counted, listed
+from events.wording import counted, explain_failure, listed
 from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.common.times import moment
@@ -27,8 +27,8 @@ from services.decider.provisioning.upkeep import empty_since
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.options import ExpansionOption
 from services.disruption.objections import is_vacant, may_be_deleted
-from services.explanations import explain_failure, explain_refusal
 from services.explanations.advice import Diagnosis
+from services.explanations.pods import explain_refusal
 from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.phrases import deadline, span
 

@@ -21,7 +21,7 @@ from events.reasons import (
     TimedOut,
 )
 from events.verdicts import GroupRecord, TemplateLearned
-from events.wording import listed
+from events.wording import explain_failure, listed
 from services.cluster.evacuations import closing_order
 from services.cluster.groups import GroupState
 from services.cluster.templates import is_sized
@@ -29,7 +29,6 @@ from services.decider.demand import Demand
 from services.decider.scale_up.option_cache import ExpansionOptionCache
 from services.decider.scale_up.options import ExpansionOption
 from services.decider.scale_up.simulation import ScaleUpSimulation
-from services.explanations import explain_failure
 from services.explanations.advice import Action, Advice, Diagnosis
 from services.explanations.evacuations import diagnose_closure
 from services.explanations.groups import diagnose_pause, groups_at_zero

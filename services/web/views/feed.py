@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from events import intents, outcomes, rolls
 from events.groups import VetoKind
 from events.wording import UNNAMED_WRITER
-from services.explanations import explain_abort
+from services.explanations.aborts import explain_abort
 from services.explanations.timeline import (
     explain_recorded_sleep,
     explain_recorded_wake,

@@ -12,7 +12,7 @@ from events.rolls import RollCause
 from events.wording import counted
 from services.common.errors import SetupError
 from services.common.roles import Role
-from services.explanations import explain_unremovable
+from services.explanations.nodes import explain_unremovable
 from services.explanations.rolls import explain_roll_cause
 from services.explanations.timeline import (
     explain_recorded_sleep,

@@ -11,14 +11,13 @@ from events.cluster import Node
 from events.groups import Machine, MachinePhase
 from events.reasons import Need, Needed, UnremovableReason
 from events.rolls import RollPhase
-from events.wording import code_of
+from events.wording import code_of, explain_removal
 from services.cluster.groups import GroupState
 from services.cluster.ownership import node_of
 from services.disruption.jobs import awaited_on
 from services.disruption.rules import Method
-from services.explanations import explain_removal, explain_unremovable
 from services.explanations.evacuations import explain_kept
-from services.explanations.nodes import REMOVAL_STAGES
+from services.explanations.nodes import REMOVAL_STAGES, explain_unremovable
 from services.history.savings.report import require_a_view
 from services.history.why import Inquiry
 from services.history.why.departures import Departure, departure_of, obstacle_to

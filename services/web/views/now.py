@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import msgspec
 
 from events.orders import HANDS_OFF, PAUSED, Pause
-from events.wording import UNNAMED_WRITER, counted, listed
+from events.wording import UNNAMED_WRITER, counted, explain_removal, listed
 from services.app.roll_status import roll_statuses
 from services.app.status import ClusterStatus, GroupStatus, status_of
 from services.common.roles import Role
-from services.explanations import explain_removal
 from services.explanations.concerns import concerns
-from services.explanations.nodes import REMOVAL_STAGES, explain_plan
+from services.explanations.moves import explain_plan
+from services.explanations.nodes import REMOVAL_STAGES
 from services.history.savings.items import MachineCost, items_of
 from services.history.savings.report import Bill, bill_of, require_a_view
 from services.history.why import Inquiry

@@ -8,7 +8,7 @@ from events.intents import FloorRaised
 from events.moves import MoveFailure
 from events.outcomes import RemovalAborted, Vetoed
 from events.reasons import Need, Needed, NodesInterrupted, PodsPending
-from services.disruption.pacing import drain_backoff_ends_at
+from services.disruption.backoffs import drain_backoff_ends_at
 from services.history.why import inquire, why_node
 from tests.unit.builders import minutes, resources, seconds, shape
 from tests.unit.decider.move_builders import ON, aged, carry_out, deliver, plans

@@ -9,7 +9,7 @@ from events.reasons import Need, Needed, NoRoom, PodBlocks, PodRule, Protected
 from services.cluster.rollers import STARTED_AT
 from services.disruption import objections
 from services.disruption.rules import EVERY, MACHINE_RULES, RULES, Method, Rule
-from services.explanations import explain_unremovable
+from services.explanations.nodes import explain_unremovable
 from tests.unit.builders import Cluster, minutes
 from tests.unit.roller.paper import Rolled
 

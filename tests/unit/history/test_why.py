@@ -17,7 +17,8 @@ from events.reasons import (
 )
 from events.shapes import Taint
 from services.common.errors import SetupError
-from services.explanations import explain_unremovable, fix_for
+from services.explanations.nodes import explain_unremovable
+from services.explanations.pods import fix_for
 from services.history.why import inquire, why_group, why_node, why_pod
 from tests.unit.builders import NOON, minutes, seconds, shape
 from tests.unit.history.logs import Diary

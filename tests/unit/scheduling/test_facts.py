@@ -6,7 +6,7 @@ import pytest
 from events.cluster import PodPhase
 from events.shapes import REPLICA_NAME, HostPort, Unmodelled
 from events.verdicts import Unplaceable
-from services.explanations import explain_unplaceable
+from services.explanations.pods import explain_unplaceable
 from services.kube.nodes import WireNode, node_fact
 from services.kube.objects import WireConfigMap
 from services.kube.pods import (
