@@ -32,5 +32,5 @@ def digest_of(value: Value) -> str:
     return hashlib.blake2b(msgspec.json.encode(value, order="sorted"), digest_size=8).hexdigest()
 
 
-def kind_of(tagged: Fact | Reason) -> str:
+def kind_of(tagged: Fact | Reason | type[Fact]) -> str:
     return str(tagged.__struct_config__.tag)

@@ -202,3 +202,9 @@ async def open_for_service(text: str) -> AsyncIterator[SqlDatabase]:
             database = ReconnectingDatabase(url)
             stack.push_async_callback(database.close)
         yield database
+
+
+def begin_snapshot(connection: sa.Connection) -> None:
+    """Call it first, to read the tables at one moment. On SQLite every transaction does."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")

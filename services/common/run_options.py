@@ -55,6 +55,11 @@ class RunOptions:
         return self.settings.shadow
 
     @property
+    def acts(self) -> bool:
+        """Whether this process writes to the cluster and the provider."""
+        return Role.ACTUATOR in self.roles and not self.shadow
+
+    @property
     def reports_outward(self) -> bool:
         """Whether notifications and traces are this process's job. A shadow's would be untrue."""
         return Role.ROLLER in self.roles and not self.shadow

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 
 LONGEST = timedelta(days=36_500)
@@ -49,3 +49,8 @@ def format_duration(duration: timedelta) -> str:
 
 def moment(at: datetime) -> str:
     return at.astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def utc(at: datetime) -> str:
+    """For a reader whose time zone is not known."""
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

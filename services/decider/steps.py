@@ -5,16 +5,15 @@ A step is very roughly a microsecond. Steps and not time are counted, so that a 
 
 import sys
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import NamedTuple, TypeVar
 
-from services.common.clock import Clock
+from services.common.clock import EPOCH, Clock
 
 T = TypeVar("T")
 
 TURN = timedelta(seconds=5)
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _GOLDEN_RATIO = 0x9E3779B9
 """Over 2**32. Its multiples fall evenly over a list, however far each turn gets."""
 
@@ -36,9 +35,9 @@ UNBOUNDED = StepBudget(*[sys.maxsize] * len(StepBudget._fields))
 
 def in_turn(items: Sequence[T], clock: Clock) -> list[T]:
     """The items, starting at another in each turn. Call `await_turn` if any is left out."""
-    start = (clock.now - _EPOCH) // TURN * _GOLDEN_RATIO % 2**32 * len(items) >> 32
+    start = (clock.now - EPOCH) // TURN * _GOLDEN_RATIO % 2**32 * len(items) >> 32
     return [*items[start:], *items[:start]]
 
 
 def await_turn(clock: Clock) -> None:
-    clock.reached(clock.now + TURN - (clock.now - _EPOCH) % TURN)
+    clock.reached(clock.now + TURN - (clock.now - EPOCH) % TURN)

@@ -104,7 +104,7 @@ class Doctor:
         options, findings = self._options, self._findings
         checks = checks_of(provider, options.cloud_provider)
         with self._checking("permissions"):
-            findings += await checks.check_access(writes=permissions.acts(options))
+            findings += await checks.check_access(writes=options.acts)
         state, rejected = await discovery.discover(kube, provider)
         state.settings, state.policies = options.settings, self._policies
         needs = permissions.drain_needs(options, state)
@@ -121,7 +121,7 @@ class Doctor:
             with self._checking("rivals"):
                 if reading := await provider.read(group.name):
                     findings += await checks.check_group(
-                        reading, writes=permissions.acts(options), creates=is_base(state, group)
+                        reading, writes=options.acts, creates=is_base(state, group)
                     )
         if not any(each.check == "rivals" for each in findings):
             findings.append(DoctorFinding("rivals", Level.OK, "No other writer shows."))

@@ -32,7 +32,7 @@ async def _check_capacity_apis(options: RunOptions, kube: Kube) -> list[DoctorFi
             fix = "Install that CRD from Cluster Autoscaler's release. Tidemark needs no restart."
             findings.append(DoctorFinding("capacity", Level.WARNING, message, fix))
         needs += [Permission(FOLLOW, str(resource))] * watches
-        if Role.ACTUATOR in options.roles and not options.shadow:
+        if options.acts:
             why = "", Level.WARNING, "to write the status"
             needs += [
                 Permission("get", str(resource), *why),

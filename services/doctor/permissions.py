@@ -27,13 +27,13 @@ def cluster_needs(options: RunOptions) -> Iterator[Permission]:
         yield Permission(
             FOLLOW, "namespaces", "kube-system", Level.WARNING, "to see a pause at once"
         )
-    if acts(options):
+    if options.acts:
         yield from _to_act(options)
 
 
 def drain_needs(options: RunOptions, state: State) -> list[Permission]:
     """What the groups' settings for drains need."""
-    policies = [drain_policy(state, group) for group in state.groups if acts(options)]
+    policies = [drain_policy(state, group) for group in state.groups if options.acts]
     needs = []
     if any(policy.start_first for policy in policies):
         why = Level.ERROR, "to start a replacement first", "drains.startFirst"
@@ -57,16 +57,12 @@ async def scale_to_zero_needs(options: RunOptions, kube: Kube) -> list[Permissio
     kinds = sorted(
         {each.target.kind for each in hpas if each.rules and each.target.group == "apps"}
     )
-    verbs = f"get {FOLLOW} patch" if acts(options) else f"get {FOLLOW}"
+    verbs = f"get {FOLLOW} patch" if options.acts else f"get {FOLLOW}"
     wanted = [(verbs, f"{kind.lower()}s.apps") for kind in kinds]
-    if kinds and acts(options):
+    if kinds and options.acts:
         wanted.append(("patch", "horizontalpodautoscalers.autoscaling/status"))
     purpose = "to scale workloads to zero"
     return [Permission(*each, purpose=purpose, chart_value="workloads.enabled") for each in wanted]
-
-
-def acts(options: RunOptions) -> bool:
-    return Role.ACTUATOR in options.roles and not options.shadow
 
 
 def _to_watch(options: RunOptions) -> Iterator[Permission]:

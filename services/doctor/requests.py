@@ -21,7 +21,7 @@ def request_needs(options: RunOptions) -> Iterator[Permission]:
     if Role.WATCHER in options.roles:
         yield Permission(FOLLOW, resource, *why)
         yield Permission(FOLLOW, "podtemplates", *why)
-    if Role.ACTUATOR in options.roles and not options.shadow:
+    if options.acts:
         yield Permission("get", resource, *why)
         yield Permission("patch", f"{resource}/status", *why)
 

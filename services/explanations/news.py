@@ -1,6 +1,6 @@
 """Rolls, orders and concerns as news: one wording for notifications and for Kubernetes Events."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple, assert_never
 
 from events import orders, rolls
@@ -15,6 +15,7 @@ from events.evacuations import (
 from events.notifications import ConcernCleared, ConcernRaised, Notification
 from events.outcomes import RemovalFinished
 from events.wording import listed
+from services.common.times import utc
 from services.explanations.concerns import halted_roll
 from services.explanations.evacuations import describe_order, subject_of
 from services.explanations.rolls import explain_roll_cause
@@ -78,11 +79,6 @@ def news_of(notification: Notification) -> News:
 
 def news_of_concern(topic: str, concern: Concern) -> News:
     return News(topic, concern.summary, concern.group, concern.fix, concern.severity)
-
-
-def utc(at: datetime) -> str:
-    """For a reader whose time zone is not known."""
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _of_roll(event: rolls.RollStarted | rolls.RollStep, signed: str) -> News:

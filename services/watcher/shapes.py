@@ -5,13 +5,14 @@ measured by it. One-off pods would fill the state with such shapes, so only the 
 """
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from events.cluster import Pod
 from events.entries import encode
 from events.observations import NamedShape
 from events.shapes import Shape
 from events.state import State
+from services.common.clock import EPOCH
 from services.kube.pods import WirePod, pod_fact
 from services.policies.spare import SPARE, SparePodsLike
 from services.watcher.tables import Table
@@ -25,8 +26,6 @@ SWEEP_EVERY = timedelta(seconds=10)
 FEWEST_CHANGES = 100
 PODS_A_CHANGE = 8
 """A sweep reads every pod, so an early one waits until there is a change for this many."""
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Shapes:
@@ -117,4 +116,4 @@ class Shapes:
 
 
 def _next_multiple(moment: datetime, step: timedelta) -> datetime:
-    return moment - (moment - _EPOCH) % step + step
+    return moment - (moment - EPOCH) % step + step

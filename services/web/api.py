@@ -13,6 +13,7 @@ from aiohttp import web
 from services.common.errors import SetupError
 from services.common.run_options import DEFAULT_CLUSTER
 from services.common.tasks import stop
+from services.history.why import QUESTIONS
 from services.web import params
 from services.web.access import Access, TokenAccess
 from services.web.moments import Clusters, Moments
@@ -190,7 +191,7 @@ class Api:
         kind, name, group = (params.text(request, each) for each in ("open", "name", "group"))
         position, last = (params.whole(request, each) for each in ("position", "last"))
         link = Link(kind, name, group, position, last)
-        if link.open in answers.ASK:
+        if link.open in QUESTIONS:
             return _json(await _answer(moments, link, params.time(request, "at")))
         log = moments.log
         reach = await reach_of(self._source, log)
@@ -219,10 +220,8 @@ class Api:
 
     async def _cluster(self, request: web.Request) -> Moments:
         known = await self._known()
-        if (name := self._name(params.text(request, "cluster"), known)) not in (
-            *known,
-            self._default,
-        ):
+        name = self._name(params.text(request, "cluster"), known)
+        if name not in (*known, self._default):
             raise web.HTTPNotFound(text="The database has no cluster of that name.")
         return self._clusters[name]
 

@@ -14,7 +14,7 @@ import msgspec
 from services.cluster.state import ClusterStateCache
 from services.common.errors import SetupError
 from services.history.cost.report import GROUP
-from services.history.why.inquiry import Inquiry, inquire, inquire_into
+from services.history.why.inquiry import EMPTY_LOG, Inquiry, inquire, inquire_into
 from services.runtime.follower import Follower, log_position_of
 from services.web.source import Source
 from services.web.verdicts import VerdictHistory
@@ -51,7 +51,7 @@ class Moments:
         """The state is folded in place, so it stands still only until the block ends."""
         known = await past.extent(self.log)
         if known.head_at is None:
-            raise SetupError("The log is empty. Start `tidemark run`, or name another --database.")
+            raise SetupError(EMPTY_LOG)
         if moment and moment < known.head_at:
             async with self._past_turn:
                 yield await self._recall(moment)

@@ -1,7 +1,7 @@
 """Explains one change of a group's size, in more detail than its row of history has."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from events import intents, outcomes, reasons
 from events.entries import Event, decode_event
 from events.wording import counted, explain_growth, explain_removal
-from services.common.times import format_duration
+from services.common.times import format_duration, utc
 from services.explanations.pods import explain_refusal
 from store.tables import history, waits
 
@@ -95,19 +95,15 @@ def _removal(events: list[tuple[datetime, Event]], deleted_at: datetime) -> Iter
 def _claims(event: Event) -> Iterator[str]:
     match event:
         case intents.ClaimTaken(claim=claim):
-            end = f"until {_utc(claim.until)}" if claim.until else f"until its {claim.kind} ends"
+            end = f"until {utc(claim.until)}" if claim.until else f"until its {claim.kind} ends"
             yield f"{claim.owner} holds {claim.size} on top of the floor, {end}."
         case intents.ClaimEnded():
             yield "What joined the floor is now an ordinary candidate for scale-down."
         case outcomes.ForeignWriteSeen() if event.after > event.before:
-            yield f"The increase became a claim, kept at least until {_utc(event.claim_until)}."
+            yield f"The increase became a claim, kept at least until {utc(event.claim_until)}."
         case outcomes.ForeignWriteSeen():
             yield "Others' claims paid first, then the floor. Demand may raise it again."
 
 
 def _lasted(start: datetime, end: datetime) -> str:
     return format_duration(timedelta(seconds=round((end - start).total_seconds(), 1)))
-
-
-def _utc(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

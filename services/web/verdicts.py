@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from events.base import kind_of
 from events.entries import decode_event, encode
 from events.reasons import UnremovableReason
 from events.verdicts import NodesJudged
@@ -92,7 +93,7 @@ def _judgements(
     query = sa.select(row.position, row.at, row.event).where(
         row.cluster == cluster,
         row.position.between(after + 1, to),
-        row.kind == NodesJudged.__struct_config__.tag,
+        row.kind == kind_of(NodesJudged),
         sa.cast(row.event, sa.Text) != _NO_NEWS,
     )
     return connection.execute(query.order_by(row.position)).all()

@@ -13,9 +13,9 @@ from events.verdicts import GroupBackedOff, NodesJudged, PodsJudged
 from events.wording import UNNAMED_WRITER, counted, explain_failure, explain_raise, explain_removal
 from services.actuator.reports.kube_events import KubeEvent
 from services.cluster.ownership import node_of
-from services.common.times import format_duration
+from services.common.times import format_duration, utc
 from services.explanations.aborts import explain_abort, fix_for_abort, needs_attention
-from services.explanations.news import news_of, utc
+from services.explanations.news import news_of
 
 
 class GroupEvent(NamedTuple):

@@ -12,9 +12,9 @@ from events.state import State
 from events.wording import UNNAMED_WRITER, counted
 from services.actuator.reports.status_format import Json
 from services.common.clock import Clock
+from services.common.times import utc
 from services.explanations.concerns import concerns
 from services.explanations.evacuations import describe_order
-from services.explanations.news import utc
 from services.explanations.rolls import explain_roll, explain_roll_cause
 
 MOST_LINES = 20

@@ -40,7 +40,7 @@ def cluster_gauges(state: State, now: datetime) -> Iterator[Metric]:
 def _demand(state: State) -> Iterator[Metric]:
     pending = [pod for pod in state.pods_on[""].values() if pod.phase is PodPhase.UNSCHEDULABLE]
     judged = state.verdicts.unplaceable
-    unplaceable = sum(pod.shape in judged or pod.name in judged for pod in pending)
+    unplaceable = sum(pod.subject in judged for pod in pending)
     meaning = "Pods that the scheduler cannot place."
     yield gauge("tidemark_unschedulable_pods", meaning, len(pending))
     by_type = {"unschedulable": len(pending)}

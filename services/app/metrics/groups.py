@@ -10,6 +10,7 @@ from events.groups import Group
 from events.ledger import Intent
 from events.state import State
 from services.app.metrics.families import AUTOSCALER, gauges
+from services.cluster.health import is_backing_off
 from services.cluster.rollers import is_contested
 from services.common.clock import Clock
 
@@ -23,8 +24,7 @@ class _Row(NamedTuple):
     now: datetime
 
     def is_backed_off(self) -> bool:
-        back_off = self.state.verdicts.of(self.group.name).back_off
-        return back_off is not None and self.now < back_off.until
+        return is_backing_off(self.state.verdicts.of(self.group.name).back_off, Clock(self.now))
 
     def outdated(self) -> int:
         return sum(each.outdated for each in self.state.machines_in[self.group.name].values())

@@ -9,8 +9,9 @@ import msgspec
 from events.concerns import Severity
 from events.notifications import ConcernCleared, ConcernRaised, Notification
 from events.rolls import RollStarted, RollStep
+from services.common.times import utc
 from services.common.webhook import WebhookFormat
-from services.explanations.news import news_of, utc
+from services.explanations.news import news_of
 
 LONGEST_TEXT = 2000
 """Slack refuses a section of over 3,000 characters."""

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from importlib.metadata import version
 
 from opentelemetry.context import Context
@@ -18,9 +18,8 @@ from opentelemetry.trace import Span as OpenSpan
 from opentelemetry.trace import set_span_in_context
 
 from services.app.traces.spans import Span, Trace
+from services.common.clock import EPOCH
 from services.common.errors import SetupError, Unavailable
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class OtlpExport:
@@ -120,4 +119,4 @@ def _exporter(protocol: str) -> SpanExporter:
 
 
 def _nanoseconds(at: datetime) -> int:
-    return (at - _EPOCH) // timedelta(microseconds=1) * 1000
+    return (at - EPOCH) // timedelta(microseconds=1) * 1000

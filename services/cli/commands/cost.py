@@ -29,9 +29,7 @@ def cost(
         timedelta | None,
         typed_flag("step", "Divide the period into steps, such as 1d.", **AS_DURATION),
     ] = None,
-    form: Annotated[
-        Format, typed_flag("format", "How to print.", metavar="table|csv|json")
-    ] = Format.TABLE,
+    form: options.FormatFlag = Format.TABLE,
     as_json: options.AsJson = False,
 ) -> None:
     """Show what the machines cost in a period, by who asked for their room."""

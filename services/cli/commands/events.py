@@ -10,12 +10,11 @@ from events.observations import GroupsChanged
 from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT, typed_flag
 from services.cli.flags.storage import storage_from
-from services.cli.flags.times import AS_WHEN
+from services.cli.flags.times import Since, Until
 from services.cli.output.entries import say_entry
 from services.cli.output.terminal import say_json
 from services.common.errors import SetupError
 from services.common.tasks import Alarm
-from services.common.times import When
 from services.runtime.pace import Pace
 from store.errors import DatabaseDown
 
@@ -35,8 +34,8 @@ def events(
     group: Annotated[
         str | None, typed_flag("group", "Only about this group, its machines and nodes.", **AS_TEXT)
     ] = None,
-    since: Annotated[When | None, typed_flag("from", "From this moment on.", **AS_WHEN)] = None,
-    until: Annotated[When | None, typed_flag("to", "Up to this moment.", **AS_WHEN)] = None,
+    since: Since = None,
+    until: Until = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Print the log. With --json, each entry is one line."""

@@ -9,10 +9,10 @@ import typer
 from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT, typed_flag
 from services.cli.flags.storage import storage_from
-from services.cli.flags.times import AS_WHEN
-from services.cli.output.terminal import moment, say, say_json, say_table
+from services.cli.flags.times import Since, Until
+from services.cli.output.terminal import say, say_json, say_table
 from services.common.errors import SetupError
-from services.common.times import When
+from services.common.times import moment
 
 if TYPE_CHECKING:
     from store.history.steps import SizeChange
@@ -28,8 +28,8 @@ def history(
     database: options.DatabaseUrl = options.DEFAULT_DATABASE,
     cluster: options.ClusterName = options.DEFAULT_CLUSTER,
     all_clusters: options.AllClusters = False,
-    since: Annotated[When | None, typed_flag("from", "From this moment on.", **AS_WHEN)] = None,
-    until: Annotated[When | None, typed_flag("to", "Up to this moment.", **AS_WHEN)] = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int, typed_flag("limit", "Show the last this many.", min=1, max=10**6)] = 50,
     as_json: options.AsJson = False,
 ) -> None:

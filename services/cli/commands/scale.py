@@ -10,8 +10,9 @@ from events.orders import MinimumOrdered
 from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT, typed_flag
 from services.cli.flags.storage import storage_from, submitter_from, with_order_flags
-from services.cli.output.terminal import moment, say, say_json
+from services.cli.output.terminal import say, say_json
 from services.common.errors import SetupError
+from services.common.times import moment
 
 
 @with_order_flags

@@ -31,9 +31,7 @@ def sql(
     timeout: Annotated[
         timedelta, typed_flag("timeout", "How long the query may run.", **AS_DURATION)
     ] = timedelta(seconds=30),
-    form: Annotated[
-        Format, typed_flag("format", "How to print.", metavar="table|csv|json")
-    ] = Format.TABLE,
+    form: options.FormatFlag = Format.TABLE,
     as_json: options.AsJson = False,
 ) -> None:
     """Run a read-only query. With none, list the views and their columns.

@@ -13,7 +13,8 @@ from services.cli.flags import options
 from services.cli.flags.options import AS_TEXT, typed_flag
 from services.cli.flags.storage import storage_from
 from services.cli.flags.times import At, inquiry_at
-from services.cli.output.terminal import moment, say, say_json
+from services.cli.output.terminal import say, say_json
+from services.common.times import moment
 
 if TYPE_CHECKING:
     from services.history.why import Answer
@@ -66,16 +67,8 @@ def why(
     """Say why a pod or request waits, a node stays, a group has its size or a workload sleeps."""
     with _uncollected():
         storage = storage_from(database, cluster)
-        from services.history import why as asking
-        from services.history.why.workloads import why_workload
+        from services.history.why import QUESTIONS
 
-    ask = {
-        "pod": asking.why_pod,
-        "node": asking.why_node,
-        "group": asking.why_group,
-        "workload": why_workload,
-        "request": asking.why_request,
-    }[subject]
     name = name.removeprefix(f"{subject}/") if subject is Subject.NODE or namespace else name
     if namespace and subject is Subject.WORKLOAD:
         name = _in_namespace(name, namespace)
@@ -84,7 +77,7 @@ def why(
 
     async def answer() -> "Answer":
         async with storage.open_log() as log:
-            return await ask(await inquiry_at(log, at), name)
+            return await QUESTIONS[subject](await inquiry_at(log, at), name)
 
     with _uncollected():
         (say_json if as_json else _say_answer)(asyncio.run(answer()))

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar, get_args
 import typer
 
 from services.cli.output.logs import LogFormat, LogLevel
+from services.cli.output.rows import Format
 from services.common.parsing import parse_switch, parse_text
 from services.common.run_options import DEFAULT_CLUSTER as DEFAULT_CLUSTER
 from services.common.run_options import DEFAULT_DATABASE as DEFAULT_DATABASE
@@ -126,6 +127,7 @@ AllClusters = Annotated[
 ]
 NatsUrl = Annotated[str | None, flag("nats", "nats://host:4222; several by commas.", metavar="URL")]
 AsJson = Annotated[bool, flag("json", "Print JSON.", metavar="")]
+FormatFlag = Annotated[Format, typed_flag("format", "How to print.", metavar="table|csv|json")]
 LogFormatFlag = Annotated[LogFormat, flag("log-format", "json, text, or auto: text on a terminal.")]
 LogLevelFlag = Annotated[LogLevel, flag("log-level", "debug, info, warning or error.")]
 NeedlessFlags = Annotated[list[str] | None, typer.Option("--needless", hidden=True)]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from services.cli.flags.options import checked
-from services.cli.output.terminal import know_groups, moment
+from services.cli.flags.options import checked, typed_flag
+from services.cli.output.terminal import know_groups
 from services.common.errors import SetupError
-from services.common.times import When, parse_duration
+from services.common.times import When, moment, parse_duration
 
 if TYPE_CHECKING:
     from services.history.why.inquiry import Inquiry
@@ -38,6 +38,8 @@ AS_WHEN: dict[str, Any] = {"parser": checked(parse_when), "metavar": "TIME"}
 At = Annotated[When | None, typer.Option("--at", help=f"Such as {EXAMPLES}.", **AS_WHEN)]
 From = Annotated[When | None, typer.Option("--from", help=f"Such as {EXAMPLES}.", **AS_WHEN)]
 To = Annotated[When | None, typer.Option("--to", help="By default, the log's end.", **AS_WHEN)]
+Since = Annotated[When | None, typed_flag("from", "From this moment on.", **AS_WHEN)]
+Until = Annotated[When | None, typed_flag("to", "Up to this moment.", **AS_WHEN)]
 
 
 async def resolve(log: "Log", when: When, *, clamp: bool = False) -> int:

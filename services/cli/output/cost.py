@@ -5,8 +5,9 @@ import sys
 from itertools import pairwise
 
 from services.cli.output.rows import Format, for_a_spreadsheet, say_csv
-from services.cli.output.terminal import moment, say, say_json, say_table
+from services.cli.output.terminal import say, say_json, say_table
 from services.cluster.prices import ESTIMATED
+from services.common.times import moment
 from services.history.cost.report import UNATTRIBUTED, CostReport
 
 _NOTABLE_HOURS = 0.05

@@ -10,8 +10,8 @@ from events.base import Fact, Reason, kind_of
 from events.entries import Entry
 from events.observations import Changes, ViewConfirmed
 from events.settings import SettingsChanged
-from services.cli.output.terminal import moment, say
-from services.common.times import format_duration
+from services.cli.output.terminal import say
+from services.common.times import format_duration, moment
 
 MOST_ITEMS = 4
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from events.wording import counted, listed
 from services.app.evacuation_status import OrdersStatus, OrderStatus
-from services.cli.output.terminal import moment, say, say_table
+from services.cli.output.terminal import say, say_table
+from services.common.times import moment
 from services.forecast.evacuation import EvacuationPreview
 
 MOST_LINES = 20

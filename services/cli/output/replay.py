@@ -6,8 +6,8 @@ from itertools import zip_longest
 
 from events.entries import Event, encode
 from services.cli.output.entries import describe
-from services.cli.output.terminal import moment, say, say_table
-from services.common.times import format_duration
+from services.cli.output.terminal import say, say_table
+from services.common.times import format_duration, moment
 from services.forecast.whatif.comparison import Comparison, change
 from services.history.replay import Overdue, ReplayDifference, ReplayReport
 

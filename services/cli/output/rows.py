@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from services.cli.output.terminal import json_text, moment, printable, say, say_table
+from services.cli.output.terminal import json_text, printable, say, say_table
+from services.common.times import moment
 
 if TYPE_CHECKING:
     from store.queries import Cell, ResultPage

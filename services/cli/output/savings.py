@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from events.wording import counted, listed
-from services.cli.output.terminal import moment, say, say_table
+from services.cli.output.terminal import say, say_table
 from services.cluster.prices import ESTIMATED, HOURS_A_MONTH
+from services.common.times import moment
 from services.history.savings import Bill, IdleCost, Savings
 
 

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from services.cli.output.terminal import moment, say, say_table
+from services.cli.output.terminal import say, say_table
 from services.cluster.prices import ESTIMATED
-from services.common.times import format_duration
+from services.common.times import format_duration, moment
 from services.history.shadow import ShadowDifference, ShadowReport
 from services.history.shadow.report import Totals
 

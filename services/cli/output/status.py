@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from events.orders import HANDS_OFF, PAUSED, Pause
-from events.wording import counted, listed
+from events.wording import UNNAMED_WRITER, counted, listed
 from services.app.status import ClusterStatus, GroupStatus
-from services.cli.output.terminal import moment, say, say_table
+from services.cli.output.terminal import say, say_table
 from services.common.roles import Role
+from services.common.times import moment
 from services.explanations.groups import ONE_AUTOSCALER, explain_other_autoscaler
 
 
@@ -85,7 +86,7 @@ def _notes(group: GroupStatus, status: ClusterStatus) -> Iterator[str]:
             yield f"held ({hold.name}): {hold.detail}"
     for claim in group.claims:
         until = f" until {moment(claim.until)}" if claim.until else ""
-        yield f"{claim.size} claimed by {claim.owner or 'another writer'}{until}: {claim.reason}"
+        yield f"{claim.size} claimed by {claim.owner or UNNAMED_WRITER}{until}: {claim.reason}"
     for removal in group.removals:
         yield f"removing {removal.node or removal.machine}: {removal.stage}"
     if group.roll:

@@ -9,7 +9,6 @@ from contextvars import ContextVar
 import msgspec
 
 from services.common.names import ShortNames
-from services.common.times import moment as moment
 
 _UPPER_CONTROLS = re.compile(r"[\x7f-\x9f]")
 

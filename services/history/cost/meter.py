@@ -15,10 +15,12 @@ from typing import NamedTuple
 
 import msgspec
 
+from events.base import kind_of
 from events.cluster import Node, Pod, PodPhase
 from events.entries import Event
 from events.groups import Machine, short_id
 from events.observations import (
+    GROUP_PROBLEM,
     MachinesChanged,
     NamedShape,
     NamespacesChanged,
@@ -36,7 +38,7 @@ from services.history.cost.placements import Placement, Placements
 from store.history.costs.amounts import IDLE, PODS, Account, Amount, Price, PriceChange
 
 METERED_KINDS = tuple(
-    str(kind.__struct_config__.tag)
+    kind_of(kind)
     for kind in (
         *(PodsChanged, ShapesChanged, NodesChanged, MachinesChanged, NamespacesChanged),
         *(GroupPriced, SettingsChanged, ProblemsChanged),
@@ -417,7 +419,7 @@ class Meter:
 
 
 def _groups_in(problems: Iterable[str]) -> set[str]:
-    return {name.removeprefix("groups:") for name in problems if name.startswith("groups:")}
+    return {each.removeprefix(GROUP_PROBLEM) for each in problems if each.startswith(GROUP_PROBLEM)}
 
 
 def _shape(named: NamedShape) -> tuple[str, _Shape]:

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Container, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
+from events.base import kind_of
 from events.entries import decode_event
 from events.groups import Machine
 from events.observations import MachinesChanged, NodesChanged
 from events.state import State
 from events.verdicts import GroupPriced
+from services.common.clock import EPOCH
 from services.history.cost.meter import METERED_KINDS, Meter
 from store import past, rows
 from store.heads import LogPosition
@@ -19,7 +21,6 @@ from store.history.costs.recording import Reading, SavedMeter
 from store.log import Log
 
 PAGE = 200
-EPOCH = datetime.fromtimestamp(0, UTC)
 LONGEST_SILENCE = timedelta(days=31)
 """While Tidemark is down, pods count as they were last seen, but for no longer than this."""
 
@@ -131,10 +132,7 @@ async def prices_since(
     None if only the meter can tell: after a long silence, or for a group that is not `priced` yet.
     """
     changes, now, heard_at = [], saved.at, saved.heard_at
-    place, kinds = (
-        LogPosition(saved.position, saved.token),
-        [str(GroupPriced.__struct_config__.tag)],
-    )
+    place, kinds = LogPosition(saved.position, saved.token), [kind_of(GroupPriced)]
     async for (position, _), at, text in _entries(log, kinds, place, last):
         if at > heard_at + LONGEST_SILENCE:
             return None

@@ -18,6 +18,7 @@ from services.history.cost.bills import PriceHistory
 from services.history.cost.dimensions import Dimension
 from services.history.cost.readings import MeterReader, prices_since
 from store import checkpoints, past
+from store.database import begin_snapshot
 from store.history.costs import queries, recording
 from store.history.costs.amounts import (
     DAY,
@@ -187,7 +188,7 @@ class _Tally:
         self, sql: sa.Connection, cluster: str
     ) -> tuple[recording.SavedMeter | None, list[Period], list[PriceChange], list[Period]]:
         """Adds the whole hours. Also returns the parts of hours that the meter has passed."""
-        queries.begin_snapshot(sql)
+        begin_snapshot(sql)
         saved, loose = recording.saved_meter(sql, cluster), list[Period]()
         for start, end in pairwise(self.times) if self.dimension.column != GROUP else ():
             if saved is None or start >= saved.at:

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from events.entries import Entry, Skipped, UnreadableEvent, encode
 from services.history.export.redaction import NameCollector, Redaction
 from store import archive, heads, past, transfer
+from store.database import begin_snapshot
 from store.log import Log
 
 REDACTED = "redacted"
@@ -93,8 +94,7 @@ def _snapshot(
     connection: sa.Connection, log: Log, rows: IO[bytes] | None
 ) -> tuple[sa.Row[Any], datetime]:
     """Reads the head and the history tables at one moment, while Tidemark goes on appending."""
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    begin_snapshot(connection)
     head = heads.row(connection, log.cluster)
     if head is None or not head.position:
         raise past.BrokenLog("The log is empty, so there is nothing to export. Check --database.")

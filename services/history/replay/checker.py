@@ -4,8 +4,6 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-import sqlalchemy as sa
-
 from events.entries import Basis, Decision, Entry, Event, encode
 from events.intents import FloorRaised
 from events.observations import FRESH_FOR
@@ -34,7 +32,7 @@ async def logged_decisions(log: Log, role: str, first: int) -> AsyncIterator[Log
     backwards. So decisions are read ahead of the fold.
     """
     current, after = None, first
-    while page := await _page(log, role, after):
+    while page := await log.read(rows.read_decided, role, after, PAGE):
         for entry in page:
             assert entry.basis is not None
             if current and current.basis == entry.basis:
@@ -46,13 +44,6 @@ async def logged_decisions(log: Log, role: str, first: int) -> AsyncIterator[Log
         after = page[-1].position
     if current:
         yield current
-
-
-async def _page(log: Log, role: str, after: int) -> list[Entry]:
-    def read(connection: sa.Connection) -> list[Entry]:
-        return rows.read_decided(connection, log.cluster, role, after, PAGE)
-
-    return await log.database.read(read)
 
 
 class RoleChecker:

@@ -18,7 +18,7 @@ from events.reasons import (
     UnremovableReason,
 )
 from events.state import State
-from events.wording import code_of
+from events.wording import UNNAMED_WRITER, code_of
 from services.cluster.groups import GroupState
 from services.cluster.prices import marginal_price
 from services.cluster.state import ClusterState
@@ -182,9 +182,7 @@ def _in_detail(state: State, need: Need, group: GroupState, cause: IdleCause) ->
             why = f"{who} asked for at least {order.at_least} until {until}"
             return cause._replace(why=why)
         case Need.CLAIMED if claims := group.intent.claims.values():
-            owners = ", ".join(
-                f"{each.size} by {each.owner or 'another writer'}" for each in claims
-            )
+            owners = ", ".join(f"{each.size} by {each.owner or UNNAMED_WRITER}" for each in claims)
             return cause._replace(why=f"machines are claimed on top of demand ({owners})")
     return cause
 

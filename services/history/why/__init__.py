@@ -5,5 +5,24 @@ from services.history.why.inquiry import Answer, Inquiry, inquire
 from services.history.why.nodes import why_node
 from services.history.why.pods import why_pod
 from services.history.why.requests import why_request
+from services.history.why.workloads import why_workload
 
-__all__ = ["Answer", "Inquiry", "inquire", "why_group", "why_node", "why_pod", "why_request"]
+QUESTIONS = {
+    "pod": why_pod,
+    "node": why_node,
+    "group": why_group,
+    "workload": why_workload,
+    "request": why_request,
+}
+"""By the kind of thing that is asked about."""
+
+__all__ = [
+    "QUESTIONS",
+    "Answer",
+    "Inquiry",
+    "inquire",
+    "why_group",
+    "why_node",
+    "why_pod",
+    "why_request",
+]

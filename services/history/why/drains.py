@@ -69,12 +69,9 @@ def still_stands(inquiry: Inquiry, machine: Machine, abort: Record) -> bool:
 async def last_failure(inquiry: Inquiry, machine: Machine) -> Record | None:
     """The abort of the machine's latest removal, unless that was only for a veto or a hold."""
     known = last_abort(inquiry.state, machine)
-    is_failure = known is not None and known.failed
-    return (
-        await inquiry.records.last([RemovalAborted], known.removal)
-        if known and is_failure
-        else None
-    )
+    if known is None or not known.failed:
+        return None
+    return await inquiry.records.last([RemovalAborted], known.removal)
 
 
 def say_last_failure(abort: Record | None, answer: Answer, whose: str = "Its") -> None:

@@ -7,7 +7,7 @@ from events.intents import Claim, ClaimKind
 from events.orders import HANDS_OFF, PAUSED
 from events.reasons import Closed, Closure, LaunchFailed, Outdated, TimedOut
 from events.state import State
-from events.wording import counted, explain_failure, listed
+from events.wording import UNNAMED_WRITER, counted, explain_failure, listed
 from services.cluster.membership import groups_elsewhere
 from services.cluster.ownership import nodes_of
 from services.cluster.rollers import (
@@ -107,7 +107,7 @@ def say_claims(inquiry: Inquiry, name: str, answer: Answer) -> None:
     intent = inquiry.state.intents.get(name)
     for claim in intent.claims.values() if intent else ():
         answer.say(
-            f"{counted(claim.size, 'machine')} claimed by {claim.owner or 'another writer'}, "
+            f"{counted(claim.size, 'machine')} claimed by {claim.owner or UNNAMED_WRITER}, "
             f"until {_end_of(claim, inquiry, name)}: {claim.reason.rstrip('.')}."
         )
 

@@ -13,6 +13,7 @@ import msgspec
 from events.entries import Event
 from events.groups import Machine
 from events.state import State
+from services.cluster.groups import GroupState
 from services.cluster.ownership import node_of
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
@@ -27,6 +28,8 @@ from store.log import Log
 
 NAMES_TO_COMPARE = 2000
 A_SHADOW = Diagnosis("Tidemark runs as a shadow", "To have it act, run it without --shadow.")
+CHECK_THE_DECIDER = "If that lasts, see in `tidemark status` whether the decider is running."
+EMPTY_LOG = "The log is empty. Start `tidemark run`, or name another --database."
 
 
 class Answer(msgspec.Struct):
@@ -91,6 +94,10 @@ class Inquiry:
         machines = self.state.machines.values()
         return {node.name: each for each in machines if (node := node_of(self.state, each))}
 
+    def group(self, name: str) -> GroupState | None:
+        """None unless Tidemark sizes it."""
+        return next((each for each in self.cluster.groups if each.name == name), None)
+
     def answer(self, kind: str, name: str) -> Answer:
         answer = Answer(kind, name, self.now, self.state.position or None)
         if self.caveat:
@@ -116,7 +123,7 @@ async def inquire(log: Log, at: datetime | None = None, position: int | None = N
     """Opens an inquiry into a time, a position or, with neither, the present."""
     known = await past.extent(log)
     if known.head_at is None:
-        raise SetupError("The log is empty. Start `tidemark run`, or name another --database.")
+        raise SetupError(EMPTY_LOG)
     if at:
         position = await past.position_at(log, at)
         if position is None:

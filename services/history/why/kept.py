@@ -80,7 +80,7 @@ def _firmer_than(
     cluster = inquiry.cluster
     if obstacle := machine_objection(cluster, machine, EVERY):
         return obstacle
-    group = next((each for each in cluster.groups if each.name == machine.group), None)
+    group = inquiry.group(machine.group)
     if logged != _BUSY or group is None:
         return None
     if not cluster.state.settings.scale_down_enabled:
@@ -97,7 +97,7 @@ def _firmer_than(
 def _diagnose(reason: UnremovableReason, inquiry: Inquiry, node: Node, name: str) -> Diagnosis:
     """With the names and the amounts that the reason leaves out."""
     state, (cause, fix) = inquiry.state, diagnose_reason(reason, name)
-    group = next((each for each in inquiry.cluster.groups if each.name == name), None)
+    group = inquiry.group(name)
     if not (group and isinstance(reason, Needed)):
         return Diagnosis(cause, fix)
     match reason.why:

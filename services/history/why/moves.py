@@ -91,7 +91,7 @@ def _say_no_move(inquiry: Inquiry, node: Node, machine: str, group: Group, answe
         answer.say(f"After recent drains, no move takes it until {deadline(until, inquiry.now)}.")
         return
     cluster = inquiry.cluster
-    own = next((each for each in cluster.groups if each.name == group.name), None)
+    own = inquiry.group(group.name)
     young_until = born_at + state.settings.scale_down_delay_after_add
     if own is None or state.settings.shadow:
         return

@@ -21,7 +21,7 @@ from services.history.why.departures import departure_of, say_departure, say_rol
 from services.history.why.drains import last_failure, say_blocking_budgets, say_last_failure
 from services.history.why.gone_nodes import explain_gone, explain_unmanaged_gone
 from services.history.why.groups import say_set_aside
-from services.history.why.inquiry import A_SHADOW, Answer, Inquiry
+from services.history.why.inquiry import A_SHADOW, CHECK_THE_DECIDER, Answer, Inquiry
 from services.history.why.kept import say_kept
 from services.history.why.moves import say_moves_of_node
 from services.history.why.origins import say_origin
@@ -103,7 +103,7 @@ async def _say_status(
     else:
         answer.status = "undecided"
         answer.say(f"{subject} has not been judged for scale-down yet.")
-        answer.advise("If that lasts, see in `tidemark status` whether the decider is running.")
+        answer.advise(CHECK_THE_DECIDER)
 
 
 def _say_removal(inquiry: Inquiry, subject: str, removal: Removal, answer: Answer) -> None:

@@ -22,7 +22,7 @@ from services.explanations.pods import explain_gang, explain_unplaceable
 from services.explanations.volumes import diagnose_claim
 from services.history.why.choices import say_passed_over
 from services.history.why.groups import say_set_aside
-from services.history.why.inquiry import A_SHADOW, Answer, Inquiry
+from services.history.why.inquiry import A_SHADOW, CHECK_THE_DECIDER, Answer, Inquiry
 from services.history.why.jobs import say_partly_served
 from services.history.why.phrases import deadline, span
 from services.history.why.provisioning import say_catalogues, say_creation_for
@@ -201,7 +201,7 @@ def _say_undecided(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
     if not state.view.synced or not all(isinstance(e, _LAST_STEP) for e in inquiry.due):
         answer.status = "undecided"
         answer.say("Tidemark has not yet decided what to do for it.")
-        answer.advise("If that lasts, see in `tidemark status` whether the decider is running.")
+        answer.advise(CHECK_THE_DECIDER)
     elif coming := [
         step
         for group in state.groups

@@ -29,6 +29,10 @@ def author(record: Record) -> str:
     return f'{name} ("{record.note}")' if record.note else name
 
 
+def how_to_see_before(end: Record) -> str:
+    return f"To see it just before, add --at {end.position - 1}."
+
+
 def describe_change(state: State, record: Record) -> str:
     """Who changed a group's size, how, and what for."""
     who = author(record)

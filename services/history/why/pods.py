@@ -13,7 +13,7 @@ from services.history.why.inquiry import Answer, Inquiry
 from services.history.why.obstructions import say_obstructions
 from services.history.why.origins import say_purchase_for
 from services.history.why.pending import explain_pending
-from services.history.why.phrases import author, span
+from services.history.why.phrases import author, how_to_see_before, span
 from services.history.why.records import PodWait, Record, the_one
 from services.kube.deployments import DETACHED_BY
 
@@ -80,7 +80,7 @@ async def _gone(inquiry: Inquiry, name: str) -> Answer:
     answer.status = "gone"
     if end:
         answer.say(f"Pod {whole} finished or was deleted at {moment(end.at)}.")
-        answer.advise(f"To see it just before, add --at {end.position - 1}.")
+        answer.advise(how_to_see_before(end))
     elif inquiry.state.position:
         answer.say(f"Pod {whole} is gone, and its observations are no longer kept.")
     else:

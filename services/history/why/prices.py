@@ -12,8 +12,8 @@ from services.history.why.inquiry import Answer, Inquiry
 
 
 def say_prices(inquiry: Inquiry, name: str, answer: Answer) -> None:
-    cluster = inquiry.cluster
-    group = next(each for each in cluster.groups if each.name == name)
+    cluster, group = inquiry.cluster, inquiry.group(name)
+    assert group is not None
     answer.say(f"One of its machines costs {explain_price(machine_price(group))}.")
     _say_commitment(cluster, name, answer)
     _say_share(cluster, group, answer)

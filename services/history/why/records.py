@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from events.base import Fact
+from events.base import Fact, kind_of
 from events.entries import decode_event, encode
 from services.common.errors import SetupError
 from services.common.names import called
@@ -75,7 +75,7 @@ class Records:
         """
         row = table.c
         query = sa.select(row.position, row.at, row.author, row.note, row.event).where(
-            *self._bounds(table), row.kind.in_([kind.__struct_config__.tag for kind in kinds])
+            *self._bounds(table), row.kind.in_([kind_of(kind) for kind in kinds])
         )
         query = query.add_columns(row.desired if table is history else sa.null())
         if group is not None:

@@ -29,9 +29,8 @@ def pods_by_workload(state: State) -> dict[str, list[Pod]]:
     controllers = {name: controller_of(each.shape) for name, each in state.shapes.items()}
     for pod in state.pods.values():
         kind, clue = controllers[pod.shape]
-        if kind not in _NO_CONTROLLER and not (owner := owner_of(pod, kind, clue)).endswith(
-            UNNAMED
-        ):
+        owner = owner_of(pod, kind, clue)
+        if kind not in _NO_CONTROLLER and not owner.endswith(UNNAMED):
             found[owner].append(pod)
             if owner.startswith("CronJob/"):
                 found[f"Job/{state.shape_of(pod).namespace}/{clue}"].append(pod)

@@ -22,8 +22,8 @@ from services.decider.requests.admission import missing_template
 from services.explanations.placement import distance_of
 from services.explanations.pods import diagnose_refusal
 from services.explanations.requests import explain_ending, explain_standing
-from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.phrases import deadline
+from services.history.why.inquiry import CHECK_THE_DECIDER, Answer, Inquiry
+from services.history.why.phrases import deadline, how_to_see_before
 from services.history.why.records import the_one
 
 
@@ -92,7 +92,7 @@ def _say_unserved(state: State, request: ProvisioningRequest, answer: Answer) ->
     elif is_served(state, request):
         answer.status = "undecided"
         answer.say("Tidemark has not yet decided what to do for it.")
-        answer.advise("If that lasts, see in `tidemark status` whether the decider is running.")
+        answer.advise(CHECK_THE_DECIDER)
     elif state.settings.shadow:
         answer.say("A shadow serves no requests.")
     else:
@@ -126,5 +126,5 @@ async def _gone(inquiry: Inquiry, name: str) -> Answer:
         answer.say(f"It was provisioned at {moment(done.at)}{where}.", done.event)
     answer.say(f"At {moment(end.at)}: {explain_ending(end.event)}", end.event)
     if end.event.why is Ending.WITHDRAWN:
-        answer.advise(f"To see it just before, add --at {end.position - 1}.")
+        answer.advise(how_to_see_before(end))
     return answer

@@ -12,14 +12,14 @@ from services.common.times import moment
 from services.decider.workloads.sleeping import idle_since, sleeps_at
 from services.explanations.workloads import amount, explain_wake, scale_to_zero_status
 from services.history.why.inquiry import Answer, Inquiry
-from services.history.why.phrases import deadline, span
+from services.history.why.phrases import deadline, how_to_see_before, span
 from services.history.why.records import the_one
 from services.history.why.replicas import last_pods, pods_by_workload, say_pods
 from store import tables
 from store.history import sleeps
+from store.history.costs.amounts import HOUR
 
 OPT_IN = 'Annotate its HPA with tidemark.dev/scale-to-zero: "true" to let it sleep.'
-HOUR_S = 3600
 _SCALABLE = ("Deployment/", "StatefulSet/")
 _SHORT_KINDS = {"deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "cj": "cronjob"}
 _KINDS = (*_SHORT_KINDS.values(), "job")
@@ -68,7 +68,7 @@ async def _without_pods(inquiry: Inquiry, name: str, known: list[str]) -> Answer
     answer.status = "no_pods"
     answer.say(f"{whole} has no pod, so it needs no node. Its last one went at {moment(end.at)}.")
     answer.say(f"It has since been {how} or deleted, or its new pods are refused.")
-    answer.advise(f"To see it just before, add --at {end.position - 1}.")
+    answer.advise(how_to_see_before(end))
     return answer
 
 
@@ -161,7 +161,7 @@ async def _say_last_sleep(inquiry: Inquiry, name: str, answer: Answer) -> None:
     for sleep in await log.database.read(lambda sql: sleeps.latest(sql, 1, *where)):
         ended = sleep.woke_at if sleep.woke_at and sleep.woke_at <= now else None
         length = (ended or now) - sleep.slept_at
-        saved = f"an estimated {sleep.hourly_saving * length.total_seconds() / HOUR_S:.2f}"
+        saved = f"an estimated {sleep.hourly_saving * (length / HOUR):.2f}"
         began = f"{moment(sleep.slept_at)}, for {span(length)}"
         if ended is None:
             answer.say(f"It has slept since {began}, which has saved {saved}.", sleep)

@@ -7,21 +7,19 @@ import sqlalchemy as sa
 
 from services.cluster.limits import GIB
 from services.common.errors import SetupError
-from services.history.why import Inquiry, why_group, why_node, why_pod
-from services.history.why.workloads import why_workload
+from services.history.why import QUESTIONS, Inquiry
 from services.scheduling.matching import ZONE
 from services.scheduling.node_info import NodeInfo, gpu_of
 from services.web.views.detail import Detail, Meter, Row
 from services.web.views.parts import Link, label_of, unix
 from store.tables import cost_accounts, cost_hours
 
-ASK = {"node": why_node, "pod": why_pod, "group": why_group, "workload": why_workload}
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 async def answer(inquiry: Inquiry, kind: str, name: str) -> Detail:
     try:
-        found, state = await ASK[kind](inquiry, name), inquiry.state
+        found, state = await QUESTIONS[kind](inquiry, name), inquiry.state
     except SetupError:
         if kind == "workload" and (hour := await inquiry.records.log.read(_last_billed, name)):
             told = "It has no pods at this moment. Only its costs remember it."

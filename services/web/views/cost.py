@@ -9,7 +9,7 @@ from services.history.savings import Savings, savings_of
 from services.history.why import Inquiry
 from services.web.views.parts import unix
 from services.web.window import Window
-from store.history.costs.amounts import PODS
+from store.history.costs.amounts import HOUR, PODS
 from store.log import Log
 
 MOST_BARS = 90
@@ -17,8 +17,7 @@ MOST_ROWS = 200
 MOST_FINDINGS = 50
 MOST_NAMES = 5
 _STEPS_S = (1, 5, 15, 60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400)
-_HOUR = timedelta(hours=1)
-_EVENTS_REPLAYED_FOR = 3 * _HOUR
+_EVENTS_REPLAYED_FOR = 3 * HOUR
 """Teams' costs in steps of under an hour need the events replayed, which is slow."""
 _POD_STEPS = 1_000_000
 """Each replayed step goes over every pod. This many take about a second."""
@@ -54,8 +53,8 @@ def step_for(window: Window, most_bars: float = MOST_BARS) -> timedelta:
 
 def step_for_teams(window: Window, pods: int) -> timedelta:
     is_short = window.end - window.start <= _EVENTS_REPLAYED_FOR
-    affordable = step_for(window, _POD_STEPS / max(pods, 1)) if is_short else _HOUR
-    return max(step_for(window), min(affordable, _HOUR))
+    affordable = step_for(window, _POD_STEPS / max(pods, 1)) if is_short else HOUR
+    return max(step_for(window), min(affordable, HOUR))
 
 
 async def costs(log: Log, window: Window, by: str, step: timedelta) -> Costs:

@@ -25,10 +25,11 @@ from services.web.views import records
 from services.web.views.detail import Detail, Row
 from services.web.views.feed import ROLL_EVENTS, roll_item
 from services.web.views.parts import Link, label_of, sentence, unix
-from services.web.views.timeline import HOUR, MOST_STEPS, cause_of, kept_in, sizes_of
+from services.web.views.timeline import MOST_STEPS, cause_of, kept_in, sizes_of
 from services.web.window import Window
 from store import tables
 from store.history import sleeps, steps
+from store.history.costs.amounts import HOUR
 from store.history.steps import SizeChange
 
 _WAITING = "it was unneeded, and waited for the scale-down timers and for its turn"

@@ -1,7 +1,7 @@
 """The last day on the view Now: its machines and its cost over time, and its latest changes."""
 
 from bisect import bisect_right
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import pairwise
 
 import msgspec
@@ -16,6 +16,7 @@ from services.web.window import Window
 from store import heads
 from store.heads import LogPosition
 from store.history import steps
+from store.history.costs.amounts import HOUR
 from store.log import Log
 from store.tables import history, machine_lives
 
@@ -56,7 +57,7 @@ class Trends:
 async def _series(log: Log, window: Window) -> Recent:
     report = await cost_report(log, GROUP, *window, step_for(window))
     hourly = [
-        sum(row.costs[step] for row in report.rows) / ((end - start) / timedelta(hours=1))
+        sum(row.costs[step] for row in report.rows) / ((end - start) / HOUR)
         for step, (start, end) in enumerate(pairwise(report.times))
         if end > start
     ]

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from events.base import Fact
+from events.base import Fact, kind_of
 from events.entries import decode_event
 from events.intents import RemovalRequested
 from services.history.why.records import Record
@@ -31,7 +31,7 @@ def of(
         row.cluster == cluster,
         row.group_name.in_(groups),
         row.at.between(*window),
-        row.kind.in_([kind.__struct_config__.tag for kind in kinds]),
+        row.kind.in_([kind_of(kind) for kind in kinds]),
     )
     found = connection.execute(query.order_by(row.at.desc(), row.position.desc()).limit(most))
     return [
@@ -63,7 +63,7 @@ def request_of(
         row.cluster == cluster,
         row.position.between(before - LOOK_BACK, before),
         row.group_name == group,
-        row.kind == RemovalRequested.__struct_config__.tag,
+        row.kind == kind_of(RemovalRequested),
         sa.cast(row.event, sa.Text).contains(f'"{removal}"', autoescape=True),
     )
     found = connection.execute(query.order_by(row.position.desc()).limit(1)).first()

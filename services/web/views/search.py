@@ -8,6 +8,7 @@ from itertools import islice
 import msgspec
 import sqlalchemy as sa
 
+from events.base import kind_of
 from events.entries import decode_event, encode
 from events.observations import Changes, NodesChanged, PodsChanged
 from events.state import State
@@ -21,7 +22,7 @@ MOST_OF_A_KIND = 6
 POSITIONS_A_READ = 10_000
 MOST_PODS = 10_000
 PATIENCE_S = 3
-_OBSERVED = {NodesChanged.__struct_config__.tag: "node", PodsChanged.__struct_config__.tag: "pod"}
+_OBSERVED = {kind_of(NodesChanged): "node", kind_of(PodsChanged): "pod"}
 
 
 class Match(msgspec.Struct):

@@ -16,6 +16,7 @@ from services.web.views import records
 from services.web.views.parts import Link, label_of, unix
 from services.web.window import Window
 from store.history import timelines
+from store.history.costs.amounts import HOUR
 from store.history.sleeps import Sleep
 from store.history.steps import SizeChange
 from store.history.timelines import Series, Span, Timeline
@@ -28,7 +29,6 @@ COLUMNS = 400
 MOST_STEPS = 100_000
 MOST_WORKLOADS = 50
 UNNEEDED = "unneeded"
-HOUR = timedelta(hours=1)
 _STOPS: dict[type, str] = {rolls.RollPaused: "paused", rolls.RollHalted: "halted"}
 
 

@@ -50,12 +50,6 @@ _TOTALS = (
 _life = machine_lives.c
 
 
-def begin_snapshot(connection: sa.Connection) -> None:
-    """Call it first, to read the tables at one moment. On SQLite every transaction does."""
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-
-
 def sums(
     connection: sa.Connection, cluster: str, column: str, label: str, hours: Period
 ) -> list[tuple[RowKey, Amount]]:
