@@ -27,7 +27,7 @@ from services.app.grow_only import GrowOnlyMode
 from services.common.roles import Role
 from services.common.run_options import check_mode
 from services.common.tasks import race
-from services.history.cost.keeper import CostKeeper
+from services.history.cost.recorder import CostRecorder
 from services.kube.client import Kube
 from services.kube.objects import NAMESPACES, Object
 from services.providers.protocol import Provider
@@ -76,7 +76,7 @@ class Assembly:
     """Where commands copy their orders, beside a SQLite file."""
     notifier: Service | None = None
     tracer: Service | None = None
-    """These two only read the log and report from it. They run wherever the roller leads."""
+    """The notifier and the tracer only report from the log. They run where the roller leads."""
 
     async def run(self, roles: Sequence[Role]) -> None:
         """Until cancelled. Raises if the cluster cannot be used at the start."""
@@ -160,7 +160,7 @@ class Assembly:
 
     async def _watch(self, session: LeaderSession) -> None:
         watcher = Watcher(session, self._clients.kube, self._clients.provider, self.namespace)
-        costs = CostKeeper(session.follower.log)
+        costs = CostRecorder(session.follower.log)
         with expecting_confirmations(session):
             await race(
                 watcher.run(),
@@ -182,7 +182,7 @@ class Assembly:
         await race(rolling, *(service(session) for service in beside if service))
 
     async def _end_unused_reports(self, session: LeaderSession) -> None:
-        """Otherwise a backlog would build up, and be sent whenever they are next switched on."""
+        """Logs that notifications or traces are off, so that no backlog builds up meanwhile."""
         if session.state.notifications.is_on and not self.notifier:
             await session.append(NotificationsSwitched(False))
         if session.state.traced_until and not self.tracer:

@@ -17,7 +17,7 @@ from services.cluster.state import ClusterState
 from services.common.clock import Clock
 from services.common.names import is_called
 from services.disruption.breadth import breadth_of
-from services.disruption.wishes import target_of
+from services.disruption.order_requests import target_of
 from services.explanations.evacuations import (
     SELECTOR_EXAMPLE,
     describe_order,

@@ -10,7 +10,7 @@ from services.app.storage import LogStorage
 from services.common.errors import SetupError
 from services.common.names import called
 from services.common.times import When
-from services.history.cost.keeper import record_costs
+from services.history.cost.recorder import record_costs
 from store import heads
 from store.database import SqlDatabase, open_database
 from store.history import steps

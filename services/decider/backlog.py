@@ -201,7 +201,7 @@ class _Meter:
 
     @cached_property
     def _unbuilt_devices(self) -> int:
-        """Selectors are also tried on the devices of groups that have no node to survey."""
+        """Selectors are also tried on the devices of groups that have no node."""
         empty = (group for group in self._cluster.groups if not group.ready)
         return sum(len(pool.devices) for group in empty for pool in group.template.devices)
 

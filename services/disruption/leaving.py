@@ -12,7 +12,7 @@ from services.disruption.objections import group_objection
 from services.disruption.rules import Method
 
 LINGERS = ""
-"""In place of an id: the node keeps its taint if it has one, since evicted pods may yet return."""
+"""Stands for an id after a drain. A tainted node stays so, since evicted pods may yet return."""
 
 
 def leaving_nodes(cluster: ClusterState) -> dict[str, str]:

@@ -45,7 +45,7 @@ async def discover(kube: Kube, provider: Provider) -> tuple[State, dict[str, str
 
 
 async def _slices(kube: Kube) -> list[tuple[ResourceSlice, NamedDeviceSet]]:
-    """None if the API is absent, or is forbidden, which the check of permissions reports."""
+    """Empty if the API is absent, or is forbidden, which the check of permissions reports."""
     found = []
     with suppress(NotFound, Denied):
         for wire in await kube.list(RESOURCE_SLICES.path(), WireSlice):

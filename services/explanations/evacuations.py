@@ -9,7 +9,7 @@ from events.state import State
 from events.wording import listed
 from services.cluster.state import ClusterState
 from services.disruption.breadth import Breadth, Mistake, breadth_of, known_values
-from services.disruption.wishes import recurs, target_of, wishes
+from services.disruption.order_requests import order_requests, recurs, target_of
 from services.explanations.advice import Diagnosis
 from services.explanations.groups import diagnose_pause
 from services.explanations.nodes import Explanation, diagnose_reason
@@ -169,7 +169,7 @@ def ignored_annotations(cluster: ClusterState) -> Iterator[tuple[str, Explanatio
                 cause = f"{key} is on a node of no group that Tidemark sizes"
                 yield node.name, Explanation(cause, "Drain and delete the node yourself.")
     standing = set(map(target_of, state.evacuations.orders()))
-    for order, forced in wishes(cluster):
+    for order, forced in order_requests(cluster):
         if target_of(order) in standing:
             continue
         if order.nodes:

@@ -23,7 +23,7 @@ from services.scheduling.matching import (
 from services.scheduling.pod_classes import PodClass
 
 
-class Misfit(NamedTuple):
+class NoRoomCause(NamedTuple):
     """The first filter that leaves a pod no node, were it to move alone."""
 
     sentence: str
@@ -31,28 +31,28 @@ class Misfit(NamedTuple):
     """Set if a lower request for this resource would get the pod past that filter."""
 
 
-def explain_no_room(cluster: ClusterState, pod: Pod) -> Misfit:
+def explain_no_room(cluster: ClusterState, pod: Pod) -> NoRoomCause:
     state, snapshot = cluster.state, cluster.snapshot
     pod_class = snapshot.replacement_of(state, pod, snapshot.class_of(state, pod), ())
     if claim := pod_class.storage.unavailable:
-        return Misfit(f"It could not start again: {diagnose_claim(state, claim).cause}.")
+        return NoRoomCause(f"It could not start again: {diagnose_claim(state, claim).cause}.")
     simulation = baseline(cluster, excluding=pod.node, new_classes=[pod_class])
     if pod.node in snapshot.node_infos:
         simulation.drain(pod.node)
     grid, nodes = simulation.grid, snapshot.table.nodes
     if not (left := grid.preference > 0).any():
-        return Misfit("No other node takes pods.")
+        return NoRoomCause("No other node takes pods.")
     staying = [nodes[row] for row in np.flatnonzero(left).tolist()]
     for resource, asked in pod_class.requests.items():
         if asked and not any(node.allocatable.get(resource) for node in staying):
-            return Misfit(f"No other node that stays has any {resource}.")
+            return NoRoomCause(f"No other node that stays has any {resource}.")
     if not (left := left & grid.admits(pod_class.placement, slice(None))).any():
-        return Misfit(_unsuited(pod, pod_class, staying))
+        return NoRoomCause(_unsuited(pod, pod_class, staying))
     # A device is what the pod is there for, so its shortage is told before that of cores.
     for resource, asked in sorted(pod_class.requests.items(), key=lambda r: "/" not in r[0]):
         free = grid.free(resource)
         if (most := max(0, int(free[left].max()))) < asked:
-            return Misfit(
+            return NoRoomCause(
                 f"It asks for {in_words(resource, asked)} of {resource}, and the most that is free "
                 f"on {counted(int(left.sum()), 'other node')} that it could use is "
                 f"{in_words(resource, most)}.",
@@ -60,12 +60,14 @@ def explain_no_room(cluster: ClusterState, pod: Pod) -> Misfit:
             )
         left &= free >= asked
     if simulation.fits(pod_class).any():
-        return Misfit("It would fit alone, but other pods that have to move need the same room.")
+        return NoRoomCause(
+            "It would fit alone, but other pods that have to move need the same room."
+        )
     row = int(left.argmax())
     if (rule := simulation.inter_pod.failed_rule(pod_class, row)) is None:
-        return Misfit("No node that has room for it could give it the devices that it claims.")
+        return NoRoomCause("No node that has room for it could give it the devices that it claims.")
     cause = diagnose_rule(cluster, pod, rule, nodes[row], []).cause
-    return Misfit(f"Node {nodes[row].name} has room, but {cause}.")
+    return NoRoomCause(f"Node {nodes[row].name} has room, but {cause}.")
 
 
 def _unsuited(pod: Pod, pod_class: PodClass, nodes: list[Node]) -> str:

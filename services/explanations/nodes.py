@@ -182,7 +182,7 @@ def explain_unremovable(reason: reasons.UnremovableReason, group: str = "GROUP")
 
 
 def diagnose_reason(reason: reasons.UnremovableReason, group: str) -> Diagnosis:
-    """All that the reason alone tells. `history/why/kept.py` adds what takes a look at the cluster."""
+    """All that the reason alone tells. `why/kept.py` adds what takes a look at the cluster."""
     match reason:
         case reasons.PodBlocks(pod=pod, rule=rule) if rule in _RULES:
             return Diagnosis(f"pod {pod} {_RULES[rule][0]}", about(pod, _RULES[rule][1]))

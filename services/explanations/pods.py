@@ -148,7 +148,7 @@ def diagnose_gate(pod: str, shape: Shape) -> Diagnosis:
             f"its scheduler, {shape.scheduler}, has neither placed it nor marked it unschedulable"
         )
         return Diagnosis(cause, f"Check that {shape.scheduler} runs, or correct the schedulerName.")
-    # An earlier release logged neither.
+    # A shape that 0.1.0 logged has neither its gates nor its scheduler.
     cause = "it has a scheduling gate, or waits for another scheduler"
     return Diagnosis(cause, "See its schedulingGates and schedulerName.")
 

@@ -87,7 +87,7 @@ def preview(state: State, order: Evacuation, now: datetime) -> EvacuationPreview
 def _obstacles(cluster: ClusterState) -> Iterator[tuple[str, UnremovableReason]]:
     """Every pod's obstacle, where the decider stops at a node's first."""
     plan = EvacuationPlan(cluster, ExpansionOptionCache())
-    for each in plan.evacuees:
+    for each in plan.ordered_nodes:
         if reason := plan.kept.get(each.name):
             yield each.name, reason
             pods = plan.staying_pods(each)

@@ -23,7 +23,7 @@ from events.entries import Entry
 from events.groups import Machine, MachinePhase
 from events.shapes import TEMPLATE_HASH
 from events.verdicts import GroupPriced, NodesJudged, PodsJudged, Unplaceable, UnremovableNodes
-from services.history.cost.keeper import record_costs
+from services.history.cost.recorder import record_costs
 from services.runtime.upkeep import ENTRY_WEIGHT, FEWEST_CHANGES
 from services.sandbox.autoscaler import TIDEMARK, clean_environment
 from services.sandbox.processes import Processes

@@ -21,7 +21,7 @@ from events.cluster import Node, Pod
 from events.groups import Machine
 from events.shapes import Shape
 from events.verdicts import GroupPriced
-from services.history.cost.keeper import LONGEST_ROUND_S, record_costs
+from services.history.cost.recorder import LONGEST_ROUND_S, record_costs
 from services.history.cost.report import cost_report
 from store import heads, past, tables
 from store.database import open_database

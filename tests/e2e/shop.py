@@ -14,7 +14,7 @@ from events.orders import Pause, PauseOrdered
 from events.shapes import TEMPLATE_HASH
 from events.workloads import OptedOut, WorkloadSlept, WorkloadWoke
 from services.common.roles import Role
-from services.history.cost.keeper import record_costs
+from services.history.cost.recorder import record_costs
 from store import heads, projections, rows
 from tests.e2e.story import HOSTILE
 from tests.unit.builders import ZONE, Cluster, minutes, selector, shape

@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 import sqlalchemy as sa
 
-from services.history.cost.keeper import record_costs
+from services.history.cost.recorder import record_costs
 from services.history.export.exporter import export
 from services.history.replay import replay
 from store import archive, past, tables, transfer

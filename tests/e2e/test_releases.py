@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from events import State
 from events.intents import GroupAdopted
 from services.common.clock import EPOCH
-from services.history.cost.keeper import record_costs
+from services.history.cost.recorder import record_costs
 from services.history.cost.report import cost_report
 from services.runtime.follower import Follower, log_position_of
 from store import archive, past, schema, tables, transfer

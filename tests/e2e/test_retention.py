@@ -15,7 +15,7 @@ from events.workloads import WorkloadSlept
 from services.app.assembly import Assembly
 from services.common.roles import Role
 from services.common.tasks import stop
-from services.history.cost.keeper import record_costs
+from services.history.cost.recorder import record_costs
 from services.history.replay import replay
 from services.runtime.follower import Follower
 from services.runtime.leading import LeaderElector

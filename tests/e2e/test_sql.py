@@ -16,7 +16,7 @@ from events.observations import PodsChanged, ViewConfirmed
 from events.verdicts import GroupPriced
 from services.cli.main import app
 from services.common.errors import SetupError
-from services.history.cost.keeper import record_costs
+from services.history.cost.recorder import record_costs
 from store import past, queries
 from store.database import open_database
 from store.errors import Misconfigured

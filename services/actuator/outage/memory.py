@@ -30,7 +30,7 @@ from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from events.state import State
 from events.templates import NodeTemplate
 from events.verdicts import GroupPriced, TemplateLearned
-from services.disruption.wishes import target_of
+from services.disruption.order_requests import target_of
 from services.runtime.rewinds import KnownOrders, is_rewind_logged, orders_in, repairs
 from store.urls import parse_database_url
 

@@ -46,9 +46,9 @@ from services.disruption.objections import (
     method_of,
     pod_objection,
 )
+from services.disruption.order_requests import is_lifted
 from services.disruption.rules import Method
 from services.disruption.start_first import may_start_first
-from services.disruption.wishes import is_lifted
 from services.explanations.nodes import explain_unremovable
 from services.kube.client import Kube
 from services.kube.nodes import NodeStatus, WireNode, node_fact

@@ -28,8 +28,8 @@ from services.common.errors import Unavailable
 from services.common.retries import Backoff
 from services.common.tasks import Alarm, race
 from services.disruption.objections import Moment, group_objection
+from services.disruption.order_requests import is_closing
 from services.disruption.rules import EVERY
-from services.disruption.wishes import is_closing
 from services.providers.protocol import (
     DeletesInBatches,
     Deletion,

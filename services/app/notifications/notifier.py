@@ -16,8 +16,8 @@ from events.notifications import (
     NotificationsSent,
     NotificationsSwitched,
 )
+from services.app.notifications.concern_tracker import MOST_OF_A_KIND, ConcernTracker
 from services.app.notifications.formats import FORMATS
-from services.app.notifications.lookout import MOST_OF_A_KIND, Lookout
 from services.app.notifications.receiver import Receiver, Reply
 from services.common.clock import Clock
 from services.common.errors import Unavailable
@@ -39,19 +39,19 @@ async def notify(receiver: Receiver, session: LeaderSession) -> None:
         present = concerns(session.state, Clock(session.now()))
         halts = (ConcernRaised(each) for each in present if each.kind is ConcernKind.ROLL_HALTED)
         await session.append(NotificationsSwitched(True), *islice(halts, MOST_OF_A_KIND))
-    await race(_review_concerns(session), Courier(session, receiver).run())
+    await race(_review_concerns(session), OutboxSender(session, receiver).run())
 
 
 async def _review_concerns(session: LeaderSession) -> NoReturn:
-    state, lookout = session.state, Lookout(session.now())
+    state, tracker = session.state, ConcernTracker(session.now())
     while True:
         now = session.now()
-        if changes := lookout.review(concerns(state, Clock(now)), state.notifications, now):
+        if changes := tracker.review(concerns(state, Clock(now)), state.notifications, now):
             await session.append(*changes)
         await asyncio.sleep(session.pace.confirm_s)
 
 
-class Courier:
+class OutboxSender:
     """Sends the outbox in order, except that a notification which is refused holds up no other."""
 
     def __init__(self, session: LeaderSession, receiver: Receiver) -> None:
@@ -61,7 +61,7 @@ class Courier:
         self._refused: set[str] = set()
         """Refused since the receiver last took anything. It may be refusing everything."""
         self._last_chance: set[str] = set()
-        """Refused, and since then the receiver has taken another."""
+        """Refused before the receiver took another notification. A second refusal drops these."""
         self._turn = -1
 
     async def run(self) -> NoReturn:

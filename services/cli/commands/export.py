@@ -61,7 +61,7 @@ def import_(
     as_json: options.AsJson = False,
 ) -> None:
     """Load an export into a database that has no log for that cluster: all of it, or nothing."""
-    from services.history.cost.keeper import record_costs
+    from services.history.cost.recorder import record_costs
     from store import archive, transfer
     from store.database import open_database
     from store.log import Log

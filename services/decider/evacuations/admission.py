@@ -12,14 +12,16 @@ from events.reasons import Verb
 from events.state import State
 from services.cluster.state import ClusterState
 from services.disruption.breadth import breadth_of, managed_nodes, most_at_once
-from services.disruption.wishes import recurs, target_of, wishes
+from services.disruption.order_requests import order_requests, recurs, target_of
 
 
 def new_orders(cluster: ClusterState) -> list[EvacuationOrdered]:
     """A node that would take the cluster past half of its nodes waits until others have gone."""
     state, admitted = cluster.state, list[Evacuation]()
     targets = set(map(target_of, state.evacuations.orders()))
-    wanted = [wish for wish in wishes(cluster) if target_of(wish.order) not in targets]
+    wanted = [
+        request for request in order_requests(cluster) if target_of(request.order) not in targets
+    ]
     managed = managed_nodes(cluster) if wanted else 0
     room = most_at_once(managed) - len(cluster.evacuating)
     for order, forced in wanted:
@@ -43,7 +45,7 @@ def lapsed_orders(cluster: ClusterState) -> list[EvacuationEnded]:
     state = cluster.state
     if not state.view.is_fresh(cluster.clock.now):
         return []
-    wanted = {target_of(wish.order) for wish in wishes(cluster)}
+    wanted = {target_of(request.order) for request in order_requests(cluster)}
     ended = []
     for order in state.evacuations.orders():
         if _is_done(state, order):

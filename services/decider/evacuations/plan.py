@@ -45,7 +45,7 @@ MOST_TRIES = 50
 """The most drains that one decision simulates in vain."""
 
 
-class Evacuee(NamedTuple):
+class OrderedNode(NamedTuple):
     """A node that an order covers."""
 
     order: Evacuation
@@ -68,22 +68,22 @@ class EvacuationPlan:
     def __init__(self, cluster: ClusterState, option_cache: ExpansionOptionCache) -> None:
         self._cluster, self._option_cache = cluster, option_cache
         self.kept: dict[str, UnremovableReason] = {}
-        self.evacuees = [
-            Evacuee(order, group, member)
+        self.ordered_nodes = [
+            OrderedNode(order, group, member)
             for group in cluster.groups
             for member in (*group.unready, *group.starting, *group.ready)
             if (order := cluster.evacuating.get(member.node.name))
         ]
-        for each in self.evacuees:
+        for each in self.ordered_nodes:
             if reason := self._lasting_objection(each):
                 self.kept[each.name] = reason
         self._keep_minimums()
-        self.movable = [each for each in self.evacuees if each.name not in self.kept]
+        self.movable = [each for each in self.ordered_nodes if each.name not in self.kept]
 
     @cached_property
     def destinations(self) -> Destinations:
         options = self._option_cache.options(self._cluster)
-        return Destinations(self._cluster, options, [each.name for each in self.evacuees])
+        return Destinations(self._cluster, options, [each.name for each in self.ordered_nodes])
 
     def claims(self) -> list[Event]:
         """One machine for each node that is to be replaced, as far as its group may grow."""
@@ -93,7 +93,7 @@ class EvacuationPlan:
         """The groups whose nodes show what their templates do not: the next node could match."""
         state = self._cluster.state
         found: dict[str, dict[str, None]] = {}
-        for each in self.evacuees:
+        for each in self.ordered_nodes:
             order, group = each.order, each.group
             if (
                 order.verb is Verb.EVACUATE
@@ -111,8 +111,8 @@ class EvacuationPlan:
             for name, each in found.items()
         ]
 
-    def _was_born_matching(self, each: Evacuee) -> bool:
-        """Left open, its group would add the same node again without end."""
+    def _was_born_matching(self, each: OrderedNode) -> bool:
+        """Whether the node was made after the order. Left open, its group would make more."""
         state, clock, (machine, node) = self._cluster.state, self._cluster.clock, each.member
         life = state.node_lives[node.name]
         return (
@@ -160,7 +160,7 @@ class EvacuationPlan:
             requests.make(machine, each.name, paid_by, why)
         return requests.made or list(self._progress(waiting))
 
-    def _lasting_objection(self, each: Evacuee) -> UnremovableReason | None:
+    def _lasting_objection(self, each: OrderedNode) -> UnremovableReason | None:
         cluster = self._cluster
         if held := group_objection(cluster, each.group.spec, Method.ORDER):
             return held.reason
@@ -173,8 +173,8 @@ class EvacuationPlan:
 
     def _keep_minimums(self) -> None:
         """A closed group gets no replacement, so the nodes that it cannot shrink by stay."""
-        by_group: dict[GroupState, list[Evacuee]] = {}
-        for each in self.evacuees:
+        by_group: dict[GroupState, list[OrderedNode]] = {}
+        for each in self.ordered_nodes:
             if each.name not in self.kept:
                 by_group.setdefault(each.group, []).append(each)
         for group, left in by_group.items():
@@ -185,13 +185,13 @@ class EvacuationPlan:
                 left.remove(turn)
             self.kept |= {e.name: why for e in left if (why := payers.objection(e.member))}
 
-    def staying_pods(self, each: Evacuee) -> NodePods:
+    def staying_pods(self, each: OrderedNode) -> NodePods:
         """A terminating pod protects nothing on a dead node, where it would never finish."""
         if each.member.node.ready:
             return pods_of(self._cluster, each.name)
         return lasting_pods_of(self._cluster, each.name)
 
-    def _delay(self, each: Evacuee, payers: Payers) -> UnremovableReason | None:
+    def _delay(self, each: OrderedNode, payers: Payers) -> UnremovableReason | None:
         """What holds back a node whose pods are being found room all the same."""
         cluster, group = self._cluster, each.group
         if held := group_objection(cluster, group.spec, Method.ORDER, Moment.START):
@@ -205,19 +205,19 @@ class EvacuationPlan:
             return Needed(Need.NO_REPLACEMENT, group.name) if closed else None
         return next(self.shut_budgets(each), None)
 
-    def shut_budgets(self, each: Evacuee) -> Iterator[BudgetBlocks]:
+    def shut_budgets(self, each: OrderedNode) -> Iterator[BudgetBlocks]:
         """A drain that began under one of these would evict the node's other pods for nothing."""
         cluster = self._cluster
         pods = pods_of(cluster, each.name) if cluster.state.budgets else ()
         moving = (pod for pod, pod_class in pods if pod_class.reschedulable)
         return shut_budgets(cluster, moving, Method.ORDER)
 
-    def _is_replaced(self, each: Evacuee) -> bool:
+    def _is_replaced(self, each: OrderedNode) -> bool:
         group = each.group
         is_asked = each.order.verb is Verb.REPLACE
         return is_asked and not closing_order(self._cluster.state, group.spec, group.template)
 
-    def _has_replacement(self, each: Evacuee, payers: Payers) -> bool:
+    def _has_replacement(self, each: OrderedNode, payers: Payers) -> bool:
         """A group at its maximum cannot add a node first, so its nodes go one at a time."""
         group, intent = each.group, each.group.intent
         if not self._is_replaced(each):
@@ -232,7 +232,7 @@ class EvacuationPlan:
 
         A node that is kept for a while keeps its claim, or a second machine would be bought for it.
         """
-        wanted = {each.claim for each in self.evacuees if self._is_replaced(each)}
+        wanted = {each.claim for each in self.ordered_nodes if self._is_replaced(each)}
         for group in self._cluster.groups:
             paying = {removal.request.payer for removal in group.leaving}
             missing = max(0, group.unfilled)

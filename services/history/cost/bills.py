@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import isclose
 
 from store.history.costs.amounts import HOUR, Amount, Period, Price, PriceChange
-from store.history.costs.queries import MachineLife
+from store.history.costs.queries import BilledMachine
 
 
 class PriceHistory:
@@ -25,16 +25,16 @@ class PriceHistory:
             self._prices[group].append(price)
 
     def bills(
-        self, lives: Iterable[MachineLife], times: Sequence[datetime]
+        self, lives: Iterable[BilledMachine], times: Sequence[datetime]
     ) -> dict[str, list[Amount]]:
         """By group, the amount between each two neighbouring times."""
-        by_group = defaultdict[str, list[MachineLife]](list)
+        by_group = defaultdict[str, list[BilledMachine]](list)
         for life in lives:
             by_group[life.group].append(life)
         return {group: self._bill(group, own, times) for group, own in by_group.items()}
 
     def _bill(
-        self, group: str, lives: list[MachineLife], times: Sequence[datetime]
+        self, group: str, lives: list[BilledMachine], times: Sequence[datetime]
     ) -> list[Amount]:
         """One sweep, over the moments at which a machine comes or goes, or a price changes."""
         at_group_price = defaultdict[datetime, int](int)
@@ -66,7 +66,7 @@ class PriceHistory:
                 amount.add(others, hours)
         return amounts
 
-    def _mean_price(self, life: MachineLife, whole: Period, missed: list[Period]) -> Price | None:
+    def _mean_price(self, life: BilledMachine, whole: Period, missed: list[Period]) -> Price | None:
         """The machine's own row still has its total, though not when its price changed."""
         if life.price is None:
             return None

@@ -169,7 +169,7 @@ class Meter:
         return len(self._pods)
 
     def pack(self) -> bytes:
-        """Only just after a reading."""
+        """Call it only just after `read`, since what has accrued since then is not packed."""
         saved = msgspec.structs.replace(self._saved, placements=self._pods.packed())
         return zlib.compress(msgspec.msgpack.encode(saved), level=1)
 

@@ -17,7 +17,7 @@ from store import past, rows
 from store.heads import LogPosition
 from store.history.costs import recording
 from store.history.costs.amounts import Period, Price, PriceChange
-from store.history.costs.recording import Reading, SavedMeter
+from store.history.costs.recording import MeterReading, SavedMeter
 from store.log import Log
 
 PAGE = 200
@@ -73,13 +73,13 @@ class MeterReader:
         return cls(log, meter, LogPosition(state.position, state.token), state.at)
 
     def saved(self) -> SavedMeter:
-        """Only just after a reading."""
+        """Call it only just after a reading, as for `Meter.pack`."""
         return SavedMeter(*self.place, self.meter.at, self.heard_at, self.meter.pack())
 
     async def readings(
         self, last: int, next_cut: NextCut, may_wait: MayWait = lambda position, at: False
-    ) -> AsyncIterator[Reading]:
-        """One up to each cut, and one for the rest, up to the entry at `last`.
+    ) -> AsyncIterator[MeterReading]:
+        """A reading up to each cut, and one for the rest, up to the entry at `last`.
 
         A first price applies from a machine's start. So this stops before a machine that has no
         price yet, if it `may_wait` there.
@@ -117,9 +117,11 @@ class MeterReader:
             await asyncio.sleep(0)
         return True
 
-    def _read(self, start: datetime) -> Reading:
+    def _read(self, start: datetime) -> MeterReading:
         meter = self.meter
-        reading = Reading(Period(start, meter.at), meter.read(), meter.price_changes, self.gaps)
+        reading = MeterReading(
+            Period(start, meter.at), meter.read(), meter.price_changes, self.gaps
+        )
         meter.price_changes, self.gaps = [], []
         return reading
 

@@ -1,7 +1,7 @@
 """The cost of a period, divided by namespace, owner, label or group.
 
-Whole days and hours come from the tables that the keeper wrote. The rest is metered from the log
-here: a part of an hour at either end, and the time since the keeper last ran.
+Whole days and hours come from the tables that the recorder wrote. The rest is metered from the log
+here: a part of an hour at either end, and the time since the recorder last ran.
 """
 
 from bisect import bisect_right
@@ -33,7 +33,7 @@ from store.history.costs.amounts import (
     RowKey,
     floor_to,
 )
-from store.history.costs.recording import Reading
+from store.history.costs.recording import MeterReading
 from store.log import Log
 
 USUAL_PERIOD = timedelta(days=30)
@@ -215,7 +215,7 @@ class _Tally:
 
     def _readings(
         self, reader: MeterReader, times: list[datetime], last: int, *, stops: bool = False
-    ) -> AsyncIterator[Reading]:
+    ) -> AsyncIterator[MeterReading]:
         def next_cut(at: datetime) -> datetime | None:
             index = bisect_right(times, at)
             return times[index] if index < len(times) else None if stops else NEVER
@@ -236,7 +236,7 @@ class _Tally:
     ) -> dict[str, list[Amount]]:
         return prices.bills(await self.log.read(queries.lives, Period(times[0], times[-1])), times)
 
-    def _add_reading(self, reading: Reading) -> None:
+    def _add_reading(self, reading: MeterReading) -> None:
         if self.times[0] <= reading.period.start < self.times[-1]:
             for account, amount in reading.amounts.items():
                 key = account.kind, self.dimension.value_of(account)

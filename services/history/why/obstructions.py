@@ -24,7 +24,7 @@ MOST_TOLD = 3
 
 
 async def say_obstructions(inquiry: Inquiry, bound: list[Pod], answer: Answer) -> None:
-    """The nodes that are meant to go come first."""
+    """Names the nodes that these pods keep, first those that are meant to go."""
     state, pods_on = inquiry.state, defaultdict[str, list[Pod]](list)
     for pod in bound:
         pods_on[pod.node].append(pod)

@@ -36,7 +36,7 @@ _CAP = "--max-autoprovisioned-node-group-count"
 
 
 def say_creation_for(inquiry: Inquiry, pod: Pod, answer: Answer) -> bool:
-    """Says so, and returns True, if the pod waits for a group that is being created."""
+    """Names the group that is being created for the pod. Returns whether there is one."""
     for lifecycle in inquiry.state.provisioning.at(*UNDER_WAY).values():
         request, at = lifecycle.creation, lifecycle.requested_at
         if request and at and pod.shape in request.pods and inquiry.now < at + WAIT_FOR_CREATION:

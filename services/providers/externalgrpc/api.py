@@ -24,7 +24,7 @@ class Bounds(NamedTuple):
     most: int
 
 
-class State(IntEnum):
+class InstanceState(IntEnum):
     """An instance's state. Many servers tell none."""
 
     UNSPECIFIED = 0
@@ -37,7 +37,7 @@ class Instance(NamedTuple):
     """One entry of a group's list. `id` is its node's provider ID."""
 
     id: str
-    state: State = State.UNSPECIFIED
+    state: InstanceState = InstanceState.UNSPECIFIED
     error: str = ""
 
 
@@ -119,9 +119,13 @@ def _node(node: NodeRef) -> dict[str, object]:
 
 def _instance(wire: Any) -> Instance:
     status, error = wire.status, wire.status.error
-    state = State(status.state) if 0 <= status.state < len(State) else State.UNSPECIFIED
+    state = (
+        InstanceState(status.state)
+        if 0 <= status.state < len(InstanceState)
+        else InstanceState.UNSPECIFIED
+    )
     # As in Cluster Autoscaler, only an error in making an instance says that it has failed.
-    if not (error.code and state is State.CREATING):
+    if not (error.code and state is InstanceState.CREATING):
         return Instance(wire.id, state)
     words = f"{error.code}: {error.message}" if error.message else error.code
     return Instance(wire.id, state, words[:LONGEST_MESSAGE])

@@ -8,7 +8,7 @@ from functools import cached_property
 from events.groups import Group, Machine, MachinePhase
 from services.providers.cloud.calls import clock
 from services.providers.cloud.errors import Malformed
-from services.providers.externalgrpc.api import Bounds, Instance, Server, State
+from services.providers.externalgrpc.api import Bounds, Instance, InstanceState, Server
 from services.providers.externalgrpc.config import Config
 from services.providers.externalgrpc.descriptions import Descriptions
 from services.providers.externalgrpc.shrinking import grow_only_veto
@@ -42,7 +42,7 @@ class ObservedGroup:
 
     @property
     def staying(self) -> list[str]:
-        return [each.id for each in self.real.values() if each.state is not State.DELETING]
+        return [each.id for each in self.real.values() if each.state is not InstanceState.DELETING]
 
     @property
     def launch_error(self) -> str:
@@ -105,6 +105,6 @@ class GroupReader:
 
 
 def _phase(instance: Instance) -> MachinePhase:
-    if instance.state is State.CREATING:
+    if instance.state is InstanceState.CREATING:
         return MachinePhase.FAILED if instance.error else MachinePhase.COMING
-    return MachinePhase.GOING if instance.state is State.DELETING else MachinePhase.RUNNING
+    return MachinePhase.GOING if instance.state is InstanceState.DELETING else MachinePhase.RUNNING

@@ -13,7 +13,7 @@ from services.providers.cloud.calls import clock
 from services.providers.cloud.errors import Malformed
 from services.providers.cloud.polling import PolledGroup, Poller
 from services.providers.cloud.pricer import Pricer
-from services.providers.externalgrpc.api import Bounds, Server, State
+from services.providers.externalgrpc.api import Bounds, InstanceState, Server
 from services.providers.externalgrpc.groups import GroupReader, ObservedGroup
 from services.providers.externalgrpc.prices import Labels, TemplatePrice, pricer_for
 from services.providers.externalgrpc.transport import ServerError
@@ -38,7 +38,7 @@ class _PolledGroup(PolledGroup):
     def is_unsettled(self) -> bool:
         if (seen := self.seen) is None:
             return False
-        is_moving = any(each.state >= State.CREATING for each in seen.instances)
+        is_moving = any(each.state >= InstanceState.CREATING for each in seen.instances)
         return is_moving or len(seen.real) != seen.size
 
 

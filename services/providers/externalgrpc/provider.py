@@ -19,7 +19,7 @@ from services.providers.checks import ProviderChecks
 from services.providers.cloud.calls import clock
 from services.providers.cloud.errors import Malformed, TooLate
 from services.providers.cloud.provider import SEND_WITHIN_S, GroupSize, PolledProvider
-from services.providers.externalgrpc.api import Server, State
+from services.providers.externalgrpc.api import InstanceState, Server
 from services.providers.externalgrpc.checks import GrpcChecks
 from services.providers.externalgrpc.config import Config
 from services.providers.externalgrpc.groups import GroupReader, ObservedGroup
@@ -226,4 +226,4 @@ def _is_at(write: Write, seen: ObservedGroup) -> bool:
 def _may_be_ending(seen: ObservedGroup, machine: str) -> bool:
     """A server that tells no states goes on listing an instance until it has shut down."""
     is_any_ending = len(seen.staying) > seen.size or bool(seen.placeholders)
-    return is_any_ending and seen.real[machine].state is State.UNSPECIFIED
+    return is_any_ending and seen.real[machine].state is InstanceState.UNSPECIFIED

@@ -35,7 +35,7 @@ class MergedWatch:
         raise AssertionError("none ever returns")
 
     def current_at(self) -> float | None:
-        """None, too, while every provider is down: the view then goes stale as a whole."""
+        """The oldest time of the providers that are up. If all are down, the view goes stale."""
         times = [each.current_at() for each in self.reports if not each.is_down]
         return None if None in times else min((at for at in times if at is not None), default=None)
 
@@ -57,7 +57,7 @@ class MergedWatch:
         if at is None:
             is_late = clock() > self._began_at + FIRST_REPORT_PATIENCE_S
             return report.is_down or is_late or report.member.failure is not None
-        # To come back takes a newer report than to stay, or a slow provider would come and go.
+        # A provider that is down needs a fresher report to come back, or a slow one would flap.
         return clock() - at > FRESH_FOR.total_seconds() * (2 / 3 if report.is_down else 1)
 
 

@@ -10,7 +10,7 @@ from services.common.errors import SetupError
 from services.history.why import QUESTIONS, Inquiry
 from services.scheduling.matching import ZONE
 from services.scheduling.node_info import NodeInfo, gpu_of
-from services.web.views.detail import Detail, Meter, Row
+from services.web.views.detail import Detail, Gauge, Row
 from services.web.views.parts import Link, label_of, unix
 from store.tables import cost_accounts, cost_hours
 
@@ -60,7 +60,7 @@ def _describe_node(inquiry: Inquiry, detail: Detail) -> None:
     detail.add_list("Pods", [Row(name, link=Link("pod", name)) for name in pods])
 
 
-def _meters(info: NodeInfo) -> Iterator[Meter]:
+def _meters(info: NodeInfo) -> Iterator[Gauge]:
     for label, resource, unit, suffix in (
         ("CPU", "cpu", 1000, "cores"),
         ("Memory", "memory", GIB, "GiB"),
@@ -69,7 +69,7 @@ def _meters(info: NodeInfo) -> Iterator[Meter]:
         if whole := info.allocatable.get(resource):
             used = info.used.get(resource, 0)
             text = f"{round(used / unit, 1):g} of {round(whole / unit, 1):g} {suffix}"
-            yield Meter(label, used / whole, text.strip())
+            yield Gauge(label, used / whole, text.strip())
     if info.devices:
         share = info.devices.utilization()
-        yield Meter("Devices", share, f"{share:.0%}")
+        yield Gauge("Devices", share, f"{share:.0%}")

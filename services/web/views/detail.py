@@ -25,7 +25,7 @@ class Listing(msgspec.Struct):
     total: int
 
 
-class Meter(msgspec.Struct):
+class Gauge(msgspec.Struct):
     """How much of one of a node's resources is requested."""
 
     label: str
@@ -43,7 +43,7 @@ class Detail(msgspec.Struct):
     status: str = ""
     sentences: list[str] = []
     next_step: str = ""
-    meters: list[Meter] = []
+    meters: list[Gauge] = []
     facts: list[Row] = []
     listings: list[Listing] = []
     group: str = ""

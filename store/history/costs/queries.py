@@ -28,7 +28,7 @@ from store.tables import cost_accounts as accounts
 from store.tables import machine_lives, of_cluster
 
 
-class MachineLife(NamedTuple):
+class BilledMachine(NamedTuple):
     """The columns of `machine_lives` that a bill needs."""
 
     group: str
@@ -127,13 +127,13 @@ def price_changes(connection: sa.Connection, cluster: str) -> list[PriceChange]:
     return [PriceChange(group, at, Price(*price)) for group, at, *price in rows]
 
 
-def lives(connection: sa.Connection, cluster: str, period: Period) -> list[MachineLife]:
-    columns = _life[("group_name", *MachineLife._fields[1:])]
+def lives(connection: sa.Connection, cluster: str, period: Period) -> list[BilledMachine]:
+    columns = _life[("group_name", *BilledMachine._fields[1:])]
     begun = sa.select(*columns).where(_life.cluster == cluster, _life.seen_at < period.end)
     query = begun.where(_life.gone_at.is_(None)).union_all(
         begun.where(_life.gone_at > period.start)
     )
-    return [MachineLife(*row) for row in connection.execute(query)]
+    return [BilledMachine(*row) for row in connection.execute(query)]
 
 
 def first_time(connection: sa.Connection, cluster: str) -> datetime | None:

@@ -32,7 +32,7 @@ from store.tables import cost_accounts as accounts
 from store.tables import cost_meters as meters
 
 
-class Reading(NamedTuple):
+class MeterReading(NamedTuple):
     """What a meter found since it was last read."""
 
     period: Period
@@ -85,7 +85,7 @@ def metered_position(connection: sa.Connection, cluster: str) -> int:
 def record(
     connection: sa.Connection,
     cluster: str,
-    reading: Reading,
+    reading: MeterReading,
     before: SavedMeter | None,
     after: SavedMeter,
 ) -> bool:

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from events.wording import code_of
-from services.history.cost.keeper import record_costs
+from services.history.cost.recorder import record_costs
 from services.history.why import why_group, why_node
 from services.history.why.inquiry import inquire
 from services.web.views.parts import label_of, unix

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Kind:
+class ServerKind:
     gpu_label: str
     prefix: str
     """Of its instances' ids."""
@@ -16,11 +16,11 @@ class Kind:
     has_prices: bool = False
 
 
-CACHING = Kind("k8s.amazonaws.com/accelerator", "aws:///", is_like_aws=True)
+CACHING = ServerKind("k8s.amazonaws.com/accelerator", "aws:///", is_like_aws=True)
 """As its AWS provider."""
-FRESH = Kind("cloud.google.com/gke-accelerator", "gce://project/", has_prices=True)
+FRESH = ServerKind("cloud.google.com/gke-accelerator", "gce://project/", has_prices=True)
 """As its Google Cloud provider."""
-BLOCKING = Kind("hcloud/gpu-node", "hcloud://", makes_machines_itself=True)
+BLOCKING = ServerKind("hcloud/gpu-node", "hcloud://", makes_machines_itself=True)
 """As its Hetzner provider."""
-BY_COUNT = Kind("", "metal://", deletes_by_name=False)
+BY_COUNT = ServerKind("", "metal://", deletes_by_name=False)
 """As its CoreWeave provider, which answers a deletion by lowering the count."""

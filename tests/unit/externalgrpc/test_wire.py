@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from services.providers.cloud.errors import Malformed
-from services.providers.externalgrpc.api import Bounds, Instance, NodeRef, Server, State
+from services.providers.externalgrpc.api import Bounds, Instance, InstanceState, NodeRef, Server
 from services.providers.externalgrpc.descriptions import Descriptions
 from services.providers.protocol import GroupOptions, Taint, Template, Unavailable
 
@@ -62,7 +62,9 @@ async def test_groups_and_instances_are_read():
 
     assert await server.groups() == {"web": Bounds(1, 9)}
     assert await server.size("web") == 300
-    assert await server.instances("web") == (Instance("x://1", State.CREATING, "code: words"),)
+    assert await server.instances("web") == (
+        Instance("x://1", InstanceState.CREATING, "code: words"),
+    )
 
 
 async def test_writes_are_spelled_as_the_protocol_has_them():

@@ -21,8 +21,8 @@ from events.verdicts import GroupPriced
 from services.cli.output.cost import say_costs
 from services.cli.output.rows import Format
 from services.common.errors import SetupError
-from services.history.cost.keeper import CostKeeper, record_costs
 from services.history.cost.owners import controller_of, owner_of
+from services.history.cost.recorder import CostRecorder, record_costs
 from services.history.cost.report import cost_report, label_keys
 from services.history.export.exporter import export
 from store import archive, transfer
@@ -293,7 +293,7 @@ async def test_the_keeper_meters_what_is_about_to_be_pruned(books):
     await books.wait(4 * HOUR)
 
     await books.log.save_checkpoint(books.state)
-    await CostKeeper(books.log).before_pruning(books.state.at + MINUTE)
+    await CostRecorder(books.log).before_pruning(books.state.at + MINUTE)
     await books.prune()
 
     assert await books.costs() == {"shop": 2, "(idle)": 2}

@@ -16,7 +16,7 @@ from store import checkpoints, heads
 from store.errors import DatabaseDown
 from store.history.costs import recording
 from store.history.costs.amounts import HOUR, floor_to
-from store.history.costs.recording import Reading, SavedMeter
+from store.history.costs.recording import MeterReading, SavedMeter
 from store.log import Log
 
 PRICE_WAIT = timedelta(hours=1)
@@ -51,7 +51,9 @@ async def record_costs(log: Log, at_least: int = 0) -> int:
     return reader.meter.pods
 
 
-async def _record(log: Log, reading: Reading, before: SavedMeter | None, after: SavedMeter) -> bool:
+async def _record(
+    log: Log, reading: MeterReading, before: SavedMeter | None, after: SavedMeter
+) -> bool:
     return await log.database.write(
         lambda sql: recording.record(sql, log.cluster, reading, before, after)
     )
@@ -61,7 +63,7 @@ def _next_hour(at: datetime) -> datetime:
     return floor_to(at, HOUR) + HOUR
 
 
-class CostKeeper:
+class CostRecorder:
     """Meters the log every so often, and before events are pruned."""
 
     def __init__(self, log: Log) -> None:

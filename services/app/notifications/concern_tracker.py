@@ -1,4 +1,4 @@
-"""Chooses when to raise and clear concerns, so that neither a crowd nor a flapping one floods."""
+"""Chooses when to raise and clear concerns, so that neither many nor a flapping one flood."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ PATIENCE = {
 }
 
 
-class Lookout:
+class ConcernTracker:
     """Times concerns in memory, so a new leader only waits longer. What was raised is logged."""
 
     def __init__(self, now: datetime) -> None:
@@ -58,7 +58,7 @@ class Lookout:
         self._forget(raised, now)
         self._last_seen.update((concern.key, now) for concern in present)
         due = [each for each in present if self._has_lasted(each, now) and each.key not in raised]
-        # A halt is told by its own event, every time. See `notify` for one that stands at first.
+        # `RollHalted` is a notification itself. `notify` raises the halts from before it began.
         due = [each for each in due if each.kind is not Kind.ROLL_HALTED]
         chosen = list(_within_limits(due, told.raised))
         self._last_seen.update((concern.key, now) for concern in chosen)
@@ -85,11 +85,12 @@ class Lookout:
 
 def _within_limits(due: list[Concern], raised: list[Concern]) -> Iterator[Concern]:
     taken = Counter(each.kind for each in raised if each.subject != OTHERS)
-    crowded = {each.kind for each in raised if each.subject == OTHERS}
+    overflowed = {each.kind for each in raised if each.subject == OTHERS}
     others: dict[Kind, list[str]] = {}
     for concern in due:
-        # A crowd stays together. Otherwise each one that ends would bring the next, one by one.
-        if taken[concern.kind] < MOST_OF_A_KIND and concern.kind not in crowded:
+        # Once a kind has overflowed, its new concerns join `OTHERS` too. Otherwise each concern
+        # that ends would have the next one raised, one by one.
+        if taken[concern.kind] < MOST_OF_A_KIND and concern.kind not in overflowed:
             taken[concern.kind] += 1
             yield concern
         else:

@@ -8,7 +8,7 @@ from events.concerns import Concern
 from events.concerns import ConcernKind as Kind
 from events.notifications import ConcernRaised, NotificationsSent, NotificationsSwitched
 from events.orders import PauseLifted
-from services.app.notifications.lookout import Lookout
+from services.app.notifications.concern_tracker import ConcernTracker
 from tests.unit.builders import Cluster, minutes, reloaded
 
 CONTEST = Concern(Kind.GROUP_CONTESTED, "a", "It is contested.")
@@ -24,12 +24,12 @@ class Watch:
 
     def restart(self):
         self.cluster.state = reloaded(self.cluster.state)
-        self.lookout = Lookout(self.cluster.now)
+        self.tracker = ConcernTracker(self.cluster.now)
 
     def run(self, length, *present):
         cluster = self.cluster
         for _ in range(length):
-            events = self.lookout.review(list(present), cluster.state.notifications, cluster.now)
+            events = self.tracker.review(list(present), cluster.state.notifications, cluster.now)
             cluster.append(*events)
             self.said += [(self.minute, isinstance(e, ConcernRaised), e.concern) for e in events]
             cluster.now, self.minute = cluster.now + minutes(1), self.minute + 1

@@ -20,7 +20,7 @@ RECURRENCE = timedelta(hours=1)
 """If the node that took another's place announces maintenance too, it stays for this long."""
 
 
-class Wish(NamedTuple):
+class OrderRequest(NamedTuple):
     """An order that has no id yet."""
 
     order: Evacuation
@@ -32,7 +32,7 @@ def target_of(order: Evacuation) -> object:
     return order.source, order.verb, tuple(order.nodes.items()), order.selector, order.group
 
 
-def wishes(cluster: ClusterState) -> Iterator[Wish]:
+def order_requests(cluster: ClusterState) -> Iterator[OrderRequest]:
     state, now = cluster.state, cluster.clock.now
     for each in state.evacuations.annotated:
         if each.selector:
@@ -40,14 +40,16 @@ def wishes(cluster: ClusterState) -> Iterator[Wish]:
             order = Evacuation(
                 "", Verb.EVACUATE, Source.ANNOTATION, who, each.why, now, {}, selector
             )
-            yield Wish(order, each.forced)
+            yield OrderRequest(order, each.forced)
     for name, group in state.groups.items():
         if (why := reason_in(group.tags.get(Verb.RETIRE))) is not None:
             who = f"the annotation {PREFIX}{Verb.RETIRE}"
-            yield Wish(Evacuation("", Verb.RETIRE, Source.ANNOTATION, who, why, now, group=name))
+            yield OrderRequest(
+                Evacuation("", Verb.RETIRE, Source.ANNOTATION, who, why, now, group=name)
+            )
     for node in cluster.marked_nodes:
-        if order_of_node := _wish_of(cluster, node):
-            yield Wish(order_of_node)
+        if order_of_node := _asked_by(cluster, node):
+            yield OrderRequest(order_of_node)
 
 
 def recurs(cluster: ClusterState, order: Evacuation) -> bool:
@@ -68,7 +70,7 @@ def is_lifted(cluster: ClusterState, order: Evacuation) -> bool:
     """Whether a selector's or a group's annotation has gone, even if its order is yet to end."""
     if order.source is Source.COMMAND or order.nodes:
         return False
-    return all(target_of(wish.order) != target_of(order) for wish in wishes(cluster))
+    return all(target_of(request.order) != target_of(order) for request in order_requests(cluster))
 
 
 def is_closing(cluster: ClusterState, group: Group) -> bool:
@@ -81,12 +83,12 @@ def is_closing(cluster: ClusterState, group: Group) -> bool:
     standing = set(map(target_of, state.evacuations.orders()))
     return any(
         closes(state, order, group) and not breadth_of(cluster, order).is_refused(forced=forced)
-        for order, forced in wishes(cluster)
+        for order, forced in order_requests(cluster)
         if target_of(order) not in standing
     )
 
 
-def _wish_of(cluster: ClusterState, node: Node) -> Evacuation | None:
+def _asked_by(cluster: ClusterState, node: Node) -> Evacuation | None:
     state, now, nodes = cluster.state, cluster.clock.now, {node.name: node.created}
     if (group := state.groups.get(cluster.group_of.get(node.name, ""))) is None:
         return None
