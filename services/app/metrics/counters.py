@@ -24,6 +24,7 @@ REMOVAL_REASONS = (
     "moved_back",
     "interrupted",
     "broken",
+    "evacuated",
 )
 DECISION_BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 

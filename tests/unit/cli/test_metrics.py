@@ -1,12 +1,14 @@
 from datetime import timedelta
+from typing import get_args
 
 import pytest
 
 from events import outcomes
+from events.base import kind_of
 from events.entries import Basis
 from events.intents import FLOOR, FloorRaised, Hold, HoldLifted, HoldPlaced
 from events.orders import CLUSTER, Pause, PauseOrdered
-from events.reasons import TimedOut, Unneeded
+from events.reasons import Moved, RemovalReason, TimedOut, Unneeded
 from events.verdicts import GroupBackedOff
 from services.actuator.reports.status_facts import status_of
 from services.common.clock import Clock
@@ -57,6 +59,15 @@ async def test_a_removal_is_counted_by_its_reason(reason, pods, word):
     counts = process["cluster_autoscaler_scaled_down_nodes_total"]
     assert {each: count for each, count in counts.items() if count} == {word: 1}
     assert process["tidemark_collateral_machines_total"] == {"": 1}
+
+
+def test_every_reason_for_a_removal_is_counted_from_zero():
+    worded = {"underutilized", "empty", "unready", "consolidated", "moved_back"}
+    plain = {kind_of(each) for each in get_args(RemovalReason) if each not in (Unneeded, Moved)}
+
+    counts = Scraped(Cluster())["cluster_autoscaler_scaled_down_nodes_total"]
+
+    assert counts == dict.fromkeys(worded | plain, 0)
 
 
 async def test_a_decision_of_several_events_is_timed_once():
