@@ -29,7 +29,7 @@ class RollPolicy:
     ready_timeout: timedelta = timedelta(minutes=15)
     maintenance_windows: tuple[Window, ...] = ()
 
-    def allowances(self, size: int) -> tuple[int, int]:
+    def surge_and_unavailable(self, size: int) -> tuple[int, int]:
         """Surge and unavailable, rounded as for a Deployment. They are never both zero."""
         surge = self.max_surge.of(size, math.ceil)
         return surge, max(self.max_unavailable.of(size, math.floor), 0 if surge else 1)

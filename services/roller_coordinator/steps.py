@@ -38,7 +38,7 @@ class RollStepPlanner:
         self._state, self._name = self.context.state, self.roll.start.group
         self._intent, self._group = self._state.intents[self._name], self._state.groups[self._name]
         self._claims = list(self.progress.free_claims)
-        self._surge, self._unavailable = self.policy.allowances(self.progress.needed)
+        self._surge, self._unavailable = self.policy.surge_and_unavailable(self.progress.needed)
         room, clock = self._group.max_size - self._intent.desired, self.context.clock
         self._max_increase = min(room, self.context.nodes_left)
         # A pod that needs one of the group's zones may take a launch in each before it has a node.

@@ -55,7 +55,7 @@ class _LazyDevices:
         if self.made is None:
             from services.scheduling.devices.filter import DeviceFilter
 
-            self.made = DeviceFilter(self._grid, self._grid.snapshot.survey())
+            self.made = DeviceFilter(self._grid, self._grid.snapshot.device_fits())
         return self.made
 
 

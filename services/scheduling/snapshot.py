@@ -26,9 +26,9 @@ from services.scheduling.template_table import TemplateTable
 
 if TYPE_CHECKING:
     from services.scheduling.devices.claims import PodClaims
+    from services.scheduling.devices.fit_cache import DeviceFitCache
     from services.scheduling.devices.inventory import Inventory
     from services.scheduling.devices.pools import NodeDevices
-    from services.scheduling.devices.survey import Survey
 
 SPARE_CLASSES = 2000
 """How many pod classes without pods may pile up before the snapshot is rebuilt."""
@@ -64,7 +64,7 @@ class Snapshot:
         """The nodes whose pods have device claims."""
         self._with_named_claims: set[str] = set()
         self._inventory: Inventory | None = None
-        self._survey: Survey | None = None
+        self._device_fits: DeviceFitCache | None = None
         self._plain_pod_classes: dict[str, PodClass] = {}
         self._arrays: dict[str, tuple[Numbers, Callable[[NodeInfo], int]]] = {}
 
@@ -78,7 +78,7 @@ class Snapshot:
             touched = list(state.journal.nodes_after(self._position))
             if self._changed(state, *volumes.TABLES, *_POOL_TABLES):
                 touched = {*touched, *self.with_volumes, *self._with_other_limits(state)}
-        self._state, self._survey = state, None
+        self._state, self._device_fits = state, None
         if self._inventory is not None or state.resource_slices or state.device_classes:
             touched = dict.fromkeys((*touched, *self._follow_devices(state)))
         if self._position < 0 or self._changed(state, "nodes"):
@@ -127,17 +127,17 @@ class Snapshot:
             self._inventory = Inventory(self._state)
         return self._inventory
 
-    def survey(self) -> Survey:
-        if self._survey is None:
-            from services.scheduling.devices.survey import Survey
+    def device_fits(self) -> DeviceFitCache:
+        if self._device_fits is None:
+            from services.scheduling.devices.fit_cache import DeviceFitCache
 
-            self._survey = Survey(self, self.inventory())
-        return self._survey
+            self._device_fits = DeviceFitCache(self, self.inventory())
+        return self._device_fits
 
     def device_fault(self, pod_class: PodClass) -> DeviceMisfit | None:
         """Why the pod's device claims keep it off every node, even a new one."""
         claims = pod_class.claims
-        return self.survey().fault(pod_class, claims) if claims else None
+        return self.device_fits().fault(pod_class, claims) if claims else None
 
     def replacement_of(
         self,

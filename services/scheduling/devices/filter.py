@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from services.scheduling.devices.claims import Ask, PodClaims
+from services.scheduling.devices.fit_cache import DeviceCodes, DeviceFitCache
 from services.scheduling.devices.ledger import Ledger, SharedClaim
 from services.scheduling.devices.pools import NodeDevices, Usage
-from services.scheduling.devices.survey import Kinds, Survey
 from services.scheduling.grid import Grid
 from services.scheduling.inter_pod import OpenDomains
 from services.scheduling.pod_classes import PodClass
@@ -20,12 +20,12 @@ _UNKNOWN = -1
 class DeviceFilter:
     """Treats the rows with like devices in use as one domain, which is searched only once."""
 
-    def __init__(self, grid: Grid, survey: Survey) -> None:
-        self._grid, self._survey, self._inventory = grid, survey, survey.inventory
+    def __init__(self, grid: Grid, device_fits: DeviceFitCache) -> None:
+        self._grid, self._device_fits, self._inventory = grid, device_fits, device_fits.inventory
         network = self._inventory.network.usage
         self.ledger = Ledger(self._inventory, self._node_at, network, self.changed)
         self._rows = np.arange(len(grid.preference))
-        self._kinds: dict[bool, tuple[Kinds, Numbers]] = {}
+        self._kinds: dict[bool, tuple[DeviceCodes, Numbers]] = {}
         self._stale: dict[bool, dict[int, None]] = {}
         """The rows whose codes are out of date."""
         self._touched: dict[int, None] = dict.fromkeys(range(grid.existing, grid.size))
@@ -43,7 +43,7 @@ class DeviceFilter:
     def open_to(self, pod_class: PodClass, claims: PodClaims) -> list[OpenDomains]:
         self.pay_for(claims)
         ask = self.ledger.remaining(claims)[1]
-        if self._survey.fault(pod_class, claims) or self.ledger.is_exhausted(ask):
+        if self._device_fits.fault(pod_class, claims) or self.ledger.is_exhausted(ask):
             return [OpenDomains(self._rows, np.zeros(len(self._rows), np.bool_))]
         allocated = self.ledger.allocated(claims) if claims.shared else ()
         near = [OpenDomains(self._rows, self._in_reach(shared)) for _, shared in allocated]
@@ -60,7 +60,7 @@ class DeviceFilter:
     def _node_at(self, row: int) -> NodeDevices:
         grid = self._grid
         if row < grid.existing:
-            return self._survey.nodes[row]
+            return self._device_fits.nodes[row]
         template_node, node = grid.new_nodes[row - grid.existing]
         return template_node.devices_of(self._inventory, node)
 
@@ -76,7 +76,7 @@ class DeviceFilter:
     def _pay_for_survey(self, ask: Ask) -> None:
         if ask not in self._surveyed:
             self._surveyed.add(ask)
-            self.ledger.steps += self._survey.findings(ask).steps
+            self.ledger.steps += self._device_fits.findings(ask).steps
 
     def _in_reach(self, shared: SharedClaim) -> Mask:
         rows = range(self._grid.size) if shared.network is not None else (shared.row,)
@@ -86,7 +86,7 @@ class DeviceFilter:
         return mask
 
     def _able(self, ask: Ask) -> OpenDomains:
-        kinds, codes = self._codes(self._survey.reads_identity(ask))
+        kinds, codes = self._codes(self._device_fits.reads_identity(ask))
         network, verdicts = self._verdicts.get(ask) or self._first_verdicts(ask)
         if network != self.ledger.network:
             verdicts = verdicts[:0]
@@ -101,12 +101,12 @@ class DeviceFilter:
 
     def _first_verdicts(self, ask: Ask) -> tuple[Usage, NDArray[np.int8]]:
         self._pay_for_survey(ask)
-        return self._inventory.network.usage, self._survey.findings(ask).fits.astype(np.int8)
+        return self._inventory.network.usage, self._device_fits.findings(ask).fits.astype(np.int8)
 
-    def _codes(self, by_identity: bool) -> tuple[Kinds, Numbers]:
+    def _codes(self, by_identity: bool) -> tuple[DeviceCodes, Numbers]:
         """A row that no node has yet has the code -1, which is the last domain and is closed."""
         if by_identity not in self._kinds:
-            kinds, existing = self._survey.kinds(by_identity)
+            kinds, existing = self._device_fits.kinds(by_identity)
             spare = np.full(len(self._rows) - len(existing), -1)
             self._kinds[by_identity] = kinds.copy(), np.concatenate((existing, spare))
             self._stale[by_identity] = self._touched.copy()

@@ -29,15 +29,15 @@ def test_a_window_knows_when_it_next_opens_or_closes(window, now, is_open, next_
 
 
 @pytest.mark.parametrize(
-    ("written", "size", "allowances"),
+    ("written", "size", "surge_and_unavailable"),
     [
         ({}, 10, (1, 0)),
         ({"max-surge": "25%", "max-unavailable": "25 percent"}, 10, (3, 2)),
         ({"max-surge": "0"}, 10, (0, 1)),
     ],
 )
-def test_allowances_round_as_a_deployments_do(written, size, allowances):
-    assert ROLLS.parse(written).allowances(size) == allowances
+def test_allowances_round_as_a_deployments_do(written, size, surge_and_unavailable):
+    assert ROLLS.parse(written).surge_and_unavailable(size) == surge_and_unavailable
 
 
 def test_a_tag_outranks_an_entry_which_outranks_the_defaults():
@@ -49,7 +49,7 @@ def test_a_tag_outranks_an_entry_which_outranks_the_defaults():
 
     policy = ROLLS.of(group, policies)
 
-    assert (policy.roll, policy.allowances(9)) == (True, (3, 2))
+    assert (policy.roll, policy.surge_and_unavailable(9)) == (True, (3, 2))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What each ask comes to on the nodes as they are, worked out once for all simulations."""
+"""Which nodes have the devices for each pod's claims, worked out once for all simulations."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from services.scheduling.snapshot import Snapshot
 
 
-class Kinds:
+class DeviceCodes:
     """Gives nodes the same code if they have like devices, of which the same are in use."""
 
     def __init__(self, *, by_identity: bool) -> None:
@@ -37,13 +37,13 @@ class Kinds:
     def codes_of(self, nodes: Iterable[NodeDevices]) -> Numbers:
         return np.fromiter(map(self.code_of, nodes), np.int64)
 
-    def copy(self) -> Kinds:
-        copy = Kinds(by_identity=self._by_identity)
+    def copy(self) -> DeviceCodes:
+        copy = DeviceCodes(by_identity=self._by_identity)
         copy.examples, copy._codes = self.examples.copy(), self._codes.copy()
         return copy
 
 
-class Findings(NamedTuple):
+class AskFits(NamedTuple):
     """For one ask, by the nodes' codes."""
 
     fits: Mask
@@ -53,8 +53,8 @@ class Findings(NamedTuple):
     """False if the steps ran out."""
 
 
-class Survey:
-    """Holds until the snapshot changes."""
+class DeviceFitCache:
+    """The answers for each `Ask`. They hold until the snapshot changes."""
 
     def __init__(self, snapshot: Snapshot, inventory: Inventory) -> None:
         self._snapshot, self.inventory = snapshot, inventory
@@ -63,27 +63,27 @@ class Survey:
         self.nodes = [info.devices or nothing for info in infos]
         layouts = {devices.layout for devices in self.nodes}
         self._identity_ids = frozenset[str]().union(*(each.identity_ids for each in layouts))
-        self._kinds: dict[bool, tuple[Kinds, Numbers]] = {}
-        self._findings: dict[Ask, Findings] = {}
+        self._kinds: dict[bool, tuple[DeviceCodes, Numbers]] = {}
+        self._findings: dict[Ask, AskFits] = {}
         self._faults: dict[PodClass, DeviceMisfit | None] = {}
 
     def reads_identity(self, ask: Ask) -> bool:
         return not ask.words.isdisjoint(self._identity_ids)
 
-    def kinds(self, by_identity: bool) -> tuple[Kinds, Numbers]:
+    def kinds(self, by_identity: bool) -> tuple[DeviceCodes, Numbers]:
         if by_identity not in self._kinds:
-            kinds = Kinds(by_identity=by_identity)
+            kinds = DeviceCodes(by_identity=by_identity)
             self._kinds[by_identity] = kinds, kinds.codes_of(self.nodes)
         return self._kinds[by_identity]
 
-    def findings(self, ask: Ask) -> Findings:
+    def findings(self, ask: Ask) -> AskFits:
         if ask not in self._findings:
             examples = self.kinds(self.reads_identity(ask))[0].examples
             ledger = Ledger(self.inventory, examples.__getitem__, self.inventory.network.usage)
             outcomes = [ledger.probe(ask, devices) for devices in examples]
             fits = np.array([each.picks is not None for each in outcomes], np.bool_)
             faults = {code: each.fault for code, each in enumerate(outcomes) if each.fault}
-            self._findings[ask] = Findings(fits, faults, ledger.steps, not ledger.is_exhausted(ask))
+            self._findings[ask] = AskFits(fits, faults, ledger.steps, not ledger.is_exhausted(ask))
         return self._findings[ask]
 
     def fault(self, pod_class: PodClass, claims: PodClaims) -> DeviceMisfit | None:
