@@ -31,7 +31,7 @@ class DeviceFilter:
         self._touched: dict[int, None] = dict.fromkeys(range(grid.existing, grid.size))
         self._verdicts: dict[Ask, tuple[Usage, NDArray[np.int8]]] = {}
         """By code, whether an ask can be met while the network has this usage."""
-        self._surveyed: set[Ask] = set()
+        self._charged: set[Ask] = set()
         self._compiled: set[str] = set()
 
     def changed(self, row: int) -> None:
@@ -74,8 +74,8 @@ class DeviceFilter:
             self._pay_for_survey(claims.ask)
 
     def _pay_for_survey(self, ask: Ask) -> None:
-        if ask not in self._surveyed:
-            self._surveyed.add(ask)
+        if ask not in self._charged:
+            self._charged.add(ask)
             self.ledger.steps += self._device_fits.findings(ask).steps
 
     def _in_reach(self, shared: SharedClaim) -> Mask:

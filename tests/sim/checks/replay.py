@@ -10,7 +10,7 @@ from events.state import State
 from services.common.roles import Role
 from services.decider import Decider
 from services.roller_coordinator import Roller
-from tests.sim.checks.surge_and_unavailable import check_allowances
+from tests.sim.checks.allowances import check_allowances
 from tests.sim.checks.violation import Rule, Violation
 
 DECIDERS = {Role.DECIDER.value: Decider, Role.ROLLER.value: Roller}
