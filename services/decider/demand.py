@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from events.cluster import Maintenance, Pod, PodPhase
@@ -22,8 +23,7 @@ from services.decider.backlog import Backlog, by_shape, subjects
 from services.decider.gangs import Gang, PendingGangs
 from services.decider.likeness import Likeness
 from services.decider.steps import USUAL, StepBudget
-from services.disruption.objections import node_objection
-from services.disruption.rules import Method
+from services.disruption.surge import next_to_replace
 from services.scheduling.match_counts import has_many_rules
 from services.scheduling.pod_classes import PodClass
 from services.scheduling.simulation import PodCounts, Simulation
@@ -159,16 +159,10 @@ class Demand:
 
     def _to_be_replaced(self, group: GroupState) -> list[MachineWithNode]:
         """One outdated node for each surge node: pods that land on the surge never pend."""
-        cluster = self._cluster
         for_pods = group.intent.claimed_by(ClaimKind.MOVE, ClaimKind.REQUEST, ClaimKind.ORDER)
         if (surge := group.claimed_machines - for_pods) <= 0:
             return []
-        old = [each for each in (*group.unready, *group.ready) if group.is_outdated(each.machine)]
-        old.sort(key=lambda each: cluster.snapshot.node_infos[each.node.name].utilization())
-        if group.intent.roll:
-            # Tidemark's own roll skips a node that a rule keeps, so other nodes go first.
-            old.sort(key=lambda each: bool(node_objection(cluster, each.machine, Method.ROLL)))
-        return old[:surge]
+        return list(islice(next_to_replace(self._cluster, group), surge))
 
     def _set_aside_too_broad(self) -> None:
         if suspects := [each for each in self.pods if has_many_rules(each.shape)]:

@@ -1,6 +1,7 @@
 """Which nodes are worth trying to drain, and in what order."""
 
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from events.cluster import Node
@@ -15,6 +16,7 @@ from services.common.clock import LONG_AGO
 from services.disruption.jobs import may_wait_long
 from services.disruption.objections import group_objection, machine_objection
 from services.disruption.rules import Method, interruption_of
+from services.disruption.surge import next_to_replace
 
 _BUSY = Needed(Need.BUSY)
 
@@ -52,7 +54,9 @@ class CandidateFilter:
         # So does an order's: it holds the node that is to be replaced.
         named = group.intent.claimed_by(ClaimKind.REQUEST, ClaimKind.ORDER)
         if count := max(0, group.claimed_machines - named):
-            members.sort(key=lambda each: (not group.is_outdated(each.machine), each.utilization))
+            old = (node.name for _, node in next_to_replace(self._cluster, group))
+            first = set(islice((node for node in old if node not in reserved), count))
+            members.sort(key=lambda each: (each.node.name not in first, each.utilization))
         claimed, own = members[:count], members[count:]
         objection = group_objection(self._cluster, group.spec, Method.SCALE_DOWN)
         held = objection.reason if objection else None
