@@ -179,6 +179,10 @@ DISCARD_LOCAL_DATA = "tidemark.dev/discard-local-data"
 """On a PersistentVolumeClaim, StorageClass or Node: such volumes may be lost with their node."""
 
 
+def is_discard_malformed(annotations: dict[str, str]) -> bool:
+    return annotations.get(DISCARD_LOCAL_DATA, "false") not in ("true", "false")
+
+
 class VolumeClaim(Value, frozen=True):
     """A PersistentVolumeClaim."""
 
@@ -199,6 +203,8 @@ class VolumeClaim(Value, frozen=True):
     """The bytes that it requests."""
     multi_node: bool = False
     """ReadWriteMany or ReadOnlyMany: pods on several nodes may use it at once."""
+    discard_malformed: bool = False
+    """Its annotation for discarding local data is neither true nor false."""
 
 
 class Volume(Value, frozen=True):
@@ -224,6 +230,8 @@ class StorageClass(Value, frozen=True):
     node_terms: tuple[Selector, ...] | None = None
     discardable: bool = False
     """The data of its volumes may be lost with a node."""
+    discard_malformed: bool = False
+    """Its annotation for that is neither true nor false."""
 
 
 class CapacityDriver(Value, frozen=True):

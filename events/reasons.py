@@ -320,6 +320,8 @@ class LocalVolume(Reason, frozen=True, tag="local_volume"):
     """The PersistentVolumeClaim is bound to a volume that no other node can reach."""
 
     claim: str
+    discard_malformed: bool = False
+    """It, its StorageClass or the node has an unreadable annotation for discarding the data."""
 
 
 class Protected(Reason, frozen=True, tag="protected"):

@@ -31,6 +31,7 @@ from services.cli.commands import (
     why,
 )
 from services.cli.flags.go_syntax import translate
+from services.cli.flags.options import refuse_empty_variables
 from services.cli.flags.run import SWITCHES
 from services.cli.output.terminal import shortening_groups, warn
 from services.common.errors import SetupError, Unavailable
@@ -82,6 +83,7 @@ def tidemark(
     if show_version:
         print(version("tidemark-autoscaler"))
         raise typer.Exit
+    refuse_empty_variables(os.environ)
     context.with_resource(shortening_groups())
     if context.invoked_subcommand is None:
         print(context.get_help())

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from events.cluster import DISCARD_LOCAL_DATA, Node, Volume
+from events.cluster import DISCARD_LOCAL_DATA, Node, Volume, is_discard_malformed
 from events.reasons import LocalVolume
 from events.shapes import NODE_NAME, Selector
 from events.state import State
@@ -36,7 +36,7 @@ class LocalVolumes:
             for volume in self._on(node)
             if not (_is_discardable(state, volume) or is_reached_elsewhere(volume.node_terms or ()))
         )
-        return next(map(LocalVolume, claims), None)
+        return next((_kept_by(state, claim, node) for claim in claims), None)
 
     def orphaned(self, state: State) -> LocalVolume | None:
         """A PersistentVolumeClaim whose volume is on no known node, present or deleted."""
@@ -44,7 +44,7 @@ class LocalVolumes:
         located = {volume.name for node in nodes for volume in self._on(node)}
         volumes = (volume for volumes in self._by_label.values() for volume in volumes)
         orphans = (v for v in volumes if v.name not in located and not _is_discardable(state, v))
-        return next((LocalVolume(volume.claim) for volume in orphans), None)
+        return next((_kept_by(state, volume.claim) for volume in orphans), None)
 
     def _on(self, node: Node) -> Iterator[Volume]:
         for label in (None, (NODE_NAME, node.name), *node.labels.items()):
@@ -61,3 +61,10 @@ def _is_discardable(state: State, volume: Volume) -> bool:
         return False
     storage_class = state.storage_classes.get(claim.storage_class)
     return claim.discardable or (storage_class is not None and storage_class.discardable)
+
+
+def _kept_by(state: State, name: str, node: Node | None = None) -> LocalVolume:
+    claim = state.volume_claims.get(name)
+    storage_class = state.storage_classes.get(claim.storage_class) if claim else None
+    in_storage = any(each and each.discard_malformed for each in (claim, storage_class))
+    return LocalVolume(name, in_storage or bool(node and is_discard_malformed(node.annotations)))

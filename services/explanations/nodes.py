@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from events import reasons
 from events.base import Reason, kind_of
-from events.cluster import DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
+from events.cluster import DISCARD_LOCAL_DATA, DO_NOT_DISRUPT, SCALE_DOWN_DISABLED
 from events.ledger import Stage
 from events.reasons import Need, PodRule
 from services.explanations.advice import SAFE_TO_EVICT, Action, Advice, Diagnosis, Fix
@@ -196,9 +196,14 @@ def diagnose_reason(reason: reasons.UnremovableReason, group: str) -> Diagnosis:
         case reasons.NoRoom(pod=pod):
             cause = f"pod {pod} fits on no other node that stays"
             return Diagnosis(cause, Advice(Action.MAKE_ROOM, pod))
-        case reasons.LocalVolume(claim=claim):
+        case reasons.LocalVolume(claim=claim, discard_malformed=is_malformed):
+            malformed = (
+                f", and the annotation {DISCARD_LOCAL_DATA} on it, its StorageClass or the node "
+                "is not exactly true or false"
+            )
             return Diagnosis(
-                f"the PersistentVolumeClaim {claim} has a volume that no other node can reach",
+                f"the PersistentVolumeClaim {claim} has a volume that no other node can reach"
+                + (malformed if is_malformed else ""),
                 Advice(Action.DISCARD_DATA, claim),
             )
         case reasons.Protected(detail=detail):

@@ -10,6 +10,7 @@ from events.cluster import (
     StorageClass,
     Volume,
     VolumeClaim,
+    is_discard_malformed,
 )
 from events.shapes import Requirement, Selector
 from services.kube.objects import Meta, Object, Present, Resource, Wire
@@ -179,6 +180,7 @@ def volume_claim_fact(wire: WireVolumeClaim) -> VolumeClaim:
         ephemeral=is_ephemeral,
         size=parse_quantity(spec.resources.requests.get("storage", 0)),
         multi_node=not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(spec.access_modes),
+        discard_malformed=is_discard_malformed(meta.annotations),
     )
 
 
@@ -208,6 +210,7 @@ def storage_class_fact(wire: WireStorageClass) -> StorageClass:
         wire.volume_binding_mode == "WaitForFirstConsumer",
         tuple(filter(None, terms)) if terms else None,
         _is_discardable(wire.metadata),
+        is_discard_malformed(wire.metadata.annotations),
     )
 
 

@@ -1,34 +1,34 @@
 """An empty value, or a no-break space from a web page, gets a message that names its setting."""
 
+import msgspec
 import pytest
 import typer
 
+from events.cluster import DISCARD_LOCAL_DATA
 from events.evacuations import EvacuationsAnnotated
 from services.actuator.evacuation_annotations import annotated_evacuations
 from services.common.clock import Clock
+from services.common.errors import SetupError
 from services.explanations.concerns import concerns
+from services.explanations.nodes import explain_unremovable
+from services.kube import storage
 from services.policies import KEYS, TAG_ONLY_KEYS
 from services.providers.cloud.errors import Malformed
 from services.providers.cloud.tags import tagged_devices
 from services.providers.clusterapi.templates import annotation_errors
 from services.providers.options import DEVICES
-from tests.unit.builders import Cluster
+from tests.unit.builders import Cluster, minutes
 from tests.unit.cli.command_lines import root_command
+from tests.unit.decider.test_local_volumes import bind, on
 
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 blanks = pytest.mark.parametrize("blank", ["", NO_BREAK_SPACE], ids=["empty", "no-break space"])
 
-PARSED_LATER = {
-    *("--database", "--nats", "--address", "--config", "--set", "--default-namespace"),
-    *("--allow-host", "--needless"),
+EMPTY_MEANS_NONE = {
+    *("--kubeconfig", "--cloud-config"),
+    *("--check-capacity-processor-instance", "--drain-priority-config"),
 }
-"""A new flag belongs in neither set: give it a parser, such as `AS_FILLED`."""
-EMPTY_IS_PASSED_ON = {
-    *("--kubeconfig", "--cloud-config", "--check-capacity-processor-instance", "--expander"),
-    *("--startup-taint", "--startup-taint-prefix", "--status-taint", "--group-price"),
-    *("--balancing-label", "--balancing-ignore-label", "--drain-priority-config"),
-    *("--cores-total", "--memory-total", "--gpu-total"),
-}
+"""As in Cluster Autoscaler. A new flag does not belong here: give it a parser, as `AS_FILLED`."""
 LISTS = {"maintenance-windows", "headroom", "schedules"}
 """A group empties one of these to be rid of the settings file's default."""
 
@@ -48,7 +48,7 @@ def test_a_flag_is_refused_by_name(blank):
     distinct = {
         (flag.opts[0], flag.help): command
         for command, flag in flags_under(root_command())
-        if not flag.is_flag
+        if not flag.is_flag and flag.opts != ["--needless"]
     }
     accepted = set()
     for (name, _), command in distinct.items():
@@ -59,7 +59,45 @@ def test_a_flag_is_refused_by_name(blank):
                 continue
         accepted.add(name)
 
-    assert accepted == PARSED_LATER | (set() if blank else EMPTY_IS_PASSED_ON)
+    assert accepted == (set() if blank else EMPTY_MEANS_NONE)
+
+
+@blanks
+@pytest.mark.parametrize("name", ["DATABASE", "NODE_GROUP_AUTO_DISCOVERY", "SHADOW", "NATS_CA"])
+def test_a_variable_is_refused_by_name(name, blank, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TIDEMARK_JSON", "")
+    monkeypatch.setenv(f"TIDEMARK_{name}", blank)
+
+    with pytest.raises(SetupError, match=f"TIDEMARK_{name} is empty"):
+        root_command().main(["db", "upgrade"], standalone_mode=False)
+
+    assert not list(tmp_path.iterdir())
+
+
+@blanks
+@pytest.mark.parametrize("annotated", ["claim", "class", "node"])
+def test_an_annotation_to_discard_data_keeps_the_node_and_is_reported_by_name(annotated, blank):
+    def read(wire, kind, name, **more):
+        annotations = {DISCARD_LOCAL_DATA: blank} if kind == annotated else {}
+        metadata = {"name": name, "annotations": annotations, **more}
+        spec = {"storageClassName": "disks"}
+        return msgspec.convert({"metadata": metadata, "spec": spec}, wire)
+
+    cluster = Cluster()
+    [node] = cluster.group(nodes=1)
+    bind(cluster, on(node), is_local=True)
+    claim = read(storage.WireVolumeClaim, "claim", "data", namespace="default")
+    cluster.put("volume_claims", storage.volume_claim_fact(claim))
+    storage_class = read(storage.WireStorageClass, "class", "disks")
+    cluster.put("storage_classes", storage.storage_class_fact(storage_class))
+    if annotated == "node":
+        cluster.change("nodes", node, annotations={DISCARD_LOCAL_DATA: blank})
+
+    cluster.wait(minutes(11))
+
+    cause, _ = explain_unremovable(cluster.state.verdicts.kept[node])
+    assert f"{DISCARD_LOCAL_DATA} on it, its StorageClass or the node is not exactly" in cause
 
 
 @blanks

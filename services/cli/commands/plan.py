@@ -32,7 +32,7 @@ Kubeconfig = Annotated[
     ),
 ]
 DefaultNamespace = Annotated[
-    str, typer.Option("--default-namespace", metavar="NAME", help="For objects that name none.")
+    str, typer.Option("--default-namespace", help="For objects that name none.", **options.AS_NAME)
 ]
 
 

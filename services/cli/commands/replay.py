@@ -32,10 +32,18 @@ Patience = Annotated[
 KeepGoing = Annotated[bool, typer.Option("--keep-going", help="Go on past a difference.")]
 Set = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="What if this flag of `run` had been so?"),
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="What if this flag of `run` had been so?",
+        **options.AS_FILLED,
+    ),
 ]
 Config = Annotated[
-    str | None, typer.Option("--config", metavar="FILE", help="What if this had been the file?")
+    str | None,
+    typer.Option(
+        "--config", metavar="FILE", help="What if this had been the file?", **options.AS_FILLED
+    ),
 ]
 
 

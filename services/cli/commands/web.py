@@ -28,7 +28,12 @@ def web(
     ] = "127.0.0.1:8086",
     allow_host: Annotated[
         list[str] | None,
-        flag("allow-host", "A name that it may be opened under. Repeats.", metavar="NAME"),
+        flag(
+            "allow-host",
+            "A name that it may be opened under. Repeats.",
+            metavar="NAME",
+            **options.AS_FILLED,
+        ),
     ] = None,
     token_file: Annotated[
         str | None, _web_flag("token-file", "Let in whoever has the token in this file.", "FILE")

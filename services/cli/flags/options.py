@@ -1,7 +1,7 @@
 """The flags that several commands share."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from datetime import timedelta
 from inspect import Parameter, Signature, signature
@@ -11,16 +11,20 @@ import typer
 
 from services.cli.output.logs import LogFormat, LogLevel
 from services.cli.output.rows import Format
+from services.common.errors import SetupError
 from services.common.parsing import parse_switch, parse_text
 from services.common.run_options import DEFAULT_CLUSTER as DEFAULT_CLUSTER
 from services.common.run_options import DEFAULT_DATABASE as DEFAULT_DATABASE
 from services.common.times import parse_duration
+from services.common.webhook import URL_VARIABLE
 from services.providers.options import parse_wait
 
 T = TypeVar("T")
 Command = Callable[..., None]
 
 NAMESPACE, LEASE_NAME = "kube-system", "cluster-autoscaler"
+MAY_BE_EMPTY = ("TIDEMARK_JSON", URL_VARIABLE)
+"""A shell empties the first to switch it off. The second is reported, and stops no scaling."""
 
 
 def flag(name: str, help: str, **details: Any) -> Any:
@@ -103,6 +107,13 @@ def parse_filled(text: str) -> str:
     return text
 
 
+def refuse_empty_variables(environment: Mapping[str, str]) -> None:
+    """An empty Secret must not pass for the default: a new SQLite file, every group, or no TLS."""
+    for name, value in environment.items():
+        if name.startswith("TIDEMARK_") and name not in MAY_BE_EMPTY and not value.strip():
+            raise SetupError(f"The variable {name} is empty. Give it a value, or unset it.")
+
+
 AS_SPAN: dict[str, Any] = {"parser": checked(parse_span), "metavar": "DURATION"}
 AS_NAME: dict[str, Any] = {"parser": checked(parse_name), "metavar": "NAME"}
 AS_SWITCH: dict[str, Any] = {"parser": checked(parse_switch), "metavar": "true|false"}
@@ -119,13 +130,16 @@ DatabaseUrl = Annotated[
         "database",
         "sqlite:///FILE, postgresql://user:password@host/name, or an export to read.",
         metavar="URL",
+        **AS_FILLED,
     ),
 ]
 ClusterName = Annotated[str, flag("cluster", "This cluster's name in the database.", **AS_TEXT)]
 AllClusters = Annotated[
     bool, typed_flag("all-clusters", "Every cluster in the database.", metavar="")
 ]
-NatsUrl = Annotated[str | None, flag("nats", "nats://host:4222; several by commas.", metavar="URL")]
+NatsUrl = Annotated[
+    str | None, flag("nats", "nats://host:4222; several by commas.", metavar="URL", **AS_FILLED)
+]
 AsJson = Annotated[bool, flag("json", "Print JSON.", metavar="")]
 FormatFlag = Annotated[Format, typed_flag("format", "How to print.", metavar="table|csv|json")]
 LogFormatFlag = Annotated[LogFormat, flag("log-format", "json, text, or auto: text on a terminal.")]

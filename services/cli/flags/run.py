@@ -45,7 +45,7 @@ def run_options_from(
         str, flag("regional", "Discover groups in the whole region, not in one zone.", **AS_SWITCH)
     ] = "false",
     address: Annotated[
-        str, flag("address", "Where /metrics and /health-check are served.")
+        str, flag("address", "Where /metrics and /health-check are served.", **options.AS_FILLED)
     ] = RunOptions.address,
     leader_elect: Annotated[
         str, flag("leader-elect", "False promises that no other replica runs.", **AS_SWITCH)
@@ -80,7 +80,12 @@ def run_options_from(
     ] = "true",
     status_map: options.StatusMap = None,
     config: Annotated[
-        str | None, flag("config", "A YAML file of group settings. Edits take effect as it runs.")
+        str | None,
+        flag(
+            "config",
+            "A YAML file of group settings. Edits take effect as it runs.",
+            **options.AS_FILLED,
+        ),
     ] = None,
     grow_only_after: Annotated[
         timedelta,

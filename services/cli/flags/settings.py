@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args, get_origin
 import msgspec
 
 from events.settings import Settings
-from services.cli.flags.options import AS_DURATION, AS_OPTIONAL, AS_SWITCH, AS_WAIT, flag
+from services.cli.flags.options import AS_DURATION, AS_FILLED, AS_OPTIONAL, AS_SWITCH, AS_WAIT, flag
 from services.common.errors import SetupError
 from services.common.times import format_duration
 
@@ -46,9 +46,9 @@ def _parameter(field: msgspec.structs.FieldInfo) -> inspect.Parameter:
         default = format_duration(default)
         details = AS_WAIT if field.name.startswith(_WAITS) else AS_DURATION
     elif get_origin(kind) is tuple:
-        kind, default, details = list[str] | None, None, AS_OPTIONAL
+        kind, default, details = list[str] | None, None, AS_FILLED
     elif kind is str:
-        details = AS_OPTIONAL
+        details = AS_FILLED if default else AS_OPTIONAL
     option = flag(field.name.replace("_", "-"), meta.description, **details)
     return inspect.Parameter(
         field.name,

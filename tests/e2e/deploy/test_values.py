@@ -63,6 +63,8 @@ def test_the_chart_is_for_this_version():
         ({"services": {"roller": {"env": [PLAIN_ADDRESS]}}}, "Use notifications.urlSecret"),
         ({"traces": {"endpoint": "https://a:hunter2@b"}}, "Use traces.headersSecret"),
         ({"traces": {"endpoint": "collector:4317"}}, "must begin with http"),
+        ({"azure": {"resourceGroup": "prod\N{NO-BREAK SPACE}"}}, "azure.resourceGroup has a no-"),
+        ({"azure": {"tags": {"team": ""}}}, "azure.tags.team is empty"),
     ],
 )
 def test_a_mistake_is_refused_by_name(values, complaint):

@@ -87,7 +87,7 @@ def test_a_high_verbosity_is_debug(line):
         ("--min-replica-count=3", "unsafe"),
         ("--leader-elect-resource-lock=endpoints", "act together"),
         ("--scan-interval=10", "--scan-interval is not valid.*duration"),
-        ("--database= postgresql://me:hunter2@h/x", "no service of that name"),
+        ("--kubeconfig= postgresql://me:hunter2@h/x", "no service of that name"),
         ("--v=loud", "whole number"),
         ("--scan-interval", "needs a value"),
         ("--leader-elect false", "--flag=false"),

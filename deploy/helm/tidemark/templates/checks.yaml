@@ -8,6 +8,20 @@
 {{- fail "Set image.repository to where you pushed the image that deploy/Dockerfile builds." }}
 {{- end }}
 
+{{- /* These are names and addresses, which would otherwise match nothing without a word. */}}
+{{- range $section := list "aws" "azure" "gce" "externalgrpc" "clusterAPI" "cloudConfigs" "nodeGroups" "notifications" "traces" "web" }}
+{{- range $key, $value := get $.Values $section | default dict }}
+{{- if contains "\u00a0" (toJson $value) }}
+{{- fail (printf "%s.%v has a no-break space, as web pages do. Type the value again." $section $key) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- range $key, $value := (.Values.azure | default dict).tags }}
+{{- if not $value }}
+{{- fail (printf "azure.tags.%s is empty. Give the tag's value, or remove it." $key) }}
+{{- end }}
+{{- end }}
+
 {{- if eq .Values.mode "single" }}
 {{- if or $databases $buses }}
 {{- fail "mode=single runs on SQLite, and would ignore database and nats. Set mode=split." }}
