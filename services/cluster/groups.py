@@ -90,6 +90,11 @@ class GroupState:
     def is_growing(self) -> bool:
         return bool(self.coming or self.starting) or self.unfilled > 0
 
+    @property
+    def upcoming(self) -> int:
+        """How many nodes are on their way, whether or not their machines exist yet."""
+        return len(self.starting) + len(self.coming) + max(0, self.unfilled)
+
     @cached_property
     def template(self) -> NodeTemplate:
         return next_node(self.spec, self.record.learned)

@@ -9,6 +9,7 @@ from events.pod_roles import must_move
 from events.state import State
 from services.cluster.timers import group_setting
 from services.common.clock import Clock
+from services.scheduling.matching import ZONE
 
 CLOCK_SKEW = timedelta(minutes=5)
 """A machine and its node can be stamped by the API servers of two clusters."""
@@ -31,7 +32,7 @@ def node_of(state: State, machine: Machine) -> Node | None:
 
 def _name_different_zones(machine: Machine, node: Node) -> bool:
     """Where a provider ID has a zone in it, the instance's name may be unique only in that zone."""
-    ours, theirs = machine.zone, node.labels.get("topology.kubernetes.io/zone", "")
+    ours, theirs = machine.zone, node.labels.get(ZONE, "")
     are_named = f"/{ours}/" in machine.provider_id and f"/{theirs}/" in node.provider_id
     return bool(ours and theirs) and ours != theirs and are_named
 

@@ -7,10 +7,11 @@ DaemonSets. Only the nodes that run them show that they exist.
 from collections.abc import Sequence
 
 from events.pod_roles import must_move
-from events.shapes import Shape, Toleration
+from events.shapes import Shape
 from services.cluster.groups import GroupState
 from services.cluster.state import ClusterState
 from services.cluster.templates import ARRIVAL_GRACE
+from services.scheduling.matching import TOLERATES_ALL
 
 
 def common_daemons(cluster: ClusterState, group: GroupState) -> tuple[Shape, ...]:
@@ -75,7 +76,7 @@ def _on_any_node(daemon: Shape) -> Shape:
         daemon.namespace,
         daemon.labels,
         daemon.requests,
-        tolerations=(Toleration(operator="Exists"),),
+        tolerations=TOLERATES_ALL,
         priority=daemon.priority,
         controller=daemon.controller,
         host_ports=daemon.host_ports,

@@ -45,7 +45,7 @@ class Backlog:
         gangs: Container[GangRef | None],
     ) -> None:
         self._cluster, self._pods, self._gangs = cluster, pods, gangs
-        self._meter = _Meter(cluster, pods, gangs)
+        self._estimator = _StepEstimator(cluster, pods, gangs)
         self.taken = pods
         self.deferred: list[Pod] = []
         self.reserved = Counter[str]()
@@ -53,16 +53,13 @@ class Backlog:
         self.on_reserved: dict[str, Counter[str]] = {}
         """By group and by shape, the pods that those nodes are kept for."""
         self._waiting: set[str] = set()
-        if budget is not UNBOUNDED and not self._meter.is_within(min(budget)):
+        if budget is not UNBOUNDED and not self._estimator.is_within(min(budget)):
             self._split(budget)
 
     def _split(self, budget: StepBudget) -> None:
         self._keep_nodes_for_waiting(budget.waiting_pods)
-        judged, new, unplaceable = (
-            self._cluster.state.verdicts.unplaceable,
-            PodsByClass(),
-            PodsByClass(),
-        )
+        judged = self._cluster.state.verdicts.unplaceable
+        new, unplaceable = PodsByClass(), PodsByClass()
         for pod_class, pods in self._pods.items():
             for pod in pods:
                 if pod.name not in self._waiting:
@@ -96,7 +93,7 @@ class Backlog:
         """A purchase is taken or deferred whole, so that the room left for others is known."""
         for group in self._cluster.groups:
             for pods, nodes in self._purchases_of(group):
-                if (cost := self._meter.cost_of_all(pods, steps)) <= steps:
+                if (cost := self._estimator.cost_of_all(pods, steps)) <= steps:
                     steps -= cost
                     continue
                 deferred = [pod for each in pods.values() for pod in each]
@@ -107,7 +104,7 @@ class Backlog:
     def _purchases_of(self, group: GroupState) -> Iterator[tuple[PodsByClass, int]]:
         """The pods that wait for the group's next nodes, and their share of them. Latest first."""
         state, clock = self._cluster.state, self._cluster.clock
-        upcoming = len(group.starting) + len(group.coming) + max(0, group.unfilled)
+        upcoming = group.upcoming
         if not (promise := group.standing_promise(clock) if upcoming else None):
             return
         for purchase in reversed(state.purchases.by_group.get(group.name, ())):
@@ -136,7 +133,7 @@ class Backlog:
     ) -> list[tuple[PodClass, list[Pod]]]:
         """The end of the queue that the steps do not reach. One pod is always taken."""
         for place, (pod_class, pods) in enumerate(queue):
-            once, each = self._meter.cost_of(pod_class)
+            once, each = self._estimator.cost_of(pod_class)
             if once + each * len(pods) > steps:
                 count = (steps - once) // each if each else 0
                 count = max(count, 0 if place else 1 if each else len(pods))
@@ -145,7 +142,7 @@ class Backlog:
         return []
 
 
-class _Meter:
+class _StepEstimator:
     """What it would cost to find room for pending pods, worked out before any is placed."""
 
     def __init__(
@@ -188,7 +185,7 @@ class _Meter:
             else:
                 once += simulation.steps_a_search(pod_class, len(self._cluster.state.nodes))
             if claims := pod_class.claims:
-                simulation.survey_devices(pod_class)
+                simulation.charge_for_devices(pod_class)
                 for selector in () if claims.problem else claims.ask.selectors - self._selectors:
                     self._selectors.add(selector)
                     once += selector.steps * self._unbuilt_devices

@@ -98,7 +98,7 @@ class Simulation:
         filters = 0 if is_plain else len(self._prefilters[pod_class].filters)
         return (1 + filters) * (STEPS_A_SEARCH + rows // ROWS_A_STEP)
 
-    def survey_devices(self, pod_class: PodClass) -> None:
+    def charge_for_devices(self, pod_class: PodClass) -> None:
         """Spend the steps that it takes to try the class's claims on the nodes that exist."""
         if pod_class.claims:
             self._devices().pay_for(pod_class.claims)

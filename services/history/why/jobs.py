@@ -22,9 +22,9 @@ def say_partly_served(inquiry: Inquiry, pod: Pod, answer: Answer) -> None:
         count = sum(node.name in nodes for _, node in group.registered)
         purchases = state.purchases.by_group.get(group.name, ())
         if group.is_growing and (promise := group.standing_promise(cluster.clock)):
-            coming = len(group.coming) + len(group.starting) + max(0, group.unfilled)
             bought = sum(each.machines for each in purchases if pod.shape in each.pods)
-            count, promised = count + min(coming, bought), promised + promise.pods.get(pod.shape, 0)
+            count += min(group.upcoming, bought)
+            promised += promise.pods.get(pod.shape, 0)
         if count:
             price = machine_price(group)
             machines, cost = machines + count, cost + count * price.amount

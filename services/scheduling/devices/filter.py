@@ -71,9 +71,9 @@ class DeviceFilter:
                 self._compiled.add(selector.expression)
                 self.ledger.steps += selector.steps_to_compile
         if not claims.problem:
-            self._pay_for_survey(claims.ask)
+            self._charge_for(claims.ask)
 
-    def _pay_for_survey(self, ask: Ask) -> None:
+    def _charge_for(self, ask: Ask) -> None:
         if ask not in self._charged:
             self._charged.add(ask)
             self.ledger.steps += self._device_fits.findings(ask).steps
@@ -100,7 +100,7 @@ class DeviceFilter:
         return OpenDomains(codes, np.append(verdicts > 0, False))
 
     def _first_verdicts(self, ask: Ask) -> tuple[Usage, NDArray[np.int8]]:
-        self._pay_for_survey(ask)
+        self._charge_for(ask)
         return self._inventory.network.usage, self._device_fits.findings(ask).fits.astype(np.int8)
 
     def _codes(self, by_identity: bool) -> tuple[DeviceCodes, Numbers]:
