@@ -146,6 +146,7 @@ class Roll(Value, frozen=True):
     paused_at: datetime | None = None
     lent: int = 0
     """Surge machines that joined the floor while the roll stood by, and that are still there."""
+    hindered_at: datetime | None = None
 
 
 class AbortedRoll(Value, frozen=True):
@@ -169,7 +170,7 @@ def fold_roll(roll: Roll | None, event: RollEvent, at: datetime) -> Roll | None:
             phase = RollPhase.RUNNING if roll.phase is RollPhase.HALTED else roll.phase
             return Roll(roll.start, roll.started_at, revision, at, phase, paused_at=roll.paused_at)
         case RollHindered(by=hindrance):
-            return replace(roll, hindrance=hindrance)
+            return replace(roll, hindrance=hindrance, hindered_at=at)
         case RollCrowdedOut():
             return replace(roll, crowded_out_at=at, lent=0)
         case RollPaused():

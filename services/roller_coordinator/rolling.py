@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from events.entries import Event
 from events.groups import MachinePhase
 from events.intents import ClaimKind
+from events.reasons import NoRoom
 from events.rolls import (
     Delay,
     Delayed,
@@ -24,6 +25,7 @@ from events.rolls import (
 from events.state import State
 from services.cluster.ownership import nodes_of
 from services.cluster.state import ClusterState
+from services.cluster.timers import setting_of
 from services.common.clock import Clock
 from services.disruption.objections import Moment, group_objection
 from services.disruption.rules import Method
@@ -32,7 +34,7 @@ from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.daemons import PendingDaemons
 from services.roller_coordinator.halts import clean_up, failure_of, release_claims
 from services.roller_coordinator.progress import RollProgress, progress_of
-from services.roller_coordinator.steps import RollStepPlanner
+from services.roller_coordinator.steps import SURGE_RETRY, RollStepPlanner
 
 
 def advance_roll(context: RollContext, name: str) -> Iterator[Event]:
@@ -84,6 +86,8 @@ def _continue(
         yield RollHalted(name, roll_id, failure)
     elif windows and not any(window.is_open(context.clock) for window in windows):
         yield from _stand_by(roll, progress, name, Delayed(Delay.OUTSIDE_WINDOW))
+    elif _is_surge_futile(context, roll, progress, policy):
+        yield from _stand_by(roll, progress, name, roll.hindrance)
     else:
         step = RollStepPlanner(context, roll, progress, policy).take()
         is_stuck = step.hindrance and not (step.events or _awaits_surge(roll, progress))
@@ -130,6 +134,21 @@ def _end_for_daemon_sets(
         return RollEnded(start.group, start.id, aborted=True)
     is_needed = pending.crowded(member.machine for member in progress.old)
     return None if is_needed else RollEnded(start.group, start.id)
+
+
+def _is_surge_futile(
+    context: RollContext, roll: Roll, progress: RollProgress, policy: RollPolicy
+) -> bool:
+    """Whether a pod has had no room for longer than any node that could take it needs to come."""
+    state, blocker = context.state, roll.hindrance
+    if not (isinstance(blocker, NoRoom) and roll.hindered_at and blocker.pod in state.pods):
+        return False
+    if _have_more_nodes_aged(context, roll, progress, policy):
+        return False
+    surge, _ = policy.surge_and_unavailable(progress.needed)
+    patience = setting_of(state.groups[roll.start.group], state.settings, "max_node_provision_time")
+    since = roll.hindered_at + patience
+    return surge > 0 and context.clock.reached(since) and context.clock.within(SURGE_RETRY, since)
 
 
 def _awaits_surge(roll: Roll, progress: RollProgress) -> bool:

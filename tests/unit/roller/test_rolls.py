@@ -10,7 +10,7 @@ from events.intents import (
     RemovalRequested,
 )
 from events.outcomes import Held, RemovalAborted
-from events.reasons import PodBlocks, PodRule, Unneeded
+from events.reasons import NoRoom, PodBlocks, PodRule, Unneeded
 from events.rolls import Delay, Delayed, RollPhase
 from services.app.roll_status import roll_statuses
 from services.roller_coordinator import requests
@@ -352,6 +352,16 @@ def test_a_useless_surge_is_given_back_if_the_maximum_leaves_no_launch_for_each_
 
     assert len(cluster.run().intent.claims) == kept
     assert (cluster.most, cluster.gone) == (3, [])
+
+
+def test_a_surge_is_not_held_for_a_pod_that_fits_no_new_node():
+    cluster = outdated(nodes=2, pod=shape(cpu=5))
+    assert cluster.run(minutes(15)).intent.claimed == 1
+
+    assert (cluster.run(minutes(5)).intent.claimed, cluster.gone) == (0, [])
+    assert isinstance(cluster.run(minutes(50)).intent.roll.hindrance, NoRoom)
+    assert cluster.run(minutes(10)).intent.claimed == 1
+    assert cluster.most == 3
 
 
 def test_an_old_machine_whose_node_was_just_deleted_gets_time_to_register_again():
