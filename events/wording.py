@@ -110,6 +110,8 @@ def explain_removal(reason: reasons.RemovalReason, node: str = "it") -> str:
 
 
 def explain_withdrawal(reason: reasons.WithdrawalReason) -> str:
+    if reason == reasons.Closed(reasons.Closure.AT_MAXIMUM):
+        return "the group's maximum was lowered before the provider was asked"
     if isinstance(reason, reasons.Closed):
         return f"order {reason.detail} closed the group before the provider was asked"
     return explain_failure(reason)

@@ -17,7 +17,7 @@ from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock, Memo
 from services.decider import workloads
 from services.decider.demand import Demand
-from services.decider.failures import back_offs, withdrawals
+from services.decider.failures import back_offs, withdrawals, withdrawals_over_maximums
 from services.decider.hints.pods import review_hints
 from services.decider.learning import boot_times, learned_templates, price_changes
 from services.decider.moves.progress import next_steps
@@ -90,7 +90,7 @@ class Decider:
             failures = [*back_offs(cluster), *refusals(cluster, demand)]
         learned = learned_templates(cluster)
         yield [*learned, *failures, *creation_back_offs(cluster), *new_notices(cluster)]
-        yield raise_to_minimums(cluster)
+        yield withdrawals_over_maximums(cluster) or raise_to_minimums(cluster)
         yield evacuation.claims() if evacuation else ()
         requests = _request_steps(cluster, demand, self._option_cache)
         yield next(requests, ())

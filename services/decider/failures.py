@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from events.intents import FloorLowered
 from events.orders import HANDS_OFF
-from events.reasons import Failure, LaunchFailed, Mismatch, NodeLost, TimedOut
+from events.reasons import Closed, Closure, Failure, LaunchFailed, Mismatch, NodeLost, TimedOut
 from events.state import State
 from events.verdicts import GroupBackedOff
 from services.cluster.groups import GroupState
@@ -44,6 +44,20 @@ def withdrawals(cluster: ClusterState) -> list[FloorLowered]:
         if amount > 0 and not group_objection(cluster, group.spec, EVERY, Moment.START):
             assert back_off.cause is not None and not isinstance(back_off.cause, Mismatch)
             events.append(FloorLowered(group.name, floor, floor - amount, back_off.cause))
+    return events
+
+
+def withdrawals_over_maximums(cluster: ClusterState) -> list[FloorLowered]:
+    """What a lowered maximum keeps from being sent would time out, and back the group off."""
+    events = []
+    for group in cluster.groups:
+        intent = group.intent
+        excess = intent.desired - max(group.spec.max_size, intent.count)
+        if excess <= 0 or intent.unsettled:
+            continue
+        if (unsent := min(excess, group.unfilled - intent.claimed)) > 0:
+            why = Closed(Closure.AT_MAXIMUM)
+            events.append(FloorLowered(group.name, intent.floor, intent.floor - unsent, why))
     return events
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from events.groups import LaunchFailure, MachinePhase, Veto, VetoKind
 from events.intents import FLOOR, NOBODY, FloorLowered, FloorRaised, RemovalRequested
 from events.observations import Problem
-from events.reasons import Filter, MachinesArrived, Mismatch, NodeLost, TimedOut
+from events.reasons import Closed, Closure, Filter, MachinesArrived, Mismatch, NodeLost, TimedOut
 from events.shapes import Taint
 from events.verdicts import GroupBackedOff, ShapeRefused
 from tests.unit.builders import Cluster, minutes, of_kind, resources, seconds, selector, shape
@@ -32,6 +32,24 @@ def test_a_failure_moves_demand_and_withdraws_what_never_came(fail):
     fail(cluster)
 
     assert cluster.floors() == {"a": 0, "b": 1}
+
+
+def test_what_a_lowered_maximum_keeps_from_being_sent_is_withdrawn_with_no_back_off():
+    cluster = grown_with_a_fallback()
+    cluster.change("groups", "a", max_size=0)
+
+    said = cluster.settle()
+
+    assert of_kind(said, FloorLowered) == [FloorLowered("a", 1, 0, Closed(Closure.AT_MAXIMUM))]
+    assert (cluster.floors(), of_kind(said, GroupBackedOff)) == ({"a": 0, "b": 1}, [])
+
+
+def test_a_lowered_maximum_withdraws_nothing_that_was_sent():
+    cluster = grown_with_a_fallback()
+    cluster.resize()
+    cluster.change("groups", "a", max_size=0)
+
+    assert cluster.floors() == {"a": 1, "b": 0}
 
 
 def test_a_failure_from_before_first_sight_backs_nothing_off():
