@@ -23,6 +23,9 @@ SKUS = {"api-version": "2021-07-01"}
 MONITOR = {"api-version": "2022-10-01"}
 WITH_STATE = COMPUTE | {"$expand": "instanceView"}
 
+REFILL_S = 60
+"""Azure refills a throttled bucket once a minute."""
+
 _BUSY = ("AnotherOperationInProgress", "ConflictingConcurrentWriteNotAllowed", "RetryableError")
 _NO_CAPACITY = ("AllocationFailed", "AllocationRequest", "SkuNotAvailable")
 
@@ -93,9 +96,13 @@ class Azure:
 
     async def scale_set(self, name: str) -> ScaleSet | None:
         """One scale set may be asked for only 12 times a minute. Past that, the list answers."""
+        bucket = self._bucket("set", name)
+        # Waiting for each next token would leave no read fresh enough to base a write on.
+        if bucket.was_throttled_within(REFILL_S) and name in (listed := await self.scale_sets()):
+            return listed[name]
         try:
             request = Request("GET", self._url(name), COMPUTE)
-            return _scale_set(await self._bucket("set", name).read(request, msgspec.Raw))
+            return _scale_set(await bucket.read(request, msgspec.Raw))
         except AzureError as error:
             if error.throttled and name in (listed := await self.scale_sets()):
                 return listed[name]

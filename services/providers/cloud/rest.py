@@ -109,6 +109,10 @@ class Rest:
         """Send it once, unless the event loop's clock is past `by`."""
         return await self._call(request, by)
 
+    def was_throttled_within(self, seconds: float) -> bool:
+        """Whether reads have been made to wait that lately."""
+        return self._throttled_for_s(False) > -seconds
+
     async def _call(self, request: Request, by: float | None) -> Response:
         # Links come from replies, and the token must not follow one to another host.
         if _origin(request.url) not in self._origins:

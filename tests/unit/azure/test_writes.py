@@ -9,7 +9,7 @@ from events.groups import VetoKind
 from services.providers.azure.lookups import READ_AUTOSCALE, READ_UPGRADES
 from services.providers.protocol import Deletion, Queued, Refused, Unavailable
 from tests.fakes.azure import Shortage
-from tests.fakes.cloud import Cause, Launches
+from tests.fakes.cloud import Cause, Launches, Pace
 from tests.unit.azure.helpers import connect, write
 
 
@@ -287,6 +287,20 @@ async def test_reads_go_on_past_a_scale_sets_own_limit(cloud):
     counts = {(await provider.read("web")).group.count for _ in range(40)}
 
     assert counts == {1} and cloud.manager.calls["list_sets"]
+
+
+async def test_reads_do_not_wait_for_each_next_token_of_a_throttled_scale_set(cloud):
+    cloud.pace = Pace()
+    cloud.add_group("web", 1)
+    provider = connect(cloud)
+    for _ in range(40):
+        await provider.read("web")
+    began = cloud.loop.time()
+
+    for _ in range(5):
+        await provider.read("web")
+
+    assert cloud.loop.time() - began < 1
 
 
 async def test_one_scale_sets_throttled_writes_do_not_stop_anothers(cloud):
