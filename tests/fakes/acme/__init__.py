@@ -9,7 +9,7 @@ from tests.fakes.cloud import Cause, FakeCloud, FakeGroup, FakeMachine
 class Acme(FakeCloud):
     """A request is `("list",)`, or a conditional `("set", group, before, after, machine)`."""
 
-    writes = guarded_writes = ("set",)
+    writes = ("set",)
     _made = 0
 
     def new_group(self, short_name, **fields):
@@ -22,6 +22,9 @@ class Acme(FakeCloud):
 
     def write_in(self, request):
         return "set" if request[0] == "set" else ""
+
+    def guards(self, write, group):
+        return True
 
     def provider(self, transport, context):
         return AcmeProvider(partial(_call, transport))

@@ -30,7 +30,6 @@ DISCOVERY_FLAG = "label:" + ",".join(map("=".join, DISCOVERY.items()))
 
 class FakeAzure(FakeCloud):
     writes = ("update", "delete")
-    guarded_writes = ("update",)
     counts_excess = True
     disk_zone = "topology.disk.csi.azure.com/zone"
     zones = tuple(f"{LOCATION}-{number}" for number in (1, 2, 3))
@@ -167,6 +166,14 @@ class FakeAzure(FakeCloud):
         for vm in staying:
             self.end(vm, cause)
         self.set_count(group, count)
+
+    def end(self, vm, cause):
+        vm.chosen = cause is Cause.CHOSEN
+        super().end(vm, cause)
+
+    def guards(self, write, group):
+        """The ETag misses a deletion for which the capacity is yet to fall."""
+        return write == "update" and group.capacity == group.desired
 
     def evict(self, vm):
         if not vm.group.deallocates:

@@ -53,7 +53,8 @@ class ScaleSet(FakeGroup):
 
     @property
     def capacity(self):
-        return self.desired + (len(self.machines) - len(self.counted)) * self.lowers_late
+        deleted = sum(each.going and not each.chosen for each in self.machines.values())
+        return self.desired + deleted * self.lowers_late
 
     @property
     def size(self):
@@ -74,6 +75,8 @@ class Vm(FakeMachine):
     instance_id: str = ""
     uid: str = ""
     size: str = ""
+    chosen: bool = False
+    """It goes because the capacity fell, which then does not fall again."""
     deallocated: bool = False
     update_failed: bool = False
 

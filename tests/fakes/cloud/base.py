@@ -21,8 +21,6 @@ class FakeCloud(ABC):
 
     writes = ()
     """Each name that `write_in` can return."""
-    guarded_writes = ()
-    """Those that carry a precondition, so that no race excuses them."""
     disk_zone = ZONE
     """The label under which the cloud's storage driver repeats a node's zone."""
     zones = ("zone-a", "zone-b", "zone-c")
@@ -134,6 +132,10 @@ class FakeCloud(ABC):
         self.change(group, revision=group.revision + 1, rolling=True)
         if step_s is not None:
             self.later(step_s, self._roll_on, group, step_s)
+
+    def guards(self, write, group):
+        """Whether the write carries a precondition, so that no race excuses it."""
+        return False
 
     def reconcile(self, group):
         while len(group.counted) < group.desired:

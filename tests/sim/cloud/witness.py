@@ -95,7 +95,7 @@ class Witness:
         others = (at for by, at in self._changed_at[group.name].items() if by is not call.process)
         blind_s = self.cloud.pace.lag_s + LATE_S
         raced = caller.is_late or any(not self._referee.knew(call, at + blind_s) for at in others)
-        if raced and call.write not in self.cloud.guarded_writes:
+        if raced and not self.cloud.guards(call.write, group):
             self._referee.tally["races with no precondition"] += 1
             return None
         return call

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 
 from events.rolls import RollPhase
 from services.roller_coordinator import requests
+from services.roller_coordinator.holds import RUNAWAY_ROLLER
 from tests.fakes.cloud import Cause, Launches, Pace
 from tests.sim.cloud import outages
 from tests.sim.cloud.rolls import AGE, RESCUE_S, roll_tags, unfinished_rolls
@@ -101,7 +102,7 @@ class CloudWorld:
                 machine.protected = False
             self.cloud.change(group)
             for turn in (1, 2, 3):
-                self.sim.loop.after(turn * RESCUE_S, self._resume_roll, group.name)
+                self.sim.loop.after(turn * RESCUE_S, self._rescue, group.name)
 
     def leftovers(self):
         def is_due(name):
@@ -147,8 +148,13 @@ class CloudWorld:
 
         self.sim.during(assign, value, usual, longest_s)
 
-    def _resume_roll(self, name):
+    def _rescue(self, name):
         intent = self.sim.auditor.state.intents.get(name)
         if intent and intent.roll and intent.roll.phase is not RollPhase.RUNNING:
             self._operator.ask(name, requests.resume_roll)
+            self.sim.allow_time()
+        if intent and RUNAWAY_ROLLER in intent.holds:
+            # A person's edits can earn this hold. Below the maximum it ends after half an hour.
+            group = self.cloud.groups[name]
+            self.cloud.change(group, max_size=max(group.max_size, group.desired + 1))
             self.sim.allow_time()

@@ -197,6 +197,9 @@ class Requests(OptionalApiFeature):
                     self.sim.referee.tally[kind_of(entry.event)] += 1
                 case FloorRaised(reasons=reasons):
                     shapes = (s for r in reasons if isinstance(r, PodsPending) for s in r.pods)
+                    # A pod that has started has used its room, and needs more if its node goes.
+                    started = {pod.shape for pod in state.pods.values() if pod.node}
+                    shapes = (each for each in shapes if each not in started)
                     for shape in filter(None, map(state.shapes.get, shapes)):
                         life = lives.get(name := shape.shape.provisioning_request)
                         if life and life.holds_room:
