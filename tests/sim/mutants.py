@@ -17,7 +17,7 @@ def _altered(module, name, alter):
     return module, name, lambda *args, **fields: alter(make(*args, **fields))
 
 
-def _blind(module, name, **blanks):
+def blind(module, name, **blanks):
     """The facts of this class lose these fields as they are read from the wire."""
     return _altered(module, name, lambda fact: replace(fact, **blanks))
 
@@ -31,19 +31,19 @@ def _without_zone(volume):
 
 
 MUTANTS = {
-    "anti-affinity": _blind(shapes, "Shape", anti_affinity=()),
-    "affinity": _blind(shapes, "Shape", affinity=()),
-    "spread": _blind(shapes, "Shape", spread=()),
-    "ports": _blind(shapes, "Shape", host_ports=()),
+    "anti-affinity": blind(shapes, "Shape", anti_affinity=()),
+    "affinity": blind(shapes, "Shape", affinity=()),
+    "spread": blind(shapes, "Shape", spread=()),
+    "ports": blind(shapes, "Shape", host_ports=()),
     "memory": _altered(shapes, "Shape", _without_memory),
     "volume-zones": _altered(storage, "Volume", _without_zone),
-    "attach-limits": _blind(storage, "AttachLimits", by_driver={}),
-    "device-claims": _blind(shapes, "Shape", device_claims=()),
-    "declared-devices": _blind(templates, "Template", devices=()),
+    "attach-limits": blind(storage, "AttachLimits", by_driver={}),
+    "device-claims": blind(shapes, "Shape", device_claims=()),
+    "declared-devices": blind(templates, "Template", devices=()),
     "awaited-slices": (readiness, "awaited_drivers", lambda *_: []),
     "new-nodes": (template_nodes, "mismatch", lambda *_: None),
     "last-replica": (LocalVolumes, "keeping", lambda *_: None),
-    "deleted-nodes": _blind(nodes, "Node", deleting=False),
+    "deleted-nodes": blind(nodes, "Node", deleting=False),
 }
 
 

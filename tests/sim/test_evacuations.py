@@ -1,10 +1,12 @@
 """Orders that remove nodes, through the real actuator, with crashes, restores and cancellations."""
 
 import random
+from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
-from events.intents import NOBODY, FloorLowered
+from events.intents import NOBODY, FloorLowered, RemovalRequested
 from events.outcomes import DrainStarted, RemovalAborted
 from events.reasons import Verb
 from services.actuator.outage.memory import OutageMemory
@@ -12,18 +14,23 @@ from services.actuator.removal import checks
 from services.actuator.sizing import resizer
 from services.cluster import health
 from services.cluster.evacuations import closing_order
-from services.decider.evacuations import EvacuationPlan
+from services.cluster.readiness import WARNINGS
+from services.decider import repair
+from services.decider.evacuations import EvacuationPlan, plan
 from services.disruption.breadth import Breadth
 from services.disruption.drains import DrainSimulation
+from services.providers.clusterapi import groups
 from services.sandbox.clusterapi.api import MAX_SIZE, MIN_SIZE
 from tests.sim.checks.drains import STALE_S
 from tests.sim.checks.violation import Violation
 from tests.sim.faults import set_database_down
-from tests.sim.features.evacuations import Evacuations
+from tests.sim.features.evacuations import ZONE, Evacuations
 from tests.sim.fleet import EMBEDDED, SPLIT
 from tests.sim.kube.soft_taints import leaving_on
+from tests.sim.mutants import blind
 from tests.sim.test_availability import story
 from tests.sim.test_lost_orders import order_unled_and_restore
+from tests.sim.test_placement import label_zone
 from tests.sim.test_safeguards import always
 from tests.sim.world import POOL
 
@@ -168,6 +175,77 @@ def retired_while_the_provider_is_to_replace_a_node():
         assert told.idle in told.storage["nodes"]
 
 
+def closed_at_its_minimum_and_then(ail):
+    """The provider would replace the ailing machine, perhaps in the zone that is to be emptied."""
+
+    def prepare(told):
+        label_zone(told, "west", told.storage["nodes"])
+        label_zone(told, "east", told.busy[:1])
+        policy = {"repair": "true", "repair-after": "10s", "replace-interrupted": "true"}
+        annotations = {f"tidemark.dev/{key}": value for key, value in policy.items()}
+        told.edit_group(metadata={"annotations": annotations | {MIN_SIZE: "3"}})
+        patience = timedelta(seconds=10)
+        told.fleet.settings = replace(told.fleet.settings, max_node_provision_time=patience)
+
+    with story(EMBEDDED, prepare) as told:
+        people_of(told).command(Verb.EVACUATE, f"{ZONE}=east")
+        told.wait_for(lambda: told.sim.auditor.state.evacuations.standing, within_s=5)
+        ail(told)
+        told.wait(30)
+
+        assert not told.logged(RemovalRequested)
+
+
+def closed_before_a_node_fails():
+    closed_at_its_minimum_and_then(lambda told: told.sim.cluster.set_ready(told.idle, False))
+
+
+def closed_before_a_node_is_lost():
+    def lose(told):
+        told.sim.demand.scale("small", 0)
+        told.storage.delete("nodes", told.idle)
+
+    closed_at_its_minimum_and_then(lose)
+
+
+def closed_before_the_cloud_warns_of_a_node():
+    warned = {"spec": {"taints": [{"key": WARNINGS[0], "effect": "NoSchedule"}]}}
+    closed_at_its_minimum_and_then(lambda told: told.storage.patch("nodes", told.idle, warned))
+
+
+def evacuated_from_a_dead_and_undeclared_zone():
+    """Only ready nodes teach a group's zones, so its next node seems to come up in the west."""
+
+    def prepare(told):
+        label_zone(told, "west", told.busy)
+        label_zone(told, "east", [told.idle])
+        told.sim.cluster.set_ready(told.idle, False)
+
+    with story(EMBEDDED, prepare) as told:
+        people_of(told).command(Verb.EVACUATE, f"{ZONE}=east")
+        told.wait_for(lambda: told.idle not in told.storage["nodes"], within_s=90)
+        need_red(told)
+        told.wait(20)
+
+        assert told.count() == 2
+
+
+def evacuated_from_an_empty_groups_domain():
+    def prepare(told):
+        label_zone(told, "east", told.busy[:1])
+        add_blue(told)
+        placed = {"spec": {"template": {"spec": {"failureDomain": "east"}}}}
+        told.storage.patch("machinedeployments", "default/blue", placed)
+
+    with story(EMBEDDED, prepare) as told:
+        people_of(told).command(Verb.EVACUATE, f"{ZONE}=east")
+        told.wait_for(lambda: told.sim.auditor.state.evacuations.standing, within_s=5)
+        told.sim.demand.add("batch", 1, pool="batch")
+        told.wait(20)
+
+        assert told.count(1) == 0
+
+
 def removed_from_a_full_cluster():
     with story(EMBEDDED) as told:
         told.sim.demand.add("large", 0, cpu="3")
@@ -201,6 +279,11 @@ SAFEGUARDS = [
     (annotated_before_an_outage, OutageMemory, "_lost_closures", always(())),
     (annotated_before_the_database_is_emptied, OutageMemory, "_lost_closures", always(())),
     (retired_while_the_provider_is_to_replace_a_node, checks, "closing_order", always(None)),
+    (closed_before_a_node_fails, repair, "closing_order", always(None)),
+    (closed_before_a_node_is_lost, repair, "closing_order", always(None)),
+    (closed_before_the_cloud_warns_of_a_node, repair, "closing_order", always(None)),
+    (evacuated_from_a_dead_and_undeclared_zone, plan, "strays_into", always(False)),
+    (evacuated_from_an_empty_groups_domain, *blind(groups, "Group", failure_domain="")),
     (removed_from_a_full_cluster, DrainSimulation, "add", always(None)),
     (mistyped, Breadth, "is_refused", always(False)),
 ]
