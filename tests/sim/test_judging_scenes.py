@@ -1,11 +1,17 @@
 """Scenes that judge their own outcome. Each must fail with its safeguard off."""
 
+import dataclasses
 from functools import partial
+from unittest.mock import AsyncMock
 
 import pytest
 from msgspec.structs import replace
 
+from services.actuator.removal.checks import RemovalChecks
+from services.actuator.removal.deleter import Deleter
+from services.actuator.removal.drainer import Drainer
 from services.cluster import membership
+from services.disruption import rules
 from services.kube import nodes
 from services.providers.aws import steering
 from services.providers.clusterapi import variants
@@ -14,12 +20,15 @@ from services.scheduling.snapshot import Snapshot
 from tests.fakes.rollers.asg_roller import TAG
 from tests.sim import scenes
 from tests.sim import test_clusterapi as clusterapi
+from tests.sim import test_devices as devices
+from tests.sim import test_scale_down as scale_down
+from tests.sim import test_service as service
 from tests.sim import test_untidy_clusters as untidy
 from tests.sim.aws.rolls import TAGGED
 from tests.sim.aws.shop import open_shop
 from tests.sim.checks.violation import Rule, Violation
 
-_Node = nodes.Node
+_Node, _companions = nodes.Node, Deleter._companions
 ANNOTATED = {"metadata": {"annotations": {f"{api.OPENSHIFT_GROUP}/delete-machine": "true"}}}
 
 
@@ -58,6 +67,11 @@ def another_roller_cuts_the_count_of_a_full_group():
 
 def never(*_):
     return None
+
+
+def whatever_the_minimum(deleter, own, reading):
+    group = replace(reading.group, min_size=0)
+    return _companions(deleter, own, dataclasses.replace(reading, group=group))
 
 
 def pools_with(kind):
@@ -104,6 +118,30 @@ SAFEGUARDS = OWN_SCENES | {
             clusterapi.test_no_node_is_marked_while_openshift_might_prefer_a_busy_one, ANNOTATED
         ),
         (variants, "other_machine_veto", never),
+    ),
+    "the rule for a workload's only ready pod": (
+        service.test_a_move_leaves_a_single_pod_alone,
+        (rules, "is_only_ready", never),
+    ),
+    "no drain while claims cannot be read": (
+        devices.test_no_claimant_is_moved_while_claims_are_forbidden_and_one_is_afterwards,
+        (rules, "needs_devices", never),
+    ),
+    "the fresh read of claims": (
+        devices.test_a_pod_whose_template_has_gone_unseen_is_not_evicted,
+        (RemovalChecks, "claims_are_logged", AsyncMock()),
+    ),
+    "the rules for a newcomer": (
+        partial(scale_down.test_a_job_that_lands_late_and_runs_on_keeps_its_node, "drain_started"),
+        (RemovalChecks, "objection_to", never),
+    ),
+    "one eviction for a pod that comes back": (
+        scale_down.test_a_pod_that_comes_back_after_its_eviction_is_not_evicted_again,
+        (Drainer, "_check_for_returns", never),
+    ),
+    "a batch within the minimum": (
+        scale_down.test_a_batch_stops_at_a_minimum_that_has_risen,
+        (Deleter, "_companions", whatever_the_minimum),
     ),
 }
 
