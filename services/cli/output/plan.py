@@ -42,7 +42,7 @@ def _say_groups(plan: Plan) -> None:
         for name, each in changed.items()
     ]
     say_table(("GROUP", "NODES", "PRICE/HOUR", "CHANGE/HOUR"), rows)
-    if plan.hourly_cost.price_is_estimated:
+    if any(each.price_is_estimated for each in changed.values()):
         say(ESTIMATED)
     if committed := [name for name, each in plan.groups.items() if each.is_committed]:
         say(f"What is already paid for in {listed(committed)} is left out of the costs.")
