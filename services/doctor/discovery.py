@@ -9,6 +9,7 @@ from events.devices import NamedDeviceSet, ResourceSlice
 from events.groups import Group
 from events.orders import PAUSED
 from events.state import State
+from events.wording import counted
 from services.cluster.ownership import node_of
 from services.common.findings import DoctorFinding, Level
 from services.common.run_options import RunOptions
@@ -99,9 +100,9 @@ def _describe(state: State, name: str, group: Group) -> DoctorFinding:
         return DoctorFinding(
             "discovery",
             Level.WARNING,
-            f"None of the {len(machines)} machines of {name} has a node in this cluster. "
+            f"{name} has {counted(len(machines), 'machine')}, and no node in this cluster. "
             "Unless one joins, the group is set aside.",
             "Check --kubeconfig, or narrow --node-group-auto-discovery to this cluster.",
         )
-    sizes = f"{group.count} machines, from {group.min_size} to {group.max_size}"
+    sizes = f"{counted(group.count, 'machine')}, from {group.min_size} to {group.max_size}"
     return DoctorFinding("discovery", Level.OK, f"{name}: {sizes}.")

@@ -8,7 +8,7 @@ from events.shapes import Taint
 from events.state import State
 from services.common.clock import Clock
 from services.doctor.checks import is_base
-from services.doctor.discovery import check_patterns, check_tags
+from services.doctor.discovery import check_discovery, check_patterns, check_tags
 from services.doctor.permissions import scale_to_zero_needs
 from services.doctor.prices import check_prices
 from services.doctor.templates import check_templates
@@ -144,6 +144,20 @@ async def test_a_workload_is_written_only_where_its_hpa_has_opted_in(flags, opte
     needs = await scale_to_zero_needs(parse(flags)[0], Kube(Server()))
 
     assert [need.verbs for need in needs] == verbs
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"), [(1, "a: 1 machine, from 0"), (0, "a has 1 machine, and no node in this")]
+)
+def test_a_groups_only_machine_is_counted_in_the_singular(nodes, words):
+    cluster = Cluster()
+    cluster.group(nodes=nodes)
+    if not nodes:
+        cluster.machine()
+
+    [finding] = check_discovery(parse("run"), cluster.state, {})
+
+    assert words in finding.message
 
 
 def test_a_name_in_the_settings_file_that_matches_no_group_is_pointed_out():
