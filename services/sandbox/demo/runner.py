@@ -137,6 +137,8 @@ def _print_invitation(console: Console, kubeconfig: Path) -> None:
 
 
 def _print_afterword(console: Console) -> None:
-    console.print(f"\nEvery decision is kept in {FOLDER / DATABASE}:")
-    for command in ("events", "status"):
+    console.print(
+        f"\nEvery decision is kept in {FOLDER / DATABASE}. In a clone, put `uv run` first:"
+    )
+    for command in ("history", "events", "web"):
         console.print(f"  tidemark {command} {DATABASE_FLAG}", soft_wrap=True)
