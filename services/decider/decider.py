@@ -33,7 +33,7 @@ from services.decider.steps import USUAL, StepBudget
 if TYPE_CHECKING:
     from services.decider.evacuations import EvacuationPlan
 
-LOGIC = 7
+LOGIC = 8
 """Raised whenever the same log could lead to a different decision."""
 
 NEEDED_TO_GROW = ("pods", "nodes", "daemon_sets", "groups")

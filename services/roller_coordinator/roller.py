@@ -10,7 +10,7 @@ from services.roller_coordinator.context import RollContext
 from services.roller_coordinator.holds import expire_claims, review_holds
 from services.roller_coordinator.rolling import advance_roll
 
-LOGIC = 6
+LOGIC = 7
 
 
 class Roller:
