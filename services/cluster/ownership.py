@@ -37,6 +37,18 @@ def _name_different_zones(machine: Machine, node: Node) -> bool:
     return bool(ours and theirs) and ours != theirs and are_named
 
 
+def belongs_to_namesake(state: State, machine: Machine, node: Node) -> bool:
+    """Whether the node is known to be another machine's, whose provider ID only ends alike."""
+    ours, theirs = (each.provider_id.lower().split("/") for each in (machine, node))
+    # A spelling that only leaves a part out, such as the zone, may be of the same instance.
+    is_elsewhere = len(ours) == len(theirs) and any(
+        one and other and one != other for one, other in zip(ours, theirs, strict=True)
+    )
+    return is_elsewhere and any(
+        other.provider_id == node.provider_id for other in state.machines.values()
+    )
+
+
 def nodes_of(state: State, machines: Iterable[Machine]) -> list[Node]:
     return [node for machine in machines if (node := node_of(state, machine))]
 

@@ -34,7 +34,7 @@ from services.actuator.removal import marks
 from services.actuator.removal.pods import STUCK_AFTER, DrainOrder, NodePod, PodReader
 from services.cluster.evacuations import closing_order, covers
 from services.cluster.local_volumes import LocalVolumes
-from services.cluster.ownership import could_be_of, owned_nodes
+from services.cluster.ownership import belongs_to_namesake, could_be_of, owned_nodes
 from services.cluster.readiness import Usability
 from services.cluster.state import ClusterState, ClusterStateCache
 from services.common.clock import Clock
@@ -291,7 +291,8 @@ class RemovalChecks:
         instance, owned = short_id(machine.provider_id), owned_nodes(self.session.state)
         for wire in await self.kube.list(NODES.path(), WireNode):
             node = node_fact(replace(wire, status=NodeStatus()))  # The status may be unreadable.
-            if instance and short_id(node.provider_id) == instance:
+            is_alike = instance and short_id(node.provider_id) == instance
+            if is_alike and not belongs_to_namesake(self.session.state, machine, node):
                 raise GiveUp(Overtaken(f"the machine has joined as {node.name}"))
             if node.name not in owned and could_be_of(machine, node):
                 pods = await self.reader.read(self.kube, node.name)

@@ -5,7 +5,7 @@ import pytest
 from events.cluster import Node
 from events.groups import Machine, short_id
 from events.state import State
-from services.cluster.ownership import node_of
+from services.cluster.ownership import belongs_to_namesake, node_of
 from tests.fakes.cloud.clock import NOON
 
 
@@ -38,3 +38,26 @@ def test_a_namesake_in_another_zone_is_not_the_machines_node(theirs, zone, is_ou
     state.nodes_by_id.add(short_id(theirs), node.name, node)
 
     assert node_of(state, machine) == (node if is_ours else None)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "is_listed", "is_anothers"),
+    [
+        ("aws:///east/i-1", True, True),
+        ("aws:///east/i-1", False, False),
+        ("aws:///west/i-1", True, False),
+        ("aws:///WEST/i-1", True, False),
+        ("aws:////i-1", True, False),
+        ("i-1", True, False),
+    ],
+)
+def test_a_node_is_a_namesakes_only_if_a_machine_elsewhere_has_its_very_id(
+    theirs, is_listed, is_anothers
+):
+    state, machine = State(), Machine("ours", "web", provider_id="aws:///west/i-1")
+    if is_listed:
+        state.machines["other"] = Machine("other", "far", provider_id=theirs)
+
+    assert (
+        belongs_to_namesake(state, machine, Node("busy", NOON, provider_id=theirs)) == is_anothers
+    )
