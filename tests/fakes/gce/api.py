@@ -241,7 +241,7 @@ class Api:
 
 def _members(group, body):
     staying = [each for each in group.machines.values() if not each.going]
-    links = {f"zones/{each.zone}/instances/{each.node}": each for each in staying}
+    links = {f"zones/{each.zone}/instances/{each.short_name}": each for each in staying}
     found = [links.get(link[link.find("zones/") :]) for link in body["instances"]]
     if not (all(found) or body.get("skipInstancesOnValidationError")):
         raise Failure(400, "INVALID_USAGE", "An instance is no member, or is being deleted.")

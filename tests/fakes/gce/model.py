@@ -71,6 +71,10 @@ class Instance(FakeMachine):
     """Google's updater made it, above the group's size."""
 
     @property
+    def short_name(self):
+        return self.name.partition("/")[2]
+
+    @property
     def action(self):
         if self.going:
             return "DELETING"
@@ -132,9 +136,10 @@ def describe_instances(group):
 
 
 def _describe_instance(instance):
+    name = instance.short_name
     described = {
-        "name": instance.node,
-        "instance": f"{LINKS}/zones/{instance.zone}/instances/{instance.node}",
+        "name": name,
+        "instance": f"{LINKS}/zones/{instance.zone}/instances/{name}",
         "currentAction": instance.action,
         "targetStatus": "DELETED" if instance.going else "RUNNING",
     }
@@ -146,7 +151,7 @@ def _describe_instance(instance):
         described["version"] = {"instanceTemplate": instance.group.template_link(instance.revision)}
     if instance.error:
         code, message = ERRORS[instance.error]
-        error = {"code": code, "message": f"Instance '{instance.node}' creation failed: {message}"}
+        error = {"code": code, "message": f"Instance '{name}' creation failed: {message}"}
         described["lastAttempt"] = {"errors": {"errors": [error]}}
     if instance.protected:
         described["preservedStateFromConfig"] = {"metadata": {"keep": "true"}}
