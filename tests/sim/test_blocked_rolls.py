@@ -47,7 +47,8 @@ def let_the_full_nodes_go(shop):
 
 def test_the_surge_stays_if_the_only_node_that_could_do_without_it_is_pinned():
     with blocked_roll(pinned=True) as shop:
-        assert (shop.cloud.scaling.terminations, shop.events(FloorRaised)) == ([], [])
+        ended, raised = len(shop.cloud.scaling.terminations), len(shop.events(FloorRaised))
+        assert (ended, raised) == (0, 0), "the surge was removed or bought again"
         let_the_full_nodes_go(shop)
 
 

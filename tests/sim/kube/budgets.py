@@ -11,13 +11,20 @@ def evict(storage, key, options):
     pod = storage.get("pods", key)
     for budget in storage[BUDGETS].values():
         covered = has_labels(pod, budget["spec"]["selector"]["matchLabels"])
-        if covered and is_serving(pod) and disruptions_allowed(storage, budget) < 1:
+        if covered and _is_guarded(pod, budget) and disruptions_allowed(storage, budget) < 1:
             raise Rejected(429, "Cannot evict pod as it would violate the pod's disruption budget.")
     storage.evicting = True
     try:
         storage.delete("pods", key, options)
     finally:
         storage.evicting = False
+
+
+def _is_guarded(pod, budget):
+    if budget["spec"].get("unhealthyPodEvictionPolicy") != "AlwaysAllow":
+        return is_serving(pod)
+    conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
+    return is_serving(pod) and conditions.get("Ready") == "True"
 
 
 def disruptions_allowed(storage, budget):
