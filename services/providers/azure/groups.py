@@ -43,6 +43,10 @@ class ObservedGroup:
         return [vm for vm in self.vms if not vm.is_going]
 
     @property
+    def going(self) -> set[str]:
+        return {vm.key for vm in self.vms if vm.is_going}
+
+    @property
     def count(self) -> int:
         """The capacity, without the machines that are being deleted.
 

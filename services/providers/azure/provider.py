@@ -117,8 +117,11 @@ class AzureProvider(PolledProvider):
         seen, deadline = await self._renew(reading), clock() + SEND_WITHIN_S
         if seen and seen.perhaps_counted:
             # If Azure is replacing that machine, the count is too low until the new one is listed.
-            await asyncio.sleep(self.lag_s)
-            seen = await self._look(reading.group.name)
+            # One lag is for Azure to make it, and one for a read to show it.
+            await asyncio.sleep(2 * self.lag_s)
+            outwaited, seen = seen.going, await self._look(reading.group.name)
+            if seen and seen.going - outwaited:
+                return False
         if seen is None or seen.count != write.before:
             return False
         if write.after < write.before and not await self._can_withdraw(seen, write.after):
@@ -126,7 +129,7 @@ class AzureProvider(PolledProvider):
         if seen.is_over_capacity and not await self._is_still(seen):
             return False
         capacity = seen.capacity_for(write.after)
-        if await self._azure.set_capacity(seen.scale_set, capacity, by=deadline + self.lag_s):
+        if await self._azure.set_capacity(seen.scale_set, capacity, by=deadline + 2 * self.lag_s):
             return True
         # A stale read gives the same ETag again, and each try costs one of four updates a minute.
         await asyncio.sleep(self.lag_s / 2)

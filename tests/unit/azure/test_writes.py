@@ -71,6 +71,29 @@ async def test_a_machine_that_azure_replaces_is_not_replaced_twice(cloud):
     assert (cloud.sent, (await provider.read("web")).group.count) == ([], 2)
 
 
+async def test_nor_if_reads_are_as_stale_as_they_get(cloud):
+    cloud.pace = Pace()
+    group, provider = cloud.add_group("web", 2), connect(cloud)
+    cloud.api_faults.stale_s, cloud.api_faults.always_stale = provider.lag_s / 2, True
+    cloud.end(group.counted[0], Cause.LOST)
+    while (reading := await provider.read("web")).group.count == 2:
+        await asyncio.sleep(provider.lag_s / 20)
+    cloud.api_faults.stale_s = provider.lag_s
+
+    assert (await provider.resize(reading, write(1, 2)), cloud.sent) == (False, [])
+
+
+async def test_nor_if_another_goes_while_the_first_is_awaited(cloud):
+    cloud.pace = Pace()
+    group, provider = cloud.add_group("web", 2), connect(cloud)
+    cloud.end(group.counted[0], Cause.LOST)
+    just_before_the_look_s = 2 * provider.lag_s - cloud.pace.react_s / 2
+    cloud.later(just_before_the_look_s, cloud.end, group.counted[0], Cause.LOST)
+
+    assert not await provider.resize(await provider.read("web"), write(1, 2))
+    assert cloud.sent == []
+
+
 async def test_a_deletion_that_ends_between_two_calls_is_no_capacity_to_come(cloud, monkeypatch):
     group = cloud.add_group("web", 2, lowers_late=True)
     cloud.remove(group, group.counted[:1], Cause.NAMED)
