@@ -17,7 +17,7 @@ from events.observations import Changes
 from events.state import State
 from services.common.retries import Backoff, WarnOnce
 from services.common.tasks import Alarm
-from services.runtime.rewinds import is_rewind_logged, orders_in, repairs
+from services.runtime.rewinds import is_rewind_logged, orders_in, recent_increases, repairs
 from services.runtime.watchdog import Watchdog
 from store.bus import Bus
 from store.errors import Conflict, Damaged, DatabaseDown
@@ -223,7 +223,8 @@ class Follower:
         lost, state = self.state, await self._load()
         # The first process to notice a rewind logs it. Each restores the orders that it knows.
         is_news = not is_rewind_logged(state, lost)
-        events = list(repairs(state, orders_in(lost), lost.position, voids_intents=is_news))
+        known, asked = orders_in(lost), recent_increases(lost)
+        events = list(repairs(state, known, lost.position, asked, voids_intents=is_news))
         if self._may_write and not pruned and events:
             logger.warning("the database was rewound; every intent is void", lost=lost.position)
             notice = self.log.draft(events, Signature("follower"), log_position_of(state))

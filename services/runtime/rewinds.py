@@ -6,7 +6,7 @@ add what they know in any sequence.
 """
 
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Protocol, Self, TypeVar
 
 from msgspec.structs import replace
@@ -34,6 +34,9 @@ from events.rolls import AbortedRoll
 from events.state import State
 
 T = TypeVar("T")
+
+SHOWN_WITHIN = timedelta(minutes=10)
+"""No provider takes longer to show an increase."""
 
 
 class PriorState(Protocol):
@@ -97,14 +100,28 @@ def orders_in(state: State) -> KnownOrders:
     )
 
 
+def recent_increases(state: State) -> dict[str, int]:
+    writes = ((group, each.unsettled or each.last_write) for group, each in state.intents.items())
+    return {
+        group: write.after
+        for group, write in writes
+        if write and write.after > write.before and state.at and state.at - write.at < SHOWN_WITHIN
+    }
+
+
 def repairs(
-    state: State, known: KnownOrders, lost_position: int, *, voids_intents: bool
+    state: State,
+    known: KnownOrders,
+    lost_position: int,
+    asked: dict[str, int],
+    *,
+    voids_intents: bool,
 ) -> Iterator[Event]:
     """The events that give a log back the orders that it lost, if it lost any."""
     logged = orders_in(state)
     due = known.merged(logged)
     if voids_intents or due.stopped_rolls != logged.stopped_rolls:
-        yield LogRewound(lost_position, due.stopped_rolls)
+        yield LogRewound(lost_position, due.stopped_rolls, asked)
     # Neither event can undo an order that an operator gives before these are appended.
     for scope, pause in logged.pauses.items():
         if pause.ordered_at and pause.ordered_at in due.ended.pauses.get(scope, ()):

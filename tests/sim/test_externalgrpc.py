@@ -33,6 +33,14 @@ def restart_without_the_database(sim):
 
 def restart_on_an_empty_database(sim):
     restart(sim)
+    empty_the_database(sim)
+
+
+def lose_the_config_map(sim):
+    sim.cluster.storage.forbidden.add("configmaps")
+
+
+def empty_the_database(sim):
     sim.database.restore(sim.database.empty)
 
 
@@ -64,6 +72,7 @@ HANDOVERS = [
     (None, restart_on_an_empty_database),
     (lose_the_database, restart),
     (lose_the_database, regain_the_database),
+    (lose_the_config_map, empty_the_database),
 ]
 
 

@@ -6,7 +6,7 @@ they may be given while Tidemark is stopped.
 
 import os
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
@@ -24,18 +24,20 @@ from events.evacuations import (
     EvacuationsAnnotated,
     Source,
 )
-from events.intents import LogRewound
 from events.orders import OutageBegan, OutageEnded, PauseOrdered
 from events.settings import Policies, PoliciesChanged, Settings, SettingsChanged
 from events.state import State
 from events.templates import NodeTemplate
 from events.verdicts import GroupPriced, TemplateLearned
 from services.disruption.order_requests import target_of
-from services.runtime.rewinds import KnownOrders, is_rewind_logged, orders_in, repairs
+from services.runtime.rewinds import (
+    KnownOrders,
+    is_rewind_logged,
+    orders_in,
+    recent_increases,
+    repairs,
+)
 from store.urls import parse_database_url
-
-SHOWN_WITHIN = timedelta(minutes=10)
-"""No provider takes longer to show an increase."""
 
 
 class OutageMemory(KnownOrders, frozen=True):
@@ -79,7 +81,7 @@ class OutageMemory(KnownOrders, frozen=True):
             ),
             annotated=state.evacuations.annotated,
             rewound_at=state.rewound_at,
-            asked=_recent_increases(state),
+            asked=recent_increases(state),
         )
 
     def for_outage(self, state: State) -> "OutageMemory":
@@ -103,8 +105,7 @@ class OutageMemory(KnownOrders, frozen=True):
     def repairs(self, state: State, *, is_rewound: bool = True) -> Iterator[Event]:
         """Put back the orders that the log has lost, and void its intents if it was rewound."""
         voids_intents = is_rewound and not is_rewind_logged(state, self)
-        for event in repairs(state, self, self.position, voids_intents=voids_intents):
-            yield replace(event, asked=self.asked) if isinstance(event, LogRewound) else event
+        yield from repairs(state, self, self.position, self.asked, voids_intents=voids_intents)
         if is_rewound:
             yield from self._lost_closures(state.evacuations)
 
@@ -119,15 +120,6 @@ class OutageMemory(KnownOrders, frozen=True):
                 yield EvacuationOrdered(order)
             if each.closed:
                 yield EvacuationProgressed(order.id, known.left or 0, closed=each.closed)
-
-
-def _recent_increases(state: State) -> dict[str, int]:
-    writes = ((group, each.unsettled or each.last_write) for group, each in state.intents.items())
-    return {
-        group: write.after
-        for group, write in writes
-        if write and write.after > write.before and state.at and state.at - write.at < SHOWN_WITHIN
-    }
 
 
 logger = structlog.get_logger()

@@ -588,10 +588,10 @@ def test_a_restore_neither_loses_an_order_nor_brings_back_a_cancelled_one():
     standing = cluster.order("evacuate", ZONE_A)
     known, cluster.state = orders_in(cluster.state), backup
 
-    cluster.append(*repairs(backup, known, 99, voids_intents=True))
+    cluster.append(*repairs(backup, known, 99, {}, voids_intents=True))
 
     assert cluster.state.evacuations.orders() == [standing]
-    assert list(repairs(backup, known, 99, voids_intents=False)) == []
+    assert list(repairs(backup, known, 99, {}, voids_intents=False)) == []
 
 
 @pytest.mark.parametrize(("is_lifted", "size"), [(False, 2), (True, 3)])
