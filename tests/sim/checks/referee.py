@@ -15,6 +15,7 @@ from tests.sim.kube.pods import is_daemon, is_detached, is_pinned, node_of, tain
 from tests.sim.kube.soft_taints import LEAVING
 from tests.sim.kube.storage import key_of
 
+REMINDER_S = 600
 NOTICE_S = 1
 RETRYING_S = 30
 """A write that was decided in good time may be retried for this long."""
@@ -50,6 +51,7 @@ class Referee:
         self._bound_at = {}
         self._deleted_nodes = set()
         self._marks = defaultdict(set)
+        self._told_at = {}
         self._nominations = Counter()
         self._holder = None
         self._deposed_at = {}
@@ -217,7 +219,11 @@ class Referee:
             self._fail(Rule.HINTS, f"{call.process} keeps nominating {key_of(old)}")
 
     def _told(self, call, _old, event):
-        self.last_write = (self._loop.now, f"{call.process} wrote an Event: {event['reason']}")
+        now, words = self._loop.now, (event["reason"], event["message"])
+        # A trouble that stands is told again each hour, and that is no unrest.
+        if now - self._told_at.get(words, now) < REMINDER_S:
+            self.last_write = (now, f"{call.process} wrote an Event: {event['reason']}")
+        self._told_at[words] = now
 
     def _pod_bound(self, pod, took_s):
         self._bound_at[key_of(pod)] = self._loop.now

@@ -38,13 +38,15 @@ def slow_costs(entries, start, end, name_of):
     state, prices, cost, unpriced = State(), {}, Counter(), Counter()
     waiting = {}
     """By machine: the hours that its group's first price will apply to, if it lives till then."""
+    ran_with = {}
+    """By pod: its requests, which no longer change once it is terminating."""
     aside, now = {}, entries[0].at
     for entry in entries:
         hours = (min(entry.at, end) - max(now, start)) / HOUR
         now = max(now, entry.at)
         for machine in (aside | state.machines).values() if hours > 0 else ():
             shares = Counter(
-                {name: share * hours for name, share in _shares(state, machine, name_of)}
+                {name: share * hours for name, share in _shares(state, machine, name_of, ran_with)}
             )
             if machine.group in prices:
                 cost.update({name: each * prices[machine.group] for name, each in shares.items()})
@@ -55,6 +57,12 @@ def slow_costs(entries, start, end, name_of):
         state.apply(entry)
         if isinstance(event := entry.event, GroupPriced):
             prices[event.group] = event.price
+        if isinstance(event, seen.PodsChanged):
+            for name in event.gone:
+                ran_with.pop(name, None)
+            for each in (each for each in event.seen if each.node):
+                if each.phase != "terminating" or each.name not in ran_with:
+                    ran_with[each.name] = state.shape_of(each).requests
         if isinstance(event, seen.ProblemsChanged | seen.NodesChanged):
             aside = {
                 name: each
@@ -76,7 +84,7 @@ def slow_costs(entries, start, end, name_of):
     return cost, sum(waiting.values(), unpriced)
 
 
-def _shares(state, machine, name_of):
+def _shares(state, machine, name_of, ran_with):
     def worth(resources):
         rates = state.settings
         return (
@@ -88,7 +96,7 @@ def _shares(state, machine, name_of):
     asked, node = Counter(), node_of(state, machine)
     for pod in state.pods_on[node.name].values() if node else ():
         if pod.phase in ("bound", "terminating"):
-            asked[name_of(state, pod)] += worth(state.shape_of(pod).requests)
+            asked[name_of(state, pod)] += worth(ran_with[pod.name])
     whole = max(worth(node.allocatable) if node else 0, asked.total()) or 1
     yield from ((name, each / whole) for name, each in asked.items())
     yield "(idle)", 1 - asked.total() / whole
