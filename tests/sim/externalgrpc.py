@@ -15,6 +15,7 @@ class GrpcWorld(CloudWorld):
 
     def __init__(self, sim):
         super().__init__(sim)
+        self._confused = set()
         cloud, rng = self.cloud, self.rng
         cloud.kind, cloud.is_old = rng.choice([CACHING, FRESH, BLOCKING]), rng.random() < 0.5
         cloud.pace = replace(cloud.pace, lag_s=rng.choice([15, LAG_S]))
@@ -30,6 +31,12 @@ class GrpcWorld(CloudWorld):
 
     def draw_fields(self):
         return {"tags": roll_tags(self.rng) if self.rng.random() < 0.7 else {}}
+
+    def edit_count(self, name):
+        """An edit can pass for the write that Tidemark is waiting for."""
+        if self.cloud.running[name]:
+            self._confused.add(name)
+        super().edit_count(name)
 
     def slow_writes(self, _name):
         self._set("write_s", self.rng.choice([10, 60, WRITE_TIMEOUT_S - 5]), 0)
@@ -50,7 +57,9 @@ class GrpcWorld(CloudWorld):
         """The witness would excuse a delta that is sent twice as a race between two processes."""
         if call.write:
             group = request_class(request.call).FromString(request.body).id
-            if self.cloud.running[group]:
+            if not self.cloud.running[group]:
+                self._confused.discard(group)
+            elif group not in self._confused:
                 detail = f"{call.process} wrote to {group} while an earlier write was running"
                 self.sim.loop.fail(Violation(Rule.COUNT, detail))
         return self._serve(call, request)

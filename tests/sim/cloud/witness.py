@@ -45,6 +45,9 @@ class Witness:
         """By group and by process, or None for anyone else: its last change to the group."""
         self._shapes = {}
         self._vetoed_since = {}
+        self._replaced = set()
+        """Machines whose deletion was logged as a replacement, even if a restore has lost that."""
+        sim.database.on_commit.append(self._committed)
         cloud.on_count.append(self._counted)
         cloud.on_join.append(lambda machine: sim.referee.node_is_new(machine.node))
         cloud.on_end.append(self._ended)
@@ -68,9 +71,12 @@ class Witness:
 
     def _must_dip(self, group):
         """Where every deletion lowers the count, a replacement takes it under its minimum by 1."""
-        intent = self._sim.auditor.state.intents.get(group.name)
-        requests = [each.request for each in intent.deleting] if intent else []
-        return any(each.payer == NOBODY or not each.node for each in requests)
+        return any(each.going and each.name in self._replaced for each in group.machines.values())
+
+    def _committed(self, _call):
+        intents = self._sim.auditor.state.intents.values()
+        requests = (each.request for intent in intents for each in intent.deleting)
+        self._replaced.update(it.machine for it in requests if it.payer == NOBODY or not it.node)
 
     def _ended(self, ending):
         machine, group = ending.machine, ending.machine.group

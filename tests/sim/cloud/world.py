@@ -100,6 +100,9 @@ class CloudWorld:
             group.tags.pop(AGE, None)
             for machine in group.machines.values():
                 machine.protected = False
+            if len(group.counted) > group.desired:
+                # Whoever lowered the count past protected machines tries again.
+                self.cloud.reconcile(group)
             self.cloud.change(group)
             for turn in (1, 2, 3):
                 self.sim.loop.after(turn * RESCUE_S, self._rescue, group.name)
