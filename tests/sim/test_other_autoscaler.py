@@ -2,6 +2,7 @@
 
 import pytest
 
+from events.orders import OtherAutoscalersSeen
 from events.outcomes import ResizeSent
 from services.actuator.reports import Reports
 from services.actuator.takeover.liveness import Liveness
@@ -94,6 +95,21 @@ def test_tidemark_stands_by_without_its_database_too():
 
         told.other.stop()
         told.wait_for(lambda: told.count() == 4, within_s=70)
+
+
+@pytest.mark.parametrize("api_is_down", [False, True])
+def test_watches_that_bring_nothing_are_no_sign_that_the_other_stopped(api_is_down):
+    with story(EMBEDDED, beside()) as told:
+        told.wait(20)
+        network = told.sim.cluster.network
+        network.lag_s |= {"leases": 200, "configmaps": 200}
+        told.wait(55)
+        network.link.down = api_is_down
+        told.wait(10)
+        network.link.down = False
+        told.wait(20)
+
+        assert all(each.live for each in told.logged(OtherAutoscalersSeen))
 
 
 def test_the_simulator_notices_two_autoscalers_at_work(monkeypatch):

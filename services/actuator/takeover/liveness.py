@@ -78,10 +78,11 @@ class Liveness:
     _last_statuses: dict[str, tuple[StatusMap, float]] = field(default_factory=dict)
     _status_seen_at: dict[str, float] = field(default_factory=dict)
     _holders: dict[str, str] = field(default_factory=dict)
+    _judged_at: float = -math.inf
 
     def judge(self, signs: AutoscalerEvidence, now: datetime, ticks: float) -> list[LiveAutoscaler]:
         """The live autoscalers, each with all its groups. `ticks` is a monotonic clock."""
-        leases = signs.leases or {}
+        leases, self._judged_at = signs.leases or {}, ticks
         signs = signs._replace(status_maps=self._with_deleted(signs.status_maps, ticks))
         self._heartbeats = {
             (kind, key): heartbeat
@@ -115,6 +116,12 @@ class Liveness:
         ends = [heartbeat.until for heartbeat in self._heartbeats.values()]
         ends += [until for _, until in self._last_statuses.values()]
         return min((each for each in ends if each > ticks), default=math.inf)
+
+    def excuse_silence(self, ticks: float) -> None:
+        """The API server is not answering, so whoever was live may be unable to show it."""
+        for key, (stamp, until) in self._heartbeats.items():
+            if until > self._judged_at:
+                self._heartbeats[key] = _Heartbeat(stamp, max(until, ticks + _RESTART_S))
 
     def _note_holder(self, lease: ManagedLease) -> None:
         """A new holder may size other groups than the status that the last one left."""

@@ -1,6 +1,7 @@
 """Watches for other autoscalers and logs them, which pauses Tidemark on the groups they size."""
 
 import asyncio
+import math
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
@@ -153,26 +154,37 @@ class AutoscalerMonitor:
     async def _keep_logged(self) -> NoReturn:
         clock, failures = asyncio.get_running_loop().time, WarnOnce("cannot look for autoscalers")
         wait_s: float = WATCH_SPAN_S
+        lapse_at = math.inf
         while True:
             await self._changed.wait(wait_s)
             if not (self._leases.is_answered and self._status_maps.is_answered):
                 continue
             try:
-                signs = await self._read()
+                signs = await self._read(afresh=clock() >= lapse_at)
                 await self._log(self._liveness.judge(signs, self._session.now(), clock()))
             except Unavailable as error:
                 failures.warn(error)
+                self._liveness.excuse_silence(clock())
                 wait_s = self._session.pace.renew_s
                 continue
             self._looked.set()
             usual_s = POLL_S if self._is_polling else self._session.pace.sweep_s
-            wait_s = max(0.1, min(usual_s, self._liveness.next_lapse(clock()) - clock()))
+            lapse_at = self._liveness.next_lapse(clock())
+            wait_s = max(0.1, min(usual_s, lapse_at - clock()))
 
-    async def _read(self) -> AutoscalerEvidence:
-        """Gather what the watches hold, and read the pods and statuses that they do not cover."""
+    async def _read(self, *, afresh: bool) -> AutoscalerEvidence:
+        """Gather what the watches hold, and read the pods and statuses that they do not cover.
+
+        A watch that is cut or lags looks like an autoscaler that stopped, so a lapse reads afresh.
+        """
         pods = await find_all(self._kube, PODS, AutoscalerPod, sorted(self._pods)[:MOST_PODS])
         installs = [install for pod in pods.values() if (install := install_of(pod))]
         leases = None if self._leases.is_denied else dict(self._leases.items)
+        maps = dict(self._status_maps.items)
+        if afresh and leases:
+            leases = await self._list(LEASES, ManagedLease, OTHER_LEASES)
+        if afresh and maps:
+            maps = await self._list(CONFIG_MAPS, StatusMap, STATUS_MAPS)
         names = other_status_maps(filter(self._is_anothers, (leases or {}).values()), installs)
         if self._status_maps.is_denied:
             names.add(f"{self._own.namespace}/{AUTOSCALER_STATUS}")
@@ -180,7 +192,11 @@ class AutoscalerMonitor:
             names = {name for name in names if not name.endswith(f"/{AUTOSCALER_STATUS}")}
         named = await find_all(self._kube, CONFIG_MAPS, StatusMap, names)
         self._is_polling = bool(installs or names)
-        return AutoscalerEvidence(leases, self._status_maps.items | named, installs)
+        return AutoscalerEvidence(leases, maps | named, installs)
+
+    async def _list(self, resource: Resource, kind: type[T], query: Query) -> dict[str, T]:
+        listed = await self._kube.list(resource.path(), kind, query)
+        return {each.metadata.key: each for each in listed}
 
     async def _log(self, others: list[LiveAutoscaler]) -> None:
         state = self._session.state
