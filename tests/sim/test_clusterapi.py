@@ -239,6 +239,22 @@ def test_openshift_takes_no_busy_machine_when_it_sees_the_annotation_late(lag_s)
         assert stage.idle not in stage.group.nodes()
 
 
+def test_a_pod_that_lands_while_openshift_is_awaited_is_not_deleted_with_its_node():
+    with staged("openshift") as stage:
+
+        def delay(_call):
+            stage.configure(machine_cache_lag_s=20)
+            stage.sim.demand.add("late", 0, cpu="300m", pinned=True)
+            stage.sim.demand.bind_new_pod("late", stage.idle, after_s=5)
+
+        stage.at("after", "node_drained", delay)
+
+        stage.run(until=900)
+
+        assert stage.idle in stage.group.nodes()
+        assert stage.world.leftovers() == []
+
+
 def test_the_simulator_notices_a_count_that_outruns_the_annotation(monkeypatch):
     monkeypatch.setattr(variants, "spare_label", lambda *_: "")
 

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import structlog
 
+from events.cluster import PodPhase
 from events.groups import Machine
 from events.intents import FLOOR, NOBODY
 from events.ledger import Stage, Write
 from events.outcomes import DeletionQueued, DeletionSent
+from events.pod_roles import must_move
 from services.actuator.pauses import is_paused
 from services.actuator.removal.checks import GiveUp, RemovalChecks, still_permit_after
 from services.actuator.removal.verifier import Verifier
@@ -139,8 +141,15 @@ class Deleter:
             found = await self._ask(reading, list(machines.values()), write)
             answers.update(zip(machines, found, strict=True))
 
-        # A pause cancels a deletion that is still waiting. It is then settled as after a crash.
-        await race(ask(), self._session.until(self._is_paused))
+        def is_overtaken() -> bool:
+            return self._is_paused() or not self._pods_on(nodes) <= drained
+
+        removals = self._session.state.intents[self._group].removals
+        nodes = [node for name in machines if (node := removals[name].request.node)]
+        # The log may still show pods that have left.
+        drained = self._pods_on(nodes)
+        # A deletion that is cancelled while it waits is settled as after a crash.
+        await race(ask(), self._session.until(is_overtaken))
         if answers:
             await self._resizer.record_deletions(answers)
         for name, answer in answers.items():
@@ -160,6 +169,12 @@ class Deleter:
         except Queued as queued:
             await self._session.append(DeletionQueued(self._group, write.id, queued.operation))
             raise
+
+    def _pods_on(self, nodes: Sequence[str]) -> set[str]:
+        state = self._session.state
+        pods = (pod for node in nodes for pod in state.pods_on[node].values())
+        bound = (pod for pod in pods if pod.phase is PodPhase.BOUND)
+        return {pod.name for pod in bound if must_move(state.shape_of(pod))}
 
     def _is_paused(self) -> bool:
         return is_paused(self._session, self._session.state.groups.get(self._group))
