@@ -172,8 +172,9 @@ class FakeAzure(FakeCloud):
         super().end(vm, cause)
 
     def guards(self, write, group):
-        """The ETag misses a deletion for which the capacity is yet to fall."""
-        return write == "update" and group.capacity == group.desired
+        """The ETag misses a deletion for which the capacity is yet to fall, or fell before."""
+        is_cut = any(vm.chosen for vm in group.machines.values())
+        return write == "update" and group.capacity == group.desired and not is_cut
 
     def evict(self, vm):
         if not vm.group.deallocates:
