@@ -209,9 +209,13 @@ class Assembly:
             await start_afresh(session)
             lease.follows_other_autoscaler = False
         await log_annotation(session, kube)
-        actuator = Actuator(session, kube, provider, self.namespace, self.reports)
+
+        async def act() -> None:
+            # Its parts start from the state, and would miss what is logged before they run.
+            await Actuator(session, kube, provider, self.namespace, self.reports).run()
+
         await race(
-            AutoscalerMonitor(session, kube, self._whereabouts, succeeded).guard(actuator.run),
+            AutoscalerMonitor(session, kube, self._whereabouts, succeeded).guard(act),
             keep_annotation_logged(session, kube),
             keep_right_logged(session, kube),
             memory_store.keep(session),

@@ -1,17 +1,22 @@
 """Beside a Cluster Autoscaler whose Lease is not Tidemark's."""
 
+import asyncio
+
 import pytest
 
+from events.moves import LEAVING
 from events.orders import OtherAutoscalersSeen
 from events.outcomes import ResizeSent
 from services.actuator.reports import Reports
 from services.actuator.takeover.liveness import Liveness
+from services.actuator.takeover.monitor import AutoscalerMonitor
 from services.app.status import status_of
 from services.cli.output.status import say_status
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.faults import set_database_down
 from tests.sim.features.other_autoscaler import OtherAutoscaler
 from tests.sim.fleet import EMBEDDED, SPLIT
+from tests.sim.kube.soft_taints import leaving_on
 from tests.sim.process import Trap
 from tests.sim.test_availability import story
 
@@ -110,6 +115,23 @@ def test_watches_that_bring_nothing_are_no_sign_that_the_other_stopped(api_is_do
         told.wait(20)
 
         assert all(each.live for each in told.logged(OtherAutoscalersSeen))
+
+
+def test_a_soft_taint_that_is_logged_during_the_first_look_is_taken_off(monkeypatch):
+    async def read_slowly(monitor, *, afresh):
+        await asyncio.sleep(5)
+        return await read(monitor, afresh=afresh)
+
+    def leave_a_taint(told):
+        taint = {"key": LEAVING, "value": "old", "effect": "PreferNoSchedule"}
+        told.later(3, told.storage.patch, "nodes", told.busy[0], {"spec": {"taints": [taint]}})
+
+    read = AutoscalerMonitor._read
+    monkeypatch.setattr(AutoscalerMonitor, "_read", read_slowly)
+    with story(EMBEDDED, leave_a_taint) as told:
+        told.wait(20)
+
+        assert not leaving_on(told.storage["nodes"][told.busy[0]])
 
 
 def test_the_simulator_notices_two_autoscalers_at_work(monkeypatch):

@@ -107,7 +107,7 @@ class AutoscalerMonitor:
         self._changed, self._looked = Alarm(), asyncio.Event()
         self._leases = _Listing[ManagedLease](LEASES, self._notice_lease)
         self._status_maps = _Listing[StatusMap](CONFIG_MAPS, lambda _: self._changed.ring())
-        self._pods = set(filter(self._may_be_autoscaler, session.state.pods))
+        self._pods: set[str] = set()
         self._told: tuple[LiveAutoscaler, ...] = ()
         self._is_polling = False
 
@@ -118,6 +118,7 @@ class AutoscalerMonitor:
             await self._looked.wait()
             await work()
 
+        self._pods = set(filter(self._may_be_autoscaler, self._session.state.pods))
         with self._session.follower.listening(self._notice):
             await race(
                 self._leases.run(self._session, self._kube, ManagedLease, OTHER_LEASES),
