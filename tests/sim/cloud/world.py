@@ -157,7 +157,9 @@ class CloudWorld:
             self._operator.ask(name, requests.resume_roll)
             self.sim.allow_time()
         if intent and RUNAWAY_ROLLER in intent.holds:
-            # A person's edits can earn this hold. Below the maximum it ends after half an hour.
+            # A person's edits can earn this hold. It ends once no machine is outdated.
             group = self.cloud.groups[name]
-            self.cloud.change(group, max_size=max(group.max_size, group.desired + 1))
+            for machine in group.outdated:
+                machine.revision = group.revision
+            self.cloud.change(group)
             self.sim.allow_time()
