@@ -65,6 +65,7 @@ class Watcher:
         self._provider = provider
         self._writer = LogWriter(session)
         self._watches: list[Watch[Any]] = []
+        self._asking = asyncio.Lock()
         self._writer.sources["groups"] = provider.current_at
         # A batch is logged in this order: whatever a fact refers to comes before it.
         table = self._writer.table
@@ -155,8 +156,14 @@ class Watcher:
                     changed.ring()
 
         with self._session.follower.listening(notice):
-            while not is_needed(self._session.state):
+            while not await self._ask_in_turn(is_needed):
                 await changed.wait()
+
+    async def _ask_in_turn(self, is_needed: Callable[[State], bool]) -> bool:
+        """A dozen sources each read every shape, which in one turn would stall the event loop."""
+        async with self._asking:
+            await asyncio.sleep(0)
+            return is_needed(self._session.state)
 
     async def _follow_once_needed(self, on_demand: OnDemand, table: Table[Any]) -> None:
         watch, is_started = self._watch(on_demand.source, table), on_demand.is_always_followed
