@@ -69,8 +69,11 @@ class Server:
         if parent == "namespaces":
             return web.json_response({"metadata": {"name": last, "uid": "bench"}})
         if parent in self._lists:
-            number = last.rpartition("-")[2]
-            return web.Response(body=self._lists[parent][1](int(number) if number.isdigit() else 0))
+            (count, make), suffix = self._lists[parent], last.rpartition("-")[2]
+            number = int(suffix) if suffix.isdigit() else 0
+            if number >= count:
+                return web.json_response({"code": 404}, status=404)
+            return web.Response(body=make(number))
         if last.endswith("s"):
             return self._list(last, request.query)
         return web.json_response({"code": 404}, status=404)
