@@ -50,6 +50,15 @@ class GrpcWorld(CloudWorld):
     def leave_group_out(self, name):
         self._set("unlisted", {name}, set(), longest_s=self.cloud.pace.lag_s)
 
+    def _rescue(self, name):
+        """A server deletes nothing at a group's minimum, so a person lowers that."""
+        super()._rescue(name)
+        group, intent = self.cloud.groups[name], self.sim.auditor.state.intents.get(name)
+        has_work = (intent and intent.roll) or not all(each.joined for each in group.counted)
+        if has_work and 0 < group.desired <= group.min_size:
+            self.cloud.change(group, min_size=0)
+            self.sim.allow_time()
+
     def _set(self, field, value, usual, longest_s=400):
         self.sim.during(lambda value: setattr(self.cloud, field, value), value, usual, longest_s)
 
