@@ -54,7 +54,8 @@ class GrpcWorld(CloudWorld):
         """A server deletes nothing at a group's minimum, so a person lowers that."""
         super()._rescue(name)
         group, intent = self.cloud.groups[name], self.sim.auditor.state.intents.get(name)
-        has_work = (intent and intent.roll) or not all(each.joined for each in group.counted)
+        nodes = self.sim.cluster.storage["nodes"]
+        has_work = (intent and intent.roll) or any(each.node not in nodes for each in group.counted)
         if has_work and 0 < group.desired <= group.min_size:
             self.cloud.change(group, min_size=0)
             self.sim.allow_time()
