@@ -96,6 +96,10 @@ class RollHindered(RollStep, frozen=True, tag="roll_hindered"):
 class RollCrowdedOut(RollStep, frozen=True, tag="roll_crowded_out"):
     """The roll's surge took the group to its maximum, and an old node's pods still had no room."""
 
+    max_size: int = 0
+    max_nodes_total: int = 0
+    """The limits at that time. The roll tries again at once if either changes."""
+
 
 class RollPaused(RollStep, frozen=True, tag="roll_paused"):
     """An operator paused the roll."""
@@ -147,6 +151,8 @@ class Roll(Value, frozen=True):
     lent: int = 0
     """Surge machines that joined the floor while the roll stood by, and that are still there."""
     hindered_at: datetime | None = None
+    crowded_out_by: tuple[int, int] = (0, 0)
+    """The group's maximum and the cluster's, at `crowded_out_at`."""
 
 
 class AbortedRoll(Value, frozen=True):
@@ -172,7 +178,8 @@ def fold_roll(roll: Roll | None, event: RollEvent, at: datetime) -> Roll | None:
         case RollHindered(by=hindrance):
             return replace(roll, hindrance=hindrance, hindered_at=at)
         case RollCrowdedOut():
-            return replace(roll, crowded_out_at=at, lent=0)
+            limits = event.max_size, event.max_nodes_total
+            return replace(roll, crowded_out_at=at, crowded_out_by=limits, lent=0)
         case RollPaused():
             return replace(roll, phase=RollPhase.PAUSED, paused_at=at)
         case RollResumed():

@@ -43,8 +43,10 @@ class RollStepPlanner:
         self._max_increase = min(room, self.context.nodes_left)
         # A pod that needs one of the group's zones may take a launch in each before it has a node.
         self._launches = len(self._group.spanned_zones) or 1
-        is_tight = self._max_increase < max(self._surge, 1) + self._launches
-        if is_tight and clock.within(SURGE_RETRY, self.roll.crowded_out_at):
+        # Room alone is no reason to try again: scale-down gives back what the last try took.
+        self._limits = self._group.max_size, self._state.settings.max_nodes_total
+        is_same = self._limits == self.roll.crowded_out_by
+        if is_same and clock.within(SURGE_RETRY, self.roll.crowded_out_at):
             self._max_increase = min(self._max_increase, 0)
         if not self.roll.proven:
             self._surge, self._unavailable = min(self._surge, 1), 0 if self._surge else 1
@@ -66,7 +68,7 @@ class RollStepPlanner:
         is_used_up, before = self._is_surge_used_up(), len(self.events)
         self._size_surge(0 if is_used_up else len(movable))
         if is_used_up and len(self.events) > before:
-            self.events.append(RollCrowdedOut(self._name, self.roll.start.id))
+            self.events.append(RollCrowdedOut(self._name, self.roll.start.id, *self._limits))
         if self.events or self.progress.is_removing or self.progress.unfilled:
             self.hindrance = None
         return self

@@ -236,7 +236,7 @@ OWN_SCENES = {
 SAFEGUARDS = OWN_SCENES | {
     "the memory of stopped rolls": (
         a_rolls_pause_is_restored_away,
-        (rewinds, "LogRewound", lambda position, _: LogRewound(position)),
+        (rewinds, "LogRewound", lambda position, *_: LogRewound(position)),
         "the pause was lost",
     ),
     "giving up at a final denial": (

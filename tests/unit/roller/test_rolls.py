@@ -4,6 +4,7 @@ from events.groups import ForeignRoller, MachinePhase, Veto, VetoKind
 from events.intents import (
     FLOOR,
     ClaimTaken,
+    FloorRaised,
     GroupAdopted,
     GroupReleased,
     LogRewound,
@@ -352,6 +353,20 @@ def test_a_useless_surge_is_given_back_if_the_maximum_leaves_no_launch_for_each_
 
     assert len(cluster.run().intent.claims) == kept
     assert (cluster.most, cluster.gone) == (3, [])
+
+
+def test_room_that_scale_down_gives_back_starts_no_new_try_but_a_higher_maximum_does():
+    cluster = Rolled(nodes=2, max_size=6, pod=shape(cpu=5))
+    cluster.change("groups", "a", launch_zones=("x", "y", "z"))
+    cluster.set_template("v2")
+    cluster.run()
+    cluster.append(FloorRaised("a", 2, 3, ()))
+    for useless in sorted(cluster.run().state.nodes.keys() - cluster.old):
+        cluster.request_removal(useless, FLOOR, Unneeded(0))
+
+    assert cluster.run().intent.desired == 2
+    cluster.change("groups", "a", max_size=7)
+    assert cluster.run().intent.claimed == 1
 
 
 def test_a_surge_is_not_held_for_a_pod_that_fits_no_new_node():
