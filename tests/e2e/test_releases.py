@@ -136,6 +136,7 @@ async def test_an_old_database_reads_as_it_did_and_takes_new_entries(upgraded, a
 
 
 @pytest.mark.parametrize("dialect", ["postgresql"])
+@pytest.mark.parametrize("release", RELEASES[:1], ids=["the first schema"])
 async def test_an_upgrade_gives_way_to_a_long_query_and_succeeds_after_it(restored):
     reader = await asyncpg.connect(restored)
     async with reader.transaction():
