@@ -1,5 +1,6 @@
 """What Cluster API's real controllers do, and what each of its variants does differently."""
 
+import random
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
@@ -7,11 +8,12 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
-from events.outcomes import ForeignWriteSeen, RemovalAborted
+from events.outcomes import ForeignWriteSeen, RemovalAborted, RemovalFinished
 from events.verdicts import GroupBackedOff
 from services.providers.clusterapi import variants
 from services.sandbox.clusterapi import api
 from tests.sim.checks.violation import Rule, Violation
+from tests.sim.features.finalizers import Finalizers
 from tests.sim.fleet import EMBEDDED, LEISURELY
 from tests.sim.kube.storage import key_of
 from tests.sim.process import Trap
@@ -253,6 +255,19 @@ def test_a_pod_that_lands_while_openshift_is_awaited_is_not_deleted_with_its_nod
 
         assert stage.idle in stage.group.nodes()
         assert stage.world.leftovers() == []
+
+
+def test_a_node_that_lingers_keeps_its_taint_though_the_watch_showed_that_late():
+    with staged() as stage:
+        Finalizers(stage.sim, random.Random(0)).linger_s = 1000
+        lag_s = stage.sim.cluster.network.lag_s
+        stage.at("after", "removal_confirmed", lambda _: lag_s.update(nodes=22))
+
+        stage.run(until=200)
+
+        assert stage.idle not in stage.group.nodes()
+        assert stage.storage["nodes"][stage.idle]["spec"].get("unschedulable")
+        assert not stage.logged(RemovalFinished)
 
 
 def test_the_simulator_notices_a_count_that_outruns_the_annotation(monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from datetime import timedelta
+from functools import partial
 
 import structlog
 
@@ -37,11 +38,11 @@ class Verifier:
 
     async def verify(self, removal: Removal) -> RemovalFinished:
         collateral = await self._collateral()
-        deadline = removal.since + VERIFY_WITHIN
-        while self._is_still_there() and (left := deadline - self._session.now()) > timedelta(0):
+        deadline, is_there = removal.since + VERIFY_WITHIN, partial(self._is_still_there, removal)
+        while is_there() and (left := deadline - self._session.now()) > timedelta(0):
             await self._changed.wait(min(left, NODE_IS_TAKEN_OVER_AFTER / 6).total_seconds())
         request = self._request
-        return RemovalFinished(request.group, request.id, not self._is_still_there(), collateral)
+        return RemovalFinished(request.group, request.id, not is_there(), collateral)
 
     async def _collateral(self) -> tuple[str, ...]:
         staying = self._staying - self._named()
@@ -55,13 +56,17 @@ class Verifier:
     def _named(self) -> set[str]:
         return {each.request.machine for each in self._session.state.removals()}
 
-    def _is_still_there(self) -> bool:
+    def _is_still_there(self, removal: Removal) -> bool:
         state, request = self._session.state, self._request
         machine, node = state.machines.get(request.machine), state.nodes.get(request.node)
         if machine and machine.uid == request.machine_uid:
             return True
-        if node is None or marks.removal_in(node.taints) != request.id:
+        if node is None:
             return False
+        if marks.removal_in(node.taints) != request.id:
+            # It is another machine's node, or the watch lags and has yet to show the taint.
+            seen_until = state.view.confirmed.get("nodes")
+            return seen_until is None or seen_until < removal.since
         listed_at = state.machine_seen_at.get(request.machine)
         return listed_at is None or self._session.now() < listed_at + NODE_IS_TAKEN_OVER_AFTER
 
