@@ -270,6 +270,20 @@ def test_a_node_that_lingers_keeps_its_taint_though_the_watch_showed_that_late()
         assert not stage.logged(RemovalFinished)
 
 
+def test_a_node_that_lingers_keeps_its_taint_though_the_log_is_lost():
+    with staged() as stage:
+        Finalizers(stage.sim, random.Random(0)).linger_s = 1000
+        database = stage.sim.database
+        stage.at(
+            "after", "machine_deleted", lambda _: stage.later(30, database.restore, database.empty)
+        )
+
+        stage.run(until=400)
+
+        assert stage.idle not in stage.group.nodes()
+        assert stage.storage["nodes"][stage.idle]["spec"].get("unschedulable")
+
+
 def test_the_simulator_notices_a_count_that_outruns_the_annotation(monkeypatch):
     monkeypatch.setattr(variants, "spare_label", lambda *_: "")
 

@@ -65,10 +65,11 @@ class Sweeper:
                 await backoff.wait()
 
     async def _sweep_nodes(self) -> bool:
+        # A deleted Node can linger on a finalizer. With no marks it would take pods.
         marked = {
             removal: node.name
             for node in self._session.state.nodes.values()
-            if (removal := _removal_on(node))
+            if (removal := _removal_on(node)) and not node.deleting
         }
         all_done = True
         for removal, node in (marked | self._ended).items():
