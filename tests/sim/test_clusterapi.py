@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from events.outcomes import ForeignWriteSeen, RemovalAborted, RemovalFinished
 from events.verdicts import GroupBackedOff
 from services.providers.clusterapi import variants
+from services.providers.clusterapi.marks import MARK
 from services.sandbox.clusterapi import api
 from tests.sim.checks.violation import Rule, Violation
 from tests.sim.features.finalizers import Finalizers
@@ -255,6 +256,27 @@ def test_a_pod_that_lands_while_openshift_is_awaited_is_not_deleted_with_its_nod
 
         assert stage.idle in stage.group.nodes()
         assert stage.world.leftovers() == []
+
+
+def test_the_next_lower_count_is_not_spent_on_a_machine_that_openshift_saw_marked_late():
+    with staged("openshift") as stage:
+        stage.sim.demand.scale("big", 1)
+        stage.sim.demand.add("late", 0, cpu="300m", pinned=True)
+        spared = []
+
+        def land_on_the_marked_node(_call):
+            machines = stage.storage["machines"].values()
+            marked = (it["metadata"] for it in machines if MARK in it["metadata"]["finalizers"])
+            spared.append(next(marked)["name"])
+            stage.sim.demand.bind_new_pod("late", spared[0], after_s=5)
+
+        stage.at("after", "node_drained", lambda _: stage.configure(machine_cache_lag_s=20))
+        stage.at("after", "PATCH machines", land_on_the_marked_node)
+
+        stage.run(until=600)
+
+        assert spared[0] in stage.group.nodes()
+        assert stage.group.count == 2
 
 
 def test_a_node_that_lingers_keeps_its_taint_though_the_watch_showed_that_late():

@@ -95,6 +95,8 @@ class Deleter:
         own.checks.log_permits()
         reading = await self._resizer.reconcile()
         others = self._companions(own, reading) if reading else []
+        # The log may still show pods that have left. The fresh read that follows judges these.
+        judged = self._pods_on([each.checks.request.node for each in (own, *others)])
         machine, *passed = await _side_by_side(
             _last_checks(own, reading), *(_unless_in_doubt(each, reading) for each in others)
         )
@@ -114,7 +116,8 @@ class Deleter:
         # If this raises, the write is settled as after a crash, and the machines are spared.
         checks = [each.checks for each, _ in batch]
         await still_permit_after(self._session.append(*sent), checks)
-        await self._send(reading, {each.checks.request.id: machine for each, machine in batch})
+        machines = {each.checks.request.id: machine for each, machine in batch}
+        await self._send(reading, machines, judged)
 
     def _companions(self, own: Drained, reading: Reading) -> list[Drained]:
         """The others that can lower the count with `own`, within the minimum and their payers."""
@@ -132,7 +135,7 @@ class Deleter:
                 batch.append(each)
         return batch[1 : max(most, 1)]
 
-    async def _send(self, reading: Reading, machines: dict[str, Machine]) -> None:
+    async def _send(self, reading: Reading, machines: dict[str, Machine], judged: set[str]) -> None:
         write = self._session.state.intents[self._group].unsettled
         assert write is not None
         answers: dict[str, Deletion | Refused] = {}
@@ -142,12 +145,10 @@ class Deleter:
             answers.update(zip(machines, found, strict=True))
 
         def is_overtaken() -> bool:
-            return self._is_paused() or not self._pods_on(nodes) <= drained
+            return self._is_paused() or not self._pods_on(nodes) <= judged
 
         removals = self._session.state.intents[self._group].removals
-        nodes = [node for name in machines if (node := removals[name].request.node)]
-        # The log may still show pods that have left.
-        drained = self._pods_on(nodes)
+        nodes = [removals[name].request.node for name in machines]
         # A deletion that is cancelled while it waits is settled as after a crash.
         await race(ask(), self._session.until(is_overtaken))
         if answers:
@@ -172,7 +173,7 @@ class Deleter:
 
     def _pods_on(self, nodes: Sequence[str]) -> set[str]:
         state = self._session.state
-        pods = (pod for node in nodes for pod in state.pods_on[node].values())
+        pods = (pod for node in nodes if node for pod in state.pods_on[node].values())
         bound = (pod for pod in pods if pod.phase is PodPhase.BOUND)
         return {pod.name for pod in bound if must_move(state.shape_of(pod))}
 

@@ -5,9 +5,10 @@ from functools import partial
 
 from events.ledger import Write
 from services.common.errors import Unavailable
+from services.kube.objects import Meta
 from services.providers.clusterapi import variants
 from services.providers.clusterapi.conflicts import write_if
-from services.providers.clusterapi.deletion import MachineDeletion
+from services.providers.clusterapi.deletion import CONTROLLERS_PATIENCE_S, MachineDeletion
 from services.providers.clusterapi.group_objects import GroupObjects, read_objects
 from services.providers.clusterapi.marks import KEPT, LOWERED, MARK, TAKEN_LABEL, mark_machine
 from services.providers.clusterapi.variants import Variant, count_path, variant_of
@@ -116,6 +117,12 @@ class OpenShiftDeletion(MachineDeletion):
         else:
             # The Machine cannot be spared: a lagging MachineSet may still see its annotation.
             await self._delete(objects)
+
+    async def _spare(self, machine: Meta) -> None:
+        await super()._spare(machine)
+        if MARK in machine.annotations:
+            # A lagging set may yet see this annotation, and spend the next lower count on it.
+            await asyncio.sleep(CONTROLLERS_PATIENCE_S)
 
     def _is_noticed(self, objects: GroupObjects) -> bool:
         return not self.is_held(objects) or variants.has_counted(objects)
