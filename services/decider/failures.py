@@ -55,7 +55,7 @@ def withdrawals_over_maximums(cluster: ClusterState) -> list[FloorLowered]:
         excess = intent.desired - max(group.spec.max_size, intent.count)
         if excess <= 0 or intent.unsettled:
             continue
-        if (unsent := min(excess, group.unfilled - intent.claimed)) > 0:
+        if (unsent := min(excess, group.unfilled) - intent.claimed) > 0:
             why = Closed(Closure.AT_MAXIMUM)
             events.append(FloorLowered(group.name, intent.floor, intent.floor - unsent, why))
     return events

@@ -177,7 +177,8 @@ def _stand_by(
 
 
 def _report(roll: Roll, hindrance: RollBlocker | None) -> Iterator[Event]:
-    if hindrance != roll.hindrance:
+    # A checkpoint of 0.1.0 does not say since when its roll is hindered.
+    if hindrance != roll.hindrance or (hindrance and not roll.hindered_at):
         yield RollHindered(roll.start.group, roll.start.id, hindrance)
 
 

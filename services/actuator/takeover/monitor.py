@@ -161,8 +161,8 @@ class AutoscalerMonitor:
             if not (self._leases.is_answered and self._status_maps.is_answered):
                 continue
             try:
-                signs = await self._read(afresh=clock() >= lapse_at)
-                await self._log(self._liveness.judge(signs, self._session.now(), clock()))
+                signs = await self._read(afresh=(ticks := clock()) >= lapse_at)
+                await self._log(self._liveness.judge(signs, self._session.now(), ticks))
             except Unavailable as error:
                 failures.warn(error)
                 self._liveness.excuse_silence(clock())
@@ -170,7 +170,7 @@ class AutoscalerMonitor:
                 continue
             self._looked.set()
             usual_s = POLL_S if self._is_polling else self._session.pace.sweep_s
-            lapse_at = self._liveness.next_lapse(clock())
+            lapse_at = self._liveness.next_lapse(ticks)
             wait_s = max(0.1, min(usual_s, lapse_at - clock()))
 
     async def _read(self, *, afresh: bool) -> AutoscalerEvidence:

@@ -2,7 +2,16 @@ import pytest
 from msgspec.structs import replace
 
 from events.groups import LaunchFailure, MachinePhase, Veto, VetoKind
-from events.intents import FLOOR, NOBODY, FloorLowered, FloorRaised, RemovalRequested
+from events.intents import (
+    FLOOR,
+    NOBODY,
+    Claim,
+    ClaimKind,
+    ClaimTaken,
+    FloorLowered,
+    FloorRaised,
+    RemovalRequested,
+)
 from events.observations import Problem
 from events.reasons import Closed, Closure, Filter, MachinesArrived, Mismatch, NodeLost, TimedOut
 from events.shapes import Taint
@@ -50,6 +59,15 @@ def test_a_lowered_maximum_withdraws_nothing_that_was_sent():
     cluster.change("groups", "a", max_size=0)
 
     assert cluster.floors() == {"a": 1, "b": 0}
+
+
+def test_nor_does_it_give_what_was_sent_to_a_claim_that_was_not():
+    cluster = grown_with_a_fallback()
+    cluster.resize()
+    cluster.append(ClaimTaken("a", Claim("tool", ClaimKind.TOOL, 1, "tool", "")))
+    cluster.change("groups", "a", max_size=1)
+
+    assert of_kind(cluster.settle(), FloorLowered) == []
 
 
 def test_a_failure_from_before_first_sight_backs_nothing_off():
