@@ -138,6 +138,14 @@ class GroupState:
         foreign = 0 if self.intent.unsettled else min(self.spec.count, occupied) - self.intent.count
         return self.intent.desired + max(0, foreign) - occupied
 
+    def unsent_over(self, size: int) -> int:
+        """How many of the floor's machines beyond `size` the provider has yet to be asked for."""
+        intent = self.intent
+        excess = intent.desired - max(size, intent.count)
+        if excess <= 0 or intent.unsettled:
+            return 0
+        return max(0, min(excess, self.unfilled) - intent.claimed)
+
     @property
     def replacements(self) -> int:
         return sum(removal.request.payer == NOBODY for removal in self.leaving)

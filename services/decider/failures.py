@@ -51,13 +51,9 @@ def withdrawals_over_maximums(cluster: ClusterState) -> list[FloorLowered]:
     """What a lowered maximum keeps from being sent would time out, and back the group off."""
     events = []
     for group in cluster.groups:
-        intent = group.intent
-        excess = intent.desired - max(group.spec.max_size, intent.count)
-        if excess <= 0 or intent.unsettled:
-            continue
-        if (unsent := min(excess, group.unfilled) - intent.claimed) > 0:
-            why = Closed(Closure.AT_MAXIMUM)
-            events.append(FloorLowered(group.name, intent.floor, intent.floor - unsent, why))
+        if unsent := group.unsent_over(group.spec.max_size):
+            floor, why = group.intent.floor, Closed(Closure.AT_MAXIMUM)
+            events.append(FloorLowered(group.name, floor, floor - unsent, why))
     return events
 
 

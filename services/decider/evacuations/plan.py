@@ -126,13 +126,11 @@ class EvacuationPlan:
         """Takes back each raise of a closed group that has yet to be sent to the provider."""
         found = []
         for group in self._cluster.groups:
-            intent = group.intent
-            unsent = min(intent.desired - intent.count, group.unfilled) - intent.claimed
-            if unsent <= 0 or intent.unsettled:
+            if not (unsent := group.unsent_over(0)):
                 continue
             if order := closing_order(self._cluster.state, group.spec, group.template):
-                why = Closed(Closure.EVACUATED, order.id)
-                found.append(FloorLowered(group.name, intent.floor, intent.floor - unsent, why))
+                floor, why = group.intent.floor, Closed(Closure.EVACUATED, order.id)
+                found.append(FloorLowered(group.name, floor, floor - unsent, why))
         return found
 
     def next_step(self, demand: Demand) -> list[RemovalRequested] | list[EvacuationProgressed]:
