@@ -40,13 +40,11 @@ def drain_objection(
 def may_evict_all_now(cluster: ClusterState, node: str, method: Method) -> bool:
     """A quick check of a node's pods, before any room is sought for them."""
     pods = pods_of(cluster, node)
-    return not pod_objection(cluster, pods, method) and not any(
-        pod_class.storage.unavailable
-        or any(
-            budget.allowed < 1 for budget in budgets_to_obey(cluster, pod, pod_class.shape, method)
-        )
-        for pod, pod_class in pods
-        if pod_class.reschedulable
+    moving = [(pod, pod_class) for pod, pod_class in pods if pod_class.reschedulable]
+    return not (
+        pod_objection(cluster, pods, method)
+        or any(pod_class.storage.unavailable for _, pod_class in moving)
+        or next(shut_budgets(cluster, (pod for pod, _ in moving), method), None)
     )
 
 
